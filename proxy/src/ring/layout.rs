@@ -1,0 +1,90 @@
+//! The memory that kernels and the proxy share. The device headers' copy is generated from it.
+//!
+//! Every word here is written by one side only, because a GPU cannot in general do an atomic
+//! read-modify-write on host memory. All zeros is the initial state.
+
+use super::sync::{AtomicU64, UnsafeCell};
+use crate::descriptor::{Descriptor, from_byte};
+
+/// Rings on one platform. Blocks spread over them, so that one busy block delays few others.
+pub const RING_COUNT: usize = 8;
+/// Slots in one ring.
+#[cfg(not(loom))]
+pub const RING_SLOTS: usize = 512;
+/// cbindgen:ignore
+#[cfg(loom)]
+pub const RING_SLOTS: usize = 2;
+/// Words of payload in a slot.
+pub const PAYLOAD_WORDS: usize = 4;
+/// Bytes in a slot's bounce buffer.
+pub const BOUNCE_BYTES: usize = 512;
+/// Cells on one platform.
+pub const CELL_COUNT: usize = 128;
+/// Bytes in one cell.
+pub const CELL_BYTES: usize = 4096;
+
+/// Where the kernel's side of a transfer is. The proxy cannot read a kernel's own memory.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Local {
+    /// A put's bytes are the payload. Also for entries that have no local side.
+    Inline = 0,
+    /// A put's bytes are in the slot's bounce buffer.
+    Bounce = 1,
+    /// Either direction: space `local_index` of this PE, at offset `payload[0]`.
+    Space = 2,
+    /// A get or a fetching atomic delivers to cell `local_index`, which the kernel holds.
+    Cell = 3,
+}
+from_byte!(Local: Inline, Bounce, Space, Cell);
+
+/// One request from a kernel. An atomic's operand is `payload[0]`, its comparand `payload[1]`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Entry {
+    pub descriptor: Descriptor,
+    pub pe: u32,
+    /// A `Local`.
+    pub local: u16,
+    pub local_index: u16,
+    pub payload: [u64; PAYLOAD_WORDS],
+}
+
+/// One cache line, written by kernels. Ticket `t` uses slot `t % RING_SLOTS`.
+#[repr(C)]
+pub struct Slot {
+    /// `t + 1` once the entry of ticket `t` is whole. Stored last, with release.
+    pub stamp: AtomicU64,
+    pub entry: UnsafeCell<Entry>,
+}
+
+/// One ring. The padding gives each side's words cache lines of their own.
+#[repr(C)]
+pub struct Ring {
+    /// By the proxy: tickets below this are issued in order, and their slots are free.
+    pub consumed: AtomicU64,
+    /// By the proxy: tickets below this have taken effect, and their results are delivered.
+    pub completed: AtomicU64,
+    pub proxy_padding: [u64; 14],
+    /// By kernels: the stamp of some recent entry. Writers race, so only a change means anything.
+    pub recent: AtomicU64,
+    pub kernel_padding: [u64; 15],
+    pub slots: [Slot; RING_SLOTS],
+    pub bounce: [UnsafeCell<[u8; BOUNCE_BYTES]>; RING_SLOTS],
+}
+
+/// All that one platform's kernels share with the proxy. Allocate it zeroed and page-aligned.
+#[repr(C)]
+pub struct Rings {
+    pub rings: [Ring; RING_COUNT],
+    /// Written by the proxy, and read by the kernel that holds the cell once its ticket completes.
+    pub cells: [UnsafeCell<[u8; CELL_BYTES]>; CELL_COUNT],
+}
+
+#[cfg(not(loom))]
+const _: () = assert!(size_of::<Slot>() == 64 && size_of::<Ring>() % 128 == 0);
+
+// SAFETY: the stamps and the two counters hand each `UnsafeCell` from one side to the other.
+unsafe impl Sync for Ring {}
+// SAFETY: as for `Ring`; a cell belongs to the proxy from its entry's stamp until it completes.
+unsafe impl Sync for Rings {}
