@@ -1,0 +1,23 @@
+# The tests, examples and benchmarks, built as users build theirs: with the wrappers of an
+# installed symheap. `make` builds the library itself, and `make ctest` configures this project.
+cmake_minimum_required(VERSION 3.20)
+project(symheap-tests LANGUAGES NONE)
+
+set(SYMHEAP_PREFIX "${PROJECT_SOURCE_DIR}/build/prefix" CACHE PATH "The symheap to test")
+set(SYMHEAP_SYCL "" CACHE PATH "The folder that holds bin/icpx; empty skips SYCL")
+set(SYMHEAP_CUDA "" CACHE PATH "The folder that holds bin/nvcc; empty skips CUDA")
+set(SYMHEAP_LIBFABRIC2 "" CACHE PATH "The folder that holds libfabric 2.x in lib/; empty skips it")
+
+if(NOT EXISTS "${SYMHEAP_PREFIX}/bin/oshcc")
+  message(FATAL_ERROR "symheap: ${SYMHEAP_PREFIX} holds no symheap; run make, or set SYMHEAP_PREFIX")
+endif()
+
+enable_testing()
+include(cmake/programs.cmake)
+include(cmake/jobs.cmake)
+
+foreach(folder unit-tests unit-tests/device examples examples/stencil perf-tests)
+  if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+    add_subdirectory(${folder})
+  endif()
+endforeach()

@@ -1,0 +1,55 @@
+# make                      stage a relocatable install tree in $(BUILD)/prefix
+# make install PREFIX=DIR   copy that tree to DIR (under DESTDIR, if set)
+# make demo                 run the stencil; takes NP=N and PLATFORM=host|sycl|cuda
+# make test                 lint, then cargo-test, loom and ctest
+# make ctest                the multi-PE tests; takes IN=FOLDER and ONLY=REGEX
+# make bench                compare with Open MPI
+#
+# PROFILE=quick skips link-time optimisation. Each target installs what it lacks.
+
+BUILD ?= build
+CARGO_TARGET_DIR ?= target
+PROFILE ?= release
+PREFIX ?= /usr/local
+NP ?= 4
+PLATFORM ?= host
+
+# The scripts take these from the environment, so a path needs no quoting here.
+export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY
+
+.PHONY: all install demo test lint cargo-test loom ctest bench clean
+.NOTPARALLEL:
+
+all:
+	@scripts/stage.sh
+
+install: all
+	@scripts/install.sh
+
+demo: all
+	@scripts/demo.sh
+
+test: lint cargo-test loom ctest
+
+lint:
+	@scripts/lint.sh
+
+cargo-test:
+	@scripts/need.sh cargo cc c++ libfabric libfabric-headers
+	cargo test --workspace --locked --no-run
+	timeout -v -k 10 600 cargo test --workspace --locked
+
+loom:
+	@scripts/loom.sh
+
+ctest: all
+	@scripts/ctest.sh
+
+bench: all
+	@scripts/need.sh c++ libfabric python3 openmpi
+	python3 perf-tests/compare.py --prefix "$$BUILD/prefix"
+
+clean:
+	cargo clean
+	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library demo tests lint
+	rmdir "$$BUILD" 2>/dev/null || true

@@ -1,0 +1,85 @@
+# symheap_add_program(<name> PLATFORM c|cxx|sycl|cuda SOURCES <file>...
+#                     [FLAGS <flag>...] [LINK <flag>...] [LIBRARIES <name>...]
+#                     [DEPENDS <file>...] [SHARED])
+#
+# Builds bin/<name> in this folder's build folder with oshcc or oshc++, at -O2, with warnings as
+# errors, and again whenever a header that it includes changes. `cxx` is host C++17, which is also
+# the host-thread kernel platform. `cuda` compiles any source as CUDA for sm_90.
+#
+#   FLAGS      go to each compilation and to the link, ahead of the wrapper's own.
+#   LINK       goes to the link only.
+#   LIBRARIES  are SHARED programs of this folder to link with.
+#   DEPENDS    are generated files that the sources include.
+#   SHARED     builds bin/lib<name>.so instead.
+#
+# <name> is a target, so it is unique in the project. Its property SYMHEAP_FILE is the path of the
+# result. Without the platform's toolchain that is empty, and the program's tests show as skipped.
+function(symheap_add_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED" "PLATFORM" "SOURCES;FLAGS;LINK;LIBRARIES;DEPENDS")
+  if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
+    message(FATAL_ERROR "symheap_add_program(${name}): bad arguments: ${ARGN}")
+  endif()
+
+  set(wrapper "${SYMHEAP_PREFIX}/bin/oshc++")
+  set(environment "")
+  set(compile -std=c++17 -Wall -Wextra -Werror)
+  set(link "")
+  set(pic -fPIC)
+  if(arg_PLATFORM STREQUAL "c")
+    set(wrapper "${SYMHEAP_PREFIX}/bin/oshcc")
+    set(compile -std=gnu11 -Wall -Wextra -Werror)
+  elseif(arg_PLATFORM STREQUAL "sycl")
+    set(environment "SYMHEAP_CXX=${SYMHEAP_SYCL}/bin/icpx")
+    list(APPEND compile -fsycl)
+    set(link -fsycl "-Wl,-rpath,${SYMHEAP_SYCL}/lib")
+  elseif(arg_PLATFORM STREQUAL "cuda")
+    set(environment "SYMHEAP_CXX=${SYMHEAP_CUDA}/bin/nvcc")
+    set(compile -std=c++17 -x cu -arch=sm_90 -Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
+    set(link -arch=sm_90 "-L${SYMHEAP_CUDA}/lib")
+    set(pic -Xcompiler=-fPIC)
+  elseif(NOT arg_PLATFORM STREQUAL "cxx")
+    message(FATAL_ERROR "symheap_add_program(${name}): unknown PLATFORM '${arg_PLATFORM}'")
+  endif()
+
+  string(TOUPPER "SYMHEAP_${arg_PLATFORM}" toolchain)
+  if(environment AND NOT ${toolchain})
+    add_custom_target(${name})
+    set_target_properties(${name} PROPERTIES SYMHEAP_FILE "")
+    symheap_add_skipped_test(${name}.build "${toolchain} is not set")
+    return()
+  endif()
+
+  set(file "${CMAKE_CURRENT_BINARY_DIR}/bin/${name}")
+  if(arg_SHARED)
+    set(file "${CMAKE_CURRENT_BINARY_DIR}/bin/lib${name}.so")
+    list(APPEND compile ${pic})
+    list(APPEND link -shared)
+  endif()
+  set(command "${CMAKE_COMMAND}" -E env ${environment} "${wrapper}" -O2 ${arg_FLAGS})
+  file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/bin" "${CMAKE_CURRENT_BINARY_DIR}/objects/${name}")
+
+  set(inputs "")
+  foreach(source IN LISTS arg_SOURCES)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source FILENAME leaf)
+    set(object "${CMAKE_CURRENT_BINARY_DIR}/objects/${name}/${leaf}.o")
+    add_custom_command(OUTPUT "${object}"
+      COMMAND ${command} ${compile} -MD -MF "${object}.d" -c "${source}" -o "${object}"
+      DEPENDS "${source}" ${arg_DEPENDS}
+      DEPFILE "${object}.d"
+      VERBATIM)
+    list(APPEND inputs "${object}")
+  endforeach()
+
+  set(libraries "")
+  foreach(library IN LISTS arg_LIBRARIES)
+    get_target_property(path ${library} SYMHEAP_FILE)
+    list(APPEND libraries "${path}")
+  endforeach()
+  add_custom_command(OUTPUT "${file}"
+    COMMAND ${command} ${inputs} ${libraries} ${link} ${arg_LINK} -o "${file}"
+    DEPENDS ${inputs} ${arg_LIBRARIES} "${wrapper}"
+    VERBATIM)
+  add_custom_target(${name} ALL DEPENDS "${file}")
+  set_target_properties(${name} PROPERTIES SYMHEAP_FILE "${file}")
+endfunction()

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Copies the staged tree to $DESTDIR$PREFIX. No file in it records where it is.
+source "$(dirname "$0")/common.sh"
+
+[[ -n ${PREFIX:-} ]] || die "PREFIX is empty; run: make install PREFIX=DIR"
+destination=$(absolute "${DESTDIR:-}$(absolute "$PREFIX")")
+[[ ! $destination -ef $prefix ]] || exit 0
+
+umask 022
+# Replacing a file, not overwriting it, spares the jobs that have the old one mapped.
+{ mkdir -p "$destination" && cp -RP --remove-destination "$prefix"/* "$destination"; } ||
+    die "cannot install in $destination; choose a PREFIX that you can write to"
+say "installed in $destination"

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Model-checks the Rust side of the ring.
+source "$(dirname "$0")/common.sh"
+scripts/need.sh cargo cc
+
+# Different RUSTFLAGS in the usual target folder would rebuild everything, twice a run.
+export RUSTFLAGS="--cfg loom" CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/loom
+loom=(cargo test --locked --package symheap-proxy --lib loom)
+"${loom[@]}" --no-run
+timeout -v -k 10 600 "${loom[@]}" | tee "$CARGO_TARGET_DIR/output"
+grep -q '^test result: ok\. [1-9]' "$CARGO_TARGET_DIR/output" ||
+    die "loom ran no test; a model needs 'loom' in its path"

@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# need.sh NAME...: installs, through apt, each named system component that is missing.
+source "$(dirname "$0")/common.sh"
+
+# Asks the dynamic loader itself, so a vendor's copy on LD_LIBRARY_PATH counts.
+loadable() { [[ $(LD_TRACE_LOADED_OBJECTS=1 LD_PRELOAD=$1 /bin/sh 2>/dev/null) == *"$1 => /"* ]]; }
+
+# Prints the Debian packages that supply a component, unless it is already here.
+packages_for() {
+    case $1 in
+    cargo) have cargo || die "cargo is not on PATH; install Rust with rustup" ;;
+    cc) have "${CC:-cc}" || echo gcc libc6-dev ;;
+    c++) have c++ || echo g++ ;;
+    cmake | pkg-config | python3 | shellcheck) have "$1" || echo "$1" ;;
+    hydra) have mpiexec.hydra || echo mpich ;;
+    libfabric) loadable libfabric.so.1 || echo libfabric1 ;;
+    libfabric-headers) cc -E -include rdma/fabric.h - </dev/null &>/dev/null || echo libfabric-dev ;;
+    openmpi) { have oshmem_info && pkg-config --exists ompi; } || echo openmpi-bin libopenmpi-dev pkg-config ;;
+    pip) python3 -m pip --version &>/dev/null || echo python3-pip ;;
+    tsan) [[ -e $(c++ -print-file-name=libtsan.so 2>/dev/null) ]] || echo libtsan2 ;;
+    *) die "need.sh knows no component called '$1'" ;;
+    esac
+}
+
+missing=()
+for name; do
+    packages=$(packages_for "$name")
+    read -ra packages <<<"$packages"
+    missing+=("${packages[@]}")
+done
+((${#missing[@]})) || exit 0
+
+have apt-get || die "install your system's equivalent of these Debian packages: ${missing[*]}"
+apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 -o Acquire::Retries=3)
+if ((EUID != 0)); then
+    have sudo || die "packages are missing; as root, run: apt-get install ${missing[*]}"
+    apt=(sudo "${apt[@]}")
+fi
+say "installing ${missing[*]}"
+# One unreachable third-party source fails the update, yet leaves Debian's own lists usable.
+"${apt[@]}" update >&2 || say "apt-get update failed; trying with the lists at hand"
+"${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||
+    die "apt-get failed; as root, run: apt-get install ${missing[*]}"

@@ -1,0 +1,55 @@
+#!/usr/bin/env bash
+# toolchain.sh sycl|cuda|libfabric2|linters: prints the folder of a pinned tool, which is
+# fetched into the user's cache on first use.
+source "$(dirname "$0")/common.sh"
+
+from_conda() {
+    have micromamba || die "$name comes from conda-forge; put micromamba on PATH"
+    micromamba create --quiet --yes --prefix "$dir" --override-channels --channel conda-forge "$@"
+}
+
+from_pip() {
+    "$(dirname "$0")/need.sh" python3 pip
+    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --target "$dir" "$@"
+}
+
+name=${1:-}
+root=.
+case $name in
+sycl)
+    version=2025.3.2 proof=bin/icpx
+    fetch=(from_conda "dpcpp_impl_linux-64=$version")
+    ;;
+cuda)
+    version=13.0.88 root=nvidia/cu13 proof=bin/nvcc
+    fetch=(from_pip "nvidia-cuda-nvcc==$version" "nvidia-cuda-crt==$version" "nvidia-nvvm==$version"
+        nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85)
+    ;;
+libfabric2)
+    version=2.6.0 proof=lib/libfabric.so.1
+    fetch=(from_conda "libfabric=$version")
+    ;;
+linters)
+    ruff=0.17.8 mypy=2.5.0
+    # mypy's modules are compiled for one version of Python.
+    version=$ruff-$mypy-$(python3 -c 'import sys; print(sys.implementation.cache_tag)') proof=bin/ruff
+    fetch=(from_pip "ruff==$ruff" "mypy==$mypy")
+    ;;
+*) die "toolchain.sh knows no tool called '$name'; name sycl, cuda, libfabric2 or linters" ;;
+esac
+
+dir=${XDG_CACHE_HOME:-$HOME/.cache}/symheap/$name-$version
+mkdir -p "$(dirname "$dir")"
+exec {lock}>"$dir.lock"
+flock "$lock"
+
+# A conda environment cannot be moved into place, so a marker outlives an interrupted fetch.
+if [[ -e $dir.partial || ! -e $dir/$root/$proof ]]; then
+    say "fetching $name into $dir"
+    touch "$dir.partial"
+    rm -rf "$dir"
+    "${fetch[@]}" >&2
+    [[ -e $dir/$root/$proof ]] || die "the packages for $name hold no $proof"
+    rm "$dir.partial"
+fi
+absolute "$dir/$root"
