@@ -1,0 +1,64 @@
+//! The command lines of `symheap` and `oshrun`.
+
+use std::ffi::OsString;
+
+use clap::{Args, Parser};
+
+/// Far more than any machine has cores, and few enough that a typing error is no fork bomb.
+const MAX_PES: usize = 4096;
+
+/// OpenSHMEM with GPU-initiated communication
+#[derive(Parser)]
+#[command(name = "symheap", version)]
+pub enum Symheap {
+    /// Start a job on this machine, as oshrun does
+    Run(Job),
+}
+
+/// Start an OpenSHMEM job on this machine
+#[derive(Parser)]
+#[command(name = "oshrun", display_name = "oshrun (symheap)", version)]
+pub struct Oshrun {
+    #[command(flatten)]
+    pub job: Job,
+}
+
+#[derive(Args)]
+pub struct Job {
+    /// The number of PEs (also spelled -np)
+    #[arg(short = 'n', long = "np", value_name = "N")]
+    #[arg(value_parser = pe_count, allow_negative_numbers = true)]
+    pub pes: usize,
+
+    /// The program, then its own arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+fn pe_count(text: &str) -> Result<usize, String> {
+    let count = text.trim().parse().ok().filter(|count| (1..=MAX_PES).contains(count));
+    count.ok_or_else(|| format!("give a number of PEs from 1 to {MAX_PES}"))
+}
+
+/// Parses this process's arguments, among which a job's options start at `first_option`.
+pub fn parse<P: Parser>(first_option: usize) -> P {
+    let mut args: Vec<OsString> = std::env::args_os().collect();
+    // clap would read the customary `-np` as `-n p`. Further on, the word is the program's.
+    if let Some(option) = args.get_mut(first_option)
+        && let Some(rest) = option.to_str().and_then(|text| text.strip_prefix("-np"))
+    {
+        *option = match rest.trim_start_matches('=') {
+            "" => "--np".into(),
+            count => format!("--np={count}").into(),
+        };
+    }
+    P::try_parse_from(args).unwrap_or_else(|error| {
+        match error.to_string().strip_prefix("error: ") {
+            Some(message) => {
+                crate::finish(Err(crate::Error::usage(message.trim_end().to_owned())));
+                std::process::exit(error.exit_code())
+            }
+            None => error.exit(),
+        }
+    })
+}

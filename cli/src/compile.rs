@@ -1,0 +1,196 @@
+//! `oshcc` and `oshc++`: the user's compiler, with the flags that find symheap.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{Error, program};
+
+/// Set for the compiler, so that a wrapper which it leads back to can tell.
+const NESTED: &str = "SYMHEAP_INSIDE_WRAPPER";
+
+/// Options with which the compiler stops before linking.
+const NO_LINK: &[&str] = &["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only", "--compile"];
+
+/// nvcc's own options of that kind, which also take two hyphens.
+const NVCC_NO_LINK: &[&str] =
+    &["dc", "dw", "device-c", "device-w", "ptx", "cubin", "fatbin", "cuda", "lib", "preprocess"];
+
+/// Options whose value is the next word, which is therefore neither an input nor an option.
+#[rustfmt::skip]
+const TAKES_VALUE: &[&str] = &[
+    "-o", "-x", "-I", "-L", "-D", "-U", "-MF", "-MT", "-MQ", "-include", "-isystem", "-ccbin",
+    "-Xlinker", "-Xcompiler", "-Xpreprocessor", "-Xassembler", "-Xclang", "-Xptxas",
+];
+
+pub struct Language {
+    wrapper: &'static str,
+    setting: &'static str,
+    default: &'static str,
+}
+
+impl Language {
+    pub const C: Self = Self { wrapper: "oshcc", setting: "SYMHEAP_CC", default: "cc" };
+    pub const CXX: Self = Self { wrapper: "oshc++", setting: "SYMHEAP_CXX", default: "c++" };
+
+    /// The compiler and its leading arguments. Never empty.
+    fn compiler(&self) -> Result<Vec<OsString>, Error> {
+        let Self { wrapper, setting, default } = self;
+        let value = std::env::var_os(setting).unwrap_or_default();
+        let text = value.as_bytes().trim_ascii();
+        let whole = OsStr::from_bytes(text);
+        // The path of a compiler needs no quotes, even with spaces in it.
+        if Path::new(whole).is_file() {
+            return Ok(vec![whole.into()]);
+        }
+        match shlex::bytes::split(text) {
+            Some(words) if words.is_empty() => Ok(vec![default.into()]),
+            Some(words) => Ok(words.into_iter().map(OsString::from_vec).collect()),
+            None => Err(Error::usage(format!(
+                "{wrapper}: {setting}={value:?} has an unfinished quotation; close it"
+            ))),
+        }
+    }
+}
+
+/// Replaces this process by the compiler, unless it is only asked to show the command.
+pub fn run(language: &Language) -> Result<u8, Error> {
+    let Language { wrapper, setting, default } = language;
+    let (queries, args): (Vec<_>, Vec<_>) =
+        std::env::args_os().skip(1).partition(|arg| query(arg).is_some());
+
+    let mut command = language.compiler()?;
+    // With SYMHEAP_CC=oshcc, or a `cc` that leads here, the outer wrapper has added the flags.
+    let depth = std::env::var_os(NESTED).unwrap_or_default();
+    if depth.len() > 1 {
+        return Err(Error::new(format!(
+            "{wrapper}: the compiler `{default}` leads back to {wrapper}; set {setting} to a real compiler"
+        )));
+    }
+    if depth.is_empty() {
+        let flags = Flags::new(&prefix(wrapper)?, nvcc(&command).as_deref());
+        let shown = queries.first().and_then(|arg| query(arg));
+        match shown {
+            Some(":compile") => return show(&flags.compile),
+            Some(":link") => return show(&flags.link),
+            _ => {}
+        }
+        let link = links(&args) || (shown.is_some() && args.is_empty());
+        // Ours come last, so that the user's folders are searched first and their objects resolve.
+        command.extend(args);
+        command.extend(flags.compile);
+        command.extend(flags.link.into_iter().filter(|_| link));
+        if shown.is_some() {
+            return show(&command);
+        }
+    } else {
+        command = std::iter::once(default.into()).chain(args).collect();
+    }
+
+    let error = Command::new(&command[0]).args(&command[1..]).env(NESTED, join(&depth, "+")).exec();
+    let why = match error.kind() {
+        io::ErrorKind::NotFound => "not found".to_owned(),
+        _ => error.to_string(),
+    };
+    Err(Error {
+        status: program::failure_status(&error),
+        message: format!(
+            "{wrapper}: cannot run the compiler {:?}: {why}; install it, or set {setting} to another",
+            command[0]
+        ),
+    })
+}
+
+/// For `--showme` and its kin, the part that is asked for: empty for the whole command.
+fn query(arg: &OsStr) -> Option<&str> {
+    let text = arg.to_str()?;
+    let part = text.strip_prefix("--showme").or_else(|| text.strip_prefix("-showme"))?;
+    ["", ":compile", ":link"].contains(&part).then_some(part)
+}
+
+fn show(words: &[OsString]) -> Result<u8, Error> {
+    let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"+,-./:=@_".contains(byte);
+    // Quotes only where a shell needs them: the output of `$(oshcc --showme:link)` keeps them.
+    let words = words.iter().map(|word| match word.as_bytes() {
+        word if !word.is_empty() && word.iter().all(plain) => word.into(),
+        word => shlex::bytes::try_quote(word).expect("an argument holds no NUL"),
+    });
+    crate::print(&[words.collect::<Vec<_>>().join(&b' '), vec![b'\n']].concat())
+}
+
+/// The install tree that holds this program in its `bin`.
+fn prefix(wrapper: &str) -> Result<PathBuf, Error> {
+    let program = std::env::current_exe().map_err(|error| {
+        Error::new(format!("{wrapper}: cannot find its own path: {error}; mount /proc"))
+    })?;
+    let prefix = program.ancestors().nth(2).unwrap_or(Path::new("/"));
+    let header = prefix.join("include/shmem.h");
+    if !header.exists() {
+        return Err(Error::new(format!(
+            "{wrapper}: {header:?} is missing; run {wrapper} from an install tree, or through a symbolic link into one"
+        )));
+    }
+    Ok(prefix.to_owned())
+}
+
+/// nvcc's real path, if the command runs it (perhaps behind ccache).
+fn nvcc(command: &[OsString]) -> Option<PathBuf> {
+    let word = command.iter().find(|word| Path::new(word).ends_with("nvcc"))?;
+    let found = program::candidates(word).first().and_then(|path| path.canonicalize().ok());
+    Some(found.unwrap_or_else(|| word.into()))
+}
+
+/// Whether the compiler will link: it has an input, and nothing stops it earlier.
+fn links(args: &[OsString]) -> bool {
+    let mut has_input = false;
+    let mut args = args.iter().map(|arg| arg.to_string_lossy());
+    while let Some(arg) = args.next() {
+        let option = arg.starts_with('-') && arg != "-";
+        if NO_LINK.contains(&&*arg) || option && NVCC_NO_LINK.contains(&arg.trim_start_matches('-'))
+        {
+            return false;
+        }
+        if TAKES_VALUE.contains(&&*arg) {
+            args.next();
+        }
+        has_input |= !option || arg.starts_with("-l");
+    }
+    has_input
+}
+
+struct Flags {
+    compile: Vec<OsString>,
+    link: Vec<OsString>,
+}
+
+impl Flags {
+    fn new(prefix: &Path, nvcc: Option<&Path>) -> Self {
+        let lib = prefix.join("lib");
+        let mut compile = vec![join("-I", prefix.join("include"))];
+        let mut link = vec![join("-L", &lib)];
+        // -Xlinker rather than -Wl, which splits a path at commas and which nvcc lacks.
+        link.extend(["-Xlinker", "-rpath", "-Xlinker"].map(OsString::from));
+        if let Some(nvcc) = nvcc {
+            // nvcc pastes this word into a shell command as it is.
+            let quoted = shlex::bytes::try_quote(lib.as_os_str().as_bytes());
+            link.push(OsString::from_vec(quoted.expect("a path holds no NUL").into_owned()));
+            // NVIDIA's Python wheels put the runtime in lib, where their nvcc does not look.
+            let runtime = nvcc.ancestors().nth(2).map(|root| root.join("lib"));
+            let runtime = runtime.filter(|folder| folder.join("libcudart_static.a").exists());
+            link.extend(runtime.map(|folder| join("-L", folder)));
+            compile.push("-Xcompiler=-pthread".into());
+        } else {
+            link.push(lib.into());
+            compile.push("-pthread".into());
+        }
+        link.extend(["-lsymheap", "-lm"].map(OsString::from));
+        Self { compile, link }
+    }
+}
+
+fn join(head: impl AsRef<OsStr>, tail: impl AsRef<OsStr>) -> OsString {
+    [head.as_ref(), tail.as_ref()].into_iter().collect()
+}

@@ -1,0 +1,76 @@
+//! Merging byte streams so that no line holds bytes of two of them.
+
+use std::io::{self, Write};
+
+/// An unfinished line is held back until it is this long.
+const LONGEST_LINE: usize = 1 << 20;
+
+pub struct Merger<W> {
+    sink: W,
+    /// For each stream, what followed its last newline and has not been written.
+    held: Vec<Vec<u8>>,
+    /// The stream whose unfinished line the sink ends with.
+    mid_line: Option<usize>,
+}
+
+impl<W: Write> Merger<W> {
+    pub fn new(sink: W, streams: usize) -> Self {
+        Self { sink, held: vec![Vec::new(); streams], mid_line: None }
+    }
+
+    pub fn push(&mut self, stream: usize, bytes: &[u8]) -> io::Result<()> {
+        let whole = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+        let (lines, rest) = bytes.split_at(whole);
+        if !lines.is_empty() {
+            self.held[stream].extend_from_slice(lines);
+            self.release(stream)?;
+        }
+        self.held[stream].extend_from_slice(rest);
+        if self.held[stream].len() > LONGEST_LINE {
+            self.release(stream)?;
+        }
+        Ok(())
+    }
+
+    pub fn holds(&self, stream: usize) -> bool {
+        !self.held[stream].is_empty()
+    }
+
+    /// Writes what `stream` holds, whether or not it ends a line.
+    pub fn release(&mut self, stream: usize) -> io::Result<()> {
+        let bytes = std::mem::take(&mut self.held[stream]);
+        let Some(&last) = bytes.last() else { return Ok(()) };
+        if self.mid_line.is_some_and(|other| other != stream) {
+            self.sink.write_all(b"\n")?;
+        }
+        self.mid_line = (last != b'\n').then_some(stream);
+        self.sink.write_all(&bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_of_lines_are_kept_apart() {
+        let mut merger = Merger::new(Vec::new(), 2);
+        for (stream, piece) in [(0, "a"), (1, "x\ny"), (0, "b\nc"), (1, "z")] {
+            merger.push(stream, piece.as_bytes()).unwrap();
+        }
+        merger.release(0).unwrap();
+        merger.release(1).unwrap();
+        assert_eq!(merger.sink, b"x\nab\nc\nyz");
+    }
+
+    #[test]
+    fn an_endless_line_passes_unchanged_in_bounded_memory() {
+        let mut merger = Merger::new(Vec::new(), 1);
+        for _ in 0..64 {
+            merger.push(0, &[7; 1 << 16]).unwrap();
+            assert!(merger.held[0].len() <= LONGEST_LINE);
+        }
+        merger.release(0).unwrap();
+        assert_eq!(merger.sink, vec![7; 64 << 16]);
+    }
+}

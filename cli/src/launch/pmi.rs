@@ -1,0 +1,182 @@
+//! The PMI-1 server: a key-value store and a barrier, in the dialect of MPICH's Hydra.
+//!
+//! A request is one line of `name=value` words, and gets one line back.
+
+use std::collections::HashMap;
+use std::io::{ErrorKind, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+
+const NAME_MAX: usize = 256;
+const KEY_MAX: usize = 64;
+const VALUE_MAX: usize = 1024;
+const REQUEST_MAX: usize = 4096;
+
+/// A PE's request that ends the job.
+pub enum Stop {
+    Abort {
+        status: u8,
+    },
+    /// What the PE did wrong.
+    Violation(String),
+}
+
+#[derive(Default)]
+struct Client {
+    /// `None` once closed.
+    socket: Option<UnixStream>,
+    unread: Vec<u8>,
+    has_put: bool,
+    in_barrier: bool,
+    finalized: bool,
+}
+
+pub struct Server {
+    clients: Vec<Client>,
+    name: String,
+    store: HashMap<String, String>,
+    /// The number of clients that are `in_barrier`.
+    waiting: usize,
+}
+
+impl Server {
+    pub fn new(sockets: Vec<UnixStream>) -> Self {
+        let one_node = format!("(vector,(0,1,{}))", sockets.len());
+        let client = |socket| Client { socket: Some(socket), ..Client::default() };
+        Self {
+            clients: sockets.into_iter().map(client).collect(),
+            name: format!("kvs_{}_0", std::process::id()),
+            store: HashMap::from([("PMI_process_mapping".to_owned(), one_node)]),
+            waiting: 0,
+        }
+    }
+
+    /// The socket of each PE, by rank.
+    pub fn sockets(&self) -> impl Iterator<Item = Option<BorrowedFd<'_>>> {
+        self.clients.iter().map(|client| client.socket.as_ref().map(UnixStream::as_fd))
+    }
+
+    /// Answers what `rank` has sent.
+    pub fn serve(&mut self, rank: usize) -> Result<(), Stop> {
+        let client = &mut self.clients[rank];
+        let Some(socket) = &mut client.socket else { return Ok(()) };
+        let mut buffer = [0; REQUEST_MAX];
+        match socket.read(&mut buffer) {
+            Ok(count @ 1..) => client.unread.extend_from_slice(&buffer[..count]),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Ok(0) | Err(_) => client.socket = None,
+        }
+        while let Some(end) = self.clients[rank].unread.iter().position(|&byte| byte == b'\n') {
+            let line: Vec<u8> = self.clients[rank].unread.drain(..=end).collect();
+            self.answer(rank, String::from_utf8_lossy(&line).trim())?;
+        }
+        if self.clients[rank].unread.len() > REQUEST_MAX {
+            self.disconnect(rank);
+            return Err(Stop::Violation(format!("sent a PMI request of over {REQUEST_MAX} bytes")));
+        }
+        Ok(())
+    }
+
+    pub fn disconnect(&mut self, rank: usize) {
+        self.clients[rank].socket = None;
+    }
+
+    /// A PE that others wait for in a barrier, and that can never join it.
+    pub fn deserter(&self) -> Option<usize> {
+        let gone = |client: &Client| client.finalized || client.socket.is_none();
+        let deserted = |client: &Client| gone(client) && !client.in_barrier;
+        (self.waiting > 0).then(|| self.clients.iter().position(deserted))?
+    }
+
+    /// Whether `rank` has put a key and not finalized, as a PE that reports an early error has.
+    pub fn is_mid_exchange(&self, rank: usize) -> bool {
+        self.clients[rank].has_put && !self.clients[rank].finalized
+    }
+
+    fn answer(&mut self, rank: usize, request: &str) -> Result<(), Stop> {
+        let field = |name: &str| {
+            request.split(' ').find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
+        };
+        let reply = match field("cmd").unwrap_or_default() {
+            "init" => {
+                let rc = if field("pmi_version") == Some("1") { 0 } else { -1 };
+                format!("response_to_init pmi_version=1 pmi_subversion=1 rc={rc}")
+            }
+            "get_maxes" => {
+                format!("maxes kvsname_max={NAME_MAX} keylen_max={KEY_MAX} vallen_max={VALUE_MAX}")
+            }
+            "get_appnum" => "appnum appnum=0".to_owned(),
+            "get_my_kvsname" => format!("my_kvsname kvsname={}", self.name),
+            "get_universe_size" => format!("universe_size size={}", self.clients.len()),
+            "put" => match self.put(field("key"), field("value")) {
+                Ok(()) => {
+                    self.clients[rank].has_put = true;
+                    "put_result rc=0 msg=success".to_owned()
+                }
+                Err(why) => format!("put_result rc=-1 msg={why}"),
+            },
+            "get" => {
+                let key = field("key").unwrap_or_default();
+                match self.store.get(key) {
+                    Some(value) => format!("get_result rc=0 msg=success value={value}"),
+                    None => format!("get_result rc=-1 msg=key_{key}_not_found value=unknown"),
+                }
+            }
+            "barrier_in" => return self.enter_barrier(rank),
+            "finalize" => {
+                self.clients[rank].finalized = true;
+                "finalize_ack".to_owned()
+            }
+            "abort" => {
+                let code = field("exitcode").and_then(|code| code.parse::<i32>().ok());
+                // As `exit` does, keep the low byte.
+                return Err(Stop::Abort { status: code.unwrap_or(1) as u8 });
+            }
+            _ => {
+                return Err(Stop::Violation(format!(
+                    "sent the PMI request {request:?}, which oshrun does not serve"
+                )));
+            }
+        };
+        self.send(rank, &reply)
+    }
+
+    fn put(&mut self, key: Option<&str>, value: Option<&str>) -> Result<(), String> {
+        let (key, value) = key.zip(value).ok_or("missing_key_or_value")?;
+        if key.len() > KEY_MAX || value.len() > VALUE_MAX {
+            return Err("key_or_value_too_long".to_owned());
+        }
+        // The library elects the PE that reports an early error by this refusal.
+        if self.store.contains_key(key) {
+            return Err(format!("duplicate_key{key}"));
+        }
+        self.store.insert(key.to_owned(), value.to_owned());
+        Ok(())
+    }
+
+    fn enter_barrier(&mut self, rank: usize) -> Result<(), Stop> {
+        if std::mem::replace(&mut self.clients[rank].in_barrier, true) {
+            return Err(Stop::Violation("entered a PMI barrier twice".to_owned()));
+        }
+        self.waiting += 1;
+        if self.waiting == self.clients.len() {
+            self.waiting = 0;
+            for rank in 0..self.clients.len() {
+                self.clients[rank].in_barrier = false;
+                self.send(rank, "barrier_out")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, rank: usize, reply: &str) -> Result<(), Stop> {
+        let Some(socket) = &mut self.clients[rank].socket else { return Ok(()) };
+        match socket.write_all(format!("cmd={reply}\n").as_bytes()) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                Err(Stop::Violation("does not read its PMI replies".to_owned()))
+            }
+            // A PE may close its end without waiting for the reply.
+            _ => Ok(()),
+        }
+    }
+}

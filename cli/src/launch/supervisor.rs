@@ -1,0 +1,299 @@
+//! The main loop: what happens to the job when a PE ends, asks for something, or a signal comes.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use nix::libc;
+use nix::sys::signal::SigSet;
+use nix::sys::signal::Signal::{self, SIGCONT, SIGKILL, SIGPIPE, SIGTERM, SIGTSTP};
+use nix::unistd::Pid;
+
+use super::group::Group;
+use super::outcome::{Ending, Outcome, signal_status};
+use super::output::Output;
+use super::pmi::{Server, Stop};
+use super::signals::{self, Event, Signals};
+use super::spawn::Pe;
+use super::{input, readable};
+
+/// How long PEs have to end by themselves after a failure, and then again after SIGTERM.
+const FAILURE_GRACE: Duration = Duration::from_secs(1);
+/// How long they have after a signal from outside, which a program may answer by saving its work.
+const SIGNAL_GRACE: Duration = Duration::from_secs(3);
+/// How long a process that the PEs left behind has, such as the `tee` of a wrapper script.
+const STRAY_GRACE: Duration = Duration::from_millis(250);
+/// The status with which the library ends a PE after printing an error.
+const LIBRARY_ERROR: u8 = 1;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Running,
+    /// Something has failed. SIGTERM follows at this time.
+    Failing(Instant),
+    /// The PEs have been told to end. SIGKILL follows at this time.
+    Terminating(Instant),
+    Killed,
+}
+
+pub struct Supervisor {
+    /// By rank.
+    pes: Vec<(Pid, Option<Ending>)>,
+    group: Group,
+    signals: Signals,
+    pmi: Server,
+    output: Output,
+    phase: Phase,
+    outcome: Outcome,
+    /// The signals that we have sent to end the PEs.
+    sent: SigSet,
+    /// The first signal that asked oshrun to end the job.
+    interrupt: Option<Signal>,
+    /// A failure that nobody is known to have reported. We do, if it makes us end other PEs.
+    unreported: Option<String>,
+    reported: bool,
+}
+
+impl Supervisor {
+    pub fn new(mut pes: Vec<Pe>, group: Group, signals: Signals) -> io::Result<Self> {
+        pes[0].stdin.take().map(input::relay).transpose()?;
+        let pe0 = pes[0].pid;
+        let (pes, sockets, stdout, stderr) =
+            pes.into_iter().map(|pe| ((pe.pid, None), pe.pmi, pe.stdout, pe.stderr)).collect();
+        Ok(Self {
+            pes,
+            group,
+            signals,
+            pmi: Server::new(sockets),
+            output: Output::start(stdout, stderr, pe0)?,
+            phase: Phase::Running,
+            outcome: Outcome::default(),
+            sent: SigSet::empty(),
+            interrupt: None,
+            unreported: None,
+            reported: false,
+        })
+    }
+
+    /// Returns the job's exit status, once its processes are gone and its output is delivered.
+    pub fn run(mut self) -> io::Result<u8> {
+        while self.running().next().is_some() {
+            self.step()?;
+        }
+        if matches!(self.phase, Phase::Running | Phase::Failing(_)) {
+            self.phase = Phase::Terminating(Instant::now() + STRAY_GRACE);
+        }
+        while self.phase != Phase::Killed && self.group.is_occupied() {
+            self.step()?;
+        }
+        self.deliver_output()
+    }
+
+    fn step(&mut self) -> io::Result<()> {
+        let deadline = match self.phase {
+            Phase::Failing(deadline) | Phase::Terminating(deadline) => Some(deadline),
+            Phase::Running | Phase::Killed => None,
+        };
+        for index in readable(self.pmi.sockets().chain([Some(self.signals.fd())]), deadline)? {
+            if index < self.pes.len() {
+                self.serve(index);
+            } else {
+                self.take_signals()?;
+            }
+        }
+        self.check_barrier();
+        match self.phase {
+            Phase::Failing(deadline) if deadline <= Instant::now() => self.terminate(),
+            Phase::Terminating(deadline) if deadline <= Instant::now() => self.kill(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn running(&self) -> impl Iterator<Item = Pid> {
+        self.pes.iter().filter(|(_, ending)| ending.is_none()).map(|(pid, _)| *pid)
+    }
+
+    fn serve(&mut self, rank: usize) {
+        let Err(stop) = self.pmi.serve(rank) else { return };
+        self.pmi.disconnect(rank);
+        let (status, what) = match stop {
+            Stop::Abort { status } => (status, format!("aborted the job with status {status}")),
+            Stop::Violation(what) => (1, what),
+        };
+        if self.outcome.fail(status) {
+            self.report(&format!("PE {rank} {what}"));
+        }
+        self.terminate();
+    }
+
+    fn take_signals(&mut self) -> io::Result<()> {
+        while let Some(event) = self.signals.next()? {
+            match event {
+                Event::Child(first) => {
+                    // `waitpid` goes by the order of starting, so begin with the first to end.
+                    self.reap(first.as_raw());
+                    while self.reap(-1) {}
+                }
+                Event::End { signal, typed } => self.interrupt(signal, typed),
+                Event::Suspend => {
+                    self.signal(SIGTSTP);
+                    signals::suspend()?;
+                    self.signal(SIGCONT);
+                }
+                Event::Other(signal) => self.signal(signal),
+            }
+        }
+        Ok(())
+    }
+
+    /// Reaps one child, if one has ended.
+    fn reap(&mut self, which: libc::pid_t) -> bool {
+        let mut status = 0;
+        // nix's `waitpid` loses the child that a real-time signal killed.
+        // SAFETY: `status` is a valid place for the result.
+        let pid = unsafe { libc::waitpid(which, &mut status, libc::WNOHANG) };
+        if let Some(rank) = self.pes.iter().position(|pe| pe.0.as_raw() == pid && pe.1.is_none()) {
+            self.ended(rank, Ending(ExitStatus::from_raw(status)));
+        }
+        pid > 0
+    }
+
+    fn ended(&mut self, rank: usize, ending: Ending) {
+        self.pes[rank].1 = Some(ending);
+        // Its last request may still be unread, and a stray process may hold its socket open.
+        self.serve(rank);
+        self.pmi.disconnect(rank);
+
+        let status = ending.status();
+        let is_from = |signal: Signal| status == signal_status(signal as i32);
+        let our_doing = self.sent.iter().any(is_from);
+        if status == 0 || our_doing && self.interrupt.is_none() {
+            return;
+        }
+        let status = match self.interrupt {
+            Some(signal) if our_doing => signal_status(signal as i32),
+            _ => status,
+        };
+        if self.outcome.fail(status) && !our_doing {
+            let what = format!("PE {rank} {ending}");
+            if is_from(SIGPIPE) && self.output.is_broken()
+                || status == LIBRARY_ERROR && self.pmi.is_mid_exchange(rank)
+            {
+                // The one is how `| head` ends a job, and the other has printed its own message.
+                self.reported = true;
+            } else if ending.by_signal() {
+                self.report(&what);
+            } else {
+                self.unreported = Some(what);
+            }
+        }
+        self.start_failing();
+    }
+
+    fn start_failing(&mut self) {
+        if self.phase == Phase::Running {
+            self.phase = Phase::Failing(Instant::now() + FAILURE_GRACE);
+        }
+    }
+
+    /// Ends a job whose PEs wait for one that will never come.
+    fn check_barrier(&mut self) {
+        match self.pmi.deserter() {
+            Some(rank) if self.pes[rank].1.is_some() => self.terminate(),
+            // A socket closes just before its process ends, and the status is worth waiting for.
+            Some(_) => self.start_failing(),
+            None => {}
+        }
+    }
+
+    /// Sends SIGTERM because of a failure, and says which unless someone has.
+    fn terminate(&mut self) {
+        if !matches!(self.phase, Phase::Running | Phase::Failing(_)) {
+            return;
+        }
+        if !self.reported {
+            if let Some(rank) = self.pmi.deserter() {
+                let what = self.pes[rank].1.map_or("left PMI".into(), |ending| ending.to_string());
+                self.report(&format!(
+                    "PE {rank} {what} while other PEs wait for it to start; every PE must call shmem_init"
+                ));
+            } else if let Some(what) = self.unreported.take()
+                && self.running().next().is_some()
+            {
+                self.report(&format!("{what}; ending the PEs that still run"));
+            }
+        }
+        if !self.outcome.has_failed() {
+            self.outcome.fail(1);
+        }
+        self.ask_to_end(SIGTERM, FAILURE_GRACE);
+    }
+
+    fn interrupt(&mut self, signal: Signal, typed: bool) {
+        self.interrupt.get_or_insert(signal);
+        // `timeout` signals both us and our group, so only a repeat from the keyboard is meant.
+        if !self.sent.contains(signal) {
+            self.ask_to_end(signal, SIGNAL_GRACE);
+        } else if typed {
+            self.kill();
+        }
+    }
+
+    fn ask_to_end(&mut self, signal: Signal, grace: Duration) {
+        self.sent.add(signal);
+        self.signal(signal);
+        // A stopped PE would not act on it.
+        self.signal(SIGCONT);
+        if matches!(self.phase, Phase::Running | Phase::Failing(_)) {
+            self.phase = Phase::Terminating(Instant::now() + grace);
+        }
+    }
+
+    fn kill(&mut self) {
+        if let Some(signal) = self.interrupt
+            && let Some(rank) = self.pes.iter().position(|(_, ending)| ending.is_none())
+        {
+            self.report(&format!("PE {rank} did not end after {signal}; killing the job"));
+        }
+        self.sent.add(SIGKILL);
+        self.signal(SIGKILL);
+        self.phase = Phase::Killed;
+    }
+
+    fn signal(&self, signal: Signal) {
+        self.group.signal(signal, self.running());
+    }
+
+    fn report(&mut self, message: &str) {
+        self.reported = true;
+        self.output.note(message);
+    }
+
+    /// Waits for the output's reader, but not for long once a signal has asked us to end.
+    fn deliver_output(self) -> io::Result<u8> {
+        let Self { group, signals, mut output, mut outcome, mut interrupt, .. } = self;
+        drop(group);
+        let mut deadline = None;
+        loop {
+            if let Some(signal) = interrupt
+                && *deadline.get_or_insert(Instant::now() + FAILURE_GRACE) <= Instant::now()
+            {
+                outcome.fail(signal_status(signal as i32));
+                return Ok(outcome.status());
+            }
+            if readable([Some(output.drain()), Some(signals.fd())], deadline)?.contains(&0) {
+                if !output.succeeded() {
+                    outcome.fail(1);
+                }
+                return Ok(outcome.status());
+            }
+            match signals.next()? {
+                Some(Event::End { signal, .. }) => interrupt = interrupt.or(Some(signal)),
+                Some(Event::Suspend) => signals::suspend()?,
+                _ => {}
+            }
+        }
+    }
+}

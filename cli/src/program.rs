@@ -1,0 +1,26 @@
+//! Finding a program as a shell does, and reporting one that will not start.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use nix::unistd::{AccessFlags, access};
+
+/// The files that `name` may mean, best first. A name with a slash means itself.
+pub fn candidates(name: &OsStr) -> Vec<PathBuf> {
+    if name.as_bytes().contains(&b'/') {
+        return vec![name.into()];
+    }
+    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    std::env::split_paths(&path)
+        .map(|folder| PathBuf::from(".").join(folder).join(name))
+        .filter(|file| file.is_file() && access(file, AccessFlags::X_OK).is_ok())
+        .map(|file| file.components().collect())
+        .collect()
+}
+
+/// A shell's exit status for a program that failed to start with `error`.
+pub fn failure_status(error: &io::Error) -> u8 {
+    if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
+}
