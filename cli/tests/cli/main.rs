@@ -1,0 +1,10 @@
+//! The programs, run as users run them. Shell scripts play the PEs and the compilers.
+
+mod endings;
+mod harness;
+mod pmi;
+mod signals;
+mod start;
+mod streams;
+mod terminal;
+mod wrappers;

@@ -1,0 +1,121 @@
+//! `oshcc` and `oshc++`, in an install tree of their own.
+
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::harness::*;
+
+const PRINT_ARGUMENTS: &str = "#!/bin/sh\nprintf '%s\\n' \"$@\"";
+
+struct Tree(tempfile::TempDir);
+
+impl Tree {
+    fn new() -> Self {
+        let tree = Self(scratch());
+        for folder in ["bin", "include", "lib"] {
+            std::fs::create_dir(tree.path(folder)).unwrap();
+        }
+        std::fs::write(tree.path("include/shmem.h"), "int shmem_n_pes(void);\n").unwrap();
+        run(command("cp").arg(env!("CARGO_BIN_EXE_oshcc")).arg(tree.path("bin"))).quiet(0);
+        tree
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().canonicalize().unwrap().join(name)
+    }
+
+    fn command(&self, program: &str, args: &str) -> Command {
+        let mut command = command(self.path(program));
+        command.args(args.split_whitespace()).current_dir(&self.0);
+        command.env_remove("SYMHEAP_CC").env_remove("SYMHEAP_CXX").env_remove("LD_LIBRARY_PATH");
+        command
+    }
+
+    /// What oshcc passes to the compiler at `compiler`, with this tree's path as `@`.
+    fn arguments(&self, compiler: &str, args: &str) -> String {
+        let compiler = write_program(&self.path(compiler), PRINT_ARGUMENTS);
+        let done = run(self.command("bin/oshcc", args).env("SYMHEAP_CC", compiler)).quiet(0);
+        done.lines().join(" ").replace(self.path("").to_str().unwrap(), "@")
+    }
+}
+
+#[test]
+fn a_program_built_through_a_link_runs_without_a_library_path() {
+    let tree = Tree::new();
+    let library = "int shmem_n_pes(void) { return 49; }";
+    let program =
+        "#include <math.h>\n#include <shmem.h>\nint main(void) { return sqrt(shmem_n_pes()); }";
+    std::fs::write(tree.path("library.c"), library).unwrap();
+    std::fs::write(tree.path("program.c"), program).unwrap();
+    let args = ["-shared", "-fPIC", "library.c", "-o", "lib/libsymheap.so"];
+    run(command("cc").args(args).current_dir(&tree.0)).quiet(0);
+    symlink(tree.path("bin/oshcc"), tree.path("link")).unwrap();
+    run(&mut tree.command("link", "program.c -o program")).quiet(0);
+    run(&mut tree.command("program", "")).quiet(7);
+}
+
+#[test]
+fn link_flags_come_only_when_linking() {
+    let tree = Tree::new();
+    for args in ["a.c", "a.o -o a", "-MD a.c", "-x c -", "-Xlinker -S a.o", "-lmine"] {
+        let link = "-L@lib -Xlinker -rpath -Xlinker @lib -lsymheap -lm";
+        assert_eq!(tree.arguments("cc", args), format!("{args} -I@include -pthread {link}"));
+    }
+    for args in ["-c a.c", "-E a.c", "a.c -S", "-M a.c", "-MM a.c", "--version", "-v", "-o a"] {
+        assert_eq!(tree.arguments("cc", args), format!("{args} -I@include -pthread"));
+    }
+}
+
+#[test]
+fn nvcc_gets_flags_that_it_knows_and_its_own_runtime() {
+    let tree = Tree::new();
+    write_program(&tree.path("cuda/lib/libcudart_static.a"), "");
+    let linking = tree.arguments("cuda/bin/nvcc", "a.cu");
+    assert!(linking.contains("-L@cuda/lib") && !linking.contains(" -pthread"), "{linking}");
+    assert!(!tree.arguments("cuda/bin/nvcc", "-dc a.cu").contains("-lsymheap"));
+}
+
+#[test]
+fn the_setting_may_have_arguments_quotes_and_stray_spaces() {
+    let tree = Tree::new();
+    write_program(&tree.path("my cc"), PRINT_ARGUMENTS);
+    let oshcc = |setting| run(tree.command("bin/oshcc", "-c a.c").env("SYMHEAP_CC", setting));
+    assert_eq!(oshcc("  './my cc'  -O2 ").quiet(0).lines()[..3], ["-O2", "-c", "a.c"]);
+    oshcc("'cc").says(2, "unfinished quotation");
+    oshcc("no-such-cc -O2").says(127, "\"no-such-cc\": not found; install it, or set SYMHEAP_CC");
+}
+
+#[test]
+fn showme_prints_a_command_that_a_shell_can_run() {
+    let tree = Tree::new();
+    run(command("cp").arg(env!("CARGO_BIN_EXE_oshcxx")).arg(tree.path("bin/oshc++"))).quiet(0);
+    let show = |args| run(tree.command("bin/oshc++", args).env("SYMHEAP_CXX", " ")).quiet(0);
+    let words = |args| shlex::split(show(args).lines()[0]).unwrap();
+    let include = format!("-I{}", tree.path("include").display());
+    assert_eq!(words("-c a.cpp --showme"), ["c++", "-c", "a.cpp", &include, "-pthread"]);
+    assert_eq!(words("--showme:compile"), [&include, "-pthread"]);
+    assert!(words("--showme").ends_with(&words("--showme:link")));
+    assert!(words("--showme:link").contains(&"-lsymheap".to_owned()));
+}
+
+#[test]
+fn a_compiler_that_is_the_wrapper_does_not_recurse() {
+    let tree = Tree::new();
+    let (oshcc, cc) = (tree.path("bin/oshcc"), write_program(&tree.path("cc"), PRINT_ARGUMENTS));
+    let compile = |setting| {
+        run(tree.command("bin/oshcc", "-c a.c").env(setting, &oshcc).env("PATH", tree.path("")))
+    };
+    for setting in ["CC", "SYMHEAP_CC"] {
+        assert_eq!(compile(setting).quiet(0).lines().len(), 4);
+    }
+    std::fs::remove_file(&cc).and_then(|()| symlink(&oshcc, &cc)).unwrap();
+    compile("CC").says(1, "leads back to oshcc");
+}
+
+#[test]
+fn a_wrapper_copied_out_of_its_tree_says_so() {
+    let tree = Tree::new();
+    std::fs::remove_file(tree.path("include/shmem.h")).unwrap();
+    run(&mut tree.command("bin/oshcc", "a.c")).says(1, "shmem.h\" is missing");
+}
