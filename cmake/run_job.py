@@ -59,11 +59,13 @@ def run(args: argparse.Namespace) -> tuple[str, list[str]]:
     if ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1)) != 0:
         sys.exit("cannot become a subreaper")
     faults = []
-    with tempfile.TemporaryFile("a+", errors="replace") as output:
+    with tempfile.NamedTemporaryFile("a+", errors="replace") as output:
+        # A witness that outlives the launcher, and so its pipes, appends to the file by name.
+        variables = environment([*args.env, f"TEST_OUTPUT={output.name}"])
         try:
             status = subprocess.call(
                 args.command,
-                env=environment(args.env),
+                env=variables,
                 timeout=args.timeout,
                 stdin=subprocess.DEVNULL,
                 stdout=output,

@@ -1,0 +1,33 @@
+# The host API. A job on libfabric is slow to start, so each program holds many cases.
+
+foreach(program atomics bad_input endings footprint heap ordering progress rma_sizes rma_types waits)
+  symheap_add_program(${program} PLATFORM c SOURCES ${program}.c harness.c FLAGS -g -pthread)
+endforeach()
+symheap_add_program(threads PLATFORM cxx SOURCES threads.cpp harness.c FLAGS -g -pthread)
+
+function(add_passing_test name)
+  symheap_add_test(${name} ${ARGN} MATCH "^passed$" REJECT "^symheap:")
+endfunction()
+
+add_passing_test(atomics PES 1 2 3 4 8 LIBFABRIC2)
+add_passing_test(footprint PES 1 2 4 LIBFABRIC2 REJECT "symheap stats")
+add_passing_test(heap PES 1 2 3 4 ENV SHMEM_SYMMETRIC_SIZE=1M LIBFABRIC2)
+add_passing_test(ordering PES 1 2 3 4 8 LIBFABRIC2)
+add_passing_test(progress PES 2 3 4 8 LIBFABRIC2)
+add_passing_test(rma_huge PROGRAM rma_sizes ARGS huge PES 1 3 ROUTES one each LIBFABRIC2)
+add_passing_test(rma_sizes PES 1 2 3 4 LIBFABRIC2)
+add_passing_test(rma_types PES 1 2 3 4 LIBFABRIC2)
+add_passing_test(threads PES 1 2 3 4 LIBFABRIC2)
+add_passing_test(waits PES 1 2 3 4 LIBFABRIC2)
+
+add_passing_test(footprint.alone PROGRAM footprint PES 1 LAUNCHER none)
+add_passing_test(footprint.hydra PROGRAM footprint PES 4 LAUNCHER hydra)
+add_passing_test(ordering.hydra PROGRAM ordering PES 4 ROUTES two LAUNCHER hydra)
+
+include(endings.cmake)
+include(settings.cmake)
+include(bad_input.cmake)
+
+cmake_path(GET SYMHEAP_PREFIX PARENT_PATH build)
+add_test(NAME install COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/install/install.sh" "${build}")
+set_tests_properties(install PROPERTIES TIMEOUT 240)
