@@ -174,9 +174,8 @@ impl Flags {
         // -Xlinker rather than -Wl, which splits a path at commas and which nvcc lacks.
         link.extend(["-Xlinker", "-rpath", "-Xlinker"].map(OsString::from));
         if let Some(nvcc) = nvcc {
-            // nvcc pastes this word into a shell command as it is.
-            let quoted = shlex::bytes::try_quote(lib.as_os_str().as_bytes());
-            link.push(OsString::from_vec(quoted.expect("a path holds no NUL").into_owned()));
+            // nvcc pastes this word into a shell command, and keeps only double quotes intact.
+            link.push(double_quoted(lib.as_os_str()));
             // NVIDIA's Python wheels put the runtime in lib, where their nvcc does not look.
             let runtime = nvcc.ancestors().nth(2).map(|root| root.join("lib"));
             let runtime = runtime.filter(|folder| folder.join("libcudart_static.a").exists());
@@ -193,4 +192,15 @@ impl Flags {
 
 fn join(head: impl AsRef<OsStr>, tail: impl AsRef<OsStr>) -> OsString {
     [head.as_ref(), tail.as_ref()].into_iter().collect()
+}
+
+fn double_quoted(text: &OsStr) -> OsString {
+    let mut quoted = vec![b'"'];
+    for byte in text.as_bytes() {
+        if b"\"$`\\".contains(byte) {
+            quoted.push(b'\\');
+        }
+        quoted.push(*byte);
+    }
+    join(OsString::from_vec(quoted), "\"")
 }

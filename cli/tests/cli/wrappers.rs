@@ -73,6 +73,7 @@ fn nvcc_gets_flags_that_it_knows_and_its_own_runtime() {
     write_program(&tree.path("cuda/lib/libcudart_static.a"), "");
     let linking = tree.arguments("cuda/bin/nvcc", "a.cu");
     assert!(linking.contains("-L@cuda/lib") && !linking.contains(" -pthread"), "{linking}");
+    assert!(linking.contains(r#"-Xlinker -rpath -Xlinker "@lib""#), "{linking}");
     assert!(!tree.arguments("cuda/bin/nvcc", "-dc a.cu").contains("-lsymheap"));
 }
 
