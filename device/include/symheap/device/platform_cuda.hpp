@@ -1,0 +1,187 @@
+// CUDA kernels, for sm_70 and later. See platform.hpp for what a platform supplies.
+#pragma once
+
+#include <cooperative_groups.h>
+#include <cuda_runtime.h>
+
+#include <cuda/atomic>
+#include <list>
+#include <string>
+
+#include "base.hpp"
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#error "symheap: kernels need independent thread scheduling; compile with -arch=sm_70 or later"
+#endif
+
+#define SYMHEAP_PLATFORM on_cuda
+#define SYMHEAP_DEVICE __device__
+#define SYMHEAP_COLD __noinline__
+
+namespace symheap::detail {
+inline namespace on_cuda {
+
+constexpr bool INTERLEAVE_COPIES = true;
+
+template <Order order>
+constexpr cuda::memory_order NATIVE_ORDER = order == Order::relaxed   ? cuda::memory_order_relaxed
+                                            : order == Order::acquire ? cuda::memory_order_acquire
+                                            : order == Order::release ? cuda::memory_order_release
+                                                                      : cuda::memory_order_acq_rel;
+
+template <Scope scope, class Word>
+using Atomic = cuda::atomic_ref<Word, scope == Scope::block    ? cuda::thread_scope_block
+                                      : scope == Scope::device ? cuda::thread_scope_device
+                                                               : cuda::thread_scope_system>;
+
+template <Order order, Scope scope, class Word>
+__device__ Word load(const Word *word) {
+    return Atomic<scope, Word>(*const_cast<Word *>(word)).load(NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
+__device__ void store(Word *word, Word value) {
+    Atomic<scope, Word>(*word).store(value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
+__device__ Word fetch_add(Word *word, Word value) {
+    return Atomic<scope, Word>(*word).fetch_add(value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
+__device__ Word compare_swap(Word *word, Word expected, Word value) {
+    Atomic<scope, Word>(*word).compare_exchange_strong(expected, value, NATIVE_ORDER<order>,
+                                                       cuda::memory_order_relaxed);
+    return expected;
+}
+
+__device__ inline void system_fence() { __threadfence_system(); }
+
+// One atomic serves the lanes that arrive together: they are of one block, so of one ring.
+__device__ inline uint64_t take_ticket(uint64_t *counter) {
+    const auto lanes = cooperative_groups::coalesced_threads();
+    uint64_t first = 0;
+    if (lanes.thread_rank() == 0) {
+        first = fetch_add<Order::relaxed, Scope::device>(counter, uint64_t{lanes.size()});
+    }
+    return lanes.shfl(first, 0) + lanes.thread_rank();
+}
+
+// Short sleeps keep many waiting warps from filling the bus with polls.
+class Backoff {
+public:
+    __device__ void pause() {
+        __nanosleep(sleep_ns_);
+        sleep_ns_ = min(sleep_ns_ + sleep_ns_ / 8, 2000u);
+    }
+
+private:
+    unsigned sleep_ns_ = 16;
+};
+
+// Threads of a warp are scheduled independently, so a plain flag will do.
+using ExitFlag = bool;
+
+[[noreturn]] __device__ inline void halted() { __builtin_unreachable(); }
+
+__device__ inline unsigned block_index() {
+    return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
+}
+
+__device__ inline unsigned item_index() {
+    using Block = cooperative_groups::thread_block;
+    return block_index() * Block::num_threads() + Block::thread_rank();
+}
+
+template <class Group>
+struct Members {
+    Group group;
+
+    __device__ unsigned rank() const { return group.thread_rank(); }
+    __device__ unsigned size() const { return group.size(); }
+    __device__ unsigned block() const { return block_index(); }
+    __device__ void sync() const { group.sync(); }
+
+    __device__ uint64_t broadcast(uint64_t value) const {
+        sync();
+        if constexpr (cuda::std::is_same_v<Group, cooperative_groups::thread_block>) {
+            __shared__ uint64_t shared;
+            if (rank() == 0) shared = value;
+            sync();
+            return shared;
+        } else {
+            return group.shfl(value, 0);
+        }
+    }
+};
+
+__device__ inline auto members_of(const cooperative_groups::thread_block &block) {
+    return Members<cooperative_groups::thread_block>{block};
+}
+
+template <unsigned size, class Parent>
+__device__ auto members_of(const cooperative_groups::thread_block_tile<size, Parent> &tile) {
+    static_assert(size <= 32, "symheap: a tile must be a warp or part of one");
+    return Members<cooperative_groups::thread_block_tile<size, Parent>>{tile};
+}
+
+// Without -rdc each translation unit is a module of its own. So each has a pointer of its own,
+// and lists it here for attach to set.
+static __constant__ const State *state_pointer;
+
+class __attribute__((visibility("default"))) Module {
+public:
+    explicit Module(const void *symbol) : symbol_(symbol) { symbols().push_back(symbol); }
+    ~Module() { symbols().remove(symbol_); }
+
+    static std::list<const void *> &symbols() {
+        static std::list<const void *> all;
+        return all;
+    }
+
+private:
+    const void *symbol_;
+};
+
+static const Module this_module(&state_pointer);
+
+__device__ inline const State &state() {
+    if (!state_pointer || !state_pointer->attached) {
+#ifdef __CUDA_ARCH__
+        // What assert calls, so that NDEBUG does not remove it.
+        __assert_fail(SYMHEAP_NOT_ATTACHED, __FILE__, __LINE__, "symheap");
+#endif
+        halted();
+    }
+    return *state_pointer;
+}
+
+inline void require(cudaError_t status, const char *call) {
+    if (status == cudaSuccess) return;
+    const std::string reason = std::string(call) + " failed: " + cudaGetErrorString(status) +
+                               "; check that the program is built for this GPU and its driver";
+    symheap_device_refuse(reason.c_str());
+}
+
+}  // namespace on_cuda
+}  // namespace symheap::detail
+
+namespace symheap {
+inline namespace on_cuda {
+
+// Call it after shmem_init and cudaSetDevice, and before the first kernel. Call it again after
+// loading a shared library that has kernels.
+inline void attach() {
+    // This makes the device's context current. If it cannot, the library finds out why.
+    cudaFree(nullptr);
+    const detail::State *state = detail::symheap_device_attach_cuda(detail::ABI_VERSION);
+    for (const void *symbol : detail::Module::symbols()) {
+        detail::require(cudaMemcpyToSymbol(symbol, &state, sizeof state), "cudaMemcpyToSymbol");
+    }
+    // A copy from pageable memory may return before it has landed.
+    detail::require(cudaStreamSynchronize(nullptr), "cudaStreamSynchronize");
+}
+
+}  // namespace on_cuda
+}  // namespace symheap

@@ -1,0 +1,192 @@
+// Host threads as kernels. See platform.hpp for what a platform supplies.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "base.hpp"
+
+#define SYMHEAP_PLATFORM on_host
+#define SYMHEAP_DEVICE
+#define SYMHEAP_COLD __attribute__((noinline, cold))
+
+namespace symheap::detail {
+inline namespace on_host {
+
+// A CPU has its own fast copy, and its cores should not share cache lines.
+constexpr bool INTERLEAVE_COPIES = false;
+
+template <Order order>
+constexpr int NATIVE_ORDER = order == Order::relaxed   ? __ATOMIC_RELAXED
+                             : order == Order::acquire ? __ATOMIC_ACQUIRE
+                             : order == Order::release ? __ATOMIC_RELEASE
+                                                       : __ATOMIC_ACQ_REL;
+
+template <Order order, Scope, class Word>
+Word load(const Word *word) {
+    return __atomic_load_n(word, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope, class Word>
+void store(Word *word, Word value) {
+    __atomic_store_n(word, value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope, class Word>
+Word fetch_add(Word *word, Word value) {
+    return __atomic_fetch_add(word, value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope, class Word>
+Word compare_swap(Word *word, Word expected, Word value) {
+    __atomic_compare_exchange_n(word, &expected, value, false, NATIVE_ORDER<order>,
+                                __ATOMIC_RELAXED);
+    return expected;
+}
+
+inline void system_fence() {
+#ifdef __SANITIZE_THREAD__
+    // GCC's ThreadSanitizer has no fences.
+    static uint32_t word;
+    __atomic_fetch_add(&word, 0, __ATOMIC_SEQ_CST);
+#else
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+}
+
+inline uint64_t take_ticket(uint64_t *counter) {
+    return fetch_add<Order::relaxed, Scope::device>(counter, uint64_t{1});
+}
+
+// Spins, yields, then sleeps: with more threads than cores, the waiter is in the way of the
+// thread that it waits for.
+class Backoff {
+public:
+    void pause() {
+        if (pauses_ < SPINS) {
+            ++pauses_;
+#if defined(__x86_64__)
+            __builtin_ia32_pause();
+#elif defined(__aarch64__)
+            asm volatile("yield");
+#endif
+        } else if (pauses_ < SPINS + YIELDS) {
+            ++pauses_;
+            std::this_thread::yield();
+        } else {
+            // Growing by an eighth keeps the oversleep a small part of the time waited.
+            std::this_thread::sleep_for(std::chrono::microseconds(sleep_us_));
+            sleep_us_ = std::min(sleep_us_ + sleep_us_ / 8, 1000u);
+        }
+    }
+
+private:
+    static constexpr unsigned SPINS = 16, YIELDS = 128;
+    unsigned pauses_ = 0;
+    unsigned sleep_us_ = 16;
+};
+
+using ExitFlag = bool;
+
+[[noreturn]] inline void halted() { __builtin_unreachable(); }
+
+inline unsigned new_block_index() {
+    static unsigned next;
+    return fetch_add<Order::relaxed, Scope::device>(&next, 1u);
+}
+
+// A thread that calls alone is a block of one.
+inline unsigned block_index() {
+    static thread_local const unsigned index = new_block_index();
+    return index;
+}
+
+inline unsigned item_index() { return block_index(); }
+
+inline const State *state_pointer;
+
+SYMHEAP_COLD inline const State &attach_host() {
+    const State *attached = symheap_device_attach_host(ABI_VERSION);
+    // Release pairs with the acquire of the pointer in `state`.
+    store<Order::release, Scope::system>(&state_pointer, attached);
+    return *attached;
+}
+
+inline const State &state() {
+    const State *known = load<Order::acquire, Scope::system>(&state_pointer);
+    // Acquire pairs with the library's release of `attached`, after another thread's attach.
+    return known && load<Order::acquire, Scope::system>(&known->attached) ? *known : attach_host();
+}
+
+}  // namespace on_host
+}  // namespace symheap::detail
+
+namespace symheap {
+inline namespace on_host {
+
+// Optional on host threads, where the first call attaches.
+inline void attach() { detail::attach_host(); }
+
+// Makes `size` host threads a group. They share one host_block, and each passes its own
+// `block.member(rank)` as the group.
+class host_block {
+public:
+    class group {
+    public:
+        unsigned rank() const { return rank_; }
+        unsigned size() const { return block_->size_; }
+        unsigned block() const { return block_->index_; }
+
+        // Returns when every member has called it. Each then sees what the others wrote.
+        void sync() const { broadcast(0); }
+
+        // As sync, and returns the `value` of rank 0.
+        uint64_t broadcast(uint64_t value) const { return block_->meet(rank_, value); }
+
+    private:
+        friend host_block;
+        group(host_block *block, unsigned rank) : block_(block), rank_(rank) {}
+        host_block *block_;
+        unsigned rank_;
+    };
+
+    explicit host_block(unsigned size) : size_(size) {}
+    host_block(const host_block &) = delete;
+    host_block &operator=(const host_block &) = delete;
+
+    group member(unsigned rank) { return {this, rank}; }
+
+private:
+    uint64_t meet(unsigned rank, uint64_t value) {
+        using namespace detail;
+        const unsigned round = load<Order::relaxed, Scope::block>(&round_);
+        if (rank == 0) values_[round % 2] = value;
+        // The last to arrive acquires every arrival, and releases them all through `round_`.
+        if (fetch_add<Order::acq_rel, Scope::block>(&arrived_, 1u) + 1 == size_) {
+            store<Order::relaxed, Scope::block>(&arrived_, 0u);
+            store<Order::release, Scope::block>(&round_, round + 1);
+        }
+        Backoff backoff;
+        while (load<Order::acquire, Scope::block>(&round_) == round) backoff.pause();
+        return values_[round % 2];
+    }
+
+    const unsigned size_;
+    const unsigned index_ = detail::new_block_index();
+    unsigned arrived_ = 0;
+    unsigned round_ = 0;
+    // Two, because rank 0 may start the next round while others still read this one's.
+    uint64_t values_[2] = {};
+};
+
+}  // namespace on_host
+}  // namespace symheap
+
+namespace symheap::detail {
+inline namespace on_host {
+
+inline host_block::group members_of(host_block::group group) { return group; }
+
+}  // namespace on_host
+}  // namespace symheap::detail

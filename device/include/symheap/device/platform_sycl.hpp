@@ -1,0 +1,171 @@
+// SYCL kernels. See platform.hpp for what a platform supplies.
+#pragma once
+
+#include <algorithm>
+#include <mutex>
+#include <string>
+#include <sycl/sycl.hpp>
+#include <vector>
+
+#include "base.hpp"
+
+#define SYMHEAP_PLATFORM on_sycl
+#define SYMHEAP_DEVICE
+#define SYMHEAP_COLD __attribute__((noinline))
+
+namespace symheap::detail {
+inline namespace on_sycl {
+
+constexpr bool INTERLEAVE_COPIES = true;
+
+template <Order order>
+constexpr sycl::memory_order NATIVE_ORDER = order == Order::relaxed   ? sycl::memory_order::relaxed
+                                            : order == Order::acquire ? sycl::memory_order::acquire
+                                            : order == Order::release ? sycl::memory_order::release
+                                                                      : sycl::memory_order::acq_rel;
+
+template <Scope scope, class Word>
+using Atomic = sycl::atomic_ref<Word, sycl::memory_order::relaxed,
+                                scope == Scope::block    ? sycl::memory_scope::work_group
+                                : scope == Scope::device ? sycl::memory_scope::device
+                                                         : sycl::memory_scope::system,
+                                sycl::access::address_space::global_space>;
+
+template <Order order, Scope scope, class Word>
+Word load(const Word *word) {
+    return Atomic<scope, Word>(*const_cast<Word *>(word)).load(NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
+void store(Word *word, Word value) {
+    Atomic<scope, Word>(*word).store(value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
+Word fetch_add(Word *word, Word value) {
+    return Atomic<scope, Word>(*word).fetch_add(value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
+Word compare_swap(Word *word, Word expected, Word value) {
+    Atomic<scope, Word>(*word).compare_exchange_strong(expected, value, NATIVE_ORDER<order>,
+                                                       sycl::memory_order::relaxed);
+    return expected;
+}
+
+inline void system_fence() {
+    sycl::atomic_fence(sycl::memory_order::seq_cst, sycl::memory_scope::system);
+}
+
+// SYCL cannot name the work-items that happen to be active, so each takes its own.
+inline uint64_t take_ticket(uint64_t *counter) {
+    return fetch_add<Order::relaxed, Scope::device>(counter, uint64_t{1});
+}
+
+// A SYCL kernel can neither yield nor sleep, even on a CPU.
+struct Backoff {
+    void pause() {}
+};
+
+// Volatile, or the compiler would move the work of the last pass out of the loop.
+using ExitFlag = volatile bool;
+
+// Nothing: a compiler that runs work-items in lockstep needs every branch to rejoin.
+inline void halted() {}
+
+// Three dimensions cover fewer too. Any value is safe: these only spread callers out.
+inline unsigned block_index() {
+    return unsigned(sycl::ext::oneapi::this_work_item::get_nd_item<3>().get_group_linear_id());
+}
+
+inline unsigned item_index() {
+    return unsigned(sycl::ext::oneapi::this_work_item::get_nd_item<3>().get_global_linear_id());
+}
+
+template <class Group>
+struct Members {
+    Group group;
+
+    unsigned rank() const { return unsigned(group.get_local_linear_id()); }
+    unsigned size() const { return unsigned(group.get_local_linear_range()); }
+    unsigned block() const { return block_index(); }
+    void sync() const { sycl::group_barrier(group); }
+
+    uint64_t broadcast(uint64_t value) const {
+        // A broadcast alone does not order memory.
+        sync();
+        return sycl::group_broadcast(group, value);
+    }
+};
+
+template <int dimensions>
+Members<sycl::group<dimensions>> members_of(const sycl::group<dimensions> &group) {
+    return {group};
+}
+
+inline Members<sycl::sub_group> members_of(const sycl::sub_group &group) { return {group}; }
+
+inline sycl::ext::oneapi::experimental::device_global<const State *> state_pointer;
+
+inline const State &state() {
+    const State *known = state_pointer.get();
+#ifdef __SYCL_DEVICE_ONLY__
+    // What assert calls, so that NDEBUG does not remove it.
+    if (!known || !known->attached) __assert_fail(SYMHEAP_NOT_ATTACHED, __FILE__, __LINE__, "symheap");
+#endif
+    return *known;
+}
+
+// The attached queues, which shmem_finalize waits for.
+class Queues {
+public:
+    static void add(const sycl::queue &queue) {
+        const std::lock_guard<std::mutex> lock(all().mutex_);
+        auto &queues = all().queues_;
+        if (std::find(queues.begin(), queues.end(), queue) == queues.end()) queues.push_back(queue);
+    }
+
+    static void drain() noexcept {
+        const std::lock_guard<std::mutex> lock(all().mutex_);
+        for (sycl::queue &queue : all().queues_) queue.wait();
+        all().queues_.clear();
+    }
+
+private:
+    // Never destroyed, because at exit the SYCL runtime may be gone first.
+    static Queues &all() {
+        static Queues *const only = new Queues;
+        return *only;
+    }
+
+    std::mutex mutex_;
+    std::vector<sycl::queue> queues_;
+};
+
+inline void attach_sycl(sycl::queue &queue) {
+    const sycl::device device = queue.get_device();
+    if (!device.has(sycl::aspect::usm_system_allocations) || !device.has(sycl::aspect::atomic64)) {
+        const std::string reason = "the SYCL device '" + device.get_info<sycl::info::device::name>() +
+                                   "' cannot reach the heap in host memory; choose one with the "
+                                   "aspects usm_system_allocations and atomic64, such as the CPU";
+        symheap_device_refuse(reason.c_str());
+    }
+    const bool native_atomics = device.has(sycl::aspect::usm_atomic_host_allocations);
+    const State *state = symheap_device_attach_sycl(ABI_VERSION, std::hash<sycl::device>{}(device),
+                                                    native_atomics, Queues::drain);
+    queue.copy(&state, state_pointer).wait();
+    Queues::add(queue);
+}
+
+}  // namespace on_sycl
+}  // namespace symheap::detail
+
+namespace symheap {
+inline namespace on_sycl {
+
+// Call it for each queue, after shmem_init and before the queue's first kernel. A PE's queues
+// must share one device.
+inline void attach(sycl::queue queue) { detail::attach_sycl(queue); }
+
+}  // namespace on_sycl
+}  // namespace symheap
