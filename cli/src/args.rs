@@ -13,6 +13,8 @@ const MAX_PES: usize = 4096;
 pub enum Symheap {
     /// Start a job on this machine, as oshrun does
     Run(Job),
+    /// Print the version, and every setting with its present value
+    Info,
 }
 
 /// Start an OpenSHMEM job on this machine

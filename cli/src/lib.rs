@@ -15,6 +15,10 @@ use compile::Language;
 pub fn symheap() -> ExitCode {
     finish(match args::parse(2) {
         Symheap::Run(job) => launch::run(&job),
+        Symheap::Info => {
+            let settings = symheap::raw::settings::describe();
+            print(format!("symheap {}\n\n{settings}", env!("CARGO_PKG_VERSION")).as_bytes())
+        }
     })
 }
 
