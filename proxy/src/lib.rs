@@ -1,1 +1,31 @@
-pub mod descriptor; pub mod ring;
+//! The engine that carries out what a caller cannot do with a load or a store.
+//!
+//! A kernel's put travels through these modules in order: [`ring`] hands its entry to
+//! `ring::server`, `fabric::lane` packs it, `fabric::network` posts it through a [`Provider`],
+//! and on the far PE `fabric::target` applies it to that PE's [`Memory`]. The [`Engine`] ties
+//! them together, and whichever thread has time drives it: a waiting host thread, or the
+//! [`Proxy`].
+//!
+//! This crate is a part of symheap and has no stable interface of its own.
+
+mod bell;
+pub mod descriptor;
+mod engine;
+mod fabric;
+mod fault;
+pub mod libfabric;
+mod memory;
+pub mod provider;
+mod request;
+pub mod ring;
+#[cfg(all(test, not(loom)))]
+mod tests;
+mod thread;
+
+pub use engine::{Counts, Engine, Fabric, Host, MAX_PLATFORMS};
+pub use fabric::{Epoch, LaneId, MAX_LANES, MAX_PES, Ticket};
+pub use fault::Fault;
+pub use memory::{Mark, Memory};
+pub use provider::Provider;
+pub use request::{Action, Atomic, Request};
+pub use thread::{Proxy, spawn_without_signals};

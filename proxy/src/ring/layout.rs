@@ -82,7 +82,7 @@ pub struct Rings {
 }
 
 #[cfg(not(loom))]
-const _: () = assert!(size_of::<Slot>() == 64 && size_of::<Ring>() % 128 == 0);
+const _: () = assert!(size_of::<Slot>() == 64 && size_of::<Ring>().is_multiple_of(128));
 
 // SAFETY: the stamps and the two counters hand each `UnsafeCell` from one side to the other.
 unsafe impl Sync for Ring {}

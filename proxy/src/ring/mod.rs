@@ -9,11 +9,15 @@
 mod layout;
 #[cfg(all(test, loom))]
 mod loom_tests;
+pub(crate) mod server;
 mod sync;
+mod watch;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 pub use layout::*;
+pub use watch::Drain;
+pub(crate) use watch::Watch;
 
 /// The consuming end of a ring. There is one for each ring.
 pub struct Consumer<'a> {

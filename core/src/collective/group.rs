@@ -1,0 +1,174 @@
+//! Who takes part in a collective, and how they meet: a team through its slots, or one of the
+//! deprecated active sets through the user's `pSync` array.
+
+use std::ptr;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use symheap_proxy::descriptor::Amo;
+use symheap_proxy::{Action, Atomic, LaneId, MAX_PES};
+
+use super::exchange::{BOARD_OFFSET, PAYLOAD_BYTES, Payload};
+use super::{Kind, Signature};
+use crate::context::SYSTEM_LANE;
+use crate::error::{Error, Result};
+use crate::pe::Pe;
+use crate::routine::Routine;
+use crate::space::Symmetric;
+use crate::team::{Member, Team};
+use crate::wait::Call;
+
+/// A `pSync` array has a counter for each round of a meeting, and then the board.
+const ROUNDS: usize = MAX_PES.ilog2() as usize;
+
+/// The members of a deprecated collective, as C passes them.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct ActiveSet {
+    pub start: i32,
+    pub log_stride: i32,
+    pub size: i32,
+    pub sync: *mut i64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Group<'a> {
+    pub(super) team: &'a Team,
+    /// If there is one, the team only lists the members, and has no slots.
+    sync: Option<Symmetric<'a>>,
+}
+
+impl<'a> From<&'a Team> for Group<'a> {
+    #[inline]
+    fn from(team: &'a Team) -> Self {
+        Self { team, sync: None }
+    }
+}
+
+impl Group<'_> {
+    /// Whether a value of this size can go through `exchange`.
+    #[inline]
+    pub(super) fn has_slot_for(self, len: usize) -> bool {
+        self.sync.is_none() && len <= PAYLOAD_BYTES
+    }
+
+    pub(super) fn pe(self, rank: u32) -> u32 {
+        self.team.members[rank as usize].pe
+    }
+
+    /// Every rank, starting after this PE's, so that members do not all visit the same one first.
+    pub(super) fn in_turn(self) -> impl Iterator<Item = u32> {
+        let (rank, size) = (self.team.rank(), self.team.size());
+        (rank + 1..size).chain(0..=rank)
+    }
+}
+
+impl Pe {
+    /// Runs a collective on an active set.
+    #[inline]
+    pub fn with_active_set<T>(
+        &self,
+        set: ActiveSet,
+        run: impl FnOnce(Group) -> Result<T>,
+    ) -> Result<T> {
+        let ActiveSet { start, log_stride, size, sync } = set;
+        let sync = self.spaces().find_words(sync as usize, 8, ROUNDS + 1)?;
+        // With one thread in the library, collectives over all PEs come in one order everywhere.
+        if (start, log_stride, size as u32) == (0, 0, self.npes())
+            && !self.multithreaded.load(Relaxed)
+        {
+            return run(self.world().as_ref().into());
+        }
+        let pe = |rank: i32| i64::from(start) + (i64::from(rank) << log_stride);
+        let in_job = start >= 0
+            && size > 0
+            && (0..32).contains(&log_stride)
+            && pe(size - 1) < self.npes().into();
+        if !(in_job && (0..size).any(|rank| pe(rank) == self.me().into())) {
+            return Err(Error::ActiveSet { start, log_stride, size, npes: self.npes() });
+        }
+        let members = (0..size).map(|rank| Member { pe: pe(rank) as u32, area: 0 });
+        run(Group {
+            team: &Team::new(&self.layout, self.me(), members.collect(), 0, 0),
+            sync: Some(sync),
+        })
+    }
+
+    /// Meets the group. A barrier is a quiet of the default context and then this.
+    pub fn sync(&self, routine: Routine, group: Group, quiet_first: bool) -> Result<()> {
+        self.block_on(routine, async |call| {
+            if quiet_first && self.engine.has_duties() {
+                call.quiet(LaneId::DEFAULT, None).await;
+            }
+            call.meet_group(group, Signature::new(Kind::Barrier, 0)).await
+        })
+    }
+}
+
+impl Call<'_> {
+    #[inline]
+    pub(super) async fn meet_group(&self, group: Group<'_>, signature: Signature) -> Result<()> {
+        let Some(sync) = group.sync else { return self.meet(group.team, signature).await };
+        // Dissemination. Taking each count back leaves the array as it was found, and keeps the
+        // count of a member that is already in the next meeting.
+        let (rank, size) = (group.team.rank(), group.team.size());
+        self.set_needs_every_pe(size == self.pe.npes());
+        for round in 0..size.next_power_of_two().ilog2() {
+            let counter = sync.plus(8 * round as usize);
+            let add = Action::Atomic { atomic: Atomic::new(Amo::Add, 1), old: ptr::null_mut() };
+            // SAFETY: `with_active_set` checked the array.
+            unsafe {
+                self.start(SYSTEM_LANE, group.pe((rank + (1 << round)) % size), counter, 8, add)
+            }
+            .await;
+            // SAFETY: as above.
+            let counter = unsafe { AtomicU64::from_ptr(counter.local().cast()) };
+            // Acquire pairs with the partner's add.
+            self.until(|| counter.load(Acquire) != 0).await;
+            counter.fetch_sub(1, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Completes this PE's transfers for a collective, and meets the group.
+    pub(super) async fn settle(&self, group: Group<'_>, signature: Signature) -> Result<()> {
+        self.drain_lane(SYSTEM_LANE, None).await;
+        self.meet_group(group, signature).await
+    }
+
+    /// Every member's word, by rank.
+    pub(crate) async fn gather_words(
+        &self,
+        group: Group<'_>,
+        signature: Signature,
+        mine: u64,
+    ) -> Result<Vec<u64>> {
+        let mut words = vec![0u64; group.team.size() as usize];
+        let (start, len) = (words.as_mut_ptr().cast::<u8>(), size_of_val(words.as_slice()));
+        if group.has_slot_for(len) {
+            let piece = Payload::with(8 * group.team.rank() as usize, &mine.to_ne_bytes());
+            // SAFETY: `words` has `len` bytes.
+            unsafe { self.merge(group.team, signature, &piece, start, len) }.await?;
+            return Ok(words);
+        }
+        let board = |rank: u32| match group.sync {
+            Some(sync) => sync.plus(8 * ROUNDS),
+            None => self
+                .pe
+                .spaces()
+                .in_system(group.team.members[rank as usize].area_offset() + BOARD_OFFSET),
+        };
+        // SAFETY: the word is this PE's own, and others read it only between the two meetings.
+        let post = |word| unsafe { board(group.team.rank()).local().cast::<u64>().write(word) };
+        post(mine);
+        self.meet_group(group, signature).await?;
+        for rank in group.in_turn() {
+            let get = Action::Get { dest: start.wrapping_add(8 * rank as usize) };
+            // SAFETY: `words` outlives the drain below.
+            unsafe { self.start(SYSTEM_LANE, group.pe(rank), board(rank), 8, get) }.await;
+        }
+        self.settle(group, signature).await?;
+        post(0);
+        Ok(words)
+    }
+}

@@ -1,0 +1,110 @@
+//! The arithmetic of reductions, written once for every type that Rust has.
+
+use num_complex::Complex;
+
+/// How a reduction combines two elements.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    /// Bitwise and, for integers.
+    And,
+    /// Bitwise or, for integers.
+    Or,
+    /// Bitwise exclusive or, for integers.
+    Xor,
+    /// The greater, for real numbers.
+    Max,
+    /// The lesser, for real numbers.
+    Min,
+    /// The sum. Integers wrap.
+    Sum,
+    /// The product. Integers wrap.
+    Product,
+}
+
+/// Folds the elements of the second array, of so many bytes, into those of the first.
+pub type Kernel = unsafe extern "C" fn(*mut u8, *const u8, usize);
+
+/// A reduction on one type.
+#[derive(Clone, Copy)]
+pub struct Operation {
+    kernel: Kernel,
+    reduction: Reduction,
+    width: usize,
+}
+
+impl Operation {
+    /// For types that only C has. The width is a power of two up to 16.
+    pub fn new(kernel: Kernel, reduction: Reduction, width: usize) -> Self {
+        Self { kernel, reduction, width }
+    }
+
+    /// `None` if the type lacks that reduction.
+    #[inline]
+    pub fn of<T: Number>(reduction: Reduction) -> Option<Self> {
+        Some(Self::new(T::kernel(reduction)?, reduction, size_of::<T>()))
+    }
+
+    /// What a signature says of it.
+    #[inline]
+    pub(super) fn code(self) -> usize {
+        self.width << 4 | self.reduction as usize
+    }
+
+    /// # Safety
+    /// Both are valid for `len` bytes of whole elements, and do not overlap.
+    #[inline]
+    pub(super) unsafe fn apply(self, into: *mut u8, other: *const u8, len: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe { (self.kernel)(into, other, len) }
+    }
+}
+
+pub trait Number: Copy {
+    fn kernel(reduction: Reduction) -> Option<Kernel>;
+}
+
+/// # Safety
+/// As for `Operation::apply`. Neither side need be aligned.
+#[inline(always)]
+unsafe fn fold<T: Copy>(into: *mut u8, other: *const u8, len: usize, combine: impl Fn(T, T) -> T) {
+    let (into, other) = (into.cast::<T>(), other.cast::<T>());
+    for index in 0..len / size_of::<T>() {
+        // SAFETY: the index is within both.
+        unsafe {
+            into.add(index).write_unaligned(combine(
+                into.add(index).read_unaligned(),
+                other.add(index).read_unaligned(),
+            ))
+        }
+    }
+}
+
+macro_rules! numbers {
+    ($reductions:tt for $($type:ty),+) => { $(numbers!($reductions one $type);)+ };
+    ({ $($reduction:ident => $combine:expr),+ } one $type:ty) => {
+        impl Number for $type {
+            #[inline]
+            fn kernel(reduction: Reduction) -> Option<Kernel> {
+                $(if reduction == Reduction::$reduction {
+                    type Element = $type;
+                    unsafe extern "C" fn kernel(into: *mut u8, other: *const u8, len: usize) {
+                        // SAFETY: a kernel has the conditions of `Operation::apply`.
+                        unsafe { fold::<Element>(into, other, len, $combine) }
+                    }
+                    return Some(kernel);
+                })+
+                None
+            }
+        }
+    };
+}
+
+numbers!({
+    And => |a, b| a & b, Or => |a, b| a | b, Xor => |a, b| a ^ b, Max => Ord::max, Min => Ord::min,
+    Sum => Element::wrapping_add, Product => Element::wrapping_mul
+} for i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+numbers!({
+    Max => Element::max, Min => Element::min, Sum => |a, b| a + b, Product => |a, b| a * b
+} for f32, f64);
+numbers!({ Sum => |a, b| a + b, Product => |a, b| a * b } for Complex<f32>, Complex<f64>);

@@ -1,0 +1,236 @@
+//! Reductions and scans.
+//!
+//! A small reduction rides in the slots. Otherwise each member *owns* a piece of the array: it
+//! reads that piece from every source, combines the values in rank order, and writes the result
+//! to every destination. One PE computes each element, so all get the same bits; and only the
+//! owner touches a piece, so `dest` may be `source`. Across nodes a reduction does this twice,
+//! within each node and then among the leaders, so that the network carries one copy a node.
+
+use std::ops::Range;
+use std::ptr;
+
+use symheap_proxy::Action;
+
+use super::{Group, Kind, Operation, Signature, piece};
+use crate::context::SYSTEM_LANE;
+use crate::error::Result;
+use crate::pe::Pe;
+use crate::rma::non_null;
+use crate::space::Symmetric;
+use crate::wait::Call;
+
+/// How much of a piece is combined at a time: what stays in the first-level cache, or with
+/// far members, what keeps the network busy.
+const NEAR_BLOCK: usize = 16 << 10;
+const FAR_BLOCK: usize = 512 << 10;
+/// Blocks shrink so that one from every member fits in this.
+const SCRATCH_BYTES: usize = 2 << 20;
+
+/// Which prefix a scan gives each member.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Prefix {
+    Inclusive,
+    Exclusive,
+}
+
+/// Blocks of private memory, borrowed from the PE so that later calls find the pages mapped.
+struct Scratch<'a> {
+    pe: &'a Pe,
+    memory: Vec<u128>,
+    block: usize,
+}
+
+impl<'a> Scratch<'a> {
+    fn new(pe: &'a Pe, blocks: usize, largest: usize) -> Self {
+        let block = (SCRATCH_BYTES / blocks).clamp(64, largest) / 64 * 64;
+        let mut memory = pe.scratch.lock().pop().unwrap_or_default();
+        memory.resize(memory.len().max(blocks * block / size_of::<u128>()), 0);
+        Self { pe, memory, block }
+    }
+
+    fn at(&mut self, index: usize) -> *mut u8 {
+        self.memory.as_mut_ptr().cast::<u8>().wrapping_add(index * self.block)
+    }
+
+    fn blocks_of(&self, piece: Range<usize>) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let block = self.block;
+        piece.clone().step_by(block).map(move |start| (start, block.min(piece.end - start)))
+    }
+}
+
+impl Drop for Scratch<'_> {
+    fn drop(&mut self) {
+        self.pe.scratch.lock().push(std::mem::take(&mut self.memory));
+    }
+}
+
+/// One reduction or scan over checked arrays of `len` bytes.
+struct Work<'a> {
+    call: &'a Call<'a>,
+    group: Group<'a>,
+    dest: Symmetric<'a>,
+    len: usize,
+    operation: Operation,
+}
+
+impl Work<'_> {
+    /// # Safety
+    /// `at` is within the arrays for `len` bytes, and the action's memory until the next drain.
+    async unsafe fn start(&self, rank: u32, at: Symmetric<'_>, len: usize, action: Action) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.call.start(SYSTEM_LANE, self.group.pe(rank), at, len, action) }.await;
+    }
+
+    async fn drain(&self) {
+        self.call.drain_lane(SYSTEM_LANE, None).await;
+    }
+
+    /// Does this PE's share of combining the `givers`' arrays into the `takers`' destinations.
+    async fn combine(&self, source: Symmetric<'_>, givers: &[u32], takers: &[u32]) {
+        let Some(seat) = givers.iter().position(|rank| *rank == self.group.team.rank()) else {
+            return;
+        };
+        let near = |rank: u32, start| source.plus(start).near(self.group.pe(rank));
+        let far = || givers.iter().copied().filter(|rank| near(*rank, 0).is_none());
+        let mut scratch = match far().count() {
+            0 => Scratch::new(self.call.pe, 1, NEAR_BLOCK),
+            far => Scratch::new(self.call.pe, 1 + far, FAR_BLOCK),
+        };
+        for (start, len) in scratch.blocks_of(piece(self.len, givers.len(), seat)) {
+            for (rank, index) in far().zip(1..) {
+                // SAFETY: the block is within the array, and the scratch outlives the drain.
+                unsafe {
+                    self.start(
+                        rank,
+                        source.plus(start),
+                        len,
+                        Action::Get { dest: scratch.at(index) },
+                    )
+                }
+                .await;
+            }
+            // This also frees block 0, which the previous round's puts were reading.
+            self.drain().await;
+            let (sum, mut fetched) = (scratch.at(0), 0);
+            for (index, rank) in givers.iter().enumerate() {
+                let input = near(*rank, start).unwrap_or_else(|| {
+                    fetched += 1;
+                    scratch.at(fetched)
+                });
+                // SAFETY: both are `len` bytes of whole elements, and do not overlap.
+                unsafe {
+                    if index == 0 {
+                        ptr::copy(input, sum, len)
+                    } else {
+                        self.operation.apply(sum, input, len)
+                    }
+                }
+            }
+            for rank in takers.iter().cycle().skip(seat + 1).take(takers.len()) {
+                // SAFETY: as for the gets.
+                unsafe {
+                    self.start(*rank, self.dest.plus(start), len, Action::Put { source: sum })
+                }
+                .await;
+            }
+        }
+        self.drain().await;
+    }
+
+    /// Does this PE's share of a scan. Block 0 holds zeros, and block `r + 1` rank `r`'s prefix.
+    async fn scan(&self, source: Symmetric<'_>, prefix: Prefix) {
+        let (rank, size) = (self.group.team.rank() as usize, self.group.team.size() as usize);
+        let largest = if self.group.team.leaders.len() == 1 { NEAR_BLOCK } else { FAR_BLOCK };
+        let mut scratch = Scratch::new(self.call.pe, 1 + size, largest);
+        for (start, len) in scratch.blocks_of(piece(self.len, size, rank)) {
+            for rank in self.group.in_turn() {
+                let get = Action::Get { dest: scratch.at(rank as usize + 1) };
+                // SAFETY: the block is within the array, and the scratch outlives the drain.
+                unsafe { self.start(rank, source.plus(start), len, get) }.await;
+            }
+            self.drain().await;
+            // SAFETY: each block has `len` bytes of whole elements. Zero bytes are every type's 0.
+            unsafe {
+                scratch.at(0).write_bytes(0, len);
+                (1..size).for_each(|rank| {
+                    self.operation.apply(scratch.at(rank + 1), scratch.at(rank), len)
+                });
+            }
+            for rank in self.group.in_turn() {
+                let put = Action::Put {
+                    source: scratch.at(rank as usize + usize::from(prefix == Prefix::Inclusive)),
+                };
+                // SAFETY: as for the gets.
+                unsafe { self.start(rank, self.dest.plus(start), len, put) }.await;
+            }
+            self.drain().await;
+        }
+    }
+}
+
+impl Call<'_> {
+    /// # Safety
+    /// `source` is valid for `len` bytes, a whole number of the operation's elements.
+    #[inline]
+    pub async unsafe fn reduce(
+        &self,
+        group: Group<'_>,
+        (dest, source, len): (usize, *const u8, usize),
+        operation: Operation,
+    ) -> Result<()> {
+        let signature = Signature::new(Kind::Reduce, len).with(operation.code());
+        if len == 0 {
+            return self.meet_group(group, signature).await;
+        }
+        let (team, dest) = (group.team, self.pe.spaces().find(dest, len)?);
+        if group.has_slot_for(len) {
+            non_null(source, "source")?;
+            // SAFETY: `exchange` passes on `len` bytes that came from the members' sources.
+            let combine = |into, other, len| unsafe { operation.apply(into, other, len) };
+            // SAFETY: `dest` is checked, and the caller vouches for `source`.
+            return unsafe {
+                self.exchange(team, signature, (dest.local(), source, len), &combine)
+            }
+            .await;
+        }
+        let source = self.pe.spaces().find(source as usize, len)?;
+        let work = Work { call: self, group, dest, len, operation };
+        self.meet_group(group, signature).await?;
+        if team.leaders.len() == 1 {
+            work.combine(source, &team.near, &team.near).await;
+        } else if team.leaders.len() == team.members.len() {
+            work.combine(source, &team.leaders, &team.leaders).await;
+        } else {
+            work.combine(source, &team.near, &team.near[..1]).await;
+            self.meet_group(group, signature).await?;
+            work.combine(dest, &team.leaders, &team.leaders).await;
+            self.meet_group(group, signature).await?;
+            if team.rank() != team.near[0] {
+                // SAFETY: `dest` is checked, and the leader is near, so this is a plain copy.
+                unsafe { work.start(team.near[0], dest, len, Action::Get { dest: dest.local() }) }
+                    .await;
+            }
+        }
+        self.meet_group(group, signature).await
+    }
+
+    /// Prefix sums of arrays of `len` bytes, a whole number of the operation's elements.
+    pub async fn scan(
+        &self,
+        group: Group<'_>,
+        (dest, source, len): (usize, usize, usize),
+        operation: Operation,
+        prefix: Prefix,
+    ) -> Result<()> {
+        let signature =
+            Signature::new(Kind::Scan, len).with(operation.code() | (prefix as usize) << 12);
+        if len > 0 {
+            let (dest, source) =
+                (self.pe.spaces().find(dest, len)?, self.pe.spaces().find(source, len)?);
+            self.meet_group(group, signature).await?;
+            Work { call: self, group, dest, len, operation }.scan(source, prefix).await;
+        }
+        self.meet_group(group, signature).await
+    }
+}

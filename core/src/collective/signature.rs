@@ -1,0 +1,81 @@
+//! What a PE says that it is doing in a collective, so that disagreement is caught.
+
+use std::fmt;
+
+/// The collectives, as mismatch reports name them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Barrier,
+    Finalize,
+    Allocate,
+    Free,
+    Split,
+    Destroy,
+    Broadcast,
+    Collect,
+    Fcollect,
+    Alltoall,
+    Reduce,
+    Scan,
+}
+
+const KINDS: [Kind; 12] = {
+    use Kind::*;
+    [
+        Barrier, Finalize, Allocate, Free, Split, Destroy, Broadcast, Collect, Fcollect, Alltoall,
+        Reduce, Scan,
+    ]
+};
+
+const KIND_BITS: u32 = 4;
+const DETAIL_BITS: u32 = 18;
+
+/// A kind, a detail such as the root, and the low bits of a size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signature(pub(super) u64);
+
+impl Signature {
+    #[inline]
+    pub const fn new(kind: Kind, size: usize) -> Self {
+        Self((size as u64) << (KIND_BITS + DETAIL_BITS) | kind as u64)
+    }
+
+    #[inline]
+    #[must_use]
+    pub const fn with(self, detail: usize) -> Self {
+        Self(self.0 | (detail as u64 % (1 << DETAIL_BITS)) << KIND_BITS)
+    }
+
+    /// The part that fits in a stamp.
+    #[inline]
+    pub(super) fn hash(self) -> u16 {
+        (self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (size, detail) =
+            (self.0 >> (KIND_BITS + DETAIL_BITS), (self.0 >> KIND_BITS) % (1 << DETAIL_BITS));
+        match KINDS.get(self.0 as usize % (1 << KIND_BITS)) {
+            Some(Kind::Barrier) => write!(out, "a barrier or sync"),
+            Some(Kind::Finalize) => write!(out, "shmem_finalize"),
+            Some(Kind::Allocate) if detail == 0 => write!(out, "an allocation of {size} bytes"),
+            Some(Kind::Allocate) => {
+                write!(out, "an allocation of {size} bytes aligned to 2^{detail}")
+            }
+            Some(Kind::Free) => write!(out, "a free or realloc of the block at offset {size:#x}"),
+            Some(Kind::Split) => write!(out, "a team split (arguments {size:#x})"),
+            Some(Kind::Destroy) => write!(out, "shmem_team_destroy"),
+            Some(Kind::Broadcast) => write!(out, "a broadcast of {size} bytes from root {detail}"),
+            Some(Kind::Collect) => write!(out, "a collect"),
+            Some(Kind::Fcollect) => write!(out, "an fcollect of {size} bytes"),
+            Some(Kind::Alltoall) => write!(out, "an alltoall of {size} bytes"),
+            Some(Kind::Reduce) => {
+                write!(out, "a reduction of {size} bytes (operation {detail:#x})")
+            }
+            Some(Kind::Scan) => write!(out, "a scan of {size} bytes (operation {detail:#x})"),
+            None => write!(out, "an unknown collective"),
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The `wait_until` and `test` families: conditions on words of this PE's symmetric memory.
+
+use std::cell::Cell;
+use std::cmp::Ordering;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
+
+use crate::error::{Error, Result};
+use crate::pe::Pe;
+use crate::routine::Routine;
+
+/// How a word is compared with a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compare {
+    /// The word equals the value.
+    Equal = 1,
+    /// The word differs from the value.
+    NotEqual,
+    /// The word is above the value.
+    Greater,
+    /// The word is above or at the value.
+    GreaterOrEqual,
+    /// The word is below the value.
+    Less,
+    /// The word is below or at the value.
+    LessOrEqual,
+}
+
+impl Compare {
+    #[inline]
+    pub(crate) fn from_code(code: i32) -> Result<Self> {
+        use Compare::*;
+        let all = [Equal, NotEqual, Greater, GreaterOrEqual, Less, LessOrEqual];
+        match all.get((code as usize).wrapping_sub(1)) {
+            Some(compare) => Ok(*compare),
+            None => Err(Error::Comparison(code)),
+        }
+    }
+
+    #[inline]
+    fn accepts(self, order: Ordering) -> bool {
+        match self {
+            Self::Equal => order.is_eq(),
+            Self::NotEqual => order.is_ne(),
+            Self::Greater => order.is_gt(),
+            Self::GreaterOrEqual => order.is_ge(),
+            Self::Less => order.is_lt(),
+            Self::LessOrEqual => order.is_le(),
+        }
+    }
+}
+
+/// A condition on each word of an array, as C passes it.
+#[repr(C)]
+pub struct Watch {
+    pub words: *const u8,
+    pub count: usize,
+    /// Null, or an entry for each word: non-zero leaves the word out.
+    pub mask: *const i32,
+    /// One value for all the words, or if `vector`, one for each.
+    pub values: *const u8,
+    /// A `Compare`.
+    pub compare: i32,
+    /// 2, 4 or 8.
+    pub width: u8,
+    pub is_signed: bool,
+    pub vector: bool,
+}
+
+/// A checked `Watch`.
+pub struct Condition<'a> {
+    watch: &'a Watch,
+    compare: Compare,
+}
+
+impl Condition<'_> {
+    /// The indices that the mask leaves in.
+    #[inline]
+    fn watched(&self, indices: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
+        let mask = self.watch.mask;
+        // SAFETY: `Pe::condition` was promised an entry for each word.
+        indices.filter(move |index| mask.is_null() || unsafe { *mask.add(*index) } == 0)
+    }
+
+    /// The word's bits, if they meet the condition.
+    #[inline]
+    fn check(&self, index: usize) -> Option<u64> {
+        let Watch { words, values, width, is_signed, vector, .. } = *self.watch;
+        let offset = index * usize::from(width);
+        let (word, value) = (
+            words.wrapping_add(offset).cast_mut(),
+            values.wrapping_add(if vector { offset } else { 0 }),
+        );
+        // SAFETY: `Pe::condition` checked the words, and was promised the values.
+        // Acquire pairs with the writer's fence or signal, so that earlier puts are seen too.
+        let (word, value) = unsafe {
+            match width {
+                2 => (
+                    AtomicU16::from_ptr(word.cast()).load(Acquire).into(),
+                    value.cast::<u16>().read_unaligned().into(),
+                ),
+                4 => (
+                    AtomicU32::from_ptr(word.cast()).load(Acquire).into(),
+                    value.cast::<u32>().read_unaligned().into(),
+                ),
+                _ => (
+                    AtomicU64::from_ptr(word.cast()).load(Acquire),
+                    value.cast::<u64>().read_unaligned(),
+                ),
+            }
+        };
+        // Flipping the sign bit puts signed numbers in unsigned order.
+        let flip = u64::from(is_signed) << (8 * width - 1);
+        self.compare.accepts((word ^ flip).cmp(&(value ^ flip))).then_some(word)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.watched(0..self.watch.count).next().is_none()
+    }
+
+    pub fn all(&self) -> bool {
+        self.watched(0..self.watch.count).all(|index| self.check(index).is_some())
+    }
+
+    /// Starts at a different word each time, so that every word that holds is returned in the end.
+    pub fn any(&self) -> Option<usize> {
+        thread_local!(static SEED: Cell<u64> = const { Cell::new(0) });
+        SEED.set(SEED.get().wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
+        let count = self.watch.count;
+        let start = ((u128::from(SEED.get()) * count as u128) >> 64) as usize;
+        self.watched((start..count).chain(0..start)).find(|index| self.check(*index).is_some())
+    }
+
+    /// Passes each word that holds to `found`, with how many came before it, and counts them.
+    pub fn some(&self, mut found: impl FnMut(usize, usize)) -> usize {
+        let holding =
+            self.watched(0..self.watch.count).filter(|index| self.check(*index).is_some());
+        holding.enumerate().map(|(position, index)| found(position, index)).count()
+    }
+}
+
+impl Pe {
+    /// # Safety
+    /// The watch's mask and values are as long as it says, and stay so while it is borrowed.
+    #[inline]
+    pub unsafe fn condition<'a>(&self, watch: &'a Watch) -> Result<Condition<'a>> {
+        if watch.count > 0 {
+            self.spaces().find_words(watch.words as usize, watch.width.into(), watch.count)?;
+            crate::rma::non_null(watch.values, "cmp_values")?;
+        }
+        Ok(Condition { watch, compare: Compare::from_code(watch.compare)? })
+    }
+
+    /// Waits for each word in turn, and returns the bits that the last one had.
+    #[inline]
+    pub fn wait_for_all(&self, routine: Routine, condition: &Condition) -> u64 {
+        self.block_on(routine, async |call| {
+            let mut seen = 0;
+            for index in condition.watched(0..condition.watch.count) {
+                seen = call.until_some(|| condition.check(index)).await;
+            }
+            seen
+        })
+    }
+
+    /// Waits until `test` finds something. `None` if the condition watches nothing.
+    pub fn wait_for<T>(
+        &self,
+        routine: Routine,
+        condition: &Condition,
+        test: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        (!condition.is_empty())
+            .then(|| self.block_on(routine, async |call| call.until_some(test).await))
+    }
+
+    /// Programs poll with this, so it helps as a failed test does.
+    pub fn signal_fetch(&self, address: usize) -> Result<u64> {
+        let signal = self.spaces().find_words(address, 8, 1)?;
+        self.help();
+        // SAFETY: the word is checked. Acquire pairs with the signal's release.
+        Ok(unsafe { AtomicU64::from_ptr(signal.local().cast()) }.load(Acquire))
+    }
+
+    /// What a test that has failed does before it returns: the caller is probably in a loop.
+    pub fn help(&self) {
+        if !self.engine.drive() && self.crowded {
+            std::thread::yield_now();
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Everything that a call can refuse. Each message gives the value and then the remedy; whoever
+//! reports it adds the PE and the call.
+
+use std::io;
+
+use symheap_proxy::Fault;
+use symheap_proxy::libfabric::OpenError;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a call was refused.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("the library is not initialized; call shmem_init first")]
+    NotInitialized,
+
+    #[error("the library has been finalized; make this call before shmem_finalize")]
+    Finalized,
+
+    #[error("this process is a forked child, not a PE; make the call in the parent")]
+    Forked,
+
+    #[error("PE {pe} is out of range; use a PE from 0 to {}", .npes - 1)]
+    NoSuchPe { pe: i64, npes: u32 },
+
+    #[error(
+        "address {address:#x} is not symmetric; use memory from shmem_malloc that is not yet \
+         freed, or a global or static variable of the executable"
+    )]
+    NotSymmetric { address: usize },
+
+    #[error(
+        "{len} bytes at {address:#x} run past the end of {space}, which has {room} bytes from \
+         there; pass a smaller count, or allocate more"
+    )]
+    PastTheEnd { address: usize, len: usize, space: &'static str, room: usize },
+
+    #[error("address {address:#x} is misaligned for a word of {width} bytes; align it to {width}")]
+    Misaligned { address: usize, width: usize },
+
+    #[error("{count} elements of {size} bytes overflow size_t; check for a negative count")]
+    Overflow { count: usize, size: usize },
+
+    #[error("{what} is a null pointer; pass the address of valid memory")]
+    Null { what: &'static str },
+
+    #[error("{0} is not a comparison; use SHMEM_CMP_EQ, _NE, _GT, _GE, _LT or _LE")]
+    Comparison(i32),
+
+    #[error("{0} is not a signal operation; use SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD")]
+    SignalOp(i32),
+
+    #[error("alignment {0} is not a power of two; pass one that is, such as 64")]
+    Alignment(usize),
+
+    #[error(
+        "{address:#x} is not a live block of the symmetric heap; pass what shmem_malloc \
+         returned, and free it only once"
+    )]
+    NotABlock { address: usize },
+
+    #[error(
+        "cannot allocate {asked} bytes aligned to {alignment}: {free} of the heap's {capacity} \
+         bytes are free; ask for less, or raise SHMEM_SYMMETRIC_SIZE if the machine has the memory"
+    )]
+    OutOfMemory { asked: u128, alignment: usize, free: usize, capacity: usize },
+
+    #[error(
+        "mismatch: this PE is in {ours}, and PE {pe} is in {theirs}; every PE of a team must \
+         make the same collective calls, in the same order"
+    )]
+    Mismatch { ours: String, pe: u32, theirs: String },
+
+    #[error(
+        "start {start}, logPE_stride {log_stride} and size {size} are not an active set that \
+         holds this PE, among {npes}; call it only on the set's members"
+    )]
+    ActiveSet { start: i32, log_stride: i32, size: i32, npes: u32 },
+
+    #[error(
+        "{arguments} do not split a team of {size} PEs; name each PE at most once, and only members"
+    )]
+    Split { arguments: String, size: u32 },
+
+    #[error("PE {pe} is in {limit} teams, which is the limit; destroy some")]
+    TooManyTeams { pe: u32, limit: usize },
+
+    #[error(
+        "this PE already holds the lock at {address:#x}, or it did not start as 0; \
+         zero it on every PE, and clear it before setting it again"
+    )]
+    LockHeld { address: usize },
+
+    #[error("this PE does not hold the lock at {address:#x}; set it first")]
+    LockNotHeld { address: usize },
+
+    /// An argument that the call does not take, with the remedy.
+    #[error("{0}")]
+    Argument(String),
+
+    #[error("{name}={value:?} is invalid; set it to {accepted}")]
+    Setting { name: &'static str, value: String, accepted: String },
+
+    /// The job could not be formed.
+    #[error("{0}")]
+    Launch(String),
+
+    /// The network could not be opened, or has failed.
+    #[error("{0}")]
+    Network(String),
+
+    /// A GPU or its driver could not be used.
+    #[error("{0}")]
+    Device(String),
+
+    #[error("cannot {action}: {cause}; check the process's limits (ulimit -a)")]
+    System { action: &'static str, cause: io::Error },
+}
+
+impl Error {
+    pub(crate) fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
+        move |cause| Self::System { action, cause: cause.into() }
+    }
+
+    pub(crate) fn open(error: impl Into<OpenError>) -> Self {
+        Self::Network(error.into().to_string())
+    }
+
+    pub(crate) fn fault(fault: Fault) -> Self {
+        Self::Network(fault.to_string())
+    }
+}
+
+/// The bytes in `count` elements.
+#[inline(always)]
+pub fn bytes(count: usize, size: usize) -> Result<usize> {
+    match count.checked_mul(size) {
+        Some(bytes) => Ok(bytes),
+        None => Err(Error::Overflow { count, size }),
+    }
+}

@@ -1,0 +1,159 @@
+//! The control channel, as the PE's other threads use it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::join::Membership;
+use super::peer::Up;
+use super::relay::Relay;
+use super::{exit_now, flush_streams, say};
+use crate::error::{Error, Result};
+use crate::pe::Job;
+
+/// How long PE 0 gets to act on a failure, before the failing PE speaks for itself.
+const ROOT_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Phase {
+    #[default]
+    Running,
+    /// Every PE has finalized, or every PE has left.
+    Over,
+    Ending,
+    Ended(i32),
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub phase: Phase,
+    pub gathered: Option<Vec<Vec<u8>>>,
+    /// Whether a thread of the program will run the exit handlers when the job ends.
+    pub exits_by_itself: bool,
+    outbox: Vec<Up>,
+}
+
+/// Lives from an init to its finalize, as its thread does.
+pub struct Control {
+    pub(super) membership: &'static Membership,
+    pub(super) wakeup: EventFd,
+    state: Mutex<State>,
+    changed: Condvar,
+    someone_left: AtomicBool,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Control {
+    pub fn start(membership: &'static Membership) -> Result<Arc<Self>> {
+        let wakeup = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
+            .map_err(Error::system("create an eventfd"))?;
+        let (state, changed, someone_left, thread) = Default::default();
+        let control = Arc::new(Self { membership, wakeup, state, changed, someone_left, thread });
+        let thread = symheap_proxy::spawn_without_signals("symheap-control", {
+            let control = control.clone();
+            move || Relay::new(&control).run()
+        });
+        *control.thread.lock() = Some(thread.map_err(Error::system("start a thread"))?);
+        Ok(control)
+    }
+
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.state.lock());
+        self.changed.notify_all();
+        result
+    }
+
+    pub(super) fn take_outbox(&self) -> Vec<Up> {
+        let _ = self.wakeup.read();
+        std::mem::take(&mut self.state.lock().outbox)
+    }
+
+    pub(super) fn note_departure(&self) {
+        self.someone_left.store(true, Relaxed);
+    }
+
+    fn send(&self, message: Up) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock();
+        state.outbox.push(message);
+        let _ = self.wakeup.write(1);
+        state
+    }
+
+    fn exchange(&self, bytes: Vec<u8>, last: bool) -> Vec<Vec<u8>> {
+        let mut state = self.send(Up::Share { pe: self.membership.me, bytes, last });
+        self.changed.wait_while(&mut state, |state| state.gathered.is_none());
+        state.gathered.take().unwrap_or_default()
+    }
+
+    /// Every PE's value, by PE.
+    pub fn all_gather<T: Serialize + DeserializeOwned>(&self, mine: &T) -> Result<Vec<T>> {
+        let shares = postcard::to_stdvec(mine).and_then(|bytes| {
+            self.exchange(bytes, false).iter().map(|share| postcard::from_bytes(share)).collect()
+        });
+        shares.map_err(|error| Error::Launch(format!("cannot read another PE's start-up data ({error}); run the same symheap release on every PE")))
+    }
+
+    /// Meets every PE for the last time in this init, and stops the thread.
+    pub fn finish(&self) {
+        self.exchange(Vec::new(), true);
+        self.thread.lock().take().map(JoinHandle::join);
+    }
+
+    /// For a PE that exits without finalize. Returns when the exit may go on.
+    pub fn leave(&self, status: i32) {
+        let mut state = self.send(Up::Left { pe: self.membership.me, status });
+        self.changed.wait_while(&mut state, |state| state.phase != Phase::Over);
+    }
+
+    /// Ends every other PE, and returns the status that this one should exit with.
+    pub fn end_job(&self, status: i32) -> i32 {
+        self.state.lock().exits_by_itself = true;
+        self.ask_to_end(status, None).unwrap_or(status)
+    }
+
+    /// The job's status, or `None` if PE 0 did not answer.
+    fn ask_to_end(&self, status: i32, report: Option<String>) -> Option<i32> {
+        let mut state = self.send(Up::End { status, report });
+        self.changed.wait_while_for(
+            &mut state,
+            |state| state.phase == Phase::Running,
+            ROOT_PATIENCE,
+        );
+        self.changed.wait_while(&mut state, |state| state.phase == Phase::Ending);
+        if let Phase::Ended(status) = state.phase { Some(status) } else { None }
+    }
+}
+
+impl Job for Control {
+    fn fail(&self, report: String) -> ! {
+        exit_now(self.ask_to_end(1, Some(report.clone())).unwrap_or_else(|| {
+            say(format_args!("{report}"));
+            flush_streams();
+            1
+        }))
+    }
+
+    fn is_ending(&self, patience: Duration) -> bool {
+        let running = |state: &mut State| state.phase == Phase::Running;
+        !self.changed.wait_while_for(&mut self.state.lock(), running, patience).timed_out()
+    }
+
+    fn has_lost_a_pe(&self) -> bool {
+        self.someone_left.load(Relaxed)
+    }
+
+    fn set_stranded(&self, wait: Option<(&str, bool)>) {
+        let pe = self.membership.me;
+        drop(self.send(match wait {
+            Some((routine, doomed)) => Up::Stranded { pe, routine: routine.into(), doomed },
+            None => Up::Resumed { pe },
+        }));
+    }
+}

@@ -1,0 +1,49 @@
+//! Being one of a job's processes: finding the others, and ending together.
+//!
+//! The launcher is used once, to exchange addresses (`pmi`, `join`). From them the PEs build the
+//! control channel, a tree of sockets with PE 0 at its root and node leaders below. It carries
+//! start-up, finalize, exits and failures, apart from the data path and under any launcher.
+
+mod control;
+mod join;
+mod peer;
+mod pmi;
+mod relay;
+mod root;
+
+pub use control::Control;
+pub use join::{Membership, join};
+pub use pmi::{claim_report, launcher_rank};
+
+/// The status of the PEs that end because another has died. `oshrun` looks past it.
+const PEER_LOST: i32 = 125;
+
+/// Prints one line in one write, so that it stays whole among other PEs' output.
+pub fn say(line: std::fmt::Arguments) {
+    use std::io::Write;
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Flushes the program's C streams. One that another thread has locked, as a blocked read of
+/// stdin does, would hold that up for ever, so it gets a thread and a time limit.
+pub fn flush_streams() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+    }
+    let (done, flushed) = std::sync::mpsc::channel();
+    let flusher = symheap_proxy::spawn_without_signals("symheap-flush", move || {
+        // SAFETY: stdio locks its own streams. Null means all of them.
+        unsafe { (libc::fflush(stdout), libc::fflush(std::ptr::null_mut())) };
+        let _ = std::io::Write::flush(&mut std::io::stdout());
+        let _ = done.send(());
+    });
+    if flusher.is_ok() {
+        let _ = flushed.recv_timeout(std::time::Duration::from_millis(500));
+    }
+}
+
+/// Ends the process without its exit handlers, which its other threads are not ready for.
+pub fn exit_now(status: i32) -> ! {
+    // SAFETY: `_exit` has no conditions.
+    unsafe { libc::_exit(status) }
+}

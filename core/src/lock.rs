@@ -1,0 +1,133 @@
+//! Distributed locks: a queue lock (MCS), so they are fair and waiters poll only their own memory.
+//!
+//! The user's `long` is two 32-bit words. The first, on the lock's *home* PE, is the *tail*: the
+//! last PE in the queue, plus one. The second, on every PE, is its *seat*: its successor, plus
+//! one, and two flags. All are zero when the lock is free.
+
+use std::ptr;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use symheap_proxy::descriptor::Amo;
+use symheap_proxy::{Action, Atomic, LaneId};
+
+use crate::error::{Error, Result};
+use crate::pe::Pe;
+use crate::rma::{Mode, Toward};
+use crate::routine::Routine;
+use crate::space::Symmetric;
+
+/// A thread of this PE holds the lock or is queueing for it.
+const TAKEN: u32 = 1 << 31;
+/// The predecessor has passed the lock on.
+const GRANTED: u32 = 1 << 30;
+const SUCCESSOR: u32 = GRANTED - 1;
+
+pub struct Lock<'a> {
+    pe: &'a Pe,
+    routine: Routine,
+    tail: Symmetric<'a>,
+    seat: &'a AtomicU32,
+}
+
+impl Pe {
+    pub fn lock_at(&self, routine: Routine, address: usize) -> Result<Lock<'_>> {
+        let tail = self.spaces().find_words(address, 8, 1)?;
+        // SAFETY: the word is checked, and only lock routines may touch it.
+        let seat = unsafe { AtomicU32::from_ptr(tail.plus(4).local().cast()) };
+        Ok(Lock { pe: self, routine, tail, seat })
+    }
+}
+
+impl Lock<'_> {
+    fn act(&self, target: u32, word: Symmetric, atomic: Atomic, old: *mut u32) {
+        let toward = Toward { pe: self.pe, routine: self.routine, lane: LaneId::DEFAULT, target };
+        // SAFETY: the word is checked, and `old` is null or outlives this blocking call.
+        unsafe {
+            toward.perform(word, 4, Action::Atomic { atomic, old: old.cast() }, Mode::Blocking)
+        };
+    }
+
+    /// Returns the old tail. Locks have different homes, so that no PE serves them all.
+    fn on_tail(&self, amo: Amo, operand: u32, comparand: u32) -> u32 {
+        let home = (self.tail.place().offset / 8 % u64::from(self.pe.npes())) as u32;
+        let mut old = 0;
+        self.act(
+            home,
+            self.tail,
+            Atomic { amo, operand: operand.into(), comparand: comparand.into() },
+            &raw mut old,
+        );
+        old
+    }
+
+    fn tell(&self, ticket: u32, bits: u32) {
+        self.act(ticket - 1, self.tail.plus(4), Atomic::new(Amo::Or, bits.into()), ptr::null_mut());
+        self.pe.engine.flush();
+    }
+
+    fn ticket(&self) -> u32 {
+        self.pe.me() + 1
+    }
+
+    fn take_seat(&self) -> bool {
+        // Acquire pairs with the release in `leave_seat`, by another thread of this PE.
+        self.seat.compare_exchange(0, TAKEN, Acquire, Relaxed).is_ok()
+    }
+
+    fn leave_seat(&self) {
+        self.seat.store(0, Release);
+    }
+
+    /// Waits for some of `bits` in the seat, and returns them.
+    fn await_bits(&self, bits: u32) -> u32 {
+        // Acquire pairs with the atomic in the other PE's `tell`.
+        let seen = || Some(self.seat.load(Acquire) & bits).filter(|seen| *seen != 0);
+        self.pe.block_on(self.routine, async |call| call.until_some(seen).await)
+    }
+
+    pub fn acquire(&self) -> Result<()> {
+        if !self.take_seat() {
+            if !self.pe.multithreaded.load(Relaxed) {
+                return Err(Error::LockHeld { address: self.tail.local() as usize });
+            }
+            self.pe.block_on(self.routine, async |call| call.until(|| self.take_seat()).await);
+        }
+        let predecessor = self.on_tail(Amo::Swap, self.ticket(), 0);
+        if predecessor > self.pe.npes() {
+            return Err(Error::LockHeld { address: self.tail.local() as usize });
+        }
+        if predecessor != 0 {
+            self.tell(predecessor, self.ticket());
+            self.await_bits(GRANTED);
+        }
+        Ok(())
+    }
+
+    pub fn try_acquire(&self) -> bool {
+        let seated = self.take_seat();
+        let acquired = seated && self.on_tail(Amo::CompareSwap, self.ticket(), 0) == 0;
+        if !acquired {
+            if seated {
+                self.leave_seat();
+            }
+            self.pe.help();
+        }
+        acquired
+    }
+
+    /// Completes the default context's operations first.
+    pub fn release(&self) -> Result<()> {
+        if self.seat.load(Relaxed) & TAKEN == 0 {
+            return Err(Error::LockNotHeld { address: self.tail.local() as usize });
+        }
+        self.pe.quiet(self.routine, self.pe.default_context());
+        let is_last = self.seat.load(Relaxed) & SUCCESSOR == 0
+            && self.on_tail(Amo::CompareSwap, 0, self.ticket()) == self.ticket();
+        if !is_last {
+            self.tell(self.await_bits(SUCCESSOR), GRANTED);
+        }
+        self.leave_seat();
+        Ok(())
+    }
+}

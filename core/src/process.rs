@@ -1,0 +1,271 @@
+//! The one PE that this process is: init, finalize, exit and fork. No other module of this crate
+//! holds a global.
+
+use std::ffi::{c_int, c_void};
+use std::os::fd::AsRawFd;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::time::{Duration, Instant};
+
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use symheap_proxy::Proxy;
+
+use crate::collective::{Kind, Signature};
+use crate::error::{Error, Result};
+use crate::job::{self, Control, Membership, exit_now, say};
+use crate::pe::{Job, Pe};
+use crate::routine::{Routine, report};
+use crate::settings::Settings;
+use crate::space::statics::{Segments, Statics};
+use crate::startup::make_pe;
+use crate::wait::Call;
+
+/// How long an exit without finalize spends delivering what is outstanding.
+const DELIVERY_LIMIT: Duration = Duration::from_secs(5);
+
+/// What a program asks of init.
+#[derive(Clone, Copy)]
+pub struct Options {
+    /// Whether global and static variables become symmetric.
+    pub statics: bool,
+    /// Whether several threads may be in the library at once.
+    pub multithreaded: bool,
+    /// Whether exit finalizes, as it does after `start_pes`.
+    pub implicit_finalize: bool,
+}
+
+/// One life of the library, from an init to its finalize.
+struct Life {
+    // The proxy stops before the PE is freed.
+    proxy: Proxy,
+    pe: Arc<Pe>,
+    control: Arc<Control>,
+    /// Inits that no finalize has matched yet.
+    depth: u32,
+    prints_stats: bool,
+    implicit_finalize: bool,
+}
+
+static MEMBERSHIP: OnceCell<Membership> = OnceCell::new();
+static STATICS: OnceCell<Statics> = OnceCell::new();
+static LIFE: Mutex<Option<Life>> = Mutex::new(None);
+/// Apart from `LIFE`, because a failure may come while init or finalize holds that.
+static CONTROL: Mutex<Option<Arc<Control>>> = Mutex::new(None);
+static CURRENT: AtomicPtr<Pe> = AtomicPtr::new(ptr::null_mut());
+static FORKED: AtomicBool = AtomicBool::new(false);
+/// Set once the job is ending, when exit handlers that finalize must not wait for anyone.
+static EXITING: AtomicBool = AtomicBool::new(false);
+
+/// The PE, if the library is initialized.
+///
+/// # Safety
+/// The reference is not used after the last finalize.
+#[inline(always)]
+pub unsafe fn current<'a>() -> Option<&'a Pe> {
+    // SAFETY: `LIFE` keeps the PE until then. Acquire pairs with the release in `init`.
+    unsafe { CURRENT.load(Acquire).as_ref() }
+}
+
+/// Why there is no current PE.
+#[cold]
+pub fn absence() -> Error {
+    match MEMBERSHIP.get() {
+        _ if FORKED.load(Relaxed) => Error::Forked,
+        Some(_) => Error::Finalized,
+        None => Error::NotInitialized,
+    }
+}
+
+/// This PE's number and the job's size, from the first init on.
+pub fn identity() -> Option<(u32, u32)> {
+    MEMBERSHIP.get().map(|membership| (membership.me, membership.layout.npes()))
+}
+
+fn control() -> Option<Arc<Control>> {
+    (!FORKED.load(Relaxed) && !EXITING.load(Relaxed)).then(|| CONTROL.lock().clone())?
+}
+
+/// Reports an error, once for the job, and ends every PE.
+#[cold]
+pub fn fail(routine: Routine, error: impl std::fmt::Display) -> ! {
+    let report = report(identity().map_or_else(job::launcher_rank, |(me, _)| me), routine, error);
+    if let Some(control) = control() {
+        control.fail(report);
+    }
+    job::flush_streams();
+    if job::claim_report() {
+        say(format_args!("{report}"));
+    }
+    exit_now(1)
+}
+
+fn first_init(pes_per_node: Option<u32>, options: Options) -> Result<&'static Membership> {
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    let segments = options.statics.then(Segments::find);
+    let membership = job::join(pes_per_node, segments.as_ref().map_or(0, Segments::bytes))?;
+    let membership = MEMBERSHIP.get_or_init(|| membership);
+    if let Some(segments) = segments {
+        let index =
+            membership.layout.node(membership.me).take_while(|pe| *pe != membership.me).count();
+        let statics = segments.share(&membership.memory, index * membership.static_bytes)?;
+        STATICS.get_or_init(|| statics);
+    }
+    watch_forks();
+    // SAFETY: the handler ignores its argument.
+    unsafe { on_exit(at_exit, ptr::null_mut()) };
+    Ok(membership)
+}
+
+/// Starts the library, or counts one more init if it is running.
+pub fn init(routine: Routine, options: Options) -> Result<Arc<Pe>> {
+    if FORKED.load(Relaxed) {
+        return Err(Error::Forked);
+    }
+    let mut life = LIFE.lock();
+    if let Some(life) = &mut *life {
+        life.depth += u32::from(!options.implicit_finalize);
+        life.pe.multithreaded.fetch_or(options.multithreaded, Relaxed);
+        return Ok(life.pe.clone());
+    }
+    // A bad setting waits for the control channel, through which the job reports it just once.
+    let settings = Settings::from_environment();
+    let membership = match MEMBERSHIP.get() {
+        Some(membership) => membership,
+        None => {
+            first_init(settings.as_ref().ok().and_then(|settings| settings.pes_per_node), options)?
+        }
+    };
+    let control = match self::control() {
+        Some(left_by_a_failed_init) => left_by_a_failed_init,
+        None => CONTROL.lock().insert(Control::start(membership)?).clone(),
+    };
+    let settings = settings?;
+    let statics = STATICS.get().map(Statics::span);
+    let pe = Arc::new(make_pe(membership, &control, &settings, statics, options.multithreaded)?);
+    pe.counting.store(settings.stats, Relaxed);
+    let proxy = Proxy::start(pe.engine.clone()).map_err(Error::system("start a thread"))?;
+    // Static data may be addressed as soon as init returns, so every PE must be ready by then.
+    pe.barrier_all(routine)?;
+    // Release pairs with the acquire in `current`.
+    CURRENT.store(Arc::as_ptr(&pe).cast_mut(), Release);
+    let Options { implicit_finalize, .. } = options;
+    *life = Some(Life {
+        proxy,
+        pe: pe.clone(),
+        control,
+        depth: 1,
+        prints_stats: settings.stats,
+        implicit_finalize,
+    });
+    Ok(pe)
+}
+
+/// Matches one init, and returns whether that was the last. The others are barriers.
+pub fn finalize(routine: Routine) -> Result<bool> {
+    if FORKED.load(Relaxed) || EXITING.load(Relaxed) {
+        return Ok(false);
+    }
+    let mut guard = LIFE.lock();
+    let Some(life) = guard.as_mut() else {
+        // Programs finalize twice, often once from an exit handler. That harms nothing.
+        return MEMBERSHIP.get().map(|_| false).ok_or(Error::NotInitialized);
+    };
+    let pe = &life.pe;
+    if life.depth > 1 {
+        life.depth -= 1;
+        return pe.barrier_all(routine).map(|()| false);
+    }
+    pe.platforms().try_for_each(|platform| platform.drain())?;
+    pe.block_on(routine, async |call| {
+        call.quiet_all().await;
+        call.meet(pe.world(), Signature::new(Kind::Finalize, 0)).await?;
+        call.quiet_all().await;
+        Ok::<_, Error>(())
+    })?;
+    if life.prints_stats {
+        say(format_args!("symheap stats: pe={} {}", pe.me(), pe.stats()?));
+    }
+    // The proxy serves slower PEs meanwhile. After this nobody needs this PE's memory.
+    life.control.finish();
+    CURRENT.store(ptr::null_mut(), Relaxed);
+    CONTROL.lock().take();
+    let Life { proxy, pe, .. } = guard.take().ok_or(Error::Finalized)?;
+    drop(proxy);
+    MEMBERSHIP.get().map_or(Ok(()), |membership| pe.spaces().discard(&membership.memory))?;
+    Ok(true)
+}
+
+/// Ends every PE. This one runs its exit handlers; the others only flush their streams.
+pub fn global_exit(status: i32) -> ! {
+    let status = control().map_or(status, |control| control.end_job(status));
+    EXITING.store(true, Relaxed);
+    halt();
+    std::process::exit(status)
+}
+
+/// Keeps every thread out of libfabric and the rings, which are about to be torn down.
+fn halt() {
+    // SAFETY: the process is exiting, and a finalize racing with that is the program's error.
+    if let Some(pe) = unsafe { current() } {
+        pe.engine.halt();
+    }
+}
+
+extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    // SAFETY: as in `halt`.
+    let (Some(pe), Some(control)) = (unsafe { current() }, control()) else { return };
+    let routine = c"exit".into();
+    let implicit = LIFE.try_lock().and_then(|mut life| {
+        life.as_mut()
+            .filter(|life| life.implicit_finalize && status == 0)
+            .map(|life| life.depth = 1)
+    });
+    if implicit.is_some() {
+        return finalize(routine).map_or_else(|error| fail(routine, error), drop);
+    }
+    job::flush_streams();
+    let deadline = Instant::now() + DELIVERY_LIMIT;
+    pe.block_on(routine, async |call: &Call| {
+        call.give_up_when(call.quiet_all(), || Instant::now() > deadline).await
+    });
+    control.leave(status & 0xff);
+    EXITING.store(true, Relaxed);
+    halt();
+}
+
+/// Installs the fork handlers. The sooner the better: the first installed is the last to run
+/// before a fork and the first after it, so no other handler writes a global in between.
+pub fn watch_forks() {
+    extern "C" fn before() {
+        STATICS.get().filter(|_| !FORKED.load(Relaxed)).map(Statics::before_fork);
+    }
+    extern "C" fn in_parent() {
+        STATICS.get().filter(|_| !FORKED.load(Relaxed)).map(Statics::after_fork_in_parent);
+    }
+    extern "C" fn in_child() {
+        let Some(membership) = MEMBERSHIP.get().filter(|_| !FORKED.load(Relaxed)) else { return };
+        if !STATICS.get().is_none_or(Statics::after_fork_in_child) {
+            say(format_args!(
+                "{}",
+                report(membership.me, "fork", "no memory for the child's static data; free some")
+            ));
+            exit_now(1);
+        }
+        FORKED.store(true, Relaxed);
+        CURRENT.store(ptr::null_mut(), Relaxed);
+        for socket in membership.sockets() {
+            // SAFETY: the child never uses or drops them. Left open, they would hide the PE's death.
+            unsafe { libc::close(socket.as_raw_fd()) };
+        }
+    }
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        // SAFETY: the handlers are functions of this library, which is never unloaded.
+        unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+    });
+}

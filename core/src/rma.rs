@@ -1,0 +1,239 @@
+//! Puts, gets, atomics and signals: checks each one, and chooses its route.
+
+use std::ptr;
+
+use symheap_proxy::descriptor::Amo;
+use symheap_proxy::{Action, Atomic, Engine, LaneId, Request, Ticket};
+
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::pe::Pe;
+use crate::routine::Routine;
+use crate::space::Symmetric;
+use crate::wait::Call;
+
+/// When a call returns.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// When its local memory is the caller's again: a put's source read, a get's data delivered.
+    Blocking,
+    /// Possibly sooner. The local memory is lent until the context's next quiet.
+    NonBlocking,
+}
+
+/// The update that follows a put's data.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Signal {
+    pub address: usize,
+    pub value: u64,
+    /// `SHMEM_SIGNAL_SET` or `SHMEM_SIGNAL_ADD`.
+    pub op: i32,
+}
+
+impl Signal {
+    pub const SET: i32 = 0;
+    pub const ADD: i32 = 1;
+}
+
+/// An operation's routine, context and target PE. The PE is in the job.
+#[derive(Clone, Copy)]
+pub struct Toward<'a> {
+    pub(crate) pe: &'a Pe,
+    pub(crate) routine: Routine,
+    pub(crate) lane: LaneId,
+    pub(crate) target: u32,
+}
+
+impl Pe {
+    /// Sends what is being packed, without waiting for more.
+    pub fn flush(&self) {
+        self.engine.flush();
+    }
+
+    #[inline(always)]
+    pub fn toward(&self, routine: Routine, context: &Context, pe: i32) -> Result<Toward<'_>> {
+        Ok(Toward { pe: self, routine, lane: context.lane, target: self.translate(context, pe)? })
+    }
+}
+
+#[inline(always)]
+pub(crate) fn non_null(pointer: *const u8, what: &'static str) -> Result<()> {
+    if pointer.is_null() { Err(Error::Null { what }) } else { Ok(()) }
+}
+
+impl Toward<'_> {
+    /// # Safety
+    /// `source` is valid for `len` bytes, for as long as `mode` says.
+    #[inline(always)]
+    pub unsafe fn put(self, dest: usize, source: *const u8, len: usize, mode: Mode) -> Result<()> {
+        if len > 0 {
+            let dest = self.pe.spaces().find(dest, len)?;
+            non_null(source, "source")?;
+            // SAFETY: `dest` is checked, and the caller vouches for `source`.
+            unsafe { self.perform(dest, len, Action::Put { source }, mode) };
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// `dest` is valid for `len` bytes, for as long as `mode` says.
+    #[inline(always)]
+    pub unsafe fn get(self, dest: *mut u8, source: usize, len: usize, mode: Mode) -> Result<()> {
+        if len > 0 {
+            let source = self.pe.spaces().find(source, len)?;
+            non_null(dest, "dest")?;
+            // SAFETY: `source` is checked, and the caller vouches for `dest`.
+            unsafe { self.perform(source, len, Action::Get { dest }, mode) };
+        }
+        Ok(())
+    }
+
+    /// An atomic on a word of `width` bytes, 4 or 8.
+    ///
+    /// # Safety
+    /// `old` is null, or valid for `width` bytes for as long as `mode` says.
+    #[inline(always)]
+    pub unsafe fn atomic(
+        self,
+        word: usize,
+        width: usize,
+        atomic: Atomic,
+        old: *mut u8,
+        mode: Mode,
+    ) -> Result<()> {
+        let word = self.pe.spaces().find_words(word, width, 1)?;
+        // SAFETY: the word is checked, and the caller vouches for `old`.
+        unsafe { self.perform(word, width, Action::Atomic { atomic, old }, mode) };
+        Ok(())
+    }
+
+    /// A put, and then a signal that cannot be seen before the data.
+    ///
+    /// # Safety
+    /// As for `put`.
+    #[inline]
+    pub unsafe fn put_signal(
+        self,
+        dest: usize,
+        source: *const u8,
+        len: usize,
+        signal: Signal,
+        mode: Mode,
+    ) -> Result<()> {
+        let amo = match signal.op {
+            Signal::SET => Amo::Swap,
+            Signal::ADD => Amo::Add,
+            unknown => return Err(Error::SignalOp(unknown)),
+        };
+        let word = self.pe.spaces().find_words(signal.address, 8, 1)?;
+        let update =
+            Action::Atomic { atomic: Atomic::new(amo, signal.value), old: ptr::null_mut() };
+        if len == 0 || word.near(self.target).is_some() {
+            // SAFETY: passed on from the caller; and the word is checked.
+            return unsafe {
+                self.put(dest, source, len, mode).map(|()| self.perform(word, 8, update, mode))
+            };
+        }
+        let dest = self.pe.spaces().find(dest, len)?;
+        non_null(source, "source")?;
+        let data = Request { place: dest.place(), len, action: Action::Put { source } };
+        // SAFETY: as above. A lane keeps its requests in order.
+        unsafe {
+            let ticket = self.submit(data, true);
+            self.submit(Request { place: word.place(), len: 8, action: update }, false);
+            self.finish(data, ticket, mode);
+        }
+        Ok(())
+    }
+
+    /// Takes the direct route if the target is mapped, and the fabric route if not.
+    ///
+    /// # Safety
+    /// `len` is not 0, `at` is checked for it, and the action's pointer is valid as `mode` says.
+    #[inline(always)]
+    pub(crate) unsafe fn perform(self, at: Symmetric, len: usize, action: Action, mode: Mode) {
+        let request = Request { place: at.place(), len, action };
+        match at.near(self.target) {
+            Some(target) => {
+                self.pe.count_direct();
+                // SAFETY: passed on from the caller.
+                unsafe { request.apply(target) }
+            }
+            // SAFETY: as above.
+            None => unsafe { self.far(request, mode) },
+        }
+    }
+
+    /// Kept out of line, so that the direct route stays a few instructions.
+    ///
+    /// # Safety
+    /// As for `perform`.
+    #[cold]
+    #[inline(never)]
+    unsafe fn far(self, request: Request, mode: Mode) {
+        // SAFETY: passed on from the caller.
+        self.finish(request, unsafe { self.submit(request, false) }, mode);
+    }
+
+    /// Hands a request to the engine, waiting for as long as the lane pushes back.
+    ///
+    /// # Safety
+    /// As for `Engine::submit`.
+    #[inline]
+    unsafe fn submit(self, mut request: Request, more: bool) -> Ticket {
+        // SAFETY: passed on from the caller.
+        let mut attempt =
+            || unsafe { self.pe.engine.submit(self.lane, self.target, &mut request, more) };
+        attempt().unwrap_or_else(|| {
+            self.pe.block_on(self.routine, async |call| call.until_some(attempt).await)
+        })
+    }
+
+    /// Waits for as much of a request as `mode` promises.
+    #[inline]
+    fn finish(self, request: Request, ticket: Ticket, mode: Mode) {
+        let is_done = match request.action {
+            _ if mode == Mode::NonBlocking => return,
+            Action::Put { .. } if Engine::copies(request.len) => return,
+            Action::Atomic { old, .. } if old.is_null() => return,
+            Action::Put { .. } => Engine::has_released,
+            Action::Get { .. } | Action::Atomic { .. } => Engine::has_finished,
+        };
+        let engine = &*self.pe.engine;
+        self.pe.block_on(self.routine, async |call| {
+            call.until(|| is_done(engine, self.lane, ticket)).await
+        });
+    }
+}
+
+impl Call<'_> {
+    /// Starts one of the library's own operations, by either route, and leaves it uncounted.
+    /// It is posted by the time that the call waits or ends.
+    ///
+    /// # Safety
+    /// `at` is checked for `len` bytes, and the action's pointer is valid until the lane has
+    /// drained; a small put's only for this call.
+    #[inline]
+    pub(crate) async unsafe fn start(
+        &self,
+        lane: LaneId,
+        pe: u32,
+        at: Symmetric<'_>,
+        len: usize,
+        action: Action,
+    ) {
+        let mut request = Request { place: at.place(), len, action };
+        match at.near(pe) {
+            _ if len == 0 => {}
+            // SAFETY: passed on from the caller.
+            Some(target) => unsafe { request.apply(target) },
+            None => {
+                // SAFETY: as above.
+                let submit = || unsafe { self.pe.engine.submit(lane, pe, &mut request, true) };
+                self.until_some(submit).await;
+            }
+        }
+    }
+}

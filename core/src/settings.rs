@@ -1,0 +1,206 @@
+//! The one table of environment variables. `SHMEM_INFO`, `symheap info` and docs/settings.md
+//! are made from it.
+
+use std::fmt::Write;
+
+use crate::error::{Error, Result};
+
+/// A type of setting.
+trait Value: Sized + Default {
+    const ACCEPTED: &str;
+    /// `text` is trimmed, in lower case and not empty.
+    fn parse(text: &str) -> Option<Self>;
+}
+
+impl Value for bool {
+    const ACCEPTED: &str = "1 or 0 (or on/off, yes/no, true/false)";
+    fn parse(text: &str) -> Option<Self> {
+        match text {
+            "1" | "on" | "yes" | "true" => Some(true),
+            "0" | "off" | "no" | "false" => Some(false),
+            _ => None,
+        }
+    }
+}
+
+impl Value for Option<u32> {
+    const ACCEPTED: &str = "a whole number, 1 or more";
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().filter(|count| *count > 0).map(Some)
+    }
+}
+
+impl Value for Option<String> {
+    const ACCEPTED: &str = "a name";
+    fn parse(text: &str) -> Option<Self> {
+        Some(Some(text.into()))
+    }
+}
+
+/// A variable that the specification switches on with any value.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Present(pub bool);
+
+impl Value for Present {
+    const ACCEPTED: &str = "any value";
+    fn parse(_: &str) -> Option<Self> {
+        Some(Self(true))
+    }
+}
+
+/// Bytes, written as the specification says: whatever follows the multiplier is ignored.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Size(pub usize);
+
+impl Value for Size {
+    const ACCEPTED: &str = "bytes, with K, M, G or T if you like (512M, 1.5G), up to 64T";
+    fn parse(text: &str) -> Option<Self> {
+        const MULTIPLIERS: [char; 4] = ['k', 'm', 'g', 't'];
+        let (number, rest) = text.split_at(text.find(MULTIPLIERS).unwrap_or(text.len()));
+        let power =
+            MULTIPLIERS.iter().position(|unit| rest.starts_with(*unit)).map_or(0, |at| at + 1);
+        let bytes = number.trim().parse::<f64>().ok()? * 1024f64.powi(power as i32);
+        (0.0..=(64u64 << 40) as f64).contains(&bytes).then_some(Self(bytes.ceil() as usize))
+    }
+}
+
+struct Row {
+    /// The first that is set counts.
+    names: &'static [&'static str],
+    accepted: &'static str,
+    default: &'static str,
+    help: &'static str,
+}
+
+type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+fn environment(name: &str) -> Option<String> {
+    std::env::var_os(name).map(|value| value.to_string_lossy().into())
+}
+
+fn first_set(names: &'static [&'static str], lookup: Lookup) -> Option<(&'static str, String)> {
+    names
+        .iter()
+        .find_map(|name| Some((*name, lookup(name).filter(|value| !value.trim().is_empty())?)))
+}
+
+fn read<T: Value>(names: &'static [&'static str], lookup: Lookup) -> Result<T> {
+    let Some((name, value)) = first_set(names, lookup) else { return Ok(T::default()) };
+    T::parse(&value.trim().to_lowercase()).ok_or_else(|| Error::Setting {
+        name,
+        value,
+        accepted: T::ACCEPTED.into(),
+    })
+}
+
+macro_rules! settings {
+    ($($field:ident: $type:ty, $names:expr, $default:literal, $help:literal;)+) => {
+        #[derive(Clone, Debug, Default)]
+        pub struct Settings {
+            $(#[doc = $help] pub $field: $type,)+
+        }
+
+        impl Settings {
+            fn from(lookup: Lookup) -> Result<Self> {
+                Ok(Self { $($field: read(&$names, lookup)?,)+ })
+            }
+        }
+
+        const TABLE: &[Row] = &[
+            $(Row { names: &$names, accepted: <$type>::ACCEPTED, default: $default, help: $help },)+
+        ];
+    };
+}
+
+settings! {
+    symmetric_size: Size, ["SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE"], "0",
+        "The least that each PE's heap can grow to. Without it, a heap can grow to its PE's share of the machine's memory.";
+    version: Present, ["SHMEM_VERSION", "SMA_VERSION"], "unset",
+        "PE 0 prints the library's version at start-up.";
+    info: Present, ["SHMEM_INFO", "SMA_INFO"], "unset",
+        "PE 0 prints this table at start-up.";
+    debug: Present, ["SHMEM_DEBUG", "SMA_DEBUG"], "unset",
+        "Each PE prints its node, heap and provider at start-up.";
+    pes_per_node: Option<u32>, ["SYMHEAP_PES_PER_NODE"], "unset",
+        "Makes each K consecutive PEs a node of their own, so that traffic between them crosses libfabric.";
+    provider: Option<String>, ["SYMHEAP_PROVIDER"], "the best that reaches every PE",
+        "The libfabric provider (tcp, verbs, efa, cxi, ...). A job of one node uses none.";
+    stats: bool, ["SYMHEAP_STATS"], "0",
+        "At finalize each PE prints its operations by route, and the libfabric posts that carried them.";
+}
+
+impl Settings {
+    pub fn from_environment() -> Result<Self> {
+        Self::from(&environment)
+    }
+}
+
+/// Every setting with its help and its present value, for a terminal.
+pub fn describe() -> String {
+    let mut text = String::new();
+    for Row { names, accepted, default, help } in TABLE {
+        let now = first_set(names, &environment)
+            .map_or(String::new(), |(_, value)| format!(" = {value:?}"));
+        let _ = writeln!(
+            text,
+            "{}{now}\n    {help}\n    Takes {accepted}. Default: {default}.",
+            names.join(", ")
+        );
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(pairs: &[(&str, &str)]) -> Result<Settings> {
+        Settings::from(&|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into()))
+    }
+
+    #[test]
+    fn sizes_are_read_as_the_specification_says() {
+        let cases = [("20m", 20 << 20), ("3.1M", 3250586), (".5m", 1 << 19), ("20kk", 20 << 10)];
+        for (text, bytes) in
+            cases.into_iter().chain([(" 1 GiB ", 1 << 30), ("0", 0), ("1e3", 1000)])
+        {
+            let settings = with(&[("SHMEM_SYMMETRIC_SIZE", text)]).unwrap();
+            assert_eq!(settings.symmetric_size, Size(bytes), "{text}");
+        }
+        for text in ["-1", "m", "lots", "12x", "1,5G", "nan", "inf", "65T"] {
+            let message = with(&[("SMA_SYMMETRIC_SIZE", text)]).unwrap_err().to_string();
+            assert!(message.starts_with(&format!("SMA_SYMMETRIC_SIZE={text:?}")), "{message}");
+        }
+    }
+
+    #[test]
+    fn the_shmem_spelling_wins() {
+        let settings = with(&[("SMA_SYMMETRIC_SIZE", "bad"), ("SHMEM_SYMMETRIC_SIZE", "1k")]);
+        assert_eq!(settings.unwrap().symmetric_size, Size(1024));
+    }
+
+    #[test]
+    fn case_spaces_and_empty_values_are_forgiven() {
+        let pairs = [
+            ("SYMHEAP_PROVIDER", " TCP\r"),
+            ("SYMHEAP_STATS", "Yes "),
+            ("SYMHEAP_PES_PER_NODE", " "),
+        ];
+        let settings = with(&pairs).unwrap();
+        assert_eq!(
+            (settings.provider.as_deref(), settings.stats, settings.pes_per_node),
+            (Some("tcp"), true, None)
+        );
+        assert!(with(&[("SYMHEAP_PES_PER_NODE", "0")]).is_err());
+    }
+
+    #[test]
+    fn the_manual_has_every_row() {
+        let manual = include_str!("../../docs/settings.md");
+        let rows = TABLE.iter().map(|Row { names, accepted, default, help }| {
+            format!("| `{}` | {accepted} | {default} | {help} |\n", names.join("`, `"))
+        });
+        let table: String = rows.collect();
+        assert!(manual.contains(&table), "put this in docs/settings.md:\n{table}");
+    }
+}

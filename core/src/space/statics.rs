@@ -1,0 +1,192 @@
+//! Makes the executable's global and static variables a space, by moving its writable pages into
+//! the node's memory file; and gives a forked child a private copy of them again.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::{io, ptr, slice};
+
+use nix::unistd::{Whence, lseek};
+
+use super::mapping::{READ_WRITE, map_over};
+use super::{PAGE, reserve};
+use crate::error::{Error, Result};
+
+fn page_size() -> usize {
+    // SAFETY: `sysconf` has no conditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// The executable's pages that stay writable once it is loaded, in order.
+pub struct Segments(Vec<Range<usize>>);
+
+impl Segments {
+    pub fn find() -> Self {
+        unsafe extern "C" fn first(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            out: *mut c_void,
+        ) -> c_int {
+            // SAFETY: the loader describes an object, and `find` passed the vector.
+            let (info, segments) = unsafe { (&*info, &mut *out.cast::<Vec<Range<usize>>>()) };
+            // SAFETY: that is how the loader gives the headers.
+            let headers = unsafe { slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+            let range = |header: &libc::Elf64_Phdr| {
+                let start = (info.dlpi_addr + header.p_vaddr) as usize;
+                start..start + header.p_memsz as usize
+            };
+            let page = page_size();
+            let sealed = headers.iter().find(|header| header.p_type == libc::PT_GNU_RELRO);
+            let mut floor = sealed.map_or(0, |header| range(header).end);
+            for header in headers {
+                let Range { start, end } = range(header);
+                if header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W != 0 && end > floor
+                {
+                    segments.push(start.max(floor) / page * page..end.next_multiple_of(page));
+                    floor = end.next_multiple_of(page);
+                }
+            }
+            // The executable comes first, and nothing else is wanted.
+            1
+        }
+        let mut segments = Vec::new();
+        // SAFETY: `first` treats the pointer as the vector that it is.
+        unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut segments).cast()) };
+        Self(segments)
+    }
+
+    pub fn span(&self) -> Range<usize> {
+        self.0.first().map_or(0, |first| first.start)..self.0.last().map_or(0, |last| last.end)
+    }
+
+    /// The room that they need in the file.
+    pub fn bytes(&self) -> usize {
+        self.span().len().next_multiple_of(PAGE)
+    }
+
+    /// Moves the pages to `offset` in the file, keeping their addresses. A write by another
+    /// thread in the meantime can be lost, so the library starts its own threads later.
+    pub fn share(self, file: &'static OwnedFd, offset: usize) -> Result<Statics> {
+        let statics = Statics { segments: self, file, offset };
+        statics.move_to_file().map_err(Error::system("share the program's static data"))?;
+        Ok(statics)
+    }
+}
+
+/// Static data that lives in the node's file, for the rest of the process's life.
+pub struct Statics {
+    segments: Segments,
+    file: &'static OwnedFd,
+    offset: usize,
+}
+
+thread_local! {
+    /// The forking thread's copy. It is not a static, which could itself be among the shared pages.
+    static SNAPSHOT: Cell<*mut c_void> = const { Cell::new(libc::MAP_FAILED) };
+}
+
+/// Reads or writes the file by raw system call, because sanitizers' wrappers of `pread` and
+/// `pwrite` object to the padding between variables.
+///
+/// # Safety
+/// `memory` is valid for the call.
+unsafe fn transfer(
+    call: libc::c_long,
+    file: &OwnedFd,
+    mut memory: Range<usize>,
+    mut offset: usize,
+) -> io::Result<()> {
+    while !memory.is_empty() {
+        // SAFETY: passed on from the caller.
+        let moved =
+            unsafe { libc::syscall(call, file.as_raw_fd(), memory.start, memory.len(), offset) };
+        if moved <= 0 {
+            return Err(io::Error::last_os_error());
+        }
+        memory.start += moved as usize;
+        offset += moved as usize;
+    }
+    Ok(())
+}
+
+impl Statics {
+    pub fn span(&self) -> Range<usize> {
+        self.segments.span()
+    }
+
+    fn offset_of(&self, address: usize) -> usize {
+        self.offset + (address - self.span().start)
+    }
+
+    fn move_to_file(&self) -> io::Result<()> {
+        reserve(self.file, self.offset + self.segments.bytes())?;
+        let page = page_size();
+        for segment in &self.segments.0 {
+            for start in segment.clone().step_by(page) {
+                // SAFETY: the page is mapped. Volatile, since it is not ours to make a slice of.
+                let is_zero = |word: usize| unsafe { (word as *const u64).read_volatile() } == 0;
+                // Pages of zeros stay holes, so a large unused array costs nothing.
+                if !(start..start + page).step_by(8).all(is_zero) {
+                    // SAFETY: as above.
+                    unsafe {
+                        transfer(
+                            libc::SYS_pwrite64,
+                            self.file,
+                            start..start + page,
+                            self.offset_of(start),
+                        )
+                    }?;
+                }
+            }
+            // SAFETY: the file now has the same bytes.
+            unsafe {
+                map_over(segment.start, segment.len(), self.file, self.offset_of(segment.start))
+            }?;
+        }
+        Ok(())
+    }
+
+    /// Takes the child's copy now: once the fork has happened the parent may write again.
+    pub fn before_fork(&self) {
+        let (len, flags) =
+            (self.span().len(), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
+        // SAFETY: a new mapping wherever the kernel likes disturbs nothing.
+        SNAPSHOT.set(unsafe { libc::mmap(ptr::null_mut(), len, READ_WRITE.bits(), flags, -1, 0) });
+        if SNAPSHOT.get() != libc::MAP_FAILED && self.fill(SNAPSHOT.get() as usize).is_err() {
+            self.after_fork_in_parent();
+        }
+    }
+
+    fn fill(&self, snapshot: usize) -> io::Result<()> {
+        let (mut from, end) = (self.offset, self.offset + self.span().len());
+        let seek = |from: usize, whence| {
+            lseek(self.file, from as i64, whence).map_or(end, |to| end.min(to as usize))
+        };
+        while from < end {
+            let start = seek(from, Whence::SeekData);
+            from = seek(start, Whence::SeekHole);
+            let memory = snapshot + (start - self.offset)..snapshot + (from - self.offset);
+            // SAFETY: the snapshot is as long as the span.
+            unsafe { transfer(libc::SYS_pread64, self.file, memory, start) }?;
+        }
+        Ok(())
+    }
+
+    pub fn after_fork_in_parent(&self) {
+        // SAFETY: the snapshot is this thread's own mapping. Unmapping `MAP_FAILED` just fails.
+        unsafe { libc::munmap(SNAPSHOT.replace(libc::MAP_FAILED), self.span().len()) };
+    }
+
+    /// Returns false if the child still shares its parent's variables.
+    pub fn after_fork_in_child(&self) -> bool {
+        let snapshot = SNAPSHOT.replace(libc::MAP_FAILED);
+        let replace = |segment: &Range<usize>| {
+            let copy = snapshot.wrapping_byte_add(segment.start - self.span().start);
+            let (len, flags) = (segment.len(), libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
+            // SAFETY: the copy has the bytes that the segment had at the fork.
+            unsafe { libc::mremap(copy, len, len, flags, segment.start) != libc::MAP_FAILED }
+        };
+        snapshot != libc::MAP_FAILED && self.segments.0.iter().all(replace)
+    }
+}

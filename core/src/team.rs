@@ -1,0 +1,127 @@
+//! Teams: who is in one, and where each member keeps its slots for collectives.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::collective::AREA_BYTES;
+use crate::error::{Error, Result};
+use crate::layout::Layout;
+
+/// The start of the system space belongs to kernels' barriers.
+const KERNEL_BYTES: usize = 4096;
+/// The most teams that a PE is in at once, the two predefined ones included.
+pub const MAX_TEAMS: usize = 2048;
+pub const SYSTEM_BYTES: usize =
+    (KERNEL_BYTES + MAX_TEAMS * AREA_BYTES).next_multiple_of(crate::space::PAGE);
+
+const WORLD_AREA: u16 = 0;
+const SHARED_AREA: u16 = 1;
+
+/// The areas of the system space that no team of this PE uses. Each PE chooses its own, so teams
+/// made at once from different threads need no agreement.
+pub(crate) struct Areas {
+    /// Each with the last step that was stamped in it.
+    pub spare: Vec<(u16, u64)>,
+}
+
+impl Areas {
+    pub fn new() -> Self {
+        Self { spare: (SHARED_AREA + 1..MAX_TEAMS as u16).rev().map(|area| (area, 0)).collect() }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Member {
+    /// Its number in the world.
+    pub pe: u32,
+    pub area: u16,
+}
+
+impl Member {
+    /// Where its area starts in its system space.
+    #[inline]
+    pub fn area_offset(self) -> usize {
+        KERNEL_BYTES + usize::from(self.area) * AREA_BYTES
+    }
+}
+
+pub struct Team {
+    /// By rank.
+    pub(crate) members: Box<[Member]>,
+    pub(crate) rank: u32,
+    /// The ranks on this node, in order. The first leads them.
+    pub(crate) near: Box<[u32]>,
+    /// The rank of each node's leader, in order.
+    pub(crate) leaders: Box<[u32]>,
+    /// Where this node's leader is among them.
+    pub(crate) node: usize,
+    /// The exchanges so far. Relaxed: one thread at a time runs a team's collectives.
+    pub(crate) step: AtomicU64,
+    /// What the user asked for when making the team. It reserves nothing.
+    pub num_contexts: i32,
+}
+
+impl Team {
+    /// `me` is one of the members, and `step` is past every stamp left in their areas.
+    pub(crate) fn new(
+        layout: &Layout,
+        me: u32,
+        members: Box<[Member]>,
+        step: u64,
+        num_contexts: i32,
+    ) -> Self {
+        let ranks = || members.iter().map(|member| member.pe).zip(0..);
+        let near: Box<[u32]> = ranks()
+            .filter(|(pe, _)| layout.leader(*pe) == layout.leader(me))
+            .map(|(_, rank)| rank)
+            .collect();
+        let mut seen = std::collections::HashSet::new();
+        let leaders: Box<[u32]> = ranks()
+            .filter(|(pe, _)| seen.insert(layout.leader(*pe)))
+            .map(|(_, rank)| rank)
+            .collect();
+        let rank = ranks().find(|(pe, _)| *pe == me).expect("a team without this PE").1;
+        let node = leaders.partition_point(|leader| *leader < near[0]);
+        Self { members, rank, near, leaders, node, step: AtomicU64::new(step), num_contexts }
+    }
+
+    /// The world team and the shared team.
+    pub(crate) fn predefined(layout: &Layout, me: u32) -> (Arc<Self>, Arc<Self>) {
+        let world = (0..layout.npes()).map(|pe| Member { pe, area: WORLD_AREA });
+        let shared = layout.node(me).map(|pe| Member { pe, area: SHARED_AREA });
+        let team = |members| Arc::new(Self::new(layout, me, members, 0, 0));
+        (team(world.collect()), team(shared.collect()))
+    }
+
+    #[inline]
+    pub fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.members.len() as u32
+    }
+
+    /// The world's number for a rank.
+    #[inline]
+    pub fn member(&self, rank: i32) -> Result<u32> {
+        match self.members.get(rank as usize) {
+            Some(member) => Ok(member.pe),
+            None => Err(Error::NoSuchPe { pe: rank.into(), npes: self.size() }),
+        }
+    }
+
+    /// The rank of a PE of the world, if it is a member.
+    pub fn rank_of(&self, pe: u32) -> Option<u32> {
+        self.members.iter().position(|member| member.pe == pe).map(|rank| rank as u32)
+    }
+
+    #[inline]
+    pub(crate) fn next_step(&self) -> u64 {
+        let step = self.step.load(Relaxed) + 1;
+        self.step.store(step, Relaxed);
+        step
+    }
+}

@@ -1,0 +1,73 @@
+//! The symmetric heap, and what can be reached.
+
+use std::ffi::c_int;
+use std::ptr::{NonNull, null_mut};
+
+use symheap::raw::{Error, Pe, Result, Routine};
+
+use crate::handles::{Handle, INVALID};
+use crate::{teams, warn, with_pe};
+
+/// Every PE gets null when the heap is exhausted, and one of them says why.
+fn or_null(pe: &Pe, routine: Routine, block: Result<NonNull<u8>>) -> Result<*mut u8> {
+    match block {
+        Err(error @ Error::OutOfMemory { .. }) => {
+            if pe.me() == 0 {
+                warn(pe, routine, &error);
+            }
+            Ok(null_mut())
+        }
+        other => other.map(NonNull::as_ptr),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_allocate(
+    routine: Routine,
+    count: usize,
+    size: usize,
+    alignment: usize,
+    zeroed: bool,
+) -> *mut u8 {
+    with_pe(routine, |pe| match count as u128 * size as u128 {
+        0 => Ok(null_mut()),
+        bytes => or_null(pe, routine, pe.allocate(routine, bytes, alignment, zeroed)),
+    })
+}
+
+/// Also frees, with a size of 0.
+#[unsafe(no_mangle)]
+extern "C" fn symheap_reallocate(routine: Routine, block: *mut u8, size: usize) -> *mut u8 {
+    match (block as usize, size) {
+        (0, _) => symheap_allocate(routine, 1, size, 1, false),
+        (block, 0) => with_pe(routine, |pe| pe.free(routine, block).map(|()| null_mut())),
+        (block, _) => {
+            with_pe(routine, |pe| or_null(pe, routine, pe.reallocate(routine, block, size)))
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_is_symmetric(routine: Routine, address: *const u8) -> bool {
+    with_pe(routine, |pe| Ok(pe.spaces().find(address as usize, 1).is_ok()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_pointer(
+    routine: Routine,
+    team: Handle,
+    address: *const u8,
+    rank: c_int,
+) -> *mut u8 {
+    with_pe(routine, |pe| {
+        if team == INVALID {
+            return Ok(null_mut());
+        }
+        let target = teams::team(pe, team)?.member(rank).ok();
+        let object = pe.spaces().find(address as usize, 0).ok();
+        Ok(object
+            .zip(target)
+            .and_then(|(object, target)| object.near(target))
+            .unwrap_or(null_mut()))
+    })
+}

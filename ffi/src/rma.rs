@@ -1,0 +1,177 @@
+//! Puts, gets, atomics, signals and their ordering.
+
+use std::ffi::c_int;
+use std::slice;
+
+use symheap::raw::{Amo, Atomic, Error, Mode, Result, Routine, Signal, Strided, Toward};
+
+use crate::handles::Handle;
+use crate::teams::{context, unless_invalid};
+use crate::with_pe;
+
+#[inline(always)]
+fn toward(
+    routine: Routine,
+    handle: Handle,
+    target: c_int,
+    call: impl FnOnce(Toward) -> Result<()>,
+) {
+    with_pe(routine, |pe| call(pe.toward(routine, context(pe, handle)?, target)?));
+}
+
+/// One entry point for each mode, so that every argument travels in a register.
+macro_rules! transfers {
+    ($put:ident, $get:ident, $mode:expr) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $put(
+            routine: Routine,
+            context: Handle,
+            dest: usize,
+            source: *const u8,
+            len: usize,
+            pe: c_int,
+        ) {
+            // SAFETY: the specification has the caller keep `source` valid for this long.
+            toward(routine, context, pe, |toward| unsafe { toward.put(dest, source, len, $mode) });
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $get(
+            routine: Routine,
+            context: Handle,
+            dest: *mut u8,
+            source: usize,
+            len: usize,
+            pe: c_int,
+        ) {
+            // SAFETY: the specification has the caller keep `dest` valid for this long.
+            toward(routine, context, pe, |toward| unsafe { toward.get(dest, source, len, $mode) });
+        }
+    };
+}
+transfers!(symheap_put, symheap_get, Mode::Blocking);
+transfers!(symheap_put_nbi, symheap_get_nbi, Mode::NonBlocking);
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn symheap_put_signal(
+    routine: Routine,
+    context: Handle,
+    dest: usize,
+    source: *const u8,
+    len: usize,
+    pe: c_int,
+    signal: Signal,
+    mode: Mode,
+) {
+    // SAFETY: as for a put.
+    toward(routine, context, pe, |toward| unsafe {
+        toward.put_signal(dest, source, len, signal, mode)
+    });
+}
+
+/// A strided transfer's arguments. All but `width` count elements.
+#[repr(C)]
+pub struct Shape {
+    width: usize,
+    block: usize,
+    count: usize,
+    dest_stride: isize,
+    source_stride: isize,
+}
+
+impl Shape {
+    pub fn of_put(&self) -> Result<Strided> {
+        Strided::new(self.width, self.block, self.count, [self.dest_stride, self.source_stride])
+    }
+
+    fn of_get(&self) -> Result<Strided> {
+        Strided::new(self.width, self.block, self.count, [self.source_stride, self.dest_stride])
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn symheap_put_strided(
+    routine: Routine,
+    context: Handle,
+    dest: usize,
+    source: *const u8,
+    shape: Shape,
+    pe: c_int,
+) {
+    // SAFETY: as for a put.
+    toward(routine, context, pe, |toward| unsafe {
+        toward.put_strided(dest, source, shape.of_put()?)
+    });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn symheap_get_strided(
+    routine: Routine,
+    context: Handle,
+    dest: *mut u8,
+    source: usize,
+    shape: Shape,
+    pe: c_int,
+) {
+    // SAFETY: as for a get.
+    toward(routine, context, pe, |toward| unsafe {
+        toward.get_strided(dest, source, shape.of_get()?)
+    });
+}
+
+/// `old` is null for an atomic that fetches nothing.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn symheap_atomic(
+    routine: Routine,
+    context: Handle,
+    word: usize,
+    operand: u64,
+    old: *mut u8,
+    pe: c_int,
+    comparand: u64,
+    width: usize,
+    amo: Amo,
+    mode: Mode,
+) {
+    let atomic = Atomic { amo, operand, comparand };
+    // SAFETY: as for a get.
+    toward(routine, context, pe, |toward| unsafe { toward.atomic(word, width, atomic, old, mode) });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_fence(routine: Routine, handle: Handle) {
+    unless_invalid(routine, handle, (), |pe| {
+        context(pe, handle).map(|context| pe.fence(routine, context))
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_quiet(routine: Routine, handle: Handle) {
+    unless_invalid(routine, handle, (), |pe| {
+        context(pe, handle).map(|context| pe.quiet(routine, context))
+    });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn symheap_quiet_toward(
+    routine: Routine,
+    handle: Handle,
+    pes: *const c_int,
+    count: usize,
+) {
+    unless_invalid(routine, handle, (), |pe| match count {
+        0 => context(pe, handle).map(drop),
+        _ if pes.is_null() => Err(Error::Null { what: "target_pes" }),
+        // SAFETY: the caller says that the array has `count` entries.
+        _ => pe.quiet_toward(routine, context(pe, handle)?, unsafe {
+            slice::from_raw_parts(pes, count)
+        }),
+    });
+}
+
+/// A session only hints that operations may be batched, as a burst's always are. Its end sends
+/// whatever is still being packed.
+#[unsafe(no_mangle)]
+extern "C" fn symheap_session(routine: Routine, handle: Handle) {
+    unless_invalid(routine, handle, (), |pe| context(pe, handle).map(|_| pe.flush()));
+}

@@ -1,0 +1,95 @@
+//! Init, finalize, exit and queries.
+
+use std::ffi::c_int;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use symheap::raw::process::{self, Options};
+use symheap::raw::{Error, Routine, Stats};
+
+use crate::with_pe;
+
+const THREAD_SINGLE: c_int = 0;
+const THREAD_MULTIPLE: c_int = 3;
+
+/// The highest level that has been asked for. Every level gets the same thread-safe library.
+static THREAD_LEVEL: AtomicI32 = AtomicI32::new(THREAD_SINGLE);
+
+/// Runs when the library loads, ahead of the program's own fork handlers.
+#[unsafe(no_mangle)]
+extern "C" fn symheap_load() {
+    process::watch_forks();
+}
+
+/// Returns the thread level that is provided.
+#[unsafe(no_mangle)]
+extern "C" fn symheap_init(routine: Routine, level: c_int, implicit_finalize: bool) -> c_int {
+    if !(THREAD_SINGLE..=THREAD_MULTIPLE).contains(&level) {
+        process::fail(
+            routine,
+            format_args!("{level} is not a thread level; use one of the SHMEM_THREAD_ constants"),
+        );
+    }
+    let options =
+        Options { statics: true, multithreaded: level == THREAD_MULTIPLE, implicit_finalize };
+    process::init(routine, options).unwrap_or_else(|error| process::fail(routine, error));
+    THREAD_LEVEL.fetch_max(level, Relaxed).max(level)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_finalize(routine: Routine) {
+    if process::finalize(routine).unwrap_or_else(|error| process::fail(routine, error)) {
+        crate::teams::forget_all();
+        THREAD_LEVEL.store(THREAD_SINGLE, Relaxed);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_global_exit(status: c_int) -> ! {
+    process::global_exit(status)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_is_initialized() -> bool {
+    // SAFETY: the reference is not used.
+    unsafe { process::current() }.is_some()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_thread_level() -> c_int {
+    THREAD_LEVEL.load(Relaxed)
+}
+
+/// These two still answer after finalize, and in a forked child: programs print them there.
+#[inline]
+fn identity(routine: Routine) -> (u32, u32) {
+    process::identity().unwrap_or_else(|| process::fail(routine, Error::NotInitialized))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_my_pe(routine: Routine) -> c_int {
+    identity(routine).0 as c_int
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_n_pes(routine: Routine) -> c_int {
+    identity(routine).1 as c_int
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_stats(routine: Routine) -> Stats {
+    with_pe(routine, |pe| pe.stats())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_overflow(routine: Routine, count: usize, size: usize) -> ! {
+    process::fail(routine, Error::Overflow { count, size })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_null(routine: Routine, what: Routine) -> ! {
+    process::fail(
+        routine,
+        format_args!("{what} is a null pointer; pass the address of valid memory"),
+    )
+}

@@ -1,0 +1,211 @@
+//! Teams and contexts.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use symheap::raw::{Context, Error, Pe, Result, Routine, Team, Triplet};
+
+use crate::handles::{CAPACITY, Handle, Handles, INVALID};
+use crate::{warn, with_pe};
+
+const CONTEXT_DEFAULT: Handle = 1;
+const TEAM_WORLD: Handle = 1;
+const TEAM_SHARED: Handle = 2;
+
+static TEAMS: Handles<Arc<Team>> = Handles::new();
+/// Each with the handle of its team.
+static CONTEXTS: Handles<(Context, Handle)> = Handles::new();
+
+pub fn forget_all() {
+    CONTEXTS.remove_if(|_| true);
+    TEAMS.remove_if(|_| true);
+}
+
+#[cold]
+fn unknown(kind: &str, invalid: &str, handle: Handle) -> Error {
+    Error::Argument(match handle {
+        INVALID => format!("the {kind} is {invalid}; test for that before the call"),
+        _ => format!(
+            "{kind} {handle:#x} has been destroyed, or was never created; use a live {kind}"
+        ),
+    })
+}
+
+#[inline]
+pub fn team(pe: &Pe, handle: Handle) -> Result<&Arc<Team>> {
+    match handle {
+        TEAM_WORLD => Ok(pe.world()),
+        TEAM_SHARED => Ok(pe.shared()),
+        _ => TEAMS.get(handle).ok_or_else(|| unknown("team", "SHMEM_TEAM_INVALID", handle)),
+    }
+}
+
+fn created(handle: Handle) -> Result<&'static (Context, Handle)> {
+    CONTEXTS.get(handle).ok_or_else(|| unknown("context", "SHMEM_CTX_INVALID", handle))
+}
+
+#[inline(always)]
+pub fn context(pe: &Pe, handle: Handle) -> Result<&Context> {
+    if handle == CONTEXT_DEFAULT { Ok(pe.default_context()) } else { Ok(&created(handle)?.0) }
+}
+
+/// For routines that the specification lets do nothing, or fail, on an `_INVALID` handle.
+#[inline(always)]
+pub fn unless_invalid<T>(
+    routine: Routine,
+    handle: Handle,
+    otherwise: T,
+    call: impl FnOnce(&Pe) -> Result<T>,
+) -> T {
+    with_pe(routine, |pe| if handle == INVALID { Ok(otherwise) } else { call(pe) })
+}
+
+/// What the queries return. Each field is -1 for `SHMEM_TEAM_INVALID`.
+#[repr(C)]
+struct Facts {
+    rank: c_int,
+    size: c_int,
+    num_contexts: c_int,
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_team_facts(routine: Routine, handle: Handle) -> Facts {
+    unless_invalid(routine, handle, Facts { rank: -1, size: -1, num_contexts: -1 }, |pe| {
+        let team = team(pe, handle)?;
+        Ok(Facts {
+            rank: team.rank() as c_int,
+            size: team.size() as c_int,
+            num_contexts: team.num_contexts,
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_team_translate(
+    routine: Routine,
+    from: Handle,
+    rank: c_int,
+    to: Handle,
+) -> c_int {
+    unless_invalid(routine, from.min(to), -1, |pe| {
+        let (from, to) = (team(pe, from)?, team(pe, to)?);
+        Ok(from
+            .member(rank)
+            .ok()
+            .and_then(|member| to.rank_of(member))
+            .map_or(-1, |rank| rank as c_int))
+    })
+}
+
+fn register(team: Team) -> Handle {
+    TEAMS.insert(|| Arc::new(team)).expect("a PE runs out of areas before it runs out of handles")
+}
+
+/// Runs a split and returns its status. A refusal, which every member gets, is said by one.
+fn split(routine: Routine, parent: Handle, run: impl FnOnce(&Pe, &Team) -> Result<()>) -> c_int {
+    unless_invalid(routine, parent, 1, |pe| {
+        let parent = team(pe, parent)?;
+        match run(pe, parent) {
+            Err(error @ (Error::Split { .. } | Error::TooManyTeams { .. })) => {
+                if parent.rank() == 0 {
+                    warn(pe, routine, &error);
+                }
+                Ok(1)
+            }
+            other => other.map(|()| 0),
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_split_strided(
+    routine: Routine,
+    parent: Handle,
+    start: c_int,
+    stride: c_int,
+    size: c_int,
+    contexts: c_int,
+    new: &mut Handle,
+) -> c_int {
+    *new = INVALID;
+    split(routine, parent, |pe, parent| {
+        *new = pe
+            .split_strided(routine, parent, Triplet { start, stride, size }, contexts)?
+            .map_or(INVALID, register);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_split_2d(
+    routine: Routine,
+    parent: Handle,
+    width: c_int,
+    row_contexts: c_int,
+    row: &mut Handle,
+    column_contexts: c_int,
+    column: &mut Handle,
+) -> c_int {
+    (*row, *column) = (INVALID, INVALID);
+    split(routine, parent, |pe, parent| {
+        [*row, *column] =
+            pe.split_2d(routine, parent, width, [row_contexts, column_contexts])?.map(register);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_team_destroy(routine: Routine, handle: Handle) {
+    unless_invalid(routine, handle, (), |pe| {
+        team(pe, handle)?;
+        let team = TEAMS.remove(handle).ok_or_else(|| {
+            Error::Argument(
+                "a predefined team cannot be destroyed; destroy only what a split made".into(),
+            )
+        })?;
+        for (context, _) in CONTEXTS.remove_if(|(_, team)| *team == handle) {
+            pe.destroy_context(routine, context);
+        }
+        pe.destroy_team(routine, &team)
+    });
+}
+
+/// Returns `SHMEM_CTX_INVALID` on failure. Every context has a lane of its own, whatever options
+/// it was asked for with.
+#[unsafe(no_mangle)]
+extern "C" fn symheap_context_create(routine: Routine, handle: Handle) -> Handle {
+    unless_invalid(routine, handle, INVALID, |pe| {
+        let team = team(pe, handle)?.clone();
+        Ok(CONTEXTS.insert(|| (pe.create_context(team), handle)).unwrap_or_else(|| {
+            warn(
+                pe,
+                routine,
+                &Error::Argument(format!(
+                    "{CAPACITY} contexts exist, which is the limit; destroy some"
+                )),
+            );
+            INVALID
+        }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_context_destroy(routine: Routine, handle: Handle) {
+    unless_invalid(routine, handle, (), |pe| {
+        context(pe, handle)?;
+        let (context, _) = CONTEXTS.remove(handle).ok_or_else(|| {
+            Error::Argument(
+                "SHMEM_CTX_DEFAULT cannot be destroyed; destroy only what was created".into(),
+            )
+        })?;
+        pe.destroy_context(routine, context);
+        Ok(())
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_context_team(routine: Routine, handle: Handle) -> Handle {
+    unless_invalid(routine, handle, INVALID, |_| {
+        Ok(if handle == CONTEXT_DEFAULT { TEAM_WORLD } else { created(handle)?.1 })
+    })
+}

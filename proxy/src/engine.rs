@@ -1,0 +1,309 @@
+//! The engine: everything that makes progress, behind one lock that nobody waits for.
+
+use std::os::fd::RawFd;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use once_cell::sync::OnceCell;
+use parking_lot::{Condvar, Mutex};
+
+use crate::bell::Bell;
+use crate::fabric::{Epoch, LaneId, Network, Origin, Ticket};
+use crate::fault::Fault;
+use crate::memory::Memory;
+use crate::provider::Provider;
+use crate::request::Request;
+use crate::ring::server::{Routes, Server};
+use crate::ring::{Drain, RING_COUNT, Rings, Watch};
+
+/// The most sets of rings that one engine serves.
+pub const MAX_PLATFORMS: usize = 4;
+
+/// The PE that an engine works for.
+pub trait Host: Send + Sync {
+    fn memory(&self) -> &dyn Memory;
+
+    /// Ends the job. It returns only if the PE is shutting down and the fault no longer matters.
+    fn fail(&self, fault: Fault);
+}
+
+/// The way to other nodes.
+pub struct Fabric {
+    pub provider: Box<dyn Provider>,
+    /// The job's secret.
+    pub token: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    /// Operations taken from rings.
+    pub ring: u64,
+    /// Sends, writes and reads posted.
+    pub messages: u64,
+}
+
+/// What only the thread that is driving may touch.
+struct Driver {
+    network: Option<Network>,
+    servers: Vec<Server<'static>>,
+}
+
+/// What the proxy can sleep on.
+pub(crate) struct Sleep {
+    pub fd: Option<RawFd>,
+    /// Whether work can appear with no event: in a ring, or in a backlog.
+    pub must_poll: bool,
+}
+
+/// The engine never blocks and reads no clock, so one thread can step any number of them.
+pub struct Engine {
+    // Fields drop in this order: the provider closes before its buffers and spaces are freed.
+    driver: Mutex<Driver>,
+    origin: Option<Origin>,
+    host: Arc<dyn Host>,
+    npes: u32,
+    watches: [OnceCell<Watch<'static>>; MAX_PLATFORMS],
+    /// False while there is neither a network nor a ring, so that waits can skip driving.
+    has_duties: AtomicBool,
+    /// Passes made by host threads. The proxy stands aside while this climbs.
+    pub(crate) host_passes: AtomicU64,
+    pub(crate) bell: Bell,
+    /// Host threads whose waits have gone to sleep.
+    dozers: (Mutex<()>, Condvar),
+}
+
+impl Engine {
+    pub fn new(
+        me: u32,
+        npes: u32,
+        host: Arc<dyn Host>,
+        fabric: Option<Fabric>,
+    ) -> Result<Self, Fault> {
+        let origin = fabric.as_ref().map(|fabric| Origin::new(npes, fabric.provider.limits()));
+        let network = fabric.zip(origin.as_ref()).map(|(Fabric { provider, token }, origin)| {
+            // SAFETY: see the order of the fields.
+            unsafe { Network::new(provider, origin, (me, npes), token) }
+        });
+        let driver = Mutex::new(Driver { network: network.transpose()?, servers: Vec::new() });
+        Ok(Self {
+            driver,
+            has_duties: AtomicBool::new(origin.is_some()),
+            origin,
+            host,
+            npes,
+            watches: Default::default(),
+            host_passes: AtomicU64::new(0),
+            bell: Bell::new().map_err(Fault::System)?,
+            dozers: Default::default(),
+        })
+    }
+
+    /// Starts serving a platform's rings.
+    ///
+    /// # Safety
+    /// The rings started zeroed, outlive the engine, and have no other consumer.
+    pub unsafe fn attach(&self, platform: usize, rings: NonNull<Rings>) {
+        // SAFETY: they outlive the engine, and no reference to them leaves it.
+        let rings = unsafe { rings.as_ref() };
+        assert!(self.watches[platform].set(Watch::new(rings)).is_ok(), "attached twice");
+        let servers = (0..RING_COUNT).map(|ring| Server::new(platform, rings, ring));
+        self.driver.lock().servers.extend(servers);
+        self.has_duties.store(true, Relaxed);
+        self.bell.ring();
+    }
+
+    #[inline]
+    fn origin(&self) -> &Origin {
+        self.origin.as_ref().expect("a job of one node has no far PE")
+    }
+
+    /// Queues a request for a far PE. If the lane pushes back this returns `None` and leaves the
+    /// rest in `request`; drive the engine and try again. `more` promises another request on the
+    /// lane at once, such as a put's signal, which may then share the message.
+    ///
+    /// # Safety
+    /// `len` is not 0, and the action's pointer is valid until `has_finished`. A put's need
+    /// only be valid until `has_released`, or for this call if `copies` says so.
+    #[inline]
+    pub unsafe fn submit(
+        &self,
+        lane: LaneId,
+        pe: u32,
+        request: &mut Request,
+        more: bool,
+    ) -> Option<Ticket> {
+        // SAFETY: passed on from the caller.
+        let (ticket, urgent) = unsafe { self.origin().submit(lane, pe, request, more) };
+        if urgent {
+            self.flush();
+        } else if !more {
+            // The caller may never return, so the proxy must see to the tail of a burst.
+            self.bell.ring_if_armed();
+        }
+        ticket
+    }
+
+    /// Whether a put of this size is copied as it is submitted.
+    #[inline]
+    pub fn copies(len: usize) -> bool {
+        Origin::copies(len)
+    }
+
+    /// Whether the request has taken effect, and its result is delivered.
+    pub fn has_finished(&self, lane: LaneId, ticket: Ticket) -> bool {
+        self.origin().has_finished(lane, ticket)
+    }
+
+    /// Whether a put's source may be reused.
+    pub fn has_released(&self, lane: LaneId, ticket: Ticket) -> bool {
+        self.origin().has_released(lane, ticket)
+    }
+
+    /// Orders what the lane holds before what follows, toward each PE. The epoch names what it
+    /// holds, and is `None` if that is nothing.
+    #[inline]
+    pub fn fence(&self, lane: LaneId) -> Option<Epoch> {
+        self.origin.as_ref()?.end_epoch(lane)
+    }
+
+    /// Whether the epoch's requests have finished: those toward `only`, or all.
+    pub fn is_quiet(&self, lane: LaneId, epoch: Epoch, only: Option<u32>) -> bool {
+        self.origin().is_quiet(lane, epoch, only)
+    }
+
+    #[inline]
+    pub fn has_rings(&self) -> bool {
+        self.watches[0].get().is_some()
+    }
+
+    /// What the rings hold now.
+    #[inline]
+    pub fn drains(&self) -> impl Iterator<Item = Drain<'_>> {
+        self.watches.iter().filter_map(OnceCell::get).flat_map(Watch::drains)
+    }
+
+    /// Posts what is queued, without waiting to pack more.
+    #[inline]
+    pub fn flush(&self) {
+        if let Some(origin) = self.origin.as_ref().filter(|origin| origin.has_ready()) {
+            self.as_host(|driver| {
+                driver.network.as_mut().map_or(Ok(false), |net| net.flush(origin))
+            });
+        }
+    }
+
+    /// One pass on a host thread, unless another thread is driving. Returns whether anything moved.
+    #[inline]
+    pub fn drive(&self) -> bool {
+        self.has_duties()
+            && self.as_host(|driver| {
+                // Only the driver writes this, so it needs no read-modify-write.
+                self.host_passes.store(self.host_passes.load(Relaxed) + 1, Relaxed);
+                self.pass(driver)
+            })
+    }
+
+    /// A host thread may leave at any moment, so what it leaves undone must reach the proxy.
+    #[inline(never)]
+    fn as_host(&self, work: impl FnOnce(&mut Driver) -> Result<bool, Fault>) -> bool {
+        let Some(mut driver) = self.driver.try_lock() else {
+            self.bell.ring_if_armed();
+            return false;
+        };
+        let moved = self.or_fail(work(&mut driver));
+        let backlog = self.has_backlog(&driver);
+        drop(driver);
+        // A pass that moved may also have left events unread, and has disarmed the provider.
+        if moved || backlog {
+            self.bell.ring_if_armed();
+        }
+        moved
+    }
+
+    /// One pass on the proxy thread.
+    pub(crate) fn serve(&self) -> bool {
+        let moved =
+            self.driver.try_lock().is_some_and(|mut driver| self.or_fail(self.pass(&mut driver)));
+        if moved {
+            self.dozers.1.notify_all();
+        }
+        moved
+    }
+
+    fn pass(&self, driver: &mut Driver) -> Result<bool, Fault> {
+        let memory = self.host.memory();
+        let routes = Routes { npes: self.npes, memory, origin: self.origin.as_ref() };
+        let mut moved = false;
+        for server in &mut driver.servers {
+            moved |= server.consume(&routes)?;
+        }
+        if let Some((network, origin)) = driver.network.as_mut().zip(routes.origin) {
+            moved |= network.flush(origin)?;
+            moved |= network.poll(origin, memory)?;
+        }
+        for server in &mut driver.servers {
+            moved |= server.complete(&routes);
+        }
+        Ok(moved)
+    }
+
+    fn or_fail(&self, outcome: Result<bool, Fault>) -> bool {
+        outcome.unwrap_or_else(|fault| {
+            self.host.fail(fault);
+            false
+        })
+    }
+
+    fn has_backlog(&self, driver: &Driver) -> bool {
+        driver.network.as_ref().is_some_and(Network::has_backlog)
+            || self.origin.as_ref().is_some_and(Origin::has_ready)
+    }
+
+    /// `None` if the proxy should make another pass first.
+    pub(crate) fn prepare_to_sleep(&self) -> Option<Sleep> {
+        let Some(mut driver) = self.driver.try_lock() else {
+            return Some(Sleep { fd: None, must_poll: true });
+        };
+        let must_poll = !driver.servers.is_empty() || self.has_backlog(&driver);
+        let Some(Network { provider, .. }) = &mut driver.network else {
+            return Some(Sleep { fd: None, must_poll });
+        };
+        let fd = provider.wait_fd();
+        self.or_fail(provider.may_sleep().map_err(Fault::from))
+            .then_some(Sleep { fd, must_poll: must_poll || fd.is_none() })
+    }
+
+    /// Sleeps for at most `limit`, leaving the engine to the proxy. Returns true if the proxy
+    /// cut the sleep short because something moved.
+    pub fn doze(&self, limit: Duration) -> bool {
+        let (lock, wakeup) = &self.dozers;
+        !wakeup.wait_for(&mut lock.lock(), limit).timed_out()
+    }
+
+    /// Ends all progress for good, so that libraries can unload under an exiting process.
+    pub fn halt(&self) {
+        std::mem::forget(self.driver.try_lock_for(Duration::from_secs(1)));
+    }
+
+    /// Whether `drive` has anything to look at.
+    #[inline]
+    pub fn has_duties(&self) -> bool {
+        self.has_duties.load(Relaxed)
+    }
+
+    pub fn counts(&self) -> Counts {
+        let driver = self.driver.lock();
+        Counts {
+            ring: driver.servers.iter().map(|server| server.operations).sum(),
+            messages: driver.network.as_ref().map_or(0, |network| network.posts),
+        }
+    }
+
+    /// The requests that a lane has taken.
+    pub fn operations(&self, lane: LaneId) -> u64 {
+        self.origin.as_ref().map_or(0, |origin| origin.operations(lane))
+    }
+}

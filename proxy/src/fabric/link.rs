@@ -1,0 +1,173 @@
+//! One lane's bounded queue of steps toward one PE.
+
+use std::collections::VecDeque;
+use std::ptr::NonNull;
+
+use super::buffers::Packet;
+use super::message::WINDOW;
+use crate::provider::Region;
+
+/// What a step posts.
+pub enum Cargo {
+    Message(Packet),
+    Write { local: NonNull<[u8]>, remote: Region },
+    Read { local: NonNull<[u8]>, remote: Region },
+}
+
+// SAFETY: the caller that submitted a transfer lends its memory to whichever thread posts it.
+unsafe impl Send for Cargo {}
+
+struct Step {
+    /// `None` once posted.
+    cargo: Option<Cargo>,
+    /// The number that the target acknowledges. A read has 0: the target never sees it.
+    number: u64,
+    /// The lane's epoch when the step began.
+    epoch: u64,
+    /// Replies still to come.
+    replies: u32,
+    /// Whether the provider still has, or will have, the caller's memory.
+    borrows: bool,
+}
+
+/// A step on its way to the provider.
+pub struct Departure {
+    pub step: u64,
+    pub number: u64,
+    pub cargo: Cargo,
+}
+
+/// Steps are counted from 0, posted in order and retired in order.
+pub struct Link {
+    /// At most `WINDOW`, so it never reallocates.
+    steps: VecDeque<Step>,
+    /// Steps below this have finished. It is the count of `steps[0]`.
+    retired: u64,
+    /// Steps below this have gone to the provider.
+    posted: u64,
+    /// The number of the latest message or write.
+    sent: u64,
+    /// The target has applied the numbers up to this.
+    acknowledged: u64,
+    /// Whether the lane's `ready` list, or the driver that has taken that list, names this link.
+    pub listed: bool,
+}
+
+impl Link {
+    pub fn new() -> Self {
+        let steps = VecDeque::with_capacity(WINDOW as usize);
+        Self { steps, retired: 0, posted: 0, sent: 0, acknowledged: 0, listed: false }
+    }
+
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.steps.len() == WINDOW as usize
+    }
+
+    /// The count of the oldest unfinished step.
+    pub fn oldest(&self) -> u64 {
+        self.retired
+    }
+
+    /// The count of the next step to be pushed.
+    #[inline]
+    pub fn end(&self) -> u64 {
+        self.retired + self.steps.len() as u64
+    }
+
+    pub fn has_unposted(&self) -> bool {
+        self.posted < self.end()
+    }
+
+    pub fn has_retired(&self, step: u64) -> bool {
+        step < self.retired
+    }
+
+    /// Whether the steps up to `step` have finished with their callers' memory.
+    pub fn has_released(&self, step: u64) -> bool {
+        let live = (step + 1).saturating_sub(self.retired) as usize;
+        !self.steps.iter().take(live).any(|step| step.borrows)
+    }
+
+    /// Whether a step that began in `epoch` or before is unfinished.
+    pub fn has_work_of(&self, epoch: u64) -> bool {
+        self.steps.front().is_some_and(|step| step.epoch <= epoch)
+    }
+
+    /// The last step's message, if it is still here to be added to.
+    #[inline]
+    pub fn open_packet(&mut self) -> Option<&mut Packet> {
+        match &mut self.steps.back_mut()?.cargo {
+            Some(Cargo::Message(packet)) => Some(packet),
+            _ => None,
+        }
+    }
+
+    pub fn push(&mut self, cargo: Cargo, epoch: u64) {
+        assert!(!self.is_full());
+        let numbered = !matches!(cargo, Cargo::Read { .. });
+        let borrows = !matches!(cargo, Cargo::Message(_));
+        self.sent += u64::from(numbered);
+        let number = if numbered { self.sent } else { 0 };
+        self.steps.push_back(Step { cargo: Some(cargo), number, epoch, replies: 0, borrows });
+    }
+
+    fn step(&mut self, step: u64) -> &mut Step {
+        &mut self.steps[(step - self.retired) as usize]
+    }
+
+    /// Takes the next step to post. RMA bypasses the target's ordering, so a transfer that
+    /// follows a fence stays until everything before the fence has finished.
+    pub fn depart(&mut self) -> Option<Departure> {
+        let oldest = self.steps.front()?.epoch;
+        let next = self.steps.get_mut((self.posted - self.retired) as usize)?;
+        if next.borrows && next.epoch > oldest {
+            return None;
+        }
+        let departure =
+            Departure { step: self.posted, number: next.number, cargo: next.cargo.take()? };
+        self.posted += 1;
+        Some(departure)
+    }
+
+    /// Takes back the latest departure, which the provider refused.
+    pub fn turn_back(&mut self, departure: Departure) {
+        self.posted = departure.step;
+        self.step(departure.step).cargo = Some(departure.cargo);
+    }
+
+    pub fn expect_reply(&mut self, step: u64) {
+        self.step(step).replies += 1;
+    }
+
+    pub fn replied(&mut self, step: u64) {
+        self.step(step).replies -= 1;
+    }
+
+    pub fn transferred(&mut self, step: u64) {
+        self.step(step).borrows = false;
+    }
+
+    /// Returns false if that number has not been used.
+    pub fn acknowledge(&mut self, number: u64) -> bool {
+        self.acknowledged = self.acknowledged.max(number.min(self.sent));
+        number <= self.sent
+    }
+
+    pub fn retire(&mut self) {
+        let finished = |step: &Step, acknowledged| {
+            step.cargo.is_none()
+                && step.number <= acknowledged
+                && step.replies == 0
+                && !step.borrows
+        };
+        while self.steps.front().is_some_and(|step| finished(step, self.acknowledged)) {
+            self.steps.pop_front();
+            self.retired += 1;
+        }
+    }
+}

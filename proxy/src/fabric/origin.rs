@@ -1,0 +1,135 @@
+//! The lanes of one PE, each behind a lock that only its context and the driver take.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+
+use super::buffers::Buffers;
+use super::lane::{Epoch, Lane, Ticket};
+use super::message::{MAX_LANES, MAX_PACKED};
+use crate::provider::Limits;
+use crate::request::Request;
+
+/// Which lane. Any number below `MAX_LANES` is one, and contexts may share it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LaneId(pub u16);
+
+impl LaneId {
+    /// The default context's lane, which rings feed too.
+    pub const DEFAULT: Self = Self(0);
+}
+
+/// Aligned so that threads on different lanes share no cache line.
+#[repr(align(128))]
+struct Shared {
+    lane: Mutex<Lane>,
+    /// False when nothing is unfinished, which lets fence and quiet skip the lock.
+    busy: AtomicBool,
+}
+
+pub struct Origin {
+    npes: u32,
+    limits: Limits,
+    lanes: Box<[OnceCell<Box<Shared>>]>,
+    /// A set bit is a lane with steps to post. It changes only under that lane's lock.
+    ready: [AtomicU64; MAX_LANES / 64],
+    pub(super) buffers: Buffers,
+}
+
+impl Origin {
+    pub fn new(npes: u32, limits: Limits) -> Self {
+        let lanes = (0..MAX_LANES).map(|_| OnceCell::new()).collect();
+        Self { npes, limits, lanes, ready: Default::default(), buffers: Buffers::new() }
+    }
+
+    /// Runs `action` on a locked lane, and keeps the lane's two flags true to it.
+    #[inline]
+    pub(super) fn with<T>(&self, id: LaneId, action: impl FnOnce(&mut Lane) -> T) -> T {
+        let index = usize::from(id.0);
+        let shared = self.lanes[index].get_or_init(|| {
+            let lane = Mutex::new(Lane::new(self.npes, self.limits));
+            Box::new(Shared { lane, busy: AtomicBool::new(false) })
+        });
+        let mut lane = shared.lane.lock();
+        let was_ready = !lane.ready.is_empty();
+        let result = action(&mut lane);
+        // Release pairs with the acquire in `end_epoch`, which may then use what gets delivered.
+        shared.busy.store(!lane.is_idle(), Release);
+        if was_ready == lane.ready.is_empty() {
+            // SeqCst pairs with `Bell`: either the proxy sees this bit or we see it asleep.
+            self.ready[index / 64].fetch_xor(1 << (index % 64), SeqCst);
+        }
+        result
+    }
+
+    /// Also returns whether the lane wants posting now, which it never does if `more` is coming.
+    ///
+    /// # Safety
+    /// As for `Lane::submit`.
+    #[inline]
+    pub unsafe fn submit(
+        &self,
+        lane: LaneId,
+        pe: u32,
+        request: &mut Request,
+        more: bool,
+    ) -> (Option<Ticket>, bool) {
+        self.with(lane, |lane| {
+            // SAFETY: passed on from the caller.
+            let ticket = unsafe { lane.submit(&self.buffers, pe, request) };
+            (ticket, !more && std::mem::take(&mut lane.urgent))
+        })
+    }
+
+    /// Whether a put of this size is copied as it is submitted.
+    #[inline]
+    pub fn copies(len: usize) -> bool {
+        len <= MAX_PACKED
+    }
+
+    pub fn has_finished(&self, lane: LaneId, ticket: Ticket) -> bool {
+        self.with(lane, |lane| lane.link(ticket.pe).has_retired(ticket.step))
+    }
+
+    pub fn has_released(&self, lane: LaneId, ticket: Ticket) -> bool {
+        self.with(lane, |lane| lane.link(ticket.pe).has_released(ticket.step))
+    }
+
+    /// `None` if the lane has nothing unfinished.
+    #[inline]
+    pub fn end_epoch(&self, lane: LaneId) -> Option<Epoch> {
+        // Acquire pairs with the release in `with`.
+        let busy = self.lanes[usize::from(lane.0)].get()?.busy.load(Acquire);
+        busy.then(|| self.with(lane, Lane::end_epoch))
+    }
+
+    pub fn is_quiet(&self, lane: LaneId, epoch: Epoch, only: Option<u32>) -> bool {
+        self.with(lane, |lane| lane.is_quiet(epoch, only))
+    }
+
+    #[inline]
+    pub fn has_ready(&self) -> bool {
+        // SeqCst: see `with`.
+        self.ready.iter().any(|word| word.load(SeqCst) != 0)
+    }
+
+    /// The lanes with steps to post.
+    pub(super) fn ready_lanes(&self) -> impl Iterator<Item = LaneId> {
+        self.ready.iter().enumerate().flat_map(|(index, word)| {
+            // Relaxed: the lane's lock orders what the bit announces.
+            let mut bits = word.load(Relaxed);
+            std::iter::from_fn(move || {
+                let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+                bits &= bits - 1;
+                Some(LaneId((index * 64 + lowest) as u16))
+            })
+        })
+    }
+
+    /// The requests that a lane has taken.
+    pub fn operations(&self, lane: LaneId) -> u64 {
+        self.lanes[usize::from(lane.0)].get().map_or(0, |shared| shared.lane.lock().operations)
+    }
+}

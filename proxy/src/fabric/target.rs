@@ -1,0 +1,242 @@
+//! The receiving side: applies each link's messages in order, and prepares the answers.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ptr::{self, NonNull};
+
+use bytemuck::pod_read_unaligned;
+
+use super::SEGMENT_BYTES;
+use super::buffers::{Buffers, Packet, Pool};
+use super::message::{Fetch, Notice, Record, WINDOW, split_record};
+use crate::descriptor::{Amo, Descriptor, Op, Place};
+use crate::fault::Fault;
+use crate::memory::{Memory, Unfinished};
+use crate::provider::{Provider, Region};
+use crate::request::{Action, Atomic, Request};
+
+/// A link, as its target names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Sender {
+    pub pe: u32,
+    pub lane: u16,
+}
+
+/// What applying a record may need.
+pub struct Means<'a> {
+    pub me: u32,
+    pub memory: &'a dyn Memory,
+    pub buffers: &'a Buffers,
+    pub provider: &'a mut dyn Provider,
+}
+
+#[derive(Default)]
+struct Stream {
+    /// Messages and writes up to this number have taken effect.
+    applied: u64,
+    /// Records that cannot be applied yet, by number; at most `WINDOW` messages. They are copies,
+    /// because holding receive buffers could keep out the very message that they wait for.
+    held: BTreeMap<u64, Vec<u8>>,
+    unfinished: Unfinished,
+    /// Answers to the message being applied.
+    reply: Option<Packet>,
+}
+
+/// What a target has to say, and the segments that it has told of.
+#[derive(Default)]
+pub struct Outbox {
+    pub replies: VecDeque<(Sender, Packet)>,
+    /// Links that are owed an acknowledgement, and of which number.
+    pub owed: Vec<(Sender, u64)>,
+    regions: HashMap<Place, Region>,
+}
+
+#[derive(Default)]
+pub struct Target {
+    streams: HashMap<Sender, Stream>,
+    /// The streams that hold something.
+    stalled: Vec<Sender>,
+    pub outbox: Outbox,
+}
+
+impl Target {
+    pub fn has_backlog(&self) -> bool {
+        !(self.stalled.is_empty() && self.outbox.replies.is_empty() && self.outbox.owed.is_empty())
+    }
+
+    pub fn receive(
+        &mut self,
+        means: &mut Means,
+        sender: Sender,
+        number: u64,
+        mut records: &[u8],
+    ) -> Result<(), Fault> {
+        let stream = self.streams.entry(sender).or_default();
+        let window = stream.applied + 1..=stream.applied + WINDOW;
+        if !window.contains(&number) || stream.held.contains_key(&number) {
+            return Err(Fault::Protocol { origin: sender.pe, what: "a message out of sequence" });
+        }
+        if number == stream.applied + 1
+            && stream.run(means, &mut self.outbox, sender, &mut records)?
+        {
+            return Ok(());
+        }
+        if stream.held.is_empty() {
+            self.stalled.push(sender);
+        }
+        stream.held.insert(number, records.to_vec());
+        Ok(())
+    }
+
+    /// A write counts as a message with no records.
+    pub fn landed(&mut self, means: &mut Means, notice: Notice) -> Result<(), Fault> {
+        let sender = Sender { pe: notice.origin(), lane: notice.lane() };
+        let applied = self.streams.get(&sender).map_or(0, |stream| stream.applied);
+        self.receive(means, sender, notice.number(applied + 1), &[])
+    }
+
+    /// Goes on with what was held. Returns whether any message was finished.
+    pub fn resume(&mut self, means: &mut Means) -> Result<bool, Fault> {
+        let mut moved = false;
+        for index in (0..self.stalled.len()).rev() {
+            let sender = self.stalled[index];
+            let stream = self.streams.entry(sender).or_default();
+            while let Some(mut held) = stream.held.remove(&(stream.applied + 1)) {
+                let mut rest = held.as_slice();
+                if !stream.run(means, &mut self.outbox, sender, &mut rest)? {
+                    held.drain(..held.len() - rest.len());
+                    stream.held.insert(stream.applied + 1, held);
+                    break;
+                }
+                moved = true;
+            }
+            if stream.held.is_empty() {
+                self.stalled.swap_remove(index);
+            }
+        }
+        Ok(moved)
+    }
+}
+
+impl Stream {
+    /// Applies the next message. If it must wait, leaves the rest in `records` and returns false.
+    fn run(
+        &mut self,
+        means: &mut Means,
+        outbox: &mut Outbox,
+        sender: Sender,
+        records: &mut &[u8],
+    ) -> Result<bool, Fault> {
+        loop {
+            if self.unfinished.blocks(means.memory) {
+                return Ok(false);
+            }
+            if records.is_empty() {
+                break;
+            }
+            let (record, rest) = split_record(records).ok_or_else(|| malformed(sender))?;
+            if !self.apply(means, outbox, sender, &record)? {
+                return Ok(false);
+            }
+            *records = rest;
+        }
+        self.applied += 1;
+        outbox.replies.extend(self.reply.take().map(|packet| (sender, packet)));
+        match outbox.owed.iter_mut().find(|(owed, _)| *owed == sender) {
+            Some((_, number)) => *number = self.applied,
+            None => outbox.owed.push((sender, self.applied)),
+        }
+        Ok(true)
+    }
+
+    /// Returns false, having done nothing, if there is no buffer for the record's answer.
+    #[inline]
+    fn apply(
+        &mut self,
+        means: &mut Means,
+        outbox: &mut Outbox,
+        sender: Sender,
+        &Record { op, descriptor, payload }: &Record,
+    ) -> Result<bool, Fault> {
+        let (place, len) = (descriptor.place(), descriptor.len as usize);
+        let out_of_bounds = || Fault::OutOfBounds { origin: sender.pe, descriptor };
+        let amo = || Amo::from_byte(descriptor.amo).ok_or_else(|| malformed(sender));
+
+        let mut answer = ptr::null_mut();
+        if matches!(op, Op::Get | Op::FetchAtomic | Op::Locate) {
+            let number = pod_read_unaligned(&payload[payload.len() - size_of::<u64>()..]);
+            let Some(room) = self.answer(means.buffers, outbox, sender, number, len) else {
+                return Ok(false);
+            };
+            answer = room;
+        }
+        let action = match op {
+            Op::Put => Action::Put { source: payload.as_ptr() },
+            Op::Get => Action::Get { dest: answer },
+            Op::Atomic => Action::Atomic {
+                atomic: Atomic::new(amo()?, pod_read_unaligned(payload)),
+                old: answer,
+            },
+            Op::FetchAtomic => {
+                let Fetch { operand, comparand, .. } = pod_read_unaligned(payload);
+                Action::Atomic { atomic: Atomic { amo: amo()?, operand, comparand }, old: answer }
+            }
+            Op::Locate if len == size_of::<Region>() => {
+                let region = outbox.region(means, place)?.ok_or_else(out_of_bounds)?;
+                // SAFETY: the answer has room for a region, aligned to 8.
+                unsafe { answer.cast::<Region>().write(region) };
+                return Ok(true);
+            }
+            _ => return Err(malformed(sender)),
+        };
+        let request = Request { place, len, action };
+        if !(means.memory.contains(place, len) && request.is_aligned()) {
+            return Err(out_of_bounds());
+        }
+        // SAFETY: just checked. The answer's packet stays here until the request has finished.
+        self.unfinished.0 = unsafe { means.memory.apply(means.me, &request) };
+        Ok(true)
+    }
+
+    /// Room for the answer to request `number`.
+    fn answer(
+        &mut self,
+        buffers: &Buffers,
+        outbox: &mut Outbox,
+        sender: Sender,
+        number: u64,
+        len: usize,
+    ) -> Option<*mut u8> {
+        let full = self.reply.take_if(|packet| !packet.fits(len));
+        outbox.replies.extend(full.map(|packet| (sender, packet)));
+        if self.reply.is_none() {
+            self.reply = buffers.take(Pool::Replies);
+        }
+        let descriptor = Descriptor::new(Op::Reply, Place { space: 0, offset: number }, len);
+        Some(self.reply.as_mut()?.push(descriptor, len))
+    }
+}
+
+impl Outbox {
+    /// Opens the segment that starts at `place` to RMA, once. `None` if there is no such segment.
+    #[cold]
+    fn region(&mut self, means: &mut Means, place: Place) -> Result<Option<Region>, Fault> {
+        if let Some(region) = self.regions.get(&place) {
+            return Ok(Some(*region));
+        }
+        let is_segment =
+            place.offset.is_multiple_of(SEGMENT_BYTES) && means.memory.contains(place, 1);
+        let Some(mapping) = means.memory.mapping(place).filter(|_| is_segment) else {
+            return Ok(None);
+        };
+        let len = mapping.len().min(SEGMENT_BYTES as usize);
+        // SAFETY: the engine keeps the memory alive until it has closed the provider.
+        let region =
+            unsafe { means.provider.expose(NonNull::slice_from_raw_parts(mapping.cast(), len)) }?;
+        self.regions.insert(place, region);
+        Ok(Some(region))
+    }
+}
+
+pub fn malformed(sender: Sender) -> Fault {
+    Fault::Protocol { origin: sender.pe, what: "a malformed message" }
+}

@@ -1,0 +1,34 @@
+//! What can go wrong in the engine. Each fault ends the job.
+
+use crate::descriptor::Descriptor;
+use crate::provider::ProviderError;
+use crate::ring::Entry;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("{0}; check the network between the nodes, or choose another SYMHEAP_PROVIDER")]
+    Provider(#[from] ProviderError),
+
+    #[error(
+        "PE {origin} addressed {} bytes at offset {:#x} of space {}, which this PE does not have; \
+         make the same allocations on every PE, and free nothing that is still in use",
+        .descriptor.len, .descriptor.offset, .descriptor.space
+    )]
+    OutOfBounds { origin: u32, descriptor: Descriptor },
+
+    #[error("PE {origin} sent {what}; run the same symheap release on every PE")]
+    Protocol { origin: u32, what: &'static str },
+
+    #[error("cannot start the engine: {0}; raise the limits on open files and threads (ulimit)")]
+    System(std::io::Error),
+
+    /// A kernel found its own input bad. Its platform can say why.
+    #[error("a kernel on platform {platform} reported bad input: {entry:?}")]
+    Kernel { platform: usize, entry: Entry },
+
+    #[error(
+        "a ring holds an invalid entry, {0:?}; look for a stray write by a kernel, \
+         or for memory freed under one"
+    )]
+    BadEntry(Entry),
+}

@@ -1,0 +1,62 @@
+//! Loads libfabric once for the process.
+
+use std::ffi::{CStr, c_char};
+use std::{mem, ptr};
+
+use once_cell::sync::OnceCell;
+use symheap_libfabric_sys::Library;
+
+use super::OpenError;
+use crate::provider::ProviderError;
+
+static LIBRARY: OnceCell<Library> = OnceCell::new();
+
+pub fn load() -> Result<&'static Library, OpenError> {
+    // SAFETY: the one harm known of the constructors is to signal handlers, which are put back.
+    LIBRARY
+        .get_or_try_init(|| keeping_signal_handlers(|| unsafe { Library::load() }))
+        .map_err(|error| OpenError::Missing(error.to_string()))
+}
+
+/// Some of the libraries behind libfabric's providers take over SIGSEGV, SIGINT, SIGTERM and
+/// others as they load or start.
+pub fn keeping_signal_handlers<T>(action: impl FnOnce() -> T) -> T {
+    let signals = 1..32;
+    let saved = signals.clone().map(|signal| {
+        // SAFETY: all zeros is a valid `sigaction`, and this call only reads the handler.
+        unsafe {
+            let mut handler: libc::sigaction = mem::zeroed();
+            libc::sigaction(signal, ptr::null(), &mut handler);
+            handler
+        }
+    });
+    let saved: Vec<_> = saved.collect();
+    let result = action();
+    for (signal, handler) in signals.zip(&saved) {
+        // SAFETY: this reinstates what the program had. SIGKILL and SIGSTOP refuse, harmlessly.
+        unsafe { libc::sigaction(signal, handler, ptr::null_mut()) };
+    }
+    result
+}
+
+/// # Safety
+/// `text` is null or a C string.
+pub unsafe fn string(text: *const c_char) -> String {
+    if text.is_null() {
+        return String::new();
+    }
+    // SAFETY: passed on from the caller.
+    unsafe { CStr::from_ptr(text) }.to_string_lossy().into()
+}
+
+#[cold]
+pub fn error(call: &'static str, pe: Option<u32>, code: i32) -> ProviderError {
+    // SAFETY: `fi_strerror` takes any number, and returns a static string.
+    let reason = LIBRARY.get().map(|library| unsafe { string((library.fi_strerror)(code.abs())) });
+    ProviderError { call, pe, reason: reason.unwrap_or_default() }
+}
+
+/// libfabric reports failure as a negative error number.
+pub fn check(call: &'static str, status: i32) -> Result<(), ProviderError> {
+    if status < 0 { Err(error(call, None, status)) } else { Ok(()) }
+}

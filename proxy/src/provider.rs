@@ -1,0 +1,110 @@
+//! What the engine asks of a network: unordered reliable messages, and RMA.
+
+use std::os::fd::RawFd;
+use std::ptr::NonNull;
+
+use bytemuck::{Pod, Zeroable};
+
+/// A failed call to the network library, and what it said.
+#[derive(Debug, thiserror::Error)]
+#[error("{call} failed{}: {reason}", .pe.map_or(String::new(), |pe| format!(" toward PE {pe}")))]
+pub struct ProviderError {
+    pub call: &'static str,
+    pub pe: Option<u32>,
+    pub reason: String,
+}
+
+pub type Result<T> = std::result::Result<T, ProviderError>;
+
+/// Memory that its owner has opened to RMA.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Region {
+    pub key: u64,
+    /// What a peer calls the region's first byte.
+    pub address: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The most bytes in one read or write.
+    pub max_transfer: usize,
+    /// Whether a write can carry a 32-bit notice that its target sees once the data has landed.
+    pub notices: bool,
+}
+
+/// One unit of work. `local` stays valid until the work completes.
+#[derive(Clone, Copy, Debug)]
+pub struct Post {
+    pub work: Work,
+    pub local: NonNull<[u8]>,
+    /// Comes back in the completion.
+    pub tag: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Work {
+    /// From any PE, into a message buffer.
+    Receive,
+    /// From a message buffer.
+    Send {
+        pe: u32,
+    },
+    Write {
+        pe: u32,
+        remote: Region,
+        notice: u32,
+    },
+    Read {
+        pe: u32,
+        remote: Region,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Posted {
+    /// The provider copied the message. No completion follows.
+    Copied,
+    /// A completion follows.
+    Started,
+    /// The provider has no room now. It makes some only when polled.
+    Refused,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    /// The post's local memory is its owner's again. `len` is the length of a received message.
+    Completed { tag: u64, len: usize },
+    /// A peer's write has landed here.
+    Landed { notice: u32 },
+}
+
+/// One PE's endpoint. It promises no order, among messages, writes or completions.
+pub trait Provider: Send {
+    fn limits(&self) -> Limits;
+
+    /// Names the memory that every message is sent from and received into.
+    ///
+    /// # Safety
+    /// The memory outlives the provider.
+    unsafe fn use_buffers(&mut self, buffers: NonNull<[u8]>) -> Result<()>;
+
+    /// Opens memory to peers' reads and writes.
+    ///
+    /// # Safety
+    /// The memory outlives the provider.
+    unsafe fn expose(&mut self, memory: NonNull<[u8]>) -> Result<Region>;
+
+    /// # Safety
+    /// `post.local` is valid until its completion, and a message's lies within the buffers.
+    unsafe fn post(&mut self, post: Post) -> Result<Posted>;
+
+    /// Makes progress, and appends some of what has happened.
+    fn poll(&mut self, events: &mut Vec<Event>) -> Result<()>;
+
+    /// A descriptor that becomes readable when `poll` has work, if the provider has one.
+    fn wait_fd(&self) -> Option<RawFd>;
+
+    /// Arms `wait_fd`. False means that work is waiting already.
+    fn may_sleep(&mut self) -> Result<bool>;
+}

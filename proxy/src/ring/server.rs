@@ -1,0 +1,175 @@
+//! Carries out one ring's entries, and tells the ring how far they have completed.
+
+use std::collections::VecDeque;
+use std::ptr;
+
+use super::{BOUNCE_BYTES, CELL_BYTES, Consumer, Entry, Local, RING_SLOTS, Rings};
+use crate::descriptor::{Amo, Op, Place};
+use crate::fabric::{LaneId, Origin, Ticket};
+use crate::fault::Fault;
+use crate::memory::{Memory, Unfinished};
+use crate::request::{Action, Atomic, Request};
+
+/// The most entries that a ring gets in one pass, so that a flood cannot starve the others.
+const BATCH: usize = RING_SLOTS;
+const MAX_FLIGHTS: usize = 256;
+
+/// The two routes that an entry can take from here.
+pub struct Routes<'a> {
+    pub npes: u32,
+    pub memory: &'a dyn Memory,
+    /// `None` in a job of one node.
+    pub origin: Option<&'a Origin>,
+}
+
+pub struct Server<'a> {
+    platform: usize,
+    rings: &'a Rings,
+    consumer: Consumer<'a>,
+    /// Bytes of the current entry that its lane took before pushing back.
+    submitted: usize,
+    unfinished: Unfinished,
+    /// Entries out on the fabric: the first ring ticket to depend on each step.
+    flights: VecDeque<(u64, Ticket)>,
+    completed: u64,
+    /// Puts, gets and atomics taken from the ring.
+    pub operations: u64,
+}
+
+impl<'a> Server<'a> {
+    pub fn new(platform: usize, rings: &'a Rings, ring: usize) -> Self {
+        Self {
+            platform,
+            rings,
+            consumer: Consumer::new(&rings.rings[ring]),
+            submitted: 0,
+            unfinished: Unfinished::default(),
+            flights: VecDeque::with_capacity(MAX_FLIGHTS),
+            completed: 0,
+            operations: 0,
+        }
+    }
+
+    /// Issues published entries in order, until one has to wait. Returns whether any went.
+    #[inline]
+    pub fn consume(&mut self, routes: &Routes) -> Result<bool, Fault> {
+        let start = self.consumer.position();
+        for _ in 0..BATCH {
+            let Some(entry) = self.consumer.peek() else { break };
+            if !self.issue(routes, &entry)? {
+                break;
+            }
+            self.consumer.advance();
+        }
+        let moved = self.consumer.position() != start;
+        if moved {
+            self.consumer.release();
+        }
+        Ok(moved)
+    }
+
+    /// Announces the entries that have finished. Returns whether there were any.
+    #[inline]
+    pub fn complete(&mut self, routes: &Routes) -> bool {
+        if let Some(origin) = routes.origin {
+            let finished =
+                |(_, ticket): &(u64, Ticket)| origin.has_finished(LaneId::DEFAULT, *ticket);
+            while self.flights.front().is_some_and(finished) {
+                self.flights.pop_front();
+            }
+        }
+        let reached = self.flights.front().map_or(self.consumer.position(), |(first, _)| *first);
+        let moved = reached != self.completed;
+        if moved {
+            self.completed = reached;
+            self.consumer.complete(reached);
+        }
+        moved
+    }
+
+    /// Returns false if the entry must be offered again. An entry for a near PE is consumed only
+    /// once it has finished, so a kernel's fence also orders it before later direct stores.
+    fn issue(&mut self, routes: &Routes, entry: &Entry) -> Result<bool, Fault> {
+        if self.unfinished.0.is_some() {
+            return Ok(!self.unfinished.blocks(routes.memory));
+        }
+        let mut request = match Op::from_byte(entry.descriptor.op) {
+            Some(Op::Fence) => {
+                routes.origin.and_then(|origin| origin.end_epoch(LaneId::DEFAULT));
+                return Ok(true);
+            }
+            Some(Op::Fault) => {
+                return Err(Fault::Kernel { platform: self.platform, entry: *entry });
+            }
+            op => {
+                op.and_then(|op| self.request(routes, op, entry)).ok_or(Fault::BadEntry(*entry))?
+            }
+        };
+        match routes.origin.filter(|_| !routes.memory.is_near(entry.pe)) {
+            _ if request.len == 0 => {}
+            // SAFETY: `request` checked both sides. The kernel leaves its side alone until
+            // the entry completes; a slot's bytes are few, so they are copied now.
+            None => self.unfinished.0 = unsafe { routes.memory.apply(entry.pe, &request) },
+            Some(_) if self.flights.len() == MAX_FLIGHTS => return Ok(false),
+            Some(origin) => {
+                request.advance(self.submitted);
+                // SAFETY: as above.
+                let (ticket, _) =
+                    unsafe { origin.submit(LaneId::DEFAULT, entry.pe, &mut request, false) };
+                let Some(ticket) = ticket else {
+                    self.submitted = entry.descriptor.len as usize - request.len;
+                    return Ok(false);
+                };
+                self.submitted = 0;
+                if self.flights.back().is_none_or(|(_, last)| *last != ticket) {
+                    self.flights.push_back((self.consumer.position(), ticket));
+                }
+            }
+        }
+        self.operations += 1;
+        Ok(!self.unfinished.blocks(routes.memory))
+    }
+
+    /// The entry as a request, unless some field of it is invalid.
+    #[inline]
+    fn request(&self, routes: &Routes, op: Op, entry: &Entry) -> Option<Request> {
+        let (place, len) = (entry.descriptor.place(), entry.descriptor.len as usize);
+        let local = Local::from_byte(entry.local.try_into().ok()?)?;
+        let writable = || match local {
+            Local::Space => {
+                let place = Place { space: entry.local_index, offset: entry.payload[0] };
+                let mapping =
+                    routes.memory.contains(place, len).then(|| routes.memory.mapping(place));
+                Some(mapping??.as_ptr().cast::<u8>())
+            }
+            Local::Cell if len <= CELL_BYTES => {
+                let cell = self.rings.cells.get(usize::from(entry.local_index))?;
+                Some(super::sync::contents(cell).cast_mut().cast())
+            }
+            _ => None,
+        };
+        let atomic = || {
+            let [operand, comparand, ..] = entry.payload;
+            Some(Atomic { amo: Amo::from_byte(entry.descriptor.amo)?, operand, comparand })
+        };
+        let action = match (op, local) {
+            (Op::Put, Local::Inline) if len <= size_of_val(&entry.payload) => {
+                Action::Put { source: entry.payload.as_ptr().cast() }
+            }
+            (Op::Put, Local::Bounce) if len <= BOUNCE_BYTES => {
+                Action::Put { source: self.consumer.bounce() }
+            }
+            (Op::Put, Local::Space) => Action::Put { source: writable()? },
+            (Op::Get, _) => Action::Get { dest: writable()? },
+            (Op::Atomic, _) => Action::Atomic { atomic: atomic()?, old: ptr::null_mut() },
+            (Op::FetchAtomic, Local::Cell) => {
+                Action::Atomic { atomic: atomic()?, old: writable()? }
+            }
+            _ => return None,
+        };
+        let request = Request { place, len, action };
+        let valid =
+            entry.pe < routes.npes && routes.memory.contains(place, len) && request.is_aligned();
+        valid.then_some(request)
+    }
+}

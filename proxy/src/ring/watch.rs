@@ -1,0 +1,53 @@
+//! Lets a host thread's fence and quiet cover what kernels have published.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::{RING_COUNT, Ring, Rings};
+
+pub struct Watch<'a> {
+    rings: &'a Rings,
+    /// Each ring's `recent` as of the last time that it was drained. Stamps never repeat, so
+    /// while `recent` keeps that value nothing has been published, and the slots need no scan.
+    settled: [AtomicU64; RING_COUNT],
+}
+
+/// What one ring held at some moment.
+pub struct Drain<'a> {
+    ring: &'a Ring,
+    published: u64,
+    recent: u64,
+    settled: &'a AtomicU64,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(rings: &'a Rings) -> Self {
+        Self { rings, settled: Default::default() }
+    }
+
+    /// One drain for each ring that may have unfinished entries.
+    #[inline]
+    pub fn drains(&self) -> impl Iterator<Item = Drain<'_>> {
+        self.rings.rings.iter().zip(&self.settled).filter_map(|(ring, settled)| {
+            // Acquire keeps the scan after this load. `settled` pairs with `is_done`.
+            let recent = ring.recent.load(Acquire);
+            (recent != settled.load(Acquire)).then(|| Drain {
+                ring,
+                published: ring.published(),
+                recent,
+                settled,
+            })
+        })
+    }
+}
+
+impl Drain<'_> {
+    pub fn is_done(&self) -> bool {
+        let done = self.ring.has_completed(self.published);
+        if done && self.settled.load(Relaxed) != self.recent {
+            // Release passes the entries' results on to the acquire in `drains`.
+            self.settled.store(self.recent, Release);
+        }
+        done
+    }
+}

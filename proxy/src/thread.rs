@@ -1,0 +1,120 @@
+//! The proxy thread: drives the engine whenever no host thread does.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use std::{io, panic, process};
+
+use nix::sys::signal::{SigSet, SigmaskHow};
+
+use crate::engine::Engine;
+
+/// How long the proxy keeps polling after the last thing moved.
+const HOT: Duration = Duration::from_micros(300);
+/// After that it sleeps for this share of its idle time, within these bounds. The upper one is
+/// the most that a cold ring waits, and sets what an idle job costs.
+const IDLE_SHARE: u32 = 8;
+const SHORTEST_SLEEP: Duration = Duration::from_micros(20);
+const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+/// While a host thread drives, the proxy looks in after these times. The longer is the most that
+/// a peer waits when that thread leaves the library.
+const FIRST_NAP: Duration = Duration::from_micros(100);
+const LONGEST_NAP: Duration = Duration::from_micros(800);
+/// A host thread counts as driving if it makes a pass this often.
+const DRIVING_PERIOD: Duration = Duration::from_micros(12);
+
+/// Starts a library thread. Signals stay with the user's threads, and a panic ends the process,
+/// because a job that has lost one of these threads would hang.
+pub fn spawn_without_signals(
+    name: &str,
+    body: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    let previous = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let spawned = thread::Builder::new().name(name.into()).spawn(|| {
+        panic::catch_unwind(panic::AssertUnwindSafe(body)).unwrap_or_else(|_| process::abort());
+    });
+    previous.thread_set_mask()?;
+    spawned
+}
+
+/// The running thread. Dropping it stops the thread and waits for it.
+pub struct Proxy {
+    engine: Arc<Engine>,
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Proxy {
+    pub fn start(engine: Arc<Engine>) -> io::Result<Self> {
+        let stop = Arc::new(AtomicBool::new(false));
+        let thread = spawn_without_signals("symheap-proxy", {
+            let (engine, stop) = (engine.clone(), stop.clone());
+            move || run(&engine, &stop)
+        })?;
+        Ok(Self { engine, stop, thread: Some(thread) })
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        // Relaxed: the bell's system calls order this before the proxy's next look.
+        self.stop.store(true, Relaxed);
+        self.engine.bell.ring();
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn run(engine: &Engine, stop: &AtomicBool) {
+    let mut last_moved = Instant::now() - HOT;
+    let mut host = HostWatch { since: Instant::now(), passes: 0, nap: FIRST_NAP };
+    while !stop.load(Relaxed) {
+        let now = Instant::now();
+        if let Some(nap) = host.nap(engine, now) {
+            engine.bell.sleep(None, Some(nap));
+        } else if engine.serve() {
+            last_moved = now;
+        } else if now - last_moved < HOT {
+            thread::yield_now();
+        } else {
+            engine.bell.set_armed(true);
+            if let Some(sleep) = engine.prepare_to_sleep() {
+                let timer = ((now - last_moved) / IDLE_SHARE).clamp(SHORTEST_SLEEP, LONGEST_SLEEP);
+                engine.bell.sleep(sleep.fd, sleep.must_poll.then_some(timer));
+            }
+            engine.bell.set_armed(false);
+            host.restart(engine, Instant::now());
+        }
+    }
+}
+
+/// Measures how busily host threads drive the engine.
+struct HostWatch {
+    since: Instant,
+    passes: u64,
+    nap: Duration,
+}
+
+impl HostWatch {
+    fn restart(&mut self, engine: &Engine, now: Instant) {
+        (self.since, self.passes) = (now, engine.host_passes.load(Relaxed));
+    }
+
+    /// How long to stand aside, if a host thread is driving.
+    fn nap(&mut self, engine: &Engine, now: Instant) -> Option<Duration> {
+        let passes = (engine.host_passes.load(Relaxed) - self.passes).min(u32::MAX.into()) as u32;
+        let elapsed = now - self.since;
+        if DRIVING_PERIOD * passes >= elapsed.max(FIRST_NAP / 2) {
+            self.restart(engine, now);
+            let nap = self.nap;
+            self.nap = (nap * 2).min(LONGEST_NAP);
+            return Some(nap);
+        }
+        if elapsed >= FIRST_NAP {
+            self.restart(engine, now);
+            self.nap = FIRST_NAP;
+        }
+        None
+    }
+}
