@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::family::{Family, Function};
 
-/// `__extension__` keeps `-pedantic` quiet about complex types in C++ and `long long` in C89.
+/// `__extension__` keeps `-pedantic` quiet about complex types in C++, and `long long` in C89.
 fn head(function: &Function, name: &str) -> String {
     let Function { returns, parameters, .. } = function;
     let unusual = parameters.contains("_Complex") || parameters.contains("long long");
@@ -16,9 +16,10 @@ pub fn prototype(function: &Function, prefix: &str) -> String {
 }
 
 /// The profiling name is the real function, and the plain name a weak alias that a tool can replace.
+/// Its parentheses keep a generic macro of the same name from expanding.
 pub fn definition(function: &Function) -> String {
     let Function { name, body, .. } = function;
-    let (real, alias) = (head(function, &format!("p{name}")), head(function, name));
+    let (real, alias) = (head(function, &format!("p{name}")), head(function, &format!("({name})")));
     let unused = "__attribute__((unused))";
     let body =
         body.replacen("const shmem_ctx_t ctx", &format!("{unused} const shmem_ctx_t ctx"), 1);
