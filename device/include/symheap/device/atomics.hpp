@@ -26,7 +26,8 @@ SYMHEAP_DEVICE T fetch_atomic(Routine routine, T *dest, T value, T expected, int
             return T(fetch_add<Order::acq_rel, Scope::system>(word, Word(value)));
         } else {
             static_assert(amo == Amo::CompareSwap);
-            return T(compare_swap<Order::acq_rel, Scope::system>(word, Word(expected), Word(value)));
+            return T(
+                compare_swap<Order::acq_rel, Scope::system>(word, Word(expected), Word(value)));
         }
     }
     return T(fetch_word<Word>(call.state, [&](Entry &entry, unsigned cell) {

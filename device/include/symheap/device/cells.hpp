@@ -37,7 +37,8 @@ SYMHEAP_DEVICE void fetch_through_cells(const State &state, const Group &group, 
     unsigned attempt = unsigned(group.broadcast(item_index() + group.block()));
     retry([&] {
         const unsigned first = attempt++ * STEP % CELL_COUNT;
-        const auto held = unsigned(group.broadcast(leader ? try_lock_cells(locks, first, wanted) : 0));
+        const auto held =
+            unsigned(group.broadcast(leader ? try_lock_cells(locks, first, wanted) : 0));
         if (held == 0) return false;
         if (leader) {
             const auto each = [&](Entry &entry, unsigned i) { describe(entry, i, first + i); };

@@ -35,7 +35,8 @@ SYMHEAP_DEVICE void copy(const Group &group, char *to, const char *from, size_t 
         // The widest unit at which the two sides line up. Bytes outside whole units go singly.
         const uintptr_t skew = reinterpret_cast<uintptr_t>(to) ^ reinterpret_cast<uintptr_t>(from);
         const size_t mask = skew % 16 == 0 ? 15 : skew % 8 == 0 ? 7 : 3;
-        const size_t head = skew % 4 ? bytes : least(-reinterpret_cast<uintptr_t>(to) & mask, bytes);
+        const size_t head =
+            skew % 4 ? bytes : least(-reinterpret_cast<uintptr_t>(to) & mask, bytes);
         const size_t body = (bytes - head) & ~mask;
         copy_as<char>(group, to, from, head);
         to += head, from += head;
@@ -62,10 +63,10 @@ constexpr bool IS_WORD = sizeof(T) <= 8 && sizeof(T) == alignof(T);
 
 // The unsigned integer of T's size.
 template <class T>
-using Bits = std::conditional_t<
-    sizeof(T) == 8, uint64_t,
-    std::conditional_t<sizeof(T) == 4, uint32_t,
-                       std::conditional_t<sizeof(T) == 2, uint16_t, uint8_t>>>;
+using Bits =
+    std::conditional_t<sizeof(T) == 8, uint64_t,
+                       std::conditional_t<sizeof(T) == 4, uint32_t,
+                                          std::conditional_t<sizeof(T) == 2, uint16_t, uint8_t>>>;
 
 template <class To, class From>
 SYMHEAP_DEVICE To same_bits(From from) {

@@ -111,7 +111,8 @@ inline const State &state() {
     const State *known = state_pointer.get();
 #ifdef __SYCL_DEVICE_ONLY__
     // What assert calls, so that NDEBUG does not remove it.
-    if (!known || !known->attached) __assert_fail(SYMHEAP_NOT_ATTACHED, __FILE__, __LINE__, "symheap");
+    if (!known || !known->attached)
+        __assert_fail(SYMHEAP_NOT_ATTACHED, __FILE__, __LINE__, "symheap");
 #endif
     return *known;
 }
@@ -145,7 +146,8 @@ private:
 inline void attach_sycl(sycl::queue &queue) {
     const sycl::device device = queue.get_device();
     if (!device.has(sycl::aspect::usm_system_allocations) || !device.has(sycl::aspect::atomic64)) {
-        const std::string reason = "the SYCL device '" + device.get_info<sycl::info::device::name>() +
+        const std::string reason = "the SYCL device '" +
+                                   device.get_info<sycl::info::device::name>() +
                                    "' cannot reach the heap in host memory; choose one with the "
                                    "aspects usm_system_allocations and atomic64, such as the CPU";
         symheap_device_refuse(reason.c_str());

@@ -98,7 +98,8 @@ private:
 
     // Asks the cache before the proxy's own word. Racing writers may move the cache back, which
     // costs only another look.
-    SYMHEAP_DEVICE static bool has_reached(const uint64_t *position, uint64_t *cache, uint64_t end) {
+    SYMHEAP_DEVICE static bool has_reached(const uint64_t *position, uint64_t *cache,
+                                           uint64_t end) {
         // Acquire pairs with the release below, which passes on the proxy's.
         const uint64_t cached = load<Order::acquire, Scope::device>(cache);
         if (cached >= end) return true;

@@ -19,7 +19,8 @@ constexpr size_t COPIED_PUT_BYTES = 16 * BOUNCE_BYTES;
 // An entry's length has 32 bits.
 constexpr size_t ENTRY_BYTES = size_t{1} << 30;
 
-// The caller alone enqueues a transfer whose local side is a space. Returns one past its last ticket.
+// The caller alone enqueues a transfer whose local side is a space. Returns one past its last
+// ticket.
 SYMHEAP_DEVICE inline uint64_t enqueue_in_place(const Queue &queue, Op op, const Target &target,
                                                 Place local, size_t bytes) {
     uint64_t end = 0;
@@ -79,7 +80,8 @@ SYMHEAP_DEVICE uint64_t start_put(const State &state, const Group &group, const 
 }
 
 template <class Group>
-SYMHEAP_DEVICE void finish(const Group &group, const Queue &queue, uint64_t end, Blocking blocking) {
+SYMHEAP_DEVICE void finish(const Group &group, const Queue &queue, uint64_t end,
+                           Blocking blocking) {
     if (blocking == Blocking::yes && end != 0) queue.await_completed(end);
     group.sync();
 }

@@ -32,7 +32,8 @@ SYMHEAP_DEVICE inline void fence_rings(const State &state, unsigned block) {
         const uint64_t end = queue.end();
         if (queue.has_completed(end)) continue;
         in_flight = true;
-        // The fence entry must reach the proxy after these. In its own ring, its ticket sees to that.
+        // The fence entry must reach the proxy after these. In its own ring, its ticket sees to
+        // that.
         if (ring != block % RING_COUNT) queue.await_consumed(end);
     }
     if (in_flight) {
@@ -78,7 +79,8 @@ SYMHEAP_DEVICE T wait(Routine routine, const Group &group, const T *ivar, int cm
     const Target target = call.word(ivar, int(call.state.me));
     // What the leader waits for may depend on something that another member has still to do.
     group.sync();
-    return T(group.broadcast(group.rank() == 0 ? uint64_t(wait_for(target.mapped, cmp, value)) : 0));
+    return T(
+        group.broadcast(group.rank() == 0 ? uint64_t(wait_for(target.mapped, cmp, value)) : 0));
 }
 
 // The start of the system space.

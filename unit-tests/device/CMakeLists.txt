@@ -1,0 +1,60 @@
+# One suite for every platform. Its kernels are in several translation units, none of which is the
+# one that attaches. CUDA is compiled and linked only, with and without relocatable device code.
+set(sources main.cpp transfers.cpp words.cpp ordering.cpp misuse.cpp)
+foreach(platform cxx sycl cuda)
+  symheap_add_program(device-${platform} PLATFORM ${platform} SOURCES ${sources})
+endforeach()
+symheap_add_program(device-cuda-rdc PLATFORM cuda SOURCES ${sources} FLAGS -rdc=true)
+
+# The SYCL runtime takes a minute to compile these kernels, so the tests share a cache.
+set(sycl_options TIMEOUT 600 ENV SYCL_CACHE_PERSISTENT=1 "SYCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/jit")
+set(cxx_options "")
+
+symheap_add_test(device-cxx PES 1 2 3 4 LIBFABRIC2)
+symheap_add_test(device-sycl PES 1 2 ${sycl_options})
+symheap_add_test(device-sycl PES 3 ROUTES two ${sycl_options})
+
+# As on a GPU without native host atomics: data goes directly, and an added signal by ring.
+symheap_add_test(device-cxx-ring-atomics PROGRAM device-cxx ARGS ring-atomics PES 4 ROUTES one two)
+symheap_add_test(device-sycl-ring-atomics PROGRAM device-sycl ARGS ring-atomics PES 2 ROUTES one
+                 ${sycl_options})
+symheap_add_test(device-cxx-huge PROGRAM device-cxx ARGS huge PES 2 ROUTES two
+                 ENV SHMEM_SYMMETRIC_SIZE=2G)
+
+function(add_misuse name message)
+  foreach(platform cxx sycl)
+    symheap_add_failure_test(device-${platform}-bad-${name} PROGRAM device-${platform} ARGS ${name}
+                             PES 2 ROUTES one STATUS 1 MATCH "^symheap: PE 1: symheap::${message}"
+                             ${${platform}_options})
+  endforeach()
+endfunction()
+
+add_misuse(pe "p: .*PE 2")
+add_misuse(negative-pe "g: .*PE -1")
+add_misuse(address "get: .*0x.*not .*symmetric")
+add_misuse(range "put: .*8796093022208")
+add_misuse(overflow "put_nbi: .*2305843009213693953")
+add_misuse(misaligned "atomic_fetch_add: .*0x[0-9a-f]*2 is misaligned")
+add_misuse(comparison "wait_until: .*77")
+add_misuse(signal-op "put_signal: .*55")
+add_misuse(signal "put_signal_nbi: .*0x.*not .*symmetric")
+
+foreach(platform cxx sycl)
+  symheap_add_test(device-${platform}-again PROGRAM device-${platform} ARGS again PES 2 ROUTES two
+                   ${${platform}_options})
+  foreach(moment before-init after-finalize)
+    symheap_add_failure_test(device-${platform}-${moment} PROGRAM device-${platform} ARGS ${moment}
+                             PES 1 MATCH "symheap: .*attach.*shmem_init|symheap: .*not attached"
+                             ${${platform}_options})
+  endforeach()
+endforeach()
+symheap_add_failure_test(device-cxx-old-headers PROGRAM device-cxx ARGS old-headers PES 2 ROUTES one
+                         MATCH "^symheap: PE .: symheap::attach: .*ABI version [0-9]+, but .* version")
+
+# The test on one PE goes first and fills the cache, rather than many PEs at once.
+get_property(tests DIRECTORY PROPERTY TESTS)
+list(FILTER tests INCLUDE REGEX "^device-sycl")
+list(REMOVE_ITEM tests device-sycl.np1.one)
+set_tests_properties(${tests} PROPERTIES DEPENDS device-sycl.np1.one)
+
+add_subdirectory(tsan)

@@ -1,0 +1,92 @@
+// The shipped headers against the proxy's ring, in one process under ThreadSanitizer. This is PE 0
+// of 2, and PE 1 can be reached only by ring.
+#include <cstring>
+
+#include "../../../examples/stencil/launch.hpp"
+
+using namespace symheap::detail;
+
+extern "C" void serve(Rings *rings, void *near, void *far, uint32_t *stop);
+
+// rustc's instrumented copies call this, which older runtimes lack. All of them watch memcpy.
+extern "C" __attribute__((weak)) void *__tsan_memcpy(void *to, const void *from, size_t bytes) {
+    return std::memcpy(to, from, bytes);
+}
+
+// More blocks than rings, so that they share them, and enough rounds to lap each ring.
+constexpr unsigned BLOCKS = RING_COUNT + 2, THREADS = 2, ROUNDS = 20;
+// One size for each of the payload, a bounce buffer, and several cells or a space.
+constexpr size_t SIZES[] = {24, 700, 9001}, MOST = 9001;
+
+struct Heap {
+    char alone[BLOCKS * THREADS][MOST], together[BLOCKS][MOST];
+    uint64_t counter, signal;
+};
+
+static Heap near, far;
+static char shared_by_block[BLOCKS][MOST];
+alignas(4096) static Rings rings;
+static KernelWords words;
+static State pe_0;
+
+// Takes the place of the library's.
+extern "C" const State *symheap::detail::symheap_device_attach_host(uint32_t) { return &pe_0; }
+
+static void check(bool ok, const char *what) {
+    if (ok) return;
+    std::fprintf(stderr, "failed: %s\n", what);
+    std::exit(1);
+}
+
+// Sends bytes from `buffer` to PE 1's `remote`, and fetches them back over it.
+template <class... Group>
+static void round_trip(char *remote, char *buffer, size_t bytes, char value, bool leader,
+                       Group... group) {
+    if (leader) std::memset(buffer, value, bytes);
+    symheap::put_signal(remote, buffer, bytes, &near.signal, 1, SHMEM_SIGNAL_ADD, 1, group...);
+    if (leader) std::memset(buffer, 0, bytes);
+    symheap::fence(group...);
+    symheap::get_nbi(buffer, remote, bytes, 1, group...);
+    symheap::quiet(group...);
+    check(buffer[0] == value && buffer[bytes - 1] == value, "the bytes came back");
+    symheap::fence(group...);
+}
+
+struct Kernel {
+    void operator()(const launch::Item &item) const {
+        char *mine = near.alone[item.block * THREADS + item.thread];
+        char *ours = near.together[item.block];
+        char stack[MOST];
+        for (unsigned round = 1; round <= ROUNDS; ++round) {
+            const bool from_heap = round % 2;
+            for (const size_t bytes : SIZES) {
+                round_trip(mine, from_heap ? mine : stack, bytes, char(round), true);
+                round_trip(ours, from_heap ? ours : shared_by_block[item.block], bytes, char(round),
+                           item.thread == 0, item.group());
+            }
+            symheap::atomic_fetch_add(&near.counter, 1, 1);
+            // With no wait between them, only the ring's own room orders the reuse of a slot.
+            for (unsigned i = 0; round == 1 && i < 2 * RING_SLOTS; ++i) symheap::p(mine, 'x', 1);
+        }
+        symheap::quiet();
+    }
+};
+
+int main() {
+    static const int32_t neighbours[] = {0, -1};
+    pe_0.attached = 1;
+    pe_0.npes = 2;
+    pe_0.rings = &rings;
+    pe_0.words = &words;
+    pe_0.neighbours = neighbours;
+    pe_0.spaces[0].base = reinterpret_cast<uintptr_t>(&near);
+    pe_0.spaces[0].size = sizeof near;
+
+    uint32_t stop = 0;
+    std::thread proxy(serve, &rings, &near, &far, &stop);
+    launch::Device().run(BLOCKS, THREADS, Kernel{});
+    check(far.counter == BLOCKS * THREADS * ROUNDS, "every add arrived");
+    check(far.signal == BLOCKS * (THREADS + 1) * ROUNDS * std::size(SIZES), "every signal arrived");
+    __atomic_store_n(&stop, 1, __ATOMIC_RELAXED);
+    proxy.join();
+}

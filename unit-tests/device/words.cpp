@@ -1,0 +1,198 @@
+// Single values and atomics, and crowds of threads that outnumber the slots and the cells.
+#include <algorithm>
+#include <vector>
+
+#include "suite.hpp"
+
+namespace {
+
+struct Triple {
+    int a, b, c;
+};
+
+struct Words {
+    char byte, after_byte;
+    short half, after_half;
+    float single;
+    double twice;
+    Triple triple;
+    int narrow, after_narrow;
+    long wide;
+};
+
+struct PutAndGet {
+    Verdict verdict;
+    Words *words;
+    int pe;
+
+    SYMHEAP_DEVICE void operator()(const launch::Item &) const {
+        symheap::p(&words->byte, 'x', pe);
+        symheap::p(&words->half, -2, pe);
+        symheap::p(&words->single, 1.5f, pe);
+        symheap::p(&words->twice, -2.25, pe);
+        symheap::p(&words->triple, {1, 2, symheap::my_pe()}, pe);
+        symheap::quiet();
+        KERNEL_CHECK(symheap::g(&words->byte, pe) == 'x');
+        KERNEL_CHECK(symheap::g(&words->half, pe) == -2);
+        KERNEL_CHECK(symheap::g(&words->single, pe) == 1.5f);
+        KERNEL_CHECK(symheap::g(&words->twice, pe) == -2.25);
+        KERNEL_CHECK(symheap::g(&words->triple, pe).c == symheap::my_pe());
+    }
+};
+
+struct Atomics {
+    Verdict verdict;
+    Words *words;
+    int pe;
+
+    template <class T>
+    SYMHEAP_DEVICE void exercise(T *word, T large) const {
+        KERNEL_CHECK(symheap::atomic_fetch_add(word, -5, pe) == 0);
+        // A carry out of the word, which must not reach the next one.
+        KERNEL_CHECK(symheap::atomic_fetch_add(word, 6, pe) == -5);
+        KERNEL_CHECK(symheap::atomic_compare_swap(word, 2, 3, pe) == 1);
+        KERNEL_CHECK(symheap::atomic_compare_swap(word, 1, large, pe) == 1);
+        KERNEL_CHECK(symheap::atomic_compare_swap(word, large, -large, pe) == large);
+    }
+
+    SYMHEAP_DEVICE void operator()(const launch::Item &) const {
+        exercise(&words->narrow, 1 << 30);
+        exercise(&words->wide, 1L << 50);
+    }
+};
+
+struct Configure {
+    int *native;
+    bool by_ring;
+
+    SYMHEAP_DEVICE void operator()(const launch::Item &) const {
+        auto &heap = const_cast<symheap::detail::Space &>(symheap::detail::state().spaces[0]);
+        if (by_ring) heap.native_atomics = false;
+        *native = heap.native_atomics;
+    }
+};
+
+constexpr unsigned CROWD_BLOCKS = 3, CROWD_THREADS = 64, CROWD = CROWD_BLOCKS * CROWD_THREADS;
+static_assert(CROWD > symheap::detail::CELL_COUNT);
+constexpr unsigned FLOOD = CROWD * 100;
+static_assert(FLOOD > 4 * symheap::detail::RING_COUNT * symheap::detail::RING_SLOTS);
+
+struct Flood {
+    unsigned *slots;
+    int pe;
+
+    SYMHEAP_DEVICE void operator()(const launch::Item &item) const {
+        for (unsigned i = item.block * item.threads + item.thread; i < FLOOD; i += CROWD) {
+            symheap::p(&slots[i], i + 1, pe);
+        }
+    }
+};
+
+struct Fetchers {
+    unsigned *counter, *drawn;
+    int pe;
+
+    SYMHEAP_DEVICE void operator()(const launch::Item &item) const {
+        drawn[item.block * item.threads + item.thread] = symheap::atomic_fetch_add(counter, 1, pe);
+    }
+};
+
+// Each wants a whole batch of cells, so even one sub-group in lockstep wants more than there are.
+constexpr unsigned GREEDY = 32;
+constexpr size_t GREEDY_BYTES = symheap::detail::BATCH_CELLS * symheap::detail::CELL_BYTES;
+
+// Each thread gets the bytes into its own memory, then puts them back in a place of its own. The
+// puts of one sub-group likewise want more slots than a ring has.
+struct Greedy {
+    const char *source;
+    char *own, *returned;
+    int pe;
+
+    SYMHEAP_DEVICE void operator()(const launch::Item &item) const {
+        const size_t offset = item.thread * GREEDY_BYTES;
+        symheap::get(own + offset, source, GREEDY_BYTES, pe);
+        symheap::put(returned + offset, own + offset, GREEDY_BYTES, pe);
+    }
+};
+
+void test_flood(Suite &suite) {
+    suite.context = "a flood that only the host's quiet completes";
+    unsigned *slots = Suite::zeroed<unsigned>(FLOOD);
+    int *done = Suite::zeroed<int>(1);
+    // The flag is the host's one operation.
+    suite.expect(suite.transfers(suite.right, FLOOD + 1, FLOOD), [&] {
+        suite.device.run(CROWD_BLOCKS, CROWD_THREADS, Flood{slots, suite.right});
+        shmem_quiet();
+        shmem_int_p(done, 1, suite.right);
+        shmem_int_wait_until(done, SHMEM_CMP_EQ, 1);
+        for (unsigned i = FLOOD; i > 0; --i) CHECK(slots[i - 1] == i);
+    });
+    shmem_free(done);
+    shmem_free(slots);
+}
+
+void test_fetchers(Suite &suite) {
+    suite.context = "every thread of every PE adding to one word";
+    unsigned *counter = Suite::zeroed<unsigned>(1), *drawn = Suite::zeroed<unsigned>(CROWD);
+    suite.expect(suite.atomics(0, CROWD), [&] {
+        suite.device.run(CROWD_BLOCKS, CROWD_THREADS, Fetchers{counter, drawn, 0});
+    });
+    std::vector<unsigned> all(suite.pes * CROWD);
+    for (int pe = 0; pe < suite.pes; ++pe) shmem_uint_get(&all[pe * CROWD], drawn, CROWD, pe);
+    std::sort(all.begin(), all.end());
+    for (unsigned i = 0; i < all.size(); ++i) CHECK(all[i] == i);
+    CHECK(*counter == (suite.me == 0 ? all.size() : 0));
+    shmem_free(drawn);
+    shmem_free(counter);
+}
+
+void test_greedy(Suite &suite) {
+    using namespace symheap::detail;
+    suite.context = "threads that each want many cells and slots";
+    char *source = Suite::zeroed<char>(GREEDY_BYTES);
+    char *returned = Suite::zeroed<char>(GREEDY * GREEDY_BYTES);
+    auto *own = static_cast<char *>(suite.device.allocate(GREEDY * GREEDY_BYTES));
+    for (size_t i = 0; i < GREEDY_BYTES; ++i) source[i] = pattern(suite.me, 0, i);
+    const uint64_t entries = GREEDY * (GREEDY_BYTES / CELL_BYTES + GREEDY_BYTES / BOUNCE_BYTES);
+    suite.expect(suite.transfers(suite.right, 2 * GREEDY, entries),
+                 [&] { suite.device.run(1, GREEDY, Greedy{source, own, returned, suite.right}); });
+    for (size_t i = 0; i < GREEDY * GREEDY_BYTES; ++i)
+        CHECK(returned[i] == source[i % GREEDY_BYTES]);
+    suite.device.release(own);
+    shmem_free(returned);
+    shmem_free(source);
+}
+
+}  // namespace
+
+void configure_atomics(Suite &suite, bool by_ring) {
+    int *native = Suite::zeroed<int>(1);
+    suite.device.run(1, 1, Configure{native, by_ring});
+    suite.native_atomics = *native;
+    shmem_free(native);
+}
+
+void test_words(Suite &suite) {
+    for (const int distance : {0, 1}) {
+        const int pe = (suite.me + distance) % suite.pes;
+        Words *words = Suite::zeroed<Words>(1);
+        suite.context = "p and g to PE " + std::to_string(pe);
+        suite.expect(suite.transfers(pe, 10, 10),
+                     [&] { suite.device.run(1, 1, PutAndGet{suite.verdict, words, pe}); });
+        CHECK(words->byte == 'x' && words->half == -2 && words->single == 1.5f);
+        CHECK(words->twice == -2.25 && words->triple.c == (distance ? suite.left : suite.me));
+
+        suite.context = "atomics on PE " + std::to_string(pe);
+        suite.expect(suite.atomics(pe, 10),
+                     [&] { suite.device.run(1, 1, Atomics{suite.verdict, words, pe}); });
+        CHECK(words->narrow == -(1 << 30) && words->wide == -(1L << 50));
+        CHECK(words->after_byte == 0 && words->after_half == 0 && words->after_narrow == 0);
+        shmem_free(words);
+    }
+}
+
+void test_crowds(Suite &suite) {
+    test_flood(suite);
+    test_fetchers(suite);
+    test_greedy(suite);
+}
