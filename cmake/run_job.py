@@ -59,9 +59,9 @@ def run(args: argparse.Namespace) -> tuple[str, list[str]]:
     if ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1)) != 0:
         sys.exit("cannot become a subreaper")
     faults = []
-    with tempfile.NamedTemporaryFile("a+", errors="replace") as output:
+    with tempfile.NamedTemporaryFile() as log, open(log.name, "a+", errors="replace") as output:
         # A witness that outlives the launcher, and so its pipes, appends to the file by name.
-        variables = environment([*args.env, f"TEST_OUTPUT={output.name}"])
+        variables = environment([*args.env, f"TEST_OUTPUT={log.name}"])
         try:
             status = subprocess.call(
                 args.command,

@@ -82,9 +82,12 @@ static void libfabric_is_loaded_only_between_nodes(void) {
     }
 }
 
+/* Hydra leaks a socket of its own into every PE. */
+static int inherited_outside, inherited_loopback;
+
 static void ports_are_on_loopback_or_absent(void) {
-    CHECK_EQ(descriptors(is_open_to_the_outside), 0);
-    CHECK_EQ(descriptors(is_on_loopback) > 0, !is_one_node());
+    CHECK_EQ(descriptors(is_open_to_the_outside), inherited_outside);
+    CHECK_EQ(descriptors(is_on_loopback) > inherited_loopback, !is_one_node());
 }
 
 static void nothing_is_in_dev_shm(void) {
@@ -129,6 +132,8 @@ static void library_threads_take_no_signals(void) {
 }
 
 int main(void) {
+    inherited_outside = descriptors(is_open_to_the_outside);
+    inherited_loopback = descriptors(is_on_loopback);
     record_signal_handling();
     start();
     RUN(traffic);

@@ -43,4 +43,5 @@ check "$scratch/by cmake/hello"
 # Only the API is exported: nothing of Rust's can clash with the user's own symbols.
 nm --dynamic --defined-only --format=just-symbols "$prefix/lib/libsymheap.so" >"$scratch/exports"
 grep -q '^shmem_init' "$scratch/exports"
-if grep -Eiv '^(p?shmemx?|symheap)_' "$scratch/exports"; then exit 1; fi
+deprecated='start_pes|_my_pe|_num_pes|shmalloc|shfree|shrealloc|shmemalign'
+if grep -Ev "^p?(shmemx?_.*|symheap_.*|$deprecated)$" "$scratch/exports"; then exit 1; fi
