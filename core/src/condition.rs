@@ -174,6 +174,14 @@ impl Pe {
             .then(|| self.block_on(routine, async |call| call.until_some(test).await))
     }
 
+    /// Tries `test` once.
+    pub fn test<T>(&self, test: impl FnOnce() -> Option<T>) -> Option<T> {
+        test().or_else(|| {
+            self.help();
+            None
+        })
+    }
+
     /// Programs poll with this, so it helps as a failed test does.
     pub fn signal_fetch(&self, address: usize) -> Result<u64> {
         let signal = self.spaces().find_words(address, 8, 1)?;
@@ -183,7 +191,7 @@ impl Pe {
     }
 
     /// What a test that has failed does before it returns: the caller is probably in a loop.
-    pub fn help(&self) {
+    pub(crate) fn help(&self) {
         if !self.engine.drive() && self.crowded {
             std::thread::yield_now();
         }

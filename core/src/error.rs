@@ -10,7 +10,6 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why a call was refused.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("the library is not initialized; call shmem_init first")]
     NotInitialized,
@@ -94,6 +93,12 @@ pub enum Error {
 
     #[error("this PE does not hold the lock at {address:#x}; set it first")]
     LockNotHeld { address: usize },
+
+    #[error("a predefined team cannot be destroyed; destroy only what a split made")]
+    PredefinedTeam,
+
+    #[error("the destination has {dest} elements, where {needed} are needed; slice it to fit")]
+    Length { dest: usize, needed: usize },
 
     /// An argument that the call does not take, with the remedy.
     #[error("{0}")]

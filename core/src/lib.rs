@@ -1,5 +1,32 @@
-//! OpenSHMEM with GPU-initiated communication.
+//! OpenSHMEM in safe Rust.
+//!
+//! A job is a number of *PEs*, each a process that runs the same program; `oshrun -np 4 PROGRAM`
+//! starts one. Memory from [`Shmem::alloc`] is *symmetric*: every PE has a copy, and any PE can
+//! read and write any other's without its help.
+//!
+//! ```
+//! let shmem = symheap::init()?;
+//! let inbox = shmem.alloc::<usize>(1)?;
+//! let next = (shmem.my_pe() + 1) % shmem.n_pes();
+//! shmem.pe(next)?.write(&inbox[0], shmem.my_pe());
+//! shmem.barrier()?;
+//! assert_eq!((inbox[0].load() + 1) % shmem.n_pes(), shmem.my_pe());
+//! shmem.finalize()
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Allocate, wait for a word, meet every PE | [`Shmem`] |
+//! | Put, get, signal, or update atomically | [`Peer`] |
+//! | Order and complete operations, one stream a thread | [`Context`] |
+//! | Overlap transfers | [`Scope`] |
+//! | Broadcast, collect, reduce, scan | [`Team`] |
+//!
+//! Safe code cannot hold a plain reference to memory that another PE may write ([`Sym`]), nor
+//! touch a buffer under a non-blocking operation ([`Scope`]). No destructor waits for another
+//! PE's program: whatever is collective is a method that you call.
 
+mod api;
 mod collective;
 mod condition;
 mod context;
@@ -20,7 +47,11 @@ mod strided;
 mod team;
 mod wait;
 
-pub use error::{Error, Result};
+pub use api::*;
+pub use bytemuck::Pod;
+pub use collective::Reduction;
+pub use condition::Compare;
+pub use stats::Stats;
 
 /// The untyped layer that symheap's own crates build on. It changes without notice.
 #[doc(hidden)]

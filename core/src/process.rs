@@ -84,6 +84,11 @@ pub fn identity() -> Option<(u32, u32)> {
     MEMBERSHIP.get().map(|membership| (membership.me, membership.layout.npes()))
 }
 
+/// This PE's number for a message, at any time.
+pub fn own_number() -> u32 {
+    identity().map_or_else(job::launcher_rank, |(me, _)| me)
+}
+
 fn control() -> Option<Arc<Control>> {
     (!FORKED.load(Relaxed) && !EXITING.load(Relaxed)).then(|| CONTROL.lock().clone())?
 }
@@ -91,7 +96,7 @@ fn control() -> Option<Arc<Control>> {
 /// Reports an error, once for the job, and ends every PE.
 #[cold]
 pub fn fail(routine: Routine, error: impl std::fmt::Display) -> ! {
-    let report = report(identity().map_or_else(job::launcher_rank, |(me, _)| me), routine, error);
+    let report = report(own_number(), routine, error);
     if let Some(control) = control() {
         control.fail(report);
     }

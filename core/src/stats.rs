@@ -7,8 +7,8 @@ use crate::error::Result;
 use crate::pe::Pe;
 
 /// A PE's operations so far. A put-with-signal is two; collectives count only as messages.
-#[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Stats {
     /// Done with a load, a store or an atomic instruction.
     pub direct: u64,

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::Mutex;
+
 use crate::collective::AREA_BYTES;
 use crate::error::{Error, Result};
 use crate::layout::Layout;
@@ -58,6 +60,8 @@ pub struct Team {
     pub(crate) node: usize,
     /// The exchanges so far. Relaxed: one thread at a time runs a team's collectives.
     pub(crate) step: AtomicU64,
+    /// Makes safe Rust's threads take turns at the team's collectives.
+    pub(crate) turn: Mutex<()>,
     /// What the user asked for when making the team. It reserves nothing.
     pub num_contexts: i32,
 }
@@ -83,7 +87,16 @@ impl Team {
             .collect();
         let rank = ranks().find(|(pe, _)| *pe == me).expect("a team without this PE").1;
         let node = leaders.partition_point(|leader| *leader < near[0]);
-        Self { members, rank, near, leaders, node, step: AtomicU64::new(step), num_contexts }
+        Self {
+            members,
+            rank,
+            near,
+            leaders,
+            node,
+            step: AtomicU64::new(step),
+            turn: Mutex::new(()),
+            num_contexts,
+        }
     }
 
     /// The world team and the shared team.

@@ -15,7 +15,7 @@ mod setup;
 mod teams;
 mod waits;
 
-use symheap::raw::{Pe, Result, Routine, process};
+use symheap::raw::{Error, Pe, Result, Routine, process};
 
 /// Runs a call on this process's PE. If there is none, or the call fails, the job ends.
 #[inline(always)]
@@ -32,6 +32,6 @@ fn with_pe<T>(routine: impl Into<Routine>, call: impl FnOnce(&Pe) -> Result<T>) 
 }
 
 /// Says why a call is about to return its failure value. The job goes on.
-fn warn(pe: &Pe, routine: Routine, error: &symheap::Error) {
+fn warn(pe: &Pe, routine: Routine, error: &Error) {
     symheap::raw::say(format_args!("{}", symheap::raw::report(pe.me(), routine, error)));
 }

@@ -76,9 +76,14 @@ extern "C" fn symheap_n_pes(routine: Routine) -> c_int {
     identity(routine).1 as c_int
 }
 
+/// `shmemx_stats_t`.
+#[repr(C)]
+struct CStats([u64; 4]);
+
 #[unsafe(no_mangle)]
-extern "C" fn symheap_stats(routine: Routine) -> Stats {
-    with_pe(routine, |pe| pe.stats())
+extern "C" fn symheap_stats(routine: Routine) -> CStats {
+    let Stats { direct, ring, fabric, messages, .. } = with_pe(routine, |pe| pe.stats());
+    CStats([direct, ring, fabric, messages])
 }
 
 #[unsafe(no_mangle)]

@@ -158,11 +158,7 @@ extern "C" fn symheap_split_2d(
 extern "C" fn symheap_team_destroy(routine: Routine, handle: Handle) {
     unless_invalid(routine, handle, (), |pe| {
         team(pe, handle)?;
-        let team = TEAMS.remove(handle).ok_or_else(|| {
-            Error::Argument(
-                "a predefined team cannot be destroyed; destroy only what a split made".into(),
-            )
-        })?;
+        let team = TEAMS.remove(handle).ok_or(Error::PredefinedTeam)?;
         for (context, _) in CONTEXTS.remove_if(|(_, team)| *team == handle) {
             pe.destroy_context(routine, context);
         }

@@ -23,15 +23,9 @@ fn find<T>(
     routine: Routine,
     condition: &Condition,
     wait: bool,
-    mut test: impl FnMut() -> Option<T>,
+    test: impl FnMut() -> Option<T>,
 ) -> Option<T> {
-    if wait {
-        return pe.wait_for(routine, condition, test);
-    }
-    test().or_else(|| {
-        pe.help();
-        None
-    })
+    if wait { pe.wait_for(routine, condition, test) } else { pe.test(test) }
 }
 
 /// Returns the bits of the last word.

@@ -1,0 +1,203 @@
+//! The safe Rust API on several PEs and on each route. It lives here because it needs `oshrun`:
+//! each test starts this same executable as a job, and the PEs run its body.
+
+#[path = "../../examples/histogram.rs"]
+mod histogram;
+
+use std::env;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::{Command, Output};
+
+use symheap::{Compare, ErrorKind, Reduction, Result, Shmem, Signal};
+
+const NPES: usize = 4;
+
+fn launch(pes_per_node: usize) -> Output {
+    let test = std::thread::current().name().unwrap().to_string();
+    Command::new("timeout")
+        .args(["-k", "5", "60", env!("CARGO_BIN_EXE_oshrun"), "-np", &NPES.to_string()])
+        .arg(env::current_exe().unwrap())
+        .args(["--exact", &test, "--nocapture"])
+        .env("SYMHEAP_PES_PER_NODE", pes_per_node.to_string())
+        .output()
+        .unwrap()
+}
+
+fn is_pe() -> bool {
+    env::var_os("PMI_FD").is_some()
+}
+
+fn as_job(main: impl FnOnce() -> Result<()>) {
+    if is_pe() {
+        return main().unwrap();
+    }
+    for pes_per_node in [NPES, 2, 1] {
+        let Output { status, stdout, stderr } = launch(pes_per_node);
+        let (stdout, stderr) = (String::from_utf8_lossy(&stdout), String::from_utf8_lossy(&stderr));
+        assert!(status.success(), "{pes_per_node} PEs a node: {status}\n{stderr}");
+        assert_eq!(stdout.matches("1 passed").count(), NPES, "{stdout}");
+    }
+}
+
+fn on_each_route(body: impl FnOnce(&Shmem, usize, usize) -> Result<()>) {
+    as_job(|| {
+        let shmem = symheap::init()?;
+        body(&shmem, (shmem.my_pe() + 1) % NPES, (shmem.my_pe() + NPES - 1) % NPES)?;
+        shmem.finalize()
+    });
+}
+
+#[test]
+fn the_histogram_example_runs() {
+    as_job(histogram::main);
+}
+
+#[test]
+fn transfers_take_their_route() {
+    on_each_route(|shmem, next, previous| {
+        const LEN: usize = 50_000;
+        let pattern =
+            |pe: usize| Vec::from_iter((0..LEN as u32).map(|index| index * 7 + pe as u32));
+        let (inbox, flag) = (shmem.alloc::<u32>(LEN)?, shmem.alloc::<u64>(1)?);
+        let before = shmem.stats();
+        shmem.pe(next)?.put_signal(&inbox, &pattern(shmem.my_pe()), &flag[0], Signal::Add(3))?;
+        assert_eq!(shmem.wait_until(&flag[0], Compare::Greater, 0), 3);
+        assert_eq!(inbox.to_vec(), pattern(previous));
+        shmem.barrier()?;
+
+        let mut copy = vec![0; LEN];
+        let (head, tail) = copy.split_at_mut(10);
+        shmem.nonblocking(|scope| {
+            scope.get(head, &inbox[..10], next)?;
+            scope.get(tail, &inbox[10..], next)
+        })?;
+        assert_eq!(copy, pattern(shmem.my_pe()));
+
+        let after = shmem.stats();
+        let is_near = shmem.world().translate(next, &shmem.shared()).is_some();
+        let routes = (after.direct - before.direct, after.fabric - before.fabric);
+        assert_eq!(routes, if is_near { (4, 0) } else { (0, 4) });
+        inbox.free()
+    });
+}
+
+#[test]
+fn a_scope_that_panics_still_completes() {
+    on_each_route(|shmem, next, _| {
+        let table = shmem.alloc::<u8>(1 << 20)?;
+        table.iter().for_each(|byte| byte.store(5));
+        shmem.barrier()?;
+        let mut copy = vec![0; table.len()];
+        let start = || {
+            shmem.nonblocking::<()>(|scope| {
+                scope.get(&mut copy, &table, next)?;
+                std::panic::resume_unwind(Box::new(()))
+            })
+        };
+        assert!(catch_unwind(AssertUnwindSafe(start)).is_err());
+        assert!(copy.iter().all(|byte| *byte == 5));
+        Ok(())
+    });
+}
+
+#[test]
+fn atomics_and_locks_exclude_pes_and_threads() {
+    on_each_route(|shmem, _, _| {
+        let (lock, plain, atomic) =
+            (shmem.alloc_lock()?, shmem.alloc::<f64>(1)?, shmem.alloc::<i32>(1)?);
+        let work = || -> Result<()> {
+            let context = shmem.world().context();
+            for _ in 0..50 {
+                context.pe(1)?.add(&atomic[0], -1);
+                let _guard = lock.acquire();
+                shmem.pe(2)?.write(&plain[0], shmem.pe(2)?.read(&plain[0]) + 1.0);
+            }
+            Ok(())
+        };
+        std::thread::scope(|threads| {
+            [(); 2].map(|()| threads.spawn(work)).map(|thread| thread.join().unwrap().unwrap())
+        });
+        shmem.barrier()?;
+        assert_eq!((shmem.pe(1)?.load(&atomic[0]), shmem.pe(2)?.load(&plain[0])), (-400, 400.0));
+        if shmem.my_pe() == 1 {
+            assert!(shmem.test(&atomic[0], Compare::Less, 0));
+            assert_eq!(shmem.wait_until_any(&atomic, Compare::Equal, -400), Some(0));
+        }
+        assert_eq!(shmem.pe(1)?.compare_swap(&atomic[0], 1, 2), -400);
+        lock.free()
+    });
+}
+
+#[test]
+fn collectives_give_their_definitions() {
+    on_each_route(|shmem, _, _| {
+        let (world, me) = (shmem.world(), shmem.my_pe() as i64);
+        let (one, all) = (shmem.alloc::<i64>(1)?, shmem.alloc::<i64>(8)?);
+        world.fcollect(&all[..4], &[me])?;
+        assert_eq!(all.to_vec()[..4], [0, 1, 2, 3]);
+        assert_eq!(world.collect(&all, &vec![me; me as usize])?, 6);
+        assert_eq!(all.to_vec()[..6], [1, 2, 2, 3, 3, 3]);
+        world.alltoall(&all[..4], &[0, 10, 20, 30].map(|piece| piece + me))?;
+        assert_eq!(all.to_vec()[..4], [0, 1, 2, 3].map(|from| from + 10 * me));
+        one[0].store(me + 1);
+        world.exclusive_sum(&all[..1], &one)?;
+        world.inclusive_sum(&all[1..2], &one)?;
+        assert_eq!(all.to_vec()[..2], [me * (me + 1) / 2, (me + 1) * (me + 2) / 2]);
+
+        let (row, column) = world.split_2d(2)?;
+        row.reduce(&one, &one, Reduction::Product)?;
+        assert_eq!(one[0].load(), [2, 12][me as usize / 2]);
+        column.broadcast(&one, 1)?;
+        assert_eq!(one[0].load(), 12);
+        row.destroy().and(column.destroy())
+    });
+}
+
+#[test]
+fn refusals_are_errors_and_the_job_goes_on() {
+    on_each_route(|shmem, next, _| {
+        let (world, floats) = (shmem.world(), shmem.alloc::<f32>(3)?);
+        let message = shmem.pe(NPES).err().unwrap().to_string();
+        assert!(
+            message
+                .starts_with(&format!("symheap: PE {}: pe: PE 4 is out of range", shmem.my_pe()))
+        );
+        let refusals = [
+            shmem.pe(1 << 32).err(),
+            shmem.pe(next)?.put(&floats, &[1.0; 4]).err(),
+            world.reduce(&floats, &floats, Reduction::Xor).err(),
+            world.broadcast(&floats, NPES).err(),
+            world.alltoall(&floats, &[0.0; 3]).err(),
+            world.collect(&floats, &[1.0]).err(),
+            world.split_strided(1, 2, 3).err(),
+            shmem.world().destroy().err(),
+        ];
+        assert_eq!(
+            refusals.map(|error| error.map(|error| error.kind())),
+            [Some(ErrorKind::InvalidInput); 8]
+        );
+        assert_eq!(shmem.alloc::<u64>(usize::MAX).unwrap_err().kind(), ErrorKind::Exhausted);
+        assert_eq!(floats.to_vec(), [0.0; 3]);
+        Ok(())
+    });
+}
+
+#[test]
+fn drop_is_never_collective() {
+    on_each_route(|shmem, _, _| {
+        let owned = (
+            shmem.alloc::<u8>(1)?,
+            shmem.alloc_lock()?,
+            shmem.world().split_2d(2)?,
+            shmem.world().context(),
+        );
+        let flag = shmem.alloc::<u32>(1)?;
+        // The others hold theirs, and make no collective call, until PE 0 has dropped its own.
+        if shmem.my_pe() == 0 {
+            drop(owned);
+            (0..NPES).try_for_each(|pe| shmem.pe(pe).map(|peer| peer.store(&flag[0], 1)))?;
+        }
+        assert_eq!(shmem.wait_until(&flag[0], Compare::NotEqual, 0), 1);
+        Ok(())
+    });
+}

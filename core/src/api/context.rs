@@ -1,0 +1,71 @@
+//! Contexts.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::Peer;
+use super::error::{Result, as_int, named};
+use crate::context;
+use crate::pe::Pe;
+use crate::team::Team;
+
+/// A stream of operations that is ordered and completed apart from others. Give each thread its
+/// own, from [`Team::context`](crate::Team::context); [`Shmem`](crate::Shmem) is the default one.
+///
+/// Dropping a context completes its operations, and involves no other PE's program.
+///
+/// ```
+/// let shmem = symheap::init()?;
+/// let hits = shmem.alloc::<u64>(1)?;
+/// std::thread::scope(|threads| {
+///     for _ in 0..4 {
+///         threads.spawn(|| shmem.world().context().pe(0).unwrap().add(&hits[0], 1));
+///     }
+/// });
+/// shmem.barrier()?;
+/// assert_eq!(shmem.pe(0)?.load(&hits[0]), 4 * shmem.n_pes() as u64);
+/// shmem.finalize()
+/// ```
+pub struct Context<'a> {
+    pub(super) owner: Arc<Pe>,
+    /// `None` for the default context.
+    created: Option<context::Context>,
+    library: PhantomData<&'a ()>,
+}
+
+impl Context<'_> {
+    pub(super) fn new(owner: Arc<Pe>, team: Option<Arc<Team>>) -> Self {
+        Self { created: team.map(|team| owner.create_context(team)), owner, library: PhantomData }
+    }
+
+    #[inline(always)]
+    fn raw(&self) -> &context::Context {
+        self.created.as_ref().unwrap_or_else(|| self.owner.default_context())
+    }
+
+    /// The PE with that number in the context's team. Fails if there is none.
+    #[inline]
+    pub fn pe(&self, pe: usize) -> Result<Peer<'_>> {
+        named(c"pe", |routine| self.owner.toward(routine, self.raw(), as_int(pe)).map(Peer))
+    }
+
+    /// Orders earlier puts and atomics before later ones, toward each PE.
+    #[inline]
+    pub fn fence(&self) {
+        self.owner.fence(c"fence".into(), self.raw());
+    }
+
+    /// Waits until every operation so far has taken effect.
+    #[inline]
+    pub fn quiet(&self) {
+        self.owner.quiet(c"quiet".into(), self.raw());
+    }
+}
+
+impl Drop for Context<'_> {
+    fn drop(&mut self) {
+        if let Some(context) = self.created.take() {
+            self.owner.destroy_context(c"drop".into(), context);
+        }
+    }
+}

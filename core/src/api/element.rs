@@ -1,0 +1,80 @@
+//! The types that each kind of operation takes. Any [`Pod`] can be allocated and moved.
+
+use bytemuck::Pod;
+use num_complex::Complex;
+
+use super::{Array, Sym};
+use crate::collective::Number;
+
+pub(super) mod sealed {
+    pub trait Bits: Sized {
+        const IS_SIGNED: bool;
+        fn to_word(self) -> u64;
+        fn from_word(word: u64) -> Self;
+    }
+
+    pub trait Contiguous<T> {
+        /// The first element, and the number of them.
+        fn raw(&self) -> (*const u8, usize);
+    }
+}
+
+/// A type that can be loaded, stored and swapped atomically: the integers and floats of 4 or 8 bytes.
+pub trait Word: Pod + sealed::Bits {}
+
+/// A type with every atomic operation, which can also be waited on: the integers of 4 or 8 bytes.
+pub trait Atom: Word {}
+
+/// A type that can be reduced: the integers, the floats, and `num_complex::Complex` of a float.
+pub trait Numeric: Pod + Number {}
+
+macro_rules! words {
+    ($($type:ty as $bits:ty),+) => {$(
+        impl sealed::Bits for $type {
+            const IS_SIGNED: bool = (<$type>::MIN as i64) < 0;
+
+            #[inline(always)]
+            fn to_word(self) -> u64 {
+                bytemuck::cast::<Self, $bits>(self) as u64
+            }
+
+            #[inline(always)]
+            fn from_word(word: u64) -> Self {
+                bytemuck::cast(word as $bits)
+            }
+        }
+        impl Word for $type {}
+    )+};
+}
+words!(
+    i32 as u32,
+    u32 as u32,
+    f32 as u32,
+    i64 as u64,
+    u64 as u64,
+    f64 as u64,
+    isize as usize,
+    usize as usize
+);
+
+macro_rules! mark {
+    ($marker:ident: $($type:ty),+) => { $(impl $marker for $type {})+ };
+}
+mark!(Atom: i32, u32, i64, u64, isize, usize);
+mark!(Numeric: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64, Complex<f32>, Complex<f64>);
+
+/// Elements to be sent: a slice, array or vector of `T`, or symmetric ones.
+pub trait Elements<T>: sealed::Contiguous<T> {}
+
+macro_rules! elements {
+    ($([$($parameter:tt)*] $type:ty),+) => {$(
+        impl<T: Pod, $($parameter)*> sealed::Contiguous<T> for $type {
+            #[inline(always)]
+            fn raw(&self) -> (*const u8, usize) {
+                (self.as_ptr().cast(), self.len())
+            }
+        }
+        impl<T: Pod, $($parameter)*> Elements<T> for $type {}
+    )+};
+}
+elements!([] [T], [const N: usize] [T; N], [] Vec<T>, [] [Sym<T>], [] Array<'_, T>);

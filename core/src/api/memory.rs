@@ -1,0 +1,157 @@
+//! Typed symmetric memory.
+
+use std::cell::UnsafeCell;
+use std::fmt;
+use std::ops::Deref;
+use std::ptr::NonNull;
+
+use bytemuck::Pod;
+
+use super::error::{Result, named};
+use crate::pe::Pe;
+
+/// One symmetric element. A reference to it names the same element on every PE.
+///
+/// Another PE may write it at any time, so like a [`Cell`](std::cell::Cell) it gives out values
+/// and never references. A load that races with a put may see part of each value, which for a
+/// [`Pod`] is still a value.
+///
+/// ```
+/// # let shmem = symheap::init()?;
+/// let array = shmem.alloc::<u32>(4)?;
+/// array[2].store(7);
+/// let value: u32 = array[2].load();
+/// # assert_eq!(value, 7);
+/// # Ok::<(), symheap::Error>(())
+/// ```
+///
+/// There is no plain reference to be had:
+///
+/// ```compile_fail,E0308
+/// # let shmem = symheap::init()?;
+/// let array = shmem.alloc::<u32>(4)?;
+/// let value: &u32 = &array[2];
+/// # Ok::<(), symheap::Error>(())
+/// ```
+///
+/// Nor an exclusive one:
+///
+/// ```compile_fail,E0596
+/// # let shmem = symheap::init()?;
+/// let mut array = shmem.alloc::<u32>(4)?;
+/// let element = &mut array[2];
+/// # Ok::<(), symheap::Error>(())
+/// ```
+#[repr(transparent)]
+pub struct Sym<T>(UnsafeCell<T>);
+
+// SAFETY: the contents are only ever copied, and every bit pattern is a valid `T`.
+unsafe impl<T: Pod> Sync for Sym<T> {}
+
+impl<T: Pod> Sym<T> {
+    /// This PE's value.
+    #[inline]
+    pub fn load(&self) -> T {
+        // SAFETY: the element is live. Volatile, since it changes behind the compiler's back.
+        unsafe { self.0.get().read_volatile() }
+    }
+
+    /// Sets this PE's value.
+    #[inline]
+    pub fn store(&self, value: T) {
+        // SAFETY: as in `load`.
+        unsafe { self.0.get().write_volatile(value) }
+    }
+
+    #[inline(always)]
+    pub(super) fn address(&self) -> usize {
+        self.0.get() as usize
+    }
+}
+
+impl<T: Pod + fmt::Debug> fmt::Debug for Sym<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.load().fmt(formatter)
+    }
+}
+
+/// An allocation on the symmetric heap, from [`Shmem::alloc`](crate::Shmem::alloc). It is used as
+/// a slice of [`Sym`].
+///
+/// Freeing is collective, so dropping an array does not free it: call [`free`](Self::free), or
+/// leave it to finalize.
+///
+/// ```
+/// # let shmem = symheap::init()?;
+/// let array = shmem.alloc::<f64>(8)?;
+/// let half = &array[4..];
+/// half[0].store(1.5);
+/// array.free()?;
+/// shmem.finalize()?;
+/// # Ok::<(), symheap::Error>(())
+/// ```
+///
+/// A slice cannot outlive its array:
+///
+/// ```compile_fail,E0505
+/// # let shmem = symheap::init()?;
+/// let array = shmem.alloc::<f64>(8)?;
+/// let half = &array[4..];
+/// array.free()?;
+/// half[0].store(1.5);
+/// # Ok::<(), symheap::Error>(())
+/// ```
+///
+/// Nor an array the library:
+///
+/// ```compile_fail,E0505
+/// # let shmem = symheap::init()?;
+/// let array = shmem.alloc::<f64>(8)?;
+/// shmem.finalize()?;
+/// array[0].store(1.5);
+/// # Ok::<(), symheap::Error>(())
+/// ```
+pub struct Array<'a, T> {
+    pe: &'a Pe,
+    /// Valid until `free`, which is why it is lent only for as long as `self` is borrowed.
+    elements: &'a [Sym<T>],
+}
+
+impl<'a, T: Pod> Array<'a, T> {
+    pub(super) fn new(pe: &'a Pe, len: usize) -> Result<Self> {
+        const { assert!(size_of::<T>() > 0, "a symmetric element needs a size") };
+        let _turn = pe.world().turn.lock();
+        // An empty array takes a block too, so that every allocation is a meeting.
+        let bytes = (len as u128 * size_of::<T>() as u128).max(1);
+        let block = named(c"alloc", |routine| pe.allocate(routine, bytes, align_of::<T>(), true))?;
+        // SAFETY: the block is zeroed, aligned and that long, and stays mapped as long as the PE.
+        let elements = unsafe { NonNull::slice_from_raw_parts(block.cast(), len).as_ref() };
+        Ok(Self { pe, elements })
+    }
+
+    /// A copy of this PE's values.
+    pub fn to_vec(&self) -> Vec<T> {
+        self.iter().map(Sym::load).collect()
+    }
+
+    /// Frees the array, after a barrier. Every PE must call it.
+    pub fn free(self) -> Result<()> {
+        let _turn = self.pe.world().turn.lock();
+        named(c"free", |routine| self.pe.free(routine, self.as_ptr() as usize))
+    }
+}
+
+impl<T> Deref for Array<'_, T> {
+    type Target = [Sym<T>];
+
+    #[inline]
+    fn deref(&self) -> &[Sym<T>] {
+        self.elements
+    }
+}
+
+impl<T: Pod + fmt::Debug> fmt::Debug for Array<'_, T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.elements.fmt(formatter)
+    }
+}

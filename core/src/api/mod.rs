@@ -1,0 +1,21 @@
+//! The safe Rust API: types over the untyped layer, and nothing of its own to implement.
+
+mod context;
+mod element;
+mod error;
+mod lock;
+mod memory;
+mod peer;
+mod scope;
+mod shmem;
+mod team;
+
+pub use context::Context;
+pub use element::{Atom, Elements, Numeric, Word};
+pub use error::{Error, ErrorKind, Result};
+pub use lock::{Lock, LockGuard};
+pub use memory::{Array, Sym};
+pub use peer::{Peer, Signal};
+pub use scope::Scope;
+pub use shmem::{Shmem, init};
+pub use team::Team;

@@ -1,0 +1,204 @@
+//! Operations on one PE's memory.
+
+use std::{ptr, slice};
+
+use bytemuck::Pod;
+use symheap_proxy::Atomic;
+use symheap_proxy::descriptor::Amo;
+
+use super::error::{Result, certain, check_length, named};
+use super::{Atom, Elements, Sym, Word};
+use crate::rma::{self, Mode, Toward};
+use crate::routine::Routine;
+
+/// What a put does to its signal word, once its data has arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// Stores the value.
+    Set(u64),
+    /// Adds the value.
+    Add(u64),
+}
+
+/// A PE, reached through a context; from [`Context::pe`](crate::Context::pe).
+///
+/// Gets and fetches return their results. Puts and other updates return once their source may be
+/// reused, and are complete after the context's next quiet, or a barrier.
+///
+/// ```
+/// let shmem = symheap::init()?;
+/// let (inbox, count) = (shmem.alloc::<f32>(3)?, shmem.alloc::<u64>(1)?);
+/// let next = shmem.pe((shmem.my_pe() + 1) % shmem.n_pes())?;
+/// next.put(&inbox, &[1.0, 2.0, 3.0])?;
+/// assert_eq!(next.fetch_add(&count[0], 5), 0);
+/// shmem.barrier()?;
+/// assert_eq!((inbox.to_vec(), count[0].load()), (vec![1.0, 2.0, 3.0], 5));
+/// shmem.finalize()
+/// ```
+#[derive(Clone, Copy)]
+pub struct Peer<'a>(pub(super) Toward<'a>);
+
+impl Peer<'_> {
+    #[inline(always)]
+    fn toward(&self, routine: Routine) -> Toward<'_> {
+        Toward { routine, ..self.0 }
+    }
+
+    /// # Safety
+    /// `source` stays borrowed for as long as `mode` says.
+    #[inline(always)]
+    pub(super) unsafe fn send<T: Pod>(
+        &self,
+        dest: &[Sym<T>],
+        source: &(impl Elements<T> + ?Sized),
+        signal: Option<(&Sym<u64>, Signal)>,
+        mode: Mode,
+    ) -> Result<()> {
+        named(if signal.is_some() { c"put_signal" } else { c"put" }, |routine| {
+            let (toward, (source, count)) = (self.toward(routine), source.raw());
+            check_length(dest.len(), count)?;
+            let (dest, len) = (dest.as_ptr() as usize, size_of_val(dest));
+            let Some((word, signal)) = signal else {
+                // SAFETY: the source has `len` bytes, and the caller keeps it borrowed.
+                return unsafe { toward.put(dest, source, len, mode) };
+            };
+            let (op, value) = match signal {
+                Signal::Set(value) => (rma::Signal::SET, value),
+                Signal::Add(value) => (rma::Signal::ADD, value),
+            };
+            // SAFETY: as above.
+            unsafe {
+                toward.put_signal(
+                    dest,
+                    source,
+                    len,
+                    rma::Signal { address: word.address(), value, op },
+                    mode,
+                )
+            }
+        })
+    }
+
+    /// # Safety
+    /// `dest` stays borrowed for as long as `mode` says.
+    #[inline(always)]
+    pub(super) unsafe fn fetch<T: Pod>(
+        &self,
+        dest: &mut [T],
+        source: &[Sym<T>],
+        mode: Mode,
+    ) -> Result<()> {
+        named(c"get", |routine| {
+            check_length(dest.len(), source.len())?;
+            let (dest, len) = (dest.as_mut_ptr().cast(), size_of_val(source));
+            // SAFETY: the destination has `len` bytes, and any bytes make a `T`.
+            unsafe { self.toward(routine).get(dest, source.as_ptr() as usize, len, mode) }
+        })
+    }
+
+    /// Copies `source` to this peer's `dest`. Fails if their lengths differ.
+    #[inline]
+    pub fn put<T: Pod>(&self, dest: &[Sym<T>], source: &(impl Elements<T> + ?Sized)) -> Result<()> {
+        // SAFETY: the call blocks.
+        unsafe { self.send(dest, source, None, Mode::Blocking) }
+    }
+
+    /// A [`put`](Self::put), and then an update of this peer's `word` that cannot be seen before
+    /// the data.
+    #[inline]
+    pub fn put_signal<T: Pod>(
+        &self,
+        dest: &[Sym<T>],
+        source: &(impl Elements<T> + ?Sized),
+        word: &Sym<u64>,
+        signal: Signal,
+    ) -> Result<()> {
+        // SAFETY: the call blocks.
+        unsafe { self.send(dest, source, Some((word, signal)), Mode::Blocking) }
+    }
+
+    /// Copies this peer's `source` to `dest`. Fails if their lengths differ.
+    #[inline]
+    pub fn get<T: Pod>(&self, dest: &mut [T], source: &[Sym<T>]) -> Result<()> {
+        // SAFETY: the call blocks.
+        unsafe { self.fetch(dest, source, Mode::Blocking) }
+    }
+
+    /// Puts one value.
+    #[inline]
+    pub fn write<T: Pod>(&self, dest: &Sym<T>, value: T) {
+        self.put(slice::from_ref(dest), &[value]).expect("an element is symmetric");
+    }
+
+    /// Gets one value.
+    #[inline]
+    pub fn read<T: Pod>(&self, source: &Sym<T>) -> T {
+        let mut value = [T::zeroed()];
+        self.get(&mut value, slice::from_ref(source)).expect("an element is symmetric");
+        value[0]
+    }
+
+    #[inline(always)]
+    fn update<T: Word>(&self, word: &Sym<T>, atomic: Atomic, old: *mut T) {
+        certain(c"atomic", |routine| {
+            // SAFETY: `old` is null, or a local of the caller's, and the call blocks.
+            unsafe {
+                self.toward(routine).atomic(
+                    word.address(),
+                    size_of::<T>(),
+                    atomic,
+                    old.cast(),
+                    Mode::Blocking,
+                )
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn exchange<T: Word>(&self, word: &Sym<T>, atomic: Atomic) -> T {
+        let mut old = T::zeroed();
+        self.update(word, atomic, &raw mut old);
+        old
+    }
+
+    /// Reads the word atomically.
+    #[inline]
+    pub fn load<T: Word>(&self, word: &Sym<T>) -> T {
+        self.exchange(word, Atomic::new(Amo::Load, 0))
+    }
+
+    /// If the word is `expected`, stores `new`. Returns what it was, either way.
+    #[inline]
+    pub fn compare_swap<T: Atom>(&self, word: &Sym<T>, expected: T, new: T) -> T {
+        self.exchange(
+            word,
+            Atomic { amo: Amo::CompareSwap, operand: new.to_word(), comparand: expected.to_word() },
+        )
+    }
+}
+
+macro_rules! atomics {
+    ($($bound:ident $amo:ident $silent:ident $fetching:ident $does:literal;)+) => {
+        impl Peer<'_> {$(
+            #[doc = concat!("Atomically ", $does, ", without waiting for it.")]
+            #[inline]
+            pub fn $silent<T: $bound>(&self, word: &Sym<T>, value: T) {
+                self.update(word, Atomic::new(Amo::$amo, value.to_word()), ptr::null_mut());
+            }
+
+            #[doc = concat!("Atomically ", $does, ", and returns what the word was.")]
+            #[inline]
+            pub fn $fetching<T: $bound>(&self, word: &Sym<T>, value: T) -> T {
+                self.exchange(word, Atomic::new(Amo::$amo, value.to_word()))
+            }
+        )+}
+    };
+}
+
+atomics! {
+    Word Swap store swap "stores the value";
+    Atom Add add fetch_add "adds the value, wrapping";
+    Atom And and fetch_and "ands the value in";
+    Atom Or or fetch_or "ors the value in";
+    Atom Xor xor fetch_xor "xors the value in";
+}

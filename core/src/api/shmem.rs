@@ -1,0 +1,154 @@
+//! The running library.
+
+use std::ops::Deref;
+use std::{ptr, slice};
+
+use bytemuck::Pod;
+
+use super::error::{Result, certain, named};
+use super::{Array, Atom, Context, Lock, Sym, Team};
+use crate::condition::{Compare, Condition, Watch};
+use crate::process::{self, Options};
+use crate::routine::Routine;
+use crate::stats::Stats;
+
+/// Starts the library. Every PE must call it. Under no launcher the job is this process alone.
+pub fn init() -> Result<Shmem> {
+    let options = Options { statics: false, multithreaded: true, implicit_finalize: false };
+    named(c"init", |routine| process::init(routine, options))
+        .map(|pe| Shmem(Context::new(pe, None)))
+}
+
+/// This PE, and its default [`Context`]. Any thread may use it.
+///
+/// Finalizing is collective, so dropping this does not do it. A PE that exits without
+/// [`finalize`](Self::finalize) ends the job if it fails, or if the others still need it.
+#[must_use = "call `finalize` on it before the program ends"]
+pub struct Shmem(Context<'static>);
+
+impl Deref for Shmem {
+    type Target = Context<'static>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl Shmem {
+    /// This PE's number, from 0.
+    #[inline]
+    pub fn my_pe(&self) -> usize {
+        self.owner.me() as usize
+    }
+
+    /// The number of PEs in the job.
+    #[inline]
+    pub fn n_pes(&self) -> usize {
+        self.owner.npes() as usize
+    }
+
+    /// The team of all PEs.
+    pub fn world(&self) -> Team<'_> {
+        Team::predefined(&self.owner, self.owner.world())
+    }
+
+    /// The team of the PEs on this node.
+    pub fn shared(&self) -> Team<'_> {
+        Team::predefined(&self.owner, self.owner.shared())
+    }
+
+    /// Allocates `len` zeroed elements on every PE, and ends with a barrier. Every PE must call it,
+    /// with the same size.
+    pub fn alloc<T: Pod>(&self, len: usize) -> Result<Array<'_, T>> {
+        Array::new(&self.owner, len)
+    }
+
+    /// Allocates a lock. Every PE must call it.
+    pub fn alloc_lock(&self) -> Result<Lock<'_>> {
+        Ok(Lock::new(&self.owner, self.alloc(1)?))
+    }
+
+    /// Completes the default context's operations, and waits for every PE to do so.
+    pub fn barrier(&self) -> Result<()> {
+        let _turn = self.owner.world().turn.lock();
+        named(c"barrier", |routine| self.owner.barrier_all(routine))
+    }
+
+    fn watch<T: Atom, R>(
+        &self,
+        words: &[Sym<T>],
+        compare: Compare,
+        value: T,
+        call: impl FnOnce(Routine, &Condition) -> R,
+    ) -> R {
+        let watch = Watch {
+            words: words.as_ptr().cast(),
+            count: words.len(),
+            mask: ptr::null(),
+            values: ptr::from_ref(&value).cast(),
+            compare: compare as i32,
+            width: size_of::<T>() as u8,
+            is_signed: T::IS_SIGNED,
+            vector: false,
+        };
+        certain(c"wait_until", |routine| {
+            // SAFETY: there is no mask, and the one value outlives the call.
+            Ok(call(routine, &unsafe { self.owner.condition(&watch) }?))
+        })
+    }
+
+    /// Waits until this PE's word compares so with `value`, and returns the word.
+    ///
+    /// ```
+    /// use symheap::{Compare, Signal};
+    ///
+    /// let shmem = symheap::init()?;
+    /// let (data, flag) = (shmem.alloc::<u8>(2)?, shmem.alloc::<u64>(1)?);
+    /// let next = shmem.pe((shmem.my_pe() + 1) % shmem.n_pes())?;
+    /// next.put_signal(&data, b"hi", &flag[0], Signal::Set(9))?;
+    /// assert_eq!(shmem.wait_until(&flag[0], Compare::NotEqual, 0), 9);
+    /// assert_eq!(data.to_vec(), b"hi");
+    /// shmem.finalize()
+    /// ```
+    pub fn wait_until<T: Atom>(&self, word: &Sym<T>, compare: Compare, value: T) -> T {
+        let wait = |routine, condition: &Condition| self.owner.wait_for_all(routine, condition);
+        T::from_word(self.watch(slice::from_ref(word), compare, value, wait))
+    }
+
+    /// Waits until some word compares so with `value`, and returns its index. `None` if there
+    /// are no words.
+    pub fn wait_until_any<T: Atom>(
+        &self,
+        words: &[Sym<T>],
+        compare: Compare,
+        value: T,
+    ) -> Option<usize> {
+        self.watch(words, compare, value, |routine, condition| {
+            self.owner.wait_for(routine, condition, || condition.any())
+        })
+    }
+
+    /// Whether this PE's word compares so with `value` now.
+    pub fn test<T: Atom>(&self, word: &Sym<T>, compare: Compare, value: T) -> bool {
+        self.watch(slice::from_ref(word), compare, value, |_, condition| {
+            self.owner.test(|| condition.all().then_some(())).is_some()
+        })
+    }
+
+    /// This PE's operations so far, by route. Direct ones are counted from the first call on.
+    pub fn stats(&self) -> Stats {
+        certain(c"stats", |_| self.owner.stats())
+    }
+
+    /// Ends every PE at once, with that exit status.
+    pub fn global_exit(&self, status: i32) -> ! {
+        process::global_exit(status)
+    }
+
+    /// Completes everything, waits for every PE, and releases the library's resources. After
+    /// several calls of [`init`] only the last does that, and the others are barriers.
+    pub fn finalize(self) -> Result<()> {
+        named(c"finalize", process::finalize).map(drop)
+    }
+}

@@ -1,0 +1,225 @@
+//! Teams and their collectives.
+
+use std::any::type_name;
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::error::{Result, as_int, check_length, named};
+use super::{Context, Elements, Numeric, Sym};
+use crate::collective::{Group, Operation, Prefix, Reduction, Triplet};
+use crate::error::Error as Cause;
+use crate::pe::Pe;
+use crate::strided::Strided;
+use crate::team;
+use crate::wait::Call;
+
+/// A set of PEs, numbered from 0, that runs collectives. Every member must make the same
+/// collective calls on a team, in the same order.
+///
+/// Destroying is collective, so dropping a team does not do it: call [`destroy`](Self::destroy),
+/// or leave it to finalize.
+///
+/// ```
+/// use symheap::Reduction;
+///
+/// let shmem = symheap::init()?;
+/// let values = shmem.alloc::<i32>(2)?;
+/// values[1].store(10);
+/// if let Some(evens) = shmem.world().split_strided(0, 2, shmem.n_pes().div_ceil(2))? {
+///     evens.reduce(&values, &values, Reduction::Sum)?;
+///     assert_eq!(values.to_vec(), [0, 10 * evens.n_pes() as i32]);
+///     evens.destroy()?;
+/// }
+/// shmem.finalize()
+/// ```
+pub struct Team<'a> {
+    pe: &'a Arc<Pe>,
+    raw: Arc<team::Team>,
+    is_predefined: bool,
+}
+
+fn operation<T: Numeric>(reduction: Reduction) -> crate::error::Result<Operation> {
+    Operation::of::<T>(reduction).ok_or_else(|| {
+        Cause::Argument(format!(
+            "{} has no reduction {reduction:?}; choose another type or reduction",
+            type_name::<T>()
+        ))
+    })
+}
+
+fn address<T>(elements: &[Sym<T>]) -> usize {
+    elements.as_ptr() as usize
+}
+
+impl<'a> Team<'a> {
+    pub(super) fn predefined(pe: &'a Arc<Pe>, raw: &Arc<team::Team>) -> Self {
+        Self { pe, raw: raw.clone(), is_predefined: true }
+    }
+
+    fn child(&self, raw: team::Team) -> Self {
+        Self { pe: self.pe, raw: Arc::new(raw), is_predefined: false }
+    }
+
+    /// This PE's number in the team.
+    pub fn my_pe(&self) -> usize {
+        self.raw.rank() as usize
+    }
+
+    /// The number of members.
+    pub fn n_pes(&self) -> usize {
+        self.raw.size() as usize
+    }
+
+    /// The number that member `pe` has in another team, if it is in both.
+    pub fn translate(&self, pe: usize, other: &Team) -> Option<usize> {
+        Some(other.raw.rank_of(self.raw.member(as_int(pe)).ok()?)? as usize)
+    }
+
+    /// A new context, which numbers PEs as this team does.
+    pub fn context(&self) -> Context<'a> {
+        Context::new(self.pe.clone(), Some(self.raw.clone()))
+    }
+
+    /// Makes a team of the `size` members `start`, `start + stride` and so on. The others get `None`.
+    pub fn split_strided(&self, start: usize, stride: isize, size: usize) -> Result<Option<Self>> {
+        let stride = stride.clamp(i32::MIN as isize, i32::MAX as isize) as i32;
+        let triplet = Triplet { start: as_int(start), stride, size: as_int(size) };
+        let _turn = self.raw.turn.lock();
+        let team = named(c"split_strided", |routine| {
+            self.pe.split_strided(routine, &self.raw, triplet, 0)
+        })?;
+        Ok(team.map(|team| self.child(team)))
+    }
+
+    /// Lays the members out in rows of `width`, and returns this PE's row and column.
+    pub fn split_2d(&self, width: usize) -> Result<(Self, Self)> {
+        let _turn = self.raw.turn.lock();
+        let teams = named(c"split_2d", |routine| {
+            self.pe.split_2d(routine, &self.raw, as_int(width), [0; 2])
+        })?;
+        Ok(teams.map(|team| self.child(team)).into())
+    }
+
+    /// Destroys a team that a split made. Every member must call it.
+    pub fn destroy(self) -> Result<()> {
+        named(c"destroy", |routine| match self.is_predefined {
+            true => Err(Cause::PredefinedTeam),
+            false => self.pe.destroy_team(routine, &self.raw),
+        })
+    }
+
+    fn run<T>(
+        &self,
+        name: &'static CStr,
+        body: impl AsyncFnOnce(&Call, Group) -> crate::error::Result<T>,
+    ) -> Result<T> {
+        let _turn = self.raw.turn.lock();
+        named(name, |routine| {
+            self.pe.block_on(routine, async |call| body(call, self.raw.as_ref().into()).await)
+        })
+    }
+
+    /// Waits for every member. It completes no put; [`Context::quiet`] does that.
+    pub fn sync(&self) -> Result<()> {
+        let _turn = self.raw.turn.lock();
+        named(c"sync", |routine| self.pe.sync(routine, self.raw.as_ref().into(), false))
+    }
+
+    /// Gives every member the root's `data`.
+    pub fn broadcast<T: Pod>(&self, data: &[Sym<T>], root: usize) -> Result<()> {
+        let arrays = (address(data), data.as_ptr().cast(), size_of_val(data));
+        // SAFETY: the source is that long.
+        self.run(c"broadcast", async |call, group| unsafe {
+            call.broadcast(group, arrays, as_int(root), true).await
+        })
+    }
+
+    /// Concatenates the members' sources, of any lengths, at the start of every `dest`. Returns
+    /// how many elements that is.
+    pub fn collect<T: Pod>(
+        &self,
+        dest: &[Sym<T>],
+        source: &(impl Elements<T> + ?Sized),
+    ) -> Result<usize> {
+        let (source, count) = source.raw();
+        let arrays = (address(dest), source, count * size_of::<T>());
+        // SAFETY: the source is that long.
+        let bytes = self.run(c"collect", async |call, group| unsafe {
+            call.collect(group, arrays, size_of_val(dest)).await
+        });
+        Ok(bytes? / size_of::<T>())
+    }
+
+    /// A faster [`collect`](Self::collect), for sources of one length that together fill `dest`.
+    pub fn fcollect<T: Pod>(
+        &self,
+        dest: &[Sym<T>],
+        source: &(impl Elements<T> + ?Sized),
+    ) -> Result<()> {
+        let (source, count) = source.raw();
+        self.run(c"fcollect", async |call, group| {
+            check_length(dest.len(), count.saturating_mul(self.n_pes()))?;
+            // SAFETY: the source is that long.
+            unsafe { call.fcollect(group, (address(dest), source, count * size_of::<T>())).await }
+        })
+    }
+
+    /// Cuts each source into a piece for each member. Member `i`'s piece `j` becomes piece `i` of
+    /// member `j`'s `dest`.
+    pub fn alltoall<T: Pod>(
+        &self,
+        dest: &[Sym<T>],
+        source: &(impl Elements<T> + ?Sized),
+    ) -> Result<()> {
+        let (source, count) = source.raw();
+        self.run(c"alltoall", async |call, group| {
+            check_length(dest.len(), count)?;
+            check_length(dest.len(), count.next_multiple_of(self.n_pes()))?;
+            let piece = Strided::new(size_of::<T>(), 1, count / self.n_pes(), [1, 1])?;
+            // SAFETY: the source has a piece for each member.
+            unsafe { call.alltoall(group, address(dest), source, piece).await }
+        })
+    }
+
+    /// Combines the members' sources, element by element, into every `dest`, which may be the
+    /// source. Every member gets the same bits.
+    pub fn reduce<T: Numeric>(
+        &self,
+        dest: &[Sym<T>],
+        source: &[Sym<T>],
+        reduction: Reduction,
+    ) -> Result<()> {
+        self.run(c"reduce", async |call, group| {
+            check_length(dest.len(), source.len())?;
+            let arrays = (address(dest), source.as_ptr().cast(), size_of_val(source));
+            // SAFETY: the source is that long.
+            unsafe { call.reduce(group, arrays, operation::<T>(reduction)?).await }
+        })
+    }
+
+    fn scan<T: Numeric>(
+        &self,
+        name: &'static CStr,
+        dest: &[Sym<T>],
+        source: &[Sym<T>],
+        prefix: Prefix,
+    ) -> Result<()> {
+        self.run(name, async |call, group| {
+            check_length(dest.len(), source.len())?;
+            let arrays = (address(dest), address(source), size_of_val(source));
+            call.scan(group, arrays, operation::<T>(Reduction::Sum)?, prefix).await
+        })
+    }
+
+    /// Gives each member the sums of the sources up to and including its own.
+    pub fn inclusive_sum<T: Numeric>(&self, dest: &[Sym<T>], source: &[Sym<T>]) -> Result<()> {
+        self.scan(c"inclusive_sum", dest, source, Prefix::Inclusive)
+    }
+
+    /// Gives each member the sums of the sources before its own.
+    pub fn exclusive_sum<T: Numeric>(&self, dest: &[Sym<T>], source: &[Sym<T>]) -> Result<()> {
+        self.scan(c"exclusive_sum", dest, source, Prefix::Exclusive)
+    }
+}

@@ -1,0 +1,87 @@
+//! Entries from a ring, through the same unruly fabric.
+
+use std::alloc::{Layout, alloc_zeroed};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::SEEDS;
+use super::job::{Job, SPACE_BYTES, at};
+use crate::Fault;
+use crate::descriptor::{Amo, Descriptor, Op};
+use crate::ring::{Drain, Entry, Local, RING_SLOTS, Rings};
+
+fn attach(job: &Job) -> &'static Rings {
+    // SAFETY: zeroed rings are valid, and these are never freed.
+    unsafe {
+        let rings = NonNull::new(alloc_zeroed(Layout::new::<Rings>())).unwrap().cast();
+        job.engines[0].attach(0, rings);
+        rings.as_ref()
+    }
+}
+
+fn publish(job: &mut Job, rings: &Rings, ticket: u64, entry: Entry) {
+    let ring = &rings.rings[3];
+    job.until(|_| ticket < ring.consumed.load(Acquire) + RING_SLOTS as u64);
+    let slot = &ring.slots[ticket as usize % RING_SLOTS];
+    // SAFETY: the slot is free.
+    unsafe { slot.entry.get().write(entry) };
+    slot.stamp.store(ticket + 1, Release);
+    ring.recent.store(ticket + 1, Release);
+}
+
+fn add(op: Op, pe: u32) -> Entry {
+    let descriptor = Descriptor { amo: Amo::Add as u8, ..Descriptor::new(op, at(0), 8) };
+    Entry { descriptor, pe, local: Local::Cell as u16, local_index: 5, payload: [1, 0, 0, 0] }
+}
+
+#[test]
+fn a_completed_ticket_has_taken_effect_near_and_far() {
+    for seed in SEEDS.step_by(5) {
+        let mut job = Job::new(3, seed);
+        let rings = attach(&job);
+        for ticket in 0..1500 {
+            publish(&mut job, rings, ticket, add(Op::Atomic, ticket as u32 % 3));
+            let completed = rings.rings[3].completed.load(Acquire);
+            assert!(
+                (0..3).all(|pe| job.homes[pe].word(0) >= (completed + 2 - pe as u64) / 3),
+                "seed {seed}"
+            );
+        }
+        publish(&mut job, rings, 1500, add(Op::FetchAtomic, 2));
+        job.until(|_| rings.rings[3].has_completed(1501));
+        // SAFETY: the cell's entry has completed.
+        assert_eq!(unsafe { rings.cells[5].get().cast::<u64>().read_unaligned() }, 500);
+        assert_eq!(job.engines[0].counts().ring, 1501);
+    }
+}
+
+#[test]
+fn a_hosts_quiet_waits_for_an_entry_behind_an_unwritten_slot() {
+    let mut job = Job::new(2, 1);
+    let rings = attach(&job);
+    let is_quiet = |job: &Job| job.engines[0].drains().all(|drain| Drain::is_done(&drain));
+    assert!(is_quiet(&job));
+    publish(&mut job, rings, 1, add(Op::Atomic, 1));
+    (0..500).for_each(|_| job.step());
+    assert!(!is_quiet(&job));
+    publish(&mut job, rings, 0, add(Op::Atomic, 1));
+    job.until(is_quiet);
+    assert_eq!(job.homes[1].word(0), 2);
+    assert_eq!(job.engines[0].drains().count(), 0, "a drained ring is not scanned again");
+}
+
+#[test]
+fn an_invalid_entry_is_a_fault() {
+    let put = |offset, len| Entry {
+        descriptor: Descriptor::new(Op::Put, at(offset), len),
+        ..Entry::default()
+    };
+    let bad_cell = Entry { local_index: u16::MAX, ..add(Op::FetchAtomic, 0) };
+    for entry in [Entry::default(), put(SPACE_BYTES, 8), put(0, 33), add(Op::Atomic, 2), bad_cell] {
+        let mut job = Job::new(2, 1);
+        let rings = attach(&job);
+        publish(&mut job, rings, 0, entry);
+        job.engines[0].drive();
+        assert!(matches!(job.homes[0].faults.lock()[..], [Fault::BadEntry(bad)] if bad == entry));
+    }
+}
