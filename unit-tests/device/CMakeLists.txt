@@ -39,15 +39,18 @@ add_misuse(comparison "wait_until: .*77")
 add_misuse(signal-op "put_signal: .*55")
 add_misuse(signal "put_signal_nbi: .*0x.*not .*symmetric")
 
-foreach(platform cxx sycl)
-  symheap_add_test(device-${platform}-again PROGRAM device-${platform} ARGS again PES 2 ROUTES two
-                   ${${platform}_options})
-  foreach(moment before-init after-finalize)
-    symheap_add_failure_test(device-${platform}-${moment} PROGRAM device-${platform} ARGS ${moment}
-                             PES 1 MATCH "symheap: .*attach.*shmem_init|symheap: .*not attached"
-                             ${${platform}_options})
-  endforeach()
-endforeach()
+function(add_detached platform moment message)
+  symheap_add_failure_test(device-${platform}-${moment} PROGRAM device-${platform} ARGS ${moment}
+                           PES 1 MATCH "symheap: .*${message}" ${${platform}_options})
+endfunction()
+
+add_detached(cxx before-init "symheap::attach: .*call shmem_init first")
+add_detached(cxx after-finalize "symheap::attach: .*has been finalized")
+add_detached(sycl before-init "while it was not attached")
+add_detached(sycl after-finalize "while it was not attached")
+
+symheap_add_test(device-cxx-again PROGRAM device-cxx ARGS again PES 2 ROUTES two)
+symheap_add_test(device-sycl-again PROGRAM device-sycl ARGS again PES 2 ROUTES two ${sycl_options})
 symheap_add_failure_test(device-cxx-old-headers PROGRAM device-cxx ARGS old-headers PES 2 ROUTES one
                          MATCH "^symheap: PE .: symheap::attach: .*ABI version [0-9]+, but .* version")
 

@@ -66,9 +66,10 @@ struct Configure {
     bool by_ring;
 
     SYMHEAP_DEVICE void operator()(const launch::Item &) const {
-        auto &heap = const_cast<symheap::detail::Space &>(symheap::detail::state().spaces[0]);
-        if (by_ring) heap.native_atomics = false;
-        *native = heap.native_atomics;
+        for (auto &space : const_cast<symheap::detail::State &>(symheap::detail::state()).spaces) {
+            if (by_ring) space.native_atomics = false;
+            *native |= space.native_atomics;
+        }
     }
 };
 
@@ -114,6 +115,22 @@ struct Greedy {
         symheap::put(returned + offset, own + offset, GREEDY_BYTES, pe);
     }
 };
+
+// This PE acts on `pe`'s words, and `sender` acts on this PE's.
+void test_words_at(Suite &suite, Words *words, int pe, int sender) {
+    *words = {};
+    suite.context = "p and g to PE " + std::to_string(pe);
+    suite.expect(suite.transfers(pe, 10, 10),
+                 [&] { suite.device.run(1, 1, PutAndGet{suite.verdict, words, pe}); });
+    CHECK(words->byte == 'x' && words->half == -2 && words->single == 1.5f);
+    CHECK(words->twice == -2.25 && words->triple.c == sender);
+
+    suite.context = "atomics on PE " + std::to_string(pe);
+    suite.expect(suite.atomics(pe, 10),
+                 [&] { suite.device.run(1, 1, Atomics{suite.verdict, words, pe}); });
+    CHECK(words->narrow == -(1 << 30) && words->wide == -(1L << 50));
+    CHECK(words->after_byte == 0 && words->after_half == 0 && words->after_narrow == 0);
+}
 
 void test_flood(Suite &suite) {
     suite.context = "a flood that only the host's quiet completes";
@@ -173,22 +190,13 @@ void configure_atomics(Suite &suite, bool by_ring) {
 }
 
 void test_words(Suite &suite) {
-    for (const int distance : {0, 1}) {
-        const int pe = (suite.me + distance) % suite.pes;
-        Words *words = Suite::zeroed<Words>(1);
-        suite.context = "p and g to PE " + std::to_string(pe);
-        suite.expect(suite.transfers(pe, 10, 10),
-                     [&] { suite.device.run(1, 1, PutAndGet{suite.verdict, words, pe}); });
-        CHECK(words->byte == 'x' && words->half == -2 && words->single == 1.5f);
-        CHECK(words->twice == -2.25 && words->triple.c == (distance ? suite.left : suite.me));
-
-        suite.context = "atomics on PE " + std::to_string(pe);
-        suite.expect(suite.atomics(pe, 10),
-                     [&] { suite.device.run(1, 1, Atomics{suite.verdict, words, pe}); });
-        CHECK(words->narrow == -(1 << 30) && words->wide == -(1L << 50));
-        CHECK(words->after_byte == 0 && words->after_half == 0 && words->after_narrow == 0);
-        shmem_free(words);
+    static Words in_static_data;
+    Words *on_heap = Suite::zeroed<Words>(1);
+    for (Words *words : {on_heap, &in_static_data}) {
+        test_words_at(suite, words, suite.me, suite.me);
+        test_words_at(suite, words, suite.right, suite.left);
     }
+    shmem_free(on_heap);
 }
 
 void test_crowds(Suite &suite) {

@@ -24,10 +24,11 @@ endforeach()
 list(TRANSFORM crate PREPEND "${here}/")
 
 # The C++ compiler's runtime serves both languages. RUSTC_BOOTSTRAP lets a stable rustc take -Z.
+set(rustc "${CMAKE_COMMAND}" -E env --unset=MAKEFLAGS --unset=MFLAGS RUSTC_BOOTSTRAP=1
+          "${SYMHEAP_RUSTC}" --edition=2024)
 add_custom_command(OUTPUT "${here}/libconsumer.a"
-  COMMAND "${SYMHEAP_RUSTC}" --edition=2024 --crate-type=proc-macro "${CMAKE_CURRENT_SOURCE_DIR}/bytemuck.rs"
-  COMMAND "${CMAKE_COMMAND}" -E env RUSTC_BOOTSTRAP=1
-          "${SYMHEAP_RUSTC}" --edition=2024 --crate-type=staticlib -O -g -Cpanic=abort
+  COMMAND ${rustc} --crate-type=proc-macro "${CMAKE_CURRENT_SOURCE_DIR}/bytemuck.rs"
+  COMMAND ${rustc} --crate-type=staticlib -O -g -Cpanic=abort
           -Zsanitizer=thread -Zexternal-clangrt -Cunsafe-allow-abi-mismatch=sanitizer
           --extern bytemuck=libbytemuck.so consumer.rs
   DEPENDS ${crate} bytemuck.rs

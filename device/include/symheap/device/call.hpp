@@ -97,9 +97,8 @@ struct Call {
     template <class T>
     SYMHEAP_DEVICE Target word(const T *address, int pe) const {
         const Target target = range(address, sizeof(T), pe);
-        // Spaces start on a page. The compiler would assume that the pointer itself is aligned.
-        require(target.place.offset % sizeof(T) == 0, Fault::Misaligned,
-                reinterpret_cast<uintptr_t>(address), sizeof(T));
+        const auto bits = reinterpret_cast<uintptr_t>(address);
+        require(bits % sizeof(T) == 0, Fault::Misaligned, bits, sizeof(T));
         return target;
     }
 };
