@@ -6,11 +6,11 @@ use crate::collective::{Kind, Signature};
 use crate::error::{Error, Result};
 use crate::pe::Pe;
 use crate::routine::Routine;
-use crate::space::Allocator;
+use crate::space::{Allocator, PAGE};
 
 pub(crate) struct Heap {
     allocator: Allocator,
-    /// No block has ever reached past this, so the memory there is still zero.
+    /// The heap has never reached past this, so the memory there is still zero.
     used: usize,
 }
 
@@ -34,10 +34,12 @@ impl Pe {
             .ok_or(Error::NotABlock { address })
     }
 
-    /// Tells everything that checks addresses where the heap now ends.
+    /// Tells everything that checks addresses where the heap now ends. That is a little past its
+    /// highest block, because programs that overrun one by a few bytes work on other libraries.
     fn publish_heap(&self, heap: &mut Heap) -> Result<()> {
-        heap.used = heap.used.max(heap.allocator.top());
-        self.spaces().set_heap_size(heap.allocator.top());
+        let size = heap.allocator.top().next_multiple_of(PAGE);
+        heap.used = heap.used.max(size);
+        self.spaces().set_heap_size(size);
         self.refresh_platforms()
     }
 

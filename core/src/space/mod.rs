@@ -230,12 +230,11 @@ impl Spaces {
         self.spaces[usize::from(HEAP)].stride.min(MAX_ALIGNMENT)
     }
 
-    /// The heap ends where its highest block does, so that running off it is caught.
+    /// `size` is a multiple of `PAGE`, within the heap's capacity rounded up to one.
     pub(crate) fn set_heap_size(&self, size: usize) {
         let heap = &self.spaces[usize::from(HEAP)];
-        let pages = |bytes: usize| bytes.next_multiple_of(PAGE);
-        if pages(heap.size.swap(size, Relaxed)) < pages(size) {
-            mapping::advise(heap.base, pages(size), MmapAdvise::MADV_DODUMP);
+        if heap.size.swap(size, Relaxed) < size {
+            mapping::advise(heap.base, size, MmapAdvise::MADV_DODUMP);
         }
     }
 
