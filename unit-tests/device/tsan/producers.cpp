@@ -20,7 +20,7 @@ constexpr size_t SIZES[] = {24, 700, 9001}, MOST = 9001;
 
 struct Heap {
     char alone[BLOCKS * THREADS][MOST], together[BLOCKS][MOST];
-    uint64_t counter, signal;
+    uint64_t counter, signal, ordered;
 };
 
 static Heap near, far;
@@ -72,6 +72,16 @@ struct Kernel {
     }
 };
 
+// Writes one word through ring 1, and after a fence through ring 0, which is served first.
+static void write_across_rings() {
+    symheap::host_block second(1), first(1);
+    check(second.member(0).block() == 0 && first.member(0).block() == 1, "the rings are 0 and 1");
+    const uint64_t values[] = {1, 2};
+    symheap::put(&near.ordered, &values[0], 1, 1, first.member(0));
+    symheap::fence(second.member(0));
+    symheap::put(&near.ordered, &values[1], 1, 1, second.member(0));
+}
+
 int main() {
     static const int32_t neighbours[] = {0, -1};
     pe_0.attached = 1;
@@ -82,8 +92,15 @@ int main() {
     pe_0.spaces[0].base = reinterpret_cast<uintptr_t>(&near);
     pe_0.spaces[0].size = sizeof near;
 
+    // The proxy starts late, so that a fence that did not wait would lose the race.
+    std::thread writer(write_across_rings);
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
     uint32_t stop = 0;
     std::thread proxy(serve, &rings, &near, &far, &stop);
+    writer.join();
+    symheap::quiet();
+    check(far.ordered == 2, "the fence ordered the two rings");
+
     launch::Device().run(BLOCKS, THREADS, Kernel{});
     check(far.counter == BLOCKS * THREADS * ROUNDS, "every add arrived");
     check(far.signal == BLOCKS * (THREADS + 1) * ROUNDS * std::size(SIZES), "every signal arrived");
