@@ -42,15 +42,15 @@ unsafe fn apply(rings: &Rings, entry: &Entry, bounce: *const u8, heaps: [*mut u8
     }
 }
 
-/// Serves the rings until `stop`. Nothing but the rings orders it with the kernels.
+/// Serves the first `served` rings, until that is 0. Only the rings order it with the kernels.
 ///
 /// # Safety
 /// Every entry is in range for the two heaps.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn serve(rings: &Rings, near: *mut u8, far: *mut u8, stop: &AtomicU32) {
+unsafe extern "C" fn serve(rings: &Rings, near: *mut u8, far: *mut u8, served: &AtomicU32) {
     let mut consumers = rings.rings.each_ref().map(Consumer::new);
-    while stop.load(Relaxed) == 0 {
-        for consumer in &mut consumers {
+    while let count @ 1.. = served.load(Relaxed) as usize {
+        for consumer in &mut consumers[..count] {
             while let Some(entry) = consumer.peek() {
                 // SAFETY: by the contract.
                 unsafe { apply(rings, &entry, consumer.bounce(), [near, far]) };

@@ -6,7 +6,7 @@
 
 using namespace symheap::detail;
 
-extern "C" void serve(Rings *rings, void *near, void *far, uint32_t *stop);
+extern "C" void serve(Rings *rings, void *near, void *far, uint32_t *served);
 
 // rustc's instrumented copies call this, which older runtimes lack. All of them watch memcpy.
 extern "C" __attribute__((weak)) void *__tsan_memcpy(void *to, const void *from, size_t bytes) {
@@ -72,7 +72,7 @@ struct Kernel {
     }
 };
 
-// Writes one word through ring 1, and after a fence through ring 0, which is served first.
+// Writes one word through ring 1, and after a fence through ring 0.
 static void write_across_rings() {
     symheap::host_block second(1), first(1);
     check(second.member(0).block() == 0 && first.member(0).block() == 1, "the rings are 0 and 1");
@@ -92,11 +92,12 @@ int main() {
     pe_0.spaces[0].base = reinterpret_cast<uintptr_t>(&near);
     pe_0.spaces[0].size = sizeof near;
 
-    // The proxy starts late, so that a fence that did not wait would lose the race.
+    // Ring 1 is served late, so that a fence that did not wait for it would lose the race.
+    uint32_t served = 1;
+    std::thread proxy(serve, &rings, &near, &far, &served);
     std::thread writer(write_across_rings);
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
-    uint32_t stop = 0;
-    std::thread proxy(serve, &rings, &near, &far, &stop);
+    __atomic_store_n(&served, RING_COUNT, __ATOMIC_RELAXED);
     writer.join();
     symheap::quiet();
     check(far.ordered == 2, "the fence ordered the two rings");
@@ -104,6 +105,6 @@ int main() {
     launch::Device().run(BLOCKS, THREADS, Kernel{});
     check(far.counter == BLOCKS * THREADS * ROUNDS, "every add arrived");
     check(far.signal == BLOCKS * (THREADS + 1) * ROUNDS * std::size(SIZES), "every signal arrived");
-    __atomic_store_n(&stop, 1, __ATOMIC_RELAXED);
+    __atomic_store_n(&served, 0, __ATOMIC_RELAXED);
     proxy.join();
 }
