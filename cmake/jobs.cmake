@@ -1,4 +1,7 @@
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+# A version manager's shim would take longer to start than most jobs take to run.
+execute_process(COMMAND "${Python3_EXECUTABLE}" -c "import sys; print(sys.executable, end='')"
+                OUTPUT_VARIABLE Python3_EXECUTABLE COMMAND_ERROR_IS_FATAL ANY)
 find_program(SYMHEAP_HYDRA mpiexec.hydra)
 
 # symheap_add_test(<name> [PROGRAM <program>] PES <n>... [ROUTES one|two|each...]

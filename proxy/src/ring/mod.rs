@@ -6,6 +6,7 @@
 //! slots, and `completed`, which ends a kernel's quiet, get or fetch. The producer's half is
 //! in the device headers.
 
+mod consumer;
 mod layout;
 #[cfg(all(test, loom))]
 mod loom_tests;
@@ -13,79 +14,7 @@ pub(crate) mod server;
 mod sync;
 mod watch;
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-
+pub use consumer::Consumer;
 pub use layout::*;
 pub use watch::Drain;
 pub(crate) use watch::Watch;
-
-/// The consuming end of a ring. There is one for each ring.
-pub struct Consumer<'a> {
-    ring: &'a Ring,
-    /// The next ticket to read. Ahead of `ring.consumed` until `release`.
-    next: u64,
-}
-
-impl<'a> Consumer<'a> {
-    pub fn new(ring: &'a Ring) -> Self {
-        Self { ring, next: 0 }
-    }
-
-    /// The ticket that `peek` looks at.
-    #[inline]
-    pub fn position(&self) -> u64 {
-        self.next
-    }
-
-    /// The next entry, if it is published.
-    #[inline]
-    pub fn peek(&self) -> Option<Entry> {
-        let slot = &self.ring.slots[self.next as usize % RING_SLOTS];
-        // Acquire pairs with the producer's release of the stamp.
-        let published = slot.stamp.load(Acquire) == self.next + 1;
-        // SAFETY: no producer writes a published slot until `release` has passed its ticket.
-        published.then(|| unsafe { sync::contents(&slot.entry).read() })
-    }
-
-    /// The bounce buffer of the entry that `peek` returned. It is valid until `release`.
-    #[inline]
-    pub fn bounce(&self) -> *const u8 {
-        sync::contents(&self.ring.bounce[self.next as usize % RING_SLOTS]).cast()
-    }
-
-    /// Moves past the entry that `peek` returned.
-    #[inline]
-    pub fn advance(&mut self) {
-        self.next += 1;
-    }
-
-    /// Frees the slots that `advance` has passed. One store serves a whole batch.
-    #[inline]
-    pub fn release(&self) {
-        // Release pairs with the producer's acquire of `consumed`, before it reuses a slot.
-        self.ring.consumed.store(self.next, Release);
-    }
-
-    /// Announces that every ticket below `ticket` has taken effect.
-    #[inline]
-    pub fn complete(&self, ticket: u64) {
-        // Release pairs with a waiter's acquire of `completed`, before it reads a result.
-        self.ring.completed.store(ticket, Release);
-    }
-}
-
-impl Ring {
-    /// One past the highest published ticket, even if a slot before it is claimed and not yet
-    /// written. The host cannot ask the ticket counter, which may be in a GPU's memory.
-    pub fn published(&self) -> u64 {
-        // Relaxed: the caller has synchronised with the kernels whose entries it cares about.
-        self.slots.iter().map(|slot| slot.stamp.load(Relaxed)).max().unwrap_or(0)
-    }
-
-    /// Whether every ticket below `ticket` has taken effect.
-    #[inline]
-    pub fn has_completed(&self, ticket: u64) -> bool {
-        // Acquire pairs with the release in `Consumer::complete`.
-        self.completed.load(Acquire) >= ticket
-    }
-}

@@ -56,6 +56,31 @@ fn a_completed_ticket_has_taken_effect_near_and_far() {
 }
 
 #[test]
+fn a_kernels_fence_holds_a_write_back_behind_a_packed_put() {
+    for seed in SEEDS {
+        let mut job = Job::new(2, seed);
+        let rings = attach(&job);
+        let put = |len| Entry {
+            descriptor: Descriptor::new(Op::Put, at(0), len),
+            pe: 1,
+            ..Entry::default()
+        };
+        let (small, zeros) = (
+            Entry { payload: [9; 4], ..put(8) },
+            Entry { local: Local::Space as u16, ..put(50_000) },
+        );
+        let fence = Entry { descriptor: Descriptor::new(Op::Fence, at(0), 0), ..Entry::default() };
+        for round in 0..10 {
+            (3 * round..)
+                .zip([small, fence, zeros])
+                .for_each(|(ticket, entry)| publish(&mut job, rings, ticket, entry));
+            job.until(|_| rings.rings[3].has_completed(3 * round + 3));
+            assert_eq!(job.homes[1].word(0), 0, "seed {seed}");
+        }
+    }
+}
+
+#[test]
 fn a_hosts_quiet_waits_for_an_entry_behind_an_unwritten_slot() {
     let mut job = Job::new(2, 1);
     let rings = attach(&job);

@@ -15,10 +15,9 @@ endfunction()
 
 # The consumer's crate: the proxy's ring, less the modules that need the whole engine.
 set(proxy "${PROJECT_SOURCE_DIR}/proxy/src")
-set(crate consumer.rs ring/mod.rs descriptor.rs ring/layout.rs ring/sync.rs)
+set(crate consumer.rs descriptor.rs ring/consumer.rs ring/layout.rs ring/sync.rs)
 configure_file(consumer.rs consumer.rs COPYONLY)
-copy_edited("${proxy}/ring/mod.rs" "${here}/ring/mod.rs" "\n[a-z() ]*(mod|use) (server|watch)[^\n]*" "")
-foreach(file descriptor.rs ring/layout.rs ring/sync.rs)
+foreach(file descriptor.rs ring/consumer.rs ring/layout.rs ring/sync.rs)
   configure_file("${proxy}/${file}" ${file} COPYONLY)
 endforeach()
 list(TRANSFORM crate PREPEND "${here}/")

@@ -4,13 +4,18 @@
 #![allow(dead_code, reason = "the proxy's modules offer more than this needs")]
 
 mod descriptor;
-mod ring;
+mod ring {
+    pub mod consumer;
+    pub mod layout;
+    mod sync;
+}
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use descriptor::{Amo, Op};
-use ring::{Consumer, Entry, Local, Rings};
+use ring::consumer::Consumer;
+use ring::layout::{Entry, Local, Rings};
 
 /// # Safety
 /// The entry is in range for the two heaps.
