@@ -1,0 +1,40 @@
+/* Compiled with -pedantic in each dialect of C and C++. */
+
+/* Programs define macros with everyday names before they include a header. */
+#define N 100
+#define T double
+#define min(a, b) ((a) < (b) ? (a) : (b))
+#define max(a, b) ((a) > (b) ? (a) : (b))
+
+#if defined(__cplusplus) && __cplusplus < 201703L
+extern "C" {
+#include <shmem.h>
+}
+#endif
+
+#include <mpp/pshmem.h>
+#include <mpp/shmem.h>
+#include <mpp/shmemx.h>
+#include <pshmem.h>
+#include <shmem.h>
+#include <shmemx.h>
+
+/* Handles are constants that can initialise static data. */
+static shmem_team_t world = SHMEM_TEAM_WORLD;
+static shmem_ctx_t context = SHMEM_CTX_DEFAULT;
+
+int main(void) {
+    static int cell;
+    shmem_init();
+#if defined(__cplusplus) || __STDC_VERSION__ >= 201112L
+    shmem_p(context, &cell, 1, 0);
+    shmem_atomic_inc(&cell, 0);
+    shmem_sync(world);
+#else
+    shmem_ctx_int_p(context, &cell, 2, 0);
+    shmem_team_sync(world);
+#endif
+    int found = pshmem_int_g(&cell, 0);
+    shmem_finalize();
+    return found != 2;
+}
