@@ -3,3 +3,6 @@ symheap_add_test(hello PES 4 MATCH
   "^PE 0 of 4 heard from PE 3$" "^PE 1 of 4 heard from PE 0$"
   "^PE 2 of 4 heard from PE 1$" "^PE 3 of 4 heard from PE 2$")
 symheap_add_test(hello.alone PROGRAM hello PES 1 LAUNCHER none MATCH "^PE 0 of 1 heard from PE 0$")
+
+symheap_add_program(histogram PLATFORM c SOURCES histogram.c)
+symheap_add_test(histogram PES 4 MATCH "^40000 samples in 16 bins: correct$")
