@@ -6,3 +6,5 @@ symheap_add_program(idle_job PLATFORM cxx SOURCES idle_job.cpp)
 foreach(program shmem_bench kernel_bench)
   symheap_add_test(${program} PES 2 ROUTES each MATCH "^put_rate_8B " "^put_bw_1MiB ")
 endforeach()
+symheap_add_test(shmem_bench.collectives PROGRAM shmem_bench PES 8 ROUTES one
+  ARGS sum_reduce_1MiB bcast_barrier_8B MATCH "^sum_reduce_1MiB " "^bcast_barrier_8B ")

@@ -22,6 +22,9 @@ from implementations import ROUTES, Failure, Implementation, open_mpi, require_r
 START_TO_EXIT = "start_to_exit"
 FOOTPRINT = "footprint"
 
+# Lines in which every PE takes part.
+COLLECTIVE = re.compile("barrier_|sum_reduce_|bcast_")
+
 
 @dataclass(frozen=True)
 class Contender:
@@ -40,9 +43,9 @@ class Contender:
         output = run(command, self.implementation.routes[route])
         if line == START_TO_EXIT:
             return (time.monotonic() - start) * 1e3, "ms"
-        # A barrier is messages, which the statistics do not count as operations.
+        # A collective is messages, which the statistics do not count as operations.
         if route == "tcp" and self.proof:
-            require_routes(output, *(["messages"] if line == "barrier_all" else self.proof))
+            require_routes(output, *(["messages"] if COLLECTIVE.match(line) else self.proof))
         result = re.search(rf"^{line} (\S+) (\S+)$", output, re.MULTILINE)
         if not result:
             raise Failure(f"{self.name} printed no result for {line}:\n{output}")
@@ -98,12 +101,29 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=5, help="jobs for each figure (default: 5)")
     add("--routes", nargs="+", choices=ROUTES, default=ROUTES, help="default: both")
     add("--pes", nargs="+", type=int, default=[2], help="PE counts (default: 2)")
+    add(
+        "--collective-pes",
+        nargs="*",
+        type=int,
+        default=[8],
+        help="more PE counts, for the collectives on one node (default: 8)",
+    )
     add("--lines", nargs="+", help=f"benchmarks, {START_TO_EXIT} or {FOOTPRINT} (default: all)")
     add("--provider", default="tcp", help="SYMHEAP_PROVIDER on the tcp route (default: tcp)")
     args = parser.parse_args()
-    if args.rounds < 1 or min(args.pes) < 2:
+    if args.rounds < 1 or min(args.pes + args.collective_pes) < 2:
         parser.error("give at least 1 round and at least 2 PEs")
     return args
+
+
+def tables(args: argparse.Namespace, lines: list[str]) -> Iterator[tuple[str, int, list[str]]]:
+    """Yields the route, the PE count and the lines of each table."""
+    collectives = [line for line in lines if COLLECTIVE.match(line)]
+    for route in args.routes:
+        yield from ((route, pes, lines) for pes in args.pes)
+        if route == "node" and collectives:
+            more = (pes for pes in args.collective_pes if pes not in args.pes)
+            yield from ((route, pes, collectives) for pes in more)
 
 
 def compare(args: argparse.Namespace, folder: Path) -> None:
@@ -124,9 +144,9 @@ def compare(args: argparse.Namespace, folder: Path) -> None:
     if lines := [line for line in chosen if line != FOOTPRINT]:
         theirs = open_mpi(args.open_mpi.resolve())
         peer = Contender("Open MPI", theirs, theirs.build("shmem_bench.c", folder / "peer"), lines)
-        for route, pes in itertools.product(args.routes, args.pes):
+        for route, pes, rows in tables(args, lines):
             by_line = (
-                compare_line(peer, [host, kernel], route, pes, line, args.rounds) for line in lines
+                compare_line(peer, [host, kernel], route, pes, line, args.rounds) for line in rows
             )
             print_table(
                 f"{pes} PEs {'over TCP' if route == 'tcp' else 'on one node'}",

@@ -181,14 +181,19 @@ static const struct benchmark *find(const struct benchmark *table, size_t count,
     return NULL;
 }
 
+static bool only_argument_is(const char *word, int argc, char **argv)
+{
+    return argc == 2 && strcmp(argv[1], word) == 0;
+}
+
 /* Does what the command line asks. Call it between shmem_init and shmem_finalize. */
 static void run_benchmarks(const struct benchmark *table, size_t count, int argc, char **argv)
 {
     me = shmem_my_pe();
     npes = shmem_n_pes();
-    if (argc == 2 && strcmp(argv[1], "none") == 0)
+    if (only_argument_is("none", argc, argv))
         return;
-    if (argc == 2 && strcmp(argv[1], "list") == 0) {
+    if (only_argument_is("list", argc, argv)) {
         for (size_t i = 0; me == ORIGIN && i < count; i++)
             puts(table[i].name);
         return;
