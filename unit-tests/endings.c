@@ -10,6 +10,10 @@
 
 static void end_the_job(const char *how, int status) {
     if (strcmp(how, "global_exit") == 0) shmem_global_exit(status);
+    if (strcmp(how, "waiting_handler") == 0) {
+        atexit(shmem_barrier_all); /* As a destructor that frees symmetric memory does. */
+        shmem_global_exit(status);
+    }
     if (strcmp(how, "exit") == 0) exit(status);
     if (strcmp(how, "signal") == 0) {
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});

@@ -22,6 +22,7 @@ foreach(launcher oshrun hydra)
 endforeach()
 
 set(job PROGRAM endings PES 4 REJECT "failed in")
+symheap_add_test(global_exit.waiting_handler ${job} ARGS waiting_handler 0 MATCH ${flushed} REJECT "^symheap:")
 symheap_add_test(crash.segv.oshrun ${job} ARGS signal 11 STATUS 139 MATCH "^symheap: .*PE 3.*SIGSEGV")
 symheap_add_test(crash.kill.oshrun ${job} ARGS signal 9 STATUS 137 MATCH "^symheap: .*PE 3.*SIGKILL")
 symheap_add_test(crash.segv.hydra ${job} ROUTES one two LAUNCHER hydra ARGS signal 11 STATUS 11)

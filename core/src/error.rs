@@ -25,7 +25,7 @@ pub enum Error {
 
     #[error(
         "address {address:#x} is not symmetric; use memory from shmem_malloc that is not yet \
-         freed, or a global or static variable of the executable"
+         freed, or a global or static variable of the executable (not const, to be written)"
     )]
     NotSymmetric { address: usize },
 

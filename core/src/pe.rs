@@ -28,6 +28,9 @@ pub trait Job: Send + Sync {
     /// Whether the job finalizes or ends within `patience`.
     fn is_ending(&self, patience: Duration) -> bool;
 
+    /// Exits if this thread is running exit handlers after the job's end, when no wait can finish.
+    fn exit_if_over(&self);
+
     /// Whether some PE has exited without finalize.
     fn has_lost_a_pe(&self) -> bool;
 

@@ -150,7 +150,7 @@ pub fn init(routine: Routine, options: Options) -> Result<Arc<Pe>> {
         None => CONTROL.lock().insert(Control::start(membership)?).clone(),
     };
     let settings = settings?;
-    let statics = STATICS.get().map(Statics::span);
+    let statics = STATICS.get().map(Statics::image);
     let pe = Arc::new(make_pe(membership, &control, &settings, statics, options.multithreaded)?);
     pe.counting.store(settings.stats, Relaxed);
     let proxy = Proxy::start(pe.engine.clone()).map_err(Error::system("start a thread"))?;

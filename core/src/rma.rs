@@ -82,7 +82,7 @@ impl Toward<'_> {
     #[inline(always)]
     pub unsafe fn get(self, dest: *mut u8, source: usize, len: usize, mode: Mode) -> Result<()> {
         if len > 0 {
-            let source = self.pe.spaces().find(source, len)?;
+            let source = self.pe.spaces().find_source(source, len)?;
             non_null(dest, "dest")?;
             // SAFETY: `source` is checked, and the caller vouches for `dest`.
             unsafe { self.perform(source, len, Action::Get { dest }, mode) };

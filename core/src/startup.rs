@@ -1,7 +1,6 @@
 //! Makes a PE: agrees on sizes with the others, maps the spaces, and opens the fabric.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Range;
 use std::sync::Arc;
 
 use nix::sched::{CpuSet, sched_getaffinity};
@@ -15,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::job::{Control, Membership, say};
 use crate::pe::{Parts, Pe};
 use crate::settings::{self, Settings};
+use crate::space::statics::Image;
 use crate::space::{Sizes, Spaces};
 use crate::team::SYSTEM_BYTES;
 
@@ -80,7 +80,7 @@ pub fn make_pe(
     membership: &Membership,
     control: &Arc<Control>,
     settings: &Settings,
-    statics: Option<Range<usize>>,
+    statics: Option<Image>,
     multithreaded: bool,
 ) -> Result<Pe> {
     let Membership { me, layout, memory, static_bytes, .. } = membership;

@@ -4,7 +4,7 @@ use symheap_proxy::Action;
 
 use crate::error::{Error, Result, bytes};
 use crate::rma::{Mode, Toward, non_null};
-use crate::space::{Spaces, Symmetric};
+use crate::space::Symmetric;
 
 /// `count` blocks of `block` bytes. The strides are in bytes, and may have any sign.
 #[derive(Clone, Copy, Debug)]
@@ -54,18 +54,18 @@ impl Strided {
     }
 
     /// The first symmetric block, once all are checked. `None` if there is nothing to move.
-    pub(crate) fn check(
+    pub(crate) fn check<'a>(
         self,
-        spaces: &Spaces,
+        find: impl FnOnce(usize, usize) -> Result<Symmetric<'a>>,
         first: usize,
         local: *const u8,
-    ) -> Result<Option<Symmetric<'_>>> {
+    ) -> Result<Option<Symmetric<'a>>> {
         if self.block == 0 || self.count == 0 {
             return Ok(None);
         }
         let span = self.span(self.symmetric_stride)?;
         let below = if self.symmetric_stride < 0 { span - self.block } else { 0 };
-        let lowest = spaces.find(first.wrapping_sub(below), span)?;
+        let lowest = find(first.wrapping_sub(below), span)?;
         self.span(self.local_stride)?;
         non_null(local, "the local array")?;
         Ok(Some(lowest.plus(below)))
@@ -94,28 +94,37 @@ impl Toward<'_> {
     /// # Safety
     /// `source` is valid for the shape.
     pub unsafe fn put_strided(self, dest: usize, source: *const u8, shape: Strided) -> Result<()> {
-        // SAFETY: passed on from the caller.
-        unsafe { self.strided(dest, source.cast_mut(), shape, |source| Action::Put { source }) }
+        if let Some(dest) = shape.check(|at, len| self.pe.spaces().find(at, len), dest, source)? {
+            // SAFETY: passed on from the caller.
+            unsafe {
+                self.strided(dest, source.cast_mut(), shape, |source| Action::Put { source })
+            };
+        }
+        Ok(())
     }
 
     /// # Safety
     /// `dest` is valid for the shape.
     pub unsafe fn get_strided(self, dest: *mut u8, source: usize, shape: Strided) -> Result<()> {
-        // SAFETY: passed on from the caller.
-        unsafe { self.strided(source, dest, shape, |dest| Action::Get { dest }) }
+        if let Some(source) =
+            shape.check(|at, len| self.pe.spaces().find_source(at, len), source, dest)?
+        {
+            // SAFETY: passed on from the caller.
+            unsafe { self.strided(source, dest, shape, |dest| Action::Get { dest }) };
+        }
+        Ok(())
     }
 
     /// # Safety
-    /// `local` is valid for the shape.
+    /// `first` is checked for the shape, and `local` is valid for it.
     #[inline]
     unsafe fn strided(
         self,
-        symmetric: usize,
+        first: Symmetric,
         local: *mut u8,
         shape: Strided,
         action: impl Fn(*mut u8) -> Action,
-    ) -> Result<()> {
-        let Some(first) = shape.check(self.pe.spaces(), symmetric, local)? else { return Ok(()) };
+    ) {
         let mut blocks = shape.blocks(first, local).peekable();
         while let Some((at, local, len)) = blocks.next() {
             // A link finishes its requests in order, so waiting for the last covers them all.
@@ -123,6 +132,5 @@ impl Toward<'_> {
             // SAFETY: every block is checked, and the caller vouches for its local side.
             unsafe { self.perform(at, len, action(local), mode) };
         }
-        Ok(())
     }
 }

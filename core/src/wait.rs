@@ -109,6 +109,7 @@ impl Backoff {
             return std::thread::yield_now();
         }
         let job = &call.pe.home.job;
+        job.exit_if_over();
         if age > STRANDED_AFTER && !self.stranded && job.has_lost_a_pe() {
             self.stranded = true;
             job.set_stranded(Some((&call.routine.to_string(), call.needs_every_pe.load(Relaxed))));

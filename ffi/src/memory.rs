@@ -49,7 +49,7 @@ extern "C" fn symheap_reallocate(routine: Routine, block: *mut u8, size: usize) 
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_is_symmetric(routine: Routine, address: *const u8) -> bool {
-    with_pe(routine, |pe| Ok(pe.spaces().find(address as usize, 1).is_ok()))
+    with_pe(routine, |pe| Ok(pe.spaces().find_source(address as usize, 1).is_ok()))
 }
 
 #[unsafe(no_mangle)]

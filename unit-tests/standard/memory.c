@@ -52,6 +52,22 @@ static void statics_take_rma_and_atomics(void) {
     shmem_long_wait_until(&in_a_function, SHMEM_CMP_EQ, 5 + npes);
 }
 
+static void constants_are_sources(void) {
+    enum { COUNT = 5000 };
+    static const long table[COUNT] = {7, 8, 9, [COUNT - 1] = 10};
+    static long dest[COUNT];
+    CHECK(shmem_addr_accessible(table, right));
+    CHECK_EQ(shmem_long_g(&table[1], right), 8);
+    shmem_long_iget(dest, table, 1, 2, 2, right);
+    CHECK_EQ(dest[1], 9);
+    shmem_long_broadcast(SHMEM_TEAM_WORLD, dest, table, COUNT, npes - 1);
+    CHECK_EQ(dest[COUNT - 1], 10);
+    shmem_long_sum_reduce(SHMEM_TEAM_WORLD, dest, table, COUNT);
+    CHECK_EQ(dest[COUNT - 1], 10 * npes);
+    shmem_long_sum_inscan(SHMEM_TEAM_WORLD, dest, table, COUNT);
+    CHECK_EQ(dest[0], 7 * (me + 1));
+}
+
 static void check_status(int status, int expected) {
     CHECK(WIFEXITED(status));
     CHECK_EQ(WEXITSTATUS(status), expected);
@@ -193,6 +209,7 @@ int main(int argc, char **argv) {
     RUN(a_small_overrun_is_tolerated);
     RUN(statics_keep_their_values);
     RUN(statics_take_rma_and_atomics);
+    RUN(constants_are_sources);
     RUN(fork_copies_static_data);
     RUN(system_and_popen);
     RUN(realloc_keeps_contents);

@@ -48,7 +48,7 @@ impl Call<'_> {
             return unsafe { self.merge(team, signature, &mine, into, len) }.await;
         }
 
-        let source = self.pe.spaces().find(source as usize, len)?;
+        let source = self.pe.spaces().find_source(source as usize, len)?;
         let fetch = async |pe: u32, from: Symmetric<'_>, range: std::ops::Range<usize>| {
             let get = Action::Get { dest: dest.plus(range.start).local() };
             // SAFETY: both are checked for `len` bytes, and each phase ends by settling.

@@ -132,6 +132,8 @@ impl Step<'_> {
             // SAFETY: each part lies in the slot, and is small enough to be copied at once.
             unsafe { self.call.start(SYSTEM_LANE, pe, slot.plus(offset), len, action) }.await;
         }
+        // This PE may find its own wait over and go on to long work, while the other still waits.
+        self.call.pe.flush();
     }
 
     /// Waits for a near member's slot, which `writer` fills, and returns its payload.

@@ -109,7 +109,8 @@ impl Call<'_> {
     ) -> Result<()> {
         let signature = Signature::new(Kind::Alltoall, bytes(shape.count, shape.block)?);
         let whole = Strided { count: bytes(shape.count, group.team.size() as usize)?, ..shape };
-        let Some(dest) = whole.check(self.pe.spaces(), dest, source)? else {
+        let Some(dest) = whole.check(|at, len| self.pe.spaces().find(at, len), dest, source)?
+        else {
             return self.meet_group(group, signature).await;
         };
         self.meet_group(group, signature).await?;

@@ -121,6 +121,7 @@ impl Call<'_> {
                 self.start(SYSTEM_LANE, group.pe((rank + (1 << round)) % size), counter, 8, add)
             }
             .await;
+            self.pe.flush();
             // SAFETY: as above.
             let counter = unsafe { AtomicU64::from_ptr(counter.local().cast()) };
             // Acquire pairs with the partner's add.

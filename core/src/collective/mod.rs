@@ -8,6 +8,8 @@ mod operation;
 mod reduce;
 mod signature;
 mod split;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 

@@ -194,7 +194,7 @@ impl Call<'_> {
             }
             .await;
         }
-        let source = self.pe.spaces().find(source as usize, len)?;
+        let source = self.pe.spaces().find_source(source as usize, len)?;
         let work = Work { call: self, group, dest, len, operation };
         self.meet_group(group, signature).await?;
         if team.leaders.len() == 1 {
@@ -227,7 +227,7 @@ impl Call<'_> {
             Signature::new(Kind::Scan, len).with(operation.code() | (prefix as usize) << 12);
         if len > 0 {
             let (dest, source) =
-                (self.pe.spaces().find(dest, len)?, self.pe.spaces().find(source, len)?);
+                (self.pe.spaces().find(dest, len)?, self.pe.spaces().find_source(source, len)?);
             self.meet_group(group, signature).await?;
             Work { call: self, group, dest, len, operation }.scan(source, prefix).await;
         }

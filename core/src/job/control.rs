@@ -7,6 +7,8 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
+use nix::sys::pthread::{Pthread, pthread_self};
+use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -47,6 +49,8 @@ pub struct Control {
     state: Mutex<State>,
     changed: Condvar,
     someone_left: AtomicBool,
+    /// The thread that goes on to run the exit handlers, and its status.
+    exiting: OnceCell<(Pthread, i32)>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -54,8 +58,9 @@ impl Control {
     pub fn start(membership: &'static Membership) -> Result<Arc<Self>> {
         let wakeup = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
             .map_err(Error::system("create an eventfd"))?;
-        let (state, changed, someone_left, thread) = Default::default();
-        let control = Arc::new(Self { membership, wakeup, state, changed, someone_left, thread });
+        let (state, changed, someone_left, exiting, thread) = Default::default();
+        let control =
+            Arc::new(Self { membership, wakeup, state, changed, someone_left, exiting, thread });
         let thread = symheap_proxy::spawn_without_signals("symheap-control", {
             let control = control.clone();
             move || Relay::new(&control).run()
@@ -110,12 +115,15 @@ impl Control {
     pub fn leave(&self, status: i32) {
         let mut state = self.send(Up::Left { pe: self.membership.me, status });
         self.changed.wait_while(&mut state, |state| state.phase != Phase::Over);
+        self.exiting.get_or_init(|| (pthread_self(), status));
     }
 
     /// Ends every other PE, and returns the status that this one should exit with.
     pub fn end_job(&self, status: i32) -> i32 {
         self.state.lock().exits_by_itself = true;
-        self.ask_to_end(status, None).unwrap_or(status)
+        let status = self.ask_to_end(status, None).unwrap_or(status);
+        self.exiting.get_or_init(|| (pthread_self(), status));
+        status
     }
 
     /// The job's status, or `None` if PE 0 did not answer.
@@ -143,6 +151,15 @@ impl Job for Control {
     fn is_ending(&self, patience: Duration) -> bool {
         let running = |state: &mut State| state.phase == Phase::Running;
         !self.changed.wait_while_for(&mut self.state.lock(), running, patience).timed_out()
+    }
+
+    fn exit_if_over(&self) {
+        if let Some((_, status)) =
+            self.exiting.get().filter(|(thread, _)| *thread == pthread_self())
+        {
+            flush_streams();
+            exit_now(*status);
+        }
     }
 
     fn has_lost_a_pe(&self) -> bool {

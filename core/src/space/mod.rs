@@ -19,6 +19,7 @@ use symheap_proxy::{Mark, Memory, Request};
 
 pub use self::allocator::Allocator;
 use self::mapping::Mapping;
+use self::statics::Image;
 use crate::error::{Error, Result};
 use crate::layout::Layout;
 
@@ -64,7 +65,7 @@ pub struct Space {
     /// The bytes that are mapped at `base`.
     reach: usize,
     stride: usize,
-    window: Mapping,
+    window: usize,
     /// Where this PE's copy is in the file.
     file_offset: usize,
 }
@@ -78,7 +79,7 @@ impl Space {
 
     fn view(&self) -> SpaceView {
         let Self { id, base, stride, .. } = *self;
-        SpaceView { id, base, size: self.size.load(Relaxed), window: self.window.start, stride }
+        SpaceView { id, base, size: self.size.load(Relaxed), window: self.window, stride }
     }
 }
 
@@ -118,6 +119,10 @@ impl Symmetric<'_> {
 pub struct Spaces {
     /// By id.
     spaces: [Space; 3],
+    /// The executable's constants. They are the same on every PE, so this PE's own copy stands for
+    /// all, and no descriptor ever names them.
+    constants: Space,
+    _windows: Vec<Mapping>,
     /// By PE: its index on this node, or -1.
     neighbours: Box<[i32]>,
     node_size: usize,
@@ -129,35 +134,36 @@ fn reserve(file: &OwnedFd, len: usize) -> nix::Result<()> {
 }
 
 impl Spaces {
-    /// `statics` is where this PE's static data is, if it has been moved into the file.
+    /// `image` is the executable's, if its static data has been moved into the file.
     pub fn map(
         file: &OwnedFd,
         layout: &Layout,
         me: u32,
         sizes: Sizes,
-        statics: Option<std::ops::Range<usize>>,
+        image: Option<Image>,
     ) -> Result<Self> {
         let mut neighbours = vec![-1; layout.npes() as usize].into_boxed_slice();
         let node_size =
             layout.node(me).zip(0..).map(|(pe, index)| neighbours[pe as usize] = index).count();
         let index = neighbours[me as usize] as usize;
 
-        let mut end = 0;
+        let (mut end, mut windows) = (0, Vec::new());
         let mut map = |id, name, stride: usize, alignment| -> Result<Space> {
             let start = end;
             end += stride * node_size;
-            let window = reserve(file, end)
+            let mapping = reserve(file, end)
                 .and_then(|()| Mapping::new(file, start, stride * node_size, alignment))
                 .map_err(Error::system(
                     "map the spaces, whose size SHMEM_SYMMETRIC_SIZE can raise",
                 ))?;
-            let copy = |index: &i32| {
-                usize::try_from(*index).map_or(0, |index| window.start + index * stride)
-            };
+            let window = mapping.start;
+            windows.push(mapping);
+            let copy =
+                |index: &i32| usize::try_from(*index).map_or(0, |index| window + index * stride);
             Ok(Space {
                 id,
                 name,
-                base: window.start + index * stride,
+                base: window + index * stride,
                 size: AtomicUsize::new(0),
                 copies: neighbours.iter().map(copy).collect(),
                 reach: stride,
@@ -172,11 +178,26 @@ impl Spaces {
         let stride = sizes.heap.max(PAGE).next_power_of_two();
         let heap = map(HEAP, "the symmetric heap", stride, stride.min(MAX_ALIGNMENT))?;
         system.size = sizes.system.into();
-        if let Some(range) = statics {
-            (data.base, data.reach, data.size) = (range.start, range.len(), range.len().into());
-            data.copies[me as usize] = range.start;
+        let Image { constants, variables } = image.unwrap_or_default();
+        let constants = Space {
+            id: SpaceId::MAX,
+            base: constants.start,
+            size: constants.len().into(),
+            copies: neighbours.iter().map(|_| constants.start).collect(),
+            ..data
+        };
+        if !variables.is_empty() {
+            (data.base, data.reach, data.size) =
+                (variables.start, variables.len(), variables.len().into());
+            data.copies[me as usize] = variables.start;
         }
-        Ok(Self { spaces: [heap, data, system], neighbours, node_size })
+        Ok(Self {
+            spaces: [heap, data, system],
+            constants,
+            _windows: windows,
+            neighbours,
+            node_size,
+        })
     }
 
     /// Checks that `len` bytes at one of the program's addresses are symmetric.
@@ -190,6 +211,15 @@ impl Spaces {
             Some(offset) => Ok(Symmetric { space: statics, offset }),
             None => Err(self.refuse(address, len)),
         }
+    }
+
+    /// As `find`, for a range that is only read, which may be a constant.
+    #[inline(always)]
+    pub fn find_source(&self, address: usize, len: usize) -> Result<Symmetric<'_>> {
+        self.find(address, len).or_else(|error| {
+            let space = &self.constants;
+            space.offset_of(address, len).map(|offset| Symmetric { space, offset }).ok_or(error)
+        })
     }
 
     #[cold]

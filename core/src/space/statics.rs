@@ -18,8 +18,21 @@ fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
-/// The executable's pages that stay writable once it is loaded, in order.
-pub struct Segments(Vec<Range<usize>>);
+/// Where the executable's static data is.
+#[derive(Default)]
+pub struct Image {
+    /// All that comes before the variables, and is read-only once loaded.
+    pub constants: Range<usize>,
+    pub variables: Range<usize>,
+}
+
+/// The executable's pages.
+#[derive(Default)]
+pub struct Segments {
+    start: usize,
+    /// Those that stay writable once it is loaded, in order.
+    writable: Vec<Range<usize>>,
+}
 
 impl Segments {
     pub fn find() -> Self {
@@ -28,8 +41,8 @@ impl Segments {
             _: usize,
             out: *mut c_void,
         ) -> c_int {
-            // SAFETY: the loader describes an object, and `find` passed the vector.
-            let (info, segments) = unsafe { (&*info, &mut *out.cast::<Vec<Range<usize>>>()) };
+            // SAFETY: the loader describes an object, and `find` passed the segments.
+            let (info, segments) = unsafe { (&*info, &mut *out.cast::<Segments>()) };
             // SAFETY: that is how the loader gives the headers.
             let headers = unsafe { slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
             let range = |header: &libc::Elf64_Phdr| {
@@ -39,25 +52,30 @@ impl Segments {
             let page = page_size();
             let sealed = headers.iter().find(|header| header.p_type == libc::PT_GNU_RELRO);
             let mut floor = sealed.map_or(0, |header| range(header).end);
-            for header in headers {
+            let mut loaded =
+                headers.iter().filter(|header| header.p_type == libc::PT_LOAD).peekable();
+            segments.start = loaded.peek().map_or(0, |header| range(header).start);
+            for header in loaded {
                 let Range { start, end } = range(header);
-                if header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W != 0 && end > floor
-                {
-                    segments.push(start.max(floor) / page * page..end.next_multiple_of(page));
+                if header.p_flags & libc::PF_W != 0 && end > floor {
+                    segments
+                        .writable
+                        .push(start.max(floor) / page * page..end.next_multiple_of(page));
                     floor = end.next_multiple_of(page);
                 }
             }
             // The executable comes first, and nothing else is wanted.
             1
         }
-        let mut segments = Vec::new();
-        // SAFETY: `first` treats the pointer as the vector that it is.
+        let mut segments = Self::default();
+        // SAFETY: `first` treats the pointer as the `Segments` that it is.
         unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut segments).cast()) };
-        Self(segments)
+        segments
     }
 
-    pub fn span(&self) -> Range<usize> {
-        self.0.first().map_or(0, |first| first.start)..self.0.last().map_or(0, |last| last.end)
+    fn span(&self) -> Range<usize> {
+        self.writable.first().map_or(0, |first| first.start)
+            ..self.writable.last().map_or(0, |last| last.end)
     }
 
     /// The room that they need in the file.
@@ -111,7 +129,11 @@ unsafe fn transfer(
 }
 
 impl Statics {
-    pub fn span(&self) -> Range<usize> {
+    pub fn image(&self) -> Image {
+        Image { constants: self.segments.start..self.span().start, variables: self.span() }
+    }
+
+    fn span(&self) -> Range<usize> {
         self.segments.span()
     }
 
@@ -122,7 +144,7 @@ impl Statics {
     fn move_to_file(&self) -> io::Result<()> {
         reserve(self.file, self.offset + self.segments.bytes())?;
         let page = page_size();
-        for segment in &self.segments.0 {
+        for segment in &self.segments.writable {
             for start in segment.clone().step_by(page) {
                 // SAFETY: the page is mapped. Volatile, since it is not ours to make a slice of.
                 let is_zero = |word: usize| unsafe { (word as *const u64).read_volatile() } == 0;
@@ -187,6 +209,6 @@ impl Statics {
             // SAFETY: the copy has the bytes that the segment had at the fork.
             unsafe { libc::mremap(copy, len, len, flags, segment.start) != libc::MAP_FAILED }
         };
-        snapshot != libc::MAP_FAILED && self.segments.0.iter().all(replace)
+        snapshot != libc::MAP_FAILED && self.segments.writable.iter().all(replace)
     }
 }
