@@ -14,10 +14,11 @@ use std::time::{Duration, Instant};
 use crate::pe::Pe;
 use crate::routine::Routine;
 
-/// Polls before the first yield, when each PE has a core: about five microseconds' worth.
+/// Polls before the first yield: a few microseconds' worth. There are none if PEs outnumber cores,
+/// or if kernels and the proxy may want one.
 const SPINS: u32 = 256;
-/// A poll that drives the engine takes about as long as this many that do not.
-const SPINS_PER_PASS: u32 = 16;
+/// What a poll that drives the engine counts as, so that the spinning covers a round trip.
+const SPINS_PER_PASS: u32 = 3;
 /// How long a wait yields before it starts to sleep.
 const YIELDING: Duration = Duration::from_millis(2);
 /// It then sleeps for this share of its age, up to a limit.
@@ -94,7 +95,7 @@ impl Backoff {
         if engine.drive() | call.advanced.load(Relaxed) {
             call.advanced.store(false, Relaxed);
             (self.spins, self.since) = (0, None);
-        } else if self.spins < SPINS && !crowded {
+        } else if self.spins < SPINS && !crowded && !engine.has_rings() {
             self.spins += if engine.has_duties() { SPINS_PER_PASS } else { 1 };
             std::hint::spin_loop();
         } else {

@@ -43,6 +43,14 @@ impl<'a> Consumer<'a> {
     #[inline]
     pub fn advance(&mut self) {
         self.next += 1;
+        // In a burst the producer is well ahead, and each slot would be a cache miss.
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            let ahead = &raw const self.ring.slots[(self.next as usize + 8) % RING_SLOTS];
+            // SAFETY: a prefetch is only a hint, and every x86-64 has it.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(ahead.cast()) };
+        }
     }
 
     /// Frees the slots that `advance` has passed. One store serves a whole batch.

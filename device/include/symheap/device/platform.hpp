@@ -3,6 +3,7 @@
 //   SYMHEAP_DEVICE, SYMHEAP_COLD     how to mark a function that kernels call, and a rare one
 //   load, store, fetch_add, compare_swap, system_fence    atomics on words of 4 or 8 bytes
 //   take_ticket                      adds one to a counter that a whole block shares
+//   will_write                       hints that the caller is about to write a cache line
 //   Backoff, ExitFlag, halted        how to wait, to leave a loop, and to mark a dead end
 //   block_index, item_index          who is calling
 //   members_of                       a user's group as rank, size, block, sync and broadcast

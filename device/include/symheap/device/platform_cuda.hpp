@@ -58,6 +58,9 @@ __device__ Word compare_swap(Word *word, Word expected, Word value) {
 
 __device__ inline void system_fence() { __threadfence_system(); }
 
+// A GPU does not cache its writes to host memory.
+__device__ inline void will_write(const void *) {}
+
 // One atomic serves the lanes that arrive together: they are of one block, so of one ring.
 __device__ inline uint64_t take_ticket(uint64_t *counter) {
     const auto lanes = cooperative_groups::coalesced_threads();

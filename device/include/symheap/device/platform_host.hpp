@@ -59,6 +59,15 @@ inline uint64_t take_ticket(uint64_t *counter) {
     return fetch_add<Order::relaxed, Scope::device>(counter, uint64_t{1});
 }
 
+inline void will_write(const void *line) {
+#ifdef __x86_64__
+    // Without -mprfchw the builtin would fetch the line only for reading.
+    asm("prefetchw %0" : : "m"(*static_cast<const char *>(line)));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 // Spins, yields, then sleeps: with more threads than cores, the waiter is in the way of the
 // thread that it waits for.
 class Backoff {
@@ -82,9 +91,9 @@ public:
     }
 
 private:
-    static constexpr unsigned SPINS = 16, YIELDS = 128;
+    static constexpr unsigned SPINS = 16, YIELDS = 2048;
     unsigned pauses_ = 0;
-    unsigned sleep_us_ = 16;
+    unsigned sleep_us_ = 64;
 };
 
 using ExitFlag = bool;

@@ -57,6 +57,8 @@ inline void system_fence() {
     sycl::atomic_fence(sycl::memory_order::seq_cst, sycl::memory_scope::system);
 }
 
+inline void will_write(const void *) {}
+
 // SYCL cannot name the work-items that happen to be active, so each takes its own.
 inline uint64_t take_ticket(uint64_t *counter) {
     return fetch_add<Order::relaxed, Scope::device>(counter, uint64_t{1});

@@ -16,6 +16,7 @@ inline namespace SYMHEAP_PLATFORM {
 // The most entries that one enqueue may take. It must leave room in the ring for others.
 constexpr unsigned BATCH_ENTRIES = 64;
 static_assert(BATCH_ENTRIES <= RING_SLOTS);
+constexpr unsigned LOOKAHEAD = 16;
 
 class Queue {
 public:
@@ -94,6 +95,8 @@ private:
         // Release pairs with the acquire in the proxy's `Consumer::peek`.
         store<Order::release, Scope::system>(&slot(ticket).stamp, ticket + 1);
         store<Order::relaxed, Scope::system>(&ring_->recent, ticket + 1);
+        // The proxy read that slot a lap ago, and taking its line back is most of an enqueue.
+        will_write(&slot(ticket + LOOKAHEAD));
     }
 
     // Asks the cache before the proxy's own word. Racing writers may move the cache back, which
