@@ -36,6 +36,7 @@ mod job;
 mod layout;
 mod lock;
 mod pe;
+mod placement;
 mod process;
 mod rma;
 mod routine;

@@ -12,10 +12,10 @@ use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use crate::pe::Pe;
+use crate::placement::yield_alone;
 use crate::routine::Routine;
 
-/// Polls before the first yield: a few microseconds' worth. There are none if PEs outnumber cores,
-/// or if kernels and the proxy may want one.
+/// Polls before the first yield: a few microseconds' worth. A PE without a core of its own has none.
 const SPINS: u32 = 256;
 /// What a poll that drives the engine counts as, so that the spinning covers a round trip.
 const SPINS_PER_PASS: u32 = 3;
@@ -91,13 +91,17 @@ struct Backoff {
 impl Backoff {
     #[inline]
     fn step(&mut self, call: &Call) {
-        let Pe { engine, crowded, .. } = call.pe;
+        let engine = &call.pe.engine;
         if engine.drive() | call.advanced.load(Relaxed) {
             call.advanced.store(false, Relaxed);
             (self.spins, self.since) = (0, None);
-        } else if self.spins < SPINS && !crowded && !engine.has_rings() {
-            self.spins += if engine.has_duties() { SPINS_PER_PASS } else { 1 };
-            std::hint::spin_loop();
+        } else if self.spins < SPINS && call.pe.has_own_core() {
+            if engine.has_duties() {
+                self.spins += SPINS_PER_PASS;
+            } else {
+                self.spins += 1;
+                std::hint::spin_loop();
+            }
         } else {
             self.give_way(call);
         }
@@ -105,9 +109,14 @@ impl Backoff {
 
     #[cold]
     fn give_way(&mut self, call: &Call) {
-        let age = self.since.get_or_insert_with(Instant::now).elapsed();
+        let now = Instant::now();
+        let age = now - *self.since.get_or_insert(now);
         if age < YIELDING {
-            return std::thread::yield_now();
+            return if call.pe.has_own_core() {
+                yield_alone(now)
+            } else {
+                std::thread::yield_now()
+            };
         }
         let job = &call.pe.home.job;
         job.exit_if_over();
@@ -122,6 +131,12 @@ impl Backoff {
 }
 
 impl Pe {
+    /// Not if PEs outnumber cores, or if kernels and the proxy may want one.
+    #[inline]
+    fn has_own_core(&self) -> bool {
+        !self.crowded && !self.engine.has_rings()
+    }
+
     /// Runs `body` to its end on this thread.
     #[inline]
     pub fn block_on<T>(&self, routine: Routine, body: impl AsyncFnOnce(&Call) -> T) -> T {

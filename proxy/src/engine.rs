@@ -3,8 +3,8 @@
 use std::os::fd::RawFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use once_cell::sync::OnceCell;
@@ -68,8 +68,6 @@ pub struct Engine {
     watches: [OnceCell<Watch<'static>>; MAX_PLATFORMS],
     /// False while there is neither a network nor a ring, so that waits can skip driving.
     has_duties: AtomicBool,
-    /// Passes made by host threads. The proxy stands aside while this climbs.
-    pub(crate) host_passes: AtomicU64,
     pub(crate) bell: Bell,
     /// Host threads whose waits have gone to sleep.
     dozers: (Mutex<()>, Condvar),
@@ -95,7 +93,6 @@ impl Engine {
             host,
             npes,
             watches: Default::default(),
-            host_passes: AtomicU64::new(0),
             bell: Bell::new().map_err(Fault::System)?,
             dozers: Default::default(),
         })
@@ -200,9 +197,9 @@ impl Engine {
     pub fn drive(&self) -> bool {
         self.has_duties()
             && self.as_host(|driver| {
-                // Only the driver writes this, so it needs no read-modify-write.
-                self.host_passes.store(self.host_passes.load(Relaxed) + 1, Relaxed);
-                self.pass(driver)
+                let moved = self.pass(driver)?;
+                self.bell.add_effort(moved);
+                Ok(moved)
             })
     }
 
@@ -214,10 +211,10 @@ impl Engine {
             return false;
         };
         let moved = self.or_fail(work(&mut driver));
-        let backlog = self.has_backlog(&driver);
-        drop(driver);
-        // A pass that moved may also have left events unread, and has disarmed the provider.
-        if moved || backlog {
+        // A pass that moved may have left events unread, and has disarmed the provider. A proxy
+        // that arms after this look finds the lock taken, or sees the backlog for itself.
+        if self.bell.is_armed() && (moved || self.has_backlog(&driver)) {
+            drop(driver);
             self.bell.ring_if_armed();
         }
         moved
@@ -241,7 +238,7 @@ impl Engine {
             moved |= server.consume(&routes)?;
         }
         if let Some((network, origin)) = driver.network.as_mut().zip(routes.origin) {
-            moved |= network.flush(origin)?;
+            moved |= origin.has_ready() && network.flush(origin)?;
             moved |= network.poll(origin, memory)?;
         }
         for server in &mut driver.servers {

@@ -9,6 +9,7 @@ use std::{io, panic, process};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 
+use crate::bell::{EFFORT_PER_EXTENSION, LONGEST_NAP};
 use crate::engine::Engine;
 
 /// How long the proxy keeps polling after the last thing moved.
@@ -18,12 +19,10 @@ const HOT: Duration = Duration::from_micros(300);
 const IDLE_SHARE: u32 = 8;
 const SHORTEST_SLEEP: Duration = Duration::from_micros(20);
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
-/// While a host thread drives, the proxy looks in after these times. The longer is the most that
-/// a peer waits when that thread leaves the library.
+/// While a host thread drives, the proxy naps: for this long, and then twice as long each time.
 const FIRST_NAP: Duration = Duration::from_micros(100);
-const LONGEST_NAP: Duration = Duration::from_micros(800);
-/// A host thread counts as driving if it makes a pass this often.
-const DRIVING_PERIOD: Duration = Duration::from_micros(12);
+/// A host thread counts as driving if its effort grows this often.
+const DRIVING_PERIOD: Duration = Duration::from_micros(6);
 
 /// Starts a library thread. Signals stay with the user's threads, and a panic ends the process,
 /// because a job that has lost one of these threads would hang.
@@ -68,11 +67,11 @@ impl Drop for Proxy {
 
 fn run(engine: &Engine, stop: &AtomicBool) {
     let mut last_moved = Instant::now() - HOT;
-    let mut host = HostWatch { since: Instant::now(), passes: 0, nap: FIRST_NAP };
+    let mut host = HostWatch { since: Instant::now(), effort: 0, nap: FIRST_NAP };
     while !stop.load(Relaxed) {
         let now = Instant::now();
         if let Some(nap) = host.nap(engine, now) {
-            engine.bell.sleep(None, Some(nap));
+            engine.bell.nap(nap);
         } else if engine.serve() {
             last_moved = now;
         } else if now - last_moved < HOT {
@@ -92,22 +91,24 @@ fn run(engine: &Engine, stop: &AtomicBool) {
 /// Measures how busily host threads drive the engine.
 struct HostWatch {
     since: Instant,
-    passes: u64,
+    effort: u64,
     nap: Duration,
 }
 
 impl HostWatch {
     fn restart(&mut self, engine: &Engine, now: Instant) {
-        (self.since, self.passes) = (now, engine.host_passes.load(Relaxed));
+        (self.since, self.effort) = (now, engine.bell.effort());
     }
 
     /// How long to stand aside, if a host thread is driving.
     fn nap(&mut self, engine: &Engine, now: Instant) -> Option<Duration> {
-        let passes = (engine.host_passes.load(Relaxed) - self.passes).min(u32::MAX.into()) as u32;
+        let effort = (engine.bell.effort() - self.effort).min(u32::MAX.into()) as u32;
         let elapsed = now - self.since;
-        if DRIVING_PERIOD * passes >= elapsed.max(FIRST_NAP / 2) {
+        if DRIVING_PERIOD * effort >= elapsed.max(FIRST_NAP / 2) {
             self.restart(engine, now);
-            let nap = self.nap;
+            // The end of an extended nap suggests that the thread has left, so look again soon.
+            let was_extended = u64::from(effort) > EFFORT_PER_EXTENSION && elapsed > self.nap;
+            let nap = if was_extended { FIRST_NAP } else { self.nap };
             self.nap = (nap * 2).min(LONGEST_NAP);
             return Some(nap);
         }

@@ -224,9 +224,10 @@ impl Network {
     /// Serves what has arrived. Returns whether anything happened.
     pub fn poll(&mut self, origin: &Origin, memory: &dyn Memory) -> Result<bool, Fault> {
         let before = self.posts;
-        // These date from the previous pass. The delay lets a PE that answers a put with a put
-        // send one message instead of two.
+        // These date from the previous pass. The delay lets its caller return sooner, and lets a
+        // PE that answers a put with a put send one message instead of two.
         self.send_acknowledgements(origin)?;
+        self.post_receives(origin)?;
 
         self.events.clear();
         self.provider.poll(&mut self.events)?;
@@ -236,7 +237,6 @@ impl Network {
         let (target, mut means) = self.target(origin, memory);
         let resumed = target.resume(&mut means)?;
         self.send_replies(origin)?;
-        self.post_receives(origin)?;
         Ok(resumed || !self.events.is_empty() || self.posts != before)
     }
 

@@ -15,7 +15,7 @@ use crate::provider::{Provider, Region};
 use crate::request::{Action, Atomic, Request};
 
 /// A link, as its target names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Sender {
     pub pe: u32,
     pub lane: u16,
@@ -52,7 +52,7 @@ pub struct Outbox {
 
 #[derive(Default)]
 pub struct Target {
-    streams: HashMap<Sender, Stream>,
+    streams: BTreeMap<Sender, Stream>,
     /// The streams that hold something.
     stalled: Vec<Sender>,
     pub outbox: Outbox,

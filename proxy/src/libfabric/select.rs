@@ -147,6 +147,7 @@ pub fn select(
 
     let is_loopback = |offer: &Offer| offer.ipv4().is_some_and(|address| address.is_loopback());
     let fits = |offer: &Offer| match wanted {
+        Some("tcp") => OVER_TCP.contains(&&*offer.name()),
         Some(wanted) => offer.name() == wanted || offer.core_name() == wanted,
         None => !BY_NAME_ONLY.contains(&&*offer.core_name()) && is_loopback(offer) == one_machine,
     };
