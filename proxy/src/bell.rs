@@ -9,20 +9,21 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
-/// The most that the proxy naps after a host thread stops driving.
-pub const LONGEST_NAP: Duration = Duration::from_millis(1);
+/// The most that the proxy naps after a host thread stops driving. It is longer than a scheduler
+/// tick, because moving an alarm that is due sooner reprograms the hardware's timer.
+pub const LONGEST_NAP: Duration = Duration::from_micros(6400);
 /// *Effort* measures host threads' driving without a clock. An idle pass is 1, and takes about a
 /// third of a microsecond; one that moves something makes slower system calls.
 const EFFORT_OF_MOVING: u64 = 16;
-/// Steady driving makes this much effort well within a nap.
-pub const EFFORT_PER_EXTENSION: u64 = 1024;
+/// About a millisecond of steady driving.
+const EFFORT_PER_EXTENSION: u64 = 2048;
 
 pub struct Bell {
     event: EventFd,
-    /// Ends a nap. Host threads push it back while they drive, since each waking of the proxy
+    /// Ends a nap. Host threads push the longest back while they drive, since each waking of the proxy
     /// takes a core from a PE for longer than a round trip lasts.
     alarm: TimerFd,
-    napping: AtomicBool,
+    extensible: AtomicBool,
     effort: AtomicU64,
     /// The proxy sets this and then looks for work; a host thread leaves work and then looks
     /// at this. Both use SeqCst, so one of them sees the other.
@@ -33,8 +34,8 @@ impl Bell {
     pub fn new() -> std::io::Result<Self> {
         let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
         let alarm = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
-        let (napping, effort, armed) = Default::default();
-        Ok(Self { event, alarm, napping, effort, armed })
+        let (extensible, effort, armed) = Default::default();
+        Ok(Self { event, alarm, extensible, effort, armed })
     }
 
     pub fn set_armed(&self, armed: bool) {
@@ -65,13 +66,13 @@ impl Bell {
         let _ = self.alarm.set(Expiration::OneShot(after.into()), TimerSetTimeFlags::empty());
     }
 
-    /// Sleeps for `length`, or for longer if host threads keep driving.
+    /// Sleeps for `length`, or if that is the longest, for as long as host threads keep driving.
     pub fn nap(&self, length: Duration) {
         self.set_alarm(length);
         // Relaxed: a stale value costs one waking or one call too many.
-        self.napping.store(true, Relaxed);
+        self.extensible.store(length == LONGEST_NAP, Relaxed);
         self.sleep(Some(self.alarm.as_fd().as_raw_fd()), None);
-        self.napping.store(false, Relaxed);
+        self.extensible.store(false, Relaxed);
     }
 
     pub fn effort(&self) -> u64 {
@@ -85,7 +86,7 @@ impl Bell {
         let after = before + if moved { EFFORT_OF_MOVING } else { 1 };
         self.effort.store(after, Relaxed);
         if before / EFFORT_PER_EXTENSION != after / EFFORT_PER_EXTENSION
-            && self.napping.load(Relaxed)
+            && self.extensible.load(Relaxed)
         {
             self.set_alarm(LONGEST_NAP);
         }

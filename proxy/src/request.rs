@@ -142,7 +142,29 @@ pub(crate) unsafe fn copy(source: *const u8, dest: *mut u8, len: usize) {
             4 => dest.cast::<u32>().write_unaligned(source.cast::<u32>().read_unaligned()),
             2 => dest.cast::<u16>().write_unaligned(source.cast::<u16>().read_unaligned()),
             1 => dest.write(source.read()),
+            #[cfg(target_arch = "x86_64")]
+            0x10_0000.. => copy_long(source, dest, len),
             _ => ptr::copy(source, dest, len),
+        }
+    }
+}
+
+/// Past the size of a core's cache glibc stops using `rep movsb` on AMD, but on processors with
+/// AVX-512 it stays a fifth faster than the vector loop, when the two sides line up.
+///
+/// # Safety
+/// As for `copy`.
+#[cfg(target_arch = "x86_64")]
+#[inline(never)]
+unsafe fn copy_long(source: *const u8, dest: *mut u8, len: usize) {
+    let distance = source.addr().abs_diff(dest.addr());
+    let suits = distance >= len && distance.is_multiple_of(64) && len <= 64 << 20;
+    // SAFETY: either way exactly `len` bytes move, and the instruction's ranges do not overlap.
+    unsafe {
+        if suits && is_x86_feature_detected!("avx512f") {
+            std::arch::asm!("rep movsb", inout("rsi") source => _, inout("rdi") dest => _, inout("rcx") len => _, options(nostack, preserves_flags));
+        } else {
+            ptr::copy(source, dest, len);
         }
     }
 }

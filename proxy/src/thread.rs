@@ -9,7 +9,7 @@ use std::{io, panic, process};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 
-use crate::bell::{EFFORT_PER_EXTENSION, LONGEST_NAP};
+use crate::bell::LONGEST_NAP;
 use crate::engine::Engine;
 
 /// How long the proxy keeps polling after the last thing moved.
@@ -18,11 +18,13 @@ const HOT: Duration = Duration::from_micros(300);
 /// the most that a cold ring waits, and sets what an idle job costs.
 const IDLE_SHARE: u32 = 8;
 const SHORTEST_SLEEP: Duration = Duration::from_micros(20);
-const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+const LONGEST_SLEEP: Duration = Duration::from_millis(4);
 /// While a host thread drives, the proxy naps: for this long, and then twice as long each time.
 const FIRST_NAP: Duration = Duration::from_micros(100);
-/// A host thread counts as driving if its effort grows this often.
+const SLACK_NAP: Duration = Duration::from_micros(800);
+/// A host thread counts as driving if its effort grows this often, and as busy if this often.
 const DRIVING_PERIOD: Duration = Duration::from_micros(6);
+const BUSY_PERIOD: Duration = Duration::from_nanos(1500);
 
 /// Starts a library thread. Signals stay with the user's threads, and a panic ends the process,
 /// because a job that has lost one of these threads would hang.
@@ -83,7 +85,6 @@ fn run(engine: &Engine, stop: &AtomicBool) {
                 engine.bell.sleep(sleep.fd, sleep.must_poll.then_some(timer));
             }
             engine.bell.set_armed(false);
-            host.restart(engine, Instant::now());
         }
     }
 }
@@ -106,10 +107,11 @@ impl HostWatch {
         let elapsed = now - self.since;
         if DRIVING_PERIOD * effort >= elapsed.max(FIRST_NAP / 2) {
             self.restart(engine, now);
-            // The end of an extended nap suggests that the thread has left, so look again soon.
-            let was_extended = u64::from(effort) > EFFORT_PER_EXTENSION && elapsed > self.nap;
-            let nap = if was_extended { FIRST_NAP } else { self.nap };
-            self.nap = (nap * 2).min(LONGEST_NAP);
+            // Naps double, so the wait for the proxy stays in proportion to the time spent driving.
+            // After the longest, or a slack one, the thread has probably left.
+            let is_slack = BUSY_PERIOD * effort < elapsed;
+            let nap = if is_slack { self.nap.min(SLACK_NAP) } else { self.nap };
+            self.nap = if nap == LONGEST_NAP { FIRST_NAP } else { nap * 2 };
             return Some(nap);
         }
         if elapsed >= FIRST_NAP {

@@ -272,12 +272,13 @@ impl Lane {
 
     /// Whether all that was submitted up to `epoch` has finished, toward one PE or toward all.
     pub fn is_quiet(&mut self, Epoch(epoch): Epoch, only: Option<u32>) -> bool {
-        let has_work = |pe: &u32| {
-            self.links[*pe as usize].as_ref().is_some_and(|link| link.has_work_of(epoch))
+        let mut is_late = |pe: u32| {
+            self.links[pe as usize].as_mut().is_some_and(|link| link.keeps_waiting(epoch))
         };
         match only {
-            Some(pe) => !has_work(&pe),
-            None => !self.active.iter().any(has_work),
+            Some(pe) => !is_late(pe),
+            // Every link learns that it is waited for.
+            None => self.active.iter().filter(|pe| is_late(**pe)).count() == 0,
         }
     }
 

@@ -35,6 +35,8 @@ pub struct Departure {
     pub step: u64,
     pub number: u64,
     pub cargo: Cargo,
+    /// Whether someone is likely to wait for its acknowledgement.
+    pub prompt: bool,
 }
 
 /// Steps are counted from 0, posted in order and retired in order.
@@ -51,12 +53,22 @@ pub struct Link {
     acknowledged: u64,
     /// Whether the lane's `ready` list, or the driver that has taken that list, names this link.
     pub listed: bool,
+    /// Whether a quiet has waited for the present burst of steps, and for the one before it.
+    awaited: [bool; 2],
 }
 
 impl Link {
     pub fn new() -> Self {
         let steps = VecDeque::with_capacity(WINDOW as usize);
-        Self { steps, retired: 0, posted: 0, sent: 0, acknowledged: 0, listed: false }
+        Self {
+            steps,
+            retired: 0,
+            posted: 0,
+            sent: 0,
+            acknowledged: 0,
+            listed: false,
+            awaited: [false; 2],
+        }
     }
 
     #[inline]
@@ -93,9 +105,11 @@ impl Link {
         !self.steps.iter().take(live).any(|step| step.borrows)
     }
 
-    /// Whether a step that began in `epoch` or before is unfinished.
-    pub fn has_work_of(&self, epoch: u64) -> bool {
-        self.steps.front().is_some_and(|step| step.epoch <= epoch)
+    /// Whether a quiet must go on waiting for a step that began in `epoch` or before.
+    pub fn keeps_waiting(&mut self, epoch: u64) -> bool {
+        let unfinished = self.steps.front().is_some_and(|step| step.epoch <= epoch);
+        self.awaited[0] |= unfinished;
+        unfinished
     }
 
     /// The last step's message, if it is still here to be added to.
@@ -109,6 +123,9 @@ impl Link {
 
     pub fn push(&mut self, cargo: Cargo, epoch: u64) {
         assert!(!self.is_full());
+        if self.is_idle() {
+            self.awaited = [false, self.awaited[0]];
+        }
         let numbered = !matches!(cargo, Cargo::Read { .. });
         let borrows = !matches!(cargo, Cargo::Message(_));
         self.sent += u64::from(numbered);
@@ -128,8 +145,9 @@ impl Link {
         if next.borrows && next.epoch > oldest {
             return None;
         }
-        let departure =
-            Departure { step: self.posted, number: next.number, cargo: next.cargo.take()? };
+        let (number, cargo) = (next.number, next.cargo.take()?);
+        let prompt = self.awaited.contains(&true) || self.steps.len() > WINDOW as usize / 2;
+        let departure = Departure { step: self.posted, number, cargo, prompt };
         self.posted += 1;
         Some(departure)
     }

@@ -18,13 +18,17 @@ pub const WINDOW: u64 = 1 << NUMBER_BITS;
 pub const MAX_LANES: usize = 1 << LANE_BITS;
 pub const MAX_PES: u32 = 1 << (32 - LANE_BITS - NUMBER_BITS);
 
+/// Says that the origin is likely to be waiting for this message's acknowledgement.
+pub const PROMPT: u16 = 1 << 15;
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Header {
     /// The job's secret. A message without it is dropped unread.
     pub token: u64,
     pub origin: u32,
-    /// The origin's lane for requests, and the receiver's own lane for replies.
+    /// The origin's lane for requests, and the receiver's own lane for replies. It may have
+    /// `PROMPT` added.
     pub lane: u16,
     /// The receiver's lane that `acknowledged` speaks of.
     pub acknowledged_lane: u16,

@@ -6,7 +6,7 @@ use super::buffers::{Packet, Pool, RECEIVE_BUFFERS};
 use super::lane::Lane;
 use super::link::{Cargo, Departure};
 use super::message::{
-    Header, MAX_LANES, MESSAGE_BYTES, Notice, WINDOW, split_header, split_record,
+    Header, MAX_LANES, MESSAGE_BYTES, Notice, PROMPT, WINDOW, split_header, split_record,
 };
 use super::origin::{LaneId, Origin};
 use super::target::{Means, Sender, Target, malformed};
@@ -49,6 +49,8 @@ pub struct Network {
     target: Target,
     /// Receive buffers that are not with the provider.
     unposted: Vec<usize>,
+    /// Whether a peer is likely to be waiting for what this pass has received.
+    is_awaited: bool,
     /// Scratch space, kept so that a pass allocates nothing.
     events: Vec<Event>,
     ready: Vec<u32>,
@@ -74,6 +76,7 @@ impl Network {
             token,
             target: Target::default(),
             unposted: RECEIVE_BUFFERS.collect(),
+            is_awaited: false,
             events: Vec::with_capacity(2 * WINDOW as usize),
             ready: Vec::with_capacity(npes as usize),
             posts: 0,
@@ -133,10 +136,11 @@ impl Network {
         origin: &Origin,
         LaneId(lane): LaneId,
         pe: u32,
-        Departure { step, number, cargo }: &mut Departure,
+        Departure { step, number, cargo, prompt }: &mut Departure,
     ) -> Result<bool, Fault> {
         let (work, local) = match cargo {
             Cargo::Message(packet) => {
+                let lane = if *prompt { lane | PROMPT } else { lane };
                 return self.send(origin, Sender { pe, lane }, *number, packet);
             }
             Cargo::Write { local, remote } => {
@@ -237,6 +241,10 @@ impl Network {
         let (target, mut means) = self.target(origin, memory);
         let resumed = target.resume(&mut means)?;
         self.send_replies(origin)?;
+        // This thread may now leave the library, and the proxy take a while to notice.
+        if mem::take(&mut self.is_awaited) {
+            self.send_acknowledgements(origin)?;
+        }
         Ok(resumed || !self.events.is_empty() || self.posts != before)
     }
 
@@ -254,6 +262,7 @@ impl Network {
             Event::Completed { tag, len } => (Tag::decode(tag), len),
             Event::Landed { notice } if Notice(notice).origin() >= self.npes => return Ok(()),
             Event::Landed { notice } => {
+                self.is_awaited = true;
                 let (target, mut means) = self.target(origin, memory);
                 return target.landed(&mut means, Notice(notice));
             }
@@ -282,8 +291,9 @@ impl Network {
         let ours =
             |(header, _): &(Header, _)| header.token == self.token && header.origin < self.npes;
         let Some((header, mut records)) = split_header(message).filter(ours) else { return Ok(()) };
-        let sender = Sender { pe: header.origin, lane: header.lane };
-        if usize::from(header.lane.max(header.acknowledged_lane)) >= MAX_LANES {
+        self.is_awaited |= header.lane & PROMPT != 0;
+        let sender = Sender { pe: header.origin, lane: header.lane & !PROMPT };
+        if usize::from(sender.lane.max(header.acknowledged_lane)) >= MAX_LANES {
             return Err(malformed(sender));
         }
         let acknowledge =
@@ -298,7 +308,7 @@ impl Network {
         if records.is_empty() {
             return Ok(());
         }
-        origin.with(LaneId(header.lane), |lane| {
+        origin.with(LaneId(sender.lane), |lane| {
             while !records.is_empty() {
                 match split_record(records) {
                     Some((reply, rest))

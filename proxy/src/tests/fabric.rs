@@ -38,7 +38,8 @@ pub struct Port {
 pub struct Wires {
     pub ports: Vec<Port>,
     random: Random,
-    pub refuses_everything: bool,
+    /// The share of posts that are refused, in percent.
+    pub refusals: usize,
 }
 
 // SAFETY: the tests use one thread.
@@ -53,7 +54,7 @@ pub struct Unruly {
 impl Wires {
     pub fn new(npes: usize, seed: u64) -> Arc<Mutex<Self>> {
         let ports = (0..npes).map(|_| Port::default()).collect();
-        Arc::new(Mutex::new(Self { ports, random: Random(seed), refuses_everything: false }))
+        Arc::new(Mutex::new(Self { ports, random: Random(seed), refusals: 25 }))
     }
 
     fn carry(&mut self, me: usize, Post { work, local, tag }: Post) {
@@ -89,7 +90,7 @@ impl Provider for Unruly {
 
     unsafe fn post(&mut self, post: Post) -> Result<Posted> {
         let wires = &mut *self.wires.lock();
-        if wires.refuses_everything || wires.random.below(4) == 0 {
+        if wires.random.below(100) < wires.refusals {
             return Ok(Posted::Refused);
         }
         let port = &mut wires.ports[self.me];

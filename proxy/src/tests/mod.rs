@@ -133,16 +133,32 @@ fn replies_that_outgrow_their_buffers_wait_their_turn() {
 #[test]
 fn a_refused_burst_is_bounded_and_goes_on_with_no_completion_to_prompt_it() {
     let mut job = Job::new(2, 1);
-    job.wires.lock().refuses_everything = true;
+    job.wires.lock().refusals = 100;
     // SAFETY: an atomic that fetches nothing borrows nothing.
     let submit = || unsafe {
         job.engines[0].submit(LaneId::DEFAULT, 1, &mut add(0, ptr::null_mut()), false)
     };
     let accepted = std::iter::from_fn(submit).take(1 << 20).count() as u64;
     assert!((1000..1 << 20).contains(&accepted), "{accepted}");
-    job.wires.lock().refuses_everything = false;
+    job.wires.lock().refusals = 0;
     job.until(|job| job.homes[1].word(0) == accepted);
     assert!(job.engines[0].counts().messages * 100 < accepted, "small operations are packed");
+}
+
+#[test]
+fn a_target_that_stops_driving_has_acknowledged_an_origin_that_quiets() {
+    let mut job = Job::new(2, 1);
+    job.wires.lock().refusals = 0;
+    for round in 1..20 {
+        job.submit(FIRST, 1, add(0, ptr::null_mut()));
+        let epoch = job.engines[0].fence(LaneId::DEFAULT).unwrap();
+        let is_quiet = |job: &Job| job.engines[0].is_quiet(LaneId::DEFAULT, epoch, None);
+        assert!(!is_quiet(&job));
+        // The first round shows that this origin quiets.
+        job.until(|job| job.homes[1].word(0) == round && (round > 1 || is_quiet(job)));
+        (0..100).for_each(|_| _ = job.engines[0].drive());
+        assert!(is_quiet(&job), "round {round}");
+    }
 }
 
 /// The faults that one forged message causes on PE 1, whose first word it must not change.
