@@ -16,9 +16,9 @@ add_passing_test(setting.empty ${two_nodes}
   ENV SYMHEAP_PROVIDER= SYMHEAP_STATS= SHMEM_SYMMETRIC_SIZE= REJECT "symheap stats")
 add_passing_test(setting.big_node PROGRAM footprint PES 2 ROUTES one ENV SYMHEAP_PES_PER_NODE=64)
 # Without `net`, libfabric 1.17 offers TCP through rxm, the layer that verbs uses too.
-set(layered ENV FI_PROVIDER=^net SHMEM_DEBUG=1 MATCH "^symheap: PE 0: .*provider tcp")
-add_passing_test(rma_sizes.rxm PROGRAM rma_sizes PES 2 ROUTES two ${layered})
-add_passing_test(ordering.rxm PROGRAM ordering PES 3 ROUTES each ${layered})
+set(layered ENV FI_PROVIDER=^net SHMEM_DEBUG=1 MATCH "^passed$" "^symheap: PE 0: .*provider tcp")
+symheap_add_test(rma_sizes.rxm PROGRAM rma_sizes PES 2 ROUTES two ${layered})
+symheap_add_test(ordering.rxm PROGRAM ordering PES 3 ROUTES each ${layered})
 
 # Every PE finds the same fault, and the job still prints one line.
 function(add_refused_setting name setting message)

@@ -157,6 +157,7 @@ fn collectives_give_their_definitions() {
 fn refusals_are_errors_and_the_job_goes_on() {
     on_each_route(|shmem, next, _| {
         let (world, floats) = (shmem.world(), shmem.alloc::<f32>(3)?);
+        let four = shmem.alloc::<u8>(4)?;
         let message = shmem.pe(NPES).err().unwrap().to_string();
         assert!(
             message
@@ -169,12 +170,14 @@ fn refusals_are_errors_and_the_job_goes_on() {
             world.broadcast(&floats, NPES).err(),
             world.alltoall(&floats, &[0.0; 3]).err(),
             world.collect(&floats, &[1.0]).err(),
+            world.alltoall(&four, &four).err(),
+            world.reduce(&four[..3], &four[1..], Reduction::Sum).err(),
             world.split_strided(1, 2, 3).err(),
             shmem.world().destroy().err(),
         ];
         assert_eq!(
             refusals.map(|error| error.map(|error| error.kind())),
-            [Some(ErrorKind::InvalidInput); 8]
+            [Some(ErrorKind::InvalidInput); 10]
         );
         assert_eq!(shmem.alloc::<u64>(usize::MAX).unwrap_err().kind(), ErrorKind::Exhausted);
         assert_eq!(floats.to_vec(), [0.0; 3]);

@@ -11,7 +11,8 @@
 //! shmem.pe(next)?.write(&inbox[0], shmem.my_pe());
 //! shmem.barrier()?;
 //! assert_eq!((inbox[0].load() + 1) % shmem.n_pes(), shmem.my_pe());
-//! shmem.finalize()
+//! shmem.finalize()?;
+//! # Ok::<(), symheap::Error>(())
 //! ```
 //!
 //! | To | Use |

@@ -31,12 +31,12 @@ pub trait Job: Send + Sync {
     /// Exits if this thread is running exit handlers after the job's end, when no wait can finish.
     fn exit_if_over(&self);
 
-    /// Whether some PE has exited without finalize.
-    fn has_lost_a_pe(&self) -> bool;
+    /// How many PEs are known to have exited without finalize.
+    fn departures(&self) -> u32;
 
-    /// Says that a wait has outlasted that exit, with its routine and whether it needs every PE;
-    /// or that the wait has ended after all.
-    fn set_stranded(&self, wait: Option<(&str, bool)>);
+    /// Says that a wait has outlasted those exits: its routine, whether it needs every PE, and
+    /// how many exits it has seen. `None` says that it has moved after all.
+    fn set_stranded(&self, wait: Option<(&str, bool, u32)>);
 }
 
 /// A place where kernels run.

@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
 use std::time::{Duration, Instant};
 
 use once_cell::sync::OnceCell;
@@ -55,6 +55,7 @@ static LIFE: Mutex<Option<Life>> = Mutex::new(None);
 /// Apart from `LIFE`, because a failure may come while init or finalize holds that.
 static CONTROL: Mutex<Option<Arc<Control>>> = Mutex::new(None);
 static CURRENT: AtomicPtr<Pe> = AtomicPtr::new(ptr::null_mut());
+static EXIT_STATUS: AtomicI32 = AtomicI32::new(0);
 static FORKED: AtomicBool = AtomicBool::new(false);
 /// Set once the job is ending, when exit handlers that finalize must not wait for anyone.
 static EXITING: AtomicBool = AtomicBool::new(false);
@@ -87,6 +88,11 @@ pub fn identity() -> Option<(u32, u32)> {
 /// This PE's number for a message, at any time.
 pub fn own_number() -> u32 {
     identity().map_or_else(job::launcher_rank, |(me, _)| me)
+}
+
+/// Whether the job has ended, and this process is running its exit handlers.
+pub fn is_exiting() -> bool {
+    EXITING.load(Relaxed)
 }
 
 fn control() -> Option<Arc<Control>> {
@@ -122,7 +128,9 @@ fn first_init(pes_per_node: Option<u32>, options: Options) -> Result<&'static Me
     }
     watch_forks();
     // SAFETY: the handler ignores its argument.
-    unsafe { on_exit(at_exit, ptr::null_mut()) };
+    unsafe { on_exit(note_status, ptr::null_mut()) };
+    // This keeps the linker from leaving the destructor in its archive.
+    std::hint::black_box(&DESTRUCTOR);
     Ok(membership)
 }
 
@@ -221,7 +229,18 @@ fn halt() {
     }
 }
 
-extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+extern "C" fn note_status(status: c_int, _: *mut c_void) {
+    EXIT_STATUS.store(status, Relaxed);
+}
+
+/// A destructor of the library runs after all of the program's exit handlers, which may still
+/// communicate or finalize; and before libfabric's, which was loaded later.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = at_exit;
+
+extern "C" fn at_exit() {
+    let status = EXIT_STATUS.load(Relaxed);
     // SAFETY: as in `halt`.
     let (Some(pe), Some(control)) = (unsafe { current() }, control()) else { return };
     let routine = c"exit".into();

@@ -8,7 +8,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use symheap_proxy::Fabric;
-use symheap_proxy::libfabric::Endpoint;
+use symheap_proxy::libfabric::{Endpoint, Reach};
 
 use crate::error::{Error, Result};
 use crate::job::{Control, Membership, say};
@@ -54,6 +54,18 @@ fn cores() -> (u64, usize) {
     (hasher.finish(), cores.len())
 }
 
+/// A machine may have interfaces that lead nowhere, such as a container bridge. The one that the
+/// control channel uses is known to reach the others.
+fn reach(membership: &Membership, control: &Control) -> Result<Reach> {
+    if membership.layout.is_one_machine() {
+        return Ok(Reach::Loopback);
+    }
+    let addresses = control.all_gather(&membership.proven_address())?;
+    Ok(Reach::Network(
+        membership.layout.machine(membership.me).find_map(|pe| addresses[pe as usize]),
+    ))
+}
+
 fn connect(mut endpoint: Endpoint, cards: &[Card], membership: &Membership) -> Result<Fabric> {
     let Membership { layout, me, token, .. } = membership;
     let ours = endpoint.provider_name();
@@ -84,8 +96,8 @@ pub fn make_pe(
     multithreaded: bool,
 ) -> Result<Pe> {
     let Membership { me, layout, memory, static_bytes, .. } = membership;
-    let open =
-        || Endpoint::open(settings.provider.as_deref(), layout.is_one_machine(), layout.npes());
+    let reach = reach(membership, control)?;
+    let open = || Endpoint::open(settings.provider.as_deref(), reach, layout.npes());
     let endpoint = (!layout.is_one_node()).then(open).transpose().map_err(Error::open)?;
     let name = endpoint.as_ref().map(Endpoint::provider_name);
     let address = endpoint.as_ref().map(Endpoint::address).transpose().map_err(Error::open)?;

@@ -85,15 +85,22 @@ struct Backoff {
     spins: u32,
     /// When the yielding began. Short waits never read the clock.
     since: Option<Instant>,
-    stranded: bool,
+    /// The PEs that had left before the latest poll.
+    departures: u32,
+    /// How many had left when this wait was reported as stranded, or 0.
+    reported: u32,
 }
 
 impl Backoff {
     #[inline]
     fn step(&mut self, call: &Call) {
         let engine = &call.pe.engine;
-        if engine.drive() | call.advanced.load(Relaxed) {
+        let advanced = call.advanced.load(Relaxed);
+        if advanced {
             call.advanced.store(false, Relaxed);
+            self.withdraw_report(call);
+        }
+        if engine.drive() | advanced {
             (self.spins, self.since) = (0, None);
         } else if self.spins < SPINS && call.pe.has_own_core() {
             if engine.has_duties() {
@@ -104,6 +111,13 @@ impl Backoff {
             }
         } else {
             self.give_way(call);
+        }
+    }
+
+    #[inline]
+    fn withdraw_report(&mut self, call: &Call) {
+        if std::mem::take(&mut self.reported) != 0 {
+            call.pe.home.job.set_stranded(None);
         }
     }
 
@@ -120,10 +134,12 @@ impl Backoff {
         }
         let job = &call.pe.home.job;
         job.exit_if_over();
-        if age > STRANDED_AFTER && !self.stranded && job.has_lost_a_pe() {
-            self.stranded = true;
-            job.set_stranded(Some((&call.routine.to_string(), call.needs_every_pe.load(Relaxed))));
+        if age > STRANDED_AFTER && self.reported != self.departures {
+            self.reported = self.departures;
+            let doomed = call.needs_every_pe.load(Relaxed);
+            job.set_stranded(Some((&call.routine.to_string(), doomed, self.departures)));
         }
+        self.departures = job.departures();
         if call.pe.engine.doze((age / SLEEP_SHARE).min(LONGEST_SLEEP)) {
             self.since = None;
         }
@@ -149,9 +165,7 @@ impl Pe {
                 Poll::Pending => backoff.step(&call),
             }
         };
-        if backoff.stranded {
-            self.home.job.set_stranded(None);
-        }
+        backoff.withdraw_report(&call);
         // A call that never had to wait may still have packed something that a peer waits for.
         self.engine.flush();
         result

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::ptr::{NonNull, null_mut};
 
-use symheap::raw::{Error, Pe, Result, Routine};
+use symheap::raw::{Error, Pe, Result, Routine, process};
 
 use crate::handles::{Handle, INVALID};
 use crate::{teams, warn, with_pe};
@@ -40,6 +40,8 @@ extern "C" fn symheap_allocate(
 extern "C" fn symheap_reallocate(routine: Routine, block: *mut u8, size: usize) -> *mut u8 {
     match (block as usize, size) {
         (0, _) => symheap_allocate(routine, 1, size, 1, false),
+        // A destructor that frees after a global exit has nobody left to meet.
+        (_, 0) if process::is_exiting() => null_mut(),
         (block, 0) => with_pe(routine, |pe| pe.free(routine, block).map(|()| null_mut())),
         (block, _) => {
             with_pe(routine, |pe| or_null(pe, routine, pe.reallocate(routine, block, size)))
@@ -64,7 +66,7 @@ extern "C" fn symheap_pointer(
             return Ok(null_mut());
         }
         let target = teams::team(pe, team)?.member(rank).ok();
-        let object = pe.spaces().find(address as usize, 0).ok();
+        let object = pe.spaces().find_source(address as usize, 0).ok();
         Ok(object
             .zip(target)
             .and_then(|(object, target)| object.near(target))

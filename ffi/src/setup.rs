@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use symheap::raw::process::{self, Options};
-use symheap::raw::{Error, Routine, Stats};
+use symheap::raw::{Error, Routine, Stats, report, say};
 
 use crate::with_pe;
 
@@ -21,14 +21,13 @@ extern "C" fn symheap_load() {
     process::watch_forks();
 }
 
-/// Returns the thread level that is provided.
+/// Returns the thread level that is provided, or -1 if `level` is none.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_init(routine: Routine, level: c_int, implicit_finalize: bool) -> c_int {
     if !(THREAD_SINGLE..=THREAD_MULTIPLE).contains(&level) {
-        process::fail(
-            routine,
-            format_args!("{level} is not a thread level; use one of the SHMEM_THREAD_ constants"),
-        );
+        let error = format_args!("{level} is not a thread level; use a SHMEM_THREAD_ constant");
+        say(format_args!("{}", report(process::own_number(), routine, error)));
+        return -1;
     }
     let options =
         Options { statics: true, multithreaded: level == THREAD_MULTIPLE, implicit_finalize };

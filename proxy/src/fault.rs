@@ -6,7 +6,7 @@ use crate::ring::Entry;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    #[error("{0}; check the network between the nodes, or choose another SYMHEAP_PROVIDER")]
+    #[error(transparent)]
     Provider(#[from] ProviderError),
 
     #[error(

@@ -7,11 +7,12 @@ use bytemuck::{Pod, Zeroable};
 
 /// A failed call to the network library, and what it said.
 #[derive(Debug, thiserror::Error)]
-#[error("{call} failed{}: {reason}", .pe.map_or(String::new(), |pe| format!(" toward PE {pe}")))]
+#[error("{call} failed{}: {reason}; {remedy}", .pe.map_or(String::new(), |pe| format!(" toward PE {pe}")))]
 pub struct ProviderError {
     pub call: &'static str,
     pub pe: Option<u32>,
     pub reason: String,
+    pub remedy: &'static str,
 }
 
 pub type Result<T> = std::result::Result<T, ProviderError>;

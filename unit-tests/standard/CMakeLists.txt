@@ -52,15 +52,22 @@ set(no_memory WARNS " PE 0: shmem_(m|re)alloc: cannot allocate"
   MATCH "^symheap: .*shmem_malloc: .* 70368744177664 bytes.* are free.*SHMEM_SYMMETRIC_SIZE")
 add_case(pie ARGS pie PES 1 3 ${no_memory})
 add_case(fixed ARGS fixed PES 3 ROUTES one two ${no_memory})
+# This model puts large constants between the large variables.
+add_program(medium SOURCES memory.c FLAGS -mcmodel=medium)
+add_case(medium ARGS pie PES 3 ROUTES two ${no_memory})
 # The setting is only a minimum, in each of the specification's spellings.
 foreach(size .5m 3.1M 20kk)
   add_case(fixed.heap_${size} ARGS fixed PES 1 ENV SHMEM_SYMMETRIC_SIZE=${size} ${no_memory})
 endforeach()
 
-add_case(life.cycles ARGS cycles PES 1 3 ROUTES one two LIBFABRIC2)
-add_case(life.cycles.hydra ARGS cycles PES 3 ROUTES one LAUNCHER hydra)
-add_case(life.cycles.alone ARGS cycles PES 1 LAUNCHER none)
-foreach(ending start_pes atexit_before_init atexit_after_init no_finalize)
+set(bad_level WARNS " PE .: shmem_init_thread: 77 is not a thread level")
+add_case(life.cycles ARGS cycles PES 1 3 ROUTES one two LIBFABRIC2 ${bad_level})
+add_case(life.cycles.hydra ARGS cycles PES 3 ROUTES one LAUNCHER hydra ${bad_level})
+add_case(life.cycles.alone ARGS cycles PES 1 LAUNCHER none ${bad_level})
+add_case(life.start_pes ARGS start_pes PES 1 3 ROUTES one two ENV SYMHEAP_STATS=1
+  MATCH "^symheap stats: pe=0 ")
+add_case(life.answered ARGS answered PES 3)
+foreach(ending atexit_before_init atexit_after_init communicate_at_exit no_finalize without_stdin)
   add_case(life.${ending} ARGS ${ending} PES 1 3 ROUTES one two)
 endforeach()
 symheap_add_test(standard.life.no_finalize.6 PROGRAM standard_life ARGS no_finalize 6 PES 1 3
@@ -68,6 +75,15 @@ symheap_add_test(standard.life.no_finalize.6 PROGRAM standard_life ARGS no_final
 symheap_add_test(standard.life.global_exit PROGRAM standard_life ARGS global_exit 0 PES 4
   MATCH "^PE 0 was flushed$" "^PE 1 was flushed$" "^PE 2 was flushed$" "^PE 3 was flushed$"
   REJECT "^symheap:" "failed in")
+
+symheap_add_program(standard_old_style PLATFORM cxx SOURCES old_style.cpp)
+symheap_add_test(standard.old_style PROGRAM standard_old_style PES 2 REJECT "^symheap:"
+  MATCH "^PE 0 has .4,8.$" "^PE 1 has .4,8.$" "^freed$")
+symheap_add_program(standard_slow_reader PLATFORM c SOURCES slow_reader.c)
+get_target_property(slow_reader standard_slow_reader SYMHEAP_FILE)
+add_test(NAME standard.slow_reader COMMAND sh -c "timeout 50 \"$0\" -np 2 \"$1\" | (sleep 2 && wc -l)"
+  "${SYMHEAP_PREFIX}/bin/oshrun" "${slow_reader}")
+set_tests_properties(standard.slow_reader PROPERTIES PASS_REGULAR_EXPRESSION "^500000\n" TIMEOUT 60)
 
 function(add_early_exit wait exit_status job_status)
   symheap_add_failure_test(standard.life.leaves.${wait}.${exit_status} PROGRAM standard_life

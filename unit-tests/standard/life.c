@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "support.h"
 
@@ -63,6 +64,8 @@ static void one_cycle(int cycle) {
 static void cycles(void) {
     _Static_assert(SHMEM_THREAD_SINGLE == 0 && SHMEM_THREAD_FUNNELED == 1, "levels are 0 to 3");
     _Static_assert(SHMEM_THREAD_SERIALIZED == 2 && SHMEM_THREAD_MULTIPLE == 3, "levels are 0 to 3");
+    int provided;
+    CHECK(shmem_init_thread(77, &provided) != 0 && !is_initialized());
     int threads = entries("/proc/self/task");
     one_cycle(0); /* The process keeps its links to the job from here on. */
     int descriptors = entries("/proc/self/fd");
@@ -78,15 +81,16 @@ static void report_arrival(void) {
     if (me == 0) puts("passed");
 }
 
-/* Exit handlers run last first, so report_arrival follows the finalize. */
+/* No exit handler follows the implicit finalize, so the statistics line shows that it happened. */
 static void implicit_finalize(void) {
-    atexit(report_arrival);
     start_pes(0);
     start_pes(77);
     start();
     shmem_finalize();
     if (me == npes - 1) nap(50000);
     send(100);
+    shmem_barrier_all();
+    report_arrival();
     exit(0);
 }
 
@@ -97,6 +101,45 @@ static void finalize_at_exit(bool registered_first) {
     if (!registered_first) atexit(shmem_finalize);
     if (me == npes - 1) nap(50000);
     send(100);
+    exit(0);
+}
+
+static void communicate_and_finalize(void) {
+    if (me == npes - 1) nap(50000);
+    send(100);
+    shmem_finalize();
+    report_arrival();
+}
+
+/* As the destructor of a C++ global does. */
+static void communicate_at_exit(void) {
+    atexit(communicate_and_finalize);
+    start();
+    exit(0);
+}
+
+/* PE 0 waits long after one PE has left, and the other leaves the moment it has answered. */
+static void answered_by_a_leaver(void) {
+    start();
+    if (me == 2) exit(0);
+    if (me == 1) {
+        nap(600000), nap(600000);
+        shmem_long_p(&inbox, 1, 0);
+        exit(0);
+    }
+    shmem_long_wait_until(&inbox, SHMEM_CMP_EQ, 1);
+    puts("passed");
+    exit(0);
+}
+
+/* The library's own descriptors must not take the place of the standard ones. */
+static void without_stdin(void) {
+    close(0);
+    start();
+    char target[64] = "";
+    CHECK(readlink("/proc/self/fd/0", target, sizeof target - 1) > 0);
+    CHECK(strcmp(target, "/dev/null") == 0);
+    communicate_and_finalize();
     exit(0);
 }
 
@@ -145,6 +188,9 @@ int main(int argc, char **argv) {
     if (strcmp(name, "start_pes") == 0) implicit_finalize();
     if (strcmp(name, "atexit_before_init") == 0) finalize_at_exit(true);
     if (strcmp(name, "atexit_after_init") == 0) finalize_at_exit(false);
+    if (strcmp(name, "communicate_at_exit") == 0) communicate_at_exit();
+    if (strcmp(name, "answered") == 0) answered_by_a_leaver();
+    if (strcmp(name, "without_stdin") == 0) without_stdin();
     if (strcmp(name, "no_finalize") == 0) no_finalize();
     if (strcmp(name, "global_exit") == 0) global_exit_from_every_wait();
     if (strcmp(name, "cycles") != 0) leave_early(name);

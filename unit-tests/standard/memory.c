@@ -53,10 +53,11 @@ static void statics_take_rma_and_atomics(void) {
 }
 
 static void constants_are_sources(void) {
-    enum { COUNT = 5000 };
+    enum { COUNT = 20000 };
     static const long table[COUNT] = {7, 8, 9, [COUNT - 1] = 10};
     static long dest[COUNT];
     CHECK(shmem_addr_accessible(table, right));
+    CHECK(shmem_ptr(table, me) == table);
     CHECK_EQ(shmem_long_g(&table[1], right), 8);
     shmem_long_iget(dest, table, 1, 2, 2, right);
     CHECK_EQ(dest[1], 9);

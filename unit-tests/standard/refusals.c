@@ -114,7 +114,6 @@ static int call_in_a_child(void) {
 int main(int argc, char **argv) {
     CHECK_EQ(argc, 2);
     name = argv[1];
-    if (strcmp(name, "thread_level") == 0) shmem_init_thread(77, &argc);
     start();
     if (strcmp(name, "forked") == 0) return call_in_a_child();
     memory();

@@ -10,7 +10,6 @@ endfunction()
 set(address "0x[0-9a-f]+")
 set(huge 2305843009213693953)
 
-add_refusal(thread_level shmem_init_thread 77 SHMEM_THREAD_)
 add_refusal(double_free shmem_free "${address} is not a live block" "only once" ROUTES each)
 add_refusal(interior_free shmem_free "${address}8 is not a live block" shmem_malloc)
 add_refusal(static_free shmem_free "${address} is not a live block" shmem_malloc)

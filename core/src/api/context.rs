@@ -24,7 +24,8 @@ use crate::team::Team;
 /// });
 /// shmem.barrier()?;
 /// assert_eq!(shmem.pe(0)?.load(&hits[0]), 4 * shmem.n_pes() as u64);
-/// shmem.finalize()
+/// shmem.finalize()?;
+/// # Ok::<(), symheap::Error>(())
 /// ```
 pub struct Context<'a> {
     pub(super) owner: Arc<Pe>,

@@ -15,7 +15,8 @@ use crate::pe::Pe;
 /// first.write(&total[0], first.read(&total[0]) + 0.5);
 /// assert!(lock.try_acquire().is_none());
 /// drop(guard);
-/// shmem.finalize()
+/// shmem.finalize()?;
+/// # Ok::<(), symheap::Error>(())
 /// ```
 pub struct Lock<'a> {
     pe: &'a Pe,

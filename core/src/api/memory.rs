@@ -4,6 +4,8 @@ use std::cell::UnsafeCell;
 use std::fmt;
 use std::ops::Deref;
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use bytemuck::Pod;
 
@@ -45,22 +47,49 @@ use crate::pe::Pe;
 #[repr(transparent)]
 pub struct Sym<T>(UnsafeCell<T>);
 
-// SAFETY: the contents are only ever copied, and every bit pattern is a valid `T`.
+// SAFETY: the contents are only ever copied, by relaxed atomics or by transfers, and every bit pattern is a valid `T`.
 unsafe impl<T: Pod> Sync for Sym<T> {}
+
+/// Runs the body at each offset in a `T`, with the widest atomic that its alignment allows.
+macro_rules! in_words {
+    ($element:ty, |$at:ident, $atomic:ident, $int:ident| $body:expr) => {
+        in_words!($element, $at, $atomic, $int, $body, 1 => AtomicU8 u8, 2 => AtomicU16 u16, 4 => AtomicU32 u32, _ => AtomicU64 u64)
+    };
+    ($element:ty, $at:ident, $atomic:ident, $int:ident, $body:expr, $($alignment:pat => $word:ident $bits:ident),+) => {
+        match align_of::<$element>() {$(
+            $alignment => {
+                type $atomic = $word;
+                type $int = $bits;
+                (0..size_of::<$element>()).step_by(size_of::<$int>()).for_each(|$at| $body);
+            }
+        )+}
+    };
+}
 
 impl<T: Pod> Sym<T> {
     /// This PE's value.
     #[inline]
     pub fn load(&self) -> T {
-        // SAFETY: the element is live. Volatile, since it changes behind the compiler's back.
-        unsafe { self.0.get().read_volatile() }
+        let mut value = T::zeroed();
+        let copy = (&raw mut value).cast::<u8>();
+        // SAFETY: both are valid and aligned for `T`, and any bytes make one.
+        in_words!(T, |at, Atomic, Int| unsafe {
+            copy.add(at)
+                .cast::<Int>()
+                .write(Atomic::from_ptr(self.0.get().byte_add(at).cast()).load(Relaxed))
+        });
+        value
     }
 
     /// Sets this PE's value.
     #[inline]
     pub fn store(&self, value: T) {
-        // SAFETY: as in `load`.
-        unsafe { self.0.get().write_volatile(value) }
+        let copy = (&raw const value).cast::<u8>();
+        // SAFETY: as in `load`; and a `Pod` has no padding to read.
+        in_words!(T, |at, Atomic, Int| unsafe {
+            Atomic::from_ptr(self.0.get().byte_add(at).cast())
+                .store(copy.add(at).cast::<Int>().read(), Relaxed)
+        });
     }
 
     #[inline(always)]

@@ -33,7 +33,8 @@ pub enum Signal {
 /// assert_eq!(next.fetch_add(&count[0], 5), 0);
 /// shmem.barrier()?;
 /// assert_eq!((inbox.to_vec(), count[0].load()), (vec![1.0, 2.0, 3.0], 5));
-/// shmem.finalize()
+/// shmem.finalize()?;
+/// # Ok::<(), symheap::Error>(())
 /// ```
 #[derive(Clone, Copy)]
 pub struct Peer<'a>(pub(super) Toward<'a>);

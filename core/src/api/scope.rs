@@ -24,7 +24,8 @@ use crate::rma::Mode;
 ///     Ok(())
 /// })?;
 /// assert_eq!(rows[0], [0; 4]);
-/// shmem.finalize()
+/// shmem.finalize()?;
+/// # Ok::<(), symheap::Error>(())
 /// ```
 ///
 /// A buffer cannot be read while a get may be filling it:
@@ -37,7 +38,8 @@ use crate::rma::Mode;
 ///     scope.get(&mut row, &table, 0)?;
 ///     Ok(row[0])
 /// })?;
-/// # shmem.finalize()
+/// # shmem.finalize()?;
+/// # Ok::<(), symheap::Error>(())
 /// ```
 ///
 /// Nor changed while a put may be reading it:
@@ -51,7 +53,8 @@ use crate::rma::Mode;
 ///     row[0] = 2;
 ///     Ok(())
 /// })?;
-/// # shmem.finalize()
+/// # shmem.finalize()?;
+/// # Ok::<(), symheap::Error>(())
 /// ```
 ///
 /// Nor freed, whatever is forgotten first:
@@ -65,7 +68,21 @@ use crate::rma::Mode;
 ///     std::mem::forget(scope);
 ///     Ok(())
 /// })?;
-/// # shmem.finalize()
+/// # shmem.finalize()?;
+/// # Ok::<(), symheap::Error>(())
+/// ```
+///
+/// The same goes for the symmetric side:
+///
+/// ```compile_fail,E0505
+/// # let shmem = symheap::init()?;
+/// let table = shmem.alloc::<u64>(4)?;
+/// let (row, slice) = ([1; 4], &table[..]);
+/// shmem.nonblocking(|scope| {
+///     scope.put(slice, &row, 0)?;
+///     table.free()
+/// })?;
+/// # Ok::<(), symheap::Error>(())
 /// ```
 ///
 /// And the scope cannot leave the call:
@@ -108,7 +125,7 @@ impl<'env> Scope<'env> {
     /// Starts a [`Peer::put`](crate::Peer::put).
     pub fn put<T: Pod>(
         &self,
-        dest: &[Sym<T>],
+        dest: &'env [Sym<T>],
         source: &'env (impl Elements<T> + ?Sized),
         pe: usize,
     ) -> Result<()> {
@@ -119,9 +136,9 @@ impl<'env> Scope<'env> {
     /// Starts a [`Peer::put_signal`](crate::Peer::put_signal).
     pub fn put_signal<T: Pod>(
         &self,
-        dest: &[Sym<T>],
+        dest: &'env [Sym<T>],
         source: &'env (impl Elements<T> + ?Sized),
-        word: &Sym<u64>,
+        word: &'env Sym<u64>,
         signal: Signal,
         pe: usize,
     ) -> Result<()> {
@@ -130,7 +147,12 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts a [`Peer::get`](crate::Peer::get).
-    pub fn get<T: Pod>(&self, dest: &'env mut [T], source: &[Sym<T>], pe: usize) -> Result<()> {
+    pub fn get<T: Pod>(
+        &self,
+        dest: &'env mut [T],
+        source: &'env [Sym<T>],
+        pe: usize,
+    ) -> Result<()> {
         // SAFETY: as in `put`.
         unsafe { self.context.pe(pe)?.fetch(dest, source, Mode::NonBlocking) }
     }

@@ -109,7 +109,8 @@ impl Shmem {
     /// next.put_signal(&data, b"hi", &flag[0], Signal::Set(9))?;
     /// assert_eq!(shmem.wait_until(&flag[0], Compare::NotEqual, 0), 9);
     /// assert_eq!(data.to_vec(), b"hi");
-    /// shmem.finalize()
+    /// shmem.finalize()?;
+    /// # Ok::<(), symheap::Error>(())
     /// ```
     pub fn wait_until<T: Atom>(&self, word: &Sym<T>, compare: Compare, value: T) -> T {
         let wait = |routine, condition: &Condition| self.owner.wait_for_all(routine, condition);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use super::element::sealed::Contiguous;
 use super::error::{Result, as_int, check_length, named};
 use super::{Context, Elements, Numeric, Sym};
 use crate::collective::{Group, Operation, Prefix, Reduction, Triplet};
@@ -32,7 +33,8 @@ use crate::wait::Call;
 ///     assert_eq!(values.to_vec(), [0, 10 * evens.n_pes() as i32]);
 ///     evens.destroy()?;
 /// }
-/// shmem.finalize()
+/// shmem.finalize()?;
+/// # Ok::<(), symheap::Error>(())
 /// ```
 pub struct Team<'a> {
     pe: &'a Arc<Pe>,
@@ -51,6 +53,23 @@ fn operation<T: Numeric>(reduction: Reduction) -> crate::error::Result<Operation
 
 fn address<T>(elements: &[Sym<T>]) -> usize {
     elements.as_ptr() as usize
+}
+
+/// Refuses a source of `count` elements that overlaps `dest`, unless it may be `dest` and is.
+fn check_apart<T>(
+    dest: &[Sym<T>],
+    (source, count): (*const u8, usize),
+    in_place: bool,
+) -> crate::error::Result<()> {
+    let (start, source) = (address(dest), source as usize);
+    let overlaps =
+        start.max(source) < (start + size_of_val(dest)).min(source + count * size_of::<T>());
+    match overlaps && !(in_place && start == source) {
+        true => {
+            Err(Cause::Argument("the source overlaps the destination; use separate arrays".into()))
+        }
+        false => Ok(()),
+    }
 }
 
 impl<'a> Team<'a> {
@@ -144,6 +163,7 @@ impl<'a> Team<'a> {
         source: &(impl Elements<T> + ?Sized),
     ) -> Result<usize> {
         let (source, count) = source.raw();
+        named(c"collect", |_| check_apart(dest, (source, count), false))?;
         let arrays = (address(dest), source, count * size_of::<T>());
         // SAFETY: the source is that long.
         let bytes = self.run(c"collect", async |call, group| unsafe {
@@ -160,6 +180,7 @@ impl<'a> Team<'a> {
     ) -> Result<()> {
         let (source, count) = source.raw();
         self.run(c"fcollect", async |call, group| {
+            check_apart(dest, (source, count), false)?;
             check_length(dest.len(), count.saturating_mul(self.n_pes()))?;
             // SAFETY: the source is that long.
             unsafe { call.fcollect(group, (address(dest), source, count * size_of::<T>())).await }
@@ -175,6 +196,7 @@ impl<'a> Team<'a> {
     ) -> Result<()> {
         let (source, count) = source.raw();
         self.run(c"alltoall", async |call, group| {
+            check_apart(dest, (source, count), false)?;
             check_length(dest.len(), count)?;
             check_length(dest.len(), count.next_multiple_of(self.n_pes()))?;
             let piece = Strided::new(size_of::<T>(), 1, count / self.n_pes(), [1, 1])?;
@@ -193,6 +215,7 @@ impl<'a> Team<'a> {
     ) -> Result<()> {
         self.run(c"reduce", async |call, group| {
             check_length(dest.len(), source.len())?;
+            check_apart(dest, source.raw(), true)?;
             let arrays = (address(dest), source.as_ptr().cast(), size_of_val(source));
             // SAFETY: the source is that long.
             unsafe { call.reduce(group, arrays, operation::<T>(reduction)?).await }
@@ -208,6 +231,7 @@ impl<'a> Team<'a> {
     ) -> Result<()> {
         self.run(name, async |call, group| {
             check_length(dest.len(), source.len())?;
+            check_apart(dest, source.raw(), true)?;
             let arrays = (address(dest), address(source), size_of_val(source));
             call.scan(group, arrays, operation::<T>(Reduction::Sum)?, prefix).await
         })

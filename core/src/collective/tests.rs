@@ -31,10 +31,10 @@ impl Job for NoJob {
         false
     }
     fn exit_if_over(&self) {}
-    fn has_lost_a_pe(&self) -> bool {
-        false
+    fn departures(&self) -> u32 {
+        0
     }
-    fn set_stranded(&self, _: Option<(&str, bool)>) {}
+    fn set_stranded(&self, _: Option<(&str, bool, u32)>) {}
 }
 
 #[derive(Default)]

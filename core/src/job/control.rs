@@ -1,8 +1,8 @@
 //! The control channel, as the PE's other threads use it.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -48,7 +48,7 @@ pub struct Control {
     pub(super) wakeup: EventFd,
     state: Mutex<State>,
     changed: Condvar,
-    someone_left: AtomicBool,
+    departures: AtomicU32,
     /// The thread that goes on to run the exit handlers, and its status.
     exiting: OnceCell<(Pthread, i32)>,
     thread: Mutex<Option<JoinHandle<()>>>,
@@ -58,9 +58,9 @@ impl Control {
     pub fn start(membership: &'static Membership) -> Result<Arc<Self>> {
         let wakeup = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
             .map_err(Error::system("create an eventfd"))?;
-        let (state, changed, someone_left, exiting, thread) = Default::default();
+        let (state, changed, departures, exiting, thread) = Default::default();
         let control =
-            Arc::new(Self { membership, wakeup, state, changed, someone_left, exiting, thread });
+            Arc::new(Self { membership, wakeup, state, changed, departures, exiting, thread });
         let thread = symheap_proxy::spawn_without_signals("symheap-control", {
             let control = control.clone();
             move || Relay::new(&control).run()
@@ -80,8 +80,9 @@ impl Control {
         std::mem::take(&mut self.state.lock().outbox)
     }
 
-    pub(super) fn note_departure(&self) {
-        self.someone_left.store(true, Relaxed);
+    pub(super) fn note_departures(&self, count: u32) {
+        // Release pairs with the acquire in `departures`, before a waiter looks again.
+        self.departures.store(count, Release);
     }
 
     fn send(&self, message: Up) -> MutexGuard<'_, State> {
@@ -162,14 +163,16 @@ impl Job for Control {
         }
     }
 
-    fn has_lost_a_pe(&self) -> bool {
-        self.someone_left.load(Relaxed)
+    fn departures(&self) -> u32 {
+        self.departures.load(Acquire)
     }
 
-    fn set_stranded(&self, wait: Option<(&str, bool)>) {
+    fn set_stranded(&self, wait: Option<(&str, bool, u32)>) {
         let pe = self.membership.me;
         drop(self.send(match wait {
-            Some((routine, doomed)) => Up::Stranded { pe, routine: routine.into(), doomed },
+            Some((routine, doomed, departures)) => {
+                Up::Stranded { pe, routine: routine.into(), doomed, departures }
+            }
             None => Up::Resumed { pe },
         }));
     }

@@ -4,7 +4,7 @@
 //! its square. PE 0 then tells each PE where its parent listens, and the layout flows down.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{self, UnixListener, UnixStream};
@@ -12,7 +12,7 @@ use std::time::Duration;
 use std::{fs, io, iter};
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::socket::{getsockopt, sockopt};
+use nix::sys::socket::{SockaddrIn, getsockname, getsockopt, sockopt};
 
 use super::peer::Peer;
 use super::pmi::Pmi;
@@ -50,6 +50,21 @@ fn new_memory() -> Result<OwnedFd> {
     memfd_create("symheap", MFdFlags::MFD_CLOEXEC).map_err(Error::system("create shared memory"))
 }
 
+/// If one of them were closed, our memory or a socket would take its number and the program's output.
+fn fill_standard_descriptors() -> io::Result<()> {
+    loop {
+        let null = nix::fcntl::open(
+            "/dev/null",
+            nix::fcntl::OFlag::O_RDWR,
+            nix::sys::stat::Mode::empty(),
+        )?;
+        if null.as_raw_fd() > 2 {
+            return Ok(());
+        }
+        std::mem::forget(null);
+    }
+}
+
 /// Equal for processes that can reach each other's abstract sockets, and so pass memory.
 fn machine_name() -> io::Result<String> {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
@@ -64,6 +79,7 @@ fn garbled(value: &str) -> Error {
 
 /// Joins the job, or makes one of this process alone if there is no launcher.
 pub fn join(pes_per_node: Option<u32>, static_bytes: usize) -> Result<Membership> {
+    fill_standard_descriptors().map_err(Error::system("open /dev/null"))?;
     let Some(mut pmi) = Pmi::connect()? else {
         let (layout, token, memory) = (Layout::new(&[()], None), random()?, new_memory()?);
         return Ok(Membership {
@@ -232,6 +248,13 @@ impl Membership {
         }
         self.children.push(child);
         Ok(())
+    }
+
+    /// This machine's address on a connection to another, if this PE has one.
+    pub fn proven_address(&self) -> Option<Ipv4Addr> {
+        let is_remote = |peer: &&Peer| !self.layout.machine(self.me).any(|pe| pe == peer.pe);
+        let peer = self.parent.iter().chain(&self.children).find(is_remote)?;
+        getsockname::<SockaddrIn>(peer.socket.as_raw_fd()).ok().map(|address| address.ip())
     }
 
     /// Every descriptor held here, for a forked child to close.

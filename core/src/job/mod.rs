@@ -5,6 +5,7 @@
 //! start-up, finalize, exits and failures, apart from the data path and under any launcher.
 
 mod control;
+mod flush;
 mod join;
 mod peer;
 mod pmi;
@@ -12,6 +13,7 @@ mod relay;
 mod root;
 
 pub use control::Control;
+pub use flush::flush_streams;
 pub use join::{Membership, join};
 pub use pmi::{claim_report, launcher_rank};
 
@@ -22,24 +24,6 @@ const PEER_LOST: i32 = 125;
 pub fn say(line: std::fmt::Arguments) {
     use std::io::Write;
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
-}
-
-/// Flushes the program's C streams. One that another thread has locked, as a blocked read of
-/// stdin does, would hold that up for ever, so it gets a thread and a time limit.
-pub fn flush_streams() {
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-    }
-    let (done, flushed) = std::sync::mpsc::channel();
-    let flusher = symheap_proxy::spawn_without_signals("symheap-flush", move || {
-        // SAFETY: stdio locks its own streams. Null means all of them.
-        unsafe { (libc::fflush(stdout), libc::fflush(std::ptr::null_mut())) };
-        let _ = std::io::Write::flush(&mut std::io::stdout());
-        let _ = done.send(());
-    });
-    if flusher.is_ok() {
-        let _ = flushed.recv_timeout(std::time::Duration::from_millis(500));
-    }
 }
 
 /// Ends the process without its exit handlers, which its other threads are not ready for.

@@ -37,6 +37,8 @@ pub enum Up {
         pe: u32,
         routine: String,
         doomed: bool,
+        /// How many PEs it knew to have left, when it last found its wait unfinished.
+        departures: u32,
     },
     Resumed {
         pe: u32,
@@ -55,7 +57,8 @@ pub enum Down {
     End {
         status: i32,
     },
-    SomeoneLeft,
+    /// So many PEs have left.
+    Departures(u32),
     /// Every PE has left.
     Dismissed,
 }

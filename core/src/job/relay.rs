@@ -110,7 +110,7 @@ impl<'a> Relay<'a> {
                     state.phase = if last { Phase::Over } else { state.phase };
                 });
             }
-            Down::SomeoneLeft => self.control.note_departure(),
+            Down::Departures(count) => self.control.note_departures(count),
             Down::Dismissed => {
                 self.stopped = true;
                 self.control.update(|state| state.phase = Phase::Over);

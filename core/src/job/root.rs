@@ -42,19 +42,23 @@ impl Root {
             }
             Up::Left { pe, status } => {
                 self.left.push((pe, status));
-                self.stranded.remove(&pe);
                 if status != 0 {
                     self.deadline.get_or_insert_with(|| Instant::now() + GRACE);
                 }
+                // Its last act may have been to end a wait, so every waiter must look again.
+                let had_waiters = !mem::take(&mut self.stranded).is_empty();
                 match self.left.len() {
                     all if all == self.npes => Some(Down::Dismissed),
-                    1 => Some(Down::SomeoneLeft),
-                    _ => self.is_stuck().then(|| self.give_up()),
+                    count => (count == 1 || had_waiters).then_some(Down::Departures(count as u32)),
                 }
             }
-            Up::Stranded { pe, routine, doomed } => {
+            Up::Stranded { departures, .. } if departures as usize != self.left.len() => {
+                Some(Down::Departures(self.left.len() as u32))
+            }
+            Up::Stranded { pe, routine, doomed, .. } => {
                 self.stranded.insert(pe, routine);
-                (doomed || self.is_stuck()).then(|| self.give_up())
+                let is_stuck = self.left.len() + self.stranded.len() >= self.npes;
+                (doomed || is_stuck).then(|| self.give_up())
             }
             Up::Resumed { pe } => {
                 self.stranded.remove(&pe);
@@ -62,10 +66,6 @@ impl Root {
             }
             Up::Flushed => None,
         }
-    }
-
-    fn is_stuck(&self) -> bool {
-        self.left.len() + self.stranded.len() >= self.npes
     }
 
     /// Ends a job that a PE has left too early.

@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::mman::MmapAdvise;
+use nix::sys::resource::{Resource, getrlimit};
 use symheap_proxy::descriptor::{Place, SpaceId};
 use symheap_proxy::{Mark, Memory, Request};
 
@@ -130,6 +131,10 @@ pub struct Spaces {
 
 /// Grows the node's file to hold `len` bytes. Neighbours race to do so, so it never truncates.
 fn reserve(file: &OwnedFd, len: usize) -> nix::Result<()> {
+    // Past the limit the kernel would kill the process, and say nothing.
+    if len as u64 >= getrlimit(Resource::RLIMIT_FSIZE)?.0 {
+        return Err(nix::Error::EFBIG);
+    }
     fallocate(file, FallocateFlags::empty(), len as i64, 1)
 }
 
@@ -153,9 +158,7 @@ impl Spaces {
             end += stride * node_size;
             let mapping = reserve(file, end)
                 .and_then(|()| Mapping::new(file, start, stride * node_size, alignment))
-                .map_err(Error::system(
-                    "map the spaces, whose size SHMEM_SYMMETRIC_SIZE can raise",
-                ))?;
+                .map_err(Error::system("map the symmetric spaces"))?;
             let window = mapping.start;
             windows.push(mapping);
             let copy =

@@ -18,10 +18,14 @@ fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
+fn hull(ranges: &[Range<usize>]) -> Range<usize> {
+    ranges.first().map_or(0, |first| first.start)..ranges.last().map_or(0, |last| last.end)
+}
+
 /// Where the executable's static data is.
 #[derive(Default)]
 pub struct Image {
-    /// All that comes before the variables, and is read-only once loaded.
+    /// The whole executable. What is not among the variables is read-only once loaded.
     pub constants: Range<usize>,
     pub variables: Range<usize>,
 }
@@ -29,7 +33,8 @@ pub struct Image {
 /// The executable's pages.
 #[derive(Default)]
 pub struct Segments {
-    start: usize,
+    /// All that are mapped, in order.
+    loaded: Vec<Range<usize>>,
     /// Those that stay writable once it is loaded, in order.
     writable: Vec<Range<usize>>,
 }
@@ -52,11 +57,9 @@ impl Segments {
             let page = page_size();
             let sealed = headers.iter().find(|header| header.p_type == libc::PT_GNU_RELRO);
             let mut floor = sealed.map_or(0, |header| range(header).end);
-            let mut loaded =
-                headers.iter().filter(|header| header.p_type == libc::PT_LOAD).peekable();
-            segments.start = loaded.peek().map_or(0, |header| range(header).start);
-            for header in loaded {
+            for header in headers.iter().filter(|header| header.p_type == libc::PT_LOAD) {
                 let Range { start, end } = range(header);
+                segments.loaded.push(start / page * page..end.next_multiple_of(page));
                 if header.p_flags & libc::PF_W != 0 && end > floor {
                     segments
                         .writable
@@ -74,8 +77,7 @@ impl Segments {
     }
 
     fn span(&self) -> Range<usize> {
-        self.writable.first().map_or(0, |first| first.start)
-            ..self.writable.last().map_or(0, |last| last.end)
+        hull(&self.writable)
     }
 
     /// The room that they need in the file.
@@ -130,7 +132,7 @@ unsafe fn transfer(
 
 impl Statics {
     pub fn image(&self) -> Image {
-        Image { constants: self.segments.start..self.span().start, variables: self.span() }
+        Image { constants: hull(&self.segments.loaded), variables: self.span() }
     }
 
     fn span(&self) -> Range<usize> {
@@ -144,23 +146,25 @@ impl Statics {
     fn move_to_file(&self) -> io::Result<()> {
         reserve(self.file, self.offset + self.segments.bytes())?;
         let page = page_size();
-        for segment in &self.segments.writable {
-            for start in segment.clone().step_by(page) {
-                // SAFETY: the page is mapped. Volatile, since it is not ours to make a slice of.
-                let is_zero = |word: usize| unsafe { (word as *const u64).read_volatile() } == 0;
-                // Pages of zeros stay holes, so a large unused array costs nothing.
-                if !(start..start + page).step_by(8).all(is_zero) {
-                    // SAFETY: as above.
-                    unsafe {
-                        transfer(
-                            libc::SYS_pwrite64,
-                            self.file,
-                            start..start + page,
-                            self.offset_of(start),
-                        )
-                    }?;
-                }
+        // Large constants can lie between the variables, and neighbours read them from the file too.
+        let pages = self.segments.loaded.iter().flat_map(|loaded| loaded.clone().step_by(page));
+        for start in pages.filter(|start| self.span().contains(start)) {
+            // SAFETY: the page is mapped. Volatile, since it is not ours to make a slice of.
+            let is_zero = |word: usize| unsafe { (word as *const u64).read_volatile() } == 0;
+            // Pages of zeros stay holes, so a large unused array costs nothing.
+            if !(start..start + page).step_by(8).all(is_zero) {
+                // SAFETY: as above.
+                unsafe {
+                    transfer(
+                        libc::SYS_pwrite64,
+                        self.file,
+                        start..start + page,
+                        self.offset_of(start),
+                    )
+                }?;
             }
+        }
+        for segment in &self.segments.writable {
             // SAFETY: the file now has the same bytes.
             unsafe {
                 map_over(segment.start, segment.len(), self.file, self.offset_of(segment.start))

@@ -48,22 +48,59 @@ pub fn overloads(family: &Family, taken: &HashSet<(String, String)>) -> String {
     let needed = choices(family)
         .into_iter()
         .filter(|(_, function)| !taken.contains(&(name.clone(), function.parameters.clone())));
-    let overloads = needed.map(|(_, function)| {
-        let arguments = function
-            .parameters
-            .split(", ")
-            .filter_map(|parameter| parameter.rsplit([' ', '*']).next());
-        let head = head(&function, &name);
-        let (extension, head) = head
-            .strip_prefix("__extension__ ")
-            .map_or(("", &*head), |rest| ("__extension__ ", rest));
-        format!(
-            "{extension}inline {head} {{ return {}({}); }}\n",
-            function.name,
-            Vec::from_iter(arguments).join(", ")
-        )
+    let exact = needed.map(|(_, function)| forward(&function, &name, ""));
+    let generic = choices(family).into_iter().flat_map(|(_, function)| lenient(&function, &name));
+    // `shmem_wait_until` is a plain function too, and its generic family has covered it.
+    let typed =
+        family.functions().into_iter().filter(|function| function.name != "shmem_wait_until");
+    exact
+        .chain(generic)
+        .chain(typed.flat_map(|function| lenient(&function, &function.name)))
+        .collect()
+}
+
+/// An overload for what C++ programs pass in practice: `std::complex` for C's complex types, and
+/// the `volatile` flags and locks of OpenSHMEM 1.3.
+fn lenient(function: &Function, name: &str) -> Option<String> {
+    let parameters = &function.parameters;
+    let first = parameters.split(", ").next()?;
+    let changed = if first.ends_with("*ivar") || first.ends_with("*lock") {
+        format!("volatile {parameters}")
+    } else {
+        parameters
+            .replace("float _Complex", "symheap_complex<float>")
+            .replace("double _Complex", "symheap_complex<double>")
+    };
+    (changed != *parameters).then(|| forward(function, name, &changed))
+}
+
+/// An inline function that calls `function`, with its parameters or with `changed` ones.
+fn forward(function: &Function, name: &str, changed: &str) -> String {
+    let Function { returns, parameters, .. } = function;
+    let declared = if changed.is_empty() { parameters } else { changed };
+    let arguments = parameters.split(", ").zip(declared.split(", ")).map(|(wanted, given)| {
+        let (kind, name) = wanted.split_at(wanted.rfind([' ', '*']).map_or(0, |at| at + 1));
+        match given {
+            _ if given == wanted => name.to_string(),
+            _ if given.starts_with("volatile") => format!("const_cast<{kind}>({name})"),
+            _ => format!("reinterpret_cast<{kind}>({name})"),
+        }
     });
-    overloads.collect()
+    let arguments = Vec::from_iter(arguments).join(", ");
+    // A template spares every program <complex>, which everyday macros such as `real` would break.
+    if declared.contains("symheap_complex") {
+        let first = parameters.split(", ").find(|parameter| parameter.ends_with("*dest"));
+        let element = first.unwrap_or_default().trim_end_matches("*dest");
+        return format!(
+            "__extension__ template <template <class> class symheap_complex> inline {returns}{name}({declared}) \
+             {{ (void)sizeof(char[sizeof *dest == sizeof({element}) ? 1 : -1]); return {}({arguments}); }}\n",
+            function.name
+        );
+    }
+    format!(
+        "__extension__ inline {returns}{name}({declared}) {{ return {}({arguments}); }}\n",
+        function.name
+    )
 }
 
 /// A C11 macro. It looks at its first argument, or at its second if the first is a handle.

@@ -11,7 +11,7 @@ use super::OpenError;
 use super::library::{self, check, error, keeping_signal_handlers};
 use super::object::{Object, call};
 use super::open::{Objects, QUEUE_SIZE};
-use super::select::select;
+use super::select::{Reach, select};
 use crate::provider::{Event, Limits, Post, Posted, Provider, Region, Result, Work};
 
 /// Any peer, as the source of a receive.
@@ -52,12 +52,12 @@ impl Endpoint {
     /// Loads libfabric and opens an endpoint on the `wanted` provider, or on the best one.
     pub fn open(
         wanted: Option<&str>,
-        one_machine: bool,
+        reach: Reach,
         npes: u32,
     ) -> std::result::Result<Self, OpenError> {
         let library = library::load()?;
         let objects = keeping_signal_handlers(|| {
-            Ok::<_, OpenError>(Objects::open(library, select(library, wanted, one_machine)?, npes)?)
+            Ok::<_, OpenError>(Objects::open(library, select(library, wanted, reach)?, npes)?)
         })?;
         // Half of the queue is left for the notices of peers' writes.
         let contexts = QUEUE_SIZE / 2;

@@ -53,7 +53,12 @@ pub unsafe fn string(text: *const c_char) -> String {
 pub fn error(call: &'static str, pe: Option<u32>, code: i32) -> ProviderError {
     // SAFETY: `fi_strerror` takes any number, and returns a static string.
     let reason = LIBRARY.get().map(|library| unsafe { string((library.fi_strerror)(code.abs())) });
-    ProviderError { call, pe, reason: reason.unwrap_or_default() }
+    let remedy = match code.abs() {
+        libc::EMFILE | libc::ENFILE => "raise the limit on open files (ulimit -n)",
+        libc::EFAULT => "check that the local side of each large put and get is valid memory",
+        _ => "check the network, or choose another SYMHEAP_PROVIDER (FI_LOG_LEVEL=warn says more)",
+    };
+    ProviderError { call, pe, reason: reason.unwrap_or_default(), remedy }
 }
 
 /// libfabric reports failure as a negative error number.

@@ -7,6 +7,7 @@ mod open;
 mod select;
 
 pub use endpoint::Endpoint;
+pub use select::Reach;
 
 use crate::provider::ProviderError;
 
@@ -30,6 +31,6 @@ pub enum OpenError {
     )]
     NoProvider { found: String },
 
-    #[error("{0}; choose another SYMHEAP_PROVIDER, or set FI_LOG_LEVEL=warn to see more")]
+    #[error(transparent)]
     Provider(#[from] ProviderError),
 }

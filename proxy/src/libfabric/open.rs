@@ -5,10 +5,10 @@ use std::ptr::{NonNull, null_mut};
 
 use symheap_libfabric_sys::*;
 
-use super::library::check;
+use super::library::{check, error};
 use super::object::{Object, call};
 use super::select::Info;
-use crate::provider::{ProviderError, Result};
+use crate::provider::Result;
 
 /// Completions that the queue has room for.
 pub const QUEUE_SIZE: usize = 1024;
@@ -96,11 +96,8 @@ impl Objects {
     /// The memory outlives the registration.
     pub unsafe fn register(&self, memory: NonNull<[u8]>, access: u32) -> Result<Object<fid_mr>> {
         // A random key keeps out whoever has not been told it. Some providers choose their own.
-        let random = getrandom::u64().map_err(|error| ProviderError {
-            call: "getrandom",
-            pe: None,
-            reason: error.to_string(),
-        })?;
+        let random = getrandom::u64()
+            .map_err(|cause| error("getrandom", None, cause.raw_os_error().unwrap_or(0)))?;
         let key = random >> (64 - 8 * self.info.first().domain().mr_key_size.max(1));
         let (start, len) = (memory.as_ptr().cast(), memory.len());
         // SAFETY: the domain is open, and the caller vouches for the memory.

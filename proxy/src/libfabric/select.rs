@@ -18,6 +18,14 @@ const OVER_TCP: [&str; 4] = ["tcp", "net", "tcp;ofi_rxm", "net;ofi_rxm"];
 /// Providers that are used only on request: they stay within a node, or are meant for testing.
 const BY_NAME_ONLY: [&str; 5] = ["shm", "sm2", "lnx", "sockets", "udp"];
 
+/// How far an endpoint must reach.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Loopback,
+    /// Other machines; through the interface with this address, if the provider offers that.
+    Network(Option<Ipv4Addr>),
+}
+
 /// An owned `fi_info`, with any that are linked after it.
 pub struct Info {
     library: &'static Library,
@@ -130,7 +138,7 @@ fn hints(library: &'static Library) -> Info {
 pub fn select(
     library: &'static Library,
     wanted: Option<&str>,
-    one_machine: bool,
+    reach: Reach,
 ) -> Result<Info, OpenError> {
     let (hints, mut head) = (hints(library), ptr::null_mut());
     // SAFETY: the hints are valid, and `head` receives the list.
@@ -145,6 +153,7 @@ pub fn select(
     let offers =
         || list.iter().flat_map(Info::offers).filter(|offer| offer.domain().mr_key_size <= 8);
 
+    let one_machine = reach == Reach::Loopback;
     let is_loopback = |offer: &Offer| offer.ipv4().is_some_and(|address| address.is_loopback());
     let fits = |offer: &Offer| match wanted {
         Some("tcp") => OVER_TCP.contains(&&*offer.name()),
@@ -152,7 +161,12 @@ pub fn select(
         None => !BY_NAME_ONLY.contains(&&*offer.core_name()) && is_loopback(offer) == one_machine,
     };
     let best = offers().filter(fits).min_by_key(|offer| {
-        (is_loopback(offer) != one_machine, offer.rank(), offer.ipv4().is_none())
+        (
+            is_loopback(offer) != one_machine,
+            offer.rank(),
+            offer.ipv4().is_none(),
+            reach != Reach::Network(offer.ipv4()),
+        )
     });
 
     best.map(|offer| Info::copy(library, offer.0)).ok_or_else(|| {
