@@ -36,10 +36,11 @@ pub fn flush_streams() {
             flockfile(stdout);
             let _ = report.send(());
             libc::fflush(stdout);
-            flush_cout();
             funlockfile(stdout);
         }
         let _ = report.send(());
+        // This takes the loader's lock, which a PE that fails inside `dlopen` holds.
+        flush_cout();
         // SAFETY: null means every stream.
         unsafe { libc::fflush(ptr::null_mut()) };
         let _ = std::io::stdout().flush();
