@@ -2,32 +2,97 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use symheap::raw::{Pe, SpaceView};
 use symheap_proxy::descriptor::SpaceId;
+use symheap_proxy::gpu::Inbox;
 use symheap_proxy::ring::{CELL_COUNT, RING_COUNT, Rings};
 
 /// Headers and library must agree on this. Raise it with any change to the generated header.
-pub const ABI_VERSION: u32 = 1;
+pub const ABI_VERSION: u32 = 2;
 /// Spaces that a kernel can address.
-pub const SPACE_COUNT: usize = 4;
-/// Bytes at the start of the system space that belong to kernels. They start as zeros.
-#[expect(dead_code, reason = "only the headers use it")]
-pub const KERNEL_SYSTEM_BYTES: usize = 4096;
+pub const SPACE_COUNT: usize = 3;
+/// The team with handle `h` is at index `(h - 1) % TEAM_COUNT`.
+pub const TEAM_COUNT: usize = 2048;
+/// The context with handle `h`, unless it is the default one, is at index `h % CONTEXT_COUNT`.
+pub const CONTEXT_COUNT: usize = 16384;
+/// Area `a` is this many bytes, from offset `a * AREA_BYTES` of `State::areas`. It is all zeros
+/// when its team is made.
+pub const AREA_BYTES: usize = 4096;
+/// Lasting waits that can be on show at once.
+pub const WAIT_COUNT: usize = 32;
 
 /// A space as kernels see it. An unused one has size zero.
 #[repr(C)]
-#[derive(Default)]
+#[derive(Clone, Copy)]
 pub struct Space {
-    /// Where this PE's own copy is.
+    /// Where the program sees this PE's own copy.
     pub base: u64,
     /// Bytes that are valid now. It may change while kernels run.
-    pub size: AtomicU64,
-    /// Neighbour `i`'s copy is at `window + i * stride`. Zero if neighbours are not mapped.
-    pub window: u64,
-    pub stride: u64,
+    pub size: u64,
+    /// By PE: where kernels can reach its copy, or 0. Even this PE's own may be out of reach.
+    pub copies: *const u64,
     pub id: SpaceId,
-    /// Whether a kernel's read-modify-write here is atomic against the CPU's.
-    pub native_atomics: bool,
+    /// Whether a kernel's read-modify-write on this PE's own copy is atomic against all others.
+    pub own_atomics: bool,
+    /// Likewise on a neighbour's.
+    pub neighbour_atomics: bool,
+    pub padding: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Member {
+    /// Its number in the world.
+    pub pe: u32,
+    /// The area that it keeps for the team's collectives.
+    pub area: u32,
+}
+
+/// A team that this PE is in. Its index is also this PE's own area.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Team {
+    /// Its `shmem_team_t`, or 0 if there is no team here.
+    pub handle: u64,
+    /// By rank.
+    pub members: *const Member,
+    pub size: u32,
+    pub rank: u32,
+    /// How many nodes its members are on.
+    pub nodes: u32,
+    pub padding: u32,
+}
+
+/// A context that the host has created.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Context {
+    /// Its `shmem_ctx_t`, or 0 if there is no context here.
+    pub handle: u64,
+    /// The index of its team, whose ranks it takes for PEs.
+    pub team: u32,
+    /// Its own ring, or 0 if it uses the shared ones.
+    pub ring: u32,
+}
+
+/// A kernel's wait that has lasted, on show for the host's reports. Only the holder of its lock
+/// writes it.
+#[repr(C)]
+pub struct Wait {
+    /// 1 while the wait goes on. Stored last, with release.
+    pub active: AtomicU32,
+    /// A `Routine`.
+    pub routine: u8,
+    /// A `SHMEM_CMP_` constant, or 0 in a collective.
+    pub compare: u8,
+    /// The bytes in a word.
+    pub width: u8,
+    pub is_signed: u8,
+    /// The first word that is awaited.
+    pub address: u64,
+    /// What that word is compared with. In a collective, the team's handle.
+    pub value: u64,
+    /// How many words are watched. In a collective, the PE that is awaited.
+    pub count: u64,
 }
 
 /// The kernels' own end of one ring, on a cache line of its own.
@@ -48,63 +113,35 @@ pub struct KernelWords {
     pub producers: [Producer; RING_COUNT],
     /// 1 while a kernel holds the cell of the same index.
     pub cell_locks: [u32; CELL_COUNT],
+    /// Likewise for the waits.
+    pub wait_locks: [u32; WAIT_COUNT],
     /// Operations by the direct route while `State::counting` was set.
     pub direct: AtomicU64,
+    /// The inbox's next order. Only the holder of the lock uses it.
+    pub inbox_next: u64,
+    pub inbox_lock: u32,
 }
 
 /// One platform's view of the PE. It is never freed, because kernels keep its address.
 #[repr(C)]
-#[derive(Default)]
+#[derive(Clone, Copy)]
 pub struct State {
     /// 1 from attach to finalize. Nothing else here is valid while it is 0.
-    pub attached: AtomicU32,
+    pub attached: u32,
     /// 1 if direct operations are counted. It may change while kernels run.
-    pub counting: AtomicU32,
+    pub counting: u32,
     pub me: u32,
     pub npes: u32,
     pub rings: *mut Rings,
     pub words: *mut KernelWords,
-    /// By PE: its index on this node, or -1.
-    pub neighbours: *const i32,
+    /// `WAIT_COUNT` of them, in host memory.
+    pub waits: *mut Wait,
+    /// Null unless the platform's GPU holds a heap.
+    pub inbox: *mut Inbox,
+    pub teams: *const Team,
+    pub contexts: *const Context,
+    /// The likeliest first.
     pub spaces: [Space; SPACE_COUNT],
-    pub system: Space,
-}
-
-impl Space {
-    fn new(view: SpaceView, native_atomics: bool) -> Self {
-        Self {
-            base: view.base as u64,
-            size: AtomicU64::new(view.size as u64),
-            window: view.window as u64,
-            stride: view.stride as u64,
-            id: view.id,
-            native_atomics,
-        }
-    }
-}
-
-/// Where a platform keeps what `State` points to, as its kernels see it.
-/// cbindgen:ignore
-pub struct Addresses {
-    pub rings: *mut Rings,
-    pub words: *mut KernelWords,
-    pub neighbours: *const i32,
-}
-
-impl State {
-    /// The PE as it is now. `attached` is left 0.
-    pub(crate) fn new(pe: &Pe, at: Addresses, native_atomics: bool) -> Self {
-        let mut views = pe.spaces().views().map(|view| Space::new(view, native_atomics));
-        Self {
-            attached: AtomicU32::new(0),
-            counting: AtomicU32::new(pe.counting().into()),
-            me: pe.me(),
-            npes: pe.npes(),
-            rings: at.rings,
-            words: at.words,
-            neighbours: at.neighbours,
-            spaces: std::array::from_fn(|_| views.next().unwrap_or_default()),
-            system: Space::new(pe.spaces().system(), native_atomics),
-        }
-    }
+    /// The space that holds the teams' areas. Kernels can always reach their own PE's copy.
+    pub areas: Space,
 }

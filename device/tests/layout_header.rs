@@ -5,8 +5,13 @@ use std::{env, fs};
 
 use cbindgen::{Builder, Config, DocumentationStyle, Language};
 
-const SOURCES: [&str; 4] =
-    ["../proxy/src/descriptor.rs", "../proxy/src/ring/layout.rs", "src/state.rs", "src/fault.rs"];
+const SOURCES: [&str; 5] = [
+    "../proxy/src/descriptor.rs",
+    "../proxy/src/ring/layout.rs",
+    "../proxy/src/gpu/inbox.rs",
+    "src/state.rs",
+    "src/fault.rs",
+];
 const ROOTS: [&str; 6] = ["Op", "Amo", "Local", "State", "Routine", "Fault"];
 const BANNER: &str = "\
 // The memory that kernels share with the library. Generated from the Rust definitions by

@@ -6,8 +6,12 @@
 use super::sync::{AtomicU64, UnsafeCell};
 use crate::descriptor::{Descriptor, from_byte};
 
-/// Rings on one platform. Blocks spread over them, so that one busy block delays few others.
-pub const RING_COUNT: usize = 8;
+/// The rings that contexts share. Blocks spread over them, so that one busy block delays few others.
+pub const SHARED_RINGS: usize = 8;
+/// The rings after those, each of which belongs to one private context.
+pub const PRIVATE_RINGS: usize = 16;
+/// Rings on one platform.
+pub const RING_COUNT: usize = SHARED_RINGS + PRIVATE_RINGS;
 /// Slots in one ring.
 #[cfg(not(loom))]
 pub const RING_SLOTS: usize = 512;
@@ -18,8 +22,12 @@ pub const RING_SLOTS: usize = 2;
 pub const PAYLOAD_WORDS: usize = 4;
 /// Bytes in a slot's bounce buffer.
 pub const BOUNCE_BYTES: usize = 512;
+/// The cells of the shared rings, which come first.
+pub const SHARED_CELLS: usize = 128;
+/// The cells of each private ring.
+pub const PRIVATE_CELLS: usize = 16;
 /// Cells on one platform.
-pub const CELL_COUNT: usize = 128;
+pub const CELL_COUNT: usize = SHARED_CELLS + PRIVATE_RINGS * PRIVATE_CELLS;
 /// Bytes in one cell.
 pub const CELL_BYTES: usize = 4096;
 

@@ -10,12 +10,26 @@ enum class Order { relaxed, acquire, release, acq_rel };
 // Who else uses a word: the caller's block, any kernel on its device, or anyone at all.
 enum class Scope { block, device, system };
 
+// The HIP runtime's calls, which the library makes only through these. Each returns null, or says
+// why it failed.
+struct HipCalls {
+    // Zeroed device memory.
+    const char *(*allocate)(void **start, size_t bytes);
+    const char *(*free)(void *start);
+    // Between device memory and any host memory. It waits for the copy, and for no kernel.
+    const char *(*copy)(void *dest, const void *source, size_t bytes);
+    // Opens host pages to kernels, coherently and at the host's addresses.
+    const char *(*pin)(void *start, size_t bytes);
+    const char *(*unpin)(void *start);
+    // Waits for all of the device's work.
+    const char *(*drain)();
+};
+
 // These end the job with a message on failure. `abi` is the ABI_VERSION of the caller's headers.
 extern "C" {
 const State *symheap_device_attach_host(uint32_t abi);
-const State *symheap_device_attach_sycl(uint32_t abi, uint64_t device, bool native_atomics,
-                                        void (*drain)());
-const State *symheap_device_attach_cuda(uint32_t abi);
+const State *symheap_device_attach_hip(uint32_t abi, int device, bool native_atomics,
+                                       const HipCalls *calls);
 void symheap_device_refuse(const char *reason);
 }
 

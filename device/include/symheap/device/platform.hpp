@@ -11,9 +11,9 @@
 #pragma once
 
 #if defined(__CUDACC__)
-#include "platform_cuda.hpp"
+#include "attach_cuda.hpp"
 #elif defined(SYCL_LANGUAGE_VERSION)
-#include "platform_sycl.hpp"
+#include "attach_sycl.hpp"
 #else
 #include "platform_host.hpp"
 #endif

@@ -1,0 +1,48 @@
+//! What the GPU heap asks of a back end.
+
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+
+use symheap_proxy::provider::Accelerator;
+
+use crate::error::Result;
+
+/// What a neighbour needs to map one piece of a PE's heap.
+#[derive(Default)]
+pub struct Share {
+    /// At most 256 bytes.
+    pub bytes: Vec<u8>,
+    pub fd: Option<OwnedFd>,
+}
+
+/// One PE's GPU memory. The heap grows in *pieces*, which are multiples of 32 MiB, start where the
+/// last ended and stay until finalize. A *neighbour* is a PE's index on this node.
+pub trait GpuMemory: Send + Sync {
+    /// The most that the heap may become. `wanted` is `SHMEM_SYMMETRIC_SIZE`, or 0.
+    fn capacity(&self, wanted: usize) -> Result<usize>;
+
+    /// Called once, before the first piece, with the least of all PEs' capacities.
+    fn reserve(&self, capacity: usize, own_index: usize, node_size: usize) -> Result<()>;
+
+    /// Backs a piece of this PE's copy with zeroed memory.
+    fn create(&self, piece: Range<usize>) -> Result<Share>;
+
+    /// Takes back the latest `create`, because another PE's failed. Nobody has mapped it.
+    fn abandon(&self, piece: Range<usize>) -> Result<()>;
+
+    /// Maps a piece of another neighbour's copy.
+    fn map(&self, neighbour: usize, piece: Range<usize>, share: Share) -> Result<()>;
+
+    /// Where a neighbour's copy starts, or this PE's own, once the first piece is mapped.
+    fn address(&self, neighbour: usize) -> usize;
+
+    /// Whether this GPU's atomics on every neighbour's copy are atomic against its owner's.
+    fn has_neighbour_atomics(&self) -> bool;
+
+    /// Whether the address is in device memory, such as the program's own allocations.
+    /// It never waits for kernels.
+    fn owns(&self, address: usize) -> bool;
+
+    /// What libfabric calls this GPU.
+    fn accelerator(&self) -> Accelerator;
+}

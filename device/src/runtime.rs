@@ -1,0 +1,51 @@
+//! What a platform's back end supplies, so that the rest is written once.
+
+use std::any::Any;
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use symheap::raw::Result;
+
+/// What kernels can do with the spaces in host memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HostMemory {
+    Unreachable,
+    /// Load and store, at the host's addresses, once the pages are pinned.
+    Reachable,
+    /// Also read-modify-write, atomically against the CPU.
+    Atomic,
+}
+
+/// Memory that kernels use. Only the program's threads call these, never the proxy, and only
+/// `drain` may wait for the program's kernels. Dropping it frees and unpins everything.
+pub trait Runtime: Any + Send + Sync {
+    /// Room for a `State`, zeroed at first and never freed: a late kernel must find it detached.
+    fn state(&self) -> usize;
+
+    /// Zeroed memory that only kernels touch. It is asked for only while attaching.
+    fn allocate(&self, bytes: usize) -> Result<usize>;
+
+    /// Zeroed, page-aligned host memory that kernels see at the same address. Likewise.
+    fn allocate_shared(&self, bytes: usize) -> Result<NonNull<u8>>;
+
+    /// Returns when kernels can see the words. Each word changes in one piece.
+    ///
+    /// # Safety
+    /// The range lies in `state`, in what `allocate` gave, or in a space that kernels can reach.
+    unsafe fn write(&self, to: usize, words: &[u64]) -> Result<()>;
+
+    /// # Safety
+    /// As for `write`.
+    unsafe fn read(&self, from: usize) -> Result<u64>;
+
+    fn host_memory(&self) -> HostMemory;
+
+    /// Opens host pages to kernels.
+    ///
+    /// # Safety
+    /// The pages outlive the runtime, and none is pinned already.
+    unsafe fn pin(&self, pages: Range<usize>) -> Result<()>;
+
+    /// Waits for the program's kernels, and for what is on its streams or queues.
+    fn drain(&self) -> Result<()>;
+}
