@@ -5,9 +5,14 @@ use std::cmp::Ordering;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 
+use symheap_proxy::descriptor::Amo;
+use symheap_proxy::{Atomic, Side};
+
 use crate::error::{Error, Result};
+use crate::gpu::Probe;
 use crate::pe::Pe;
 use crate::routine::Routine;
+use crate::space::Symmetric;
 
 /// How a word is compared with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,9 +76,23 @@ pub struct Watch {
 pub struct Condition<'a> {
     watch: &'a Watch,
     compare: Compare,
+    /// `None` if there are no words.
+    at: Option<Symmetric<'a>>,
+    /// Where the latest look found the words, or a copy of them.
+    words: Cell<*const u8>,
 }
 
 impl Condition<'_> {
+    /// Makes `test` run on a fresh view of the words each time, or fail if there is none yet.
+    #[inline]
+    fn looking<T>(&self, pe: &Pe, mut test: impl FnMut() -> T) -> impl FnMut() -> Option<T> {
+        let mut probe = Probe::new(pe, self.at, self.watch.count * usize::from(self.watch.width));
+        move || {
+            self.words.set(probe.look()?);
+            Some(test())
+        }
+    }
+
     /// The indices that the mask leaves in.
     #[inline]
     fn watched(&self, indices: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
@@ -85,13 +104,14 @@ impl Condition<'_> {
     /// The word's bits, if they meet the condition.
     #[inline]
     fn check(&self, index: usize) -> Option<u64> {
-        let Watch { words, values, width, is_signed, vector, .. } = *self.watch;
+        let Watch { values, width, is_signed, vector, .. } = *self.watch;
         let offset = index * usize::from(width);
         let (word, value) = (
-            words.wrapping_add(offset).cast_mut(),
+            self.words.get().wrapping_add(offset).cast_mut(),
             values.wrapping_add(if vector { offset } else { 0 }),
         );
-        // SAFETY: `Pe::condition` checked the words, and was promised the values.
+        // SAFETY: `Pe::condition` checked the words, and was promised the values. Tests run
+        // within `looking`, which keeps the view valid.
         // Acquire pairs with the writer's fence or signal, so that earlier puts are seen too.
         let (word, value) = unsafe {
             match width {
@@ -143,51 +163,78 @@ impl Pe {
     /// # Safety
     /// The watch's mask and values are as long as it says, and stay so while it is borrowed.
     #[inline]
-    pub unsafe fn condition<'a>(&self, watch: &'a Watch) -> Result<Condition<'a>> {
+    pub unsafe fn condition<'a>(&'a self, watch: &'a Watch) -> Result<Condition<'a>> {
+        let mut at = None;
         if watch.count > 0 {
-            self.spaces().find_words(watch.words as usize, watch.width.into(), watch.count)?;
+            at = Some(self.spaces().find_words(
+                watch.words as usize,
+                watch.width.into(),
+                watch.count,
+            )?);
             crate::rma::non_null(watch.values, "cmp_values")?;
+            self.on_host(watch.mask.cast(), "status")?;
+            if watch.vector {
+                self.on_host(watch.values, "cmp_values")?;
+            }
         }
-        Ok(Condition { watch, compare: Compare::from_code(watch.compare)? })
+        let compare = Compare::from_code(watch.compare)?;
+        Ok(Condition { watch, compare, at, words: Cell::new(std::ptr::null()) })
+    }
+
+    /// Checks an array that the CPU must read or write itself.
+    #[inline]
+    pub fn on_host(&self, array: *const u8, what: &'static str) -> Result<()> {
+        if self.side_of(array) == Side::Host { Ok(()) } else { Err(Error::OnGpu { what }) }
     }
 
     /// Waits for each word in turn, and returns the bits that the last one had.
     #[inline]
     pub fn wait_for_all(&self, routine: Routine, condition: &Condition) -> u64 {
-        self.block_on(routine, async |call| {
-            let mut seen = 0;
-            for index in condition.watched(0..condition.watch.count) {
-                seen = call.until_some(|| condition.check(index)).await;
+        let (mut rest, mut seen) = (condition.watched(0..condition.watch.count).peekable(), 0);
+        let passed = self.wait_for(routine, condition, || {
+            while let Some(index) = rest.peek() {
+                seen = condition.check(*index)?;
+                rest.next();
             }
-            seen
-        })
+            Some(seen)
+        });
+        passed.unwrap_or(0)
     }
 
     /// Waits until `test` finds something. `None` if the condition watches nothing.
+    #[inline]
     pub fn wait_for<T>(
         &self,
         routine: Routine,
         condition: &Condition,
         test: impl FnMut() -> Option<T>,
     ) -> Option<T> {
+        let mut look = condition.looking(self, test);
         (!condition.is_empty())
-            .then(|| self.block_on(routine, async |call| call.until_some(test).await))
+            .then(|| self.block_on(routine, async |call| call.until_some(|| look()?).await))
     }
 
     /// Tries `test` once.
-    pub fn test<T>(&self, test: impl FnOnce() -> Option<T>) -> Option<T> {
-        test().or_else(|| {
+    pub fn test<T>(
+        &self,
+        routine: Routine,
+        condition: &Condition,
+        test: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        let mut look = condition.looking(self, test);
+        let found = look()
+            .unwrap_or_else(|| self.block_on(routine, async |call| call.until_some(look).await));
+        if found.is_none() {
             self.help();
-            None
-        })
+        }
+        found
     }
 
     /// Programs poll with this, so it helps as a failed test does.
-    pub fn signal_fetch(&self, address: usize) -> Result<u64> {
+    pub fn signal_fetch(&self, routine: Routine, address: usize) -> Result<u64> {
         let signal = self.spaces().find_words(address, 8, 1)?;
         self.help();
-        // SAFETY: the word is checked. Acquire pairs with the signal's release.
-        Ok(unsafe { AtomicU64::from_ptr(signal.local().cast()) }.load(Acquire))
+        Ok(self.on_own_word(routine, signal, 8, Atomic::new(Amo::Load, 0)))
     }
 
     /// What a test that has failed does before it returns: the caller is probably in a loop.

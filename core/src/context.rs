@@ -7,6 +7,7 @@ use std::sync::atomic::fence;
 use symheap_proxy::{LaneId, MAX_LANES};
 
 use crate::error::Result;
+use crate::kernels::ContextView;
 use crate::pe::Pe;
 use crate::routine::Routine;
 use crate::team::Team;
@@ -14,7 +15,6 @@ use crate::wait::Call;
 
 /// The lane of collectives' own traffic, so that a user's quiet does not wait for it.
 pub(crate) const SYSTEM_LANE: LaneId = LaneId(1);
-const FIRST_CREATED: usize = 2;
 
 pub(crate) fn user_lanes() -> impl Iterator<Item = LaneId> {
     (0..MAX_LANES as u16).map(LaneId).filter(|lane| *lane != SYSTEM_LANE)
@@ -44,6 +44,10 @@ impl Context {
     pub fn team(&self) -> &Arc<Team> {
         &self.team
     }
+
+    pub fn view(&self) -> ContextView {
+        ContextView { team: self.team.area(), ring: self.lane.rings().start }
+    }
 }
 
 impl Call<'_> {
@@ -55,17 +59,15 @@ impl Call<'_> {
         }
     }
 
-    async fn drain_rings(&self) {
-        for drain in self.pe.engine.drains() {
+    async fn drain_rings(&self, lane: LaneId) {
+        for drain in self.pe.engine.drains(lane) {
             self.until(|| drain.is_done()).await;
         }
     }
 
-    /// Completes a lane's operations, and for the default lane those of kernels too.
+    /// Completes a lane's operations, and those in the rings that its contexts' kernels use.
     pub(crate) async fn quiet(&self, lane: LaneId, only: Option<u32>) {
-        if lane == LaneId::DEFAULT {
-            self.drain_rings().await;
-        }
+        self.drain_rings(lane).await;
         self.drain_lane(lane, only).await;
     }
 
@@ -78,10 +80,15 @@ impl Call<'_> {
 }
 
 impl Pe {
-    pub fn create_context(&self, team: Arc<Team>) -> Context {
+    /// A context that `wants_ring` gets one of its own, unless all are taken.
+    pub fn create_context(&self, team: Arc<Team>, wants_ring: bool) -> Context {
         let users = &mut self.lanes.lock().0;
-        let lane =
-            (FIRST_CREATED..MAX_LANES).min_by_key(|lane| users[*lane]).unwrap_or(FIRST_CREATED);
+        let with_ring = LaneId::PRIVATE.into_iter().find(|lane| wants_ring && users[*lane] == 0);
+        let least_used = || (LaneId::PRIVATE.end..MAX_LANES).min_by_key(|lane| users[*lane]);
+        let lane = with_ring.or_else(least_used).expect("there are lanes without rings");
+        if with_ring.is_some() {
+            self.engine.open_rings(LaneId(lane as u16));
+        }
         users[lane] += 1;
         Context { lane: LaneId(lane as u16), on_world: Arc::ptr_eq(&team, self.world()), team }
     }
@@ -105,8 +112,8 @@ impl Pe {
     /// Orders the context's earlier operations before its later ones, toward each PE.
     #[inline]
     pub fn fence(&self, routine: Routine, context: &Context) {
-        if context.lane == LaneId::DEFAULT && self.engine.has_rings() {
-            self.block_on(routine, async |call| call.drain_rings().await);
+        if self.engine.has_rings() {
+            self.block_on(routine, async |call| call.drain_rings(context.lane).await);
         }
         self.engine.fence(context.lane);
         // Pairs with the acquire of whichever wait sees a later direct store.

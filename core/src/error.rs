@@ -44,6 +44,9 @@ pub enum Error {
     #[error("{what} is a null pointer; pass the address of valid memory")]
     Null { what: &'static str },
 
+    #[error("{what} is in GPU memory, where a host call cannot use it; keep it in host memory")]
+    OnGpu { what: &'static str },
+
     #[error("{0} is not a comparison; use SHMEM_CMP_EQ, _NE, _GT, _GE, _LT or _LE")]
     Comparison(i32),
 
@@ -114,6 +117,10 @@ pub enum Error {
     /// The network could not be opened, or has failed.
     #[error("{0}")]
     Network(String),
+
+    /// One member's part of a collective failed, and so it fails on all.
+    #[error("on PE {pe}, {cause}")]
+    Refused { pe: u32, cause: String },
 
     /// A GPU or its driver could not be used.
     #[error("{0}")]

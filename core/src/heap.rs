@@ -1,22 +1,42 @@
-//! The symmetric heap's collective calls.
+//! The collective calls of the symmetric heap, and of the GPU heap.
 
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
+
+use symheap_proxy::Side;
 
 use crate::collective::{Kind, Signature};
 use crate::error::{Error, Result};
+use crate::gpu::GpuHeap;
+use crate::kernels::Change;
 use crate::pe::Pe;
 use crate::routine::Routine;
 use crate::space::{Allocator, PAGE};
 
+/// How much of a block is moved or zeroed at a time, through host memory.
+const PART_BYTES: usize = 4 << 20;
+/// What every GPU aligns its allocations to.
+const GPU_ALIGNMENT: usize = 64 << 10;
+
 pub(crate) struct Heap {
     allocator: Allocator,
+    /// Blocks start here. What comes before is the library's.
+    start: usize,
     /// The heap has never reached past this, so the memory there is still zero.
     used: usize,
 }
 
 impl Heap {
     pub fn new(capacity: usize) -> Self {
-        Self { allocator: Allocator::new(capacity), used: 0 }
+        Self { allocator: Allocator::new(capacity), start: 0, used: 0 }
+    }
+
+    pub fn on_gpu(capacity: usize, start: usize) -> Self {
+        Self { start, ..Self::new(capacity - start) }
+    }
+
+    /// The end of the highest block, in its space.
+    pub fn top(&self) -> usize {
+        self.start + self.allocator.top()
     }
 
     fn exhausted(&self, asked: u128, alignment: usize) -> Error {
@@ -25,35 +45,101 @@ impl Heap {
     }
 }
 
-impl Pe {
-    fn offset_in_heap(&self, heap: &Heap, address: usize) -> Result<(usize, usize)> {
-        let offset = address.wrapping_sub(self.spaces().in_heap(0).local() as usize);
-        heap.allocator
-            .size_of(offset)
-            .map(|size| (offset, size))
-            .ok_or(Error::NotABlock { address })
+pub(crate) struct Heaps {
+    pub host: Heap,
+    pub gpu: Option<GpuHeap>,
+}
+
+/// One collective call on one heap.
+struct Visit<'a> {
+    pe: &'a Pe,
+    routine: Routine,
+    heaps: parking_lot::MutexGuard<'a, Heaps>,
+    side: Side,
+}
+
+impl Visit<'_> {
+    fn heap(&mut self) -> &mut Heap {
+        match self.side {
+            Side::Host => &mut self.heaps.host,
+            Side::Gpu => &mut self.heaps.gpu.as_mut().expect("the GPU heap is open").heap,
+        }
+    }
+
+    fn address(&mut self, offset: usize) -> *mut u8 {
+        self.pe.spaces().in_heap(self.side, self.heap().start + offset).local()
+    }
+
+    /// The offset and the size of the block at an address.
+    fn block(&mut self, address: usize) -> Result<(usize, usize)> {
+        let offset = address.wrapping_sub(self.address(0) as usize);
+        let size = self.heap().allocator.size_of(offset);
+        size.map(|size| (offset, size)).ok_or(Error::NotABlock { address })
+    }
+
+    fn meet(&self, kind: Kind, size: usize, alignment: usize) -> Result<()> {
+        let signature = Signature::of_heap(kind, size, alignment, self.side);
+        self.pe.block_on(self.routine, async |call| call.barrier(signature).await)
+    }
+
+    /// Puts memory behind the blocks. Host memory comes as it is touched.
+    fn back(&mut self) -> Result<()> {
+        let gpu = self.heaps.gpu.as_mut().filter(|_| self.side == Side::Gpu);
+        gpu.map_or(Ok(()), |gpu| gpu.grow(self.pe, self.routine))
     }
 
     /// Tells everything that checks addresses where the heap now ends. That is a little past its
     /// highest block, because programs that overrun one by a few bytes work on other libraries.
-    fn publish_heap(&self, heap: &mut Heap) -> Result<()> {
-        let size = heap.allocator.top().next_multiple_of(PAGE);
-        heap.used = heap.used.max(size);
-        self.spaces().set_heap_size(size);
-        self.refresh_platforms()
+    fn publish(&mut self) -> Result<()> {
+        let heap = self.heap();
+        heap.used = heap.used.max(heap.allocator.top().next_multiple_of(PAGE));
+        let size = heap.top().next_multiple_of(PAGE);
+        self.pe.spaces().set_heap_size(self.side, size);
+        self.pe.announce(Change::Spaces)
     }
 
-    fn meet(&self, routine: Routine, kind: Kind, size: usize, detail: usize) -> Result<()> {
-        self.block_on(routine, async |call| {
-            call.barrier(Signature::new(kind, size).with(detail)).await
-        })
+    /// Fills a block from another, which may overlap it, or with zeros.
+    fn fill(&mut self, to: usize, from: Option<usize>, len: usize) {
+        let (dest, source) = (self.address(to), from.map(|from| self.address(from)));
+        // SAFETY: both ranges are in the heap, and no peer uses them before the barrier.
+        unsafe {
+            match (self.side, source) {
+                (Side::Host, Some(source)) => return dest.copy_from(source, len),
+                (Side::Host, None) => return dest.write_bytes(0, len),
+                (Side::Gpu, _) => {}
+            }
+        }
+        let mut part = vec![0; len.min(PART_BYTES)];
+        let mut starts = Vec::from_iter((0..len).step_by(PART_BYTES));
+        if from.is_some_and(|from| from < to) {
+            starts.reverse();
+        }
+        self.pe.block_on(self.routine, async |call| {
+            for start in starts {
+                let len = (len - start).min(PART_BYTES);
+                // SAFETY: as above, and `part` has room.
+                unsafe {
+                    if let Some(source) = source {
+                        call.copy(part.as_mut_ptr(), source.wrapping_add(start), len).await;
+                    }
+                    call.copy(dest.wrapping_add(start), part.as_ptr(), len).await;
+                }
+            }
+        });
+    }
+}
+
+impl Pe {
+    fn visit(&self, routine: Routine, side: Side) -> Visit<'_> {
+        Visit { pe: self, routine, heaps: self.heaps.lock(), side }
     }
 
     /// Allocates `size` bytes, not 0, and ends with a barrier. Every PE gets the same answer,
-    /// `Error::OutOfMemory` included.
+    /// `Error::OutOfMemory` and `Error::Refused` included. The side's heap is open.
     pub fn allocate(
         &self,
         routine: Routine,
+        side: Side,
         size: u128,
         alignment: usize,
         zeroed: bool,
@@ -61,47 +147,50 @@ impl Pe {
         if !alignment.is_power_of_two() {
             return Err(Error::Alignment(alignment));
         }
-        let mut heap = self.heap.lock();
+        let mut visit = self.visit(routine, side);
         let bytes = usize::try_from(size).unwrap_or(usize::MAX);
-        let offset = (alignment <= self.spaces().heap_alignment())
-            .then(|| heap.allocator.allocate(bytes, alignment));
-        let block = offset.flatten().and_then(|offset| {
-            let block = self.spaces().in_heap(offset).local();
+        let most = if side == Side::Gpu { GPU_ALIGNMENT } else { self.spaces().heap_alignment() };
+        let offset = (alignment <= most).then(|| visit.heap().allocator.allocate(bytes, alignment));
+        let offset = offset.flatten();
+        if let Some(offset) = offset {
+            visit.back().inspect_err(|_| _ = visit.heap().allocator.free(offset))?;
             if zeroed {
-                // SAFETY: the block is ours, and no peer uses it before the barrier.
-                unsafe { block.write_bytes(0, bytes.min(heap.used.saturating_sub(offset))) };
+                let dirty = visit.heap().used.saturating_sub(offset);
+                visit.fill(offset, None, bytes.min(dirty));
             }
-            NonNull::new(block)
-        });
-        self.publish_heap(&mut heap)?;
-        self.meet(routine, Kind::Allocate, bytes, alignment.ilog2() as usize)?;
-        block.ok_or_else(|| heap.exhausted(size, alignment))
+        }
+        visit.publish()?;
+        visit.meet(Kind::Allocate, bytes, alignment)?;
+        let block = offset.and_then(|offset| NonNull::new(visit.address(offset)));
+        block.ok_or_else(|| visit.heap().exhausted(size, alignment))
     }
 
     /// Frees a block, after a barrier.
     pub fn free(&self, routine: Routine, address: usize) -> Result<()> {
-        let mut heap = self.heap.lock();
-        let (offset, _) = self.offset_in_heap(&heap, address)?;
-        self.meet(routine, Kind::Free, offset, 0)?;
-        heap.allocator.free(offset);
-        self.publish_heap(&mut heap)
+        let mut visit = self.visit(routine, self.side_of(address as *const u8));
+        let (offset, _) = visit.block(address)?;
+        visit.meet(Kind::Free, offset, 1)?;
+        visit.heap().allocator.free(offset);
+        visit.publish()
     }
 
     /// Resizes a block to `size` bytes, not 0, between two barriers. On failure it is unchanged.
     pub fn reallocate(&self, routine: Routine, address: usize, size: usize) -> Result<NonNull<u8>> {
-        let mut heap = self.heap.lock();
-        let (offset, old_size) = self.offset_in_heap(&heap, address)?;
-        self.meet(routine, Kind::Free, offset, 0)?;
-        let block = heap.allocator.resize(offset, size).and_then(|moved| {
-            let block = self.spaces().in_heap(moved).local();
+        let mut visit = self.visit(routine, self.side_of(address as *const u8));
+        let (offset, old_size) = visit.block(address)?;
+        visit.meet(Kind::Free, offset, 1)?;
+        let moved = visit.heap().allocator.resize(offset, size);
+        if let Some(moved) = moved {
+            visit
+                .back()
+                .inspect_err(|_| visit.heap().allocator.undo_resize(moved, offset, old_size))?;
             if moved != offset {
-                // SAFETY: both ranges are in the heap, which peers leave alone between the barriers.
-                unsafe { ptr::copy(address as *const u8, block, old_size.min(size)) };
+                visit.fill(moved, Some(offset), old_size.min(size));
             }
-            NonNull::new(block)
-        });
-        self.publish_heap(&mut heap)?;
-        self.meet(routine, Kind::Allocate, size, 0)?;
-        block.ok_or_else(|| heap.exhausted(size as u128, 1))
+        }
+        visit.publish()?;
+        visit.meet(Kind::Allocate, size, 1)?;
+        let block = moved.and_then(|moved| NonNull::new(visit.address(moved)));
+        block.ok_or_else(|| visit.heap().exhausted(size as u128, 1))
     }
 }

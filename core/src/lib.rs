@@ -32,8 +32,10 @@ mod collective;
 mod condition;
 mod context;
 mod error;
+mod gpu;
 mod heap;
 mod job;
+mod kernels;
 mod layout;
 mod lock;
 mod pe;
@@ -58,8 +60,8 @@ pub use stats::Stats;
 /// The untyped layer that symheap's own crates build on. It changes without notice.
 #[doc(hidden)]
 pub mod raw {
-    pub use symheap_proxy::Atomic;
     pub use symheap_proxy::descriptor::Amo;
+    pub use symheap_proxy::{Atomic, Side};
 
     pub use crate::collective::{
         ActiveSet, Group, Kernel, Number, Operation, Prefix, Reduction, Triplet,
@@ -67,14 +69,16 @@ pub mod raw {
     pub use crate::condition::{Condition, Watch};
     pub use crate::context::Context;
     pub use crate::error::{Error, Result, bytes};
+    pub use crate::gpu::{GpuMemory, GpuParts};
     pub use crate::job::say;
-    pub use crate::pe::{Pe, Platform};
+    pub use crate::kernels::{Change, ContextView, Platform};
+    pub use crate::pe::Pe;
     pub use crate::rma::{Mode, Signal, Toward};
     pub use crate::routine::{Routine, report};
-    pub use crate::space::{SpaceView, Spaces};
+    pub use crate::space::{Share, SpaceView, Spaces};
     pub use crate::stats::Stats;
     pub use crate::strided::Strided;
-    pub use crate::team::Team;
+    pub use crate::team::{KERNEL_AREA_BYTES, KERNEL_BYTES, MAX_TEAMS, Team};
     pub use crate::wait::Call;
 
     pub mod process {

@@ -6,12 +6,13 @@
 
 use std::ptr;
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use symheap_proxy::descriptor::Amo;
 use symheap_proxy::{Action, Atomic, LaneId};
 
 use crate::error::{Error, Result};
+use crate::gpu::Probe;
 use crate::pe::Pe;
 use crate::rma::{Mode, Toward};
 use crate::routine::Routine;
@@ -27,15 +28,12 @@ pub struct Lock<'a> {
     pe: &'a Pe,
     routine: Routine,
     tail: Symmetric<'a>,
-    seat: &'a AtomicU32,
 }
 
 impl Pe {
     pub fn lock_at(&self, routine: Routine, address: usize) -> Result<Lock<'_>> {
         let tail = self.spaces().find_words(address, 8, 1)?;
-        // SAFETY: the word is checked, and only lock routines may touch it.
-        let seat = unsafe { AtomicU32::from_ptr(tail.plus(4).local().cast()) };
-        Ok(Lock { pe: self, routine, tail, seat })
+        Ok(Lock { pe: self, routine, tail })
     }
 }
 
@@ -70,28 +68,39 @@ impl Lock<'_> {
         self.pe.me() + 1
     }
 
+    /// Returns what this PE's seat held.
+    fn on_seat(&self, amo: Amo, operand: u32) -> u32 {
+        let atomic = Atomic::new(amo, operand.into());
+        self.pe.on_own_word(self.routine, self.tail.plus(4), 4, atomic) as u32
+    }
+
     fn take_seat(&self) -> bool {
-        // Acquire pairs with the release in `leave_seat`, by another thread of this PE.
-        self.seat.compare_exchange(0, TAKEN, Acquire, Relaxed).is_ok()
+        self.on_seat(Amo::CompareSwap, TAKEN) == 0
     }
 
     fn leave_seat(&self) {
-        self.seat.store(0, Release);
+        self.on_seat(Amo::Swap, 0);
+    }
+
+    /// Waits until `test` finds something in the seat.
+    fn await_seat<T>(&self, test: impl Fn(u32) -> Option<T>) -> T {
+        let mut probe = Probe::new(self.pe, Some(self.tail.plus(4)), 4);
+        // SAFETY: the view is of the checked word. Acquire pairs with the other PE's `tell`.
+        let look = || test(unsafe { AtomicU32::from_ptr(probe.look()?.cast()) }.load(Acquire));
+        self.pe.block_on(self.routine, async |call| call.until_some(look).await)
     }
 
     /// Waits for some of `bits` in the seat, and returns them.
     fn await_bits(&self, bits: u32) -> u32 {
-        // Acquire pairs with the atomic in the other PE's `tell`.
-        let seen = || Some(self.seat.load(Acquire) & bits).filter(|seen| *seen != 0);
-        self.pe.block_on(self.routine, async |call| call.until_some(seen).await)
+        self.await_seat(|seat| Some(seat & bits).filter(|seen| *seen != 0))
     }
 
     pub fn acquire(&self) -> Result<()> {
-        if !self.take_seat() {
+        while !self.take_seat() {
             if !self.pe.multithreaded.load(Relaxed) {
                 return Err(Error::LockHeld { address: self.tail.local() as usize });
             }
-            self.pe.block_on(self.routine, async |call| call.until(|| self.take_seat()).await);
+            self.await_seat(|seat| (seat == 0).then_some(()));
         }
         let predecessor = self.on_tail(Amo::Swap, self.ticket(), 0);
         if predecessor > self.pe.npes() {
@@ -118,11 +127,11 @@ impl Lock<'_> {
 
     /// Completes the default context's operations first.
     pub fn release(&self) -> Result<()> {
-        if self.seat.load(Relaxed) & TAKEN == 0 {
+        if self.on_seat(Amo::Load, 0) & TAKEN == 0 {
             return Err(Error::LockNotHeld { address: self.tail.local() as usize });
         }
         self.pe.quiet(self.routine, self.pe.default_context());
-        let is_last = self.seat.load(Relaxed) & SUCCESSOR == 0
+        let is_last = self.on_seat(Amo::Load, 0) & SUCCESSOR == 0
             && self.on_tail(Amo::CompareSwap, 0, self.ticket()) == self.ticket();
         if !is_last {
             self.tell(self.await_bits(SUCCESSOR), GRANTED);

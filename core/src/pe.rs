@@ -1,20 +1,18 @@
 //! A PE, as a value. Other modules add its operations.
 
-use std::any::Any;
-use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::time::Duration;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use symheap_proxy::ring::{Entry, Rings};
 use symheap_proxy::{Engine, Fabric, Fault, Host, MAX_PLATFORMS, Memory};
 
 use crate::context::{Context, Lanes};
 use crate::error::{Error, Result};
-use crate::heap::Heap;
+use crate::heap::{Heap, Heaps};
+use crate::kernels::{Directory, Platform};
 use crate::layout::Layout;
 use crate::routine::report;
 use crate::space::Spaces;
@@ -39,19 +37,13 @@ pub trait Job: Send + Sync {
     fn set_stranded(&self, wait: Option<(&str, bool, u32)>);
 }
 
-/// A place where kernels run.
-pub trait Platform: Any + Send + Sync {
-    /// A space's size or `Pe::counting` has changed.
-    fn refresh(&self, pe: &Pe) -> Result<()>;
-
-    /// The operations that kernels have done by the direct route.
-    fn direct_operations(&self) -> u64;
-
-    /// The routine and the error that a kernel's fault entry stands for.
-    fn explain(&self, fault: &Entry, spaces: &Spaces) -> (&'static str, Error);
-
-    /// Waits for the platform's work, at the start of finalize.
-    fn drain(&self) -> Result<()>;
+/// A reason for direct operations to leave their fastest path. One test covers them all.
+#[derive(Clone, Copy)]
+pub(crate) enum Detour {
+    /// They are counted, which costs only on this route.
+    Counting = 1,
+    /// Either side may be in GPU memory.
+    Gpu = 2,
 }
 
 /// The part of a PE that its engine also sees.
@@ -59,7 +51,7 @@ pub(crate) struct Home {
     me: u32,
     pub job: Arc<dyn Job>,
     // Platforms may have registered the spaces, so they drop first.
-    platforms: [OnceCell<Arc<dyn Platform>>; MAX_PLATFORMS],
+    pub platforms: [OnceCell<Arc<dyn Platform>>; MAX_PLATFORMS],
     spaces: Spaces,
 }
 
@@ -90,6 +82,8 @@ pub struct Parts {
     pub job: Arc<dyn Job>,
     pub spaces: Spaces,
     pub heap_capacity: usize,
+    /// `SHMEM_SYMMETRIC_SIZE`, or 0.
+    pub wanted_heap: usize,
     pub fabric: Option<Fabric>,
     /// Whether PEs outnumber their cores.
     pub crowded: bool,
@@ -101,15 +95,17 @@ pub struct Pe {
     npes: u32,
     pub(crate) crowded: bool,
     pub(crate) multithreaded: AtomicBool,
-    /// Whether direct operations are counted, which is the only route where that costs.
-    pub(crate) counting: AtomicBool,
+    /// Relaxed: a barrier follows the opening of a GPU, and counting need not start at once.
+    detours: AtomicU8,
+    pub(crate) wanted_heap: usize,
     pub(crate) home: Arc<Home>,
     pub(crate) engine: Arc<Engine>,
     pub(crate) layout: Layout,
     context: Context,
     world: Arc<Team>,
     shared: Arc<Team>,
-    pub(crate) heap: Mutex<Heap>,
+    pub(crate) heaps: Mutex<Heaps>,
+    pub(crate) directory: Mutex<Directory>,
     pub(crate) lanes: Mutex<Lanes>,
     pub(crate) areas: Mutex<Areas>,
     /// Memory that reductions have finished with.
@@ -118,9 +114,8 @@ pub struct Pe {
 }
 
 impl Pe {
-    pub fn new(
-        Parts { me, layout, job, spaces, heap_capacity, fabric, crowded, multithreaded }: Parts,
-    ) -> Result<Self> {
+    pub fn new(parts: Parts) -> Result<Self> {
+        let Parts { me, layout, job, spaces, fabric, crowded, multithreaded, .. } = parts;
         let npes = layout.npes();
         let home = Arc::new(Home { me, job, platforms: Default::default(), spaces });
         let engine = Engine::new(me, npes, home.clone(), fabric).map_err(Error::fault)?;
@@ -129,14 +124,16 @@ impl Pe {
             npes,
             crowded,
             multithreaded: multithreaded.into(),
-            counting: AtomicBool::new(false),
+            detours: AtomicU8::new(0),
+            wanted_heap: parts.wanted_heap,
             home,
             engine: Arc::new(engine),
             layout,
             context: Context::default_on(world.clone()),
             world,
             shared,
-            heap: Mutex::new(Heap::new(heap_capacity)),
+            heaps: Mutex::new(Heaps { host: Heap::new(parts.heap_capacity), gpu: None }),
+            directory: Mutex::default(),
             lanes: Mutex::new(Lanes::new()),
             areas: Mutex::new(Areas::new()),
             scratch: Mutex::default(),
@@ -174,32 +171,29 @@ impl Pe {
         &self.shared
     }
 
+    /// This PE's index among those of its machine.
+    pub fn index_on_machine(&self) -> usize {
+        self.layout.machine(self.me()).take_while(|pe| *pe != self.me()).count()
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_detours(&self) -> bool {
+        self.detours.load(Relaxed) != 0
+    }
+
+    /// Returns whether it is new.
+    pub(crate) fn add_detour(&self, detour: Detour) -> bool {
+        self.detours.fetch_or(detour as u8, Relaxed) & detour as u8 == 0
+    }
+
     #[inline(always)]
     pub fn counting(&self) -> bool {
-        self.counting.load(Relaxed)
+        self.detours.load(Relaxed) & Detour::Counting as u8 != 0
     }
 
-    /// Starts serving a platform's kernels.
-    ///
-    /// # Safety
-    /// The rings started zeroed, live as long as the platform, and are attached only once.
-    pub unsafe fn attach(&self, platform: Arc<dyn Platform>, rings: NonNull<Rings>) -> Result<()> {
-        let index = self.home.platforms.iter().position(|slot| slot.set(platform.clone()).is_ok());
-        let index = index.ok_or_else(|| {
-            Error::Device(format!(
-                "{MAX_PLATFORMS} kernel platforms are attached already; use fewer"
-            ))
-        })?;
-        // SAFETY: the engine keeps `home`, and so the platform, alive.
-        unsafe { self.engine.attach(index, rings) };
-        Ok(())
-    }
-
-    pub fn platforms(&self) -> impl Iterator<Item = &Arc<dyn Platform>> {
-        self.home.platforms.iter().filter_map(OnceCell::get)
-    }
-
-    pub(crate) fn refresh_platforms(&self) -> Result<()> {
-        self.platforms().try_for_each(|platform| platform.refresh(self))
+    /// Whether the GPU heap is open.
+    #[inline(always)]
+    pub fn has_gpu(&self) -> bool {
+        self.detours.load(Relaxed) & Detour::Gpu as u8 != 0
     }
 }

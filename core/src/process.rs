@@ -16,7 +16,7 @@ use symheap_proxy::Proxy;
 use crate::collective::{Kind, Signature};
 use crate::error::{Error, Result};
 use crate::job::{self, Control, Membership, exit_now, say};
-use crate::pe::{Job, Pe};
+use crate::pe::{Detour, Job, Pe};
 use crate::routine::{Routine, report};
 use crate::settings::Settings;
 use crate::space::statics::{Segments, Statics};
@@ -160,7 +160,9 @@ pub fn init(routine: Routine, options: Options) -> Result<Arc<Pe>> {
     let settings = settings?;
     let statics = STATICS.get().map(Statics::image);
     let pe = Arc::new(make_pe(membership, &control, &settings, statics, options.multithreaded)?);
-    pe.counting.store(settings.stats, Relaxed);
+    if settings.stats {
+        pe.add_detour(Detour::Counting);
+    }
     let proxy = Proxy::start(pe.engine.clone()).map_err(Error::system("start a thread"))?;
     // Static data may be addressed as soon as init returns, so every PE must be ready by then.
     pe.barrier_all(routine)?;

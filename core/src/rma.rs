@@ -3,7 +3,7 @@
 use std::ptr;
 
 use symheap_proxy::descriptor::Amo;
-use symheap_proxy::{Action, Atomic, Engine, LaneId, Request, Ticket};
+use symheap_proxy::{Action, Atomic, Engine, LaneId, Memory, Request, Side, Ticket};
 
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -130,7 +130,7 @@ impl Toward<'_> {
         let word = self.pe.spaces().find_words(signal.address, 8, 1)?;
         let update =
             Action::Atomic { atomic: Atomic::new(amo, signal.value), old: ptr::null_mut() };
-        if len == 0 || word.near(self.target).is_some() {
+        if len == 0 || self.pe.spaces().is_near(self.target) {
             // SAFETY: passed on from the caller; and the word is checked.
             return unsafe {
                 self.put(dest, source, len, mode).map(|()| self.perform(word, 8, update, mode))
@@ -138,11 +138,11 @@ impl Toward<'_> {
         }
         let dest = self.pe.spaces().find(dest, len)?;
         non_null(source, "source")?;
-        let data = Request { place: dest.place(), len, action: Action::Put { source } };
+        let data = self.pe.request(dest, len, Action::Put { source });
         // SAFETY: as above. A lane keeps its requests in order.
         unsafe {
             let ticket = self.submit(data, true);
-            self.submit(Request { place: word.place(), len: 8, action: update }, false);
+            self.submit(Request::new(word.place(), 8, update), false);
             self.finish(data, ticket, mode);
         }
         Ok(())
@@ -154,15 +154,14 @@ impl Toward<'_> {
     /// `len` is not 0, `at` is checked for it, and the action's pointer is valid as `mode` says.
     #[inline(always)]
     pub(crate) unsafe fn perform(self, at: Symmetric, len: usize, action: Action, mode: Mode) {
-        let request = Request { place: at.place(), len, action };
-        match at.near(self.target) {
-            Some(target) => {
-                self.pe.count_direct();
-                // SAFETY: passed on from the caller.
-                unsafe { request.apply(target) }
+        // SAFETY: passed on from the caller. Without detours all memory is the host's.
+        unsafe {
+            match at.mapped(self.target) {
+                Some(target) if !self.pe.has_detours() => {
+                    Request::new(at.place(), len, action).apply(target.address)
+                }
+                _ => self.indirect(at, len, action, mode),
             }
-            // SAFETY: as above.
-            None => unsafe { self.far(request, mode) },
         }
     }
 
@@ -172,9 +171,30 @@ impl Toward<'_> {
     /// As for `perform`.
     #[cold]
     #[inline(never)]
-    unsafe fn far(self, request: Request, mode: Mode) {
+    unsafe fn indirect(self, at: Symmetric, len: usize, action: Action, mode: Mode) {
+        if let Action::Atomic { atomic, old } = action
+            && mode == Mode::NonBlocking
+            && self.pe.side_of(old) == Side::Gpu
+        {
+            let mut fetched = [0; 8];
+            let action = Action::Atomic { atomic, old: fetched.as_mut_ptr() };
+            // SAFETY: passed on from the caller, and `fetched` outlives both blocking steps.
+            return unsafe {
+                self.indirect(at, len, action, Mode::Blocking);
+                self.pe.block_on(self.routine, async |call| {
+                    call.copy(old, fetched.as_ptr(), len).await
+                })
+            };
+        }
+        let request = self.pe.request(at, len, action);
         // SAFETY: passed on from the caller.
-        self.finish(request, unsafe { self.submit(request, false) }, mode);
+        unsafe {
+            let Some(target) = at.mapped(self.target) else {
+                return self.finish(request, self.submit(request, false), mode);
+            };
+            self.pe.count_direct();
+            self.pe.block_on(self.routine, async |call| call.apply(target, &request).await);
+        }
     }
 
     /// Hands a request to the engine, waiting for as long as the lane pushes back.
@@ -196,7 +216,9 @@ impl Toward<'_> {
     fn finish(self, request: Request, ticket: Ticket, mode: Mode) {
         let is_done = match request.action {
             _ if mode == Mode::NonBlocking => return,
-            Action::Put { .. } if Engine::copies(request.len) => return,
+            Action::Put { .. } if Engine::copies(request.len) && request.side == Side::Host => {
+                return;
+            }
             Action::Atomic { old, .. } if old.is_null() => return,
             Action::Put { .. } => Engine::has_released,
             Action::Get { .. } | Action::Atomic { .. } => Engine::has_finished,
@@ -214,7 +236,7 @@ impl Call<'_> {
     ///
     /// # Safety
     /// `at` is checked for `len` bytes, and the action's pointer is valid until the lane has
-    /// drained; a small put's only for this call.
+    /// drained; a small put's on the host only for this call.
     #[inline]
     pub(crate) async unsafe fn start(
         &self,
@@ -224,11 +246,11 @@ impl Call<'_> {
         len: usize,
         action: Action,
     ) {
-        let mut request = Request { place: at.place(), len, action };
-        match at.near(pe) {
+        let mut request = self.pe.request(at, len, action);
+        match at.mapped(pe) {
             _ if len == 0 => {}
             // SAFETY: passed on from the caller.
-            Some(target) => unsafe { request.apply(target) },
+            Some(target) => unsafe { self.apply(target, &request) }.await,
             None => {
                 // SAFETY: as above.
                 let submit = || unsafe { self.pe.engine.submit(lane, pe, &mut request, true) };

@@ -125,6 +125,8 @@ settings! {
         "Makes each K consecutive PEs a node of their own, so that traffic between them crosses libfabric.";
     provider: Option<String>, ["SYMHEAP_PROVIDER"], "the best that reaches every PE",
         "The libfabric provider (tcp, verbs, efa, cxi, ...). A job of one node uses none.";
+    gpu_staging: bool, ["SYMHEAP_GPU_STAGING"], "0",
+        "Stages GPU memory through the host, even where the provider can reach it (FI_HMEM).";
     stats: bool, ["SYMHEAP_STATS"], "0",
         "At finalize each PE prints its operations by route, and the libfabric posts that carried them.";
 }

@@ -97,7 +97,9 @@ pub fn make_pe(
 ) -> Result<Pe> {
     let Membership { me, layout, memory, static_bytes, .. } = membership;
     let reach = reach(membership, control)?;
-    let open = || Endpoint::open(settings.provider.as_deref(), reach, layout.npes());
+    let open = || {
+        Endpoint::open(settings.provider.as_deref(), reach, layout.npes(), !settings.gpu_staging)
+    };
     let endpoint = (!layout.is_one_node()).then(open).transpose().map_err(Error::open)?;
     let name = endpoint.as_ref().map(Endpoint::provider_name);
     let address = endpoint.as_ref().map(Endpoint::address).transpose().map_err(Error::open)?;
@@ -128,6 +130,7 @@ pub fn make_pe(
         job: control.clone(),
         spaces: Spaces::map(memory, layout, *me, sizes, statics)?,
         heap_capacity,
+        wanted_heap: settings.symmetric_size.0,
         fabric: endpoint.map(|endpoint| connect(endpoint, &cards, membership)).transpose()?,
         crowded: layout.machine(*me).filter(|pe| cards[*pe as usize].cores == cores).count()
             > core_count,

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::error::Result;
-use crate::pe::Pe;
+use crate::kernels::Change;
+use crate::pe::{Detour, Pe};
 
 /// A PE's operations so far. A put-with-signal is two; collectives count only as messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,8 +31,8 @@ impl fmt::Display for Stats {
 impl Pe {
     /// Direct operations are counted from the first call on.
     pub fn stats(&self) -> Result<Stats> {
-        if !self.counting.swap(true, Relaxed) {
-            self.refresh_platforms()?;
+        if self.add_detour(Detour::Counting) {
+            self.announce(Change::Spaces)?;
         }
         let by_kernels: u64 = self.platforms().map(|platform| platform.direct_operations()).sum();
         let counts = self.engine.counts();

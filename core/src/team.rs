@@ -10,10 +10,12 @@ use crate::collective::AREA_BYTES;
 use crate::error::{Error, Result};
 use crate::layout::Layout;
 
-/// The start of the system space belongs to kernels' barriers.
-const KERNEL_BYTES: usize = 4096;
 /// The most teams that a PE is in at once, the two predefined ones included.
 pub const MAX_TEAMS: usize = 2048;
+/// A team has a second area for kernels' collectives. Those come first in the system space, and
+/// in the GPU heap.
+pub const KERNEL_AREA_BYTES: usize = 4096;
+pub const KERNEL_BYTES: usize = MAX_TEAMS * KERNEL_AREA_BYTES;
 pub const SYSTEM_BYTES: usize =
     (KERNEL_BYTES + MAX_TEAMS * AREA_BYTES).next_multiple_of(crate::space::PAGE);
 
@@ -115,6 +117,20 @@ impl Team {
     #[inline]
     pub fn size(&self) -> u32 {
         self.members.len() as u32
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.leaders.len()
+    }
+
+    /// This PE's area, which no other of its teams has.
+    pub fn area(&self) -> usize {
+        self.members[self.rank as usize].area.into()
+    }
+
+    /// Each member's number in the world and its area, by rank.
+    pub fn roll(&self) -> impl Iterator<Item = (u32, u16)> {
+        self.members.iter().map(|member| (member.pe, member.area))
     }
 
     /// The world's number for a rank.

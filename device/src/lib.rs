@@ -1,40 +1,35 @@
 //! The platforms that kernels run on. Each gives the proxy a set of rings to serve, and gives the
-//! headers in `include/` a `State` that says where everything is.
+//! headers in `include/` a `State` that says where everything is. `kernels` does that for all of
+//! them, over what a back end's `Runtime` supplies.
 
 mod cuda;
 mod fault;
+#[allow(dead_code)]
+mod gpu;
+mod hip;
+mod kernels;
 mod pages;
+mod pinned;
+mod runtime;
 mod state;
 mod system;
 
-use std::any::Any;
 use std::ptr::NonNull;
 
 use parking_lot::Mutex;
-use symheap::raw::{Error, Pe};
+use symheap::raw::{Error, Pe, Result, Routine, Side};
 
-pub use state::State;
+pub use self::hip::{HipCalls, attach_hip};
+use self::kernels::Kernels;
+pub use self::state::State;
+pub use self::system::{attach_host_threads, attach_sycl};
 
-/// What the headers ask to attach.
-pub enum Kernels {
-    HostThreads,
-    Sycl {
-        /// Tells one device from another.
-        device: u64,
-        native_atomics: bool,
-        /// Waits for the attached queues.
-        drain: extern "C" fn(),
-    },
-    /// On the GPU whose context is current.
-    Cuda,
-}
+/// Host threads attach by their first call, so many may arrive at once.
+static ATTACHING: Mutex<()> = Mutex::new(());
 
-/// Attaches a platform unless it is attached already, and returns its state's address as kernels
-/// see it. `abi` is the headers' `ABI_VERSION`.
-pub fn attach(pe: &Pe, abi: u32, kernels: Kernels) -> Result<NonNull<State>, Error> {
-    // Host threads attach by their first call, so many may arrive at once.
-    static ATTACHING: Mutex<()> = Mutex::new(());
-
+/// Runs one of the attach functions, each of which returns its state's address as kernels see it,
+/// and does no more if its platform is attached already. `abi` is the headers' `ABI_VERSION`.
+pub fn attaching<T>(abi: u32, attach: impl FnOnce() -> Result<T>) -> Result<T> {
     if abi != state::ABI_VERSION {
         return Err(Error::Device(format!(
             "the program was built with device headers of ABI version {abi}, but the library has \
@@ -43,18 +38,22 @@ pub fn attach(pe: &Pe, abi: u32, kernels: Kernels) -> Result<NonNull<State>, Err
         )));
     }
     let _attaching = ATTACHING.lock();
-    match kernels {
-        Kernels::HostThreads => system::attach(pe, None, true),
-        Kernels::Sycl { device, native_atomics, drain } => {
-            system::attach(pe, Some(system::Sycl { device, drain }), native_atomics)
-        }
-        Kernels::Cuda => cuda::attach(pe),
-    }
+    attach()
 }
 
-/// The attached platforms of one type.
-fn attached<P: Any>(pe: &Pe) -> impl Iterator<Item = &P> {
-    pe.platforms().filter_map(|platform| (&**platform as &dyn Any).downcast_ref())
+pub fn attach_cuda(pe: &Pe, routine: Routine) -> Result<NonNull<State>> {
+    cuda::attach(pe, routine)?;
+    Ok(Kernels::all(pe).find(|kernels| kernels.has_heap()).expect("it has attached").state())
+}
+
+/// The heap that suits the program's kernels. With no platform attached, this attaches CUDA, which
+/// is collective.
+pub fn kernels_heap(pe: &Pe, routine: Routine) -> Result<Side> {
+    let _attaching = ATTACHING.lock();
+    if pe.platforms().next().is_none() {
+        cuda::attach(pe, routine)?;
+    }
+    Ok(if pe.has_gpu() { Side::Gpu } else { Side::Host })
 }
 
 fn second_device() -> Error {

@@ -3,40 +3,36 @@
 use std::io;
 use std::ptr::{self, NonNull};
 
-use symheap::raw::Error;
+use parking_lot::Mutex;
+use symheap::raw::{Error, Result};
 
-/// Room for one `T`, all zeros. It never makes a reference, since kernels write to it.
-pub struct Pages<T>(NonNull<T>);
+/// Mappings that last until this is dropped. It makes no references, since kernels write to them.
+#[derive(Default)]
+pub struct Pages(Mutex<Vec<(usize, usize)>>);
 
-impl<T> Pages<T> {
-    pub fn zeroed() -> Result<Self, Error> {
+impl Pages {
+    pub fn zeroed(&self, bytes: usize) -> Result<NonNull<u8>> {
         let access = libc::PROT_READ | libc::PROT_WRITE;
         let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a new anonymous mapping overlaps nothing.
-        let start = unsafe { libc::mmap(ptr::null_mut(), size_of::<T>(), access, kind, -1, 0) };
-        NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED).map(Self).ok_or_else(
-            || {
-                let (bytes, cause) = (size_of::<T>(), io::Error::last_os_error());
-                Error::Device(format!(
-                    "cannot map {bytes} bytes for kernels: {cause}; free some memory"
-                ))
-            },
-        )
-    }
-
-    pub fn start(&self) -> NonNull<T> {
-        self.0
+        let start = unsafe { libc::mmap(ptr::null_mut(), bytes, access, kind, -1, 0) };
+        let mapped = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED);
+        let mapped = mapped.ok_or_else(|| {
+            let cause = io::Error::last_os_error();
+            Error::Device(format!(
+                "cannot map {bytes} bytes for kernels: {cause}; free some memory"
+            ))
+        })?;
+        self.0.lock().push((start as usize, bytes));
+        Ok(mapped)
     }
 }
 
-impl<T> Drop for Pages<T> {
+impl Drop for Pages {
     fn drop(&mut self) {
-        // SAFETY: this is the mapping that `zeroed` made.
-        unsafe { libc::munmap(self.0.as_ptr().cast(), size_of::<T>()) };
+        for (start, bytes) in self.0.get_mut().drain(..) {
+            // SAFETY: this is a mapping that `zeroed` made.
+            unsafe { libc::munmap(start as *mut _, bytes) };
+        }
     }
 }
-
-// SAFETY: it only hands out the address, and the mapping belongs to no one thread.
-unsafe impl<T> Send for Pages<T> {}
-// SAFETY: as for `Send`.
-unsafe impl<T> Sync for Pages<T> {}

@@ -1,110 +1,95 @@
 //! Platforms whose kernels use ordinary host memory: host threads, and SYCL devices that can.
 
-use std::cell::UnsafeCell;
-use std::mem::MaybeUninit;
-use std::ptr::NonNull;
+use std::ops::Range;
+use std::ptr::{self, NonNull};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use symheap::raw::{Error, Pe, Platform, Spaces};
-use symheap_proxy::ring::{Entry, Rings};
+use symheap::raw::{Pe, Result};
 
+use crate::kernels::Kernels;
 use crate::pages::Pages;
-use crate::state::{Addresses, KernelWords, State};
-use crate::{attached, fault, second_device};
+use crate::runtime::{HostMemory, Runtime};
+use crate::second_device;
+use crate::state::State;
 
-/// A state that outlives finalize, so that a late kernel finds it detached rather than freed.
-struct Home(UnsafeCell<MaybeUninit<State>>);
+/// Room for a state.
+type Home = [AtomicU64; size_of::<State>() / 8];
 
-// SAFETY: but for its atomics, a state is written only while detached, under the attach lock.
-unsafe impl Sync for Home {}
-
-static HOST_THREADS: Home = Home(UnsafeCell::new(MaybeUninit::zeroed()));
-static SYCL: Home = Home(UnsafeCell::new(MaybeUninit::zeroed()));
-
-impl Home {
-    fn state(&self) -> &State {
-        // SAFETY: all zeros is a valid state, and no reference is held across `attach`.
-        unsafe { (*self.0.get()).assume_init_ref() }
-    }
-}
-
-pub struct Sycl {
-    pub device: u64,
-    pub drain: extern "C" fn(),
-}
+static HOST_THREADS: Home = [const { AtomicU64::new(0) }; size_of::<State>() / 8];
+static SYCL: Home = [const { AtomicU64::new(0) }; size_of::<State>() / 8];
 
 struct System {
     home: &'static Home,
-    rings: Pages<Rings>,
-    words: Pages<KernelWords>,
-    neighbours: Box<[i32]>,
-    /// None on host threads.
-    sycl: Option<Sycl>,
+    pages: Pages,
+    /// Tells one device from another.
+    device: u64,
+    native_atomics: bool,
+    /// Waits for the attached queues. Host threads are the program's own to join.
+    drain: Option<extern "C" fn()>,
 }
 
-pub fn attach(pe: &Pe, sycl: Option<Sycl>, native_atomics: bool) -> Result<NonNull<State>, Error> {
-    let home = if sycl.is_some() { &SYCL } else { &HOST_THREADS };
-    let device = |sycl: &Option<Sycl>| sycl.as_ref().map(|sycl| sycl.device);
-    if let Some(known) = attached::<System>(pe).find(|known| std::ptr::eq(known.home, home)) {
-        let same = device(&known.sycl) == device(&sycl);
-        return same.then(|| home.state().into()).ok_or_else(second_device);
+pub fn attach_host_threads(pe: &Pe) -> Result<NonNull<State>> {
+    let pages = Pages::default();
+    attach(pe, System { home: &HOST_THREADS, pages, device: 0, native_atomics: true, drain: None })
+}
+
+pub fn attach_sycl(
+    pe: &Pe,
+    device: u64,
+    native_atomics: bool,
+    drain: extern "C" fn(),
+) -> Result<NonNull<State>> {
+    let pages = Pages::default();
+    attach(pe, System { home: &SYCL, pages, device, native_atomics, drain: Some(drain) })
+}
+
+fn attach(pe: &Pe, system: System) -> Result<NonNull<State>> {
+    match Kernels::runtimes::<System>(pe).find(|(known, _)| ptr::eq(known.home, system.home)) {
+        Some((known, state)) if known.device == system.device => Ok(state),
+        Some(_) => Err(second_device()),
+        None => Kernels::attach(pe, Arc::new(system), None),
+    }
+}
+
+impl Runtime for System {
+    fn state(&self) -> usize {
+        self.home.as_ptr() as usize
     }
 
-    let platform = Arc::new(System {
-        home,
-        rings: Pages::zeroed()?,
-        words: Pages::zeroed()?,
-        neighbours: pe.spaces().neighbours().into(),
-        sycl,
-    });
-    let at = Addresses {
-        rings: platform.rings.start().as_ptr(),
-        words: platform.words.start().as_ptr(),
-        neighbours: platform.neighbours.as_ptr(),
-    };
-    // SAFETY: the state is detached, so kernels read only `attached`, which stays 0.
-    unsafe { home.0.get().write(MaybeUninit::new(State::new(pe, at, native_atomics))) };
-    // SAFETY: the rings are zeroed and page-aligned, and live as long as the platform.
-    unsafe { pe.attach(platform.clone(), platform.rings.start()) }?;
-    // Another thread may have allocated since the state was written.
-    platform.refresh(pe)?;
-    // Release pairs with the acquire in the headers' `state`.
-    home.state().attached.store(1, Release);
-    Ok(home.state().into())
-}
+    fn allocate(&self, bytes: usize) -> Result<usize> {
+        self.pages.zeroed(bytes).map(|start| start.addr().get())
+    }
 
-impl Platform for System {
-    fn refresh(&self, pe: &Pe) -> Result<(), Error> {
-        // Relaxed: a kernel learns of an allocation from the thread that made it.
-        let state = self.home.state();
-        state.counting.store(pe.counting().into(), Relaxed);
-        for (space, view) in state.spaces.iter().zip(pe.spaces().views()) {
-            space.size.store(view.size as u64, Relaxed);
+    fn allocate_shared(&self, bytes: usize) -> Result<NonNull<u8>> {
+        self.pages.zeroed(bytes)
+    }
+
+    unsafe fn write(&self, to: usize, words: &[u64]) -> Result<()> {
+        for (index, word) in words.iter().enumerate() {
+            // SAFETY: the caller vouches for the range. Release pairs with the acquire of
+            // `attached` in the headers' `state`.
+            unsafe { AtomicU64::from_ptr((to as *mut u64).add(index)) }.store(*word, Release);
         }
         Ok(())
     }
 
-    fn direct_operations(&self) -> u64 {
-        // SAFETY: the words live as long as `self`, and this borrows only the atomic one.
-        unsafe { &(*self.words.start().as_ptr()).direct }.load(Relaxed)
+    unsafe fn read(&self, from: usize) -> Result<u64> {
+        // SAFETY: the caller vouches for the word.
+        Ok(unsafe { AtomicU64::from_ptr(from as *mut u64) }.load(Relaxed))
     }
 
-    fn explain(&self, fault: &Entry, spaces: &Spaces) -> (&'static str, Error) {
-        fault::explain(fault, spaces)
+    fn host_memory(&self) -> HostMemory {
+        if self.native_atomics { HostMemory::Atomic } else { HostMemory::Reachable }
     }
 
-    fn drain(&self) -> Result<(), Error> {
-        // Host threads are the program's own to join.
-        if let Some(sycl) = &self.sycl {
-            (sycl.drain)();
-        }
+    unsafe fn pin(&self, _: Range<usize>) -> Result<()> {
         Ok(())
     }
-}
 
-impl Drop for System {
-    fn drop(&mut self) {
-        self.home.state().attached.store(0, Relaxed);
+    fn drain(&self) -> Result<()> {
+        self.drain.inspect(|drain| drain());
+        Ok(())
     }
 }

@@ -8,6 +8,9 @@
 extern "C" {
 #endif
 
+/* For shmem_malloc_with_hints: allocate from the GPU heap. Beside an unknown bit it is ignored. */
+#define SHMEMX_MALLOC_DEVICE (1L << 16)
+
 /* A PE's operations by route. A put-with-signal is two; collectives count only as messages. */
 typedef struct {
     uint64_t direct;   /* done with a load, a store or an atomic instruction */

@@ -3,20 +3,21 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::NonNull;
 
-use symheap::raw::Error;
-use symheap_device::{Kernels, State};
+use symheap::raw::{Error, Pe, Result};
+use symheap_device::{HipCalls, State};
 
 use crate::with_pe;
 
-const ATTACH: &CStr = c"symheap::attach";
+pub const ATTACH: &CStr = c"symheap::attach";
 
-fn attach(abi: u32, kernels: Kernels) -> NonNull<State> {
-    with_pe(ATTACH, |pe| symheap_device::attach(pe, abi, kernels))
+/// Runs one of the device crate's attach functions, for headers of version `abi`.
+pub fn attach(abi: u32, attach: impl FnOnce(&Pe) -> Result<NonNull<State>>) -> NonNull<State> {
+    with_pe(ATTACH, |pe| symheap_device::attaching(abi, || attach(pe)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_attach_host(abi: u32) -> NonNull<State> {
-    attach(abi, Kernels::HostThreads)
+    attach(abi, symheap_device::attach_host_threads)
 }
 
 #[unsafe(no_mangle)]
@@ -26,12 +27,17 @@ extern "C" fn symheap_device_attach_sycl(
     native_atomics: bool,
     drain: extern "C" fn(),
 ) -> NonNull<State> {
-    attach(abi, Kernels::Sycl { device, native_atomics, drain })
+    attach(abi, |pe| symheap_device::attach_sycl(pe, device, native_atomics, drain))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_attach_cuda(abi: u32) -> NonNull<State> {
-    attach(abi, Kernels::Cuda)
+extern "C" fn symheap_device_attach_hip(
+    abi: u32,
+    device: i32,
+    native_atomics: bool,
+    calls: &HipCalls,
+) -> NonNull<State> {
+    attach(abi, |pe| symheap_device::attach_hip(pe, device, native_atomics, *calls))
 }
 
 /// Ends the job because the headers could not attach.

@@ -51,6 +51,7 @@ _Noreturn void symheap_null(routine_t, const char *what);
 
 /* memory.rs */
 void *symheap_allocate(routine_t, size_t count, size_t size, size_t alignment, bool zeroed);
+void *symheap_allocate_with_hints(routine_t, size_t size, long hints);
 void *symheap_reallocate(routine_t, void *block, size_t size);
 bool symheap_is_symmetric(routine_t, const void *address);
 void *symheap_pointer(routine_t, shmem_team_t, const void *address, int pe);
@@ -63,7 +64,7 @@ int symheap_split_strided(routine_t, shmem_team_t, int start, int stride, int si
 int symheap_split_2d(routine_t, shmem_team_t, int width, int row_contexts, shmem_team_t *row,
                      int column_contexts, shmem_team_t *column);
 void symheap_team_destroy(routine_t, shmem_team_t);
-shmem_ctx_t symheap_context_create(routine_t, shmem_team_t);
+shmem_ctx_t symheap_context_create(routine_t, shmem_team_t, bool is_private);
 void symheap_context_destroy(routine_t, shmem_ctx_t);
 shmem_team_t symheap_context_team(routine_t, shmem_ctx_t);
 

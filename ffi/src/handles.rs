@@ -48,6 +48,17 @@ impl<T: Send + Sync> Handles<T> {
     pub fn insert(&self, make: impl FnOnce() -> T) -> Option<Handle> {
         let ledger = &mut *self.ledger.lock();
         let index = ledger.spare.pop().unwrap_or(ledger.fresh);
+        self.fill(ledger, index, make)
+    }
+
+    /// For a table whose values bring their own index, which no other live one has.
+    pub fn insert_at(&self, index: usize, value: T) -> Option<Handle> {
+        let ledger = &mut *self.ledger.lock();
+        ledger.spare.clear();
+        self.fill(ledger, index, || value)
+    }
+
+    fn fill(&self, ledger: &mut Ledger, index: usize, make: impl FnOnce() -> T) -> Option<Handle> {
         let slot = self.slots.get(index)?;
         ledger.fresh = ledger.fresh.max(index + 1);
         ledger.serial += 1;
@@ -81,10 +92,10 @@ impl<T: Send + Sync> Handles<T> {
         self.take(&mut self.ledger.lock(), handle)
     }
 
-    pub fn remove_if(&self, doomed: impl Fn(&T) -> bool) -> Vec<T> {
+    pub fn remove_if(&self, doomed: impl Fn(&T) -> bool) -> Vec<(Handle, T)> {
         let ledger = &mut *self.ledger.lock();
         let handles = self.slots[..ledger.fresh].iter().map(|slot| slot.handle.load(Relaxed));
         let handles = handles.filter(|handle| self.get(*handle).is_some_and(&doomed));
-        handles.filter_map(|handle| self.take(ledger, handle)).collect()
+        handles.filter_map(|handle| Some((handle, self.take(ledger, handle)?))).collect()
     }
 }

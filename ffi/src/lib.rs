@@ -7,6 +7,7 @@
 //! into the program.
 
 mod collectives;
+mod cuda;
 mod device;
 mod handles;
 mod memory;

@@ -1,17 +1,21 @@
 //! The symmetric heap, and what can be reached.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_long};
 use std::ptr::{NonNull, null_mut};
 
-use symheap::raw::{Error, Pe, Result, Routine, process};
+use symheap::raw::{Error, Pe, Result, Routine, Side, process};
 
 use crate::handles::{Handle, INVALID};
 use crate::{teams, warn, with_pe};
 
-/// Every PE gets null when the heap is exhausted, and one of them says why.
+/// `SHMEMX_MALLOC_DEVICE`, and the specification's own hints, which change nothing.
+const ON_DEVICE: c_long = 1 << 16;
+const STANDARD_HINTS: c_long = 0b11;
+
+/// Every PE gets null when the heap is exhausted or has no GPU, and one of them says why.
 fn or_null(pe: &Pe, routine: Routine, block: Result<NonNull<u8>>) -> Result<*mut u8> {
     match block {
-        Err(error @ Error::OutOfMemory { .. }) => {
+        Err(error @ (Error::OutOfMemory { .. } | Error::Refused { .. })) => {
             if pe.me() == 0 {
                 warn(pe, routine, &error);
             }
@@ -31,7 +35,23 @@ extern "C" fn symheap_allocate(
 ) -> *mut u8 {
     with_pe(routine, |pe| match count as u128 * size as u128 {
         0 => Ok(null_mut()),
-        bytes => or_null(pe, routine, pe.allocate(routine, bytes, alignment, zeroed)),
+        bytes => or_null(pe, routine, pe.allocate(routine, Side::Host, bytes, alignment, zeroed)),
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_allocate_with_hints(routine: Routine, size: usize, hints: c_long) -> *mut u8 {
+    // Programs pass `~HINT`, which has every unknown bit.
+    if hints & !STANDARD_HINTS != ON_DEVICE || size == 0 {
+        return symheap_allocate(routine, 1, size, 1, false);
+    }
+    with_pe(routine, |pe| {
+        let side = symheap_device::kernels_heap(pe, routine);
+        or_null(
+            pe,
+            routine,
+            side.and_then(|side| pe.allocate(routine, side, size as u128, 1, false)),
+        )
     })
 }
 
@@ -69,7 +89,7 @@ extern "C" fn symheap_pointer(
         let object = pe.spaces().find_source(address as usize, 0).ok();
         Ok(object
             .zip(target)
-            .and_then(|(object, target)| object.near(target))
-            .unwrap_or(null_mut()))
+            .and_then(|(object, target)| object.mapped(target))
+            .map_or(null_mut(), |at| at.address))
     })
 }

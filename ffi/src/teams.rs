@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use symheap::raw::{Context, Error, Pe, Result, Routine, Team, Triplet};
+use symheap::raw::{Change, Context, Error, Pe, Result, Routine, Team, Triplet};
 
 use crate::handles::{CAPACITY, Handle, Handles, INVALID};
 use crate::{warn, with_pe};
@@ -97,8 +97,16 @@ extern "C" fn symheap_team_translate(
     })
 }
 
-fn register(team: Team) -> Handle {
-    TEAMS.insert(|| Arc::new(team)).expect("a PE runs out of areas before it runs out of handles")
+/// A team's handle is one more than its area, modulo the table, which is how kernels find it.
+fn register(pe: &Pe, team: Team) -> Result<Handle> {
+    let team = Arc::new(team);
+    let handle = TEAMS.insert_at(team.area() + 1, team.clone()).expect("more areas than handles");
+    pe.announce(Change::Team(handle, Some(team))).map(|()| handle)
+}
+
+fn destroy_context(pe: &Pe, routine: Routine, handle: Handle, context: Context) -> Result<()> {
+    pe.destroy_context(routine, context);
+    pe.announce(Change::Context(handle, None))
 }
 
 /// Runs a split and returns its status. A refusal, which every member gets, is said by one.
@@ -131,7 +139,7 @@ extern "C" fn symheap_split_strided(
     split(routine, parent, |pe, parent| {
         *new = pe
             .split_strided(routine, parent, Triplet { start, stride, size }, contexts)?
-            .map_or(INVALID, register);
+            .map_or(Ok(INVALID), |team| register(pe, team))?;
         Ok(())
     })
 }
@@ -148,8 +156,9 @@ extern "C" fn symheap_split_2d(
 ) -> c_int {
     (*row, *column) = (INVALID, INVALID);
     split(routine, parent, |pe, parent| {
-        [*row, *column] =
-            pe.split_2d(routine, parent, width, [row_contexts, column_contexts])?.map(register);
+        let [across, down] =
+            pe.split_2d(routine, parent, width, [row_contexts, column_contexts])?;
+        (*row, *column) = (register(pe, across)?, register(pe, down)?);
         Ok(())
     })
 }
@@ -159,29 +168,27 @@ extern "C" fn symheap_team_destroy(routine: Routine, handle: Handle) {
     unless_invalid(routine, handle, (), |pe| {
         team(pe, handle)?;
         let team = TEAMS.remove(handle).ok_or(Error::PredefinedTeam)?;
-        for (context, _) in CONTEXTS.remove_if(|(_, team)| *team == handle) {
-            pe.destroy_context(routine, context);
+        for (own, (context, _)) in CONTEXTS.remove_if(|(_, team)| *team == handle) {
+            destroy_context(pe, routine, own, context)?;
         }
+        // Before its area can go to another team.
+        pe.announce(Change::Team(handle, None))?;
         pe.destroy_team(routine, &team)
     });
 }
 
-/// Returns `SHMEM_CTX_INVALID` on failure. Every context has a lane of its own, whatever options
-/// it was asked for with.
+/// Returns `SHMEM_CTX_INVALID` on failure. Every context has a lane of its own, and a private
+/// one a ring too.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_context_create(routine: Routine, handle: Handle) -> Handle {
+extern "C" fn symheap_context_create(routine: Routine, handle: Handle, is_private: bool) -> Handle {
     unless_invalid(routine, handle, INVALID, |pe| {
         let team = team(pe, handle)?.clone();
-        Ok(CONTEXTS.insert(|| (pe.create_context(team), handle)).unwrap_or_else(|| {
-            warn(
-                pe,
-                routine,
-                &Error::Argument(format!(
-                    "{CAPACITY} contexts exist, which is the limit; destroy some"
-                )),
-            );
-            INVALID
-        }))
+        let Some(new) = CONTEXTS.insert(|| (pe.create_context(team, is_private), handle)) else {
+            let limit = format!("{CAPACITY} contexts exist, which is the limit; destroy some");
+            warn(pe, routine, &Error::Argument(limit));
+            return Ok(INVALID);
+        };
+        pe.announce(Change::Context(new, Some(created(new)?.0.view()))).map(|()| new)
     })
 }
 
@@ -194,8 +201,7 @@ extern "C" fn symheap_context_destroy(routine: Routine, handle: Handle) {
                 "SHMEM_CTX_DEFAULT cannot be destroyed; destroy only what was created".into(),
             )
         })?;
-        pe.destroy_context(routine, context);
-        Ok(())
+        destroy_context(pe, routine, handle, context)
     });
 }
 

@@ -25,7 +25,7 @@ fn find<T>(
     wait: bool,
     test: impl FnMut() -> Option<T>,
 ) -> Option<T> {
-    if wait { pe.wait_for(routine, condition, test) } else { pe.test(test) }
+    if wait { pe.wait_for(routine, condition, test) } else { pe.test(routine, condition, test) }
 }
 
 /// Returns the bits of the last word.
@@ -59,6 +59,7 @@ unsafe extern "C" fn symheap_find_some(
         if indices.is_null() && watch.count > 0 {
             return Err(Error::Null { what: "indices" });
         }
+        pe.on_host(indices.cast(), "indices")?;
         // SAFETY: the specification has the caller give `indices` an entry for each word.
         let record = |position, index| unsafe { indices.add(position).write(index) };
         let test = || Some(condition.some(record)).filter(|count| *count > 0);
@@ -68,7 +69,7 @@ unsafe extern "C" fn symheap_find_some(
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_signal_fetch(routine: Routine, signal: usize) -> u64 {
-    with_pe(routine, |pe| pe.signal_fetch(signal))
+    with_pe(routine, |pe| pe.signal_fetch(routine, signal))
 }
 
 #[unsafe(no_mangle)]

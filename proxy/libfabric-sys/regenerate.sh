@@ -9,6 +9,6 @@ bindgen wrapper.h --output src/bindings.rs \
     --allowlist-type 'fi_(info|context2|cq_data_entry|cq_err_entry)|fid_(fabric|domain|ep|cq|av|mr|wait)' \
     --allowlist-type 'fi_ops_(cm|rma)' \
     --opaque-type 'fi_ops_(tagged|atomic|collective|eq|cntr|poll|av_set)|fid_nic' \
-    --allowlist-var 'FI_(MSG|RMA|READ|WRITE|RECV|SEND|TRANSMIT|REMOTE_(READ|WRITE|CQ_DATA))' \
-    --allowlist-var 'FI_(CONTEXT2?|MR_(LOCAL|VIRT_ADDR|ALLOCATED|PROV_KEY|ENDPOINT))' \
+    --allowlist-var 'FI_(MSG|RMA|HMEM|READ|WRITE|RECV|SEND|TRANSMIT|REMOTE_(READ|WRITE|CQ_DATA))' \
+    --allowlist-var 'FI_(CONTEXT2?|MR_(LOCAL|VIRT_ADDR|ALLOCATED|PROV_KEY|ENDPOINT|HMEM))' \
     --allowlist-var 'FI_(EAGAIN|EAVAIL|ENODATA|ETIMEDOUT|ENABLE|GETWAIT|SOCKADDR_IN6?|PROTO_XNET)'

@@ -13,14 +13,19 @@ use parking_lot::{Condvar, Mutex};
 use crate::bell::Bell;
 use crate::fabric::{Epoch, LaneId, Network, Origin, Ticket};
 use crate::fault::Fault;
+use crate::gpu::{Copier, Gpu, Inbox};
 use crate::memory::Memory;
-use crate::provider::Provider;
+use crate::provider::{Accelerator, Provider};
 use crate::request::Request;
 use crate::ring::server::{Routes, Server};
-use crate::ring::{Drain, RING_COUNT, Rings, Watch};
+use crate::ring::{Drain, RING_SLOTS, Rings, SHARED_RINGS, Watch};
 
 /// The most sets of rings that one engine serves.
 pub const MAX_PLATFORMS: usize = 4;
+/// The most entries that a ring gets in one pass, so that a flood cannot starve the others. A short
+/// turn costs a flood some packing, so it is taken only once a private ring may be waiting.
+const LONG_TURN: usize = RING_SLOTS;
+const SHORT_TURN: usize = 32;
 
 /// The PE that an engine works for.
 pub trait Host: Send + Sync {
@@ -49,6 +54,9 @@ pub struct Counts {
 struct Driver {
     network: Option<Network>,
     servers: Vec<Server<'static>>,
+    /// The platforms' rings, of which the first `open_rings` have servers.
+    platforms: Vec<(usize, &'static Rings)>,
+    open_rings: usize,
 }
 
 /// What the proxy can sleep on.
@@ -63,10 +71,12 @@ pub struct Engine {
     // Fields drop in this order: the provider closes before its buffers and spaces are freed.
     driver: Mutex<Driver>,
     origin: Option<Origin>,
+    gpu: Arc<Gpu>,
     host: Arc<dyn Host>,
+    me: u32,
     npes: u32,
     watches: [OnceCell<Watch<'static>>; MAX_PLATFORMS],
-    /// False while there is neither a network nor a ring, so that waits can skip driving.
+    /// False while there is no network, ring or GPU, so that waits can skip driving.
     has_duties: AtomicBool,
     pub(crate) bell: Bell,
     /// Host threads whose waits have gone to sleep.
@@ -80,17 +90,26 @@ impl Engine {
         host: Arc<dyn Host>,
         fabric: Option<Fabric>,
     ) -> Result<Self, Fault> {
-        let origin = fabric.as_ref().map(|fabric| Origin::new(npes, fabric.provider.limits()));
+        let gpu = Arc::<Gpu>::default();
+        let origin =
+            fabric.as_ref().map(|fabric| Origin::new(npes, fabric.provider.limits(), gpu.clone()));
         let network = fabric.zip(origin.as_ref()).map(|(Fabric { provider, token }, origin)| {
             // SAFETY: see the order of the fields.
             unsafe { Network::new(provider, origin, (me, npes), token) }
         });
-        let driver = Mutex::new(Driver { network: network.transpose()?, servers: Vec::new() });
+        let driver = Mutex::new(Driver {
+            network: network.transpose()?,
+            servers: Vec::new(),
+            platforms: Vec::new(),
+            open_rings: SHARED_RINGS,
+        });
         Ok(Self {
             driver,
             has_duties: AtomicBool::new(origin.is_some()),
             origin,
+            gpu,
             host,
+            me,
             npes,
             watches: Default::default(),
             bell: Bell::new().map_err(Fault::System)?,
@@ -106,10 +125,50 @@ impl Engine {
         // SAFETY: they outlive the engine, and no reference to them leaves it.
         let rings = unsafe { rings.as_ref() };
         assert!(self.watches[platform].set(Watch::new(rings)).is_ok(), "attached twice");
-        let servers = (0..RING_COUNT).map(|ring| Server::new(platform, rings, ring));
-        self.driver.lock().servers.extend(servers);
+        let driver = &mut *self.driver.lock();
+        driver.platforms.push((platform, rings));
+        driver
+            .servers
+            .extend((0..driver.open_rings).map(|ring| Server::new(platform, rings, ring)));
         self.has_duties.store(true, Relaxed);
         self.bell.ring();
+    }
+
+    /// Makes sure that a lane's rings are served. A private one is not polled until then.
+    pub fn open_rings(&self, lane: LaneId) {
+        let Driver { servers, platforms, open_rings, .. } = &mut *self.driver.lock();
+        for ring in *open_rings..lane.rings().end {
+            servers.extend(platforms.iter().map(|&(index, rings)| Server::new(index, rings, ring)));
+            *open_rings = ring + 1;
+        }
+    }
+
+    /// Starts taking requests that have a side in GPU memory, of which `sample` is some.
+    ///
+    /// # Safety
+    /// `staging` has `STAGING_BYTES` that the copier can use, and the inbox started zeroed. Both
+    /// live as long as the copier, and nothing else on the host uses them. The sample is live.
+    pub unsafe fn open_gpu(
+        &self,
+        copier: Arc<dyn Copier>,
+        (staging, inbox): (NonNull<u8>, NonNull<Inbox>),
+        (accelerator, sample): (Accelerator, NonNull<[u8]>),
+    ) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.gpu.open(copier, staging, inbox) };
+        if let Some(network) = &mut self.driver.lock().network {
+            // SAFETY: likewise.
+            self.gpu
+                .has_rma
+                .store(unsafe { network.provider.use_gpu(accelerator, sample) }, Relaxed);
+        }
+        self.has_duties.store(true, Relaxed);
+    }
+
+    /// Whoever gives it a job then drives the engine until that has finished.
+    #[inline]
+    pub fn gpu(&self) -> &Gpu {
+        &self.gpu
     }
 
     #[inline]
@@ -123,7 +182,7 @@ impl Engine {
     ///
     /// # Safety
     /// `len` is not 0, and the action's pointer is valid until `has_finished`. A put's need
-    /// only be valid until `has_released`, or for this call if `copies` says so.
+    /// only be valid until `has_released`, or on the host for this call if `copies` says so.
     #[inline]
     pub unsafe fn submit(
         &self,
@@ -176,10 +235,13 @@ impl Engine {
         self.watches[0].get().is_some()
     }
 
-    /// What the rings hold now.
+    /// What a lane's rings hold now.
     #[inline]
-    pub fn drains(&self) -> impl Iterator<Item = Drain<'_>> {
-        self.watches.iter().filter_map(OnceCell::get).flat_map(Watch::drains)
+    pub fn drains(&self, lane: LaneId) -> impl Iterator<Item = Drain<'_>> {
+        self.watches
+            .iter()
+            .filter_map(OnceCell::get)
+            .flat_map(move |watch| watch.drains(lane.rings()))
     }
 
     /// Posts what is queued, without waiting to pack more.
@@ -232,10 +294,12 @@ impl Engine {
 
     fn pass(&self, driver: &mut Driver) -> Result<bool, Fault> {
         let memory = self.host.memory();
-        let routes = Routes { npes: self.npes, memory, origin: self.origin.as_ref() };
-        let mut moved = false;
+        let Self { me, npes, .. } = *self;
+        let routes = Routes { me, npes, memory, gpu: &self.gpu, origin: self.origin.as_ref() };
+        let mut moved = self.gpu.advance()?;
+        let turn = if driver.open_rings > SHARED_RINGS { SHORT_TURN } else { LONG_TURN };
         for server in &mut driver.servers {
-            moved |= server.consume(&routes)?;
+            moved |= server.consume(&routes, turn)?;
         }
         if let Some((network, origin)) = driver.network.as_mut().zip(routes.origin) {
             moved |= origin.has_ready() && network.flush(origin)?;
@@ -257,6 +321,7 @@ impl Engine {
     fn has_backlog(&self, driver: &Driver) -> bool {
         driver.network.as_ref().is_some_and(Network::has_backlog)
             || self.origin.as_ref().is_some_and(Origin::has_ready)
+            || self.gpu.is_busy()
     }
 
     /// `None` if the proxy should make another pass first.

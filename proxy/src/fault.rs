@@ -22,6 +22,9 @@ pub enum Fault {
     #[error("cannot start the engine: {0}; raise the limits on open files and threads (ulimit)")]
     System(std::io::Error),
 
+    #[error("{0}")]
+    Gpu(String),
+
     /// A kernel found its own input bad. Its platform can say why.
     #[error("a kernel on platform {platform} reported bad input: {entry:?}")]
     Kernel { platform: usize, entry: Entry },

@@ -1,44 +1,69 @@
-//! What the engine asks of a PE's spaces.
+//! What the engine asks of a PE's spaces, and how requests on them stay in order.
 
 use std::ptr::NonNull;
 
 use crate::descriptor::Place;
+use crate::gpu::{Gpu, Mark};
 use crate::request::Request;
 
-/// Names work that a space has accepted and will finish later, as a GPU's copies do.
-#[derive(Clone, Copy, Debug)]
-pub struct Mark(pub u64);
-
-pub trait Memory: Send + Sync {
-    /// Whether `pe` is this PE or a neighbour, whose spaces `apply` can reach.
-    fn is_near(&self, pe: u32) -> bool;
-
-    /// Whether the range lies within a live space.
-    fn contains(&self, place: Place, len: usize) -> bool;
-
-    /// This PE's mapping of a space from `place` on, allocated or not, if the CPU can touch it.
-    fn mapping(&self, place: Place) -> Option<NonNull<[u8]>>;
-
-    /// Carries out a request on a near PE. A put's source is read before this returns; all else
-    /// may happen later, in which case the mark says when.
-    ///
-    /// # Safety
-    /// `pe` is near, `contains` accepts the range, an atomic is aligned, and the action's
-    /// pointer stays valid until the request has finished.
-    unsafe fn apply(&self, pe: u32, request: &Request) -> Option<Mark>;
-
-    fn has_finished(&self, mark: Mark) -> bool;
+/// Which processor can touch some memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Host,
+    Gpu,
 }
 
-/// The one request that a ring or a stream may have unfinished. What follows waits for it, so
-/// signals and acknowledgements cannot overtake their data.
+#[derive(Clone, Copy, Debug)]
+pub struct Located {
+    pub address: *mut u8,
+    pub side: Side,
+}
+
+impl Located {
+    #[inline]
+    pub fn host(address: *mut u8) -> Self {
+        Self { address, side: Side::Host }
+    }
+}
+
+pub trait Memory: Send + Sync {
+    /// Whether `pe` is this PE or a neighbour, whose spaces are mapped here.
+    fn is_near(&self, pe: u32) -> bool;
+
+    /// Where a near PE's range is mapped, if it lies within a live space.
+    fn find(&self, pe: u32, place: Place, len: usize) -> Option<Located>;
+
+    /// This PE's mapping of a space from `place` on, allocated or not.
+    fn mapping(&self, place: Place) -> Option<NonNull<[u8]>>;
+}
+
+/// The GPU's unfinished work for one ring or one link. The GPU keeps its own jobs in order, and
+/// the CPU's wait for them, so that a signal cannot overtake its data.
 #[derive(Default)]
 pub(crate) struct Unfinished(pub Option<Mark>);
 
 impl Unfinished {
     #[inline]
-    pub fn blocks(&mut self, memory: &dyn Memory) -> bool {
-        self.0.take_if(|mark| memory.has_finished(*mark));
+    pub fn blocks(&mut self, gpu: &Gpu) -> bool {
+        self.0.take_if(|mark| *mark <= gpu.finished());
         self.0.is_some()
+    }
+
+    /// Carries out a request, or gives it to the GPU.
+    ///
+    /// # Safety
+    /// `target` is the request's range, and an atomic is aligned. The action's pointer is valid
+    /// until `blocks` is false, but a put's host source only for this call unless it is `lent`.
+    /// If both sides are on the host, `blocks` is false.
+    #[inline]
+    pub unsafe fn apply(&mut self, gpu: &Gpu, target: Located, request: &Request, lent: bool) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if (target.side, request.side) == (Side::Host, Side::Host) {
+                request.apply(target.address);
+            } else {
+                self.0 = Some(gpu.start(target, request, lent));
+            }
+        }
     }
 }

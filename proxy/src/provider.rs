@@ -5,6 +5,8 @@ use std::ptr::NonNull;
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::memory::Side;
+
 /// A failed call to the network library, and what it said.
 #[derive(Debug, thiserror::Error)]
 #[error("{call} failed{}: {reason}; {remedy}", .pe.map_or(String::new(), |pe| format!(" toward PE {pe}")))]
@@ -19,11 +21,23 @@ pub type Result<T> = std::result::Result<T, ProviderError>;
 
 /// Memory that its owner has opened to RMA.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Region {
     pub key: u64,
     /// What a peer calls the region's first byte.
     pub address: u64,
+}
+
+impl Region {
+    /// Says that the provider cannot reach the memory, so transfers must be packed.
+    pub const NONE: Self = Self { key: 0, address: u64::MAX };
+}
+
+/// A GPU, as a provider needs it named.
+#[derive(Clone, Copy, Debug)]
+pub enum Accelerator {
+    Cuda { ordinal: i32 },
+    LevelZero { index: i32 },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +53,8 @@ pub struct Limits {
 pub struct Post {
     pub work: Work,
     pub local: NonNull<[u8]>,
+    /// Only a write or a read can be on the GPU, and only once `use_gpu` has agreed.
+    pub side: Side,
     /// Comes back in the completion.
     pub tag: u64,
 }
@@ -90,11 +106,17 @@ pub trait Provider: Send {
     /// The memory outlives the provider.
     unsafe fn use_buffers(&mut self, buffers: NonNull<[u8]>) -> Result<()>;
 
+    /// Whether RMA works on this GPU's memory, of which `sample` is some.
+    ///
+    /// # Safety
+    /// The sample is live.
+    unsafe fn use_gpu(&mut self, gpu: Accelerator, sample: NonNull<[u8]>) -> bool;
+
     /// Opens memory to peers' reads and writes.
     ///
     /// # Safety
     /// The memory outlives the provider.
-    unsafe fn expose(&mut self, memory: NonNull<[u8]>) -> Result<Region>;
+    unsafe fn expose(&mut self, memory: NonNull<[u8]>, side: Side) -> Result<Region>;
 
     /// # Safety
     /// `post.local` is valid until its completion, and a message's lies within the buffers.

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::descriptor::{Amo, Place};
+use crate::memory::Side;
 
 /// One operation on `len` symmetric bytes of some PE.
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +13,8 @@ pub struct Request {
     pub place: Place,
     pub len: usize,
     pub action: Action,
+    /// Where the action's own pointer is. An atomic's is always on the host.
+    pub side: Side,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -74,10 +77,27 @@ impl Atomic {
     }
 }
 
+impl Action {
+    /// The action's own pointer.
+    #[inline]
+    pub fn local(self) -> *const u8 {
+        match self {
+            Self::Put { source } => source,
+            Self::Get { dest: local } | Self::Atomic { old: local, .. } => local,
+        }
+    }
+}
+
 impl Request {
+    /// One whose local side is on the host.
+    #[inline(always)]
+    pub fn new(place: Place, len: usize, action: Action) -> Self {
+        Self { place, len, action, side: Side::Host }
+    }
+
     /// Drops the first `bytes` of the request, which have been dealt with.
     #[inline]
-    pub(crate) fn advance(&mut self, bytes: usize) {
+    pub fn advance(&mut self, bytes: usize) {
         self.place = self.place.plus(bytes);
         self.len -= bytes;
         match &mut self.action {

@@ -36,7 +36,11 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     pub(super) fn new(owner: Arc<Pe>, team: Option<Arc<Team>>) -> Self {
-        Self { created: team.map(|team| owner.create_context(team)), owner, library: PhantomData }
+        Self {
+            created: team.map(|team| owner.create_context(team, false)),
+            owner,
+            library: PhantomData,
+        }
     }
 
     #[inline(always)]

@@ -152,7 +152,9 @@ impl<'a, T: Pod> Array<'a, T> {
         let _turn = pe.world().turn.lock();
         // An empty array takes a block too, so that every allocation is a meeting.
         let bytes = (len as u128 * size_of::<T>() as u128).max(1);
-        let block = named(c"alloc", |routine| pe.allocate(routine, bytes, align_of::<T>(), true))?;
+        let block = named(c"alloc", |routine| {
+            pe.allocate(routine, symheap_proxy::Side::Host, bytes, align_of::<T>(), true)
+        })?;
         // SAFETY: the block is zeroed, aligned and that long, and stays mapped as long as the PE.
         let elements = unsafe { NonNull::slice_from_raw_parts(block.cast(), len).as_ref() };
         Ok(Self { pe, elements })

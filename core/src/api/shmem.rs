@@ -132,8 +132,8 @@ impl Shmem {
 
     /// Whether this PE's word compares so with `value` now.
     pub fn test<T: Atom>(&self, word: &Sym<T>, compare: Compare, value: T) -> bool {
-        self.watch(slice::from_ref(word), compare, value, |_, condition| {
-            self.owner.test(|| condition.all().then_some(())).is_some()
+        self.watch(slice::from_ref(word), compare, value, |routine, condition| {
+            self.owner.test(routine, condition, || condition.all().then_some(())).is_some()
         })
     }
 

@@ -4,8 +4,6 @@
 //! The other nodes' leaders each fetch one piece from the root and the rest from each other, so
 //! that no link carries the data more than once, and their own neighbours copy from them.
 
-use std::slice;
-
 use symheap_proxy::Action;
 
 use super::exchange::Payload;
@@ -40,7 +38,7 @@ impl Call<'_> {
             if is_root {
                 non_null(source, "source")?;
                 // SAFETY: passed on from the caller.
-                mine = Payload::with(0, unsafe { slice::from_raw_parts(source, len) });
+                unsafe { self.copy(mine.as_mut_ptr(), source, len) }.await;
             }
             let mut unwanted = Payload::with(0, &[]);
             let into = if is_root && !to_root { unwanted.as_mut_ptr() } else { dest.local() };

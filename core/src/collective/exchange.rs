@@ -235,6 +235,32 @@ impl Call<'_> {
         (dest, source, len): (*mut u8, *const u8, usize),
         combine: Combine<'_>,
     ) -> Result<()> {
+        let mut copy = MaybeUninit::<Payload>::uninit();
+        let copy = self.pe.has_gpu().then_some(copy.as_mut_ptr().cast::<u8>());
+        // SAFETY: passed on from the caller, and the copy has room for any value.
+        unsafe {
+            if let Some(copy) = copy {
+                self.copy(copy, source, len).await;
+            }
+            let sides = copy.map_or((dest, source, len), |copy| (copy, copy, len));
+            self.exchange_on_host(team, signature, sides, combine).await?;
+            if let Some(copy) = copy {
+                self.copy(dest, copy, len).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for `exchange`, with both in host memory.
+    #[inline]
+    async unsafe fn exchange_on_host(
+        &self,
+        team: &Team,
+        signature: Signature,
+        (dest, source, len): (*mut u8, *const u8, usize),
+        combine: Combine<'_>,
+    ) -> Result<()> {
         debug_assert!(len <= PAYLOAD_BYTES);
         self.set_needs_every_pe(team.size() == self.pe.npes());
         let step = Step {
@@ -284,7 +310,9 @@ impl Call<'_> {
     #[inline]
     pub(crate) async fn meet(&self, team: &Team, signature: Signature) -> Result<()> {
         // SAFETY: no bytes move.
-        unsafe { self.exchange(team, signature, (ptr::null_mut(), ptr::null(), 0), &|_, _, _| {}) }
-            .await
+        unsafe {
+            self.exchange_on_host(team, signature, (ptr::null_mut(), ptr::null(), 0), &|_, _, _| {})
+        }
+        .await
     }
 }

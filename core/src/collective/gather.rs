@@ -1,8 +1,6 @@
 //! Collect, fcollect and alltoall: each member puts its pieces where they belong, between two
 //! meetings.
 
-use std::slice;
-
 use symheap_proxy::Action;
 
 use super::exchange::Payload;
@@ -49,8 +47,9 @@ impl Call<'_> {
             (self.pe.spaces().find(dest, total)?, group.team.rank() as usize * len);
         non_null(source, "source")?;
         if group.has_slot_for(total) {
-            // SAFETY: passed on from the caller.
-            let mine = Payload::with(offset, unsafe { slice::from_raw_parts(source, len) });
+            let mut mine = Payload::with(0, &[]);
+            // SAFETY: passed on from the caller, and the piece lies within the payload.
+            unsafe { self.copy(mine.as_mut_ptr().add(offset), source, len) }.await;
             // SAFETY: `dest` is checked for the total.
             return unsafe { self.merge(group.team, signature, &mine, dest.local(), total) }.await;
         }

@@ -1,5 +1,6 @@
 //! Collectives. Each is a resumable state machine, built on `exchange` and on puts and gets.
 
+mod agree;
 mod broadcast;
 mod exchange;
 mod gather;

@@ -9,7 +9,7 @@
 use std::ops::Range;
 use std::ptr;
 
-use symheap_proxy::Action;
+use symheap_proxy::{Action, Side};
 
 use super::{Group, Kind, Operation, Signature, piece};
 use crate::context::SYSTEM_LANE;
@@ -20,7 +20,7 @@ use crate::space::Symmetric;
 use crate::wait::Call;
 
 /// How much of a piece is combined at a time: what stays in the first-level cache, or with
-/// far members, what keeps the network busy.
+/// far members or GPU memory, what keeps the wire busy.
 const NEAR_BLOCK: usize = 16 << 10;
 const FAR_BLOCK: usize = 512 << 10;
 /// Blocks shrink so that one from every member fits in this.
@@ -141,7 +141,11 @@ impl Work<'_> {
     /// Does this PE's share of a scan. Block 0 holds zeros, and block `r + 1` rank `r`'s prefix.
     async fn scan(&self, source: Symmetric<'_>, prefix: Prefix) {
         let (rank, size) = (self.group.team.rank() as usize, self.group.team.size() as usize);
-        let largest = if self.group.team.leaders.len() == 1 { NEAR_BLOCK } else { FAR_BLOCK };
+        let largest = if self.group.team.leaders.len() == 1 && source.side() == Side::Host {
+            NEAR_BLOCK
+        } else {
+            FAR_BLOCK
+        };
         let mut scratch = Scratch::new(self.call.pe, 1 + size, largest);
         for (start, len) in scratch.blocks_of(piece(self.len, size, rank)) {
             for rank in self.group.in_turn() {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use symheap_proxy::Side;
+
 /// The collectives, as mismatch reports name them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -17,18 +19,21 @@ pub enum Kind {
     Alltoall,
     Reduce,
     Scan,
+    GpuHeap,
 }
 
-const KINDS: [Kind; 12] = {
+const KINDS: [Kind; 13] = {
     use Kind::*;
     [
         Barrier, Finalize, Allocate, Free, Split, Destroy, Broadcast, Collect, Fcollect, Alltoall,
-        Reduce, Scan,
+        Reduce, Scan, GpuHeap,
     ]
 };
 
 const KIND_BITS: u32 = 4;
 const DETAIL_BITS: u32 = 18;
+/// In the detail of a heap's call, above the alignment's logarithm.
+const ON_GPU: u64 = 1 << 8;
 
 /// A kind, a detail such as the root, and the low bits of a size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +51,11 @@ impl Signature {
         Self(self.0 | (detail as u64 % (1 << DETAIL_BITS)) << KIND_BITS)
     }
 
+    pub fn of_heap(kind: Kind, size: usize, alignment: usize, side: Side) -> Self {
+        let on_gpu = if side == Side::Gpu { ON_GPU } else { 0 };
+        Self::new(kind, size).with(alignment.ilog2() as usize | on_gpu as usize)
+    }
+
     /// The part that fits in a stamp.
     #[inline]
     pub(super) fn hash(self) -> u16 {
@@ -57,14 +67,26 @@ impl fmt::Display for Signature {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let (size, detail) =
             (self.0 >> (KIND_BITS + DETAIL_BITS), (self.0 >> KIND_BITS) % (1 << DETAIL_BITS));
+        let (alignment, heap) =
+            (detail % ON_GPU, if detail & ON_GPU != 0 { " on the GPU" } else { "" });
         match KINDS.get(self.0 as usize % (1 << KIND_BITS)) {
             Some(Kind::Barrier) => write!(out, "a barrier or sync"),
             Some(Kind::Finalize) => write!(out, "shmem_finalize"),
-            Some(Kind::Allocate) if detail == 0 => write!(out, "an allocation of {size} bytes"),
-            Some(Kind::Allocate) => {
-                write!(out, "an allocation of {size} bytes aligned to 2^{detail}")
+            Some(Kind::Allocate) if alignment == 0 => {
+                write!(out, "an allocation of {size} bytes{heap}")
             }
-            Some(Kind::Free) => write!(out, "a free or realloc of the block at offset {size:#x}"),
+            Some(Kind::Allocate) => {
+                write!(out, "an allocation of {size} bytes aligned to 2^{alignment}{heap}")
+            }
+            Some(Kind::Free) => {
+                write!(out, "a free or realloc of the block at offset {size:#x}{heap}")
+            }
+            Some(Kind::GpuHeap) if size == 0 => {
+                write!(out, "its first attach or allocation on a GPU")
+            }
+            Some(Kind::GpuHeap) => {
+                write!(out, "an allocation that grows the GPU heap to {size} bytes")
+            }
             Some(Kind::Split) => write!(out, "a team split (arguments {size:#x})"),
             Some(Kind::Destroy) => write!(out, "shmem_team_destroy"),
             Some(Kind::Broadcast) => write!(out, "a broadcast of {size} bytes from root {detail}"),

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use parking_lot::Mutex;
-use symheap_proxy::provider::{self, Event, Limits, Post, Posted, Region, Work};
-use symheap_proxy::{Fabric, Provider};
+use symheap_proxy::provider::{self, Accelerator, Event, Limits, Post, Posted, Region, Work};
+use symheap_proxy::{Fabric, Provider, Side};
 
 use super::*;
 use crate::layout::Layout;
@@ -59,11 +59,15 @@ impl Provider for Wire {
         Ok(())
     }
 
-    unsafe fn expose(&mut self, memory: NonNull<[u8]>) -> provider::Result<Region> {
+    unsafe fn use_gpu(&mut self, _: Accelerator, _: NonNull<[u8]>) -> bool {
+        false
+    }
+
+    unsafe fn expose(&mut self, memory: NonNull<[u8]>, _: Side) -> provider::Result<Region> {
         Ok(Region { key: 0, address: memory.as_ptr().expose_provenance() as u64 })
     }
 
-    unsafe fn post(&mut self, Post { work, local, tag }: Post) -> provider::Result<Posted> {
+    unsafe fn post(&mut self, Post { work, local, tag, .. }: Post) -> provider::Result<Posted> {
         let (start, len) = (local.as_ptr().cast::<u8>(), local.len());
         // SAFETY: the local side is valid for this call, and regions are addresses.
         unsafe {
@@ -119,7 +123,7 @@ fn simulate(nodes: &[usize], body: impl AsyncFn(&Call)) -> u64 {
     let make = |me: usize| {
         let sizes = Sizes { statics: 0, system: SYSTEM_BYTES, heap: HEAP };
         let spaces = Spaces::map(&files[nodes[me]], &layout, me as u32, sizes, None).unwrap();
-        spaces.set_heap_size(HEAP);
+        spaces.set_heap_size(Side::Host, HEAP);
         let provider = Box::new(Wire { me, ports: ports.clone(), receives: Vec::new() });
         let (layout, job, fabric) =
             (layout.clone(), Arc::new(NoJob), Some(Fabric { provider, token: 1 }));
@@ -162,7 +166,7 @@ fn layouts() -> [Vec<usize>; 4] {
 }
 
 fn fill(call: &Call, count: usize, value: impl Fn(usize) -> f64) -> (usize, *const u8, usize) {
-    let array = call.pe.spaces().in_heap(0).local();
+    let array = call.pe.spaces().in_heap(Side::Host, 0).local();
     // SAFETY: the tests stay within the heap.
     (0..count).for_each(|index| unsafe { array.cast::<f64>().add(index).write(value(index)) });
     (array as usize, array, 8 * count)
@@ -170,8 +174,10 @@ fn fill(call: &Call, count: usize, value: impl Fn(usize) -> f64) -> (usize, *con
 
 fn contents(call: &Call, count: usize) -> Vec<f64> {
     // SAFETY: as in `fill`.
-    unsafe { std::slice::from_raw_parts(call.pe.spaces().in_heap(0).local().cast(), count) }
-        .to_vec()
+    unsafe {
+        std::slice::from_raw_parts(call.pe.spaces().in_heap(Side::Host, 0).local().cast(), count)
+    }
+    .to_vec()
 }
 
 #[test]

@@ -1,19 +1,11 @@
 //! What the GPU heap asks of a back end.
 
 use std::ops::Range;
-use std::os::fd::OwnedFd;
 
 use symheap_proxy::provider::Accelerator;
 
 use crate::error::Result;
-
-/// What a neighbour needs to map one piece of a PE's heap.
-#[derive(Default)]
-pub struct Share {
-    /// At most 256 bytes.
-    pub bytes: Vec<u8>,
-    pub fd: Option<OwnedFd>,
-}
+use crate::space::Share;
 
 /// One PE's GPU memory. The heap grows in *pieces*, which are multiples of 32 MiB, start where the
 /// last ended and stay until finalize. A *neighbour* is a PE's index on this node.

@@ -41,7 +41,7 @@ type Hello = (u64, u32);
 /// What its parent answers: the layout, and the size of static data.
 type Welcome = (Layout, usize);
 
-fn random() -> Result<u64> {
+pub fn random() -> Result<u64> {
     getrandom::u64()
         .map_err(|error| Error::system("get random bytes")(io::Error::other(error.to_string())))
 }

@@ -14,7 +14,8 @@ mod root;
 
 pub use control::Control;
 pub use flush::flush_streams;
-pub use join::{Membership, join};
+pub use join::{Membership, join, random};
+pub use peer::Peer;
 pub use pmi::{claim_report, launcher_rank};
 
 /// The status of the PEs that end because another has died. `oshrun` looks past it.

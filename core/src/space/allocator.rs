@@ -95,6 +95,12 @@ impl Allocator {
         }
         moved
     }
+
+    /// Puts the block that `resize` has just left at `moved` back as it was.
+    pub fn undo_resize(&mut self, moved: usize, offset: usize, size: usize) {
+        self.free(moved);
+        self.occupy(offset, size);
+    }
 }
 
 #[cfg(test)]

@@ -1,33 +1,40 @@
 //! Spaces: the symmetric memory of a PE and of its neighbours, and addresses within it.
 //!
 //! All host spaces of a node live in one memory file, which every PE of the node maps. A space
-//! has one copy for each PE, `stride` bytes apart.
+//! has one copy for each PE, `stride` bytes apart. The GPU heap is a space too, once it is open.
 
 mod allocator;
 mod mapping;
+mod share;
 pub mod statics;
 
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::mman::MmapAdvise;
 use nix::sys::resource::{Resource, getrlimit};
+use once_cell::sync::OnceCell;
 use symheap_proxy::descriptor::{Place, SpaceId};
-use symheap_proxy::{Mark, Memory, Request};
+use symheap_proxy::{Located, Memory, Side};
 
 pub use self::allocator::Allocator;
 use self::mapping::Mapping;
+pub use self::share::Share;
 use self::statics::Image;
 use crate::error::{Error, Result};
+use crate::gpu::GpuMemory;
 use crate::layout::Layout;
+use crate::team::KERNEL_BYTES;
 
 const HEAP: SpaceId = 0;
 const STATICS: SpaceId = 1;
-/// The library's own words: kernels' barriers, and teams' slots.
+/// The library's own words: the teams' areas.
 pub const SYSTEM: SpaceId = 2;
+const GPU_HEAP: SpaceId = 3;
 
 /// A multiple of every page size, so that sizes agree between unlike machines.
 pub const PAGE: usize = 64 << 10;
@@ -44,29 +51,29 @@ pub struct Sizes {
 
 /// A space, for a platform that describes it to kernels.
 #[derive(Clone, Copy, Debug)]
-pub struct SpaceView {
+pub struct SpaceView<'a> {
     pub id: SpaceId,
+    pub side: Side,
     /// Where this PE's program sees its own copy.
     pub base: usize,
     /// The bytes that are valid now.
     pub size: usize,
-    /// The copy of the node's PE with index `i` is at `window + i * stride`.
-    pub window: usize,
-    pub stride: usize,
+    /// By PE: where its copy is mapped here, or 0.
+    pub copies: &'a [usize],
 }
 
 pub struct Space {
     id: SpaceId,
     name: &'static str,
+    side: Side,
     base: usize,
     /// Relaxed throughout: it changes beside a barrier, which orders it against every user.
     size: AtomicUsize,
     /// By PE: where its copy is mapped here, or 0 if it is far.
     copies: Box<[usize]>,
     /// The bytes that are mapped at `base`.
-    reach: usize,
+    reach: AtomicUsize,
     stride: usize,
-    window: usize,
     /// Where this PE's copy is in the file.
     file_offset: usize,
 }
@@ -78,9 +85,9 @@ impl Space {
         (len <= self.size.load(Relaxed).checked_sub(offset)?).then_some(offset)
     }
 
-    fn view(&self) -> SpaceView {
-        let Self { id, base, stride, .. } = *self;
-        SpaceView { id, base, size: self.size.load(Relaxed), window: self.window, stride }
+    fn view(&self) -> SpaceView<'_> {
+        let Self { id, side, base, ref copies, .. } = *self;
+        SpaceView { id, side, base, size: self.size.load(Relaxed), copies }
     }
 }
 
@@ -105,9 +112,20 @@ impl Symmetric<'_> {
 
     /// Where the range of `pe`, which is in the job, is mapped here, if it is.
     #[inline(always)]
-    pub fn near(self, pe: u32) -> Option<*mut u8> {
+    pub fn mapped(self, pe: u32) -> Option<Located> {
         let copy = self.space.copies[pe as usize];
-        (copy != 0).then(|| (copy + self.offset) as *mut u8)
+        (copy != 0).then(|| Located { address: (copy + self.offset) as *mut u8, side: self.side() })
+    }
+
+    /// As `mapped`, but only if the CPU can touch it.
+    #[inline(always)]
+    pub fn near(self, pe: u32) -> Option<*mut u8> {
+        self.mapped(pe).filter(|at| at.side == Side::Host).map(|at| at.address)
+    }
+
+    #[inline(always)]
+    pub fn side(self) -> Side {
+        self.space.side
     }
 
     /// This PE's own.
@@ -118,6 +136,8 @@ impl Symmetric<'_> {
 }
 
 pub struct Spaces {
+    /// It may have pinned the others, so it drops first.
+    gpu: OnceCell<(Space, Arc<dyn GpuMemory>)>,
     /// By id.
     spaces: [Space; 3],
     /// The executable's constants. They are the same on every PE, so this PE's own copy stands for
@@ -169,9 +189,9 @@ impl Spaces {
                 base: window + index * stride,
                 size: AtomicUsize::new(0),
                 copies: neighbours.iter().map(copy).collect(),
-                reach: stride,
+                side: Side::Host,
+                reach: stride.into(),
                 stride,
-                window,
                 file_offset: start + index * stride,
             })
         };
@@ -187,20 +207,72 @@ impl Spaces {
             base: constants.start,
             size: constants.len().into(),
             copies: neighbours.iter().map(|_| constants.start).collect(),
+            reach: constants.len().into(),
             ..data
         };
         if !variables.is_empty() {
             (data.base, data.reach, data.size) =
-                (variables.start, variables.len(), variables.len().into());
+                (variables.start, variables.len().into(), variables.len().into());
             data.copies[me as usize] = variables.start;
         }
         Ok(Self {
+            gpu: OnceCell::new(),
             spaces: [heap, data, system],
             constants,
             _windows: windows,
             neighbours,
             node_size,
         })
+    }
+
+    /// Adds the GPU heap, whose first `size` of `reach` backed bytes are in use. Returns its start.
+    pub(crate) fn add_gpu(
+        &self,
+        memory: Arc<dyn GpuMemory>,
+        me: u32,
+        size: usize,
+        reach: usize,
+    ) -> NonNull<u8> {
+        let copy = |index: &i32| usize::try_from(*index).map_or(0, |index| memory.address(index));
+        let copies: Box<_> = self.neighbours.iter().map(copy).collect();
+        let base = copies[me as usize];
+        let space = Space {
+            id: GPU_HEAP,
+            name: "the GPU heap",
+            side: Side::Gpu,
+            base,
+            size: size.into(),
+            copies,
+            reach: reach.into(),
+            stride: 0,
+            file_offset: 0,
+        };
+        assert!(self.gpu.set((space, memory)).is_ok(), "a second GPU heap");
+        NonNull::new(base as *mut u8).expect("a heap at address 0")
+    }
+
+    pub fn gpu_memory(&self) -> Option<&dyn GpuMemory> {
+        self.gpu.get().map(|(_, memory)| &**memory)
+    }
+
+    #[inline(always)]
+    fn get(&self, id: SpaceId) -> Option<&Space> {
+        let gpu = || self.gpu.get().map(|(space, _)| space).filter(|_| id == GPU_HEAP);
+        self.spaces.get(usize::from(id)).or_else(gpu)
+    }
+
+    /// The spaces that users address, the likeliest for a kernel first.
+    fn of_users(&self) -> impl Iterator<Item = &Space> {
+        [GPU_HEAP, HEAP, STATICS].into_iter().filter_map(|id| self.get(id))
+    }
+
+    /// Where an address is. The driver is asked only about one that is in no space.
+    pub(crate) fn side_of(&self, address: usize) -> Side {
+        match self.of_users().find(|space| space.offset_of(address, 1).is_some()) {
+            Some(space) => space.side,
+            None if self.gpu_memory().is_some_and(|gpu| gpu.owns(address)) => Side::Gpu,
+            None => Side::Host,
+        }
     }
 
     /// Checks that `len` bytes at one of the program's addresses are symmetric.
@@ -212,8 +284,16 @@ impl Spaces {
         }
         match statics.offset_of(address, len) {
             Some(offset) => Ok(Symmetric { space: statics, offset }),
-            None => Err(self.refuse(address, len)),
+            None => self.find_elsewhere(address, len),
         }
+    }
+
+    #[cold]
+    fn find_elsewhere(&self, address: usize, len: usize) -> Result<Symmetric<'_>> {
+        let space = self.get(GPU_HEAP);
+        let found = space
+            .and_then(|space| Some(Symmetric { space, offset: space.offset_of(address, len)? }));
+        found.ok_or_else(|| self.refuse(address, len))
     }
 
     /// As `find`, for a range that is only read, which may be a constant.
@@ -231,10 +311,7 @@ impl Spaces {
             let room = space.size.load(Relaxed) - space.offset_of(address, 1)?;
             Some(Error::PastTheEnd { address, len, space: space.name, room })
         };
-        self.spaces[..SYSTEM.into()]
-            .iter()
-            .find_map(starts_in)
-            .unwrap_or(Error::NotSymmetric { address })
+        self.of_users().find_map(starts_in).unwrap_or(Error::NotSymmetric { address })
     }
 
     /// As `find`, for `count` words that are accessed atomically.
@@ -248,9 +325,12 @@ impl Spaces {
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn in_heap(&self, offset: usize) -> Symmetric<'_> {
-        Symmetric { space: &self.spaces[usize::from(HEAP)], offset }
+    fn heap(&self, side: Side) -> &Space {
+        self.get(if side == Side::Gpu { GPU_HEAP } else { HEAP }).expect("the GPU heap is open")
+    }
+
+    pub(crate) fn in_heap(&self, side: Side, offset: usize) -> Symmetric<'_> {
+        Symmetric { space: self.heap(side), offset }
     }
 
     #[inline(always)]
@@ -264,11 +344,15 @@ impl Spaces {
     }
 
     /// `size` is a multiple of `PAGE`, within the heap's capacity rounded up to one.
-    pub(crate) fn set_heap_size(&self, size: usize) {
-        let heap = &self.spaces[usize::from(HEAP)];
-        if heap.size.swap(size, Relaxed) < size {
+    pub(crate) fn set_heap_size(&self, side: Side, size: usize) {
+        let heap = self.heap(side);
+        if heap.size.swap(size, Relaxed) < size && side == Side::Host {
             mapping::advise(heap.base, size, MmapAdvise::MADV_DODUMP);
         }
+    }
+
+    pub(crate) fn set_gpu_reach(&self, reach: usize) {
+        self.heap(Side::Gpu).reach.store(reach, Relaxed);
     }
 
     /// Returns this PE's heap and system space to the machine, and to all zeros.
@@ -291,14 +375,16 @@ impl Spaces {
         self.node_size
     }
 
-    /// The spaces that users address, the heap first.
-    pub fn views(&self) -> impl Iterator<Item = SpaceView> {
-        self.spaces[..SYSTEM.into()].iter().map(Space::view)
+    /// The spaces that users address, the likeliest for a kernel first.
+    pub fn views(&self) -> impl Iterator<Item = SpaceView<'_>> {
+        self.of_users().map(Space::view)
     }
 
-    /// Its first `KERNEL_BYTES` belong to kernels.
-    pub fn system(&self) -> SpaceView {
-        self.spaces[usize::from(SYSTEM)].view()
+    /// The space whose first `KERNEL_BYTES` are the areas of kernels that run on that side.
+    pub fn kernel_areas(&self, side: Side) -> SpaceView<'_> {
+        let space =
+            if side == Side::Gpu { self.heap(side) } else { &self.spaces[usize::from(SYSTEM)] };
+        SpaceView { size: KERNEL_BYTES, ..space.view() }
     }
 }
 
@@ -307,28 +393,16 @@ impl Memory for Spaces {
         self.neighbours[pe as usize] >= 0
     }
 
-    fn contains(&self, place: Place, len: usize) -> bool {
-        let room = |space: &Space| space.size.load(Relaxed).checked_sub(place.offset as usize);
-        self.spaces.get(usize::from(place.space)).and_then(room).is_some_and(|room| len <= room)
+    fn find(&self, pe: u32, place: Place, len: usize) -> Option<Located> {
+        let (space, offset) = (self.get(place.space)?, place.offset as usize);
+        let fits = len <= space.size.load(Relaxed).checked_sub(offset)?;
+        fits.then(|| Symmetric { space, offset }.mapped(pe))?
     }
 
     fn mapping(&self, place: Place) -> Option<NonNull<[u8]>> {
-        let space = self.spaces.get(usize::from(place.space))?;
-        let len = space.reach.checked_sub(place.offset as usize)?;
+        let space = self.get(place.space)?;
+        let len = space.reach.load(Relaxed).checked_sub(place.offset as usize)?;
         let start = NonNull::new(Symmetric { space, offset: place.offset as usize }.local())?;
         Some(NonNull::slice_from_raw_parts(start, len))
-    }
-
-    unsafe fn apply(&self, pe: u32, request: &Request) -> Option<Mark> {
-        let space = &self.spaces[usize::from(request.place.space)];
-        let target = Symmetric { space, offset: request.place.offset as usize }.near(pe);
-        // SAFETY: the caller has checked the range, and vouches for the other side.
-        unsafe { request.apply(target.expect("a far PE")) };
-        None
-    }
-
-    /// Host memory finishes everything at once.
-    fn has_finished(&self, _: Mark) -> bool {
-        true
     }
 }

@@ -41,7 +41,7 @@ fn memory() -> Vec<Family> {
     let malloc = "return symheap_allocate(routine, 1, size, 1, false);";
     vec![
         family("void *shmem_malloc(size_t size)", malloc).formerly("shmalloc"),
-        family("void *shmem_malloc_with_hints(size_t size, long hints)", malloc),
+        family("void *shmem_malloc_with_hints(size_t size, long hints)", "return symheap_allocate_with_hints(routine, size, hints);"),
         family("void *shmem_calloc(size_t count, size_t size)", "return symheap_allocate(routine, count, size, 1, true);"),
         family("void *shmem_align(size_t alignment, size_t size)",
             "return symheap_allocate(routine, 1, size, alignment, false);").formerly("shmemalign"),
@@ -56,7 +56,7 @@ fn memory() -> Vec<Family> {
 
 #[rustfmt::skip]
 fn teams() -> Vec<Family> {
-    let create = |team| format!("return (*NOT_NULL(ctx) = symheap_context_create(routine, {team})) == SHMEM_CTX_INVALID;");
+    let create = |team| format!("return (*NOT_NULL(ctx) = symheap_context_create(routine, {team}, options & SHMEM_CTX_PRIVATE)) == SHMEM_CTX_INVALID;");
     vec![
         family("int shmem_team_my_pe(shmem_team_t team)", "return symheap_team_facts(routine, team).rank;"),
         family("int shmem_team_n_pes(shmem_team_t team)", "return symheap_team_facts(routine, team).size;"),

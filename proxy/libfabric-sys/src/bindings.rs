@@ -21,11 +21,13 @@ pub const FI_TRANSMIT: u32 = 2048;
 pub const FI_REMOTE_READ: u32 = 4096;
 pub const FI_REMOTE_WRITE: u32 = 8192;
 pub const FI_REMOTE_CQ_DATA: u32 = 131072;
+pub const FI_HMEM: u64 = 140737488355328;
 pub const FI_MR_LOCAL: u32 = 4;
 pub const FI_MR_VIRT_ADDR: u32 = 16;
 pub const FI_MR_ALLOCATED: u32 = 32;
 pub const FI_MR_PROV_KEY: u32 = 64;
 pub const FI_MR_ENDPOINT: u32 = 512;
+pub const FI_MR_HMEM: u32 = 1024;
 pub const FI_CONTEXT: u64 = 576460752303423488;
 pub const FI_CONTEXT2: u64 = 4503599627370496;
 #[repr(C)]

@@ -2,14 +2,17 @@
 
 use std::collections::HashMap;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use bytemuck::{bytes_of, pod_read_unaligned};
 
 use super::SEGMENT_BYTES;
 use super::buffers::{Buffers, Pool};
-use super::link::{Cargo, Link};
+use super::link::{Cargo, Departure, Link};
 use super::message::{Fetch, MAX_PACKED, Record};
 use crate::descriptor::{Descriptor, Op, Place};
+use crate::gpu::{Gpu, Mark};
+use crate::memory::{Located, Side};
 use crate::provider::{Limits, Region};
 use crate::request::{Action, Request, copy};
 
@@ -36,7 +39,7 @@ struct Awaited {
 }
 
 enum Purpose {
-    Data(*mut u8),
+    Data(Located),
     Region(Place),
 }
 
@@ -45,11 +48,12 @@ unsafe impl Send for Purpose {}
 
 pub struct Lane {
     limits: Limits,
+    gpu: Arc<Gpu>,
     /// By PE, made on first use.
     links: Vec<Option<Box<Link>>>,
     /// The PEs whose links are not idle. Quiet visits only these.
     active: Vec<u32>,
-    /// The PEs whose links have steps to post.
+    /// The PEs whose links have steps to post, or steps that wait for the GPU.
     pub ready: Vec<u32>,
     /// Grows at each fence and quiet.
     epoch: u64,
@@ -66,9 +70,10 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(npes: u32, limits: Limits) -> Self {
+    pub fn new(npes: u32, limits: Limits, gpu: Arc<Gpu>) -> Self {
         Self {
             limits,
+            gpu,
             links: (0..npes).map(|_| None).collect(),
             active: Vec::with_capacity(npes as usize),
             ready: Vec::with_capacity(npes as usize),
@@ -103,14 +108,16 @@ impl Lane {
         pe: u32,
         request: &mut Request,
     ) -> Option<Ticket> {
-        // Without notices nothing would tell the target that a write has landed.
-        let rma = self.limits.notices || matches!(request.action, Action::Get { .. });
         while request.len > 0 {
-            let len = if rma && request.len > MAX_PACKED {
-                self.transfer(buffers, pe, request)?
-            } else {
+            let remote = match request.len {
+                ..=MAX_PACKED => Region::NONE,
+                _ => self.remote(buffers, pe, request)?,
+            };
+            let len = if remote == Region::NONE {
                 // SAFETY: passed on from the caller.
                 unsafe { self.pack(buffers, pe, request) }?
+            } else {
+                self.transfer(pe, request, remote)?
             };
             request.advance(len);
         }
@@ -129,10 +136,15 @@ impl Lane {
         match request.action {
             Action::Put { source } => {
                 let payload = self.record(buffers, pe, describe(Op::Put), len)?;
+                let source = Located { address: source.cast_mut(), side: request.side };
                 // SAFETY: the record has room for `len` bytes; the caller vouches for `source`.
-                unsafe { copy(source, payload, len) };
+                if let Some(mark) = unsafe { self.copy(Located::host(payload), source, len) } {
+                    let link = self.link(pe);
+                    link.hold(link.end() - 1, mark);
+                }
             }
             Action::Get { dest } => {
+                let dest = Located { address: dest, side: request.side };
                 self.ask(buffers, pe, describe(Op::Get), &[], Purpose::Data(dest))?;
             }
             Action::Atomic { atomic, old } if old.is_null() => {
@@ -146,32 +158,57 @@ impl Lane {
                 let fetch =
                     Fetch { operand: atomic.operand, comparand: atomic.comparand, request: 0 };
                 let arguments = &bytes_of(&fetch)[..std::mem::offset_of!(Fetch, request)];
-                self.ask(buffers, pe, descriptor, arguments, Purpose::Data(old))?;
+                self.ask(buffers, pe, descriptor, arguments, Purpose::Data(Located::host(old)))?;
             }
         }
         Some(len)
     }
 
-    /// Queues one RMA transfer for the start of the request, and returns its length.
+    /// Copies at once, or has the GPU do it.
+    ///
+    /// # Safety
+    /// As for `Gpu::copy`, with nothing lent.
+    #[inline]
+    unsafe fn copy(&self, dest: Located, source: Located, len: usize) -> Option<Mark> {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if (dest.side, source.side) != (Side::Host, Side::Host) {
+                return Some(self.gpu.copy(dest, source, len, false));
+            }
+            copy(source.address, dest.address, len);
+        }
+        None
+    }
+
+    /// Where RMA finds the start of a request, which is `Region::NONE` if it must be packed. `None`
+    /// until the target has answered. Packing is also how GPU memory is staged: the GPU fills or
+    /// empties some messages while the network carries others.
     #[cold]
-    fn transfer(&mut self, buffers: &Buffers, pe: u32, request: &Request) -> Option<usize> {
+    fn remote(&mut self, buffers: &Buffers, pe: u32, request: &Request) -> Option<Region> {
+        // Without notices nothing would tell the target that a write has landed.
+        let is_announced = self.limits.notices || matches!(request.action, Action::Get { .. });
+        if !is_announced || request.side == Side::Gpu && !self.gpu.has_rma() {
+            return Some(Region::NONE);
+        }
         let within = request.place.offset % SEGMENT_BYTES;
         let segment = Place { offset: request.place.offset - within, ..request.place };
         let region = self.region(buffers, pe, segment)?;
+        Some(Region { address: region.address.saturating_add(within), ..region })
+    }
+
+    /// Queues one RMA transfer for the start of the request, and returns its length.
+    #[cold]
+    fn transfer(&mut self, pe: u32, request: &Request, remote: Region) -> Option<usize> {
         if self.link(pe).is_full() {
             return None;
         }
-        let len = request.len.min((SEGMENT_BYTES - within) as usize).min(self.limits.max_transfer);
-        let remote = Region { address: region.address + within, ..region };
-        let lend = |start: *const u8| {
-            NonNull::slice_from_raw_parts(
-                NonNull::new(start.cast_mut()).expect("a null buffer"),
-                len,
-            )
-        };
+        let room = SEGMENT_BYTES - request.place.offset % SEGMENT_BYTES;
+        let len = request.len.min(room as usize).min(self.limits.max_transfer);
+        let start = NonNull::new(request.action.local().cast_mut()).expect("a null buffer");
+        let (local, side) = (NonNull::slice_from_raw_parts(start, len), request.side);
         let cargo = match request.action {
-            Action::Put { source } => Cargo::Write { local: lend(source), remote },
-            Action::Get { dest } => Cargo::Read { local: lend(dest), remote },
+            Action::Put { .. } => Cargo::Write { local, side, remote },
+            Action::Get { .. } => Cargo::Read { local, side, remote },
             Action::Atomic { .. } => unreachable!("an atomic is one word"),
         };
         self.push(pe, cargo);
@@ -257,7 +294,7 @@ impl Lane {
         self.mark_ready(pe);
     }
 
-    pub fn mark_ready(&mut self, pe: u32) {
+    fn mark_ready(&mut self, pe: u32) {
         if !std::mem::replace(&mut self.link(pe).listed, true) {
             self.ready.push(pe);
         }
@@ -294,6 +331,29 @@ impl Lane {
         result
     }
 
+    /// The link's next step to post. With none, the link leaves the ready list if it can.
+    #[inline]
+    pub fn depart(&mut self, pe: u32) -> Option<Departure> {
+        if self.link(pe).awaits_gpu() {
+            let finished = self.gpu.finished();
+            self.update(pe, |link| link.observe(finished));
+        }
+        let departure = self.link(pe).depart();
+        if departure.is_none() {
+            self.put_down(pe);
+        }
+        departure
+    }
+
+    /// Ends the driver's turn at a link that it took from the ready list.
+    pub fn put_down(&mut self, pe: u32) {
+        let link = self.link(pe);
+        link.listed = false;
+        if link.has_unposted() || link.awaits_gpu() {
+            self.mark_ready(pe);
+        }
+    }
+
     /// Delivers a reply from `pe`. Returns false if nothing asked for it.
     pub fn deliver(&mut self, pe: u32, reply: &Record) -> bool {
         let number = reply.descriptor.offset as usize;
@@ -305,8 +365,14 @@ impl Lane {
         };
         self.spare_numbers.push(number);
         match awaited.purpose {
-            // SAFETY: the submitter lent `len` bytes there until this moment.
-            Purpose::Data(dest) => unsafe { copy(reply.payload.as_ptr(), dest, awaited.len) },
+            Purpose::Data(dest) => {
+                let payload = Located::host(reply.payload.as_ptr().cast_mut());
+                // SAFETY: the submitter lends `len` bytes there until the step retires.
+                if let Some(mark) = unsafe { self.copy(dest, payload, awaited.len) } {
+                    self.link(pe).hold(awaited.step, mark);
+                    self.mark_ready(pe);
+                }
+            }
             Purpose::Region(segment) => {
                 self.regions.insert((pe, segment), Some(pod_read_unaligned(reply.payload)));
             }

@@ -5,13 +5,15 @@ use std::ptr::NonNull;
 
 use super::buffers::Packet;
 use super::message::WINDOW;
+use crate::gpu::Mark;
+use crate::memory::Side;
 use crate::provider::Region;
 
 /// What a step posts.
 pub enum Cargo {
     Message(Packet),
-    Write { local: NonNull<[u8]>, remote: Region },
-    Read { local: NonNull<[u8]>, remote: Region },
+    Write { local: NonNull<[u8]>, side: Side, remote: Region },
+    Read { local: NonNull<[u8]>, side: Side, remote: Region },
 }
 
 // SAFETY: the caller that submitted a transfer lends its memory to whichever thread posts it.
@@ -28,6 +30,8 @@ struct Step {
     replies: u32,
     /// Whether the provider still has, or will have, the caller's memory.
     borrows: bool,
+    /// The GPU's latest job for it: filling its message, or delivering a reply.
+    mark: Mark,
 }
 
 /// A step on its way to the provider.
@@ -55,6 +59,9 @@ pub struct Link {
     pub listed: bool,
     /// Whether a quiet has waited for the present burst of steps, and for the one before it.
     awaited: [bool; 2],
+    /// The latest of the steps' marks, and how far the GPU had got at the last look.
+    last_mark: Mark,
+    gpu_finished: Mark,
 }
 
 impl Link {
@@ -68,6 +75,8 @@ impl Link {
             acknowledged: 0,
             listed: false,
             awaited: [false; 2],
+            last_mark: Mark::default(),
+            gpu_finished: Mark::default(),
         }
     }
 
@@ -95,6 +104,21 @@ impl Link {
         self.posted < self.end()
     }
 
+    /// Whether some step cannot go on until `observe` has seen more.
+    #[inline]
+    pub fn awaits_gpu(&self) -> bool {
+        self.last_mark > self.gpu_finished
+    }
+
+    pub fn observe(&mut self, gpu_finished: Mark) {
+        self.gpu_finished = gpu_finished;
+    }
+
+    /// Holds a step until the GPU has finished a job.
+    pub fn hold(&mut self, step: u64, mark: Mark) {
+        (self.step(step).mark, self.last_mark) = (mark, mark);
+    }
+
     pub fn has_retired(&self, step: u64) -> bool {
         step < self.retired
     }
@@ -102,7 +126,7 @@ impl Link {
     /// Whether the steps up to `step` have finished with their callers' memory.
     pub fn has_released(&self, step: u64) -> bool {
         let live = (step + 1).saturating_sub(self.retired) as usize;
-        !self.steps.iter().take(live).any(|step| step.borrows)
+        !self.steps.iter().take(live).any(|step| step.borrows || step.mark > self.gpu_finished)
     }
 
     /// Whether a quiet must go on waiting for a step that began in `epoch` or before.
@@ -130,7 +154,8 @@ impl Link {
         let borrows = !matches!(cargo, Cargo::Message(_));
         self.sent += u64::from(numbered);
         let number = if numbered { self.sent } else { 0 };
-        self.steps.push_back(Step { cargo: Some(cargo), number, epoch, replies: 0, borrows });
+        let (cargo, mark) = (Some(cargo), Mark::default());
+        self.steps.push_back(Step { cargo, number, epoch, replies: 0, borrows, mark });
     }
 
     fn step(&mut self, step: u64) -> &mut Step {
@@ -142,7 +167,7 @@ impl Link {
     pub fn depart(&mut self) -> Option<Departure> {
         let oldest = self.steps.front()?.epoch;
         let next = self.steps.get_mut((self.posted - self.retired) as usize)?;
-        if next.borrows && next.epoch > oldest {
+        if next.borrows && next.epoch > oldest || next.mark > self.gpu_finished {
             return None;
         }
         let (number, cargo) = (next.number, next.cargo.take()?);
@@ -177,13 +202,15 @@ impl Link {
     }
 
     pub fn retire(&mut self) {
-        let finished = |step: &Step, acknowledged| {
+        let (acknowledged, gpu_finished) = (self.acknowledged, self.gpu_finished);
+        let finished = |step: &Step| {
             step.cargo.is_none()
                 && step.number <= acknowledged
                 && step.replies == 0
                 && !step.borrows
+                && step.mark <= gpu_finished
         };
-        while self.steps.front().is_some_and(|step| finished(step, self.acknowledged)) {
+        while self.steps.front().is_some_and(finished) {
             self.steps.pop_front();
             self.retired += 1;
         }

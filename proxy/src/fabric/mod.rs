@@ -22,4 +22,4 @@ pub(crate) use origin::Origin;
 
 /// Spaces are opened to RMA in segments of this size, each when a peer first needs it, because
 /// RDMA providers pin what is registered.
-const SEGMENT_BYTES: u64 = 32 << 20;
+pub const SEGMENT_BYTES: u64 = 32 << 20;

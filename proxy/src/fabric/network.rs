@@ -12,7 +12,7 @@ use super::origin::{LaneId, Origin};
 use super::target::{Means, Sender, Target, malformed};
 use crate::descriptor::Op;
 use crate::fault::Fault;
-use crate::memory::Memory;
+use crate::memory::{Memory, Side};
 use crate::provider::{Event, Post, Posted, Provider, Work};
 
 /// What a completion's tag stands for.
@@ -106,24 +106,11 @@ impl Network {
 
     /// The lane is unlocked during each post, so that its owner can go on packing.
     fn flush_link(&mut self, origin: &Origin, id: LaneId, pe: u32) -> Result<(), Fault> {
-        let put_down = |lane: &mut Lane| {
-            lane.link(pe).listed = false;
-            if lane.link(pe).has_unposted() {
-                lane.mark_ready(pe);
-            }
-        };
-        let next = |lane: &mut Lane| {
-            let departure = lane.link(pe).depart();
-            if departure.is_none() {
-                put_down(lane);
-            }
-            departure
-        };
-        while let Some(mut departure) = origin.with(id, next) {
+        while let Some(mut departure) = origin.with(id, |lane| lane.depart(pe)) {
             if !self.post_step(origin, id, pe, &mut departure)? {
                 origin.with(id, |lane| {
                     lane.link(pe).turn_back(departure);
-                    put_down(lane);
+                    lane.put_down(pe);
                 });
                 break;
             }
@@ -138,20 +125,23 @@ impl Network {
         pe: u32,
         Departure { step, number, cargo, prompt }: &mut Departure,
     ) -> Result<bool, Fault> {
-        let (work, local) = match cargo {
+        let (work, local, side) = match cargo {
             Cargo::Message(packet) => {
                 let lane = if *prompt { lane | PROMPT } else { lane };
                 return self.send(origin, Sender { pe, lane }, *number, packet);
             }
-            Cargo::Write { local, remote } => {
+            Cargo::Write { local, side, remote } => {
                 let notice = Notice::new(self.me, lane, *number).0;
-                (Work::Write { pe, remote: *remote, notice }, *local)
+                (Work::Write { pe, remote: *remote, notice }, *local, *side)
             }
-            Cargo::Read { local, remote } => (Work::Read { pe, remote: *remote }, *local),
+            Cargo::Read { local, side, remote } => {
+                (Work::Read { pe, remote: *remote }, *local, *side)
+            }
         };
         let tag = Tag::Transfer(Notice::new(pe, lane, *step)).encode();
+        let post = Post { work, local, side, tag };
         // SAFETY: the submitter lends the memory until the step is marked as transferred.
-        let accepted = unsafe { self.provider.post(Post { work, local, tag }) }? != Posted::Refused;
+        let accepted = unsafe { self.provider.post(post) }? != Posted::Refused;
         self.posts += u64::from(accepted);
         Ok(accepted)
     }
@@ -179,8 +169,9 @@ impl Network {
             acknowledged,
         });
         let tag = Tag::Buffer(packet.index()).encode();
+        let post = Post { work: Work::Send { pe }, local, side: Side::Host, tag };
         // SAFETY: the buffer returns to its pool only once the provider has finished with it.
-        match unsafe { self.provider.post(Post { work: Work::Send { pe }, local, tag }) }? {
+        match unsafe { self.provider.post(post) }? {
             Posted::Refused => return Ok(false),
             Posted::Copied => origin.buffers.give_back(packet.index()),
             Posted::Started => {}
@@ -215,7 +206,12 @@ impl Network {
     fn post_receives(&mut self, origin: &Origin) -> Result<(), Fault> {
         while let Some(&index) = self.unposted.last() {
             let local = origin.buffers.get(index, MESSAGE_BYTES);
-            let post = Post { work: Work::Receive, local, tag: Tag::Buffer(index).encode() };
+            let post = Post {
+                work: Work::Receive,
+                local,
+                side: Side::Host,
+                tag: Tag::Buffer(index).encode(),
+            };
             // SAFETY: nothing reads a receive buffer until its completion.
             if unsafe { self.provider.post(post) }? == Posted::Refused {
                 break;
@@ -235,6 +231,11 @@ impl Network {
 
         self.events.clear();
         self.provider.poll(&mut self.events)?;
+        let is_transfer =
+            |event: &Event| !matches!(event, Event::Completed { tag: ..Tag::TRANSFER, .. });
+        if origin.gpu.has_rma() && self.events.iter().any(is_transfer) {
+            origin.gpu.flush_network_writes()?;
+        }
         for index in 0..self.events.len() {
             self.handle(origin, memory, self.events[index])?;
         }
@@ -253,8 +254,8 @@ impl Network {
         origin: &'a Origin,
         memory: &'a dyn Memory,
     ) -> (&'a mut Target, Means<'a>) {
-        let provider = self.provider.as_mut();
-        (&mut self.target, Means { me: self.me, memory, buffers: &origin.buffers, provider })
+        let (provider, buffers, gpu) = (self.provider.as_mut(), &origin.buffers, &*origin.gpu);
+        (&mut self.target, Means { me: self.me, memory, gpu, buffers, provider })
     }
 
     fn handle(&mut self, origin: &Origin, memory: &dyn Memory, event: Event) -> Result<(), Fault> {

@@ -1,5 +1,7 @@
 //! The lanes of one PE, each behind a lock that only its context and the driver take.
 
+use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
@@ -9,16 +11,34 @@ use parking_lot::Mutex;
 use super::buffers::Buffers;
 use super::lane::{Epoch, Lane, Ticket};
 use super::message::{MAX_LANES, MAX_PACKED};
+use crate::gpu::Gpu;
 use crate::provider::Limits;
 use crate::request::Request;
+use crate::ring::{PRIVATE_RINGS, SHARED_RINGS};
 
 /// Which lane. Any number below `MAX_LANES` is one, and contexts may share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaneId(pub u16);
 
 impl LaneId {
-    /// The default context's lane, which rings feed too.
+    /// The default context's lane, which the shared rings feed too.
     pub const DEFAULT: Self = Self(0);
+    /// The lanes that the private rings feed, one each.
+    pub const PRIVATE: Range<usize> = 2..2 + PRIVATE_RINGS;
+
+    pub(crate) fn of_ring(ring: usize) -> Self {
+        let private = ring.checked_sub(SHARED_RINGS);
+        private.map_or(Self::DEFAULT, |index| Self((Self::PRIVATE.start + index) as u16))
+    }
+
+    /// The rings that kernels use for this lane's contexts.
+    #[inline]
+    pub fn rings(self) -> Range<usize> {
+        match usize::from(self.0).wrapping_sub(Self::PRIVATE.start) {
+            index @ ..PRIVATE_RINGS => SHARED_RINGS + index..SHARED_RINGS + index + 1,
+            _ => 0..SHARED_RINGS,
+        }
+    }
 }
 
 /// Aligned so that threads on different lanes share no cache line.
@@ -36,12 +56,13 @@ pub struct Origin {
     /// A set bit is a lane with steps to post. It changes only under that lane's lock.
     ready: [AtomicU64; MAX_LANES / 64],
     pub(super) buffers: Buffers,
+    pub(super) gpu: Arc<Gpu>,
 }
 
 impl Origin {
-    pub fn new(npes: u32, limits: Limits) -> Self {
+    pub fn new(npes: u32, limits: Limits, gpu: Arc<Gpu>) -> Self {
         let lanes = (0..MAX_LANES).map(|_| OnceCell::new()).collect();
-        Self { npes, limits, lanes, ready: Default::default(), buffers: Buffers::new() }
+        Self { npes, limits, lanes, ready: Default::default(), buffers: Buffers::new(), gpu }
     }
 
     /// Runs `action` on a locked lane, and keeps the lane's two flags true to it.
@@ -49,7 +70,7 @@ impl Origin {
     pub(super) fn with<T>(&self, id: LaneId, action: impl FnOnce(&mut Lane) -> T) -> T {
         let index = usize::from(id.0);
         let shared = self.lanes[index].get_or_init(|| {
-            let lane = Mutex::new(Lane::new(self.npes, self.limits));
+            let lane = Mutex::new(Lane::new(self.npes, self.limits, self.gpu.clone()));
             Box::new(Shared { lane, busy: AtomicBool::new(false) })
         });
         let mut lane = shared.lane.lock();

@@ -1,6 +1,7 @@
 //! The receiving side: applies each link's messages in order, and prepares the answers.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::mem;
 use std::ptr::{self, NonNull};
 
 use bytemuck::pod_read_unaligned;
@@ -10,7 +11,8 @@ use super::buffers::{Buffers, Packet, Pool};
 use super::message::{Fetch, Notice, Record, WINDOW, split_record};
 use crate::descriptor::{Amo, Descriptor, Op, Place};
 use crate::fault::Fault;
-use crate::memory::{Memory, Unfinished};
+use crate::gpu::{Gpu, Mark};
+use crate::memory::{Memory, Side, Unfinished};
 use crate::provider::{Provider, Region};
 use crate::request::{Action, Atomic, Request};
 
@@ -25,13 +27,20 @@ pub struct Sender {
 pub struct Means<'a> {
     pub me: u32,
     pub memory: &'a dyn Memory,
+    pub gpu: &'a Gpu,
     pub buffers: &'a Buffers,
     pub provider: &'a mut dyn Provider,
 }
 
+/// What a target says once the records before it have taken effect.
+enum Answer {
+    Reply(Packet),
+    Acknowledgement(u64),
+}
+
 #[derive(Default)]
 struct Stream {
-    /// Messages and writes up to this number have taken effect.
+    /// Messages and writes up to this number have taken effect, or are with the GPU.
     applied: u64,
     /// Records that cannot be applied yet, by number; at most `WINDOW` messages. They are copies,
     /// because holding receive buffers could keep out the very message that they wait for.
@@ -39,6 +48,10 @@ struct Stream {
     unfinished: Unfinished,
     /// Answers to the message being applied.
     reply: Option<Packet>,
+    /// Answers that wait for the GPU, in order.
+    deferred: VecDeque<(Mark, Answer)>,
+    /// Whether it is in `Target::stalled`.
+    is_listed: bool,
 }
 
 /// What a target has to say, and the segments that it has told of.
@@ -75,15 +88,14 @@ impl Target {
         if !window.contains(&number) || stream.held.contains_key(&number) {
             return Err(Fault::Protocol { origin: sender.pe, what: "a message out of sequence" });
         }
-        if number == stream.applied + 1
-            && stream.run(means, &mut self.outbox, sender, &mut records)?
+        if number != stream.applied + 1
+            || !stream.run(means, &mut self.outbox, sender, &mut records)?
         {
-            return Ok(());
+            stream.held.insert(number, records.to_vec());
         }
-        if stream.held.is_empty() {
+        if stream.is_stalled() && !mem::replace(&mut stream.is_listed, true) {
             self.stalled.push(sender);
         }
-        stream.held.insert(number, records.to_vec());
         Ok(())
     }
 
@@ -100,6 +112,12 @@ impl Target {
         for index in (0..self.stalled.len()).rev() {
             let sender = self.stalled[index];
             let stream = self.streams.entry(sender).or_default();
+            let finished = means.gpu.finished();
+            while stream.deferred.front().is_some_and(|(mark, _)| *mark <= finished)
+                && let Some((_, answer)) = stream.deferred.pop_front()
+            {
+                self.outbox.push(sender, answer);
+            }
             while let Some(mut held) = stream.held.remove(&(stream.applied + 1)) {
                 let mut rest = held.as_slice();
                 if !stream.run(means, &mut self.outbox, sender, &mut rest)? {
@@ -109,7 +127,8 @@ impl Target {
                 }
                 moved = true;
             }
-            if stream.held.is_empty() {
+            stream.is_listed = stream.is_stalled();
+            if !stream.is_listed {
                 self.stalled.swap_remove(index);
             }
         }
@@ -118,6 +137,20 @@ impl Target {
 }
 
 impl Stream {
+    #[inline]
+    fn is_stalled(&self) -> bool {
+        !(self.held.is_empty() && self.deferred.is_empty())
+    }
+
+    #[inline]
+    fn say(&mut self, outbox: &mut Outbox, sender: Sender, answer: Answer) {
+        if self.unfinished.0.is_none() && self.deferred.is_empty() {
+            outbox.push(sender, answer);
+        } else {
+            self.deferred.push_back((self.unfinished.0.unwrap_or_default(), answer));
+        }
+    }
+
     /// Applies the next message. If it must wait, leaves the rest in `records` and returns false.
     fn run(
         &mut self,
@@ -126,13 +159,7 @@ impl Stream {
         sender: Sender,
         records: &mut &[u8],
     ) -> Result<bool, Fault> {
-        loop {
-            if self.unfinished.blocks(means.memory) {
-                return Ok(false);
-            }
-            if records.is_empty() {
-                break;
-            }
+        while !records.is_empty() {
             let (record, rest) = split_record(records).ok_or_else(|| malformed(sender))?;
             if !self.apply(means, outbox, sender, &record)? {
                 return Ok(false);
@@ -140,15 +167,15 @@ impl Stream {
             *records = rest;
         }
         self.applied += 1;
-        outbox.replies.extend(self.reply.take().map(|packet| (sender, packet)));
-        match outbox.owed.iter_mut().find(|(owed, _)| *owed == sender) {
-            Some((_, number)) => *number = self.applied,
-            None => outbox.owed.push((sender, self.applied)),
+        if let Some(packet) = self.reply.take() {
+            self.say(outbox, sender, Answer::Reply(packet));
         }
+        self.say(outbox, sender, Answer::Acknowledgement(self.applied));
         Ok(true)
     }
 
-    /// Returns false, having done nothing, if there is no buffer for the record's answer.
+    /// Returns false, having done nothing, if the record must wait for the GPU or for a buffer
+    /// for its answer.
     #[inline]
     fn apply(
         &mut self,
@@ -161,6 +188,13 @@ impl Stream {
         let out_of_bounds = || Fault::OutOfBounds { origin: sender.pe, descriptor };
         let amo = || Amo::from_byte(descriptor.amo).ok_or_else(|| malformed(sender));
 
+        let extent = if op == Op::Locate { 1 } else { len };
+        let target = means.memory.find(means.me, place, extent).ok_or_else(out_of_bounds);
+        if target.as_ref().is_ok_and(|target| target.side == Side::Host)
+            && self.unfinished.blocks(means.gpu)
+        {
+            return Ok(false);
+        }
         let mut answer = ptr::null_mut();
         if matches!(op, Op::Get | Op::FetchAtomic | Op::Locate) {
             let number = pod_read_unaligned(&payload[payload.len() - size_of::<u64>()..]);
@@ -181,19 +215,20 @@ impl Stream {
                 Action::Atomic { atomic: Atomic { amo: amo()?, operand, comparand }, old: answer }
             }
             Op::Locate if len == size_of::<Region>() => {
-                let region = outbox.region(means, place)?.ok_or_else(out_of_bounds)?;
+                let region =
+                    outbox.region(means, place, target?.side)?.ok_or_else(out_of_bounds)?;
                 // SAFETY: the answer has room for a region, aligned to 8.
                 unsafe { answer.cast::<Region>().write(region) };
                 return Ok(true);
             }
             _ => return Err(malformed(sender)),
         };
-        let request = Request { place, len, action };
-        if !(means.memory.contains(place, len) && request.is_aligned()) {
+        let request = Request::new(place, len, action);
+        if !request.is_aligned() {
             return Err(out_of_bounds());
         }
         // SAFETY: just checked. The answer's packet stays here until the request has finished.
-        self.unfinished.0 = unsafe { means.memory.apply(means.me, &request) };
+        unsafe { self.unfinished.apply(means.gpu, target?, &request, false) };
         Ok(true)
     }
 
@@ -206,8 +241,9 @@ impl Stream {
         number: u64,
         len: usize,
     ) -> Option<*mut u8> {
-        let full = self.reply.take_if(|packet| !packet.fits(len));
-        outbox.replies.extend(full.map(|packet| (sender, packet)));
+        if let Some(full) = self.reply.take_if(|packet| !packet.fits(len)) {
+            self.say(outbox, sender, Answer::Reply(full));
+        }
         if self.reply.is_none() {
             self.reply = buffers.take(Pool::Replies);
         }
@@ -217,21 +253,41 @@ impl Stream {
 }
 
 impl Outbox {
+    #[inline]
+    fn push(&mut self, sender: Sender, answer: Answer) {
+        match answer {
+            Answer::Reply(packet) => self.replies.push_back((sender, packet)),
+            Answer::Acknowledgement(applied) => {
+                match self.owed.iter_mut().find(|(owed, _)| *owed == sender) {
+                    Some((_, number)) => *number = applied,
+                    None => self.owed.push((sender, applied)),
+                }
+            }
+        }
+    }
+
     /// Opens the segment that starts at `place` to RMA, once. `None` if there is no such segment.
     #[cold]
-    fn region(&mut self, means: &mut Means, place: Place) -> Result<Option<Region>, Fault> {
+    fn region(
+        &mut self,
+        means: &mut Means,
+        place: Place,
+        side: Side,
+    ) -> Result<Option<Region>, Fault> {
         if let Some(region) = self.regions.get(&place) {
             return Ok(Some(*region));
         }
-        let is_segment =
-            place.offset.is_multiple_of(SEGMENT_BYTES) && means.memory.contains(place, 1);
+        if side == Side::Gpu && !means.gpu.has_rma() {
+            return Ok(Some(Region::NONE));
+        }
+        let is_segment = place.offset.is_multiple_of(SEGMENT_BYTES);
         let Some(mapping) = means.memory.mapping(place).filter(|_| is_segment) else {
             return Ok(None);
         };
         let len = mapping.len().min(SEGMENT_BYTES as usize);
+        let segment = NonNull::slice_from_raw_parts(mapping.cast(), len);
         // SAFETY: the engine keeps the memory alive until it has closed the provider.
-        let region =
-            unsafe { means.provider.expose(NonNull::slice_from_raw_parts(mapping.cast(), len)) }?;
+        let region = unsafe { means.provider.expose(segment, side) }?;
         self.regions.insert(place, region);
         Ok(Some(region))
     }

@@ -7,10 +7,11 @@
 mod inbox;
 mod queue;
 
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -63,6 +64,8 @@ pub struct Gpu {
     queue: OnceCell<Mutex<Queue>>,
     started: AtomicU64,
     finished: AtomicU64,
+    /// Whether the provider reads and writes GPU memory. Relaxed: it is set before any is allocated.
+    pub(crate) has_rma: AtomicBool,
 }
 
 impl Gpu {
@@ -78,6 +81,11 @@ impl Gpu {
         // SAFETY: passed on from the caller.
         let queue = unsafe { Queue::new(copier, staging, inbox) };
         assert!(self.queue.set(Mutex::new(queue)).is_ok(), "a second GPU");
+    }
+
+    /// Says that the GPU's atomics are sound only on this PE's own memory. Any other is a fault.
+    pub fn refuse_neighbour_atomics(&self, own: Range<usize>) {
+        self.queue.get().expect("GPU memory without a GPU").lock().atomic_reach = own;
     }
 
     fn push(&self, job: impl FnOnce(&mut Queue)) -> Mark {
@@ -114,6 +122,9 @@ impl Gpu {
                 Action::Atomic { atomic, old } if atomic.amo == Amo::Swap && old.is_null() => {
                     let mut value = atomic.operand.to_le_bytes();
                     self.copy(target, Located::host(value.as_mut_ptr()), request.len, false)
+                }
+                Action::Atomic { atomic, old } if atomic.amo == Amo::Load && !old.is_null() => {
+                    self.copy(local(old), target, request.len, false)
                 }
                 Action::Atomic { atomic, old } => {
                     debug_assert!(target.side == Side::Gpu && request.side == Side::Host);
@@ -152,6 +163,11 @@ impl Gpu {
         let moved = queue.advance().map_err(Fault::Gpu)?;
         self.finished.store(queue.finished(), Release);
         Ok(moved)
+    }
+
+    #[inline]
+    pub(crate) fn has_rma(&self) -> bool {
+        self.has_rma.load(Relaxed)
     }
 
     pub(crate) fn flush_network_writes(&self) -> Result<(), Fault> {

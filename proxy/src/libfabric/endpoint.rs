@@ -11,8 +11,9 @@ use super::OpenError;
 use super::library::{self, check, error, keeping_signal_handlers};
 use super::object::{Object, call};
 use super::open::{Objects, QUEUE_SIZE};
-use super::select::{Reach, select};
-use crate::provider::{Event, Limits, Post, Posted, Provider, Region, Result, Work};
+use super::select::{Reach, select, with_gpus};
+use crate::memory::Side;
+use crate::provider::{Accelerator, Event, Limits, Post, Posted, Provider, Region, Result, Work};
 
 /// Any peer, as the source of a receive.
 const FI_ADDR_UNSPEC: fi_addr_t = fi_addr_t::MAX;
@@ -43,6 +44,8 @@ pub struct Endpoint {
     /// The message buffers' descriptor, under `FI_MR_LOCAL`.
     buffers: *mut c_void,
     inject_size: usize,
+    /// The GPU whose memory RMA reaches.
+    gpu: Option<Accelerator>,
 }
 
 // SAFETY: the raw pointers are libfabric's, and `FI_THREAD_DOMAIN` allows one thread at a time.
@@ -54,10 +57,13 @@ impl Endpoint {
         wanted: Option<&str>,
         reach: Reach,
         npes: u32,
+        gpu_rma: bool,
     ) -> std::result::Result<Self, OpenError> {
         let library = library::load()?;
         let objects = keeping_signal_handlers(|| {
-            Ok::<_, OpenError>(Objects::open(library, select(library, wanted, reach)?, npes)?)
+            let offer = select(library, wanted, reach)?;
+            let offer = if gpu_rma { with_gpus(offer)? } else { offer };
+            Ok::<_, OpenError>(Objects::open(library, offer, npes)?)
         })?;
         // Half of the queue is left for the notices of peers' writes.
         let contexts = QUEUE_SIZE / 2;
@@ -69,6 +75,7 @@ impl Endpoint {
             spare: (0..contexts).collect(),
             peers: vec![FI_ADDR_UNSPEC; npes as usize],
             buffers: null_mut(),
+            gpu: None,
         })
     }
 
@@ -148,17 +155,27 @@ impl Provider for Endpoint {
     unsafe fn use_buffers(&mut self, buffers: NonNull<[u8]>) -> Result<()> {
         if self.objects.has_mode(FI_MR_LOCAL) {
             // SAFETY: passed on from the caller.
-            let registration = unsafe { self.objects.register(buffers, FI_SEND | FI_RECV) }?;
+            let registration = unsafe { self.objects.register(buffers, None, FI_SEND | FI_RECV) }?;
             self.buffers = descriptor(&registration);
             self.registrations.push(registration);
         }
         Ok(())
     }
 
-    unsafe fn expose(&mut self, memory: NonNull<[u8]>) -> Result<Region> {
+    unsafe fn use_gpu(&mut self, gpu: Accelerator, sample: NonNull<[u8]>) -> bool {
+        // A provider offers the capability even where the kernel module for it is missing.
+        // SAFETY: the registration closes at once.
+        let registers =
+            || unsafe { self.objects.register(sample, Some(gpu), FI_REMOTE_WRITE) }.is_ok();
+        self.gpu = (self.objects.info.first().reaches_gpus() && registers()).then_some(gpu);
+        self.gpu.is_some()
+    }
+
+    unsafe fn expose(&mut self, memory: NonNull<[u8]>, side: Side) -> Result<Region> {
+        let gpu = self.gpu.filter(|_| side == Side::Gpu);
         // SAFETY: passed on from the caller.
         let registration =
-            unsafe { self.objects.register(memory, FI_REMOTE_READ | FI_REMOTE_WRITE) }?;
+            unsafe { self.objects.register(memory, gpu, FI_REMOTE_READ | FI_REMOTE_WRITE) }?;
         // SAFETY: the registration is open.
         let key = unsafe { (*registration.as_ptr()).key };
         self.registrations.push(registration);
@@ -167,7 +184,7 @@ impl Provider for Endpoint {
         Ok(Region { key, address })
     }
 
-    unsafe fn post(&mut self, Post { work, local, tag }: Post) -> Result<Posted> {
+    unsafe fn post(&mut self, Post { work, local, side, tag }: Post) -> Result<Posted> {
         let (start, len) = (local.as_ptr().cast::<c_void>(), local.len());
         let endpoint = &self.objects.endpoint;
         let (call, pe, access) = match work {
@@ -186,10 +203,12 @@ impl Provider for Endpoint {
 
         let Some(&index) = self.spare.last() else { return Ok(Posted::Refused) };
         // Providers that need this keep a cache of registrations, so repeating it is cheap.
-        let access = access.filter(|_| self.objects.has_mode(FI_MR_LOCAL));
+        let gpu = self.gpu.filter(|_| side == Side::Gpu);
+        let access = access.filter(|_| gpu.is_some() || self.objects.has_mode(FI_MR_LOCAL));
         // SAFETY: the registration closes at the completion, until which the memory is lent.
-        let registration =
-            access.map(|access| unsafe { self.objects.register(local, access) }).transpose()?;
+        let registration = access
+            .map(|access| unsafe { self.objects.register(local, gpu, access) })
+            .transpose()?;
         let desc = registration.as_ref().map_or(self.buffers, descriptor);
         let slot = &mut self.contexts[index];
         (slot.tag, slot.what) = (tag, (call, pe));

@@ -8,7 +8,7 @@ use symheap_libfabric_sys::*;
 use super::library::{check, error};
 use super::object::{Object, call};
 use super::select::Info;
-use crate::provider::Result;
+use crate::provider::{Accelerator, Result};
 
 /// Completions that the queue has room for.
 pub const QUEUE_SIZE: usize = 1024;
@@ -92,17 +92,40 @@ impl Objects {
         self.info.first().domain().mr_mode as u32 & mr_mode != 0
     }
 
+    /// Registers host memory, or that of `gpu`.
+    ///
     /// # Safety
     /// The memory outlives the registration.
-    pub unsafe fn register(&self, memory: NonNull<[u8]>, access: u32) -> Result<Object<fid_mr>> {
+    pub unsafe fn register(
+        &self,
+        memory: NonNull<[u8]>,
+        gpu: Option<Accelerator>,
+        access: u32,
+    ) -> Result<Object<fid_mr>> {
         // A random key keeps out whoever has not been told it. Some providers choose their own.
         let random = getrandom::u64()
             .map_err(|cause| error("getrandom", None, cause.raw_os_error().unwrap_or(0)))?;
         let key = random >> (64 - 8 * self.info.first().domain().mr_key_size.max(1));
-        let (start, len) = (memory.as_ptr().cast(), memory.len());
+        let range = iovec { iov_base: memory.as_ptr().cast(), iov_len: memory.len() };
+        let mut attr = fi_mr_attr {
+            mr_iov: &range,
+            iov_count: 1,
+            access: access.into(),
+            requested_key: key,
+            ..Default::default()
+        };
+        match gpu {
+            Some(Accelerator::Cuda { ordinal }) => {
+                (attr.iface, attr.device.cuda) = (FI_HMEM_CUDA, ordinal)
+            }
+            Some(Accelerator::LevelZero { index }) => {
+                (attr.iface, attr.device.ze) = (FI_HMEM_ZE, index)
+            }
+            None => {}
+        }
         // SAFETY: the domain is open, and the caller vouches for the memory.
-        let region = Object::open("fi_mr_reg", |out| unsafe {
-            call!(self.domain, mr.reg(start, len, access.into(), 0, key, 0, out, null_mut()))
+        let region = Object::open("fi_mr_regattr", |out| unsafe {
+            call!(self.domain, mr.regattr(&attr, 0, out))
         })?;
         if self.has_mode(FI_MR_ENDPOINT) {
             region.bind("fi_mr_bind", &self.endpoint, 0)?;

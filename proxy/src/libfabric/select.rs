@@ -95,6 +95,15 @@ impl<'a> Offer<'a> {
         unsafe { string((*self.0.fabric_attr).prov_name) }.to_lowercase()
     }
 
+    pub fn reaches_gpus(self) -> bool {
+        self.0.caps & FI_HMEM != 0
+    }
+
+    fn domain_name(self) -> String {
+        // SAFETY: see `Offer`.
+        unsafe { string(self.domain().name) }
+    }
+
     fn core_name(self) -> String {
         self.name().split(';').next().unwrap_or_default().into()
     }
@@ -113,7 +122,7 @@ impl<'a> Offer<'a> {
     }
 }
 
-fn hints(library: &'static Library) -> Info {
+fn hints(library: &'static Library, with_gpus: bool) -> Info {
     let hints = Info::copy(library, ptr::null());
     // SAFETY: the entry and its attributes were just allocated, and nothing else refers to them.
     let (info, endpoint, domain) = unsafe {
@@ -130,7 +139,37 @@ fn hints(library: &'static Library) -> Info {
     domain.resource_mgmt = FI_RM_ENABLED;
     domain.mr_mode =
         (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT) as i32;
+    if with_gpus {
+        info.caps |= FI_HMEM;
+        domain.mr_mode |= FI_MR_HMEM as i32;
+    }
     hints
+}
+
+fn list(library: &'static Library, with_gpus: bool) -> Result<Option<Info>, OpenError> {
+    let (hints, mut head) = (hints(library, with_gpus), ptr::null_mut());
+    // SAFETY: the hints are valid, and `head` receives the list.
+    let status = unsafe {
+        let version = (library.fi_version)().min(API_VERSION);
+        (library.fi_getinfo)(version, ptr::null(), ptr::null(), 0, hints.as_ptr(), &mut head)
+    };
+    if status != -(FI_ENODATA as i32) {
+        check("fi_getinfo", status)?;
+    }
+    Ok(NonNull::new(head).map(|head| Info { library, head }))
+}
+
+/// The same offer with `FI_HMEM`, if its hardware has that. Software providers that claim it
+/// copy with calls that wait for the program's kernels.
+pub fn with_gpus(plain: Info) -> Result<Info, OpenError> {
+    let (library, first) = (plain.library, plain.first());
+    if first.rank() != 0 || BY_NAME_ONLY.contains(&&*first.core_name()) {
+        return Ok(plain);
+    }
+    let identity = |offer: Offer| (offer.name(), offer.domain_name(), offer.ipv4());
+    let list = list(library, true)?;
+    let same = list.iter().flat_map(Info::offers).find(|offer| identity(*offer) == identity(first));
+    Ok(same.map_or(plain, |offer| Info::copy(library, offer.0)))
 }
 
 /// The best offer, of the `wanted` provider if there is one. A job on one machine stays on the
@@ -140,16 +179,7 @@ pub fn select(
     wanted: Option<&str>,
     reach: Reach,
 ) -> Result<Info, OpenError> {
-    let (hints, mut head) = (hints(library), ptr::null_mut());
-    // SAFETY: the hints are valid, and `head` receives the list.
-    let status = unsafe {
-        let version = (library.fi_version)().min(API_VERSION);
-        (library.fi_getinfo)(version, ptr::null(), ptr::null(), 0, hints.as_ptr(), &mut head)
-    };
-    if status != -(FI_ENODATA as i32) {
-        check("fi_getinfo", status)?;
-    }
-    let list = NonNull::new(head).map(|head| Info { library, head });
+    let list = list(library, false)?;
     let offers =
         || list.iter().flat_map(Info::offers).filter(|offer| offer.domain().mr_key_size <= 8);
 

@@ -3,21 +3,22 @@
 use std::collections::VecDeque;
 use std::ptr;
 
-use super::{BOUNCE_BYTES, CELL_BYTES, Consumer, Entry, Local, RING_SLOTS, Rings};
+use super::{BOUNCE_BYTES, CELL_BYTES, Consumer, Entry, Local, Rings};
 use crate::descriptor::{Amo, Op, Place};
 use crate::fabric::{LaneId, Origin, Ticket};
 use crate::fault::Fault;
-use crate::memory::{Memory, Unfinished};
+use crate::gpu::Gpu;
+use crate::memory::{Located, Memory, Side, Unfinished};
 use crate::request::{Action, Atomic, Request};
 
-/// The most entries that a ring gets in one pass, so that a flood cannot starve the others.
-const BATCH: usize = RING_SLOTS;
 const MAX_FLIGHTS: usize = 256;
 
 /// The two routes that an entry can take from here.
 pub struct Routes<'a> {
+    pub me: u32,
     pub npes: u32,
     pub memory: &'a dyn Memory,
+    pub gpu: &'a Gpu,
     /// `None` in a job of one node.
     pub origin: Option<&'a Origin>,
 }
@@ -26,6 +27,7 @@ pub struct Server<'a> {
     platform: usize,
     rings: &'a Rings,
     consumer: Consumer<'a>,
+    lane: LaneId,
     /// Bytes of the current entry that its lane took before pushing back.
     submitted: usize,
     unfinished: Unfinished,
@@ -42,6 +44,7 @@ impl<'a> Server<'a> {
             platform,
             rings,
             consumer: Consumer::new(&rings.rings[ring]),
+            lane: LaneId::of_ring(ring),
             submitted: 0,
             unfinished: Unfinished::default(),
             flights: VecDeque::with_capacity(MAX_FLIGHTS),
@@ -50,11 +53,11 @@ impl<'a> Server<'a> {
         }
     }
 
-    /// Issues published entries in order, until one has to wait. Returns whether any went.
+    /// Issues up to `batch` published entries in order, until one has to wait. Returns whether any went.
     #[inline]
-    pub fn consume(&mut self, routes: &Routes) -> Result<bool, Fault> {
+    pub fn consume(&mut self, routes: &Routes, batch: usize) -> Result<bool, Fault> {
         let start = self.consumer.position();
-        for _ in 0..BATCH {
+        for _ in 0..batch {
             let Some(entry) = self.consumer.peek() else { break };
             if !self.issue(routes, &entry)? {
                 break;
@@ -72,8 +75,7 @@ impl<'a> Server<'a> {
     #[inline]
     pub fn complete(&mut self, routes: &Routes) -> bool {
         if let Some(origin) = routes.origin {
-            let finished =
-                |(_, ticket): &(u64, Ticket)| origin.has_finished(LaneId::DEFAULT, *ticket);
+            let finished = |(_, ticket): &(u64, Ticket)| origin.has_finished(self.lane, *ticket);
             while self.flights.front().is_some_and(finished) {
                 self.flights.pop_front();
             }
@@ -91,11 +93,11 @@ impl<'a> Server<'a> {
     /// once it has finished, so a kernel's fence also orders it before later direct stores.
     fn issue(&mut self, routes: &Routes, entry: &Entry) -> Result<bool, Fault> {
         if self.unfinished.0.is_some() {
-            return Ok(!self.unfinished.blocks(routes.memory));
+            return Ok(!self.unfinished.blocks(routes.gpu));
         }
-        let mut request = match Op::from_byte(entry.descriptor.op) {
+        let (mut request, near) = match Op::from_byte(entry.descriptor.op) {
             Some(Op::Fence) => {
-                routes.origin.and_then(|origin| origin.end_epoch(LaneId::DEFAULT));
+                routes.origin.and_then(|origin| origin.end_epoch(self.lane));
                 return Ok(true);
             }
             Some(Op::Fault) => {
@@ -105,17 +107,21 @@ impl<'a> Server<'a> {
                 op.and_then(|op| self.request(routes, op, entry)).ok_or(Fault::BadEntry(*entry))?
             }
         };
-        match routes.origin.filter(|_| !routes.memory.is_near(entry.pe)) {
+        match (near, routes.origin) {
             _ if request.len == 0 => {}
             // SAFETY: `request` checked both sides. The kernel leaves its side alone until
             // the entry completes; a slot's bytes are few, so they are copied now.
-            None => self.unfinished.0 = unsafe { routes.memory.apply(entry.pe, &request) },
-            Some(_) if self.flights.len() == MAX_FLIGHTS => return Ok(false),
-            Some(origin) => {
+            (Some(target), _) => unsafe {
+                let lent = entry.local == Local::Space as u16;
+                self.unfinished.apply(routes.gpu, target, &request, lent);
+            },
+            (None, None) => unreachable!("a job of one node has no far PE"),
+            (None, Some(_)) if self.flights.len() == MAX_FLIGHTS => return Ok(false),
+            (None, Some(origin)) => {
                 request.advance(self.submitted);
                 // SAFETY: as above.
                 let (ticket, _) =
-                    unsafe { origin.submit(LaneId::DEFAULT, entry.pe, &mut request, false) };
+                    unsafe { origin.submit(self.lane, entry.pe, &mut request, false) };
                 let Some(ticket) = ticket else {
                     self.submitted = entry.descriptor.len as usize - request.len;
                     return Ok(false);
@@ -127,20 +133,26 @@ impl<'a> Server<'a> {
             }
         }
         self.operations += 1;
-        Ok(!self.unfinished.blocks(routes.memory))
+        Ok(!self.unfinished.blocks(routes.gpu))
     }
 
-    /// The entry as a request, unless some field of it is invalid.
+    /// The entry as a request, with its target if that is near, unless some field is invalid.
     #[inline]
-    fn request(&self, routes: &Routes, op: Op, entry: &Entry) -> Option<Request> {
+    fn request(
+        &self,
+        routes: &Routes,
+        op: Op,
+        entry: &Entry,
+    ) -> Option<(Request, Option<Located>)> {
         let (place, len) = (entry.descriptor.place(), entry.descriptor.len as usize);
         let local = Local::from_byte(entry.local.try_into().ok()?)?;
-        let writable = || match local {
+        let mut side = Side::Host;
+        let mut writable = || match local {
             Local::Space => {
                 let place = Place { space: entry.local_index, offset: entry.payload[0] };
-                let mapping =
-                    routes.memory.contains(place, len).then(|| routes.memory.mapping(place));
-                Some(mapping??.as_ptr().cast::<u8>())
+                let own = routes.memory.find(routes.me, place, len)?;
+                side = own.side;
+                Some(own.address)
             }
             Local::Cell if len <= CELL_BYTES => {
                 let cell = self.rings.cells.get(usize::from(entry.local_index))?;
@@ -167,9 +179,13 @@ impl<'a> Server<'a> {
             }
             _ => return None,
         };
-        let request = Request { place, len, action };
-        let valid =
-            entry.pe < routes.npes && routes.memory.contains(place, len) && request.is_aligned();
-        valid.then_some(request)
+        let request = Request { place, len, action, side };
+        if entry.pe >= routes.npes || !request.is_aligned() {
+            return None;
+        }
+        // A far PE's range is checked against this PE's own copy.
+        let is_near = routes.memory.is_near(entry.pe);
+        let target = routes.memory.find(if is_near { entry.pe } else { routes.me }, place, len)?;
+        Some((request, is_near.then_some(target)))
     }
 }

@@ -1,5 +1,6 @@
 //! Lets a host thread's fence and quiet cover what kernels have published.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -25,10 +26,11 @@ impl<'a> Watch<'a> {
         Self { rings, settled: Default::default() }
     }
 
-    /// One drain for each ring that may have unfinished entries.
+    /// One drain for each of these rings that may have unfinished entries.
     #[inline]
-    pub fn drains(&self) -> impl Iterator<Item = Drain<'_>> {
-        self.rings.rings.iter().zip(&self.settled).filter_map(|(ring, settled)| {
+    pub fn drains(&self, rings: Range<usize>) -> impl Iterator<Item = Drain<'_>> {
+        rings.filter_map(|index| {
+            let (ring, settled) = (&self.rings.rings[index], &self.settled[index]);
             // Acquire keeps the scan after this load. `settled` pairs with `is_done`.
             let recent = ring.recent.load(Acquire);
             (recent != settled.load(Acquire)).then(|| Drain {

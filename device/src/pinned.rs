@@ -9,12 +9,11 @@ pub struct Pinned {
     page: usize,
     /// By region's start: the end of its registered part.
     ends: HashMap<usize, usize>,
-    pieces: Vec<usize>,
 }
 
 impl Pinned {
     pub fn new(page: usize) -> Self {
-        Self { page, ends: HashMap::new(), pieces: Vec::new() }
+        Self { page, ends: HashMap::new() }
     }
 
     /// Has `register` add whatever is missing from the first `bytes` of the region at `start`.
@@ -29,14 +28,8 @@ impl Pinned {
         if !missing.is_empty() {
             register(missing.clone())?;
             *end = missing.end;
-            self.pieces.push(missing.start);
         }
         Ok(())
-    }
-
-    /// The start of each registered piece.
-    pub fn pieces(&self) -> &[usize] {
-        &self.pieces
     }
 }
 
@@ -64,7 +57,6 @@ mod tests {
             assert_eq!(added(&mut pinned, 0x10000, no_larger), None);
         }
         assert_eq!(added(&mut pinned, 0x80010, 0x1000), Some(0x80000..0x82000));
-        assert_eq!(pinned.pieces(), [0x10000, 0x11000, 0x80000]);
     }
 
     #[test]

@@ -1,0 +1,92 @@
+//! Opening and growing the GPU heap, which all PEs do together.
+
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use symheap_proxy::SEGMENT_BYTES;
+
+use super::{GpuMemory, GpuParts};
+use crate::collective::{Kind, Signature};
+use crate::error::Result;
+use crate::heap::Heap;
+use crate::pe::{Detour, Pe};
+use crate::routine::Routine;
+use crate::team::KERNEL_BYTES;
+use crate::wait::Call;
+
+/// Pieces are whole segments, since a segment is registered for RMA all at once.
+const GRAIN: usize = SEGMENT_BYTES as usize;
+
+pub struct GpuHeap {
+    pub heap: Heap,
+    memory: Arc<dyn GpuMemory>,
+    /// The bytes that have memory behind them, on every PE.
+    backed: usize,
+}
+
+impl Call<'_> {
+    /// Backs a piece on every PE and maps the neighbours', or fails on every PE.
+    async fn add_piece(&self, memory: &dyn GpuMemory, piece: Range<usize>) -> Result<()> {
+        let (world, signature) = (self.pe.world(), Signature::new(Kind::GpuHeap, piece.end));
+        let mine = memory.create(piece.clone());
+        if let Err(error) = self.agree(world, signature, mine.as_ref().map(|_| 0)).await {
+            return mine.map_or(Ok(()), |_| memory.abandon(piece)).and(Err(error));
+        }
+        let neighbours = self.pe.spaces().neighbours();
+        for (pe, share) in self.exchange_shares(world, signature, Some(&mine?)).await? {
+            memory.map(neighbours[pe as usize] as usize, piece.clone(), share)?;
+        }
+        Ok(())
+    }
+}
+
+impl Pe {
+    /// Collective. If any PE has no parts to give, all get `Error::Refused`.
+    ///
+    /// # Safety
+    /// As for `Engine::open_gpu`. The heap is not open yet.
+    pub unsafe fn open_gpu(&self, routine: Routine, parts: Result<GpuParts>) -> Result<()> {
+        let spaces = self.spaces();
+        let signature = Signature::new(Kind::GpuHeap, 0);
+        let offer = parts.and_then(|parts| Ok((parts.memory.capacity(self.wanted_heap)?, parts)));
+        let (capacity, parts) = self.block_on(routine, async |call| {
+            let mine = offer.as_ref().map(|(capacity, _)| *capacity as u64);
+            let capacities = call.agree(self.world(), signature, mine).await?;
+            let least = capacities.into_iter().min().unwrap_or(0) as usize;
+            let (capacity, (_, parts)) = ((least / GRAIN).max(1) * GRAIN, offer?);
+            let own_index = spaces.neighbours()[self.me() as usize] as usize;
+            let reserved = parts.memory.reserve(capacity, own_index, spaces.node_size());
+            call.agree(self.world(), signature, reserved.as_ref().map(|()| 0)).await?;
+            call.add_piece(&*parts.memory, 0..GRAIN).await.map(|()| (capacity, parts))
+        })?;
+
+        let GpuParts { memory, copier, staging, inbox } = parts;
+        let base = spaces.add_gpu(memory.clone(), self.me(), KERNEL_BYTES, GRAIN);
+        let sample = NonNull::slice_from_raw_parts(base, GRAIN);
+        // SAFETY: passed on from the caller, and the first piece is backed.
+        unsafe { self.engine.open_gpu(copier, (staging, inbox), (memory.accelerator(), sample)) };
+        self.add_detour(Detour::Gpu);
+        if !memory.has_neighbour_atomics() {
+            self.engine
+                .gpu()
+                .refuse_neighbour_atomics(base.addr().get()..base.addr().get() + capacity);
+        }
+        let heap = Heap::on_gpu(capacity, KERNEL_BYTES);
+        self.heaps.lock().gpu = Some(GpuHeap { heap, memory, backed: GRAIN });
+        Ok(())
+    }
+}
+
+impl GpuHeap {
+    /// Backs the heap up to its highest block. Every PE has the same blocks.
+    pub fn grow(&mut self, pe: &Pe, routine: Routine) -> Result<()> {
+        let piece = self.backed..self.heap.top().next_multiple_of(GRAIN);
+        if !piece.is_empty() {
+            pe.block_on(routine, async |call| call.add_piece(&*self.memory, piece.clone()).await)?;
+            self.backed = piece.end;
+            pe.spaces().set_gpu_reach(self.backed);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,22 @@
+//! The GPU heap, and the host's calls on memory that the CPU cannot touch.
+
+mod access;
+mod heap;
+mod memory;
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use symheap_proxy::gpu::{Copier, Inbox};
+
+pub(crate) use self::access::Probe;
+pub(crate) use self::heap::GpuHeap;
+pub use self::memory::GpuMemory;
+
+/// What a back end hands over to open the GPU heap.
+pub struct GpuParts {
+    pub memory: Arc<dyn GpuMemory>,
+    pub copier: Arc<dyn Copier>,
+    pub staging: NonNull<u8>,
+    pub inbox: NonNull<Inbox>,
+}

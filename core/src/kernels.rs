@@ -1,0 +1,92 @@
+//! The platforms that a PE's kernels run on, and what they are told of the PE.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use once_cell::sync::OnceCell;
+use symheap_proxy::MAX_PLATFORMS;
+use symheap_proxy::ring::{Entry, Rings};
+
+use crate::error::{Error, Result};
+use crate::pe::Pe;
+use crate::space::Spaces;
+use crate::team::Team;
+
+/// A place where kernels run.
+pub trait Platform: Any + Send + Sync {
+    /// Makes a change visible to kernels. Changes come one at a time.
+    fn update(&self, pe: &Pe, change: &Change) -> Result<()>;
+
+    /// The operations that kernels have done by the direct route.
+    fn direct_operations(&self) -> u64;
+
+    /// The routine and the error that a kernel's fault entry stands for.
+    fn explain(&self, fault: &Entry, spaces: &Spaces) -> (&'static str, Error);
+
+    /// Waits for the platform's work, at the start of finalize.
+    fn drain(&self) -> Result<()>;
+}
+
+/// A context, as kernels use it.
+#[derive(Clone, Copy)]
+pub struct ContextView {
+    /// The area of its team.
+    pub team: usize,
+    /// The first of its rings.
+    pub ring: usize,
+}
+
+/// Teams and contexts go by their C handles. `None` says that one has been destroyed.
+#[derive(Clone)]
+pub enum Change {
+    /// A space's size or `Pe::counting`.
+    Spaces,
+    Team(usize, Option<Arc<Team>>),
+    Context(usize, Option<ContextView>),
+}
+
+/// The live teams and contexts, for a platform that attaches later.
+#[derive(Default)]
+pub(crate) struct Directory {
+    teams: BTreeMap<usize, Change>,
+    contexts: BTreeMap<usize, Change>,
+}
+
+impl Pe {
+    /// Starts serving a platform's kernels, and brings it up to date.
+    ///
+    /// # Safety
+    /// The rings started zeroed, live as long as the platform, and are attached only once.
+    pub unsafe fn attach(&self, platform: Arc<dyn Platform>, rings: NonNull<Rings>) -> Result<()> {
+        let directory = self.directory.lock();
+        let index = self.home.platforms.iter().position(|slot| slot.set(platform.clone()).is_ok());
+        let index = index.ok_or_else(|| {
+            Error::Device(format!(
+                "{MAX_PLATFORMS} kernel platforms are attached already; use fewer"
+            ))
+        })?;
+        // SAFETY: the engine keeps `home`, and so the platform, alive.
+        unsafe { self.engine.attach(index, rings) };
+        let known = directory.teams.values().chain(directory.contexts.values());
+        known.chain([&Change::Spaces]).try_for_each(|change| platform.update(self, change))
+    }
+
+    pub fn platforms(&self) -> impl Iterator<Item = &Arc<dyn Platform>> {
+        self.home.platforms.iter().filter_map(OnceCell::get)
+    }
+
+    /// Tells every platform, present or to come.
+    pub fn announce(&self, change: Change) -> Result<()> {
+        let directory = &mut *self.directory.lock();
+        match change {
+            Change::Spaces => None,
+            Change::Team(handle, Some(_)) => directory.teams.insert(handle, change.clone()),
+            Change::Team(handle, None) => directory.teams.remove(&handle),
+            Change::Context(handle, Some(_)) => directory.contexts.insert(handle, change.clone()),
+            Change::Context(handle, None) => directory.contexts.remove(&handle),
+        };
+        self.platforms().try_for_each(|platform| platform.update(self, &change))
+    }
+}

@@ -1,0 +1,89 @@
+//! Passing handles to new memory among the PEs of a node.
+//!
+//! A descriptor can only cross a Unix socket. Each member listens on one with a random name, and
+//! the team's collectives do all the waiting: a caller need not be accepted to connect and write.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+
+use nix::sys::socket::{getsockopt, sockopt};
+
+use crate::collective::Signature;
+use crate::error::{Error, Result};
+use crate::job::{Peer, random};
+use crate::team::Team;
+use crate::wait::Call;
+
+/// What a neighbour needs to map some memory.
+#[derive(Default)]
+pub struct Share {
+    /// At most 256 bytes.
+    pub bytes: Vec<u8>,
+    pub fd: Option<OwnedFd>,
+}
+
+/// What comes before the descriptor: the sender's own name, which only the team has been told;
+/// its share's bytes; and whether a descriptor follows.
+type Label = (u64, Vec<u8>, bool);
+
+fn address(name: u64) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("symheap-share-{name:016x}"))
+}
+
+/// Anyone can call an abstract socket, or take its name once it is closed.
+fn same_user(stream: UnixStream) -> io::Result<Option<Peer>> {
+    let user = getsockopt(&stream, sockopt::PeerCredentials)?.uid();
+    Ok((user == nix::unistd::geteuid().as_raw()).then(|| Peer { pe: 0, socket: stream.into() }))
+}
+
+fn send(to: u64, from: u64, share: &Share) -> io::Result<()> {
+    let peer = same_user(UnixStream::connect_addr(&address(to)?)?)?;
+    let peer = peer.ok_or(io::ErrorKind::PermissionDenied)?;
+    peer.send(&(from, &share.bytes, share.fd.is_some()))?;
+    share.fd.iter().try_for_each(|fd| peer.send_fd(fd))
+}
+
+/// Takes what has been sent, each with its sender's name.
+fn receive_all(listener: &UnixListener) -> io::Result<Vec<(u64, Share)>> {
+    listener.set_nonblocking(true)?;
+    let mut shares = Vec::new();
+    loop {
+        let stream = match listener.accept() {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(shares),
+            other => other?.0,
+        };
+        stream.set_nonblocking(true)?;
+        let Some(peer) = same_user(stream)? else { continue };
+        let Ok((name, bytes, has_fd)) = peer.receive::<Label>() else { continue };
+        shares.push((name, Share { bytes, fd: has_fd.then(|| peer.receive_fd()).transpose()? }));
+    }
+}
+
+impl Call<'_> {
+    /// Gives `mine`, if there is one, to the team's other members on this node, and returns
+    /// theirs with their ranks.
+    pub(crate) async fn exchange_shares(
+        &self,
+        team: &Team,
+        signature: Signature,
+        mine: Option<&Share>,
+    ) -> Result<Vec<(u32, Share)>> {
+        let failed = || Error::system("pass memory to a neighbour");
+        let name = random()?;
+        let listener =
+            address(name).and_then(|at| UnixListener::bind_addr(&at)).map_err(failed())?;
+        let names = self.gather_words(team.into(), signature, name).await?;
+        let others = || team.near.iter().copied().filter(|rank| *rank != team.rank());
+        if let Some(mine) = mine {
+            others()
+                .try_for_each(|rank| send(names[rank as usize], name, mine))
+                .map_err(failed())?;
+        }
+        self.meet(team, signature).await?;
+        let sender = |name| others().find(|rank| names[*rank as usize] == name);
+        let shares = receive_all(&listener).map_err(failed())?.into_iter();
+        Ok(shares.filter_map(|(name, share)| Some((sender(name)?, share))).collect())
+    }
+}
