@@ -1,12 +1,15 @@
 //! How a kernel reports bad input: an `Op::Fault` entry whose payload is a `Routine`, a `Fault`,
 //! and the fault's two values.
 
+use std::fmt;
+
+use bytemuck::Contiguous;
 use symheap::raw::{Error, Spaces};
 use symheap_proxy::ring::Entry;
 
-/// The call that a kernel made.
+/// The call that a kernel made. Its name in the headers is this one in snake case.
 #[repr(u8)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, Contiguous)]
 pub enum Routine {
     Put,
     PutNbi,
@@ -14,34 +17,94 @@ pub enum Routine {
     GetNbi,
     P,
     G,
+    Iput,
+    Iget,
+    Ibput,
+    Ibget,
     PutSignal,
     PutSignalNbi,
-    AtomicFetchAdd,
-    AtomicCompareSwap,
-    WaitUntil,
+    SignalSet,
+    SignalAdd,
+    SignalFetch,
     SignalWaitUntil,
+    AtomicSet,
+    AtomicFetch,
+    AtomicFetchNbi,
+    AtomicSwap,
+    AtomicSwapNbi,
+    AtomicCompareSwap,
+    AtomicCompareSwapNbi,
+    AtomicInc,
+    AtomicFetchInc,
+    AtomicFetchIncNbi,
+    AtomicAdd,
+    AtomicFetchAdd,
+    AtomicFetchAddNbi,
+    AtomicAnd,
+    AtomicFetchAnd,
+    AtomicFetchAndNbi,
+    AtomicOr,
+    AtomicFetchOr,
+    AtomicFetchOrNbi,
+    AtomicXor,
+    AtomicFetchXor,
+    AtomicFetchXorNbi,
+    WaitUntil,
+    WaitUntilAll,
+    WaitUntilAllVector,
+    WaitUntilAny,
+    WaitUntilAnyVector,
+    WaitUntilSome,
+    WaitUntilSomeVector,
+    Test,
+    TestAll,
+    TestAllVector,
+    TestAny,
+    TestAnyVector,
+    TestSome,
+    TestSomeVector,
+    Fence,
+    Quiet,
+    Ptr,
+    TeamPtr,
+    TeamMyPe,
+    TeamNPes,
+    TeamTranslatePe,
+    Sync,
+    SyncAll,
+    Barrier,
+    BarrierAll,
+    Broadcast,
+    Collect,
+    Fcollect,
+    Alltoall,
+    Alltoalls,
+    AndReduce,
+    OrReduce,
+    XorReduce,
+    MaxReduce,
+    MinReduce,
+    SumReduce,
+    ProdReduce,
+    SumInscan,
+    SumExscan,
 }
 
-const ROUTINES: &[(Routine, &str)] = &[
-    (Routine::Put, "symheap::put"),
-    (Routine::PutNbi, "symheap::put_nbi"),
-    (Routine::Get, "symheap::get"),
-    (Routine::GetNbi, "symheap::get_nbi"),
-    (Routine::P, "symheap::p"),
-    (Routine::G, "symheap::g"),
-    (Routine::PutSignal, "symheap::put_signal"),
-    (Routine::PutSignalNbi, "symheap::put_signal_nbi"),
-    (Routine::AtomicFetchAdd, "symheap::atomic_fetch_add"),
-    (Routine::AtomicCompareSwap, "symheap::atomic_compare_swap"),
-    (Routine::WaitUntil, "symheap::wait_until"),
-    (Routine::SignalWaitUntil, "symheap::signal_wait_until"),
-];
+impl fmt::Display for Routine {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("symheap::")?;
+        format!("{self:?}").char_indices().try_for_each(|(index, letter)| {
+            let gap = if index > 0 && letter.is_ascii_uppercase() { "_" } else { "" };
+            write!(out, "{gap}{}", letter.to_ascii_lowercase())
+        })
+    }
+}
 
 /// What was wrong with the call.
 #[repr(u8)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Contiguous)]
 pub enum Fault {
-    /// Values: the PE, sign-extended.
+    /// Values: the PE, sign-extended, and the size of the team.
     NoSuchPe,
     /// Values: the address and the length of a range that no space holds.
     Range,
@@ -53,33 +116,79 @@ pub enum Fault {
     Comparison,
     /// Values: the signal operation.
     SignalOp,
+    /// Values: the handle.
+    NoSuchTeam,
+    /// Values: the handle.
+    NoSuchContext,
+    /// Values: the address of symmetric memory that the kernel must touch itself, and cannot.
+    Unreachable,
+    /// The local side of a transfer is null.
+    NullArray,
+    NullIndices,
+    NullValues,
+    NullFetch,
+    /// Values: this PE's signature, and that of the entry's PE. From the low end, a signature is a
+    /// size of 32 bits, a root or a type of 16, and a `Routine`.
+    Mismatch,
+}
+
+fn name(routine: u64) -> String {
+    let routine = u8::try_from(routine).ok().and_then(Routine::from_integer);
+    routine.map_or("a kernel".into(), |routine| routine.to_string())
+}
+
+fn collective(signature: u64) -> String {
+    let (size, detail, routine) = (signature as u32, (signature >> 32) as u16, (signature >> 48) as u8);
+    let name = name(routine.into());
+    match Routine::from_integer(routine) {
+        Some(Routine::Sync) => "a barrier or sync".into(),
+        Some(Routine::Collect) => name,
+        Some(Routine::Broadcast) => format!("{name} of {size} bytes from root {detail}"),
+        _ if detail == 0 => format!("{name} of {size} bytes"),
+        _ => format!("{name} of {size} bytes (type {detail:#x})"),
+    }
+}
+
+fn dead(kind: &str, invalid: &str, handle: usize) -> Error {
+    Error::Argument(match handle {
+        0 => format!("the {kind} is {invalid}; test for that before the call"),
+        _ => format!(
+            "{kind} {handle:#x} has been destroyed, or was never created; use a live {kind}"
+        ),
+    })
 }
 
 /// Turns a fault entry into the routine's name and the error that a host call would have had.
 pub fn explain(entry: &Entry, spaces: &Spaces) -> (&'static str, Error) {
-    let [routine, fault, first, second] = entry.payload;
-    let routine = ROUTINES.iter().find(|(known, _)| *known as u64 == routine);
-    let (first, second) = (first as usize, second as usize);
-    let is = |known: Fault| known as u64 == fault;
-    let error = if is(Fault::NoSuchPe) {
-        Error::NoSuchPe { pe: first as i64, npes: spaces.neighbours().len() as u32 }
-    } else if is(Fault::Range) {
-        spaces.find(first, second).err().unwrap_or_else(|| {
+    let [routine, fault, ours, theirs] = entry.payload;
+    let (first, second) = (ours as usize, theirs as usize);
+    let error = match u8::try_from(fault).ok().and_then(Fault::from_integer) {
+        Some(Fault::NoSuchPe) => Error::NoSuchPe { pe: first as i64, npes: second as u32 },
+        Some(Fault::Range) => spaces.find(first, second).err().unwrap_or_else(|| {
             Error::Device(format!(
                 "the {second} bytes at {first:#x} were not symmetric when the kernel used them; \
                  allocate them before launching it"
             ))
-        })
-    } else if is(Fault::Misaligned) {
-        Error::Misaligned { address: first, width: second }
-    } else if is(Fault::Overflow) {
-        Error::Overflow { count: first, size: second }
-    } else if is(Fault::Comparison) {
-        Error::Comparison(first as i32)
-    } else if is(Fault::SignalOp) {
-        Error::SignalOp(first as i32)
-    } else {
-        Error::Device(format!("unknown fault {fault}; look for a stray write in a kernel"))
+        }),
+        Some(Fault::Misaligned) => Error::Misaligned { address: first, width: second },
+        Some(Fault::Overflow) => Error::Overflow { count: first, size: second },
+        Some(Fault::Comparison) => Error::Comparison(first as i32),
+        Some(Fault::SignalOp) => Error::SignalOp(first as i32),
+        Some(Fault::NoSuchTeam) => dead("team", "SHMEM_TEAM_INVALID", first),
+        Some(Fault::NoSuchContext) => dead("context", "SHMEM_CTX_INVALID", first),
+        Some(Fault::Unreachable) => Error::Device(format!(
+            "address {first:#x} is in memory that these kernels cannot reach; on a GPU use the \
+             GPU heap (SHMEMX_MALLOC_DEVICE), and on host threads the host's"
+        )),
+        Some(Fault::NullArray) => Error::Null { what: "the local array" },
+        Some(Fault::NullIndices) => Error::Null { what: "indices" },
+        Some(Fault::NullValues) => Error::Null { what: "cmp_values" },
+        Some(Fault::NullFetch) => Error::Null { what: "fetch" },
+        Some(Fault::Mismatch) => {
+            Error::Mismatch { ours: collective(ours), pe: entry.pe, theirs: collective(theirs) }
+        }
+        None => Error::Device(format!("unknown fault {fault}; look for a stray write in a kernel")),
     };
-    (routine.map_or("a kernel", |(_, name)| name), error)
+    // A fault ends the job, so this leaks once.
+    (name(routine).leak(), error)
 }

@@ -12,7 +12,7 @@
 #include <cstdio>
 #include <vector>
 
-#include "launch.hpp"
+#include "../launch.hpp"
 
 constexpr int SIDE = 64;
 constexpr int PLANE = SIDE * SIDE;

@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "../../examples/stencil/launch.hpp"
+#include "../../examples/launch.hpp"
 
 // Enough threads for a group to share work unevenly. On a GPU, more than one warp.
 constexpr unsigned GROUP_THREADS = launch::THREADS == 1 ? 3 : launch::THREADS;

@@ -2,7 +2,7 @@
 // of 2, and PE 1 can be reached only by ring.
 #include <cstring>
 
-#include "../../../examples/stencil/launch.hpp"
+#include "../../../examples/launch.hpp"
 
 using namespace symheap::detail;
 

@@ -1,64 +1,103 @@
 // Atomics and signals, by either route.
 #pragma once
 
-#include "call.hpp"
+#include "arithmetic.hpp"
 #include "cells.hpp"
 
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-SYMHEAP_DEVICE inline bool can_modify_directly(const Target &target) {
-    return target.mapped && target.place.space->native_atomics;
+SYMHEAP_DEVICE inline bool can_modify_directly(const State &state, const Target &target) {
+    const Space &space = *target.place.space;
+    return target.mapped && (target.pe == state.me ? space.own_atomics : space.neighbour_atomics);
 }
 
-template <Amo amo, class T>
-SYMHEAP_DEVICE T fetch_atomic(Routine routine, T *dest, T value, T expected, int pe) {
-    static_assert(std::is_integral_v<T> && (sizeof(T) == 4 || sizeof(T) == 8),
-                  "symheap: atomics act on integers of 4 or 8 bytes");
-    using Word = Bits<T>;
-    const Call call(routine);
-    const Target target = call.word(dest, pe);
-    if (can_modify_directly(target)) {
-        count_direct(call.state);
-        Word *word = reinterpret_cast<Word *>(target.mapped);
-        // Acquire and release, as by ring, so that a lock made of these protects its data.
-        if constexpr (amo == Amo::Add) {
-            return T(fetch_add<Order::acq_rel, Scope::system>(word, Word(value)));
-        } else {
-            static_assert(amo == Amo::CompareSwap);
-            return T(
-                compare_swap<Order::acq_rel, Scope::system>(word, Word(expected), Word(value)));
-        }
+SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_atomic(const Queue &queue, const Target &target,
+                                                       unsigned width, Amo amo, uint64_t operand) {
+    queue.enqueue_one([&](Entry &entry) {
+        target.describe(entry, Op::Atomic, 0, width, Local::Inline, 0, amo);
+        entry.payload[0] = operand;
+    });
+}
+
+SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_atomic_at(const Call &call, const Target &target,
+                                                            unsigned width, Amo amo,
+                                                            uint64_t operand, uint64_t comparand) {
+    if (!can_modify_directly(call.state, target)) {
+        return fetch_word(call.queue(), target, {Op::FetchAtomic, width, amo, operand, comparand});
     }
-    return T(fetch_word<Word>(call.state, [&](Entry &entry, unsigned cell) {
-        target.describe(entry, Op::FetchAtomic, 0, sizeof(T), Local::Cell, cell);
-        entry.descriptor.amo = static_cast<uint8_t>(amo);
-        entry.payload[0] = Word(value);
-        entry.payload[1] = Word(expected);
-    }));
+    count_direct(call.state);
+    // Acquire and release, as by ring, so that a lock made of these protects its data.
+    return apply<Order::acq_rel>(target.mapped, width, amo, operand, comparand);
+}
+
+// Returns the old value of a word of 4 or 8 bytes.
+SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_atomic(const Call &call, const void *dest,
+                                                         unsigned width, Amo amo, uint64_t operand,
+                                                         uint64_t comparand, int pe) {
+    return fetch_atomic_at(call, call.word(dest, width, pe), width, amo, operand, comparand);
+}
+
+// An atomic whose old value nobody wants. It is complete after a quiet.
+SYMHEAP_PATH SYMHEAP_DEVICE inline void post_atomic(const Call &call, void *dest, unsigned width,
+                                                    Amo amo, uint64_t operand, int pe) {
+    const Target target = call.word(dest, width, pe);
+    if (!can_modify_directly(call.state, target)) {
+        return enqueue_atomic(call.queue(), target, width, amo, operand);
+    }
+    count_direct(call.state);
+    apply<Order::relaxed>(target.mapped, width, amo, operand, 0);
+}
+
+// Adds to a real number by compare-and-swap, on the word of 4 bytes around it if it has only 2.
+template <bool is_double>
+SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_add_real(const Call &call, void *dest,
+                                                           Arithmetic sum, uint64_t operand,
+                                                           int pe) {
+    const unsigned skip = address_of(dest) % 4, shift = 8 * skip, width = is_double ? 8 : 4;
+    const Target target = call.word(dest, sum.width, pe).plus(-size_t{skip});
+    const uint64_t mask = ~uint64_t{0} >> (64 - 8 * sum.width) << shift;
+    // The first pass guesses zero. If that is wrong, it has at least read the word.
+    uint64_t seen = 0, expected, old;
+    SYMHEAP_ROLLED
+    do {
+        expected = seen;
+        old = (expected & mask) >> shift;
+        uint64_t total;
+        if constexpr (is_double) {
+            total = combine_doubles(sum, old, operand);
+        } else {
+            total = combine_floats(sum, old, operand);
+        }
+        seen = fetch_atomic_at(call, target, width, Amo::CompareSwap,
+                               (expected & ~mask) | total << shift, expected);
+    } while (seen != expected);
+    return old;
 }
 
 // Sets (Amo::Swap) or adds to a signal, after the caller's direct stores and its entries in
 // `queue`. Clear `target.mapped` if such entries must come first. Returns whether it went directly.
-SYMHEAP_DEVICE inline bool send_signal(const Queue &queue, const Target &target, Amo amo,
-                                       uint64_t value) {
+SYMHEAP_PATH SYMHEAP_DEVICE inline bool send_signal(const Queue &queue, const Target &target,
+                                                    Amo amo, uint64_t value) {
     uint64_t *word = reinterpret_cast<uint64_t *>(target.mapped);
-    // Each release pairs with the acquire in the target's `wait_for`. By ring, the stamp is the
-    // release, and the proxy passes it on.
+    // Each release pairs with the acquire in the target's wait. By ring, the stamp is the release,
+    // and the proxy passes it on.
     if (amo == Amo::Swap && word) {
         store<Order::release, Scope::system>(word, value);
         return true;
     }
-    if (can_modify_directly(target)) {
+    if (can_modify_directly(queue.state, target)) {
         fetch_add<Order::release, Scope::system>(word, value);
         return true;
     }
-    Entry entry{};
-    target.describe(entry, Op::Atomic, 0, sizeof value);
-    entry.descriptor.amo = static_cast<uint8_t>(amo);
-    entry.payload[0] = value;
-    queue.enqueue(entry);
+    enqueue_atomic(queue, target, sizeof value, amo, value);
     return false;
+}
+
+SYMHEAP_PATH SYMHEAP_DEVICE inline void signal(const Call &call, uint64_t *sig_addr, Amo amo,
+                                               uint64_t value, int pe) {
+    const Target target = call.word(sig_addr, sizeof value, pe);
+    if (send_signal(call.queue(), target, amo, value)) count_direct(call.state);
 }
 
 }  // namespace SYMHEAP_PLATFORM

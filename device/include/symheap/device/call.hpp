@@ -1,6 +1,8 @@
 // Checking a call's arguments, and finding the bytes that they name.
 #pragma once
 
+#include <shmem.h>
+
 #include "ring.hpp"
 
 namespace symheap::detail {
@@ -10,6 +12,12 @@ inline namespace SYMHEAP_PLATFORM {
 struct Place {
     const Space *space;
     uint64_t offset;
+
+    // Where kernels can reach `pe`'s copy, or null.
+    SYMHEAP_DEVICE char *on(uint32_t pe) const {
+        const uint64_t copy = space->copies[pe];
+        return reinterpret_cast<char *>(copy ? copy + offset : 0);
+    }
 };
 
 // A symmetric address on one PE.
@@ -21,48 +29,54 @@ struct Target {
 
     // Fills in all of an entry but its payload, for the bytes that start `skip` further on.
     SYMHEAP_DEVICE void describe(Entry &entry, Op op, size_t skip, size_t bytes,
-                                 Local local = Local::Inline, unsigned local_index = 0) const {
-        entry.descriptor = {static_cast<uint8_t>(op), 0, place.space->id,
+                                 Local local = Local::Inline, unsigned local_index = 0,
+                                 Amo amo = Amo::Load) const {
+        entry.descriptor = {static_cast<uint8_t>(op), static_cast<uint8_t>(amo), place.space->id,
                             static_cast<uint32_t>(bytes), place.offset + skip};
         entry.pe = pe;
         entry.local = static_cast<uint16_t>(local);
         entry.local_index = static_cast<uint16_t>(local_index);
     }
+
+    SYMHEAP_DEVICE Target plus(size_t bytes) const {
+        return {{place.space, place.offset + bytes}, pe, mapped ? mapped + bytes : nullptr};
+    }
 };
 
-SYMHEAP_DEVICE inline Target target_at(const State &state, Place place, uint32_t pe) {
-    const Space &space = *place.space;
-    uint64_t address = space.base + place.offset;
-    if (pe != state.me) {
-        const int32_t neighbour = state.neighbours[pe];
-        const bool mapped = neighbour >= 0 && space.window != 0;
-        address = mapped ? space.window + uint64_t(neighbour) * space.stride + place.offset : 0;
-    }
-    return {place, pe, reinterpret_cast<char *>(address)};
+SYMHEAP_DEVICE inline Target target_at(Place place, uint32_t pe) {
+    return {place, pe, place.on(pe)};
 }
 
 // The space that holds all of a range.
-SYMHEAP_DEVICE inline Place find(const State &state, const void *address, size_t bytes) {
+SYMHEAP_PATH SYMHEAP_DEVICE inline Place find(const State &state, const void *address,
+                                              size_t bytes) {
+    SYMHEAP_ROLLED
     for (const Space &space : state.spaces) {
         const uint64_t size = load<Order::relaxed, Scope::block>(&space.size);
-        const uint64_t offset = reinterpret_cast<uintptr_t>(address) - space.base;
+        const uint64_t offset = address_of(address) - space.base;
         if (offset < size && bytes <= size - offset) return {&space, offset};
     }
     return {nullptr, 0};
 }
 
+// False for a symmetric address in a space that only the proxy can reach.
+SYMHEAP_DEVICE inline bool can_reach(const State &state, Place local) {
+    return REACHES_ALL_SPACES || !local.space || local.space->copies[state.me] != 0;
+}
+
 // Tells the proxy, which prints the message and ends the job. Every member of a group reports,
 // because one that only waited might keep the reporter from running.
-SYMHEAP_COLD SYMHEAP_DEVICE inline void report(const State &state, Routine routine, Fault fault,
-                                               uint64_t first, uint64_t second) {
-    Entry entry{};
-    entry.descriptor.op = static_cast<uint8_t>(Op::Fault);
-    entry.payload[0] = static_cast<uint64_t>(routine);
-    entry.payload[1] = static_cast<uint64_t>(fault);
-    entry.payload[2] = first;
-    entry.payload[3] = second;
-    const Queue queue(state, block_index());
-    queue.enqueue(entry);
+SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void report(Routine routine, Fault fault, uint64_t first,
+                                                   uint64_t second, uint32_t pe = 0) {
+    const Queue queue{state(), shared_ring(block_index())};
+    queue.enqueue_one([&](Entry &entry) {
+        entry.descriptor.op = static_cast<uint8_t>(Op::Fault);
+        entry.pe = pe;
+        entry.payload[0] = static_cast<uint64_t>(routine);
+        entry.payload[1] = static_cast<uint64_t>(fault);
+        entry.payload[2] = first;
+        entry.payload[3] = second;
+    });
     queue.await_consumed(UINT64_MAX);
 }
 
@@ -70,38 +84,91 @@ SYMHEAP_COLD SYMHEAP_DEVICE inline void report(const State &state, Routine routi
 struct Call {
     const State &state;
     Routine routine;
+    unsigned ring;
+    // The team whose ranks the call takes for PEs, or null for the world.
+    const Team *ranks = nullptr;
 
-    SYMHEAP_DEVICE explicit Call(Routine called) : state(detail::state()), routine(called) {}
+    // `block` is that of the calling group.
+    SYMHEAP_DEVICE explicit Call(Routine called, shmem_ctx_t context = SHMEM_CTX_DEFAULT,
+                                 unsigned block = block_index())
+        : state(detail::state()), routine(called), ring(shared_ring(block)) {
+        if (context == SHMEM_CTX_DEFAULT) return;
+        const uint64_t handle = address_of(context);
+        const Context &found = state.contexts[handle % CONTEXT_COUNT];
+        require(handle != 0 && found.handle == handle, Fault::NoSuchContext, handle);
+        ranks = &state.teams[found.team];
+        if (found.ring != 0) ring = found.ring;
+    }
 
-    SYMHEAP_DEVICE void require(bool ok, Fault fault, uint64_t first, uint64_t second = 0) const {
-        if (ok) return;
-        report(state, routine, fault, first, second);
+    SYMHEAP_DEVICE Queue queue() const { return {state, ring}; }
+
+    SYMHEAP_DEVICE void require(bool ok, Fault fault, uint64_t first = 0,
+                                uint64_t second = 0) const {
+        if (__builtin_expect(ok, true)) return;
+        report(routine, fault, first, second);
         halted();
     }
 
-    template <class T>
-    SYMHEAP_DEVICE size_t bytes_of(size_t count) const {
-        require(count <= SIZE_MAX / sizeof(T), Fault::Overflow, count, sizeof(T));
-        return count * sizeof(T);
+    SYMHEAP_DEVICE size_t bytes_of(size_t count, size_t size) const {
+        const bool fits = (count | size) >> 32 == 0 || size == 0 || count <= SIZE_MAX / size;
+        require(fits, Fault::Overflow, count, size);
+        return count * size;
+    }
+
+    SYMHEAP_DEVICE const Team &team(shmem_team_t team) const {
+        const uint64_t handle = address_of(team);
+        const Team &found = state.teams[(handle - 1) % TEAM_COUNT];
+        require(handle != 0 && found.handle == handle, Fault::NoSuchTeam, handle);
+        return found;
+    }
+
+    // The world's number for a PE that the program named.
+    SYMHEAP_DEVICE uint32_t translate(int pe) const {
+        const uint32_t size = ranks ? ranks->size : state.npes;
+        require(uint32_t(pe) < size, Fault::NoSuchPe, uint64_t(int64_t{pe}), size);
+        return ranks ? ranks->members[pe].pe : uint32_t(pe);
+    }
+
+    SYMHEAP_DEVICE Place place(const void *address, size_t bytes) const {
+        const Place found = find(state, address, bytes);
+        require(found.space, Fault::Range, address_of(address), bytes);
+        return found;
+    }
+
+    SYMHEAP_DEVICE void require_aligned(const void *address, unsigned width) const {
+        require((address_of(address) & (width - 1)) == 0, Fault::Misaligned, address_of(address),
+                width);
     }
 
     // An empty range may have any address, and has no place.
-    SYMHEAP_DEVICE Target range(const void *address, size_t bytes, int pe) const {
-        require(uint32_t(pe) < state.npes, Fault::NoSuchPe, uint64_t(int64_t{pe}));
-        if (bytes == 0) return {{nullptr, 0}, uint32_t(pe), nullptr};
-        const Place place = find(state, address, bytes);
-        require(place.space, Fault::Range, reinterpret_cast<uintptr_t>(address), bytes);
-        return target_at(state, place, uint32_t(pe));
+    SYMHEAP_PATH SYMHEAP_DEVICE Target range(const void *address, size_t bytes, int pe) const {
+        const uint32_t target = translate(pe);
+        if (bytes == 0) return {{nullptr, 0}, target, nullptr};
+        return target_at(place(address, bytes), target);
     }
 
-    template <class T>
-    SYMHEAP_DEVICE Target word(const T *address, int pe) const {
-        const Target target = range(address, sizeof(T), pe);
-        const auto bits = reinterpret_cast<uintptr_t>(address);
-        require(bits % sizeof(T) == 0, Fault::Misaligned, bits, sizeof(T));
+    SYMHEAP_PATH SYMHEAP_DEVICE Target word(const void *address, unsigned width, int pe) const {
+        const Target target = range(address, width, pe);
+        require_aligned(address, width);
+        return target;
+    }
+
+    // A range of this PE's that the kernel must touch itself, in elements of `width` bytes.
+    SYMHEAP_PATH SYMHEAP_DEVICE Target own(const void *address, size_t bytes,
+                                           unsigned width) const {
+        if (bytes == 0) return {{nullptr, 0}, state.me, nullptr};
+        const Target target = target_at(place(address, bytes), state.me);
+        require_aligned(address, width);
+        require(REACHES_ALL_SPACES || target.mapped, Fault::Unreachable, address_of(address));
         return target;
     }
 };
+
+template <class Group>
+SYMHEAP_DEVICE Call call_by(const Group &group, Routine routine,
+                            shmem_ctx_t context = SHMEM_CTX_DEFAULT) {
+    return Call(routine, context, group.block());
+}
 
 SYMHEAP_DEVICE inline void count_direct(const State &state) {
     if (load<Order::relaxed, Scope::block>(&state.counting)) {

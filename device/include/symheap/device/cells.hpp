@@ -1,67 +1,90 @@
 // Cells, where the proxy leaves results for memory that it cannot write.
 #pragma once
 
-#include "copy.hpp"
-#include "ring.hpp"
+#include "call.hpp"
 
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
 // The most cells that one caller holds, which is how much of a long get is in flight.
 constexpr unsigned BATCH_CELLS = 16;
-static_assert(BATCH_CELLS <= BATCH_ENTRIES);
+static_assert(BATCH_CELLS <= BATCH_ENTRIES && BATCH_CELLS <= PRIVATE_CELLS);
 
-// Locks up to `wanted` adjacent cells from `first` on, without waiting. Returns how many.
-SYMHEAP_DEVICE inline unsigned try_lock_cells(uint32_t *locks, unsigned first, unsigned wanted) {
+// What to fetch: a range, or the old value of an atomic's word.
+struct Fetch {
+    Op op;
+    size_t bytes;
+    Amo amo = Amo::Load;
+    uint64_t operand = 0, comparand = 0;
+};
+
+// Locks as many adjacent cells of the queue's as are free and of use, without waiting, and has the
+// proxy fill them. Returns the first one's index times 256, plus how many; or 0 for none.
+SYMHEAP_PATH SYMHEAP_DEVICE inline unsigned try_fill_cells(const Queue &queue, const Target &target,
+                                                           const Fetch &fetch, unsigned attempt) {
+    const bool own = queue.is_private();
+    const unsigned start = own ? SHARED_CELLS + (queue.index - SHARED_RINGS) * PRIVATE_CELLS : 0;
+    const unsigned count = own ? PRIVATE_CELLS : SHARED_CELLS;
+    // Callers start apart, and an odd step visits every cell. A long get wants all of a few cells.
+    const bool from_start = own && fetch.bytes > CELL_BYTES;
+    const unsigned first = start + (from_start ? 0 : attempt * (BATCH_CELLS + 1) & (count - 1));
+    const auto wanted = unsigned(least((fetch.bytes + CELL_BYTES - 1) / CELL_BYTES,
+                                       least(BATCH_CELLS, start + count - first)));
+    uint32_t *locks = queue.state.words->cell_locks + first;
     unsigned held = 0;
     // Acquire pairs with the last holder's release in `fetch_through_cells`.
-    while (held < wanted && first + held < CELL_COUNT &&
-           compare_swap<Order::acquire, Scope::device>(&locks[first + held], 0u, 1u) == 0) {
+    SYMHEAP_ROLLED
+    while (held < wanted && compare_swap<Order::acquire, Scope::device>(&locks[held], 0u, 1u) == 0) {
         ++held;
     }
-    return held;
+    if (held == 0) return 0;
+    queue.await_completed(queue.enqueue(Alone{}, held, [&](uint64_t ticket) {
+        SYMHEAP_ROLLED
+        for (unsigned i = 0; i < held; ++i) {
+            Entry &entry = queue.entry(ticket + i);
+            const size_t skip = i * CELL_BYTES;
+            target.describe(entry, fetch.op, skip, least(fetch.bytes - skip, CELL_BYTES),
+                            Local::Cell, first + i, fetch.amo);
+            entry.payload[0] = fetch.operand;
+            entry.payload[1] = fetch.comparand;
+            queue.publish(ticket + i);
+        }
+    }));
+    return first << 8 | held;
 }
 
-// Takes from one to `wanted` adjacent cells, enqueues `describe(entry, i, cell)` for each, and
-// gives every member the results by `take(bytes, cells held)`.
+// Fetches the start of what is asked for, gives it to every member by `take(cells, bytes)`, and
+// returns how many bytes that was.
 //
-// The cells come before the tickets, since a ticket held while waiting would stall the ring. All
-// the rest is inside the loop that tries for them, so no sibling is left holding one.
-template <class Group, class Describe, class Take>
-SYMHEAP_DEVICE void fetch_through_cells(const State &state, const Group &group, const Queue &queue,
-                                        unsigned wanted, Describe describe, Take take) {
-    const bool leader = group.rank() == 0;
-    uint32_t *locks = state.words->cell_locks;
-    // Callers start apart, and an odd step visits every cell.
-    constexpr unsigned STEP = BATCH_CELLS + 1;
-    unsigned attempt = unsigned(group.broadcast(item_index() + group.block()));
-    retry([&] {
-        const unsigned first = attempt++ * STEP % CELL_COUNT;
-        const auto held =
-            unsigned(group.broadcast(leader ? try_lock_cells(locks, first, wanted) : 0));
-        if (held == 0) return false;
-        if (leader) {
-            const auto each = [&](Entry &entry, unsigned i) { describe(entry, i, first + i); };
-            queue.await_completed(queue.enqueue(Alone{}, held, [](uint64_t) {}, each));
-        }
-        group.sync();
-        take(reinterpret_cast<const char *>(state.rings->cells) + first * CELL_BYTES, held);
-        group.sync();
-        for (unsigned i = group.rank(); i < held; i += group.size()) {
-            store<Order::release, Scope::device>(&locks[first + i], 0u);
-        }
-        return true;
-    });
+// The cells come before the tickets, since a ticket held while waiting would stall the ring.
+template <class Group, class Take>
+SYMHEAP_DEVICE size_t fetch_through_cells(const Queue &queue, const Group &group,
+                                          const Target &target, const Fetch &fetch, Take take) {
+    unsigned attempt = item_index() + queue.index;
+    size_t fetched = 0;
+    when_granted(
+        queue.state, group, [&] { return try_fill_cells(queue, target, fetch, attempt++); },
+        [&](uint64_t grant) {
+            const unsigned first = unsigned(grant) >> 8, held = grant & 255;
+            fetched = least(fetch.bytes, held * CELL_BYTES);
+            take(reinterpret_cast<const char *>(queue.state.rings->cells) + first * CELL_BYTES,
+                 fetched);
+            group.sync();
+            SYMHEAP_ROLLED
+            for (unsigned i = group.rank(); i < held; i += group.size()) {
+                store<Order::release, Scope::device>(&queue.state.words->cell_locks[first + i], 0u);
+            }
+        });
+    return fetched;
 }
 
-// The caller alone fetches one word, which `describe(entry, cell)` asks for.
-template <class Word, class Describe>
-SYMHEAP_DEVICE Word fetch_word(const State &state, Describe describe) {
-    Word result = 0;
-    fetch_through_cells(
-        state, Alone{}, Queue(state, block_index()), 1,
-        [&](Entry &entry, unsigned, unsigned cell) { describe(entry, cell); },
-        [&](const char *cell, unsigned) { result = load_word<Order::relaxed, Word>(cell); });
+// The caller alone fetches one word.
+SYMHEAP_OUTLINED SYMHEAP_DEVICE inline uint64_t fetch_word(Queue queue, Target target,
+                                                           Fetch fetch) {
+    uint64_t result = 0;
+    fetch_through_cells(queue, Alone{}, target, fetch, [&](const char *cell, size_t width) {
+        result = load_word<Order::relaxed>(cell, unsigned(width));
+    });
     return result;
 }
 

@@ -1,22 +1,33 @@
 // Chooses the platform by compiler. Each platform header supplies the same few things:
 //
-//   SYMHEAP_DEVICE, SYMHEAP_COLD     how to mark a function that kernels call, and a rare one
-//   load, store, fetch_add, compare_swap, system_fence    atomics on words of 4 or 8 bytes
-//   take_ticket                      adds one to a counter that a whole block shares
+//   SYMHEAP_DEVICE                   marks a function that kernels call
+//   SYMHEAP_OUTLINED, SYMHEAP_PATH   mark one that is never inlined, and one that is where it pays
+//   SYMHEAP_ROLLED                   marks a loop that must not be unrolled
+//   INTERLEAVE_COPIES                whether neighbouring members copy neighbouring bytes
+//   REACHES_ALL_SPACES               whether kernels can always reach their own PE's memory
+//   load, store, exchange, fetch_*, compare_swap, system_fence    atomics on 4 or 8 bytes
+//   take_ticket                      adds one to a counter that many threads share
 //   will_write                       hints that the caller is about to write a cache line
-//   Backoff, ExitFlag, halted        how to wait, to leave a loop, and to mark a dead end
+//   pause, give_way                  what to do between the polls of a wait, and of a program
+//   TICK_PAUSES, LASTING_PAUSES      the pauses in a slow tick, and in 50 ms or more
+//   ExitFlag, halted                 how to leave a loop, and to mark a dead end
+//   half, bfloat16, half_to_float, float_to_half
 //   block_index, item_index          who is calling
 //   members_of                       a user's group as rank, size, block, sync and broadcast
 //   state, attach                    where the state lives, and how it gets there
 #pragma once
 
-#if defined(__CUDACC__)
+#if defined(__HIP__)
+#include "attach_hip.hpp"
+#elif defined(__CUDACC__)
 #include "attach_cuda.hpp"
 #elif defined(SYCL_LANGUAGE_VERSION)
 #include "attach_sycl.hpp"
 #else
 #include "platform_host.hpp"
 #endif
+
+#include "bits.hpp"
 
 // The inline namespace lets one program link kernels of several platforms.
 namespace symheap::detail {
@@ -33,20 +44,31 @@ struct Alone {
 
 SYMHEAP_DEVICE inline Alone members_of(Alone alone) { return alone; }
 
-// Repeats `attempt` until it returns true. What the attempt does on success happens inside the
-// loop: in lockstep, code after a loop waits for every sibling to leave it, and a sibling may be
-// waiting for that very code.
-template <class Attempt>
-SYMHEAP_DEVICE void retry(Attempt attempt) {
-    Backoff backoff;
-    ExitFlag done = false;
-    do {
-        if (attempt()) {
-            done = true;
-        } else {
-            backoff.pause();
-        }
-    } while (!done);
+// The caller's part in work that is divided with no meeting. Code that takes this in place of a
+// group is compiled once for every kind of group.
+struct Share {
+    unsigned rank, size;
+};
+
+template <class Group>
+SYMHEAP_DEVICE Share share_of(const Group &group) {
+    return {group.rank(), group.size()};
+}
+
+// The leader does `work` between two meetings of the group, so it covers what every member did
+// before the call, and every member sees its outcome.
+template <class Group, class Work>
+SYMHEAP_DEVICE void by_leader(const Group &group, Work work) {
+    group.sync();
+    if (group.rank() == 0) work();
+    group.sync();
+}
+
+// Likewise, and every member gets the result.
+template <class Group, class Work>
+SYMHEAP_DEVICE uint64_t from_leader(const Group &group, Work work) {
+    group.sync();
+    return group.broadcast(group.rank() == 0 ? uint64_t(work()) : 0);
 }
 
 }  // namespace SYMHEAP_PLATFORM

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cooperative_groups.h>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <cuda_runtime.h>
 
 #include <cuda/atomic>
@@ -14,12 +16,27 @@
 
 #define SYMHEAP_PLATFORM on_cuda
 #define SYMHEAP_DEVICE __device__
-#define SYMHEAP_COLD __noinline__
+#define SYMHEAP_OUTLINED __noinline__
+// A call would cost the kernel a stack.
+#define SYMHEAP_PATH __attribute__((always_inline))
+#ifdef __CUDA_ARCH__
+#define SYMHEAP_ROLLED _Pragma("unroll 1")
+#else
+#define SYMHEAP_ROLLED
+#endif
+
+namespace symheap {
+inline namespace on_cuda {
+using half = __half;
+using bfloat16 = __nv_bfloat16;
+}  // namespace on_cuda
+}  // namespace symheap
 
 namespace symheap::detail {
 inline namespace on_cuda {
 
 constexpr bool INTERLEAVE_COPIES = true;
+constexpr bool REACHES_ALL_SPACES = true;
 
 template <Order order>
 constexpr cuda::memory_order NATIVE_ORDER = order == Order::relaxed   ? cuda::memory_order_relaxed
@@ -48,6 +65,26 @@ __device__ Word fetch_add(Word *word, Word value) {
 }
 
 template <Order order, Scope scope, class Word>
+__device__ Word exchange(Word *word, Word value) {
+    return Atomic<scope, Word>(*word).exchange(value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
+__device__ Word fetch_and(Word *word, Word value) {
+    return Atomic<scope, Word>(*word).fetch_and(value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
+__device__ Word fetch_or(Word *word, Word value) {
+    return Atomic<scope, Word>(*word).fetch_or(value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
+__device__ Word fetch_xor(Word *word, Word value) {
+    return Atomic<scope, Word>(*word).fetch_xor(value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
 __device__ Word compare_swap(Word *word, Word expected, Word value) {
     Atomic<scope, Word>(*word).compare_exchange_strong(expected, value, NATIVE_ORDER<order>,
                                                        cuda::memory_order_relaxed);
@@ -59,27 +96,33 @@ __device__ inline void system_fence() { __threadfence_system(); }
 // A GPU does not cache its writes to host memory.
 __device__ inline void will_write(const void *) {}
 
-// One atomic serves the lanes that arrive together: they are of one block, so of one ring.
+// One atomic serves the lanes that arrive together for one counter.
 __device__ inline uint64_t take_ticket(uint64_t *counter) {
-    const auto lanes = cooperative_groups::coalesced_threads();
+    const unsigned lanes = __match_any_sync(__activemask(), reinterpret_cast<uintptr_t>(counter));
+    unsigned lower;
+    asm("mov.u32 %0, %%lanemask_lt;" : "=r"(lower));
+    const unsigned rank = __popc(lanes & lower);
     uint64_t first = 0;
-    if (lanes.thread_rank() == 0) {
-        first = fetch_add<Order::relaxed, Scope::device>(counter, uint64_t{lanes.size()});
+    if (rank == 0) {
+        first = fetch_add<Order::relaxed, Scope::device>(counter, uint64_t(__popc(lanes)));
     }
-    return lanes.shfl(first, 0) + lanes.thread_rank();
+    return __shfl_sync(lanes, first, __ffs(lanes) - 1) + rank;
 }
 
 // Short sleeps keep many waiting warps from filling the bus with polls.
-class Backoff {
-public:
-    __device__ void pause() {
-        __nanosleep(sleep_ns_);
-        sleep_ns_ = min(sleep_ns_ + sleep_ns_ / 8, 2000u);
-    }
+__device__ inline void pause(unsigned pauses) { __nanosleep(16 + 8 * min(pauses, 248u)); }
 
-private:
-    unsigned sleep_ns_ = 16;
-};
+constexpr unsigned TICK_PAUSES = 16, LASTING_PAUSES = 1 << 15;
+
+__device__ inline void give_way() {}
+
+__device__ inline float half_to_float(uint16_t bits) {
+    return __half2float(__ushort_as_half(bits));
+}
+
+__device__ inline uint16_t float_to_half(float value) {
+    return __half_as_ushort(__float2half_rn(value));
+}
 
 // Threads of a warp are scheduled independently, so a plain flag will do.
 using ExitFlag = bool;

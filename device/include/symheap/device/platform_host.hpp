@@ -9,13 +9,18 @@
 
 #define SYMHEAP_PLATFORM on_host
 #define SYMHEAP_DEVICE
-#define SYMHEAP_COLD __attribute__((noinline, cold))
+#define SYMHEAP_OUTLINED __attribute__((noinline))
+#define SYMHEAP_PATH
+#define SYMHEAP_ROLLED
+
+#include "bits.hpp"
 
 namespace symheap::detail {
 inline namespace on_host {
 
 // A CPU has its own fast copy, and its cores should not share cache lines.
 constexpr bool INTERLEAVE_COPIES = false;
+constexpr bool REACHES_ALL_SPACES = false;
 
 template <Order order>
 constexpr int NATIVE_ORDER = order == Order::relaxed   ? __ATOMIC_RELAXED
@@ -36,6 +41,26 @@ void store(Word *word, Word value) {
 template <Order order, Scope, class Word>
 Word fetch_add(Word *word, Word value) {
     return __atomic_fetch_add(word, value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope, class Word>
+Word exchange(Word *word, Word value) {
+    return __atomic_exchange_n(word, value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope, class Word>
+Word fetch_and(Word *word, Word value) {
+    return __atomic_fetch_and(word, value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope, class Word>
+Word fetch_or(Word *word, Word value) {
+    return __atomic_fetch_or(word, value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope, class Word>
+Word fetch_xor(Word *word, Word value) {
+    return __atomic_fetch_xor(word, value, NATIVE_ORDER<order>);
 }
 
 template <Order order, Scope, class Word>
@@ -68,37 +93,52 @@ inline void will_write(const void *line) {
 #endif
 }
 
+constexpr unsigned SPINS = 16, YIELDS = 2048;
+constexpr unsigned TICK_PAUSES = 16, LASTING_PAUSES = SPINS + YIELDS + 96;
+
+inline void give_way() { std::this_thread::yield(); }
+
 // Spins, yields, then sleeps: with more threads than cores, the waiter is in the way of the
 // thread that it waits for.
-class Backoff {
-public:
-    void pause() {
-        if (pauses_ < SPINS) {
-            ++pauses_;
+inline void pause(unsigned pauses) {
+    if (pauses < SPINS) {
 #if defined(__x86_64__)
-            __builtin_ia32_pause();
+        __builtin_ia32_pause();
 #elif defined(__aarch64__)
-            asm volatile("yield");
+        asm volatile("yield");
 #endif
-        } else if (pauses_ < SPINS + YIELDS) {
-            ++pauses_;
-            std::this_thread::yield();
-        } else {
-            // Growing by an eighth keeps the oversleep a small part of the time waited.
-            std::this_thread::sleep_for(std::chrono::microseconds(sleep_us_));
-            sleep_us_ = std::min(sleep_us_ + sleep_us_ / 8, 1000u);
-        }
+    } else if (pauses < SPINS + YIELDS) {
+        give_way();
+    } else {
+        // Growing slowly keeps the oversleep a small part of the time waited.
+        const unsigned sleeps = std::min(pauses - SPINS - YIELDS, 60u);
+        std::this_thread::sleep_for(std::chrono::microseconds(64 + 16 * sleeps));
     }
-
-private:
-    static constexpr unsigned SPINS = 16, YIELDS = 2048;
-    unsigned pauses_ = 0;
-    unsigned sleep_us_ = 64;
-};
+}
 
 using ExitFlag = bool;
 
 [[noreturn]] inline void halted() { __builtin_unreachable(); }
+
+inline float half_to_float(uint16_t bits) {
+    const uint32_t sign = uint32_t(bits & 0x8000) << 16, rest = uint32_t(bits & 0x7fff) << 13;
+    if ((bits & 0x7c00) == 0x7c00) return same_bits<float>(sign | 0x7f800000 | rest);
+    if ((bits & 0x7c00) != 0) return same_bits<float>(sign | (rest + (112 << 23)));
+    return same_bits<float>(sign | same_bits<uint32_t>(float(bits & 0x3ff) * 0x1p-24f));
+}
+
+// Rounds to nearest, ties to even.
+inline uint16_t float_to_half(float value) {
+    const uint32_t sign = same_bits<uint32_t>(value) >> 16 & 0x8000;
+    const uint32_t rest = same_bits<uint32_t>(value) & 0x7fffffff;
+    if (rest > 0x7f800000) return uint16_t(sign | 0x7e00);
+    if (rest >= 143 << 23) return uint16_t(sign | 0x7c00);
+    if (rest >= 113 << 23) {
+        return uint16_t(sign | (rest - (112 << 23) + 0xfff + (rest >> 13 & 1)) >> 13);
+    }
+    // The last bit of a float just above 0.5 is worth that of a subnormal half.
+    return uint16_t(sign | (same_bits<uint32_t>(same_bits<float>(rest) + 0.5f) & 0x7ff));
+}
 
 inline unsigned new_block_index() {
     static unsigned next;
@@ -115,7 +155,7 @@ inline unsigned item_index() { return block_index(); }
 
 inline const State *state_pointer;
 
-SYMHEAP_COLD inline const State &attach_host() {
+SYMHEAP_OUTLINED inline const State &attach_host() {
     const State *attached = symheap_device_attach_host(ABI_VERSION);
     // Release pairs with the acquire of the pointer in `state`.
     store<Order::release, Scope::system>(&state_pointer, attached);
@@ -133,6 +173,27 @@ inline const State &state() {
 
 namespace symheap {
 inline namespace on_host {
+
+// Storage for a number of 16 bits. Arithmetic is done in float.
+class half {
+public:
+    half() = default;
+    half(float value) : bits_(detail::float_to_half(value)) {}
+    operator float() const { return detail::half_to_float(bits_); }
+
+private:
+    uint16_t bits_;
+};
+
+class bfloat16 {
+public:
+    bfloat16() = default;
+    bfloat16(float value) : bits_(detail::float_to_bfloat16(value)) {}
+    operator float() const { return detail::bfloat16_to_float(bits_); }
+
+private:
+    uint16_t bits_;
+};
 
 // Optional on host threads, where the first call attaches.
 inline void attach() { detail::attach_host(); }
@@ -176,8 +237,8 @@ private:
             store<Order::relaxed, Scope::block>(&arrived_, 0u);
             store<Order::release, Scope::block>(&round_, round + 1);
         }
-        Backoff backoff;
-        while (load<Order::acquire, Scope::block>(&round_) == round) backoff.pause();
+        unsigned pauses = 0;
+        while (load<Order::acquire, Scope::block>(&round_) == round) detail::pause(pauses++);
         return values_[round % 2];
     }
 

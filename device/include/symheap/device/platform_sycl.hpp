@@ -1,18 +1,30 @@
 // SYCL kernels. See platform.hpp for what a platform supplies.
 #pragma once
 
+#include <sycl/ext/oneapi/bfloat16.hpp>
 #include <sycl/sycl.hpp>
 
 #include "base.hpp"
 
 #define SYMHEAP_PLATFORM on_sycl
 #define SYMHEAP_DEVICE
-#define SYMHEAP_COLD __attribute__((noinline))
+#define SYMHEAP_OUTLINED __attribute__((noinline))
+// Kernels are compiled when the program runs, so each path is compiled only once.
+#define SYMHEAP_PATH __attribute__((noinline))
+#define SYMHEAP_ROLLED _Pragma("nounroll")
+
+namespace symheap {
+inline namespace on_sycl {
+using half = sycl::half;
+using bfloat16 = sycl::ext::oneapi::bfloat16;
+}  // namespace on_sycl
+}  // namespace symheap
 
 namespace symheap::detail {
 inline namespace on_sycl {
 
 constexpr bool INTERLEAVE_COPIES = true;
+constexpr bool REACHES_ALL_SPACES = false;
 
 template <Order order>
 constexpr sycl::memory_order NATIVE_ORDER = order == Order::relaxed   ? sycl::memory_order::relaxed
@@ -43,6 +55,26 @@ Word fetch_add(Word *word, Word value) {
 }
 
 template <Order order, Scope scope, class Word>
+Word exchange(Word *word, Word value) {
+    return Atomic<scope, Word>(*word).exchange(value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
+Word fetch_and(Word *word, Word value) {
+    return Atomic<scope, Word>(*word).fetch_and(value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
+Word fetch_or(Word *word, Word value) {
+    return Atomic<scope, Word>(*word).fetch_or(value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
+Word fetch_xor(Word *word, Word value) {
+    return Atomic<scope, Word>(*word).fetch_xor(value, NATIVE_ORDER<order>);
+}
+
+template <Order order, Scope scope, class Word>
 Word compare_swap(Word *word, Word expected, Word value) {
     Atomic<scope, Word>(*word).compare_exchange_strong(expected, value, NATIVE_ORDER<order>,
                                                        sycl::memory_order::relaxed);
@@ -61,9 +93,14 @@ inline uint64_t take_ticket(uint64_t *counter) {
 }
 
 // A SYCL kernel can neither yield nor sleep, even on a CPU.
-struct Backoff {
-    void pause() {}
-};
+inline void pause(unsigned) {}
+inline void give_way() {}
+
+// Nor has it a clock. This many polls take a CPU some 50 ms, and a GPU some seconds.
+constexpr unsigned TICK_PAUSES = 64, LASTING_PAUSES = 1 << 24;
+
+inline float half_to_float(uint16_t bits) { return sycl::bit_cast<half>(bits); }
+inline uint16_t float_to_half(float value) { return sycl::bit_cast<uint16_t>(half(value)); }
 
 // Volatile, or the compiler would move the work of the last pass out of the loop.
 using ExitFlag = volatile bool;

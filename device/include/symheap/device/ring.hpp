@@ -5,10 +5,10 @@
 // which slots are free, and `completed`, below which entries have taken effect.
 //
 // Siblings may run in lockstep or one after another, so nobody may wait for a sibling's ticket:
-// whoever takes one publishes it inside the loop that waits for its slot (see `retry`).
+// whoever takes one publishes it inside the loop that waits for its slot (see retry.hpp).
 #pragma once
 
-#include "platform.hpp"
+#include "retry.hpp"
 
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
@@ -18,85 +18,85 @@ constexpr unsigned BATCH_ENTRIES = 64;
 static_assert(BATCH_ENTRIES <= RING_SLOTS);
 constexpr unsigned LOOKAHEAD = 16;
 
+// All of a block's entries on the shared rings use one of them, and so stay in ticket order.
+SYMHEAP_DEVICE inline unsigned shared_ring(unsigned block) { return block % SHARED_RINGS; }
+
+// It keeps an index and no addresses, which would cost a GPU's thread three more registers.
 class Queue {
 public:
-    // All of a block's entries use one ring, and so stay in ticket order.
-    SYMHEAP_DEVICE Queue(const State &state, unsigned block)
-        : ring_(&state.rings->rings[block % RING_COUNT]),
-          producer_(&state.words->producers[block % RING_COUNT]) {}
+    const State &state;
+    const unsigned index;
+
+    SYMHEAP_DEVICE bool is_private() const { return index >= SHARED_RINGS; }
 
     // One past the last ticket taken. Relaxed: it covers what happened before the call.
     SYMHEAP_DEVICE uint64_t end() const {
-        return load<Order::relaxed, Scope::device>(&producer_->tickets);
+        return load<Order::relaxed, Scope::device>(&producer().tickets);
     }
 
-    SYMHEAP_DEVICE bool has_consumed(uint64_t end) const {
-        return has_reached(&ring_->consumed, &producer_->consumed, end);
+    SYMHEAP_PATH SYMHEAP_DEVICE bool has_consumed(uint64_t end) const {
+        return has_reached(&ring().consumed, &producer().consumed, end);
     }
 
-    SYMHEAP_DEVICE bool has_completed(uint64_t end) const {
-        return has_reached(&ring_->completed, &producer_->completed, end);
+    SYMHEAP_PATH SYMHEAP_DEVICE bool has_completed(uint64_t end) const {
+        return has_reached(&ring().completed, &producer().completed, end);
     }
 
-    SYMHEAP_DEVICE void await_consumed(uint64_t end) const {
-        retry([&] { return has_consumed(end); });
+    SYMHEAP_PATH SYMHEAP_DEVICE void await_consumed(uint64_t end) const {
+        retry(state, [&] { return has_consumed(end); });
     }
 
-    SYMHEAP_DEVICE void await_completed(uint64_t end) const {
-        retry([&] { return has_completed(end); });
+    SYMHEAP_PATH SYMHEAP_DEVICE void await_completed(uint64_t end) const {
+        retry(state, [&] { return has_completed(end); });
     }
 
     SYMHEAP_DEVICE Entry &entry(uint64_t ticket) const { return slot(ticket).entry; }
 
     // The bounce buffers of consecutive slots are adjacent, up to the end of the ring.
     SYMHEAP_DEVICE char *bounce(uint64_t ticket) const {
-        return reinterpret_cast<char *>(ring_->bounce) + ticket % RING_SLOTS * BOUNCE_BYTES;
+        return reinterpret_cast<char *>(ring().bounce) + ticket % RING_SLOTS * BOUNCE_BYTES;
     }
 
-    // The group enqueues `count` entries, and each member gets one past the last ticket. Every
-    // member calls `stage(first ticket)`, and then one calls `describe(entry, i)` for each.
-    template <class Group, class Stage, class Describe>
-    SYMHEAP_DEVICE uint64_t enqueue(const Group &group, unsigned count, Stage stage,
-                                    Describe describe) const {
-        const bool leader = group.rank() == 0;
-        const uint64_t first = group.broadcast(leader ? take_tickets(count) : 0);
-        const uint64_t end = first + count;
-        retry([&] {
-            if (!group.broadcast(leader && has_room(end))) return false;
-            stage(first);
-            group.sync();
-            for (unsigned i = group.rank(); i < count; i += group.size()) {
-                describe(entry(first + i), i);
-                publish(first + i);
-            }
-            return true;
-        });
+    // Takes `count` tickets for the group. When their slots are free, every member calls
+    // `fill(first ticket)`, and between them they publish each. The leader gets one past the last.
+    template <class Group, class Fill>
+    SYMHEAP_DEVICE uint64_t enqueue(const Group &group, unsigned count, Fill fill) const {
+        const uint64_t end = group.rank() == 0 ? take_tickets(count) + count : 0;
+        when_granted(
+            state, group, [&] { return has_room(end) ? end : 0; },
+            [&](uint64_t granted) { fill(granted - count); });
         return end;
     }
 
-    // The caller alone enqueues one entry, and gets one past its ticket.
-    SYMHEAP_DEVICE uint64_t enqueue(const Entry &whole) const {
-        return enqueue(Alone{}, 1, [](uint64_t) {}, [&](Entry &entry, unsigned) { entry = whole; });
+    // The caller alone enqueues the entry that `describe(entry)` writes.
+    template <class Describe>
+    SYMHEAP_DEVICE uint64_t enqueue_one(Describe describe) const {
+        return enqueue(Alone{}, 1, [&](uint64_t ticket) {
+            describe(entry(ticket));
+            publish(ticket);
+        });
+    }
+
+    SYMHEAP_PATH SYMHEAP_DEVICE void publish(uint64_t ticket) const {
+        // Release pairs with the acquire in the proxy's `Consumer::peek`.
+        store<Order::release, Scope::system>(&slot(ticket).stamp, ticket + 1);
+        store<Order::relaxed, Scope::system>(&ring().recent, ticket + 1);
+        // The proxy read that slot a lap ago, and taking its line back is most of an enqueue.
+        will_write(&slot(ticket + LOOKAHEAD));
     }
 
 private:
-    SYMHEAP_DEVICE Slot &slot(uint64_t ticket) const { return ring_->slots[ticket % RING_SLOTS]; }
+    SYMHEAP_DEVICE Ring &ring() const { return state.rings->rings[index]; }
+    SYMHEAP_DEVICE Producer &producer() const { return state.words->producers[index]; }
+    SYMHEAP_DEVICE Slot &slot(uint64_t ticket) const { return ring().slots[ticket % RING_SLOTS]; }
 
     SYMHEAP_DEVICE uint64_t take_tickets(uint64_t count) const {
-        return count == 1 ? take_ticket(&producer_->tickets)
-                          : fetch_add<Order::relaxed, Scope::device>(&producer_->tickets, count);
+        return count == 1 ? take_ticket(&producer().tickets)
+                          : fetch_add<Order::relaxed, Scope::device>(&producer().tickets, count);
     }
 
     SYMHEAP_DEVICE bool has_room(uint64_t end) const {
         return has_consumed(end > RING_SLOTS ? end - RING_SLOTS : 0);
-    }
-
-    SYMHEAP_DEVICE void publish(uint64_t ticket) const {
-        // Release pairs with the acquire in the proxy's `Consumer::peek`.
-        store<Order::release, Scope::system>(&slot(ticket).stamp, ticket + 1);
-        store<Order::relaxed, Scope::system>(&ring_->recent, ticket + 1);
-        // The proxy read that slot a lap ago, and taking its line back is most of an enqueue.
-        will_write(&slot(ticket + LOOKAHEAD));
     }
 
     // Asks the cache before the proxy's own word. Racing writers may move the cache back, which
@@ -111,9 +111,6 @@ private:
         if (fresh > cached) store<Order::release, Scope::device>(cache, fresh);
         return fresh >= end;
     }
-
-    Ring *ring_;
-    Producer *producer_;
 };
 
 }  // namespace SYMHEAP_PLATFORM

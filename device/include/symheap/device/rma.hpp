@@ -4,8 +4,6 @@
 // space, or else the kernel copies it itself: into slots for a put, and out of cells for a get.
 #pragma once
 
-#include <shmem.h>
-
 #include "atomics.hpp"
 
 namespace symheap::detail {
@@ -20,167 +18,196 @@ constexpr size_t COPIED_PUT_BYTES = 16 * BOUNCE_BYTES;
 constexpr size_t ENTRY_BYTES = size_t{1} << 30;
 
 // The caller alone enqueues a transfer whose local side is a space. Returns one past its last
-// ticket.
-SYMHEAP_DEVICE inline uint64_t enqueue_in_place(const Queue &queue, Op op, const Target &target,
-                                                Place local, size_t bytes) {
-    uint64_t end = 0;
-    for (size_t done = 0; done < bytes; done += ENTRY_BYTES) {
-        Entry entry{};
-        target.describe(entry, op, done, least(bytes - done, ENTRY_BYTES), Local::Space,
-                        local.space->id);
-        entry.payload[0] = local.offset + done;
-        end = queue.enqueue(entry);
+// ticket. There is at least one byte.
+SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t enqueue_in_place(const Queue &queue, Op op,
+                                                             const Target &target, Place local,
+                                                             size_t bytes) {
+    SYMHEAP_ROLLED
+    for (size_t done = 0;; done += ENTRY_BYTES) {
+        const uint64_t end = queue.enqueue_one([&](Entry &entry) {
+            target.describe(entry, op, done, least(bytes - done, ENTRY_BYTES), Local::Space,
+                            local.space->id);
+            entry.payload[0] = local.offset + done;
+        });
+        if (bytes - done <= ENTRY_BYTES) return end;
     }
-    return end;
 }
 
-// The group copies a put's bytes into slots: the payload if they fit, or else bounce buffers.
+// Copies the caller's share of a batch into the slots from `first` on: into the payload if it
+// fits, or else into bounce buffers.
+SYMHEAP_PATH SYMHEAP_DEVICE inline void stage(const Queue &queue, Share share, uint64_t first,
+                                              const char *source, unsigned bytes) {
+    char *to = bytes <= INLINE_BYTES ? reinterpret_cast<char *>(queue.entry(first).payload)
+                                     : queue.bounce(first);
+    // One piece, or two if the batch wraps round the end of the ring.
+    auto piece = unsigned(least(bytes, (RING_SLOTS - first % RING_SLOTS) * BOUNCE_BYTES));
+    SYMHEAP_ROLLED
+    for (; bytes != 0; source += piece, bytes -= piece, piece = bytes, to = queue.bounce(0)) {
+        copy(share, to, source, piece);
+    }
+}
+
+// Publishes the caller's share of a staged batch.
+SYMHEAP_PATH SYMHEAP_DEVICE inline void publish_staged(const Queue &queue, Share share,
+                                                       uint64_t first, const Target &target,
+                                                       unsigned bytes) {
+    SYMHEAP_ROLLED
+    for (unsigned i = share.rank; i * BOUNCE_BYTES < bytes; i += share.size) {
+        const unsigned skip = i * BOUNCE_BYTES;
+        target.describe(queue.entry(first + i), Op::Put, skip, least(bytes - skip, BOUNCE_BYTES),
+                        bytes <= INLINE_BYTES ? Local::Inline : Local::Bounce);
+        queue.publish(first + i);
+    }
+}
+
+// The group copies a put's bytes into slots.
 template <class Group>
-SYMHEAP_DEVICE void enqueue_copied(const Group &group, const Queue &queue, const Target &target,
-                                   const char *source, size_t bytes) {
-    const Local local = bytes <= INLINE_BYTES ? Local::Inline : Local::Bounce;
-    for (size_t done = 0; done < bytes; done += BATCH_ENTRIES * BOUNCE_BYTES) {
-        const auto batch = unsigned(least(bytes - done, BATCH_ENTRIES * BOUNCE_BYTES));
-        const auto stage = [&](uint64_t first) {
-            char *to = local == Local::Inline ? reinterpret_cast<char *>(queue.entry(first).payload)
-                                              : queue.bounce(first);
-            // One piece, or two if the batch wraps round the end of the ring.
-            auto piece = unsigned(least(batch, (RING_SLOTS - first % RING_SLOTS) * BOUNCE_BYTES));
-            for (unsigned staged = 0; staged < batch; staged += piece, piece = batch - staged) {
-                copy(group, staged ? queue.bounce(0) : to, source + done + staged, piece);
-            }
-        };
-        const auto describe = [&](Entry &entry, unsigned i) {
-            const size_t skip = i * BOUNCE_BYTES;
-            target.describe(entry, Op::Put, done + skip, least(batch - skip, BOUNCE_BYTES), local);
-        };
-        queue.enqueue(group, (batch + BOUNCE_BYTES - 1) / BOUNCE_BYTES, stage, describe);
+SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_copied(const Queue &queue, const Group &group,
+                                                       Target target, const char *source,
+                                                       size_t bytes) {
+    SYMHEAP_ROLLED
+    while (bytes != 0) {
+        const auto batch = unsigned(least(bytes, BATCH_ENTRIES * BOUNCE_BYTES));
+        queue.enqueue(group, (batch + BOUNCE_BYTES - 1) / BOUNCE_BYTES, [&](uint64_t first) {
+            stage(queue, share_of(group), first, source, batch);
+            group.sync();
+            publish_staged(queue, share_of(group), first, target, batch);
+        });
+        target.place.offset += batch, source += batch, bytes -= batch;
+    }
+}
+
+// Checks a transfer's local side. One that only the proxy can reach sends the transfer by ring.
+SYMHEAP_DEVICE inline void check_local(const Call &call, Target &target, const void *local,
+                                       size_t bytes) {
+    call.require(local || bytes == 0, Fault::NullArray);
+    if constexpr (!REACHES_ALL_SPACES) {
+        if (target.mapped && !can_reach(call.state, find(call.state, local, 1))) {
+            target.mapped = nullptr;
+        }
     }
 }
 
 // Starts a put. To the leader it returns the position that `queue` must complete before the
 // source may change, or 0 if it may change once the group has synced.
 template <class Group>
-SYMHEAP_DEVICE uint64_t start_put(const State &state, const Group &group, const Queue &queue,
-                                  const Target &target, const void *source, size_t bytes,
-                                  Blocking blocking) {
-    group.sync();
+SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t start_put(const Queue &queue, const Group &group,
+                                                      const Target &target, const void *source,
+                                                      size_t bytes, Blocking blocking) {
     if (target.mapped) {
-        if (group.rank() == 0) count_direct(state);
-        copy(group, target.mapped, static_cast<const char *>(source), bytes);
+        if (group.rank() == 0) count_direct(queue.state);
+        copy(share_of(group), target.mapped, static_cast<const char *>(source), bytes);
         return 0;
     }
+    if (bytes == 0) return 0;
     const size_t copied = blocking == Blocking::yes ? COPIED_PUT_BYTES : INLINE_BYTES;
-    const Place local = bytes > copied ? find(state, source, bytes) : Place{nullptr, 0};
-    if (local.space) {
-        return group.rank() == 0 ? enqueue_in_place(queue, Op::Put, target, local, bytes) : 0;
+    if (bytes > copied || !REACHES_ALL_SPACES) {
+        const Place local = find(queue.state, source, bytes);
+        if (local.space && (bytes > copied || !can_reach(queue.state, local))) {
+            return group.rank() == 0 ? enqueue_in_place(queue, Op::Put, target, local, bytes) : 0;
+        }
     }
-    enqueue_copied(group, queue, target, static_cast<const char *>(source), bytes);
+    enqueue_copied(queue, group, target, static_cast<const char *>(source), bytes);
+    return 0;
+}
+
+// Likewise for a get, and for when `dest` holds the data.
+template <class Group>
+SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t start_get(const Queue &queue, const Group &group,
+                                                      const Target &target, void *dest,
+                                                      size_t bytes) {
+    char *to = static_cast<char *>(dest);
+    if (target.mapped) {
+        if (group.rank() == 0) count_direct(queue.state);
+        copy(share_of(group), to, target.mapped, bytes);
+        return 0;
+    }
+    if (bytes == 0) return 0;
+    if (const Place local = find(queue.state, dest, bytes); local.space) {
+        return group.rank() == 0 ? enqueue_in_place(queue, Op::Get, target, local, bytes) : 0;
+    }
+    SYMHEAP_ROLLED
+    for (size_t done = 0; done < bytes;) {
+        done += fetch_through_cells(queue, group, target.plus(done), {Op::Get, bytes - done},
+                                    [&](const char *cells, size_t fetched) {
+                                        copy(share_of(group), to + done, cells, fetched);
+                                    });
+    }
     return 0;
 }
 
 template <class Group>
-SYMHEAP_DEVICE void finish(const Group &group, const Queue &queue, uint64_t end,
+SYMHEAP_DEVICE void finish(const Queue &queue, const Group &group, uint64_t end,
                            Blocking blocking) {
     if (blocking == Blocking::yes && end != 0) queue.await_completed(end);
     group.sync();
 }
 
 template <class Group>
-SYMHEAP_DEVICE void put_bytes(const Call &call, const Group &group, void *dest, const void *source,
-                              size_t bytes, int pe, Blocking blocking) {
-    const Target target = call.range(dest, bytes, pe);
-    const Queue queue(call.state, group.block());
-    const uint64_t end = start_put(call.state, group, queue, target, source, bytes, blocking);
-    finish(group, queue, end, blocking);
+SYMHEAP_PATH SYMHEAP_DEVICE inline void put_bytes(const Call &call, const Group &group, void *dest,
+                                                  const void *source, size_t bytes, int pe,
+                                                  Blocking blocking) {
+    Target target = call.range(dest, bytes, pe);
+    check_local(call, target, source, bytes);
+    group.sync();
+    const uint64_t end = start_put(call.queue(), group, target, source, bytes, blocking);
+    finish(call.queue(), group, end, blocking);
 }
 
 template <class Group>
-SYMHEAP_DEVICE void put_signal_bytes(const Call &call, const Group &group, void *dest,
-                                     const void *source, size_t bytes, uint64_t *sig_addr,
-                                     uint64_t signal, int sig_op, int pe, Blocking blocking) {
+SYMHEAP_PATH SYMHEAP_DEVICE inline void put_signal_bytes(const Call &call, const Group &group,
+                                                         void *dest, const void *source,
+                                                         size_t bytes, uint64_t *sig_addr,
+                                                         uint64_t signal, int sig_op, int pe,
+                                                         Blocking blocking) {
     call.require(sig_op == SHMEM_SIGNAL_SET || sig_op == SHMEM_SIGNAL_ADD, Fault::SignalOp,
                  uint64_t(sig_op));
-    const Target target = call.range(dest, bytes, pe);
-    Target flag = call.word(sig_addr, pe);
-    // A direct signal would overtake data that goes by ring.
-    if (bytes != 0 && !target.mapped) flag.mapped = nullptr;
-    const Queue queue(call.state, group.block());
-    const uint64_t end = start_put(call.state, group, queue, target, source, bytes, blocking);
+    const Space *signal_space = call.word(sig_addr, sizeof signal, pe).place.space;
+    Target target = call.range(dest, bytes, pe);
+    check_local(call, target, source, bytes);
+    const bool by_ring = bytes != 0 && !target.mapped;
     group.sync();
-    const Amo amo = sig_op == SHMEM_SIGNAL_SET ? Amo::Swap : Amo::Add;
-    if (group.rank() == 0 && send_signal(queue, flag, amo, signal)) count_direct(call.state);
-    finish(group, queue, end, blocking);
-}
-
-template <class Group>
-SYMHEAP_DEVICE void get_through_cells(const State &state, const Group &group, const Queue &queue,
-                                      const Target &target, char *dest, size_t bytes) {
-    for (size_t done = 0, fetched = 0; done < bytes; done += fetched) {
-        const size_t left = bytes - done;
-        const auto describe = [&](Entry &entry, unsigned i, unsigned cell) {
-            const size_t skip = i * CELL_BYTES;
-            target.describe(entry, Op::Get, done + skip, least(left - skip, CELL_BYTES),
-                            Local::Cell, cell);
-        };
-        const auto take = [&](const char *cells, unsigned held) {
-            fetched = least(left, held * CELL_BYTES);
-            copy(group, dest + done, cells, fetched);
-        };
-        const auto wanted = unsigned(least((left + CELL_BYTES - 1) / CELL_BYTES, BATCH_CELLS));
-        fetch_through_cells(state, group, queue, wanted, describe, take);
+    const uint64_t end = start_put(call.queue(), group, target, source, bytes, blocking);
+    group.sync();
+    if (group.rank() == 0) {
+        const Place place{signal_space, address_of(sig_addr) - signal_space->base};
+        // A direct signal would overtake data that goes by ring.
+        const Target flag{place, target.pe, by_ring ? nullptr : place.on(target.pe)};
+        const Amo amo = sig_op == SHMEM_SIGNAL_SET ? Amo::Swap : Amo::Add;
+        if (send_signal(call.queue(), flag, amo, signal)) count_direct(call.state);
     }
+    finish(call.queue(), group, end, blocking);
 }
 
 template <class Group>
-SYMHEAP_DEVICE void get_bytes(const Call &call, const Group &group, void *dest, const void *source,
-                              size_t bytes, int pe, Blocking blocking) {
-    const Target target = call.range(source, bytes, pe);
-    const Queue queue(call.state, group.block());
-    uint64_t end = 0;
+SYMHEAP_PATH SYMHEAP_DEVICE inline void get_bytes(const Call &call, const Group &group, void *dest,
+                                                  const void *source, size_t bytes, int pe,
+                                                  Blocking blocking) {
+    Target target = call.range(source, bytes, pe);
+    check_local(call, target, dest, bytes);
     group.sync();
+    finish(call.queue(), group, start_get(call.queue(), group, target, dest, bytes), blocking);
+}
+
+SYMHEAP_PATH SYMHEAP_DEVICE inline void put_word(const Call &call, void *dest, unsigned width,
+                                                 uint64_t bits, int pe) {
+    const Target target = call.word(dest, width, pe);
     if (target.mapped) {
-        if (group.rank() == 0) count_direct(call.state);
-        copy(group, static_cast<char *>(dest), target.mapped, bytes);
-    } else if (const Place local = find(call.state, dest, bytes); !local.space) {
-        get_through_cells(call.state, group, queue, target, static_cast<char *>(dest), bytes);
-    } else if (group.rank() == 0) {
-        end = enqueue_in_place(queue, Op::Get, target, local, bytes);
+        count_direct(call.state);
+        return store_word(target.mapped, width, bits);
     }
-    finish(group, queue, end, blocking);
+    call.queue().enqueue_one([&](Entry &entry) {
+        target.describe(entry, Op::Put, 0, width);
+        entry.payload[0] = bits;
+    });
 }
 
-template <class T>
-SYMHEAP_DEVICE void put_value(T *dest, T value, int pe) {
-    const Call call(Routine::P);
-    if constexpr (!IS_WORD<T>) {
-        put_bytes(call, Alone{}, dest, &value, sizeof value, pe, Blocking::yes);
-    } else if (const Target target = call.word(dest, pe); target.mapped) {
-        count_direct(call.state);
-        store_word(target.mapped, same_bits<Bits<T>>(value));
-    } else {
-        Entry entry{};
-        target.describe(entry, Op::Put, 0, sizeof value);
-        memcpy(entry.payload, &value, sizeof value);
-        Queue(call.state, block_index()).enqueue(entry);
-    }
-}
-
-template <class T>
-SYMHEAP_DEVICE T get_value(const T *source, int pe) {
-    const Call call(Routine::G);
-    if constexpr (!IS_WORD<T>) {
-        T value;
-        get_bytes(call, Alone{}, &value, source, sizeof value, pe, Blocking::yes);
-        return value;
-    } else if (const Target target = call.word(source, pe); target.mapped) {
-        count_direct(call.state);
-        return same_bits<T>(load_word<Order::relaxed, Bits<T>>(target.mapped));
-    } else {
-        return same_bits<T>(fetch_word<Bits<T>>(call.state, [&](Entry &entry, unsigned cell) {
-            target.describe(entry, Op::Get, 0, sizeof(T), Local::Cell, cell);
-        }));
-    }
+SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t get_word(const Call &call, const void *source,
+                                                     unsigned width, int pe) {
+    const Target target = call.word(source, width, pe);
+    if (!target.mapped) return fetch_word(call.queue(), target, {Op::Get, width});
+    count_direct(call.state);
+    return load_word<Order::relaxed>(target.mapped, width);
 }
 
 }  // namespace SYMHEAP_PLATFORM

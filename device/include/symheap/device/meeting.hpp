@@ -1,0 +1,149 @@
+// The step that every collective rests on: all members of a team meet, and may combine a few bytes.
+//
+// They pair off by recursive doubling. If the size is not a power of two, the first few odd ranks
+// first hand their part to the rank below, and get the result back last. A member writes its
+// partner's slot for the step, and then that slot's stamp. Nobody can be more than one meeting
+// ahead, so two sets of slots, used in turn, need no acknowledgement.
+#pragma once
+
+#include "rma.hpp"
+
+namespace symheap::detail {
+inline namespace SYMHEAP_PLATFORM {
+
+constexpr unsigned MOST_STEPS = 32;
+
+// What a member keeps for a team.
+struct Area {
+    // The meetings that this member has entered.
+    uint64_t meetings;
+    uint64_t padding;
+    // By the meeting's parity and the step: the low byte of its number, above the signature.
+    uint64_t stamps[2][MOST_STEPS];
+    // Buffers of equal size: the total so far, that of lower ranks, and then the slots.
+    char buffers[AREA_BYTES - 16 - sizeof stamps];
+};
+static_assert(sizeof(Area) == AREA_BYTES && offsetof(Area, buffers) % 16 == 0);
+
+// One member's part in one collective.
+struct Collective {
+    const Call &call;
+    const Team &team;
+    // What the members must agree on. See `Fault::Mismatch`.
+    uint64_t signature;
+
+    SYMHEAP_DEVICE Collective(const Call &called, shmem_team_t handle, Routine kind,
+                              size_t bytes = 0, unsigned detail = 0)
+        : call(called),
+          team(called.team(handle)),
+          signature(uint64_t(kind) << 48 | uint64_t(detail & 0xffff) << 32 |
+                    uint32_t(bytes ^ bytes >> 32)) {}
+
+    // The rounds of doubling.
+    SYMHEAP_DEVICE unsigned rounds() const {
+        unsigned count = 0;
+        SYMHEAP_ROLLED
+        while (team.size >> count > 1) ++count;
+        return count;
+    }
+
+    // The most bytes that a meeting combines. One thread handles them, so they are few.
+    SYMHEAP_DEVICE unsigned capacity() const {
+        return unsigned(least(unsigned(sizeof(Area::buffers)) / (2 * rounds() + 4) / 16 * 16, 256));
+    }
+
+    SYMHEAP_DEVICE Target on(unsigned rank, Place place) const {
+        return target_at(place, team.members[rank].pe);
+    }
+
+    SYMHEAP_DEVICE Target area(unsigned rank) const {
+        return on(rank, {&call.state.areas, uint64_t{team.members[rank].area} * AREA_BYTES});
+    }
+};
+
+// What a member brings to a meeting: `bytes` of zeros, but for `own_bytes` from `offset` on.
+struct Offer {
+    unsigned bytes = 0;
+    Arithmetic how = {Reduction::Or, Number::Unsigned, 1};
+    const char *own = nullptr;
+    unsigned own_bytes = 0, offset = 0;
+    // Whether the result is the sum over lower ranks only. Such an offer is all `own`.
+    bool exclusive = false;
+};
+
+SYMHEAP_DEVICE inline void await_stamp(const Collective &collective, const uint64_t *word,
+                                       uint64_t stamp, unsigned sender) {
+    const Call &call = collective.call;
+    const uint32_t pe = collective.team.members[sender].pe;
+    uint64_t seen;
+    retry_on_show(
+        call.state,
+        // Acquire pairs with the release in the sender's `send_signal`.
+        [&] { return (seen = load<Order::acquire, Scope::system>(word)) >> 56 == stamp >> 56; },
+        [&](Wait &wait) {
+            wait.routine = static_cast<uint8_t>(call.routine);
+            wait.compare = wait.is_signed = 0;
+            wait.width = sizeof stamp;
+            wait.address = address_of(word);
+            wait.value = collective.team.handle;
+            wait.count = pe;
+        });
+    if (seen != stamp) report(call.routine, Fault::Mismatch, stamp, seen, pe);
+}
+
+// The caller alone meets the other members. The result is valid until this member's next meeting,
+// and has the same bits on all of them, because lower ranks are always on the left.
+SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *meet(const Collective &collective,
+                                                  const Offer &offer = {}) {
+    const Share alone{0, 1};
+    const Queue queue = collective.call.queue();
+    const unsigned rank = collective.team.rank, rounds = collective.rounds();
+    const unsigned pairs = collective.team.size - (1u << rounds), bytes = offer.bytes;
+    const bool paired = rank < 2 * pairs, aside = paired && rank % 2;
+    const unsigned index = paired ? rank / 2 : rank - pairs, capacity = collective.capacity();
+
+    Area &area = *reinterpret_cast<Area *>(collective.area(rank).mapped);
+    const uint64_t number = ++area.meetings, stamp = number << 56 | collective.signature;
+    char *total = area.buffers, *below = total + capacity;
+    SYMHEAP_ROLLED
+    for (unsigned at = 0; at < bytes; at += 16) {
+        *reinterpret_cast<WordPair *>(total + at) = *reinterpret_cast<WordPair *>(below + at) = {};
+    }
+    if (offer.own_bytes != 0) copy(alone, total + offer.offset, offer.own, offer.own_bytes);
+
+    // The first and the last step are those within a pair, which share slot 0.
+    SYMHEAP_ROLLED
+    for (unsigned step = 0; step <= rounds + 1; ++step) {
+        const bool in_pair = step == 0 || step > rounds;
+        if (in_pair ? !paired : aside) continue;
+        const unsigned other = in_pair ? 0 : index ^ 1u << (step - 1), slot = in_pair ? 0 : step;
+        const unsigned partner = in_pair ? rank ^ 1 : other < pairs ? 2 * other : other + pairs;
+        const bool sends = !in_pair || aside == (step == 0);
+        uint64_t *word = &area.stamps[number % 2][slot];
+        char *theirs = area.buffers + (2 + 2 * slot + number % 2) * capacity;
+        if (sends) {
+            if (offer.exclusive && step > rounds) {
+                combine(alone, offer.how, total, below, offer.own, bytes);
+            }
+            const Target far = collective.area(partner);
+            const Target there = far.plus(address_of(theirs) - address_of(&area));
+            if (far.mapped) {
+                copy(alone, there.mapped, total, bytes);
+            } else {
+                enqueue_copied(queue, Alone{}, there, total, bytes);
+            }
+            send_signal(queue, far.plus(address_of(word) - address_of(&area)), Amo::Swap, stamp);
+            if (in_pair) continue;
+        }
+        await_stamp(collective, word, stamp, partner);
+        if (aside) return theirs;
+        if (bytes == 0) continue;
+        const bool lower = partner < rank;
+        if (offer.exclusive && lower) combine(alone, offer.how, below, theirs, below, bytes);
+        combine(alone, offer.how, total, lower ? theirs : total, lower ? total : theirs, bytes);
+    }
+    return offer.exclusive ? below : total;
+}
+
+}  // namespace SYMHEAP_PLATFORM
+}  // namespace symheap::detail

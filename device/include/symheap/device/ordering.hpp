@@ -1,0 +1,43 @@
+// Fence and quiet. Each is done by one caller, for the context that `own` serves.
+#pragma once
+
+#include "ring.hpp"
+
+namespace symheap::detail {
+inline namespace SYMHEAP_PLATFORM {
+
+// The rings of a context: its private one, or all the shared ones.
+template <class Visit>
+SYMHEAP_DEVICE void for_each_ring(const Queue &own, Visit visit) {
+    const unsigned end = own.is_private() ? own.index + 1 : SHARED_RINGS;
+    SYMHEAP_ROLLED
+    for (unsigned ring = own.is_private() ? own.index : 0; ring < end; ++ring) {
+        visit(Queue{own.state, ring});
+    }
+}
+
+SYMHEAP_PATH SYMHEAP_DEVICE inline void quiet_rings(const Queue &own) {
+    for_each_ring(own, [](const Queue &queue) { queue.await_completed(queue.end()); });
+    system_fence();
+}
+
+SYMHEAP_PATH SYMHEAP_DEVICE inline void fence_rings(const Queue &own) {
+    bool in_flight = false;
+    for_each_ring(own, [&](const Queue &queue) {
+        const uint64_t end = queue.end();
+        if (queue.has_completed(end)) return;
+        in_flight = true;
+        // The fence entry must reach the proxy after these. In its own ring, its ticket sees to
+        // that.
+        if (queue.index != own.index) queue.await_consumed(end);
+    });
+    if (in_flight) {
+        // What follows may use another ring or the direct route, so it must not start earlier.
+        own.await_consumed(own.enqueue_one(
+            [](Entry &entry) { entry.descriptor.op = static_cast<uint8_t>(Op::Fence); }));
+    }
+    system_fence();
+}
+
+}  // namespace SYMHEAP_PLATFORM
+}  // namespace symheap::detail
