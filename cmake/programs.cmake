@@ -1,10 +1,13 @@
-# symheap_add_program(<name> PLATFORM c|cxx|sycl|cuda SOURCES <file>...
+find_program(SYMHEAP_HIP hipcc DOC "hipcc; without it HIP is skipped")
+
+# symheap_add_program(<name> PLATFORM c|cxx|sycl|cuda|hip SOURCES <file>...
 #                     [FLAGS <flag>...] [LINK <flag>...] [LIBRARIES <name>...]
 #                     [DEPENDS <file>...] [SHARED])
 #
 # Builds bin/<name> in this folder's build folder with oshcc or oshc++, at -O2, with warnings as
 # errors, and again whenever a header that it includes changes. `cxx` is host C++17, which is also
-# the host-thread kernel platform. `cuda` compiles any source as CUDA for sm_90.
+# the host-thread kernel platform. `cuda` compiles any source as CUDA for sm_90, and `hip` as HIP
+# for gfx90a.
 #
 #   FLAGS      go to each compilation and to the link, ahead of the wrapper's own.
 #   LINK       goes to the link only.
@@ -37,6 +40,11 @@ function(symheap_add_program name)
     set(compile -std=c++17 -x cu -arch=sm_90 -Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
     set(link -arch=sm_90 "-L${SYMHEAP_CUDA}/lib")
     set(pic -Xcompiler=-fPIC)
+  elseif(arg_PLATFORM STREQUAL "hip")
+    # Naming the platform and the GPU keeps hipcc from looking for them.
+    set(environment "SYMHEAP_CXX=${SYMHEAP_HIP}" HIP_PLATFORM=amd)
+    list(APPEND compile -x hip --offload-arch=gfx90a)
+    set(link --offload-arch=gfx90a)
   elseif(NOT arg_PLATFORM STREQUAL "cxx")
     message(FATAL_ERROR "symheap_add_program(${name}): unknown PLATFORM '${arg_PLATFORM}'")
   endif()

@@ -1,4 +1,4 @@
-// Runs one kernel source on CUDA, SYCL or host threads, whichever the compiler is for.
+// Runs one kernel source on CUDA, HIP, SYCL or host threads, whichever the compiler is for.
 //
 // A kernel is a struct of arguments with `SYMHEAP_DEVICE void operator()(const Item &) const`.
 // Make a Device after shmem_init. `run` launches a kernel and waits for it. `allocate` gives memory
@@ -21,7 +21,56 @@ struct Position {
     unsigned block, blocks, thread, threads;
 };
 
-#if defined(__CUDACC__)
+#if defined(__HIP__)
+
+constexpr const char *PLATFORM = "HIP";
+constexpr unsigned THREADS = 128;
+
+struct Item : Position {
+    __device__ auto group() const { return cooperative_groups::this_thread_block(); }
+    __device__ auto warp() const {
+        return cooperative_groups::tiled_partition<__AMDGCN_WAVEFRONT_SIZE>(group());
+    }
+};
+
+template <class Kernel>
+__global__ void enter(Kernel kernel) {
+    kernel(Item{{blockIdx.x, gridDim.x, threadIdx.x, blockDim.x}});
+}
+
+struct Grid {
+    void attach() {
+        // PEs take turns over the GPUs. If there are none, attach says so.
+        int gpus = 0;
+        if (hipGetDeviceCount(&gpus) == hipSuccess && gpus > 0)
+            require(hipSetDevice(shmem_my_pe() % gpus));
+        symheap::attach();
+    }
+
+    template <class Kernel>
+    void run(unsigned blocks, unsigned threads, Kernel kernel) {
+        enter<<<blocks, threads>>>(kernel);
+        require(hipGetLastError());
+        require(hipDeviceSynchronize());
+    }
+
+    void *allocate(size_t bytes) {
+        void *start = nullptr;
+        require(hipMallocManaged(&start, bytes));
+        return start;
+    }
+
+    void release(void *start) { require(hipFree(start)); }
+
+private:
+    static void require(hipError_t status) {
+        if (status == hipSuccess) return;
+        std::fprintf(stderr, "HIP failed: %s\n", hipGetErrorString(status));
+        std::exit(1);
+    }
+};
+
+#elif defined(__CUDACC__)
 
 constexpr const char *PLATFORM = "CUDA";
 // A good number of threads for a block.

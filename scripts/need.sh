@@ -12,6 +12,7 @@ packages_for() {
     cc) have "${CC:-cc}" || echo gcc libc6-dev ;;
     c++) have c++ || echo g++ ;;
     cmake | pkg-config | python3 | shellcheck) have "$1" || echo "$1" ;;
+    hipcc) have hipcc || echo hipcc ;;
     hydra) have mpiexec.hydra || echo mpich ;;
     libfabric) loadable libfabric.so.1 || echo libfabric1 ;;
     libfabric-headers) cc -E -include rdma/fabric.h - </dev/null &>/dev/null || echo libfabric-dev ;;

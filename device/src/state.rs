@@ -120,6 +120,8 @@ pub struct KernelWords {
     /// The inbox's next order. Only the holder of the lock uses it.
     pub inbox_next: u64,
     pub inbox_lock: u32,
+    /// Counts the searches for any word, so that each starts at a different one.
+    pub draws: u32,
 }
 
 /// One platform's view of the PE. It is never freed, because kernels keep its address.

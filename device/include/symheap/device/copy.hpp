@@ -77,11 +77,11 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void copy(Share share, char *to, const char *
             copy_as<Unit<4>>(share, to, from, body);
         }
     } else if (share.size == 1) {
-        memmove(to, from, bytes);
+        memcpy(to, from, bytes);
     } else {
         const size_t part = (bytes / share.size / 64 + 1) * 64;
         const size_t start = least(part * share.rank, bytes);
-        memmove(to + start, from + start, least(part, bytes - start));
+        memcpy(to + start, from + start, least(part, bytes - start));
     }
 }
 

@@ -9,8 +9,14 @@
 namespace symheap {
 namespace detail {
 
-// Rings on one platform. Blocks spread over them, so that one busy block delays few others.
-constexpr static const size_t RING_COUNT = 8;
+// The rings that contexts share. Blocks spread over them, so that one busy block delays few others.
+constexpr static const size_t SHARED_RINGS = 8;
+
+// The rings after those, each of which belongs to one private context.
+constexpr static const size_t PRIVATE_RINGS = 16;
+
+// Rings on one platform.
+constexpr static const size_t RING_COUNT = (SHARED_RINGS + PRIVATE_RINGS);
 
 // Slots in one ring.
 constexpr static const size_t RING_SLOTS = 512;
@@ -21,20 +27,39 @@ constexpr static const size_t PAYLOAD_WORDS = 4;
 // Bytes in a slot's bounce buffer.
 constexpr static const size_t BOUNCE_BYTES = 512;
 
+// The cells of the shared rings, which come first.
+constexpr static const size_t SHARED_CELLS = 128;
+
+// The cells of each private ring.
+constexpr static const size_t PRIVATE_CELLS = 16;
+
 // Cells on one platform.
-constexpr static const size_t CELL_COUNT = 128;
+constexpr static const size_t CELL_COUNT = (SHARED_CELLS + (PRIVATE_RINGS * PRIVATE_CELLS));
 
 // Bytes in one cell.
 constexpr static const size_t CELL_BYTES = 4096;
 
+// The most orders that are published and not yet applied.
+constexpr static const size_t INBOX_ORDERS = 256;
+
 // Headers and library must agree on this. Raise it with any change to the generated header.
-constexpr static const uint32_t ABI_VERSION = 1;
+constexpr static const uint32_t ABI_VERSION = 2;
 
 // Spaces that a kernel can address.
-constexpr static const size_t SPACE_COUNT = 4;
+constexpr static const size_t SPACE_COUNT = 3;
 
-// Bytes at the start of the system space that belong to kernels. They start as zeros.
-constexpr static const size_t KERNEL_SYSTEM_BYTES = 4096;
+// The team with handle `h` is at index `(h - 1) % TEAM_COUNT`.
+constexpr static const size_t TEAM_COUNT = 2048;
+
+// The context with handle `h`, unless it is the default one, is at index `h % CONTEXT_COUNT`.
+constexpr static const size_t CONTEXT_COUNT = 16384;
+
+// Area `a` is this many bytes, from offset `a * AREA_BYTES` of `State::areas`. It is all zeros
+// when its team is made.
+constexpr static const size_t AREA_BYTES = 4096;
+
+// Lasting waits that can be on show at once.
+constexpr static const size_t WAIT_COUNT = 32;
 
 // What a descriptor asks for.
 enum class Op : uint8_t {
@@ -76,7 +101,7 @@ enum class Local : uint8_t {
   Cell = 3,
 };
 
-// The call that a kernel made.
+// The call that a kernel made. Its name in the headers is this one in snake case.
 enum class Routine : uint8_t {
   Put,
   PutNbi,
@@ -84,17 +109,82 @@ enum class Routine : uint8_t {
   GetNbi,
   P,
   G,
+  Iput,
+  Iget,
+  Ibput,
+  Ibget,
   PutSignal,
   PutSignalNbi,
-  AtomicFetchAdd,
-  AtomicCompareSwap,
-  WaitUntil,
+  SignalSet,
+  SignalAdd,
+  SignalFetch,
   SignalWaitUntil,
+  AtomicSet,
+  AtomicFetch,
+  AtomicFetchNbi,
+  AtomicSwap,
+  AtomicSwapNbi,
+  AtomicCompareSwap,
+  AtomicCompareSwapNbi,
+  AtomicInc,
+  AtomicFetchInc,
+  AtomicFetchIncNbi,
+  AtomicAdd,
+  AtomicFetchAdd,
+  AtomicFetchAddNbi,
+  AtomicAnd,
+  AtomicFetchAnd,
+  AtomicFetchAndNbi,
+  AtomicOr,
+  AtomicFetchOr,
+  AtomicFetchOrNbi,
+  AtomicXor,
+  AtomicFetchXor,
+  AtomicFetchXorNbi,
+  WaitUntil,
+  WaitUntilAll,
+  WaitUntilAllVector,
+  WaitUntilAny,
+  WaitUntilAnyVector,
+  WaitUntilSome,
+  WaitUntilSomeVector,
+  Test,
+  TestAll,
+  TestAllVector,
+  TestAny,
+  TestAnyVector,
+  TestSome,
+  TestSomeVector,
+  Fence,
+  Quiet,
+  Ptr,
+  TeamPtr,
+  TeamMyPe,
+  TeamNPes,
+  TeamTranslatePe,
+  Sync,
+  SyncAll,
+  Barrier,
+  BarrierAll,
+  Broadcast,
+  Collect,
+  Fcollect,
+  Alltoall,
+  Alltoalls,
+  AndReduce,
+  OrReduce,
+  XorReduce,
+  MaxReduce,
+  MinReduce,
+  SumReduce,
+  ProdReduce,
+  SumInscan,
+  SumExscan,
 };
 
 // What was wrong with the call.
 enum class Fault : uint8_t {
-  // Values: the PE, sign-extended.
+  // Values: the PE, sign-extended, and the size of the team.
   NoSuchPe,
   // Values: the address and the length of a range that no space holds.
   Range,
@@ -106,6 +196,20 @@ enum class Fault : uint8_t {
   Comparison,
   // Values: the signal operation.
   SignalOp,
+  // Values: the handle.
+  NoSuchTeam,
+  // Values: the handle.
+  NoSuchContext,
+  // Values: the address of symmetric memory that the kernel must touch itself, and cannot.
+  Unreachable,
+  // The local side of a transfer is null.
+  NullArray,
+  NullIndices,
+  NullValues,
+  NullFetch,
+  // Values: this PE's signature, and that of the entry's PE. From the low end, a signature is a
+  // size of 32 bits, a root or a type of 16, and a `Routine`.
+  Mismatch,
 };
 
 // Names a space on every PE. The low byte is its index and the high byte its generation, so
@@ -179,22 +283,106 @@ struct KernelWords {
   Producer producers[RING_COUNT];
   // 1 while a kernel holds the cell of the same index.
   uint32_t cell_locks[CELL_COUNT];
+  // Likewise for the waits.
+  uint32_t wait_locks[WAIT_COUNT];
   // Operations by the direct route while `State::counting` was set.
   uint64_t direct;
+  // The inbox's next order. Only the holder of the lock uses it.
+  uint64_t inbox_next;
+  uint32_t inbox_lock;
+  // Counts the searches for any word, so that each starts at a different one.
+  uint32_t draws;
+};
+
+// A kernel's wait that has lasted, on show for the host's reports. Only the holder of its lock
+// writes it.
+struct Wait {
+  // 1 while the wait goes on. Stored last, with release.
+  uint32_t active;
+  // A `Routine`.
+  uint8_t routine;
+  // A `SHMEM_CMP_` constant, or 0 in a collective.
+  uint8_t compare;
+  // The bytes in a word.
+  uint8_t width;
+  uint8_t is_signed;
+  // The first word that is awaited.
+  uint64_t address;
+  // What that word is compared with. In a collective, the team's handle.
+  uint64_t value;
+  // How many words are watched. In a collective, the PE that is awaited.
+  uint64_t count;
+};
+
+// One atomic. A word of 4 bytes uses the low halves of the values.
+struct AtomicOrder {
+  // Where the word is, as the GPU sees it.
+  uint64_t address;
+  uint64_t operand;
+  uint64_t comparand;
+  // An `Amo`.
+  uint32_t amo;
+  // 4 or 8.
+  uint32_t width;
+};
+
+// Order `n` and its result are at index `n % INBOX_ORDERS`. All zeros is the initial state.
+struct Inbox {
+  // By the host, with release: the orders below this are whole.
+  uint64_t published;
+  uint64_t host_padding[15];
+  // By the GPU, with release: the orders below this have taken effect, and have their results.
+  uint64_t applied;
+  uint64_t gpu_padding[15];
+  AtomicOrder orders[INBOX_ORDERS];
+  // The words' old values.
+  uint64_t results[INBOX_ORDERS];
+};
+
+struct Member {
+  // Its number in the world.
+  uint32_t pe;
+  // The area that it keeps for the team's collectives.
+  uint32_t area;
+};
+
+// A team that this PE is in. Its index is also this PE's own area.
+struct Team {
+  // Its `shmem_team_t`, or 0 if there is no team here.
+  uint64_t handle;
+  // By rank.
+  const Member *members;
+  uint32_t size;
+  uint32_t rank;
+  // How many nodes its members are on.
+  uint32_t nodes;
+  uint32_t padding;
+};
+
+// A context that the host has created.
+struct Context {
+  // Its `shmem_ctx_t`, or 0 if there is no context here.
+  uint64_t handle;
+  // The index of its team, whose ranks it takes for PEs.
+  uint32_t team;
+  // Its own ring, or 0 if it uses the shared ones.
+  uint32_t ring;
 };
 
 // A space as kernels see it. An unused one has size zero.
 struct Space {
-  // Where this PE's own copy is.
+  // Where the program sees this PE's own copy.
   uint64_t base;
   // Bytes that are valid now. It may change while kernels run.
   uint64_t size;
-  // Neighbour `i`'s copy is at `window + i * stride`. Zero if neighbours are not mapped.
-  uint64_t window;
-  uint64_t stride;
+  // By PE: where kernels can reach its copy, or 0. Even this PE's own may be out of reach.
+  const uint64_t *copies;
   SpaceId id;
-  // Whether a kernel's read-modify-write here is atomic against the CPU's.
-  bool native_atomics;
+  // Whether a kernel's read-modify-write on this PE's own copy is atomic against all others.
+  bool own_atomics;
+  // Likewise on a neighbour's.
+  bool neighbour_atomics;
+  uint32_t padding;
 };
 
 // One platform's view of the PE. It is never freed, because kernels keep its address.
@@ -207,10 +395,16 @@ struct State {
   uint32_t npes;
   Rings *rings;
   KernelWords *words;
-  // By PE: its index on this node, or -1.
-  const int32_t *neighbours;
+  // `WAIT_COUNT` of them, in host memory.
+  Wait *waits;
+  // Null unless the platform's GPU holds a heap.
+  Inbox *inbox;
+  const Team *teams;
+  const Context *contexts;
+  // The likeliest first.
   Space spaces[SPACE_COUNT];
-  Space system;
+  // The space that holds the teams' areas. Kernels can always reach their own PE's copy.
+  Space areas;
 };
 
 }  // namespace detail
