@@ -1,7 +1,8 @@
 # One suite for every platform. Its kernels are in several translation units, none of which is the
-# one that attaches. CUDA is compiled and linked only, with and without relocatable device code.
-set(sources main.cpp transfers.cpp words.cpp ordering.cpp misuse.cpp)
-foreach(platform cxx sycl cuda)
+# one that attaches. CUDA, with and without relocatable device code, and HIP are only built.
+set(sources main.cpp transfers.cpp words.cpp atomics.cpp ordering.cpp waits.cpp contexts.cpp
+            collectives.cpp misuse.cpp)
+foreach(platform cxx sycl cuda hip)
   symheap_add_program(device-${platform} PLATFORM ${platform} SOURCES ${sources})
 endforeach()
 symheap_add_program(device-cuda-rdc PLATFORM cuda SOURCES ${sources} FLAGS -rdc=true)
@@ -11,6 +12,8 @@ set(sycl_options TIMEOUT 600 ENV SYCL_CACHE_PERSISTENT=1 "SYCL_CACHE_DIR=${CMAKE
 set(cxx_options "")
 
 symheap_add_test(device-cxx PES 1 2 3 4 LIBFABRIC2)
+symheap_add_test(device-cxx PES 7 ROUTES two)
+symheap_add_test(device-cxx-gpu-heap PROGRAM device-cxx ARGS gpu-heap PES 2 ROUTES two)
 symheap_add_test(device-sycl PES 1 2 ${sycl_options})
 symheap_add_test(device-sycl PES 3 ROUTES two ${sycl_options})
 
@@ -18,6 +21,8 @@ symheap_add_test(device-sycl PES 3 ROUTES two ${sycl_options})
 symheap_add_test(device-cxx-ring-atomics PROGRAM device-cxx ARGS ring-atomics PES 4 ROUTES one two)
 symheap_add_test(device-sycl-ring-atomics PROGRAM device-sycl ARGS ring-atomics PES 2 ROUTES one
                  ${sycl_options})
+# As on a GPU that cannot reach host memory.
+symheap_add_test(device-cxx-unreachable PROGRAM device-cxx ARGS unreachable PES 2 ROUTES one)
 symheap_add_test(device-cxx-huge PROGRAM device-cxx ARGS huge PES 2 ROUTES two
                  ENV SHMEM_SYMMETRIC_SIZE=2G)
 
@@ -30,14 +35,35 @@ function(add_misuse name message)
 endfunction()
 
 add_misuse(pe "p: .*PE 2")
-add_misuse(negative-pe "g: .*PE -1")
+add_misuse(negative_pe "g: .*PE -1")
 add_misuse(address "get: .*0x.*not .*symmetric")
 add_misuse(range "put: .*8796093022208")
 add_misuse(overflow "put_nbi: .*2305843009213693953")
 add_misuse(misaligned "atomic_fetch_add: .*0x[0-9a-f]*2 is misaligned")
 add_misuse(comparison "wait_until: .*77")
-add_misuse(signal-op "put_signal: .*55")
+add_misuse(signal_op "put_signal: .*55")
 add_misuse(signal "put_signal_nbi: .*0x.*not .*symmetric")
+add_misuse(null_array "put: the local array is a null pointer")
+add_misuse(stride "iput: .*8796093022216")
+add_misuse(dead_team "team_n_pes: team 0x.* has been destroyed")
+add_misuse(invalid_team "sync: the team is SHMEM_TEAM_INVALID")
+add_misuse(dead_context "p: context 0x.* has been destroyed")
+add_misuse(context_pe "atomic_inc: PE 1 is out of range. use a PE from 0 to 0")
+add_misuse(root "broadcast: PE 2 is out of range")
+add_misuse(unreachable_wait "wait_until: .*use the GPU heap")
+
+# Either PE may be the first to notice.
+function(add_mismatch name theirs)
+  foreach(platform cxx sycl)
+    symheap_add_failure_test(device-${platform}-bad-${name} PROGRAM device-${platform} ARGS ${name}
+                             PES 2 ROUTES two STATUS 1 ${${platform}_options}
+                             MATCH "^symheap: PE .: symheap::.*: mismatch: " "${theirs}"
+                                   "symheap::sum_reduce of 8000 bytes")
+  endforeach()
+endfunction()
+
+add_mismatch(mismatch "symheap::sum_reduce of 8 bytes")
+add_mismatch(other_collective "a barrier or sync")
 
 function(add_detached platform moment message)
   symheap_add_failure_test(device-${platform}-${moment} PROGRAM device-${platform} ARGS ${moment}
@@ -59,5 +85,8 @@ get_property(tests DIRECTORY PROPERTY TESTS)
 list(FILTER tests INCLUDE REGEX "^device-sycl")
 list(REMOVE_ITEM tests device-sycl.np1.one)
 set_tests_properties(${tests} PROPERTIES DEPENDS device-sycl.np1.one)
+
+symheap_add_failure_test(device-hip-without-a-gpu PROGRAM device-hip PES 1 ENV HIP_VISIBLE_DEVICES=-1
+                         MATCH "^symheap: PE 0: symheap::attach: hipGetDeviceCount failed")
 
 add_subdirectory(tsan)

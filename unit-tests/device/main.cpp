@@ -1,4 +1,5 @@
-// The argument chooses what to run: see `run`, and misuse.cpp.
+// The arguments choose what to run: see `run`, and misuse.cpp. With `gpu-heap` among them, the
+// symmetric data is in the GPU heap.
 #include "suite.hpp"
 
 bool Suite::is_near(int pe) const {
@@ -20,9 +21,13 @@ shmemx_stats_t Suite::settle() const {
     return stats;
 }
 
+void Suite::check_verdict() const {
+    check(*verdict.line == 0, "a check in a kernel", "the kernel's source", *verdict.line);
+}
+
 void Suite::compare(const shmemx_stats_t &before, const shmemx_stats_t &after,
                     Routes routes) const {
-    check(*verdict.line == 0, "a check in a kernel", "the kernel's source", *verdict.line);
+    check_verdict();
     const uint64_t direct = after.direct - before.direct, ring = after.ring - before.ring;
     const uint64_t fabric = after.fabric - before.fabric;
     using std::to_string;
@@ -34,15 +39,24 @@ void Suite::compare(const shmemx_stats_t &before, const shmemx_stats_t &after,
           what.c_str(), __FILE__, __LINE__);
 }
 
-static void run(const std::string &mode) {
-    shmem_init();
-    Suite suite;
-    configure_atomics(suite, mode == "ring-atomics");
+static void run(const std::string &mode, bool gpu_heap) {
+    int provided;
+    shmem_init_thread(SHMEM_THREAD_SERIALIZED, &provided);
+    Suite suite(gpu_heap);
+    configure(suite, mode == "ring-atomics", mode.rfind("unreachable", 0) == 0);
     if (mode == "all" || mode == "ring-atomics") {
         test_transfers(suite);
         test_words(suite);
+        test_atomics(suite);
         test_crowds(suite);
         test_ordering(suite);
+        test_waits(suite);
+        test_contexts(suite);
+        test_collectives(suite);
+    } else if (mode == "unreachable") {
+        test_transfers(suite);
+        test_words(suite);
+        test_atomics(suite);
     } else if (mode == "huge") {
         test_huge_put(suite);
     } else if (mode == "again" || mode == "after-finalize") {
@@ -56,9 +70,17 @@ static void run(const std::string &mode) {
 }
 
 int main(int argc, char **argv) {
-    const std::string mode = argc > 1 ? argv[1] : "all";
+    std::string mode = "all";
+    bool gpu_heap = false;
+    for (const std::string &argument : std::vector<std::string>(argv + 1, argv + argc)) {
+        if (argument == "gpu-heap") {
+            gpu_heap = true;
+        } else {
+            mode = argument;
+        }
+    }
     if (mode == "before-init") call_detached();
-    run(mode);
-    if (mode == "again") run(mode);
+    run(mode, gpu_heap);
+    if (mode == "again") run(mode, gpu_heap);
     if (mode == "after-finalize") call_detached();
 }

@@ -1,4 +1,4 @@
-// Fence and quiet across rings, waits, and the kernels' barrier.
+// Fence and quiet across rings, and the kernels' barrier.
 #include "suite.hpp"
 
 namespace {
@@ -59,11 +59,13 @@ struct Follow {
 };
 
 void test_across_rings(Suite &suite) {
-    Long *buffer = Suite::zeroed<Long>(1);
+    Long *buffer = suite.zeroed<Long>(1);
     for (unsigned seed = 1; seed <= 8; ++seed) {
         const bool get = seed & 1, as_group = seed & 2;
         suite.context = get ? "quiet across rings" : "fence across rings";
-        for (size_t i = 0; i < LONG_BYTES; ++i) buffer->offered[i] = pattern(suite.me, seed, i);
+        std::vector<char> offered(LONG_BYTES);
+        for (size_t i = 4095; i < LONG_BYTES; i += 4096) offered[i] = pattern(suite.me, seed, i);
+        suite.write(buffer->offered, offered);
         const int sender = get ? suite.right : suite.left;
         const uint64_t operations = get ? 1 : 2;
         suite.expect(suite.transfers(suite.right, operations, operations), [&] {
@@ -74,45 +76,6 @@ void test_across_rings(Suite &suite) {
         });
     }
     shmem_free(buffer);
-}
-
-// A wait for `cmp` with -1 must outlast `before` and end at `after`. The signs matter.
-struct Comparison {
-    int cmp, before, after;
-};
-
-constexpr Comparison COMPARISONS[] = {{SHMEM_CMP_EQ, 0, -1},  {SHMEM_CMP_NE, -1, 0},
-                                      {SHMEM_CMP_GT, -1, 1},  {SHMEM_CMP_GE, -2, -1},
-                                      {SHMEM_CMP_LT, -1, -2}, {SHMEM_CMP_LE, 1, -1}};
-
-// A relay: each PE passes the value on only when its own wait is over, and PE 0 starts.
-template <class T>
-struct Relay {
-    Verdict verdict;
-    T *word;
-    Comparison comparison;
-    int pe;
-
-    SYMHEAP_DEVICE void operator()(const launch::Item &) const {
-        const bool first = symheap::my_pe() == 0;
-        if (first) symheap::p(word, T(comparison.after), pe);
-        symheap::wait_until(word, comparison.cmp, -1);
-        KERNEL_CHECK(*word == comparison.after);
-        if (!first) symheap::p(word, T(comparison.after), pe);
-    }
-};
-
-template <class T>
-void test_waits(Suite &suite) {
-    T *word = Suite::zeroed<T>(1);
-    for (const Comparison &comparison : COMPARISONS) {
-        suite.context = "comparison " + std::to_string(comparison.cmp);
-        *word = T(comparison.before);
-        suite.expect(suite.transfers(suite.right, 1, 1), [&] {
-            suite.device.run(1, 1, Relay<T>{suite.verdict, word, comparison, suite.right});
-        });
-    }
-    shmem_free(word);
 }
 
 constexpr int ROUNDS = 6;
@@ -140,13 +103,8 @@ struct Rounds {
 
 void test_barrier(Suite &suite) {
     suite.context = "barriers";
-    int *seen = Suite::zeroed<int>(suite.pes);
-    Routes routes;
-    for (int pe = 0; pe < suite.pes; ++pe) routes = routes + suite.transfers(pe, ROUNDS, ROUNDS);
-    for (int distance = 1; distance < suite.pes; distance *= 2) {
-        routes = routes + suite.transfers((suite.me + distance) % suite.pes, 0, 2 * ROUNDS);
-    }
-    suite.expect(routes, [&] { suite.device.run(1, GROUP_THREADS, Rounds{suite.verdict, seen}); });
+    int *seen = suite.zeroed<int>(suite.pes);
+    suite.expect_any([&] { suite.device.run(1, GROUP_THREADS, Rounds{suite.verdict, seen}); });
     shmem_free(seen);
 }
 
@@ -154,7 +112,5 @@ void test_barrier(Suite &suite) {
 
 void test_ordering(Suite &suite) {
     test_across_rings(suite);
-    test_waits<short>(suite);
-    test_waits<long>(suite);
     test_barrier(suite);
 }

@@ -1,12 +1,11 @@
 // Every put and get, at every scope, from each kind of local memory, at awkward sizes and offsets.
-#include <cstring>
+#include <algorithm>
 
 #include "suite.hpp"
 
 namespace {
 
 enum Kind { PUT, PUT_NBI, PUT_SIGNAL, PUT_SIGNAL_NBI, GET, GET_NBI, KINDS };
-enum Width { THREAD, WARP, BLOCK };
 
 // Either side of each limit: the payload, a bounce buffer, a cell, a copied put, and a batch of
 // each.
@@ -25,6 +24,8 @@ struct Transfer {
     uint64_t *signal;
     int sig_op;
     unsigned seed;
+    // Whether the kernel may touch the heap, or wait on it.
+    bool looks;
 
     // `group` is empty at thread scope.
     template <class Members, class... Group>
@@ -44,6 +45,7 @@ struct Transfer {
             default: symheap::get_nbi(dest, source, bytes, right, group...); break;
         }
         if (kind == PUT_NBI || kind == PUT_SIGNAL_NBI || kind == GET_NBI) symheap::quiet(group...);
+        if (!looks) return;
 
         // From the end, which is what an unfinished transfer would touch last.
         const size_t last = bytes - 1;
@@ -63,25 +65,40 @@ struct Transfer {
     }
 };
 
-template <Width width>
-struct TransferAt : Transfer {
-    SYMHEAP_DEVICE void operator()(const launch::Item &item) const {
-        using symheap::detail::members_of;
-        if constexpr (width == THREAD) {
-            run(symheap::detail::Alone{});
-        } else if constexpr (width == BLOCK) {
-            run(members_of(item.group()), item.group());
-        } else if (item.thread < members_of(item.warp()).size()) {
-            run(members_of(item.warp()), item.warp());
-        }
+// Blocks of `block` elements, of which the plain forms have one.
+struct Stride {
+    size_t block, count;
+    ptrdiff_t dest, source;
+};
+
+// Every sign, blocks that touch, none at all, and blocks longer than a bounce buffer or a cell.
+constexpr Stride STRIDES[] = {{1, 70, 3, 2},  {1, 5, -2, 1}, {1, 9, 1, -3},     {1, 40, 1, 1},
+                              {1, 0, 2, 2},   {0, 3, 2, 2},  {3, 11, 4, 7},     {5, 4, 5, 5},
+                              {1, 6, 2, 0},   {40, 3, -41, 50}, {1100, 2, 1101, -1200}};
+constexpr size_t STRIDED_INTS = 6000;
+
+struct Strided {
+    bool get;
+    int *dest;
+    const int *source;
+    Stride stride;
+    int pe;
+
+    template <class Members, class... Group>
+    SYMHEAP_DEVICE void run(Members, Group... group) const {
+        const auto [block, count, dst, sst] = stride;
+        if (block == 1 && get) symheap::iget(dest, source, dst, sst, count, pe, group...);
+        if (block == 1 && !get) symheap::iput(dest, source, dst, sst, count, pe, group...);
+        if (block != 1 && get) symheap::ibget(dest, source, dst, sst, block, count, pe, group...);
+        if (block != 1 && !get) symheap::ibput(dest, source, dst, sst, block, count, pe, group...);
     }
 };
 
 // The number of entries shows which local side a transfer used.
-uint64_t entries_for(Kind kind, size_t bytes, bool from_heap) {
+uint64_t entries_for(Kind kind, size_t bytes, bool from_heap, bool unreachable) {
     using namespace symheap::detail;
     const bool copied = (kind == PUT || kind == PUT_SIGNAL) && bytes <= COPIED_PUT_BYTES;
-    if (from_heap && !copied) return bytes != 0;
+    if (from_heap && (!copied || unreachable)) return bytes != 0;
     const size_t chunk = kind >= GET ? CELL_BYTES : BOUNCE_BYTES;
     return (bytes + chunk - 1) / chunk;
 }
@@ -91,44 +108,104 @@ struct Buffers {
     uint64_t *signal;
 };
 
-template <Width width>
-void test_one(Suite &suite, const Buffers &buffers, Kind kind, size_t bytes, bool from_heap,
-              unsigned seed) {
+// The two sides of a transfer, of which the local one may be the kernel's own memory.
+template <class T>
+struct Sides {
+    Suite &suite;
+    bool get, from_heap;
+    T *dest, *source;
+
+    Sides(Suite &in, const Buffers &buffers, bool is_get, bool heap)
+        : suite(in), get(is_get), from_heap(heap) {
+        char *local = heap ? buffers.heap : buffers.own;
+        dest = reinterpret_cast<T *>(get ? local : buffers.remote);
+        source = reinterpret_cast<T *>(get ? buffers.remote : local);
+    }
+
+    // Fills the source, and clears as much of the destination.
+    void prepare(const std::vector<T> &offered) const {
+        const std::vector<T> zeros(offered.size());
+        suite.write(get ? source : dest, get ? offered : zeros);
+        const std::vector<T> &local = get ? zeros : offered;
+        if (from_heap) return suite.write(get ? dest : source, local);
+        std::copy(local.begin(), local.end(), get ? dest : source);
+    }
+
+    std::vector<T> result(size_t count) const {
+        return get && !from_heap ? std::vector<T>(dest, dest + count) : suite.read(dest, count);
+    }
+
+    int sender() const { return get ? suite.right : suite.left; }
+};
+
+void test_one(Suite &suite, const Buffers &buffers, Width width, Kind kind, size_t bytes,
+              bool from_heap, unsigned seed) {
     const size_t *offsets = OFFSETS[seed % std::size(OFFSETS)];
     suite.context = "transfer " + std::to_string(kind) + " at width " + std::to_string(width) +
                     " of " + std::to_string(bytes) + (from_heap ? " heap" : " own") + " bytes";
-    char *local = from_heap ? buffers.heap : buffers.own;
-    char *dest = (kind < GET ? buffers.remote : local) + GUARD + offsets[0];
-    char *source = (kind < GET ? local : buffers.remote) + GUARD + offsets[1];
-    std::memset(dest - GUARD, 0, bytes + 2 * GUARD);
-    std::memset(source - GUARD, -1, bytes + 2 * GUARD);
-    for (size_t i = 0; i < bytes; ++i) source[i] = pattern(suite.me, seed, i);
-    *buffers.signal = OLD_SIGNAL;
+    const Sides<char> sides(suite, buffers, kind >= GET, from_heap);
+    const size_t to = GUARD + offsets[0], from = GUARD + offsets[1];
+    std::vector<char> offered(bytes + 16 + 2 * GUARD, -1), expected(offered.size());
+    for (size_t i = 0; i < bytes; ++i) {
+        offered[from + i] = pattern(suite.me, seed, i);
+        expected[to + i] = pattern(sides.sender(), seed, i);
+    }
+    sides.prepare(offered);
+    suite.write_one(buffers.signal, OLD_SIGNAL);
 
     const int sig_op = seed % 3 ? SHMEM_SIGNAL_SET : SHMEM_SIGNAL_ADD;
-    Routes routes = suite.transfers(suite.right, bytes != 0, entries_for(kind, bytes, from_heap));
-    if (kind == PUT_SIGNAL || kind == PUT_SIGNAL_NBI) {
+    const bool signals = kind == PUT_SIGNAL || kind == PUT_SIGNAL_NBI;
+    Routes routes = suite.transfers(suite.right, bytes != 0,
+                                    entries_for(kind, bytes, from_heap, suite.unreachable));
+    if (signals) {
         routes = routes + (sig_op == SHMEM_SIGNAL_ADD ? suite.atomics(suite.right, 1)
                                                       : suite.transfers(suite.right, 1, 1));
     }
-    const TransferAt<width> kernel{
-        {suite.verdict, kind, dest, source, bytes, buffers.signal, sig_op, seed}};
-    suite.expect(routes, [&] { suite.device.run(1, width == THREAD ? 1 : GROUP_THREADS, kernel); });
-
-    const int sender = kind < GET ? suite.left : suite.right;
-    for (size_t i = 0; i < bytes; ++i) CHECK(dest[i] == pattern(sender, seed, i));
-    for (size_t i = 0; i < GUARD; ++i) CHECK(*(dest - 1 - i) == 0 && dest[bytes + i] == 0);
+    const Transfer body{suite.verdict, kind, sides.dest + to, sides.source + from, bytes,
+                        buffers.signal, sig_op, seed, !suite.unreachable};
+    suite.expect(routes, [&] { suite.run(width, body); });
+    CHECK(sides.result(expected.size()) == expected);
+    CHECK((suite.read_one(buffers.signal) != OLD_SIGNAL) == signals);
 }
 
-template <Width width>
-void test_all(Suite &suite, const Buffers &buffers) {
+void test_strided(Suite &suite, const Buffers &buffers, Width width, bool get, bool from_heap,
+                  const Stride &stride) {
+    suite.context = std::string(get ? "strided get" : "strided put") + " at width " +
+                    std::to_string(width) + ", shape " + std::to_string(&stride - STRIDES);
+    const Sides<int> sides(suite, buffers, get, from_heap);
+    constexpr size_t MIDDLE = STRIDED_INTS / 2;
+    std::vector<int> offered(STRIDED_INTS), expected(STRIDED_INTS);
+    for (size_t i = 0; i < STRIDED_INTS; ++i) offered[i] = int(i + 1) << 8 | suite.me;
+    for (size_t i = 0; i < stride.count; ++i) {
+        for (size_t j = 0; j < stride.block; ++j) {
+            expected[MIDDLE + i * stride.dest + j] =
+                int(MIDDLE + i * stride.source + j + 1) << 8 | sides.sender();
+        }
+    }
+    sides.prepare(offered);
+
+    const bool touch = stride.dest == ptrdiff_t(stride.block) && stride.source == stride.dest;
+    const size_t blocks = touch ? 1 : stride.count;
+    const size_t bytes = stride.block * (touch ? stride.count : 1) * sizeof(int);
+    const uint64_t entries =
+        blocks * entries_for(get ? GET : PUT, bytes, from_heap, suite.unreachable);
+    const Strided body{get, sides.dest + MIDDLE, sides.source + MIDDLE, stride, suite.right};
+    suite.expect(suite.transfers(suite.right, entries != 0, entries),
+                 [&] { suite.run(width, body); });
+    CHECK(sides.result(STRIDED_INTS) == expected);
+}
+
+void test_all(Suite &suite, const Buffers &buffers, Width width) {
     unsigned seed = width;
     for (int kind = 0; kind < KINDS; ++kind) {
         for (const size_t bytes : SIZES) {
             for (const bool from_heap : {false, true}) {
-                test_one<width>(suite, buffers, Kind(kind), bytes, from_heap, seed++);
+                test_one(suite, buffers, width, Kind(kind), bytes, from_heap, seed++);
             }
         }
+    }
+    for (const Stride &stride : STRIDES) {
+        for (int i = 0; i < 4; ++i) test_strided(suite, buffers, width, i & 1, i & 2, stride);
     }
 }
 
@@ -144,12 +221,10 @@ struct HugePut {
 }  // namespace
 
 void test_transfers(Suite &suite) {
-    const Buffers buffers{Suite::zeroed<char>(CAPACITY), Suite::zeroed<char>(CAPACITY),
+    const Buffers buffers{suite.zeroed<char>(CAPACITY), suite.zeroed<char>(CAPACITY),
                           static_cast<char *>(suite.device.allocate(CAPACITY)),
-                          Suite::zeroed<uint64_t>(1)};
-    test_all<THREAD>(suite, buffers);
-    test_all<WARP>(suite, buffers);
-    test_all<BLOCK>(suite, buffers);
+                          suite.zeroed<uint64_t>(1)};
+    for (const Width width : {THREAD, WARP, BLOCK}) test_all(suite, buffers, width);
     suite.device.release(buffers.own);
     shmem_free(buffers.signal);
     shmem_free(buffers.heap);
@@ -163,10 +238,10 @@ void test_huge_put(Suite &suite) {
     auto *words = static_cast<uint64_t *>(shmem_malloc(count * 8));
     CHECK(words);
     const size_t probes[] = {0, 99, split - 1, split, count - 1};
-    for (const size_t i : probes) words[i] = suite.me == 0 ? i + 1 : 0;
+    for (const size_t i : probes) suite.write_one<uint64_t>(&words[i], suite.me == 0 ? i + 1 : 0);
     suite.expect(suite.me == 0 ? suite.transfers(1, 1, 2) : Routes{}, [&] {
         if (suite.me == 0) suite.device.run(1, 1, HugePut{words, count});
     });
-    for (const size_t i : probes) CHECK(words[i] == i + 1);
+    for (const size_t i : probes) CHECK(suite.read_one(&words[i]) == i + 1);
     shmem_free(words);
 }

@@ -1,4 +1,4 @@
-// Single values and atomics, and crowds of threads that outnumber the slots and the cells.
+// Single values, and crowds of threads that outnumber the slots and the cells.
 #include <algorithm>
 #include <vector>
 
@@ -62,21 +62,30 @@ struct Atomics {
 };
 
 struct Configure {
-    int *native;
-    bool by_ring;
+    struct Facts {
+        bool own_atomics, neighbour_atomics;
+        const symheap::detail::Wait *waits;
+    } *facts;
+    const int *heap;
+    bool ring_atomics, unreachable;
 
     SYMHEAP_DEVICE void operator()(const launch::Item &) const {
-        for (auto &space : const_cast<symheap::detail::State &>(symheap::detail::state()).spaces) {
-            if (by_ring) space.native_atomics = false;
-            *native |= space.native_atomics;
+        using namespace symheap::detail;
+        for (auto &space : const_cast<State &>(state()).spaces) {
+            if (ring_atomics) space.own_atomics = space.neighbour_atomics = false;
+            for (unsigned pe = 0; unreachable && space.size && pe < state().npes; ++pe) {
+                const_cast<uint64_t *>(space.copies)[pe] = 0;
+            }
         }
+        const Space &space = *find(state(), heap, 1).space;
+        *facts = {space.own_atomics, space.neighbour_atomics, state().waits};
     }
 };
 
 constexpr unsigned CROWD_BLOCKS = 3, CROWD_THREADS = 64, CROWD = CROWD_BLOCKS * CROWD_THREADS;
-static_assert(CROWD > symheap::detail::CELL_COUNT);
+static_assert(CROWD > symheap::detail::SHARED_CELLS);
 constexpr unsigned FLOOD = CROWD * 100;
-static_assert(FLOOD > 4 * symheap::detail::RING_COUNT * symheap::detail::RING_SLOTS);
+static_assert(FLOOD > 4 * symheap::detail::SHARED_RINGS * symheap::detail::RING_SLOTS);
 
 struct Flood {
     unsigned *slots;
@@ -118,39 +127,44 @@ struct Greedy {
 
 // This PE acts on `pe`'s words, and `sender` acts on this PE's.
 void test_words_at(Suite &suite, Words *words, int pe, int sender) {
-    *words = {};
+    suite.write_one(words, Words{});
     suite.context = "p and g to PE " + std::to_string(pe);
     suite.expect(suite.transfers(pe, 10, 10),
                  [&] { suite.device.run(1, 1, PutAndGet{suite.verdict, words, pe}); });
-    CHECK(words->byte == 'x' && words->half == -2 && words->single == 1.5f);
-    CHECK(words->twice == -2.25 && words->triple.c == sender);
+    Words seen = suite.read_one(words);
+    CHECK(seen.byte == 'x' && seen.half == -2 && seen.single == 1.5f);
+    CHECK(seen.twice == -2.25 && seen.triple.c == sender);
 
     suite.context = "atomics on PE " + std::to_string(pe);
     suite.expect(suite.atomics(pe, 10),
                  [&] { suite.device.run(1, 1, Atomics{suite.verdict, words, pe}); });
-    CHECK(words->narrow == -(1 << 30) && words->wide == -(1L << 50));
-    CHECK(words->after_byte == 0 && words->after_half == 0 && words->after_narrow == 0);
+    seen = suite.read_one(words);
+    CHECK(seen.narrow == -(1 << 30) && seen.wide == -(1L << 50));
+    CHECK(seen.after_byte == 0 && seen.after_half == 0 && seen.after_narrow == 0);
 }
 
 void test_flood(Suite &suite) {
     suite.context = "a flood that only the host's quiet completes";
-    unsigned *slots = Suite::zeroed<unsigned>(FLOOD);
-    int *done = Suite::zeroed<int>(1);
-    // The flag is the host's one operation.
-    suite.expect(suite.transfers(suite.right, FLOOD + 1, FLOOD), [&] {
+    unsigned *slots = suite.zeroed<unsigned>(FLOOD);
+    int *done = static_cast<int *>(shmem_calloc(1, sizeof(int)));
+    std::vector<unsigned> seen;
+    // The flag and the look at the slots are the host's two operations.
+    const Routes look{1, 0, false};
+    suite.expect(suite.transfers(suite.right, FLOOD + 1, FLOOD) + look, [&] {
         suite.device.run(CROWD_BLOCKS, CROWD_THREADS, Flood{slots, suite.right});
         shmem_quiet();
         shmem_int_p(done, 1, suite.right);
         shmem_int_wait_until(done, SHMEM_CMP_EQ, 1);
-        for (unsigned i = FLOOD; i > 0; --i) CHECK(slots[i - 1] == i);
+        seen = suite.read(slots, FLOOD);
     });
+    for (unsigned i = 0; i < FLOOD; ++i) CHECK(seen[i] == i + 1);
     shmem_free(done);
     shmem_free(slots);
 }
 
 void test_fetchers(Suite &suite) {
     suite.context = "every thread of every PE adding to one word";
-    unsigned *counter = Suite::zeroed<unsigned>(1), *drawn = Suite::zeroed<unsigned>(CROWD);
+    unsigned *counter = suite.zeroed<unsigned>(1), *drawn = suite.zeroed<unsigned>(CROWD);
     suite.expect(suite.atomics(0, CROWD), [&] {
         suite.device.run(CROWD_BLOCKS, CROWD_THREADS, Fetchers{counter, drawn, 0});
     });
@@ -158,7 +172,7 @@ void test_fetchers(Suite &suite) {
     for (int pe = 0; pe < suite.pes; ++pe) shmem_uint_get(&all[pe * CROWD], drawn, CROWD, pe);
     std::sort(all.begin(), all.end());
     for (unsigned i = 0; i < all.size(); ++i) CHECK(all[i] == i);
-    CHECK(*counter == (suite.me == 0 ? all.size() : 0));
+    CHECK(suite.read_one(counter) == (suite.me == 0 ? all.size() : 0));
     shmem_free(drawn);
     shmem_free(counter);
 }
@@ -166,15 +180,18 @@ void test_fetchers(Suite &suite) {
 void test_greedy(Suite &suite) {
     using namespace symheap::detail;
     suite.context = "threads that each want many cells and slots";
-    char *source = Suite::zeroed<char>(GREEDY_BYTES);
-    char *returned = Suite::zeroed<char>(GREEDY * GREEDY_BYTES);
+    char *source = suite.zeroed<char>(GREEDY_BYTES);
+    char *returned = suite.zeroed<char>(GREEDY * GREEDY_BYTES);
     auto *own = static_cast<char *>(suite.device.allocate(GREEDY * GREEDY_BYTES));
-    for (size_t i = 0; i < GREEDY_BYTES; ++i) source[i] = pattern(suite.me, 0, i);
+    std::vector<char> offered(GREEDY_BYTES);
+    for (size_t i = 0; i < GREEDY_BYTES; ++i) offered[i] = pattern(suite.me, 0, i);
+    suite.write(source, offered);
     const uint64_t entries = GREEDY * (GREEDY_BYTES / CELL_BYTES + GREEDY_BYTES / BOUNCE_BYTES);
     suite.expect(suite.transfers(suite.right, 2 * GREEDY, entries),
                  [&] { suite.device.run(1, GREEDY, Greedy{source, own, returned, suite.right}); });
-    for (size_t i = 0; i < GREEDY * GREEDY_BYTES; ++i)
-        CHECK(returned[i] == source[i % GREEDY_BYTES]);
+    for (size_t i = 0; i < GREEDY; ++i) {
+        CHECK(suite.read(returned + i * GREEDY_BYTES, GREEDY_BYTES) == offered);
+    }
     suite.device.release(own);
     shmem_free(returned);
     shmem_free(source);
@@ -182,17 +199,24 @@ void test_greedy(Suite &suite) {
 
 }  // namespace
 
-void configure_atomics(Suite &suite, bool by_ring) {
-    int *native = Suite::zeroed<int>(1);
-    suite.device.run(1, 1, Configure{native, by_ring});
-    suite.native_atomics = *native;
-    shmem_free(native);
+void configure(Suite &suite, bool ring_atomics, bool unreachable) {
+    int *heap = suite.zeroed<int>(1);
+    auto *facts = static_cast<Configure::Facts *>(suite.device.allocate(sizeof(Configure::Facts)));
+    suite.device.run(1, 1, Configure{facts, heap, ring_atomics, unreachable});
+    suite.own_atomics = facts->own_atomics;
+    suite.neighbour_atomics = facts->neighbour_atomics;
+    suite.waits = facts->waits;
+    suite.unreachable = unreachable;
+    suite.device.release(facts);
+    shmem_free(heap);
 }
 
 void test_words(Suite &suite) {
     static Words in_static_data;
-    Words *on_heap = Suite::zeroed<Words>(1);
+    Words *on_heap = suite.zeroed<Words>(1);
     for (Words *words : {on_heap, &in_static_data}) {
+        // Beside a GPU heap, the host's spaces have routes of their own.
+        if (suite.gpu_heap && words != on_heap) continue;
         test_words_at(suite, words, suite.me, suite.me);
         test_words_at(suite, words, suite.right, suite.left);
     }
