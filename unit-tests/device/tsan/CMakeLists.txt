@@ -34,29 +34,41 @@ add_custom_command(OUTPUT "${here}/libconsumer.a"
   VERBATIM)
 add_custom_target(device-tsan-consumer DEPENDS "${here}/libconsumer.a")
 
-function(add_tsan_program name)
-  symheap_add_program(${name} PLATFORM cxx SOURCES producers.cpp FLAGS -g -fsanitize=thread ${ARGN}
-                      LINK "${here}/libconsumer.a" DEPENDS device-tsan-consumer "${here}/libconsumer.a")
-endfunction()
-
-add_tsan_program(device-tsan)
-symheap_add_test(device-tsan PES 1 LAUNCHER none REJECT ThreadSanitizer)
-
-# The same with one ordering of the shipped ring.hpp made relaxed, which must be reported as a race.
-function(add_weakened name pattern)
-  set(headers "${SYMHEAP_PREFIX}/include")
-  file(GLOB_RECURSE files RELATIVE "${headers}" CONFIGURE_DEPENDS "${headers}/symheap/*")
-  list(REMOVE_ITEM files symheap/device/ring.hpp)
+# Builds `source` against a copy of the shipped headers in which each thread has a state of its own,
+# so that one process can hold several PEs. With a `header` and a `pattern`, the orderings there
+# that precede the pattern are relaxed, which must be reported as a race.
+function(add_tsan_test name source)
+  set(headers "${SYMHEAP_PREFIX}/include/symheap")
+  set(copy "${here}/${name}/symheap")
+  file(GLOB_RECURSE files RELATIVE "${headers}" CONFIGURE_DEPENDS "${headers}/*")
   foreach(file IN LISTS files)
-    configure_file("${headers}/${file}" ${name}/${file} COPYONLY)
+    if(file STREQUAL "device/platform_host.hpp")
+      copy_edited("${headers}/${file}" "${copy}/${file}" "inline (const State .state_pointer)"
+                  "inline thread_local \\1")
+    elseif(ARGC GREATER 2 AND file STREQUAL "device/${ARGV2}")
+      copy_edited("${headers}/${file}" "${copy}/${file}" "Order::(release|acquire)(${ARGV3})"
+                  "Order::relaxed\\2")
+    else()
+      configure_file("${headers}/${file}" "${copy}/${file}" COPYONLY)
+    endif()
   endforeach()
-  copy_edited("${headers}/symheap/device/ring.hpp" "${here}/${name}/symheap/device/ring.hpp"
-              "Order::(release|acquire)(, ${pattern})" "Order::relaxed\\2")
-  add_tsan_program(device-tsan-weak-${name} "-I${here}/${name}")
-  symheap_add_failure_test(device-tsan-weak-${name} PES 1 LAUNCHER none STATUS 66
-                           ENV TSAN_OPTIONS=halt_on_error=1 MATCH "WARNING: ThreadSanitizer: data race")
+  symheap_add_program(${name} PLATFORM cxx SOURCES ${source}
+                      FLAGS -O1 -g1 -fsanitize=thread "-I${here}/${name}"
+                      LINK "${here}/libconsumer.a" DEPENDS device-tsan-consumer "${here}/libconsumer.a")
+  if(ARGC GREATER 2)
+    symheap_add_failure_test(${name} PES 1 LAUNCHER none STATUS 66 ENV TSAN_OPTIONS=halt_on_error=1
+                             MATCH "WARNING: ThreadSanitizer: data race")
+  else()
+    symheap_add_test(${name} PES 1 LAUNCHER none REJECT ThreadSanitizer)
+  endif()
 endfunction()
 
-add_weakened(stamp "Scope::system>.&slot.ticket..stamp")
-add_weakened(position "Scope::system>.position")
-add_weakened(cache "Scope::device>.cache, fresh")
+add_tsan_test(device-tsan producers.cpp)
+add_tsan_test(device-tsan-weak-stamp producers.cpp ring.hpp ", Scope::system>.&slot.ticket..stamp")
+add_tsan_test(device-tsan-weak-position producers.cpp ring.hpp ", Scope::system>.position")
+add_tsan_test(device-tsan-weak-cache producers.cpp ring.hpp ", Scope::device>.cache, fresh")
+
+add_tsan_test(device-tsan-job job.cpp)
+add_tsan_test(device-tsan-weak-meeting job.cpp meeting.hpp ", Scope::system>.word")
+add_tsan_test(device-tsan-weak-wait job.cpp waits.hpp ">.static_cast")
+add_tsan_test(device-tsan-weak-inbox job.cpp inbox.hpp ", Scope::system>.&state.inbox->applied")

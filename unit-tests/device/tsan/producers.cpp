@@ -1,20 +1,9 @@
 // The shipped headers against the proxy's ring, in one process under ThreadSanitizer. This is PE 0
 // of 2, and PE 1 can be reached only by ring.
-#include <cstring>
-
-#include "../../../examples/launch.hpp"
-
-using namespace symheap::detail;
-
-extern "C" void serve(Rings *rings, void *near, void *far, uint32_t *served);
-
-// rustc's instrumented copies call this, which older runtimes lack. All of them watch memcpy.
-extern "C" __attribute__((weak)) void *__tsan_memcpy(void *to, const void *from, size_t bytes) {
-    return std::memcpy(to, from, bytes);
-}
+#include "harness.hpp"
 
 // More blocks than rings, so that they share them, and enough rounds to lap each ring.
-constexpr unsigned BLOCKS = RING_COUNT + 2, THREADS = 2, ROUNDS = 20;
+constexpr unsigned BLOCKS = SHARED_RINGS + 2, THREADS = 2, ROUNDS = 20;
 // One size for each of the payload, a bounce buffer, and several cells or a space.
 constexpr size_t SIZES[] = {24, 700, 9001}, MOST = 9001;
 
@@ -27,16 +16,10 @@ static Heap near, far;
 static char shared_by_block[BLOCKS][MOST];
 alignas(4096) static Rings rings;
 static KernelWords words;
+static Wait waits[WAIT_COUNT];
 static State pe_0;
 
-// Takes the place of the library's.
 extern "C" const State *symheap::detail::symheap_device_attach_host(uint32_t) { return &pe_0; }
-
-static void check(bool ok, const char *what) {
-    if (ok) return;
-    std::fprintf(stderr, "failed: %s\n", what);
-    std::exit(1);
-}
 
 // Sends bytes from `buffer` to PE 1's `remote`, and fetches them back over it.
 template <class... Group>
@@ -83,18 +66,20 @@ static void write_across_rings() {
 }
 
 int main() {
-    static const int32_t neighbours[] = {0, -1};
+    void *const heaps[] = {&near, &far};
+    const uint64_t copies[] = {address_of(&near), 0};
     pe_0.attached = 1;
     pe_0.npes = 2;
     pe_0.rings = &rings;
     pe_0.words = &words;
-    pe_0.neighbours = neighbours;
+    pe_0.waits = waits;
+    pe_0.spaces[0].copies = copies;
     pe_0.spaces[0].base = reinterpret_cast<uintptr_t>(&near);
     pe_0.spaces[0].size = sizeof near;
 
     // Ring 1 is served late, so that a fence that did not wait for it would lose the race.
     uint32_t served = 1;
-    std::thread proxy(serve, &rings, &near, &far, &served);
+    std::thread proxy(serve, &rings, heaps, 2, 0, &served);
     std::thread writer(write_across_rings);
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
     __atomic_store_n(&served, RING_COUNT, __ATOMIC_RELAXED);
