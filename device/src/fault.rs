@@ -1,6 +1,8 @@
 //! How a kernel reports bad input: an `Op::Fault` entry whose payload is a `Routine`, a `Fault`,
 //! and the fault's two values.
 
+#![allow(dead_code, reason = "only the headers construct these values")]
+
 use std::fmt;
 
 use bytemuck::Contiguous;
@@ -138,7 +140,8 @@ fn name(routine: u64) -> String {
 }
 
 fn collective(signature: u64) -> String {
-    let (size, detail, routine) = (signature as u32, (signature >> 32) as u16, (signature >> 48) as u8);
+    let (size, detail, routine) =
+        (signature as u32, (signature >> 32) as u16, (signature >> 48) as u8);
     let name = name(routine.into());
     match Routine::from_integer(routine) {
         Some(Routine::Sync) => "a barrier or sync".into(),
