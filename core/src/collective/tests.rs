@@ -134,6 +134,7 @@ fn simulate(nodes: &[usize], body: impl AsyncFn(&Call)) -> u64 {
             job,
             spaces,
             heap_capacity,
+            wanted_heap: 0,
             fabric,
             crowded,
             multithreaded,

@@ -7,7 +7,19 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::provider::{Event, Limits, Post, Posted, Provider, Region, Result, Work};
+use crate::Side;
+use crate::provider::{Accelerator, Event, Limits, Post, Posted, Provider, Region, Result, Work};
+
+/// Set in a GPU's addresses, so that the CPU faults on them.
+pub const GPU_BIT: usize = 1 << 53;
+
+pub fn is_on_gpu(address: usize) -> bool {
+    address & GPU_BIT != 0
+}
+
+pub fn backing(address: usize) -> *mut u8 {
+    (address & !GPU_BIT) as *mut u8
+}
 
 /// A small seeded generator (xorshift).
 pub struct Random(pub u64);
@@ -33,6 +45,23 @@ pub struct Port {
     events: Vec<Event>,
     /// Writes and reads that this PE has posted.
     pub transfers: usize,
+    unflushed: Vec<(usize, Vec<u8>)>,
+}
+
+impl Port {
+    fn store(&mut self, address: usize, bytes: Vec<u8>) {
+        if is_on_gpu(address) {
+            return self.unflushed.push((address, bytes));
+        }
+        // SAFETY: the memory is lent or exposed.
+        unsafe { ptr::copy(bytes.as_ptr(), backing(address), bytes.len()) };
+    }
+
+    pub fn flush(&mut self) {
+        for (address, bytes) in std::mem::take(&mut self.unflushed) {
+            self.store(address & !GPU_BIT, bytes);
+        }
+    }
 }
 
 pub struct Wires {
@@ -48,6 +77,7 @@ unsafe impl Send for Wires {}
 pub struct Unruly {
     pub me: usize,
     pub limits: Limits,
+    pub reaches_gpus: bool,
     pub wires: Arc<Mutex<Wires>>,
 }
 
@@ -57,17 +87,21 @@ impl Wires {
         Arc::new(Mutex::new(Self { ports, random: Random(seed), refusals: 25 }))
     }
 
-    fn carry(&mut self, me: usize, Post { work, local, tag }: Post) {
-        let (start, len) = (local.as_ptr().cast::<u8>(), local.len());
+    fn carry(&mut self, me: usize, Post { work, local, tag, .. }: Post) {
+        let (start, len) = (local.addr().get(), local.len());
+        // SAFETY: as below.
+        let load = |address| unsafe { std::slice::from_raw_parts(backing(address), len) }.to_vec();
         // SAFETY: the local side is lent until the completion below, and regions are addresses.
         unsafe {
             match work {
                 Work::Send { pe } => self.ports[pe as usize].arrived.push(local.as_ref().to_vec()),
                 Work::Write { pe, remote, notice } => {
-                    ptr::copy(start, remote.address as *mut u8, len);
+                    self.ports[pe as usize].store(remote.address as usize, load(start));
                     self.ports[pe as usize].events.push(Event::Landed { notice });
                 }
-                Work::Read { remote, .. } => ptr::copy(remote.address as *const u8, start, len),
+                Work::Read { remote, .. } => {
+                    self.ports[me].store(start, load(remote.address as usize))
+                }
                 Work::Receive => unreachable!(),
             }
         }
@@ -84,7 +118,11 @@ impl Provider for Unruly {
         Ok(())
     }
 
-    unsafe fn expose(&mut self, memory: NonNull<[u8]>) -> Result<Region> {
+    unsafe fn use_gpu(&mut self, _: Accelerator, _: NonNull<[u8]>) -> bool {
+        self.reaches_gpus
+    }
+
+    unsafe fn expose(&mut self, memory: NonNull<[u8]>, _: Side) -> Result<Region> {
         Ok(Region { key: 0, address: memory.as_ptr().expose_provenance() as u64 })
     }
 
@@ -105,6 +143,7 @@ impl Provider for Unruly {
             Work::Write { .. } | Work::Read { .. } => {
                 assert!(post.local.len() <= self.limits.max_transfer);
                 assert!(self.limits.notices || matches!(post.work, Work::Read { .. }));
+                assert!(self.reaches_gpus || post.side == Side::Host);
                 port.transfers += 1;
                 port.posted.push(post);
             }

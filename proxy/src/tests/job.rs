@@ -1,14 +1,15 @@
-//! A few engines stepped by one thread, each over a space that may finish its work late.
+//! A few engines stepped by one thread, each over a space on the host or on a GPU.
 
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::fabric::{Random, Unruly, Wires};
+use super::fabric::{GPU_BIT, Random, Unruly, Wires};
+use super::gpu::LateGpu;
 use crate::descriptor::Place;
-use crate::provider::Limits;
-use crate::{Action, Engine, Fabric, Fault, Host, LaneId, Mark, Memory, Request, Ticket};
+use crate::provider::{Accelerator, Limits};
+use crate::{Engine, Fabric, Fault, Host, LaneId, Located, Memory, Request, Side, Ticket};
 
 pub const TOKEN: u64 = 0x5eed;
 /// A little over one segment, so that transfers can cross into the next.
@@ -18,17 +19,11 @@ pub fn at(offset: usize) -> Place {
     Place { space: 0, offset: offset as u64 }
 }
 
-#[derive(Default)]
-struct Late {
-    /// Each with a put's bytes.
-    pending: Vec<(u64, Request, Vec<u8>)>,
-    marks: u64,
-}
-
 pub struct Home {
     me: u32,
     space: NonNull<[u64]>,
-    late: Option<Mutex<Late>>,
+    side: Side,
+    pub gpu: Arc<LateGpu>,
     pub faults: Mutex<Vec<Fault>>,
 }
 
@@ -51,20 +46,6 @@ impl Home {
     pub fn word(&self, offset: usize) -> u64 {
         bytemuck::pod_read_unaligned(&self.bytes(offset, 8))
     }
-
-    /// Finishes the newest request, so that only the engine's own waiting keeps any order.
-    fn finish_one(&self) {
-        let Some((_, mut request, bytes)) =
-            self.late.as_ref().and_then(|late| late.lock().pending.pop())
-        else {
-            return;
-        };
-        if let Action::Put { source } = &mut request.action {
-            *source = bytes.as_ptr();
-        }
-        // SAFETY: the engine checked the request, and keeps its result's memory until now.
-        unsafe { request.apply(self.address(request.place.offset)) };
-    }
 }
 
 impl Drop for Home {
@@ -79,39 +60,16 @@ impl Memory for Home {
         pe == self.me
     }
 
-    fn contains(&self, place: Place, len: usize) -> bool {
-        place.space == 0
-            && place.offset.checked_add(len as u64).is_some_and(|end| end <= SPACE_BYTES as u64)
+    fn find(&self, _: u32, place: Place, len: usize) -> Option<Located> {
+        let mapping = self.mapping(place).filter(|mapping| len <= mapping.len())?;
+        Some(Located { address: mapping.as_ptr().cast(), side: self.side })
     }
 
     fn mapping(&self, place: Place) -> Option<NonNull<[u8]>> {
-        let len = SPACE_BYTES.checked_sub(place.offset as usize)?;
-        Some(NonNull::slice_from_raw_parts(NonNull::new(self.address(place.offset))?, len))
-    }
-
-    unsafe fn apply(&self, _: u32, request: &Request) -> Option<Mark> {
-        let Some(late) = &self.late else {
-            // SAFETY: passed on from the caller.
-            unsafe { request.apply(self.address(request.place.offset)) };
-            return None;
-        };
-        let bytes = match request.action {
-            Action::Put { source } => {
-                // SAFETY: a put's source is valid for this call.
-                unsafe { std::slice::from_raw_parts(source, request.len) }.to_vec()
-            }
-            _ => Vec::new(),
-        };
-        let late = &mut *late.lock();
-        late.marks += 1;
-        late.pending.push((late.marks, *request, bytes));
-        Some(Mark(late.marks))
-    }
-
-    fn has_finished(&self, Mark(mark): Mark) -> bool {
-        self.late
-            .as_ref()
-            .is_none_or(|late| late.lock().pending.iter().all(|pending| pending.0 != mark))
+        let len = SPACE_BYTES.checked_sub(place.offset as usize).filter(|_| place.space == 0)?;
+        let bit = if self.side == Side::Gpu { GPU_BIT } else { 0 };
+        let start = self.address(place.offset).map_addr(|address| address | bit);
+        Some(NonNull::slice_from_raw_parts(NonNull::new(start)?, len))
     }
 }
 
@@ -133,25 +91,37 @@ pub struct Job {
 }
 
 impl Job {
-    /// The seed also decides whether the spaces are late, and whether writes carry notices.
+    /// The seed also decides where the spaces are, and what the provider can do.
     pub fn new(npes: u32, seed: u64) -> Self {
         let limits = Limits { max_transfer: 100_000, notices: seed % 4 != 3 };
         let random = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1;
         let wires = Wires::new(npes as usize, random);
         let home = |me| {
             let space = Box::leak(vec![0u64; SPACE_BYTES / 8].into_boxed_slice()).into();
+            let wires = wires.clone();
             Arc::new(Home {
                 me,
                 space,
-                late: seed.is_multiple_of(3).then(Mutex::default),
+                side: if seed.is_multiple_of(3) { Side::Gpu } else { Side::Host },
+                gpu: Arc::new(LateGpu::new(move || wires.lock().ports[me as usize].flush())),
                 faults: Mutex::default(),
             })
         };
         let homes: Vec<_> = (0..npes).map(home).collect();
         let engine = |home: &Arc<Home>| {
-            let provider = Box::new(Unruly { me: home.me as usize, limits, wires: wires.clone() });
-            Engine::new(home.me, npes, home.clone(), Some(Fabric { provider, token: TOKEN }))
-                .unwrap()
+            let provider = Box::new(Unruly {
+                me: home.me as usize,
+                limits,
+                reaches_gpus: seed % 5 < 3,
+                wires: wires.clone(),
+            });
+            let engine =
+                Engine::new(home.me, npes, home.clone(), Some(Fabric { provider, token: TOKEN }))
+                    .unwrap();
+            let sample = (Accelerator::Cuda { ordinal: 0 }, home.mapping(at(0)).unwrap());
+            // SAFETY: the GPU owns what it shares.
+            unsafe { engine.open_gpu(home.gpu.clone(), home.gpu.shared(), sample) };
+            engine
         };
         Self { engines: homes.iter().map(engine).collect(), homes, wires, random: Random(!random) }
     }
@@ -159,7 +129,9 @@ impl Job {
     pub fn step(&mut self) {
         let pe = self.random.below(self.engines.len());
         self.engines[pe].drive();
-        self.homes[pe].finish_one();
+        if self.random.below(3) == 0 {
+            self.homes[pe].gpu.step();
+        }
     }
 
     pub fn until(&mut self, mut done: impl FnMut(&Self) -> bool) {

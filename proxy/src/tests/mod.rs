@@ -1,6 +1,7 @@
-//! The real engine, over a provider that reorders and refuses and a space that finishes late.
+//! The real engine, over a provider that reorders and refuses and a GPU that finishes late.
 
 mod fabric;
+mod gpu;
 mod job;
 mod rings;
 
@@ -17,15 +18,15 @@ const FIRST: (usize, LaneId) = (0, LaneId::DEFAULT);
 const SIZES: [usize; 8] = [1, 8, 777, 16_336, 16_337, 100_000, 100_001, 250_000];
 
 fn put(offset: usize, data: &[u8]) -> Request {
-    Request { place: at(offset), len: data.len(), action: Action::Put { source: data.as_ptr() } }
+    Request::new(at(offset), data.len(), Action::Put { source: data.as_ptr() })
 }
 
 fn add(offset: usize, old: *mut u64) -> Request {
-    Request {
-        place: at(offset),
-        len: 8,
-        action: Action::Atomic { atomic: Atomic::new(Amo::Add, 1), old: old.cast() },
-    }
+    Request::new(
+        at(offset),
+        8,
+        Action::Atomic { atomic: Atomic::new(Amo::Add, 1), old: old.cast() },
+    )
 }
 
 #[test]
@@ -69,15 +70,14 @@ fn a_fence_orders_puts_and_gets_of_any_size_on_the_same_bytes() {
             job.engines[0].fence(LaneId::DEFAULT);
             expected[..block.len()].copy_from_slice(block);
         }
-        let get = Request {
-            place: at(offset),
-            len: fetched.len(),
-            action: Action::Get { dest: fetched.as_mut_ptr() },
-        };
+        let get =
+            Request::new(at(offset), fetched.len(), Action::Get { dest: fetched.as_mut_ptr() });
         let ticket = job.submit(FIRST, 1, get);
         job.until(|job| job.engines[0].has_finished(LaneId::DEFAULT, ticket));
         assert!(fetched == expected, "seed {seed}");
-        assert!(job.wires.lock().ports[0].transfers >= 3, "large transfers use RMA");
+        let is_staged = seed.is_multiple_of(3) && seed % 5 >= 3;
+        assert_eq!(job.wires.lock().ports[0].transfers == 0, is_staged, "seed {seed}");
+        assert!(!is_staged || job.homes[1].gpu.copied() > fetched.len());
     }
 }
 
@@ -119,11 +119,7 @@ fn replies_that_outgrow_their_buffers_wait_their_turn() {
         job.submit(
             FIRST,
             1,
-            Request {
-                place: at(0),
-                len: copy.len(),
-                action: Action::Get { dest: copy.as_mut_ptr() },
-            },
+            Request::new(at(0), copy.len(), Action::Get { dest: copy.as_mut_ptr() }),
         );
     }
     job.quiet(FIRST);

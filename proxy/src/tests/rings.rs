@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::SEEDS;
 use super::job::{Job, SPACE_BYTES, at};
-use crate::Fault;
 use crate::descriptor::{Amo, Descriptor, Op};
 use crate::ring::{Drain, Entry, Local, RING_SLOTS, Rings};
+use crate::{Fault, LaneId};
 
 fn attach(job: &Job) -> &'static Rings {
     // SAFETY: zeroed rings are valid, and these are never freed.
@@ -84,7 +84,8 @@ fn a_kernels_fence_holds_a_write_back_behind_a_packed_put() {
 fn a_hosts_quiet_waits_for_an_entry_behind_an_unwritten_slot() {
     let mut job = Job::new(2, 1);
     let rings = attach(&job);
-    let is_quiet = |job: &Job| job.engines[0].drains().all(|drain| Drain::is_done(&drain));
+    let is_quiet =
+        |job: &Job| job.engines[0].drains(LaneId::DEFAULT).all(|drain| Drain::is_done(&drain));
     assert!(is_quiet(&job));
     publish(&mut job, rings, 1, add(Op::Atomic, 1));
     (0..500).for_each(|_| job.step());
@@ -92,7 +93,11 @@ fn a_hosts_quiet_waits_for_an_entry_behind_an_unwritten_slot() {
     publish(&mut job, rings, 0, add(Op::Atomic, 1));
     job.until(is_quiet);
     assert_eq!(job.homes[1].word(0), 2);
-    assert_eq!(job.engines[0].drains().count(), 0, "a drained ring is not scanned again");
+    assert_eq!(
+        job.engines[0].drains(LaneId::DEFAULT).count(),
+        0,
+        "a drained ring is not scanned again"
+    );
 }
 
 #[test]
