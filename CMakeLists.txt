@@ -18,6 +18,7 @@ include(cmake/jobs.cmake)
 
 add_subdirectory(unit-tests)
 add_subdirectory(unit-tests/device)
+add_subdirectory(unit-tests/gpu)
 add_subdirectory(unit-tests/standard)
 add_subdirectory(examples)
 add_subdirectory(examples/stencil)

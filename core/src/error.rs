@@ -6,7 +6,7 @@ use std::io;
 use symheap_proxy::Fault;
 use symheap_proxy::libfabric::OpenError;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call was refused.
 #[derive(Debug, thiserror::Error)]

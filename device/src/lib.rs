@@ -2,9 +2,8 @@
 //! headers in `include/` a `State` that says where everything is. `kernels` does that for all of
 //! them, over what a back end's `Runtime` supplies.
 
-mod cuda;
+pub mod cuda;
 mod fault;
-#[allow(dead_code)]
 mod gpu;
 mod hip;
 mod kernels;
@@ -30,13 +29,7 @@ static ATTACHING: Mutex<()> = Mutex::new(());
 /// Runs one of the attach functions, each of which returns its state's address as kernels see it,
 /// and does no more if its platform is attached already. `abi` is the headers' `ABI_VERSION`.
 pub fn attaching<T>(abi: u32, attach: impl FnOnce() -> Result<T>) -> Result<T> {
-    if abi != state::ABI_VERSION {
-        return Err(Error::Device(format!(
-            "the program was built with device headers of ABI version {abi}, but the library has \
-             version {}; rebuild it with this library's oshc++",
-            state::ABI_VERSION
-        )));
-    }
+    check_abi(abi)?;
     let _attaching = ATTACHING.lock();
     attach()
 }
@@ -54,6 +47,17 @@ pub fn kernels_heap(pe: &Pe, routine: Routine) -> Result<Side> {
         cuda::attach(pe, routine)?;
     }
     Ok(if pe.has_gpu() { Side::Gpu } else { Side::Host })
+}
+
+fn check_abi(abi: u32) -> Result<()> {
+    if abi != state::ABI_VERSION {
+        return Err(Error::Device(format!(
+            "the program was built with device headers of ABI version {abi}, but the library has \
+             version {}; rebuild it with this library's oshc++",
+            state::ABI_VERSION
+        )));
+    }
+    Ok(())
 }
 
 fn second_device() -> Error {

@@ -1,7 +1,106 @@
-//! The CUDA back end.
+//! The CUDA back end: a heap in the GPU's memory, through the driver, which is loaded at run time.
+//!
+//! A kernel may be waiting for the proxy, so the proxy must never wait for a kernel. It makes only
+//! the calls in `copier`, and all that those need is loaded and allocated here.
+
+mod copier;
+mod driver;
+mod embedded;
+mod heap;
+pub mod registry;
+mod resources;
+mod runtime;
+
+use std::ffi::{CStr, c_void};
 
 use symheap::raw::{Error, Pe, Result, Routine};
 
-pub fn attach(_: &Pe, _: Routine) -> Result<()> {
-    Err(Error::Device("this build has no CUDA back end".into()))
+use self::copier::Flush;
+use self::driver::Context;
+use self::embedded::Modules;
+use self::heap::Heap;
+use self::resources::{Resources, Stream};
+use self::runtime::Control;
+use crate::kernels::Kernels;
+use crate::runtime::HostMemory;
+use crate::{gpu, second_device};
+
+struct Cuda {
+    context: Context,
+    resources: Resources,
+    control: Control,
+    copies: Stream,
+    /// Apart from the copies, which must go on while the service kernel finds no room.
+    service: Stream,
+    modules: Modules,
+    heap: Heap,
+    state: usize,
+    host_memory: HostMemory,
+    flush: Flush,
+}
+
+fn attached(pe: &Pe) -> Option<&Cuda> {
+    Kernels::runtimes(pe).next().map(|(cuda, _)| cuda)
+}
+
+/// The first call is collective. A later one gives the state to modules loaded since.
+pub(crate) fn attach(pe: &Pe, routine: Routine) -> Result<()> {
+    let context = || Context::current_or_nth(pe.index_on_machine());
+    match attached(pe) {
+        None if !pe.has_gpu() => gpu::attach(pe, routine, || Cuda::open(context()?)),
+        Some(cuda) if cuda.context.is_current_or_none()? => cuda.context.enter(|| cuda.install()),
+        _ => Err(second_device()),
+    }
+}
+
+/// Puts one of the library's kernels on the program's stream.
+///
+/// # Safety
+/// `stream` is a stream of the attached context, and the argument is valid for the kernel.
+pub unsafe fn launch(
+    pe: &Pe,
+    kernel: &CStr,
+    argument: &[u8],
+    (blocks, threads): (u32, u32),
+    stream: *mut c_void,
+) -> Result<()> {
+    let cuda = attached(pe).ok_or_else(|| {
+        Error::Device("CUDA is not attached; call symheap::attach on every PE first".into())
+    })?;
+    cuda.context.enter(|| cuda.modules.launch(kernel, argument, blocks, threads, stream.cast()))
+}
+
+impl Cuda {
+    /// The context is current.
+    fn open(context: Context) -> Result<Self> {
+        let resources = Resources::new(context);
+        let control = Control::new(&resources)?;
+        let cuda = Self {
+            heap: Heap::new(&context)?,
+            copies: resources.stream()?,
+            service: resources.stream()?,
+            modules: Modules::load(&context, &resources)?,
+            state: control.state(&context)?,
+            host_memory: runtime::host_memory(&context)?,
+            flush: Flush::of(&context)?,
+            context,
+            resources,
+            control,
+        };
+        cuda.install()?;
+        // Whatever the driver leaves until a kernel's first launch must not fall to the proxy.
+        cuda.launch_service()?;
+        cuda.service.wait()?;
+        Ok(cuda)
+    }
+
+    /// Points every module at the state, the library's and the program's. The context is current.
+    fn install(&self) -> Result<()> {
+        let program = registry::state_pointers(&self.context)?;
+        for &pointer in program.iter().chain(&self.modules.state_pointers) {
+            // SAFETY: each is the address of a pointer in device memory.
+            unsafe { self.control.write(pointer, &[self.state as u64]) }?;
+        }
+        Ok(())
+    }
 }

@@ -1,57 +1,47 @@
 // The host's side of CUDA kernels: how the state reaches each module.
 #pragma once
 
-#include <list>
-#include <string>
-
 #include "platform_cuda.hpp"
 
 namespace symheap::detail {
 inline namespace on_cuda {
 
-extern "C" const State *symheap_device_attach_cuda(uint32_t abi);
+// Gives the device address of a module's `state_pointer`. Returns null, or says why it failed.
+using Locate = const char *(*)(void **address);
 
-class __attribute__((visibility("default"))) Module {
-public:
-    explicit Module(const void *symbol) : symbol_(symbol) { symbols().push_back(symbol); }
-    ~Module() { symbols().remove(symbol_); }
-
-    static std::list<const void *> &symbols() {
-        static std::list<const void *> all;
-        return all;
-    }
-
-private:
-    const void *symbol_;
-};
-
-static const Module this_module(&state_pointer);
-
-inline void require(cudaError_t status, const char *call) {
-    if (status == cudaSuccess) return;
-    const std::string reason = std::string(call) + " failed: " + cudaGetErrorString(status) +
-                               "; check that the program is built for this GPU and its driver";
-    symheap_device_refuse(reason.c_str());
+extern "C" {
+const State *symheap_device_attach_cuda(uint32_t abi);
+void symheap_device_register_cuda(uint32_t abi, int toolkit, Locate locate);
+void symheap_device_unregister_cuda(Locate locate);
 }
 
+// Without -rdc each translation unit is a module, so each has its own copy of these.
+namespace {
+
+const char *locate_state_pointer(void **address) {
+    const cudaError_t status = cudaGetSymbolAddress(address, state_pointer);
+    return status == cudaSuccess ? nullptr : cudaGetErrorString(status);
+}
+
+// The library sets the pointer whenever CUDA is attached, whichever file or call does that.
+const struct Registration {
+    Registration() {
+        symheap_device_register_cuda(ABI_VERSION, CUDART_VERSION, locate_state_pointer);
+    }
+    ~Registration() { symheap_device_unregister_cuda(locate_state_pointer); }
+} registration;
+
+}  // namespace
 }  // namespace on_cuda
 }  // namespace symheap::detail
 
 namespace symheap {
 inline namespace on_cuda {
 
-// Call it after shmem_init and cudaSetDevice, and before the first kernel. Call it again after
-// loading a shared library that has kernels.
-inline void attach() {
-    // This makes the device's context current. If it cannot, the library finds out why.
-    cudaFree(nullptr);
-    const detail::State *state = detail::symheap_device_attach_cuda(detail::ABI_VERSION);
-    for (const void *symbol : detail::Module::symbols()) {
-        detail::require(cudaMemcpyToSymbol(symbol, &state, sizeof state), "cudaMemcpyToSymbol");
-    }
-    // A copy from pageable memory may return before it has landed.
-    detail::require(cudaStreamSynchronize(nullptr), "cudaStreamSynchronize");
-}
+// Call it on every PE after shmem_init, and before the first kernel. It takes the GPU that
+// cudaSetDevice chose, or else chooses one. Call it again after loading a library that has kernels;
+// only the first call is collective.
+inline void attach() { detail::symheap_device_attach_cuda(detail::ABI_VERSION); }
 
 }  // namespace on_cuda
 }  // namespace symheap

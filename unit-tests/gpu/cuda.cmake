@@ -1,0 +1,80 @@
+# The CUDA back end, on the test libcuda. That needs the toolkit's cuda.h.
+if(NOT SYMHEAP_CUDA)
+  symheap_add_skipped_test(cuda-backend "SYMHEAP_CUDA is not set")
+  return()
+endif()
+
+set(cuda_headers -isystem "${SYMHEAP_CUDA}/include")
+file(GLOB libcuda_sources CONFIGURE_DEPENDS libcuda/*.cpp)
+symheap_add_program(cuda PLATFORM cxx SHARED SOURCES ${libcuda_sources}
+                    FLAGS -O1 -g1 -fvisibility=hidden ${cuda_headers}
+                    LINK -Wl,-soname,libcuda.so.1,-z,nodelete)
+# It goes by both names, so that a real driver's libcuda.so is never loaded beside it.
+set(libcuda_folder "${CMAKE_CURRENT_BINARY_DIR}/bin")
+file(CREATE_LINK libcuda.so "${libcuda_folder}/libcuda.so.1" SYMBOLIC)
+set(on_test_cuda "LD_LIBRARY_PATH=${libcuda_folder}")
+
+symheap_add_program(cuda-host-calls PLATFORM c SOURCES host_calls.c gpu_cuda.c ../harness.c
+                    FLAGS -O1 -g1 LINK -ldl)
+symheap_add_program(cuda-backend PLATFORM cxx SOURCES cuda_backend.cpp ../harness.c LIBRARIES cuda
+                    FLAGS -O1 -g1 ${cuda_headers})
+
+# add_cuda_test(<name> <the switches of libcuda/test_cuda.h> <options of symheap_add_test>...)
+function(add_cuda_test name switches)
+  symheap_add_test(${name} ENV ${on_test_cuda} TEST_CUDA=${switches} ${ARGN})
+endfunction()
+
+set(passes MATCH "^passed$" REJECT "^symheap:")
+add_cuda_test(cuda-host-calls "" PES 1 3 ${passes})
+add_cuda_test(cuda-host-calls-large "" PROGRAM cuda-host-calls ARGS large PES 2
+              ENV SHMEM_SYMMETRIC_SIZE=192M
+              MATCH "^passed$" "^symheap: PE 0: shmem_malloc_with_hints: .* 1125899906842624 bytes"
+              REJECT "^symheap:(?!.*cannot allocate)")
+if(SYMHEAP_LIBFABRIC2)
+  add_cuda_test(cuda-host-calls-libfabric2 one-gpu PROGRAM cuda-host-calls PES 2 ROUTES each
+                ENV "${on_test_cuda}:${SYMHEAP_LIBFABRIC2}/lib" ${passes})
+endif()
+
+add_cuda_test(cuda-backend "" PES 4 ROUTES one two ${passes})
+foreach(switch no-keys no-peer-atomics)
+  add_cuda_test(cuda-backend-${switch} ${switch} PROGRAM cuda-backend PES 2 ROUTES one ${passes})
+endforeach()
+set(on_two_pes PROGRAM cuda-backend PES 2 ROUTES one)
+add_cuda_test(cuda-chosen-gpu no-peer-atomics ${on_two_pes} ARGS chosen ${passes})
+add_cuda_test(cuda-scarce scarce ${on_two_pes} ARGS scarce ENV TEST_CUDA_PE=1 MATCH "^passed$"
+              "^symheap: PE 0: shmem_malloc_with_hints: .*PE 1.*cuMemCreate .*OUT_OF_MEMORY")
+
+# An allocation gets NULL on every PE, and an attach ends the job.
+function(add_refusal switch message)
+  add_cuda_test(cuda-${switch} ${switch} ${on_two_pes} ARGS refused ${ARGN}
+                MATCH "^passed$" "^symheap: PE 0: shmem_malloc_with_hints: .*${message}")
+  add_cuda_test(cuda-${switch}-attach ${switch} ${on_two_pes} ARGS attach STATUS 1 ${ARGN}
+                MATCH "^symheap: PE .: symheap::attach: .*${message}")
+endfunction()
+add_refusal(no-gpu "PE 1.*cuInit failed with CUDA_ERROR_NO_DEVICE" ENV TEST_CUDA_PE=1)
+add_refusal(old-driver "supports CUDA 11.4, but CUDA 12.0")
+add_cuda_test(cuda-no-peer-access no-peer-access ${on_two_pes} ARGS attach STATUS 1
+              MATCH "^symheap: PE .: symheap::attach: .*cuMemSetAccess failed.*SYMHEAP_PES_PER_NODE=1")
+add_cuda_test(cuda-no-peer-access-remedy no-peer-access PROGRAM cuda-backend PES 2 ROUTES each
+              ARGS attach ${passes})
+
+function(add_misuse name status message)
+  add_cuda_test(cuda-bad-${name} "" PROGRAM cuda-backend ARGS ${name} PES 1 STATUS ${status}
+                MATCH "${message}")
+endfunction()
+add_misuse(old-headers 1 "symheap::attach: .*ABI version [0-9]+, but .* version [0-9]+")
+add_misuse(new-toolkit 1 "symheap::attach: .*it is too new.*CUDA 99.1.*supports CUDA 12.4")
+add_misuse(second-gpu 1 "symheap::attach: another device is attached")
+add_misuse(early-launch 1 "PE 0: queue: .*call symheap::attach")
+add_misuse(unknown-kernel 1 "PE 0: queue: .*no kernel .* that takes 4 bytes")
+add_misuse(not-symmetric 1 "shmem_long_p: .*not symmetric")
+add_misuse(overrun 1 "shmem_putmem: 1048576 bytes .* run past the end")
+add_misuse(proxy-waits 98 "^test libcuda: cuCtxSynchronize: the proxy may not")
+add_misuse(pageable 98 "^test libcuda: cuMemcpyHtoDAsync.*pageable")
+add_misuse(no-context 98 "^test libcuda: .*no context")
+add_misuse(leak 98 "^test libcuda: leaked after finalize: allocations")
+
+add_test(NAME cuda-ptx-is-current
+  COMMAND "${Python3_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/device/kernels/regenerate.py" --check
+          "--cuda=${SYMHEAP_CUDA}" "--prefix=${SYMHEAP_PREFIX}")
+set_tests_properties(cuda-ptx-is-current PROPERTIES TIMEOUT 300)

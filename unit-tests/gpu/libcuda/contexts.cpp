@@ -1,0 +1,196 @@
+// Devices, contexts, the switches, and the checks that every call starts with.
+#include <pthread.h>
+#include <shmem.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <iterator>
+
+#include "driver.hpp"
+
+struct CUctx_st {
+    int device;
+};
+
+namespace test_cuda {
+namespace {
+
+CUctx_st primary[] = {{0}, {1}};
+std::atomic<bool> initialized;
+thread_local CUcontext stack[8];
+thread_local size_t depth;
+test_cuda_counters_t counters;
+
+int device_count() { return is_on("one-gpu") ? 1 : 2; }
+
+bool is_device(CUdevice device) { return initialized && device >= 0 && device < device_count(); }
+
+bool is_context(CUcontext context) { return context == &primary[0] || context == &primary[1]; }
+
+void check_for_leaks(int status, void *) {
+    int running = 0;
+    shmem_query_initialized(&running);
+    if (status != 0 || running) return;
+    static const char *const names[KINDS] = {"streams", "modules",  "allocations", "pinned ranges",
+                                             "handles", "mappings", "reservations"};
+    for (int kind = 0; kind < KINDS; ++kind) {
+        // The library keeps the state, for kernels that come too late.
+        if (live[kind] > (kind == ALLOCATIONS)) misuse("leaked after finalize", names[kind]);
+    }
+}
+
+}  // namespace
+
+std::atomic<int> live[KINDS];
+
+void misuse(const char *call, const char *what) {
+    std::fprintf(stderr, "test libcuda: %s: %s\n", call, what);
+    _exit(98);
+}
+
+void require_context(const char *call) {
+    if (depth == 0) misuse(call, "no context is current");
+}
+
+void require_may_wait(const char *call) {
+    char name[16] = "";
+    pthread_getname_np(pthread_self(), name, sizeof name);
+    if (std::strcmp(name, "symheap-proxy") == 0) misuse(call, "the proxy may not synchronise");
+    require_no_capture(call);
+}
+
+bool is_on(const char *name) {
+    static const char *const switches = [] {
+        const char *only = std::getenv("TEST_CUDA_PE"), *me = std::getenv("PMI_RANK");
+        return only && std::strcmp(only, me ? me : "0") != 0 ? nullptr : std::getenv("TEST_CUDA");
+    }();
+    return switches && std::strstr(switches, name);
+}
+
+int current_device() { return stack[depth - 1]->device; }
+
+void count(uint64_t test_cuda_counters_t::*counter, uint64_t amount) {
+    __atomic_fetch_add(&(counters.*counter), amount, __ATOMIC_RELAXED);
+}
+
+}  // namespace test_cuda
+
+using namespace test_cuda;
+
+void test_cuda_counters(test_cuda_counters_t *copy) {
+    for (size_t i = 0; i < sizeof counters / sizeof(uint64_t); ++i) {
+        reinterpret_cast<uint64_t *>(copy)[i] =
+            __atomic_load_n(reinterpret_cast<uint64_t *>(&counters) + i, __ATOMIC_RELAXED);
+    }
+}
+
+CUresult cuDriverGetVersion(int *version) {
+    *version = is_on("old-driver") ? 11040 : 12040;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuInit(unsigned flags) {
+    REQUIRE(flags == 0);
+    if (is_on("no-gpu")) return CUDA_ERROR_NO_DEVICE;
+    if (!initialized.exchange(true)) on_exit(check_for_leaks, nullptr);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult error, const char **name) {
+#define NAME(code) error == code ? #code
+    *name = NAME(CUDA_ERROR_NO_DEVICE) : NAME(CUDA_ERROR_OUT_OF_MEMORY)
+        : NAME(CUDA_ERROR_INVALID_DEVICE) : NAME(CUDA_ERROR_NOT_FOUND) : nullptr;
+    return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+    REQUIRE(initialized);
+    *count = device_count();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+    REQUIRE(is_device(ordinal));
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+    REQUIRE(is_device(device));
+    std::memset(uuid, 'A' + device, sizeof *uuid);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
+    REQUIRE(is_device(device));
+    // A real GPU's memory is not a round number either.
+    *bytes = TOTAL_MEMORY + 3 * MIB;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+    REQUIRE(is_device(device));
+    switch (attribute) {
+        case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
+        case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+        case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED: *value = 1; break;
+        case CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED: *value = is_on("host-atomics"); break;
+        case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED:
+        case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
+        case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS:
+        case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING: *value = 0; break;
+        default: misuse(__func__, "the attribute is not emulated");
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attribute, CUdevice from,
+                                 CUdevice to) {
+    REQUIRE(is_device(from) && is_device(to) && from != to);
+    REQUIRE(attribute == CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED);
+    *value = !is_on("no-peer-atomics");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+    REQUIRE(is_device(device));
+    *context = &primary[device];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context) {
+    REQUIRE(initialized);
+    *context = depth ? stack[depth - 1] : nullptr;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+    REQUIRE(is_context(context) && depth < std::size(stack));
+    stack[depth++] = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context) {
+    IN_CONTEXT;
+    *context = stack[--depth];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+    if (depth) --depth;
+    return context ? cuCtxPushCurrent(context) : CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+    REQUIRE(is_context(context));
+    *id = 100 + context->device;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+    IN_CONTEXT;
+    *device = current_device();
+    return CUDA_SUCCESS;
+}

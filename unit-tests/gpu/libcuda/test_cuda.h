@@ -1,0 +1,50 @@
+/*
+ * What the test libcuda offers beyond the driver's API.
+ *
+ * It stands in for the NVIDIA driver, on host memory. Device pointers fault when the CPU touches
+ * them; copies and kernels run late, in stream order, on its own threads. It ends the process with
+ * status 98 on any invalid use, on a call from the proxy that could synchronise, and if a program
+ * that has finalized exits with anything still allocated.
+ *
+ * TEST_CUDA is a list of switches, for every PE or only for PE TEST_CUDA_PE:
+ *
+ *   no-gpu           cuInit finds no device
+ *   old-driver       the driver is for CUDA 11.4
+ *   one-gpu          there is one GPU, not two
+ *   scarce           others hold all but 80 MiB of the GPU's 256
+ *   no-peer-access   a neighbour's memory cannot be mapped
+ *   no-peer-atomics  the link between two GPUs has no atomics
+ *   host-atomics     the GPU has native atomics on host memory
+ *   full-chip        the library's kernels do not start while one of the program's runs
+ *   no-keys          do as on a CPU without memory protection keys, where device memory is open to
+ *                    every thread while any kernel runs
+ */
+#pragma once
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* What this process has asked for so far. */
+typedef struct {
+    uint64_t to_gpu, to_host, within; /* bytes copied asynchronously */
+    uint64_t kernels;                 /* launches of the library's kernels */
+    uint64_t held_back;               /* those that a full chip delayed */
+    uint64_t created, imported;       /* bytes of its own physical memory, and of neighbours' */
+} test_cuda_counters_t;
+
+void test_cuda_counters(test_cuda_counters_t *counters);
+
+/* Queues a kernel of the program's on a CUstream. It and its threads can touch device memory. */
+void test_cuda_launch(void *stream, void (*kernel)(void *), void *argument);
+
+/* Runs one on a stream of its own, and waits for it. It needs no context. */
+void test_cuda_run(void (*kernel)(void *), void *argument);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
