@@ -98,13 +98,14 @@ pub struct Pe {
     /// Relaxed: a barrier follows the opening of a GPU, and counting need not start at once.
     detours: AtomicU8,
     pub(crate) wanted_heap: usize,
+    /// The GPU's back end has pinned the spaces, so this drops before them.
+    pub(crate) heaps: Mutex<Heaps>,
     pub(crate) home: Arc<Home>,
     pub(crate) engine: Arc<Engine>,
     pub(crate) layout: Layout,
     context: Context,
     world: Arc<Team>,
     shared: Arc<Team>,
-    pub(crate) heaps: Mutex<Heaps>,
     pub(crate) directory: Mutex<Directory>,
     pub(crate) lanes: Mutex<Lanes>,
     pub(crate) areas: Mutex<Areas>,
