@@ -7,6 +7,7 @@ mod fault;
 mod gpu;
 mod hip;
 mod kernels;
+mod level_zero;
 mod pages;
 mod pinned;
 mod runtime;
@@ -20,6 +21,7 @@ use symheap::raw::{Error, Pe, Result, Routine, Side};
 
 pub use self::hip::{HipCalls, attach_hip};
 use self::kernels::Kernels;
+pub use self::level_zero::{LevelZeroQueue, attach_level_zero};
 pub use self::state::State;
 pub use self::system::{attach_host_threads, attach_sycl};
 

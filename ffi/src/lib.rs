@@ -10,6 +10,7 @@ mod collectives;
 mod cuda;
 mod device;
 mod handles;
+mod level_zero;
 mod memory;
 mod rma;
 mod setup;

@@ -1,11 +1,14 @@
-// The host's side of SYCL kernels: how the state reaches them, and the queues that finalize waits for.
+// The host's side of SYCL kernels: how the state reaches them, the queues that finalize waits for,
+// and the kernel that serves a GPU's inbox.
 #pragma once
 
-#include <algorithm>
+#include <exception>
 #include <mutex>
+#include <optional>
 #include <string>
-#include <vector>
+#include <unordered_set>
 
+#include "level_zero.hpp"
 #include "platform_sycl.hpp"
 
 namespace symheap::detail {
@@ -14,46 +17,144 @@ inline namespace on_sycl {
 extern "C" const State *symheap_device_attach_sycl(uint32_t abi, uint64_t device,
                                                    bool native_atomics, void (*drain)());
 
-// The attached queues, which shmem_finalize waits for.
-class Queues {
-public:
-    static void add(const sycl::queue &queue) {
-        const std::lock_guard<std::mutex> lock(all().mutex_);
-        auto &queues = all().queues_;
-        if (std::find(queues.begin(), queues.end(), queue) == queues.end()) queues.push_back(queue);
+// Runs `call` for the library, which takes no exceptions. Returns null, or what was thrown.
+template <class Call>
+const char *outcome_of(const char *action, Call call) noexcept {
+    try {
+        call();
+        return nullptr;
+    } catch (const std::exception &error) {
+        static thread_local std::string reason;
+        reason = std::string("SYCL could not ") + action + ": " + error.what();
+        return reason.c_str();
     }
+}
 
-    static void drain() noexcept {
-        const std::lock_guard<std::mutex> lock(all().mutex_);
-        for (sycl::queue &queue : all().queues_) queue.wait();
-        all().queues_.clear();
-    }
-
-private:
+// All that is attached, in every shared library.
+struct __attribute__((visibility("default"))) Attached {
     // Never destroyed, because at exit the SYCL runtime may be gone first.
-    static Queues &all() {
-        static Queues *const only = new Queues;
+    static Attached &all() {
+        static Attached *const only = new Attached;
         return *only;
     }
 
-    std::mutex mutex_;
-    std::vector<sycl::queue> queues_;
+    // Finalize calls it, and the next shmem_init starts with nothing attached.
+    static const char *drain() noexcept {
+        return outcome_of("wait for an attached queue", [] {
+            std::unique_lock<std::mutex> lock(all().mutex);
+            // A queue's host task may attach, so the lock is not held while waiting.
+            const std::unordered_set<sycl::queue> queues = all().queues;
+            lock.unlock();
+            for (sycl::queue queue : queues) queue.wait();
+            lock.lock();
+            all().queues.clear();
+            all().contexts.clear();
+        });
+    }
+
+    std::mutex mutex;
+    std::unordered_set<sycl::queue> queues;
+    // Those whose `state_pointer` is set.
+    std::unordered_set<sycl::context> contexts;
+    // Those that hold a state, which outlives finalize.
+    std::unordered_set<sycl::context> kept;
+    // The service kernel's queue and its latest launch, which the library uses from one thread at
+    // a time.
+    std::optional<sycl::queue> service;
+    sycl::event served;
 };
 
-inline void attach_sycl(sycl::queue &queue) {
-    const sycl::device device = queue.get_device();
-    if (!device.has(sycl::aspect::usm_system_allocations) || !device.has(sycl::aspect::atomic64)) {
-        const std::string reason = "the SYCL device '" +
-                                   device.get_info<sycl::info::device::name>() +
-                                   "' cannot reach the heap in host memory; choose one with the "
-                                   "aspects usm_system_allocations and atomic64, such as the CPU";
-        symheap_device_refuse(reason.c_str());
+// Needing a GPU gives it a device image of its own, which a CPU device never compiles. `Late` is
+// State, as a parameter so that serve_inbox may be declared after this header.
+template <class Late>
+struct ServiceKernel {
+    const Late *state;
+
+    [[sycl::device_has(sycl::aspect::gpu, sycl::aspect::atomic64)]] void operator()() const {
+        if (state) serve_inbox(*state);
     }
-    const bool native_atomics = device.has(sycl::aspect::usm_atomic_host_allocations);
-    const State *state = symheap_device_attach_sycl(ABI_VERSION, std::hash<sycl::device>{}(device),
-                                                    native_atomics, Queues::drain);
-    queue.copy(&state, state_pointer).wait();
-    Queues::add(queue);
+};
+
+template <class Late>
+const char *launch_service(const State *state) noexcept {
+    return outcome_of("launch the service kernel", [state] {
+        Attached &all = Attached::all();
+        const auto status = all.served.get_info<sycl::info::event::command_execution_status>();
+        if (status != sycl::info::event_command_status::complete) return;
+        all.served = all.service->single_task(ServiceKernel<Late>{state});
+    });
+}
+
+inline const char *stop_service() noexcept {
+    return outcome_of("wait for the service kernel", [] {
+        Attached::all().served.wait();
+        Attached::all().service.reset();
+    });
+}
+
+inline void require(const char *failure) {
+    if (failure) symheap_device_refuse(failure);
+}
+
+inline void require(const sycl::device &device, sycl::aspect aspect, const char *lack) {
+    if (device.has(aspect)) return;
+    const std::string name = device.get_info<sycl::info::device::name>();
+    require(("the SYCL device '" + name + "' lacks the aspect " + lack +
+             "; choose the CPU, or a GPU through Level Zero")
+                .c_str());
+}
+
+template <class Late>
+const State *attach_level_zero(const sycl::queue &queue) {
+    constexpr sycl::backend backend = sycl::backend::ext_oneapi_level_zero;
+    const sycl::context context = queue.get_context();
+    const sycl::device device = queue.get_device();
+    Attached &all = Attached::all();
+    if (!all.service) {
+        all.kept.insert(context);
+        // An immediate list, or the runtime would hold a launch back to fill a batch.
+        all.service.emplace(
+            context, device,
+            sycl::property_list{sycl::property::queue::in_order(),
+                                sycl::ext::oneapi::property::queue::priority_high(),
+                                sycl::ext::intel::property::queue::immediate_command_list()});
+        // The first launch compiles the kernel, which the proxy must never have to do.
+        require(launch_service<Late>(nullptr));
+    }
+    const LevelZeroQueue native = {sycl::get_native<backend>(device.get_platform()),
+                                   sycl::get_native<backend>(context),
+                                   sycl::get_native<backend>(device),
+                                   launch_service<Late>,
+                                   stop_service,
+                                   Attached::drain};
+    return symheap_device_attach_level_zero(ABI_VERSION, &native);
+}
+
+// Any other device has the heap in host memory.
+inline const State *attach_system(const sycl::device &device) {
+    require(device, sycl::aspect::usm_system_allocations, "usm_system_allocations");
+    return symheap_device_attach_sycl(ABI_VERSION, std::hash<sycl::device>{}(device),
+                                      device.has(sycl::aspect::usm_atomic_host_allocations),
+                                      [] { require(Attached::drain()); });
+}
+
+template <class Late>
+void attach_sycl(const sycl::queue &queue) {
+    Attached &all = Attached::all();
+    const std::lock_guard<std::mutex> lock(all.mutex);
+    if (all.queues.count(queue)) return;
+
+    const sycl::device device = queue.get_device();
+    require(device, sycl::aspect::atomic64, "atomic64");
+    const State *state = queue.get_backend() == sycl::backend::ext_oneapi_level_zero
+                             ? attach_level_zero<Late>(queue)
+                             : attach_system(device);
+    if (!all.contexts.count(queue.get_context())) {
+        // On a queue of its own, because the program's may hold work that waits for a peer.
+        sycl::queue(queue.get_context(), device).copy(&state, state_pointer).wait();
+        all.contexts.insert(queue.get_context());
+    }
+    all.queues.insert(queue);
 }
 
 }  // namespace on_sycl
@@ -62,9 +163,15 @@ inline void attach_sycl(sycl::queue &queue) {
 namespace symheap {
 inline namespace on_sycl {
 
-// Call it for each queue, after shmem_init and before the queue's first kernel. A PE's queues
-// must share one device.
-inline void attach(sycl::queue queue) { detail::attach_sycl(queue); }
+// Call it for each queue, after shmem_init and before the queue's first kernel. It never waits for
+// the queue's work. A PE's queues must share one device. On Level Zero they must also share one
+// context, and the first call is collective.
+//
+// It is a template so that only the sources that call it hold the service kernel.
+template <class Late = detail::State>
+void attach(const sycl::queue &queue) {
+    detail::attach_sycl<Late>(queue);
+}
 
 }  // namespace on_sycl
 }  // namespace symheap

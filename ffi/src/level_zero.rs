@@ -1,0 +1,18 @@
+//! What the SYCL headers call for a Level Zero queue. `symheap/device/level_zero.hpp` declares it.
+
+use std::ptr::NonNull;
+
+use symheap_device::{LevelZeroQueue, State};
+
+use crate::device::{ATTACH, attach};
+
+/// # Safety
+/// As for `attach_level_zero`. The queue is read only if `abi` is the library's.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn symheap_device_attach_level_zero(
+    abi: u32,
+    queue: *const LevelZeroQueue,
+) -> NonNull<State> {
+    // SAFETY: passed on from the caller.
+    attach(abi, |pe| unsafe { symheap_device::attach_level_zero(pe, ATTACH.into(), *queue) })
+}

@@ -1,0 +1,207 @@
+// The Level Zero back end, through the real loader and its validation layer, on the test driver.
+// The argument chooses what the driver is like, or a way to fail.
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <string>
+#include <symheap/device.hpp>
+#include <vector>
+
+#include "../../harness.h"
+#include "queue.hpp"
+
+using test_driver::counts;
+using test_driver::options;
+
+namespace {
+
+TestQueue *queue;
+
+template <class T>
+T *on_gpu(size_t count) {
+    void *block = shmem_malloc_with_hints(count * sizeof(T), SHMEMX_MALLOC_DEVICE);
+    CHECK(block);
+    return static_cast<T *>(block);
+}
+
+void run_kernel(std::function<void()> kernel) {
+    TestQueue::launch(kernel);
+    TestQueue::wait();
+}
+
+// The test driver itself would take this alignment.
+void the_validation_layer_is_on() {
+    const ze_host_mem_alloc_desc_t kind = {ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC, nullptr, 0};
+    void *start;
+    CHECK_EQ(zeMemAllocHost(queue->context, &kind, 64, 3, &start),
+             ZE_RESULT_ERROR_UNSUPPORTED_ALIGNMENT);
+}
+
+void the_cpu_cannot_touch_the_heap() {
+    char *block = on_gpu<char>(1);
+    int ends[2];
+    CHECK_EQ(pipe(ends), 0);
+    CHECK(write(ends[1], block, 1) == -1 && errno == EFAULT);
+    close(ends[0]);
+    close(ends[1]);
+    shmem_free(block);
+}
+
+void the_heap_is_one_allocation_that_neighbours_open() {
+    const long allocations = counts.device_allocations;
+    // It reaches into a second piece.
+    const size_t size = 33 * MIB, tail = 2 * MIB;
+    char *block = on_gpu<char>(size);
+    std::vector<char> bytes(tail, 1);
+    shmem_getmem(bytes.data(), block + size - tail, tail, right);
+    CHECK(all_equal(bytes.data(), tail, 0));
+    shmem_free(block);
+
+    CHECK_EQ(counts.device_allocations, allocations);
+    CHECK_EQ(counts.largest_allocation, (getenv("SHMEM_SYMMETRIC_SIZE") ? 128 : 256) * MIB);
+    int neighbours = 0;
+    for (int pe = 0; pe < npes; ++pe) neighbours += pe != me && is_near(pe);
+    CHECK_EQ(counts.imports, neighbours);
+    CHECK(!shmem_malloc_with_hints(counts.largest_allocation + 1, SHMEMX_MALLOC_DEVICE));
+}
+
+// The driver runs copies backwards unless a barrier parts them.
+void copies_keep_their_order() {
+    long *word = on_gpu<long>(1);
+    const long copies = counts.copies;
+    for (long value = 1; value <= 100; ++value) {
+        shmem_long_p(word, value, right);
+        shmem_fence();
+    }
+    shmem_barrier_all();
+    CHECK_EQ(shmem_long_g(word, me), 100);
+    CHECK(counts.copies > copies);
+    shmem_free(word);
+}
+
+// Proves that kernels have made `count` operations since `before`, all directly or all by ring.
+void check_kernel_route(shmemx_stats_t before, bool is_direct, uint64_t count) {
+    const shmemx_stats_t after = stats();
+    CHECK_EQ(after.ring - before.ring, is_direct ? 0 : count);
+    if (is_direct) CHECK_EQ(after.direct - before.direct, count);
+}
+
+void kernels_reach_a_neighbours_gpu_heap_directly() {
+    long *word = on_gpu<long>(1);
+    const shmemx_stats_t before = stats();
+    run_kernel([=] {
+        symheap::p(word, 100 + me, right);
+        symheap::wait_until(word, SHMEM_CMP_EQ, 100 + left);
+    });
+    shmem_quiet();
+    check_kernel_route(before, is_near(right), 1);
+    shmem_free(word);
+}
+
+void kernels_reach_host_spaces_by_ring_unless_the_gpu_can() {
+    static long global;
+    long *heap = static_cast<long *>(symmetric(sizeof *heap));
+    for (const int pe : {me, right}) {
+        const shmemx_stats_t before = stats();
+        run_kernel([=] {
+            symheap::p(heap, 10 + me, pe);
+            symheap::p(&global, 20 + me, pe);
+            symheap::quiet();
+            CHECK_EQ(symheap::g(heap, pe), 10 + me);
+        });
+        check_kernel_route(before, options.system_access && is_near(pe), 3);
+        shmem_barrier_all();
+        CHECK_EQ(global, 20 + (pe == me ? me : left));
+        shmem_barrier_all();
+    }
+    shmem_free(heap);
+}
+
+void kernels_move_arrays_between_the_two_heaps() {
+    const size_t size = 100 * KIB;
+    char *gpu = on_gpu<char>(2 * size), *host = static_cast<char *>(symmetric(size));
+    run_kernel([=] {
+        fill(gpu, size, me);
+        symheap::put(host, gpu, size, right);
+        symheap::barrier_all();
+        symheap::get(gpu + size, host, size, me);
+        CHECK_FILLED(gpu + size, size, left);
+    });
+    CHECK_FILLED(host, size, left);
+    shmem_free(host);
+    shmem_free(gpu);
+}
+
+void atomics_from_hosts_and_kernels_add_up() {
+    const long rounds = 50, services = TestQueue::services();
+    long *sum = on_gpu<long>(1);
+    shmem_long_p(sum, 0, me);
+    shmem_barrier_all();
+    const shmemx_stats_t before = stats();
+    run_kernel([=] { symheap::atomic_fetch_add(sum, 1, right); });
+    check_kernel_route(before, is_near(right), 1);
+
+    TestQueue::launch([=] {
+        for (long i = 0; i < rounds; ++i) symheap::atomic_fetch_add(sum, 1, right);
+    });
+    for (long i = 0; i < rounds; ++i) shmem_long_atomic_fetch_add(sum, 1, right);
+    TestQueue::wait();
+    shmem_barrier_all();
+    CHECK_EQ(shmem_long_g(sum, me), 2 * rounds + 1);
+    // A host's atomic is applied by its own GPU on a node, and by the target's between nodes.
+    CHECK_EQ(TestQueue::services() > services, is_near(right) || !is_near(left));
+    shmem_free(sum);
+}
+
+// The kernel's last act comes after finalize has begun, and needs the heap and the proxy.
+void leave_a_kernel_running() {
+    long *word = on_gpu<long>(1);
+    shmem_long_p(word, 0, me);
+    shmem_barrier_all();
+    TestQueue::launch([=] {
+        nap(20000);
+        symheap::p(word, 1, right);
+        symheap::wait_until(word, SHMEM_CMP_EQ, 1);
+    });
+}
+
+void configure(const std::string &mode) {
+    if (mode == "newer") {
+        options.handles_name_processes = true;
+        options.system_access = ZE_MEMORY_ACCESS_CAP_FLAG_RW | ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT;
+    }
+    if (mode == "no-peer-access") options.peer_access = 0;
+    if (mode == "no-peer-atomics") options.peer_access = ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS;
+    if (mode == "old-driver" && me == 1) options.version = ZE_API_VERSION_1_2;
+    if (mode == "no-room" && me == 1) options.free_bytes = 64 * MIB;
+}
+
+}  // namespace
+
+int main(int argc, char **argv) {
+    const std::string mode = argc > 1 ? argv[1] : "";
+    start();
+    configure(mode);
+    const bool has_two_gpus = mode == "two-gpus" || mode.rfind("no-peer", 0) == 0;
+    queue = new TestQueue(has_two_gpus ? me % 2 : 0);
+    RUN(the_validation_layer_is_on);
+    queue->attach();
+    // Only the first is collective.
+    if (me == 0) queue->attach();
+    if (mode == "second-context" && me == 1) TestQueue(0).attach();
+    if (mode == "lost" && me == 1) test_driver::lose_device();
+
+    RUN(copies_keep_their_order);
+    RUN(the_cpu_cannot_touch_the_heap);
+    RUN(the_heap_is_one_allocation_that_neighbours_open);
+    RUN(kernels_reach_a_neighbours_gpu_heap_directly);
+    RUN(kernels_reach_host_spaces_by_ring_unless_the_gpu_can);
+    RUN(kernels_move_arrays_between_the_two_heaps);
+    RUN(atomics_from_hosts_and_kernels_add_up);
+    leave_a_kernel_running();
+    const int status = finish();
+    queue->check_released();
+    return status;
+}
