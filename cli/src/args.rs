@@ -15,6 +15,18 @@ pub enum Symheap {
     Run(Job),
     /// Print the version, and every setting with its present value
     Info,
+    /// Show what each PE of your running jobs is doing and waiting for
+    Status(Status),
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// Only this job: its id, or the process id of one of its PEs or of its launcher
+    pub job: Option<String>,
+
+    /// Print JSON instead of a table
+    #[arg(long)]
+    pub json: bool,
 }
 
 /// Start an OpenSHMEM job on this machine

@@ -4,6 +4,7 @@ mod args;
 mod compile;
 mod launch;
 mod program;
+mod status;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -15,6 +16,7 @@ use compile::Language;
 pub fn symheap() -> ExitCode {
     finish(match args::parse(2) {
         Symheap::Run(job) => launch::run(&job),
+        Symheap::Status(status) => status::run(&status),
         Symheap::Info => {
             let settings = symheap::raw::settings::describe();
             print(format!("symheap {}\n\n{settings}", env!("CARGO_PKG_VERSION")).as_bytes())

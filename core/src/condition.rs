@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::cmp::Ordering;
 use std::sync::atomic::Ordering::Acquire;
-use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use symheap_proxy::descriptor::Amo;
 use symheap_proxy::{Atomic, Side};
@@ -13,6 +13,7 @@ use crate::gpu::Probe;
 use crate::pe::Pe;
 use crate::routine::Routine;
 use crate::space::Symmetric;
+use crate::watch::{Need, Word};
 
 /// How a word is compared with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +41,10 @@ impl Compare {
             Some(compare) => Ok(*compare),
             None => Err(Error::Comparison(code)),
         }
+    }
+
+    pub(crate) fn symbol(self) -> &'static str {
+        ["==", "!=", ">", ">=", "<", "<="][self as usize - 1]
     }
 
     #[inline]
@@ -72,6 +77,24 @@ pub struct Watch {
     pub vector: bool,
 }
 
+/// A word's bits. Acquire pairs with the writer's fence, signal or atomic, so that its earlier puts
+/// are seen too.
+///
+/// # Safety
+/// The word is valid and aligned for `width`, which is 1, 2, 4 or 8.
+#[inline(always)]
+pub(crate) unsafe fn load(word: *mut u8, width: u8) -> u64 {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match width {
+            8 => AtomicU64::from_ptr(word.cast()).load(Acquire),
+            4 => AtomicU32::from_ptr(word.cast()).load(Acquire).into(),
+            2 => AtomicU16::from_ptr(word.cast()).load(Acquire).into(),
+            _ => AtomicU8::from_ptr(word).load(Acquire).into(),
+        }
+    }
+}
+
 /// A checked `Watch`.
 pub struct Condition<'a> {
     watch: &'a Watch,
@@ -80,6 +103,8 @@ pub struct Condition<'a> {
     at: Option<Symmetric<'a>>,
     /// Where the latest look found the words, or a copy of them.
     words: Cell<*const u8>,
+    /// The words before this one have met the condition, in a wait for all.
+    passed: Cell<usize>,
 }
 
 impl Condition<'_> {
@@ -101,34 +126,38 @@ impl Condition<'_> {
         indices.filter(move |index| mask.is_null() || unsafe { *mask.add(*index) } == 0)
     }
 
+    /// The bits that a word is compared with.
+    #[inline(always)]
+    fn value(&self, index: usize) -> u64 {
+        let Watch { values, width, vector, .. } = *self.watch;
+        let value = values.wrapping_add(if vector { index * usize::from(width) } else { 0 });
+        // SAFETY: `Pe::condition` was promised the values.
+        unsafe {
+            match width {
+                2 => value.cast::<u16>().read_unaligned().into(),
+                4 => value.cast::<u32>().read_unaligned().into(),
+                _ => value.cast::<u64>().read_unaligned(),
+            }
+        }
+    }
+
+    /// The first word that is still awaited.
+    #[cold]
+    fn need(&self) -> Need {
+        let Watch { words, count, compare, width, is_signed, .. } = *self.watch;
+        let index = self.watched(self.passed.get()..count).next().unwrap_or(0);
+        let address = words as usize + index * usize::from(width);
+        let (wanted, others) = (self.value(index), self.watched(0..count).count() - 1);
+        Need::Word(Word { address, width, is_signed, compare, wanted, others, ..Word::default() })
+    }
+
     /// The word's bits, if they meet the condition.
     #[inline]
     fn check(&self, index: usize) -> Option<u64> {
-        let Watch { values, width, is_signed, vector, .. } = *self.watch;
-        let offset = index * usize::from(width);
-        let (word, value) = (
-            self.words.get().wrapping_add(offset).cast_mut(),
-            values.wrapping_add(if vector { offset } else { 0 }),
-        );
-        // SAFETY: `Pe::condition` checked the words, and was promised the values. Tests run
-        // within `looking`, which keeps the view valid.
-        // Acquire pairs with the writer's fence or signal, so that earlier puts are seen too.
-        let (word, value) = unsafe {
-            match width {
-                2 => (
-                    AtomicU16::from_ptr(word.cast()).load(Acquire).into(),
-                    value.cast::<u16>().read_unaligned().into(),
-                ),
-                4 => (
-                    AtomicU32::from_ptr(word.cast()).load(Acquire).into(),
-                    value.cast::<u32>().read_unaligned().into(),
-                ),
-                _ => (
-                    AtomicU64::from_ptr(word.cast()).load(Acquire),
-                    value.cast::<u64>().read_unaligned(),
-                ),
-            }
-        };
+        let Watch { width, is_signed, .. } = *self.watch;
+        let word = self.words.get().wrapping_add(index * usize::from(width));
+        // SAFETY: `Pe::condition` checked the words, and `looking` keeps the view of them valid.
+        let (word, value) = (unsafe { load(word.cast_mut(), width) }, self.value(index));
         // Flipping the sign bit puts signed numbers in unsigned order.
         let flip = u64::from(is_signed) << (8 * width - 1);
         self.compare.accepts((word ^ flip).cmp(&(value ^ flip))).then_some(word)
@@ -178,7 +207,13 @@ impl Pe {
             }
         }
         let compare = Compare::from_code(watch.compare)?;
-        Ok(Condition { watch, compare, at, words: Cell::new(std::ptr::null()) })
+        Ok(Condition {
+            watch,
+            compare,
+            at,
+            words: Cell::new(std::ptr::null()),
+            passed: Cell::new(0),
+        })
     }
 
     /// Checks an array that the CPU must read or write itself.
@@ -190,11 +225,11 @@ impl Pe {
     /// Waits for each word in turn, and returns the bits that the last one had.
     #[inline]
     pub fn wait_for_all(&self, routine: Routine, condition: &Condition) -> u64 {
-        let (mut rest, mut seen) = (condition.watched(0..condition.watch.count).peekable(), 0);
+        let mut seen = 0;
         let passed = self.wait_for(routine, condition, || {
-            while let Some(index) = rest.peek() {
-                seen = condition.check(*index)?;
-                rest.next();
+            for index in condition.watched(condition.passed.get()..condition.watch.count) {
+                seen = condition.check(index)?;
+                condition.passed.set(index + 1);
             }
             Some(seen)
         });
@@ -210,8 +245,11 @@ impl Pe {
         test: impl FnMut() -> Option<T>,
     ) -> Option<T> {
         let mut look = condition.looking(self, test);
-        (!condition.is_empty())
-            .then(|| self.block_on(routine, async |call| call.until_some(|| look()?).await))
+        (!condition.is_empty()).then(|| {
+            self.block_on(routine, async |call| {
+                call.until_about(|| look()?, || condition.need()).await
+            })
+        })
     }
 
     /// Tries `test` once.

@@ -11,6 +11,7 @@ use crate::kernels::Change;
 use crate::pe::Pe;
 use crate::routine::Routine;
 use crate::space::{Allocator, PAGE};
+use crate::watch::Site;
 
 /// How much of a block is moved or zeroed at a time, through host memory.
 const PART_BYTES: usize = 4 << 20;
@@ -43,6 +44,13 @@ impl Heap {
         let (free, capacity) = (self.allocator.free_bytes(), self.allocator.capacity());
         Error::OutOfMemory { asked, alignment, free, capacity }
     }
+}
+
+/// What a report says of a live block.
+#[derive(Clone, Copy)]
+pub(crate) struct Block {
+    pub size: usize,
+    pub site: Site,
 }
 
 pub(crate) struct Heaps {
@@ -134,11 +142,22 @@ impl Pe {
         Visit { pe: self, routine, heaps: self.heaps.lock(), side }
     }
 
+    /// The block that holds an address, and how far into it that is.
+    pub(crate) fn block_at(&self, address: usize) -> Option<(usize, Block)> {
+        let (start, block) = self
+            .blocks
+            .lock()
+            .range(..=address)
+            .next_back()
+            .map(|(start, block)| (*start, *block))?;
+        Some((address - start, block)).filter(|(offset, _)| *offset < block.size)
+    }
+
     /// Allocates `size` bytes, not 0, and ends with a barrier. Every PE gets the same answer,
     /// `Error::OutOfMemory` and `Error::Refused` included. The side's heap is open.
     pub fn allocate(
         &self,
-        routine: Routine,
+        (routine, site): (Routine, Site),
         side: Side,
         size: u128,
         alignment: usize,
@@ -162,6 +181,9 @@ impl Pe {
         visit.publish()?;
         visit.meet(Kind::Allocate, bytes, alignment)?;
         let block = offset.and_then(|offset| NonNull::new(visit.address(offset)));
+        self.blocks
+            .lock()
+            .extend(block.map(|start| (start.addr().get(), Block { size: bytes, site })));
         block.ok_or_else(|| visit.heap().exhausted(size, alignment))
     }
 
@@ -171,11 +193,17 @@ impl Pe {
         let (offset, _) = visit.block(address)?;
         visit.meet(Kind::Free, offset, 1)?;
         visit.heap().allocator.free(offset);
+        self.blocks.lock().remove(&address);
         visit.publish()
     }
 
     /// Resizes a block to `size` bytes, not 0, between two barriers. On failure it is unchanged.
-    pub fn reallocate(&self, routine: Routine, address: usize, size: usize) -> Result<NonNull<u8>> {
+    pub fn reallocate(
+        &self,
+        (routine, site): (Routine, Site),
+        address: usize,
+        size: usize,
+    ) -> Result<NonNull<u8>> {
         let mut visit = self.visit(routine, self.side_of(address as *const u8));
         let (offset, old_size) = visit.block(address)?;
         visit.meet(Kind::Free, offset, 1)?;
@@ -191,6 +219,11 @@ impl Pe {
         visit.publish()?;
         visit.meet(Kind::Allocate, size, 1)?;
         let block = moved.and_then(|moved| NonNull::new(visit.address(moved)));
+        if let Some(start) = block {
+            let blocks = &mut *self.blocks.lock();
+            blocks.remove(&address);
+            blocks.insert(start.addr().get(), Block { size, site });
+        }
         block.ok_or_else(|| visit.heap().exhausted(size as u128, 1))
     }
 }

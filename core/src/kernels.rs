@@ -11,8 +11,10 @@ use symheap_proxy::ring::{Entry, Rings};
 
 use crate::error::{Error, Result};
 use crate::pe::Pe;
+use crate::routine::Routine;
 use crate::space::Spaces;
 use crate::team::Team;
+use crate::watch::Need;
 
 /// A place where kernels run.
 pub trait Platform: Any + Send + Sync {
@@ -25,8 +27,18 @@ pub trait Platform: Any + Send + Sync {
     /// The routine and the error that a kernel's fault entry stands for.
     fn explain(&self, fault: &Entry, spaces: &Spaces) -> (&'static str, Error);
 
+    /// The kernels' waits that have lasted.
+    fn waits(&self, pe: &Pe) -> Vec<KernelWait>;
+
     /// Waits for the platform's work, at the start of finalize.
     fn drain(&self) -> Result<()>;
+}
+
+pub struct KernelWait {
+    /// No other wait has the same.
+    pub key: (usize, u32),
+    pub routine: String,
+    pub need: Need,
 }
 
 /// A context, as kernels use it.
@@ -75,6 +87,30 @@ impl Pe {
 
     pub fn platforms(&self) -> impl Iterator<Item = &Arc<dyn Platform>> {
         self.home.platforms.iter().filter_map(OnceCell::get)
+    }
+
+    /// The team with a C handle that a split made.
+    pub fn team_by_handle(&self, handle: usize) -> Option<Arc<Team>> {
+        // The watchdog asks, and a thread that is stuck in a driver may hold the lock.
+        match self.directory.try_lock()?.teams.get(&handle)? {
+            Change::Team(_, team) => team.clone(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn has_kernel_waits(&self) -> bool {
+        self.platforms().any(|platform| !platform.waits(self).is_empty())
+    }
+
+    /// Waits for every platform's work, and for host threads that are still in a kernel's wait.
+    pub(crate) fn drain_kernels(&self, routine: Routine) -> Result<()> {
+        for platform in self.platforms() {
+            self.home.job.waits().during(routine, Need::Kernels, || platform.drain())?;
+        }
+        self.block_on(routine, async |call| {
+            call.until_about(|| (!self.has_kernel_waits()).then_some(()), || Need::Kernels).await
+        });
+        Ok(())
     }
 
     /// Tells every platform, present or to come.

@@ -50,6 +50,7 @@ mod stats;
 mod strided;
 mod team;
 mod wait;
+mod watch;
 
 pub use api::*;
 pub use bytemuck::Pod;
@@ -71,7 +72,7 @@ pub mod raw {
     pub use crate::error::{Error, Result, bytes};
     pub use crate::gpu::{GpuMemory, GpuParts};
     pub use crate::job::say;
-    pub use crate::kernels::{Change, ContextView, Platform};
+    pub use crate::kernels::{Change, ContextView, KernelWait, Platform};
     pub use crate::pe::Pe;
     pub use crate::rma::{Mode, Signal, Toward};
     pub use crate::routine::{Routine, report};
@@ -80,6 +81,12 @@ pub mod raw {
     pub use crate::strided::Strided;
     pub use crate::team::{KERNEL_AREA_BYTES, KERNEL_BYTES, MAX_TEAMS, Team};
     pub use crate::wait::Call;
+    pub use crate::watch::{Meeting, Need, Site, Word};
+
+    pub mod status {
+        pub use crate::job::{Running, running_jobs};
+        pub use crate::watch::{State, activities, silence};
+    }
 
     pub mod process {
         pub use crate::process::*;

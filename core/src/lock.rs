@@ -5,18 +5,19 @@
 //! one, and two flags. All are zero when the lock is free.
 
 use std::ptr;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use symheap_proxy::descriptor::Amo;
+use symheap_proxy::descriptor::{Amo, Place};
 use symheap_proxy::{Action, Atomic, LaneId};
 
+use crate::condition::load;
 use crate::error::{Error, Result};
 use crate::gpu::Probe;
 use crate::pe::Pe;
 use crate::rma::{Mode, Toward};
 use crate::routine::Routine;
 use crate::space::Symmetric;
+use crate::watch::Need;
 
 /// A thread of this PE holds the lock or is queueing for it.
 const TAKEN: u32 = 1 << 31;
@@ -82,17 +83,19 @@ impl Lock<'_> {
         self.on_seat(Amo::Swap, 0);
     }
 
-    /// Waits until `test` finds something in the seat.
-    fn await_seat<T>(&self, test: impl Fn(u32) -> Option<T>) -> T {
+    /// Waits until `test` finds something in the seat, which the PE `ahead` will put there.
+    fn await_seat<T>(&self, ahead: Option<u32>, test: impl Fn(u32) -> Option<T>) -> T {
         let mut probe = Probe::new(self.pe, Some(self.tail.plus(4)), 4);
-        // SAFETY: the view is of the checked word. Acquire pairs with the other PE's `tell`.
-        let look = || test(unsafe { AtomicU32::from_ptr(probe.look()?.cast()) }.load(Acquire));
-        self.pe.block_on(self.routine, async |call| call.until_some(look).await)
+        // SAFETY: the view is of the checked word.
+        let look = || test(unsafe { load(probe.look()?, 4) } as u32);
+        let (Place { space, offset }, address) = (self.tail.place(), self.tail.local() as usize);
+        let need = || Need::Lock { lock: (space, offset), address, object: String::new(), ahead };
+        self.pe.block_on(self.routine, async |call| call.until_about(look, need).await)
     }
 
     /// Waits for some of `bits` in the seat, and returns them.
-    fn await_bits(&self, bits: u32) -> u32 {
-        self.await_seat(|seat| Some(seat & bits).filter(|seen| *seen != 0))
+    fn await_bits(&self, ahead: Option<u32>, bits: u32) -> u32 {
+        self.await_seat(ahead, |seat| Some(seat & bits).filter(|seen| *seen != 0))
     }
 
     pub fn acquire(&self) -> Result<()> {
@@ -100,7 +103,7 @@ impl Lock<'_> {
             if !self.pe.multithreaded.load(Relaxed) {
                 return Err(Error::LockHeld { address: self.tail.local() as usize });
             }
-            self.await_seat(|seat| (seat == 0).then_some(()));
+            self.await_seat(None, |seat| (seat == 0).then_some(()));
         }
         let predecessor = self.on_tail(Amo::Swap, self.ticket(), 0);
         if predecessor > self.pe.npes() {
@@ -108,7 +111,7 @@ impl Lock<'_> {
         }
         if predecessor != 0 {
             self.tell(predecessor, self.ticket());
-            self.await_bits(GRANTED);
+            self.await_bits(Some(predecessor - 1), GRANTED);
         }
         Ok(())
     }
@@ -134,7 +137,7 @@ impl Lock<'_> {
         let is_last = self.on_seat(Amo::Load, 0) & SUCCESSOR == 0
             && self.on_tail(Amo::CompareSwap, 0, self.ticket()) == self.ticket();
         if !is_last {
-            self.tell(self.await_bits(SUCCESSOR), GRANTED);
+            self.tell(self.await_bits(None, SUCCESSOR), GRANTED);
         }
         self.leave_seat();
         Ok(())

@@ -1,5 +1,6 @@
 //! A PE, as a value. Other modules add its operations.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
@@ -11,12 +12,13 @@ use symheap_proxy::{Engine, Fabric, Fault, Host, MAX_PLATFORMS, Memory};
 
 use crate::context::{Context, Lanes};
 use crate::error::{Error, Result};
-use crate::heap::{Heap, Heaps};
+use crate::heap::{Block, Heap, Heaps};
 use crate::kernels::{Directory, Platform};
 use crate::layout::Layout;
 use crate::routine::report;
 use crate::space::Spaces;
 use crate::team::{Areas, Team};
+use crate::watch::Waits;
 
 /// What a PE needs of the job around it.
 pub trait Job: Send + Sync {
@@ -29,12 +31,8 @@ pub trait Job: Send + Sync {
     /// Exits if this thread is running exit handlers after the job's end, when no wait can finish.
     fn exit_if_over(&self);
 
-    /// How many PEs are known to have exited without finalize.
-    fn departures(&self) -> u32;
-
-    /// Says that a wait has outlasted those exits: its routine, whether it needs every PE, and
-    /// how many exits it has seen. `None` says that it has moved after all.
-    fn set_stranded(&self, wait: Option<(&str, bool, u32)>);
+    /// Where a wait that lasts enters itself.
+    fn waits(&self) -> &Waits;
 }
 
 /// A reason for direct operations to leave their fastest path. One test covers them all.
@@ -106,6 +104,8 @@ pub struct Pe {
     context: Context,
     world: Arc<Team>,
     shared: Arc<Team>,
+    /// By address. Apart from the heaps, whose lock is held through a barrier.
+    pub(crate) blocks: Mutex<BTreeMap<usize, Block>>,
     pub(crate) directory: Mutex<Directory>,
     pub(crate) lanes: Mutex<Lanes>,
     pub(crate) areas: Mutex<Areas>,
@@ -134,6 +134,7 @@ impl Pe {
             world,
             shared,
             heaps: Mutex::new(Heaps { host: Heap::new(parts.heap_capacity), gpu: None }),
+            blocks: Mutex::default(),
             directory: Mutex::default(),
             lanes: Mutex::new(Lanes::new()),
             areas: Mutex::new(Areas::new()),

@@ -2,7 +2,6 @@
 //! holds a global.
 
 use std::ffi::{c_int, c_void};
-use std::os::fd::AsRawFd;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -113,12 +112,17 @@ pub fn fail(routine: Routine, error: impl std::fmt::Display) -> ! {
     exit_now(1)
 }
 
-fn first_init(pes_per_node: Option<u32>, options: Options) -> Result<&'static Membership> {
+fn first_init(
+    routine: Routine,
+    settings: &Settings,
+    options: Options,
+) -> Result<&'static Membership> {
     unsafe extern "C" {
         fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
     }
     let segments = options.statics.then(Segments::find);
-    let membership = job::join(pes_per_node, segments.as_ref().map_or(0, Segments::bytes))?;
+    let join = || job::join(settings.pes_per_node, segments.as_ref().map_or(0, Segments::bytes));
+    let membership = job::within_limits(routine, settings.limits(), join)?;
     let membership = MEMBERSHIP.get_or_init(|| membership);
     if let Some(segments) = segments {
         let index =
@@ -147,15 +151,14 @@ pub fn init(routine: Routine, options: Options) -> Result<Arc<Pe>> {
     }
     // A bad setting waits for the control channel, through which the job reports it just once.
     let settings = Settings::from_environment();
+    let usable = settings.as_ref().cloned().unwrap_or_default();
     let membership = match MEMBERSHIP.get() {
         Some(membership) => membership,
-        None => {
-            first_init(settings.as_ref().ok().and_then(|settings| settings.pes_per_node), options)?
-        }
+        None => first_init(routine, &usable, options)?,
     };
     let control = match self::control() {
         Some(left_by_a_failed_init) => left_by_a_failed_init,
-        None => CONTROL.lock().insert(Control::start(membership)?).clone(),
+        None => CONTROL.lock().insert(Control::start(membership, usable.limits())?).clone(),
     };
     let settings = settings?;
     let statics = STATICS.get().map(Statics::image);
@@ -163,6 +166,7 @@ pub fn init(routine: Routine, options: Options) -> Result<Arc<Pe>> {
     if settings.stats {
         pe.add_detour(Detour::Counting);
     }
+    control.watch(&pe);
     let proxy = Proxy::start(pe.engine.clone()).map_err(Error::system("start a thread"))?;
     // Static data may be addressed as soon as init returns, so every PE must be ready by then.
     pe.barrier_all(routine)?;
@@ -195,7 +199,7 @@ pub fn finalize(routine: Routine) -> Result<bool> {
         life.depth -= 1;
         return pe.barrier_all(routine).map(|()| false);
     }
-    pe.platforms().try_for_each(|platform| platform.drain())?;
+    pe.drain_kernels(routine)?;
     pe.block_on(routine, async |call| {
         call.quiet_all().await;
         call.meet(pe.world(), Signature::new(Kind::Finalize, 0)).await?;
@@ -220,6 +224,12 @@ pub fn global_exit(status: i32) -> ! {
     let status = control().map_or(status, |control| control.end_job(status));
     EXITING.store(true, Relaxed);
     halt();
+    // SAFETY: as in `halt`.
+    if unsafe { current() }.is_some_and(Pe::has_kernel_waits) {
+        // A GPU runtime's exit handler would wait for those kernels.
+        job::flush_streams();
+        exit_now(status);
+    }
     std::process::exit(status)
 }
 
@@ -286,7 +296,7 @@ pub fn watch_forks() {
         CURRENT.store(ptr::null_mut(), Relaxed);
         for socket in membership.sockets() {
             // SAFETY: the child never uses or drops them. Left open, they would hide the PE's death.
-            unsafe { libc::close(socket.as_raw_fd()) };
+            unsafe { libc::close(socket) };
         }
     }
     static ONCE: std::sync::Once = std::sync::Once::new();

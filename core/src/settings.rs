@@ -2,8 +2,12 @@
 //! are made from it.
 
 use std::fmt::Write;
+use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::watch::Limits;
+
+const WARN_AFTER: Duration = Duration::from_secs(30);
 
 /// A type of setting.
 trait Value: Sized + Default {
@@ -61,6 +65,26 @@ impl Value for Size {
             MULTIPLIERS.iter().position(|unit| rest.starts_with(*unit)).map_or(0, |at| at + 1);
         let bytes = number.trim().parse::<f64>().ok()? * 1024f64.powi(power as i32);
         (0.0..=(64u64 << 40) as f64).contains(&bytes).then_some(Self(bytes.ceil() as usize))
+    }
+}
+
+/// A time limit. Zero is none.
+impl Value for Option<Duration> {
+    const ACCEPTED: &str = "seconds, or a time with s, m or h (90, 1.5m), or 0 or never";
+    fn parse(text: &str) -> Option<Self> {
+        if ["never", "off", "none"].contains(&text) {
+            return Some(Some(Duration::ZERO));
+        }
+        let (number, unit) = text.split_at(text.find(['s', 'm', 'h']).unwrap_or(text.len()));
+        let scale = match unit {
+            "ms" => 0.001,
+            "" | "s" | "sec" | "seconds" => 1.0,
+            "m" | "min" | "minutes" => 60.0,
+            "h" | "hours" => 3600.0,
+            _ => return None,
+        };
+        let seconds = number.trim().parse::<f64>().ok()? * scale;
+        (0.0..=1e9).contains(&seconds).then(|| Some(Duration::from_secs_f64(seconds)))
     }
 }
 
@@ -125,6 +149,10 @@ settings! {
         "Makes each K consecutive PEs a node of their own, so that traffic between them crosses libfabric.";
     provider: Option<String>, ["SYMHEAP_PROVIDER"], "the best that reaches every PE",
         "The libfabric provider (tcp, verbs, efa, cxi, ...). A job of one node uses none.";
+    warn_after: Option<Duration>, ["SYMHEAP_WARN_AFTER"], "30",
+        "A wait or a transfer that has not moved for this long is reported, once, and the job goes on.";
+    timeout: Option<Duration>, ["SYMHEAP_TIMEOUT"], "never",
+        "A wait or a transfer that has not moved for this long is reported, and ends the job.";
     gpu_staging: bool, ["SYMHEAP_GPU_STAGING"], "0",
         "Stages GPU memory through the host, even where the provider can reach it (FI_HMEM).";
     stats: bool, ["SYMHEAP_STATS"], "0",
@@ -134,6 +162,12 @@ settings! {
 impl Settings {
     pub fn from_environment() -> Result<Self> {
         Self::from(&environment)
+    }
+
+    pub fn limits(&self) -> Limits {
+        let [warn_after, timeout] = [self.warn_after.or(Some(WARN_AFTER)), self.timeout]
+            .map(|limit| limit.filter(|limit| !limit.is_zero()));
+        Limits { warn_after, timeout }
     }
 }
 
@@ -172,6 +206,24 @@ mod tests {
         for text in ["-1", "m", "lots", "12x", "1,5G", "nan", "inf", "65T"] {
             let message = with(&[("SMA_SYMMETRIC_SIZE", text)]).unwrap_err().to_string();
             assert!(message.starts_with(&format!("SMA_SYMMETRIC_SIZE={text:?}")), "{message}");
+        }
+    }
+
+    #[test]
+    fn time_limits_take_units_and_can_be_lifted() {
+        let limits = |text| with(&[("SYMHEAP_WARN_AFTER", text)]).map(|settings| settings.limits());
+        let cases =
+            [("", Some(30.0)), ("0.5", Some(0.5)), (" 2 M", Some(120.0)), ("5s", Some(5.0))];
+        for (text, seconds) in cases.into_iter().chain([("0", None), ("Never", None)]) {
+            let Limits { warn_after, timeout } = limits(text).unwrap();
+            assert_eq!(
+                (warn_after, timeout),
+                (seconds.map(Duration::from_secs_f64), None),
+                "{text}"
+            );
+        }
+        for text in ["-1", "soon", "5 sols", "1,5", "nan", "inf", "1e30"] {
+            assert!(limits(text).is_err(), "{text}");
         }
     }
 

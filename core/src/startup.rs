@@ -17,6 +17,7 @@ use crate::settings::{self, Settings};
 use crate::space::statics::Image;
 use crate::space::{Sizes, Spaces};
 use crate::team::SYSTEM_BYTES;
+use crate::watch::as_library_threads;
 
 /// What each PE tells the others.
 #[derive(Serialize, Deserialize)]
@@ -100,7 +101,10 @@ pub fn make_pe(
     let open = || {
         Endpoint::open(settings.provider.as_deref(), reach, layout.npes(), !settings.gpu_staging)
     };
-    let endpoint = (!layout.is_one_node()).then(open).transpose().map_err(Error::open)?;
+    let endpoint = (!layout.is_one_node())
+        .then(|| as_library_threads(open))
+        .transpose()
+        .map_err(Error::open)?;
     let name = endpoint.as_ref().map(Endpoint::provider_name);
     let address = endpoint.as_ref().map(Endpoint::address).transpose().map_err(Error::open)?;
     let (cores, core_count) = cores();

@@ -1,5 +1,6 @@
 //! Teams: who is in one, and where each member keeps its slots for collectives.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,6 +10,7 @@ use parking_lot::Mutex;
 use crate::collective::AREA_BYTES;
 use crate::error::{Error, Result};
 use crate::layout::Layout;
+use crate::watch::Meeting;
 
 /// The most teams that a PE is in at once, the two predefined ones included.
 pub const MAX_TEAMS: usize = 2048;
@@ -145,6 +147,26 @@ impl Team {
     /// The rank of a PE of the world, if it is a member.
     pub fn rank_of(&self, pe: u32) -> Option<u32> {
         self.members.iter().position(|member| member.pe == pe).map(|rank| rank as u32)
+    }
+
+    pub(crate) fn steps(&self) -> u64 {
+        self.step.load(Relaxed)
+    }
+
+    /// For the watchdog: a collective of this team, apart from the host's if it is `in_kernel`.
+    pub fn meeting(&self, what: String, awaited: u32, in_kernel: bool) -> Meeting {
+        let mut hasher = DefaultHasher::new();
+        (in_kernel, Vec::from_iter(self.roll())).hash(&mut hasher);
+        let members = self.roll().map(|(pe, _)| pe).collect();
+        Meeting {
+            team: hasher.finish(),
+            step: 0,
+            is_world: false,
+            is_finalize: false,
+            what,
+            members,
+            awaited,
+        }
     }
 
     #[inline]

@@ -2,18 +2,18 @@
 //!
 //! Whatever can block is an `async fn`, which makes it a resumable state machine: one thread can
 //! step many PEs. No executor or waker is involved. `Pe::block_on` polls it, drives the engine
-//! between polls, and backs off while nothing moves.
+//! between polls, and backs off while nothing moves. A wait that lasts shows itself to the watchdog.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use crate::pe::Pe;
 use crate::placement::yield_alone;
 use crate::routine::Routine;
+use crate::watch::{LASTING, Need, WaitId};
 
 /// Polls before the first yield: a few microseconds' worth. A PE without a core of its own has none.
 const SPINS: u32 = 256;
@@ -24,37 +24,54 @@ const YIELDING: Duration = Duration::from_millis(2);
 /// It then sleeps for this share of its age, up to a limit.
 const SLEEP_SHARE: u32 = 32;
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
-/// The age at which a wait is put down to a PE that has left.
-const STRANDED_AFTER: Duration = Duration::from_secs(1);
+/// A wait that keeps serving other PEs never gives way, so it checks its age after this many passes.
+const BUSY_PASSES: u32 = 1024;
 
 /// One blocking call in progress.
 pub struct Call<'a> {
     pub pe: &'a Pe,
     routine: Routine,
     /// Set whenever the call gets past a wait, so that its next starts fresh.
-    advanced: AtomicBool,
-    needs_every_pe: AtomicBool,
+    advanced: Cell<bool>,
+    /// The watchdog's query, which the next failed check answers.
+    query: Cell<Option<(WaitId, u64)>>,
 }
 
 impl<'a> Call<'a> {
     #[inline]
     pub fn new(pe: &'a Pe, routine: Routine) -> Self {
-        Self {
-            pe,
-            routine,
-            advanced: AtomicBool::new(false),
-            needs_every_pe: AtomicBool::new(false),
+        Self { pe, routine, advanced: Cell::new(false), query: Cell::new(None) }
+    }
+
+    /// Waits until `check` returns something. `need` is called only if the wait lasts.
+    #[inline]
+    pub fn until_about<T>(
+        &self,
+        mut check: impl FnMut() -> Option<T>,
+        need: impl Fn() -> Need,
+    ) -> impl Future<Output = T> {
+        poll_fn(move |_| {
+            let found = check();
+            if found.is_some() {
+                self.advanced.set(true);
+            } else if self.query.get().is_some() {
+                self.answer(&need);
+            }
+            found.map_or(Poll::Pending, Poll::Ready)
+        })
+    }
+
+    #[cold]
+    fn answer(&self, need: &dyn Fn() -> Need) {
+        if let Some((id, query)) = self.query.take().filter(|_| !self.advanced.get()) {
+            self.pe.home.job.waits().answer(id, query, need());
         }
     }
 
-    /// Waits until `check` returns something.
+    /// Waits for this PE's own transfers, until `check` returns something.
     #[inline]
-    pub fn until_some<T>(&self, mut check: impl FnMut() -> Option<T>) -> impl Future<Output = T> {
-        poll_fn(move |_| {
-            check()
-                .inspect(|_| self.advanced.store(true, Relaxed))
-                .map_or(Poll::Pending, Poll::Ready)
-        })
+    pub fn until_some<T>(&self, check: impl FnMut() -> Option<T>) -> impl Future<Output = T> {
+        self.until_about(check, || Need::Transfers)
     }
 
     #[inline]
@@ -72,11 +89,6 @@ impl<'a> Call<'a> {
         poll_fn(|context| if hopeless() { Poll::Ready(()) } else { work.as_mut().poll(context) })
             .await;
     }
-
-    #[inline]
-    pub(crate) fn set_needs_every_pe(&self, needs: bool) {
-        self.needs_every_pe.store(needs, Relaxed);
-    }
 }
 
 /// Spin, yield, sleep.
@@ -85,22 +97,27 @@ struct Backoff {
     spins: u32,
     /// When the yielding began. Short waits never read the clock.
     since: Option<Instant>,
-    /// The PEs that had left before the latest poll.
-    departures: u32,
-    /// How many had left when this wait was reported as stranded, or 0.
-    reported: u32,
+    /// Passes in which the engine moved.
+    passes: u32,
+    /// When the call was first found not to have advanced. Serving others does not reset it.
+    stuck_since: Option<Instant>,
+    /// Its entry with the watchdog, and the latest query that it has been given.
+    shown: Option<(WaitId, u64)>,
 }
 
 impl Backoff {
     #[inline]
     fn step(&mut self, call: &Call) {
         let engine = &call.pe.engine;
-        let advanced = call.advanced.load(Relaxed);
+        let advanced = call.advanced.take();
         if advanced {
-            call.advanced.store(false, Relaxed);
-            self.withdraw_report(call);
+            self.withdraw(call);
         }
         if engine.drive() | advanced {
+            self.passes = self.passes.wrapping_add(1);
+            if self.passes.is_multiple_of(BUSY_PASSES) && !advanced {
+                self.show(call, Instant::now());
+            }
             (self.spins, self.since) = (0, None);
         } else if self.spins < SPINS && call.pe.has_own_core() {
             if engine.has_duties() {
@@ -115,15 +132,32 @@ impl Backoff {
     }
 
     #[inline]
-    fn withdraw_report(&mut self, call: &Call) {
-        if std::mem::take(&mut self.reported) != 0 {
-            call.pe.home.job.set_stranded(None);
+    fn withdraw(&mut self, call: &Call) {
+        self.stuck_since = None;
+        if let Some((id, _)) = self.shown.take() {
+            call.query.set(None);
+            call.pe.home.job.waits().end(id);
+        }
+    }
+
+    /// Enters the wait with the watchdog once it has lasted, and passes on its queries.
+    #[cold]
+    fn show(&mut self, call: &Call, now: Instant) {
+        if now - *self.stuck_since.get_or_insert(now) < LASTING {
+            return;
+        }
+        let waits = call.pe.home.job.waits();
+        let (id, latest) = self.shown.get_or_insert_with(|| (waits.begin(call.routine), 0));
+        let query = waits.query();
+        if std::mem::replace(latest, query) != query {
+            call.query.set(Some((*id, query)));
         }
     }
 
     #[cold]
     fn give_way(&mut self, call: &Call) {
         let now = Instant::now();
+        self.show(call, now);
         let age = now - *self.since.get_or_insert(now);
         if age < YIELDING {
             return if call.pe.has_own_core() {
@@ -132,14 +166,7 @@ impl Backoff {
                 std::thread::yield_now()
             };
         }
-        let job = &call.pe.home.job;
-        job.exit_if_over();
-        if age > STRANDED_AFTER && self.reported != self.departures {
-            self.reported = self.departures;
-            let doomed = call.needs_every_pe.load(Relaxed);
-            job.set_stranded(Some((&call.routine.to_string(), doomed, self.departures)));
-        }
-        self.departures = job.departures();
+        call.pe.home.job.exit_if_over();
         if call.pe.engine.doze((age / SLEEP_SHARE).min(LONGEST_SLEEP)) {
             self.since = None;
         }
@@ -165,7 +192,7 @@ impl Pe {
                 Poll::Pending => backoff.step(&call),
             }
         };
-        backoff.withdraw_report(&call);
+        backoff.withdraw(&call);
         // A call that never had to wait may still have packed something that a peer waits for.
         self.engine.flush();
         result

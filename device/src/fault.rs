@@ -134,7 +134,7 @@ pub enum Fault {
     Mismatch,
 }
 
-fn name(routine: u64) -> String {
+pub fn name(routine: u64) -> String {
     let routine = u8::try_from(routine).ok().and_then(Routine::from_integer);
     routine.map_or("a kernel".into(), |routine| routine.to_string())
 }

@@ -6,7 +6,9 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use symheap::raw::{self, Change, Error, Pe, Platform, Result, Side, SpaceView, Spaces};
+use symheap::raw::{
+    self, Change, Error, KernelWait, Pe, Platform, Result, Side, SpaceView, Spaces,
+};
 use symheap_proxy::gpu::Inbox;
 use symheap_proxy::ring::{Entry, Rings};
 
@@ -18,7 +20,7 @@ use crate::state::*;
 const _: () = assert!(TEAM_COUNT == raw::MAX_TEAMS && AREA_BYTES == raw::KERNEL_AREA_BYTES);
 
 /// The handles of the world team and the shared team.
-const PREDEFINED: [usize; 2] = [1, 2];
+pub const PREDEFINED: [usize; 2] = [1, 2];
 
 pub struct Kernels {
     runtime: Arc<dyn Runtime>,
@@ -242,6 +244,13 @@ impl Platform for Kernels {
 
     fn explain(&self, fault: &Entry, spaces: &Spaces) -> (&'static str, Error) {
         fault::explain(fault, spaces)
+    }
+
+    fn waits(&self, pe: &Pe) -> Vec<KernelWait> {
+        // SAFETY: the table is in host memory that lives as long as the runtime.
+        (0..WAIT_COUNT)
+            .filter_map(|slot| unsafe { crate::waits::read(pe, self.first.waits.add(slot)) })
+            .collect()
     }
 
     fn drain(&self) -> Result<()> {

@@ -13,6 +13,7 @@ mod pinned;
 mod runtime;
 mod state;
 mod system;
+mod waits;
 
 use std::ptr::NonNull;
 

@@ -78,8 +78,8 @@ pub struct Context {
 /// writes it.
 #[repr(C)]
 pub struct Wait {
-    /// 1 while the wait goes on. Stored last, with release.
-    pub active: AtomicU32,
+    /// Grows by one, with release, when a wait has been written here and when it ends.
+    pub turn: AtomicU32,
     /// A `Routine`.
     pub routine: u8,
     /// A `SHMEM_CMP_` constant, or 0 in a collective.

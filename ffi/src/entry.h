@@ -50,9 +50,11 @@ _Noreturn void symheap_overflow(routine_t, size_t count, size_t size);
 _Noreturn void symheap_null(routine_t, const char *what);
 
 /* memory.rs */
-void *symheap_allocate(routine_t, size_t count, size_t size, size_t alignment, bool zeroed);
-void *symheap_allocate_with_hints(routine_t, size_t size, long hints);
-void *symheap_reallocate(routine_t, void *block, size_t size);
+/* Hang reports say where a block was allocated. */
+#define CALLER __builtin_return_address(0)
+void *symheap_allocate(routine_t, void *caller, size_t count, size_t size, size_t alignment, bool zeroed);
+void *symheap_allocate_with_hints(routine_t, void *caller, size_t size, long hints);
+void *symheap_reallocate(routine_t, void *caller, void *block, size_t size);
 bool symheap_is_symmetric(routine_t, const void *address);
 void *symheap_pointer(routine_t, shmem_team_t, const void *address, int pe);
 

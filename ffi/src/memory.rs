@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long};
 use std::ptr::{NonNull, null_mut};
 
-use symheap::raw::{Error, Pe, Result, Routine, Side, process};
+use symheap::raw::{Error, Pe, Result, Routine, Side, Site, process};
 
 use crate::handles::{Handle, INVALID};
 use crate::{teams, warn, with_pe};
@@ -28,6 +28,7 @@ fn or_null(pe: &Pe, routine: Routine, block: Result<NonNull<u8>>) -> Result<*mut
 #[unsafe(no_mangle)]
 extern "C" fn symheap_allocate(
     routine: Routine,
+    caller: usize,
     count: usize,
     size: usize,
     alignment: usize,
@@ -35,37 +36,53 @@ extern "C" fn symheap_allocate(
 ) -> *mut u8 {
     with_pe(routine, |pe| match count as u128 * size as u128 {
         0 => Ok(null_mut()),
-        bytes => or_null(pe, routine, pe.allocate(routine, Side::Host, bytes, alignment, zeroed)),
+        bytes => or_null(
+            pe,
+            routine,
+            pe.allocate((routine, Site::Code(caller)), Side::Host, bytes, alignment, zeroed),
+        ),
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_allocate_with_hints(routine: Routine, size: usize, hints: c_long) -> *mut u8 {
+extern "C" fn symheap_allocate_with_hints(
+    routine: Routine,
+    caller: usize,
+    size: usize,
+    hints: c_long,
+) -> *mut u8 {
     // Programs pass `~HINT`, which has every unknown bit.
     if hints & !STANDARD_HINTS != ON_DEVICE || size == 0 {
-        return symheap_allocate(routine, 1, size, 1, false);
+        return symheap_allocate(routine, caller, 1, size, 1, false);
     }
     with_pe(routine, |pe| {
         let side = symheap_device::kernels_heap(pe, routine);
         or_null(
             pe,
             routine,
-            side.and_then(|side| pe.allocate(routine, side, size as u128, 1, false)),
+            side.and_then(|side| {
+                pe.allocate((routine, Site::Code(caller)), side, size as u128, 1, false)
+            }),
         )
     })
 }
 
 /// Also frees, with a size of 0.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_reallocate(routine: Routine, block: *mut u8, size: usize) -> *mut u8 {
+extern "C" fn symheap_reallocate(
+    routine: Routine,
+    caller: usize,
+    block: *mut u8,
+    size: usize,
+) -> *mut u8 {
     match (block as usize, size) {
-        (0, _) => symheap_allocate(routine, 1, size, 1, false),
+        (0, _) => symheap_allocate(routine, caller, 1, size, 1, false),
         // A destructor that frees after a global exit has nobody left to meet.
         (_, 0) if process::is_exiting() => null_mut(),
         (block, 0) => with_pe(routine, |pe| pe.free(routine, block).map(|()| null_mut())),
-        (block, _) => {
-            with_pe(routine, |pe| or_null(pe, routine, pe.reallocate(routine, block, size)))
-        }
+        (block, _) => with_pe(routine, |pe| {
+            or_null(pe, routine, pe.reallocate((routine, Site::Code(caller)), block, size))
+        }),
     }
 }
 

@@ -11,14 +11,15 @@ use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex};
 
 use crate::bell::Bell;
-use crate::fabric::{Epoch, LaneId, Network, Origin, Ticket};
+use crate::fabric::{Epoch, LaneId, MAX_LANES, Network, Origin, Ticket};
 use crate::fault::Fault;
 use crate::gpu::{Copier, Gpu, Inbox};
 use crate::memory::Memory;
+use crate::outstanding::Outstanding;
 use crate::provider::{Accelerator, Provider};
 use crate::request::Request;
 use crate::ring::server::{Routes, Server};
-use crate::ring::{Drain, RING_SLOTS, Rings, SHARED_RINGS, Watch};
+use crate::ring::{Drain, RING_COUNT, RING_SLOTS, Rings, SHARED_RINGS, Watch};
 
 /// The most sets of rings that one engine serves.
 pub const MAX_PLATFORMS: usize = 4;
@@ -354,6 +355,23 @@ impl Engine {
     #[inline]
     pub fn has_duties(&self) -> bool {
         self.has_duties.load(Relaxed)
+    }
+
+    pub fn outstanding(&self) -> Outstanding {
+        let drains = self
+            .watches
+            .iter()
+            .filter_map(OnceCell::get)
+            .flat_map(|watch| watch.drains(0..RING_COUNT));
+        // Rings first, since their entries move on to the links.
+        let rings = drains.filter(|drain| !drain.is_done()).map(|drain| drain.state()).collect();
+        Outstanding { rings, links: self.origin.as_ref().map_or(Vec::new(), Origin::states) }
+    }
+
+    /// Grows with every request and ring entry. Like `outstanding`, it does not wait for the driver.
+    pub fn activity(&self) -> u64 {
+        let requests = (0..MAX_LANES as u16).map(|lane| self.operations(LaneId(lane)));
+        requests.chain(self.watches.iter().filter_map(OnceCell::get).map(Watch::completed)).sum()
     }
 
     pub fn counts(&self) -> Counts {

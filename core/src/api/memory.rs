@@ -147,13 +147,15 @@ pub struct Array<'a, T> {
 }
 
 impl<'a, T: Pod> Array<'a, T> {
+    #[track_caller]
     pub(super) fn new(pe: &'a Pe, len: usize) -> Result<Self> {
         const { assert!(size_of::<T>() > 0, "a symmetric element needs a size") };
         let _turn = pe.world().turn.lock();
         // An empty array takes a block too, so that every allocation is a meeting.
         let bytes = (len as u128 * size_of::<T>() as u128).max(1);
+        let site = crate::watch::Site::Source(std::panic::Location::caller());
         let block = named(c"alloc", |routine| {
-            pe.allocate(routine, symheap_proxy::Side::Host, bytes, align_of::<T>(), true)
+            pe.allocate((routine, site), symheap_proxy::Side::Host, bytes, align_of::<T>(), true)
         })?;
         // SAFETY: the block is zeroed, aligned and that long, and stays mapped as long as the PE.
         let elements = unsafe { NonNull::slice_from_raw_parts(block.cast(), len).as_ref() };

@@ -60,6 +60,7 @@ impl Shmem {
 
     /// Allocates `len` zeroed elements on every PE, and ends with a barrier. Every PE must call it,
     /// with the same size.
+    #[track_caller]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Array<'_, T>> {
         Array::new(&self.owner, len)
     }

@@ -18,12 +18,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use symheap_proxy::descriptor::Amo;
 use symheap_proxy::{Action, Atomic, MAX_PES};
 
-use super::{Operation, Reduction, Signature};
+use super::{Kind, Operation, Reduction, Signature};
 use crate::context::SYSTEM_LANE;
 use crate::error::{Error, Result};
 use crate::space::Symmetric;
 use crate::team::Team;
 use crate::wait::Call;
+use crate::watch::{Meeting, Need};
 
 /// The most bytes that ride in a slot.
 pub const PAYLOAD_BYTES: usize = 496;
@@ -145,15 +146,24 @@ impl Step<'_> {
         let (stamp, signature) = unsafe { (&(*slot).stamp, &(*slot).signature) };
         // A later step counts too: after a team's last, its owner may reuse the area at once.
         // Acquire pairs with the release in `publish`, or with the engine's atomic for `send`.
-        let seen = self
-            .call
-            .until_some(|| Some(stamp.load(Acquire)).filter(|seen| seen >> 16 >= self.number))
-            .await;
+        let look = || Some(stamp.load(Acquire)).filter(|seen| seen >> 16 >= self.number);
+        let seen = self.call.until_about(look, || self.need(writer)).await;
         if seen >> 16 == self.number && seen != self.stamp() {
             return Err(self.mismatch(writer, Signature(signature.load(Relaxed))));
         }
         // SAFETY: a field of the mapped slot.
         Ok(unsafe { (&raw mut (*slot).payload).cast() })
+    }
+
+    #[cold]
+    fn need(&self, rank: u32) -> Need {
+        let awaited = self.team.members[rank as usize].pe;
+        Need::Meeting(Meeting {
+            step: self.number,
+            is_world: ptr::eq(self.team, &**self.call.pe.world()),
+            is_finalize: self.signature == Signature::new(Kind::Finalize, 0),
+            ..self.team.meeting(self.signature.to_string(), awaited, false)
+        })
     }
 
     #[cold]
@@ -262,7 +272,6 @@ impl Call<'_> {
         combine: Combine<'_>,
     ) -> Result<()> {
         debug_assert!(len <= PAYLOAD_BYTES);
-        self.set_needs_every_pe(team.size() == self.pe.npes());
         let step = Step {
             call: self,
             team,

@@ -2,21 +2,23 @@
 //! deprecated active sets through the user's `pSync` array.
 
 use std::ptr;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use symheap_proxy::descriptor::Amo;
 use symheap_proxy::{Action, Atomic, LaneId, MAX_PES};
 
 use super::exchange::{BOARD_OFFSET, PAYLOAD_BYTES, Payload};
 use super::{Kind, Signature};
+use crate::condition::load;
 use crate::context::SYSTEM_LANE;
 use crate::error::{Error, Result};
+use crate::gpu::Probe;
 use crate::pe::Pe;
 use crate::routine::Routine;
 use crate::space::Symmetric;
 use crate::team::{Member, Team};
 use crate::wait::Call;
+use crate::watch::Need;
 
 /// A `pSync` array has a counter for each round of a meeting, and then the board.
 const ROUNDS: usize = MAX_PES.ilog2() as usize;
@@ -112,21 +114,33 @@ impl Call<'_> {
         // Dissemination. Taking each count back leaves the array as it was found, and keeps the
         // count of a member that is already in the next meeting.
         let (rank, size) = (group.team.rank(), group.team.size());
-        self.set_needs_every_pe(size == self.pe.npes());
+        // The low byte counts, and the rest sums the signatures.
+        let token = signature.0 << 8 | 1;
         for round in 0..size.next_power_of_two().ilog2() {
             let counter = sync.plus(8 * round as usize);
-            let add = Action::Atomic { atomic: Atomic::new(Amo::Add, 1), old: ptr::null_mut() };
+            let add = Action::Atomic { atomic: Atomic::new(Amo::Add, token), old: ptr::null_mut() };
             // SAFETY: `with_active_set` checked the array.
             unsafe {
                 self.start(SYSTEM_LANE, group.pe((rank + (1 << round)) % size), counter, 8, add)
             }
             .await;
             self.pe.flush();
+            let partner = group.pe((rank + size - (1 << round)) % size);
+            let mut probe = Probe::new(self.pe, Some(counter), 8);
+            // SAFETY: the view is of the checked word.
+            let look = || Some(unsafe { load(probe.look()?, 8) }).filter(|sum| *sum != 0);
+            let need = || Need::Meeting(group.team.meeting(signature.to_string(), partner, false));
+            let sum = self.until_about(look, need).await;
+            if sum as u8 == 1 && sum != token {
+                let (ours, theirs) = (signature.to_string(), Signature(sum >> 8).to_string());
+                return Err(Error::Mismatch { ours, pe: partner, theirs });
+            }
+            let take = Action::Atomic {
+                atomic: Atomic::new(Amo::Add, token.wrapping_neg()),
+                old: ptr::null_mut(),
+            };
             // SAFETY: as above.
-            let counter = unsafe { AtomicU64::from_ptr(counter.local().cast()) };
-            // Acquire pairs with the partner's add.
-            self.until(|| counter.load(Acquire) != 0).await;
-            counter.fetch_sub(1, Relaxed);
+            unsafe { self.start(SYSTEM_LANE, self.pe.me(), counter, 8, take) }.await;
         }
         Ok(())
     }
@@ -160,8 +174,10 @@ impl Call<'_> {
                 .in_system(group.team.members[rank as usize].area_offset() + BOARD_OFFSET),
         };
         // SAFETY: the word is this PE's own, and others read it only between the two meetings.
-        let post = |word| unsafe { board(group.team.rank()).local().cast::<u64>().write(word) };
-        post(mine);
+        let post = async |word: u64| unsafe {
+            self.copy(board(group.team.rank()).local(), ptr::from_ref(&word).cast(), 8).await
+        };
+        post(mine).await;
         self.meet_group(group, signature).await?;
         for rank in group.in_turn() {
             let get = Action::Get { dest: start.wrapping_add(8 * rank as usize) };
@@ -169,7 +185,7 @@ impl Call<'_> {
             unsafe { self.start(SYSTEM_LANE, group.pe(rank), board(rank), 8, get) }.await;
         }
         self.settle(group, signature).await?;
-        post(0);
+        post(0).await;
         Ok(words)
     }
 }

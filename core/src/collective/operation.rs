@@ -31,24 +31,33 @@ pub struct Operation {
     kernel: Kernel,
     reduction: Reduction,
     width: usize,
+    is_integer: bool,
 }
 
 impl Operation {
-    /// For types that only C has. The width is a power of two up to 16.
+    /// For the floating types that only C has. The width is a power of two up to 16.
     pub fn new(kernel: Kernel, reduction: Reduction, width: usize) -> Self {
-        Self { kernel, reduction, width }
+        Self { kernel, reduction, width, is_integer: false }
     }
 
     /// `None` if the type lacks that reduction.
     #[inline]
     pub fn of<T: Number>(reduction: Reduction) -> Option<Self> {
-        Some(Self::new(T::kernel(reduction)?, reduction, size_of::<T>()))
+        let is_integer = T::kernel(Reduction::And).is_some();
+        Some(Self { is_integer, ..Self::new(T::kernel(reduction)?, reduction, size_of::<T>()) })
     }
 
     /// What a signature says of it.
     #[inline]
     pub(super) fn code(self) -> usize {
-        self.width << 4 | self.reduction as usize
+        self.width << 4 | usize::from(self.is_integer) << 3 | self.reduction as usize
+    }
+
+    /// The low 12 bits of a signature's detail, in words.
+    pub(super) fn describe(code: u64) -> String {
+        let name = ["and", "or", "xor", "max", "min", "sum", "product", "?"][code as usize % 8];
+        let class = if code & 8 == 0 { "floating numbers" } else { "integers" };
+        format!("{name} of {}-byte {class}", code >> 4 & 0xff)
     }
 
     /// # Safety

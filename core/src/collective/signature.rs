@@ -4,6 +4,8 @@ use std::fmt;
 
 use symheap_proxy::Side;
 
+use super::Operation;
+
 /// The collectives, as mismatch reports name them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -94,9 +96,12 @@ impl fmt::Display for Signature {
             Some(Kind::Fcollect) => write!(out, "an fcollect of {size} bytes"),
             Some(Kind::Alltoall) => write!(out, "an alltoall of {size} bytes"),
             Some(Kind::Reduce) => {
-                write!(out, "a reduction of {size} bytes (operation {detail:#x})")
+                write!(out, "a reduction of {size} bytes ({})", Operation::describe(detail))
             }
-            Some(Kind::Scan) => write!(out, "a scan of {size} bytes (operation {detail:#x})"),
+            Some(Kind::Scan) => {
+                let prefix = if detail >> 12 == 0 { "inclusive" } else { "exclusive" };
+                write!(out, "an {prefix} scan of {size} bytes ({})", Operation::describe(detail))
+            }
             None => write!(out, "an unknown collective"),
         }
     }

@@ -21,7 +21,8 @@ use crate::team::SYSTEM_BYTES;
 
 const HEAP: usize = 1 << 20;
 
-struct NoJob;
+#[derive(Default)]
+struct NoJob(crate::watch::Waits);
 
 impl Job for NoJob {
     fn fail(&self, report: String) -> ! {
@@ -31,10 +32,9 @@ impl Job for NoJob {
         false
     }
     fn exit_if_over(&self) {}
-    fn departures(&self) -> u32 {
-        0
+    fn waits(&self) -> &crate::watch::Waits {
+        &self.0
     }
-    fn set_stranded(&self, _: Option<(&str, bool, u32)>) {}
 }
 
 #[derive(Default)]
@@ -126,7 +126,7 @@ fn simulate(nodes: &[usize], body: impl AsyncFn(&Call)) -> u64 {
         spaces.set_heap_size(Side::Host, HEAP);
         let provider = Box::new(Wire { me, ports: ports.clone(), receives: Vec::new() });
         let (layout, job, fabric) =
-            (layout.clone(), Arc::new(NoJob), Some(Fabric { provider, token: 1 }));
+            (layout.clone(), Arc::new(NoJob::default()), Some(Fabric { provider, token: 1 }));
         let (heap_capacity, crowded, multithreaded) = (HEAP, false, false);
         Pe::new(Parts {
             me: me as u32,

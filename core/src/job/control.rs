@@ -1,8 +1,6 @@
 //! The control channel, as the PE's other threads use it.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -18,7 +16,9 @@ use super::peer::Up;
 use super::relay::Relay;
 use super::{exit_now, flush_streams, say};
 use crate::error::{Error, Result};
-use crate::pe::Job;
+use crate::pe::{Job, Pe};
+use crate::routine::Routine;
+use crate::watch::{LASTING, Limits, Need, Waits};
 
 /// How long PE 0 gets to act on a failure, before the failing PE speaks for itself.
 const ROOT_PATIENCE: Duration = Duration::from_secs(2);
@@ -48,19 +48,31 @@ pub struct Control {
     pub(super) wakeup: EventFd,
     state: Mutex<State>,
     changed: Condvar,
-    departures: AtomicU32,
+    pub(super) waits: Arc<Waits>,
+    pub(super) limits: Limits,
+    /// For the watchdog, once there is a PE.
+    pe: OnceCell<Weak<Pe>>,
     /// The thread that goes on to run the exit handlers, and its status.
     exiting: OnceCell<(Pthread, i32)>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Control {
-    pub fn start(membership: &'static Membership) -> Result<Arc<Self>> {
+    pub fn start(membership: &'static Membership, limits: Limits) -> Result<Arc<Self>> {
         let wakeup = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
             .map_err(Error::system("create an eventfd"))?;
-        let (state, changed, departures, exiting, thread) = Default::default();
-        let control =
-            Arc::new(Self { membership, wakeup, state, changed, departures, exiting, thread });
+        let (state, changed, waits, pe, exiting, thread) = Default::default();
+        let control = Arc::new(Self {
+            membership,
+            wakeup,
+            state,
+            changed,
+            waits,
+            limits,
+            pe,
+            exiting,
+            thread,
+        });
         let thread = symheap_proxy::spawn_without_signals("symheap-control", {
             let control = control.clone();
             move || Relay::new(&control).run()
@@ -80,9 +92,24 @@ impl Control {
         std::mem::take(&mut self.state.lock().outbox)
     }
 
-    pub(super) fn note_departures(&self, count: u32) {
-        // Release pairs with the acquire in `departures`, before a waiter looks again.
-        self.departures.store(count, Release);
+    pub fn watch(&self, pe: &Arc<Pe>) {
+        let _ = self.pe.set(Arc::downgrade(pe));
+    }
+
+    pub(super) fn pe(&self) -> Option<Arc<Pe>> {
+        self.pe.get()?.upgrade()
+    }
+
+    /// Waits while `pending` holds, and lets the watchdog know if that lasts.
+    fn wait_while(
+        &self,
+        state: &mut MutexGuard<State>,
+        (routine, need): (Routine, Need),
+        pending: fn(&mut State) -> bool,
+    ) {
+        if self.changed.wait_while_for(state, pending, LASTING).timed_out() {
+            self.waits.during(routine, need, || self.changed.wait_while(state, pending));
+        }
     }
 
     fn send(&self, message: Up) -> MutexGuard<'_, State> {
@@ -94,7 +121,10 @@ impl Control {
 
     fn exchange(&self, bytes: Vec<u8>, last: bool) -> Vec<Vec<u8>> {
         let mut state = self.send(Up::Share { pe: self.membership.me, bytes, last });
-        self.changed.wait_while(&mut state, |state| state.gathered.is_none());
+        let routine = if last { c"shmem_finalize" } else { c"shmem_init" };
+        self.wait_while(&mut state, (routine.into(), Need::Everyone), |state| {
+            state.gathered.is_none()
+        });
         state.gathered.take().unwrap_or_default()
     }
 
@@ -115,7 +145,9 @@ impl Control {
     /// For a PE that exits without finalize. Returns when the exit may go on.
     pub fn leave(&self, status: i32) {
         let mut state = self.send(Up::Left { pe: self.membership.me, status });
-        self.changed.wait_while(&mut state, |state| state.phase != Phase::Over);
+        self.wait_while(&mut state, (c"exit".into(), Need::Dismissal { status }), |state| {
+            state.phase != Phase::Over
+        });
         self.exiting.get_or_init(|| (pthread_self(), status));
     }
 
@@ -163,17 +195,7 @@ impl Job for Control {
         }
     }
 
-    fn departures(&self) -> u32 {
-        self.departures.load(Acquire)
-    }
-
-    fn set_stranded(&self, wait: Option<(&str, bool, u32)>) {
-        let pe = self.membership.me;
-        drop(self.send(match wait {
-            Some((routine, doomed, departures)) => {
-                Up::Stranded { pe, routine: routine.into(), doomed, departures }
-            }
-            None => Up::Resumed { pe },
-        }));
+    fn waits(&self) -> &Waits {
+        &self.waits
     }
 }

@@ -4,7 +4,7 @@
 //! its square. PE 0 then tells each PE where its parent listens, and the layout flows down.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{self, UnixListener, UnixStream};
@@ -12,7 +12,7 @@ use std::time::Duration;
 use std::{fs, io, iter};
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::socket::{SockaddrIn, getsockname, getsockopt, sockopt};
+use nix::sys::socket::{SockaddrIn, getsockname};
 
 use super::peer::Peer;
 use super::pmi::Pmi;
@@ -34,6 +34,8 @@ pub struct Membership {
     pub memory: OwnedFd,
     pub(super) parent: Option<Peer>,
     pub(super) children: Vec<Peer>,
+    /// Where `symheap status` calls.
+    pub(super) status: Option<UnixListener>,
 }
 
 /// What a child says first: the token and its PE.
@@ -80,6 +82,14 @@ fn garbled(value: &str) -> Error {
 /// Joins the job, or makes one of this process alone if there is no launcher.
 pub fn join(pes_per_node: Option<u32>, static_bytes: usize) -> Result<Membership> {
     fill_standard_descriptors().map_err(Error::system("open /dev/null"))?;
+    let joined = meet(pes_per_node, static_bytes)?;
+    Ok(Membership {
+        status: super::status::listen(joined.token, joined.me, joined.layout.npes()),
+        ..joined
+    })
+}
+
+fn meet(pes_per_node: Option<u32>, static_bytes: usize) -> Result<Membership> {
     let Some(mut pmi) = Pmi::connect()? else {
         let (layout, token, memory) = (Layout::new(&[()], None), random()?, new_memory()?);
         return Ok(Membership {
@@ -90,6 +100,7 @@ pub fn join(pes_per_node: Option<u32>, static_bytes: usize) -> Result<Membership
             memory,
             parent: None,
             children: Vec::new(),
+            status: None,
         });
     };
     let me = pmi.rank;
@@ -146,6 +157,7 @@ fn plan(pmi: &mut Pmi, pes_per_node: Option<u32>) -> Result<(Membership, Option<
             memory,
             parent: None,
             children: Vec::new(),
+            status: None,
         },
         tcp,
     ))
@@ -205,6 +217,7 @@ fn call_parent(me: u32, directions: &str) -> Result<Membership> {
         memory,
         parent: Some(parent),
         children: Vec::new(),
+        status: None,
     })
 }
 
@@ -221,12 +234,9 @@ impl Membership {
             self.adopt(stream.into(), &mut leaders)?;
         }
         while !neighbours.is_empty() {
-            let (stream, _) = unix.accept()?;
-            // Anyone can call an abstract socket, and whoever is adopted gets the heap.
-            if getsockopt(&stream, sockopt::PeerCredentials)?.uid()
-                == nix::unistd::geteuid().as_raw()
-            {
-                self.adopt(stream.into(), &mut neighbours)?;
+            // Whoever is adopted gets the heap.
+            if let Some((caller, _)) = Peer::of_same_user(unix.accept()?.0.into()) {
+                self.adopt(caller.socket, &mut neighbours)?;
             }
         }
         Ok(())
@@ -258,7 +268,8 @@ impl Membership {
     }
 
     /// Every descriptor held here, for a forked child to close.
-    pub fn sockets(&self) -> impl Iterator<Item = &OwnedFd> {
-        self.parent.iter().chain(&self.children).map(|peer| &peer.socket)
+    pub fn sockets(&self) -> impl Iterator<Item = RawFd> {
+        let peers = self.parent.iter().chain(&self.children).map(|peer| peer.socket.as_raw_fd());
+        peers.chain(self.status.as_ref().map(AsRawFd::as_raw_fd))
     }
 }

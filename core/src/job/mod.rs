@@ -7,16 +7,21 @@
 mod control;
 mod flush;
 mod join;
+mod overdue;
 mod peer;
 mod pmi;
 mod relay;
 mod root;
+mod status;
+mod vigil;
 
 pub use control::Control;
 pub use flush::flush_streams;
 pub use join::{Membership, join, random};
+pub use overdue::within_limits;
 pub use peer::Peer;
 pub use pmi::{claim_report, launcher_rank};
+pub use status::{Running, running_jobs};
 
 /// The status of the PEs that end because another has died. `oshrun` looks past it.
 const PEER_LOST: i32 = 125;

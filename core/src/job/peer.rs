@@ -1,14 +1,17 @@
 //! One edge of the control channel, and the messages that cross it.
 
 use std::io::{self, IoSlice, IoSliceMut};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::time::Duration;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{self, ControlMessage, ControlMessageOwned, MsgFlags, Shutdown, sockopt};
 use nix::sys::time::TimeVal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+use crate::watch::{Question, Standing, State, Urgency};
 
 /// Longer than any honest message, and short enough that a false length does no harm.
 const LONGEST_MESSAGE: usize = 256 << 20;
@@ -32,16 +35,16 @@ pub enum Up {
         pe: u32,
         status: i32,
     },
-    /// Since a PE left, this one has waited long. `doomed` if it needs every PE.
-    Stranded {
+    /// For the watchdog.
+    Standing {
         pe: u32,
-        routine: String,
-        doomed: bool,
-        /// How many PEs it knew to have left, when it last found its wait unfinished.
-        departures: u32,
+        standing: Standing,
     },
-    Resumed {
+    Urgent(Urgency),
+    Answer {
         pe: u32,
+        survey: u64,
+        state: Box<State>,
     },
     /// The sender and those below it have flushed their output.
     Flushed,
@@ -57,8 +60,8 @@ pub enum Down {
     End {
         status: i32,
     },
-    /// So many PEs have left.
-    Departures(u32),
+    /// Every PE answers with its state.
+    Ask(Question),
     /// Every PE has left.
     Dismissed,
 }
@@ -78,7 +81,24 @@ fn retrying<T>(mut call: impl FnMut() -> nix::Result<T>) -> io::Result<T> {
     }
 }
 
+fn time_value(limit: Duration) -> TimeVal {
+    TimeVal::new(limit.as_secs() as _, limit.subsec_micros().into())
+}
+
 impl Peer {
+    /// The other end of a Unix socket and its process id, unless that is another user's. Anyone
+    /// can call an abstract socket, or take its name.
+    pub fn of_same_user(socket: OwnedFd) -> Option<(Self, i32)> {
+        let other = socket::getsockopt(&socket, sockopt::PeerCredentials).ok()?;
+        (other.uid() == nix::unistd::geteuid().as_raw())
+            .then(|| (Self { pe: 0, socket }, other.pid()))
+    }
+
+    /// False once a stopped process has let many messages pile up.
+    pub fn has_room(&self) -> bool {
+        poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLOUT)], 0u8) == Ok(1)
+    }
+
     pub fn send(&self, message: &impl Serialize) -> io::Result<()> {
         let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
         let frame = [&(body.len() as u32).to_le_bytes(), body.as_slice()].concat();
@@ -145,8 +165,18 @@ impl Peer {
 
     /// Limits each later receive. Zero lifts the limit.
     pub fn set_patience(&self, limit: Duration) {
-        let limit = TimeVal::new(limit.as_secs() as _, limit.subsec_micros().into());
-        let _ = socket::setsockopt(&self.socket, sockopt::ReceiveTimeout, &limit);
+        let _ = socket::setsockopt(&self.socket, sockopt::ReceiveTimeout, &time_value(limit));
+    }
+
+    /// Limits the next receive.
+    pub fn set_deadline(&self, deadline: Instant) {
+        self.set_patience(
+            deadline.saturating_duration_since(Instant::now()).max(Duration::from_micros(1)),
+        );
+    }
+
+    pub fn limit_sends(&self, limit: Duration) {
+        let _ = socket::setsockopt(&self.socket, sockopt::SendTimeout, &time_value(limit));
     }
 
     pub fn hang_up(&self) {

@@ -8,6 +8,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use super::control::{Control, Phase};
 use super::peer::{Down, Peer, Up};
 use super::root::Root;
+use super::vigil::Vigil;
 use super::{PEER_LOST, exit_now, flush_streams, say};
 
 /// How long an ending job waits for one neighbour in the tree to flush.
@@ -18,7 +19,9 @@ pub struct Relay<'a> {
     parent: Option<&'a Peer>,
     /// Those still alive.
     children: Vec<&'a Peer>,
-    root: Root,
+    /// Only PE 0 has one.
+    root: Option<Root>,
+    vigil: Vigil<'a>,
     /// Whether the PEs have met since this init began.
     has_met: bool,
     stopped: bool,
@@ -31,7 +34,8 @@ impl<'a> Relay<'a> {
             control,
             parent: membership.parent.as_ref(),
             children: membership.children.iter().collect(),
-            root: Root::new(membership.layout.npes()),
+            root: (membership.me == 0).then(|| Root::new(membership.layout.npes())),
+            vigil: Vigil::new(control),
             has_met: false,
             stopped: false,
         }
@@ -41,16 +45,13 @@ impl<'a> Relay<'a> {
     pub fn run(&mut self) {
         while !self.stopped {
             let peers: Vec<_> = self.parent.iter().chain(&self.children).copied().collect();
+            let status = self.control.membership.status.as_ref().map(AsFd::as_fd);
             let fds =
                 peers.iter().map(|peer| peer.socket.as_fd()).chain([self.control.wakeup.as_fd()]);
-            let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-            let limit = self
-                .root
-                .deadline
-                .map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            if ppoll(&mut fds, limit.map(Into::into), None) == Ok(0) {
-                return self.down(self.root.give_up());
-            }
+            let mut fds: Vec<_> =
+                fds.chain(status).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+            let limit = self.vigil.next_tick.saturating_duration_since(Instant::now());
+            let _ = ppoll(&mut fds, Some(limit.into()), None);
             for (peer, _) in peers.iter().zip(&fds).filter(|(_, fd)| fd.any() != Some(false)) {
                 if !self.stopped {
                     self.hear(peer);
@@ -61,6 +62,31 @@ impl<'a> Relay<'a> {
                     self.up(message);
                 }
             }
+            if !self.stopped {
+                self.keep_watch(fds.get(peers.len() + 1).is_some_and(|fd| fd.any() == Some(true)));
+            }
+        }
+    }
+
+    fn keep_watch(&mut self, has_caller: bool) {
+        let (now, is_asked) = (Instant::now(), has_caller && self.vigil.take_call());
+        let is_due = self.vigil.next_tick <= now;
+        match if is_due { self.vigil.tick(now) } else { Ok(Vec::new()) } {
+            Ok(news) => news.into_iter().for_each(|message| self.up(message)),
+            Err(report) => {
+                say(format_args!("{report}"));
+                return self.down(Down::End { status: 1 });
+            }
+        }
+        let Some(root) = &mut self.root else { return };
+        if is_asked {
+            root.judge.note_inquirer();
+        }
+        if let Some(decision) = (is_due || is_asked).then(|| root.advance(now)).flatten() {
+            self.down(decision);
+        }
+        if let Some(states) = self.root.as_mut().and_then(|root| root.survey.take()) {
+            self.vigil.tell(&states);
         }
     }
 
@@ -91,15 +117,18 @@ impl<'a> Relay<'a> {
     }
 
     fn up(&mut self, message: Up) {
-        match self.parent {
+        if let Some(parent) = self.parent {
             // A failed send means a closed socket, which the next poll finds.
-            Some(parent) => drop(parent.send(&message)),
-            None => self.root.decide(message).into_iter().for_each(|decision| self.down(decision)),
+            let _ = parent.send(&message);
+        } else if let Some(decision) = self.root.as_mut().and_then(|root| root.decide(message)) {
+            self.down(decision);
         }
     }
 
     fn down(&mut self, message: Down) {
-        for child in &self.children {
+        // A stopped child must not be asked until this thread blocks on it.
+        let is_question = matches!(message, Down::Ask(_));
+        for child in self.children.iter().filter(|child| !is_question || child.has_room()) {
             let _ = child.send(&message);
         }
         match message {
@@ -110,7 +139,10 @@ impl<'a> Relay<'a> {
                     state.phase = if last { Phase::Over } else { state.phase };
                 });
             }
-            Down::Departures(count) => self.control.note_departures(count),
+            Down::Ask(question) => {
+                let answer = self.vigil.answer(question);
+                self.up(answer);
+            }
             Down::Dismissed => {
                 self.stopped = true;
                 self.control.update(|state| state.phase = Phase::Over);
@@ -126,9 +158,7 @@ impl<'a> Relay<'a> {
         flush_streams();
         let deadline = Instant::now() + FLUSH_PATIENCE;
         for child in &self.children {
-            child.set_patience(
-                deadline.saturating_duration_since(Instant::now()).max(Duration::from_micros(1)),
-            );
+            child.set_deadline(deadline);
             while child.receive().is_ok_and(|message| !matches!(message, Up::Flushed)) {}
         }
         if let Some(parent) = self.parent {

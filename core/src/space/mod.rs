@@ -128,6 +128,10 @@ impl Symmetric<'_> {
         self.space.side
     }
 
+    pub fn space_name(self) -> &'static str {
+        self.space.name
+    }
+
     /// This PE's own.
     #[inline(always)]
     pub fn local(self) -> *mut u8 {

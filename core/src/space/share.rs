@@ -8,8 +8,6 @@ use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
-use nix::sys::socket::{getsockopt, sockopt};
-
 use crate::collective::Signature;
 use crate::error::{Error, Result};
 use crate::job::{Peer, random};
@@ -32,15 +30,9 @@ fn address(name: u64) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(format!("symheap-share-{name:016x}"))
 }
 
-/// Anyone can call an abstract socket, or take its name once it is closed.
-fn same_user(stream: UnixStream) -> io::Result<Option<Peer>> {
-    let user = getsockopt(&stream, sockopt::PeerCredentials)?.uid();
-    Ok((user == nix::unistd::geteuid().as_raw()).then(|| Peer { pe: 0, socket: stream.into() }))
-}
-
 fn send(to: u64, from: u64, share: &Share) -> io::Result<()> {
-    let peer = same_user(UnixStream::connect_addr(&address(to)?)?)?;
-    let peer = peer.ok_or(io::ErrorKind::PermissionDenied)?;
+    let peer = Peer::of_same_user(UnixStream::connect_addr(&address(to)?)?.into());
+    let (peer, _) = peer.ok_or(io::ErrorKind::PermissionDenied)?;
     peer.send(&(from, &share.bytes, share.fd.is_some()))?;
     share.fd.iter().try_for_each(|fd| peer.send_fd(fd))
 }
@@ -55,7 +47,7 @@ fn receive_all(listener: &UnixListener) -> io::Result<Vec<(u64, Share)>> {
             other => other?.0,
         };
         stream.set_nonblocking(true)?;
-        let Some(peer) = same_user(stream)? else { continue };
+        let Some((peer, _)) = Peer::of_same_user(stream.into()) else { continue };
         let Ok((name, bytes, has_fd)) = peer.receive::<Label>() else { continue };
         shares.push((name, Share { bytes, fd: has_fd.then(|| peer.receive_fd()).transpose()? }));
     }

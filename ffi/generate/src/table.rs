@@ -38,15 +38,15 @@ fn setup() -> Vec<Family> {
 
 #[rustfmt::skip]
 fn memory() -> Vec<Family> {
-    let malloc = "return symheap_allocate(routine, 1, size, 1, false);";
+    let malloc = "return symheap_allocate(routine, CALLER, 1, size, 1, false);";
     vec![
         family("void *shmem_malloc(size_t size)", malloc).formerly("shmalloc"),
-        family("void *shmem_malloc_with_hints(size_t size, long hints)", "return symheap_allocate_with_hints(routine, size, hints);"),
-        family("void *shmem_calloc(size_t count, size_t size)", "return symheap_allocate(routine, count, size, 1, true);"),
+        family("void *shmem_malloc_with_hints(size_t size, long hints)", "return symheap_allocate_with_hints(routine, CALLER, size, hints);"),
+        family("void *shmem_calloc(size_t count, size_t size)", "return symheap_allocate(routine, CALLER, count, size, 1, true);"),
         family("void *shmem_align(size_t alignment, size_t size)",
-            "return symheap_allocate(routine, 1, size, alignment, false);").formerly("shmemalign"),
-        family("void *shmem_realloc(void *ptr, size_t size)", "return symheap_reallocate(routine, ptr, size);").formerly("shrealloc"),
-        family("void shmem_free(void *ptr)", "symheap_reallocate(routine, ptr, 0);").formerly("shfree"),
+            "return symheap_allocate(routine, CALLER, 1, size, alignment, false);").formerly("shmemalign"),
+        family("void *shmem_realloc(void *ptr, size_t size)", "return symheap_reallocate(routine, CALLER, ptr, size);").formerly("shrealloc"),
+        family("void shmem_free(void *ptr)", "symheap_reallocate(routine, CALLER, ptr, 0);").formerly("shfree"),
         family("int shmem_addr_accessible(const void *addr, int pe)",
             "return symheap_is_symmetric(routine, addr) && pshmem_pe_accessible(pe);"),
         family("void *shmem_ptr(const void *dest, int pe)", "return symheap_pointer(routine, SHMEM_TEAM_WORLD, dest, pe);"),

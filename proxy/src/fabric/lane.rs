@@ -13,6 +13,7 @@ use super::message::{Fetch, MAX_PACKED, Record};
 use crate::descriptor::{Descriptor, Op, Place};
 use crate::gpu::{Gpu, Mark};
 use crate::memory::{Located, Side};
+use crate::outstanding::LinkState;
 use crate::provider::{Limits, Region};
 use crate::request::{Action, Request, copy};
 
@@ -93,6 +94,10 @@ impl Lane {
 
     pub fn is_idle(&self) -> bool {
         self.active.is_empty()
+    }
+
+    pub fn states(&self, lane: u16) -> impl Iterator<Item = LinkState> {
+        self.active.iter().filter_map(move |pe| self.links[*pe as usize].as_ref()?.state(lane, *pe))
     }
 
     /// Queues as much of the request as there is room for. If that is not all, returns `None`
@@ -206,12 +211,12 @@ impl Lane {
         let len = request.len.min(room as usize).min(self.limits.max_transfer);
         let start = NonNull::new(request.action.local().cast_mut()).expect("a null buffer");
         let (local, side) = (NonNull::slice_from_raw_parts(start, len), request.side);
-        let cargo = match request.action {
-            Action::Put { .. } => Cargo::Write { local, side, remote },
-            Action::Get { .. } => Cargo::Read { local, side, remote },
+        let (cargo, op) = match request.action {
+            Action::Put { .. } => (Cargo::Write { local, side, remote }, Op::Put),
+            Action::Get { .. } => (Cargo::Read { local, side, remote }, Op::Get),
             Action::Atomic { .. } => unreachable!("an atomic is one word"),
         };
-        self.push(pe, cargo);
+        self.push(pe, cargo, (op, len));
         self.urgent = true;
         Some(len)
     }
@@ -279,15 +284,16 @@ impl Lane {
         self.urgent |= urgent;
         let mut packet = buffers.take(Pool::Requests)?;
         let room = packet.push(descriptor, payload);
-        self.push(pe, Cargo::Message(packet));
+        let op = Op::from_byte(descriptor.op).unwrap_or(Op::Put);
+        self.push(pe, Cargo::Message(packet), (op, descriptor.len as usize));
         Some(room)
     }
 
-    fn push(&mut self, pe: u32, cargo: Cargo) {
+    fn push(&mut self, pe: u32, cargo: Cargo, what: (Op, usize)) {
         let epoch = self.epoch;
         let link = self.link(pe);
         let was_idle = link.is_idle();
-        link.push(cargo, epoch);
+        link.push(cargo, what, epoch);
         if was_idle {
             self.active.push(pe);
         }

@@ -5,8 +5,10 @@ use std::ptr::NonNull;
 
 use super::buffers::Packet;
 use super::message::WINDOW;
+use crate::descriptor::Op;
 use crate::gpu::Mark;
 use crate::memory::Side;
+use crate::outstanding::LinkState;
 use crate::provider::Region;
 
 /// What a step posts.
@@ -22,6 +24,8 @@ unsafe impl Send for Cargo {}
 struct Step {
     /// `None` once posted.
     cargo: Option<Cargo>,
+    /// Its first operation and the bytes of that, for reports.
+    what: (Op, usize),
     /// The number that the target acknowledges. A read has 0: the target never sees it.
     number: u64,
     /// The lane's epoch when the step began.
@@ -100,6 +104,12 @@ impl Link {
         self.retired + self.steps.len() as u64
     }
 
+    /// `None` if it is idle.
+    pub fn state(&self, lane: u16, pe: u32) -> Option<LinkState> {
+        let (submitted, posted, completed) = (self.end(), self.posted, self.retired);
+        Some(LinkState { lane, pe, oldest: self.steps.front()?.what, submitted, posted, completed })
+    }
+
     pub fn has_unposted(&self) -> bool {
         self.posted < self.end()
     }
@@ -145,7 +155,7 @@ impl Link {
         }
     }
 
-    pub fn push(&mut self, cargo: Cargo, epoch: u64) {
+    pub fn push(&mut self, cargo: Cargo, what: (Op, usize), epoch: u64) {
         assert!(!self.is_full());
         if self.is_idle() {
             self.awaited = [false, self.awaited[0]];
@@ -155,7 +165,7 @@ impl Link {
         self.sent += u64::from(numbered);
         let number = if numbered { self.sent } else { 0 };
         let (cargo, mark) = (Some(cargo), Mark::default());
-        self.steps.push_back(Step { cargo, number, epoch, replies: 0, borrows, mark });
+        self.steps.push_back(Step { cargo, what, number, epoch, replies: 0, borrows, mark });
     }
 
     fn step(&mut self, step: u64) -> &mut Step {

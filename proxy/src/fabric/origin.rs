@@ -12,6 +12,7 @@ use super::buffers::Buffers;
 use super::lane::{Epoch, Lane, Ticket};
 use super::message::{MAX_LANES, MAX_PACKED};
 use crate::gpu::Gpu;
+use crate::outstanding::LinkState;
 use crate::provider::Limits;
 use crate::request::Request;
 use crate::ring::{PRIVATE_RINGS, SHARED_RINGS};
@@ -147,6 +148,12 @@ impl Origin {
                 Some(LaneId((index * 64 + lowest) as u16))
             })
         })
+    }
+
+    /// The links with unfinished steps.
+    pub fn states(&self) -> Vec<LinkState> {
+        let lanes = (0..).zip(&self.lanes).filter_map(|(id, shared)| Some((id, shared.get()?)));
+        lanes.flat_map(|(id, shared)| Vec::from_iter(shared.lane.lock().states(id))).collect()
     }
 
     /// The requests that a lane has taken.

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{RING_COUNT, Ring, Rings};
+use crate::outstanding::RingState;
 
 pub struct Watch<'a> {
     rings: &'a Rings,
@@ -15,6 +16,7 @@ pub struct Watch<'a> {
 
 /// What one ring held at some moment.
 pub struct Drain<'a> {
+    index: usize,
     ring: &'a Ring,
     published: u64,
     recent: u64,
@@ -26,6 +28,11 @@ impl<'a> Watch<'a> {
         Self { rings, settled: Default::default() }
     }
 
+    /// The entries that all the rings have completed.
+    pub fn completed(&self) -> u64 {
+        self.rings.rings.iter().map(|ring| ring.completed.load(Relaxed)).sum()
+    }
+
     /// One drain for each of these rings that may have unfinished entries.
     #[inline]
     pub fn drains(&self, rings: Range<usize>) -> impl Iterator<Item = Drain<'_>> {
@@ -34,6 +41,7 @@ impl<'a> Watch<'a> {
             // Acquire keeps the scan after this load. `settled` pairs with `is_done`.
             let recent = ring.recent.load(Acquire);
             (recent != settled.load(Acquire)).then(|| Drain {
+                index,
                 ring,
                 published: ring.published(),
                 recent,
@@ -44,6 +52,13 @@ impl<'a> Watch<'a> {
 }
 
 impl Drain<'_> {
+    pub(crate) fn state(&self) -> RingState {
+        // Relaxed: these are only for a report.
+        let (consumed, completed) =
+            (self.ring.consumed.load(Relaxed), self.ring.completed.load(Relaxed));
+        RingState { ring: self.index, submitted: self.published, consumed, completed }
+    }
+
     pub fn is_done(&self) -> bool {
         let done = self.ring.has_completed(self.published);
         if done && self.settled.load(Relaxed) != self.recent {

@@ -1,0 +1,111 @@
+//! Both ends of `symheap status`. Each PE listens on an abstract Unix socket that is named for its
+//! job, so a job is found under any launcher and leaves no file. Both ends check the other's user.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::time::{Duration, Instant};
+
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
+use serde::{Deserialize, Serialize};
+
+use super::peer::Peer;
+use crate::watch::State;
+
+const PREFIX: &str = "symheap-status-";
+/// How long a caller can hold up the control thread.
+const CALLER_PATIENCE: Duration = Duration::from_millis(300);
+/// How long PE 0 gets for a survey, and then the PEs that it missed for their own answers.
+const SURVEY_PATIENCE: Duration = Duration::from_secs(4);
+const OWN_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Inquiry {
+    /// Answered with the PE's own state.
+    Own,
+    /// Answered by PE 0 with a survey.
+    All,
+}
+
+/// `None` if the name is taken, which costs only the status.
+pub(super) fn listen(token: u64, me: u32, npes: u32) -> Option<UnixListener> {
+    // Anyone can see the name, so it must not give the token away.
+    let mut hasher = DefaultHasher::new();
+    token.hash(&mut hasher);
+    let name = format!("{PREFIX}{:08x}-{npes}-{me}", hasher.finish() as u32);
+    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).ok()?).ok()?;
+    listener.set_nonblocking(true).ok().map(|()| listener)
+}
+
+/// The next caller, if it is the job's owner and says what it wants.
+pub(super) fn accept(listener: &UnixListener) -> Option<(Peer, Inquiry)> {
+    let (caller, _) = Peer::of_same_user(listener.accept().ok()?.0.into())?;
+    caller.set_patience(CALLER_PATIENCE);
+    caller.limit_sends(CALLER_PATIENCE);
+    let inquiry = caller.receive().ok()?;
+    Some((caller, inquiry))
+}
+
+/// A job of this user's that has PEs on this machine.
+pub struct Running {
+    pub id: String,
+    pub npes: u32,
+    /// By PE, for those on this machine: the process id.
+    pub local: BTreeMap<u32, i32>,
+}
+
+/// It never blocks, even on a stopped PE whose backlog is full.
+fn call(id: &str, npes: u32, pe: u32) -> Option<(Peer, i32)> {
+    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+    let fd: OwnedFd = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None).ok()?;
+    let address = UnixAddr::new_abstract(format!("{PREFIX}{id}-{npes}-{pe}").as_bytes()).ok()?;
+    socket::connect(fd.as_raw_fd(), &address).ok()?;
+    nix::fcntl::fcntl(&fd, nix::fcntl::FcntlArg::F_SETFL(nix::fcntl::OFlag::empty())).ok()?;
+    Peer::of_same_user(fd)
+}
+
+pub fn running_jobs() -> io::Result<Vec<Running>> {
+    let sockets = std::fs::read("/proc/net/unix")?;
+    let mut jobs = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for line in String::from_utf8_lossy(&sockets).lines() {
+        let found = line.split_once(&format!(" @{PREFIX}")).and_then(|(_, name)| {
+            let [id, npes, pe] = name.split('-').collect::<Vec<_>>()[..] else { return None };
+            let (npes, pe) = (npes.parse().ok()?, pe.parse().ok()?);
+            Some((id.to_owned(), npes, pe, call(id, npes, pe).filter(|_| pe < npes)?.1))
+        });
+        if let Some((id, npes, pe, pid)) = found {
+            jobs.entry((id, npes)).or_default().insert(pe, pid);
+        }
+    }
+    Ok(jobs.into_iter().map(|((id, npes), local)| Running { id, npes, local }).collect())
+}
+
+impl Running {
+    fn ask(&self, pe: u32, inquiry: Inquiry) -> Option<Peer> {
+        let (peer, _) = call(&self.id, self.npes, pe)?;
+        peer.send(&inquiry).ok().map(|()| peer)
+    }
+
+    /// By PE. Those on other machines are reached through PE 0, if that is on this one.
+    pub fn survey(&self) -> Vec<Option<State>> {
+        let surveyed = self.ask(0, Inquiry::All).and_then(|root| {
+            root.set_patience(SURVEY_PATIENCE);
+            root.receive::<Vec<Option<State>>>().ok()
+        });
+        let mut states = surveyed.unwrap_or_default();
+        states.resize(self.npes as usize, None);
+        // A stopped PE also silences those that report through it.
+        let missed = self.local.keys().filter(|pe| states[**pe as usize].is_none());
+        let asked =
+            Vec::from_iter(missed.filter_map(|pe| Some((*pe, self.ask(*pe, Inquiry::Own)?))));
+        let deadline = Instant::now() + OWN_PATIENCE;
+        for (pe, peer) in asked {
+            peer.set_deadline(deadline);
+            states[pe as usize] = peer.receive().ok();
+        }
+        states
+    }
+}

@@ -1,0 +1,302 @@
+//! Puts a survey into words. docs/hangs.md shows each report.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Write;
+use std::time::Duration;
+
+use super::judge::{CANCEL_AFTER, STUCK_AFTER, answers};
+use super::state::{Meeting, Need, Stall, State, Waiting, Word};
+use crate::condition::Compare;
+
+/// The most lines for one PE's waits, and for its stalls.
+const MOST_LINES: usize = 8;
+
+/// Why there is a report.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Finding {
+    Deadlock,
+    /// `pe` is in a collective, and `other` is in another.
+    Mismatch {
+        pe: u32,
+        other: u32,
+    },
+    Left {
+        pe: u32,
+        status: i32,
+    },
+    Cancelled,
+    Stuck {
+        pe: u32,
+        peer: u32,
+    },
+    Timeout(Duration),
+    Slow,
+}
+
+impl Finding {
+    /// How long it must hold.
+    pub(super) fn notice(self) -> Duration {
+        if self == Self::Cancelled { CANCEL_AFTER } else { Duration::ZERO }
+    }
+
+    pub(super) fn status(self) -> i32 {
+        match self {
+            Self::Left { status, .. } if status != 0 => status,
+            _ => 1,
+        }
+    }
+}
+
+/// What is said of a PE that did not answer.
+pub fn silence() -> &'static str {
+    "no answer: stopped (in a debugger?), starved of CPU, or cut off"
+}
+
+/// `PE 3`, or `PEs 0-2, 5`. The numbers are in order.
+fn name_pes(pes: &[u32]) -> String {
+    let runs = pes.chunk_by(|low, high| low + 1 == *high).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    format!("{} {}", if pes.len() == 1 { "PE" } else { "PEs" }, Vec::from_iter(runs).join(", "))
+}
+
+fn meetings(state: &State) -> impl Iterator<Item = (&Waiting, &Meeting)> {
+    state.waits.iter().filter_map(|wait| match &wait.need {
+        Need::Meeting(meeting) => Some((wait, meeting)),
+        _ => None,
+    })
+}
+
+struct Writer<'a> {
+    states: &'a [Option<State>],
+    /// By team and step: the members that are not there. Finding them takes a pass over the team.
+    absentees: HashMap<(u64, u64), Vec<u32>>,
+}
+
+impl<'a> Writer<'a> {
+    fn new(states: &'a [Option<State>]) -> Self {
+        let mut absentees = HashMap::new();
+        for (_, meeting) in states.iter().flatten().flat_map(meetings) {
+            let key = (meeting.team, meeting.step);
+            let is_there = |pe: &u32| {
+                let mut theirs = states.get(*pe as usize).into_iter().flatten().flat_map(meetings);
+                theirs.any(|(_, other)| (other.team, other.step) == key)
+            };
+            absentees.entry(key).or_insert_with(|| {
+                let mut absent =
+                    Vec::from_iter(meeting.members.iter().copied().filter(|pe| !is_there(pe)));
+                absent.sort_unstable();
+                absent
+            });
+        }
+        Self { states, absentees }
+    }
+
+    fn lacks(&self, meeting: &Meeting, pe: u32) -> bool {
+        self.absentees[&(meeting.team, meeting.step)].binary_search(&pe).is_ok()
+    }
+
+    /// Two PEs in collectives that each need the other.
+    fn crossed(&self) -> Option<Finding> {
+        let of = |pe: u32| self.states.get(pe as usize).into_iter().flatten().flat_map(meetings);
+        answers(self.states).find_map(|(pe, state)| {
+            meetings(state).find_map(|(_, ours)| {
+                let other = ours.awaited;
+                let differs = |theirs: &Meeting| {
+                    self.lacks(ours, other) && self.lacks(theirs, pe)
+                        || (ours.team, ours.step) == (theirs.team, theirs.step)
+                            && ours.what != theirs.what
+                };
+                of(other)
+                    .any(|(_, theirs)| differs(theirs))
+                    .then_some(Finding::Mismatch { pe, other })
+            })
+        })
+    }
+
+    /// The head of a lock's queue, from a PE that is in it.
+    fn holder(&self, wanted: (u16, u64), first: u32) -> u32 {
+        let ahead_of = |pe: &u32| {
+            self.states.get(*pe as usize)?.as_ref()?.waits.iter().find_map(|wait| match wait.need {
+                Need::Lock { lock, ahead, .. } if lock == wanted => ahead,
+                _ => None,
+            })
+        };
+        std::iter::successors(Some(first), ahead_of).take(self.states.len()).last().unwrap_or(first)
+    }
+
+    fn wait(&self, wait: &Waiting) -> String {
+        let routine = &wait.routine;
+        let need = match &wait.need {
+            Need::Word(word) => describe_word(word),
+            Need::Lock { lock, object, ahead: Some(ahead), .. } => {
+                format!(
+                    "waits for the lock {object}, which PE {} holds",
+                    self.holder(*lock, *ahead)
+                )
+            }
+            Need::Lock { object, .. } => {
+                format!("waits for the lock {object}, which another of its threads has taken")
+            }
+            Need::Meeting(meeting) => match &self.absentees[&(meeting.team, meeting.step)][..] {
+                [] => {
+                    format!("is in {}, and waits to hear from PE {}", meeting.what, meeting.awaited)
+                }
+                absent => format!("is in {}, which lacks {}", meeting.what, name_pes(absent)),
+            },
+            Need::Transfers => "waits for its transfers".into(),
+            Need::Kernels => "waits for its kernels and queued calls".into(),
+            Need::Everyone => "waits for every PE to get there".into(),
+            Need::Dismissal { status } => {
+                return format!("exited with status {status} without shmem_finalize");
+            }
+        };
+        let source = wait.source.as_ref().map_or(String::new(), |source| format!(" {source}"));
+        format!("{routine}{}{source} {need}", if wait.in_kernel { " in a kernel" } else { "" })
+    }
+
+    fn activities(&self, state: &State) -> Vec<String> {
+        let limited = |mut lines: Vec<String>, what: &str| {
+            lines.sort();
+            lines.dedup();
+            let more = lines.len().saturating_sub(MOST_LINES);
+            lines.truncate(MOST_LINES);
+            lines.into_iter().chain((more > 0).then(|| format!("has {more} more {what}")))
+        };
+        let waits = limited(state.waits.iter().map(|wait| self.wait(wait)).collect(), "waits");
+        let stalls =
+            limited(state.stalls.iter().map(describe_stall).collect(), "stalled transfers");
+        let running = match state.free_threads {
+            _ if state.waits.is_empty() => Some("is running, and in no lasting wait".into()),
+            _ if state.standing.has_left
+                || state
+                    .waits
+                    .iter()
+                    .any(|wait| matches!(wait.need, Need::Kernels | Need::Everyone)) =>
+            {
+                None
+            }
+            0 => None,
+            1 => Some("has 1 thread that may still act".into()),
+            count => Some(format!("has {count} threads that may still act")),
+        };
+        waits.chain(stalls).chain(running).collect()
+    }
+
+    fn headline(&self, finding: Finding) -> String {
+        let routine = |pe: u32| {
+            let meeting = self.states[pe as usize].iter().flat_map(meetings).next();
+            meeting.map_or("a collective", |(wait, _)| &wait.routine)
+        };
+        match finding {
+            Finding::Deadlock => {
+                "deadlock: every PE is blocked and nothing is in flight, so the job ends".into()
+            }
+            Finding::Mismatch { pe, other } => format!(
+                "mismatch: PE {pe} is in {}, and PE {other} is in {}; every PE of a team must make the same collective calls, in the same order",
+                routine(pe),
+                routine(other)
+            ),
+            Finding::Left { pe, status } => format!(
+                "PE {pe} exited with status {status} without shmem_finalize while others still need it; call it on every PE, or end the job with shmem_global_exit"
+            ),
+            Finding::Cancelled => format!(
+                "every PE is in shmem_finalize and nothing has moved for {} s, so the kernels' waits are cancelled and the job ends",
+                CANCEL_AFTER.as_secs()
+            ),
+            Finding::Stuck { pe, peer } => format!(
+                "a transfer from PE {pe} has made no progress for {} s, although PE {peer} answers, so the job ends; check the network between them, or try another SYMHEAP_PROVIDER",
+                STUCK_AFTER.as_secs()
+            ),
+            Finding::Timeout(limit) => format!(
+                "a wait has lasted {} s, which is SYMHEAP_TIMEOUT, so the job ends",
+                limit.as_secs_f64()
+            ),
+            Finding::Slow => {
+                let states = self.states.iter().flatten();
+                let ages = states.flat_map(|state| {
+                    state
+                        .waits
+                        .iter()
+                        .map(|wait| wait.age)
+                        .chain(state.stalls.iter().map(|stall| stall.age))
+                });
+                let age = ages.max().unwrap_or_default().as_secs_f64();
+                format!(
+                    "warning: a wait has lasted {age:.0} s (SYMHEAP_WARN_AFTER); it may still end, so the job goes on"
+                )
+            }
+        }
+    }
+}
+
+fn describe_word(word: &Word) -> String {
+    let number = |bits: u64| {
+        let spare = 64 - 8 * u32::from(word.width.clamp(1, 8));
+        if word.is_signed {
+            ((bits << spare) as i64 >> spare).to_string()
+        } else {
+            (bits << spare >> spare).to_string()
+        }
+    };
+    let compare = Compare::from_code(word.compare).map_or("?", Compare::symbol);
+    let seen = word.seen.map_or("cannot read it".into(), |seen| format!("sees {}", number(seen)));
+    let others = match word.others {
+        0 => String::new(),
+        others => format!(" (one of {} words)", others + 1),
+    };
+    format!("waits for {}{others} to be {compare} {}, and {seen}", word.object, number(word.wanted))
+}
+
+fn describe_stall(Stall { what, age, submitted, completed, waiting, peer }: &Stall) -> String {
+    let queue = if peer.is_some() { "queue" } else { "ring" };
+    format!(
+        "{what} has not moved for {} s ({queue}: submitted {submitted}, completed {completed}, waiting {waiting})",
+        age.as_secs()
+    )
+}
+
+/// By PE: what it is doing, a line for each thing. A silent PE has none.
+pub fn activities(states: &[Option<State>]) -> Vec<Vec<String>> {
+    let writer = Writer::new(states);
+    states
+        .iter()
+        .map(|state| state.as_ref().map_or(Vec::new(), |state| writer.activities(state)))
+        .collect()
+}
+
+/// For a PE that cannot reach PE 0, and so knows only its own state.
+pub fn report_alone(finding: Finding, pe: u32, mut state: State) -> String {
+    for wait in &mut state.waits {
+        if let Need::Meeting(meeting) = &mut wait.need {
+            meeting.members.clear();
+        }
+    }
+    let states = [Some(state)];
+    let mut text = format!("symheap: {}", Writer::new(&states).headline(finding));
+    for line in activities(&states).concat() {
+        let _ = write!(text, "\nsymheap:   PE {pe}: {line}");
+    }
+    text + &format!("\nsymheap:   PE 0, or the first PE of PE {pe}'s node: {}", silence())
+}
+
+/// A headline, and under it each thing that some PEs are doing.
+pub fn report(finding: Finding, states: &[Option<State>]) -> String {
+    let writer = Writer::new(states);
+    let mut text = format!("symheap: {}", writer.headline(finding));
+    if let Some(crossed) = writer.crossed().filter(|_| finding == Finding::Deadlock) {
+        let _ = write!(text, "\nsymheap:   {}", writer.headline(crossed));
+    }
+    let mut lines = BTreeMap::<_, Vec<u32>>::new();
+    for (pe, state) in (0..).zip(states) {
+        let own = state.as_ref().map_or(vec![silence().into()], |state| writer.activities(state));
+        own.into_iter().for_each(|line| lines.entry(line).or_default().push(pe));
+    }
+    let mut lines = Vec::from_iter(lines);
+    lines.sort_by_key(|(line, pes)| (line.starts_with("has "), pes[0]));
+    for (line, pes) in lines {
+        let _ = write!(text, "\nsymheap:   {}: {line}", name_pes(&pes));
+    }
+    text
+}

@@ -1,0 +1,138 @@
+//! What a PE says of itself on the control channel.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// A condition on a word of this PE.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Word {
+    pub address: usize,
+    pub width: u8,
+    pub is_signed: bool,
+    /// A `Compare`.
+    pub compare: i32,
+    pub wanted: u64,
+    /// How many more words the call watches.
+    pub others: usize,
+    /// The observer fills in these two.
+    pub seen: Option<u64>,
+    pub object: String,
+}
+
+/// One step of a collective.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Meeting {
+    /// The same on all members, and only on them.
+    pub team: u64,
+    /// The step's number on a team, or 0 on an active set or in a kernel.
+    pub step: u64,
+    pub is_world: bool,
+    pub is_finalize: bool,
+    /// What the collective is, in words.
+    pub what: String,
+    /// Numbers in the world. They travel only in a detailed survey.
+    pub members: Vec<u32>,
+    /// The PE whose message this one needs next.
+    pub awaited: u32,
+}
+
+/// What a wait is for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Need {
+    Word(Word),
+    /// `lock` is its space and offset. With nobody `ahead`, another thread of this PE has it.
+    Lock {
+        lock: (u16, u64),
+        address: usize,
+        object: String,
+        ahead: Option<u32>,
+    },
+    Meeting(Meeting),
+    /// This PE's own operations, or room for another.
+    Transfers,
+    /// The end of this PE's kernels and queued work.
+    Kernels,
+    /// Every PE, on the control channel.
+    Everyone,
+    /// This PE is exiting without finalize, and serves the others until they do too.
+    Dismissal {
+        status: i32,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Waiting {
+    /// A wait that moves on gets a new one.
+    pub id: u64,
+    pub routine: String,
+    pub need: Need,
+    pub age: Duration,
+    pub in_kernel: bool,
+    /// Whether it has looked again since it was asked, and still waits.
+    pub is_confirmed: bool,
+    /// Where the program made the call.
+    pub source: Option<String>,
+}
+
+/// A link or a ring that has work and has not moved.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stall {
+    /// `None` for a ring.
+    pub peer: Option<u32>,
+    pub what: String,
+    pub age: Duration,
+    pub submitted: u64,
+    pub completed: u64,
+    pub waiting: u64,
+}
+
+/// Enough of a state for PE 0 to know when a survey is worth taking.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    /// No thread can act, and nothing that this PE issued is in flight.
+    pub is_blocked: bool,
+    /// It is exiting without finalize, and has delivered everything.
+    pub has_left: bool,
+    /// It is in its last finalize, and has no kernel running but in a wait.
+    pub is_finalizing: bool,
+    /// It has reached finalize's meeting, and has delivered everything.
+    pub has_finished: bool,
+    /// It waits in a collective: that of finalize, and any other.
+    pub in_finalize: bool,
+    pub in_collective: bool,
+    pub has_kernel_wait: bool,
+    pub has_stall: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct State {
+    pub pid: u32,
+    pub standing: Standing,
+    pub waits: Vec<Waiting>,
+    pub stalls: Vec<Stall>,
+    /// Threads that are not the library's, nor in a wait, nor joining a thread that is.
+    pub free_threads: usize,
+    /// The collectives that it has entered on the world team.
+    pub world_step: u64,
+    /// Changes whenever this PE does anything that the watchdog can see.
+    pub fingerprint: u64,
+    /// Whether some wait or stall is past `SYMHEAP_WARN_AFTER`, and not yet reported.
+    pub is_overdue: bool,
+}
+
+/// Which of its limits a PE has reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Urgency {
+    Warning,
+    Timeout(Duration),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub survey: u64,
+    /// Whether to look up names and source lines, which is slow.
+    pub is_detailed: bool,
+    /// Whether the answers will be printed, so that these waits need no further warning.
+    pub is_warning: bool,
+}

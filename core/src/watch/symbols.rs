@@ -1,0 +1,112 @@
+//! Names for addresses: source lines from debug information, and variables from the symbol table.
+
+use std::ops::Range;
+use std::panic::Location;
+use std::path::Path;
+
+/// Enough to get out of the library, in an unoptimised build too.
+const MOST_FRAMES: usize = 48;
+/// How the names of the library's frames start, where it is linked into a Rust program.
+const LIBRARY_NAMES: [&str; 7] =
+    ["symheap::", "<symheap::", "backtrace::", "core::", "<core::", "std::", "<std::"];
+/// Headers whose inline functions only forward.
+const LIBRARY_FILES: [&str; 2] = ["include/shmem", "include/symheap/"];
+
+/// Where the program made a call.
+#[derive(Clone, Copy)]
+pub enum Site {
+    /// A return address.
+    Code(usize),
+    Source(&'static Location<'static>),
+}
+
+impl Site {
+    pub(crate) fn describe(self) -> Option<String> {
+        match self {
+            Self::Code(address) => describe_code(address),
+            Self::Source(location) => Some(format!("at {}:{}", location.file(), location.line())),
+        }
+    }
+}
+
+/// A thread's return addresses, innermost first.
+#[derive(Clone)]
+pub struct Stack(Vec<usize>);
+
+/// The library's own code, if it is a shared object. `dladdr` would take the loader's lock.
+fn own_code() -> Range<usize> {
+    unsafe extern "C" {
+        static __ehdr_start: u8;
+        static __etext: u8;
+    }
+    let code = &raw const __ehdr_start as usize..&raw const __etext as usize;
+    // SAFETY: `getauxval` has no conditions.
+    let executable = unsafe { libc::getauxval(libc::AT_PHDR) } as usize;
+    if code.contains(&executable) { 0..0 } else { code }
+}
+
+impl Stack {
+    pub fn here() -> Self {
+        let mut frames = Vec::new();
+        backtrace::trace(|frame| {
+            frames.push(frame.ip() as usize);
+            frames.len() < MOST_FRAMES
+        });
+        Self(frames)
+    }
+
+    /// Where the program called the library.
+    pub fn describe(&self) -> Option<String> {
+        let own = own_code();
+        let first = self.0.iter().rposition(|frame| own.contains(frame)).map_or(0, |last| last + 1);
+        let frames = &self.0[first..];
+        frames
+            .iter()
+            .take(if own.is_empty() { MOST_FRAMES } else { 2 })
+            .find_map(|frame| describe_code(*frame))
+    }
+}
+
+/// The file and line, or without debug information the function. `None` within the library.
+fn describe_code(return_address: usize) -> Option<String> {
+    let mut found = None;
+    // Inlined functions come innermost first.
+    backtrace::resolve(return_address as *mut _, |symbol| {
+        let name = symbol.name().map(|name| format!("{name:#}"));
+        let file = symbol.filename().map(Path::to_string_lossy);
+        let is_ours = name
+            .as_ref()
+            .is_some_and(|name| LIBRARY_NAMES.iter().any(|start| name.starts_with(start)))
+            || file.as_ref().is_some_and(|file| {
+                file.starts_with("/rustc/") || LIBRARY_FILES.iter().any(|part| file.contains(part))
+            });
+        if found.is_none() && !is_ours {
+            let line = file.zip(symbol.lineno()).map(|(file, line)| format!("at {file}:{line}"));
+            found = line.or(name.map(|name| format!("in {name}")));
+        }
+    });
+    found
+}
+
+/// The variable that holds an address, and how far into it that is.
+pub fn variable(address: usize) -> Option<(String, usize)> {
+    let name_at = |address: usize| {
+        let mut name = None;
+        // `resolve` takes a return address, and so looks one byte back.
+        backtrace::resolve((address + 1) as *mut _, |symbol| {
+            name = symbol.name().map(|name| format!("{name:#}"))
+        });
+        name
+    };
+    let name = name_at(address)?;
+    let mut offset = 0;
+    for bit in (0..40).rev() {
+        let start = address.checked_sub(offset + (1 << bit));
+        if start.and_then(name_at).is_some_and(|other| other == name) {
+            offset += 1 << bit;
+        }
+    }
+    // GCC numbers a function's static variables.
+    let plain = name.rsplit_once('.').filter(|(_, number)| number.parse::<u32>().is_ok());
+    Some((plain.map_or(&*name, |(plain, _)| plain).into(), offset))
+}

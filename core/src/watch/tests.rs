@@ -1,0 +1,149 @@
+//! The judge, on made-up states and a made-up clock.
+
+use std::time::{Duration, Instant};
+
+use super::judge::{CANCEL_AFTER, STUCK_AFTER};
+use super::state::{Stall, Waiting};
+use super::*;
+
+/// Runs a job for `seconds`, in which `state(pe, time)` is what a PE would say. Returns when it was
+/// ended, and with what report.
+fn verdict(
+    npes: u32,
+    seconds: u64,
+    state: impl Fn(u32, Duration) -> Option<State>,
+) -> Option<(Duration, String)> {
+    let start = Instant::now();
+    let (mut judge, mut told) = (Judge::new(npes, start), vec![Standing::default(); npes as usize]);
+    for time in (0..).map(|tick| TICK * tick).take_while(|time| time.as_secs() < seconds) {
+        let states = || (0..npes).filter_map(|pe| Some((pe, state(pe, time)?)));
+        for (pe, State { standing, .. }) in states() {
+            if std::mem::replace(&mut told[pe as usize], standing) != standing {
+                judge.note_standing(pe, standing);
+            }
+        }
+        for ruling in judge.advance(start + time) {
+            match ruling {
+                Ruling::Ask(question) => states().for_each(|(pe, state)| {
+                    _ = judge.note_answer(pe, question.survey, state, start + time)
+                }),
+                Ruling::End { report, .. } => return Some((time, report)),
+                other => panic!("{other:?}"),
+            }
+        }
+    }
+    None
+}
+
+fn waiting(routine: &str, need: Need, standing: Standing) -> State {
+    let (routine, age) = (routine.into(), Duration::ZERO);
+    let wait = Waiting {
+        id: 1,
+        routine,
+        need,
+        age,
+        in_kernel: standing.has_kernel_wait,
+        is_confirmed: true,
+        source: None,
+    };
+    State { standing, waits: vec![wait], ..State::default() }
+}
+
+fn on_flag(standing: Standing) -> State {
+    let word = Word {
+        width: 4,
+        is_signed: true,
+        compare: 1,
+        wanted: 1,
+        seen: Some(0xffff_fffe),
+        object: "flag".into(),
+        ..Word::default()
+    };
+    waiting("wait_until", Need::Word(word), standing)
+}
+
+fn blocked() -> Standing {
+    Standing { is_blocked: true, ..Standing::default() }
+}
+
+#[test]
+fn pes_in_one_state_share_a_line_of_the_deadlock() {
+    let behind =
+        |ahead| Need::Lock { lock: (0, 8), address: 0, object: "lock".into(), ahead: Some(ahead) };
+    let state = |pe, _| {
+        Some(match pe {
+            2 => waiting("set_lock", behind(4), blocked()),
+            5 => waiting("set_lock", behind(2), blocked()),
+            _ => on_flag(blocked()),
+        })
+    };
+    let (time, report) = verdict(6, 5, state).unwrap();
+    assert!(time < Duration::from_secs(1));
+    assert_eq!(
+        Vec::from_iter(report.lines().skip(1)),
+        [
+            "symheap:   PEs 0-1, 3-4: wait_until waits for flag to be == 1, and sees -2",
+            "symheap:   PEs 2, 5: set_lock waits for the lock lock, which PE 4 holds",
+        ]
+    );
+}
+
+#[test]
+fn a_job_that_is_blocked_at_every_survey_but_moves_between_them_is_no_deadlock() {
+    let state = |_, time: Duration| {
+        Some(State { fingerprint: time.as_millis() as u64, ..on_flag(blocked()) })
+    };
+    assert_eq!(verdict(2, 300, state), None);
+}
+
+#[test]
+fn a_pe_that_was_blocked_and_is_now_stopped_is_no_deadlock() {
+    let state = |pe, time| (pe == 0 || time == Duration::ZERO).then(|| on_flag(blocked()));
+    assert_eq!(verdict(2, 300, state), None);
+}
+
+#[test]
+fn a_stalled_transfer_ends_the_job_only_by_the_time_that_its_peer_answers() {
+    for silent_until in [Duration::ZERO, Duration::from_secs(200)] {
+        let state = |pe, age| {
+            let stall = Stall {
+                peer: Some(1),
+                what: "a put".into(),
+                age,
+                submitted: 7,
+                completed: 4,
+                waiting: 2,
+            };
+            let standing = Standing { has_stall: true, ..Standing::default() };
+            match pe {
+                0 => Some(State { stalls: vec![stall], standing, ..State::default() }),
+                _ => (age >= silent_until).then(State::default),
+            }
+        };
+        let (time, report) = verdict(2, 600, state).unwrap();
+        assert!(time.abs_diff(silent_until + STUCK_AFTER) < Duration::from_secs(6), "{time:?}");
+        assert!(report.contains("although PE 1 answers"), "{report}");
+        assert!(report.contains("(queue: submitted 7, completed 4, waiting 2)"), "{report}");
+    }
+}
+
+#[test]
+fn a_kernels_wait_is_cancelled_only_once_no_other_kernel_runs() {
+    let running_until = Duration::from_secs(60);
+    let state = |pe, time| {
+        let standing = Standing {
+            is_finalizing: pe == 0 || time >= running_until,
+            has_kernel_wait: pe == 0,
+            ..Standing::default()
+        };
+        Some(on_flag(standing))
+    };
+    let (time, report) = verdict(2, 100, state).unwrap();
+    assert!(
+        (CANCEL_AFTER..CANCEL_AFTER + Duration::from_secs(1)).contains(&(time - running_until))
+    );
+    assert!(
+        report.contains("cancelled") && report.contains("PE 0: wait_until in a kernel"),
+        "{report}"
+    );
+}

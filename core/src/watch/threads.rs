@@ -1,0 +1,65 @@
+//! Which of the process's threads can still act. Whatever cannot be told counts as able to.
+
+use std::collections::BTreeSet;
+use std::ffi::CStr;
+use std::fs;
+
+use nix::sys::prctl;
+
+/// A thread starts with its creator's name. No executable can have this one.
+const FABRIC_THREAD: &CStr = c"symheap/fabric";
+const OWN_THREADS: [&str; 3] = ["symheap-proxy", "symheap-control", "symheap/fabric"];
+
+/// Runs `open`, and counts the threads that it starts as the library's own.
+pub fn as_library_threads<T>(open: impl FnOnce() -> T) -> T {
+    let name = prctl::get_name().ok().filter(|_| prctl::set_name(FABRIC_THREAD).is_ok());
+    let result = open();
+    name.map(|name| prctl::set_name(&name));
+    result
+}
+
+fn read(thread: i32, file: &str) -> String {
+    fs::read_to_string(format!("/proc/self/task/{thread}/{file}")).unwrap_or_default()
+}
+
+/// Whether it is the library's, or is the main thread after its `pthread_exit`.
+fn is_inert(thread: i32) -> bool {
+    let stat = read(thread, "stat");
+    let name = stat.split_once('(').and_then(|(_, rest)| rest.rsplit_once(") "));
+    name.is_some_and(|(name, rest)| OWN_THREADS.contains(&name) || rest.starts_with('Z'))
+}
+
+/// The thread that it is joining. `pthread_join` waits, with no time limit, on a shared futex that
+/// holds the other's id. Locks and condition variables use private ones.
+fn joined(thread: i32) -> Option<i32> {
+    let call = read(thread, "syscall");
+    let (number, arguments) = call.split_once(' ')?;
+    let hex = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
+    let [_, operation, value, limit] =
+        arguments.split(' ').map_while(hex).take(4).collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    let waits = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET]
+        .contains(&(operation as i32 & !libc::FUTEX_CLOCK_REALTIME));
+    (number.parse() == Ok(libc::SYS_futex) && waits && limit == 0).then_some(value as i32)
+}
+
+fn all() -> Option<BTreeSet<i32>> {
+    let names = fs::read_dir("/proc/self/task").ok()?;
+    names.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// How many threads are not the library's, nor among the `blocked`, nor joining one that is.
+pub fn count_free(mut blocked: BTreeSet<i32>) -> usize {
+    let Some(threads) = all() else { return 1 };
+    let others = threads.iter().filter(|thread| !blocked.contains(thread) && !is_inert(**thread));
+    let mut free = Vec::from_iter(others.map(|thread| (*thread, joined(*thread))));
+    while let Some(at) =
+        free.iter().position(|(_, other)| other.is_some_and(|other| blocked.contains(&other)))
+    {
+        blocked.insert(free.swap_remove(at).0);
+    }
+    // A listing can miss a thread that starts as another ends.
+    free.len().max(usize::from(all() != Some(threads)))
+}

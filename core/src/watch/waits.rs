@@ -1,0 +1,92 @@
+//! The waits that have lasted. Each is described by its own thread, just after it has looked at
+//! what it needs and found it missing, so an answer also proves that it was still waiting.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+
+use super::state::Need;
+use super::symbols::Stack;
+use crate::routine::Routine;
+
+/// The age at which a wait enters itself.
+pub const LASTING: Duration = Duration::from_millis(100);
+/// A waiter looks every few milliseconds, unless it has no core to run on.
+const ANSWER_PATIENCE: Duration = Duration::from_millis(300);
+
+pub type WaitId = u64;
+
+#[derive(Clone)]
+pub struct Entry {
+    pub thread: i32,
+    pub routine: Routine,
+    pub stack: Stack,
+    pub need: Option<Need>,
+    /// The latest query that it has answered.
+    pub answered: u64,
+}
+
+#[derive(Default)]
+pub struct Waits {
+    entries: Mutex<BTreeMap<WaitId, Entry>>,
+    answered: Condvar,
+    ids: AtomicU64,
+    queries: AtomicU64,
+}
+
+impl Waits {
+    pub(super) fn new_id(&self) -> WaitId {
+        self.ids.fetch_add(1, Relaxed)
+    }
+
+    /// Enters a wait of the calling thread.
+    pub(crate) fn begin(&self, routine: Routine) -> WaitId {
+        let (thread, stack) = (nix::unistd::gettid().as_raw(), Stack::here());
+        let id = self.new_id();
+        self.entries.lock().insert(id, Entry { thread, routine, stack, need: None, answered: 0 });
+        id
+    }
+
+    /// The number of the latest query, from 1.
+    pub(crate) fn query(&self) -> u64 {
+        // Acquire pairs with the release in `confirm`, so the waiter's next look comes after it.
+        self.queries.load(Acquire) + 1
+    }
+
+    pub(crate) fn answer(&self, id: WaitId, query: u64, need: Need) {
+        if let Some(entry) = self.entries.lock().get_mut(&id) {
+            (entry.need, entry.answered) = (Some(need), query);
+        }
+        self.answered.notify_all();
+    }
+
+    pub(crate) fn end(&self, id: WaitId) {
+        self.entries.lock().remove(&id);
+        self.answered.notify_all();
+    }
+
+    /// Enters a wait that blocks instead of polling, for as long as `wait` runs.
+    pub(crate) fn during<T>(&self, routine: Routine, need: Need, wait: impl FnOnce() -> T) -> T {
+        let id = self.begin(routine);
+        self.answer(id, u64::MAX, need);
+        let result = wait();
+        self.end(id);
+        result
+    }
+
+    /// Has every waiter look again, and returns the number that their answers carry.
+    pub(super) fn confirm(&self) -> u64 {
+        let query = self.queries.fetch_add(1, Release) + 2;
+        let is_open =
+            |entries: &mut BTreeMap<_, Entry>| entries.values().any(|entry| entry.answered < query);
+        self.answered.wait_while_for(&mut self.entries.lock(), is_open, ANSWER_PATIENCE);
+        query
+    }
+
+    pub(super) fn entries(&self) -> BTreeMap<WaitId, Entry> {
+        self.entries.lock().clone()
+    }
+}

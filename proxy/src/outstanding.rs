@@ -1,0 +1,33 @@
+//! What an engine has yet to finish, for reports of a hang. Looking never waits for the driver,
+//! which may be the very thing that is stuck.
+
+use crate::descriptor::Op;
+
+/// A link with unfinished steps. Its positions count steps.
+#[derive(Clone, Copy, Debug)]
+pub struct LinkState {
+    pub lane: u16,
+    pub pe: u32,
+    /// The first operation of the oldest step, and its bytes.
+    pub oldest: (Op, usize),
+    pub submitted: u64,
+    /// Steps from here on wait for the provider to take them.
+    pub posted: u64,
+    pub completed: u64,
+}
+
+/// A ring with unfinished entries. Its positions count entries.
+#[derive(Clone, Copy, Debug)]
+pub struct RingState {
+    pub ring: usize,
+    pub submitted: u64,
+    /// Entries from here on wait for the engine to take them.
+    pub consumed: u64,
+    pub completed: u64,
+}
+
+#[derive(Default)]
+pub struct Outstanding {
+    pub links: Vec<LinkState>,
+    pub rings: Vec<RingState>,
+}
