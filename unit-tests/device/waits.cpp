@@ -199,7 +199,7 @@ void test_on_show(Suite &suite) {
     suite.context = "waits on show";
     int *word = suite.zeroed<int>(1);
     const auto is_active = [](const Wait &wait) {
-        return __atomic_load_n(&wait.active, __ATOMIC_ACQUIRE) != 0;
+        return __atomic_load_n(&wait.turn, __ATOMIC_ACQUIRE) % 2 != 0;
     };
     const auto await_shown = [&](Routine routine) {
         for (size_t i = 0;; i = (i + 1) % WAIT_COUNT) {

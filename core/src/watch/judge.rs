@@ -14,6 +14,8 @@ const PATIENCE: Duration = Duration::from_millis(1500);
 /// Surveys that find nothing grow apart, between these bounds.
 const SHORTEST_REST: Duration = Duration::from_millis(200);
 const LONGEST_REST: Duration = Duration::from_secs(4);
+/// How long a deadlock must hold, in case something outside the job is about to act.
+pub const DEADLOCK_AFTER: Duration = Duration::from_millis(1500);
 /// How long a kernel's wait may hold up every PE's finalize.
 pub const CANCEL_AFTER: Duration = Duration::from_secs(5);
 /// How long a transfer may stall toward a peer that answers.

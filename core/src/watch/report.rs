@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 use std::time::Duration;
 
-use super::judge::{CANCEL_AFTER, STUCK_AFTER, answers};
+use super::judge::{CANCEL_AFTER, DEADLOCK_AFTER, STUCK_AFTER, answers};
 use super::state::{Meeting, Need, Stall, State, Waiting, Word};
 use crate::condition::Compare;
 
@@ -36,7 +36,11 @@ pub enum Finding {
 impl Finding {
     /// How long it must hold.
     pub(super) fn notice(self) -> Duration {
-        if self == Self::Cancelled { CANCEL_AFTER } else { Duration::ZERO }
+        match self {
+            Self::Cancelled => CANCEL_AFTER,
+            Self::Deadlock => DEADLOCK_AFTER,
+            _ => Duration::ZERO,
+        }
     }
 
     pub(super) fn status(self) -> i32 {
@@ -143,6 +147,7 @@ impl<'a> Writer<'a> {
                 [] => {
                     format!("is in {}, and waits to hear from PE {}", meeting.what, meeting.awaited)
                 }
+                absent if meeting.is_finalize => format!("lacks {}", name_pes(absent)),
                 absent => format!("is in {}, which lacks {}", meeting.what, name_pes(absent)),
             },
             Need::Transfers => "waits for its transfers".into(),
@@ -178,8 +183,8 @@ impl<'a> Writer<'a> {
                 None
             }
             0 => None,
-            1 => Some("has 1 thread that may still act".into()),
-            count => Some(format!("has {count} threads that may still act")),
+            1 => Some("has 1 thread or timer that may still act".into()),
+            count => Some(format!("has {count} threads or timers that may still act")),
         };
         waits.chain(stalls).chain(running).collect()
     }

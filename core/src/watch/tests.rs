@@ -78,7 +78,7 @@ fn pes_in_one_state_share_a_line_of_the_deadlock() {
         })
     };
     let (time, report) = verdict(6, 5, state).unwrap();
-    assert!(time < Duration::from_secs(1));
+    assert!(time < Duration::from_secs(3));
     assert_eq!(
         Vec::from_iter(report.lines().skip(1)),
         [

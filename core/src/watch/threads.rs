@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::CStr;
-use std::fs;
+use std::{fs, mem, ptr};
 
 use nix::sys::prctl;
 
@@ -50,7 +50,20 @@ fn all() -> Option<BTreeSet<i32>> {
     names.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
 }
 
-/// How many threads are not the library's, nor among the `blocked`, nor joining one that is.
+/// Whether a signal handler is due to run, which can act as a thread can.
+fn has_alarm() -> bool {
+    // SAFETY: all zeros is a valid value of both, and the calls only fill them in.
+    unsafe {
+        let (mut timer, mut action) = mem::zeroed::<(libc::itimerval, libc::sigaction)>();
+        libc::syscall(libc::SYS_getitimer, libc::ITIMER_REAL, &raw mut timer);
+        libc::sigaction(libc::SIGALRM, ptr::null(), &mut action);
+        (timer.it_value.tv_sec, timer.it_value.tv_usec) != (0, 0)
+            && action.sa_sigaction > libc::SIG_IGN
+    }
+}
+
+/// How many threads are not the library's, nor among the `blocked`, nor joining one that is. A
+/// handled alarm counts as one.
 pub fn count_free(mut blocked: BTreeSet<i32>) -> usize {
     let Some(threads) = all() else { return 1 };
     let others = threads.iter().filter(|thread| !blocked.contains(thread) && !is_inert(**thread));
@@ -61,5 +74,5 @@ pub fn count_free(mut blocked: BTreeSet<i32>) -> usize {
         blocked.insert(free.swap_remove(at).0);
     }
     // A listing can miss a thread that starts as another ends.
-    free.len().max(usize::from(all() != Some(threads)))
+    free.len().max(usize::from(all() != Some(threads))) + usize::from(has_alarm())
 }

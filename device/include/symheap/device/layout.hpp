@@ -297,8 +297,8 @@ struct KernelWords {
 // A kernel's wait that has lasted, on show for the host's reports. Only the holder of its lock
 // writes it.
 struct Wait {
-  // 1 while the wait goes on. Stored last, with release.
-  uint32_t active;
+  // Grows by one, with release, when a wait has been written here and when it ends.
+  uint32_t turn;
   // A `Routine`.
   uint8_t routine;
   // A `SHMEM_CMP_` constant, or 0 in a collective.

@@ -52,6 +52,13 @@ SYMHEAP_DEVICE void when_granted(const State &state, const Group &group, Attempt
     }
 }
 
+// An odd turn puts a wait on show, and the next takes it off.
+SYMHEAP_DEVICE inline void next_turn(Wait &wait) {
+    const uint32_t turn = load<Order::relaxed, Scope::system>(&wait.turn);
+    // Release pairs with the acquire in the host's `waits::read`.
+    store<Order::release, Scope::system>(&wait.turn, turn + 1);
+}
+
 // As `retry`, but a wait that lasts goes on show for the host's reports, as `describe(wait)` says.
 template <class Attempt, class Describe>
 SYMHEAP_DEVICE void retry_on_show(const State &state, Attempt attempt, Describe describe) {
@@ -63,11 +70,10 @@ SYMHEAP_DEVICE void retry_on_show(const State &state, Attempt attempt, Describe 
         if (exchange<Order::acquire, Scope::device>(&state.words->wait_locks[slot], 1u) != 0) return;
         held = slot;
         describe(state.waits[slot]);
-        // Release pairs with the host's acquire of `active`.
-        store<Order::release, Scope::system>(&state.waits[slot].active, 1u);
+        next_turn(state.waits[slot]);
     });
     if (held != WAIT_COUNT) {
-        store<Order::relaxed, Scope::system>(&state.waits[held].active, 0u);
+        next_turn(state.waits[held]);
         store<Order::release, Scope::system>(&state.words->wait_locks[held], 0u);
     }
 }
