@@ -30,15 +30,23 @@ pub struct Language {
     wrapper: &'static str,
     setting: &'static str,
     default: &'static str,
+    /// Under the prefix.
+    headers: &'static [&'static str],
 }
 
 impl Language {
-    pub const C: Self = Self { wrapper: "oshcc", setting: "SYMHEAP_CC", default: "cc" };
-    pub const CXX: Self = Self { wrapper: "oshc++", setting: "SYMHEAP_CXX", default: "c++" };
+    pub const C: Self =
+        Self { wrapper: "oshcc", setting: "SYMHEAP_CC", default: "cc", headers: &["include"] };
+    pub const CXX: Self = Self {
+        wrapper: "oshc++",
+        setting: "SYMHEAP_CXX",
+        default: "c++",
+        headers: &["include", "include/symheap/compat"],
+    };
 
     /// The compiler and its leading arguments. Never empty.
     fn compiler(&self) -> Result<Vec<OsString>, Error> {
-        let Self { wrapper, setting, default } = self;
+        let Self { wrapper, setting, default, .. } = self;
         let value = std::env::var_os(setting).unwrap_or_default();
         let text = value.as_bytes().trim_ascii();
         let whole = OsStr::from_bytes(text);
@@ -58,7 +66,7 @@ impl Language {
 
 /// Replaces this process by the compiler, unless it is only asked to show the command.
 pub fn run(language: &Language) -> Result<u8, Error> {
-    let Language { wrapper, setting, default } = language;
+    let Language { wrapper, setting, default, headers } = language;
     let (queries, args): (Vec<_>, Vec<_>) =
         std::env::args_os().skip(1).partition(|arg| query(arg).is_some());
 
@@ -71,7 +79,7 @@ pub fn run(language: &Language) -> Result<u8, Error> {
         )));
     }
     if depth.is_empty() {
-        let flags = Flags::new(&prefix(wrapper)?, nvcc(&command).as_deref());
+        let flags = Flags::new(&prefix(wrapper)?, headers, nvcc(&command).as_deref());
         let shown = queries.first().and_then(|arg| query(arg));
         match shown {
             Some(":compile") => return show(&flags.compile),
@@ -167,9 +175,10 @@ struct Flags {
 }
 
 impl Flags {
-    fn new(prefix: &Path, nvcc: Option<&Path>) -> Self {
+    fn new(prefix: &Path, headers: &[&str], nvcc: Option<&Path>) -> Self {
         let lib = prefix.join("lib");
-        let mut compile = vec![join("-I", prefix.join("include"))];
+        let mut compile =
+            Vec::from_iter(headers.iter().map(|folder| join("-I", prefix.join(folder))));
         let mut link = vec![join("-L", &lib)];
         // -Xlinker rather than -Wl, which splits a path at commas and which nvcc lacks.
         link.extend(["-Xlinker", "-rpath", "-Xlinker"].map(OsString::from));

@@ -1,6 +1,7 @@
 //! The one table of environment variables. `SHMEM_INFO`, `symheap info` and docs/settings.md
 //! are made from it.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -137,7 +138,7 @@ macro_rules! settings {
 }
 
 settings! {
-    symmetric_size: Size, ["SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE"], "0",
+    symmetric_size: Size, ["SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE", "NVSHMEM_SYMMETRIC_SIZE", "ISHMEM_SYMMETRIC_SIZE"], "0",
         "The least that each PE's heap can grow to. Without it, a heap can grow to its PE's share of the machine's memory.";
     version: Present, ["SHMEM_VERSION", "SMA_VERSION"], "unset",
         "PE 0 prints the library's version at start-up.";
@@ -183,7 +184,22 @@ pub fn describe() -> String {
             names.join(", ")
         );
     }
+    let set = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
+    for name in ignored(set, &environment) {
+        let _ = writeln!(text, "{name} is set, and ignored.");
+    }
     text
+}
+
+/// The other libraries' variables among `set` that have no effect here.
+fn ignored(set: impl Iterator<Item = String>, lookup: Lookup) -> BTreeSet<String> {
+    let counts = |name: &str| {
+        TABLE.iter().any(|row| first_set(row.names, lookup).is_some_and(|(first, _)| first == name))
+    };
+    set.filter(|name| {
+        (name.starts_with("NVSHMEM_") || name.starts_with("ISHMEM_")) && !counts(name)
+    })
+    .collect()
 }
 
 #[cfg(test)]
@@ -231,6 +247,15 @@ mod tests {
     fn the_shmem_spelling_wins() {
         let settings = with(&[("SMA_SYMMETRIC_SIZE", "bad"), ("SHMEM_SYMMETRIC_SIZE", "1k")]);
         assert_eq!(settings.unwrap().symmetric_size, Size(1024));
+    }
+
+    #[test]
+    fn a_vendors_variable_counts_or_is_listed() {
+        let set = ["NVSHMEM_SYMMETRIC_SIZE", "ISHMEM_SYMMETRIC_SIZE", "NVSHMEM_DEBUG", "HOME"];
+        let lookup = |name: &str| set.contains(&name).then(|| "2k".into());
+        assert_eq!(Settings::from(&lookup).unwrap().symmetric_size, Size(2048));
+        let listed = Vec::from_iter(ignored(set.into_iter().map(String::from), &lookup));
+        assert_eq!(listed, ["ISHMEM_SYMMETRIC_SIZE", "NVSHMEM_DEBUG"]);
     }
 
     #[test]

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use crate::collective::AREA_BYTES;
 use crate::error::{Error, Result};
 use crate::layout::Layout;
+use crate::pe::Pe;
 use crate::watch::Meeting;
 
 /// The most teams that a PE is in at once, the two predefined ones included.
@@ -23,17 +24,51 @@ pub const SYSTEM_BYTES: usize =
 
 const WORLD_AREA: u16 = 0;
 const SHARED_AREA: u16 = 1;
+/// NVSHMEM and Intel SHMEM predefine teams with these numbers: the node's PEs, and those that have
+/// this PE's place in their nodes. Splits take these areas last.
+const VENDOR_AREAS: [u16; 2] = [2, 3];
 
 /// The areas of the system space that no team of this PE uses. Each PE chooses its own, so teams
 /// made at once from different threads need no agreement.
 pub(crate) struct Areas {
     /// Each with the last step that was stamped in it.
     pub spare: Vec<(u16, u64)>,
+    has_vendors: bool,
 }
 
 impl Areas {
     pub fn new() -> Self {
-        Self { spare: (SHARED_AREA + 1..MAX_TEAMS as u16).rev().map(|area| (area, 0)).collect() }
+        let areas = VENDOR_AREAS.into_iter().chain((VENDOR_AREAS[1] + 1..MAX_TEAMS as u16).rev());
+        Self { spare: areas.map(|area| (area, 0)).collect(), has_vendors: false }
+    }
+}
+
+impl Pe {
+    /// Makes the teams of `VENDOR_AREAS`, or none if they exist. Every PE makes the same, in areas
+    /// that were never used, so nothing is exchanged.
+    pub fn vendor_teams(&self) -> Result<Vec<Team>> {
+        let areas = &mut *self.areas.lock();
+        if areas.has_vendors {
+            return Ok(Vec::new());
+        }
+        if !areas.spare.starts_with(&VENDOR_AREAS.map(|area| (area, 0))) {
+            return Err(Error::TooManyTeams { pe: self.me(), limit: MAX_TEAMS });
+        }
+        areas.spare.drain(..VENDOR_AREAS.len());
+        areas.has_vendors = true;
+        let (layout, me) = (&self.layout, self.me());
+        let place = layout.node(me).take_while(|pe| *pe != me).count();
+        let leaders = (0..layout.npes()).filter(|pe| layout.leader(*pe) == *pe);
+        let mut across = Vec::from_iter(leaders.filter_map(|pe| layout.node(pe).nth(place)));
+        across.sort_unstable();
+        let teams = [layout.node(me).collect(), across].into_iter().zip(VENDOR_AREAS);
+        Ok(Vec::from_iter(teams.map(|(pes, area)| {
+            Team::new(layout, me, pes.into_iter().map(|pe| Member { pe, area }).collect(), 0, 0)
+        })))
+    }
+
+    pub fn is_vendors(&self, team: &Team) -> bool {
+        self.areas.lock().has_vendors && VENDOR_AREAS.contains(&(team.area() as u16))
     }
 }
 

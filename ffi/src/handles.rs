@@ -79,6 +79,11 @@ impl<T: Send + Sync> Handles<T> {
             .then(|| unsafe { &*slot.value.load(Relaxed) })
     }
 
+    /// The live handle with this index.
+    pub fn at(&self, index: usize) -> Option<Handle> {
+        Some(self.slots.get(index)?.handle.load(Relaxed)).filter(|handle| *handle != INVALID)
+    }
+
     fn take(&self, ledger: &mut Ledger, handle: Handle) -> Option<T> {
         self.get(handle)?;
         let slot = &self.slots[handle % CAPACITY];

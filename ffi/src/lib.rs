@@ -15,6 +15,7 @@ mod memory;
 mod rma;
 mod setup;
 mod teams;
+mod vendor;
 mod waits;
 
 use symheap::raw::{Error, Pe, Result, Routine, process};

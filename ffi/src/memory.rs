@@ -52,24 +52,33 @@ extern "C" fn symheap_allocate_with_hints(
     hints: c_long,
 ) -> *mut u8 {
     // Programs pass `~HINT`, which has every unknown bit.
-    if hints & !STANDARD_HINTS != ON_DEVICE || size == 0 {
+    if hints & !STANDARD_HINTS != ON_DEVICE {
         return symheap_allocate(routine, caller, 1, size, 1, false);
     }
+    allocate_for_kernels(routine, caller, size as u128, 1, false)
+}
+
+pub fn allocate_for_kernels(
+    routine: Routine,
+    caller: usize,
+    bytes: u128,
+    alignment: usize,
+    zeroed: bool,
+) -> *mut u8 {
     with_pe(routine, |pe| {
-        let side = symheap_device::kernels_heap(pe, routine);
-        or_null(
-            pe,
-            routine,
-            side.and_then(|side| {
-                pe.allocate((routine, Site::Code(caller)), side, size as u128, 1, false)
-            }),
-        )
+        if bytes == 0 {
+            return Ok(null_mut());
+        }
+        let block = symheap_device::kernels_heap(pe, routine).and_then(|side| {
+            pe.allocate((routine, Site::Code(caller)), side, bytes, alignment, zeroed)
+        });
+        or_null(pe, routine, block)
     })
 }
 
 /// Also frees, with a size of 0.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_reallocate(
+pub extern "C" fn symheap_reallocate(
     routine: Routine,
     caller: usize,
     block: *mut u8,

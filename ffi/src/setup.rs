@@ -23,7 +23,7 @@ extern "C" fn symheap_load() {
 
 /// Returns the thread level that is provided, or -1 if `level` is none.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_init(routine: Routine, level: c_int, implicit_finalize: bool) -> c_int {
+pub extern "C" fn symheap_init(routine: Routine, level: c_int, implicit_finalize: bool) -> c_int {
     if !(THREAD_SINGLE..=THREAD_MULTIPLE).contains(&level) {
         let error = format_args!("{level} is not a thread level; use a SHMEM_THREAD_ constant");
         say(format_args!("{}", report(process::own_number(), routine, error)));
@@ -36,7 +36,7 @@ extern "C" fn symheap_init(routine: Routine, level: c_int, implicit_finalize: bo
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_finalize(routine: Routine) {
+pub extern "C" fn symheap_finalize(routine: Routine) {
     if process::finalize(routine).unwrap_or_else(|error| process::fail(routine, error)) {
         crate::teams::forget_all();
         THREAD_LEVEL.store(THREAD_SINGLE, Relaxed);

@@ -104,6 +104,26 @@ fn register(pe: &Pe, team: Team) -> Result<Handle> {
     pe.announce(Change::Team(handle, Some(team))).map(|()| handle)
 }
 
+/// Gives the vendors' predefined teams their handles, unless an earlier init has.
+pub fn register_vendors(pe: &Pe) -> Result<()> {
+    pe.vendor_teams()?.into_iter().try_for_each(|team| register(pe, team).map(drop))
+}
+
+/// The vendors' integer handle of a team is its area, and -1 is no team.
+pub fn by_number(number: c_int) -> Result<Handle> {
+    match number {
+        -1 => Some(INVALID),
+        0 => Some(TEAM_WORLD),
+        1 => Some(TEAM_SHARED),
+        _ => usize::try_from(number).ok().and_then(|area| TEAMS.at(area + 1)),
+    }
+    .ok_or_else(|| {
+        Error::Argument(format!(
+            "team {number} has been destroyed, or was never created; use a live team"
+        ))
+    })
+}
+
 fn destroy_context(pe: &Pe, routine: Routine, handle: Handle, context: Context) -> Result<()> {
     pe.destroy_context(routine, context);
     pe.announce(Change::Context(handle, None))
@@ -166,7 +186,9 @@ extern "C" fn symheap_split_2d(
 #[unsafe(no_mangle)]
 extern "C" fn symheap_team_destroy(routine: Routine, handle: Handle) {
     unless_invalid(routine, handle, (), |pe| {
-        team(pe, handle)?;
+        if pe.is_vendors(team(pe, handle)?) {
+            return Err(Error::PredefinedTeam);
+        }
         let team = TEAMS.remove(handle).ok_or(Error::PredefinedTeam)?;
         for (own, (context, _)) in CONTEXTS.remove_if(|(_, team)| *team == handle) {
             destroy_context(pe, routine, own, context)?;

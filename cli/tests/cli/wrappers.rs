@@ -94,8 +94,9 @@ fn showme_prints_a_command_that_a_shell_can_run() {
     let show = |args| run(tree.command("bin/oshc++", args).env("SYMHEAP_CXX", " ")).quiet(0);
     let words = |args| shlex::split(show(args).lines()[0]).unwrap();
     let include = format!("-I{}", tree.path("include").display());
-    assert_eq!(words("-c a.cpp --showme"), ["c++", "-c", "a.cpp", &include, "-pthread"]);
-    assert_eq!(words("--showme:compile"), [&include, "-pthread"]);
+    let compat = format!("{include}/symheap/compat");
+    assert_eq!(words("-c a.cpp --showme"), ["c++", "-c", "a.cpp", &include, &compat, "-pthread"]);
+    assert_eq!(words("--showme:compile"), [&include, &compat, "-pthread"]);
     assert!(words("--showme").ends_with(&words("--showme:link")));
     assert!(words("--showme:link").contains(&"-lsymheap".to_owned()));
 }

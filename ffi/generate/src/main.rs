@@ -1,5 +1,7 @@
-//! `symheap-generate DIR` writes `DIR/include/shmem.h`, `DIR/include/pshmem.h` and `DIR/api.c`.
+//! `symheap-generate DIR` writes `DIR/include/shmem.h`, `DIR/include/pshmem.h`, `DIR/api.c`, and
+//! the vendors' headers in `DIR/include/symheap/compat/`.
 
+mod compat;
 mod emit;
 mod family;
 mod table;
@@ -43,7 +45,9 @@ fn main() -> io::Result<()> {
     let api = include_str!("../templates/api.c")
         .replace("@DEFINITIONS@", &String::from_iter(functions.iter().map(emit::definition)));
 
-    fs::create_dir_all(folder.join("include"))?;
+    let vendors = folder.join("include/symheap/compat");
+    fs::create_dir_all(&vendors)?;
+    compat::headers().try_for_each(|(name, text)| fs::write(vendors.join(name), text))?;
     fs::write(folder.join("include/shmem.h"), shmem)?;
     fs::write(folder.join("include/pshmem.h"), pshmem)?;
     fs::write(folder.join("api.c"), api)

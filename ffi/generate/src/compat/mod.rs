@@ -1,0 +1,10 @@
+//! Other libraries' headers, over ours. Each vendor is a module with its own table of families.
+
+/// A file's name in `include/symheap/compat/`, and its text.
+pub type Header = (&'static str, String);
+
+const VENDORS: &[fn() -> Vec<Header>] = &[];
+
+pub fn headers() -> impl Iterator<Item = Header> {
+    VENDORS.iter().flat_map(|headers| headers())
+}

@@ -1,0 +1,63 @@
+//! What the NVSHMEM and Intel SHMEM headers share. `symheap/device/vendor.hpp` declares these.
+
+use std::ffi::{CStr, c_char, c_int};
+
+use symheap::raw::{Routine, process};
+
+use crate::handles::Handle;
+use crate::{memory, setup, teams, with_pe};
+
+/// Returns the thread level that is provided, or -1 if `level` is none.
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_init(routine: Routine, level: c_int) -> c_int {
+    let provided = setup::symheap_init(routine, level, false);
+    if provided >= 0 {
+        with_pe(routine, teams::register_vendors);
+    }
+    provided
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_finalize(routine: Routine) {
+    setup::symheap_finalize(routine);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_allocate(
+    routine: Routine,
+    caller: usize,
+    count: usize,
+    size: usize,
+    alignment: usize,
+    zeroed: bool,
+) -> *mut u8 {
+    memory::allocate_for_kernels(routine, caller, count as u128 * size as u128, alignment, zeroed)
+}
+
+/// Also frees, with a size of 0.
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_reallocate(
+    routine: Routine,
+    caller: usize,
+    block: *mut u8,
+    size: usize,
+) -> *mut u8 {
+    if block.is_null() {
+        return memory::allocate_for_kernels(routine, caller, size as u128, 1, false);
+    }
+    memory::symheap_reallocate(routine, caller, block, size)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_team(routine: Routine, number: c_int) -> Handle {
+    with_pe(routine, |_| teams::by_number(number))
+}
+
+/// # Safety
+/// `reason` is a C string.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn symheap_device_not_offered(routine: Routine, reason: *const c_char) -> ! {
+    // SAFETY: by the contract.
+    let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
+    process::fail(routine, format_args!("symheap does not offer this: {reason}"))
+}

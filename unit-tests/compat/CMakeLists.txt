@@ -1,0 +1,1 @@
+# Programs written for other libraries, through the headers in include/symheap/compat/.
