@@ -24,7 +24,12 @@ cuda)
     choose_compiler nvcc cuda
     flags=(-x cu -arch="${CUDA_ARCH:-sm_90}" -L"$libraries")
     ;;
-*) die "PLATFORM=$PLATFORM is not known; use host, sycl or cuda" ;;
+hip)
+    [[ ${SYMHEAP_CXX:-} ]] || scripts/need.sh hipcc
+    export SYMHEAP_CXX=${SYMHEAP_CXX:-hipcc} HIP_PLATFORM=amd
+    flags=(-x hip --offload-arch="${HIP_ARCH:-gfx90a}")
+    ;;
+*) die "PLATFORM=$PLATFORM is not known; use host, sycl, cuda or hip" ;;
 esac
 
 show_and_run() {

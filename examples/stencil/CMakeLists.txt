@@ -1,4 +1,4 @@
-foreach(platform cxx sycl cuda)
+foreach(platform cxx sycl cuda hip)
   symheap_add_program(stencil-${platform} PLATFORM ${platform} SOURCES stencil.cpp)
 endforeach()
 
@@ -10,4 +10,4 @@ symheap_add_test(stencil-sycl PES 1 MATCH "kernels on SYCL" "verified$" "direct=
 symheap_add_test(stencil-sycl PES 3 ROUTES two MATCH "verified$" "direct=800 ring=1600 ")
 symheap_add_failure_test(stencil-cuda-without-a-gpu PROGRAM stencil-cuda PES 2 ROUTES one
                          ENV CUDA_VISIBLE_DEVICES=-1
-                         MATCH "^symheap: PE .: symheap::attach: (cannot load libcuda|cuInit failed)")
+                         MATCH "^symheap: PE .: symheap::attach: .*(load libcuda|cuInit failed)")

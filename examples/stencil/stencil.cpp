@@ -4,15 +4,11 @@
 // for each face of the slab waits for its halo, computes the plane beside it, and puts that plane
 // in the neighbour's halo with a signal. Other blocks compute the interior meanwhile. The host
 // only launches, and at the end checks the result against a serial run.
-#include <shmem.h>
-#include <shmemx.h>
-
-#include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <vector>
 
-#include "../launch.hpp"
+#include "../common.hpp"
 
 constexpr int SIDE = 64;
 constexpr int PLANE = SIDE * SIDE;
@@ -24,10 +20,8 @@ constexpr double TOLERANCE = 1e-12;  // A GPU may fuse a multiply and an add.
 constexpr unsigned FACES = 2;
 constexpr unsigned INTERIOR_BLOCKS = launch::THREADS == 1 ? 1 : DEPTH - FACES;
 
-#ifdef __CUDACC__
-__host__ __device__
-#endif
-    inline double advance(const double *below, const double *plane, const double *above, int cell) {
+ANYWHERE inline double advance(const double *below, const double *plane, const double *above,
+                               int cell) {
     const int x = cell % SIDE, row = cell - x;
     const double around = plane[row + (x + 1) % SIDE] + plane[row + (x + SIDE - 1) % SIDE] +
                           plane[(cell + SIDE) % PLANE] + plane[(cell + PLANE - SIDE) % PLANE] +
@@ -35,12 +29,11 @@ __host__ __device__
     return plane[cell] + RATE * (around - 6 * plane[cell]);
 }
 
-// The symmetric data. Even and odd steps alternate between two of everything.
+// The symmetric data, in the kernels' heap. Steps alternate between two of everything.
 struct Slab {
     double heat[2][DEPTH + 2][PLANE];
     // For each face: the step whose halo has arrived.
     uint64_t arrived[2][FACES];
-    shmemx_stats_t stats;
 };
 
 struct Step {
@@ -103,29 +96,22 @@ static std::vector<double> run_serially(int planes) {
 }
 
 // Collects every PE's result, prints the outcome, and returns whether it is right.
-static bool report(const Slab *slab, double seconds) {
+static bool report(const Slab *slab, const Cost &cost) {
     const int pes = shmem_n_pes();
     const std::vector<double> expected = run_serially(pes * DEPTH);
     std::vector<double> heat(DEPTH * PLANE);
     double error = 0;
-    unsigned long long direct = 0, ring = 0, fabric = 0, messages = 0;
     for (int pe = 0; pe < pes; ++pe) {
         shmem_double_get(heat.data(), slab->heat[STEPS % 2][1], heat.size(), pe);
         for (size_t i = 0; i < heat.size(); ++i) {
             const double difference = std::fabs(heat[i] - expected[pe * heat.size() + i]);
             if (difference > error || std::isnan(difference)) error = difference;
         }
-        shmemx_stats_t stats;
-        shmem_getmem(&stats, &slab->stats, sizeof stats, pe);
-        direct += stats.direct, ring += stats.ring;
-        fabric += stats.fabric, messages += stats.messages;
     }
     const bool right = error <= TOLERANCE;
     std::printf("stencil: %d x %d x %d cells, %d steps, %d PEs, kernels on %s\n", SIDE, SIDE,
                 pes * DEPTH, STEPS, pes, launch::PLATFORM);
-    std::printf("time a step: %.1f us\n", seconds / STEPS * 1e6);
-    std::printf("operations: direct=%llu ring=%llu fabric=%llu messages=%llu\n", direct, ring,
-                fabric, messages);
+    cost.print("step", STEPS);
     std::printf("largest error against a serial run: %.1e, %s\n", error,
                 right ? "verified" : "WRONG");
     return right;
@@ -135,29 +121,20 @@ int main() {
     shmem_init();
     launch::Device device;
     const int me = shmem_my_pe();
-    auto *slab = static_cast<Slab *>(shmem_calloc(1, sizeof(Slab)));
-    if (!slab) {
-        std::fprintf(stderr, "stencil: no room for %zu bytes on the symmetric heap\n",
-                     sizeof(Slab));
-        shmem_global_exit(1);
-    }
+    Slab *slab = allocate_for_kernels<Slab>();
+    std::vector<double> plane(PLANE);
     for (int z = 0; z < DEPTH + 2; ++z) {
-        fill(slab->heat[0][z], me * DEPTH + z - 1, shmem_n_pes() * DEPTH);
+        fill(plane.data(), me * DEPTH + z - 1, shmem_n_pes() * DEPTH);
+        shmem_double_put(slab->heat[0][z], plane.data(), PLANE, me);
     }
-    // The first call turns counting on.
-    shmemx_stats(&slab->stats);
-    shmem_barrier_all();
 
-    const auto start = std::chrono::steady_clock::now();
-    for (unsigned step = 0; step < STEPS; ++step) {
-        device.run(FACES + INTERIOR_BLOCKS, launch::THREADS, Step{slab, step});
-    }
-    shmem_barrier_all();
-    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+    const Cost cost = cost_of([&] {
+        for (unsigned step = 0; step < STEPS; ++step) {
+            device.run(FACES + INTERIOR_BLOCKS, launch::THREADS, Step{slab, step});
+        }
+    });
 
-    shmemx_stats(&slab->stats);
-    shmem_barrier_all();
-    const bool right = me != 0 || report(slab, took.count());
+    const bool right = me != 0 || report(slab, cost);
     shmem_free(slab);
     shmem_finalize();
     return right ? 0 : 1;
