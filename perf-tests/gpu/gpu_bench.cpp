@@ -1,0 +1,187 @@
+// What a kernel pays for the rings and for the GPU heap, on CUDA or host threads. docs/gpu-check.md
+// says what each line measures.
+//
+//   oshrun -np 1 gpu_bench
+//
+// PE 0 works on the next PE, which is itself in a job of one. The others launch no kernels, so PEs
+// that share a GPU do not take turns on it. Wrong data or a wrong route ends the job with status 1.
+#include <shmemx.h>
+
+#include <cstring>
+
+#include "../../examples/common.hpp"
+#include "heap_lines.hpp"
+
+// The `Library` of heap_lines.hpp.
+struct Symheap : launch::Device {
+    SYMHEAP_DEVICE static uint64_t fetch_add(uint64_t *word, uint64_t value, int pe) {
+        return symheap::atomic_fetch_add(word, value, pe);
+    }
+
+    SYMHEAP_DEVICE static void put(const launch::Item &item, uint64_t *dest, const uint64_t *source,
+                                   size_t count, int pe) {
+        symheap::put_nbi(dest, source, count, pe, item.group());
+    }
+
+    SYMHEAP_DEVICE static void put_signal(const launch::Item &item, uint64_t *dest,
+                                          const uint64_t *source, size_t count, uint64_t *signal,
+                                          uint64_t value, int pe) {
+        symheap::put_signal_nbi(dest, source, count, signal, value, SHMEM_SIGNAL_SET, pe,
+                                item.group());
+    }
+
+    SYMHEAP_DEVICE static void quiet(const launch::Item &item) { symheap::quiet(item.group()); }
+
+    static void write(uint64_t *dest, const uint64_t *source, size_t count, int pe) {
+        shmem_uint64_put(dest, source, count, pe);
+        shmem_quiet();
+    }
+
+    static void read(uint64_t *dest, const uint64_t *source, size_t count, int pe) {
+        shmem_uint64_get(dest, source, count, pe);
+    }
+
+    static uint64_t *mapped(uint64_t *address, int pe) {
+        return static_cast<uint64_t *>(shmem_ptr(address, pe));
+    }
+
+    static void copy(uint64_t *dest, const uint64_t *source, size_t count) {
+#ifdef __CUDACC__
+        cudaError_t status = cudaMemcpy(dest, source, count * 8, cudaMemcpyDeviceToDevice);
+        if (status == cudaSuccess) status = cudaDeviceSynchronize();
+        if (status != cudaSuccess) fail(cudaGetErrorString(status));
+#else
+        std::memcpy(dest, source, count * 8);
+        asm volatile("" : : : "memory");  // Keeps every repetition.
+#endif
+    }
+
+    static void complete() { shmem_quiet(); }
+
+    static void fail(const char *why) {
+        std::fprintf(stderr, "gpu_bench: %s\n", why);
+        shmem_global_exit(1);
+    }
+
+    // The operations of the latest `route`.
+    uint64_t direct = 0, ring = 0;
+
+    template <class Work>
+    std::string route(Work work) {
+        shmemx_stats_t before, after;
+        shmemx_stats(&before);
+        work();
+        shmem_quiet();
+        shmemx_stats(&after);
+        direct = after.direct - before.direct, ring = after.ring - before.ring;
+        std::string names = direct ? "+direct" : "";
+        if (ring) names += "+ring";
+        if (after.fabric != before.fabric) names += "+fabric";
+        return names.substr(!names.empty());
+    }
+};
+
+// Most GPUs have no native atomics on host memory, and send them by ring. This makes it so
+// everywhere, for the space of `word`.
+struct SendAtomicsByRing {
+    const uint64_t *word;
+
+    SYMHEAP_DEVICE void operator()(const launch::Item &) const {
+        using namespace symheap::detail;
+        auto &space = const_cast<Space &>(*find(state(), word, 1).space);
+        space.own_atomics = space.neighbour_atomics = false;
+    }
+};
+
+// Half a ring, so that no enqueue waits for a slot.
+constexpr unsigned BURST = symheap::detail::RING_SLOTS / 2;
+
+struct Bursts {
+    uint64_t *word, *nanoseconds;
+    unsigned count;
+    int pe;
+
+    SYMHEAP_DEVICE void operator()(const launch::Item &) const {
+        uint64_t total = 0;
+        for (unsigned burst = 0; burst < count; ++burst) {
+            const uint64_t start = kernel_clock();
+            for (unsigned i = 0; i < BURST; ++i) symheap::atomic_add(word, 1, pe);
+            total += kernel_clock() - start;
+            symheap::quiet();
+        }
+        *nanoseconds = total;
+    }
+};
+
+// On a GPU, a block for each shared ring.
+constexpr unsigned FLOOD_BLOCKS = BLOCK_THREADS == 1 ? 1 : symheap::detail::SHARED_RINGS;
+
+struct Flood {
+    uint64_t *word;
+    unsigned count;
+    int pe;
+
+    SYMHEAP_DEVICE void operator()(const launch::Item &item) const {
+        for (unsigned i = 0; i < count; ++i) symheap::atomic_add(word, 1, pe);
+        symheap::quiet(item.group());
+    }
+};
+
+// The lines whose every operation is a descriptor: atomics on `word`, in the host heap.
+static void ring_lines(Symheap &library, HeapLines<Symheap> &heap, uint64_t *word, int pe) {
+    library.run(1, 1, SendAtomicsByRing{word});
+    // The goals leave out the network.
+    const auto goal = [&](const char *text) {
+        return library.mapped(word, pe) ? std::string("; goal on an H100: ") + text : "";
+    };
+    std::string route;
+    // The seconds for each addition, where an iteration of `batch` makes `additions`.
+    const auto measure = [&](uint64_t additions, auto batch) {
+        uint64_t done = 0;
+        double seconds = 0;
+        library.write(word, &done, 1, pe);
+        route = library.route([&] {
+            seconds = median_seconds([&](unsigned n) { return done += n * additions, batch(n); });
+        });
+        if (library.direct != 0 || library.ring != done) library.fail("not all went by ring");
+        if (shmem_uint64_g(word, pe) != done) library.fail("a wrong sum");
+        return seconds / double(additions);
+    };
+
+    const double enqueue = measure(BURST, [&](unsigned n) {
+        library.run(1, 1, Bursts{word, word + 1, n, pe});
+        return 1e-9 * double(word[1]);
+    });
+    print_line("enqueue", enqueue * 1e6, "us", route + goal("at most 0.5"));
+
+    heap.fetch_add("round_trip", word, goal("at most 4"));
+    if (library.direct != 0 || library.ring != shmem_uint64_g(word, pe)) {
+        library.fail("not all went by ring");
+    }
+
+    const double each = measure(FLOOD_BLOCKS * BLOCK_THREADS, [&](unsigned n) {
+        return seconds_of([&] { library.run(FLOOD_BLOCKS, BLOCK_THREADS, Flood{word, n, pe}); });
+    });
+    print_line("descriptors", 1e-6 / each, "M/s", route + goal("at least 20"));
+}
+
+int main() {
+    shmem_init();
+    Symheap library;
+    auto *buffers =
+        static_cast<Buffers *>(shmem_malloc_with_hints(sizeof(Buffers), SHMEMX_MALLOC_DEVICE));
+    auto *words = static_cast<uint64_t *>(shmem_calloc(2, sizeof(uint64_t)));
+    if (!buffers || !words) library.fail("no room for the buffers");
+    if (shmem_my_pe() == 0) {
+        const int pe = 1 % shmem_n_pes();
+        std::printf("gpu_bench: PE 0 to PE %d, kernels on %s\n", pe, launch::PLATFORM);
+        HeapLines<Symheap> heap(library, buffers, pe);
+        // These first: on host threads the two heaps are one, whose atomics `ring_lines` diverts.
+        heap.run();
+        ring_lines(library, heap, words, pe);
+        std::printf("verified\n");
+    }
+    shmem_free(words);
+    shmem_free(buffers);
+    shmem_finalize();
+}
