@@ -1,9 +1,10 @@
 # make                      stage a relocatable install tree in $(BUILD)/prefix
 # make install PREFIX=DIR   copy that tree to DIR (under DESTDIR, if set)
-# make demo                 run the stencil; takes NP=N and PLATFORM=host|sycl|cuda
+# make demo                 run the stencil; takes NP=N and PLATFORM=host|sycl|cuda|hip
 # make test                 lint, then cargo-test, loom and ctest
 # make ctest                the multi-PE tests; takes IN=FOLDER and ONLY=REGEX
 # make bench                compare with Open MPI
+# make gpu-check            build $(BUILD)/gpu-check, to run on a machine with an NVIDIA GPU
 #
 # PROFILE=quick skips link-time optimisation. Each target installs what it lacks.
 
@@ -17,7 +18,7 @@ PLATFORM ?= host
 # The scripts take these from the environment, so a path needs no quoting here.
 export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY
 
-.PHONY: all install demo test lint cargo-test loom ctest bench clean
+.PHONY: all install demo test lint cargo-test loom ctest bench gpu-check clean
 .NOTPARALLEL:
 
 all:
@@ -49,7 +50,10 @@ bench: all
 	@scripts/need.sh c++ libfabric python3 openmpi
 	python3 perf-tests/compare.py --prefix "$$BUILD/prefix"
 
+gpu-check: all
+	@gpu-check/build.sh
+
 clean:
 	cargo clean
-	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library demo tests lint
+	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library demo tests lint gpu-check gpu-check-work
 	rmdir "$$BUILD" 2>/dev/null || true

@@ -5,7 +5,7 @@ scripts/need.sh cargo cc python3 shellcheck
 linters=$(scripts/toolchain.sh linters)
 
 # Lists the project's files with a given name. An unpacked release has no git to ask.
-sources() { find .ci cli cmake core device examples ffi perf-tests proxy scripts unit-tests -name "$1"; }
+sources() { find .ci cli cmake core device examples ffi gpu-check perf-tests proxy scripts unit-tests -name "$1"; }
 mapfile -t shell < <(sources '*.sh')
 mapfile -t python < <(sources '*.py')
 

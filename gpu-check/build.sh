@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Builds $BUILD/gpu-check, a folder to take to a machine with an NVIDIA GPU.
+source "$(dirname "$0")/../scripts/common.sh"
+scripts/need.sh c++ cmake python3
+
+cuda=${CUDA_HOME:-$(scripts/toolchain.sh cuda)}
+[[ -x $cuda/bin/nvcc ]] || die "CUDA_HOME=$cuda has no bin/nvcc; unset it to use the pinned toolkit"
+libfabric=$(scripts/toolchain.sh libfabric2)
+
+# The tests build for sm_90. Other GPUs get PTX, which their driver compiles, or code of their own.
+arch=${CUDA_ARCH:-}
+[[ $arch =~ ^(sm_[0-9]+)?$ ]] || die "CUDA_ARCH=$arch is not of the form sm_80"
+code=${arch:-compute_75}
+export NVCC_APPEND_FLAGS=-gencode=arch=compute_${code#*_},code=$code
+work=$build/gpu-check-work/$code-$(cksum <<<"$cuda" | cut -d ' ' -f 1)
+
+# The outer make's job server and variables mean nothing to the build below.
+unset MAKEFLAGS MAKELEVEL
+cmake -S . -B "$work" -G "Unix Makefiles" --log-level=WARNING -DSYMHEAP_PREFIX="$prefix" \
+    -DSYMHEAP_CUDA="$cuda" -DSYMHEAP_LIBFABRIC2="$libfabric" \
+    -DSYMHEAP_GPU_CHECK="$build/gpu-check" -DSYMHEAP_GPU_CHECK_ALSO=" and $code"
+make -C "$work" --no-print-directory --jobs "$(nproc)" gpu-check-cuda
+say "copy $build/gpu-check to a machine with an NVIDIA GPU, and run its run.sh"

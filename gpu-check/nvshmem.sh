@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# A step of run.sh: builds nvshmem_bench.cu with this machine's nvcc and NVSHMEM, and runs it.
+# Exits with 77 if either is missing. NVSHMEM_HOME and CUDA_HOME say where they are.
+set -euo pipefail
+sources=$(dirname "$(realpath "$0")")/../nvshmem
+
+skip() {
+    echo "$1"
+    exit 77
+}
+
+# first FILE...: prints the first that exists.
+first() {
+    local file
+    for file; do
+        [[ ! -e $file ]] || { echo "$file" && return; }
+    done
+    return 1
+}
+
+if [[ ${NVSHMEM_HOME:-} ]]; then
+    homes=("$NVSHMEM_HOME")
+else
+    # Python's packages come last. PyTorch brings one.
+    mapfile -t homes < <(python3 -c 'import sys; print(*sys.path, sep="\n")' 2>/dev/null)
+    homes=(/usr/local/nvshmem /opt/nvshmem /usr "${homes[@]/%//nvidia/nvshmem}")
+fi
+for home in "${homes[@]}" ""; do
+    [[ $home ]] || skip "NVSHMEM was not found; set NVSHMEM_HOME to the folder of its lib"
+    header=$(first "$home"/include/{,nvshmem*/}nvshmem.h) &&
+        library=$(first "$home"/lib{,64,/*/nvshmem/*}/libnvshmem_host.so.[0-9]) && break
+done
+nvcc=$(first "${CUDA_HOME:+$CUDA_HOME/bin/nvcc}" "$(command -v nvcc)" /usr/local/cuda/bin/nvcc) ||
+    skip "nvcc was not found; set CUDA_HOME"
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+echo "building with $nvcc and $library"
+"$nvcc" -O2 -std=c++17 -arch="${CUDA_ARCH:-native}" -rdc=true -I"${header%/*}" \
+    "$sources/nvshmem_bench.cu" -o "$work/nvshmem_bench" -L"${nvcc%/*}/../lib" -L"${library%/*}" \
+    -lnvshmem_device -l:"${library##*/}"
+# It loads its plug-ins by name. One PE needs no network, and the buffers take a little over 1 GiB.
+LD_LIBRARY_PATH=${library%/*}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} NVSHMEM_REMOTE_TRANSPORT=none \
+    NVSHMEM_SYMMETRIC_SIZE=2G "$work/nvshmem_bench"
