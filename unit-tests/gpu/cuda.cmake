@@ -36,13 +36,28 @@ if(SYMHEAP_LIBFABRIC2)
 endif()
 
 add_cuda_test(cuda-backend "" PES 4 ROUTES one two ${passes})
-foreach(switch no-keys no-peer-atomics)
-  add_cuda_test(cuda-backend-${switch} ${switch} PROGRAM cuda-backend PES 2 ROUTES one ${passes})
-endforeach()
 set(on_two_pes PROGRAM cuda-backend PES 2 ROUTES one)
+add_cuda_test(cuda-backend-no-keys no-keys ${on_two_pes} ${passes})
+add_cuda_test(cuda-no-peer-atomics no-peer-atomics ${on_two_pes} ARGS atomic STATUS 1
+              MATCH "^symheap: PE .: .*link .* has no atomics.*SYMHEAP_PES_PER_NODE=1")
+add_cuda_test(cuda-no-peer-atomics-remedy no-peer-atomics PROGRAM cuda-backend PES 2 ROUTES each
+              ARGS atomic ${passes})
 add_cuda_test(cuda-chosen-gpu no-peer-atomics ${on_two_pes} ARGS chosen ${passes})
 add_cuda_test(cuda-scarce scarce ${on_two_pes} ARGS scarce ENV TEST_CUDA_PE=1 MATCH "^passed$"
               "^symheap: PE 0: shmem_malloc_with_hints: .*PE 1.*cuMemCreate .*OUT_OF_MEMORY")
+
+# The device suite, with its data in the GPU heap.
+file(GLOB suite CONFIGURE_DEPENDS ../device/*.cpp)
+symheap_add_program(cuda-suite PLATFORM cxx SOURCES ${suite} LIBRARIES cuda
+                    FLAGS -O0 "-DSUITE_LAUNCH=\"../gpu/cuda_launch.hpp\"")
+add_cuda_test(cuda-suite "" ARGS gpu-heap PES 3)
+add_cuda_test(cuda-suite-full-chip full-chip PROGRAM cuda-suite ARGS gpu-heap PES 2 ROUTES each)
+# On the host heap, which the GPU reaches through pinned pages, and without atomics.
+add_cuda_test(cuda-suite-host-heap "" PROGRAM cuda-suite PES 2 ROUTES one)
+add_cuda_test(cuda-suite-bad-pe "" PROGRAM cuda-suite ARGS gpu-heap pe PES 2 ROUTES one STATUS 1
+              MATCH "^symheap: PE 1: symheap::p: PE 2 is out of range")
+add_cuda_test(cuda-suite-bad-range "" PROGRAM cuda-suite ARGS gpu-heap range PES 2 ROUTES one
+              STATUS 1 MATCH "^symheap: PE 1: symheap::put: 8796093022208 bytes .* GPU heap")
 
 # An allocation gets NULL on every PE, and an attach ends the job.
 function(add_refusal switch message)

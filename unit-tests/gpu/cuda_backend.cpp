@@ -7,7 +7,6 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <cstring>
 #include <string>
 #include <symheap/device/layout.hpp>
 #include <thread>
@@ -198,20 +197,6 @@ void a_capture_does_not_stop_the_engine() {
     shmem_free(word);
 }
 
-// Whether kernels use atomics on a neighbour's heap, or leave them to its GPU.
-void neighbours_atomics_follow_the_link() {
-    const char *const switches = getenv("TEST_CUDA");
-    long *const word = allocate();
-    const State state = read(symheap_device_attach_cuda(ABI_VERSION));
-    const auto &heap = state.spaces[0];
-    CHECK(uintptr_t(word) - heap.base < heap.size && heap.own_atomics);
-    if (is_one_node()) {
-        const bool lacking = switches && !strcmp(switches, "no-peer-atomics");
-        CHECK_EQ(heap.neighbour_atomics, !lacking);
-    }
-    shmem_free(word);
-}
-
 // One PE's GPU runs out, so all get null, and the others give back what they took.
 void one_gpu_runs_out() {
     long *const kept = allocate(40 * MIB);
@@ -242,6 +227,7 @@ void misuse(const std::string &name) {
         cuMemAlloc(&own, sizeof(long));
         if (name != "leak") shmem_long_p(reinterpret_cast<long *>(own), 1, right);
     }
+    if (name == "atomic") shmem_long_atomic_inc(allocate(), right);
     if (name == "overrun") shmem_putmem(allocate(), std::calloc(1, MIB), MIB, right);
     if (name == "proxy-waits") {
         pthread_setname_np(pthread_self(), "symheap-proxy");
@@ -263,7 +249,6 @@ int main(int argc, char **argv) {
         RUN(copies_wait_their_turn);
         RUN(the_hosts_atomics_mix_with_a_kernels);
         RUN(a_capture_does_not_stop_the_engine);
-        RUN(neighbours_atomics_follow_the_link);
     } else if (mode == "chosen") {
         // Every PE is on the second GPU, so no link is needed.
         choose_gpu(1);
