@@ -38,6 +38,7 @@ endif()
 add_cuda_test(cuda-backend "" PES 4 ROUTES one two ${passes})
 set(on_two_pes PROGRAM cuda-backend PES 2 ROUTES one)
 add_cuda_test(cuda-backend-no-keys no-keys ${on_two_pes} ${passes})
+add_cuda_test(cuda-full-chip full-chip PROGRAM cuda-backend ARGS full-chip PES 2 ROUTES each ${passes})
 add_cuda_test(cuda-no-peer-atomics no-peer-atomics ${on_two_pes} ARGS atomic STATUS 1
               MATCH "^symheap: PE .: .*link .* has no atomics.*SYMHEAP_PES_PER_NODE=1")
 add_cuda_test(cuda-no-peer-atomics-remedy no-peer-atomics PROGRAM cuda-backend PES 2 ROUTES each
@@ -50,7 +51,7 @@ add_cuda_test(cuda-scarce scarce ${on_two_pes} ARGS scarce ENV TEST_CUDA_PE=1 MA
 file(GLOB suite CONFIGURE_DEPENDS ../device/*.cpp)
 symheap_add_program(cuda-suite PLATFORM cxx SOURCES ${suite} LIBRARIES cuda
                     FLAGS -O0 "-DSUITE_LAUNCH=\"../gpu/cuda_launch.hpp\"")
-add_cuda_test(cuda-suite "" ARGS gpu-heap PES 3)
+add_cuda_test(cuda-suite "" ARGS gpu-heap PES 3 ROUTES one two)
 add_cuda_test(cuda-suite-full-chip full-chip PROGRAM cuda-suite ARGS gpu-heap PES 2 ROUTES each)
 # On the host heap, which the GPU reaches through pinned pages, and without atomics.
 add_cuda_test(cuda-suite-host-heap "" PROGRAM cuda-suite PES 2 ROUTES one)
@@ -60,34 +61,44 @@ add_cuda_test(cuda-suite-bad-range "" PROGRAM cuda-suite ARGS gpu-heap range PES
               STATUS 1 MATCH "^symheap: PE 1: symheap::put: 8796093022208 bytes .* GPU heap")
 
 # An allocation gets NULL on every PE, and an attach ends the job.
-function(add_refusal switch message)
+function(add_cuda_refusal switch message)
   add_cuda_test(cuda-${switch} ${switch} ${on_two_pes} ARGS refused ${ARGN}
                 MATCH "^passed$" "^symheap: PE 0: shmem_malloc_with_hints: .*${message}")
   add_cuda_test(cuda-${switch}-attach ${switch} ${on_two_pes} ARGS attach STATUS 1 ${ARGN}
                 MATCH "^symheap: PE .: symheap::attach: .*${message}")
 endfunction()
-add_refusal(no-gpu "PE 1.*cuInit failed with CUDA_ERROR_NO_DEVICE" ENV TEST_CUDA_PE=1)
-add_refusal(old-driver "supports CUDA 11.4, but CUDA 12.0")
+add_cuda_refusal(no-gpu "PE 1.*cuInit failed with CUDA_ERROR_NO_DEVICE" ENV TEST_CUDA_PE=1)
+add_cuda_refusal(old-driver "supports CUDA 11.4, but CUDA 12.0")
 add_cuda_test(cuda-no-peer-access no-peer-access ${on_two_pes} ARGS attach STATUS 1
               MATCH "^symheap: PE .: symheap::attach: .*cuMemSetAccess failed.*SYMHEAP_PES_PER_NODE=1")
 add_cuda_test(cuda-no-peer-access-remedy no-peer-access PROGRAM cuda-backend PES 2 ROUTES each
               ARGS attach ${passes})
 
-function(add_misuse name status message)
+symheap_add_program(cuda-module PLATFORM cuda SOURCES cuda_module.cu)
+add_cuda_test(cuda-module "" PES 2 ROUTES one MATCH "^passed$"
+              "^symheap: PE 0: .*cannot load the program's kernels.*with CUDA 13.0.*supports CUDA 12.4")
+execute_process(COMMAND "${Python3_EXECUTABLE}" -c "import ctypes; ctypes.CDLL('libcuda.so.1')"
+                RESULT_VARIABLE lacks_a_driver ERROR_QUIET)
+if(lacks_a_driver)
+  symheap_add_test(cuda-no-driver PROGRAM cuda-module PES 2 ROUTES one MATCH "^passed$"
+                   "^symheap: PE 0: shmem_malloc_with_hints: .*cannot load libcuda.*CUDA 12.0")
+endif()
+
+function(add_cuda_misuse name status message)
   add_cuda_test(cuda-bad-${name} "" PROGRAM cuda-backend ARGS ${name} PES 1 STATUS ${status}
                 MATCH "${message}")
 endfunction()
-add_misuse(old-headers 1 "symheap::attach: .*ABI version [0-9]+, but .* version [0-9]+")
-add_misuse(new-toolkit 1 "symheap::attach: .*it is too new.*CUDA 99.1.*supports CUDA 12.4")
-add_misuse(second-gpu 1 "symheap::attach: another device is attached")
-add_misuse(early-launch 1 "PE 0: queue: .*call symheap::attach")
-add_misuse(unknown-kernel 1 "PE 0: queue: .*no kernel .* that takes 4 bytes")
-add_misuse(not-symmetric 1 "shmem_long_p: .*not symmetric")
-add_misuse(overrun 1 "shmem_putmem: 1048576 bytes .* run past the end")
-add_misuse(proxy-waits 98 "^test libcuda: cuCtxSynchronize: the proxy may not")
-add_misuse(pageable 98 "^test libcuda: cuMemcpyHtoDAsync.*pageable")
-add_misuse(no-context 98 "^test libcuda: .*no context")
-add_misuse(leak 98 "^test libcuda: leaked after finalize: allocations")
+add_cuda_misuse(old-headers 1 "symheap::attach: .*ABI version [0-9]+, but .* version [0-9]+")
+add_cuda_misuse(new-toolkit 1 "symheap::attach: .*it is too new.*CUDA 99.1.*supports CUDA 12.4")
+add_cuda_misuse(second-gpu 1 "symheap::attach: another device is attached")
+add_cuda_misuse(early-launch 1 "PE 0: queue: .*call symheap::attach")
+add_cuda_misuse(unknown-kernel 1 "PE 0: queue: .*no kernel .* that takes 4 bytes")
+add_cuda_misuse(not-symmetric 1 "shmem_long_p: .*not symmetric")
+add_cuda_misuse(overrun 1 "shmem_putmem: 1048576 bytes .* run past the end")
+add_cuda_misuse(proxy-waits 98 "^test libcuda: cuCtxSynchronize: the proxy may not")
+add_cuda_misuse(pageable 98 "^test libcuda: cuMemcpyHtoDAsync.*pageable")
+add_cuda_misuse(no-context 98 "^test libcuda: .*no context")
+add_cuda_misuse(leak 98 "^test libcuda: leaked after finalize: allocations")
 
 add_test(NAME cuda-ptx-is-current
   COMMAND "${Python3_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/device/kernels/regenerate.py" --check

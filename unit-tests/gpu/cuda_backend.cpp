@@ -8,7 +8,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <string>
-#include <symheap/device/layout.hpp>
+#include <symheap/device.hpp>
 #include <thread>
 #include <utility>
 
@@ -197,6 +197,25 @@ void a_capture_does_not_stop_the_engine() {
     shmem_free(word);
 }
 
+// The service kernel finds no room until the waiter has ended, so the waiter applies the atomic.
+void a_waiter_serves_the_inbox() {
+    long *const word = allocate();
+    symheap::detail::state_pointer = symheap_device_attach_cuda(ABI_VERSION);
+    std::atomic<bool> running = false;
+    std::thread kernel([&] {
+        on_gpu([&] {
+            *word = 3;
+            running = true;
+            while (counters().held_back == 0) nap(100);
+            symheap::wait_until(word, SHMEM_CMP_EQ, 4);
+        });
+    });
+    while (!running) nap(100);
+    shmem_barrier_all();
+    CHECK_EQ(shmem_long_atomic_fetch_inc(word, right), 3);
+    kernel.join();
+}
+
 // One PE's GPU runs out, so all get null, and the others give back what they took.
 void one_gpu_runs_out() {
     long *const kept = allocate(40 * MIB);
@@ -254,6 +273,8 @@ int main(int argc, char **argv) {
         choose_gpu(1);
         CHECK(read(symheap_device_attach_cuda(ABI_VERSION)).spaces[0].neighbour_atomics);
         CHECK_EQ(current_gpu(), 1);
+    } else if (mode == "full-chip") {
+        RUN(a_waiter_serves_the_inbox);
     } else if (mode == "scarce") {
         RUN(one_gpu_runs_out);
     } else if (mode == "refused") {
