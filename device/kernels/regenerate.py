@@ -25,7 +25,8 @@ def portable(ptx: str) -> str:
     ptx = re.sub(r"\s*//.*", "", ptx)
     ptx = re.sub(r"\b_Z\w*13state_pointerE\b", "symheap_state", ptx)
     ptx = re.sub(r"(?m)^(\.const .* symheap_state;)", r".visible \1", ptx)
-    ptx = re.sub(r"\d+_INTERNAL_[0-9a-f]{8}_\d+_\w+?_cu_[0-9a-f]{8}(_\d+(?=\d\d?[a-z]))?", "8internal", ptx)
+    if hashed := re.search(r"\w*(_INTERNAL_|_GLOBAL__N_)\w*", ptx):
+        sys.exit(f"the name {hashed[0]} depends on the file's path; give it external linkage")
     return "".join(line.rstrip() + "\n" for line in ptx.splitlines() if line.strip())
 
 
@@ -37,7 +38,7 @@ def oldest(ptx: str, cuda: Path, work: Path) -> str:
             stamped = re.sub(r"(?m)^\.version .*", f".version {version}", ptx)
             stamped = re.sub(r"(?m)^\.target .*", f".target {target}", stamped)
             trial.write_text(stamped)
-            command = [cuda / "bin/ptxas", "-O0", "-arch=sm_75", trial, "-o", work / "trial.cubin"]
+            command = [f"{cuda}/bin/ptxas", "-O0", "-arch=sm_75", str(trial), "-o", f"{work}/cubin"]
             result = subprocess.run(command, capture_output=True, text=True, check=False)
             if result.returncode == 0:
                 return stamped

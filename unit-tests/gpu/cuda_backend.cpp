@@ -76,7 +76,9 @@ struct Module {
     }
 
     static const State *state() { return read(reinterpret_cast<const State *const *>(pointer)); }
-    static void load(uint32_t abi = ABI_VERSION) { symheap_device_register_cuda(abi, 12000, locate); }
+    static void load(uint32_t abi = ABI_VERSION) {
+        symheap_device_register_cuda(abi, 12000, locate);
+    }
 
     static void unload() {
         symheap_device_unregister_cuda(locate);

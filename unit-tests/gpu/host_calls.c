@@ -20,9 +20,9 @@ static void *target(int kind) { return arenas[kind]; }
 static void *local(int kind) { return arenas[kind] + ROOM; }
 
 #define GUARD 16
+/* The collectives' data must fit in ROOM. */
 #define MAX_PES 8
 static char *noise, *scratch, zeros[GUARD];
-static size_t noise_size;
 
 /* Bytes that differ by PE and from one round to the next. */
 static unsigned round_number;
@@ -113,7 +113,13 @@ static void the_route_of_a_put(void) {
 }
 
 static void single_elements(void) {
-    struct { long double wide; double real; int whole; short half; char byte; } *at = target(GPU_HEAP);
+    struct {
+        long double wide;
+        double real;
+        int whole;
+        short half;
+        char byte;
+    } *at = target(GPU_HEAP);
     shmem_ctx_t ctx;
     CHECK_EQ(shmem_ctx_create(SHMEM_CTX_PRIVATE, &ctx), 0);
     shmem_p(&at->wide, me + 0.25L, right);
@@ -272,7 +278,11 @@ static void a_fence_orders_puts(void) {
         /* This overwrites the start of the first. */
         shmem_putmem(target(remote), zeros, 8, right);
         shmem_fence();
-        (own + i) % 2 ? shmem_long_p(flag(word), 1, right) : shmem_long_atomic_inc(flag(word), right);
+        if ((own + i) % 2) {
+            shmem_long_p(flag(word), 1, right);
+        } else {
+            shmem_long_atomic_inc(flag(word), right);
+        }
         shmem_long_wait_until(flag(word), SHMEM_CMP_EQ, 1);
         CHECK_HOLDS(target(remote), zeros, 8);
         CHECK_HOLDS((char *)target(remote) + 8, data(left) + 8, sizes[i] - 8);
@@ -351,10 +361,12 @@ static void locks(void) {
 
 static int element(int pe, size_t i) { return (int)((i * 7 + pe * 13 + round_number) % 5 + 1); }
 
+enum { BROADCAST, COLLECT, FCOLLECT, ALLTOALL, ALLTOALLS, SUM, MAX, XOR, IN_PLACE, INSCAN, EXSCAN };
+
 /* Each collective once, with `count` ints from each member. */
 static void collectives_on(shmem_team_t team, int *dest, int *source, size_t count) {
-    enum { BROADCAST, COLLECT, FCOLLECT, ALLTOALL, ALLTOALLS, SUM, MAX, XOR, IN_PLACE, INSCAN, EXSCAN };
-    const size_t size = shmem_team_n_pes(team), rank = shmem_team_my_pe(team), span = 2 * size * count;
+    const size_t size = shmem_team_n_pes(team), rank = shmem_team_my_pe(team);
+    const size_t span = 2 * size * count;
     int *expected = malloc(span * sizeof(int));
     for (int call = BROADCAST; call <= EXSCAN; call++) {
         round_number += 1;
@@ -380,17 +392,21 @@ static void collectives_on(shmem_team_t team, int *dest, int *source, size_t cou
             for (size_t i = 0; i < count; i++) {
                 const int value = element(from, i);
                 if (call == BROADCAST) expected[i] = value;
-                if (call == FCOLLECT || (call == COLLECT && i < count - from % 2)) expected[end++] = value;
+                if (call == FCOLLECT || (call == COLLECT && i < count - from % 2))
+                    expected[end++] = value;
                 if (call == ALLTOALL) expected[end++] = element(from, rank * count + i);
-                if (call == ALLTOALLS && i < few) expected[2 * end++] = element(from, rank * few + i);
+                if (call == ALLTOALLS && i < few)
+                    expected[2 * end++] = element(from, rank * few + i);
                 if (call == MAX && value > expected[i]) expected[i] = value;
                 if (call == XOR) expected[i] ^= value;
                 if (call == IN_PLACE && from != rank) expected[i] *= value;
-                if (call == SUM || (call == INSCAN && from <= rank) || (call == EXSCAN && from < rank))
+                if (call == SUM || (call == INSCAN && from <= rank) ||
+                    (call == EXSCAN && from < rank))
                     expected[i] += value;
             }
         }
-        if (memcmp(load(call == IN_PLACE ? source : dest, span * sizeof(int)), expected, span * sizeof(int)))
+        const int *result = load(call == IN_PLACE ? source : dest, span * sizeof(int));
+        if (memcmp(result, expected, span * sizeof(int)) != 0)
             FAIL("collective %d of %zu elements is wrong", call, count);
         shmem_team_sync(team);
     }
@@ -487,7 +503,7 @@ static void end(void) {
 
 int main(int argc, char **argv) {
     const bool large = argc > 1 && strcmp(argv[1], "large") == 0;
-    noise_size = large ? 34 * MIB : 2 * MIB;
+    const size_t noise_size = large ? 34 * MIB : 2 * MIB;
     fill(noise = malloc(noise_size), noise_size, 1);
     scratch = malloc(noise_size);
     begin();

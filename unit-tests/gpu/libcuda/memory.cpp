@@ -144,7 +144,8 @@ template <class Word>
 bool copy_words(char *to, const char *from, size_t size) {
     if ((address_of(to) | address_of(from) | size) % sizeof(Word) || size > PAGE) return false;
     for (size_t at = 0; at < size; at += sizeof(Word)) {
-        const Word word = __atomic_load_n(reinterpret_cast<const Word *>(from + at), __ATOMIC_ACQUIRE);
+        const Word word =
+            __atomic_load_n(reinterpret_cast<const Word *>(from + at), __ATOMIC_ACQUIRE);
         __atomic_store_n(reinterpret_cast<Word *>(to + at), word, __ATOMIC_RELEASE);
     }
     return true;
@@ -283,7 +284,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
                      const CUmemAllocationProp *asked, unsigned long long flags) {
     MAY_WAIT;
     REQUIRE(size > 0 && size % GRANULARITY == 0 && !flags && !asked->win32HandleMetaData);
-    REQUIRE(asked->type == CU_MEM_ALLOCATION_TYPE_PINNED && !asked->allocFlags.gpuDirectRDMACapable);
+    REQUIRE(asked->type == CU_MEM_ALLOCATION_TYPE_PINNED &&
+            !asked->allocFlags.gpuDirectRDMACapable);
     REQUIRE(asked->location.type == CU_MEM_LOCATION_TYPE_DEVICE);
     REQUIRE(asked->location.id == current_device());
     if (taken + size > (is_on("scarce") ? 80 * MIB : TOTAL_MEMORY)) return CUDA_ERROR_OUT_OF_MEMORY;

@@ -64,7 +64,8 @@ bool test_cuda::add_kernel(const char *name, size_t argument_bytes, void (*run)(
 
 TEST_CUDA_KERNEL(symheap_serve_inbox);
 
-CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned, CUjit_option *, void **) {
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned, CUjit_option *,
+                            void **) {
     MAY_WAIT;
     wait_for_all_streams();
     *module = new CUmod_st{static_cast<const char *>(image), {}};

@@ -14,7 +14,6 @@
  *   scarce           others hold all but 80 MiB of the GPU's 256
  *   no-peer-access   a neighbour's memory cannot be mapped
  *   no-peer-atomics  the link between two GPUs has no atomics
- *   host-atomics     the GPU has native atomics on host memory
  *   full-chip        the library's kernels do not start while one of the program's runs
  *   no-keys          do as on a CPU without memory protection keys, where device memory is open to
  *                    every thread while any kernel runs
