@@ -51,7 +51,8 @@ add_cuda_test(cuda-scarce scarce ${on_two_pes} ARGS scarce ENV TEST_CUDA_PE=1 MA
 file(GLOB suite CONFIGURE_DEPENDS ../device/*.cpp)
 symheap_add_program(cuda-suite PLATFORM cxx SOURCES ${suite} LIBRARIES cuda
                     FLAGS -O0 "-DSUITE_LAUNCH=\"../gpu/cuda_launch.hpp\"")
-add_cuda_test(cuda-suite "" ARGS gpu-heap PES 3 ROUTES one two)
+add_cuda_test(cuda-suite "" ARGS gpu-heap PES 2 ROUTES one)
+add_cuda_test(cuda-suite "" ARGS gpu-heap PES 3 ROUTES two)
 add_cuda_test(cuda-suite-full-chip full-chip PROGRAM cuda-suite ARGS gpu-heap PES 2 ROUTES each)
 # On the host heap, which the GPU reaches through pinned pages, and without atomics.
 add_cuda_test(cuda-suite-host-heap "" PROGRAM cuda-suite PES 2 ROUTES one)
