@@ -110,7 +110,8 @@ struct Call {
     }
 
     SYMHEAP_DEVICE size_t bytes_of(size_t count, size_t size) const {
-        const bool fits = (count | size) >> 32 == 0 || size == 0 || count <= SIZE_MAX / size;
+        // With SIZE_MAX itself, clang emits an intrinsic that the SYCL CPU runtime cannot link.
+        const bool fits = (count | size) >> 32 == 0 || size == 0 || count <= (SIZE_MAX - 1) / size;
         require(fits, Fault::Overflow, count, size);
         return count * size;
     }
