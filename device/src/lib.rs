@@ -12,6 +12,7 @@ mod pages;
 mod pinned;
 mod runtime;
 mod state;
+pub mod streams;
 mod system;
 mod waits;
 
@@ -52,7 +53,7 @@ pub fn kernels_heap(pe: &Pe, routine: Routine) -> Result<Side> {
     Ok(if pe.has_gpu() { Side::Gpu } else { Side::Host })
 }
 
-fn check_abi(abi: u32) -> Result<()> {
+pub fn check_abi(abi: u32) -> Result<()> {
     if abi != state::ABI_VERSION {
         return Err(Error::Device(format!(
             "the program was built with device headers of ABI version {abi}, but the library has \

@@ -13,6 +13,7 @@ use crate::pages::Pages;
 use crate::runtime::{HostMemory, Runtime};
 use crate::second_device;
 use crate::state::State;
+use crate::streams;
 
 /// Room for a state.
 type Home = [AtomicU64; size_of::<State>() / 8];
@@ -26,13 +27,13 @@ struct System {
     /// Tells one device from another.
     device: u64,
     native_atomics: bool,
-    /// Waits for the attached queues. Host threads are the program's own to join.
-    drain: Option<extern "C" fn()>,
+    /// Waits for the attached queues, or for host streams. Other threads are the program's to join.
+    drain: extern "C" fn(),
 }
 
 pub fn attach_host_threads(pe: &Pe) -> Result<NonNull<State>> {
-    let pages = Pages::default();
-    attach(pe, System { home: &HOST_THREADS, pages, device: 0, native_atomics: true, drain: None })
+    let (pages, drain) = (Pages::default(), streams::drain_host);
+    attach(pe, System { home: &HOST_THREADS, pages, device: 0, native_atomics: true, drain })
 }
 
 pub fn attach_sycl(
@@ -42,7 +43,7 @@ pub fn attach_sycl(
     drain: extern "C" fn(),
 ) -> Result<NonNull<State>> {
     let pages = Pages::default();
-    attach(pe, System { home: &SYCL, pages, device, native_atomics, drain: Some(drain) })
+    attach(pe, System { home: &SYCL, pages, device, native_atomics, drain })
 }
 
 fn attach(pe: &Pe, system: System) -> Result<NonNull<State>> {
@@ -89,7 +90,7 @@ impl Runtime for System {
     }
 
     fn drain(&self) -> Result<()> {
-        self.drain.inspect(|drain| drain());
+        (self.drain)();
         Ok(())
     }
 }

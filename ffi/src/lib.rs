@@ -14,6 +14,7 @@ mod level_zero;
 mod memory;
 mod rma;
 mod setup;
+mod streams;
 mod teams;
 mod vendor;
 mod waits;

@@ -13,7 +13,11 @@ use symheap::raw::{Error, Result};
 use super::driver::{Context, call};
 use super::resources::{Resource, Resources};
 
-const PTX: &[&str] = &[include_str!("../../kernels/inbox.ptx")];
+const PTX: &[&str] = &[
+    include_str!("../../kernels/inbox.ptx"),
+    include_str!("../../kernels/stream.ptx"),
+    include_str!("../../kernels/transfer.ptx"),
+];
 /// What the generator calls a module's pointer to the state.
 const STATE_POINTER: &CStr = c"symheap_state";
 

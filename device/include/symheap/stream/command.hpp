@@ -1,0 +1,58 @@
+// A queued call as plain data, and the library's entry points for streams.
+#pragma once
+
+#include <shmem.h>
+
+#include "../device/layout.hpp"
+
+namespace symheap::detail {
+
+// Each family is one kernel, so that a program pays only for those that it uses.
+enum class Family { transfer, strided, word, wait, sync, exchange, reduce };
+
+// A large put-with-signal takes two launches, because blocks cannot wait for each other.
+enum class Stage : uint8_t { whole, data, signal };
+
+// The arguments of any call. The library's CUDA kernels read it, so a change raises ABI_VERSION.
+struct Command {
+    Routine routine;
+    Stage stage;
+    // The elements' `Number`, in a wait or a reduction.
+    uint8_t number;
+    // A comparison, or a signal operation.
+    int op;
+    // Or the root.
+    int pe;
+    shmem_team_t team;
+    // In a wait, where the indices go and the words.
+    void *dest;
+    const void *source;
+    // `count` blocks of `block` elements of `width` bytes, `dst` and `sst` elements apart.
+    size_t width, block, count;
+    ptrdiff_t dst, sst;
+    uint64_t *signal;
+    uint64_t value;
+    const void *values;
+    const int *status;
+    // Where the device call's return value goes, or null.
+    void *result;
+};
+
+// The most threads that a family's block can use.
+constexpr unsigned threads_for(Family family) {
+    return family == Family::word || family == Family::sync ? 1 : family == Family::wait ? 32 : 256;
+}
+
+// `routine` is a static string. The last ends the job, as the others do if the library is not
+// running or is not of version `abi`.
+extern "C" {
+const char *symheap_device_name_routine(uint32_t abi, Routine routine);
+void symheap_device_warn(const char *routine, const char *reason);
+void symheap_device_fail(const char *routine, const char *reason);
+}
+
+inline const char *name_of(const Command &command) {
+    return symheap_device_name_routine(ABI_VERSION, command.routine);
+}
+
+}  // namespace symheap::detail

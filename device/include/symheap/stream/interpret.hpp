@@ -1,0 +1,159 @@
+// Carries out a command in a kernel. Each function does what the device call of that name does.
+#pragma once
+
+#include "../device/collectives.hpp"
+#include "../device/waits.hpp"
+#include "command.hpp"
+
+namespace symheap::detail {
+inline namespace SYMHEAP_PLATFORM {
+
+template <class... Routines>
+SYMHEAP_DEVICE bool is_one_of(const Call &call, Routines... routines) {
+    return ((call.routine == routines) || ...);
+}
+
+// Only this family has several blocks. They share a direct copy, and leave any other to the first.
+// Each checks the whole call, so a bad one writes nothing.
+template <class Group>
+SYMHEAP_DEVICE void run_transfer(const Call &call, const Group &group, const Command &command,
+                                 Share grid) {
+    const bool gets = is_one_of(call, Routine::Get, Routine::GetNbi);
+    const bool signals = is_one_of(call, Routine::PutSignal, Routine::PutSignalNbi);
+    const auto blocking = Blocking(is_one_of(call, Routine::Put, Routine::Get, Routine::PutSignal));
+    const size_t bytes = call.bytes_of(command.count, command.width);
+    if (signals) {
+        call.require(command.op == SHMEM_SIGNAL_SET || command.op == SHMEM_SIGNAL_ADD,
+                     Fault::SignalOp, uint64_t(command.op));
+        call.word(command.signal, sizeof *command.signal, command.pe);
+    }
+    Target target = call.range(gets ? command.source : command.dest, bytes, command.pe);
+    check_local(call, target, gets ? command.dest : command.source, bytes);
+
+    if (target.mapped && command.stage != Stage::signal) {
+        const Piece piece(bytes, grid.size, grid.rank);
+        char *to = gets ? static_cast<char *>(command.dest) : target.mapped;
+        const char *from = gets ? target.mapped : static_cast<const char *>(command.source);
+        if (grid.rank == 0 && group.rank() == 0) count_direct(call.state);
+        copy(share_of(group), to + piece.start, from + piece.start, piece.bytes);
+    }
+    if (grid.rank != 0 || command.stage == Stage::data) return;
+    if (signals) {
+        put_signal_bytes(call, group, command.dest, command.source, target.mapped ? 0 : bytes,
+                         command.signal, command.value, command.op, command.pe, blocking);
+    } else if (!target.mapped && gets) {
+        get_bytes(call, group, command.dest, command.source, bytes, command.pe, blocking);
+    } else if (!target.mapped) {
+        put_bytes(call, group, command.dest, command.source, bytes, command.pe, blocking);
+    }
+}
+
+template <class Group>
+SYMHEAP_DEVICE void run_strided(const Call &call, const Group &group, const Command &command) {
+    const bool gets = is_one_of(call, Routine::Iget, Routine::Ibget);
+    const Strided shape{command.width, command.block, command.count,
+                        gets ? command.sst : command.dst, gets ? command.dst : command.sst};
+    move_strided(call, group, gets ? Op::Get : Op::Put, gets ? command.source : command.dest,
+                 gets ? command.dest : command.source, shape, command.pe);
+}
+
+// The kernel stores the result itself, so it must be able to.
+SYMHEAP_DEVICE inline void check_result(const Call &call, const void *result) {
+    call.require_aligned(result, sizeof(uint64_t));
+    if constexpr (!REACHES_ALL_SPACES) {
+        call.require(can_reach(call.state, find(call.state, result, 1)), Fault::Unreachable,
+                     address_of(result));
+    }
+}
+
+SYMHEAP_DEVICE inline void run_word(const Call &call, const Command &command) {
+    if (call.routine == Routine::P) {
+        put_word(call, command.dest, unsigned(command.width), command.value, command.pe);
+    } else if (call.routine == Routine::SignalFetch) {
+        call.require(command.result, Fault::NullFetch);
+        check_result(call, command.result);
+        *static_cast<uint64_t *>(command.result) = fetch_signal(call, command.signal);
+    } else if (call.routine == Routine::Fence) {
+        fence_rings(call.queue());
+    } else if (call.routine == Routine::Quiet) {
+        quiet_rings(call.queue());
+    } else {
+        const Amo amo = call.routine == Routine::SignalSet ? Amo::Swap : Amo::Add;
+        signal(call, command.signal, amo, command.value, command.pe);
+    }
+}
+
+template <class Group>
+SYMHEAP_DEVICE void run_wait(const Call &call, const Group &group, const Command &command) {
+    const bool vector = is_one_of(call, Routine::WaitUntilAllVector, Routine::WaitUntilAnyVector,
+                                  Routine::WaitUntilSomeVector);
+    const bool is_signed = Number(command.number) == Number::Signed;
+    const Watch watch{command.source, command.count,          command.status,
+                      command.op,     uint8_t(command.width), is_signed,
+                      vector,         command.value,          command.values};
+    if (is_one_of(call, Routine::WaitUntil, Routine::WaitUntilAll, Routine::WaitUntilAllVector)) {
+        return wait_all(call, group, watch);
+    }
+    check_result(call, command.result);
+    const bool any = is_one_of(call, Routine::WaitUntilAny, Routine::WaitUntilAnyVector);
+    const uint64_t result = call.routine == Routine::SignalWaitUntil
+                                ? wait_one(call, group, watch)
+                                : search(call, group, watch, any ? Seek::Any : Seek::Some,
+                                         static_cast<size_t *>(command.dest), true);
+    static_assert(sizeof(size_t) == sizeof result);
+    if (command.result && group.rank() == 0) *static_cast<uint64_t *>(command.result) = result;
+}
+
+template <class Group>
+SYMHEAP_DEVICE void run_exchange(const Call &call, const Group &group, const Command &command) {
+    const size_t bytes = call.bytes_of(command.count, command.width);
+    if (call.routine == Routine::Broadcast) {
+        broadcast_bytes(call, group, command.team, command.dest, command.source, bytes, command.pe);
+    } else if (call.routine == Routine::Collect) {
+        collect_bytes(call, group, command.team, command.dest, command.source, bytes);
+    } else if (call.routine == Routine::Fcollect) {
+        fcollect_bytes(call, group, command.team, command.dest, command.source, bytes);
+    } else {
+        alltoall_bytes(call, group, command.team, command.dest, command.source,
+                       {command.width, 1, command.count, command.dst, command.sst});
+    }
+}
+
+template <class Group>
+SYMHEAP_DEVICE void run_reduce(const Call &call, const Group &group, const Command &command) {
+    const size_t bytes = call.bytes_of(command.count, command.width);
+    Arithmetic how{Reduction::Sum, Number(command.number), uint8_t(command.width)};
+    if (is_one_of(call, Routine::SumInscan, Routine::SumExscan)) {
+        scan_bytes(call, group, command.team, command.dest, command.source, bytes, how,
+                   call.routine == Routine::SumExscan);
+    } else {
+        how.reduction = Reduction(int(call.routine) - int(Routine::AndReduce));
+        reduce_bytes(call, group, command.team, command.dest, command.source, bytes, how);
+    }
+}
+
+// `block` is the caller's group, and `grid` is that group's place among the kernel's.
+template <Family family, class Block>
+SYMHEAP_DEVICE void interpret(const Command &command, const Block &block, Share grid) {
+    const auto group = members_of(block);
+    const Call call = call_by(group, command.routine);
+    if constexpr (family == Family::transfer) {
+        run_transfer(call, group, command, grid);
+    } else if constexpr (family == Family::strided) {
+        run_strided(call, group, command);
+    } else if constexpr (family == Family::word) {
+        run_word(call, command);
+    } else if constexpr (family == Family::wait) {
+        run_wait(call, group, command);
+    } else if constexpr (family == Family::sync) {
+        sync_team(call, Alone{}, command.team,
+                  is_one_of(call, Routine::Barrier, Routine::BarrierAll));
+    } else if constexpr (family == Family::exchange) {
+        run_exchange(call, group, command);
+    } else {
+        run_reduce(call, group, command);
+    }
+}
+
+}  // namespace SYMHEAP_PLATFORM
+}  // namespace symheap::detail

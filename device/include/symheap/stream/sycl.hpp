@@ -1,0 +1,66 @@
+// Calls on SYCL queues. A file holds the kernels of the families that it uses.
+#pragma once
+
+#include <vector>
+
+#include "calls.hpp"
+#include "interpret.hpp"
+
+namespace symheap::detail {
+inline namespace on_sycl {
+
+template <Family family>
+struct Interpreter {
+    Command command;
+
+    void operator()(sycl::nd_item<1> item) const {
+        interpret<family>(command, item.get_group(),
+                          {unsigned(item.get_group(0)), unsigned(item.get_group_range(0))});
+    }
+};
+
+struct SyclQueue {
+    using Result = sycl::event;
+
+    mutable sycl::queue queue;
+    std::vector<sycl::event> after;
+
+    unsigned most_blocks() const {
+        const sycl::device device = queue.get_device();
+        return device.is_cpu() ? device.get_info<sycl::info::device::max_compute_units>()
+                               : MOST_GPU_BLOCKS;
+    }
+
+    template <Family family>
+    sycl::event launch(const Command &command, unsigned blocks) const {
+        // It fails, with the call's name, if the library has been finalized since `on`.
+        name_of(command);
+        // A CPU runs a group's work-items one after another, so more would only get in the way.
+        const size_t threads = queue.get_device().is_cpu() ? 1 : threads_for(family);
+        return queue.parallel_for(sycl::nd_range<1>(blocks * threads, threads), after,
+                                  Interpreter<family>{command});
+    }
+
+    // A template, like `launch`, so that the kernel is instantiated only where it is used.
+    template <Family family = Family::transfer>
+    sycl::event launch_pair(const Command &first, unsigned blocks, const Command &second) const {
+        return SyclQueue{queue, {launch<family>(first, blocks)}}.launch<family>(second, 1);
+    }
+};
+
+}  // namespace on_sycl
+}  // namespace symheap::detail
+
+namespace symheap {
+inline namespace on_sycl {
+
+// Attaches the queue. Each call starts after the events, and returns an event of its own.
+template <class Queue = sycl::queue>
+detail::Calls<detail::SyclQueue> on(const detail::Same<Queue> &queue,
+                                    std::vector<sycl::event> after = {}) {
+    symheap::attach(queue);
+    return detail::Calls<detail::SyclQueue>({queue, std::move(after)});
+}
+
+}  // namespace on_sycl
+}  // namespace symheap
