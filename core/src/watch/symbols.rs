@@ -37,9 +37,9 @@ pub struct Stack(Vec<usize>);
 fn own_code() -> Range<usize> {
     unsafe extern "C" {
         static __ehdr_start: u8;
-        static __etext: u8;
+        static _etext: u8;
     }
-    let code = &raw const __ehdr_start as usize..&raw const __etext as usize;
+    let code = &raw const __ehdr_start as usize..&raw const _etext as usize;
     // SAFETY: `getauxval` has no conditions.
     let executable = unsafe { libc::getauxval(libc::AT_PHDR) } as usize;
     if code.contains(&executable) { 0..0 } else { code }
