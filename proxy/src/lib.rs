@@ -17,6 +17,8 @@ pub mod gpu;
 pub mod libfabric;
 mod memory;
 mod outstanding;
+#[cfg(test)]
+mod planted;
 pub mod provider;
 mod request;
 pub mod ring;

@@ -176,6 +176,8 @@ impl Link {
     /// follows a fence stays until everything before the fence has finished.
     pub fn depart(&mut self) -> Option<Departure> {
         let oldest = self.steps.front()?.epoch;
+        #[cfg(test)]
+        let oldest = if crate::planted::Bug::RmaIgnoresFences.is_on() { u64::MAX } else { oldest };
         let next = self.steps.get_mut((self.posted - self.retired) as usize)?;
         if next.borrows && next.epoch > oldest || next.mark > self.gpu_finished {
             return None;

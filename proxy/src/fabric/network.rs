@@ -93,6 +93,10 @@ impl Network {
 
     /// Posts every lane's steps, open messages included. Returns whether any went.
     pub fn flush(&mut self, origin: &Origin) -> Result<bool, Fault> {
+        #[cfg(test)]
+        if crate::planted::awaits_a_completion(self.me, &self.events) {
+            return Ok(false);
+        }
         let before = self.posts;
         for lane in origin.ready_lanes() {
             origin.with(lane, |lane| mem::swap(&mut lane.ready, &mut self.ready));
@@ -108,6 +112,8 @@ impl Network {
     fn flush_link(&mut self, origin: &Origin, id: LaneId, pe: u32) -> Result<(), Fault> {
         while let Some(mut departure) = origin.with(id, |lane| lane.depart(pe)) {
             if !self.post_step(origin, id, pe, &mut departure)? {
+                #[cfg(test)]
+                crate::planted::note_refusal(self.me);
                 origin.with(id, |lane| {
                     lane.link(pe).turn_back(departure);
                     lane.put_down(pe);

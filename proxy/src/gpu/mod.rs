@@ -171,6 +171,10 @@ impl Gpu {
     }
 
     pub(crate) fn flush_network_writes(&self) -> Result<(), Fault> {
+        #[cfg(test)]
+        if crate::planted::Bug::GpuWritesUnflushed.is_on() {
+            return Ok(());
+        }
         let flush = |queue: &Mutex<Queue>| queue.lock().copier.flush_network_writes();
         self.queue.get().map_or(Ok(()), flush).map_err(Fault::Gpu)
     }

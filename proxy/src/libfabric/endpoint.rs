@@ -60,11 +60,20 @@ impl Endpoint {
         gpu_rma: bool,
     ) -> std::result::Result<Self, OpenError> {
         let library = library::load()?;
-        let objects = keeping_signal_handlers(|| {
-            let offer = select(library, wanted, reach)?;
-            let offer = if gpu_rma { with_gpus(offer)? } else { offer };
-            Ok::<_, OpenError>(Objects::open(library, offer, npes)?)
-        })?;
+        keeping_signal_handlers(|| Self::open_in(library, wanted, reach, npes, gpu_rma))
+    }
+
+    /// As `open`, in a library that is loaded already, or simulated.
+    pub fn open_in(
+        library: &'static Library,
+        wanted: Option<&str>,
+        reach: Reach,
+        npes: u32,
+        gpu_rma: bool,
+    ) -> std::result::Result<Self, OpenError> {
+        let offer = select(library, wanted, reach)?;
+        let offer = if gpu_rma { with_gpus(offer)? } else { offer };
+        let objects = Objects::open(library, offer, npes)?;
         // Half of the queue is left for the notices of peers' writes.
         let contexts = QUEUE_SIZE / 2;
         Ok(Self {

@@ -7,8 +7,8 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use parking_lot::Mutex;
+use symheap_simulator::{Network, backing, is_on_gpu};
 
-use super::fabric::{backing, is_on_gpu};
 use crate::Atomic;
 use crate::descriptor::Amo;
 use crate::gpu::{Copier, INBOX_ORDERS, Inbox, STAGING_BYTES, Way};
@@ -25,7 +25,7 @@ pub struct LateGpu {
     state: Mutex<State>,
     staging: Box<UnsafeCell<[u8; STAGING_BYTES]>>,
     inbox: Box<Inbox>,
-    flush: Box<dyn Fn()>,
+    pe: usize,
 }
 
 // SAFETY: the tests use one thread.
@@ -41,11 +41,10 @@ pub unsafe fn zeroed<T>() -> Box<T> {
 }
 
 impl LateGpu {
-    /// `flush` makes the network's writes visible.
-    pub fn new(flush: impl Fn() + 'static) -> Self {
+    pub fn new(pe: usize) -> Self {
         // SAFETY: both start as zeros.
         let (staging, inbox) = unsafe { (zeroed(), zeroed()) };
-        Self { state: Mutex::default(), staging, inbox, flush: Box::new(flush) }
+        Self { state: Mutex::default(), staging, inbox, pe }
     }
 
     pub fn shared(&self) -> (NonNull<u8>, NonNull<Inbox>) {
@@ -106,7 +105,7 @@ impl Copier for LateGpu {
     }
 
     fn flush_network_writes(&self) -> Result<(), String> {
-        (self.flush)();
+        Network::flush_gpu(self.pe);
         Ok(())
     }
 }

@@ -1,28 +1,49 @@
-//! A few engines stepped by one thread, each over a space on the host or on a GPU.
+//! A few engines on the simulated fabric, each with a space on the host and one on a GPU.
 
+use std::cell::{RefCell, RefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use symheap_simulator::{LIBRARY, Network, Profile, Random, on_gpu};
 
-use super::fabric::{GPU_BIT, Random, Unruly, Wires};
 use super::gpu::LateGpu;
 use crate::descriptor::Place;
-use crate::provider::{Accelerator, Limits};
+use crate::libfabric::{Endpoint, OpenError, Reach};
+use crate::provider::Accelerator;
 use crate::{Engine, Fabric, Fault, Host, LaneId, Located, Memory, Request, Side, Ticket};
 
-pub const TOKEN: u64 = 0x5eed;
+pub const TOKEN: u64 = 0x8d3c_51f7_a2e9_64b1;
 /// A little over one segment, so that transfers can cross into the next.
-pub const SPACE_BYTES: usize = 33 << 20;
+pub const SPACE_BYTES: usize = 34 << 20;
+const GUARD_BYTES: usize = 64 << 10;
+pub const SIDES: [Side; 2] = [Side::Host, Side::Gpu];
 
+/// In the first space.
 pub fn at(offset: usize) -> Place {
     Place { space: 0, offset: offset as u64 }
 }
 
+/// The address that memory has if it is on that side.
+pub fn address_on(side: Side, memory: *mut u8) -> *mut u8 {
+    if side == Side::Gpu { on_gpu(memory) } else { memory }
+}
+
+/// Zeroed memory between two guards.
+fn map_space() -> NonNull<[u64]> {
+    let (flags, len) = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, SPACE_BYTES + 2 * GUARD_BYTES);
+    // SAFETY: the mapping is new, and the space lies within it.
+    unsafe {
+        let whole = libc::mmap(std::ptr::null_mut(), len, libc::PROT_NONE, flags, -1, 0);
+        let space = whole.wrapping_byte_add(GUARD_BYTES);
+        assert_eq!(libc::mprotect(space, SPACE_BYTES, libc::PROT_READ | libc::PROT_WRITE), 0);
+        NonNull::slice_from_raw_parts(NonNull::new_unchecked(space).cast(), SPACE_BYTES / 8)
+    }
+}
+
 pub struct Home {
     me: u32,
-    space: NonNull<[u64]>,
-    side: Side,
+    spaces: [(Side, NonNull<[u64]>); 2],
     pub gpu: Arc<LateGpu>,
     pub faults: Mutex<Vec<Fault>>,
 }
@@ -33,25 +54,35 @@ unsafe impl Send for Home {}
 unsafe impl Sync for Home {}
 
 impl Home {
-    fn address(&self, offset: u64) -> *mut u8 {
-        self.space.as_ptr().cast::<u8>().wrapping_add(offset as usize)
+    fn new(me: u32, first: Side) -> Self {
+        let sides = if first == Side::Host { SIDES } else { [Side::Gpu, Side::Host] };
+        let space = |side| (side, map_space());
+        let gpu = Arc::new(LateGpu::new(me as usize));
+        Self { me, spaces: sides.map(space), gpu, faults: Mutex::default() }
     }
 
-    pub fn bytes(&self, offset: usize, len: usize) -> Vec<u8> {
-        assert!(offset + len <= SPACE_BYTES);
-        // SAFETY: just checked.
-        unsafe { std::slice::from_raw_parts(self.address(offset as u64), len) }.to_vec()
+    /// Whether a thread or a kernel of this PE would see these bytes there.
+    pub fn holds(&self, place: Place, bytes: &[u8]) -> bool {
+        // SAFETY: nothing else runs meanwhile.
+        let space: &[u8] =
+            bytemuck::cast_slice(unsafe { self.spaces[place.space as usize].1.as_ref() });
+        space[place.offset as usize..].starts_with(bytes)
     }
 
+    /// In the first space.
     pub fn word(&self, offset: usize) -> u64 {
-        bytemuck::pod_read_unaligned(&self.bytes(offset, 8))
+        // SAFETY: as above.
+        unsafe { self.spaces[0].1.as_ref()[offset / 8] }
     }
 }
 
 impl Drop for Home {
     fn drop(&mut self) {
-        // SAFETY: `Job::new` leaked the box.
-        drop(unsafe { Box::from_raw(self.space.as_ptr()) });
+        for (_, space) in self.spaces {
+            let whole = space.as_ptr().cast::<libc::c_void>().wrapping_byte_sub(GUARD_BYTES);
+            // SAFETY: `map_space` mapped it, and the engine has gone.
+            unsafe { libc::munmap(whole, SPACE_BYTES + 2 * GUARD_BYTES) };
+        }
     }
 }
 
@@ -62,13 +93,16 @@ impl Memory for Home {
 
     fn find(&self, _: u32, place: Place, len: usize) -> Option<Located> {
         let mapping = self.mapping(place).filter(|mapping| len <= mapping.len())?;
-        Some(Located { address: mapping.as_ptr().cast(), side: self.side })
+        Some(Located {
+            address: mapping.as_ptr().cast(),
+            side: self.spaces[place.space as usize].0,
+        })
     }
 
     fn mapping(&self, place: Place) -> Option<NonNull<[u8]>> {
-        let len = SPACE_BYTES.checked_sub(place.offset as usize).filter(|_| place.space == 0)?;
-        let bit = if self.side == Side::Gpu { GPU_BIT } else { 0 };
-        let start = self.address(place.offset).map_addr(|address| address | bit);
+        let (side, space) = *self.spaces.get(place.space as usize)?;
+        let len = SPACE_BYTES.checked_sub(place.offset as usize)?;
+        let start = address_on(side, space.as_ptr().cast()).wrapping_add(place.offset as usize);
         Some(NonNull::slice_from_raw_parts(NonNull::new(start)?, len))
     }
 }
@@ -83,89 +117,115 @@ impl Host for Home {
     }
 }
 
+pub fn open(npes: u32) -> Result<Endpoint, OpenError> {
+    Endpoint::open_in(&LIBRARY, None, Reach::Network(None), npes, true)
+}
+
 pub struct Job {
     pub engines: Vec<Engine>,
     pub homes: Vec<Arc<Home>>,
-    pub wires: Arc<Mutex<Wires>>,
-    pub random: Random,
+    /// By PE: one tick in so many runs its proxy, and one in so many its GPU.
+    paces: Vec<[usize; 2]>,
+    random: RefCell<Random>,
+    pub profile: Profile,
+    pub network: Network,
 }
 
 impl Job {
-    /// The seed also decides where the spaces are, and what the provider can do.
-    pub fn new(npes: u32, seed: u64) -> Self {
-        let limits = Limits { max_transfer: 100_000, notices: seed % 4 != 3 };
-        let random = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1;
-        let wires = Wires::new(npes as usize, random);
-        let home = |me| {
-            let space = Box::leak(vec![0u64; SPACE_BYTES / 8].into_boxed_slice()).into();
-            let wires = wires.clone();
-            Arc::new(Home {
-                me,
-                space,
-                side: if seed.is_multiple_of(3) { Side::Gpu } else { Side::Host },
-                gpu: Arc::new(LateGpu::new(move || wires.lock().ports[me as usize].flush())),
-                faults: Mutex::default(),
-            })
-        };
-        let homes: Vec<_> = (0..npes).map(home).collect();
+    /// The seed decides the provider, and the side of the first space.
+    pub fn new(npes: u32, random: &mut Random) -> Self {
+        Self::on(Profile::random(random), random.pick(&SIDES), npes, random)
+    }
+
+    pub fn on(profile: Profile, first: Side, npes: u32, random: &mut Random) -> Self {
+        let network = Network::new(profile, random);
+        let homes: Vec<_> = (0..npes).map(|me| Arc::new(Home::new(me, first))).collect();
         let engine = |home: &Arc<Home>| {
-            let provider = Box::new(Unruly {
-                me: home.me as usize,
-                limits,
-                reaches_gpus: seed % 5 < 3,
-                wires: wires.clone(),
-            });
-            let engine =
-                Engine::new(home.me, npes, home.clone(), Some(Fabric { provider, token: TOKEN }))
-                    .unwrap();
-            let sample = (Accelerator::Cuda { ordinal: 0 }, home.mapping(at(0)).unwrap());
-            // SAFETY: the GPU owns what it shares.
+            let mut provider = Box::new(open(npes).unwrap());
+            assert_eq!(provider.address().unwrap(), Network::address(home.me));
+            // Backwards, so that a PE's number is not its `fi_addr_t`.
+            for pe in (0..npes).rev() {
+                // SAFETY: it is that PE's address.
+                unsafe { provider.add_peer(pe, &Network::address(pe)) }.unwrap();
+            }
+            let fabric = Fabric { provider, token: TOKEN };
+            let engine = Engine::new(home.me, npes, home.clone(), Some(fabric)).unwrap();
+            let sample = home.mapping(Place { space: (first == Side::Host).into(), offset: 0 });
+            let sample = (Accelerator::Cuda { ordinal: 0 }, sample.unwrap());
+            // SAFETY: the GPU owns what it shares, and the engine keeps the home alive.
             unsafe { engine.open_gpu(home.gpu.clone(), home.gpu.shared(), sample) };
             engine
         };
-        Self { engines: homes.iter().map(engine).collect(), homes, wires, random: Random(!random) }
-    }
-
-    pub fn step(&mut self) {
-        let pe = self.random.below(self.engines.len());
-        self.engines[pe].drive();
-        if self.random.below(3) == 0 {
-            self.homes[pe].gpu.step();
+        Self {
+            engines: homes.iter().map(engine).collect(),
+            homes,
+            paces: (0..npes).map(|_| [(); 2].map(|()| random.pick(&[1, 1, 2, 5]))).collect(),
+            random: random.fork().into(),
+            profile,
+            network,
         }
     }
 
-    pub fn until(&mut self, mut done: impl FnMut(&Self) -> bool) {
-        for _ in 0..5_000_000 {
-            if done(self) {
-                return;
+    fn random(&self) -> RefMut<'_, Random> {
+        self.random.borrow_mut()
+    }
+
+    /// A pass of the proxy thread, which sleeps whenever the engine allows, until it is woken.
+    fn serve(&self, pe: usize) {
+        let engine = &self.engines[pe];
+        if engine.bell.is_armed() && !self.network.is_readable(pe) {
+            return;
+        }
+        engine.bell.set_armed(false);
+        if !engine.serve() {
+            engine.bell.set_armed(engine.prepare_to_sleep().is_some_and(|sleep| !sleep.must_poll));
+        }
+    }
+
+    /// No PE makes more than one pass, so a test sees every state that a waiter could.
+    pub fn step(&self) {
+        self.network.tick();
+        for (pe, [proxy, gpu]) in self.paces.iter().enumerate() {
+            if self.random().one_in(*proxy) && self.homes[pe].faults.lock().is_empty() {
+                self.serve(pe);
             }
-            self.step();
-            self.homes
-                .iter()
-                .for_each(|home| assert!(home.faults.lock().is_empty(), "{:?}", home.faults));
+            if self.random().one_in(*gpu) {
+                self.homes[pe].gpu.step();
+            }
         }
-        panic!("the job hangs");
+    }
+
+    /// The first fault, with its PE.
+    pub fn fault(&self) -> Option<(usize, Fault)> {
+        self.homes.iter().enumerate().find_map(|(pe, home)| {
+            let mut faults = home.faults.lock();
+            (!faults.is_empty()).then(|| (pe, faults.remove(0)))
+        })
+    }
+
+    pub fn until(&self, mut done: impl FnMut() -> bool) {
+        while !done() {
+            self.step();
+            if let Some((pe, fault)) = self.fault() {
+                panic!("PE {pe}: {fault}, on {:?}", self.profile);
+            }
+        }
     }
 
     /// The test keeps the request's memory alive.
-    pub fn submit(
-        &mut self,
-        (from, lane): (usize, LaneId),
-        to: u32,
-        mut request: Request,
-    ) -> Ticket {
+    pub fn submit(&self, (from, lane): (usize, LaneId), to: u32, mut request: Request) -> Ticket {
         let mut ticket = None;
-        self.until(|job| {
+        self.until(|| {
             // SAFETY: see above.
-            ticket = unsafe { job.engines[from].submit(lane, to, &mut request, false) };
+            ticket = unsafe { self.engines[from].submit(lane, to, &mut request, false) };
             ticket.is_some()
         });
         ticket.unwrap()
     }
 
-    pub fn quiet(&mut self, (from, lane): (usize, LaneId)) {
+    pub fn quiet(&self, (from, lane): (usize, LaneId)) {
         if let Some(epoch) = self.engines[from].fence(lane) {
-            self.until(|job| job.engines[from].is_quiet(lane, epoch, None));
+            self.until(|| self.engines[from].is_quiet(lane, epoch, None));
         }
     }
 }

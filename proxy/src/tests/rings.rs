@@ -1,27 +1,27 @@
-//! Entries from a ring, through the same unruly fabric.
+//! Entries from a ring, through the simulated fabric.
 
-use std::alloc::{Layout, alloc_zeroed};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::SEEDS;
+use symheap_simulator::{Random, for_seeds};
+
+use super::gpu::zeroed;
 use super::job::{Job, SPACE_BYTES, at};
 use crate::descriptor::{Amo, Descriptor, Op};
 use crate::ring::{Drain, Entry, Local, RING_SLOTS, Rings};
 use crate::{Fault, LaneId};
 
 fn attach(job: &Job) -> &'static Rings {
-    // SAFETY: zeroed rings are valid, and these are never freed.
-    unsafe {
-        let rings = NonNull::new(alloc_zeroed(Layout::new::<Rings>())).unwrap().cast();
-        job.engines[0].attach(0, rings);
-        rings.as_ref()
-    }
+    // SAFETY: zeroed rings are valid.
+    let rings = Box::leak(unsafe { zeroed::<Rings>() });
+    // SAFETY: they are never freed.
+    unsafe { job.engines[0].attach(0, NonNull::from(&*rings)) };
+    rings
 }
 
-fn publish(job: &mut Job, rings: &Rings, ticket: u64, entry: Entry) {
+fn publish(job: &Job, rings: &Rings, ticket: u64, entry: Entry) {
     let ring = &rings.rings[3];
-    job.until(|_| ticket < ring.consumed.load(Acquire) + RING_SLOTS as u64);
+    job.until(|| ticket < ring.consumed.load(Acquire) + RING_SLOTS as u64);
     let slot = &ring.slots[ticket as usize % RING_SLOTS];
     // SAFETY: the slot is free.
     unsafe { slot.entry.get().write(entry) };
@@ -36,29 +36,26 @@ fn add(op: Op, pe: u32) -> Entry {
 
 #[test]
 fn a_completed_ticket_has_taken_effect_near_and_far() {
-    for seed in SEEDS.step_by(5) {
-        let mut job = Job::new(3, seed);
+    for_seeds(4, |random| {
+        let job = Job::new(3, random);
         let rings = attach(&job);
         for ticket in 0..1500 {
-            publish(&mut job, rings, ticket, add(Op::Atomic, ticket as u32 % 3));
+            publish(&job, rings, ticket, add(Op::Atomic, ticket as u32 % 3));
             let completed = rings.rings[3].completed.load(Acquire);
-            assert!(
-                (0..3).all(|pe| job.homes[pe].word(0) >= (completed + 2 - pe as u64) / 3),
-                "seed {seed}"
-            );
+            assert!((0..3).all(|pe| job.homes[pe].word(0) >= (completed + 2 - pe as u64) / 3));
         }
-        publish(&mut job, rings, 1500, add(Op::FetchAtomic, 2));
-        job.until(|_| rings.rings[3].has_completed(1501));
+        publish(&job, rings, 1500, add(Op::FetchAtomic, 2));
+        job.until(|| rings.rings[3].has_completed(1501));
         // SAFETY: the cell's entry has completed.
         assert_eq!(unsafe { rings.cells[5].get().cast::<u64>().read_unaligned() }, 500);
         assert_eq!(job.engines[0].counts().ring, 1501);
-    }
+    });
 }
 
 #[test]
 fn a_kernels_fence_holds_a_write_back_behind_a_packed_put() {
-    for seed in SEEDS {
-        let mut job = Job::new(2, seed);
+    for_seeds(24, |random| {
+        let job = Job::new(2, random);
         let rings = attach(&job);
         let put = |len| Entry {
             descriptor: Descriptor::new(Op::Put, at(0), len),
@@ -73,24 +70,23 @@ fn a_kernels_fence_holds_a_write_back_behind_a_packed_put() {
         for round in 0..10 {
             (3 * round..)
                 .zip([small, fence, zeros])
-                .for_each(|(ticket, entry)| publish(&mut job, rings, ticket, entry));
-            job.until(|_| rings.rings[3].has_completed(3 * round + 3));
-            assert_eq!(job.homes[1].word(0), 0, "seed {seed}");
+                .for_each(|(ticket, entry)| publish(&job, rings, ticket, entry));
+            job.until(|| rings.rings[3].has_completed(3 * round + 3));
+            assert_eq!(job.homes[1].word(0), 0);
         }
-    }
+    });
 }
 
 #[test]
 fn a_hosts_quiet_waits_for_an_entry_behind_an_unwritten_slot() {
-    let mut job = Job::new(2, 1);
+    let job = Job::new(2, &mut Random(1));
     let rings = attach(&job);
-    let is_quiet =
-        |job: &Job| job.engines[0].drains(LaneId::DEFAULT).all(|drain| Drain::is_done(&drain));
-    assert!(is_quiet(&job));
-    publish(&mut job, rings, 1, add(Op::Atomic, 1));
+    let is_quiet = || job.engines[0].drains(LaneId::DEFAULT).all(|drain| Drain::is_done(&drain));
+    assert!(is_quiet());
+    publish(&job, rings, 1, add(Op::Atomic, 1));
     (0..500).for_each(|_| job.step());
-    assert!(!is_quiet(&job));
-    publish(&mut job, rings, 0, add(Op::Atomic, 1));
+    assert!(!is_quiet());
+    publish(&job, rings, 0, add(Op::Atomic, 1));
     job.until(is_quiet);
     assert_eq!(job.homes[1].word(0), 2);
     assert_eq!(
@@ -108,9 +104,9 @@ fn an_invalid_entry_is_a_fault() {
     };
     let bad_cell = Entry { local_index: u16::MAX, ..add(Op::FetchAtomic, 0) };
     for entry in [Entry::default(), put(SPACE_BYTES, 8), put(0, 33), add(Op::Atomic, 2), bad_cell] {
-        let mut job = Job::new(2, 1);
+        let job = Job::new(2, &mut Random(1));
         let rings = attach(&job);
-        publish(&mut job, rings, 0, entry);
+        publish(&job, rings, 0, entry);
         job.engines[0].drive();
         assert!(matches!(job.homes[0].faults.lock()[..], [Fault::BadEntry(bad)] if bad == entry));
     }

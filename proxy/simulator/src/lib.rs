@@ -1,0 +1,95 @@
+//! A simulated fabric: libfabric's entry points and tables, over a network that one thread steps.
+//!
+//! It does its worst within the interface. It orders nothing, moves data only for a PE that reads
+//! its queue, touches buffers as late as it may, refuses posts, and holds its caller to every mode
+//! of a [`Profile`]. All its choices come from one seed.
+
+mod abi;
+mod memory;
+mod profile;
+mod seeds;
+mod world;
+
+use std::marker::PhantomData;
+
+pub use abi::LIBRARY;
+pub use memory::{backing, is_on_gpu, on_gpu};
+pub use profile::{Gpus, Profile, Weather};
+pub use seeds::{Random, for_seeds, is_thorough};
+pub use world::{Counts, Failure, Intrusion};
+use world::{WORLD, World, with};
+
+/// This thread's network, which [`LIBRARY`] reaches. PEs are numbered in the order that they open
+/// it, and must close before it drops.
+pub struct Network(PhantomData<*const ()>);
+
+impl Network {
+    pub fn new(profile: Profile, random: &mut Random) -> Self {
+        let world = World::new(profile, Weather::random(random), random.fork());
+        assert!(WORLD.replace(Some(world)).is_none(), "a second network on one thread");
+        Self(PhantomData)
+    }
+
+    /// What `fi_getname` gives that PE.
+    pub fn address(pe: u32) -> [u8; 4] {
+        pe.to_ne_bytes()
+    }
+
+    /// Lets a moment pass. Panics if a PE has broken one of libfabric's rules, or if nothing has
+    /// happened for so long that nothing will.
+    pub fn tick(&self) {
+        with(World::tick);
+    }
+
+    pub fn set_weather(&self, weather: Weather) {
+        with(|world| world.weather = weather);
+    }
+
+    /// Whether the PE's wait descriptor would wake it.
+    pub fn is_readable(&self, pe: usize) -> bool {
+        with(|world| world.is_readable(pe))
+    }
+
+    /// Whether everything posted so far has been delivered and seen.
+    pub fn is_idle(&self) -> bool {
+        with(|world| world.is_idle())
+    }
+
+    pub fn counts(&self, pe: usize) -> Counts {
+        with(|world| world.ports[pe].counts)
+    }
+
+    /// Whether the PE can register GPU memory.
+    pub fn reaches_gpu(&self, pe: usize) -> bool {
+        with(|world| world.reaches_gpu(pe))
+    }
+
+    /// What the network has written to a PE's GPU is invisible until this.
+    pub fn flush_gpu(pe: usize) {
+        with(|world| world.ports[pe].memory.flush());
+    }
+
+    /// Makes one send, write or read fail, after `count` more have gone.
+    pub fn fail_after(&self, count: usize) {
+        with(|world| world.fuse = Some(count));
+    }
+
+    pub fn failure(&self) -> Option<Failure> {
+        with(|world| world.failure)
+    }
+
+    /// Delivers something that no PE sent.
+    pub fn intrude(&self, pe: usize, intrusion: Intrusion) {
+        with(|world| world.intrude(pe, intrusion));
+    }
+}
+
+impl Drop for Network {
+    fn drop(&mut self) {
+        let world = WORLD.take().expect("a network without a world");
+        if !std::thread::panicking() {
+            world.check();
+            assert!(world.ports.iter().all(|port| port.open.is_empty()), "an object is left open");
+        }
+    }
+}

@@ -1,0 +1,398 @@
+//! The network. A transfer goes through *stages*, each of which waits a random time in some PE's
+//! *agenda*, and then until that PE reads its queue.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::ffi::c_void;
+use std::slice;
+
+use symheap_libfabric_sys::*;
+
+use crate::abi::Class;
+use crate::memory::{Local, Memory, Remote, mask};
+use crate::{Gpus, Profile, Random, Weather};
+
+/// Ticks with no post accepted and no stage run, after which a job is taken to hang.
+const SILENCE: usize = 20_000;
+/// Ticks after which it is, however busy.
+const LIFETIME: usize = 5_000_000;
+
+thread_local! {
+    pub static WORLD: RefCell<Option<World>> = const { RefCell::new(None) };
+}
+
+pub fn with<T>(action: impl FnOnce(&mut World) -> T) -> T {
+    WORLD.with_borrow_mut(|world| action(world.as_mut().expect("this thread has no network")))
+}
+
+/// The posts that a PE has had accepted and refused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub sends: usize,
+    pub writes: usize,
+    pub reads: usize,
+    pub refusals: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Failure {
+    pub from: usize,
+    pub to: usize,
+    /// An injected message has no context, so its failure says nothing of it.
+    pub was_injected: bool,
+}
+
+/// What anyone who can reach an endpoint can cause there, without a key.
+pub enum Intrusion {
+    Message(Vec<u8>),
+    /// The remote CQ data of an empty write.
+    Notice(u64),
+}
+
+pub enum Transmit {
+    Inject(Vec<u8>),
+    Send,
+    Write(Remote, u64),
+    Read(Remote),
+}
+
+/// A post that will complete.
+pub struct Post {
+    pe: usize,
+    local: Local,
+    context: *mut c_void,
+    /// What fills the part of the context that is the provider's.
+    scribble: u8,
+}
+
+enum Stage {
+    Depart(usize, Transmit, Option<Post>),
+    /// With the send, if that completes only when a receive takes it.
+    Arrive(Vec<u8>, Option<Post>),
+    Land(Remote, Vec<u8>, u64),
+    Fetch(Remote, Post),
+    Return(Vec<u8>, Post),
+    Complete(Completion),
+}
+
+struct Completion {
+    post: Option<Post>,
+    entry: fi_cq_err_entry,
+}
+
+#[derive(Default)]
+pub struct Port {
+    pub open: Vec<Class>,
+    /// What the endpoint is bound to, and itself once enabled.
+    pub bound: Vec<Class>,
+    pub has_hmem: bool,
+    /// By `fi_addr_t`.
+    pub peers: Vec<u32>,
+    pub memory: Memory,
+    /// Whether the next key that the caller picks turns out to be in use.
+    pub key_is_taken: bool,
+    pub counts: Counts,
+    /// By peer: the tick at which its connection is up.
+    connections: BTreeMap<usize, usize>,
+    transmits: usize,
+    receives: VecDeque<Post>,
+    unexpected: VecDeque<(Vec<u8>, Option<Post>)>,
+    /// By tick, and then in a random order.
+    agenda: BTreeMap<(usize, u64), Stage>,
+    queue: VecDeque<Completion>,
+}
+
+pub struct World {
+    pub profile: Profile,
+    pub weather: Weather,
+    pub random: Random,
+    pub ports: Vec<Port>,
+    pub fuse: Option<usize>,
+    pub failure: Option<Failure>,
+    /// The first rule that a PE broke. A panic could not unwind through the C interface.
+    violation: Option<String>,
+    now: usize,
+    last_active: usize,
+}
+
+impl World {
+    pub fn new(profile: Profile, weather: Weather, random: Random) -> Self {
+        let (ports, fuse, failure, violation, now, last_active) = Default::default();
+        Self { profile, weather, random, ports, fuse, failure, violation, now, last_active }
+    }
+
+    pub fn require(&mut self, pe: usize, holds: bool, rule: &str) -> Result<(), i32> {
+        if !holds {
+            self.violation.get_or_insert_with(|| format!("PE {pe} broke a rule: {rule}"));
+        }
+        holds.then_some(()).ok_or(libc::EINVAL)
+    }
+
+    pub fn check(&self) {
+        if let Some(violation) = &self.violation {
+            panic!("{violation}, on {:?}", self.profile);
+        }
+    }
+
+    pub fn tick(&mut self) {
+        self.check();
+        self.now += 1;
+        let is_alive = self.now < LIFETIME.min(self.last_active + SILENCE);
+        assert!(is_alive, "the job hangs, on {:?} in {:?}", self.profile, self.weather);
+    }
+
+    pub fn reaches_gpu(&self, pe: usize) -> bool {
+        self.ports[pe].has_hmem && (self.profile.gpus == Gpus::Everywhere || pe.is_multiple_of(2))
+    }
+
+    pub fn is_readable(&self, pe: usize) -> bool {
+        let Port { agenda, queue, .. } = &self.ports[pe];
+        !queue.is_empty() || agenda.first_key_value().is_some_and(|(key, _)| key.0 <= self.now)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.ports.iter().all(|port| {
+            port.agenda.is_empty() && port.queue.is_empty() && port.unexpected.is_empty()
+        })
+    }
+
+    pub fn intrude(&mut self, pe: usize, intrusion: Intrusion) {
+        match intrusion {
+            Intrusion::Message(bytes) => self.plan(pe, Stage::Arrive(bytes, None)),
+            Intrusion::Notice(data) => self.notify(pe, data),
+        }
+    }
+
+    fn plan(&mut self, pe: usize, stage: Stage) {
+        let longest = self.weather.delay * if self.random.one_in(16) { 8 } else { 1 };
+        let due = self.now + self.random.below(longest + 1);
+        self.ports[pe].agenda.insert((due, self.random.word()), stage);
+    }
+
+    /// The part of a post's context that the modes give to the provider.
+    fn scratch<'a>(&self, context: *mut c_void) -> &'a mut [u8] {
+        let len = match self.profile.mode {
+            mode if mode & FI_CONTEXT2 != 0 => size_of::<fi_context2>(),
+            mode if mode & FI_CONTEXT != 0 => size_of::<fi_context2>() / 2,
+            _ => return &mut [],
+        };
+        // SAFETY: the caller accepted the mode, so it lends this much until the completion.
+        unsafe { slice::from_raw_parts_mut(context.cast(), len) }
+    }
+
+    fn check_local(&mut self, pe: usize, local: &Local) -> Result<(), i32> {
+        let admits = self.ports[pe].memory.admits(&self.profile, local);
+        self.require(pe, admits, "a buffer lacks its descriptor (FI_MR_LOCAL, FI_MR_HMEM)")
+    }
+
+    /// Checks a post and takes its context, unless it is refused. An injection has neither part.
+    fn accept(
+        &mut self,
+        pe: usize,
+        is_full: bool,
+        lent: Option<(Local, *mut c_void)>,
+    ) -> Result<Option<Post>, i32> {
+        self.require(pe, self.ports[pe].bound.contains(&Class::Endpoint), "post before fi_enable")?;
+        if let Some((local, _)) = &lent {
+            self.check_local(pe, local)?;
+        }
+        if is_full || self.random.below(100) < self.weather.refusals {
+            self.ports[pe].counts.refusals += 1;
+            return Err(libc::EAGAIN);
+        }
+        self.last_active = self.now;
+        Ok(lent.map(|(local, context)| {
+            let scribble = self.random.word() as u8;
+            self.scratch(context).fill(scribble);
+            Post { pe, local, context, scribble }
+        }))
+    }
+
+    pub fn receive(&mut self, pe: usize, lent: (Local, *mut c_void)) -> Result<(), i32> {
+        let is_full = self.ports[pe].receives.len() == self.profile.queue_size;
+        let post = self.accept(pe, is_full, Some(lent))?;
+        self.ports[pe].receives.extend(post);
+        self.pair_up(pe);
+        Ok(())
+    }
+
+    pub fn transmit(
+        &mut self,
+        (pe, peer): (usize, fi_addr_t),
+        transmit: Transmit,
+        lent: Option<(Local, *mut c_void)>,
+    ) -> Result<(), i32> {
+        let profile = self.profile;
+        self.require(pe, peer < self.ports[pe].peers.len() as u64, "an unknown fi_addr_t")?;
+        let len = lent.as_ref().map_or(0, |(local, _)| local.range.len());
+        self.require(pe, len <= profile.max_msg_size, "a transfer exceeds max_msg_size")?;
+        match transmit {
+            Transmit::Inject(ref bytes) => {
+                self.require(pe, bytes.len() <= profile.inject_size, "more than inject_size")?;
+            }
+            Transmit::Write(..) if !profile.has_writedata => return Err(libc::ENOSYS),
+            Transmit::Write(_, data) => {
+                let fits = profile.cq_data_size > 0 && data & !mask(profile.cq_data_size) == 0;
+                self.require(pe, fits, "more than cq_data_size")?;
+            }
+            Transmit::Send | Transmit::Read(_) => {}
+        }
+        let port = &mut self.ports[pe];
+        let to = port.peers[peer as usize] as usize;
+        let up = || self.now + 1 + self.random.below(8);
+        let is_connecting =
+            profile.connects && self.now < *port.connections.entry(to).or_insert_with(up);
+        let is_full = is_connecting || port.transmits == profile.queue_size;
+        let post = self.accept(pe, is_full, lent)?;
+
+        let Port { counts, transmits, .. } = &mut self.ports[pe];
+        *transmits += 1;
+        *match transmit {
+            Transmit::Inject(_) | Transmit::Send => &mut counts.sends,
+            Transmit::Write(..) => &mut counts.writes,
+            Transmit::Read(_) => &mut counts.reads,
+        } += 1;
+        self.plan(pe, Stage::Depart(to, transmit, post));
+        Ok(())
+    }
+
+    /// `len` is valid only for a receive, so others get rubbish.
+    fn complete(&mut self, post: Post, len: Option<usize>, err: i32) {
+        let access = post.local.access;
+        let kind = if access & (FI_SEND | FI_RECV) == 0 { FI_RMA } else { FI_MSG };
+        let entry = fi_cq_err_entry {
+            op_context: post.context,
+            flags: (access | kind).into(),
+            len: len.unwrap_or(usize::MAX),
+            data: u64::MAX,
+            err,
+            ..Default::default()
+        };
+        self.plan(post.pe, Stage::Complete(Completion { post: Some(post), entry }));
+    }
+
+    fn notify(&mut self, pe: usize, data: u64) {
+        let flags = (FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA).into();
+        let data = data & mask(self.profile.cq_data_size);
+        let entry = fi_cq_err_entry { flags, data, ..Default::default() };
+        self.plan(pe, Stage::Complete(Completion { post: None, entry }));
+    }
+
+    fn pair_up(&mut self, pe: usize) {
+        while !self.ports[pe].receives.is_empty()
+            && let Some((mut bytes, send)) = self.ports[pe].unexpected.pop_front()
+            && let Some(receive) = self.ports[pe].receives.pop_front()
+        {
+            let room = receive.local.range.clone();
+            let err = if bytes.len() > room.len() { FI_ETRUNC as i32 } else { 0 };
+            bytes.truncate(room.len());
+            let len = bytes.len();
+            // SAFETY: the buffer is posted, and now long enough.
+            unsafe { self.ports[pe].memory.store(room.start, bytes) };
+            self.complete(receive, Some(len), err);
+            send.into_iter().for_each(|send| self.complete(send, None, 0));
+        }
+    }
+
+    fn depart(&mut self, from: usize, to: usize, transmit: Transmit, post: Option<Post>) {
+        self.ports[from].transmits -= usize::from(post.is_none());
+        let fails = self.fuse == Some(0);
+        self.fuse = self.fuse.and_then(|count| count.checked_sub(1));
+        if fails {
+            self.failure = Some(Failure { from, to, was_injected: post.is_none() });
+        }
+        let post = match (post, &transmit) {
+            (Some(post), _) if fails => return self.complete(post, None, libc::ECONNRESET),
+            (Some(post), _) => post,
+            (None, Transmit::Inject(bytes)) if !fails => {
+                return self.plan(to, Stage::Arrive(bytes.clone(), None));
+            }
+            (None, _) => {
+                let entry = fi_cq_err_entry { err: libc::ECONNRESET, ..Default::default() };
+                return self.plan(from, Stage::Complete(Completion { post: None, entry }));
+            }
+        };
+        let (start, len) = (post.local.range.start, post.local.range.len());
+        // SAFETY: the buffer is lent until its completion.
+        let load = || unsafe { Memory::load(start, len) };
+        let find = |at| self.ports[to].memory.find(&self.profile, at, len, FI_REMOTE_WRITE);
+        match transmit {
+            Transmit::Read(remote) => return self.plan(to, Stage::Fetch(remote, post)),
+            Transmit::Write(remote, _) if find(remote).is_none() => {
+                return self.complete(post, None, libc::EACCES);
+            }
+            Transmit::Write(remote, data) => self.plan(to, Stage::Land(remote, load(), data)),
+            _ if self.profile.rendezvous => {
+                return self.plan(to, Stage::Arrive(load(), Some(post)));
+            }
+            _ => self.plan(to, Stage::Arrive(load(), None)),
+        }
+        // The completion says only that the buffer has been read.
+        self.complete(post, None, 0);
+    }
+
+    fn run(&mut self, pe: usize, stage: Stage) {
+        let port = &mut self.ports[pe];
+        match stage {
+            Stage::Depart(to, transmit, post) => self.depart(pe, to, transmit, post),
+            Stage::Arrive(bytes, send) => {
+                port.unexpected.push_back((bytes, send));
+                self.pair_up(pe);
+            }
+            Stage::Land(remote, mut bytes, data) => {
+                let start = port.memory.find(&self.profile, remote, bytes.len(), FI_REMOTE_WRITE);
+                let Some(start) = start else { return };
+                // The end of a write may land before its beginning.
+                let rest = if self.random.one_in(2) { bytes.len() / 2 } else { 0 };
+                // SAFETY: the range is registered.
+                unsafe { port.memory.store(start + rest, bytes.split_off(rest)) };
+                match rest {
+                    0 => self.notify(pe, data),
+                    _ => self.plan(pe, Stage::Land(remote, bytes, data)),
+                }
+            }
+            Stage::Fetch(remote, post) => {
+                let len = post.local.range.len();
+                let Some(start) = port.memory.find(&self.profile, remote, len, FI_REMOTE_READ)
+                else {
+                    return self.complete(post, None, libc::EACCES);
+                };
+                // SAFETY: the range is registered.
+                self.plan(post.pe, Stage::Return(unsafe { Memory::load(start, len) }, post));
+            }
+            Stage::Return(bytes, post) => {
+                // SAFETY: the buffer is lent until its completion.
+                unsafe { port.memory.store(post.local.range.start, bytes) };
+                self.complete(post, None, 0);
+            }
+            Stage::Complete(completion) => port.queue.push_back(completion),
+        }
+    }
+
+    /// Runs the stages that are due.
+    pub fn progress(&mut self, pe: usize) {
+        while let Some(next) = self.ports[pe].agenda.first_entry()
+            && next.key().0 <= self.now
+        {
+            let stage = next.remove();
+            self.last_active = self.now;
+            self.run(pe, stage);
+        }
+    }
+
+    /// The queue's next entry, if it is a failure or a success as `failed` says.
+    pub fn take(&mut self, pe: usize, failed: bool) -> Result<fi_cq_err_entry, i32> {
+        let port = &mut self.ports[pe];
+        if (port.queue.front().ok_or(libc::EAGAIN)?.entry.err != 0) != failed {
+            return Err(if failed { libc::EAGAIN } else { FI_EAVAIL as i32 });
+        }
+        let Completion { post, entry } = port.queue.pop_front().ok_or(libc::EAGAIN)?;
+        if let Some(Post { local, context, scribble, .. }) = post {
+            port.transmits -= usize::from(local.access != FI_RECV);
+            self.check_local(pe, &local)?;
+            let is_intact = self.scratch(context).iter().all(|byte| *byte == scribble);
+            self.require(pe, is_intact, "a context changed while it was posted (FI_CONTEXT)")?;
+        }
+        Ok(entry)
+    }
+}

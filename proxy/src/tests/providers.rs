@@ -1,0 +1,72 @@
+//! Which providers are taken, and which route a transfer takes on each.
+
+use symheap_simulator::{Gpus, Network, Profile, Random, for_seeds};
+
+use super::job::{Job, SIDES, address_on, at, open};
+use super::{FIRST, put};
+use crate::libfabric::OpenError;
+use crate::{Action, Request, Side};
+
+const LEN: usize = 100_000;
+
+#[test]
+fn a_provider_that_demands_too_much_is_not_chosen() {
+    for profile in [
+        Profile { mode: Profile::RX_CQ_DATA, ..Profile::EFA },
+        Profile { mode: Profile::MSG_PREFIX, ..Profile::EFA },
+        Profile { key_size: 16, ..Profile::EFA },
+        Profile { max_msg_size: 8192, ..Profile::EFA },
+    ] {
+        let _network = Network::new(profile, &mut Random(0));
+        assert!(matches!(open(2), Err(OpenError::NoProvider { .. })), "{profile:?}");
+    }
+}
+
+#[test]
+fn large_transfers_use_rma_where_it_reaches_and_are_staged_elsewhere() {
+    for_seeds(120, |random| {
+        let (profile, near, far) =
+            (Profile::random(random), random.pick(&SIDES), random.pick(&SIDES));
+        let (job, from) = (Job::on(profile, far, 2, random), random.below(2));
+        let (sender, to) = ((from, FIRST.1), 1 - from);
+        let mut source = vec![random.word() as u8 | 1; LEN];
+        let mut dest = vec![0; LEN];
+        let request = |action| Request { place: at(0), len: LEN, action, side: near };
+        let action = Action::Put { source: address_on(near, source.as_mut_ptr()) };
+        job.submit(sender, to as u32, request(action));
+        job.quiet(sender);
+        assert!(job.homes[to].holds(at(0), &source));
+        let action = Action::Get { dest: address_on(near, dest.as_mut_ptr()) };
+        job.submit(sender, to as u32, request(action));
+        job.quiet(sender);
+        assert!(dest == source);
+
+        let ends = [(from, near), (to, far)];
+        let reads =
+            ends.iter().all(|(pe, side)| *side == Side::Host || job.network.reaches_gpu(*pe));
+        let writes = reads && profile.has_writedata && profile.cq_data_size >= 4;
+        let (counts, pieces) = (job.network.counts(from), LEN.div_ceil(profile.max_msg_size));
+        // A last piece that fits in a message is packed.
+        let rest = LEN % profile.max_msg_size;
+        let (pieces, packed) = if rest < 16_000 { (pieces - 1, rest) } else { (pieces, 0) };
+        assert_eq!(
+            [counts.writes, counts.reads],
+            [writes, reads].map(|rma| usize::from(rma) * pieces)
+        );
+        for (pe, side) in ends {
+            let staged: usize =
+                [writes, reads].map(|rma| if rma { packed } else { LEN }).iter().sum();
+            assert_eq!(job.homes[pe].gpu.copied(), if side == Side::Gpu { staged } else { 0 });
+        }
+    });
+}
+
+#[test]
+fn an_endpoint_closes_in_order_with_a_transfer_in_flight() {
+    let source = vec![1; LEN];
+    let profile = Profile { gpus: Gpus::NotOffered, ..Profile::VERBS };
+    let job = Job::on(profile, Side::Host, 2, &mut Random(0));
+    job.submit(FIRST, 1, put(0, &source));
+    job.until(|| job.network.counts(0).writes == 1);
+    // The network checks the order as it drops.
+}
