@@ -157,7 +157,7 @@ impl Provider for Endpoint {
         let offer = self.objects.info.first();
         Limits {
             max_transfer: offer.endpoint().max_msg_size,
-            notices: offer.domain().cq_data_size >= 4,
+            notices: offer.write_data_size() >= 4,
         }
     }
 

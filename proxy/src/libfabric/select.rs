@@ -95,6 +95,12 @@ impl<'a> Offer<'a> {
         unsafe { string((*self.0.fabric_attr).prov_name) }.to_lowercase()
     }
 
+    /// The remote CQ data that a write can carry, in bytes. cxi offers some but means it for
+    /// messages: its `fi_writedata` is missing, or off by default.
+    pub fn write_data_size(self) -> usize {
+        if self.core_name() == "cxi" { 0 } else { self.domain().cq_data_size }
+    }
+
     pub fn reaches_gpus(self) -> bool {
         self.0.caps & FI_HMEM != 0
     }
