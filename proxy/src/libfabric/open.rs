@@ -12,6 +12,8 @@ use crate::provider::{Accelerator, Result};
 
 /// Completions that the queue has room for.
 pub const QUEUE_SIZE: usize = 1024;
+/// A short random key may be in use already.
+const KEY_ATTEMPTS: usize = 16;
 
 /// The fields are in the order that they must close in.
 pub struct Objects {
@@ -96,6 +98,13 @@ impl Objects {
         self.info.first().domain().mr_mode as u32 & mr_mode != 0
     }
 
+    /// It keeps out whoever has not been told it. Some providers choose their own instead.
+    fn random_key(&self) -> Result<u64> {
+        let random = getrandom::u64()
+            .map_err(|cause| error("getrandom", None, cause.raw_os_error().unwrap_or(0)))?;
+        Ok(random >> (64 - 8 * self.info.first().domain().mr_key_size.max(1)))
+    }
+
     /// Registers host memory, or that of `gpu`.
     ///
     /// # Safety
@@ -106,16 +115,11 @@ impl Objects {
         gpu: Option<Accelerator>,
         access: u32,
     ) -> Result<Object<fid_mr>> {
-        // A random key keeps out whoever has not been told it. Some providers choose their own.
-        let random = getrandom::u64()
-            .map_err(|cause| error("getrandom", None, cause.raw_os_error().unwrap_or(0)))?;
-        let key = random >> (64 - 8 * self.info.first().domain().mr_key_size.max(1));
         let range = iovec { iov_base: memory.as_ptr().cast(), iov_len: memory.len() };
         let mut attr = fi_mr_attr {
             mr_iov: &range,
             iov_count: 1,
             access: access.into(),
-            requested_key: key,
             ..Default::default()
         };
         match gpu {
@@ -127,10 +131,19 @@ impl Objects {
             }
             None => {}
         }
-        // SAFETY: the domain is open, and the caller vouches for the memory.
-        let region = Object::open("fi_mr_regattr", |out| unsafe {
-            call!(self.domain, mr.regattr(&attr, 0, out))
-        })?;
+        let mut attempts = 1..KEY_ATTEMPTS;
+        let region = loop {
+            attr.requested_key = self.random_key()?;
+            let mut status = 0;
+            let region = Object::open("fi_mr_regattr", |out| {
+                // SAFETY: the domain is open, and the caller vouches for the memory.
+                status = unsafe { call!(self.domain, mr.regattr(&attr, 0, out)) };
+                status
+            });
+            if status != -(FI_ENOKEY as i32) || attempts.next().is_none() {
+                break region?;
+            }
+        };
         if self.has_mode(FI_MR_ENDPOINT) {
             region.bind("fi_mr_bind", &self.endpoint, 0)?;
             // SAFETY: the command takes no argument.
