@@ -137,6 +137,12 @@ impl Endpoint {
     }
 }
 
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        self.contexts.iter_mut().for_each(|context| context.registration = None);
+    }
+}
+
 /// Whether a call went through. `-FI_EAGAIN` is no error.
 #[inline]
 fn outcome(call: &'static str, pe: Option<u32>, status: isize) -> Result<bool> {
