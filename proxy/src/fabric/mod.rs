@@ -15,6 +15,7 @@ mod origin;
 mod target;
 
 pub use lane::{Epoch, Ticket};
+pub(crate) use message::MESSAGE_BYTES;
 pub use message::{MAX_LANES, MAX_PES};
 pub(crate) use network::Network;
 pub use origin::LaneId;

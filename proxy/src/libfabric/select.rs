@@ -9,6 +9,7 @@ use symheap_libfabric_sys::*;
 
 use super::OpenError;
 use super::library::{check, string};
+use crate::fabric::MESSAGE_BYTES;
 
 /// The version of the interface that the bindings describe.
 const API_VERSION: u32 = 1 << 16 | 17;
@@ -186,8 +187,10 @@ pub fn select(
     reach: Reach,
 ) -> Result<Info, OpenError> {
     let list = list(library, false)?;
-    let offers =
-        || list.iter().flat_map(Info::offers).filter(|offer| offer.domain().mr_key_size <= 8);
+    let is_usable = |offer: &Offer| {
+        offer.domain().mr_key_size <= 8 && offer.endpoint().max_msg_size >= MESSAGE_BYTES
+    };
+    let offers = || list.iter().flat_map(Info::offers).filter(is_usable);
 
     let one_machine = reach == Reach::Loopback;
     let is_loopback = |offer: &Offer| offer.ipv4().is_some_and(|address| address.is_loopback());
