@@ -124,16 +124,24 @@ impl Endpoint {
 
     /// `-FI_EAVAIL` stays until the failure has been read.
     #[cold]
-    fn read_failure(&mut self) -> Result<()> {
+    fn read_failure(&mut self, events: &mut Vec<Event>) -> Result<()> {
         let mut failure = fi_cq_err_entry::default();
         // SAFETY: the entry has the layout of the interface version that was asked for.
         let status = unsafe { call!(self.objects.queue, ops.readerr(&mut failure, 0)) };
         if status < 0 {
             return outcome("fi_cq_readerr", None, status).map(drop);
         }
-        let (call, pe) =
-            self.recycle(failure.op_context).map_or(("a transfer", None), |context| context.what);
-        Err(error(call, pe, failure.err))
+        match self.recycle(failure.op_context) {
+            // No PE sends more than a buffer holds, so this is a stranger's. Empty, it is dropped.
+            Some(&Context { tag, what: (_, None), .. })
+                if failure.err.abs() == FI_ETRUNC as i32 =>
+            {
+                events.push(Event::Completed { tag, len: 0 });
+                Ok(())
+            }
+            Some(&Context { what: (call, pe), .. }) => Err(error(call, pe, failure.err)),
+            None => Err(error("a transfer", None, failure.err)),
+        }
     }
 }
 
@@ -259,7 +267,7 @@ impl Provider for Endpoint {
             call!(self.objects.queue, ops.read(entries.as_mut_ptr().cast(), entries.len()))
         };
         if count == -(FI_EAVAIL as isize) {
-            return self.read_failure();
+            return self.read_failure(events);
         }
         if !outcome("fi_cq_read", None, count)? {
             return Ok(());
