@@ -44,8 +44,9 @@ pub enum Accelerator {
 pub struct Limits {
     /// The most bytes in one read or write.
     pub max_transfer: usize,
-    /// Whether a write can carry a 32-bit notice that its target sees once the data has landed.
-    pub notices: bool,
+    /// The bits of the notice that a write carries, which its target sees once the data has landed.
+    /// They are the low 32 or more, or none if there are no notices.
+    pub notice_mask: u64,
 }
 
 /// One unit of work. `local` stays valid until the work completes.
@@ -70,7 +71,7 @@ pub enum Work {
     Write {
         pe: u32,
         remote: Region,
-        notice: u32,
+        notice: u64,
     },
     Read {
         pe: u32,
@@ -93,7 +94,7 @@ pub enum Event {
     /// The post's local memory is its owner's again. `len` is the length of a received message.
     Completed { tag: u64, len: usize },
     /// A peer's write has landed here.
-    Landed { notice: u32 },
+    Landed { notice: u64 },
 }
 
 /// One PE's endpoint. It promises no order, among messages, writes or completions.

@@ -191,7 +191,8 @@ impl Lane {
     #[cold]
     fn remote(&mut self, buffers: &Buffers, pe: u32, request: &Request) -> Option<Region> {
         // Without notices nothing would tell the target that a write has landed.
-        let is_announced = self.limits.notices || matches!(request.action, Action::Get { .. });
+        let is_announced =
+            self.limits.notice_mask != 0 || matches!(request.action, Action::Get { .. });
         if !is_announced || request.side == Side::Gpu && !self.gpu.has_rma() {
             return Some(Region::NONE);
         }

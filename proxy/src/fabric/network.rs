@@ -46,6 +46,8 @@ pub struct Network {
     me: u32,
     npes: u32,
     token: u64,
+    /// A notice has no room for the token, so it travels mixed with these bits of it.
+    notice_mask: u64,
     target: Target,
     /// Receive buffers that are not with the provider.
     unposted: Vec<usize>,
@@ -70,6 +72,7 @@ impl Network {
         // SAFETY: the buffers are the origin's, which outlives the provider.
         unsafe { provider.use_buffers(origin.buffers.all()) }?;
         let mut network = Self {
+            notice_mask: provider.limits().notice_mask,
             provider,
             me,
             npes,
@@ -137,7 +140,8 @@ impl Network {
                 return self.send(origin, Sender { pe, lane }, *number, packet);
             }
             Cargo::Write { local, side, remote } => {
-                let notice = Notice::new(self.me, lane, *number).0;
+                let Notice(notice) = Notice::new(self.me, lane, *number);
+                let notice = (u64::from(notice) ^ self.token) & self.notice_mask;
                 (Work::Write { pe, remote: *remote, notice }, *local, *side)
             }
             Cargo::Read { local, side, remote } => {
@@ -267,8 +271,11 @@ impl Network {
     fn handle(&mut self, origin: &Origin, memory: &dyn Memory, event: Event) -> Result<(), Fault> {
         let (tag, len) = match event {
             Event::Completed { tag, len } => (Tag::decode(tag), len),
-            Event::Landed { notice } if Notice(notice).origin() >= self.npes => return Ok(()),
+            Event::Landed { .. } if self.notice_mask == 0 => return Ok(()),
             Event::Landed { notice } => {
+                let Ok(notice) = ((notice ^ self.token) & self.notice_mask).try_into() else {
+                    return Ok(());
+                };
                 self.is_awaited = true;
                 let (target, mut means) = self.target(origin, memory);
                 return target.landed(&mut means, Notice(notice));

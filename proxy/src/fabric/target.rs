@@ -50,6 +50,8 @@ struct Stream {
     reply: Option<Packet>,
     /// Answers that wait for the GPU, in order.
     deferred: VecDeque<(Mark, Answer)>,
+    /// Whether its origin has asked for a key, as it must before it writes.
+    may_write: bool,
     /// Whether it is in `Target::stalled`.
     is_listed: bool,
 }
@@ -99,11 +101,14 @@ impl Target {
         Ok(())
     }
 
-    /// A write counts as a message with no records.
+    /// A write counts as a message with no records. An empty one needs no key, so a notice may be
+    /// a stranger's: without the token it names a link at random, and almost never one that writes.
     pub fn landed(&mut self, means: &mut Means, notice: Notice) -> Result<(), Fault> {
         let sender = Sender { pe: notice.origin(), lane: notice.lane() };
-        let applied = self.streams.get(&sender).map_or(0, |stream| stream.applied);
-        self.receive(means, sender, notice.number(applied + 1), &[])
+        match self.streams.get(&sender).filter(|stream| stream.may_write) {
+            Some(stream) => self.receive(means, sender, notice.number(stream.applied + 1), &[]),
+            None => Ok(()),
+        }
     }
 
     /// Goes on with what was held. Returns whether any message was finished.
@@ -217,6 +222,7 @@ impl Stream {
             Op::Locate if len == size_of::<Region>() => {
                 let region =
                     outbox.region(means, place, target?.side)?.ok_or_else(out_of_bounds)?;
+                self.may_write = true;
                 // SAFETY: the answer has room for a region, aligned to 8.
                 unsafe { answer.cast::<Region>().write(region) };
                 return Ok(true);

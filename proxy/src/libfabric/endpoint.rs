@@ -171,7 +171,11 @@ impl Provider for Endpoint {
         let offer = self.objects.info.first();
         Limits {
             max_transfer: offer.endpoint().max_msg_size,
-            notices: offer.write_data_size() >= 4,
+            notice_mask: match offer.write_data_size() {
+                ..4 => 0,
+                4..8 => u32::MAX.into(),
+                8.. => u64::MAX,
+            },
         }
     }
 
@@ -244,7 +248,7 @@ impl Provider for Endpoint {
                 Work::Write { remote: Region { address, key }, notice, .. } => {
                     call!(
                         endpoint,
-                        rma.writedata(start, len, desc, notice.into(), peer, address, key, context)
+                        rma.writedata(start, len, desc, notice, peer, address, key, context)
                     )
                 }
                 Work::Read { remote: Region { address, key }, .. } => {
@@ -276,7 +280,7 @@ impl Provider for Endpoint {
             // SAFETY: the queue wrote `count` entries.
             let entry = unsafe { entry.assume_init_ref() };
             if entry.flags & u64::from(FI_REMOTE_WRITE) != 0 {
-                events.push(Event::Landed { notice: entry.data as u32 });
+                events.push(Event::Landed { notice: entry.data });
             } else if let Some(context) = self.recycle(entry.op_context) {
                 events.push(Event::Completed { tag: context.tag, len: entry.len });
             }
