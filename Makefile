@@ -3,6 +3,7 @@
 # make demo                 run the stencil; takes NP=N and PLATFORM=host|sycl|cuda|hip
 # make test                 lint, then cargo-test, loom and ctest
 # make ctest                the multi-PE tests; takes IN=FOLDER and ONLY=REGEX
+# make simulate             thousands of seeds on the simulated fabric; takes SEED=N and ONLY=NAME
 # make bench                compare with Open MPI
 # make gpu-check            build $(BUILD)/gpu-check, to run on a machine with an NVIDIA GPU
 #
@@ -14,11 +15,12 @@ PROFILE ?= release
 PREFIX ?= /usr/local
 NP ?= 4
 PLATFORM ?= host
+TIMES ?= 20
 
 # The scripts take these from the environment, so a path needs no quoting here.
 export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY
 
-.PHONY: all install demo test lint cargo-test loom ctest bench gpu-check clean
+.PHONY: all install demo test lint cargo-test loom ctest simulate bench gpu-check clean
 .NOTPARALLEL:
 
 all:
@@ -45,6 +47,11 @@ loom:
 
 ctest: all
 	@scripts/ctest.sh
+
+simulate:
+	@scripts/need.sh cargo cc
+	SIMULATE_TIMES=$(TIMES) SIMULATE_SEED=$(SEED) \
+	    cargo test --profile simulate --locked --lib -p symheap-proxy -p symheap -p symheap-cli -- $$ONLY
 
 bench: all
 	@scripts/need.sh c++ libfabric python3 openmpi

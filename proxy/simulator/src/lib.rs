@@ -35,8 +35,13 @@ impl Network {
         pe.to_ne_bytes()
     }
 
-    /// Lets a moment pass. Panics if a PE has broken one of libfabric's rules, or if nothing has
-    /// happened for so long that nothing will.
+    /// Panics if a PE has broken one of libfabric's rules.
+    pub fn check(&self) {
+        with(|world| world.check());
+    }
+
+    /// Lets a moment pass. Panics as `check` does, or if nothing has happened for so long that
+    /// nothing will.
     pub fn tick(&self) {
         with(World::tick);
     }

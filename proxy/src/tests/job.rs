@@ -149,7 +149,9 @@ impl Job {
                 unsafe { provider.add_peer(pe, &Network::address(pe)) }.unwrap();
             }
             let fabric = Fabric { provider, token: TOKEN };
-            let engine = Engine::new(home.me, npes, home.clone(), Some(fabric)).unwrap();
+            let engine = Engine::new(home.me, npes, home.clone(), Some(fabric));
+            network.check();
+            let engine = engine.unwrap();
             let sample = home.mapping(Place { space: (first == Side::Host).into(), offset: 0 });
             let sample = (Accelerator::Cuda { ordinal: 0 }, sample.unwrap());
             // SAFETY: the GPU owns what it shares, and the engine keeps the home alive.
@@ -197,6 +199,7 @@ impl Job {
 
     /// The first fault, with its PE.
     pub fn fault(&self) -> Option<(usize, Fault)> {
+        self.network.check();
         self.homes.iter().enumerate().find_map(|(pe, home)| {
             let mut faults = home.faults.lock();
             (!faults.is_empty()).then(|| (pe, faults.remove(0)))
