@@ -50,16 +50,36 @@ fn all() -> Option<BTreeSet<i32>> {
     names.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
 }
 
+fn is_handled(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid value, and the call only fills it in.
+    unsafe {
+        let mut action = mem::zeroed::<libc::sigaction>();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action.sa_sigaction > libc::SIG_IGN
+    }
+}
+
+/// Asks `getitimer` or `timer_gettime`, which both give an interval and then the time left.
+fn is_armed(call: libc::c_long, timer: i32) -> bool {
+    let mut times = [[0 as libc::c_long; 2]; 2];
+    // SAFETY: that is the layout of an `itimerval`, and of an `itimerspec`.
+    unsafe { libc::syscall(call, timer, &raw mut times) };
+    times[1] != [0, 0]
+}
+
 /// Whether a signal handler is due to run, which can act as a thread can.
 fn has_alarm() -> bool {
-    // SAFETY: all zeros is a valid value of both, and the calls only fill them in.
-    unsafe {
-        let (mut timer, mut action) = mem::zeroed::<(libc::itimerval, libc::sigaction)>();
-        libc::syscall(libc::SYS_getitimer, libc::ITIMER_REAL, &raw mut timer);
-        libc::sigaction(libc::SIGALRM, ptr::null(), &mut action);
-        (timer.it_value.tv_sec, timer.it_value.tv_usec) != (0, 0)
-            && action.sa_sigaction > libc::SIG_IGN
-    }
+    let timers = fs::read_to_string("/proc/self/timers").unwrap_or_default();
+    let field = |name| {
+        timers
+            .lines()
+            .filter_map(move |line| line.strip_prefix(name)?.split('/').next()?.parse().ok())
+    };
+    let posix = field("ID: ").zip(field("signal: "));
+    posix
+        .map(|(timer, signal)| (libc::SYS_timer_gettime, timer, signal))
+        .chain([(libc::SYS_getitimer, libc::ITIMER_REAL, libc::SIGALRM)])
+        .any(|(call, timer, signal)| is_armed(call, timer) && is_handled(signal))
 }
 
 /// How many threads are not the library's, nor among the `blocked`, nor joining one that is. A
