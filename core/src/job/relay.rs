@@ -70,13 +70,17 @@ impl<'a> Relay<'a> {
 
     fn keep_watch(&mut self, has_caller: bool) {
         let (now, is_asked) = (Instant::now(), has_caller && self.vigil.take_call());
-        let is_due = self.vigil.next_tick <= now;
-        match if is_due { self.vigil.tick(now) } else { Ok(Vec::new()) } {
-            Ok(news) => news.into_iter().for_each(|message| self.up(message)),
-            Err(report) => {
-                say(format_args!("{report}"));
-                return self.down(Down::End { status: 1 });
+        let is_due = self.vigil.next_tick <= now && !self.vigil.has_timed_out;
+        if is_due {
+            self.vigil.tick(now).into_iter().for_each(|message| self.up(message));
+        }
+        if self.vigil.has_timed_out {
+            // If PE 0 comes back, it must not take this PE's end for a crash.
+            self.up(Up::End { status: 1, report: None });
+            if !self.stopped {
+                self.down(Down::End { status: 1 });
             }
+            return;
         }
         let Some(root) = &mut self.root else { return };
         if is_asked {

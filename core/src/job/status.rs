@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
 use serde::{Deserialize, Serialize};
 
+use super::join::Membership;
 use super::peer::Peer;
-use crate::watch::State;
+use crate::watch::{State, Urgency};
 
 const PREFIX: &str = "symheap-status-";
 /// How long a caller can hold up the control thread.
@@ -22,21 +23,31 @@ const CALLER_PATIENCE: Duration = Duration::from_millis(300);
 const SURVEY_PATIENCE: Duration = Duration::from_secs(4);
 const OWN_PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) enum Inquiry {
     /// Answered with the PE's own state.
     Own,
     /// Answered by PE 0 with a survey.
     All,
+    /// As `Own`, for a PE that reports in PE 0's stead.
+    Report(Urgency),
+}
+
+/// Anyone can see a socket's name, so this must not give the token away.
+fn job_id(token: u64) -> String {
+    let mut hasher = DefaultHasher::new();
+    token.hash(&mut hasher);
+    format!("{:08x}", hasher.finish() as u32)
+}
+
+/// One process of this machine at a time holds a name, until it drops the result or ends.
+pub(super) fn claim(name: String) -> Option<UnixListener> {
+    UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).ok()?).ok()
 }
 
 /// `None` if the name is taken, which costs only the status.
 pub(super) fn listen(token: u64, me: u32, npes: u32) -> Option<UnixListener> {
-    // Anyone can see the name, so it must not give the token away.
-    let mut hasher = DefaultHasher::new();
-    token.hash(&mut hasher);
-    let name = format!("{PREFIX}{:08x}-{npes}-{me}", hasher.finish() as u32);
-    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).ok()?).ok()?;
+    let listener = claim(format!("{PREFIX}{}-{npes}-{me}", job_id(token)))?;
     listener.set_nonblocking(true).ok().map(|()| listener)
 }
 
@@ -83,7 +94,20 @@ pub fn running_jobs() -> io::Result<Vec<Running>> {
     Ok(jobs.into_iter().map(|((id, npes), local)| Running { id, npes, local }).collect())
 }
 
+/// The right to report for this machine's PEs.
+pub(super) fn claim_voice(token: u64) -> Option<UnixListener> {
+    claim(format!("symheap-voice-{}", job_id(token)))
+}
+
 impl Running {
+    /// This PE's own job, without this PE.
+    pub(super) fn around(Membership { me, layout, token, .. }: &Membership) -> Self {
+        let (id, npes) = (job_id(*token), layout.npes());
+        let others = layout.machine(*me).filter(|pe| pe != me);
+        let local = others.filter_map(|pe| Some((pe, call(&id, npes, pe)?.1))).collect();
+        Self { id, npes, local }
+    }
+
     fn ask(&self, pe: u32, inquiry: Inquiry) -> Option<Peer> {
         let (peer, _) = call(&self.id, self.npes, pe)?;
         peer.send(&inquiry).ok().map(|()| peer)
@@ -98,14 +122,23 @@ impl Running {
         let mut states = surveyed.unwrap_or_default();
         states.resize(self.npes as usize, None);
         // A stopped PE also silences those that report through it.
-        let missed = self.local.keys().filter(|pe| states[**pe as usize].is_none());
-        let asked =
-            Vec::from_iter(missed.filter_map(|pe| Some((*pe, self.ask(*pe, Inquiry::Own)?))));
-        let deadline = Instant::now() + OWN_PATIENCE;
-        for (pe, peer) in asked {
-            peer.set_deadline(deadline);
-            states[pe as usize] = peer.receive().ok();
-        }
+        self.ask_missing(&mut states, Inquiry::Own);
         states
+    }
+
+    /// Asks each PE of this machine whose state is not known. Returns the connections.
+    pub(super) fn ask_missing(
+        &self,
+        states: &mut [Option<State>],
+        inquiry: Inquiry,
+    ) -> Vec<(u32, Peer)> {
+        let missed = self.local.keys().filter(|pe| states[**pe as usize].is_none());
+        let asked = Vec::from_iter(missed.filter_map(|pe| Some((*pe, self.ask(*pe, inquiry)?))));
+        let deadline = Instant::now() + OWN_PATIENCE;
+        for (pe, peer) in &asked {
+            peer.set_deadline(deadline);
+            states[*pe as usize] = peer.receive().ok();
+        }
+        asked
     }
 }

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use super::control::Control;
 use super::peer::{Peer, Up};
 use super::say;
-use super::status::{self, Inquiry};
-use crate::watch::{Finding, Observer, Question, Standing, State, TICK, Urgency, report_alone};
+use super::status::{self, Inquiry, Running};
+use crate::watch::{Finding, Observer, Question, Standing, State, TICK, Urgency, report};
 
-/// How long PE 0 gets to take up an urgent matter, before this PE speaks for itself.
+/// How long PE 0 gets to take up an urgent matter, before a PE reports in its stead.
 const ROOT_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Vigil<'a> {
@@ -21,6 +21,8 @@ pub struct Vigil<'a> {
     raised: Option<(Urgency, Instant)>,
     /// Callers that wait for PE 0's survey.
     inquirers: Vec<Peer>,
+    /// Whether a timeout has been reported in PE 0's stead, so that this PE must end the job.
+    pub has_timed_out: bool,
 }
 
 impl<'a> Vigil<'a> {
@@ -32,6 +34,7 @@ impl<'a> Vigil<'a> {
             standing: Standing::default(),
             raised: None,
             inquirers: Vec::new(),
+            has_timed_out: false,
         }
     }
 
@@ -39,8 +42,8 @@ impl<'a> Vigil<'a> {
         self.observer.answer(self.control.pe().as_deref(), question)
     }
 
-    /// What to tell PE 0, or the report with which this PE must end the job by itself.
-    pub fn tick(&mut self, now: Instant) -> Result<Vec<Up>, String> {
+    /// What to tell PE 0.
+    pub fn tick(&mut self, now: Instant) -> Vec<Up> {
         self.next_tick = now + TICK;
         let (standing, urgency) = self.observer.tick(self.control.pe().as_deref());
         let pe = self.control.membership.me;
@@ -52,7 +55,7 @@ impl<'a> Vigil<'a> {
             (None, _) => self.raised = None,
             (Some(urgency), Some((raised, since))) if raised == urgency => {
                 if now >= since + ROOT_PATIENCE {
-                    self.speak_alone(urgency)?;
+                    self.stand_in(urgency, now >= since + 2 * ROOT_PATIENCE);
                 }
             }
             (Some(urgency), _) => {
@@ -60,17 +63,31 @@ impl<'a> Vigil<'a> {
                 news.push(Up::Urgent(urgency));
             }
         }
-        Ok(news)
+        news
     }
 
-    fn speak_alone(&mut self, urgency: Urgency) -> Result<(), String> {
-        let state = self.state(Question { survey: 0, is_detailed: true, is_warning: true });
-        let report = |finding| report_alone(finding, self.control.membership.me, state);
-        match urgency {
-            Urgency::Warning => say(format_args!("{}", report(Finding::Slow))),
-            Urgency::Timeout(limit) => return Err(report(Finding::Timeout(limit))),
+    /// One PE of each machine reports for all that it can reach there. The others let it, unless
+    /// they have waited in vain for that too.
+    fn stand_in(&mut self, urgency: Urgency, insists: bool) {
+        let membership = self.control.membership;
+        let voice = status::claim_voice(membership.token);
+        if voice.is_none() && !insists {
+            return;
         }
-        Ok(())
+        let mut states = vec![None; membership.layout.npes() as usize];
+        states[membership.me as usize] = Some(self.state_to_report(urgency));
+        let _waiting =
+            Running::around(membership).ask_missing(&mut states, Inquiry::Report(urgency));
+        let finding = match urgency {
+            Urgency::Warning => Finding::Slow,
+            Urgency::Timeout(limit) => Finding::Timeout(limit),
+        };
+        say(format_args!("{}", report(finding, &states)));
+    }
+
+    fn state_to_report(&mut self, urgency: Urgency) -> State {
+        self.has_timed_out |= urgency != Urgency::Warning;
+        self.state(Question { survey: 0, is_detailed: true, is_warning: true })
     }
 
     pub fn answer(&mut self, question: Question) -> Up {
@@ -89,6 +106,15 @@ impl<'a> Vigil<'a> {
             Some((caller, Inquiry::Own)) => {
                 let _ =
                     caller.send(&self.state(Question { is_detailed: true, ..Question::default() }));
+            }
+            Some((caller, Inquiry::Report(urgency))) => {
+                let _ = caller.send(&self.state_to_report(urgency));
+                if self.has_timed_out {
+                    // The caller hangs up once it has printed, and a launcher may kill it as soon
+                    // as this PE exits.
+                    caller.set_patience(ROOT_PATIENCE);
+                    let _ = caller.receive::<()>();
+                }
             }
             Some((caller, Inquiry::All)) if self.control.membership.me == 0 => {
                 self.inquirers.push(caller);

@@ -17,7 +17,7 @@ mod waits;
 
 pub(crate) use self::judge::{Judge, Ruling};
 pub(crate) use self::observer::{Limits, Observer, TICK};
-pub(crate) use self::report::{Finding, report_alone};
+pub(crate) use self::report::{Finding, report};
 pub use self::report::{activities, silence};
 pub use self::state::{Meeting, Need, State, Word};
 pub(crate) use self::state::{Question, Standing, Urgency};

@@ -271,21 +271,6 @@ pub fn activities(states: &[Option<State>]) -> Vec<Vec<String>> {
         .collect()
 }
 
-/// For a PE that cannot reach PE 0, and so knows only its own state.
-pub fn report_alone(finding: Finding, pe: u32, mut state: State) -> String {
-    for wait in &mut state.waits {
-        if let Need::Meeting(meeting) = &mut wait.need {
-            meeting.members.clear();
-        }
-    }
-    let states = [Some(state)];
-    let mut text = format!("symheap: {}", Writer::new(&states).headline(finding));
-    for line in activities(&states).concat() {
-        let _ = write!(text, "\nsymheap:   PE {pe}: {line}");
-    }
-    text + &format!("\nsymheap:   PE 0, or the first PE of PE {pe}'s node: {}", silence())
-}
-
 /// A headline, and under it each thing that some PEs are doing.
 pub fn report(finding: Finding, states: &[Option<State>]) -> String {
     let writer = Writer::new(states);
