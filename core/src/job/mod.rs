@@ -7,6 +7,7 @@
 mod control;
 mod flush;
 mod join;
+mod launcher;
 mod overdue;
 mod peer;
 mod pmi;

@@ -9,7 +9,7 @@ use super::control::{Control, Phase};
 use super::peer::{Down, Peer, Up};
 use super::root::Root;
 use super::vigil::Vigil;
-use super::{PEER_LOST, exit_now, flush_streams, say};
+use super::{PEER_LOST, exit_now, flush_streams, launcher, say};
 
 /// How long an ending job waits for one neighbour in the tree to flush.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(700);
@@ -164,6 +164,9 @@ impl<'a> Relay<'a> {
         for child in &self.children {
             child.set_deadline(deadline);
             while child.receive().is_ok_and(|message| !matches!(message, Up::Flushed)) {}
+        }
+        if self.vigil.has_timed_out || Instant::now() >= deadline {
+            launcher::wake_stopped(self.control.membership);
         }
         if let Some(parent) = self.parent {
             parent.set_patience(2 * FLUSH_PATIENCE);
