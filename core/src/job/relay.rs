@@ -1,5 +1,6 @@
 //! The control thread: passes messages along the tree, and acts on those from the root.
 
+use std::fs::File;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,10 @@ use super::{PEER_LOST, exit_now, flush_streams, launcher, say};
 /// How long an ending job waits for one neighbour in the tree to flush.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(700);
 
+/// How long a PE that has lost its parent keeps still. Its output or its exit may make a launcher
+/// kill the PE that is about to report the loss.
+const REPORTERS_LEAD: Duration = Duration::from_millis(200);
+
 pub struct Relay<'a> {
     control: &'a Control,
     parent: Option<&'a Peer>,
@@ -25,6 +30,8 @@ pub struct Relay<'a> {
     /// Whether the PEs have met since this init began.
     has_met: bool,
     stopped: bool,
+    /// See `launcher::hold_pipes`.
+    pipes: Vec<File>,
 }
 
 impl<'a> Relay<'a> {
@@ -38,6 +45,7 @@ impl<'a> Relay<'a> {
             vigil: Vigil::new(control),
             has_met: false,
             stopped: false,
+            pipes: Vec::new(),
         }
     }
 
@@ -114,6 +122,8 @@ impl<'a> Relay<'a> {
             // A lost leader is reported by PE 0, and PE 0 by PE 1 if that is sure to be here.
             if peer.pe == 0 && me == 1 || !self.has_met {
                 say(format_args!("{}", report()));
+            } else {
+                std::thread::sleep(REPORTERS_LEAD);
             }
             Down::End { status: PEER_LOST }
         });
@@ -137,6 +147,9 @@ impl<'a> Relay<'a> {
         }
         match message {
             Down::Gathered { shares, last } => {
+                if !self.has_met {
+                    self.pipes = launcher::hold_pipes(self.control.membership);
+                }
                 (self.has_met, self.stopped) = (true, last);
                 self.control.update(|state| {
                     state.gathered = Some(shares);
