@@ -1,16 +1,16 @@
 //! The control thread: passes messages along the tree, and acts on those from the root.
 
-use std::fs::File;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::control::{Control, Phase};
+use super::launcher::{self, Witness};
 use super::peer::{Down, Peer, Up};
 use super::root::Root;
 use super::vigil::Vigil;
-use super::{PEER_LOST, exit_now, flush_streams, launcher, say};
+use super::{PEER_LOST, exit_now, flush_streams, say};
 
 /// How long an ending job waits for one neighbour in the tree to flush.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(700);
@@ -30,8 +30,7 @@ pub struct Relay<'a> {
     /// Whether the PEs have met since this init began.
     has_met: bool,
     stopped: bool,
-    /// See `launcher::hold_pipes`.
-    pipes: Vec<File>,
+    witness: Witness,
 }
 
 impl<'a> Relay<'a> {
@@ -45,7 +44,7 @@ impl<'a> Relay<'a> {
             vigil: Vigil::new(control),
             has_met: false,
             stopped: false,
-            pipes: Vec::new(),
+            witness: Witness::default(),
         }
     }
 
@@ -104,16 +103,10 @@ impl<'a> Relay<'a> {
 
     fn hear(&mut self, peer: &Peer) {
         let me = self.control.membership.me;
-        let report = || {
-            format!(
-                "symheap: PE {} ended without shmem_finalize (it crashed, was killed or called _exit), so the job ends",
-                peer.pe
-            )
-        };
         if peer.pe > me {
             let message = peer.receive().unwrap_or_else(|_| {
                 self.children.retain(|child| child.pe != peer.pe);
-                Up::End { status: PEER_LOST, report: Some(report()) }
+                Up::End { status: PEER_LOST, report: Some(self.witness.obituary(peer.pe)) }
             });
             return self.up(message);
         }
@@ -121,7 +114,7 @@ impl<'a> Relay<'a> {
             self.parent = None;
             // A lost leader is reported by PE 0, and PE 0 by PE 1 if that is sure to be here.
             if peer.pe == 0 && me == 1 || !self.has_met {
-                say(format_args!("{}", report()));
+                say(format_args!("{}", self.witness.obituary(peer.pe)));
             } else {
                 std::thread::sleep(REPORTERS_LEAD);
             }
@@ -148,7 +141,7 @@ impl<'a> Relay<'a> {
         match message {
             Down::Gathered { shares, last } => {
                 if !self.has_met {
-                    self.pipes = launcher::hold_pipes(self.control.membership);
+                    self.witness = Witness::new(self.control.membership);
                 }
                 (self.has_met, self.stopped) = (true, last);
                 self.control.update(|state| {
