@@ -49,6 +49,8 @@ mod startup;
 mod stats;
 mod strided;
 mod team;
+#[cfg(test)]
+mod tests;
 mod wait;
 mod watch;
 

@@ -9,8 +9,6 @@ mod operation;
 mod reduce;
 mod signature;
 mod split;
-#[cfg(test)]
-mod tests;
 
 use std::ops::Range;
 

@@ -165,7 +165,9 @@ impl World {
 
     fn plan(&mut self, pe: usize, stage: Stage) {
         let longest = self.weather.delay * if self.random.one_in(16) { 8 } else { 1 };
-        let due = self.now + self.random.below(longest + 1);
+        // Nothing crosses within a tick, so in calm weather ticks count a job's steps.
+        let crosses = !matches!(stage, Stage::Depart(..) | Stage::Complete(_));
+        let due = self.now + usize::from(crosses) + self.random.below(longest + 1);
         self.ports[pe].agenda.insert((due, self.random.word()), stage);
     }
 

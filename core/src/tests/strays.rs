@@ -1,0 +1,53 @@
+//! Requests that a PE's own checks would have refused, against the real spaces of their target.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use symheap_proxy::descriptor::Place;
+use symheap_proxy::{Action, LaneId, Request, Side};
+use symheap_simulator::{Profile, for_seeds};
+
+use super::cluster::{Cluster, HEAP};
+
+/// Has PE 0 put to PE 1, calls `meanwhile` once that has begun, and returns the job's report.
+fn put(cluster: &Cluster, place: Place, data: &[u8], meanwhile: impl FnOnce()) -> Option<String> {
+    let (engine, lane) = (&cluster.pes[0].engine, LaneId::DEFAULT);
+    let mut request = Request::new(place, data.len(), Action::Put { source: data.as_ptr() });
+    let finish = AssertUnwindSafe(|| {
+        // SAFETY: the data is kept until the put is quiet, or the job has ended.
+        while unsafe { engine.submit(lane, 1, &mut request, false) }.is_none() {
+            cluster.step();
+        }
+        meanwhile();
+        let epoch = engine.fence(lane);
+        while epoch.is_some_and(|epoch| !engine.is_quiet(lane, epoch, None)) {
+            cluster.step();
+        }
+    });
+    catch_unwind(finish).err().map(|report| *report.downcast().unwrap())
+}
+
+/// # Safety
+/// The range is mapped.
+unsafe fn is_zero(start: *const u8, len: usize) -> bool {
+    // SAFETY: passed on from the caller.
+    unsafe { std::slice::from_raw_parts(start, len) }.iter().all(|byte| *byte == 0)
+}
+
+/// What follows a PE's heap is mapped, and is its neighbour's: no guard page would tell.
+#[test]
+fn a_put_beyond_a_heap_is_reported_and_reaches_no_neighbour() {
+    for_seeds(24, |random| {
+        let cluster = Cluster::new(&[0, 1, 1], Profile::random(random), random);
+        let end = cluster.pes[1].spaces().in_heap(Side::Host, HEAP);
+        let (data, at) = ([1; 64], |offset| Place { offset, ..end.place() });
+        assert_eq!(put(&cluster, at(0), &data, || {}), None);
+
+        let beyond = [HEAP as u64 - 63, HEAP as u64, u64::MAX - 64].map(at);
+        let elsewhere = [3, 200, 256, u16::MAX].map(|space| Place { space, offset: 0 });
+        let stray = random.pick(&[&beyond[..], &elsewhere].concat());
+        let report = put(&cluster, stray, &data, || {}).expect("no report");
+        assert!(report.contains("PE 0 addressed 64 bytes"), "{report}");
+        // SAFETY: these are the end of one heap and the start of the next.
+        assert!(unsafe { is_zero(end.local().sub(64), 128) });
+    });
+}
