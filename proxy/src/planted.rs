@@ -10,7 +10,8 @@ pub enum Bug {
     BacklogAwaitsCompletions,
     RmaIgnoresFences,
     GpuWritesUnflushed,
-    LocalsUnregistered,
+    /// A bit of `mr_mode`.
+    ModeIgnored(u32),
 }
 
 thread_local! {

@@ -92,7 +92,7 @@ impl Objects {
 
     pub fn has_mode(&self, mr_mode: u32) -> bool {
         #[cfg(test)]
-        if mr_mode == FI_MR_LOCAL && crate::planted::Bug::LocalsUnregistered.is_on() {
+        if crate::planted::Bug::ModeIgnored(mr_mode).is_on() {
             return false;
         }
         self.info.first().domain().mr_mode as u32 & mr_mode != 0

@@ -3,6 +3,7 @@
 use std::panic::catch_unwind;
 use std::thread;
 
+use symheap_libfabric_sys::{FI_MR_ENDPOINT, FI_MR_LOCAL, FI_MR_VIRT_ADDR};
 use symheap_simulator::{Profile, Random, Weather, for_seeds};
 
 use super::job::Job;
@@ -72,7 +73,9 @@ fn planted_bugs_are_caught() {
         (Bug::BacklogAwaitsCompletions, "the job hangs"),
         (Bug::RmaIgnoresFences, "wrong data"),
         (Bug::GpuWritesUnflushed, "wrong data"),
-        (Bug::LocalsUnregistered, "FI_MR_LOCAL"),
+        (Bug::ModeIgnored(FI_MR_LOCAL), "lacks its descriptor"),
+        (Bug::ModeIgnored(FI_MR_VIRT_ADDR), "toward PE"),
+        (Bug::ModeIgnored(FI_MR_ENDPOINT), "lacks its descriptor"),
     ] {
         let failure = first_failure(bug, one_program);
         assert!(
