@@ -180,3 +180,65 @@ impl Server {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use symheap_simulator::{Random, for_seeds};
+
+    use super::*;
+
+    const REQUESTS: [&str; 9] = [
+        "cmd=init pmi_version=1 pmi_subversion=1",
+        "cmd=get_maxes",
+        "cmd=get_my_kvsname",
+        "cmd=put kvsname=k key=a value=b",
+        "cmd=put kvsname=k key=taken value=b",
+        "cmd=get kvsname=k key=a",
+        "cmd=barrier_in",
+        "cmd=finalize",
+        "cmd=abort exitcode=-2147483648",
+    ];
+
+    /// Serves the bytes to their end, as they arrive in pieces. Returns the replies, unless the
+    /// job is stopped.
+    fn converse(
+        server: &mut Server,
+        (rank, mut client): (usize, &UnixStream),
+        bytes: &[u8],
+        random: &mut Random,
+    ) -> Result<String, Stop> {
+        for piece in bytes.chunks(1 + bytes.len().min(REQUEST_MAX - 1) / random.pick(&[1, 3])) {
+            client.write_all(piece).unwrap();
+            server.serve(rank)?;
+            assert!(server.clients[rank].unread.len() <= REQUEST_MAX);
+        }
+        let mut replies = String::new();
+        let end = client.read_to_string(&mut replies).unwrap_err();
+        assert_eq!(end.kind(), ErrorKind::WouldBlock);
+        Ok(replies)
+    }
+
+    #[test]
+    fn a_damaged_request_is_answered_or_stops_the_job_and_harms_no_other_pes_value() {
+        for_seeds(2000, |random| {
+            let pairs = [(); 2].map(|()| UnixStream::pair().unwrap());
+            let (clients, sockets): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+            clients.iter().chain(&sockets).for_each(|end| end.set_nonblocking(true).unwrap());
+            let (server, honest) = (&mut Server::new(sockets), (0, &clients[0]));
+            assert!(converse(server, honest, b"cmd=put key=taken value=kept\n", random).is_ok());
+
+            let (mut requests, mut replies) = (0, 0);
+            for _ in 0..8 {
+                let mut bytes = format!("{}\n", random.pick(&REQUESTS)).into_bytes();
+                (0..random.pick(&[0, 1, 1, 3])).for_each(|_| random.mutate(&mut bytes));
+                let Ok(text) = converse(server, (1, &clients[1]), &bytes, random) else { break };
+                assert!(text.split_inclusive('\n').all(|line| line.starts_with("cmd=")), "{text}");
+                requests += bytes.iter().filter(|byte| **byte == b'\n').count();
+                replies += text.matches('\n').count();
+                assert_eq!(replies + server.waiting, requests);
+            }
+            let reply = converse(server, honest, b"cmd=get key=taken\n", random).ok();
+            assert_eq!(reply.unwrap(), "cmd=get_result rc=0 msg=success value=kept\n");
+        });
+    }
+}
