@@ -79,3 +79,43 @@ impl Call<'_> {
         Ok(shares.filter_map(|(name, share)| Some((sender(name)?, share))).collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use nix::sys::memfd::{MFdFlags, memfd_create};
+    use symheap_simulator::{NOBODY, can_change_user};
+
+    use super::*;
+
+    /// A socket remembers the user of the thread that listened or connected.
+    fn as_user<T: Send>(user: u32, work: impl FnOnce() -> T + Send) -> T {
+        let work = || {
+            // SAFETY: it takes numbers. Unlike libc's wrapper, it changes this thread alone.
+            assert_eq!(unsafe { libc::syscall(libc::SYS_setresuid, user, user, user) }, 0);
+            work()
+        };
+        std::thread::scope(|scope| scope.spawn(work).join().unwrap())
+    }
+
+    #[test]
+    fn memory_is_neither_given_to_another_user_nor_taken_from_one() {
+        if !can_change_user() {
+            return;
+        }
+        let listen = |name| UnixListener::bind_addr(&address(name).unwrap()).unwrap();
+        for (user, is_us) in [(0, true), (NOBODY, false)] {
+            let [theirs, ours] = [(); 2].map(|()| random().unwrap());
+            let fd = memfd_create("test", MFdFlags::MFD_CLOEXEC).ok();
+            let listener = as_user(user, || listen(theirs));
+            assert_eq!(send(theirs, ours, &Share { bytes: Vec::new(), fd }).is_ok(), is_us);
+            let taker = Peer { pe: 0, socket: listener.accept().unwrap().0.into() };
+            assert_eq!(taker.receive::<Label>().and_then(|_| taker.receive_fd()).is_ok(), is_us);
+
+            let listener = listen(ours);
+            let stream = as_user(user, || UnixStream::connect_addr(&address(ours)?)).unwrap();
+            let label: Label = (theirs, vec![1], false);
+            Peer { pe: 0, socket: stream.into() }.send(&label).unwrap();
+            assert_eq!(receive_all(&listener).unwrap().len(), usize::from(is_us));
+        }
+    }
+}

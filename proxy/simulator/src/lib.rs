@@ -8,6 +8,7 @@ mod abi;
 mod memory;
 mod profile;
 mod seeds;
+mod users;
 mod world;
 
 use std::marker::PhantomData;
@@ -16,6 +17,7 @@ pub use abi::LIBRARY;
 pub use memory::{backing, is_on_gpu, on_gpu};
 pub use profile::{Gpus, Profile, Weather};
 pub use seeds::{Random, for_seeds, is_thorough};
+pub use users::{NOBODY, can_change_user};
 pub use world::{Counts, Failure, Intrusion};
 use world::{WORLD, World, with};
 
