@@ -27,6 +27,9 @@ pub struct Network(PhantomData<*const ()>);
 
 impl Network {
     pub fn new(profile: Profile, random: &mut Random) -> Self {
+        // Otherwise malloc learns to recycle a PE's buffers, and touches every page to clear them.
+        // SAFETY: it takes numbers.
+        unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20) };
         let world = World::new(profile, Weather::random(random), random.fork());
         assert!(WORLD.replace(Some(world)).is_none(), "a second network on one thread");
         Self(PhantomData)
