@@ -175,6 +175,7 @@ impl<'a> Writer<'a> {
         let running = match state.free_threads {
             _ if state.waits.is_empty() => Some("is running, and in no lasting wait".into()),
             _ if state.standing.has_left
+                || state.standing.is_finalizing
                 || state
                     .waits
                     .iter()
@@ -189,20 +190,23 @@ impl<'a> Writer<'a> {
         waits.chain(stalls).chain(running).collect()
     }
 
+    fn mismatch(&self, pe: u32, other: u32) -> String {
+        let sides = [pe, other].map(|pe| self.states[pe as usize].iter().flat_map(meetings).next());
+        let [ours, theirs] =
+            sides.map(|side| side.map_or("a collective", |(wait, _)| &wait.routine));
+        let [our_team, their_team] = sides.map(|side| side.map(|(_, meeting)| meeting.team));
+        let place = if ours == theirs && our_team != their_team { " on another team" } else { "" };
+        format!(
+            "mismatch: PE {pe} is in {ours}, and PE {other} is in {theirs}{place}; every PE of a team must make the same collective calls, in the same order"
+        )
+    }
+
     fn headline(&self, finding: Finding) -> String {
-        let routine = |pe: u32| {
-            let meeting = self.states[pe as usize].iter().flat_map(meetings).next();
-            meeting.map_or("a collective", |(wait, _)| &wait.routine)
-        };
         match finding {
             Finding::Deadlock => {
                 "deadlock: every PE is blocked and nothing is in flight, so the job ends".into()
             }
-            Finding::Mismatch { pe, other } => format!(
-                "mismatch: PE {pe} is in {}, and PE {other} is in {}; every PE of a team must make the same collective calls, in the same order",
-                routine(pe),
-                routine(other)
-            ),
+            Finding::Mismatch { pe, other } => self.mismatch(pe, other),
             Finding::Left { pe, status } => format!(
                 "PE {pe} exited with status {status} without shmem_finalize while others still need it; call it on every PE, or end the job with shmem_global_exit"
             ),

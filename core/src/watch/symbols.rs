@@ -23,7 +23,7 @@ pub enum Site {
 impl Site {
     pub(crate) fn describe(self) -> Option<String> {
         match self {
-            Self::Code(address) => describe_code(address),
+            Self::Code(address) => describe_code(address).flatten(),
             Self::Source(location) => Some(format!("at {}:{}", location.file(), location.line())),
         }
     }
@@ -64,12 +64,14 @@ impl Stack {
             .iter()
             .take(if own.is_empty() { MOST_FRAMES } else { 2 })
             .find_map(|frame| describe_code(*frame))
+            .flatten()
     }
 }
 
-/// The file and line, or without debug information the function. `None` within the library.
-fn describe_code(return_address: usize) -> Option<String> {
-    let mut found = None;
+/// `None` within the library. Otherwise the file and line, or without debug information the
+/// function, if the program has kept its symbols.
+fn describe_code(return_address: usize) -> Option<Option<String>> {
+    let (mut found, mut is_within) = (None, false);
     // Inlined functions come innermost first.
     backtrace::resolve(return_address as *mut _, |symbol| {
         let name = symbol.name().map(|name| format!("{name:#}"));
@@ -80,12 +82,13 @@ fn describe_code(return_address: usize) -> Option<String> {
             || file.as_ref().is_some_and(|file| {
                 file.starts_with("/rustc/") || LIBRARY_FILES.iter().any(|part| file.contains(part))
             });
+        is_within |= is_ours;
         if found.is_none() && !is_ours {
             let line = file.zip(symbol.lineno()).map(|(file, line)| format!("at {file}:{line}"));
             found = line.or(name.map(|name| format!("in {name}")));
         }
     });
-    found
+    (found.is_some() || !is_within).then_some(found)
 }
 
 /// The variable that holds an address, and how far into it that is.
