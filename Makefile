@@ -4,6 +4,7 @@
 # make test                 lint, then cargo-test, loom and ctest
 # make ctest                the multi-PE tests; takes IN=FOLDER and ONLY=REGEX
 # make simulate             thousands of seeds on the simulated fabric; takes SEED=N and ONLY=NAME
+# make soak                 survival tests under load, and kills; takes ROUNDS=N, KILLS=N, SEED=N
 # make bench                compare with Open MPI
 # make gpu-check            build $(BUILD)/gpu-check, to run on a machine with an NVIDIA GPU
 #
@@ -20,7 +21,7 @@ TIMES ?= 20
 # The scripts take these from the environment, so a path needs no quoting here.
 export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY
 
-.PHONY: all install demo test lint cargo-test loom ctest simulate bench gpu-check clean
+.PHONY: all install demo test lint cargo-test loom ctest simulate soak bench gpu-check clean
 .NOTPARALLEL:
 
 all:
@@ -52,6 +53,9 @@ simulate:
 	@scripts/need.sh cargo cc
 	SIMULATE_TIMES=$(TIMES) SIMULATE_SEED=$(SEED) \
 	    cargo test --profile simulate --locked --lib -p symheap-proxy -p symheap -p symheap-cli -- $$ONLY
+
+soak: all
+	@scripts/soak.sh
 
 bench: all
 	@scripts/need.sh c++ libfabric python3 openmpi

@@ -1,0 +1,62 @@
+"""The waits of kernels and queued calls."""
+
+import os
+import re
+from contextlib import AbstractContextManager
+
+from cases import EACH, HYDRA_ONE, ONE, WARNING, Setup, cases, row, scene, soak_cases
+from jobs import Job, check
+
+# Without their toolchains, ctest lists the survival tests of these two as skipped.
+SYCL, LIBCUDA = (
+    [name] * bool(os.environ.get(f"TEST_QUEUED_{name.upper()}")) for name in ("sycl", "libcuda")
+)
+
+
+def queued(platform: str, setup: Setup, words: str, **env: str) -> AbstractContextManager[Job]:
+    if platform == "libcuda":
+        folders = [
+            os.path.dirname(os.environ["TEST_LIBCUDA"]),
+            os.environ.get("TEST_LIBFABRIC", ""),
+        ]
+        env["LD_LIBRARY_PATH"] = ":".join(folders)
+    return scene(setup, words, f"queued_{platform}", pes=2, **env)
+
+
+def in_kernel(how: str) -> str:
+    if how == "barrier":
+        return row("1", "symheap::barrier_all in a kernel is in a collective .* which lacks PE 0$")
+    routine = "wait_until_all" if how == "queued" else "wait_until"
+    return row("1", f"symheap::{routine} in a kernel waits for a heap block .* > 7, and sees 0$")
+
+
+@soak_cases(["cxx"], ["queued", "kernel", "thread", "barrier"], [ONE, EACH])
+@soak_cases(SYCL, ["queued", "kernel"], [ONE])
+@soak_cases(LIBCUDA, ["queued"], [ONE, EACH])
+@cases(["cxx"], ["kernel", "thread", "barrier"], [ONE])
+@cases(["cxx"], ["queued"], [EACH, HYDRA_ONE])
+@cases(SYCL + LIBCUDA, ["queued"], [ONE])
+def finalize_cancels_a_wait_that_nothing_can_end(platform: str, how: str, setup: Setup) -> None:
+    warn_after = "1" if how == "thread" else "never"
+    with queued(platform, setup, f"stranded {how}", SYMHEAP_WARN_AFTER=warn_after) as job:
+        if how == "thread":
+            job.await_lines(in_kernel(how))
+            job.cue()
+        job.fails("^symheap: every PE is in shmem_finalize .* cancelled", status=1)
+        check(
+            re.search(f"cancelled.*\n(.*\n)*{in_kernel(how)}", job.output(), re.MULTILINE),
+            "no routine",
+        )
+
+
+@soak_cases(["cxx"], ["queued", "kernel"], [ONE, EACH])
+@soak_cases(LIBCUDA, ["queued"], [ONE])
+@cases(["cxx"], ["queued"], [ONE])
+@cases(SYCL, ["kernel"], [EACH])
+def a_kernels_wait_that_may_end_gets_a_warning(platform: str, how: str, setup: Setup) -> None:
+    # Later than a cancellation would come.
+    with queued(platform, setup, f"late {how}", SYMHEAP_WARN_AFTER="7") as job:
+        job.await_lines(in_kernel(how))
+        job.cue()
+        job.passes()
+        check(job.lines(WARNING), "there is no warning")

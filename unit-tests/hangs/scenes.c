@@ -1,0 +1,279 @@
+/* scenes SCENE [ARGUMENT...]: programs that are broken, or only look it. The cases run them, and
+ * find the lines that a report must name by the labels in their comments. */
+#include <linux/filter.h>
+#include <netinet/in.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "../harness.h"
+
+static char **arguments;
+static int last;
+static long flag, turnstile, cells[4], source[4], dest[4];
+
+static bool is(const char *variant) { return strcmp(arguments[0], variant) == 0; }
+
+/* The test gives a cue by making a file, which works under any launcher. */
+static bool has_cue(void) { return access("cue", F_OK) == 0; }
+
+static void await_cue(void) {
+    while (!has_cue()) nap(20000);
+}
+
+/* Never inlined or merged, so that every report names this one line. */
+__attribute__((noipa)) static void *wait_for_flag(void *unused) {
+    shmem_long_wait_until(&flag, SHMEM_CMP_EQ, 1); /* [flag] */
+    return unused;
+}
+
+static void set_every_flag(void) {
+    for (int pe = 0; pe < npes; pe++) shmem_long_atomic_set(&flag, 1, pe);
+}
+
+static pthread_t spawn(void *(*body)(void *)) {
+    pthread_t thread;
+    CHECK_EQ(pthread_create(&thread, NULL, body, NULL), 0);
+    return thread;
+}
+
+/* departure HOW PE OTHERS: that PE goes, while the rest are in a `barrier`, a `wait` or `busy`. */
+static void departure(void) {
+    if (me != atoi(arguments[1])) {
+        if (strcmp(arguments[2], "barrier") == 0) shmem_barrier_all();
+        if (strcmp(arguments[2], "wait") == 0) wait_for_flag(NULL);
+        for (;;) pause();
+    }
+    await_cue();
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    if (is("crash")) raise(SIGSEGV);
+    if (is("kill")) raise(SIGKILL);
+    if (is("vanish")) _exit(0);
+    if (is("bail")) _exit(7);
+    exit(is("fail") ? 6 : 0);
+}
+
+static void all_wait(void) { wait_for_flag(NULL); }
+
+static void tangle(void) {
+    int *block = shmem_calloc(10, sizeof *block); /* [allocation] */
+    block[3] = -7;
+    if (me == 0) shmem_set_lock(&turnstile);
+    shmem_barrier_all();
+    if (me == 0) wait_for_flag(NULL);
+    if (me == 1) shmem_int_wait_until(&block[3], SHMEM_CMP_GE, 5); /* [block] */
+    if (me == 2 || me == 3) shmem_set_lock(&turnstile);            /* [lock] */
+    shmem_barrier_all();                                           /* [barrier] */
+    FAIL("the barrier ended");
+}
+
+static void sets(void) {
+    static uint64_t arrivals = 2;
+    const int skipped[4] = {1, 0, 0, 0};
+    size_t indices[4];
+    if (me == 0) cells[0] = cells[1] = 9;
+    if (me == 0) shmem_long_wait_until_all(cells, 4, NULL, SHMEM_CMP_EQ, 9);
+    if (me == 1) shmem_long_wait_until_any(cells, 4, skipped, SHMEM_CMP_GT, 3);
+    if (me == 2)
+        shmem_long_wait_until_some_vector(cells, 2, indices, NULL, SHMEM_CMP_EQ, (long[]){4, 5});
+    if (me == 3) shmem_signal_wait_until(&arrivals, SHMEM_CMP_EQ, UINT64_MAX);
+    FAIL("the wait ended");
+}
+
+static void *join_a_waiter(void *unused) {
+    pthread_join(spawn(wait_for_flag), NULL);
+    return unused;
+}
+
+static void joiners(void) {
+    pthread_t joiner = spawn(join_a_waiter);
+    if (me == last) pthread_exit(NULL);
+    pthread_join(joiner, NULL);
+}
+
+/* Every connection is open, so the provider has started whatever threads it will. */
+static void wait_after_traffic(void) {
+    char *block = symmetric(2 * MIB);
+    for (int pe = 0; pe < npes; pe++) shmem_putmem(block, block + MIB, MIB, pe);
+    shmem_barrier_all();
+    wait_for_flag(NULL);
+}
+
+/* The last PE is the odd one out. */
+static void mismatch(void) {
+    static long sync[SHMEM_SYNC_SIZE], work[SHMEM_REDUCE_MIN_WRKDATA_SIZE];
+    const bool odd = me == last;
+    shmem_team_t world = SHMEM_TEAM_WORLD, twin;
+    CHECK_EQ(shmem_team_split_strided(world, 0, 1, npes, NULL, 0, &twin), 0);
+    if (is("routine") && odd) shmem_long_sum_reduce(world, dest, source, 1);
+    if (is("routine")) shmem_barrier_all();
+    if (is("size")) shmem_long_fcollect(world, symmetric(KIB), source, odd ? 2 : 3);
+    if (is("root")) shmem_long_broadcast(world, dest, source, 1, odd);
+    if (is("allocation")) shmem_malloc(odd ? 200 : 100);
+    if (is("type") && odd) shmem_double_sum_reduce(world, (double *)dest, (double *)source, 1);
+    if (is("type")) shmem_long_sum_reduce(world, dest, source, 1);
+    if (is("set_size") && me > 0)
+        shmem_long_sum_to_all(dest, source, 1 + odd, 1, 0, last, work, sync);
+    if (is("set_members")) shmem_barrier(odd, 0, npes - odd, sync);
+    if (is("teams")) shmem_team_sync(odd ? twin : world);
+    if (is("finalize") && !odd) shmem_barrier_all();
+    if (is("team_finalize") && !odd) shmem_team_sync(twin);
+}
+
+static void *set_on_cue(void *unused) {
+    await_cue();
+    set_every_flag();
+    return unused;
+}
+
+static void *set_own_on_cue(void *unused) {
+    await_cue();
+    __atomic_store_n(&flag, 1, __ATOMIC_RELEASE);
+    return unused;
+}
+
+static void on_signal(int signal) {
+    if (signal == SIGALRM && has_cue()) __atomic_store_n(&flag, 1, __ATOMIC_RELEASE);
+}
+
+/* late HOW: all wait for a flag, which the last PE sets on cue. */
+static void late(void) {
+    if (me == last) {
+        if (is("sleeper")) await_cue();
+        if (is("computer")) {
+            /* Only time that nobody else wants. */
+            CHECK_EQ(setpriority(PRIO_PROCESS, 0, 19), 0);
+            while (!has_cue()) {}
+        }
+        if (is("helper")) pthread_detach(spawn(set_own_on_cue));
+        if (is("joined_helper")) pthread_join(spawn(set_on_cue), NULL);
+        signal(SIGALRM, on_signal);
+        if (is("alarm")) setitimer(ITIMER_REAL, &(struct itimerval){{1, 0}, {1, 0}}, NULL);
+        if (is("timer")) {
+            timer_t timer;
+            CHECK_EQ(timer_create(CLOCK_MONOTONIC, NULL, &timer), 0);
+            CHECK_EQ(timer_settime(timer, 0, &(struct itimerspec){{1, 0}, {1, 0}}, NULL), 0);
+        }
+        if (!is("sleeper") && !is("computer")) wait_for_flag(NULL);
+        set_every_flag();
+    }
+    wait_for_flag(NULL);
+}
+
+/* one_absent PE: all are blocked but that one, which the test may stop, and releases. */
+static void one_absent(void) {
+    if (me == atoi(arguments[0])) set_on_cue(NULL);
+    wait_for_flag(NULL);
+}
+
+/* At any moment all PEs but one are in a lasting wait, and the one changes. */
+static void turns(void) {
+    for (long turn = 0; turn < 16; turn++) {
+        if (turn % npes == me) {
+            nap(350000);
+            for (int pe = 0; pe < npes; pe++) shmem_long_atomic_inc(&flag, pe);
+        }
+        shmem_long_wait_until(&flag, SHMEM_CMP_GT, turn);
+    }
+}
+
+/* On cue PE 0 sends to the last PE, which by then cannot take it. */
+static void send_on_cue(void) {
+    await_cue();
+    for (int i = 0; i < 3; i++) shmem_putmem(dest, source, sizeof source, last);
+    shmem_quiet(); /* [quiet] */
+}
+
+static void transfer(void) {
+    if (me == 0) CHECK_EQ(shmem_long_g(&flag, last), 0);
+    shmem_barrier_all();
+    printf("PE %d is ready\n", me);
+    if (me == 0) send_on_cue();
+}
+
+/* cut HOW: the last PE, which leads no node and so has TCP only for libfabric, makes its own
+ * connections `deaf`, and on cue may leave them `broken`. */
+static void cut(void) {
+    char *block = symmetric(MIB);
+    if (me == 0) {
+        shmem_getmem(block, block, MIB, last);
+        shmem_long_atomic_set(&flag, 1, last);
+    }
+    if (me == last) wait_for_flag(NULL);
+    int sockets[64], count = 0;
+    for (int fd = 3; me == last && fd < 1024 && count < 64; fd++) {
+        struct sockaddr_in peer;
+        socklen_t size = sizeof peer;
+        if (getpeername(fd, (struct sockaddr *)&peer, &size) == 0 && peer.sin_family == AF_INET)
+            sockets[count++] = fd;
+    }
+    CHECK(me != last || count > 0);
+    for (int i = 0; i < count; i++) {
+        struct sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
+        struct sock_fprog filter = {1, &drop};
+        CHECK_EQ(setsockopt(sockets[i], SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter), 0);
+    }
+    printf("PE %d is ready\n", me);
+    if (me == 0 && is("deaf")) send_on_cue();
+    if (me == 0 && is("broken")) {
+        await_cue();
+        shmem_getmem(block, block, MIB, last);
+    }
+    while (me == last && is("broken") && access("break", F_OK) != 0) nap(20000);
+    /* Connecting to no address resets a connection, and keeps its descriptor. */
+    const struct sockaddr nowhere = {.sa_family = AF_UNSPEC};
+    for (int i = 0; i < count && is("broken"); i++)
+        CHECK_EQ(connect(sockets[i], &nowhere, sizeof nowhere), 0);
+}
+
+static void nothing(void) {}
+
+/* Every kind of traffic, from init to finalize and again, until something ends the job. */
+static void churn(void) {
+    for (;;) {
+        char *block = symmetric(2 * MIB);
+        for (int round = 0; round < 200; round++) {
+            shmem_putmem_nbi(block, block + MIB, round % 8 ? KIB : MIB, right);
+            shmem_set_lock(&turnstile);
+            shmem_long_atomic_fetch_inc(&flag, left);
+            shmem_clear_lock(&turnstile);
+            shmem_long_sum_reduce(SHMEM_TEAM_WORLD, dest, source, 4);
+        }
+        shmem_finalize();
+        start();
+    }
+}
+
+#define SCENE(name) {#name, name}
+static const struct {
+    const char *name;
+    void (*play)(void);
+} scenes[] = {SCENE(departure), SCENE(all_wait), SCENE(tangle),  SCENE(sets),
+              SCENE(joiners),   SCENE(mismatch), SCENE(late),    SCENE(one_absent),
+              SCENE(turns),     SCENE(transfer), SCENE(cut),     SCENE(wait_after_traffic),
+              SCENE(nothing),   SCENE(churn)};
+
+int main(int argc, char **argv) {
+    CHECK(argc > 1);
+    arguments = argv + 2;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    const char *rank = getenv("PMI_RANK"), *tardy = getenv("TEST_TARDY_PE");
+    printf("PE %s is process %d\n", rank ? rank : "0", getpid());
+    if (rank && tardy && strcmp(rank, tardy) == 0) await_cue();
+    start();
+    last = npes - 1;
+    printf("PE %d has started\n", me);
+    for (size_t i = 0; i < COUNT(scenes); i++) {
+        if (strcmp(argv[1], scenes[i].name) != 0) continue;
+        scenes[i].play();
+        return finish();
+    }
+    FAIL("there is no scene '%s'", argv[1]);
+}
