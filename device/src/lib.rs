@@ -20,6 +20,7 @@ use std::ptr::NonNull;
 
 use parking_lot::Mutex;
 use symheap::raw::{Error, Pe, Result, Routine, Side};
+pub use symheap_proxy::ring::errand;
 
 pub use self::hip::{HipCalls, attach_hip};
 use self::kernels::Kernels;

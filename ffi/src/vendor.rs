@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char, c_int};
 
 use symheap::raw::{Routine, process};
+use symheap_device::errand;
 
 use crate::handles::Handle;
 use crate::{memory, setup, teams, with_pe};
@@ -51,6 +52,11 @@ extern "C" fn symheap_device_reallocate(
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_team(routine: Routine, number: c_int) -> Handle {
     with_pe(routine, |_| teams::by_number(number))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_run_errands_with(runner: errand::Runner) {
+    errand::run_with(runner);
 }
 
 /// # Safety

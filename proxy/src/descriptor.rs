@@ -35,8 +35,10 @@ pub enum Op {
     Locate = 7,
     /// Wire only: the answer to the request that `offset` numbers.
     Reply = 8,
+    /// Rings only: a kernel asks for what only the host can do. See `ring::errand`.
+    Errand = 9,
 }
-from_byte!(Op: Put, Get, Atomic, FetchAtomic, Fence, Fault, Locate, Reply);
+from_byte!(Op: Put, Get, Atomic, FetchAtomic, Fence, Fault, Locate, Reply, Errand);
 
 /// An atomic memory operation on a word of 4 or 8 bytes.
 #[repr(u8)]

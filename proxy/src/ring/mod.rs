@@ -7,6 +7,7 @@
 //! in the device headers.
 
 mod consumer;
+pub mod errand;
 mod layout;
 #[cfg(all(test, loom))]
 mod loom_tests;

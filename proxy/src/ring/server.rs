@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ptr;
 
-use super::{BOUNCE_BYTES, CELL_BYTES, Consumer, Entry, Local, Rings};
+use super::{BOUNCE_BYTES, CELL_BYTES, Consumer, Entry, Local, Rings, errand};
 use crate::descriptor::{Amo, Op, Place};
 use crate::fabric::{LaneId, Origin, Ticket};
 use crate::fault::Fault;
@@ -99,6 +99,9 @@ impl<'a> Server<'a> {
             Some(Op::Fence) => {
                 routes.origin.and_then(|origin| origin.end_epoch(self.lane));
                 return Ok(true);
+            }
+            Some(Op::Errand) => {
+                return errand::run(entry, self.consumer.bounce()).map(|()| true);
             }
             Some(Op::Fault) => {
                 return Err(Fault::Kernel { platform: self.platform, entry: *entry });

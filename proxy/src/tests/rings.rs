@@ -1,6 +1,7 @@
 //! Entries from a ring, through the simulated fabric.
 
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use symheap_simulator::{Random, for_seeds};
@@ -8,7 +9,7 @@ use symheap_simulator::{Random, for_seeds};
 use super::gpu::zeroed;
 use super::job::{Job, SPACE_BYTES, at};
 use crate::descriptor::{Amo, Descriptor, Op};
-use crate::ring::{Drain, Entry, Local, RING_SLOTS, Rings};
+use crate::ring::{Drain, Entry, Local, RING_SLOTS, Rings, errand};
 use crate::{Fault, LaneId};
 
 fn attach(job: &Job) -> &'static Rings {
@@ -94,6 +95,24 @@ fn a_hosts_quiet_waits_for_an_entry_behind_an_unwritten_slot() {
         0,
         "a drained ring is not scanned again"
     );
+}
+
+#[test]
+fn an_errand_is_run_before_its_ticket_completes() {
+    static SUM: AtomicU64 = AtomicU64::new(0);
+    extern "C" fn runner(payload: *const u64, bounce: *const u8) {
+        // SAFETY: both belong to the entry, which the server holds.
+        SUM.fetch_add(unsafe { *payload + u64::from(*bounce) }, Release);
+    }
+    errand::run_with(runner);
+    let job = Job::new(2, &mut Random(1));
+    let rings = attach(&job);
+    // SAFETY: the slot is free.
+    unsafe { (*rings.rings[3].bounce[0].get())[0] = 2 };
+    let descriptor = Descriptor::new(Op::Errand, at(0), 0);
+    publish(&job, rings, 0, Entry { descriptor, payload: [40; 4], ..Entry::default() });
+    job.until(|| rings.rings[3].has_completed(1));
+    assert_eq!(SUM.load(Acquire), 42);
 }
 
 #[test]

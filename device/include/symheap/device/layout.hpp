@@ -76,6 +76,8 @@ enum class Op : uint8_t {
   Locate = 7,
   // Wire only: the answer to the request that `offset` numbers.
   Reply = 8,
+  // Rings only: a kernel asks for what only the host can do. See `ring::errand`.
+  Errand = 9,
 };
 
 // An atomic memory operation on a word of 4 or 8 bytes.

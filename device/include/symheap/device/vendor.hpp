@@ -24,6 +24,9 @@ void *symheap_device_reallocate(const char *routine, void *caller, void *block, 
 // On the host. It ends the job unless `number` is a live team or -1.
 shmem_team_t symheap_device_team(const char *routine, int number);
 
+// The proxy calls `runner` for each Op::Errand, with its payload and its slot's bounce buffer.
+void symheap_device_run_errands_with(void (*runner)(const uint64_t *payload, const char *bounce));
+
 // Ends the job. `reason` says why, and what to do instead.
 [[noreturn]] void symheap_device_not_offered(const char *routine, const char *reason);
 }
