@@ -140,11 +140,11 @@ macro_rules! settings {
 settings! {
     symmetric_size: Size, ["SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE", "NVSHMEM_SYMMETRIC_SIZE", "ISHMEM_SYMMETRIC_SIZE"], "0",
         "The least that each PE's heap can grow to. Without it, a heap can grow to its PE's share of the machine's memory.";
-    version: Present, ["SHMEM_VERSION", "SMA_VERSION"], "unset",
+    version: Present, ["SHMEM_VERSION", "SMA_VERSION", "ISHMEM_VERSION"], "unset",
         "PE 0 prints the library's version at start-up.";
-    info: Present, ["SHMEM_INFO", "SMA_INFO"], "unset",
+    info: Present, ["SHMEM_INFO", "SMA_INFO", "ISHMEM_INFO"], "unset",
         "PE 0 prints this table at start-up.";
-    debug: Present, ["SHMEM_DEBUG", "SMA_DEBUG"], "unset",
+    debug: Present, ["SHMEM_DEBUG", "SMA_DEBUG", "ISHMEM_DEBUG"], "unset",
         "Each PE prints its node, heap and provider at start-up.";
     pes_per_node: Option<u32>, ["SYMHEAP_PES_PER_NODE"], "unset",
         "Makes each K consecutive PEs a node of their own, so that traffic between them crosses libfabric.";

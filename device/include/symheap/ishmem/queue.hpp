@@ -1,0 +1,52 @@
+// Intel SHMEM's _on_queue calls. Those on one queue run in order, even if the queue does not.
+#pragma once
+
+#include "../stream.hpp"
+#include "setup.hpp"
+
+namespace symheap::detail::ishmem {
+
+// `submit` takes the events that its work must follow, and returns the event of its end.
+template <class Submit>
+sycl::event in_turn(const sycl::queue &queue, std::vector<sycl::event> after, Submit submit) {
+    if (queue.is_in_order()) return submit(std::move(after));
+    Library &library = Library::one();
+    const std::lock_guard<std::mutex> lock(library.mutex);
+    const auto [latest, is_first] = library.latest.try_emplace(queue);
+    if (!is_first) after.push_back(latest->second);
+    return latest->second = submit(std::move(after));
+}
+
+// `call` makes one call on what symheap::on returns.
+template <class Call>
+sycl::event enqueue(const sycl::queue &queue, const std::vector<sycl::event> &after, Call call) {
+    return in_turn(queue, after, [&](auto events) { return call(symheap::on(queue, events)); });
+}
+
+// The queue's later work starts after the wait. Programs drop its event and then reuse its words,
+// and a wait that had yet to start would miss the value and never end.
+template <class Call>
+sycl::event enqueue_wait(sycl::queue queue, const std::vector<sycl::event> &after, Call call) {
+    const sycl::event waited = enqueue(queue, after, call);
+    if (!queue.is_in_order()) queue.ext_oneapi_submit_barrier({waited});
+    return waited;
+}
+
+// A collective that fails ends the job, so one that ends has returned 0.
+template <class Int>
+struct StoreSuccess {
+    Int *result;
+
+    void operator()() const { *result = 0; }
+};
+
+template <class Int, class Call>
+sycl::event enqueue_collective(Int *result, sycl::queue queue,
+                               const std::vector<sycl::event> &after, Call call) {
+    return in_turn(queue, after, [&](auto events) {
+        const sycl::event done = call(symheap::on(queue, events));
+        return result ? queue.single_task(done, StoreSuccess<Int>{result}) : done;
+    });
+}
+
+}  // namespace symheap::detail::ishmem

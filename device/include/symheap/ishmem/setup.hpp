@@ -1,0 +1,92 @@
+// What ishmem.h builds on: starting and finishing, and integer teams.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <unordered_map>
+
+#include "../device.hpp"
+#include "errands.hpp"
+
+// Intel SHMEM gives a kernel's call and the host's one name, and SYCL compiles a file once for each.
+#ifdef __SYCL_DEVICE_ONLY__
+#define SYMHEAP_KERNEL_OR_HOST(kernel, host) kernel
+#else
+#define SYMHEAP_KERNEL_OR_HOST(kernel, host) host
+#endif
+
+namespace symheap::detail::ishmem {
+
+// What the routines named for a size move.
+template <size_t width>
+struct Element {
+    unsigned char bytes[width];
+};
+
+struct Options {
+    bool uses_device = true;
+};
+
+// One for all shared libraries.
+struct __attribute__((visibility("default"))) Library {
+    // Never destroyed, because at exit the SYCL runtime may be gone first.
+    static Library &one() {
+        static Library *const only = new Library;
+        return *only;
+    }
+
+    std::atomic<bool> is_running{false};
+    Options options;
+    std::mutex mutex;
+    // The latest call on each queue that does not keep order itself.
+    std::unordered_map<sycl::queue, sycl::event> latest;
+};
+
+inline bool uses_device() { return Library::one().options.uses_device; }
+
+// Returns the thread level, which is always the highest.
+template <class Late>
+int start(const char *routine, Options options) {
+    const int level = symheap_device_init(routine, SHMEM_THREAD_MULTIPLE);
+    Library::one().options = options;
+    if (options.uses_device) {
+        symheap_device_run_errands_with(run_errand);
+        // The state reaches every queue of a context, and queues share their platform's by default.
+        const char *failure = outcome_of("use the default device",
+                                         [] { symheap::attach<Late>(sycl::queue()); });
+        if (failure) symheap_device_fail(routine, failure);
+    }
+    Library::one().is_running = true;
+    return level;
+}
+
+inline void finish() {
+    Library &library = Library::one();
+    symheap_device_finalize("ishmem_finalize");
+    library.is_running = false;
+    const std::lock_guard<std::mutex> lock(library.mutex);
+    library.latest.clear();
+}
+
+inline shmem_team_t team([[maybe_unused]] const char *routine, int number) {
+    return SYMHEAP_KERNEL_OR_HOST(team_numbered(number), symheap_device_team(routine, number));
+}
+
+// A split's result, which becomes a number at the end of the statement. Null stays null, for the
+// split to report.
+class NewTeam {
+public:
+    explicit NewTeam(int *number) : number_(number) {}
+    NewTeam(const NewTeam &) = delete;
+    ~NewTeam() {
+        if (number_) *number_ = number_of(team_);
+    }
+
+    operator shmem_team_t *() { return number_ ? &team_ : nullptr; }
+
+private:
+    int *number_;
+    shmem_team_t team_ = SHMEM_TEAM_INVALID;
+};
+
+}  // namespace symheap::detail::ishmem
