@@ -71,4 +71,6 @@ ln -sf "$soname" "$prefix/lib/libsymheap.so"
 configure symheap.pc lib/pkgconfig
 configure symheap-config.cmake lib/cmake/symheap
 configure symheap-config-version.cmake lib/cmake/symheap
+configure ISHMEMConfig.cmake lib/symheap/compat/lib/cmake/ishmem
+configure ISHMEMConfigVersion.cmake lib/symheap/compat/lib/cmake/ishmem
 install -CD -m 644 -t "$prefix/share/doc/symheap" LICENSE-APACHE LICENSE-MIT

@@ -1,1 +1,2 @@
 # Programs written for other libraries, through the headers in include/symheap/compat/.
+add_subdirectory(ishmem)

@@ -14,6 +14,11 @@ enum ishmemx_runtime_type_t : uint8_t {
     ISHMEMX_RUNTIME_INVALID,
 };
 
+// As Intel SHMEM's manual spells them.
+#define ISHMEM_RUNTIME_MPI ISHMEMX_RUNTIME_MPI
+#define ISHMEM_RUNTIME_OPENSHMEM ISHMEMX_RUNTIME_OPENSHMEM
+#define ISHMEM_RUNTIME_PMI ISHMEMX_RUNTIME_PMI
+
 struct ishmemx_attr_t {
     ishmemx_runtime_type_t runtime = ISHMEMX_RUNTIME_OPENSHMEM;
     bool initialize_runtime = true;
@@ -26,7 +31,10 @@ struct ishmemx_attr_t {
 template <class Late = symheap::detail::State>
 void ishmemx_init_attr(ishmemx_attr_t *attr) {
     const char *routine = "ishmemx_init_attr";
-    if (!attr) symheap::detail::symheap_device_not_offered(routine, "a null attr; call ishmem_init");
+    if (!attr) {
+        return symheap::detail::symheap_device_fail(
+            routine, "attr is a null pointer; pass an ishmemx_attr_t, or call ishmem_init");
+    }
     if (attr->runtime == ISHMEMX_RUNTIME_MPI && attr->mpi_comm) {
         symheap::detail::symheap_device_not_offered(
             routine, "a world made from mpi_comm; leave it null, and split ISHMEM_TEAM_WORLD");

@@ -28,7 +28,12 @@ sycl::event enqueue(const sycl::queue &queue, const std::vector<sycl::event> &af
 template <class Call>
 sycl::event enqueue_wait(sycl::queue queue, const std::vector<sycl::event> &after, Call call) {
     const sycl::event waited = enqueue(queue, after, call);
-    if (!queue.is_in_order()) queue.ext_oneapi_submit_barrier({waited});
+    if (queue.is_in_order()) return waited;
+    queue.submit([&](sycl::handler &handler) {
+        // A barrier alone would block this thread while a host task holds the wait back.
+        handler.depends_on(waited);
+        handler.ext_oneapi_barrier({waited});
+    });
     return waited;
 }
 

@@ -8,7 +8,7 @@
 #include "../device.hpp"
 #include "errands.hpp"
 
-// Intel SHMEM gives a kernel's call and the host's one name, and SYCL compiles a file once for each.
+// Intel SHMEM gives a kernel's call and the host's one name, and SYCL compiles a file for each.
 #ifdef __SYCL_DEVICE_ONLY__
 #define SYMHEAP_KERNEL_OR_HOST(kernel, host) kernel
 #else
