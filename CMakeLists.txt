@@ -1,6 +1,10 @@
 # The tests, examples and benchmarks, built as users build theirs: with the wrappers of an
 # installed symheap. `make` builds the library itself, and `make ctest` configures this project.
 cmake_minimum_required(VERSION 3.20)
+if(NOT CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  include(cmake/subproject.cmake)
+  return()
+endif()
 project(symheap-tests LANGUAGES NONE)
 
 set(SYMHEAP_PREFIX "${PROJECT_SOURCE_DIR}/build/prefix" CACHE PATH "The symheap to test")

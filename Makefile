@@ -1,10 +1,12 @@
 # make                      stage a relocatable install tree in $(BUILD)/prefix
 # make install PREFIX=DIR   copy that tree to DIR (under DESTDIR, if set)
+# make dist                 pack that tree as $(BUILD)/symheap-VERSION-linux-ARCH.tar.gz
 # make demo                 run the stencil; takes NP=N and PLATFORM=host|sycl|cuda|hip
 # make test                 lint, then cargo-test, loom and ctest
 # make ctest                the multi-PE tests; takes IN=FOLDER and ONLY=REGEX
 # make simulate             thousands of seeds on the simulated fabric; takes SEED=N and ONLY=NAME
 # make soak                 survival tests under load, and kills; takes ROUNDS=N, KILLS=N, SEED=N
+# make install-check        build symheap from a git URL, with FetchContent and with Cargo
 # make bench                compare with Open MPI
 # make gpu-check            build $(BUILD)/gpu-check, to run on a machine with an NVIDIA GPU
 #
@@ -29,6 +31,13 @@ all:
 
 install: all
 	@scripts/install.sh
+
+.PHONY: dist install-check
+dist: all
+	@scripts/dist.sh
+
+install-check:
+	@unit-tests/install/from_git.sh
 
 demo: all
 	@scripts/demo.sh

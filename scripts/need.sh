@@ -11,7 +11,7 @@ packages_for() {
     cargo) have cargo || die "cargo is not on PATH; install Rust with rustup" ;;
     cc) have "${CC:-cc}" || echo gcc libc6-dev ;;
     c++) have c++ || echo g++ ;;
-    cmake | pkg-config | python3 | shellcheck) have "$1" || echo "$1" ;;
+    autoconf | cmake | git | pkg-config | python3 | shellcheck) have "$1" || echo "$1" ;;
     hipcc) have hipcc || echo hipcc ;;
     hydra) have mpiexec.hydra || echo mpich ;;
     level-zero) cc -E -include level_zero/ze_ddi.h - </dev/null &>/dev/null || echo libze-dev ;;

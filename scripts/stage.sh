@@ -2,13 +2,16 @@
 # Builds the library and the programs, and stages them in $BUILD/prefix. A file whose contents
 # are unchanged keeps its time stamp, so nothing downstream is rebuilt for it.
 source "$(dirname "$0")/common.sh"
-scripts/need.sh cargo cc
+scripts/need.sh cargo cc c++
 
 profile=${PROFILE:-release}
+# The tree's demo is a program of its own, so the stencil is not linked into `symheap` here.
+cargo_build=(cargo build --locked -p symheap-archive -p symheap-generate -p symheap-cli
+    --no-default-features --features wrappers)
 case $profile in
-release) cargo build --locked --release ;;
+release) "${cargo_build[@]}" --release ;;
 quick)
-    cargo build --locked --profile quick --config 'profile.quick.inherits="release"' \
+    "${cargo_build[@]}" --profile quick --config 'profile.quick.inherits="release"' \
         --config 'profile.quick.lto="off"' --config profile.quick.codegen-units=16 \
         --config profile.quick.incremental=true
     ;;
@@ -18,7 +21,8 @@ built=${CARGO_TARGET_DIR:-target}/$profile
 work=$build/library
 version=$(cargo pkgid --package symheap-ffi)
 version=${version##*[#@]}
-soname=libsymheap.so.0
+shared=libsymheap.so.$version
+soname=libsymheap.so.${version%%.*}
 
 # mirror FROM TO: makes the folder TO hold exactly the files of FROM.
 mirror() {
@@ -52,25 +56,45 @@ for headers in ffi/include device/include; do
     [[ ! -d $headers ]] || cp -R "$headers" "$work/generated"
 done
 mirror "$work/generated/include" "$prefix/include"
-install -C -m 644 "$work/generated/api.c" "$built/libsymheap_ffi.a" "$work"
+install -C -m 644 "$work/generated/api.c" "$built/libsymheap_archive.a" "$work"
 
 if stale "$work/api.o" "$work/api.c" "$prefix"/include/*.h ffi/src/*.h "$0"; then
     say "compiling the C API"
     "${CC:-cc}" -O2 -fPIC -Wall -Wextra -Iffi/src -I"$prefix/include" -c "$work/api.c" -o "$work/api.o"
 fi
-if stale "$prefix/lib/$soname" "$work/api.o" "$work/libsymheap_ffi.a" ffi/exports.map; then
-    say "linking $soname"
+objects=("$work/api.o" "$work/libsymheap_archive.a")
+if stale "$prefix/lib/$shared" "${objects[@]}" ffi/exports.map; then
+    say "linking $shared and libsymheap.a"
     # nodelete: the proxy thread and the exit handler must survive a dlclose.
-    "${CC:-cc}" -shared "$work/api.o" "$work/libsymheap_ffi.a" -o "$work/$soname" \
+    "${CC:-cc}" -shared "${objects[@]}" -o "$work/$shared" \
         -Wl,--gc-sections,--version-script=ffi/exports.map,-soname,"$soname",-z,defs,-z,nodelete \
         -Wl,--as-needed -pthread -ldl -lm -lrt
-    mv "$work/$soname" "$prefix/lib"
+    scripts/archive.sh "$work/libsymheap.a" "$work/$shared" "${objects[@]}"
+    rm -f "$prefix"/lib/libsymheap.so.*.*
+    mv "$work/libsymheap.a" "$work/$shared" "$prefix/lib"
 fi
+ln -sf "$shared" "$prefix/lib/$soname"
 ln -sf "$soname" "$prefix/lib/libsymheap.so"
+
+stencil=$prefix/libexec/symheap/stencil
+if stale "$stencil" examples/{*.hpp,stencil} "$prefix"/include/{*.h,symheap/device*}; then
+    say "compiling the demo"
+    mkdir -p "${stencil%/*}"
+    # shellcheck disable=SC2016 # $ORIGIN is for the dynamic loader
+    "${CXX:-c++}" -O2 -std=c++17 -pthread -I"$prefix/include" examples/stencil/stencil.cpp \
+        -L"$prefix/lib" -lsymheap -Wl,-rpath,'$ORIGIN/../../lib' -o "$stencil"
+fi
 
 configure symheap.pc lib/pkgconfig
 configure symheap-config.cmake lib/cmake/symheap
 configure symheap-config-version.cmake lib/cmake/symheap
 configure ISHMEMConfig.cmake lib/symheap/compat/lib/cmake/ishmem
 configure ISHMEMConfigVersion.cmake lib/symheap/compat/lib/cmake/ishmem
-install -CD -m 644 -t "$prefix/share/doc/symheap" LICENSE-APACHE LICENSE-MIT
+
+share=$work/generated/share
+"$built/symheap" manual "$share"
+install -D -t "$share/doc/symheap" LICENSE-APACHE LICENSE-MIT README.md
+cp -R docs examples "$share/doc/symheap"
+# Those build the examples as tests, and work only in the checkout.
+find "$share" -name CMakeLists.txt -delete
+mirror "$share" "$prefix/share"

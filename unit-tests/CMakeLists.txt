@@ -31,7 +31,4 @@ add_passing_test(ordering.hydra PROGRAM ordering PES 4 ROUTES two LAUNCHER hydra
 include(endings.cmake)
 include(settings.cmake)
 include(bad_input.cmake)
-
-cmake_path(GET SYMHEAP_PREFIX PARENT_PATH build)
-add_test(NAME install COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/install/install.sh" "${build}")
-set_tests_properties(install PROPERTIES TIMEOUT 240)
+include(install/tests.cmake)

@@ -1,8 +1,9 @@
 //! The command lines of `symheap` and `oshrun`.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
-use clap::{Args, Parser};
+use clap::{Args, Parser, ValueHint};
 
 /// Far more than any machine has cores, and few enough that a typing error is no fork bomb.
 const MAX_PES: usize = 4096;
@@ -17,6 +18,26 @@ pub enum Symheap {
     Info,
     /// Show what each PE of your running jobs is doing and waiting for
     Status(Status),
+    /// Run a verified heat stencil on two nodes, whose kernels exchange halos through libfabric
+    Demo(Demo),
+    /// Write the man pages, and completions for bash, zsh and fish
+    Manual {
+        /// A folder of shared data, such as ~/.local/share
+        #[arg(value_hint = ValueHint::DirPath)]
+        folder: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// The number of PEs (also spelled -np)
+    #[arg(short = 'n', long = "np", value_name = "N", default_value = "4")]
+    #[arg(value_parser = pe_count, allow_negative_numbers = true)]
+    pub pes: usize,
+
+    /// Start no job, and be one PE of the job that a cluster's launcher starts
+    #[arg(long, conflicts_with = "pes")]
+    pub as_pe: bool,
 }
 
 #[derive(Args)]
@@ -46,6 +67,7 @@ pub struct Job {
 
     /// The program, then its own arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    #[arg(value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
 }
 

@@ -1,5 +1,6 @@
 //! `oshcc` and `oshc++`: the user's compiler, with the flags that find symheap.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -7,13 +8,18 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use clap::{Arg, ArgAction};
+
 use crate::{Error, program};
 
 /// Set for the compiler, so that a wrapper which it leads back to can tell.
 const NESTED: &str = "SYMHEAP_INSIDE_WRAPPER";
 
-/// Options with which the compiler stops before linking.
-const NO_LINK: &[&str] = &["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only", "--compile"];
+/// Options with which the compiler stops before linking, or links only objects into one (`-r`).
+const NO_LINK: &[&str] = &["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only", "--compile", "-r"];
+
+/// The endings of inputs that are precompiled, and never linked.
+const HEADERS: &[&str] = &[".h", ".hh", ".hpp", ".hxx"];
 
 /// nvcc's own options of that kind, which also take two hyphens.
 const NVCC_NO_LINK: &[&str] =
@@ -22,7 +28,7 @@ const NVCC_NO_LINK: &[&str] =
 /// Options whose value is the next word, which is therefore neither an input nor an option.
 #[rustfmt::skip]
 const TAKES_VALUE: &[&str] = &[
-    "-o", "-x", "-I", "-L", "-D", "-U", "-MF", "-MT", "-MQ", "-include", "-isystem", "-ccbin",
+    "-o", "-I", "-L", "-D", "-U", "-MF", "-MT", "-MQ", "-include", "-isystem", "-ccbin",
     "-Xlinker", "-Xcompiler", "-Xpreprocessor", "-Xassembler", "-Xclang", "-Xptxas",
 ];
 
@@ -43,6 +49,29 @@ impl Language {
         default: "c++",
         headers: &["include", "include/symheap/compat"],
     };
+
+    /// For the man page. The wrapper reads its arguments itself, since most are the compiler's.
+    pub fn command(&self) -> clap::Command {
+        let Self { wrapper, setting, default, .. } = *self;
+        let flag = |name, help| Arg::new(name).long(name).help(help).action(ArgAction::SetTrue);
+        clap::Command::new(wrapper)
+            .about("Compile and link OpenSHMEM programs")
+            .long_about(format!(
+                "Runs `{default}`, or the compiler in {setting}, with symheap's include folder. \
+                 When it links, it adds libsymheap.so and an rpath, so the program needs no \
+                 LD_LIBRARY_PATH."
+            ))
+            .disable_help_flag(true)
+            .arg(flag("showme", "Print the command instead of running it (also -show)"))
+            .arg(flag("showme:compile", "Print the flags that compiling needs"))
+            .arg(flag("showme:link", "Print the flags that linking needs"))
+            .arg(flag("showme:incdirs", "Print the folders of the headers"))
+            .arg(flag("showme:libdirs", "Print the folder of the library"))
+            .arg(flag("showme:libs", "Print the names of the libraries"))
+            .arg(flag("showme:command", "Print the compiler"))
+            .arg(flag("showme:version", "Print symheap's version"))
+            .arg(Arg::new("ARGUMENT").num_args(1..).help("The compiler's options and files"))
+    }
 
     /// The compiler and its leading arguments. Never empty.
     fn compiler(&self) -> Result<Vec<OsString>, Error> {
@@ -84,7 +113,19 @@ pub fn run(language: &Language) -> Result<u8, Error> {
         match shown {
             Some(":compile") => return show(&flags.compile),
             Some(":link") => return show(&flags.link),
-            _ => {}
+            Some(":incdirs") => return show(&values("-I", &flags.compile)),
+            Some(":libdirs") => return show(&values("-L", &flags.link)),
+            Some(":libs") => return show(&values("-l", &flags.link)),
+            Some(":command") => return show(&command),
+            Some(":version") => {
+                return show(&["symheap", env!("CARGO_PKG_VERSION")].map(Into::into));
+            }
+            Some("") | None => {}
+            Some(part) => {
+                return Err(Error::usage(format!(
+                    "{wrapper}: --showme{part} is not known; `man {wrapper}` lists its forms"
+                )));
+            }
         }
         let link = links(&args) || (shown.is_some() && args.is_empty());
         // Ours come last, so that the user's folders are searched first and their objects resolve.
@@ -114,9 +155,16 @@ pub fn run(language: &Language) -> Result<u8, Error> {
 
 /// For `--showme` and its kin, the part that is asked for: empty for the whole command.
 fn query(arg: &OsStr) -> Option<&str> {
-    let text = arg.to_str()?;
-    let part = text.strip_prefix("--showme").or_else(|| text.strip_prefix("-showme"))?;
-    ["", ":compile", ":link"].contains(&part).then_some(part)
+    match arg.to_str()? {
+        "-show" => Some(""),
+        text => text.strip_prefix("--showme").or_else(|| text.strip_prefix("-showme")),
+    }
+}
+
+/// What follows `option` in those of the flags that start with it.
+fn values(option: &str, flags: &[OsString]) -> Vec<OsString> {
+    let values = flags.iter().filter_map(|flag| flag.as_bytes().strip_prefix(option.as_bytes()));
+    values.map(|value| OsStr::from_bytes(value).into()).collect()
 }
 
 fn show(words: &[OsString]) -> Result<u8, Error> {
@@ -131,17 +179,14 @@ fn show(words: &[OsString]) -> Result<u8, Error> {
 
 /// The install tree that holds this program in its `bin`.
 fn prefix(wrapper: &str) -> Result<PathBuf, Error> {
-    let program = std::env::current_exe().map_err(|error| {
-        Error::new(format!("{wrapper}: cannot find its own path: {error}; mount /proc"))
-    })?;
-    let prefix = program.ancestors().nth(2).unwrap_or(Path::new("/"));
+    let prefix = program::own_prefix()?;
     let header = prefix.join("include/shmem.h");
     if !header.exists() {
         return Err(Error::new(format!(
             "{wrapper}: {header:?} is missing; run {wrapper} from an install tree, or through a symbolic link into one"
         )));
     }
-    Ok(prefix.to_owned())
+    Ok(prefix)
 }
 
 /// nvcc's real path, if the command runs it (perhaps behind ccache).
@@ -154,6 +199,7 @@ fn nvcc(command: &[OsString]) -> Option<PathBuf> {
 /// Whether the compiler will link: it has an input, and nothing stops it earlier.
 fn links(args: &[OsString]) -> bool {
     let mut has_input = false;
+    let mut language = Cow::from("none");
     let mut args = args.iter().map(|arg| arg.to_string_lossy());
     while let Some(arg) = args.next() {
         let option = arg.starts_with('-') && arg != "-";
@@ -161,10 +207,16 @@ fn links(args: &[OsString]) -> bool {
         {
             return false;
         }
-        if TAKES_VALUE.contains(&&*arg) {
+        if arg == "-x" {
+            language = args.next().unwrap_or_default();
+        } else if TAKES_VALUE.contains(&&*arg) {
             args.next();
         }
-        has_input |= !option || arg.starts_with("-l");
+        let is_header = match &*language {
+            "none" => HEADERS.iter().any(|ending| arg.ends_with(ending)),
+            named => named.ends_with("-header"),
+        };
+        has_input |= !option && !is_header || arg.starts_with("-l");
     }
     has_input
 }

@@ -2,7 +2,9 @@
 
 mod args;
 mod compile;
+mod demo;
 mod launch;
+mod manual;
 mod program;
 mod status;
 
@@ -16,6 +18,8 @@ use compile::Language;
 pub fn symheap() -> ExitCode {
     finish(match args::parse(2) {
         Symheap::Run(job) => launch::run(&job),
+        Symheap::Demo(demo) => demo::run(&demo),
+        Symheap::Manual { folder } => manual::write(&folder),
         Symheap::Status(status) => status::run(&status),
         Symheap::Info => {
             let settings = symheap::raw::settings::describe();

@@ -3,9 +3,22 @@
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
+
+use crate::Error;
+
+pub fn own_path() -> Result<PathBuf, Error> {
+    std::env::current_exe().map_err(|error| {
+        Error::new(format!("cannot find this program's own path: {error}; mount /proc"))
+    })
+}
+
+/// The folder that holds this program in its `bin`.
+pub fn own_prefix() -> Result<PathBuf, Error> {
+    Ok(own_path()?.ancestors().nth(2).unwrap_or(Path::new("/")).to_owned())
+}
 
 /// The files that `name` may mean, best first. A name with a slash means itself.
 pub fn candidates(name: &OsStr) -> Vec<PathBuf> {

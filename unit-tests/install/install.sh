@@ -1,47 +1,85 @@
 #!/usr/bin/env bash
 # install.sh BUILD: installs the tree staged in BUILD to a path with spaces, moves it, and then
-# builds and runs a program against it in each of the three ways that users have.
+# builds and runs programs against it in each of the ways that users have.
 set -euo pipefail
 build=$1
-cd "$(dirname "$0")/../.."
+checkout=$(realpath "$(dirname "$0")/../..")
 scratch=$(realpath "$(mktemp -d)")
 trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+cp "$checkout/examples/hello.c" .
 unset LD_LIBRARY_PATH MAKEFLAGS
 set -x
 
 # --old-file: the other tests are using the staged tree, so it must not be rebuilt under them.
-make --old-file=all install BUILD="$build" PREFIX="$scratch/first place"
-make --old-file=all install BUILD="$build" PREFIX="/opt/sym heap" DESTDIR="$scratch/dest dir"
-diff -r "$scratch/first place" "$scratch/dest dir/opt/sym heap"
+install=(make -C "$checkout" --old-file=all install BUILD="$build")
+"${install[@]}" PREFIX="$scratch/first place"
+"${install[@]}" PREFIX="/opt/sym heap" DESTDIR="$scratch/dest dir"
+diff -r "first place" "dest dir/opt/sym heap"
 prefix="$scratch/moved here"
-mv "$scratch/first place" "$prefix"
+mv "first place" "$prefix"
+PATH=$prefix/bin:$PATH
 test -s "$prefix/share/doc/symheap/LICENSE-MIT"
 test -s "$prefix/share/doc/symheap/LICENSE-APACHE"
-test -x "$prefix/bin/symheap"
 
-# The library must come from the moved tree, although the staged one still exists.
-check() {
-    library=$(ldd "$1" | sed -n 's/.*libsymheap.* => \(.*\) (0x.*/\1/p')
-    test "$library" -ef "$prefix/lib/libsymheap.so"
-    SYMHEAP_PES_PER_NODE=1 timeout -k 5 60 "$prefix/bin/oshrun" -np 2 "$1" | sort >"$scratch/output"
-    printf 'PE %d of 2 heard from PE %d\n' 0 1 1 0 | diff - "$scratch/output"
+runs() {
+    SYMHEAP_PES_PER_NODE=${2:-2} timeout -k 5 60 oshrun -np 2 "./$1" | sort >output
+    printf 'PE %d of 2 heard from PE %d\n' 0 1 1 0 | diff - output
 }
 
-"$prefix/bin/oshcc" examples/hello.c -o "$scratch/by oshcc"
-check "$scratch/by oshcc"
+# The library must come from the moved tree, although the staged one still exists.
+uses_the_tree() {
+    library=$(ldd "$1" | sed -n 's/.*libsymheap.so.0 => \(.*\) (0x.*/\1/p')
+    test "$library" -ef "$prefix/lib/libsymheap.so"
+}
 
-# pkg-config escapes spaces with backslashes, which read removes.
-# shellcheck disable=SC2162
-read -a flags < <(PKG_CONFIG_PATH="$prefix/lib/pkgconfig" pkg-config --cflags --libs symheap)
-cc examples/hello.c "${flags[@]}" -o "$scratch/by pkg-config"
-check "$scratch/by pkg-config"
+check() {
+    uses_the_tree "$1"
+    runs "$@"
+}
 
-cmake -S unit-tests/install -B "$scratch/by cmake" -DCMAKE_PREFIX_PATH="$prefix"
-cmake --build "$scratch/by cmake"
-check "$scratch/by cmake/hello"
+uses_the_tree "$prefix/libexec/symheap/stencil"
+version=$(PKG_CONFIG_PATH="$prefix/lib/pkgconfig" pkg-config --modversion symheap)
+test "$(realpath "$prefix/lib/libsymheap.so")" = "$prefix/lib/libsymheap.so.$version"
 
-# Only the API is exported: nothing of Rust's can clash with the user's own symbols.
-nm --dynamic --defined-only --format=just-symbols "$prefix/lib/libsymheap.so" >"$scratch/exports"
-grep -q '^shmem_init' "$scratch/exports"
-deprecated='start_pes|_my_pe|_num_pes|shmalloc|shfree|shrealloc|shmemalign'
-if grep -Ev "^p?(shmemx?_.*|symheap_.*|$deprecated)$" "$scratch/exports"; then exit 1; fi
+oshcc hello.c -o by-oshcc
+check by-oshcc 1
+
+# Each stage on its own, ending in a shared library that holds all of the program.
+oshcc -E hello.c -o hello.i
+oshcc -fPIC -c hello.i
+oshcc -r hello.o -o partial.o
+nm --undefined-only partial.o | grep -w shmem_init
+oshcc -shared -Wl,-z,defs partial.o -o libhello.so
+cc "$scratch/libhello.so" -o by-stages
+check by-stages
+
+eval "$(oshcc --showme hello.c -o by-showme)"
+check by-showme
+
+autoconf --output=configure "$checkout/unit-tests/install/configure.ac"
+CC=oshcc ./configure
+
+eval "cc hello.c $(PKG_CONFIG_PATH="$prefix/lib/pkgconfig" pkg-config --cflags --libs symheap) -o by-pc"
+check by-pc
+
+cmake -S "$checkout/unit-tests/install" -B "by cmake" -DCMAKE_PREFIX_PATH="$prefix"
+cmake --build "by cmake"
+check "by cmake/hello"
+if ldd "by cmake/static" | grep symheap; then exit 1; fi
+runs "by cmake/static" 1
+runs "by cmake/static" 2
+
+# Nothing of Rust's can clash with the user's own symbols. exports.py checks the shared library's.
+names() { nm --defined-only --format=just-symbols "$@" | sort; }
+diff <(names --dynamic "$prefix/lib/libsymheap.so") <(names --extern-only "$prefix/lib/libsymheap.a")
+
+for page in symheap symheap-demo symheap-run oshrun oshcc oshc++; do
+    grep "^\.TH $page 1" "$prefix/share/man/man1/$page.1"
+done
+test -s "$prefix/share/zsh/site-functions/_oshrun"
+test -s "$prefix/share/fish/vendor_completions.d/symheap.fish"
+# shellcheck disable=SC2016 # for the inner shell
+completed=$(bash -c 'source "$0"; COMP_WORDS=(symheap de) COMP_CWORD=1; _symheap symheap de symheap
+    echo "${COMPREPLY[*]}"' "$prefix/share/bash-completion/completions/symheap")
+test "$completed" = demo

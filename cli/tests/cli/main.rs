@@ -1,5 +1,6 @@
 //! The programs, run as users run them. Shell scripts play the PEs and the compilers.
 
+mod demo;
 mod endings;
 mod harness;
 mod pmi;

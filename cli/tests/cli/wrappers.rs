@@ -58,11 +58,13 @@ fn a_program_built_through_a_link_runs_without_a_library_path() {
 #[test]
 fn link_flags_come_only_when_linking() {
     let tree = Tree::new();
-    for args in ["a.c", "a.o -o a", "-MD a.c", "-x c -", "-Xlinker -S a.o", "-lmine"] {
+    let linking = ["a.c", "a.o -o a", "-MD a.c", "-x c -", "-Xlinker -S a.o", "-lmine"];
+    for args in linking.into_iter().chain(["-shared a.o", "-x c a.h", "a.h a.c"]) {
         let link = "-L@lib -Xlinker -rpath -Xlinker @lib -lsymheap -lm";
         assert_eq!(tree.arguments("cc", args), format!("{args} -I@include -pthread {link}"));
     }
-    for args in ["-c a.c", "-E a.c", "a.c -S", "-M a.c", "-MM a.c", "--version", "-v", "-o a"] {
+    let others = ["-c a.c", "-E a.c", "a.c -S", "-M a.c", "-MM a.c", "--version", "-v", "-o a"];
+    for args in others.into_iter().chain(["-r a.o b.o", "a.h -o a.h.gch", "-x c++-header all"]) {
         assert_eq!(tree.arguments("cc", args), format!("{args} -I@include -pthread"));
     }
 }
@@ -99,6 +101,13 @@ fn showme_prints_a_command_that_a_shell_can_run() {
     assert_eq!(words("--showme:compile"), [&include, &compat, "-pthread"]);
     assert!(words("--showme").ends_with(&words("--showme:link")));
     assert!(words("--showme:link").contains(&"-lsymheap".to_owned()));
+    assert_eq!(words("-show"), words("--showme"));
+    assert_eq!(words("--showme:incdirs"), [&include[2..], &compat[2..]]);
+    assert_eq!(words("--showme:libdirs"), [tree.path("lib").to_str().unwrap()]);
+    assert_eq!(words("-showme:libs"), ["symheap", "m"]);
+    assert_eq!(words("--showme:command"), ["c++"]);
+    assert_eq!(words("--showme:version"), ["symheap", env!("CARGO_PKG_VERSION")]);
+    run(&mut tree.command("bin/oshc++", "--showme:links")).says(2, "--showme:links is not known");
 }
 
 #[test]

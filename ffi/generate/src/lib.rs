@@ -1,0 +1,52 @@
+//! Makes the C API's headers and functions from one table.
+
+mod compat;
+mod emit;
+mod family;
+mod table;
+mod types;
+
+use std::path::Path;
+use std::{fs, io};
+
+/// The constants that also have a deprecated spelling, with a leading underscore.
+const OLD_CONSTANTS: &str = "SYNC_VALUE BCAST_SYNC_SIZE REDUCE_SYNC_SIZE BARRIER_SYNC_SIZE COLLECT_SYNC_SIZE \
+    REDUCE_MIN_WRKDATA_SIZE MAJOR_VERSION MINOR_VERSION MAX_NAME_LEN VENDOR_STRING \
+    CMP_EQ CMP_NE CMP_GT CMP_GE CMP_LT CMP_LE";
+
+/// Writes `include/shmem.h`, `include/pshmem.h`, the vendors' headers in `include/symheap/compat/`,
+/// and `api.c`, which defines the functions whose names are `wanted`.
+pub fn write(folder: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<()> {
+    let families: Vec<_> = table::families().collect();
+    let functions: Vec<_> = families.iter().flat_map(family::Family::functions).collect();
+    let taken = functions
+        .iter()
+        .map(|function| (function.name.clone(), function.parameters.clone()))
+        .collect();
+    let prototypes = |prefix| {
+        String::from_iter(functions.iter().map(|function| emit::prototype(function, prefix)))
+    };
+    let old_constants =
+        OLD_CONSTANTS.split(' ').map(|name| format!("#define _SHMEM_{name} SHMEM_{name}\n"));
+
+    let shmem = include_str!("../templates/shmem.h")
+        .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
+        .replace("@OLD_CONSTANTS@", &String::from_iter(old_constants))
+        .replace("@PROTOTYPES@", &prototypes(""))
+        .replace(
+            "@OVERLOADS@",
+            &String::from_iter(families.iter().map(|family| emit::overloads(family, &taken))),
+        )
+        .replace("@GENERICS@", &String::from_iter(families.iter().map(emit::generic)));
+    let pshmem = include_str!("../templates/pshmem.h").replace("@PROTOTYPES@", &prototypes("p"));
+    let defined = functions.iter().filter(|function| wanted(&function.name));
+    let api = include_str!("../templates/api.c")
+        .replace("@DEFINITIONS@", &String::from_iter(defined.map(emit::definition)));
+
+    let vendors = folder.join("include/symheap/compat");
+    fs::create_dir_all(&vendors)?;
+    compat::headers().try_for_each(|(name, text)| fs::write(vendors.join(name), text))?;
+    fs::write(folder.join("include/shmem.h"), shmem)?;
+    fs::write(folder.join("include/pshmem.h"), pshmem)?;
+    fs::write(folder.join("api.c"), api)
+}

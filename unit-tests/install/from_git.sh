@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Follows "From a git URL" in docs/installing.md, on a repository that holds the working tree as it
+# is now. That builds the library three times, so it is not part of `make test`.
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/../../scripts/common.sh"
+scripts/need.sh cargo cc c++ cmake git libfabric python3
+
+work=$build/install-check
+rm -rf "$work/repository" "$work/programs"
+git init --quiet --bare --initial-branch=main "$work/repository"
+snapshot=(git --git-dir="$work/repository" --work-tree=. -c user.name=test -c user.email=test@invalid)
+git ls-files -z --cached --others --exclude-standard |
+    "${snapshot[@]}" update-index -z --add --remove --stdin
+"${snapshot[@]}" commit --quiet --no-gpg-sign --no-verify --message "The working tree"
+
+export SYMHEAP_URL=file://$work/repository
+export CARGO_INSTALL_ROOT=$work/programs PATH=$work/programs/bin:$PATH
+# The builds share their dependencies, and a later run finds them there.
+export CARGO_TARGET_DIR=$work/target
+if [[ ${PROFILE:-} == quick ]]; then
+    export CMAKE_BUILD_TYPE=Debug CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_OPT_LEVEL=0
+fi
+python3 cmake/run_job.py --timeout=3600 --env=SYMHEAP_URL="$SYMHEAP_URL" \
+    --match='direct=1600 ring=1600 fabric=1600 ' --match=', verified$' --match='^100% tests passed' \
+    -- python3 unit-tests/install/follow.py docs/installing.md --only='From a git URL'
+[[ $(cd "$work/programs/bin" && echo *) == "oshrun symheap" ]] ||
+    die "cargo install must install oshrun and symheap, and nothing else"

@@ -1,0 +1,24 @@
+# The install tree and the manual's pages, as a new user meets them. What builds the library anew is
+# left to `make install-check`.
+
+# add_script_test(<name> [<run_job.py's option>...] -- <command>...)
+function(add_script_test name)
+  add_test(NAME ${name} COMMAND "${Python3_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/cmake/run_job.py"
+                                --timeout=240 ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 270)
+endfunction()
+
+cmake_path(GET SYMHEAP_PREFIX PARENT_PATH build)
+add_script_test(install -- "${CMAKE_CURRENT_LIST_DIR}/install.sh" "${build}")
+
+set(follow "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_LIST_DIR}/follow.py" "--prefix=${SYMHEAP_PREFIX}")
+set(docs "${PROJECT_SOURCE_DIR}/docs")
+add_script_test(install.manual -- ${follow} "${docs}/installing.md"
+                --skip=Python "--skip=From a git URL")
+if(SYMHEAP_CUDA)
+  add_script_test(install.tutorial "--env=PATH=$ENV{PATH}:${SYMHEAP_CUDA}/bin"
+                  -- ${follow} "${docs}/tutorial.md")
+else()
+  add_script_test(install.tutorial -- ${follow} "${docs}/tutorial.md" "--skip=For a GPU")
+  symheap_add_skipped_test(install.tutorial.cuda "SYMHEAP_CUDA is not set")
+endif()
