@@ -38,23 +38,25 @@ pub enum Prefix {
 struct Scratch<'a> {
     pe: &'a Pe,
     memory: Vec<u128>,
+    piece: Range<usize>,
     block: usize,
 }
 
 impl<'a> Scratch<'a> {
-    fn new(pe: &'a Pe, blocks: usize, largest: usize) -> Self {
+    fn new(pe: &'a Pe, piece: Range<usize>, blocks: usize, largest: usize) -> Self {
+        let largest = piece.len().next_multiple_of(64).clamp(64, largest);
         let block = (SCRATCH_BYTES / blocks).clamp(64, largest) / 64 * 64;
         let mut memory = pe.scratch.lock().pop().unwrap_or_default();
         memory.resize(memory.len().max(blocks * block / size_of::<u128>()), 0);
-        Self { pe, memory, block }
+        Self { pe, memory, piece, block }
     }
 
     fn at(&mut self, index: usize) -> *mut u8 {
         self.memory.as_mut_ptr().cast::<u8>().wrapping_add(index * self.block)
     }
 
-    fn blocks_of(&self, piece: Range<usize>) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let block = self.block;
+    fn blocks(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let (piece, block) = (self.piece.clone(), self.block);
         piece.clone().step_by(block).map(move |start| (start, block.min(piece.end - start)))
     }
 }
@@ -93,11 +95,12 @@ impl Work<'_> {
         };
         let near = |rank: u32, start| source.plus(start).near(self.group.pe(rank));
         let far = || givers.iter().copied().filter(|rank| near(*rank, 0).is_none());
+        let piece = piece(self.len, givers.len(), seat);
         let mut scratch = match far().count() {
-            0 => Scratch::new(self.call.pe, 1, NEAR_BLOCK),
-            far => Scratch::new(self.call.pe, 1 + far, FAR_BLOCK),
+            0 => Scratch::new(self.call.pe, piece, 1, NEAR_BLOCK),
+            far => Scratch::new(self.call.pe, piece, 1 + far, FAR_BLOCK),
         };
-        for (start, len) in scratch.blocks_of(piece(self.len, givers.len(), seat)) {
+        for (start, len) in scratch.blocks() {
             for (rank, index) in far().zip(1..) {
                 // SAFETY: the block is within the array, and the scratch outlives the drain.
                 unsafe {
@@ -146,8 +149,9 @@ impl Work<'_> {
         } else {
             FAR_BLOCK
         };
-        let mut scratch = Scratch::new(self.call.pe, 1 + size, largest);
-        for (start, len) in scratch.blocks_of(piece(self.len, size, rank)) {
+        let mut scratch =
+            Scratch::new(self.call.pe, piece(self.len, size, rank), 1 + size, largest);
+        for (start, len) in scratch.blocks() {
             for rank in self.group.in_turn() {
                 let get = Action::Get { dest: scratch.at(rank as usize + 1) };
                 // SAFETY: the block is within the array, and the scratch outlives the drain.
