@@ -68,6 +68,9 @@ impl Call<'_> {
     /// Completes a lane's operations, and those in the rings that its contexts' kernels use.
     pub(crate) async fn quiet(&self, lane: LaneId, only: Option<u32>) {
         self.drain_rings(lane).await;
+        if lane == LaneId::DEFAULT {
+            self.settle_triggers().await;
+        }
         self.drain_lane(lane, only).await;
     }
 

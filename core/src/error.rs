@@ -97,6 +97,42 @@ pub enum Error {
     #[error("this PE does not hold the lock at {address:#x}; set it first")]
     LockNotHeld { address: usize },
 
+    #[error(
+        "the team's members have no index free among the {limit} that a PE has for spaces, which is the limit; destroy some"
+    )]
+    TooManySpaces { limit: usize },
+
+    #[error(
+        "a space of {bytes} bytes is over the limit of {limit}; ask for less, or raise SHMEM_SYMMETRIC_SIZE if the machine has the memory"
+    )]
+    SpaceTooLarge { bytes: usize, limit: usize },
+
+    #[error(
+        "cannot allocate {asked} bytes: {free} of the space's {capacity} bytes are free, perhaps in pieces; ask for less, or create a larger space"
+    )]
+    SpaceFull { asked: usize, free: usize, capacity: usize },
+
+    #[error(
+        "{address:#x} is not a live block of this space; pass what shmemx_space_malloc returned for it, and free it only once"
+    )]
+    NotInSpace { address: usize },
+
+    #[error(
+        "address {address:#x} is in a space that has been destroyed; finish with a space before shmemx_space_destroy"
+    )]
+    Destroyed { address: usize },
+
+    #[error(
+        "PE {pe} is outside the team of the space that holds {address:#x}; name only its members, by their numbers in the context's team"
+    )]
+    Outsider { pe: u32, address: usize },
+
+    #[error("{limit} triggers are armed, which is the limit; let some fire, or cancel some")]
+    TooManyTriggers { limit: u64 },
+
+    #[error("the counter cannot be used: {0}")]
+    Counter(Box<Error>),
+
     #[error("a predefined team cannot be destroyed; destroy only what a split made")]
     PredefinedTeam,
 

@@ -12,7 +12,7 @@ use symheap_proxy::ring::{Entry, Rings};
 use crate::error::{Error, Result};
 use crate::pe::Pe;
 use crate::routine::Routine;
-use crate::space::Spaces;
+use crate::space::{Created, Spaces};
 use crate::team::Team;
 use crate::watch::Need;
 
@@ -55,13 +55,16 @@ pub struct ContextView {
 pub enum Change {
     /// A space's size or `Pe::counting`.
     Spaces,
+    /// A created space, and whether it is live.
+    Space(Arc<Created>, bool),
     Team(usize, Option<Arc<Team>>),
     Context(usize, Option<ContextView>),
 }
 
-/// The live teams and contexts, for a platform that attaches later.
+/// The live spaces, teams and contexts, for a platform that attaches later.
 #[derive(Default)]
 pub(crate) struct Directory {
+    spaces: BTreeMap<u16, Change>,
     teams: BTreeMap<usize, Change>,
     contexts: BTreeMap<usize, Change>,
 }
@@ -81,7 +84,11 @@ impl Pe {
         })?;
         // SAFETY: the engine keeps `home`, and so the platform, alive.
         unsafe { self.engine.attach(index, rings) };
-        let known = directory.teams.values().chain(directory.contexts.values());
+        let known = directory
+            .teams
+            .values()
+            .chain(directory.contexts.values())
+            .chain(directory.spaces.values());
         known.chain([&Change::Spaces]).try_for_each(|change| platform.update(self, change))
     }
 
@@ -118,6 +125,10 @@ impl Pe {
         let directory = &mut *self.directory.lock();
         match change {
             Change::Spaces => None,
+            Change::Space(ref space, true) => {
+                directory.spaces.insert(space.view().id, change.clone())
+            }
+            Change::Space(ref space, false) => directory.spaces.remove(&space.view().id),
             Change::Team(handle, Some(_)) => directory.teams.insert(handle, change.clone()),
             Change::Team(handle, None) => directory.teams.remove(&handle),
             Change::Context(handle, Some(_)) => directory.contexts.insert(handle, change.clone()),

@@ -21,6 +21,8 @@
 //! | Put, get, signal, or update atomically | [`Peer`] |
 //! | Order and complete operations, one stream a thread | [`Context`] |
 //! | Overlap transfers | [`Scope`] |
+//! | Have memory that comes and goes, on a team | [`Space`] |
+//! | Fire an operation when a counter arrives | [`Triggered`] |
 //! | Broadcast, collect, reduce, scan | [`Team`] |
 //!
 //! Safe code cannot hold a plain reference to memory that another PE may write ([`Sym`]), nor
@@ -51,6 +53,7 @@ mod strided;
 mod team;
 #[cfg(test)]
 mod tests;
+mod trigger;
 mod wait;
 mod watch;
 
@@ -72,16 +75,17 @@ pub mod raw {
     pub use crate::condition::{Condition, Watch};
     pub use crate::context::Context;
     pub use crate::error::{Error, Result, bytes};
-    pub use crate::gpu::{GpuMemory, GpuParts};
+    pub use crate::gpu::{GpuMemory, GpuParts, Slab};
     pub use crate::job::say;
     pub use crate::kernels::{Change, ContextView, KernelWait, Platform};
     pub use crate::pe::Pe;
     pub use crate::rma::{Mode, Signal, Toward};
     pub use crate::routine::{Routine, report};
-    pub use crate::space::{Share, SpaceView, Spaces};
+    pub use crate::space::{Created, Share, SpaceView, Spaces};
     pub use crate::stats::Stats;
     pub use crate::strided::Strided;
     pub use crate::team::{KERNEL_AREA_BYTES, KERNEL_BYTES, MAX_TEAMS, Team};
+    pub use crate::trigger::When;
     pub use crate::wait::Call;
     pub use crate::watch::{Meeting, Need, Site, Word};
 

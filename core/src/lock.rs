@@ -49,7 +49,9 @@ impl Lock<'_> {
 
     /// Returns the old tail. Locks have different homes, so that no PE serves them all.
     fn on_tail(&self, amo: Amo, operand: u32, comparand: u32) -> u32 {
-        let home = (self.tail.place().offset / 8 % u64::from(self.pe.npes())) as u32;
+        let home = self
+            .tail
+            .member_from((self.tail.place().offset / 8 % u64::from(self.pe.npes())) as u32);
         let mut old = 0;
         self.act(
             home,

@@ -65,6 +65,12 @@ impl Host for Home {
                 let (routine, error) = platform.explain(&entry, &self.spaces);
                 report(self.me, routine, error)
             }
+            Fault::BadEntry(entry) => {
+                match self.spaces.outsider(entry.descriptor.place(), entry.pe) {
+                    Some(error) => report(self.me, "a kernel's call", error),
+                    None => report(self.me, "proxy", fault),
+                }
+            }
             // A broken connection usually follows from a PE's end, which makes the better report.
             Fault::Provider(_) if self.job.is_ending(Duration::from_secs(1)) => return,
             fault => report(self.me, "proxy", fault),
@@ -95,6 +101,7 @@ pub struct Pe {
     pub(crate) multithreaded: AtomicBool,
     /// Relaxed: a barrier follows the opening of a GPU, and counting need not start at once.
     detours: AtomicU8,
+    pub(crate) heap_capacity: usize,
     pub(crate) wanted_heap: usize,
     /// The GPU's back end has pinned the spaces, so this drops before them.
     pub(crate) heaps: Mutex<Heaps>,
@@ -126,6 +133,7 @@ impl Pe {
             crowded,
             multithreaded: multithreaded.into(),
             detours: AtomicU8::new(0),
+            heap_capacity: parts.heap_capacity,
             wanted_heap: parts.wanted_heap,
             home,
             engine: Arc::new(engine),

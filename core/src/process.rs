@@ -200,12 +200,8 @@ pub fn finalize(routine: Routine) -> Result<bool> {
         return pe.barrier_all(routine).map(|()| false);
     }
     pe.drain_kernels(routine)?;
-    pe.block_on(routine, async |call| {
-        call.quiet_all().await;
-        call.meet(pe.world(), Signature::new(Kind::Finalize, 0)).await?;
-        call.quiet_all().await;
-        Ok::<_, Error>(())
-    })?;
+    let signature = Signature::new(Kind::Finalize, 0);
+    pe.block_on(routine, async |call| call.come_to_rest(pe.world(), signature, None).await)?;
     if life.prints_stats {
         say(format_args!("symheap stats: pe={} {}", pe.me(), pe.stats()?));
     }

@@ -3,12 +3,14 @@
 use std::ptr;
 
 use symheap_proxy::descriptor::Amo;
-use symheap_proxy::{Action, Atomic, Engine, LaneId, Memory, Request, Side, Ticket};
+use symheap_proxy::{
+    Action, Atomic, Engine, LaneId, Located, Memory, Request, Sequel, Side, Ticket,
+};
 
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::pe::Pe;
-use crate::routine::Routine;
+use crate::routine::{Routine, report};
 use crate::space::Symmetric;
 use crate::wait::Call;
 
@@ -35,6 +37,15 @@ pub struct Signal {
 impl Signal {
     pub const SET: i32 = 0;
     pub const ADD: i32 = 1;
+
+    #[inline]
+    pub(crate) fn atomic(self) -> Result<Atomic> {
+        match self.op {
+            Self::SET => Ok(Atomic::new(Amo::Swap, self.value)),
+            Self::ADD => Ok(Atomic::new(Amo::Add, self.value)),
+            unknown => Err(Error::SignalOp(unknown)),
+        }
+    }
 }
 
 /// An operation's routine, context and target PE. The PE is in the job.
@@ -50,6 +61,20 @@ impl Pe {
     /// Sends what is being packed, without waiting for more.
     pub fn flush(&self) {
         self.engine.flush();
+    }
+
+    /// A checked signal on this PE.
+    pub(crate) fn own_signal(&self, signal: Signal) -> Result<(Symmetric<'_>, Sequel)> {
+        let (atomic, word) = (signal.atomic()?, self.spaces().find_words(signal.address, 8, 1)?);
+        Ok((word, Sequel { word: Located { address: word.local(), side: word.side() }, atomic }))
+    }
+
+    /// Ends the job unless `pe` has a copy. The direct route need not ask, since it found one.
+    #[inline]
+    fn expect_member(&self, routine: Routine, at: Symmetric, pe: u32) {
+        if let Err(error) = at.require_member(pe) {
+            self.home.job.fail(report(self.me(), routine, error));
+        }
     }
 
     #[inline(always)]
@@ -122,14 +147,9 @@ impl Toward<'_> {
         signal: Signal,
         mode: Mode,
     ) -> Result<()> {
-        let amo = match signal.op {
-            Signal::SET => Amo::Swap,
-            Signal::ADD => Amo::Add,
-            unknown => return Err(Error::SignalOp(unknown)),
-        };
+        let update = Action::Atomic { atomic: signal.atomic()?, old: ptr::null_mut() };
         let word = self.pe.spaces().find_words(signal.address, 8, 1)?;
-        let update =
-            Action::Atomic { atomic: Atomic::new(amo, signal.value), old: ptr::null_mut() };
+        word.require_member(self.target)?;
         if len == 0 || self.pe.spaces().is_near(self.target) {
             // SAFETY: passed on from the caller; and the word is checked.
             return unsafe {
@@ -137,6 +157,7 @@ impl Toward<'_> {
             };
         }
         let dest = self.pe.spaces().find(dest, len)?;
+        dest.require_member(self.target)?;
         non_null(source, "source")?;
         let data = self.pe.request(dest, len, Action::Put { source });
         // SAFETY: as above. A lane keeps its requests in order.
@@ -145,6 +166,35 @@ impl Toward<'_> {
             self.submit(Request::new(word.place(), 8, update), false);
             self.finish(data, ticket, mode);
         }
+        Ok(())
+    }
+
+    /// A non-blocking get, and then a signal on this PE that cannot be seen before the data.
+    ///
+    /// # Safety
+    /// `dest` is valid for `len` bytes until the signal.
+    pub unsafe fn get_signal(
+        self,
+        dest: *mut u8,
+        source: usize,
+        len: usize,
+        signal: Signal,
+    ) -> Result<()> {
+        let (word, sequel) = self.pe.own_signal(signal)?;
+        let from = (len > 0).then(|| self.pe.spaces().find_source(source, len)).transpose()?;
+        let Some(from) = from.filter(|from| from.mapped(self.target).is_none()) else {
+            // SAFETY: passed on from the caller.
+            unsafe { self.get(dest, source, len, Mode::Blocking) }?;
+            self.pe.on_own_word(self.routine, word, 8, sequel.atomic);
+            return Ok(());
+        };
+        from.require_member(self.target)?;
+        non_null(dest, "dest")?;
+        let mut request = self.pe.request(from, len, Action::Get { dest });
+        // SAFETY: both symmetric ranges are checked, and the caller vouches for `dest`.
+        self.insist(|| unsafe {
+            self.pe.engine.submit_followed(self.lane, self.target, &mut request, sequel)
+        });
         Ok(())
     }
 
@@ -190,6 +240,7 @@ impl Toward<'_> {
         // SAFETY: passed on from the caller.
         unsafe {
             let Some(target) = at.mapped(self.target) else {
+                self.pe.expect_member(self.routine, at, self.target);
                 return self.finish(request, self.submit(request, false), mode);
             };
             self.pe.count_direct();
@@ -204,8 +255,11 @@ impl Toward<'_> {
     #[inline]
     unsafe fn submit(self, mut request: Request, more: bool) -> Ticket {
         // SAFETY: passed on from the caller.
-        let mut attempt =
-            || unsafe { self.pe.engine.submit(self.lane, self.target, &mut request, more) };
+        self.insist(|| unsafe { self.pe.engine.submit(self.lane, self.target, &mut request, more) })
+    }
+
+    #[inline]
+    fn insist(self, mut attempt: impl FnMut() -> Option<Ticket>) -> Ticket {
         attempt().unwrap_or_else(|| {
             self.pe.block_on(self.routine, async |call| call.until_some(attempt).await)
         })
@@ -252,6 +306,7 @@ impl Call<'_> {
             // SAFETY: passed on from the caller.
             Some(target) => unsafe { self.apply(target, &request) }.await,
             None => {
+                self.pe.expect_member(self.routine, at, pe);
                 // SAFETY: as above.
                 let submit = || unsafe { self.pe.engine.submit(lane, pe, &mut request, true) };
                 self.until_some(submit).await;

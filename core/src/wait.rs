@@ -30,7 +30,7 @@ const BUSY_PASSES: u32 = 1024;
 /// One blocking call in progress.
 pub struct Call<'a> {
     pub pe: &'a Pe,
-    routine: Routine,
+    pub(crate) routine: Routine,
     /// Set whenever the call gets past a wait, so that its next starts fresh.
     advanced: Cell<bool>,
     /// The watchdog's query, which the next failed check answers.

@@ -230,6 +230,7 @@ impl Platform for Kernels {
     fn update(&self, pe: &Pe, change: &Change) -> Result<()> {
         match change {
             Change::Spaces => self.set_spaces(pe),
+            Change::Space(..) => Ok(()),
             Change::Team(handle, team) => self.set_team(pe, *handle, team.as_deref()),
             Change::Context(handle, view) => self.set_context(*handle, *view),
         }

@@ -25,6 +25,43 @@ typedef struct {
  */
 void shmemx_stats(shmemx_stats_t *stats);
 
+/*
+ * Spaces: symmetric memory on the members of a team, with a lifetime of its own. All four calls
+ * are collective over that team. Creation returns 0, or says why not and returns non-zero on every
+ * member. Operations name PEs as their context does.
+ */
+typedef struct shmemx_space *shmemx_space_t;
+#define SHMEMX_SPACE_INVALID ((shmemx_space_t)0)
+#define SHMEMX_SPACE_HOST 0
+#define SHMEMX_SPACE_DEVICE 1
+
+int shmemx_space_create(shmem_team_t team, size_t bytes, int kind, shmemx_space_t *space);
+void *shmemx_space_malloc(shmemx_space_t space, size_t bytes);
+void shmemx_space_free(shmemx_space_t space, void *ptr);
+void shmemx_space_destroy(shmemx_space_t space);
+
+/* Updates the caller's own symmetric local_sig once all the data is in dest, with no further call. */
+void shmemx_getmem_signal_nbi(void *dest, const void *source, size_t bytes, uint64_t *local_sig,
+                              uint64_t signal, int sig_op, int pe);
+
+/*
+ * Triggers: each is issued once, on the default context, when the caller's symmetric counter is at
+ * least the threshold. They return 0 when armed.
+ */
+int shmemx_putmem_signal_when(const uint64_t *counter, uint64_t threshold, void *dest,
+                              const void *source, size_t bytes, uint64_t *sig_addr,
+                              uint64_t signal, int sig_op, int pe);
+int shmemx_getmem_signal_when(const uint64_t *counter, uint64_t threshold, void *dest,
+                              const void *source, size_t bytes, uint64_t *local_sig,
+                              uint64_t signal, int sig_op, int pe);
+int shmemx_uint64_atomic_add_when(const uint64_t *counter, uint64_t threshold, uint64_t *dest,
+                                  uint64_t value, int pe);
+int shmemx_uint64_atomic_set_when(const uint64_t *counter, uint64_t threshold, uint64_t *dest,
+                                  uint64_t value, int pe);
+
+/* Disarms the counter's unreached triggers whose thresholds are this or more, and counts them. */
+size_t shmemx_cancel_when(const uint64_t *counter, uint64_t threshold);
+
 #ifdef __cplusplus
 }
 #endif

@@ -21,6 +21,7 @@ enum { REDUCE_and, REDUCE_or, REDUCE_xor, REDUCE_max, REDUCE_min, REDUCE_sum, RE
 typedef void kernel_t(void *into, const void *other, size_t bytes);
 
 typedef struct { uint64_t *address; uint64_t value; int op; } signal_t;
+typedef struct { const uint64_t *counter; uint64_t threshold; } trigger_t;
 typedef struct { size_t width, block, count; ptrdiff_t dest_stride, source_stride; } shape_t;
 typedef struct { int rank, size, num_contexts; } facts_t;
 typedef struct { int start, log_stride, size; long *sync; } active_set_t;
@@ -48,6 +49,21 @@ int symheap_n_pes(routine_t);
 shmemx_stats_t symheap_stats(routine_t);
 _Noreturn void symheap_overflow(routine_t, size_t count, size_t size);
 _Noreturn void symheap_null(routine_t, const char *what);
+
+/* spaces.rs */
+shmemx_space_t symheap_space_create(routine_t, shmem_team_t, size_t bytes, int kind);
+void *symheap_space_allocate(routine_t, void *caller, shmemx_space_t, size_t bytes);
+void symheap_space_free(routine_t, shmemx_space_t, void *block);
+void symheap_space_destroy(routine_t, shmemx_space_t);
+
+/* triggers.rs */
+void symheap_get_signal(routine_t, void *dest, const void *source, size_t bytes, int pe, signal_t);
+int symheap_put_signal_when(routine_t, trigger_t, void *dest, const void *source, size_t bytes,
+                            int pe, signal_t);
+int symheap_get_signal_when(routine_t, trigger_t, void *dest, const void *source, size_t bytes,
+                            int pe, signal_t);
+int symheap_atomic_when(routine_t, trigger_t, uint64_t *word, uint8_t amo, uint64_t operand, int pe);
+size_t symheap_cancel_when(routine_t, trigger_t);
 
 /* memory.rs */
 /* Hang reports say where a block was allocated. */

@@ -14,8 +14,10 @@ mod level_zero;
 mod memory;
 mod rma;
 mod setup;
+mod spaces;
 mod streams;
 mod teams;
+mod triggers;
 mod vendor;
 mod waits;
 

@@ -39,6 +39,7 @@ pub extern "C" fn symheap_init(routine: Routine, level: c_int, implicit_finalize
 pub extern "C" fn symheap_finalize(routine: Routine) {
     if process::finalize(routine).unwrap_or_else(|error| process::fail(routine, error)) {
         crate::teams::forget_all();
+        crate::spaces::forget_all();
         THREAD_LEVEL.store(THREAD_SINGLE, Relaxed);
     }
 }

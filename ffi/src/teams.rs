@@ -22,7 +22,7 @@ pub fn forget_all() {
 }
 
 #[cold]
-fn unknown(kind: &str, invalid: &str, handle: Handle) -> Error {
+pub fn unknown(kind: &str, invalid: &str, handle: Handle) -> Error {
     Error::Argument(match handle {
         INVALID => format!("the {kind} is {invalid}; test for that before the call"),
         _ => format!(

@@ -11,15 +11,18 @@ use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex};
 
 use crate::bell::Bell;
+use crate::descriptor::SpaceId;
 use crate::fabric::{Epoch, LaneId, MAX_LANES, Network, Origin, Ticket};
 use crate::fault::Fault;
 use crate::gpu::{Copier, Gpu, Inbox};
 use crate::memory::Memory;
 use crate::outstanding::Outstanding;
 use crate::provider::{Accelerator, Provider};
-use crate::request::Request;
-use crate::ring::server::{Routes, Server};
+use crate::request::{Request, Sequel};
+use crate::ring::server::Server;
 use crate::ring::{Drain, RING_COUNT, RING_SLOTS, Rings, SHARED_RINGS, Watch};
+use crate::routes::Routes;
+use crate::trigger::{Trigger, Triggers};
 
 /// The most sets of rings that one engine serves.
 pub const MAX_PLATFORMS: usize = 4;
@@ -63,7 +66,7 @@ struct Driver {
 /// What the proxy can sleep on.
 pub(crate) struct Sleep {
     pub fd: Option<RawFd>,
-    /// Whether work can appear with no event: in a ring, or in a backlog.
+    /// Whether work can appear with no event: in a ring, on a counter, or in a backlog.
     pub must_poll: bool,
 }
 
@@ -73,11 +76,12 @@ pub struct Engine {
     driver: Mutex<Driver>,
     origin: Option<Origin>,
     gpu: Arc<Gpu>,
+    triggers: Triggers,
     host: Arc<dyn Host>,
     me: u32,
     npes: u32,
     watches: [OnceCell<Watch<'static>>; MAX_PLATFORMS],
-    /// False while there is no network, ring or GPU, so that waits can skip driving.
+    /// False while there is no network, ring, GPU or trigger, so that waits can skip driving.
     has_duties: AtomicBool,
     pub(crate) bell: Bell,
     /// Host threads whose waits have gone to sleep.
@@ -109,6 +113,7 @@ impl Engine {
             has_duties: AtomicBool::new(origin.is_some()),
             origin,
             gpu,
+            triggers: Triggers::default(),
             host,
             me,
             npes,
@@ -194,13 +199,61 @@ impl Engine {
     ) -> Option<Ticket> {
         // SAFETY: passed on from the caller.
         let (ticket, urgent) = unsafe { self.origin().submit(lane, pe, request, more) };
+        self.dispatch(urgent, more);
+        ticket
+    }
+
+    /// As `submit`, for a get that is followed by a signal on this PE.
+    ///
+    /// # Safety
+    /// As for `submit`, and the signal's word is valid and aligned until `has_finished`.
+    pub unsafe fn submit_followed(
+        &self,
+        lane: LaneId,
+        pe: u32,
+        request: &mut Request,
+        sequel: Sequel,
+    ) -> Option<Ticket> {
+        // SAFETY: passed on from the caller.
+        let (ticket, urgent) = unsafe { self.origin().submit_followed(lane, pe, request, sequel) };
+        self.dispatch(urgent, false);
+        ticket
+    }
+
+    #[inline]
+    fn dispatch(&self, urgent: bool, more: bool) {
         if urgent {
             self.flush();
         } else if !more {
             // The caller may never return, so the proxy must see to the tail of a burst.
             self.bell.ring_if_armed();
         }
-        ticket
+    }
+
+    /// Returns false if too many are armed.
+    ///
+    /// # Safety
+    /// The trigger is checked, and its memory is valid until it has finished or is cancelled.
+    pub unsafe fn arm(&self, trigger: Trigger) -> bool {
+        self.has_duties.store(true, Relaxed);
+        // SAFETY: passed on from the caller.
+        let is_armed = unsafe { self.triggers.arm(trigger) };
+        self.bell.ring_if_armed();
+        is_armed
+    }
+
+    #[inline]
+    pub fn triggers(&self) -> &Triggers {
+        &self.triggers
+    }
+
+    /// Drops all that is kept for a space, which `Memory` no longer finds. On return no pass is using it.
+    pub fn forget(&self, space: SpaceId) {
+        if let Some((network, origin)) =
+            self.driver.lock().network.as_mut().zip(self.origin.as_ref())
+        {
+            network.forget(origin, space);
+        }
     }
 
     /// Whether a put of this size is copied as it is submitted.
@@ -302,9 +355,15 @@ impl Engine {
         for server in &mut driver.servers {
             moved |= server.consume(&routes, turn)?;
         }
-        if let Some((network, origin)) = driver.network.as_mut().zip(routes.origin) {
+        let mut network = driver.network.as_mut().zip(routes.origin);
+        if let Some((network, origin)) = &mut network {
             moved |= origin.has_ready() && network.flush(origin)?;
             moved |= network.poll(origin, memory)?;
+        }
+        // After the network, so that a reply leaves in the pass that brought its cause.
+        if self.triggers.poll(&routes) {
+            moved = true;
+            network.map(|(network, origin)| network.flush(origin)).transpose()?;
         }
         for server in &mut driver.servers {
             moved |= server.complete(&routes);
@@ -330,7 +389,8 @@ impl Engine {
         let Some(mut driver) = self.driver.try_lock() else {
             return Some(Sleep { fd: None, must_poll: true });
         };
-        let must_poll = !driver.servers.is_empty() || self.has_backlog(&driver);
+        let must_poll =
+            !driver.servers.is_empty() || self.triggers.need_polling() || self.has_backlog(&driver);
         let Some(Network { provider, .. }) = &mut driver.network else {
             return Some(Sleep { fd: None, must_poll });
         };
@@ -368,10 +428,13 @@ impl Engine {
         Outstanding { rings, links: self.origin.as_ref().map_or(Vec::new(), Origin::states) }
     }
 
-    /// Grows with every request and ring entry. Like `outstanding`, it does not wait for the driver.
+    /// Grows with every request, ring entry and trigger. Like `outstanding`, it does not wait for the driver.
     pub fn activity(&self) -> u64 {
         let requests = (0..MAX_LANES as u16).map(|lane| self.operations(LaneId(lane)));
-        requests.chain(self.watches.iter().filter_map(OnceCell::get).map(Watch::completed)).sum()
+        requests
+            .chain(self.watches.iter().filter_map(OnceCell::get).map(Watch::completed))
+            .sum::<u64>()
+            + self.triggers.issued()
     }
 
     pub fn counts(&self) -> Counts {

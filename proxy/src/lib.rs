@@ -22,9 +22,12 @@ mod planted;
 pub mod provider;
 mod request;
 pub mod ring;
+mod routes;
+mod sync;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod thread;
+pub mod trigger;
 
 pub use engine::{Counts, Engine, Fabric, Host, MAX_PLATFORMS};
 pub use fabric::{Epoch, LaneId, MAX_LANES, MAX_PES, SEGMENT_BYTES, Ticket};
@@ -32,5 +35,5 @@ pub use fault::Fault;
 pub use memory::{Located, Memory, Side};
 pub use outstanding::{LinkState, Outstanding, RingState};
 pub use provider::Provider;
-pub use request::{Action, Atomic, Request};
+pub use request::{Action, Atomic, Request, Sequel};
 pub use thread::{Proxy, spawn_without_signals};

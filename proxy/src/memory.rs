@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use crate::descriptor::Place;
+use crate::descriptor::{Place, SpaceId};
 use crate::gpu::{Gpu, Mark};
 use crate::request::Request;
 
@@ -32,6 +32,9 @@ pub trait Memory: Send + Sync {
 
     /// Where a near PE's range is mapped, if it lies within a live space.
     fn find(&self, pe: u32, place: Place, len: usize) -> Option<Located>;
+
+    /// Whether a PE of the job has a copy of the space, which is live here.
+    fn is_member(&self, pe: u32, space: SpaceId) -> bool;
 
     /// This PE's mapping of a space from `place` on, allocated or not.
     fn mapping(&self, place: Place) -> Option<NonNull<[u8]>>;

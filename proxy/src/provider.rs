@@ -116,8 +116,11 @@ pub trait Provider: Send {
     /// Opens memory to peers' reads and writes.
     ///
     /// # Safety
-    /// The memory outlives the provider.
+    /// The memory outlives the provider, or is withdrawn first.
     unsafe fn expose(&mut self, memory: NonNull<[u8]>, side: Side) -> Result<Region>;
+
+    /// Takes back what `expose` opened.
+    fn withdraw(&mut self, region: Region);
 
     /// # Safety
     /// `post.local` is valid until its completion, and a message's lies within the buffers.

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::descriptor::{Amo, Place};
-use crate::memory::Side;
+use crate::gpu::{Gpu, Mark};
+use crate::memory::{Located, Side, Unfinished};
 
 /// One operation on `len` symmetric bytes of some PE.
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +75,37 @@ impl Atomic {
             }};
         }
         if width == 4 { on!(AtomicU32, u32) } else { on!(AtomicU64, u64) }
+    }
+}
+
+/// An update of a signal on this PE, which follows a get's data.
+#[derive(Clone, Copy, Debug)]
+pub struct Sequel {
+    pub word: Located,
+    pub atomic: Atomic,
+}
+
+// SAFETY: the word is symmetric, and so belongs to no one thread.
+unsafe impl Send for Sequel {}
+
+impl Sequel {
+    /// Returns a mark if the GPU has it.
+    ///
+    /// # Safety
+    /// The word is valid and aligned for 8 bytes.
+    pub(crate) unsafe fn apply(self, gpu: &Gpu) -> Option<Mark> {
+        let action = Action::Atomic { atomic: self.atomic, old: ptr::null_mut() };
+        let mut unfinished = Unfinished::default();
+        // SAFETY: passed on from the caller. A request's place is not used here.
+        unsafe {
+            unfinished.apply(
+                gpu,
+                self.word,
+                &Request::new(Place { space: 0, offset: 0 }, 8, action),
+                false,
+            )
+        };
+        unfinished.0
     }
 }
 

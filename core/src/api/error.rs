@@ -22,7 +22,7 @@ pub struct Error {
 pub enum ErrorKind {
     /// The call refused an argument, and did nothing.
     InvalidInput,
-    /// The heap or the teams ran out. Every PE in the call gets this, and the job can go on.
+    /// Memory, teams, spaces or triggers ran out. Every PE in the call gets this, and the job can go on.
     Exhausted,
     /// PEs disagreed in a collective. The job cannot go on.
     Mismatch,
@@ -35,7 +35,12 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         use Cause::*;
         match *self.cause {
-            OutOfMemory { .. } | TooManyTeams { .. } => ErrorKind::Exhausted,
+            OutOfMemory { .. }
+            | TooManyTeams { .. }
+            | TooManySpaces { .. }
+            | SpaceFull { .. }
+            | TooManyTriggers { .. }
+            | Refused { .. } => ErrorKind::Exhausted,
             Mismatch { .. } => ErrorKind::Mismatch,
             Setting { .. } | Launch(_) | Network(_) | Device(_) | System { .. } => {
                 ErrorKind::Environment

@@ -11,6 +11,7 @@ use bytemuck::Pod;
 
 use super::error::{Result, named};
 use crate::pe::Pe;
+use crate::space::Created;
 
 /// One symmetric element. A reference to it names the same element on every PE.
 ///
@@ -104,7 +105,8 @@ impl<T: Pod + fmt::Debug> fmt::Debug for Sym<T> {
     }
 }
 
-/// An allocation on the symmetric heap, from [`Shmem::alloc`](crate::Shmem::alloc). It is used as
+/// An allocation on the symmetric heap, from [`Shmem::alloc`](crate::Shmem::alloc), or in a
+/// [`Space`](crate::Space). It is used as
 /// a slice of [`Sym`].
 ///
 /// Freeing is collective, so dropping an array does not free it: call [`free`](Self::free), or
@@ -142,6 +144,8 @@ impl<T: Pod + fmt::Debug> fmt::Debug for Sym<T> {
 /// ```
 pub struct Array<'a, T> {
     pe: &'a Pe,
+    /// `None` on the heap.
+    space: Option<&'a Created>,
     /// Valid until `free`, which is why it is lent only for as long as `self` is borrowed.
     elements: &'a [Sym<T>],
 }
@@ -149,7 +153,6 @@ pub struct Array<'a, T> {
 impl<'a, T: Pod> Array<'a, T> {
     #[track_caller]
     pub(super) fn new(pe: &'a Pe, len: usize) -> Result<Self> {
-        const { assert!(size_of::<T>() > 0, "a symmetric element needs a size") };
         let _turn = pe.world().turn.lock();
         // An empty array takes a block too, so that every allocation is a meeting.
         let bytes = (len as u128 * size_of::<T>() as u128).max(1);
@@ -158,8 +161,24 @@ impl<'a, T: Pod> Array<'a, T> {
             pe.allocate((routine, site), symheap_proxy::Side::Host, bytes, align_of::<T>(), true)
         })?;
         // SAFETY: the block is zeroed, aligned and that long, and stays mapped as long as the PE.
-        let elements = unsafe { NonNull::slice_from_raw_parts(block.cast(), len).as_ref() };
-        Ok(Self { pe, elements })
+        Ok(unsafe { Self::of_block(pe, None, block, len) })
+    }
+
+    /// # Safety
+    /// The block is initialized, aligned and that long, and stays mapped for `'a`.
+    pub(super) unsafe fn of_block(
+        pe: &'a Pe,
+        space: Option<&'a Created>,
+        block: NonNull<u8>,
+        len: usize,
+    ) -> Self {
+        const { assert!(size_of::<T>() > 0, "a symmetric element needs a size") };
+        // SAFETY: by the contract.
+        Self {
+            pe,
+            space,
+            elements: unsafe { NonNull::slice_from_raw_parts(block.cast(), len).as_ref() },
+        }
     }
 
     /// A copy of this PE's values.
@@ -167,8 +186,13 @@ impl<'a, T: Pod> Array<'a, T> {
         self.iter().map(Sym::load).collect()
     }
 
-    /// Frees the array, after a barrier. Every PE must call it.
+    /// Frees the array, after a barrier. Every PE that has it must call it.
     pub fn free(self) -> Result<()> {
+        if let Some(space) = self.space {
+            return named(c"free", |routine| {
+                self.pe.free_in(routine, space, self.as_ptr() as usize)
+            });
+        }
         let _turn = self.pe.world().turn.lock();
         named(c"free", |routine| self.pe.free(routine, self.as_ptr() as usize))
     }

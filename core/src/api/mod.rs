@@ -8,7 +8,9 @@ mod memory;
 mod peer;
 mod scope;
 mod shmem;
+mod space;
 mod team;
+mod trigger;
 
 pub use context::Context;
 pub use element::{Atom, Elements, Numeric, Word};
@@ -18,4 +20,6 @@ pub use memory::{Array, Sym};
 pub use peer::{Peer, Signal};
 pub use scope::Scope;
 pub use shmem::{Shmem, init};
+pub use space::Space;
 pub use team::Team;
+pub use trigger::Triggered;

@@ -20,6 +20,17 @@ pub enum Signal {
     Add(u64),
 }
 
+impl Signal {
+    #[inline(always)]
+    pub(super) fn on(self, word: &Sym<u64>) -> rma::Signal {
+        let (op, value) = match self {
+            Self::Set(value) => (rma::Signal::SET, value),
+            Self::Add(value) => (rma::Signal::ADD, value),
+        };
+        rma::Signal { address: word.address(), value, op }
+    }
+}
+
 /// A PE, reached through a context; from [`Context::pe`](crate::Context::pe).
 ///
 /// Gets and fetches return their results. Puts and other updates return once their source may be
@@ -41,7 +52,7 @@ pub struct Peer<'a>(pub(super) Toward<'a>);
 
 impl Peer<'_> {
     #[inline(always)]
-    fn toward(&self, routine: Routine) -> Toward<'_> {
+    pub(super) fn toward(&self, routine: Routine) -> Toward<'_> {
         Toward { routine, ..self.0 }
     }
 
@@ -63,20 +74,8 @@ impl Peer<'_> {
                 // SAFETY: the source has `len` bytes, and the caller keeps it borrowed.
                 return unsafe { toward.put(dest, source, len, mode) };
             };
-            let (op, value) = match signal {
-                Signal::Set(value) => (rma::Signal::SET, value),
-                Signal::Add(value) => (rma::Signal::ADD, value),
-            };
             // SAFETY: as above.
-            unsafe {
-                toward.put_signal(
-                    dest,
-                    source,
-                    len,
-                    rma::Signal { address: word.address(), value, op },
-                    mode,
-                )
-            }
+            unsafe { toward.put_signal(dest, source, len, signal.on(word), mode) }
         })
     }
 

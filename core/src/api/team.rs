@@ -8,7 +8,7 @@ use bytemuck::Pod;
 
 use super::element::sealed::Contiguous;
 use super::error::{Result, as_int, check_length, named};
-use super::{Context, Elements, Numeric, Sym};
+use super::{Context, Elements, Numeric, Space, Sym};
 use crate::collective::{Group, Operation, Prefix, Reduction, Triplet};
 use crate::error::Error as Cause;
 use crate::pe::Pe;
@@ -99,6 +99,16 @@ impl<'a> Team<'a> {
     /// A new context, which numbers PEs as this team does.
     pub fn context(&self) -> Context<'a> {
         Context::new(self.pe.clone(), Some(self.raw.clone()))
+    }
+
+    /// Creates a space, in which each member can allocate `bytes`. Every member must call it, with
+    /// the same size.
+    pub fn space(&self, bytes: usize) -> Result<Space<'a>> {
+        let _turn = self.raw.turn.lock();
+        let raw = named(c"space", |routine| {
+            self.pe.create_space(routine, &self.raw, bytes, Ok(symheap_proxy::Side::Host))
+        })?;
+        Ok(Space { pe: self.pe, raw })
     }
 
     /// Makes a team of the `size` members `start`, `start + stride` and so on. The others get `None`.

@@ -238,7 +238,7 @@ impl Call<'_> {
     /// # Safety
     /// Both are valid for `len` bytes, at most `PAYLOAD_BYTES`, and suit `combine`. They may overlap.
     #[inline]
-    pub(super) async unsafe fn exchange(
+    pub(crate) async unsafe fn exchange(
         &self,
         team: &Team,
         signature: Signature,
@@ -300,7 +300,7 @@ impl Call<'_> {
     ///
     /// # Safety
     /// `dest` is valid for `len` bytes, at most `PAYLOAD_BYTES`.
-    pub(super) async unsafe fn merge(
+    pub(crate) async unsafe fn merge(
         &self,
         team: &Team,
         signature: Signature,

@@ -12,7 +12,7 @@ mod split;
 
 use std::ops::Range;
 
-pub use exchange::AREA_BYTES;
+pub use exchange::{AREA_BYTES, Payload};
 pub use group::{ActiveSet, Group};
 pub use operation::{Kernel, Number, Operation, Reduction};
 pub use reduce::Prefix;

@@ -63,7 +63,7 @@ impl Operation {
     /// # Safety
     /// Both are valid for `len` bytes of whole elements, and do not overlap.
     #[inline]
-    pub(super) unsafe fn apply(self, into: *mut u8, other: *const u8, len: usize) {
+    pub(crate) unsafe fn apply(self, into: *mut u8, other: *const u8, len: usize) {
         // SAFETY: passed on from the caller.
         unsafe { (self.kernel)(into, other, len) }
     }

@@ -22,13 +22,28 @@ pub enum Kind {
     Reduce,
     Scan,
     GpuHeap,
+    CreateSpace,
+    DestroySpace,
 }
 
-const KINDS: [Kind; 13] = {
+const KINDS: [Kind; 15] = {
     use Kind::*;
     [
-        Barrier, Finalize, Allocate, Free, Split, Destroy, Broadcast, Collect, Fcollect, Alltoall,
-        Reduce, Scan, GpuHeap,
+        Barrier,
+        Finalize,
+        Allocate,
+        Free,
+        Split,
+        Destroy,
+        Broadcast,
+        Collect,
+        Fcollect,
+        Alltoall,
+        Reduce,
+        Scan,
+        GpuHeap,
+        CreateSpace,
+        DestroySpace,
     ]
 };
 
@@ -89,6 +104,8 @@ impl fmt::Display for Signature {
             Some(Kind::GpuHeap) => {
                 write!(out, "an allocation that grows the GPU heap to {size} bytes")
             }
+            Some(Kind::CreateSpace) => write!(out, "the creation of a space of {size} bytes{heap}"),
+            Some(Kind::DestroySpace) => write!(out, "shmemx_space_destroy"),
             Some(Kind::Split) => write!(out, "a team split (arguments {size:#x})"),
             Some(Kind::Destroy) => write!(out, "shmem_team_destroy"),
             Some(Kind::Broadcast) => write!(out, "a broadcast of {size} bytes from root {detail}"),

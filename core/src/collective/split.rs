@@ -120,7 +120,7 @@ impl Pe {
         Ok([row, column])
     }
 
-    fn release_area(&self, team: &Team) {
+    pub(crate) fn release_area(&self, team: &Team) {
         self.areas
             .lock()
             .spare

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use symheap_proxy::SEGMENT_BYTES;
+use symheap_proxy::{SEGMENT_BYTES, Side};
 
 use super::{GpuMemory, GpuParts};
 use crate::collective::{Kind, Signature};
@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::heap::Heap;
 use crate::pe::{Detour, Pe};
 use crate::routine::Routine;
+use crate::space::SpaceView;
 use crate::team::KERNEL_BYTES;
 use crate::wait::Call;
 
@@ -42,6 +43,13 @@ impl Call<'_> {
 }
 
 impl Pe {
+    /// Says whether atomics work on the neighbours' copies of a space, each of `len` bytes.
+    pub(crate) fn set_neighbour_atomics(&self, space: SpaceView, len: usize, are_sound: bool) {
+        for &copy in space.copies.iter().filter(|copy| ![0, space.base].contains(copy)) {
+            self.engine.gpu().set_atomics(copy..copy + len, are_sound);
+        }
+    }
+
     /// Collective. If any PE has no parts to give, all get `Error::Refused`.
     ///
     /// # Safety
@@ -68,9 +76,7 @@ impl Pe {
         unsafe { self.engine.open_gpu(copier, (staging, inbox), (memory.accelerator(), sample)) };
         self.add_detour(Detour::Gpu);
         if !memory.has_neighbour_atomics() {
-            self.engine
-                .gpu()
-                .refuse_neighbour_atomics(base.addr().get()..base.addr().get() + capacity);
+            self.set_neighbour_atomics(spaces.kernel_areas(Side::Gpu), capacity, false);
         }
         let heap = Heap::on_gpu(capacity, KERNEL_BYTES);
         self.heaps.lock().gpu = Some(GpuHeap { heap, memory, backed: GRAIN });

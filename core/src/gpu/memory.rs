@@ -1,6 +1,7 @@
 //! What the GPU heap asks of a back end.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use symheap_proxy::provider::Accelerator;
 
@@ -35,6 +36,29 @@ pub trait GpuMemory: Send + Sync {
     /// It never waits for kernels.
     fn owns(&self, address: usize) -> bool;
 
+    /// Allocates a created space's memory, for the member at `seat` among the `seats` on this node.
+    fn slab(
+        self: Arc<Self>,
+        bytes: usize,
+        seat: usize,
+        seats: usize,
+    ) -> Result<(Box<dyn Slab>, Share)> {
+        let _ = (bytes, seat, seats);
+        Err(crate::error::Error::Device("this back end has no spaces".into()))
+    }
+
     /// What libfabric calls this GPU.
     fn accelerator(&self) -> Accelerator;
+}
+
+/// A created space's GPU memory: this PE's copy, and its view of the others on the node. Dropping it
+/// frees them, in any order among the members.
+pub trait Slab: Send + Sync {
+    fn map(&mut self, seat: usize, share: Share) -> Result<()>;
+
+    /// Where a copy starts, once it is mapped.
+    fn address(&self, seat: usize) -> usize;
+
+    /// As for the heap.
+    fn has_neighbour_atomics(&self) -> bool;
 }

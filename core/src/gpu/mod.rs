@@ -11,7 +11,7 @@ use symheap_proxy::gpu::{Copier, Inbox};
 
 pub(crate) use self::access::Probe;
 pub(crate) use self::heap::GpuHeap;
-pub use self::memory::GpuMemory;
+pub use self::memory::{GpuMemory, Slab};
 
 /// What a back end hands over to open the GPU heap.
 pub struct GpuParts {

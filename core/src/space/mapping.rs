@@ -1,4 +1,4 @@
-//! A window onto part of the node's memory file.
+//! A window onto part of a memory file.
 
 use std::num::NonZeroUsize;
 use std::os::fd::OwnedFd;
@@ -21,7 +21,8 @@ fn pointer(address: usize) -> NonNull<std::ffi::c_void> {
 
 impl Mapping {
     pub fn new(file: &OwnedFd, offset: usize, len: usize, alignment: usize) -> nix::Result<Self> {
-        let total = NonZeroUsize::new(len + alignment).ok_or(nix::Error::EINVAL)?;
+        let total = NonZeroUsize::new(len.next_multiple_of(alignment) + alignment)
+            .ok_or(nix::Error::EINVAL)?;
         let flags = MapFlags::MAP_PRIVATE | MapFlags::MAP_NORESERVE;
         // SAFETY: a new mapping wherever the kernel likes disturbs nothing.
         let reserved = unsafe { mman::mmap_anonymous(None, total, ProtFlags::PROT_NONE, flags) }?
@@ -33,6 +34,26 @@ impl Mapping {
         // A core dump would touch, and so allocate, every page of the reservation.
         advise(reserved, total.get(), MmapAdvise::MADV_DONTDUMP);
         Ok(mapping)
+    }
+
+    /// Private memory.
+    pub fn zeroed(len: usize) -> nix::Result<Self> {
+        let total = NonZeroUsize::new(len).ok_or(nix::Error::EINVAL)?;
+        // SAFETY: a new mapping wherever the kernel likes disturbs nothing.
+        let start = unsafe { mman::mmap_anonymous(None, total, READ_WRITE, MapFlags::MAP_PRIVATE) }?
+            .as_ptr() as usize;
+        Ok(Self { reserved: (start, len), start })
+    }
+
+    /// Lets go of the file, and keeps only the addresses.
+    pub fn emptied(self) -> Option<Self> {
+        let (start, total) =
+            (NonZeroUsize::new(self.reserved.0), NonZeroUsize::new(self.reserved.1)?);
+        let flags = MapFlags::MAP_PRIVATE | MapFlags::MAP_NORESERVE | MapFlags::MAP_FIXED;
+        // SAFETY: the reservation is ours, and its users are gone.
+        unsafe { mman::mmap_anonymous(start, total, ProtFlags::PROT_NONE, flags) }
+            .ok()
+            .map(|_| self)
     }
 }
 

@@ -2,11 +2,15 @@
 //!
 //! All host spaces of a node live in one memory file, which every PE of the node maps. A space
 //! has one copy for each PE, `stride` bytes apart. The GPU heap is a space too, once it is open.
+//! A space that the program creates has memory of its own.
 
 mod allocator;
+mod create;
+mod created;
 mod mapping;
 mod share;
 pub mod statics;
+mod table;
 
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
@@ -22,9 +26,11 @@ use symheap_proxy::descriptor::{Place, SpaceId};
 use symheap_proxy::{Located, Memory, Side};
 
 pub use self::allocator::Allocator;
+pub use self::created::Created;
 use self::mapping::Mapping;
 pub use self::share::Share;
 use self::statics::Image;
+use self::table::Table;
 use crate::error::{Error, Result};
 use crate::gpu::GpuMemory;
 use crate::layout::Layout;
@@ -71,6 +77,8 @@ pub struct Space {
     size: AtomicUsize,
     /// By PE: where its copy is mapped here, or 0 if it is far.
     copies: Box<[usize]>,
+    /// By PE: whether it has no copy. Empty if all have one.
+    outsiders: Box<[bool]>,
     /// The bytes that are mapped at `base`.
     reach: AtomicUsize,
     stride: usize,
@@ -83,6 +91,11 @@ impl Space {
     fn offset_of(&self, address: usize, len: usize) -> Option<usize> {
         let offset = address.wrapping_sub(self.base);
         (len <= self.size.load(Relaxed).checked_sub(offset)?).then_some(offset)
+    }
+
+    #[inline]
+    fn has_member(&self, pe: u32) -> bool {
+        self.outsiders.get(pe as usize) != Some(&true)
     }
 
     fn view(&self) -> SpaceView<'_> {
@@ -128,6 +141,24 @@ impl Symmetric<'_> {
         self.space.side
     }
 
+    /// Checks that a PE of the job has a copy.
+    #[inline]
+    pub fn require_member(self, pe: u32) -> Result<()> {
+        if self.space.has_member(pe) {
+            Ok(())
+        } else {
+            Err(Error::Outsider { pe, address: self.local() as usize })
+        }
+    }
+
+    /// The first PE with a copy, going round from `pe`.
+    pub fn member_from(self, pe: u32) -> u32 {
+        (pe..self.space.copies.len() as u32)
+            .chain(0..pe)
+            .find(|pe| self.space.has_member(*pe))
+            .unwrap_or(pe)
+    }
+
     pub fn space_name(self) -> &'static str {
         self.space.name
     }
@@ -147,6 +178,7 @@ pub struct Spaces {
     /// The executable's constants. They are the same on every PE, so this PE's own copy stands for
     /// all, and no descriptor ever names them.
     constants: Space,
+    table: Table,
     _windows: Vec<Mapping>,
     /// By PE: its index on this node, or -1.
     neighbours: Box<[i32]>,
@@ -194,6 +226,7 @@ impl Spaces {
                 size: AtomicUsize::new(0),
                 copies: neighbours.iter().map(copy).collect(),
                 side: Side::Host,
+                outsiders: Box::default(),
                 reach: stride.into(),
                 stride,
                 file_offset: start + index * stride,
@@ -212,6 +245,7 @@ impl Spaces {
             size: constants.len().into(),
             copies: neighbours.iter().map(|_| constants.start).collect(),
             reach: constants.len().into(),
+            outsiders: Box::default(),
             ..data
         };
         if !variables.is_empty() {
@@ -223,6 +257,7 @@ impl Spaces {
             gpu: OnceCell::new(),
             spaces: [heap, data, system],
             constants,
+            table: Table::new().map_err(Error::system("map the symmetric spaces"))?,
             _windows: windows,
             neighbours,
             node_size,
@@ -247,6 +282,7 @@ impl Spaces {
             base,
             size: size.into(),
             copies,
+            outsiders: Box::default(),
             reach: reach.into(),
             stride: 0,
             file_offset: 0,
@@ -255,14 +291,14 @@ impl Spaces {
         NonNull::new(base as *mut u8).expect("a heap at address 0")
     }
 
-    pub fn gpu_memory(&self) -> Option<&dyn GpuMemory> {
-        self.gpu.get().map(|(_, memory)| &**memory)
+    pub fn gpu_memory(&self) -> Option<&Arc<dyn GpuMemory>> {
+        self.gpu.get().map(|(_, memory)| memory)
     }
 
     #[inline(always)]
     fn get(&self, id: SpaceId) -> Option<&Space> {
         let gpu = || self.gpu.get().map(|(space, _)| space).filter(|_| id == GPU_HEAP);
-        self.spaces.get(usize::from(id)).or_else(gpu)
+        self.spaces.get(usize::from(id)).or_else(gpu).or_else(|| self.table.get(id))
     }
 
     /// The spaces that users address, the likeliest for a kernel first.
@@ -270,9 +306,29 @@ impl Spaces {
         [GPU_HEAP, HEAP, STATICS].into_iter().filter_map(|id| self.get(id))
     }
 
+    /// The space that holds an address, the slow way.
+    fn holding(&self, address: usize) -> Option<&Space> {
+        let mut known = self.of_users().chain(self.table.around(address));
+        known
+            .find(|space| space.offset_of(address, 1).is_some())
+            .or_else(|| self.table.search(address))
+    }
+
+    /// The id of the space that holds an address, if any does.
+    pub(crate) fn id_at(&self, address: usize) -> Option<SpaceId> {
+        self.holding(address).map(|space| space.id)
+    }
+
+    /// The error for a PE that has no copy of a live space.
+    pub(crate) fn outsider(&self, place: Place, pe: u32) -> Option<Error> {
+        Symmetric { space: self.get(place.space)?, offset: place.offset as usize }
+            .require_member(pe)
+            .err()
+    }
+
     /// Where an address is. The driver is asked only about one that is in no space.
     pub(crate) fn side_of(&self, address: usize) -> Side {
-        match self.of_users().find(|space| space.offset_of(address, 1).is_some()) {
+        match self.holding(address) {
             Some(space) => space.side,
             None if self.gpu_memory().is_some_and(|gpu| gpu.owns(address)) => Side::Gpu,
             None => Side::Host,
@@ -286,18 +342,36 @@ impl Spaces {
         if let Some(offset) = heap.offset_of(address, len) {
             return Ok(Symmetric { space: heap, offset });
         }
-        match statics.offset_of(address, len) {
-            Some(offset) => Ok(Symmetric { space: statics, offset }),
-            None => self.find_elsewhere(address, len),
+        if let Some(offset) = statics.offset_of(address, len) {
+            return Ok(Symmetric { space: statics, offset });
         }
+        if let Some(space) = self.table.around(address)
+            && let Some(offset) = space.offset_of(address, len)
+        {
+            return Ok(Symmetric { space, offset });
+        }
+        self.find_elsewhere(address, len)
     }
 
+    /// Finds a range on a GPU, or says what is wrong with it.
     #[cold]
     fn find_elsewhere(&self, address: usize, len: usize) -> Result<Symmetric<'_>> {
-        let space = self.get(GPU_HEAP);
-        let found = space
-            .and_then(|space| Some(Symmetric { space, offset: space.offset_of(address, len)? }));
-        found.ok_or_else(|| self.refuse(address, len))
+        let Some(space) = self.holding(address) else {
+            let was_destroyed = self.table.was_destroyed(address);
+            return Err(if was_destroyed {
+                Error::Destroyed { address }
+            } else {
+                Error::NotSymmetric { address }
+            });
+        };
+        let room = (space.base + space.size.load(Relaxed)).saturating_sub(address);
+        let offset = space.offset_of(address, len).ok_or(Error::PastTheEnd {
+            address,
+            len,
+            space: space.name,
+            room,
+        })?;
+        Ok(Symmetric { space, offset })
     }
 
     /// As `find`, for a range that is only read, which may be a constant.
@@ -307,15 +381,6 @@ impl Spaces {
             let space = &self.constants;
             space.offset_of(address, len).map(|offset| Symmetric { space, offset }).ok_or(error)
         })
-    }
-
-    #[cold]
-    fn refuse(&self, address: usize, len: usize) -> Error {
-        let starts_in = |space: &Space| {
-            let room = space.size.load(Relaxed) - space.offset_of(address, 1)?;
-            Some(Error::PastTheEnd { address, len, space: space.name, room })
-        };
-        self.of_users().find_map(starts_in).unwrap_or(Error::NotSymmetric { address })
     }
 
     /// As `find`, for `count` words that are accessed atomically.
@@ -401,6 +466,10 @@ impl Memory for Spaces {
         let (space, offset) = (self.get(place.space)?, place.offset as usize);
         let fits = len <= space.size.load(Relaxed).checked_sub(offset)?;
         fits.then(|| Symmetric { space, offset }.mapped(pe))?
+    }
+
+    fn is_member(&self, pe: u32, space: SpaceId) -> bool {
+        self.get(space).is_some_and(|space| space.has_member(pe))
     }
 
     fn mapping(&self, place: Place) -> Option<NonNull<[u8]>> {

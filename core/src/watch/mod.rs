@@ -16,7 +16,7 @@ mod threads;
 mod waits;
 
 pub(crate) use self::judge::{Judge, Ruling};
-pub(crate) use self::observer::{Limits, Observer, TICK};
+pub(crate) use self::observer::{Limits, Observer, TICK, object_name};
 pub(crate) use self::report::{Finding, report};
 pub use self::report::{activities, silence};
 pub use self::state::{Meeting, Need, State, Word};

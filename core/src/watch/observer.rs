@@ -11,9 +11,12 @@ use symheap_proxy::{LinkState, Outstanding, RingState};
 use super::state::{Need, Question, Stall, Standing, State, Urgency, Waiting, Word};
 use super::waits::{LASTING, WaitId, Waits};
 use super::{symbols, threads};
+use crate::condition::Compare;
 use crate::gpu::Probe;
 use crate::kernels::KernelWait;
 use crate::pe::Pe;
+use crate::trigger::MOST_NAMED;
+use symheap_proxy::trigger::Awaited;
 
 /// How often the observer looks.
 pub const TICK: Duration = Duration::from_millis(200);
@@ -21,7 +24,7 @@ pub const TICK: Duration = Duration::from_millis(200);
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 /// The age at which outstanding work counts as stalled.
 const STALLED: Duration = Duration::from_secs(1);
-const GPU_PATIENCE: Duration = Duration::from_millis(100);
+const ENGINE_PATIENCE: Duration = Duration::from_millis(100);
 
 /// `SYMHEAP_WARN_AFTER` and `SYMHEAP_TIMEOUT`.
 #[derive(Clone, Copy, Default)]
@@ -123,8 +126,10 @@ impl Observer {
                 source: None,
             });
         }
+        // A trigger that can fire does so now, and shows as activity.
+        let is_settled = pe.filter(|_| query.is_some()).is_none_or(settle_triggers);
         let Outstanding { links, rings } = pe.map(|pe| pe.engine.outstanding()).unwrap_or_default();
-        let is_idle = links.is_empty() && rings.is_empty();
+        let is_idle = is_settled && links.is_empty() && rings.is_empty();
         let links = links.into_iter().map(|link @ LinkState { lane, pe, completed, .. }| {
             (Subject::Link { lane, pe, completed }, stalled_link(link))
         });
@@ -154,11 +159,39 @@ impl Observer {
             )),
             waits,
             stalls,
+            triggers: pe.filter(|_| is_detailed).map_or(Vec::new(), armed),
             free_threads,
             world_step: pe.map_or(0, |pe| pe.world().steps()),
             is_overdue: self.records.values().any(is_overdue),
         }
     }
+}
+
+/// Returns whether every trigger that was due has been issued.
+fn settle_triggers(pe: &Pe) -> bool {
+    let (triggers, deadline) = (pe.engine.triggers(), Instant::now() + ENGINE_PATIENCE);
+    let asked = triggers.ask();
+    while !triggers.has_settled(asked) && Instant::now() < deadline {
+        pe.engine.doze(Duration::from_millis(1));
+    }
+    triggers.has_settled(asked)
+}
+
+fn armed(pe: &Pe) -> Vec<Word> {
+    let describe = |Awaited { address, threshold, triggers }| {
+        let (compare, object) = (Compare::GreaterOrEqual as i32, object_name(pe, address));
+        let word = Word {
+            address,
+            width: 8,
+            compare,
+            wanted: threshold,
+            others: triggers - 1,
+            object,
+            ..Word::default()
+        };
+        Word { seen: read(pe, &word), ..word }
+    };
+    pe.engine.triggers().awaited(MOST_NAMED, |_| true).into_iter().map(describe).collect()
 }
 
 fn seen(need: &Need) -> Option<u64> {
@@ -226,10 +259,10 @@ fn complete(pe: &Pe, need: &mut Need, is_detailed: bool) {
         Need::Word(word) => {
             word.seen = read(pe, word);
             if is_detailed {
-                word.object = name(pe, word.address);
+                word.object = object_name(pe, word.address);
             }
         }
-        Need::Lock { address, object, .. } if is_detailed => *object = name(pe, *address),
+        Need::Lock { address, object, .. } if is_detailed => *object = object_name(pe, *address),
         Need::Meeting(meeting) if !is_detailed => meeting.members.clear(),
         _ => {}
     }
@@ -238,7 +271,7 @@ fn complete(pe: &Pe, need: &mut Need, is_detailed: bool) {
 fn read(pe: &Pe, &Word { address, width, .. }: &Word) -> Option<u64> {
     let width = Some(usize::from(width)).filter(|width| [1, 2, 4, 8].contains(width))?;
     let mut probe = Probe::new(pe, Some(pe.spaces().find_words(address, width, 1).ok()?), width);
-    let deadline = Instant::now() + GPU_PATIENCE;
+    let deadline = Instant::now() + ENGINE_PATIENCE;
     while Instant::now() < deadline {
         if let Some(view) = probe.look() {
             // SAFETY: the view is of a checked word, and a space stays mapped until finalize.
@@ -250,7 +283,7 @@ fn read(pe: &Pe, &Word { address, width, .. }: &Word) -> Option<u64> {
 }
 
 /// The same on every PE, so that their lines can be shared.
-fn name(pe: &Pe, address: usize) -> String {
+pub fn object_name(pe: &Pe, address: usize) -> String {
     let within =
         |offset, whole| if offset == 0 { whole } else { format!("byte {offset} of {whole}") };
     if let Some((offset, block)) = pe.block_at(address) {

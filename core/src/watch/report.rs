@@ -187,7 +187,15 @@ impl<'a> Writer<'a> {
             1 => Some("has 1 thread or timer that may still act".into()),
             count => Some(format!("has {count} threads or timers that may still act")),
         };
-        waits.chain(stalls).chain(running).collect()
+        let triggers = state.triggers.iter().map(|word| {
+            let first = if word.others == 0 {
+                "a trigger".into()
+            } else {
+                format!("the first of {} triggers", word.others + 1)
+            };
+            format!("{first} {}", describe_word(&Word { others: 0, ..word.clone() }))
+        });
+        waits.chain(triggers).chain(stalls).chain(running).collect()
     }
 
     fn mismatch(&self, pe: u32, other: u32) -> String {

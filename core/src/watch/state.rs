@@ -111,6 +111,9 @@ pub struct State {
     pub standing: Standing,
     pub waits: Vec<Waiting>,
     pub stalls: Vec<Stall>,
+    /// The first counters that have triggers armed, each at its lowest threshold. `others` counts
+    /// the rest of its triggers.
+    pub triggers: Vec<Word>,
     /// Threads that are not the library's, nor in a wait, nor joining a thread that is.
     pub free_threads: usize,
     /// The collectives that it has entered on the world team.

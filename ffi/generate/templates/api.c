@@ -10,4 +10,59 @@ void shmemx_stats(shmemx_stats_t *stats)
     *NOT_NULL(stats) = symheap_stats(routine);
 }
 
+int shmemx_space_create(shmem_team_t team, size_t bytes, int kind, shmemx_space_t *space)
+{
+    const routine_t routine = __func__;
+    shmemx_space_t *result = NOT_NULL(space);
+    return (*result = symheap_space_create(routine, team, bytes, kind)) == SHMEMX_SPACE_INVALID;
+}
+
+void *shmemx_space_malloc(shmemx_space_t space, size_t bytes)
+{
+    return symheap_space_allocate(__func__, CALLER, space, bytes);
+}
+
+void shmemx_space_free(shmemx_space_t space, void *ptr) { symheap_space_free(__func__, space, ptr); }
+
+void shmemx_space_destroy(shmemx_space_t space) { symheap_space_destroy(__func__, space); }
+
+void shmemx_getmem_signal_nbi(void *dest, const void *source, size_t bytes, uint64_t *local_sig,
+                              uint64_t signal, int sig_op, int pe)
+{
+    symheap_get_signal(__func__, dest, source, bytes, pe, (signal_t){local_sig, signal, sig_op});
+}
+
+int shmemx_putmem_signal_when(const uint64_t *counter, uint64_t threshold, void *dest,
+                              const void *source, size_t bytes, uint64_t *sig_addr,
+                              uint64_t signal, int sig_op, int pe)
+{
+    return symheap_put_signal_when(__func__, (trigger_t){counter, threshold}, dest, source, bytes,
+                                   pe, (signal_t){sig_addr, signal, sig_op});
+}
+
+int shmemx_getmem_signal_when(const uint64_t *counter, uint64_t threshold, void *dest,
+                              const void *source, size_t bytes, uint64_t *local_sig,
+                              uint64_t signal, int sig_op, int pe)
+{
+    return symheap_get_signal_when(__func__, (trigger_t){counter, threshold}, dest, source, bytes,
+                                   pe, (signal_t){local_sig, signal, sig_op});
+}
+
+int shmemx_uint64_atomic_add_when(const uint64_t *counter, uint64_t threshold, uint64_t *dest,
+                                  uint64_t value, int pe)
+{
+    return symheap_atomic_when(__func__, (trigger_t){counter, threshold}, dest, ADD, value, pe);
+}
+
+int shmemx_uint64_atomic_set_when(const uint64_t *counter, uint64_t threshold, uint64_t *dest,
+                                  uint64_t value, int pe)
+{
+    return symheap_atomic_when(__func__, (trigger_t){counter, threshold}, dest, SWAP, value, pe);
+}
+
+size_t shmemx_cancel_when(const uint64_t *counter, uint64_t threshold)
+{
+    return symheap_cancel_when(__func__, (trigger_t){counter, threshold});
+}
+
 @DEFINITIONS@

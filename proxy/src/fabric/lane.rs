@@ -10,7 +10,7 @@ use super::SEGMENT_BYTES;
 use super::buffers::{Buffers, Pool};
 use super::link::{Cargo, Departure, Link};
 use super::message::{Fetch, MAX_PACKED, Record};
-use crate::descriptor::{Descriptor, Op, Place};
+use crate::descriptor::{Descriptor, Op, Place, SpaceId};
 use crate::gpu::{Gpu, Mark};
 use crate::memory::{Located, Side};
 use crate::outstanding::LinkState;
@@ -328,14 +328,21 @@ impl Lane {
 
     /// Lets `change` update a link, and retires what that finishes.
     pub fn update<T>(&mut self, pe: u32, change: impl FnOnce(&mut Link) -> T) -> T {
-        let link = self.link(pe);
+        let link = self.links[pe as usize].get_or_insert_with(|| Box::new(Link::new()));
         let was_idle = link.is_idle();
         let result = change(link);
-        link.retire();
-        if link.is_idle() && !was_idle {
+        link.retire(&self.gpu);
+        if link.awaits_gpu() {
+            self.mark_ready(pe);
+        } else if link.is_idle() && !was_idle {
             self.active.retain(|active| *active != pe);
         }
         result
+    }
+
+    /// Forgets peers' segments of a space that is gone.
+    pub fn forget(&mut self, space: SpaceId) {
+        self.regions.retain(|(_, place), _| place.space != space);
     }
 
     /// The link's next step to post. With none, the link leaves the ready list if it can.
@@ -377,7 +384,6 @@ impl Lane {
                 // SAFETY: the submitter lends `len` bytes there until the step retires.
                 if let Some(mark) = unsafe { self.copy(dest, payload, awaited.len) } {
                     self.link(pe).hold(awaited.step, mark);
-                    self.mark_ready(pe);
                 }
             }
             Purpose::Region(segment) => {

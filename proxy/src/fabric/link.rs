@@ -6,10 +6,11 @@ use std::ptr::NonNull;
 use super::buffers::Packet;
 use super::message::WINDOW;
 use crate::descriptor::Op;
-use crate::gpu::Mark;
+use crate::gpu::{Gpu, Mark};
 use crate::memory::Side;
 use crate::outstanding::LinkState;
 use crate::provider::Region;
+use crate::request::Sequel;
 
 /// What a step posts.
 pub enum Cargo {
@@ -66,6 +67,8 @@ pub struct Link {
     /// The latest of the steps' marks, and how far the GPU had got at the last look.
     last_mark: Mark,
     gpu_finished: Mark,
+    /// Signals to apply as steps finish, in order.
+    sequels: VecDeque<(u64, Sequel)>,
 }
 
 impl Link {
@@ -81,6 +84,7 @@ impl Link {
             awaited: [false; 2],
             last_mark: Mark::default(),
             gpu_finished: Mark::default(),
+            sequels: VecDeque::new(),
         }
     }
 
@@ -213,7 +217,15 @@ impl Link {
         number <= self.sent
     }
 
-    pub fn retire(&mut self) {
+    /// Has a signal applied once the last step has finished, before it retires.
+    ///
+    /// # Safety
+    /// As for `Sequel::apply`, until then.
+    pub unsafe fn follow(&mut self, sequel: Sequel) {
+        self.sequels.push_back((self.end() - 1, sequel));
+    }
+
+    pub fn retire(&mut self, gpu: &Gpu) {
         let (acknowledged, gpu_finished) = (self.acknowledged, self.gpu_finished);
         let finished = |step: &Step| {
             step.cargo.is_none()
@@ -223,6 +235,14 @@ impl Link {
                 && step.mark <= gpu_finished
         };
         while self.steps.front().is_some_and(finished) {
+            if let Some(&(step, sequel)) =
+                self.sequels.front().filter(|(step, _)| *step == self.retired)
+            {
+                self.sequels.pop_front();
+                // SAFETY: promised to `follow`.
+                unsafe { sequel.apply(gpu) }.into_iter().for_each(|mark| self.hold(step, mark));
+                continue;
+            }
             self.steps.pop_front();
             self.retired += 1;
         }

@@ -10,7 +10,7 @@ use super::message::{
 };
 use super::origin::{LaneId, Origin};
 use super::target::{Means, Sender, Target, malformed};
-use crate::descriptor::Op;
+use crate::descriptor::{Op, SpaceId};
 use crate::fault::Fault;
 use crate::memory::{Memory, Side};
 use crate::provider::{Event, Post, Posted, Provider, Work};
@@ -92,6 +92,11 @@ impl Network {
     /// is retried only on completions hangs once the completions stop.
     pub fn has_backlog(&self) -> bool {
         self.target.has_backlog() || !self.unposted.is_empty()
+    }
+
+    pub fn forget(&mut self, origin: &Origin, space: SpaceId) {
+        origin.forget(space);
+        self.target.outbox.forget(self.provider.as_mut(), space);
     }
 
     /// Posts every lane's steps, open messages included. Returns whether any went.

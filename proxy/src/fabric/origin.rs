@@ -11,10 +11,11 @@ use parking_lot::Mutex;
 use super::buffers::Buffers;
 use super::lane::{Epoch, Lane, Ticket};
 use super::message::{MAX_LANES, MAX_PACKED};
+use crate::descriptor::SpaceId;
 use crate::gpu::Gpu;
 use crate::outstanding::LinkState;
 use crate::provider::Limits;
-use crate::request::Request;
+use crate::request::{Request, Sequel};
 use crate::ring::{PRIVATE_RINGS, SHARED_RINGS};
 
 /// Which lane. Any number below `MAX_LANES` is one, and contexts may share it.
@@ -103,6 +104,34 @@ impl Origin {
             let ticket = unsafe { lane.submit(&self.buffers, pe, request) };
             (ticket, !more && std::mem::take(&mut lane.urgent))
         })
+    }
+
+    /// As `submit`, for a get that is followed by a signal on this PE.
+    ///
+    /// # Safety
+    /// As for `Lane::submit` and `Link::follow`.
+    pub unsafe fn submit_followed(
+        &self,
+        lane: LaneId,
+        pe: u32,
+        request: &mut Request,
+        sequel: Sequel,
+    ) -> (Option<Ticket>, bool) {
+        self.with(lane, |lane| {
+            // SAFETY: passed on from the caller.
+            let ticket = unsafe {
+                lane.submit(&self.buffers, pe, request).inspect(|_| lane.link(pe).follow(sequel))
+            };
+            (ticket, std::mem::take(&mut lane.urgent))
+        })
+    }
+
+    /// Forgets peers' segments of a space that is gone.
+    pub fn forget(&self, space: SpaceId) {
+        self.lanes
+            .iter()
+            .filter_map(OnceCell::get)
+            .for_each(|shared| shared.lane.lock().forget(space));
     }
 
     /// Whether a put of this size is copied as it is submitted.

@@ -9,7 +9,7 @@ use bytemuck::pod_read_unaligned;
 use super::SEGMENT_BYTES;
 use super::buffers::{Buffers, Packet, Pool};
 use super::message::{Fetch, Notice, Record, WINDOW, split_record};
-use crate::descriptor::{Amo, Descriptor, Op, Place};
+use crate::descriptor::{Amo, Descriptor, Op, Place, SpaceId};
 use crate::fault::Fault;
 use crate::gpu::{Gpu, Mark};
 use crate::memory::{Memory, Side, Unfinished};
@@ -259,6 +259,13 @@ impl Stream {
 }
 
 impl Outbox {
+    /// Closes the segments of a space that is gone.
+    pub fn forget(&mut self, provider: &mut dyn Provider, space: SpaceId) {
+        self.regions
+            .extract_if(|place, _| place.space == space)
+            .for_each(|(_, region)| provider.withdraw(region));
+    }
+
     #[inline]
     fn push(&mut self, sender: Sender, answer: Answer) {
         match answer {

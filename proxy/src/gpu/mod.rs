@@ -83,9 +83,11 @@ impl Gpu {
         assert!(self.queue.set(Mutex::new(queue)).is_ok(), "a second GPU");
     }
 
-    /// Says that the GPU's atomics are sound only on this PE's own memory. Any other is a fault.
-    pub fn refuse_neighbour_atomics(&self, own: Range<usize>) {
-        self.queue.get().expect("GPU memory without a GPU").lock().atomic_reach = own;
+    /// Says whether the GPU's atomics are sound on a neighbour's memory. If not, each is a fault.
+    pub fn set_atomics(&self, memory: Range<usize>, are_sound: bool) {
+        let unsound = &mut self.queue.get().expect("GPU memory without a GPU").lock().unsound;
+        unsound.retain(|known| *known != memory);
+        unsound.extend((!are_sound).then_some(memory));
     }
 
     fn push(&self, job: impl FnOnce(&mut Queue)) -> Mark {

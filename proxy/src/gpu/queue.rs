@@ -46,8 +46,8 @@ struct Batch {
 
 pub struct Queue {
     pub copier: Arc<dyn Copier>,
-    /// Where the GPU's atomics are atomic against all others.
-    pub atomic_reach: Range<usize>,
+    /// Where the GPU's atomics are not atomic against all others.
+    pub unsound: Vec<Range<usize>>,
     staging: NonNull<u8>,
     inbox: NonNull<Inbox>,
     /// Callers' windows bound these two, which keep their memory once grown.
@@ -71,10 +71,10 @@ impl Queue {
         inbox: NonNull<Inbox>,
     ) -> Self {
         let (waiting, carried, batch, is_flying, published, finished) = Default::default();
-        let atomic_reach = 0..usize::MAX;
+        let unsound = Vec::new();
         Self {
             copier,
-            atomic_reach,
+            unsound,
             staging,
             inbox,
             waiting,
@@ -163,7 +163,7 @@ impl Queue {
         while let Some(&Job::Atomic { order, old }) = self.waiting.front()
             && self.batch.jobs < INBOX_ORDERS as u64
         {
-            if !self.atomic_reach.contains(&(order.address as usize)) {
+            if self.unsound.iter().any(|memory| memory.contains(&(order.address as usize))) {
                 return Err("an atomic names a neighbour's GPU, and the link between the two has \
                             no atomics; set SYMHEAP_PES_PER_NODE=1, so that each PE applies its own"
                     .into());

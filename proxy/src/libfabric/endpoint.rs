@@ -35,6 +35,7 @@ struct Context {
 /// Registrations must close before the objects, and the objects before the contexts are freed.
 pub struct Endpoint {
     registrations: Vec<Object<fid_mr>>,
+    exposed: Vec<Object<fid_mr>>,
     objects: Objects,
     /// Never resized, since the provider holds pointers into it.
     contexts: Box<[Context]>,
@@ -78,6 +79,7 @@ impl Endpoint {
         let contexts = QUEUE_SIZE / 2;
         Ok(Self {
             registrations: Vec::new(),
+            exposed: Vec::new(),
             inject_size: objects.info.first().inject_size(),
             objects,
             contexts: (0..contexts).map(|_| Context::default()).collect(),
@@ -205,10 +207,17 @@ impl Provider for Endpoint {
             unsafe { self.objects.register(memory, gpu, FI_REMOTE_READ | FI_REMOTE_WRITE) }?;
         // SAFETY: the registration is open.
         let key = unsafe { (*registration.as_ptr()).key };
-        self.registrations.push(registration);
+        self.exposed.push(registration);
         let address =
             if self.objects.has_mode(FI_MR_VIRT_ADDR) { memory.addr().get() as u64 } else { 0 };
         Ok(Region { key, address })
+    }
+
+    fn withdraw(&mut self, Region { key, .. }: Region) {
+        // SAFETY: the registrations are open.
+        let is_other =
+            |registration: &Object<fid_mr>| unsafe { (*registration.as_ptr()).key } != key;
+        self.exposed.retain(is_other);
     }
 
     unsafe fn post(&mut self, Post { work, local, side, tag }: Post) -> Result<Posted> {

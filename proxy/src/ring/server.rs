@@ -5,23 +5,13 @@ use std::ptr;
 
 use super::{BOUNCE_BYTES, CELL_BYTES, Consumer, Entry, Local, Rings, errand};
 use crate::descriptor::{Amo, Op, Place};
-use crate::fabric::{LaneId, Origin, Ticket};
+use crate::fabric::{LaneId, Ticket};
 use crate::fault::Fault;
-use crate::gpu::Gpu;
-use crate::memory::{Located, Memory, Side, Unfinished};
-use crate::request::{Action, Atomic, Request};
+use crate::memory::{Located, Side, Unfinished};
+use crate::request::{Action, Atomic, Request, Sequel};
+use crate::routes::Routes;
 
 const MAX_FLIGHTS: usize = 256;
-
-/// The two routes that an entry can take from here.
-pub struct Routes<'a> {
-    pub me: u32,
-    pub npes: u32,
-    pub memory: &'a dyn Memory,
-    pub gpu: &'a Gpu,
-    /// `None` in a job of one node.
-    pub origin: Option<&'a Origin>,
-}
 
 pub struct Server<'a> {
     platform: usize,
@@ -31,6 +21,8 @@ pub struct Server<'a> {
     /// Bytes of the current entry that its lane took before pushing back.
     submitted: usize,
     unfinished: Unfinished,
+    /// The signal of the current entry, whose get is with the GPU.
+    sequel: Option<Sequel>,
     /// Entries out on the fabric: the first ring ticket to depend on each step.
     flights: VecDeque<(u64, Ticket)>,
     completed: u64,
@@ -47,6 +39,7 @@ impl<'a> Server<'a> {
             lane: LaneId::of_ring(ring),
             submitted: 0,
             unfinished: Unfinished::default(),
+            sequel: None,
             flights: VecDeque::with_capacity(MAX_FLIGHTS),
             completed: 0,
             operations: 0,
@@ -93,7 +86,7 @@ impl<'a> Server<'a> {
     /// once it has finished, so a kernel's fence also orders it before later direct stores.
     fn issue(&mut self, routes: &Routes, entry: &Entry) -> Result<bool, Fault> {
         if self.unfinished.0.is_some() {
-            return Ok(!self.unfinished.blocks(routes.gpu));
+            return Ok(self.has_finished(routes));
         }
         let (mut request, near) = match Op::from_byte(entry.descriptor.op) {
             Some(Op::Fence) => {
@@ -110,21 +103,31 @@ impl<'a> Server<'a> {
                 op.and_then(|op| self.request(routes, op, entry)).ok_or(Fault::BadEntry(*entry))?
             }
         };
+        let sequel = (entry.descriptor.op == Op::GetSignal as u8)
+            .then(|| sequel(routes, entry).ok_or(Fault::BadEntry(*entry)))
+            .transpose()?;
         match (near, routes.origin) {
-            _ if request.len == 0 => {}
+            _ if request.len == 0 => self.sequel = sequel,
             // SAFETY: `request` checked both sides. The kernel leaves its side alone until
             // the entry completes; a slot's bytes are few, so they are copied now.
             (Some(target), _) => unsafe {
                 let lent = entry.local == Local::Space as u16;
                 self.unfinished.apply(routes.gpu, target, &request, lent);
+                self.sequel = sequel;
             },
             (None, None) => unreachable!("a job of one node has no far PE"),
             (None, Some(_)) if self.flights.len() == MAX_FLIGHTS => return Ok(false),
             (None, Some(origin)) => {
                 request.advance(self.submitted);
                 // SAFETY: as above.
-                let (ticket, _) =
-                    unsafe { origin.submit(self.lane, entry.pe, &mut request, false) };
+                let (ticket, _) = unsafe {
+                    match sequel {
+                        Some(sequel) => {
+                            origin.submit_followed(self.lane, entry.pe, &mut request, sequel)
+                        }
+                        None => origin.submit(self.lane, entry.pe, &mut request, false),
+                    }
+                };
                 let Some(ticket) = ticket else {
                     self.submitted = entry.descriptor.len as usize - request.len;
                     return Ok(false);
@@ -136,7 +139,19 @@ impl<'a> Server<'a> {
             }
         }
         self.operations += 1;
-        Ok(!self.unfinished.blocks(routes.gpu))
+        Ok(self.has_finished(routes))
+    }
+
+    /// Whether the current entry's work on this node is over, its signal included.
+    #[inline]
+    fn has_finished(&mut self, routes: &Routes) -> bool {
+        if !self.unfinished.blocks(routes.gpu)
+            && let Some(sequel) = self.sequel.take()
+        {
+            // SAFETY: `sequel` checked the word.
+            self.unfinished.0 = unsafe { sequel.apply(routes.gpu) };
+        }
+        self.unfinished.0.is_none()
     }
 
     /// The entry as a request, with its target if that is near, unless some field is invalid.
@@ -175,7 +190,7 @@ impl<'a> Server<'a> {
                 Action::Put { source: self.consumer.bounce() }
             }
             (Op::Put, Local::Space) => Action::Put { source: writable()? },
-            (Op::Get, _) => Action::Get { dest: writable()? },
+            (Op::Get, _) | (Op::GetSignal, Local::Space) => Action::Get { dest: writable()? },
             (Op::Atomic, _) => Action::Atomic { atomic: atomic()?, old: ptr::null_mut() },
             (Op::FetchAtomic, Local::Cell) => {
                 Action::Atomic { atomic: atomic()?, old: writable()? }
@@ -183,7 +198,10 @@ impl<'a> Server<'a> {
             _ => return None,
         };
         let request = Request { place, len, action, side };
-        if entry.pe >= routes.npes || !request.is_aligned() {
+        if entry.pe >= routes.npes
+            || !request.is_aligned()
+            || !routes.memory.is_member(entry.pe, place.space)
+        {
             return None;
         }
         // A far PE's range is checked against this PE's own copy.
@@ -191,4 +209,12 @@ impl<'a> Server<'a> {
         let target = routes.memory.find(if is_near { entry.pe } else { routes.me }, place, len)?;
         Some((request, is_near.then_some(target)))
     }
+}
+
+/// The signal of an `Op::GetSignal`, unless it is invalid.
+fn sequel(routes: &Routes, entry: &Entry) -> Option<Sequel> {
+    let [_, value, offset, space] = entry.payload;
+    let word = routes.memory.find(routes.me, Place { space: space.try_into().ok()?, offset }, 8)?;
+    let atomic = Atomic::new(Amo::from_byte(entry.descriptor.amo)?, value);
+    offset.is_multiple_of(8).then_some(Sequel { word, atomic })
 }

@@ -99,6 +99,10 @@ impl Memory for Home {
         })
     }
 
+    fn is_member(&self, _: u32, _: crate::descriptor::SpaceId) -> bool {
+        true
+    }
+
     fn mapping(&self, place: Place) -> Option<NonNull<[u8]>> {
         let (side, space) = *self.spaces.get(place.space as usize)?;
         let len = SPACE_BYTES.checked_sub(place.offset as usize)?;

@@ -1,0 +1,128 @@
+//! Operations that finish, or start, with no further call. Their local side is symmetric too, so
+//! there is no borrow to outlive: it stays mapped until a space's end or finalize, which wait for them.
+
+use bytemuck::Pod;
+
+use super::error::{Result, check_length, named};
+use super::{Peer, Shmem, Signal, Sym};
+use crate::trigger::When;
+
+fn sides<T>(dest: &[Sym<T>], source: &[Sym<T>]) -> crate::error::Result<(usize, usize, usize)> {
+    check_length(dest.len(), source.len())?;
+    Ok((dest.as_ptr() as usize, source.as_ptr() as usize, size_of_val(dest)))
+}
+
+/// A peer, for one operation that fires once a counter of this PE has reached a threshold; from
+/// [`Peer::when`]. It fires exactly once, whoever moves the counter and whenever, and this PE need
+/// not be in the library. Once it has, a quiet of the default context completes it.
+///
+/// ```
+/// use symheap::{Compare, Signal};
+///
+/// let shmem = symheap::init()?;
+/// let (data, words) = (shmem.alloc::<f32>(2)?, shmem.alloc::<u64>(2)?);
+/// let (ready, arrived, me) = (&words[0], &words[1], shmem.pe(shmem.my_pe())?);
+/// me.when(ready, 1).put_signal(&data[1..], &data[..1], arrived, Signal::Set(1))?;
+/// data[0].store(2.5);
+/// me.add(ready, 1);
+/// shmem.wait_until(arrived, Compare::Equal, 1);
+/// assert_eq!(data[1].load(), 2.5);
+/// shmem.finalize()?;
+/// # Ok::<(), symheap::Error>(())
+/// ```
+#[must_use = "nothing is armed until an operation is named"]
+pub struct Triggered<'a> {
+    peer: Peer<'a>,
+    when: When,
+}
+
+impl<'a> Peer<'a> {
+    /// Starts copying this peer's `source` to this PE's `dest`, and updates this PE's `word` when
+    /// all of it is there.
+    pub fn get_signal<T: Pod>(
+        &self,
+        dest: &[Sym<T>],
+        source: &[Sym<T>],
+        word: &Sym<u64>,
+        signal: Signal,
+    ) -> Result<()> {
+        named(c"get_signal", |routine| {
+            let (dest, source, len) = sides(dest, source)?;
+            // SAFETY: see the module's comment.
+            unsafe {
+                self.toward(routine).get_signal(dest as *mut u8, source, len, signal.on(word))
+            }
+        })
+    }
+
+    /// Defers an operation until this PE's `counter` is at least `threshold`. Those on one counter
+    /// fire in the order of their thresholds.
+    pub fn when(&self, counter: &Sym<u64>, threshold: u64) -> Triggered<'a> {
+        Triggered { peer: *self, when: When { counter: counter.address(), threshold } }
+    }
+}
+
+impl Triggered<'_> {
+    /// Arms a [`Peer::put_signal`], which reads `source` when it fires.
+    pub fn put_signal<T: Pod>(
+        self,
+        dest: &[Sym<T>],
+        source: &[Sym<T>],
+        word: &Sym<u64>,
+        signal: Signal,
+    ) -> Result<()> {
+        named(c"put_signal_when", |routine| {
+            let (dest, source, len) = sides(dest, source)?;
+            // SAFETY: see the module's comment.
+            unsafe {
+                self.peer.toward(routine).put_signal_when(
+                    self.when,
+                    (dest, source as *const u8, len),
+                    signal.on(word),
+                )
+            }
+        })
+    }
+
+    /// Arms a [`Peer::get_signal`].
+    pub fn get_signal<T: Pod>(
+        self,
+        dest: &[Sym<T>],
+        source: &[Sym<T>],
+        word: &Sym<u64>,
+        signal: Signal,
+    ) -> Result<()> {
+        named(c"get_signal_when", |routine| {
+            let (dest, source, len) = sides(dest, source)?;
+            // SAFETY: see the module's comment.
+            unsafe {
+                self.peer.toward(routine).get_signal_when(
+                    self.when,
+                    (dest as *mut u8, source, len),
+                    signal.on(word),
+                )
+            }
+        })
+    }
+
+    /// Arms an atomic update of the peer's `word`.
+    pub fn update(self, word: &Sym<u64>, signal: Signal) -> Result<()> {
+        named(c"update_when", |routine| {
+            self.peer.toward(routine).atomic_when(
+                self.when,
+                word.address(),
+                signal.on(word).atomic()?,
+            )
+        })
+    }
+}
+
+impl Shmem {
+    /// Disarms the triggers on `counter` whose thresholds are `threshold` or more and have not been
+    /// reached, and says how many those were.
+    pub fn cancel_when(&self, counter: &Sym<u64>, threshold: u64) -> usize {
+        let when = When { counter: counter.address(), threshold };
+        super::error::certain(c"cancel_when", |routine| self.owner.cancel_when(routine, when))
+            as usize
+    }
+}

@@ -1,0 +1,104 @@
+//! Spaces with their own lifetimes.
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use symheap::raw::{Created, Error, Result, Routine, Side, Site};
+
+use crate::handles::{Handle, Handles, INVALID};
+use crate::teams::{team, unknown, unless_invalid};
+use crate::{warn, with_pe};
+
+/// `SHMEMX_SPACE_HOST` and `SHMEMX_SPACE_DEVICE`.
+const ON_HOST: c_int = 0;
+const ON_DEVICE: c_int = 1;
+
+static SPACES: Handles<Arc<Created>> = Handles::new();
+
+pub fn forget_all() {
+    SPACES.remove_if(|_| true);
+}
+
+fn space(handle: Handle) -> Result<&'static Arc<Created>> {
+    SPACES.get(handle).ok_or_else(|| unknown("space", "SHMEMX_SPACE_INVALID", handle))
+}
+
+/// Returns `SHMEMX_SPACE_INVALID` on failure. Every member gets a refusal, and one says why.
+#[unsafe(no_mangle)]
+extern "C" fn symheap_space_create(
+    routine: Routine,
+    parent: Handle,
+    bytes: usize,
+    kind: c_int,
+) -> Handle {
+    unless_invalid(routine, parent, INVALID, |pe| {
+        let parent = team(pe, parent)?;
+        let side = match kind {
+            ON_HOST => Ok(Side::Host),
+            ON_DEVICE if parent.size() < pe.npes() && pe.platforms().next().is_none() => Err(Error::Device(
+                "no GPU is attached, and that takes every PE; call symheap::attach first, or allocate with SHMEMX_MALLOC_DEVICE".into(),
+            )),
+            ON_DEVICE => symheap_device::kernels_heap(pe, routine),
+            _ => return Err(Error::Argument(format!("{kind} is not a kind of space; use SHMEMX_SPACE_HOST or SHMEMX_SPACE_DEVICE"))),
+        };
+        let created = match side {
+            Err(refused @ Error::Refused { .. }) => Err(refused),
+            side => pe.create_space(routine, parent, bytes, side),
+        };
+        match created {
+            Ok(created) => Ok(SPACES.insert(|| created).expect("more spaces than handles")),
+            Err(
+                error @ (Error::Refused { .. }
+                | Error::TooManySpaces { .. }
+                | Error::TooManyTeams { .. }),
+            ) => {
+                if parent.rank() == 0 {
+                    warn(pe, routine, &error);
+                }
+                Ok(INVALID)
+            }
+            Err(error) => Err(error),
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_space_allocate(
+    routine: Routine,
+    caller: usize,
+    handle: Handle,
+    size: usize,
+) -> *mut u8 {
+    with_pe(routine, |pe| {
+        let space = space(handle)?;
+        match (size > 0)
+            .then(|| pe.allocate_in((routine, Site::Code(caller)), space, size, 1, false))
+            .transpose()
+        {
+            Err(error @ Error::SpaceFull { .. }) => {
+                if space.is_first() {
+                    warn(pe, routine, &error);
+                }
+                Ok(null_mut())
+            }
+            block => Ok(block?.map_or(null_mut(), |block| block.as_ptr())),
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_space_free(routine: Routine, handle: Handle, block: usize) {
+    if block != 0 {
+        with_pe(routine, |pe| pe.free_in(routine, space(handle)?, block));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_space_destroy(routine: Routine, handle: Handle) {
+    unless_invalid(routine, handle, (), |pe| {
+        pe.destroy_space(routine, space(handle)?)?;
+        SPACES.remove(handle);
+        Ok(())
+    });
+}
