@@ -22,6 +22,7 @@ include(cmake/jobs.cmake)
 
 add_subdirectory(unit-tests)
 add_subdirectory(unit-tests/device)
+add_subdirectory(unit-tests/extensions)
 add_subdirectory(unit-tests/gpu)
 add_subdirectory(unit-tests/standard)
 add_subdirectory(unit-tests/compat)

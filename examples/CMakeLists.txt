@@ -6,3 +6,6 @@ symheap_add_test(hello.alone PROGRAM hello PES 1 LAUNCHER none MATCH "^PE 0 of 1
 
 symheap_add_program(histogram PLATFORM c SOURCES histogram.c)
 symheap_add_test(histogram PES 4 MATCH "^40000 samples in 16 bins: correct$")
+
+symheap_add_program(tree_broadcast PLATFORM c SOURCES tree_broadcast.c)
+symheap_add_test(tree_broadcast PES 7 MATCH "^7 PEs have the data: correct$" REJECT "^symheap:")

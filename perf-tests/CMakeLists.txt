@@ -8,3 +8,6 @@ foreach(program shmem_bench kernel_bench)
 endforeach()
 symheap_add_test(shmem_bench.collectives PROGRAM shmem_bench PES 8 ROUTES one
   ARGS sum_reduce_1MiB bcast_barrier_8B MATCH "^sum_reduce_1MiB " "^bcast_barrier_8B ")
+
+symheap_add_program(extensions_bench PLATFORM c SOURCES extensions_bench.c)
+symheap_add_test(extensions_bench PES 2 ROUTES one ARGS 1 MATCH "^arm_and_fire_among_100000 ")

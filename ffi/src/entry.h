@@ -71,7 +71,7 @@ size_t symheap_cancel_when(routine_t, trigger_t);
 void *symheap_allocate(routine_t, void *caller, size_t count, size_t size, size_t alignment, bool zeroed);
 void *symheap_allocate_with_hints(routine_t, void *caller, size_t size, long hints);
 void *symheap_reallocate(routine_t, void *caller, void *block, size_t size);
-bool symheap_is_symmetric(routine_t, const void *address);
+bool symheap_is_symmetric(routine_t, const void *address, int pe);
 void *symheap_pointer(routine_t, shmem_team_t, const void *address, int pe);
 
 /* teams.rs */

@@ -96,8 +96,14 @@ pub extern "C" fn symheap_reallocate(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_is_symmetric(routine: Routine, address: *const u8) -> bool {
-    with_pe(routine, |pe| Ok(pe.spaces().find_source(address as usize, 1).is_ok()))
+extern "C" fn symheap_is_symmetric(routine: Routine, address: *const u8, target: u32) -> bool {
+    with_pe(routine, |pe| {
+        Ok(pe
+            .spaces()
+            .find_source(address as usize, 1)
+            .and_then(|at| at.require_member(target))
+            .is_ok())
+    })
 }
 
 #[unsafe(no_mangle)]

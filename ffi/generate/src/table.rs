@@ -48,7 +48,7 @@ fn memory() -> Vec<Family> {
         family("void *shmem_realloc(void *ptr, size_t size)", "return symheap_reallocate(routine, CALLER, ptr, size);").formerly("shrealloc"),
         family("void shmem_free(void *ptr)", "symheap_reallocate(routine, CALLER, ptr, 0);").formerly("shfree"),
         family("int shmem_addr_accessible(const void *addr, int pe)",
-            "return symheap_is_symmetric(routine, addr) && pshmem_pe_accessible(pe);"),
+            "return pshmem_pe_accessible(pe) && symheap_is_symmetric(routine, addr, pe);"),
         family("void *shmem_ptr(const void *dest, int pe)", "return symheap_pointer(routine, SHMEM_TEAM_WORLD, dest, pe);"),
         family("void *shmem_team_ptr(shmem_team_t team, const void *dest, int pe)", "return symheap_pointer(routine, team, dest, pe);"),
     ]
