@@ -78,6 +78,9 @@ enum class Op : uint8_t {
   Reply = 8,
   // Rings only: a kernel asks for what only the host can do. See `ring::errand`.
   Errand = 9,
+  // Rings only: a get into a space, and then the `amo` with `payload[1]` on this PE's own word at
+  // offset `payload[2]` of space `payload[3]`.
+  GetSignal = 10,
 };
 
 // An atomic memory operation on a word of 4 or 8 bytes.
