@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::{mem, ptr};
 
+use nix::sys::signal::{SigSet, SigmaskHow};
 use once_cell::sync::OnceCell;
 use symheap_libfabric_sys::Library;
 
@@ -19,8 +20,9 @@ pub fn load() -> Result<&'static Library, OpenError> {
 }
 
 /// Some of the libraries behind libfabric's providers take over SIGSEGV, SIGINT, SIGTERM and
-/// others as they load or start.
+/// others as they load or start. A signal for this thread waits until the handlers are back.
 pub fn keeping_signal_handlers<T>(action: impl FnOnce() -> T) -> T {
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK);
     let signals = 1..32;
     let saved = signals.clone().map(|signal| {
         // SAFETY: all zeros is a valid `sigaction`, and this call only reads the handler.
@@ -36,6 +38,7 @@ pub fn keeping_signal_handlers<T>(action: impl FnOnce() -> T) -> T {
         // SAFETY: this reinstates what the program had. SIGKILL and SIGSTOP refuse, harmlessly.
         unsafe { libc::sigaction(signal, handler, ptr::null_mut()) };
     }
+    let _ = mask.and_then(|mask| mask.thread_set_mask());
     result
 }
 
