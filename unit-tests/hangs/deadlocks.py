@@ -37,8 +37,8 @@ def each_kind_of_wait_is_described(setup: Setup) -> None:
 
 @cases()
 def a_pe_with_no_launcher_is_watched() -> None:
-    with scene(ALONE, "all_wait") as job:
-        job.fails(DEADLOCK, row("0", on_flag()), status=1)
+    with scene(ALONE, "lock_twice") as job:
+        job.fails(DEADLOCK, row("0", ".* turnstile, which this PE has taken already$"), status=1)
 
 
 @soak_cases([ONE, TWO])

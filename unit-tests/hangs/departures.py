@@ -1,6 +1,11 @@
 """A PE crashes, is killed or exits, while others need it."""
 
-from cases import HYDRA_ONE, HYDRA_TWO, ONE, TWO, Setup, cases, scene, soak_cases
+import os
+import signal
+from pathlib import Path
+
+from cases import EACH, HYDRA_ONE, HYDRA_TWO, ONE, TWO, Setup, cases, scene, soak_cases
+from jobs import until
 
 
 # With two nodes, PE 2 leads the second and PE 3 is its neighbour.
@@ -35,3 +40,26 @@ def an_exit_is_named(how: tuple[str, str], pe: int, setup: Setup) -> None:
             f"^symheap: PE {pe} exited with status {status} without shmem_finalize",
             status=status or 1,
         )
+
+
+@soak_cases([TWO, HYDRA_TWO])
+@cases([ONE])
+def a_pe_that_misses_a_second_init_is_named(setup: Setup) -> None:
+    with scene(setup, "second_init") as job:
+        job.fails("^symheap: PE 3 ended while others wait for it in shmem_init")
+        job.never_says("without shmem_finalize")
+
+
+@cases()
+def a_signal_is_named_even_while_libfabric_loads() -> None:
+    """Debian's brings a library that catches SIGTERM, and then exits with 1."""
+    with scene(EACH, "one_absent 0", pes=2, LD_LIBRARY_PATH="") as job:
+        status = Path(f"/proc/{job.pid(1)}/status")
+
+        def is_due() -> bool:
+            caught = int(status.read_text().split("SigCgt:")[1].split()[0], 16)
+            return bool(caught >> (signal.SIGTERM - 1) & 1 or job.lines("PE 1 has started"))
+
+        until(is_due, "libfabric to load", pause=0.005)
+        os.kill(job.pid(1), signal.SIGTERM)
+        job.fails("^symheap: .*PE 1 was killed by signal 15", status=143)

@@ -62,7 +62,7 @@ def kill_one(seed: int) -> None:
         if launcher == "oshrun" and not is_launchers_turn:
             [rank] = [line.split()[1] for line in job.lines(f" is process {victim}$")]
             job.says(f"^symheap: .*PE {rank} was killed by signal {how.value} ")
-        job.never_says("failed in|deadlock|mismatch|panicked")
+        job.never_says("failed in|deadlock|mismatch|panicked|check the network")
         until(lambda: not held & sockets(), "the job's sockets to close")
         files = [name for name in held if name.startswith("/dev/shm/") and os.path.exists(name)]
         files += os.listdir(job.folder)

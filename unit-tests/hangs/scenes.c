@@ -60,7 +60,19 @@ static void departure(void) {
     exit(is("fail") ? 6 : 0);
 }
 
-static void all_wait(void) { wait_for_flag(NULL); }
+static void second_init(void) {
+    shmem_finalize();
+    if (me == last) exit(0);
+    start();
+}
+
+/* With one thread, the second call would be refused at once. */
+static void lock_twice(void) {
+    int provided;
+    shmem_finalize();
+    CHECK_EQ(shmem_init_thread(SHMEM_THREAD_MULTIPLE, &provided), 0);
+    for (int i = 0; i < 2; i++) shmem_set_lock(&turnstile);
+}
 
 static void tangle(void) {
     int *block = shmem_calloc(10, sizeof *block); /* [allocation] */
@@ -255,10 +267,12 @@ static void churn(void) {
 static const struct {
     const char *name;
     void (*play)(void);
-} scenes[] = {SCENE(departure), SCENE(all_wait), SCENE(tangle),  SCENE(sets),
-              SCENE(joiners),   SCENE(mismatch), SCENE(late),    SCENE(one_absent),
-              SCENE(turns),     SCENE(transfer), SCENE(cut),     SCENE(wait_after_traffic),
-              SCENE(nothing),   SCENE(churn)};
+} scenes[] = {
+    SCENE(departure), SCENE(second_init), SCENE(lock_twice), SCENE(tangle),
+    SCENE(sets), SCENE(joiners), SCENE(wait_after_traffic), SCENE(mismatch),
+    SCENE(late), SCENE(one_absent), SCENE(turns), SCENE(transfer),
+    SCENE(cut), SCENE(nothing), SCENE(churn),
+};
 
 int main(int argc, char **argv) {
     CHECK(argc > 1);

@@ -53,7 +53,7 @@ impl Witness {
         Self { pids, _pipes: pipes }
     }
 
-    /// The report on a PE whose socket has closed.
+    /// How a PE has ended, as far as that can be told.
     pub fn obituary(&self, pe: u32) -> String {
         let how = match self.pids.get(&pe).and_then(|pid| ending(*pid)) {
             Some(WaitStatus::Signaled(_, signal, _)) => {

@@ -101,12 +101,23 @@ impl<'a> Relay<'a> {
         }
     }
 
+    /// The report on a PE whose socket has closed.
+    fn loss(&self, pe: u32) -> String {
+        if self.has_met {
+            return self.witness.obituary(pe);
+        }
+        // It may well have finalized, after an earlier init.
+        format!(
+            "symheap: PE {pe} ended while others wait for it in shmem_init (it crashed, was killed or did not call it again), so the job ends"
+        )
+    }
+
     fn hear(&mut self, peer: &Peer) {
         let me = self.control.membership.me;
         if peer.pe > me {
             let message = peer.receive().unwrap_or_else(|_| {
                 self.children.retain(|child| child.pe != peer.pe);
-                Up::End { status: PEER_LOST, report: Some(self.witness.obituary(peer.pe)) }
+                Up::End { status: PEER_LOST, report: Some(self.loss(peer.pe)) }
             });
             return self.up(message);
         }
@@ -114,7 +125,7 @@ impl<'a> Relay<'a> {
             self.parent = None;
             // A lost leader is reported by PE 0, and PE 0 by PE 1 if that is sure to be here.
             if peer.pe == 0 && me == 1 || !self.has_met {
-                say(format_args!("{}", self.witness.obituary(peer.pe)));
+                say(format_args!("{}", self.loss(peer.pe)));
             } else {
                 std::thread::sleep(REPORTERS_LEAD);
             }

@@ -141,7 +141,7 @@ impl<'a> Writer<'a> {
                 )
             }
             Need::Lock { object, .. } => {
-                format!("waits for the lock {object}, which another of its threads has taken")
+                format!("waits for the lock {object}, which this PE has taken already")
             }
             Need::Meeting(meeting) => match &self.absentees[&(meeting.team, meeting.step)][..] {
                 [] => {
