@@ -1,5 +1,7 @@
 find_program(SYMHEAP_HIP hipcc DOC "hipcc; without it HIP is skipped")
 
+option(SYMHEAP_OPTIMISE_GPU "Optimise the CUDA and HIP programs, which the tests only build" OFF)
+
 # symheap_add_program(<name> PLATFORM c|cxx|sycl|cuda|hip SOURCES <file>...
 #                     [FLAGS <flag>...] [LINK <flag>...] [LIBRARIES <name>...]
 #                     [DEPENDS <file>...] [SHARED])
@@ -7,7 +9,7 @@ find_program(SYMHEAP_HIP hipcc DOC "hipcc; without it HIP is skipped")
 # Builds bin/<name> in this folder's build folder with oshcc or oshc++, at -O2, with warnings as
 # errors, and again whenever a header that it includes changes. `cxx` is host C++17, which is also
 # the host-thread kernel platform. `cuda` compiles any source as CUDA for sm_90, and `hip` as HIP
-# for gfx90a.
+# for gfx90a. Those two are not optimised unless SYMHEAP_OPTIMISE_GPU or FLAGS say so.
 #
 #   FLAGS      go to each compilation and to the link, ahead of the wrapper's own.
 #   LINK       goes to the link only.
@@ -28,6 +30,7 @@ function(symheap_add_program name)
   set(compile -std=c++17 -Wall -Wextra -Werror)
   set(link "")
   set(pic -fPIC)
+  set(effort -O2)
   if(arg_PLATFORM STREQUAL "c")
     set(wrapper "${SYMHEAP_PREFIX}/bin/oshcc")
     set(compile -std=gnu11 -Wall -Wextra -Werror)
@@ -49,6 +52,12 @@ function(symheap_add_program name)
     message(FATAL_ERROR "symheap_add_program(${name}): unknown PLATFORM '${arg_PLATFORM}'")
   endif()
 
+  if(arg_PLATFORM STREQUAL "cuda" AND NOT SYMHEAP_OPTIMISE_GPU)
+    set(effort -O0 --Ofast-compile=max)
+  elseif(arg_PLATFORM STREQUAL "hip" AND NOT SYMHEAP_OPTIMISE_GPU)
+    set(effort -O0)
+  endif()
+
   string(TOUPPER "SYMHEAP_${arg_PLATFORM}" toolchain)
   if(environment AND NOT ${toolchain})
     add_custom_target(${name})
@@ -63,7 +72,7 @@ function(symheap_add_program name)
     list(APPEND compile ${pic})
     list(APPEND link -shared)
   endif()
-  set(command "${CMAKE_COMMAND}" -E env ${environment} "${wrapper}" -O2 ${arg_FLAGS})
+  set(command "${CMAKE_COMMAND}" -E env ${environment} "${wrapper}" ${effort} ${arg_FLAGS})
   file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/bin" "${CMAKE_CURRENT_BINARY_DIR}/objects/${name}")
 
   set(inputs "")

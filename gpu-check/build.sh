@@ -17,7 +17,7 @@ work=$build/gpu-check-work/$code-$(cksum <<<"$cuda" | cut -d ' ' -f 1)
 # The outer make's job server and variables mean nothing to the build below.
 unset MAKEFLAGS MAKELEVEL
 cmake -S . -B "$work" -G "Unix Makefiles" --log-level=WARNING -DSYMHEAP_PREFIX="$prefix" \
-    -DSYMHEAP_CUDA="$cuda" -DSYMHEAP_LIBFABRIC2="$libfabric" \
+    -DSYMHEAP_CUDA="$cuda" -DSYMHEAP_OPTIMISE_GPU=ON -DSYMHEAP_LIBFABRIC2="$libfabric" \
     -DSYMHEAP_GPU_CHECK="$build/gpu-check" -DSYMHEAP_GPU_CHECK_ALSO=" and $code"
 make -C "$work" --no-print-directory --jobs "$(nproc)" gpu-check-cuda
 say "copy $build/gpu-check to a machine with an NVIDIA GPU, and run its run.sh"

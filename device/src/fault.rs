@@ -1,5 +1,5 @@
-//! How a kernel reports bad input: an `Op::Fault` entry whose payload is a `Routine`, a `Fault`,
-//! and the fault's two values.
+//! How a kernel reports bad input: in `Rings::fault`, whose payload is a `Routine`, a `Fault`, and
+//! the fault's two values.
 
 #![allow(dead_code, reason = "only the headers construct these values")]
 

@@ -7,7 +7,7 @@ use symheap_proxy::gpu::Inbox;
 use symheap_proxy::ring::{CELL_COUNT, RING_COUNT, Rings};
 
 /// Headers and library must agree on this. Raise it with any change to the generated header.
-pub const ABI_VERSION: u32 = 2;
+pub const ABI_VERSION: u32 = 3;
 /// Spaces that a kernel can address.
 pub const SPACE_COUNT: usize = 3;
 /// The team with handle `h` is at index `(h - 1) % TEAM_COUNT`.
@@ -122,6 +122,8 @@ pub struct KernelWords {
     pub inbox_lock: u32,
     /// Counts the searches for any word, so that each starts at a different one.
     pub draws: u32,
+    /// 1 for ever, once a kernel has begun to report bad input.
+    pub fault_lock: u32,
 }
 
 /// One platform's view of the PE. It is never freed, because kernels keep its address.

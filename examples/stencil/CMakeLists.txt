@@ -1,6 +1,8 @@
-foreach(platform cxx sycl cuda hip)
+foreach(platform cxx sycl cuda)
   symheap_add_program(stencil-${platform} PLATFORM ${platform} SOURCES stencil.cpp)
 endforeach()
+# The one HIP program that goes through the optimiser, as a user's would.
+symheap_add_program(stencil-hip PLATFORM hip SOURCES stencil.cpp FLAGS -O2)
 
 # Each PE makes two puts with signals in each of 200 steps. As two nodes, half cross the fabric.
 symheap_add_test(stencil-cxx PES 1 2 3 4 MATCH "verified$")

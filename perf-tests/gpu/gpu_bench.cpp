@@ -88,7 +88,7 @@ struct SendAtomicsByRing {
 
     SYMHEAP_DEVICE void operator()(const launch::Item &) const {
         using namespace symheap::detail;
-        auto &space = const_cast<Space &>(*find(state(), word, 1).space);
+        auto &space = const_cast<Space &>(find(state(), word, 1).space(state()));
         space.own_atomics = space.neighbour_atomics = false;
     }
 };

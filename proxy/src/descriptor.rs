@@ -29,8 +29,6 @@ pub enum Op {
     FetchAtomic = 4,
     /// Rings only: orders what follows after what came before.
     Fence = 5,
-    /// Rings only: a kernel was given bad input, and the payload says what.
-    Fault = 6,
     /// Wire only: asks for the key of the segment at `offset`, to use RMA on it.
     Locate = 7,
     /// Wire only: the answer to the request that `offset` numbers.
@@ -41,7 +39,7 @@ pub enum Op {
     /// offset `payload[2]` of space `payload[3]`.
     GetSignal = 10,
 }
-from_byte!(Op: Put, Get, Atomic, FetchAtomic, Fence, Fault, Locate, Reply, Errand, GetSignal);
+from_byte!(Op: Put, Get, Atomic, FetchAtomic, Fence, Locate, Reply, Errand, GetSignal);
 
 /// An atomic memory operation on a word of 4 or 8 bytes.
 #[repr(u8)]

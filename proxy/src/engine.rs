@@ -133,9 +133,7 @@ impl Engine {
         assert!(self.watches[platform].set(Watch::new(rings)).is_ok(), "attached twice");
         let driver = &mut *self.driver.lock();
         driver.platforms.push((platform, rings));
-        driver
-            .servers
-            .extend((0..driver.open_rings).map(|ring| Server::new(platform, rings, ring)));
+        driver.servers.extend((0..driver.open_rings).map(|ring| Server::new(rings, ring)));
         self.has_duties.store(true, Relaxed);
         self.bell.ring();
     }
@@ -144,7 +142,7 @@ impl Engine {
     pub fn open_rings(&self, lane: LaneId) {
         let Driver { servers, platforms, open_rings, .. } = &mut *self.driver.lock();
         for ring in *open_rings..lane.rings().end {
-            servers.extend(platforms.iter().map(|&(index, rings)| Server::new(index, rings, ring)));
+            servers.extend(platforms.iter().map(|&(_, rings)| Server::new(rings, ring)));
             *open_rings = ring + 1;
         }
     }
@@ -351,6 +349,9 @@ impl Engine {
         let Self { me, npes, .. } = *self;
         let routes = Routes { me, npes, memory, gpu: &self.gpu, origin: self.origin.as_ref() };
         let mut moved = self.gpu.advance()?;
+        for &(platform, rings) in &driver.platforms {
+            rings.fault().map_or(Ok(()), |entry| Err(Fault::Kernel { platform, entry }))?;
+        }
         let turn = if driver.open_rings > SHARED_RINGS { SHORT_TURN } else { LONG_TURN };
         for server in &mut driver.servers {
             moved |= server.consume(&routes, turn)?;

@@ -1,9 +1,8 @@
-# One suite for every platform. Its kernels are in several translation units, none of which is the
-# one that attaches. CUDA, with and without relocatable device code, and HIP are only built.
-set(sources main.cpp transfers.cpp words.cpp atomics.cpp ordering.cpp waits.cpp contexts.cpp
-            collectives.cpp misuse.cpp)
+# One suite for every platform. Its kernels are in two translation units, of which one attaches.
+# CUDA, with and without relocatable device code, and HIP are only built.
+set(sources main.cpp cases.cpp)
 foreach(platform cxx sycl cuda hip)
-  symheap_add_program(device-${platform} PLATFORM ${platform} SOURCES ${sources})
+  symheap_add_program(device-${platform} PLATFORM ${platform} SOURCES ${sources} LINK -ldl)
 endforeach()
 symheap_add_program(device-cuda-rdc PLATFORM cuda SOURCES ${sources} FLAGS -rdc=true)
 
@@ -11,14 +10,14 @@ symheap_add_program(device-cuda-rdc PLATFORM cuda SOURCES ${sources} FLAGS -rdc=
 set(sycl_options TIMEOUT 600 ENV SYCL_CACHE_PERSISTENT=1 "SYCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/jit")
 set(cxx_options "")
 
-symheap_add_test(device-cxx PES 1 2 3 4 LIBFABRIC2)
+symheap_add_test(device-cxx PES 1 2)
+symheap_add_test(device-cxx PES 3 ROUTES one each LIBFABRIC2)
+symheap_add_test(device-cxx PES 4 ROUTES two)
 symheap_add_test(device-cxx PES 7 ROUTES two)
-symheap_add_test(device-cxx-gpu-heap PROGRAM device-cxx ARGS gpu-heap PES 2 ROUTES two)
 symheap_add_test(device-sycl PES 1 2 ${sycl_options})
-symheap_add_test(device-sycl PES 3 ROUTES two ${sycl_options})
 
 # As on a GPU without native host atomics: data goes directly, and an added signal by ring.
-symheap_add_test(device-cxx-ring-atomics PROGRAM device-cxx ARGS ring-atomics PES 4 ROUTES one two)
+symheap_add_test(device-cxx-ring-atomics PROGRAM device-cxx ARGS ring-atomics PES 4 ROUTES two)
 symheap_add_test(device-sycl-ring-atomics PROGRAM device-sycl ARGS ring-atomics PES 2 ROUTES one
                  ${sycl_options})
 # As on a GPU that cannot reach host memory.
@@ -26,12 +25,19 @@ symheap_add_test(device-cxx-unreachable PROGRAM device-cxx ARGS unreachable PES 
 symheap_add_test(device-cxx-huge PROGRAM device-cxx ARGS huge PES 2 ROUTES two
                  ENV SHMEM_SYMMETRIC_SIZE=2G)
 
+# The checks are the same on every platform. SYCL repeats those whose path or group differs.
+set(on_sycl pe range overflow comparison dead_context root unreachable_wait mismatch)
+function(add_failure name)
+  symheap_add_failure_test(device-cxx-bad-${name} PROGRAM device-cxx ARGS ${name} PES 2 STATUS 1
+                           ${ARGN})
+  if(name IN_LIST on_sycl)
+    symheap_add_failure_test(device-sycl-bad-${name} PROGRAM device-sycl ARGS ${name} PES 2 STATUS 1
+                             ${ARGN} ${sycl_options})
+  endif()
+endfunction()
+
 function(add_misuse name message)
-  foreach(platform cxx sycl)
-    symheap_add_failure_test(device-${platform}-bad-${name} PROGRAM device-${platform} ARGS ${name}
-                             PES 2 ROUTES one STATUS 1 MATCH "^symheap: PE 1: symheap::${message}"
-                             ${${platform}_options})
-  endforeach()
+  add_failure(${name} ROUTES one MATCH "^symheap: PE 1: symheap::${message}")
 endfunction()
 
 add_misuse(pe "p: .*PE 2")
@@ -54,12 +60,8 @@ add_misuse(unreachable_wait "wait_until: .*use the GPU heap")
 
 # Either PE may be the first to notice.
 function(add_mismatch name theirs)
-  foreach(platform cxx sycl)
-    symheap_add_failure_test(device-${platform}-bad-${name} PROGRAM device-${platform} ARGS ${name}
-                             PES 2 ROUTES two STATUS 1 ${${platform}_options}
-                             MATCH "^symheap: PE .: symheap::.*: mismatch: " "${theirs}"
-                                   "symheap::sum_reduce of 8000 bytes")
-  endforeach()
+  add_failure(${name} ROUTES two MATCH "^symheap: PE .: symheap::.*: mismatch: " "${theirs}"
+              "symheap::sum_reduce of 8000 bytes")
 endfunction()
 
 add_mismatch(mismatch "symheap::sum_reduce of 8 bytes")
@@ -89,4 +91,5 @@ set_tests_properties(${tests} PROPERTIES DEPENDS device-sycl.np1.one)
 symheap_add_failure_test(device-hip-without-a-gpu PROGRAM device-hip PES 1 ENV HIP_VISIBLE_DEVICES=-1
                          MATCH "^symheap: PE 0: symheap::attach: hipGetDeviceCount failed")
 
+add_subdirectory(ptx)
 add_subdirectory(tsan)

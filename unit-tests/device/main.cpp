@@ -1,6 +1,6 @@
-// The arguments choose what to run: see `run`, and misuse.cpp. With `gpu-heap` among them, the
-// symmetric data is in the GPU heap.
-#include "suite.hpp"
+// The arguments choose what to run: see `run`, and misuse.hpp. With `gpu-heap` among them, the
+// symmetric data is in the GPU heap. For `test-cuda`, see device.hpp.
+#include "cases/misuse.hpp"
 
 bool Suite::is_near(int pe) const {
     const char *setting = std::getenv("TEST_PES_PER_NODE");
@@ -39,10 +39,10 @@ void Suite::compare(const shmemx_stats_t &before, const shmemx_stats_t &after,
           what.c_str(), __FILE__, __LINE__);
 }
 
-static void run(const std::string &mode, bool gpu_heap) {
+static void run(const std::string &mode, bool gpu_heap, bool test_cuda) {
     int provided;
     shmem_init_thread(SHMEM_THREAD_SERIALIZED, &provided);
-    Suite suite(gpu_heap);
+    Suite suite(gpu_heap, test_cuda);
     configure(suite, mode == "ring-atomics", mode.rfind("unreachable", 0) == 0);
     if (mode == "all" || mode == "ring-atomics") {
         test_transfers(suite);
@@ -71,16 +71,18 @@ static void run(const std::string &mode, bool gpu_heap) {
 
 int main(int argc, char **argv) {
     std::string mode = "all";
-    bool gpu_heap = false;
+    bool gpu_heap = false, test_cuda = false;
     for (const std::string &argument : std::vector<std::string>(argv + 1, argv + argc)) {
         if (argument == "gpu-heap") {
             gpu_heap = true;
+        } else if (argument == "test-cuda") {
+            test_cuda = true;
         } else {
             mode = argument;
         }
     }
     if (mode == "before-init") call_detached();
-    run(mode, gpu_heap);
-    if (mode == "again") run(mode, gpu_heap);
+    run(mode, gpu_heap, test_cuda);
+    if (mode == "again") run(mode, gpu_heap, test_cuda);
     if (mode == "after-finalize") call_detached();
 }

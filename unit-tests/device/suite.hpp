@@ -7,11 +7,7 @@
 #include <string>
 #include <vector>
 
-#ifdef SUITE_LAUNCH
-#include SUITE_LAUNCH
-#else
-#include "../../examples/launch.hpp"
-#endif
+#include "device.hpp"
 
 #if defined(__CUDACC__) || defined(__HIP__)
 #define ANYWHERE __host__ __device__
@@ -64,7 +60,7 @@ struct Routes {
 
 class Suite {
 public:
-    launch::Device device;
+    Device device;
     const int me = shmem_my_pe(), pes = shmem_n_pes();
     const int right = (me + 1) % pes, left = (me + pes - 1) % pes;
     const Verdict verdict{static_cast<int *>(device.allocate(sizeof(int)))};
@@ -77,7 +73,9 @@ public:
     // Names the case in a failure.
     std::string context;
 
-    explicit Suite(bool in_gpu_heap) : gpu_heap(in_gpu_heap) { *verdict.line = 0; }
+    Suite(bool in_gpu_heap, bool on_test_cuda) : device(on_test_cuda), gpu_heap(in_gpu_heap) {
+        *verdict.line = 0;
+    }
 
     // Symmetric data. It may be in a GPU, so the host touches it only by `read` and `write`.
     template <class T>

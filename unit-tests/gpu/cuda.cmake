@@ -48,18 +48,16 @@ add_cuda_test(cuda-scarce scarce ${on_two_pes} ARGS scarce ENV TEST_CUDA_PE=1 MA
               "^symheap: PE 0: shmem_malloc_with_hints: .*PE 1.*cuMemCreate .*OUT_OF_MEMORY")
 
 # The device suite, with its data in the GPU heap.
-file(GLOB suite CONFIGURE_DEPENDS ../device/*.cpp)
-symheap_add_program(cuda-suite PLATFORM cxx SOURCES ${suite} LIBRARIES cuda
-                    FLAGS -O0 "-DSUITE_LAUNCH=\"../gpu/cuda_launch.hpp\"")
-add_cuda_test(cuda-suite "" ARGS gpu-heap PES 2 ROUTES one)
-add_cuda_test(cuda-suite "" ARGS gpu-heap PES 3 ROUTES two)
-add_cuda_test(cuda-suite-full-chip full-chip PROGRAM cuda-suite ARGS gpu-heap PES 2 ROUTES each)
+set(suite PROGRAM device-cxx ARGS test-cuda)
+add_cuda_test(cuda-suite "" ${suite} gpu-heap PES 3 ROUTES two)
+add_cuda_test(cuda-suite-full-chip full-chip ${suite} gpu-heap PES 2 ROUTES each)
 # On the host heap, which the GPU reaches through pinned pages, and without atomics.
-add_cuda_test(cuda-suite-host-heap "" PROGRAM cuda-suite PES 2 ROUTES one)
-add_cuda_test(cuda-suite-bad-pe "" PROGRAM cuda-suite ARGS gpu-heap pe PES 2 ROUTES one STATUS 1
+add_cuda_test(cuda-suite-host-heap "" ${suite} PES 2 ROUTES one)
+add_cuda_test(cuda-suite-bad-pe "" ${suite} gpu-heap pe PES 2 ROUTES one STATUS 1
               MATCH "^symheap: PE 1: symheap::p: PE 2 is out of range")
-add_cuda_test(cuda-suite-bad-range "" PROGRAM cuda-suite ARGS gpu-heap range PES 2 ROUTES one
+add_cuda_test(cuda-suite-bad-range "" ${suite} gpu-heap range PES 2 ROUTES one
               STATUS 1 MATCH "^symheap: PE 1: symheap::put: 8796093022208 bytes .* GPU heap")
+add_dependencies(cuda-backend device-cxx)
 
 # An allocation gets NULL on every PE, and an attach ends the job.
 function(add_cuda_refusal switch message)

@@ -101,7 +101,7 @@ pub fn split_record(records: &[u8]) -> Option<(Record<'_>, &[u8])> {
         Op::Put | Op::Reply => len,
         Op::Get | Op::Atomic | Op::Locate => size_of::<u64>(),
         Op::FetchAtomic => size_of::<Fetch>(),
-        Op::Fence | Op::Fault | Op::Errand | Op::GetSignal => return None,
+        Op::Fence | Op::Errand | Op::GetSignal => return None,
     };
     let (padded, rest) = rest.split_at_checked(payload.next_multiple_of(8))?;
     Some((Record { op, descriptor, payload: &padded[..payload] }, rest))

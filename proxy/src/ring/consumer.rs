@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::layout::{Entry, RING_SLOTS, Ring};
+use super::layout::{Entry, RING_SLOTS, Ring, Rings};
 use super::sync;
 
 /// The consuming end of a ring. There is one for each ring.
@@ -81,5 +81,16 @@ impl Ring {
     pub fn has_completed(&self, ticket: u64) -> bool {
         // Acquire pairs with the release in `Consumer::complete`.
         self.completed.load(Acquire) >= ticket
+    }
+}
+
+impl Rings {
+    /// What a kernel has reported, if any has.
+    #[inline]
+    pub fn fault(&self) -> Option<Entry> {
+        // Acquire pairs with the release in the headers' `report`.
+        let published = self.fault.stamp.load(Acquire) != 0;
+        // SAFETY: the slot is written only once.
+        published.then(|| unsafe { sync::contents(&self.fault.entry).read() })
     }
 }

@@ -87,6 +87,8 @@ pub struct Rings {
     pub rings: [Ring; RING_COUNT],
     /// Written by the proxy, and read by the kernel that holds the cell once its ticket completes.
     pub cells: [UnsafeCell<[u8; CELL_BYTES]>; CELL_COUNT],
+    /// Stamped with 1 by the first kernel that is given bad input. Its entry says what.
+    pub fault: Slot,
 }
 
 #[cfg(not(loom))]

@@ -14,7 +14,6 @@ use crate::routes::Routes;
 const MAX_FLIGHTS: usize = 256;
 
 pub struct Server<'a> {
-    platform: usize,
     rings: &'a Rings,
     consumer: Consumer<'a>,
     lane: LaneId,
@@ -31,9 +30,8 @@ pub struct Server<'a> {
 }
 
 impl<'a> Server<'a> {
-    pub fn new(platform: usize, rings: &'a Rings, ring: usize) -> Self {
+    pub fn new(rings: &'a Rings, ring: usize) -> Self {
         Self {
-            platform,
             rings,
             consumer: Consumer::new(&rings.rings[ring]),
             lane: LaneId::of_ring(ring),
@@ -95,9 +93,6 @@ impl<'a> Server<'a> {
             }
             Some(Op::Errand) => {
                 return errand::run(entry, self.consumer.bounce()).map(|()| true);
-            }
-            Some(Op::Fault) => {
-                return Err(Fault::Kernel { platform: self.platform, entry: *entry });
             }
             op => {
                 op.and_then(|op| self.request(routes, op, entry)).ok_or(Fault::BadEntry(*entry))?

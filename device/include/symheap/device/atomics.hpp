@@ -8,14 +8,14 @@ namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
 SYMHEAP_DEVICE inline bool can_modify_directly(const State &state, const Target &target) {
-    const Space &space = *target.place.space;
+    const Space &space = target.place.space(state);
     return target.mapped && (target.pe == state.me ? space.own_atomics : space.neighbour_atomics);
 }
 
 SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_atomic(const Queue &queue, const Target &target,
                                                        unsigned width, Amo amo, uint64_t operand) {
     queue.enqueue_one([&](Entry &entry) {
-        target.describe(entry, Op::Atomic, 0, width, Local::Inline, 0, amo);
+        target.describe(queue.state, entry, Op::Atomic, 0, width, Local::Inline, 0, amo);
         entry.payload[0] = operand;
     });
 }

@@ -8,15 +8,29 @@
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-// A symmetric address. `space` is null if there is none.
+// The teams' areas follow the users' spaces in the state.
+constexpr unsigned AREAS = SPACE_COUNT, NO_SPACE = AREAS + 1;
+static_assert(offsetof(State, areas) == offsetof(State, spaces) + AREAS * sizeof(Space));
+
+// A symmetric address, as this PE sees it. All else is looked up where it is used, so that a GPU's
+// thread holds few registers while it waits.
 struct Place {
-    const Space *space;
-    uint64_t offset;
+    unsigned index;
+    uint64_t address;
+
+    SYMHEAP_DEVICE bool exists() const { return index != NO_SPACE; }
+
+    SYMHEAP_DEVICE const Space &space(const State &state) const {
+        const auto offset = unsigned(offsetof(State, spaces) + afresh(index) * sizeof(Space));
+        return *reinterpret_cast<const Space *>(reinterpret_cast<const char *>(&state) + offset);
+    }
+
+    SYMHEAP_DEVICE uint64_t offset(const State &state) const { return address - space(state).base; }
 
     // Where kernels can reach `pe`'s copy, or null.
-    SYMHEAP_DEVICE char *on(uint32_t pe) const {
-        const uint64_t copy = space->copies[pe];
-        return reinterpret_cast<char *>(copy ? copy + offset : 0);
+    SYMHEAP_DEVICE char *on(const State &state, uint32_t pe) const {
+        const uint64_t copy = space(state).copies[pe];
+        return reinterpret_cast<char *>(copy ? copy + offset(state) : 0);
     }
 };
 
@@ -28,56 +42,66 @@ struct Target {
     char *mapped;
 
     // Fills in all of an entry but its payload, for the bytes that start `skip` further on.
-    SYMHEAP_DEVICE void describe(Entry &entry, Op op, size_t skip, size_t bytes,
+    SYMHEAP_DEVICE void describe(const State &state, Entry &entry, Op op, size_t skip, size_t bytes,
                                  Local local = Local::Inline, unsigned local_index = 0,
                                  Amo amo = Amo::Load) const {
-        entry.descriptor = {static_cast<uint8_t>(op), static_cast<uint8_t>(amo), place.space->id,
-                            static_cast<uint32_t>(bytes), place.offset + skip};
+        entry.descriptor.len = static_cast<uint32_t>(bytes);
+        entry.descriptor.op = static_cast<uint8_t>(op);
+        entry.descriptor.amo = static_cast<uint8_t>(amo);
+        entry.descriptor.space = place.space(state).id;
+        entry.descriptor.offset = place.offset(state) + skip;
         entry.pe = pe;
         entry.local = static_cast<uint16_t>(local);
         entry.local_index = static_cast<uint16_t>(local_index);
     }
 
     SYMHEAP_DEVICE Target plus(size_t bytes) const {
-        return {{place.space, place.offset + bytes}, pe, mapped ? mapped + bytes : nullptr};
+        return {{place.index, place.address + bytes}, pe, mapped ? mapped + bytes : nullptr};
     }
 };
 
-SYMHEAP_DEVICE inline Target target_at(Place place, uint32_t pe) {
-    return {place, pe, place.on(pe)};
+SYMHEAP_DEVICE inline Target target_at(const State &state, Place place, uint32_t pe) {
+    return {place, pe, place.on(state, pe)};
 }
 
 // The space that holds all of a range.
 SYMHEAP_PATH SYMHEAP_DEVICE inline Place find(const State &state, const void *address,
                                               size_t bytes) {
+    Place place{0, address_of(address)};
     SYMHEAP_ROLLED
-    for (const Space &space : state.spaces) {
+    for (; place.index < SPACE_COUNT; ++place.index) {
+        const Space &space = place.space(state);
         const uint64_t size = load<Order::relaxed, Scope::block>(&space.size);
-        const uint64_t offset = address_of(address) - space.base;
-        if (offset < size && bytes <= size - offset) return {&space, offset};
+        const uint64_t offset = place.address - space.base;
+        if (offset < size && bytes <= size - offset) return place;
     }
-    return {nullptr, 0};
+    return {NO_SPACE, place.address};
 }
 
 // False for a symmetric address in a space that only the proxy can reach.
 SYMHEAP_DEVICE inline bool can_reach(const State &state, Place local) {
-    return REACHES_ALL_SPACES || !local.space || local.space->copies[state.me] != 0;
+    return REACHES_ALL_SPACES || !local.exists() || local.space(state).copies[state.me] != 0;
 }
 
 // Tells the proxy, which prints the message and ends the job. Every member of a group reports,
-// because one that only waited might keep the reporter from running.
-SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void report(Routine routine, Fault fault, uint64_t first,
+// because one that only waited might keep the reporter from running. It uses no ring, so that
+// nothing can hold it up.
+SYMHEAP_DEAD_END SYMHEAP_DEVICE inline void report(Routine routine, Fault fault, uint64_t first,
                                                    uint64_t second, uint32_t pe = 0) {
-    const Queue queue{state(), shared_ring(block_index())};
-    queue.enqueue_one([&](Entry &entry) {
-        entry.descriptor.op = static_cast<uint8_t>(Op::Fault);
-        entry.pe = pe;
-        entry.payload[0] = static_cast<uint64_t>(routine);
-        entry.payload[1] = static_cast<uint64_t>(fault);
-        entry.payload[2] = first;
-        entry.payload[3] = second;
-    });
-    queue.await_consumed(UINT64_MAX);
+    const State &state = checked_state();
+    if (exchange<Order::relaxed, Scope::device>(&state.words->fault_lock, 1u) == 0) {
+        Slot &slot = state.rings->fault;
+        slot.entry.pe = pe;
+        slot.entry.payload[0] = static_cast<uint64_t>(routine);
+        slot.entry.payload[1] = static_cast<uint64_t>(fault);
+        slot.entry.payload[2] = first;
+        slot.entry.payload[3] = second;
+        // Release pairs with the acquire in the proxy's `Rings::fault`.
+        store<Order::release, Scope::system>(&slot.stamp, uint64_t{1});
+    }
+    SYMHEAP_ROLLED
+    while (load<Order::relaxed, Scope::device>(&state.words->fault_lock)) pause(LASTING_PAUSES);
+    halted();
 }
 
 // One call from a kernel. A check that fails does not return.
@@ -104,9 +128,7 @@ struct Call {
 
     SYMHEAP_DEVICE void require(bool ok, Fault fault, uint64_t first = 0,
                                 uint64_t second = 0) const {
-        if (__builtin_expect(ok, true)) return;
-        report(routine, fault, first, second);
-        halted();
+        if (__builtin_expect(!ok, false)) report(routine, fault, first, second);
     }
 
     SYMHEAP_DEVICE size_t bytes_of(size_t count, size_t size) const {
@@ -132,7 +154,7 @@ struct Call {
 
     SYMHEAP_DEVICE Place place(const void *address, size_t bytes) const {
         const Place found = find(state, address, bytes);
-        require(found.space, Fault::Range, address_of(address), bytes);
+        require(found.exists(), Fault::Range, address_of(address), bytes);
         return found;
     }
 
@@ -144,8 +166,8 @@ struct Call {
     // An empty range may have any address, and has no place.
     SYMHEAP_PATH SYMHEAP_DEVICE Target range(const void *address, size_t bytes, int pe) const {
         const uint32_t target = translate(pe);
-        if (bytes == 0) return {{nullptr, 0}, target, nullptr};
-        return target_at(place(address, bytes), target);
+        if (bytes == 0) return {{NO_SPACE, address_of(address)}, target, nullptr};
+        return target_at(state, place(address, bytes), target);
     }
 
     SYMHEAP_PATH SYMHEAP_DEVICE Target word(const void *address, unsigned width, int pe) const {
@@ -157,8 +179,8 @@ struct Call {
     // A range of this PE's that the kernel must touch itself, in elements of `width` bytes.
     SYMHEAP_PATH SYMHEAP_DEVICE Target own(const void *address, size_t bytes,
                                            unsigned width) const {
-        if (bytes == 0) return {{nullptr, 0}, state.me, nullptr};
-        const Target target = target_at(place(address, bytes), state.me);
+        if (bytes == 0) return {{NO_SPACE, address_of(address)}, state.me, nullptr};
+        const Target target = target_at(state, place(address, bytes), state.me);
         require_aligned(address, width);
         require(REACHES_ALL_SPACES || target.mapped, Fault::Unreachable, address_of(address));
         return target;

@@ -43,8 +43,8 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline unsigned try_fill_cells(const Queue &queue, c
         for (unsigned i = 0; i < held; ++i) {
             Entry &entry = queue.entry(ticket + i);
             const size_t skip = i * CELL_BYTES;
-            target.describe(entry, fetch.op, skip, least(fetch.bytes - skip, CELL_BYTES),
-                            Local::Cell, first + i, fetch.amo);
+            target.describe(queue.state, entry, fetch.op, skip,
+                            least(fetch.bytes - skip, CELL_BYTES), Local::Cell, first + i, fetch.amo);
             entry.payload[0] = fetch.operand;
             entry.payload[1] = fetch.comparand;
             queue.publish(ticket + i);

@@ -187,7 +187,7 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void alltoall_bytes(const Call &call, const Grou
         Strided whole = shape;
         whole.count = call.bytes_of(shape.count, size);
         to = place_of(call, dest, whole, shape.remote_stride);
-        to.offset += shape.offset(collective.team.rank * shape.count, shape.remote_stride);
+        to.address += shape.offset(collective.team.rank * shape.count, shape.remote_stride);
         place_of(call, source, whole, shape.local_stride);
         from = call.own(source, 1, 1);
     }

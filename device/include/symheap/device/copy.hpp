@@ -36,24 +36,44 @@ SYMHEAP_DEVICE inline void write_element(char *to, unsigned width, uint64_t bits
     }
 }
 
-// Neighbouring members take neighbouring units, which a GPU merges into one wide access. Each
-// has two loads in flight.
-template <class Piece>
-SYMHEAP_DEVICE void copy_as(Share share, char *to, const char *from, size_t bytes) {
-    const unsigned step = share.size * sizeof(Piece);
-    size_t at = share.rank * sizeof(Piece);
-    if constexpr (sizeof(Piece) == 16) {
+// Neighbouring members take neighbouring units, which a GPU merges into one wide access. In a
+// range that may be long, each has two loads in flight.
+template <class Piece, class To, class Size>
+SYMHEAP_DEVICE void copy_as(Share share, To to, const char *from, Size start, Size end) {
+    const unsigned step = afresh(share.size) * unsigned(sizeof(Piece));
+    Size at = start + afresh(share.rank) * unsigned(sizeof(Piece));
+    if constexpr (sizeof(Piece) == 16 && sizeof(Size) == 8) {
         SYMHEAP_ROLLED
-        for (; at + step < bytes; at += 2 * step) {
+        for (; at + step < end; at += 2 * step) {
             const Piece first = *reinterpret_cast<const Piece *>(from + at);
             const Piece second = *reinterpret_cast<const Piece *>(from + at + step);
-            *reinterpret_cast<Piece *>(to + at) = first;
-            *reinterpret_cast<Piece *>(to + at + step) = second;
+            *reinterpret_cast<Piece *>(to(at)) = first;
+            *reinterpret_cast<Piece *>(to(at + step)) = second;
         }
     }
     SYMHEAP_ROLLED
-    for (; at < bytes; at += step) {
-        *reinterpret_cast<Piece *>(to + at) = *reinterpret_cast<const Piece *>(from + at);
+    for (; at < end; at += step) {
+        *reinterpret_cast<Piece *>(to(at)) = *reinterpret_cast<const Piece *>(from + at);
+    }
+}
+
+// Copies the caller's share of a range, whose byte `at` goes to `to(at)`, in the widest units at
+// which the two sides line up. Bytes outside whole units go singly.
+template <class To, class Size>
+SYMHEAP_DEVICE void interleave(Share share, To to, const char *from, Size bytes) {
+    const auto skew = unsigned(address_of(to(0)) ^ address_of(from));
+    const Size mask = skew % 16 == 0 ? 15 : skew % 8 == 0 ? 7 : 3;
+    const Size gap = Size(-address_of(from)) & mask;
+    const Size head = skew % 4 || bytes < gap ? bytes : gap;
+    const Size tail = head + ((bytes - head) & ~mask);
+    copy_as<char>(share, to, from, Size{0}, head);
+    copy_as<char>(share, to, from, tail, bytes);
+    if (mask == 15) {
+        copy_as<Unit<16>>(share, to, from, head, tail);
+    } else if (mask == 7) {
+        copy_as<Unit<8>>(share, to, from, head, tail);
+    } else {
+        copy_as<Unit<4>>(share, to, from, head, tail);
     }
 }
 
@@ -61,21 +81,7 @@ SYMHEAP_DEVICE void copy_as(Share share, char *to, const char *from, size_t byte
 SYMHEAP_PATH SYMHEAP_DEVICE inline void copy(Share share, char *to, const char *from,
                                              size_t bytes) {
     if constexpr (INTERLEAVE_COPIES) {
-        // The widest unit at which the two sides line up. Bytes outside whole units go singly.
-        const auto skew = unsigned(address_of(to) ^ address_of(from));
-        const size_t mask = skew % 16 == 0 ? 15 : skew % 8 == 0 ? 7 : 3;
-        const size_t head = skew % 4 ? bytes : least(-address_of(to) & mask, bytes);
-        copy_as<char>(share, to, from, head);
-        to += head, from += head, bytes -= head;
-        const size_t body = bytes & ~mask;
-        copy_as<char>(share, to + body, from + body, bytes - body);
-        if (mask == 15) {
-            copy_as<Unit<16>>(share, to, from, body);
-        } else if (mask == 7) {
-            copy_as<Unit<8>>(share, to, from, body);
-        } else {
-            copy_as<Unit<4>>(share, to, from, body);
-        }
+        interleave(share, [=](size_t at) { return to + at; }, from, bytes);
     } else if (share.size == 1) {
         memcpy(to, from, bytes);
     } else {

@@ -15,23 +15,22 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void serve_inbox(const State &state) {
         exchange<Order::acquire, Scope::device>(&state.words->inbox_lock, 1u) != 0) {
         return;
     }
+    // The host publishes a bounded number ahead of `applied`, so this ends. Nothing is carried
+    // from one pass to the next, because every wait pays for the registers that are used here.
+    bool served = false;
+    SYMHEAP_ROLLED
     // Acquire pairs with the host's release of `published`.
-    auto left = unsigned(load<Order::acquire, Scope::system>(&state.inbox->published) -
-                         state.words->inbox_next);
-    if (left != 0) {
-        SYMHEAP_ROLLED
-        do {
-            const unsigned index = state.words->inbox_next++ % INBOX_ORDERS;
-            const AtomicOrder &order = state.inbox->orders[index];
-            // Release pairs with the acquire of a wait on the word, which may be a signal.
-            const uint64_t old =
-                apply<Order::acq_rel>(reinterpret_cast<char *>(order.address), order.width,
-                                      Amo(order.amo), order.operand, order.comparand);
-            state.inbox->results[index] = old;
-        } while (--left != 0);
-        // Release pairs with the host's acquire of `applied`.
-        store<Order::release, Scope::system>(&state.inbox->applied, state.words->inbox_next);
+    while (load<Order::acquire, Scope::system>(&state.inbox->published) != state.words->inbox_next) {
+        const AtomicOrder &order = state.inbox->orders[state.words->inbox_next % INBOX_ORDERS];
+        // Release pairs with the acquire of a wait on the word, which may be a signal.
+        const uint64_t old =
+            apply<Order::acq_rel>(reinterpret_cast<char *>(order.address), order.width,
+                                  Amo(order.amo), order.operand, order.comparand);
+        state.inbox->results[state.words->inbox_next++ % INBOX_ORDERS] = old;
+        served = true;
     }
+    // Release pairs with the host's acquire of `applied`.
+    if (served) store<Order::release, Scope::system>(&state.inbox->applied, state.words->inbox_next);
     store<Order::release, Scope::device>(&state.words->inbox_lock, 0u);
 }
 

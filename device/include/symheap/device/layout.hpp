@@ -43,7 +43,7 @@ constexpr static const size_t CELL_BYTES = 4096;
 constexpr static const size_t INBOX_ORDERS = 256;
 
 // Headers and library must agree on this. Raise it with any change to the generated header.
-constexpr static const uint32_t ABI_VERSION = 2;
+constexpr static const uint32_t ABI_VERSION = 3;
 
 // Spaces that a kernel can address.
 constexpr static const size_t SPACE_COUNT = 3;
@@ -70,8 +70,6 @@ enum class Op : uint8_t {
   FetchAtomic = 4,
   // Rings only: orders what follows after what came before.
   Fence = 5,
-  // Rings only: a kernel was given bad input, and the payload says what.
-  Fault = 6,
   // Wire only: asks for the key of the segment at `offset`, to use RMA on it.
   Locate = 7,
   // Wire only: the answer to the request that `offset` numbers.
@@ -270,6 +268,8 @@ struct Rings {
   Ring rings[RING_COUNT];
   // Written by the proxy, and read by the kernel that holds the cell once its ticket completes.
   uint8_t cells[CELL_COUNT][CELL_BYTES];
+  // Stamped with 1 by the first kernel that is given bad input. Its entry says what.
+  Slot fault;
 };
 
 // The kernels' own end of one ring, on a cache line of its own.
@@ -297,6 +297,8 @@ struct KernelWords {
   uint32_t inbox_lock;
   // Counts the searches for any word, so that each starts at a different one.
   uint32_t draws;
+  // 1 for ever, once a kernel has begun to report bad input.
+  uint32_t fault_lock;
 };
 
 // A kernel's wait that has lasted, on show for the host's reports. Only the holder of its lock

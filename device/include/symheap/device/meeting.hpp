@@ -53,11 +53,11 @@ struct Collective {
     }
 
     SYMHEAP_DEVICE Target on(unsigned rank, Place place) const {
-        return target_at(place, team.members[rank].pe);
+        return target_at(call.state, place, team.members[rank].pe);
     }
 
     SYMHEAP_DEVICE Target area(unsigned rank) const {
-        return on(rank, {&call.state.areas, uint64_t{team.members[rank].area} * AREA_BYTES});
+        return on(rank, {AREAS, call.state.areas.base + team.members[rank].area * AREA_BYTES});
     }
 };
 

@@ -2,12 +2,14 @@
 //
 //   SYMHEAP_DEVICE                   marks a function that kernels call
 //   SYMHEAP_OUTLINED, SYMHEAP_PATH   mark one that is never inlined, and one that is where it pays
+//   SYMHEAP_DEAD_END                 marks one that never returns
 //   SYMHEAP_ROLLED                   marks a loop that must not be unrolled
 //   INTERLEAVE_COPIES                whether neighbouring members copy neighbouring bytes
 //   REACHES_ALL_SPACES               whether kernels can always reach their own PE's memory
 //   load, store, exchange, fetch_*, compare_swap, system_fence    atomics on 4 or 8 bytes
 //   take_ticket                      adds one to a counter that many threads share
 //   will_write                       hints that the caller is about to write a cache line
+//   afresh                           hints that a value is better recomputed from than kept
 //   pause, give_way                  what to do between the polls of a wait, and of a program
 //   TICK_PAUSES, LASTING_PAUSES      the pauses in a slow tick, and in 50 ms or more
 //   ExitFlag, halted                 how to leave a loop, and to mark a dead end
@@ -15,6 +17,7 @@
 //   block_index, item_index          who is calling
 //   members_of                       a user's group as rank, size, block, sync and broadcast
 //   state, attach                    where the state lives, and how it gets there
+//   checked_state                    the state, for a caller that has already called `state`
 #pragma once
 
 #if defined(__HIP__)

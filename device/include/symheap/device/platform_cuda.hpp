@@ -17,6 +17,12 @@
 #define SYMHEAP_PLATFORM on_cuda
 #define SYMHEAP_DEVICE __device__
 #define SYMHEAP_OUTLINED __noinline__
+#ifdef __CUDACC_RDC__
+// A relocatable function keeps clear of its caller's registers, and the linker charges both.
+#define SYMHEAP_DEAD_END [[noreturn]] __attribute__((always_inline))
+#else
+#define SYMHEAP_DEAD_END [[noreturn]] __noinline__
+#endif
 // A call would cost the kernel a stack.
 #define SYMHEAP_PATH __attribute__((always_inline))
 #ifdef __CUDA_ARCH__
@@ -114,6 +120,12 @@ __device__ inline void pause(unsigned pauses) { __nanosleep(16 + 8 * min(pauses,
 
 constexpr unsigned TICK_PAUSES = 16, LASTING_PAUSES = 1 << 15;
 
+// The same value, but nothing that was derived from it earlier is kept in registers for reuse.
+__device__ inline unsigned afresh(unsigned value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
 __device__ inline void give_way() {}
 
 __device__ inline float half_to_float(uint16_t bits) {
@@ -127,7 +139,11 @@ __device__ inline uint16_t float_to_half(float value) {
 // Threads of a warp are scheduled independently, so a plain flag will do.
 using ExitFlag = bool;
 
-[[noreturn]] __device__ inline void halted() { __builtin_unreachable(); }
+// Never reached. The trap tells the assembler so, which frees the caller's registers.
+[[noreturn]] __device__ inline void halted() {
+    __trap();
+    __builtin_unreachable();
+}
 
 __device__ inline unsigned block_index() {
     return blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
@@ -173,6 +189,8 @@ __device__ auto members_of(const cooperative_groups::thread_block_tile<size, Par
 // Without -rdc each translation unit is a module of its own. So each has a pointer of its own,
 // and lists it here for attach to set.
 static __constant__ const State *state_pointer;
+
+__device__ inline const State &checked_state() { return *state_pointer; }
 
 __device__ inline const State &state() {
     if (!state_pointer || !state_pointer->attached) {

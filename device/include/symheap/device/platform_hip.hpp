@@ -13,6 +13,7 @@
 #define SYMHEAP_DEVICE __device__
 #define SYMHEAP_OUTLINED __attribute__((noinline))
 #define SYMHEAP_PATH __attribute__((noinline))
+#define SYMHEAP_DEAD_END __attribute__((noinline))
 #define SYMHEAP_ROLLED _Pragma("nounroll")
 
 namespace symheap {
@@ -82,6 +83,8 @@ __device__ Word compare_swap(Word *word, Word expected, Word value) {
 }
 
 __device__ inline void system_fence() { __threadfence_system(); }
+
+__device__ inline unsigned afresh(unsigned value) { return value; }
 
 __device__ inline void will_write(const void *) {}
 
@@ -171,6 +174,8 @@ __device__ WaveMembers members_of(const cooperative_groups::thread_block_tile<si
 // Without -fgpu-rdc each translation unit is a module of its own. So each has a pointer of its
 // own, which attach sets.
 static __constant__ const State *state_pointer;
+
+__device__ inline const State &checked_state() { return *state_pointer; }
 
 __device__ inline const State &state() {
     if (!state_pointer || !state_pointer->attached) {

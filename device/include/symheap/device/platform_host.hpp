@@ -10,6 +10,7 @@
 #define SYMHEAP_PLATFORM on_host
 #define SYMHEAP_DEVICE
 #define SYMHEAP_OUTLINED __attribute__((noinline))
+#define SYMHEAP_DEAD_END __attribute__((noinline, noreturn, cold))
 #define SYMHEAP_PATH
 #define SYMHEAP_ROLLED
 
@@ -83,6 +84,8 @@ inline void system_fence() {
 inline uint64_t take_ticket(uint64_t *counter) {
     return fetch_add<Order::relaxed, Scope::device>(counter, uint64_t{1});
 }
+
+inline unsigned afresh(unsigned value) { return value; }
 
 inline void will_write(const void *line) {
 #ifdef __x86_64__
@@ -167,6 +170,8 @@ inline const State &state() {
     // Acquire pairs with the library's release of `attached`, after another thread's attach.
     return known && load<Order::acquire, Scope::system>(&known->attached) ? *known : attach_host();
 }
+
+inline const State &checked_state() { return state(); }
 
 }  // namespace on_host
 }  // namespace symheap::detail

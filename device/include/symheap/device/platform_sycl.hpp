@@ -11,6 +11,7 @@
 #define SYMHEAP_OUTLINED __attribute__((noinline))
 // Kernels are compiled when the program runs, so each path is compiled only once.
 #define SYMHEAP_PATH __attribute__((noinline))
+#define SYMHEAP_DEAD_END __attribute__((noinline))
 #define SYMHEAP_ROLLED _Pragma("nounroll")
 
 namespace symheap {
@@ -85,6 +86,8 @@ inline void system_fence() {
     sycl::atomic_fence(sycl::memory_order::seq_cst, sycl::memory_scope::system);
 }
 
+inline unsigned afresh(unsigned value) { return value; }
+
 inline void will_write(const void *) {}
 
 // SYCL cannot name the work-items that happen to be active, so each takes its own.
@@ -141,6 +144,8 @@ Members<sycl::group<dimensions>> members_of(const sycl::group<dimensions> &group
 inline Members<sycl::sub_group> members_of(const sycl::sub_group &group) { return {group}; }
 
 inline sycl::ext::oneapi::experimental::device_global<const State *> state_pointer;
+
+inline const State &checked_state() { return *state_pointer.get(); }
 
 inline const State &state() {
     const State *known = state_pointer.get();

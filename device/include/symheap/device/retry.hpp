@@ -49,6 +49,8 @@ SYMHEAP_DEVICE void when_granted(const State &state, const Group &group, Attempt
     } else {
         if (group.rank() == 0) retry(state, [&] { return (grant = attempt()) != 0; });
         use(group.broadcast(grant));
+        // Where members run one after another, the leader's next wait may need their part of this.
+        group.sync();
     }
 }
 

@@ -86,8 +86,8 @@ public:
     }
 
 private:
-    SYMHEAP_DEVICE Ring &ring() const { return state.rings->rings[index]; }
-    SYMHEAP_DEVICE Producer &producer() const { return state.words->producers[index]; }
+    SYMHEAP_DEVICE Ring &ring() const { return state.rings->rings[afresh(index)]; }
+    SYMHEAP_DEVICE Producer &producer() const { return state.words->producers[afresh(index)]; }
     SYMHEAP_DEVICE Slot &slot(uint64_t ticket) const { return ring().slots[ticket % RING_SLOTS]; }
 
     SYMHEAP_DEVICE uint64_t take_tickets(uint64_t count) const {

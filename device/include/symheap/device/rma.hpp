@@ -23,57 +23,68 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t enqueue_in_place(const Queue &queue,
                                                              const Target &target, Place local,
                                                              size_t bytes) {
     SYMHEAP_ROLLED
-    for (size_t done = 0;; done += ENTRY_BYTES) {
+    for (unsigned part = 0;; ++part) {
         const uint64_t end = queue.enqueue_one([&](Entry &entry) {
-            target.describe(entry, op, done, least(bytes - done, ENTRY_BYTES), Local::Space,
-                            local.space->id);
-            entry.payload[0] = local.offset + done;
+            const size_t done = afresh(part) * ENTRY_BYTES;
+            target.describe(queue.state, entry, op, done, least(bytes - done, ENTRY_BYTES),
+                            Local::Space);
+            entry.local_index = local.space(queue.state).id;
+            entry.payload[0] = local.offset(queue.state) + done;
         });
-        if (bytes - done <= ENTRY_BYTES) return end;
+        if (bytes - afresh(part) * ENTRY_BYTES <= ENTRY_BYTES) return end;
     }
 }
 
-// Copies the caller's share of a batch into the slots from `first` on: into the payload if it
+// Copies the caller's share of a batch into the slots from index `first` on: into the payload if it
 // fits, or else into bounce buffers.
-SYMHEAP_PATH SYMHEAP_DEVICE inline void stage(const Queue &queue, Share share, uint64_t first,
+SYMHEAP_PATH SYMHEAP_DEVICE inline void stage(const Queue &queue, Share share, unsigned first,
                                               const char *source, unsigned bytes) {
-    char *to = bytes <= INLINE_BYTES ? reinterpret_cast<char *>(queue.entry(first).payload)
-                                     : queue.bounce(first);
-    // One piece, or two if the batch wraps round the end of the ring.
-    auto piece = unsigned(least(bytes, (RING_SLOTS - first % RING_SLOTS) * BOUNCE_BYTES));
-    SYMHEAP_ROLLED
-    for (; bytes != 0; source += piece, bytes -= piece, piece = bytes, to = queue.bounce(0)) {
-        copy(share, to, source, piece);
+    // A batch may wrap round the end of the ring.
+    constexpr unsigned RING_BYTES = RING_SLOTS * BOUNCE_BYTES;
+    const bool is_inline = bytes <= INLINE_BYTES;
+    char *base = is_inline ? reinterpret_cast<char *>(queue.entry(first).payload) : queue.bounce(0);
+    const unsigned start = is_inline ? 0 : first * unsigned(BOUNCE_BYTES);
+    if constexpr (INTERLEAVE_COPIES) {
+        const auto to = [=](unsigned at) { return base + (start + at) % RING_BYTES; };
+        interleave(share, to, source, bytes);
+    } else {
+        const size_t before = least(bytes, RING_BYTES - start);
+        copy(share, base + start, source, before);
+        if (before < bytes) copy(share, base, source + before, bytes - before);
     }
 }
 
-// Publishes the caller's share of a staged batch.
-SYMHEAP_PATH SYMHEAP_DEVICE inline void publish_staged(const Queue &queue, Share share,
+// Publishes entry `index` of a staged batch, if it has that many.
+SYMHEAP_PATH SYMHEAP_DEVICE inline void publish_staged(const Queue &queue, unsigned index,
                                                        uint64_t first, const Target &target,
                                                        unsigned bytes) {
-    SYMHEAP_ROLLED
-    for (unsigned i = share.rank; i * BOUNCE_BYTES < bytes; i += share.size) {
-        const unsigned skip = i * BOUNCE_BYTES;
-        target.describe(queue.entry(first + i), Op::Put, skip, least(bytes - skip, BOUNCE_BYTES),
-                        bytes <= INLINE_BYTES ? Local::Inline : Local::Bounce);
-        queue.publish(first + i);
-    }
+    constexpr unsigned EACH = BOUNCE_BYTES;
+    const unsigned skip = index * EACH;
+    if (skip >= bytes) return;
+    target.describe(queue.state, queue.entry(first + index), Op::Put, skip,
+                    bytes - skip < EACH ? bytes - skip : EACH,
+                    bytes <= INLINE_BYTES ? Local::Inline : Local::Bounce);
+    queue.publish(first + index);
 }
 
-// The group copies a put's bytes into slots.
+// The group copies a put's bytes into slots, in batches of at most an entry for each member.
 template <class Group>
 SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_copied(const Queue &queue, const Group &group,
-                                                       Target target, const char *source,
+                                                       const Target &target, const char *source,
                                                        size_t bytes) {
+    unsigned sent = 0;
+    const auto done = [&] { return afresh(sent) * BOUNCE_BYTES; };
+    const auto batch = [&] {
+        return unsigned(least(bytes - done(), least(group.size(), BATCH_ENTRIES) * BOUNCE_BYTES));
+    };
+    const auto entries = [&] { return unsigned((batch() + BOUNCE_BYTES - 1) / BOUNCE_BYTES); };
     SYMHEAP_ROLLED
-    while (bytes != 0) {
-        const auto batch = unsigned(least(bytes, BATCH_ENTRIES * BOUNCE_BYTES));
-        queue.enqueue(group, (batch + BOUNCE_BYTES - 1) / BOUNCE_BYTES, [&](uint64_t first) {
-            stage(queue, share_of(group), first, source, batch);
+    for (; done() < bytes; sent += entries()) {
+        queue.enqueue(group, entries(), [&](uint64_t first) {
+            stage(queue, share_of(group), unsigned(first % RING_SLOTS), source + done(), batch());
             group.sync();
-            publish_staged(queue, share_of(group), first, target, batch);
+            publish_staged(queue, afresh(group.rank()), first, target.plus(done()), batch());
         });
-        target.place.offset += batch, source += batch, bytes -= batch;
     }
 }
 
@@ -103,7 +114,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t start_put(const Queue &queue, const 
     const size_t copied = blocking == Blocking::yes ? COPIED_PUT_BYTES : INLINE_BYTES;
     if (bytes > copied || !REACHES_ALL_SPACES) {
         const Place local = find(queue.state, source, bytes);
-        if (local.space && (bytes > copied || !can_reach(queue.state, local))) {
+        if (local.exists() && (bytes > copied || !can_reach(queue.state, local))) {
             return group.rank() == 0 ? enqueue_in_place(queue, Op::Put, target, local, bytes) : 0;
         }
     }
@@ -123,7 +134,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t start_get(const Queue &queue, const 
         return 0;
     }
     if (bytes == 0) return 0;
-    if (const Place local = find(queue.state, dest, bytes); local.space) {
+    if (const Place local = find(queue.state, dest, bytes); local.exists()) {
         return group.rank() == 0 ? enqueue_in_place(queue, Op::Get, target, local, bytes) : 0;
     }
     SYMHEAP_ROLLED
@@ -162,7 +173,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void put_signal_bytes(const Call &call, const
                                                          Blocking blocking) {
     call.require(sig_op == SHMEM_SIGNAL_SET || sig_op == SHMEM_SIGNAL_ADD, Fault::SignalOp,
                  uint64_t(sig_op));
-    const Space *signal_space = call.word(sig_addr, sizeof signal, pe).place.space;
+    const Place place = call.word(sig_addr, sizeof signal, pe).place;
     Target target = call.range(dest, bytes, pe);
     check_local(call, target, source, bytes);
     const bool by_ring = bytes != 0 && !target.mapped;
@@ -170,9 +181,8 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void put_signal_bytes(const Call &call, const
     const uint64_t end = start_put(call.queue(), group, target, source, bytes, blocking);
     group.sync();
     if (group.rank() == 0) {
-        const Place place{signal_space, address_of(sig_addr) - signal_space->base};
         // A direct signal would overtake data that goes by ring.
-        const Target flag{place, target.pe, by_ring ? nullptr : place.on(target.pe)};
+        const Target flag{place, target.pe, by_ring ? nullptr : place.on(call.state, target.pe)};
         const Amo amo = sig_op == SHMEM_SIGNAL_SET ? Amo::Swap : Amo::Add;
         if (send_signal(call.queue(), flag, amo, signal)) count_direct(call.state);
     }
@@ -197,7 +207,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void put_word(const Call &call, void *dest, u
         return store_word(target.mapped, width, bits);
     }
     call.queue().enqueue_one([&](Entry &entry) {
-        target.describe(entry, Op::Put, 0, width);
+        target.describe(call.state, entry, Op::Put, 0, width);
         entry.payload[0] = bits;
     });
 }

@@ -33,8 +33,7 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE inline Place place_of(const Call &call, const vo
                                                       const Strided &shape, ptrdiff_t stride) {
     const size_t span = span_of(call, shape, stride);
     const size_t below = stride < 0 ? span - shape.block * shape.width : 0;
-    const Place lowest = call.place(static_cast<const char *>(first) - below, span);
-    return {lowest.space, lowest.offset + below};
+    return {call.place(static_cast<const char *>(first) - below, span).index, address_of(first)};
 }
 
 // Starts the caller's share of a checked transfer. Returns the position that `queue` must complete
@@ -77,7 +76,8 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void move_strided(const Call &call, const Gro
     uint64_t end = 0;
     group.sync();
     if (!shape.is_empty()) {
-        Target target = target_at(place_of(call, remote, shape, shape.remote_stride), target_pe);
+        const Place first = place_of(call, remote, shape, shape.remote_stride);
+        Target target = target_at(call.state, first, target_pe);
         check_local(call, target, local, span_of(call, shape, shape.local_stride));
         if (target.mapped && group.rank() == 0) count_direct(call.state);
         end = start_strided(call.queue(), share_of(group), op, target,

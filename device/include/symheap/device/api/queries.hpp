@@ -41,8 +41,8 @@ template <class T>
 SYMHEAP_DEVICE T *ptr(T *dest, int pe) {
     const detail::State &state = detail::state();
     const detail::Place place = detail::find(state, dest, 1);
-    if (!place.space || unsigned(pe) >= state.npes) return nullptr;
-    return static_cast<T *>(static_cast<void *>(place.on(unsigned(pe))));
+    if (!place.exists() || unsigned(pe) >= state.npes) return nullptr;
+    return static_cast<T *>(static_cast<void *>(place.on(state, unsigned(pe))));
 }
 
 template <class T>

@@ -1,11 +1,13 @@
 // Every atomic and signal, and adds to real numbers from a crowd.
-#include "suite.hpp"
+#pragma once
+
+#include "../suite.hpp"
 
 namespace {
 
 using symheap::bfloat16;
 
-struct Words {
+struct Operands {
     unsigned narrow, after_narrow;
     long wide;
     float single, after_single;
@@ -20,7 +22,7 @@ constexpr uint64_t INTEGER_STEPS = 22, REAL_STEPS = 3;
 
 struct Every {
     Verdict verdict;
-    Words *words;
+    Operands *words;
     int pe;
 
     // Each step leaves a value that no other operation would.
@@ -79,13 +81,15 @@ constexpr unsigned ADDERS = 16;
 
 struct AddReals {
     Verdict verdict;
-    Words *words;
+    Operands *words;
+    // A conversion in the kernel would link a library that crashes the SYCL runtime's cache.
+    bfloat16 brain{0.5f};
 
     SYMHEAP_DEVICE void operator()(const launch::Item &item) const {
         symheap::atomic_add(&words->single, 0.5f, 0);
         KERNEL_CHECK(symheap::atomic_fetch_add(&words->twice, -0.5, 0) < 0);
         symheap::atomic_add(&words->halves[1 + item.thread % 2], symheap::half(0.5f), 0);
-        symheap::atomic_add(&words->brains[1 + item.thread % 2], bfloat16(0.5f), 0);
+        symheap::atomic_add(&words->brains[1 + item.thread % 2], brain, 0);
         if (item.thread == 0) KERNEL_CHECK(symheap::signal_fetch(&words->signal) == 42);
     }
 };
@@ -93,14 +97,14 @@ struct AddReals {
 }  // namespace
 
 void test_atomics(Suite &suite) {
-    Words *words = suite.zeroed<Words>(1);
+    Operands *words = suite.zeroed<Operands>(1);
     for (const int pe : {suite.me, suite.right}) {
         suite.context = "every atomic on PE " + std::to_string(pe);
-        suite.write_one(words, Words{});
+        suite.write_one(words, Operands{});
         const Routes set = suite.transfers(pe, 1, 1);
         suite.expect(suite.atomics(pe, 2 * (INTEGER_STEPS + REAL_STEPS) + 1) + set,
                      [&] { suite.device.run(1, 1, Every{suite.verdict, words, pe}); });
-        const Words seen = suite.read_one(words);
+        const Operands seen = suite.read_one(words);
         CHECK(seen.narrow == 1u << 31 && seen.after_narrow == 0 && seen.wide == 1L << 50);
         CHECK(seen.single == -0.25 && seen.after_single == 0 && seen.twice == -0.25);
         CHECK(seen.signal == 42);
@@ -109,7 +113,7 @@ void test_atomics(Suite &suite) {
     suite.context = "adding to real numbers";
     const auto add = [&] { suite.device.run(2, ADDERS / 2, AddReals{suite.verdict, words}); };
     suite.expect_any(add);
-    const Words seen = suite.read_one(words);
+    const Operands seen = suite.read_one(words);
     const float sum = suite.me == 0 ? 0.5f * ADDERS * float(suite.pes) : 0;
     CHECK(seen.single == sum - 0.25 && seen.twice == -sum - 0.25 && seen.after_single == 0);
     for (int i = 0; i < 4; ++i) {

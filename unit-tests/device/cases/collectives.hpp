@@ -1,12 +1,14 @@
 // Every collective, at every scope, on several teams, against plain models.
+#pragma once
+
 #include <algorithm>
 #include <cstring>
 
-#include "suite.hpp"
+#include "../suite.hpp"
 
 namespace {
 
-enum Kind { BROADCAST, COLLECT, FCOLLECT, ALLTOALL, ALLTOALLS, SUM, INSCAN, EXSCAN, KINDS };
+enum Which { BROADCAST, COLLECT, FCOLLECT, ALLTOALL, ALLTOALLS, SUM, INSCAN, EXSCAN, COLLECTIVES };
 
 // Either side of what a meeting carries, a piece for one member or for each, and many cells.
 constexpr size_t COUNTS[] = {0, 1, 7, 64, 65, 1001, 40003};
@@ -15,7 +17,7 @@ constexpr int UNTOUCHED = -7;
 struct Collective {
     Verdict verdict;
     shmem_team_t team;
-    Kind kind;
+    Which kind;
     int *dest, *source;
     size_t count;
     int root;
@@ -52,11 +54,11 @@ struct Collective {
 int offer(int rank, size_t i) { return (rank + 1) * 100003 - int(i * 7); }
 
 // In a collect the members bring different amounts, and some bring nothing.
-size_t count_of(Kind kind, size_t count, int rank) {
+size_t count_of(Which kind, size_t count, int rank) {
     return kind == COLLECT ? count * ((rank + 1) % 3) / 2 : count;
 }
 
-std::vector<int> model(Kind kind, size_t count, int root, int rank, int size) {
+std::vector<int> model(Which kind, size_t count, int root, int rank, int size) {
     std::vector<int> result(kind >= SUM ? count : 0);
     for (int other = 0; other < size; ++other) {
         const bool adds = kind == SUM || other < rank + (kind == INSCAN);
@@ -75,11 +77,11 @@ std::vector<int> model(Kind kind, size_t count, int root, int rank, int size) {
     return result;
 }
 
-struct Buffers {
+struct Arrays {
     int *dest, *source, *copy;
 };
 
-void test_one(Suite &suite, const Buffers &buffers, shmem_team_t team, Width width, Kind kind,
+void test_one(Suite &suite, const Arrays &buffers, shmem_team_t team, Width width, Which kind,
               size_t count, bool in_place, unsigned seed) {
     const int rank = shmem_team_my_pe(team), size = shmem_team_n_pes(team);
     suite.context = "collective " + std::to_string(kind) + " at width " + std::to_string(width) +
@@ -102,16 +104,16 @@ void test_one(Suite &suite, const Buffers &buffers, shmem_team_t team, Width wid
 }
 
 // `step` thins the cases out.
-void test_team(Suite &suite, const Buffers &buffers, shmem_team_t team, unsigned step) {
+void test_team(Suite &suite, const Arrays &buffers, shmem_team_t team, unsigned step) {
     if (team == SHMEM_TEAM_INVALID) return;
     unsigned seed = 0;
-    for (int kind = 0; kind < KINDS; ++kind) {
+    for (int kind = 0; kind < COLLECTIVES; ++kind) {
         for (const size_t count : COUNTS) {
             if (kind == ALLTOALLS && count > 2000) continue;
             for (const Width width : {THREAD, WARP, BLOCK}) {
                 if (++seed % step != 0) continue;
                 const bool in_place = (kind == BROADCAST || kind >= SUM) && seed / step % 2;
-                test_one(suite, buffers, team, width, Kind(kind), count, in_place, seed);
+                test_one(suite, buffers, team, width, Which(kind), count, in_place, seed);
             }
         }
     }
@@ -219,7 +221,7 @@ void test_types(Suite &suite, void *array) {
 }
 
 // Enough for a stamp's number to wrap.
-constexpr int ROUNDS = 140;
+constexpr int BACK_TO_BACK = 140;
 
 // Each block has a team of its own, and runs its collectives back to back.
 struct SideBySide {
@@ -231,7 +233,7 @@ struct SideBySide {
         const shmem_team_t team = teams[item.block];
         const int size = symheap::team_n_pes(team), rank = symheap::team_my_pe(team);
         int *word = &words[item.block];
-        for (int round = 0; round < ROUNDS; ++round) {
+        for (int round = 0; round < BACK_TO_BACK; ++round) {
             if (item.thread == 0) *word = round + rank;
             symheap::sum_reduce(team, word, word, 1, item.group());
             KERNEL_CHECK(*word == round * size + size * (size - 1) / 2);
@@ -244,7 +246,7 @@ struct SideBySide {
 
 void test_collectives(Suite &suite) {
     const size_t most = COUNTS[std::size(COUNTS) - 1] * suite.pes + 8;
-    const Buffers buffers{suite.zeroed<int>(most), suite.zeroed<int>(most),
+    const Arrays buffers{suite.zeroed<int>(most), suite.zeroed<int>(most),
                           static_cast<int *>(suite.device.allocate(most * sizeof(int)))};
     // PE 0 is not in `rest`, so members' areas differ for the teams that follow.
     shmem_team_t rest = SHMEM_TEAM_INVALID, reversed;

@@ -1,7 +1,9 @@
 // Every put and get, at every scope, from each kind of local memory, at awkward sizes and offsets.
+#pragma once
+
 #include <algorithm>
 
-#include "suite.hpp"
+#include "../suite.hpp"
 
 namespace {
 
@@ -195,7 +197,7 @@ void test_strided(Suite &suite, const Buffers &buffers, Width width, bool get, b
     CHECK(sides.result(STRIDED_INTS) == expected);
 }
 
-void test_all(Suite &suite, const Buffers &buffers, Width width) {
+void test_width(Suite &suite, const Buffers &buffers, Width width) {
     unsigned seed = width;
     for (int kind = 0; kind < KINDS; ++kind) {
         for (const size_t bytes : SIZES) {
@@ -224,7 +226,7 @@ void test_transfers(Suite &suite) {
     const Buffers buffers{suite.zeroed<char>(CAPACITY), suite.zeroed<char>(CAPACITY),
                           static_cast<char *>(suite.device.allocate(CAPACITY)),
                           suite.zeroed<uint64_t>(1)};
-    for (const Width width : {THREAD, WARP, BLOCK}) test_all(suite, buffers, width);
+    for (const Width width : {THREAD, WARP, BLOCK}) test_width(suite, buffers, width);
     suite.device.release(buffers.own);
     shmem_free(buffers.signal);
     shmem_free(buffers.heap);

@@ -1,5 +1,7 @@
 // Fence and quiet across rings, and the kernels' barrier.
-#include "suite.hpp"
+#pragma once
+
+#include "../suite.hpp"
 
 namespace {
 

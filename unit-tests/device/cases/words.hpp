@@ -1,8 +1,10 @@
 // Single values, and crowds of threads that outnumber the slots and the cells.
+#pragma once
+
 #include <algorithm>
 #include <vector>
 
-#include "suite.hpp"
+#include "../suite.hpp"
 
 namespace {
 
@@ -77,7 +79,7 @@ struct Configure {
                 const_cast<uint64_t *>(space.copies)[pe] = 0;
             }
         }
-        const Space &space = *find(state(), heap, 1).space;
+        const Space &space = find(state(), heap, 1).space(state());
         *facts = {space.own_atomics, space.neighbour_atomics, state().waits};
     }
 };

@@ -1,7 +1,9 @@
 // Bad input in a kernel. CMakeLists.txt has the message that each case must end the job with.
+#pragma once
+
 #include <algorithm>
 
-#include "suite.hpp"
+#include "../suite.hpp"
 
 namespace {
 

@@ -1,5 +1,7 @@
 // Contexts, and what kernels can ask about teams.
-#include "suite.hpp"
+#pragma once
+
+#include "../suite.hpp"
 
 namespace {
 

@@ -1,8 +1,10 @@
 // The wait_until and test families, and the table in which lasting waits show themselves.
+#pragma once
+
 #include <algorithm>
 #include <thread>
 
-#include "suite.hpp"
+#include "../suite.hpp"
 
 namespace {
 

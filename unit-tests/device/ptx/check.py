@@ -1,0 +1,89 @@
+"""check.py registers|orderings OSHCXX: checks what nvcc makes of the device headers for sm_90."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).parent
+MOST_REGISTERS = 32
+
+# A kernel of probes.cu, and instructions that it must have, in this order.
+ORDERINGS = [
+    ("publish", ["st.release.sys.b64", "st.relaxed.sys.b64"]),
+    ("position", ["ld.acquire.gpu.b64", "ld.acquire.sys.b64", "st.release.gpu.b64"]),
+    ("ticket", ["match.any.sync.b64", "atom.add.relaxed.gpu.u64", "shfl.sync.idx.b32"]),
+    ("inbox", ["atom.exch.acquire.gpu.b32", "ld.acquire.sys.b64", "atom.add.acq_rel.sys.u64"]),
+    ("inbox", ["atom.cas.acq_rel.sys.b32"]),
+    ("inbox", ["st.release.sys.b64", "st.release.gpu.b32"]),
+    ("watch", ["ld.acquire.sys.b32"]),
+    ("signal_add", ["atom.add.release.sys.u64"]),
+    ("fetch_add_long", ["atom.add.acq_rel.sys.u64"]),
+    ("fence", ["ld.acquire.sys.b64", "membar.sys"]),
+    ("quiet", ["ld.acquire.sys.b64", "membar.sys"]),
+    # Two loads of 16 bytes are in flight before the first store.
+    ("block_put", ["barrier.sync", "ld.16 ld.16 st.16 st.16"]),
+    ("warp_get", ["bar.warp.sync", "ld.16 ld.16 st.16 st.16"]),
+]
+
+
+def compile_with(*arguments: str) -> str:
+    command = [sys.argv[2], "-O2", "-std=c++17", "-arch=sm_90", *arguments]
+    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if result.returncode != 0:
+        sys.exit(result.stdout)
+    return result.stdout
+
+
+def check_registers(folder: Path) -> list[str]:
+    source, built = str(HERE / "shift.cu"), str(folder / "shift.o")
+    whole = compile_with("-Xptxas", "-v", "-c", source, "-o", built)
+    parts = compile_with("-Xptxas", "-v", "-rdc=true", "-c", source, "-o", built)
+    # Only the linker counts the functions that a relocatable kernel calls.
+    linked = compile_with("-Xnvlink", "-v", "-dlink", built, "-o", str(folder / "linked.o"))
+    faults = []
+    for name, report in (("whole", whole), ("relocatable", parts), ("linked", linked)):
+        print(report)
+        registers = [int(count) for count in re.findall(r"[Uu]sed (\d+) registers", report)]
+        stacks = [int(size) for size in re.findall(r"(\d+) (?:bytes )?stack", report)]
+        if not registers or not stacks or max(registers) > MOST_REGISTERS or any(stacks):
+            faults.append(f"{name}: registers {registers}, stack {stacks}")
+    return faults
+
+
+def accesses(body: str) -> str:
+    """The instructions that touch memory or other threads, with 16-byte ones as `ld.16`, `st.16`."""
+    found = re.findall(r"\b(?:ld|st|atom|membar|bar|barrier|match|shfl)\.[\w.]+", body)
+    wide = r"(ld|st)[\w.]*\.(?:v4\.[bu]32|v2\.[bu]64)"
+    return " ".join(re.sub(wide, r"\1.16", name) for name in found if ".param" not in name)
+
+
+def check_orderings(folder: Path) -> list[str]:
+    compile_with("-ptx", str(HERE / "probes.cu"), "-o", str(folder / "probes.ptx"))
+    ptx = (folder / "probes.ptx").read_text()
+    kernels = re.findall(r"\.entry (\w+)\((.*?)^}$(?=\s*(?:\Z|//|\.))", ptx, re.S | re.M)
+    listings = {name: accesses(body) for name, body in kernels}
+    faults = [
+        f"{name} lacks {wanted}: {listings[name]}"
+        for name, wanted in ORDERINGS
+        if not re.search(".*".join(map(re.escape, wanted)), listings[name])
+    ]
+    # Each publishes a stamp and the inbox's count with a release. Only one stores its signal so.
+    releases = [listings[name].count("st.release.sys.b64") for name in ("signal_set", "signal_add")]
+    if releases[0] != releases[1] + 1:
+        faults.append(f"signal_set and signal_add have {releases} releasing stores")
+    return faults
+
+
+def main() -> int:
+    check = {"registers": check_registers, "orderings": check_orderings}[sys.argv[1]]
+    with tempfile.TemporaryDirectory() as folder:
+        faults = check(Path(folder))
+    for fault in faults:
+        print("FAILED:", fault)
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

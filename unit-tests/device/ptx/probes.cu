@@ -1,0 +1,39 @@
+// Kernels of one call each, whose PTX check.py reads.
+#include <symheap/device.hpp>
+
+using cooperative_groups::this_thread_block;
+using namespace symheap::detail;
+
+extern "C" {
+
+__global__ void block_put(char *dest, const char *source, size_t count, int pe) {
+    symheap::put(dest, source, count, pe, this_thread_block());
+}
+
+__global__ void warp_get(char *dest, const char *source, size_t count, int pe) {
+    symheap::get(dest, source, count, pe, cooperative_groups::tiled_partition<32>(this_thread_block()));
+}
+
+__global__ void fetch_add_long(long *word, int pe) { *word = symheap::atomic_fetch_add(word, 1, pe); }
+
+// These take the steps of the protocol singly, so that no wait's loop adds to their accesses.
+__global__ void publish(const State *state) { Queue{*state, 0}.publish(0); }
+
+__global__ void position(const State *state, uint64_t *end) {
+    *end = Queue{*state, 0}.has_completed(*end);
+}
+
+__global__ void ticket(uint64_t *counter) { counter[1] = take_ticket(counter); }
+
+__global__ void inbox(const State *state) { serve_inbox(*state); }
+
+__global__ void watch(int *word) { word[1] = int(watch_of(word, 1, nullptr, 0, 0).read(0)); }
+
+__global__ void signal_set(uint64_t *word, int pe) { symheap::signal_set(word, 1, pe); }
+
+__global__ void signal_add(uint64_t *word, int pe) { symheap::signal_add(word, 1, pe); }
+
+__global__ void fence() { symheap::fence(); }
+
+__global__ void quiet() { symheap::quiet(); }
+}
