@@ -21,6 +21,7 @@ find_program(SYMHEAP_HYDRA mpiexec.hydra)
 #   MATCH       each must match exactly one line of stdout and stderr (Python's syntax; CMake
 #               splits at a semicolon, so write a dot for one).
 #   REJECT      each must match no line.
+#   LAUNCHER    may also be any <name> whose command is in SYMHEAP_LAUNCHER_<name>.
 #   LIBFABRIC2  also runs the last PE count's last route on libfabric 2.x, as <test>.libfabric2,
 #               with the library's folder in TEST_LIBFABRIC.
 function(symheap_add_test name)
@@ -105,6 +106,8 @@ function(_symheap_add_job test pes)
     set(launcher "${SYMHEAP_HYDRA}" -launcher fork -iface lo -np ${pes})
   elseif(arg_LAUNCHER STREQUAL "none")
     set(launcher "")
+  elseif(DEFINED SYMHEAP_LAUNCHER_${arg_LAUNCHER})
+    set(launcher ${SYMHEAP_LAUNCHER_${arg_LAUNCHER}} ${pes})
   else()
     message(FATAL_ERROR "symheap_add_test(${test}): unknown LAUNCHER '${arg_LAUNCHER}'")
   endif()

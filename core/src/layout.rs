@@ -5,6 +5,10 @@ use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
+/// The most leaders that report to one. Each is sent data about every PE, so with no such bound
+/// PE 0's work would grow with the square of the job.
+pub const FAN_OUT: usize = 32;
+
 /// PEs of one *node* share memory. A *machine* is one node, unless `SYMHEAP_PES_PER_NODE` cuts
 /// it up. Each is named by its lowest PE, which for a node is its *leader*.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,9 +60,34 @@ impl Layout {
         self.machines.iter().all(|machine| *machine == 0)
     }
 
-    /// Whom `pe` reports to on the control channel: its leader, or for a leader PE 0.
-    pub fn parent(&self, pe: u32) -> Option<u32> {
-        (pe != 0).then(|| if self.leader(pe) == pe { 0 } else { self.leader(pe) })
+    pub fn share_machine(&self, one: u32, other: u32) -> bool {
+        self.machines[one as usize] == self.machines[other as usize]
+    }
+
+    /// Whom each PE reports to on the control channel: its leader, or for a leader an earlier one.
+    pub fn parents(&self) -> Vec<Option<u32>> {
+        let mut leaders = Vec::new();
+        let parent = |pe| {
+            if self.leader(pe) != pe {
+                return Some(self.leader(pe));
+            }
+            let earlier = leaders.len().checked_sub(1).map(|last| leaders[last / FAN_OUT]);
+            leaders.push(pe);
+            earlier
+        };
+        (0..self.npes()).map(parent).collect()
+    }
+
+    /// The PEs that have the same place in their nodes as `pe` has in its own.
+    pub fn counterparts(&self, pe: u32) -> Vec<u32> {
+        let place = self.node(pe).take_while(|other| *other != pe).count();
+        let mut passed = vec![0; self.nodes.len()];
+        let has_place = |other: &u32| {
+            let count = &mut passed[self.leader(*other) as usize];
+            *count += 1;
+            *count == place + 1
+        };
+        (0..self.npes()).filter(has_place).collect()
     }
 }
 
@@ -71,7 +100,7 @@ mod tests {
         let layout = Layout::new(&["a", "b", "a", "b", "a", "b"], Some(4));
         assert_eq!(layout.nodes, [0, 1, 0, 1, 4, 5]);
         assert_eq!(Vec::from_iter(layout.machine(3)), [1, 3, 5]);
-        let parents = (0..6).map(|pe| layout.parent(pe));
-        assert_eq!(Vec::from_iter(parents), [None, Some(0), Some(0), Some(1), Some(0), Some(0)]);
+        assert_eq!(layout.parents(), [None, Some(0), Some(0), Some(1), Some(0), Some(0)]);
+        assert_eq!([1, 2].map(|pe| layout.counterparts(pe)), [vec![0, 1, 4, 5], vec![2, 3]]);
     }
 }

@@ -15,6 +15,7 @@ use symheap_proxy::Proxy;
 use crate::collective::{Kind, Signature};
 use crate::error::{Error, Result};
 use crate::job::{self, Control, Membership, exit_now, say};
+pub use crate::job::{ID_BYTES, Launcher, Way, new_id};
 use crate::pe::{Detour, Job, Pe};
 use crate::routine::{Routine, report};
 use crate::settings::Settings;
@@ -89,6 +90,11 @@ pub fn own_number() -> u32 {
     identity().map_or_else(job::launcher_rank, |(me, _)| me)
 }
 
+/// This process's PE and the job's size, before init too.
+pub fn own_place() -> (u32, u32) {
+    identity().unwrap_or_else(|| (job::launcher_rank(), job::launcher_size()))
+}
+
 /// Whether the job has ended, and this process is running its exit handlers.
 pub fn is_exiting() -> bool {
     EXITING.load(Relaxed)
@@ -116,12 +122,13 @@ fn first_init(
     routine: Routine,
     settings: &Settings,
     options: Options,
+    way: Way,
 ) -> Result<&'static Membership> {
     unsafe extern "C" {
         fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
     }
     let segments = options.statics.then(Segments::find);
-    let join = || job::join(settings.pes_per_node, segments.as_ref().map_or(0, Segments::bytes));
+    let join = || job::join(way, settings, segments.as_ref().map_or(0, Segments::bytes));
     let membership = job::within_limits(routine, settings.limits(), join)?;
     let membership = MEMBERSHIP.get_or_init(|| membership);
     if let Some(segments) = segments {
@@ -139,23 +146,27 @@ fn first_init(
 }
 
 /// Starts the library, or counts one more init if it is running.
-pub fn init(routine: Routine, options: Options) -> Result<Arc<Pe>> {
+pub fn init(routine: Routine, options: Options, way: Way) -> Result<Arc<Pe>> {
     if FORKED.load(Relaxed) {
         return Err(Error::Forked);
     }
     let mut life = LIFE.lock();
+    // A bad setting waits for the control channel, through which the job reports it just once.
+    let settings = Settings::from_environment();
+    let usable = Settings::usable();
+    let membership = match (MEMBERSHIP.get(), way) {
+        (None, way) => first_init(routine, &usable, options, way)?,
+        (Some(membership), Way::Launcher) => membership,
+        (Some(membership), way) => {
+            let confirm = || job::confirm(way, &usable, membership);
+            job::within_limits(routine, usable.limits(), confirm).map(|()| membership)?
+        }
+    };
     if let Some(life) = &mut *life {
         life.depth += u32::from(!options.implicit_finalize);
         life.pe.multithreaded.fetch_or(options.multithreaded, Relaxed);
         return Ok(life.pe.clone());
     }
-    // A bad setting waits for the control channel, through which the job reports it just once.
-    let settings = Settings::from_environment();
-    let usable = settings.as_ref().cloned().unwrap_or_default();
-    let membership = match MEMBERSHIP.get() {
-        Some(membership) => membership,
-        None => first_init(routine, &usable, options)?,
-    };
     let control = match self::control() {
         Some(left_by_a_failed_init) => left_by_a_failed_init,
         None => CONTROL.lock().insert(Control::start(membership, usable.limits())?).clone(),
@@ -221,8 +232,9 @@ pub fn global_exit(status: i32) -> ! {
     EXITING.store(true, Relaxed);
     halt();
     // SAFETY: as in `halt`.
-    if unsafe { current() }.is_some_and(Pe::has_kernel_waits) {
-        // A GPU runtime's exit handler would wait for those kernels.
+    if unsafe { current() }.is_some_and(Pe::has_kernel_waits) || job::is_mpi_running() {
+        // A GPU runtime's exit handler would wait for those kernels, and one that finalizes MPI
+        // for the other PEs.
         job::flush_streams();
         exit_now(status);
     }

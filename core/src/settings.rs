@@ -35,6 +35,13 @@ impl Value for Option<u32> {
     }
 }
 
+impl Value for Option<u16> {
+    const ACCEPTED: &str = "a port, from 1 to 65535";
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().filter(|port| *port > 0).map(Some)
+    }
+}
+
 impl Value for Option<String> {
     const ACCEPTED: &str = "a name";
     fn parse(text: &str) -> Option<Self> {
@@ -129,6 +136,11 @@ macro_rules! settings {
             fn from(lookup: Lookup) -> Result<Self> {
                 Ok(Self { $($field: read(&$names, lookup)?,)+ })
             }
+
+            /// With the default for each bad value, which leaves enough to join the job.
+            pub fn usable() -> Self {
+                Self { $($field: read(&$names, &environment).unwrap_or_default(),)+ }
+            }
         }
 
         const TABLE: &[Row] = &[
@@ -156,6 +168,8 @@ settings! {
         "A wait or a transfer that has not moved for this long is reported, and ends the job.";
     gpu_staging: bool, ["SYMHEAP_GPU_STAGING"], "0",
         "Stages GPU memory through the host, even where the provider can reach it (FI_HMEM).";
+    master_port: Option<u16>, ["SYMHEAP_MASTER_PORT"], "derived from MASTER_PORT (19500 for 29500)",
+        "Where PE 0 listens while a job of several machines starts by torchrun's variables.";
     stats: bool, ["SYMHEAP_STATS"], "0",
         "At finalize each PE prints its operations by route, and the libfabric posts that carried them.";
 }

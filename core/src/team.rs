@@ -57,11 +57,8 @@ impl Pe {
         areas.spare.drain(..VENDOR_AREAS.len());
         areas.has_vendors = true;
         let (layout, me) = (&self.layout, self.me());
-        let place = layout.node(me).take_while(|pe| *pe != me).count();
-        let leaders = (0..layout.npes()).filter(|pe| layout.leader(*pe) == *pe);
-        let mut across = Vec::from_iter(leaders.filter_map(|pe| layout.node(pe).nth(place)));
-        across.sort_unstable();
-        let teams = [layout.node(me).collect(), across].into_iter().zip(VENDOR_AREAS);
+        let teams =
+            [layout.node(me).collect(), layout.counterparts(me)].into_iter().zip(VENDOR_AREAS);
         Ok(Vec::from_iter(teams.map(|(pes, area)| {
             Team::new(layout, me, pes.into_iter().map(|pe| Member { pe, area }).collect(), 0, 0)
         })))

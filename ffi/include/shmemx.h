@@ -11,6 +11,25 @@ extern "C" {
 /* For shmem_malloc_with_hints: allocate from the GPU heap. Beside an unknown bit it is ignored. */
 #define SHMEMX_MALLOC_DEVICE (1L << 16)
 
+/* What the processes of one job find each other by, with no launcher. It is plain bytes. */
+typedef struct {
+    char internal[124];
+} shmemx_uniqueid_t;
+
+/* Makes an ID for one job. The caller need not be a PE, but must run until the job has started. */
+void shmemx_get_uniqueid(shmemx_uniqueid_t *id);
+
+/* As shmem_init_thread, for PE `pe` of the `npes` processes that call this with the same ID. */
+int shmemx_init_with_uniqueid(const shmemx_uniqueid_t *id, int pe, int npes, int requested,
+                              int *provided);
+
+/* Fills `all` with the `size` bytes at every PE's `mine`, in the order of the PEs. Returns 0. */
+typedef int (*shmemx_allgather_t)(const void *mine, void *all, size_t size, void *context);
+
+/* As shmem_init_thread, through the program's all-gather, which is called only during this call. */
+int shmemx_init_with_allgather(shmemx_allgather_t allgather, void *context, int pe, int npes,
+                               int requested, int *provided);
+
 /* A PE's operations by route. A put-with-signal is two; collectives count only as messages. */
 typedef struct {
     uint64_t direct;   /* done with a load, a store or an atomic instruction */

@@ -40,6 +40,9 @@ typedef struct {
 /* setup.rs */
 void symheap_load(void);
 int symheap_init(routine_t, int level, bool implicit_finalize);
+void symheap_get_id(routine_t, shmemx_uniqueid_t *);
+int symheap_init_with_id(routine_t, int level, const shmemx_uniqueid_t *, int pe, int npes);
+int symheap_init_with_all_gather(routine_t, int level, shmemx_allgather_t, void *context, int pe, int npes);
 void symheap_finalize(routine_t);
 _Noreturn void symheap_global_exit(int status);
 bool symheap_is_initialized(void);

@@ -1,10 +1,11 @@
 //! Init, finalize, exit and queries.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
+use std::io;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use symheap::raw::process::{self, Options};
+use symheap::raw::process::{self, ID_BYTES, Options, Way};
 use symheap::raw::{Error, Routine, Stats, report, say};
 
 use crate::with_pe;
@@ -24,6 +25,10 @@ extern "C" fn symheap_load() {
 /// Returns the thread level that is provided, or -1 if `level` is none.
 #[unsafe(no_mangle)]
 pub extern "C" fn symheap_init(routine: Routine, level: c_int, implicit_finalize: bool) -> c_int {
+    init(routine, level, implicit_finalize, Way::Launcher)
+}
+
+fn init(routine: Routine, level: c_int, implicit_finalize: bool, way: Way) -> c_int {
     if !(THREAD_SINGLE..=THREAD_MULTIPLE).contains(&level) {
         let error = format_args!("{level} is not a thread level; use a SHMEM_THREAD_ constant");
         say(format_args!("{}", report(process::own_number(), routine, error)));
@@ -31,8 +36,59 @@ pub extern "C" fn symheap_init(routine: Routine, level: c_int, implicit_finalize
     }
     let options =
         Options { statics: true, multithreaded: level == THREAD_MULTIPLE, implicit_finalize };
-    process::init(routine, options).unwrap_or_else(|error| process::fail(routine, error));
+    process::init(routine, options, way).unwrap_or_else(|error| process::fail(routine, error));
     THREAD_LEVEL.fetch_max(level, Relaxed).max(level)
+}
+
+/// `shmemx_uniqueid_t`.
+pub type Id = [u8; ID_BYTES];
+/// `shmemx_allgather_t`.
+pub type AllGather = Option<extern "C" fn(*const u8, *mut u8, usize, *mut c_void) -> c_int>;
+
+fn not_null<T>(routine: Routine, what: &'static str, pointer: Option<T>) -> T {
+    pointer.unwrap_or_else(|| process::fail(routine, Error::Null { what }))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn symheap_get_id(routine: Routine, id: Option<&mut Id>) {
+    let id = not_null(routine, "id", id);
+    *id = process::new_id().unwrap_or_else(|error| process::fail(routine, error));
+}
+
+/// Returns as `symheap_init` does.
+#[unsafe(no_mangle)]
+pub extern "C" fn symheap_init_with_id(
+    routine: Routine,
+    level: c_int,
+    id: Option<&Id>,
+    pe: c_int,
+    npes: c_int,
+) -> c_int {
+    let id = not_null(routine, "id", id);
+    init(routine, level, false, Way::Id { id, pe: pe.into(), npes: npes.into() })
+}
+
+/// Returns as `symheap_init` does.
+#[unsafe(no_mangle)]
+pub extern "C" fn symheap_init_with_all_gather(
+    routine: Routine,
+    level: c_int,
+    function: AllGather,
+    context: *mut c_void,
+    pe: c_int,
+    npes: c_int,
+) -> c_int {
+    let function = not_null(routine, "allgather", function);
+    let all_gather = &mut |mine: &[u8], all: &mut [u8]| match function(
+        mine.as_ptr(),
+        all.as_mut_ptr(),
+        mine.len(),
+        context,
+    ) {
+        0 => Ok(()),
+        status => Err(io::Error::other(format!("it returned {status}"))),
+    };
+    init(routine, level, false, Way::AllGather { all_gather, pe: pe.into(), npes: npes.into() })
 }
 
 #[unsafe(no_mangle)]

@@ -1,6 +1,6 @@
 //! What the NVSHMEM and Intel SHMEM headers share. `symheap/device/vendor.hpp` declares these.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 
 use symheap::raw::{Routine, process};
 use symheap_device::errand;
@@ -11,11 +11,43 @@ use crate::{memory, setup, teams, with_pe};
 /// Returns the thread level that is provided, or -1 if `level` is none.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_init(routine: Routine, level: c_int) -> c_int {
-    let provided = setup::symheap_init(routine, level, false);
+    with_vendor_teams(routine, setup::symheap_init(routine, level, false))
+}
+
+fn with_vendor_teams(routine: Routine, provided: c_int) -> c_int {
     if provided >= 0 {
         with_pe(routine, teams::register_vendors);
     }
     provided
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_get_uniqueid(routine: Routine, id: Option<&mut setup::Id>) {
+    setup::symheap_get_id(routine, id);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_init_with_uniqueid(
+    routine: Routine,
+    level: c_int,
+    id: Option<&setup::Id>,
+    pe: c_int,
+    npes: c_int,
+) -> c_int {
+    with_vendor_teams(routine, setup::symheap_init_with_id(routine, level, id, pe, npes))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_init_with_allgather(
+    routine: Routine,
+    level: c_int,
+    function: setup::AllGather,
+    context: *mut c_void,
+    pe: c_int,
+    npes: c_int,
+) -> c_int {
+    let provided = setup::symheap_init_with_all_gather(routine, level, function, context, pe, npes);
+    with_vendor_teams(routine, provided)
 }
 
 #[unsafe(no_mangle)]

@@ -9,6 +9,7 @@ mod peer;
 mod scope;
 mod shmem;
 mod space;
+mod start;
 mod team;
 mod trigger;
 
@@ -19,7 +20,8 @@ pub use lock::{Lock, LockGuard};
 pub use memory::{Array, Sym};
 pub use peer::{Peer, Signal};
 pub use scope::Scope;
-pub use shmem::{Shmem, init};
+pub use shmem::Shmem;
 pub use space::Space;
+pub use start::{UniqueId, init, init_with_all_gather, init_with_id};
 pub use team::Team;
 pub use trigger::Triggered;

@@ -8,23 +8,16 @@ use bytemuck::Pod;
 use super::error::{Result, certain, named};
 use super::{Array, Atom, Context, Lock, Sym, Team};
 use crate::condition::{Compare, Condition, Watch};
-use crate::process::{self, Options};
+use crate::process::{self};
 use crate::routine::Routine;
 use crate::stats::Stats;
-
-/// Starts the library. Every PE must call it. Under no launcher the job is this process alone.
-pub fn init() -> Result<Shmem> {
-    let options = Options { statics: false, multithreaded: true, implicit_finalize: false };
-    named(c"init", |routine| process::init(routine, options))
-        .map(|pe| Shmem(Context::new(pe, None)))
-}
 
 /// This PE, and its default [`Context`]. Any thread may use it.
 ///
 /// Finalizing is collective, so dropping this does not do it. A PE that exits without
 /// [`finalize`](Self::finalize) ends the job if it fails, or if the others still need it.
 #[must_use = "call `finalize` on it before the program ends"]
-pub struct Shmem(Context<'static>);
+pub struct Shmem(pub(super) Context<'static>);
 
 impl Deref for Shmem {
     type Target = Context<'static>;
@@ -149,7 +142,7 @@ impl Shmem {
     }
 
     /// Completes everything, waits for every PE, and releases the library's resources. After
-    /// several calls of [`init`] only the last does that, and the others are barriers.
+    /// several calls of [`init`](crate::init) only the last does that, and the others are barriers.
     pub fn finalize(self) -> Result<()> {
         named(c"finalize", process::finalize).map(drop)
     }

@@ -1,26 +1,31 @@
-//! Builds the control channel from addresses that the launcher passes round.
+//! Builds the control channel from addresses that an exchange passes round.
 //!
-//! Only PE 0 reads every PE's address, so the launcher's work grows with the job and not with
-//! its square. PE 0 then tells each PE where its parent listens, and the layout flows down.
+//! PE 0 gets every PE's address, and tells each where its parent listens. The layout then flows
+//! down the tree.
 
+use std::collections::HashSet;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{self, UnixListener, UnixStream};
 use std::time::Duration;
 use std::{fs, io, iter};
 
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::socket::{SockaddrIn, getsockname};
 
+use super::bootstrap::{self, Exchange, Way};
 use super::peer::Peer;
-use super::pmi::Pmi;
+use super::plan::{Plan, Turn, garbled};
 use crate::error::{Error, Result};
 use crate::layout::Layout;
+use crate::settings::Settings;
 
 /// How long a stranger can hold up a listener, or a wrong address a caller.
-const HANDSHAKE: Duration = Duration::from_secs(5);
+pub(super) const HANDSHAKE: Duration = Duration::from_secs(5);
 
 /// What a process keeps from its first init to its exit.
 pub struct Membership {
@@ -68,103 +73,121 @@ fn fill_standard_descriptors() -> io::Result<()> {
 }
 
 /// Equal for processes that can reach each other's abstract sockets, and so pass memory.
-fn machine_name() -> io::Result<String> {
+pub(super) fn machine_name() -> io::Result<String> {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
     Ok(format!("{}-{}", boot.trim(), fs::metadata("/proc/self/ns/net")?.ino()))
 }
 
-fn garbled(value: &str) -> Error {
-    Error::Launch(format!(
-        "the launcher returned the address {value:?}; run the same symheap release on every PE"
-    ))
-}
-
 /// Joins the job, or makes one of this process alone if there is no launcher.
-pub fn join(pes_per_node: Option<u32>, static_bytes: usize) -> Result<Membership> {
+pub fn join(way: Way, settings: &Settings, static_bytes: usize) -> Result<Membership> {
     fill_standard_descriptors().map_err(Error::system("open /dev/null"))?;
-    let joined = meet(pes_per_node, static_bytes)?;
+    let joined = match bootstrap::open(way, settings)? {
+        Some(exchange) => meet(exchange, settings, static_bytes)?,
+        None => Membership::of_root(Layout::new(&[()], None), random()?, static_bytes)?,
+    };
     Ok(Membership {
         status: super::status::listen(joined.token, joined.me, joined.layout.npes()),
         ..joined
     })
 }
 
-fn meet(pes_per_node: Option<u32>, static_bytes: usize) -> Result<Membership> {
-    let Some(mut pmi) = Pmi::connect()? else {
-        let (layout, token, memory) = (Layout::new(&[()], None), random()?, new_memory()?);
-        return Ok(Membership {
-            me: 0,
-            layout,
-            token,
-            static_bytes,
-            memory,
-            parent: None,
-            children: Vec::new(),
-            status: None,
-        });
+/// For a later init: checks that its way leads to the job that this process is already in.
+pub fn confirm(way: Way, settings: &Settings, membership: &Membership) -> Result<()> {
+    let Membership { me, layout, token, .. } = membership;
+    let Some(mut exchange) = bootstrap::open(way, settings)? else { return Ok(()) };
+    let mut check = || {
+        let ((pe, npes), job) = (exchange.place(), token.to_string());
+        let is_same = (pe, npes) == (*me, layout.npes())
+            && exchange.gather(&job)?.iter().all(|theirs| *theirs == job);
+        is_same.then_some(()).ok_or_else(|| {
+            Error::Argument(format!(
+                "this process is PE {me} of {} until it exits, and cannot become PE {pe} of \
+                 another {npes}; give every init the same processes, in the same order",
+                layout.npes()
+            ))
+        })
     };
-    let me = pmi.rank;
-    // Nobody knows yet who will lead a node, so everyone listens.
-    let name = format!("symheap-{:016x}", random()?);
-    let unix = net::SocketAddr::from_abstract_name(&name)
-        .and_then(|address| UnixListener::bind_addr(&address))
-        .map_err(Error::system("listen on a Unix socket"))?;
-    let machine = machine_name().map_err(Error::system("read /proc"))?;
-    pmi.put(&format!("symheap-address-{me}"), &format!("{machine},{name},{static_bytes}"))?;
-    pmi.barrier()?;
+    let outcome = check();
+    exchange.finish(outcome)
+}
 
-    let plan = (me == 0).then(|| plan(&mut pmi, pes_per_node)).transpose()?;
-    pmi.barrier()?;
-    let (mut membership, tcp) = match plan {
-        Some(plan) => plan,
-        None => (call_parent(me, &pmi.get(&format!("symheap-parent-{me}"))?)?, None),
+/// Where this PE's children call.
+#[derive(Default)]
+struct Listeners {
+    unix: Option<UnixListener>,
+    /// With its addresses.
+    tcp: Option<(TcpListener, String)>,
+}
+
+impl Listeners {
+    /// Returns the socket's name.
+    fn open_unix(&mut self) -> Result<String> {
+        let name = format!("symheap-{:016x}", random()?);
+        let unix = net::SocketAddr::from_abstract_name(&name)
+            .and_then(|address| UnixListener::bind_addr(&address));
+        self.unix = Some(unix.map_err(Error::system("listen on a Unix socket"))?);
+        Ok(name)
+    }
+
+    /// Returns the port's addresses.
+    fn open_tcp(&mut self, one_machine: bool) -> Result<String> {
+        let tcp = self.tcp.take().map_or_else(|| listen(one_machine), Ok);
+        Ok(self.tcp.insert(tcp.map_err(Error::system("listen on a TCP port"))?).1.clone())
+    }
+}
+
+pub(super) fn meet(
+    mut exchange: Box<dyn Exchange>,
+    settings: &Settings,
+    static_bytes: usize,
+) -> Result<Membership> {
+    // They outlive a failure's report, which their closing would otherwise race with.
+    let mut listeners = Listeners::default();
+    let mut joined = None;
+    let outcome = build(exchange.as_mut(), &mut listeners, settings, static_bytes);
+    exchange.finish(outcome.map(|membership| joined = Some(membership)))?;
+    Ok(joined.expect("a job cannot start without this PE"))
+}
+
+fn build(
+    exchange: &mut dyn Exchange,
+    listeners: &mut Listeners,
+    settings: &Settings,
+    static_bytes: usize,
+) -> Result<Membership> {
+    let (me, _) = exchange.place();
+    // Nobody knows yet who will lead a node, so everyone listens.
+    let name = listeners.open_unix()?;
+    let machine = machine_name().map_err(Error::system("read /proc"))?;
+    let notes = exchange.gather(&Plan::note(&machine, &name, static_bytes))?;
+    let plan =
+        (me == 0).then(|| Plan::new(&notes, settings.pes_per_node, random()?)).transpose()?;
+
+    let mut ports = Vec::new();
+    if let Some(Plan { layout, .. }) = plan.as_ref().filter(|plan| !plan.layout.is_one_node()) {
+        ports.push(listeners.open_tcp(layout.is_one_machine())?);
+    }
+    let directions = loop {
+        let answer =
+            exchange.scatter(plan.iter().flat_map(|plan| plan.answers(&ports)).collect())?;
+        ports = match Turn::of(&answer) {
+            Turn::Call => break answer,
+            Turn::Listen { one_machine } => exchange.gather(&listeners.open_tcp(one_machine)?)?,
+            Turn::Wait => exchange.gather("-")?,
+        };
+    };
+    let mut membership = match plan {
+        Some(plan) => Membership::of_root(plan.layout, plan.token, plan.static_bytes)?,
+        None => call_parent(me, &directions)?,
     };
     membership
-        .adopt_children(&unix, tcp.as_ref())
+        .adopt_children(listeners, exchange.alarm())
         .map_err(Error::system("accept the other PEs"))?;
-    // Until here the launcher watches over us. From here the control channel does.
-    pmi.finalize()?;
     Ok(membership)
 }
 
-/// PE 0's part: decides the layout, and publishes each PE's way to its parent.
-fn plan(pmi: &mut Pmi, pes_per_node: Option<u32>) -> Result<(Membership, Option<TcpListener>)> {
-    let addresses = (0..pmi.size).map(|pe| pmi.get(&format!("symheap-address-{pe}")));
-    let addresses = addresses.collect::<Result<Vec<_>>>()?;
-    let parts = addresses.iter().map(|address| match address.split(',').collect::<Vec<_>>()[..] {
-        [machine, name, bytes] => {
-            Ok((machine, name, bytes.parse::<usize>().map_err(|_| garbled(address))?))
-        }
-        _ => Err(garbled(address)),
-    });
-    let (machines, names, sizes): (Vec<_>, Vec<_>, Vec<_>) = parts.collect::<Result<_>>()?;
-    let (layout, token) = (Layout::new(&machines, pes_per_node), random()?);
-
-    let tcp = (!layout.is_one_node()).then(|| listen(layout.is_one_machine()));
-    let (tcp, ports) = tcp.transpose().map_err(Error::system("listen on a TCP port"))?.unzip();
-    for pe in 1..pmi.size {
-        let leader = layout.leader(pe);
-        let way = ports.as_deref().filter(|_| leader == pe).unwrap_or(names[leader as usize]);
-        pmi.put(&format!("symheap-parent-{pe}"), &format!("{token},{way}"))?;
-    }
-    let (static_bytes, memory) = (sizes.into_iter().max().unwrap_or(0), new_memory()?);
-    Ok((
-        Membership {
-            me: 0,
-            layout,
-            token,
-            static_bytes,
-            memory,
-            parent: None,
-            children: Vec::new(),
-            status: None,
-        },
-        tcp,
-    ))
-}
-
 /// A listener for the other leaders, and the addresses that it has, joined by commas.
-fn listen(one_machine: bool) -> io::Result<(TcpListener, String)> {
+pub(super) fn listen(one_machine: bool) -> io::Result<(TcpListener, String)> {
     let listener = TcpListener::bind((
         if one_machine { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED },
         0,
@@ -184,18 +207,16 @@ fn call_parent(me: u32, directions: &str) -> Result<Membership> {
     let (token, ways) = directions.split_once(',').ok_or_else(|| garbled(directions))?;
     let token = token.parse().map_err(|_| garbled(directions))?;
     let greet = |way: &str| -> io::Result<(Peer, Welcome)> {
-        let socket = match way.parse::<SocketAddr>() {
-            Ok(address) => {
-                let stream = TcpStream::connect_timeout(&address, HANDSHAKE)?;
-                stream.set_nodelay(true)?;
-                stream.into()
+        let parent = match way.parse::<SocketAddr>() {
+            Ok(address) => Peer::over_tcp(TcpStream::connect_timeout(&address, HANDSHAKE)?)?,
+            Err(_) => {
+                let stream = UnixStream::connect_addr(&net::SocketAddr::from_abstract_name(way)?)?;
+                Peer { pe: 0, socket: stream.into() }
             }
-            Err(_) => UnixStream::connect_addr(&net::SocketAddr::from_abstract_name(way)?)?.into(),
         };
-        let parent = Peer { pe: 0, socket };
         parent.send(&(token, me))?;
         let welcome: Welcome = parent.receive()?;
-        Ok((Peer { pe: welcome.0.parent(me).unwrap_or(0), ..parent }, welcome))
+        Ok((Peer { pe: welcome.0.parents()[me as usize].unwrap_or(0), ..parent }, welcome))
     };
     let mut failures = Vec::new();
     let greeted = ways
@@ -203,7 +224,7 @@ fn call_parent(me: u32, directions: &str) -> Result<Membership> {
         .find_map(|way| greet(way).map_err(|error| failures.push(format!("{way}: {error}"))).ok());
     let (parent, (layout, static_bytes)) = greeted.ok_or_else(|| {
         let tried = failures.join(", ");
-        Error::Launch(format!("cannot reach the job's control channel ({tried}); check that the nodes can reach PE 0's over TCP"))
+        Error::Launch(format!("cannot reach the job's control channel ({tried}); check that the nodes can reach each other over TCP"))
     })?;
     let memory = match layout.leader(me) == me {
         true => new_memory()?,
@@ -221,36 +242,63 @@ fn call_parent(me: u32, directions: &str) -> Result<Membership> {
     })
 }
 
-impl Membership {
-    /// Other leaders come first, since their own children are waiting on them.
-    fn adopt_children(&mut self, unix: &UnixListener, tcp: Option<&TcpListener>) -> io::Result<()> {
-        let children =
-            (0..self.layout.npes()).filter(|pe| self.layout.parent(*pe) == Some(self.me));
-        let (mut leaders, mut neighbours): (Vec<_>, Vec<_>) =
-            children.partition(|pe| self.layout.leader(*pe) == *pe);
-        while let Some(tcp) = tcp.filter(|_| !leaders.is_empty()) {
-            let (stream, _) = tcp.accept()?;
-            stream.set_nodelay(true)?;
-            self.adopt(stream.into(), &mut leaders)?;
+/// Waits for a caller, unless the alarm comes first.
+fn await_caller(listener: BorrowedFd, alarm: Option<BorrowedFd>) -> io::Result<()> {
+    let fds = iter::once(listener).chain(alarm).map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+    let mut fds = Vec::from_iter(fds);
+    while let Err(errno) = poll(&mut fds, PollTimeout::NONE) {
+        if errno != Errno::EINTR {
+            return Err(errno.into());
         }
-        while !neighbours.is_empty() {
+    }
+    if fds[0].any() == Some(true) { Ok(()) } else { Err(io::ErrorKind::ConnectionAborted.into()) }
+}
+
+impl Membership {
+    fn of_root(layout: Layout, token: u64, static_bytes: usize) -> Result<Self> {
+        let (memory, children) = (new_memory()?, Vec::new());
+        Ok(Self {
+            me: 0,
+            layout,
+            token,
+            static_bytes,
+            memory,
+            parent: None,
+            children,
+            status: None,
+        })
+    }
+
+    /// Other leaders come first, since their own children are waiting on them.
+    fn adopt_children(
+        &mut self,
+        listeners: &Listeners,
+        alarm: Option<BorrowedFd>,
+    ) -> io::Result<()> {
+        let parents = (0..).zip(self.layout.parents());
+        let children = parents.filter_map(|(pe, parent)| (parent == Some(self.me)).then_some(pe));
+        let (mut leaders, mut neighbours): (HashSet<_>, HashSet<_>) =
+            children.partition(|pe| self.layout.leader(*pe) == *pe);
+        while let Some((tcp, _)) = listeners.tcp.as_ref().filter(|_| !leaders.is_empty()) {
+            await_caller(tcp.as_fd(), alarm)?;
+            self.adopt(Peer::over_tcp(tcp.accept()?.0)?, &mut leaders)?;
+        }
+        while let Some(unix) = listeners.unix.as_ref().filter(|_| !neighbours.is_empty()) {
+            await_caller(unix.as_fd(), alarm)?;
             // Whoever is adopted gets the heap.
             if let Some((caller, _)) = Peer::of_same_user(unix.accept()?.0.into()) {
-                self.adopt(caller.socket, &mut neighbours)?;
+                self.adopt(caller, &mut neighbours)?;
             }
         }
         Ok(())
     }
 
     /// Takes the caller on if it knows the token and is one of the `awaited`.
-    fn adopt(&mut self, socket: OwnedFd, awaited: &mut Vec<u32>) -> io::Result<()> {
-        let caller = Peer { pe: 0, socket };
+    fn adopt(&mut self, caller: Peer, awaited: &mut HashSet<u32>) -> io::Result<()> {
         caller.set_patience(HANDSHAKE);
-        let known = |(token, pe): Hello| {
-            awaited.iter().position(|other| token == self.token && *other == pe)
-        };
-        let Some(position) = caller.receive().ok().and_then(known) else { return Ok(()) };
-        let child = Peer { pe: awaited.swap_remove(position), ..caller };
+        let known = |(token, pe): &Hello| *token == self.token && awaited.remove(pe);
+        let Some((_, pe)) = caller.receive().ok().filter(known) else { return Ok(()) };
+        let child = Peer { pe, ..caller };
         child.set_patience(Duration::ZERO);
         child.send(&(&self.layout, self.static_bytes))?;
         if self.layout.leader(child.pe) == self.me {
@@ -262,7 +310,7 @@ impl Membership {
 
     /// This machine's address on a connection to another, if this PE has one.
     pub fn proven_address(&self) -> Option<Ipv4Addr> {
-        let is_remote = |peer: &&Peer| !self.layout.machine(self.me).any(|pe| pe == peer.pe);
+        let is_remote = |peer: &&Peer| !self.layout.share_machine(self.me, peer.pe);
         let peer = self.parent.iter().chain(&self.children).find(is_remote)?;
         getsockname::<SockaddrIn>(peer.socket.as_raw_fd()).ok().map(|address| address.ip())
     }

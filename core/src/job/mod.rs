@@ -1,27 +1,30 @@
 //! Being one of a job's processes: finding the others, and ending together.
 //!
-//! The launcher is used once, to exchange addresses (`pmi`, `join`). From them the PEs build the
+//! The launcher is used once, to exchange addresses (`bootstrap`, `join`). From them the PEs build the
 //! control channel, a tree of sockets with PE 0 at its root and node leaders below. It carries
 //! start-up, finalize, exits and failures, apart from the data path and under any launcher.
 
+mod bootstrap;
 mod control;
 mod flush;
 mod join;
 mod launcher;
 mod overdue;
 mod peer;
-mod pmi;
+mod plan;
 mod relay;
 mod root;
 mod status;
 mod vigil;
 
+pub use bootstrap::{
+    ID_BYTES, Launcher, Way, claim_report, is_mpi_running, launcher_rank, launcher_size, new_id,
+};
 pub use control::Control;
 pub use flush::flush_streams;
-pub use join::{Membership, join, random};
+pub use join::{Membership, confirm, join, random};
 pub use overdue::within_limits;
 pub use peer::Peer;
-pub use pmi::{claim_report, launcher_rank};
 pub use status::{Running, running_jobs};
 
 /// The status of the PEs that end because another has died. `oshrun` looks past it.
@@ -35,6 +38,7 @@ pub fn say(line: std::fmt::Arguments) {
 
 /// Ends the process without its exit handlers, which its other threads are not ready for.
 pub fn exit_now(status: i32) -> ! {
+    bootstrap::before_abrupt_exit();
     // SAFETY: `_exit` has no conditions.
     unsafe { libc::_exit(status) }
 }

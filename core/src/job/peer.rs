@@ -1,6 +1,7 @@
 //! One edge of the control channel, and the messages that cross it.
 
 use std::io::{self, IoSlice, IoSliceMut};
+use std::net::TcpStream;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
@@ -81,11 +82,24 @@ fn retrying<T>(mut call: impl FnMut() -> nix::Result<T>) -> io::Result<T> {
     }
 }
 
+/// A closed socket gives an error, and no SIGPIPE.
+pub fn send_all(to: impl AsFd, mut rest: &[u8]) -> io::Result<()> {
+    let fd = to.as_fd().as_raw_fd();
+    while !rest.is_empty() {
+        rest = &rest[retrying(|| socket::send(fd, rest, MsgFlags::MSG_NOSIGNAL))?..];
+    }
+    Ok(())
+}
+
 fn time_value(limit: Duration) -> TimeVal {
     TimeVal::new(limit.as_secs() as _, limit.subsec_micros().into())
 }
 
 impl Peer {
+    pub fn over_tcp(stream: TcpStream) -> io::Result<Self> {
+        stream.set_nodelay(true).map(|()| Self { pe: 0, socket: stream.into() })
+    }
+
     /// The other end of a Unix socket and its process id, unless that is another user's. Anyone
     /// can call an abstract socket, or take its name.
     pub fn of_same_user(socket: OwnedFd) -> Option<(Self, i32)> {
@@ -101,14 +115,7 @@ impl Peer {
 
     pub fn send(&self, message: &impl Serialize) -> io::Result<()> {
         let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
-        let frame = [&(body.len() as u32).to_le_bytes(), body.as_slice()].concat();
-        let mut rest = frame.as_slice();
-        while !rest.is_empty() {
-            rest = &rest[retrying(|| {
-                socket::send(self.socket.as_raw_fd(), rest, MsgFlags::MSG_NOSIGNAL)
-            })?..];
-        }
-        Ok(())
+        send_all(&self.socket, &[&(body.len() as u32).to_le_bytes(), body.as_slice()].concat())
     }
 
     pub fn receive<T: DeserializeOwned>(&self) -> io::Result<T> {

@@ -191,6 +191,7 @@ impl<'a> Relay<'a> {
             while parent.receive::<Down>().is_ok() {}
         }
         self.children.iter().for_each(|child| child.hang_up());
+        super::bootstrap::before_job_ends();
         let by_itself = self.control.update(|state| {
             state.phase = Phase::Ended(status);
             state.exits_by_itself

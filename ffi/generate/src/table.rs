@@ -19,7 +19,7 @@ fn setup() -> Vec<Family> {
     vec![
         family("void shmem_init(void)", "symheap_init(routine, SHMEM_THREAD_SERIALIZED, false);"),
         family("int shmem_init_thread(int requested, int *provided)",
-            "int level = symheap_init(routine, requested, false); if (level < 0) { return 1; } if (provided) { *provided = level; } return 0;"),
+            "return provide(symheap_init(routine, requested, false), provided);"),
         family("void start_pes(int npes)", "symheap_init(routine, SHMEM_THREAD_SERIALIZED, true);"),
         family("void shmem_finalize(void)", "symheap_finalize(routine);"),
         family("__attribute__((__noreturn__)) void shmem_global_exit(int status)", "symheap_global_exit(status);"),

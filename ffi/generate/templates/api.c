@@ -65,4 +65,31 @@ size_t shmemx_cancel_when(const uint64_t *counter, uint64_t threshold)
     return symheap_cancel_when(__func__, (trigger_t){counter, threshold});
 }
 
+/* What an init that takes a thread level returns, given what the entry point did. */
+static int provide(int level, int *provided)
+{
+    if (level >= 0 && provided) {
+        *provided = level;
+    }
+    return level < 0;
+}
+
+void shmemx_get_uniqueid(shmemx_uniqueid_t *id)
+{
+    symheap_get_id(__func__, id);
+}
+
+int shmemx_init_with_uniqueid(const shmemx_uniqueid_t *id, int pe, int npes, int requested,
+                              int *provided)
+{
+    return provide(symheap_init_with_id(__func__, requested, id, pe, npes), provided);
+}
+
+int shmemx_init_with_allgather(shmemx_allgather_t allgather, void *context, int pe, int npes,
+                               int requested, int *provided)
+{
+    return provide(symheap_init_with_all_gather(__func__, requested, allgather, context, pe, npes),
+                   provided);
+}
+
 @DEFINITIONS@

@@ -12,6 +12,14 @@ namespace symheap::detail {
 extern "C" {
 // Like shmem_init_thread, and makes teams 2 and 3. Returns the level provided, or -1.
 int symheap_device_init(const char *routine, int thread_level);
+// The same through shmemx.h's unique ID, which is the 124 bytes at `id`, or an all-gather.
+void symheap_device_get_uniqueid(const char *routine, void *id);
+int symheap_device_init_with_uniqueid(const char *routine, int thread_level, const void *id, int pe,
+                                      int npes);
+int symheap_device_init_with_allgather(const char *routine, int thread_level,
+                                       int (*allgather)(const void *mine, void *all, size_t size,
+                                                        void *context),
+                                       void *context, int pe, int npes);
 void symheap_device_finalize(const char *routine);
 
 // These use the heap that SHMEMX_MALLOC_DEVICE does. Hang reports say that a block was allocated at
