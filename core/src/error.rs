@@ -17,6 +17,9 @@ pub enum Error {
     #[error("the library has been finalized; make this call before shmem_finalize")]
     Finalized,
 
+    #[error("a kernel ended the job with status {0}")]
+    GlobalExit(i32),
+
     #[error("this process is a forked child, not a PE; make the call in the parent")]
     Forked,
 

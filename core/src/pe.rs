@@ -25,6 +25,11 @@ pub trait Job: Send + Sync {
     /// Prints the report, unless another PE has failed first, and ends every PE.
     fn fail(&self, report: String) -> !;
 
+    /// Ends every PE with a status, from any thread. It runs no exit handler.
+    fn exit(&self, status: i32) -> ! {
+        self.fail(Error::GlobalExit(status).to_string())
+    }
+
     /// Whether the job finalizes or ends within `patience`.
     fn is_ending(&self, patience: Duration) -> bool;
 
@@ -62,8 +67,10 @@ impl Host for Home {
         let report = match fault {
             Fault::Kernel { platform, entry } => {
                 let platform = self.platforms[platform].get().expect("rings without a platform");
-                let (routine, error) = platform.explain(&entry, &self.spaces);
-                report(self.me, routine, error)
+                match platform.explain(&entry, &self.spaces) {
+                    (_, Error::GlobalExit(status)) => self.job.exit(status),
+                    (routine, error) => report(self.me, routine, error),
+                }
             }
             Fault::BadEntry(entry) => {
                 match self.spaces.outsider(entry.descriptor.place(), entry.pe) {

@@ -132,6 +132,8 @@ pub enum Fault {
     /// Values: this PE's signature, and that of the entry's PE. From the low end, a signature is a
     /// size of 32 bits, a root or a type of 16, and a `Routine`.
     Mismatch,
+    /// No fault: the kernel ends the job. Values: the status.
+    GlobalExit,
 }
 
 pub fn name(routine: u64) -> String {
@@ -190,6 +192,7 @@ pub fn explain(entry: &Entry, spaces: &Spaces) -> (&'static str, Error) {
         Some(Fault::Mismatch) => {
             Error::Mismatch { ours: collective(ours), pe: entry.pe, theirs: collective(theirs) }
         }
+        Some(Fault::GlobalExit) => Error::GlobalExit(first as i32),
         None => Error::Device(format!("unknown fault {fault}; look for a stray write in a kernel")),
     };
     // A fault ends the job, so this leaks once.

@@ -181,6 +181,11 @@ impl Job for Control {
         }))
     }
 
+    fn exit(&self, status: i32) -> ! {
+        flush_streams();
+        exit_now(self.ask_to_end(status, None).unwrap_or(status))
+    }
+
     fn is_ending(&self, patience: Duration) -> bool {
         let running = |state: &mut State| state.phase == Phase::Running;
         !self.changed.wait_while_for(&mut self.state.lock(), running, patience).timed_out()

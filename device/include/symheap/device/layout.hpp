@@ -213,6 +213,8 @@ enum class Fault : uint8_t {
   // Values: this PE's signature, and that of the entry's PE. From the low end, a signature is a
   // size of 32 bits, a root or a type of 16, and a `Routine`.
   Mismatch,
+  // No fault: the kernel ends the job. Values: the status.
+  GlobalExit,
 };
 
 // Names a space on every PE. The low byte is its index and the high byte its generation, so
