@@ -18,8 +18,8 @@ const PTX: &[&str] = &[
     include_str!("../../kernels/stream.ptx"),
     include_str!("../../kernels/transfer.ptx"),
 ];
-/// What the generator calls a module's pointer to the state.
-const STATE_POINTER: &CStr = c"symheap_state";
+/// What `platform_cuda.hpp` calls a module's pointer to the state.
+pub const STATE_POINTER: &CStr = c"symheap_state";
 
 struct Kernel {
     name: CString,

@@ -6,7 +6,7 @@
 namespace symheap::detail {
 inline namespace on_cuda {
 
-// Gives the device address of a module's `state_pointer`. Returns null, or says why it failed.
+// Gives the device address of a module's `symheap_state`. Returns null, or says why it failed.
 using Locate = const char *(*)(void **address);
 
 extern "C" {
@@ -19,7 +19,7 @@ void symheap_device_unregister_cuda(Locate locate);
 namespace {
 
 const char *locate_state_pointer(void **address) {
-    const cudaError_t status = cudaGetSymbolAddress(address, state_pointer);
+    const cudaError_t status = cudaGetSymbolAddress(address, symheap_state);
     return status == cudaSuccess ? nullptr : cudaGetErrorString(status);
 }
 

@@ -31,6 +31,14 @@
 #define SYMHEAP_ROLLED
 #endif
 
+// Each module has one pointer to the state, and without -rdc each translation unit is a module.
+// The name is global so that it is not mangled: the driver finds it in a module that it loaded.
+#ifdef __CUDACC_RDC__
+[[gnu::visibility("hidden")]] inline __constant__ const symheap::detail::State *symheap_state;
+#else
+static __constant__ const symheap::detail::State *symheap_state;
+#endif
+
 namespace symheap {
 inline namespace on_cuda {
 using half = __half;
@@ -186,21 +194,36 @@ __device__ auto members_of(const cooperative_groups::thread_block_tile<size, Par
     return Members<cooperative_groups::thread_block_tile<size, Parent>>{tile};
 }
 
-// Without -rdc each translation unit is a module of its own. So each has a pointer of its own,
-// and lists it here for attach to set.
-static __constant__ const State *state_pointer;
+// The caller's warp. Unlike a tile, it may be the short one at the end of a block.
+struct Warp {
+    using Block = cooperative_groups::thread_block;
 
-__device__ inline const State &checked_state() { return *state_pointer; }
+    __device__ unsigned rank() const { return Block::thread_rank() % 32; }
+    __device__ unsigned size() const {
+        return min(32u, Block::num_threads() - (Block::thread_rank() & ~31u));
+    }
+    __device__ unsigned block() const { return block_index(); }
+    __device__ void sync() const { __syncwarp(lanes()); }
+    __device__ uint64_t broadcast(uint64_t value) const {
+        sync();
+        return __shfl_sync(lanes(), value, 0);
+    }
+    __device__ unsigned lanes() const { return ~0u >> (32 - size()); }
+};
+
+__device__ inline Warp members_of(Warp warp) { return warp; }
+
+__device__ inline const State &checked_state() { return *symheap_state; }
 
 __device__ inline const State &state() {
-    if (!state_pointer || !state_pointer->attached) {
+    if (!symheap_state || !symheap_state->attached) {
 #ifdef __CUDA_ARCH__
         // What assert calls, so that NDEBUG does not remove it.
         __assert_fail(SYMHEAP_NOT_ATTACHED, __FILE__, __LINE__, "symheap");
 #endif
         halted();
     }
-    return *state_pointer;
+    return *symheap_state;
 }
 
 }  // namespace on_cuda

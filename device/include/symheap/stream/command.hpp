@@ -11,7 +11,8 @@ namespace symheap::detail {
 enum class Family { transfer, strided, word, wait, sync, exchange, reduce };
 
 // A large put-with-signal takes two launches, because blocks cannot wait for each other.
-enum class Stage : uint8_t { whole, data, signal };
+// A reduction that is `scattered` leaves each member only its own piece.
+enum class Stage : uint8_t { whole, data, signal, scattered };
 
 // The arguments of any call. The library's CUDA kernels read it, so a change raises ABI_VERSION.
 struct Command {

@@ -1,7 +1,7 @@
 // Carries out a command in a kernel. Each function does what the device call of that name does.
 #pragma once
 
-#include "../device/collectives.hpp"
+#include "../device/reduce_scatter.hpp"
 #include "../device/waits.hpp"
 #include "command.hpp"
 
@@ -128,6 +128,10 @@ SYMHEAP_DEVICE void run_reduce(const Call &call, const Group &group, const Comma
                    call.routine == Routine::SumExscan);
     } else {
         how.reduction = Reduction(int(call.routine) - int(Routine::AndReduce));
+        if (command.stage == Stage::scattered) {
+            return reduce_scatter_bytes(call, group, command.team, command.dest, command.source,
+                                        bytes, how);
+        }
         reduce_bytes(call, group, command.team, command.dest, command.source, bytes, how);
     }
 }
