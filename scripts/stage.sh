@@ -90,6 +90,8 @@ configure symheap-config.cmake lib/cmake/symheap
 configure symheap-config-version.cmake lib/cmake/symheap
 configure ISHMEMConfig.cmake lib/symheap/compat/lib/cmake/ishmem
 configure ISHMEMConfigVersion.cmake lib/symheap/compat/lib/cmake/ishmem
+configure NVSHMEMConfig.cmake lib/symheap/compat/lib/cmake/nvshmem
+configure NVSHMEMConfigVersion.cmake lib/symheap/compat/lib/cmake/nvshmem
 
 share=$work/generated/share
 "$built/symheap" manual "$share"

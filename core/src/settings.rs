@@ -152,9 +152,9 @@ macro_rules! settings {
 settings! {
     symmetric_size: Size, ["SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE", "NVSHMEM_SYMMETRIC_SIZE", "ISHMEM_SYMMETRIC_SIZE"], "0",
         "The least that each PE's heap can grow to. Without it, a heap can grow to its PE's share of the machine's memory.";
-    version: Present, ["SHMEM_VERSION", "SMA_VERSION", "ISHMEM_VERSION"], "unset",
+    version: Present, ["SHMEM_VERSION", "SMA_VERSION", "NVSHMEM_VERSION", "ISHMEM_VERSION"], "unset",
         "PE 0 prints the library's version at start-up.";
-    info: Present, ["SHMEM_INFO", "SMA_INFO", "ISHMEM_INFO"], "unset",
+    info: Present, ["SHMEM_INFO", "SMA_INFO", "NVSHMEM_INFO", "ISHMEM_INFO"], "unset",
         "PE 0 prints this table at start-up.";
     debug: Present, ["SHMEM_DEBUG", "SMA_DEBUG", "ISHMEM_DEBUG"], "unset",
         "Each PE prints its node, heap and provider at start-up.";

@@ -12,6 +12,7 @@ mod device;
 mod handles;
 mod level_zero;
 mod memory;
+mod nvshmem;
 mod rma;
 mod setup;
 mod spaces;

@@ -101,6 +101,9 @@ impl fmt::Display for Signature {
             Some(Kind::GpuHeap) if size == 0 => {
                 write!(out, "its first attach or allocation on a GPU")
             }
+            Some(Kind::GpuHeap) if size == 1 => {
+                write!(out, "an init or a barrier of NVSHMEM's, with no GPU bound yet")
+            }
             Some(Kind::GpuHeap) => {
                 write!(out, "an allocation that grows the GPU heap to {size} bytes")
             }

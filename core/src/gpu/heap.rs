@@ -50,6 +50,16 @@ impl Pe {
         }
     }
 
+    /// Collective. Whether every PE is ready to open its GPU.
+    pub fn all_ready_for_gpu(&self, routine: Routine, is_ready: bool) -> Result<bool> {
+        // No piece of the heap ends at 1.
+        let signature = Signature::new(Kind::GpuHeap, 1);
+        let answers = self.block_on(routine, async |call| {
+            call.gather_words(self.world().as_ref().into(), signature, is_ready.into()).await
+        })?;
+        Ok(!answers.contains(&0))
+    }
+
     /// Collective. If any PE has no parts to give, all get `Error::Refused`.
     ///
     /// # Safety

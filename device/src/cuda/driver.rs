@@ -92,6 +92,16 @@ fn load() -> Result<Version> {
     Ok(version)
 }
 
+/// Whether the calling thread has a context. It does not start the driver, which would fix the
+/// choice of visible GPUs.
+pub fn has_context() -> bool {
+    let mut current = ptr::null_mut();
+    // SAFETY: the call is made only if the driver is loaded, and the pointer is to a local.
+    let answered =
+        unsafe { sys::is_culib_present() && call!(cuCtxGetCurrent(&mut current)).is_ok() };
+    answered && !current.is_null()
+}
+
 /// The GPUs that this process can see.
 pub fn devices() -> Result<Vec<CUdevice>> {
     let mut count = 0;

@@ -7,6 +7,7 @@ mod copier;
 mod driver;
 mod embedded;
 mod heap;
+mod loaded;
 pub mod registry;
 mod resources;
 mod runtime;
@@ -17,8 +18,10 @@ use symheap::raw::{Error, Pe, Result, Routine};
 
 use self::copier::Flush;
 use self::driver::Context;
+pub use self::driver::has_context;
 use self::embedded::Modules;
 use self::heap::Heap;
+pub use self::loaded::{Loaded, point};
 use self::resources::{Resources, Stream};
 use self::runtime::Control;
 use crate::kernels::Kernels;

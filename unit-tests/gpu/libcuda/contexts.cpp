@@ -161,7 +161,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
 }
 
 CUresult cuCtxGetCurrent(CUcontext *context) {
-    REQUIRE(initialized);
+    if (!initialized) return CUDA_ERROR_NOT_INITIALIZED;
     *context = depth ? stack[depth - 1] : nullptr;
     return CUDA_SUCCESS;
 }

@@ -1,0 +1,4 @@
+// NVSHMEM's host routines.
+#pragma once
+
+#include "nvshmem.h"

@@ -1,0 +1,4 @@
+// NVSHMEM's extensions. As there, nvshmem.h declares them too.
+#pragma once
+
+#include "nvshmem.h"

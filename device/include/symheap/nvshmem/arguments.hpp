@@ -1,0 +1,92 @@
+// NVSHMEM's arguments as ours, on the host and in kernels.
+#pragma once
+
+#include "types.hpp"
+
+// These follow the check of the language's version.
+#include <string>
+
+#include "../device/vendor.hpp"
+#include "../stream/command.hpp"
+
+namespace symheap::nvshmem {
+inline namespace SYMHEAP_PLATFORM {
+
+using detail::Routine;
+
+// The element of the routines that are named for a size.
+template <size_t bytes>
+struct Unit {
+    char contents[bytes];
+};
+
+// Without nvcc, CUDA's half types are not ours. The host's routines take them as integers.
+template <class To, class From>
+__host__ __device__ To as(From from) {
+    static_assert(sizeof(To) == sizeof(From));
+    To to;
+    memcpy(static_cast<void *>(&to), &from, sizeof to);
+    return to;
+}
+
+__host__ __device__ constexpr bool is_comparison(int cmp) {
+    return unsigned(cmp) <= unsigned(NVSHMEM_CMP_GE);
+}
+
+__host__ __device__ constexpr int our_comparison(int cmp) {
+    return cmp == NVSHMEM_CMP_LE ? SHMEM_CMP_LE : cmp == NVSHMEM_CMP_GE ? SHMEM_CMP_GE : cmp + 1;
+}
+
+__host__ __device__ constexpr bool is_signal_op(int op) {
+    return op == NVSHMEM_SIGNAL_SET || op == NVSHMEM_SIGNAL_ADD;
+}
+
+__host__ __device__ constexpr int our_signal_op(int op) { return op - NVSHMEM_SIGNAL_SET; }
+
+static_assert(our_comparison(NVSHMEM_CMP_EQ) == SHMEM_CMP_EQ &&
+              our_comparison(NVSHMEM_CMP_NE) == SHMEM_CMP_NE &&
+              our_comparison(NVSHMEM_CMP_GT) == SHMEM_CMP_GT &&
+              our_comparison(NVSHMEM_CMP_LT) == SHMEM_CMP_LT &&
+              our_signal_op(NVSHMEM_SIGNAL_SET) == SHMEM_SIGNAL_SET &&
+              our_signal_op(NVSHMEM_SIGNAL_ADD) == SHMEM_SIGNAL_ADD);
+
+// The host names a routine by a string, and a kernel by a `Routine`.
+
+[[noreturn]] inline void fail(const char *routine, const std::string &reason) {
+    detail::symheap_device_fail(routine, reason.c_str());
+    __builtin_unreachable();
+}
+
+template <class T>
+T *not_null(const char *routine, T *pointer, const char *what) {
+    if (pointer) return pointer;
+    fail(routine, std::string(what) + " is a null pointer; pass the address of valid memory");
+}
+
+inline int comparison(const char *routine, int cmp) {
+    if (is_comparison(cmp)) return our_comparison(cmp);
+    fail(routine, std::to_string(cmp) + " is not a comparison; use an NVSHMEM_CMP_ constant");
+}
+
+inline int signal_op(const char *routine, int op) {
+    if (is_signal_op(op)) return our_signal_op(op);
+    fail(routine, std::to_string(op) +
+                      " is not a signal operation; use NVSHMEM_SIGNAL_SET or NVSHMEM_SIGNAL_ADD");
+}
+
+inline shmem_team_t team(const char *routine, nvshmem_team_t number) {
+    return detail::symheap_device_team(routine, number);
+}
+
+SYMHEAP_DEVICE inline int comparison(Routine routine, int cmp) {
+    if (!is_comparison(cmp)) detail::Call(routine).require(false, detail::Fault::Comparison, cmp);
+    return our_comparison(cmp);
+}
+
+SYMHEAP_DEVICE inline int signal_op(Routine routine, int op) {
+    if (!is_signal_op(op)) detail::Call(routine).require(false, detail::Fault::SignalOp, op);
+    return our_signal_op(op);
+}
+
+}  // namespace SYMHEAP_PLATFORM
+}  // namespace symheap::nvshmem

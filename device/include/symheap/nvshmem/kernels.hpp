@@ -1,0 +1,40 @@
+// What NVSHMEM's device routines need beyond the device API.
+#pragma once
+
+#include "arguments.hpp"
+
+// These follow the check of the language's version.
+#include "../device.hpp"
+#include "../device/reduce_scatter.hpp"
+
+namespace symheap::nvshmem {
+inline namespace SYMHEAP_PLATFORM {
+
+// The tests run kernels on host threads, and bring their own groups.
+#ifdef __CUDACC__
+__device__ inline detail::Warp warp() { return {}; }
+
+__device__ inline auto block() { return cooperative_groups::this_thread_block(); }
+#endif
+
+template <detail::Reduction reduction, class T, class Group = detail::Alone>
+SYMHEAP_DEVICE int reduce_scatter(shmem_team_t team, T *dest, const T *source, size_t count,
+                                  const Group &group = {}) {
+    const auto members = detail::members_of(group);
+    const auto call = detail::call_by(members, Routine(int(Routine::AndReduce) + int(reduction)));
+    detail::reduce_scatter_bytes(call, members, team, dest, source, call.bytes_of(count, sizeof(T)),
+                                 detail::arithmetic_of<reduction, T>());
+    return 0;
+}
+
+SYMHEAP_DEVICE inline void signal_in_kernel(uint64_t *sig_addr, uint64_t signal, int op, int pe) {
+    if (op == SHMEM_SIGNAL_SET) return symheap::signal_set(sig_addr, signal, pe);
+    symheap::signal_add(sig_addr, signal, pe);
+}
+
+SYMHEAP_DEVICE inline void exit_from_kernel(int status) {
+    detail::Call(Routine::Quiet).require(false, detail::Fault::GlobalExit, uint64_t(status));
+}
+
+}  // namespace SYMHEAP_PLATFORM
+}  // namespace symheap::nvshmem

@@ -1,0 +1,108 @@
+// The host's reductions that OpenSHMEM lacks: reduce-scatter, and those of the half types.
+#pragma once
+
+#include "arguments.hpp"
+
+// These follow the check of the language's version.
+#include <algorithm>
+#include <vector>
+
+#include "../device/arithmetic.hpp"
+
+namespace symheap::nvshmem {
+inline namespace SYMHEAP_PLATFORM {
+
+// PyTorch compiles with the half types' own conversions switched off.
+inline float widen(__half value) { return __half2float(value); }
+inline float widen(__nv_bfloat16 value) { return __bfloat162float(value); }
+inline void narrow(__half &to, float value) { to = __float2half(value); }
+inline void narrow(__nv_bfloat16 &to, float value) { to = __float2bfloat16(value); }
+
+// As in a kernel, integers wrap and a NaN loses to a number.
+template <detail::Reduction reduction, class T>
+void fold(T &into, T other) {
+    using detail::Reduction;
+    if constexpr (std::is_class_v<T>) {
+        float wide = widen(into);
+        fold<reduction>(wide, widen(other));
+        narrow(into, wide);
+    } else if constexpr (reduction == Reduction::Max || reduction == Reduction::Min) {
+        if ((reduction == Reduction::Max ? other > into : other < into) || into != into) {
+            into = other;
+        }
+    } else {
+        using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+        const Wide a = Wide(into), b = Wide(other);
+        if constexpr (reduction == Reduction::And) into = T(a & b);
+        if constexpr (reduction == Reduction::Or) into = T(a | b);
+        if constexpr (reduction == Reduction::Xor) into = T(a ^ b);
+        if constexpr (reduction == Reduction::Sum) into = T(a + b);
+        if constexpr (reduction == Reduction::Prod) into = T(a * b);
+    }
+}
+
+inline int world_pe(shmem_team_t team, int rank) {
+    return shmem_team_translate_pe(team, rank, SHMEM_TEAM_WORLD);
+}
+
+// Before anything is allocated for it, or written.
+template <class T>
+void require_symmetric(const char *routine, const T *array, size_t count, size_t times) {
+    size_t bytes;
+    const bool fits = !__builtin_mul_overflow(count, times * sizeof(T), &bytes);
+    const auto has = [&](size_t offset) {
+        const auto address = reinterpret_cast<uintptr_t>(array) + offset;
+        return shmem_addr_accessible(reinterpret_cast<void *>(address), shmem_my_pe());
+    };
+    if (fits && (bytes == 0 || (has(0) && has(bytes - 1)))) return;
+    char address[24];
+    snprintf(address, sizeof address, "%p", static_cast<const void *>(array));
+    fail(routine, "with nreduce " + std::to_string(count) + " the array at " + address +
+                      " is not all symmetric; allocate enough with nvshmem_malloc");
+}
+
+// Reduces one range of every member's memory, between two meetings.
+template <detail::Reduction reduction, class T>
+std::vector<T> reduce_range(shmem_team_t team, const T *range, size_t count) {
+    std::vector<T> result(count), other(count);
+    shmem_team_sync(team);
+    for (int rank = 0; rank < shmem_team_n_pes(team); ++rank) {
+        T *const copy = (rank ? other : result).data();
+        shmem_getmem(copy, range, count * sizeof(T), world_pe(team, rank));
+        for (size_t i = 0; rank && i < count; ++i) fold<reduction>(result[i], other[i]);
+    }
+    shmem_team_sync(team);
+    return result;
+}
+
+template <detail::Reduction reduction, class T>
+int reduce_scatter(const char *routine, shmem_team_t team, T *dest, const T *source, size_t count) {
+    if (team == SHMEM_TEAM_INVALID) return 1;
+    require_symmetric(routine, dest, count, 1);
+    require_symmetric(routine, source, count, size_t(shmem_team_n_pes(team)));
+    const size_t start = size_t(shmem_team_my_pe(team)) * count;
+    const auto result = reduce_range<reduction>(team, source + start, count);
+    shmem_putmem(dest, result.data(), count * sizeof(T), shmem_my_pe());
+    shmem_quiet();
+    return 0;
+}
+
+// Each member reduces one piece and writes it to all, so all get the same bits.
+template <detail::Reduction reduction, class T>
+int reduce(const char *routine, shmem_team_t team, T *dest, const T *source, size_t count) {
+    if (team == SHMEM_TEAM_INVALID) return 1;
+    require_symmetric(routine, dest, count, 1);
+    require_symmetric(routine, source, count, 1);
+    const int size = shmem_team_n_pes(team);
+    const size_t each = count / size_t(size) + 1;
+    const size_t start = std::min(size_t(shmem_team_my_pe(team)) * each, count);
+    const auto piece = reduce_range<reduction>(team, source + start, std::min(each, count - start));
+    for (int rank = 0; rank < size; ++rank) {
+        shmem_putmem(dest + start, piece.data(), piece.size() * sizeof(T), world_pe(team, rank));
+    }
+    shmem_quiet();
+    return shmem_team_sync(team);
+}
+
+}  // namespace SYMHEAP_PLATFORM
+}  // namespace symheap::nvshmem

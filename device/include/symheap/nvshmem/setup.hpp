@@ -1,0 +1,219 @@
+// NVSHMEM's init, finalize, memory and modules, and when a PE is bound to its GPU.
+#pragma once
+
+#include "arguments.hpp"
+
+// These follow the check of the language's version.
+#include <mutex>
+#include <set>
+
+namespace symheap::nvshmem {
+
+extern "C" {
+// Both are collective until the GPU is bound. The first binds it only if every PE has chosen one.
+void symheap_device_bind_if_chosen(uint32_t abi, const char *routine, bool again);
+void symheap_device_bind(uint32_t abi, const char *routine);
+bool symheap_device_is_bound(const char *routine);
+// Points a CUmodule or a CUlibrary at the state, or at nothing. On failure it says why.
+bool symheap_device_point_module(const char *routine, void *handle, bool is_library, bool at_state);
+}
+
+inline namespace SYMHEAP_PLATFORM {
+
+inline void bind(const char *routine) { symheap_device_bind(detail::ABI_VERSION, routine); }
+
+inline void bind_if_chosen(const char *routine, bool again = false) {
+    symheap_device_bind_if_chosen(detail::ABI_VERSION, routine, again);
+}
+
+// Follows an init that returned the thread level `provided`, or -1.
+inline int started(const char *routine, int provided) {
+    // A library that is loaded later calls init itself, and its kernels get the state then.
+    if (provided >= 0) bind_if_chosen(routine, true);
+    return provided;
+}
+
+inline int init(const char *routine, int requested = NVSHMEM_THREAD_SERIALIZED) {
+    return started(routine, detail::symheap_device_init(routine, requested));
+}
+
+[[noreturn]] inline void needs_a_launcher(const char *routine) {
+    detail::symheap_device_not_offered(routine, "a launcher forms the job; use nvshmem_init");
+}
+
+inline int init_with(const char *routine, unsigned flags, const nvshmemx_init_attr_t *) {
+    if (flags == NVSHMEMX_INIT_WITH_MPI_COMM || flags == NVSHMEMX_INIT_WITH_UNIQUEID) {
+        needs_a_launcher(routine);
+    } else if (flags == 0 || flags == NVSHMEMX_INIT_WITH_SHMEM) {
+        init(routine);
+    } else {
+        fail(routine, "the flags " + std::to_string(flags) +
+                          " name no one way to start; use 0 or one NVSHMEMX_INIT_WITH_ constant");
+    }
+    return NVSHMEMX_SUCCESS;
+}
+
+// NVSHMEM aligns every block to 512 bytes, and programs rely on that for wide accesses.
+inline void *allocate(const char *routine, void *caller, size_t count, size_t size,
+                      size_t alignment, bool zeroed) {
+    const bool is_weaker = alignment != 0 && 512 % alignment == 0;
+    return detail::symheap_device_allocate(routine, caller, count, size,
+                                           is_weaker ? 512 : alignment, zeroed);
+}
+
+inline int point_module(const char *routine, void *handle, bool is_library, bool at_state) {
+    if (at_state) bind(routine);
+    return symheap_device_point_module(routine, not_null(routine, handle, "the handle"), is_library,
+                                       at_state)
+               ? NVSHMEMX_SUCCESS
+               : NVSHMEMX_ERROR_INTERNAL;
+}
+
+inline int refuse(const char *routine, const std::string &reason) {
+    detail::symheap_device_warn(routine, reason.c_str());
+    return NVSHMEMX_ERROR_INVALID_VALUE;
+}
+
+}  // namespace SYMHEAP_PLATFORM
+
+// Any memory that a kernel can reach may be the local side of a transfer. So registering a buffer
+// only opens pageable memory to the GPU.
+class Buffers {
+public:
+    static Buffers &all() {
+        static Buffers buffers;
+        return buffers;
+    }
+
+    int add(const char *routine, void *start, size_t bytes) {
+        const std::lock_guard<std::mutex> guard(lock_);
+        if (!start || bytes == 0 || known_.count(start)) {
+            return refuse(routine, "the buffer is empty, or registered; register each once");
+        }
+        cudaPointerAttributes memory{};
+        cudaError_t status = cudaPointerGetAttributes(&memory, start);
+        if (!status && memory.type == cudaMemoryTypeUnregistered) {
+            status = cudaHostRegister(start, bytes, cudaHostRegisterDefault);
+            if (!status) pinned_.insert(start);
+        }
+        if (status) {
+            return refuse(routine, std::string("the GPU's runtime says '") +
+                                       cudaGetErrorString(status) + "'; check the buffer's range");
+        }
+        known_.insert(start);
+        return NVSHMEMX_SUCCESS;
+    }
+
+    int remove(const char *routine, void *start) {
+        const std::lock_guard<std::mutex> guard(lock_);
+        if (!known_.erase(start)) {
+            return refuse(routine, "no registered buffer starts there; pass what was registered");
+        }
+        return pinned_.erase(start) && cudaHostUnregister(start) ? NVSHMEMX_ERROR_INTERNAL
+                                                                 : NVSHMEMX_SUCCESS;
+    }
+
+    void clear() {
+        const std::lock_guard<std::mutex> guard(lock_);
+        for (void *start : pinned_) cudaHostUnregister(start);
+        pinned_.clear(), known_.clear();
+    }
+
+private:
+    std::mutex lock_;
+    std::set<void *> known_, pinned_;
+};
+
+}  // namespace symheap::nvshmem
+
+inline void nvshmem_init() { symheap::nvshmem::init(__func__); }
+
+inline int nvshmem_init_thread(int requested, int *provided) {
+    const int level = symheap::nvshmem::init(__func__, requested);
+    if (level < 0) return NVSHMEMX_ERROR_INVALID_VALUE;
+    if (provided) *provided = level;
+    return NVSHMEMX_SUCCESS;
+}
+
+inline int nvshmemx_init_attr(unsigned flags, nvshmemx_init_attr_t *attributes) {
+    return symheap::nvshmem::init_with(__func__, flags, attributes);
+}
+
+inline int nvshmemx_hostlib_init_attr(unsigned flags, nvshmemx_init_attr_t *attributes) {
+    return symheap::nvshmem::init_with(__func__, flags, attributes);
+}
+
+inline void nvshmem_finalize() { symheap::detail::symheap_device_finalize(__func__); }
+
+inline void nvshmemx_hostlib_finalize() { symheap::detail::symheap_device_finalize(__func__); }
+
+inline void nvshmem_query_thread(int *provided) { shmem_query_thread(provided); }
+
+inline int nvshmemx_init_status() {
+    int initialized;
+    shmem_query_initialized(&initialized);
+    if (!initialized) return NVSHMEM_STATUS_NOT_INITIALIZED;
+    return symheap::nvshmem::symheap_device_is_bound(__func__) ? NVSHMEM_STATUS_IS_INITIALIZED
+                                                               : NVSHMEM_STATUS_IS_BOOTSTRAPPED;
+}
+
+inline int nvshmemx_get_uniqueid(nvshmemx_uniqueid_t *) {
+    symheap::nvshmem::needs_a_launcher(__func__);
+}
+
+inline int nvshmemx_set_attr_uniqueid_args(int myrank, int nranks,
+                                           const nvshmemx_uniqueid_t *uniqueid,
+                                           nvshmemx_init_attr_t *attr) {
+    symheap::nvshmem::not_null(__func__, attr, "attr")->args.uid_args = {
+        0, const_cast<nvshmemx_uniqueid_t *>(uniqueid), myrank, nranks};
+    return NVSHMEMX_SUCCESS;
+}
+
+inline int nvshmemx_set_attr_mpi_comm_args(void *mpi_comm, nvshmemx_init_attr_t *attr) {
+    symheap::nvshmem::not_null(__func__, attr, "attr")->mpi_comm = mpi_comm;
+    return NVSHMEMX_SUCCESS;
+}
+
+// These are not inlined, so that hang reports can say where a block was allocated.
+[[gnu::noinline]] inline void *nvshmem_malloc(size_t size) {
+    return symheap::nvshmem::allocate(__func__, __builtin_return_address(0), 1, size, 1, false);
+}
+
+[[gnu::noinline]] inline void *nvshmem_calloc(size_t count, size_t size) {
+    return symheap::nvshmem::allocate(__func__, __builtin_return_address(0), count, size, 1, true);
+}
+
+[[gnu::noinline]] inline void *nvshmem_align(size_t alignment, size_t size) {
+    return symheap::nvshmem::allocate(__func__, __builtin_return_address(0), 1, size, alignment,
+                                      false);
+}
+
+inline void nvshmem_free(void *ptr) {
+    symheap::detail::symheap_device_reallocate(__func__, nullptr, ptr, 0);
+}
+
+inline int nvshmemx_buffer_register(void *addr, size_t length) {
+    return symheap::nvshmem::Buffers::all().add(__func__, addr, length);
+}
+
+inline int nvshmemx_buffer_unregister(void *addr) {
+    return symheap::nvshmem::Buffers::all().remove(__func__, addr);
+}
+
+inline void nvshmemx_buffer_unregister_all() { symheap::nvshmem::Buffers::all().clear(); }
+
+inline int nvshmemx_cumodule_init(CUmodule module) {
+    return symheap::nvshmem::point_module(__func__, module, false, true);
+}
+
+inline int nvshmemx_cumodule_finalize(CUmodule module) {
+    return symheap::nvshmem::point_module(__func__, module, false, false);
+}
+
+inline int nvshmemx_culibrary_init(CUlibrary library) {
+    return symheap::nvshmem::point_module(__func__, library, true, true);
+}
+
+inline int nvshmemx_culibrary_finalize(CUlibrary library) {
+    return symheap::nvshmem::point_module(__func__, library, true, false);
+}

@@ -1,0 +1,68 @@
+// What NVSHMEM's calls on streams need beyond symheap::on, and its collective launch.
+#pragma once
+
+#include "setup.hpp"
+
+// These need the CUDA runtime's header, which the above brings.
+#include "../stream/cuda.hpp"
+#include "../stream/launch_gpu.hpp"
+
+namespace symheap::nvshmem {
+inline namespace SYMHEAP_PLATFORM {
+
+// These are static for the reason that symheap::on is.
+static inline auto on(const char *routine, cudaStream_t stream) {
+    bind(routine);
+    return symheap::on(stream);
+}
+
+// A stream on which reductions are scattered.
+struct Scattering : detail::CudaStream {
+    template <detail::Family family>
+    void launch(detail::Command command, unsigned blocks) const {
+        command.stage = detail::Stage::scattered;
+        CudaStream::launch<family>(command, blocks);
+    }
+};
+
+static inline auto scattering_on(const char *routine, cudaStream_t stream) {
+    bind(routine);
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+    if (!stream) stream = cudaStreamPerThread;
+#endif
+    return detail::Calls<Scattering>({{{}, stream}});
+}
+
+// It returns the value, so it waits for the stream.
+template <class T>
+static inline T g(const char *routine, cudaStream_t stream, const T *source, int pe) {
+    if (const cudaError_t status = cudaStreamSynchronize(stream)) {
+        fail(routine, std::string("cannot wait for the stream: ") + cudaGetErrorString(status) +
+                          "; in a graph's capture, use a get");
+    }
+    T value;
+    shmem_getmem(&value, source, sizeof value, pe);
+    return value;
+}
+
+}  // namespace SYMHEAP_PLATFORM
+}  // namespace symheap::nvshmem
+
+inline int nvshmemx_collective_launch(const void *func, dim3 gridDims, dim3 blockDims, void **args,
+                                      size_t sharedMem, cudaStream_t stream) {
+    symheap::nvshmem::bind(__func__);
+    return symheap::detail::launch_resident(stream, func, gridDims, blockDims, sharedMem, args)
+               ? NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED
+               : NVSHMEMX_SUCCESS;
+}
+
+inline int nvshmemx_collective_launch_query_gridsize(const void *func, dim3 blockDims, void **,
+                                                     size_t sharedMem, int *gridsize) {
+    namespace detail = symheap::detail;
+    symheap::nvshmem::not_null(__func__, gridsize, "gridsize");
+    symheap::nvshmem::bind(__func__);
+    unsigned blocks;
+    const auto status = detail::count_resident(func, blockDims, sharedMem, blocks);
+    *gridsize = int(blocks);
+    return detail::told(__func__, status) ? NVSHMEMX_ERROR_INTERNAL : NVSHMEMX_SUCCESS;
+}

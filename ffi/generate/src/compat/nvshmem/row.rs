@@ -1,0 +1,218 @@
+//! A family of NVSHMEM's routines, and the functions that it stands for.
+
+use crate::types;
+
+/// A family's forms: for one thread, for that and the host, for a warp and a block, on a stream.
+pub const DEVICE: u8 = 1;
+pub const BOTH: u8 = 2;
+pub const GROUPS: u8 = 4;
+pub const STREAM: u8 = 8;
+
+/// A set of types beside those of the type table: CUDA's half and bfloat16.
+pub const HALVES: u32 = 1 << 31;
+
+/// One row of the table: a prototype without its prefix, with the holes of a `Family`.
+///
+/// Each form forwards to our routine of the same name, unless the row gives an expression. There
+/// `$ARGS` is the converted arguments, `$ON` the stream, and `$NV` the helpers' namespace.
+#[derive(Default)]
+pub struct Row {
+    forms: u8,
+    prototype: String,
+    types: u32,
+    sizes: &'static [&'static str],
+    is_extension: bool,
+    ours: Option<&'static str>,
+    host: Option<String>,
+    device: Option<String>,
+    stream: Option<String>,
+}
+
+pub fn row(forms: u8, prototype: impl Into<String>) -> Row {
+    Row { forms, prototype: prototype.into(), ..Row::default() }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Host,
+    Kernel,
+    Stream,
+}
+
+/// One type or size of a family.
+struct Member {
+    name: String,
+    /// Our host routine, without its prefix.
+    on_host: String,
+    /// The element in NVSHMEM's prototype, in our host routine, and in our templates.
+    theirs: &'static str,
+    plain: &'static str,
+    ours: String,
+}
+
+impl Row {
+    pub fn typed(self, types: u32) -> Self {
+        Self { types, ..self }
+    }
+
+    pub fn sized(self, sizes: &'static [&'static str]) -> Self {
+        Self { sizes, ..self }
+    }
+
+    /// Even its plain form starts with `nvshmemx_`.
+    pub fn extension(self) -> Self {
+        Self { is_extension: true, ..self }
+    }
+
+    /// Gives its name in the device API, where that differs.
+    pub fn named(self, ours: &'static str) -> Self {
+        Self { ours: Some(ours), ..self }
+    }
+
+    pub fn host(self, call: impl Into<String>) -> Self {
+        Self { host: Some(call.into()), ..self }
+    }
+
+    pub fn device(self, call: impl Into<String>) -> Self {
+        Self { device: Some(call.into()), ..self }
+    }
+
+    pub fn stream(self, call: impl Into<String>) -> Self {
+        Self { stream: Some(call.into()), ..self }
+    }
+
+    /// The return type, the name and the parameters.
+    fn parts(&self) -> (&str, &str, &str) {
+        let (head, parameters) = self.prototype.split_once('(').expect("a prototype");
+        let (returns, name) = split_name(head);
+        (returns, name, parameters.strip_suffix(')').expect("a prototype"))
+    }
+
+    fn generic_name(&self) -> String {
+        self.ours.map_or(self.parts().1.replace("TYPE_", "").replace("SIZE", ""), String::from)
+    }
+
+    fn members(&self) -> Vec<Member> {
+        let name = self.parts().1;
+        let typed = |member| name.replace("TYPE", member).replace("SIZE", "");
+        let plain = |name: String, theirs, ours| Member {
+            on_host: name.clone(),
+            name,
+            theirs,
+            plain: theirs,
+            ours,
+        };
+        let standard = types::members(self.types)
+            .filter(|member| member.name != "longdouble")
+            .map(|member| plain(typed(member.name), member.c, member.c.into()));
+        let halves = [("half", "__half"), ("bfloat16", "__nv_bfloat16")]
+            .into_iter()
+            .filter(|_| self.types & HALVES != 0)
+            .map(|(name, theirs)| Member {
+                name: typed(name),
+                on_host: typed("uint16"),
+                theirs,
+                plain: "uint16_t",
+                ours: format!("symheap::{name}"),
+            });
+        let sized = self.sizes.iter().map(|size| {
+            let width = size.parse().map_or(1, |bits: usize| bits / 8);
+            let name = name.replace("TYPE_", "").replace("SIZE", size);
+            plain(name, "void", format!("$NV::Unit<{width}>"))
+        });
+        let single = (self.types == 0).then(|| plain(name.into(), "", String::new()));
+        standard.chain(halves).chain(sized).chain(single).collect()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.members().into_iter().map(|member| member.name).collect()
+    }
+
+    fn argument(&self, parameter: &str, place: Place, theirs: &str, element: &str) -> String {
+        let (kind, name) = split_name(parameter);
+        let routine = match place {
+            Place::Kernel => format!("$NV::Routine::{}", camel_case(&self.generic_name())),
+            _ => "__func__".into(),
+        };
+        match (kind, name) {
+            ("nvshmem_team_t ", _) if place == Place::Kernel => {
+                format!("symheap::detail::team_numbered({name})")
+            }
+            ("nvshmem_team_t ", _) => format!("$NV::team({routine}, {name})"),
+            (_, "cmp") => format!("$NV::comparison({routine}, cmp)"),
+            (_, "sig_op") => format!("$NV::signal_op({routine}, sig_op)"),
+            _ if theirs == element || !kind.contains("$T") => name.into(),
+            ("$T ", _) => format!("$NV::as<{element}>({name})"),
+            _ => format!("reinterpret_cast<{}>({name})", kind.replace("$T", element)),
+        }
+    }
+
+    /// The expression that does a routine's work.
+    fn call(&self, member: &Member, place: Place, group: Option<&str>) -> String {
+        let (returns, _, parameters) = self.parts();
+        let (given, callee, element) = match place {
+            Place::Host => (&self.host, format!("shmem_{}", member.on_host), member.plain),
+            Place::Kernel => {
+                (&self.device, format!("symheap::{}", self.generic_name()), &*member.ours)
+            }
+            Place::Stream => (&self.stream, format!("$ON.{}", self.generic_name()), &*member.ours),
+        };
+        let arguments = parameters
+            .split_terminator(", ")
+            .map(|parameter| self.argument(parameter, place, member.theirs, element))
+            .chain(group.map(|group| format!("$NV::{group}()")));
+        let call = given
+            .clone()
+            .unwrap_or(format!("{callee}($ARGS)"))
+            .replace("$ARGS", &Vec::from_iter(arguments).join(", "))
+            .replace("$ON", "$NV::on(__func__, stream)");
+        match returns {
+            "$T " if element != member.theirs => format!("$NV::as<$T>({call})"),
+            "int " if place == Place::Stream => format!("({call}, 0)"),
+            _ => call,
+        }
+    }
+
+    /// Appends the functions that the host can call, and those that only kernels can.
+    pub fn define(&self, on_host: &mut String, in_kernels: &mut String) {
+        let (returns, _, parameters) = self.parts();
+        let x = if self.is_extension { "x" } else { "" };
+        for member in self.members() {
+            let name = &member.name;
+            let call = |place, group| self.call(&member, place, group);
+            let function = |kind, name: String, parameters: &str, call: String| {
+                format!("SYMHEAP_{kind}_ {returns}{name}({parameters}) {{ return {call}; }}\n")
+                    .replace("$T", member.theirs)
+                    .replace("$NV", "SYMHEAP_NV_")
+            };
+            let plain = |kind, call| function(kind, format!("nvshmem{x}_{name}"), parameters, call);
+            if self.forms & BOTH != 0 {
+                let [kernel, host] = [Place::Kernel, Place::Host].map(|place| call(place, None));
+                *on_host += &plain("BOTH", format!("SYMHEAP_EITHER_({kernel}, {host})"));
+            }
+            if self.forms & DEVICE != 0 {
+                *in_kernels += &plain("KERNEL", call(Place::Kernel, None));
+            }
+            for group in ["warp", "block"].into_iter().filter(|_| self.forms & GROUPS != 0) {
+                let call = call(Place::Kernel, Some(group));
+                *in_kernels +=
+                    &function("KERNEL", format!("nvshmemx_{name}_{group}"), parameters, call);
+            }
+            if self.forms & STREAM != 0 {
+                let parameters = format!("{parameters}, cudaStream_t stream");
+                let (name, call) =
+                    (format!("nvshmemx_{name}_on_stream"), call(Place::Stream, None));
+                *on_host += &function("HOST", name, parameters.trim_start_matches(", "), call);
+            }
+        }
+    }
+}
+
+/// A declaration's type, and its name.
+fn split_name(declaration: &str) -> (&str, &str) {
+    declaration.split_at(declaration.rfind([' ', '*']).expect("a type") + 1)
+}
+
+fn camel_case(name: &str) -> String {
+    name.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect()
+}

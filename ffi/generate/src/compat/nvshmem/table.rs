@@ -1,0 +1,125 @@
+//! NVSHMEM's families. What has no type and no device form is in `include/symheap/nvshmem/`.
+
+use super::row::{BOTH, DEVICE, GROUPS, HALVES, Row, STREAM, row};
+use crate::types::*;
+
+const ALL: u8 = BOTH | GROUPS | STREAM;
+const MOVED: u32 = RMA | HALVES;
+const BITS: &[&str] = &["8", "16", "32", "64", "128"];
+const BITS_AND_MEM: &[&str] = &["8", "16", "32", "64", "128", "mem"];
+const ARRAYS: &str = "$T *dest, const $T *source";
+const SIGNAL: &str = "uint64_t *sig_addr, uint64_t signal, int sig_op, int pe";
+
+pub fn rows() -> impl Iterator<Item = Row> {
+    [queries(), rma(), atomics(), waits(), collectives()].into_iter().flatten()
+}
+
+#[rustfmt::skip]
+fn queries() -> Vec<Row> {
+    vec![
+        row(BOTH, "int my_pe()"),
+        row(BOTH, "int n_pes()"),
+        row(BOTH, "int team_my_pe(nvshmem_team_t team)"),
+        row(BOTH, "int team_n_pes(nvshmem_team_t team)"),
+        row(BOTH, "int team_translate_pe(nvshmem_team_t src_team, int src_pe, nvshmem_team_t dest_team)"),
+        row(BOTH, "void *ptr(const void *dest, int pe)").device("symheap::ptr(const_cast<void *>(dest), pe)"),
+        row(BOTH, "void global_exit(int status)").device("$NV::exit_from_kernel($ARGS)"),
+    ]
+}
+
+#[rustfmt::skip]
+fn rma() -> Vec<Row> {
+    let signal = |set: &str, add: &str| format!(
+        "$NV::signal_op(__func__, sig_op) == SHMEM_SIGNAL_SET ? {set}(sig_addr, signal, pe) : {add}(sig_addr, signal, pe)");
+    let mut rows = vec![
+        row(BOTH | STREAM, "void TYPE_p($T *dest, $T value, int pe)").typed(MOVED),
+        row(BOTH | STREAM, "$T TYPE_g(const $T *source, int pe)").typed(MOVED).stream("$NV::g(__func__, stream, $ARGS)"),
+        row(BOTH | STREAM, format!("void signal_op({SIGNAL})")).extension().named("signal_set")
+            .device("$NV::signal_in_kernel($ARGS)")
+            .host(signal("shmem_signal_set", "shmem_signal_add"))
+            .stream(signal("$ON.signal_set", "$ON.signal_add")),
+        row(BOTH, "uint64_t signal_fetch(const uint64_t *sig_addr)"),
+        row(BOTH, "void fence()"),
+        row(BOTH | STREAM, "void quiet()"),
+    ];
+    for nbi in ["", "_nbi"] {
+        for verb in ["put", "get"] {
+            rows.push(row(ALL, format!("void TYPE_{verb}SIZE{nbi}({ARRAYS}, size_t nelems, int pe)")).typed(MOVED).sized(BITS_AND_MEM));
+        }
+        rows.push(row(ALL, format!("void TYPE_putSIZE_signal{nbi}({ARRAYS}, size_t nelems, {SIGNAL})")).typed(MOVED).sized(BITS_AND_MEM));
+    }
+    rows.extend(["iput", "iget"].map(|verb| {
+        row(ALL, format!("void TYPE_{verb}SIZE({ARRAYS}, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe)")).typed(MOVED).sized(BITS)
+    }));
+    rows
+}
+
+#[rustfmt::skip]
+fn atomics() -> Vec<Row> {
+    let with_value = |returns, name: &str| format!("{returns} TYPE_atomic_{name}($T *dest, $T value, int pe)");
+    let mut rows = vec![
+        row(BOTH, "$T TYPE_atomic_fetch(const $T *source, int pe)").typed(AMO | FLOATING_AMO),
+        row(BOTH, with_value("void", "set")).typed(AMO | FLOATING_AMO),
+        row(BOTH, with_value("$T", "swap")).typed(AMO | FLOATING_AMO),
+        row(BOTH, "$T TYPE_atomic_compare_swap($T *dest, $T cond, $T value, int pe)").typed(AMO),
+        row(BOTH, "void TYPE_atomic_inc($T *dest, int pe)").typed(AMO),
+        row(BOTH, "$T TYPE_atomic_fetch_inc($T *dest, int pe)").typed(AMO),
+        row(DEVICE, with_value("void", "add")).typed(FLOATING_AMO | HALVES).extension(),
+        row(DEVICE, with_value("$T", "fetch_add")).typed(FLOATING_AMO | HALVES).extension(),
+    ];
+    for (op, types) in [("add", AMO), ("and", BITWISE_AMO), ("or", BITWISE_AMO), ("xor", BITWISE_AMO)] {
+        rows.push(row(BOTH, with_value("void", op)).typed(types));
+        rows.push(row(BOTH, with_value("$T", &format!("fetch_{op}"))).typed(types));
+    }
+    rows
+}
+
+#[rustfmt::skip]
+fn waits() -> Vec<Row> {
+    const WAIT: u32 = AMO | SHORT_WAIT;
+    let signal = "signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value)";
+    let mut rows = vec![
+        row(DEVICE | STREAM, "void TYPE_wait_until($T *ivar, int cmp, $T cmp_value)").typed(WAIT),
+        row(DEVICE, "int TYPE_test($T *ivar, int cmp, $T cmp_value)").typed(WAIT),
+        row(DEVICE, format!("uint64_t {signal}")),
+        row(STREAM, format!("void {signal}")),
+    ];
+    for (vector, values) in [("", "$T cmp_value"), ("_vector", "const $T *cmp_values")] {
+        let mut add = |forms, returns, name: &str, indices| rows.push(row(forms,
+            format!("{returns} TYPE_{name}{vector}($T *ivars, size_t nelems, {indices}const int *status, int cmp, {values})")).typed(WAIT));
+        add(DEVICE | STREAM, "void", "wait_until_all", "");
+        add(DEVICE, "int", "test_all", "");
+        for verb in ["wait_until", "test"] {
+            add(DEVICE, "size_t", &format!("{verb}_any"), "");
+            add(DEVICE, "size_t", &format!("{verb}_some"), "size_t *indices, ");
+        }
+    }
+    rows
+}
+
+#[rustfmt::skip]
+fn collectives() -> Vec<Row> {
+    let on_team = |name: &str, rest: &str| row(ALL, format!("int {name}(nvshmem_team_t team{rest})"));
+    let mut rows = vec![on_team("barrier", "").host("(shmem_quiet(), shmem_team_sync($ARGS))")];
+    rows.extend(["sync", "team_sync"].map(|name| on_team(name, "").named("sync").host("shmem_team_sync($ARGS)")));
+    // A program may choose its GPU after init, meet, and launch a kernel with nothing allocated.
+    rows.extend(["barrier_all", "sync_all"].map(|name| {
+        row(ALL, format!("void {name}()")).host(format!("($NV::bind_if_chosen(__func__), shmem_{name}())"))
+    }));
+    for (name, root) in [("alltoall", ""), ("fcollect", ""), ("broadcast", ", int PE_root")] {
+        rows.push(on_team(&format!("TYPE_{name}SIZE"), &format!(", {ARRAYS}, size_t nelems{root}")).typed(MOVED).sized(&["mem"]));
+    }
+    let arrays = format!(", {ARRAYS}, size_t nreduce");
+    for (ops, types) in [(&["And", "Or", "Xor"][..], BITWISE_REDUCE), (&["Max", "Min", "Sum", "Prod"], MOVED)] {
+        for op in ops {
+            let (name, how) = (format!("TYPE_{}_reduce", op.to_lowercase()), format!("<symheap::detail::Reduction::{op}>"));
+            let on_host = |helper| format!("$NV::{helper}{how}(__func__, $NV::team(__func__, team), dest, source, nreduce)");
+            rows.push(on_team(&name, &arrays).typed(types & !HALVES));
+            rows.extend((types & HALVES != 0).then(|| on_team(&name, &arrays).typed(HALVES).host(on_host("reduce"))));
+            rows.push(on_team(&format!("{name}scatter"), &arrays).typed(types).host(on_host("reduce_scatter"))
+                .device(format!("$NV::reduce_scatter{how}($ARGS)"))
+                .stream(format!("$NV::scattering_on(__func__, stream).{}_reduce($ARGS)", op.to_lowercase())));
+        }
+    }
+    rows
+}

@@ -1,0 +1,49 @@
+//! What only the NVSHMEM headers call. `symheap/nvshmem/setup.hpp` declares these.
+
+use std::ffi::c_void;
+
+use symheap::raw::{Pe, Result, Routine};
+use symheap_device::cuda::{self, Loaded};
+
+use crate::{warn, with_pe};
+
+fn attach(pe: &Pe, abi: u32, routine: Routine) -> Result<()> {
+    symheap_device::attaching(abi, || symheap_device::attach_cuda(pe, routine).map(drop))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_bind(abi: u32, routine: Routine) {
+    with_pe(routine, |pe| if pe.has_gpu() { Ok(()) } else { attach(pe, abi, routine) });
+}
+
+/// With the GPU bound, `again` gives the state to the libraries loaded since.
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_bind_if_chosen(abi: u32, routine: Routine, again: bool) {
+    with_pe(routine, |pe| {
+        let is_due =
+            if pe.has_gpu() { again } else { pe.all_ready_for_gpu(routine, cuda::has_context())? };
+        if is_due { attach(pe, abi, routine) } else { Ok(()) }
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_is_bound(routine: Routine) -> bool {
+    with_pe(routine, |pe| Ok(pe.has_gpu()))
+}
+
+/// # Safety
+/// As for `cuda::point`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn symheap_device_point_module(
+    routine: Routine,
+    handle: *mut c_void,
+    is_library: bool,
+    at_state: bool,
+) -> bool {
+    let loaded = if is_library { Loaded::Library(handle) } else { Loaded::Module(handle) };
+    with_pe(routine, |pe| {
+        // SAFETY: by the contract.
+        let pointed = unsafe { cuda::point(pe, loaded, at_state) };
+        Ok(pointed.inspect_err(|error| warn(pe, routine, error)).is_ok())
+    })
+}
