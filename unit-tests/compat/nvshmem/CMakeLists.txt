@@ -1,0 +1,48 @@
+if(NOT SYMHEAP_CUDA)
+  symheap_add_skipped_test(nvshmem "SYMHEAP_CUDA is not set")
+  return()
+endif()
+
+# It needs a GPU, so `make gpu-check` runs it.
+symheap_add_program(nvshmem-api-cuda PLATFORM cuda SOURCES api.cu FLAGS -rdc=true)
+
+set(cuda_headers -isystem "${SYMHEAP_CUDA}/include")
+symheap_add_program(nvshmem-api-cxx PLATFORM cxx SOURCES host.cpp kernels.cpp runtime.cpp ../../harness.c
+                    LIBRARIES cuda FLAGS -O0 ${cuda_headers} LINK -ldl)
+get_target_property(libcuda cuda SYMHEAP_FILE)
+cmake_path(GET libcuda PARENT_PATH libcuda_folder)
+set(on_test_cuda PROGRAM nvshmem-api-cxx ENV "LD_LIBRARY_PATH=${libcuda_folder}")
+
+symheap_add_test(nvshmem ${on_test_cuda} PES 3 MATCH "^passed$" REJECT "^symheap:")
+symheap_add_test(nvshmem-refusals ${on_test_cuda} NVSHMEM_INFO=1 NVSHMEM_DEBUG=INFO ARGS refusals PES 1
+                 MATCH "^passed$" "^NVSHMEM_DEBUG is set, and ignored"
+                       "PE 0: nvshmemx_cumodule_init: .*NOT_FOUND. build the module"
+                       "PE 0: .*collective_launch: a grid of 9 blocks .* at most 8"
+                       "PE 0: nvshmemx_buffer_unregister: no registered buffer"
+                       "PE 0: nvshmem_malloc: .*1125899906842624 bytes")
+symheap_add_test(nvshmem-kernel-exit ${on_test_cuda} ARGS kernel-exit PES 2 STATUS 7
+                 REJECT "^symheap: PE")
+
+function(add_misuse name message)
+  symheap_add_test(nvshmem-bad-${name} ${on_test_cuda} ARGS ${name} PES 1 STATUS 1
+                   MATCH "^symheap: PE 0: ${message}")
+endfunction()
+add_misuse(size "nvshmemx_init_attr: NVSHMEM_SYMMETRIC_SIZE=.lots")
+add_misuse(flags "nvshmemx_init_attr: the flags 6 name no one way")
+add_misuse(id "nvshmemx_init_attr: symheap does not offer this")
+add_misuse(symmetric "nvshmemx_buffer_register_symmetric: symheap does not offer this: .*nvshmem_malloc")
+add_misuse(comparison "nvshmemx_uint64_wait_until_on_stream: 6 is not a comparison")
+add_misuse(signal-op "nvshmemx_signal_op: 0 is not a signal operation")
+add_misuse(team "nvshmem_team_sync: team 42 has been destroyed")
+add_misuse(node "shmem_team_destroy: a predefined team")
+add_misuse(scatter "nvshmem_uint64_sum_reducescatter: with nreduce 1099511627776 .* not all symmetric")
+add_misuse(kernel-comparison "symheap::wait_until_all: .*6")
+add_misuse(kernel-signal-op "symheap::put_signal: .*1")
+add_misuse(kernel-team "symheap::barrier: team 0x2a has been destroyed")
+
+foreach(check registers refusals package)
+  add_test(NAME nvshmem-build-${check}
+           COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/builds.py" ${check}
+                   "${SYMHEAP_PREFIX}" "${SYMHEAP_CUDA}")
+  set_tests_properties(nvshmem-build-${check} PROPERTIES TIMEOUT 300)
+endforeach()
