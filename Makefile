@@ -75,5 +75,6 @@ gpu-check: all
 
 clean:
 	cargo clean
-	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library demo tests lint gpu-check gpu-check-work
+	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library demo tests lint gpu-check gpu-check-work \
+	    install-check symheap-*.tar.gz
 	rmdir "$$BUILD" 2>/dev/null || true

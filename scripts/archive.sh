@@ -3,15 +3,18 @@
 # symbols that the shared one exports. A program can then also link other Rust code, whose copy of
 # the standard library has the same names as ours.
 source "$(dirname "$0")/common.sh"
-archive=$1 object=${1%.a}.o exports=${1%.a}.exports
+archive=$1 object=${1%.a}.o exports=${1%.a}.exports imports=${1%.a}.imports
 
 nm --dynamic --defined-only --portability "$2" | cut -d ' ' -f 1 >"$exports"
 mapfile -t roots < <(sed 's/^/--undefined=/' "$exports")
 # A section group must not stay one: the program's link could drop ours for another's of its name.
 ld --relocatable --gc-sections --strip-debug --force-group-allocation \
     "${roots[@]}" "${@:3}" -o "$object"
+# ld keeps the imports of what it collected, and makes the weak ones strong for the whole program.
+nm --undefined-only --portability "$object" | cut -d ' ' -f 1 >"$imports"
 # Rust leaves bitcode in its objects, which a linker's plugin for another LLVM would choke on.
-objcopy --keep-global-symbols="$exports" --remove-section='.llvm*' "$object"
+objcopy --keep-global-symbols="$exports" --strip-unneeded-symbols="$imports" \
+    --remove-section='.llvm*' "$object"
 rm -f "$archive"
 ar crsD "$archive" "$object"
-rm "$object" "$exports"
+rm "$object" "$exports" "$imports"

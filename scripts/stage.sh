@@ -63,7 +63,7 @@ if stale "$work/api.o" "$work/api.c" "$prefix"/include/*.h ffi/src/*.h "$0"; the
     "${CC:-cc}" -O2 -fPIC -Wall -Wextra -Iffi/src -I"$prefix/include" -c "$work/api.c" -o "$work/api.o"
 fi
 objects=("$work/api.o" "$work/libsymheap_archive.a")
-if stale "$prefix/lib/$shared" "${objects[@]}" ffi/exports.map; then
+if stale "$prefix/lib/$shared" "${objects[@]}" ffi/exports.map scripts/archive.sh; then
     say "linking $shared and libsymheap.a"
     # nodelete: the proxy thread and the exit handler must survive a dlclose.
     "${CC:-cc}" -shared "${objects[@]}" -o "$work/$shared" \

@@ -108,7 +108,8 @@ pub fn run(language: &Language) -> Result<u8, Error> {
         )));
     }
     if depth.is_empty() {
-        let flags = Flags::new(&prefix(wrapper)?, headers, nvcc(&command).as_deref());
+        let prefix = program::own_tree(wrapper, "include/shmem.h")?;
+        let flags = Flags::new(&prefix, headers, nvcc(&command).as_deref());
         let shown = queries.first().and_then(|arg| query(arg));
         match shown {
             Some(":compile") => return show(&flags.compile),
@@ -175,18 +176,6 @@ fn show(words: &[OsString]) -> Result<u8, Error> {
         word => shlex::bytes::try_quote(word).expect("an argument holds no NUL"),
     });
     crate::print(&[words.collect::<Vec<_>>().join(&b' '), vec![b'\n']].concat())
-}
-
-/// The install tree that holds this program in its `bin`.
-fn prefix(wrapper: &str) -> Result<PathBuf, Error> {
-    let prefix = program::own_prefix()?;
-    let header = prefix.join("include/shmem.h");
-    if !header.exists() {
-        return Err(Error::new(format!(
-            "{wrapper}: {header:?} is missing; run {wrapper} from an install tree, or through a symbolic link into one"
-        )));
-    }
-    Ok(prefix)
 }
 
 /// nvcc's real path, if the command runs it (perhaps behind ccache).

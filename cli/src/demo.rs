@@ -1,5 +1,7 @@
 //! `symheap demo`: `examples/stencil`, with no compiler and no checkout.
 
+use std::ffi::OsString;
+
 use crate::args::{Demo, Job};
 use crate::{Error, launch, program};
 
@@ -7,33 +9,45 @@ const PES_PER_NODE: &str = "SYMHEAP_PES_PER_NODE";
 
 pub fn run(demo: &Demo) -> Result<u8, Error> {
     if demo.as_pe {
-        return be_a_pe();
+        return stencil::become_pe();
     }
-    if std::env::var_os(PES_PER_NODE).is_none() {
+    if std::env::var(PES_PER_NODE).unwrap_or_default().trim().is_empty() {
         // SAFETY: the process has one thread.
         unsafe { std::env::set_var(PES_PER_NODE, demo.pes.div_ceil(2).to_string()) };
     }
-    let command = vec![program::own_path()?.into(), "demo".into(), "--as-pe".into()];
-    launch::run(&Job { pes: demo.pes, command })
+    launch::run(&Job { pes: demo.pes, command: stencil::command()? })
 }
 
+/// After `cargo install`, the stencil is part of this program.
 #[cfg(feature = "stencil")]
-fn be_a_pe() -> Result<u8, Error> {
-    Ok(symheap_stencil::run() as u8)
+mod stencil {
+    use super::*;
+
+    pub fn command() -> Result<Vec<OsString>, Error> {
+        Ok(vec![program::own_path()?.into(), "demo".into(), "--as-pe".into()])
+    }
+
+    pub fn become_pe() -> Result<u8, Error> {
+        Ok(symheap_stencil::run() as u8)
+    }
 }
 
-/// In an install tree the stencil is an ordinary program, so the demo tries the tree's library.
+/// In an install tree it is an ordinary program, so the demo tries the tree's library.
 #[cfg(not(feature = "stencil"))]
-fn be_a_pe() -> Result<u8, Error> {
+mod stencil {
     use std::os::unix::process::CommandExt;
 
-    let stencil = program::own_prefix()?.join("libexec/symheap/stencil");
-    let error = std::process::Command::new(&stencil).exec();
-    Err(Error {
-        status: program::failure_status(&error),
-        message: format!(
-            "demo: cannot run {stencil:?}: {error}; run symheap from an install tree, or through \
-             a symbolic link into one"
-        ),
-    })
+    use super::*;
+
+    pub fn command() -> Result<Vec<OsString>, Error> {
+        const FILE: &str = "libexec/symheap/stencil";
+        Ok(vec![program::own_tree("symheap", FILE)?.join(FILE).into()])
+    }
+
+    pub fn become_pe() -> Result<u8, Error> {
+        let stencil = &command()?[0];
+        let error = std::process::Command::new(stencil).exec();
+        let message = format!("demo: cannot run {stencil:?}: {error}; install symheap again");
+        Err(Error { status: program::failure_status(&error), message })
+    }
 }

@@ -15,9 +15,17 @@ pub fn own_path() -> Result<PathBuf, Error> {
     })
 }
 
-/// The folder that holds this program in its `bin`.
-pub fn own_prefix() -> Result<PathBuf, Error> {
-    Ok(own_path()?.ancestors().nth(2).unwrap_or(Path::new("/")).to_owned())
+/// The install tree that holds this program, `name`, in its `bin`. It must also hold `needed`.
+pub fn own_tree(name: &str, needed: &str) -> Result<PathBuf, Error> {
+    let tree = own_path()?.ancestors().nth(2).unwrap_or(Path::new("/")).to_owned();
+    let needed = tree.join(needed);
+    if !needed.exists() {
+        return Err(Error::new(format!(
+            "{needed:?} is missing; run {name} from an install tree, or through a symbolic link \
+             into one"
+        )));
+    }
+    Ok(tree)
 }
 
 /// The files that `name` may mean, best first. A name with a slash means itself.

@@ -74,6 +74,18 @@ runs "by cmake/static" 2
 names() { nm --defined-only --format=just-symbols "$@" | sort; }
 diff <(names --dynamic "$prefix/lib/libsymheap.so") <(names --extern-only "$prefix/lib/libsymheap.a")
 
+# Another library in Rust brings a second copy of the standard library.
+echo '#[no_mangle] extern "C" fn other() { println!("other") }' >other.rs
+rustc --crate-type=staticlib other.rs
+cc hello.c -I"$prefix/include" "$prefix/lib/libsymheap.a" -Wl,--undefined=other libother.a \
+    -pthread -ldl -lm -lrt -o beside-rust
+runs beside-rust
+
+# A program that has left its tree says so, once.
+cp "$prefix/bin/symheap" .
+if timeout -k 5 60 ./symheap demo 2>output; then exit 1; fi
+test "$(grep -c 'stencil" is missing; run symheap from an install tree' output)" = 1
+
 for page in symheap symheap-demo symheap-run oshrun oshcc oshc++; do
     grep "^\.TH $page 1" "$prefix/share/man/man1/$page.1"
 done
