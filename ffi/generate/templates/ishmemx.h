@@ -3,6 +3,7 @@
 
 #include "ishmem.h"
 
+#include "../ishmem/mpi.hpp"
 #include "../ishmem/queue.hpp"
 
 #define ISHMEMX_TEAM_NODE 2
@@ -26,24 +27,34 @@ struct ishmemx_attr_t {
     void *mpi_comm = nullptr;
 };
 
-// The PEs come from the launcher whatever the runtime. If the program has called shmem_init
-// itself, this init nests in that one.
+// If the program has called shmem_init itself, this init nests in that one. It is static because
+// only some of a program's sources may see mpi.h.
 template <class Late = symheap::detail::State>
-void ishmemx_init_attr(ishmemx_attr_t *attr) {
+static void ishmemx_init_attr(ishmemx_attr_t *attr) {
+    using namespace symheap::detail;
     const char *routine = "ishmemx_init_attr";
     if (!attr) {
-        return symheap::detail::symheap_device_fail(
+        return symheap_device_fail(
             routine, "attr is a null pointer; pass an ishmemx_attr_t, or call ishmem_init");
     }
-    if (attr->runtime == ISHMEMX_RUNTIME_MPI && attr->mpi_comm) {
-        symheap::detail::symheap_device_not_offered(
-            routine, "a world made from mpi_comm; leave it null, and split ISHMEM_TEAM_WORLD");
+    if (attr->runtime >= ISHMEMX_RUNTIME_INVALID) {
+        const std::string fault = "the runtime " + std::to_string(attr->runtime) +
+                                  " is not known; use an ISHMEMX_RUNTIME_ constant";
+        return symheap_device_fail(routine, fault.c_str());
     }
-    symheap::detail::ishmem::start<Late>(routine, {attr->gpu});
+    ishmem::Options options{attr->gpu, {}};
+    // Intel SHMEM is usually built with MPI as the default, so programs set only the communicator.
+    if (attr->runtime == ISHMEMX_RUNTIME_MPI || attr->mpi_comm) {
+        options.world = ishmem::mpi_world(routine, attr->mpi_comm, attr->initialize_runtime);
+    }
+    ishmem::start<Late>(routine, options);
 }
 
-// Whatever was asked for: shmem.h is there to use beside this header, and MPI is not started.
-inline ishmemx_runtime_type_t ishmemx_runtime_get_type() { return ISHMEMX_RUNTIME_OPENSHMEM; }
+// Without MPI it is OpenSHMEM, since shmem.h is there to use beside this header.
+inline ishmemx_runtime_type_t ishmemx_runtime_get_type() {
+    const bool has_mpi = symheap::detail::ishmem::Library::one().options.world.allgather;
+    return has_mpi ? ISHMEMX_RUNTIME_MPI : ISHMEMX_RUNTIME_OPENSHMEM;
+}
 
 inline void ishmemx_query_initialized(int *initialized) { ishmem_query_initialized(initialized); }
 

@@ -20,6 +20,8 @@ add_misuse(kernel-error "ishmemx_print: out of luck$")
 add_misuse(kernel-team "symheap::team_n_pes: team 0x2a has been destroyed")
 add_misuse(before-init "ishmem_malloc: .*init first")
 add_misuse(null-attr "ishmemx_init_attr: attr is a null pointer")
+add_misuse(runtime "ishmemx_init_attr: the runtime 9 is not known")
+add_misuse(communicator "ishmemx_init_attr: mpi_comm is set, but .* without MPI")
 add_misuse(size "ishmem_init: ISHMEM_SYMMETRIC_SIZE=.lots")
 add_misuse(team "ishmem_team_sync: team 42 has been destroyed")
 
@@ -27,6 +29,23 @@ add_misuse(team "ishmem_team_sync: team 42 has been destroyed")
 get_property(tests DIRECTORY PROPERTY TESTS)
 list(REMOVE_ITEM tests ishmem-bad-kernel-error.np1.one)
 set_tests_properties(${tests} PROPERTIES DEPENDS ishmem-bad-kernel-error.np1.one)
+
+find_package(PkgConfig REQUIRED)
+foreach(mpi mpich ompi-c)
+  pkg_check_modules(${mpi} REQUIRED QUIET ${mpi})
+  list(TRANSFORM ${mpi}_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE ${mpi}_headers)
+  symheap_add_program(ishmem-unlinked-${mpi} PLATFORM cxx SOURCES unlinked.cpp
+                      FLAGS ${${mpi}_headers})
+  symheap_add_test(ishmem-unlinked-${mpi} PES 1 LAUNCHER none)
+endforeach()
+
+symheap_add_program(ishmem-mpi PLATFORM sycl SOURCES mpi.cpp LIBRARIES ishmem-harness
+                    FLAGS -O0 ${mpich_headers} LINK ${mpich_LDFLAGS})
+set(by_mpi PROGRAM ishmem-mpi LAUNCHER hydra ROUTES one ENV UCX_TLS=sm,self)
+symheap_add_test(ishmem-mpi-split ${by_mpi} ARGS split PES 3 MATCH "^passed$")
+symheap_add_test(ishmem-mpi-world ${by_mpi} ARGS world PES 3 MATCH "^passed$")
+symheap_add_failure_test(ishmem-mpi-stopped ${by_mpi} ARGS stopped PES 1
+                         MATCH "^symheap: PE 0: ishmemx_init_attr: .*call MPI_Init")
 
 if(NOT SYMHEAP_SYCL)
   symheap_add_skipped_test(ishmem-package "SYMHEAP_SYCL is not set")

@@ -168,6 +168,10 @@ bool is_initialized() {
 void misuse(const std::string &how) {
     if (how == "before-init") ishmem_malloc(1);
     if (how == "null-attr") ishmemx_init_attr(nullptr);
+    ishmemx_attr_t attributes;
+    if (how == "runtime") attributes.runtime = ishmemx_runtime_type_t(9);
+    if (how == "communicator") attributes.mpi_comm = &attributes;
+    if (how == "runtime" || how == "communicator") ishmemx_init_attr(&attributes);
     if (how == "size") setenv("ISHMEM_SYMMETRIC_SIZE", "lots", 1);
     ishmem_init();
     if (how == "team") ishmem_team_sync(42);
@@ -186,10 +190,11 @@ int main(int argc, char **argv) {
     start();
     CHECK(!is_initialized());
     ishmemx_attr_t attributes;
-    attributes.runtime = ISHMEMX_RUNTIME_OPENSHMEM;
+    // With no MPI in the program, the PEs are the launcher's.
+    attributes.runtime = ISHMEMX_RUNTIME_MPI;
     attributes.initialize_runtime = false;
     ishmemx_init_attr(&attributes);
-    CHECK(is_initialized());
+    CHECK(is_initialized() && ishmemx_runtime_get_type() == ISHMEMX_RUNTIME_OPENSHMEM);
     s = static_cast<Shared *>(ishmem_align(4096, sizeof *s));
     CHECK(s && reinterpret_cast<uintptr_t>(s) % 4096 == 0);
 

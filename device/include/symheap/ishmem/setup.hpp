@@ -4,9 +4,11 @@
 #include <atomic>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 
 #include "../device.hpp"
 #include "errands.hpp"
+#include "world.hpp"
 
 // Intel SHMEM gives a kernel's call and the host's one name, and SYCL compiles a file for each.
 #ifdef __SYCL_DEVICE_ONLY__
@@ -25,6 +27,7 @@ struct Element {
 
 struct Options {
     bool uses_device = true;
+    World world;
 };
 
 // One for all shared libraries.
@@ -47,7 +50,12 @@ inline bool uses_device() { return Library::one().options.uses_device; }
 // Returns the thread level, which is always the highest.
 template <class Late>
 int start(const char *routine, Options options) {
-    const int level = symheap_device_init(routine, SHMEM_THREAD_MULTIPLE);
+    const World &world = options.world;
+    const int level = world.allgather
+                          ? symheap_device_init_with_allgather(routine, SHMEM_THREAD_MULTIPLE,
+                                                               world.allgather, world.context,
+                                                               world.pe, world.npes)
+                          : symheap_device_init(routine, SHMEM_THREAD_MULTIPLE);
     Library::one().options = options;
     if (options.uses_device) {
         symheap_device_run_errands_with(run_errand);
@@ -66,6 +74,7 @@ inline void finish() {
     library.is_running = false;
     const std::lock_guard<std::mutex> lock(library.mutex);
     library.latest.clear();
+    if (const auto finalize = std::exchange(library.options.world.finalize, nullptr)) finalize();
 }
 
 inline shmem_team_t team([[maybe_unused]] const char *routine, int number) {
