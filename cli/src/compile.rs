@@ -109,7 +109,7 @@ pub fn run(language: &Language) -> Result<u8, Error> {
     }
     if depth.is_empty() {
         let prefix = program::own_tree(wrapper, "include/shmem.h")?;
-        let flags = Flags::new(&prefix, headers, nvcc(&command).as_deref());
+        let flags = Flags::new(&prefix, headers, &command);
         let shown = queries.first().and_then(|arg| query(arg));
         match shown {
             Some(":compile") => return show(&flags.compile),
@@ -178,11 +178,16 @@ fn show(words: &[OsString]) -> Result<u8, Error> {
     crate::print(&[words.collect::<Vec<_>>().join(&b' '), vec![b'\n']].concat())
 }
 
-/// nvcc's real path, if the command runs it (perhaps behind ccache).
-fn nvcc(command: &[OsString]) -> Option<PathBuf> {
-    let word = command.iter().find(|word| Path::new(word).ends_with("nvcc"))?;
+/// The real path of the compiler `name`, if the command runs it (perhaps behind ccache).
+fn find(name: &str, command: &[OsString]) -> Option<PathBuf> {
+    let word = command.iter().find(|word| Path::new(word).ends_with(name))?;
     let found = program::candidates(word).first().and_then(|path| path.canonicalize().ok());
     Some(found.unwrap_or_else(|| word.into()))
+}
+
+/// The `lib` beside a compiler's `bin`, if it holds `library`.
+fn runtime(compiler: &Path, library: &str) -> Option<PathBuf> {
+    Some(compiler.ancestors().nth(2)?.join("lib")).filter(|folder| folder.join(library).exists())
 }
 
 /// Whether the compiler will link: it has an input, and nothing stops it earlier.
@@ -216,24 +221,27 @@ struct Flags {
 }
 
 impl Flags {
-    fn new(prefix: &Path, headers: &[&str], nvcc: Option<&Path>) -> Self {
+    fn new(prefix: &Path, headers: &[&str], command: &[OsString]) -> Self {
         let lib = prefix.join("lib");
         let mut compile =
             Vec::from_iter(headers.iter().map(|folder| join("-I", prefix.join(folder))));
         let mut link = vec![join("-L", &lib)];
         // -Xlinker rather than -Wl, which splits a path at commas and which nvcc lacks.
-        link.extend(["-Xlinker", "-rpath", "-Xlinker"].map(OsString::from));
-        if let Some(nvcc) = nvcc {
+        let rpath = ["-Xlinker", "-rpath", "-Xlinker"].map(OsString::from);
+        link.extend(rpath.clone());
+        if let Some(nvcc) = find("nvcc", command) {
             // nvcc pastes this word into a shell command, and keeps only double quotes intact.
             link.push(double_quoted(lib.as_os_str()));
             // NVIDIA's Python wheels put the runtime in lib, where their nvcc does not look.
-            let runtime = nvcc.ancestors().nth(2).map(|root| root.join("lib"));
-            let runtime = runtime.filter(|folder| folder.join("libcudart_static.a").exists());
-            link.extend(runtime.map(|folder| join("-L", folder)));
+            link.extend(runtime(&nvcc, "libcudart_static.a").map(|folder| join("-L", folder)));
             compile.push("-Xcompiler=-pthread".into());
         } else {
             link.push(lib.into());
             compile.push("-pthread".into());
+        }
+        // icpx leaves finding its runtime to the environment that oneAPI's script sets.
+        if let Some(folder) = find("icpx", command).and_then(|icpx| runtime(&icpx, "libsycl.so")) {
+            link.extend(rpath.into_iter().chain([folder.into()]));
         }
         link.extend(["-lsymheap", "-lm"].map(OsString::from));
         Self { compile, link }

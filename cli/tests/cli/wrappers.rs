@@ -80,6 +80,14 @@ fn nvcc_gets_flags_that_it_knows_and_its_own_runtime() {
 }
 
 #[test]
+fn icpx_gets_an_rpath_to_its_runtime() {
+    let tree = Tree::new();
+    write_program(&tree.path("oneapi/lib/libsycl.so"), "");
+    let linking = tree.arguments("oneapi/bin/icpx", "-fsycl a.cpp");
+    assert!(linking.contains("-Xlinker -rpath -Xlinker @oneapi/lib"), "{linking}");
+}
+
+#[test]
 fn the_setting_may_have_arguments_quotes_and_stray_spaces() {
     let tree = Tree::new();
     write_program(&tree.path("my cc"), PRINT_ARGUMENTS);
