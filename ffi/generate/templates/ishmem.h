@@ -5,6 +5,7 @@
 #error "symheap: ishmem.h needs SYCL; build with SYMHEAP_CXX=icpx oshc++ -fsycl"
 #endif
 
+#include "../ishmem/rotation.hpp"
 #include "../ishmem/setup.hpp"
 
 #define ISHMEM_MAJOR_VERSION 1

@@ -123,6 +123,23 @@ void a_work_group_communicates() {
     ishmem_team_destroy(team);
 }
 
+void a_kernels_any_takes_the_words_in_turn() {
+    reset();
+    sycl::queue().single_task([s = s, least = 100 * me] {
+        EXPECT(ishmem_int_test_any(s->source, ITEMS, nullptr, ISHMEM_CMP_EQ, least) == 0);
+        unsigned seen = 0;
+        for (int call = 1; call < 400; ++call) {
+            const bool alternates = call > 2 * ITEMS;
+            int *words = alternates && call % 2 ? s->dest : s->source;
+            const size_t at = ishmem_wait_until_any(words, ITEMS, nullptr, ISHMEM_CMP_GE, 0);
+            EXPECT(alternates || at == size_t(call % ITEMS));
+            if (alternates && words == s->source) seen |= 1 << at;
+        }
+        EXPECT(seen == (1 << ITEMS) - 1);
+    }).wait();
+    CHECK_EQ(s->failed, 0);
+}
+
 // A default queue keeps no order of its own.
 void calls_on_a_queue_keep_their_order() {
     reset();
@@ -202,6 +219,7 @@ int main(int argc, char **argv) {
     RUN(teams_are_integers);
     RUN(a_work_item_communicates);
     RUN(a_work_group_communicates);
+    RUN(a_kernels_any_takes_the_words_in_turn);
     RUN(calls_on_a_queue_keep_their_order);
     RUN(later_work_follows_a_queued_wait);
 

@@ -201,12 +201,22 @@ impl Overload<'_> {
                 list(&[&typed, after])
             )
         };
+        let in_kernel = |group| {
+            let call = format!("symheap::{ours}({})", list(&[&typed, group]));
+            let watch = match name.split_once("_any") {
+                None => return call,
+                Some((_, "")) => format!("symheap::detail::watch_of({typed})"),
+                Some(_) => format!("symheap::detail::vector_watch_of({typed})"),
+            };
+            format!("SYMHEAP_ISHMEM::in_rotation({})", list(&[&call, &watch, group]))
+        };
         match self.form {
             Plain => format!(
-                "SYMHEAP_KERNEL_OR_HOST(symheap::{ours}({typed}), shmem_{standard}({}))",
+                "SYMHEAP_KERNEL_OR_HOST({}, shmem_{standard}({}))",
+                in_kernel(""),
                 list(&[&team, &arguments(parameters, false)])
             ),
-            WorkGroup => format!("symheap::{ours}({})", list(&[&typed, "group"])),
+            WorkGroup => in_kernel("group"),
             OnQueue if *is_collective => queued("enqueue_collective", "ret, ", ""),
             OnQueue if name.contains("wait_until") => {
                 queued("enqueue_wait", "", if *returns == "void" { "" } else { "ret" })
