@@ -110,16 +110,21 @@ void a_work_item_communicates() {
     ishmem_team_destroy(team);
 }
 
-void a_work_group_communicates() {
+// It is wide enough, and has enough to add, for the CPU to run a full vector of work-items.
+void a_work_group_reduces() {
+    constexpr int WORDS = 512;
     reset();
     const ishmem_team_t team = reversed();
-    const sycl::nd_range<2> range({2, 2}, {2, 2});
-    sycl::queue().parallel_for(range, [=, s = s, last = npes - 1](sycl::nd_item<2> item) {
-        EXPECT(ishmemx_int_broadcast_work_group(team, s->dest, s->source, ITEMS, 0,
-                                                item.get_group()) == 0);
-        EXPECT(s->dest[ITEMS - 1] == 100 * last + ITEMS - 1);
+    long *words = static_cast<long *>(ishmem_calloc(WORDS, sizeof *words));
+    for (int at = 0; at < WORDS; ++at) words[at] = (me + 1L) * at << 20;
+    const sycl::nd_range<2> range({2, 32}, {2, 32});
+    sycl::queue().parallel_for(range, [=, s = s](sycl::nd_item<2> item) {
+        const sycl::group<2> group = item.get_group();
+        EXPECT(ishmemx_long_sum_reduce_work_group(team, words, words, WORDS, group) == 0);
     }).wait();
     CHECK_EQ(s->failed, 0);
+    for (int at = 0; at < WORDS; ++at) CHECK_EQ(words[at], npes * (npes + 1L) / 2 * at << 20);
+    ishmem_free(words);
     ishmem_team_destroy(team);
 }
 
@@ -218,7 +223,7 @@ int main(int argc, char **argv) {
     RUN(the_host_communicates);
     RUN(teams_are_integers);
     RUN(a_work_item_communicates);
-    RUN(a_work_group_communicates);
+    RUN(a_work_group_reduces);
     RUN(a_kernels_any_takes_the_words_in_turn);
     RUN(calls_on_a_queue_keep_their_order);
     RUN(later_work_follows_a_queued_wait);

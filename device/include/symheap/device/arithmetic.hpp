@@ -9,7 +9,8 @@ inline namespace SYMHEAP_PLATFORM {
 enum class Number : uint8_t { Unsigned, Signed, Float, Bfloat };
 enum class Reduction : uint8_t { And, Or, Xor, Max, Min, Sum, Prod };
 
-struct Arithmetic {
+// With a size of 3, the SYCL CPU runtime gives most work-items of a full vector the wrong bytes.
+struct alignas(4) Arithmetic {
     Reduction reduction;
     Number number;
     // The bytes in an element.
