@@ -12,6 +12,7 @@ set(files
   bin/probe=gpu-check-probe
   bin/device=device-@
   bin/host_calls=cuda-host-calls
+  bin/nvshmem_api=nvshmem-api-@
   bin/stencil=stencil-@
   bin/experts=experts-@
   bin/gpu_bench=gpu_bench-@)
@@ -38,7 +39,8 @@ if(NOT SYMHEAP_GPU_CHECK)
 endif()
 execute_process(COMMAND "${SYMHEAP_CUDA}/bin/nvcc" --version OUTPUT_VARIABLE nvcc)
 string(REGEX MATCH "[0-9]+\\.[0-9]+," toolkit "${nvcc}")
-add_folder(cuda "${SYMHEAP_GPU_CHECK}" "CUDA ${toolkit} for sm_90${SYMHEAP_GPU_CHECK_ALSO}")
+add_folder(cuda "${SYMHEAP_GPU_CHECK}" "CUDA ${toolkit} for sm_90${SYMHEAP_GPU_CHECK_ALSO}"
+           bin/nvshmem_bench=nvshmem_bench-cuda)
 add_folder(cxx "${rehearsal}" "host threads, with a stand-in for the driver. No GPU takes part"
            lib/libcuda.so.1=cuda)
 

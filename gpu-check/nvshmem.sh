@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# A step of run.sh: builds nvshmem_bench.cu with this machine's nvcc and NVSHMEM, and runs it.
+# A step of run.sh: builds two programs with this machine's nvcc and NVSHMEM, and runs each beside
+# the folder's own build of the same source. Their cases' results must be the same.
 # Exits with 77 if either is missing. NVSHMEM_HOME and CUDA_HOME say where they are.
 set -euo pipefail
-sources=$(dirname "$(realpath "$0")")/../nvshmem
+folder=$(dirname "$(realpath "$0")")/..
 
 skip() {
     echo "$1"
@@ -36,9 +37,30 @@ nvcc=$(first "${CUDA_HOME:+$CUDA_HOME/bin/nvcc}" "$(command -v nvcc)" /usr/local
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 echo "building with $nvcc and $library"
-"$nvcc" -O2 -std=c++17 -arch="${CUDA_ARCH:-native}" -rdc=true -I"${header%/*}" \
-    "$sources/nvshmem_bench.cu" -o "$work/nvshmem_bench" -L"${nvcc%/*}/../lib" -L"${library%/*}" \
-    -lnvshmem_device -l:"${library##*/}"
-# It loads its plug-ins by name. One PE needs no network, and the buffers take a little over 1 GiB.
-LD_LIBRARY_PATH=${library%/*}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} NVSHMEM_REMOTE_TRANSPORT=none \
-    NVSHMEM_SYMMETRIC_SIZE=2G "$work/nvshmem_bench"
+build() {
+    "$nvcc" -O2 -std=c++17 -arch="${CUDA_ARCH:-native}" -rdc=true -I"${header%/*}" \
+        "$folder/nvshmem/$2" -o "$work/$1" -L"${nvcc%/*}/../lib" -L"${library%/*}" \
+        -lnvshmem_device -l:"${library##*/}"
+}
+build nvshmem_bench nvshmem_bench.cu &
+building=$!
+build nvshmem_api api.cu
+wait "$building"
+
+# NVSHMEM loads its plug-ins by name. One PE needs no network, and the buffers take over 1 GiB.
+theirs() {
+    LD_LIBRARY_PATH=${library%/*}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+        NVSHMEM_REMOTE_TRANSPORT=none NVSHMEM_SYMMETRIC_SIZE=2G "$work/$1"
+}
+ours() { LD_LIBRARY_PATH=$folder/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$folder/bin/$1"; }
+
+# NVSHMEM may log to the standard output, so only the cases' lines count.
+declare -A cases
+for side in theirs ours; do
+    echo "$side:"
+    "$side" nvshmem_api | tee "$work/output"
+    cases[$side]=$(grep '^case ' "$work/output")
+    "$side" nvshmem_bench
+done
+[[ ${cases[theirs]} == "${cases[ours]}" ]] || { echo "the two libraries disagree" && exit 1; }
+echo "the two libraries agree"

@@ -11,7 +11,8 @@ rm -rf "$folder"
 install -D -t "$folder" "$top/gpu-check/run.sh"
 install -m 644 -t "$folder" "$top/gpu-check/steps.txt" "$top"/LICENSE-*
 install -D -t "$folder/bin" "$top/gpu-check/nvshmem.sh"
-install -D -m 644 -t "$folder/nvshmem" "$top"/perf-tests/gpu/{*.hpp,nvshmem_bench.cu}
+install -D -m 644 -t "$folder/nvshmem" "$top"/perf-tests/gpu/{*.hpp,nvshmem_bench.cu} \
+    "$top/unit-tests/compat/nvshmem/api.cu"
 
 binaries=()
 add() {

@@ -1,4 +1,5 @@
-// The lines of heap_lines.hpp on NVSHMEM, as one PE. gpu-check/nvshmem.sh builds and runs it.
+// The lines of heap_lines.hpp through NVSHMEM's API, as one PE. gpu-check/nvshmem.sh runs it on
+// NVSHMEM and on symheap.
 #include <nvshmem.h>
 #include <nvshmemx.h>
 
@@ -87,8 +88,7 @@ int main() {
     if (nvshmem_n_pes() != 1) Nvshmem::fail("run it as one PE");
     auto *buffers = static_cast<Buffers *>(nvshmem_malloc(sizeof(Buffers)));
     if (!buffers) Nvshmem::fail("no room for the buffers");
-    std::printf("nvshmem_bench: PE 0 to PE 0, NVSHMEM %d.%d.%d\n", NVSHMEM_VENDOR_MAJOR_VERSION,
-                NVSHMEM_VENDOR_MINOR_VERSION, NVSHMEM_VENDOR_PATCH_VERSION);
+    std::printf("nvshmem_bench: PE 0 to PE 0, %s\n", NVSHMEM_VENDOR_STRING);
     Nvshmem library;
     HeapLines<Nvshmem>(library, buffers, 0).run();
     std::printf("verified\n");

@@ -29,7 +29,8 @@ function(add_misuse name message)
 endfunction()
 add_misuse(size "nvshmemx_init_attr: NVSHMEM_SYMMETRIC_SIZE=.lots")
 add_misuse(flags "nvshmemx_init_attr: the flags 6 name no one way")
-add_misuse(id "nvshmemx_init_attr: symheap does not offer this")
+add_misuse(id "nvshmemx_init_attr: .*ID")
+add_misuse(no-mpi "nvshmemx_init_attr: the program's MPI cannot be found")
 add_misuse(symmetric "nvshmemx_buffer_register_symmetric: symheap does not offer this: .*nvshmem_malloc")
 add_misuse(comparison "nvshmemx_uint64_wait_until_on_stream: 6 is not a comparison")
 add_misuse(signal-op "nvshmemx_signal_op: 0 is not a signal operation")
@@ -46,3 +47,21 @@ foreach(check registers refusals package)
                    "${SYMHEAP_PREFIX}" "${SYMHEAP_CUDA}")
   set_tests_properties(nvshmem-build-${check} PROPERTIES TIMEOUT 300)
 endforeach()
+
+# Init from a communicator of each ABI, and from a unique ID. Everything stays on loopback.
+find_package(PkgConfig REQUIRED)
+set(SYMHEAP_LAUNCHER_openmpi mpirun.openmpi --allow-run-as-root --oversubscribe
+    --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader -np)
+function(add_beside mpi launcher)
+  pkg_check_modules(${mpi} REQUIRED QUIET ${mpi})
+  symheap_add_program(nvshmem-${mpi} PLATFORM c SHARED SOURCES mpi_side.c
+                      FLAGS ${${mpi}_CFLAGS} LINK ${${mpi}_LDFLAGS})
+  get_target_property(side nvshmem-${mpi} SYMHEAP_FILE)
+  foreach(way IN LISTS ARGN)
+    symheap_add_test(nvshmem-${mpi}-${way} ${on_test_cuda} UCX_TLS=sm,self SYMHEAP_INTERFACE=lo
+                     HWLOC_COMPONENTS=-gl,-opencl,-pci,-linuxio LAUNCHER ${launcher}
+                     ARGS ${way} "${side}" PES 2 ROUTES one MATCH "^passed$" REJECT "^symheap:")
+  endforeach()
+endfunction()
+add_beside(mpich hydra by-communicator by-id)
+add_beside(ompi-c openmpi by-communicator)

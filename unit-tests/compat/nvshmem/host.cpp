@@ -293,10 +293,34 @@ void start_with(unsigned flags, nvshmemx_init_attr_t attr) {
     nvshmem_finalize(), nvshmem_finalize();
 }
 
+// The PEs take the communicator's order, which is not the launcher's. `side` is mpi_side.c's file.
+int beside_mpi(bool by_id, const char *side) {
+    void *const library = dlopen(side, RTLD_NOW | RTLD_GLOBAL);
+    CHECK(library);
+    int rank;
+    void *communicator = reinterpret_cast<void *(*)(int *)>(dlsym(library, "side_start"))(&rank);
+    nvshmemx_init_attr_t attr = NVSHMEMX_INIT_ATTR_INITIALIZER;
+    nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
+    if (by_id) {
+        CHECK(rank != 0 || !nvshmemx_get_uniqueid(&id));
+        reinterpret_cast<void (*)(void *, int)>(dlsym(library, "side_broadcast"))(&id, sizeof id);
+        CHECK(!nvshmemx_set_attr_uniqueid_args(rank, setting("TEST_PES"), &id, &attr));
+    } else {
+        attr.mpi_comm = communicator;
+    }
+    start_with(by_id ? NVSHMEMX_INIT_WITH_UNIQUEID : NVSHMEMX_INIT_WITH_MPI_COMM, attr);
+    CHECK_EQ(me, rank);
+    RUN(transfers);
+    const int status = finish();
+    reinterpret_cast<void (*)()>(dlsym(library, "side_finish"))();
+    return status;
+}
+
 }  // namespace
 
 int main(int argc, char **argv) {
     const std::string what = argc > 1 ? argv[1] : "";
+    if (argc > 2) return beside_mpi(what == "by-id", argv[2]);
     start_badly(what);
     if (what == "refusals") choose_gpu(0);
     start_with(0, NVSHMEMX_INIT_ATTR_INITIALIZER);

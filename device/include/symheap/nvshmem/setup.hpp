@@ -7,6 +7,8 @@
 #include <mutex>
 #include <set>
 
+#include "../device/communicator.hpp"
+
 namespace symheap::nvshmem {
 
 extern "C" {
@@ -37,13 +39,17 @@ inline int init(const char *routine, int requested = NVSHMEM_THREAD_SERIALIZED) 
     return started(routine, detail::symheap_device_init(routine, requested));
 }
 
-[[noreturn]] inline void needs_a_launcher(const char *routine) {
-    detail::symheap_device_not_offered(routine, "a launcher forms the job; use nvshmem_init");
-}
-
-inline int init_with(const char *routine, unsigned flags, const nvshmemx_init_attr_t *) {
-    if (flags == NVSHMEMX_INIT_WITH_MPI_COMM || flags == NVSHMEMX_INIT_WITH_UNIQUEID) {
-        needs_a_launcher(routine);
+inline int init_with(const char *routine, unsigned flags, const nvshmemx_init_attr_t *attributes) {
+    constexpr int level = NVSHMEM_THREAD_SERIALIZED;
+    if (flags == NVSHMEMX_INIT_WITH_MPI_COMM) {
+        const void *communicator = not_null(routine, attributes, "attributes")->mpi_comm;
+        not_null(routine, communicator, "mpi_comm");
+        started(routine, detail::init_with_communicator(routine, level, communicator));
+    } else if (flags == NVSHMEMX_INIT_WITH_UNIQUEID) {
+        const auto &place = not_null(routine, attributes, "attributes")->args.uid_args;
+        const char *id = not_null(routine, place.id, "the attributes' unique ID")->internal;
+        started(routine, detail::symheap_device_init_with_uniqueid(routine, level, id, place.myrank,
+                                                                   place.nranks));
     } else if (flags == 0 || flags == NVSHMEMX_INIT_WITH_SHMEM) {
         init(routine);
     } else {
@@ -157,8 +163,10 @@ inline int nvshmemx_init_status() {
                                                                : NVSHMEM_STATUS_IS_BOOTSTRAPPED;
 }
 
-inline int nvshmemx_get_uniqueid(nvshmemx_uniqueid_t *) {
-    symheap::nvshmem::needs_a_launcher(__func__);
+inline int nvshmemx_get_uniqueid(nvshmemx_uniqueid_t *uniqueid) {
+    *symheap::nvshmem::not_null(__func__, uniqueid, "uniqueid") = NVSHMEMX_UNIQUEID_INITIALIZER;
+    symheap::detail::symheap_device_get_uniqueid(__func__, uniqueid->internal);
+    return NVSHMEMX_SUCCESS;
 }
 
 inline int nvshmemx_set_attr_uniqueid_args(int myrank, int nranks,

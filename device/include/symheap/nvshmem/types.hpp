@@ -104,7 +104,7 @@ enum : unsigned {
 // Programs send it as 128 bytes.
 struct nvshmemx_uniqueid_t {
     int version;
-    char internal[124];
+    char internal[sizeof(shmemx_uniqueid_t)];
 };
 #define NVSHMEMX_UNIQUEID_INITIALIZER {0, {0}}
 
