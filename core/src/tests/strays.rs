@@ -7,9 +7,10 @@ use symheap_proxy::{Action, LaneId, Request, Side};
 use symheap_simulator::{Profile, for_seeds};
 
 use super::cluster::{Cluster, HEAP};
+use crate::routine::Routine;
 
-/// Has PE 0 put to PE 1, calls `meanwhile` once that has begun, and returns the job's report.
-fn put(cluster: &Cluster, place: Place, data: &[u8], meanwhile: impl FnOnce()) -> Option<String> {
+/// Has PE 0 put to PE 1, and returns the job's report.
+fn put(cluster: &Cluster, place: Place, data: &[u8]) -> Option<String> {
     let (engine, lane) = (&cluster.pes[0].engine, LaneId::DEFAULT);
     let mut request = Request::new(place, data.len(), Action::Put { source: data.as_ptr() });
     let finish = AssertUnwindSafe(|| {
@@ -17,7 +18,6 @@ fn put(cluster: &Cluster, place: Place, data: &[u8], meanwhile: impl FnOnce()) -
         while unsafe { engine.submit(lane, 1, &mut request, false) }.is_none() {
             cluster.step();
         }
-        meanwhile();
         let epoch = engine.fence(lane);
         while epoch.is_some_and(|epoch| !engine.is_quiet(lane, epoch, None)) {
             cluster.step();
@@ -40,14 +40,43 @@ fn a_put_beyond_a_heap_is_reported_and_reaches_no_neighbour() {
         let cluster = Cluster::new(&[0, 1, 1], Profile::random(random), random);
         let end = cluster.pes[1].spaces().in_heap(Side::Host, HEAP);
         let (data, at) = ([1; 64], |offset| Place { offset, ..end.place() });
-        assert_eq!(put(&cluster, at(0), &data, || {}), None);
+        assert_eq!(put(&cluster, at(0), &data), None);
 
         let beyond = [HEAP as u64 - 63, HEAP as u64, u64::MAX - 64].map(at);
         let elsewhere = [3, 200, 256, u16::MAX].map(|space| Place { space, offset: 0 });
         let stray = random.pick(&[&beyond[..], &elsewhere].concat());
-        let report = put(&cluster, stray, &data, || {}).expect("no report");
+        let report = put(&cluster, stray, &data).expect("no report");
         assert!(report.contains("PE 0 addressed 64 bytes"), "{report}");
         // SAFETY: these are the end of one heap and the start of the next.
         assert!(unsafe { is_zero(end.local().sub(64), 128) });
+    });
+}
+
+/// PE 0 is not told of the destruction, and so acts as a message that was held up through it.
+#[test]
+fn a_late_put_to_a_destroyed_space_never_lands_in_its_successor() {
+    for_seeds(24, |random| {
+        // Shorter keys would now and then be drawn twice.
+        let profile = Profile { key_size: 4, ..Profile::random(random) };
+        let (cluster, len) = (Cluster::new(&[0, 1], profile, random), random.pick(&[8, 40_000]));
+        let (owner, routine) = (&cluster.pes[1], Routine::from(c"test"));
+        let create = || {
+            let space = owner.create_space(routine, owner.shared(), len, Ok(Side::Host)).unwrap();
+            let start = Place { space: space.view().id, offset: 0 };
+            assert_eq!(put(&cluster, start, &vec![0; len]), None);
+            (space, start)
+        };
+        let (first, stale) = create();
+        owner.destroy_space(routine, &first).unwrap();
+        let (second, start) = create();
+        assert_eq!(stale.space as u8, start.space as u8, "it has the same index");
+
+        let report = put(&cluster, stale, &vec![1; len]).expect("no report");
+        // The target refuses a message, and the network a write.
+        let is_write = cluster.network.counts(0).writes > 0;
+        let reason = if is_write { "toward PE 1" } else { "PE 0 addressed" };
+        assert!(report.contains(reason), "{report}");
+        // SAFETY: the space is live, and that long.
+        assert!(unsafe { is_zero(second.view().base as *const u8, len) });
     });
 }

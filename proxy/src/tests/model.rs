@@ -13,7 +13,7 @@ use symheap_simulator::Random;
 
 use super::job::{Job, SIDES, address_on, at};
 use crate::descriptor::{Amo, Place};
-use crate::{Action, Atomic, Fault, LaneId, Request, SEGMENT_BYTES, Side, Ticket};
+use crate::{Action, Atomic, Fault, LaneId, Located, Request, SEGMENT_BYTES, Sequel, Side, Ticket};
 
 /// A plot is a signal word, and then data.
 const PLOT_BYTES: usize = 72_000;
@@ -155,6 +155,34 @@ impl Actor<'_> {
         }
     }
 
+    /// Leaves the library until the get's signal is seen. Either may be in GPU memory.
+    async fn signalling_get(&mut self, plot: usize, range: Range<usize>) {
+        self.fence();
+        let (mut dest, mut word) = (vec![0xee; range.len()], 0u64);
+        let (signal, [side, signal_side]) =
+            (&raw mut word, [SIDES; 2].map(|sides| self.random.pick(&sides)));
+        let action = Action::Get { dest: address_on(side, dest.as_mut_ptr()) };
+        let Plot { pe, start, .. } = self.plots[plot];
+        let mut request =
+            Request { place: start.plus(range.start), len: range.len(), action, side };
+        let word = Located { address: address_on(signal_side, signal.cast()), side: signal_side };
+        let sequel = Sequel { word, atomic: Atomic::new(Amo::Add, 1) };
+        let (engine, lane, mut ticket) = (&self.job.engines[self.me], self.lane, None);
+        self.wait(|| {
+            // SAFETY: the destination and the word are kept until the get has finished.
+            ticket = unsafe { engine.submit_followed(lane, pe, &mut request, sequel) };
+            ticket.is_some()
+        })
+        .await;
+        // SAFETY: the word is live, and the engine runs only between looks.
+        let signals = || unsafe { signal.read_volatile() };
+        until(|| signals() != 0).await;
+        let is_right = dest == self.plots[plot].bytes[range];
+        assert!(is_right, "wrong data behind a get's signal, on {:?}", self.job.profile);
+        self.finish(ticket.unwrap()).await;
+        assert_eq!(signals(), 1);
+    }
+
     async fn atomic(&mut self, plot: usize) {
         let width = self.random.pick(&[4, 8]);
         let start = 8 + self.random.below(16) * width;
@@ -212,7 +240,7 @@ impl Actor<'_> {
     async fn act(&mut self) {
         for _ in 0..MOVES {
             let (plot, range) = (self.random.below(self.plots.len()), self.range(&SIZES));
-            match self.random.below(12) {
+            match self.random.below(13) {
                 0 => self.put(plot, range, true).await,
                 1 | 2 => {
                     self.put(plot, range, false).await;
@@ -240,6 +268,7 @@ impl Actor<'_> {
                 7 | 8 => self.gets(plot).await,
                 9 if self.me != 0 => self.take_a_turn().await,
                 9 | 10 => self.atomic(plot).await,
+                11 => self.signalling_get(plot, range).await,
                 _ => self.quiet().await,
             }
         }
