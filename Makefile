@@ -7,6 +7,7 @@
 # make simulate             thousands of seeds on the simulated fabric; takes SEED=N and ONLY=NAME
 # make soak                 survival tests under load, and kills; takes ROUNDS=N, KILLS=N, SEED=N
 # make install-check        build symheap from a git URL, with FetchContent and with Cargo
+# make slurm, make torchrun the launchers' tests under that one, as root; take ONLY=REGEX
 # make bench                compare with Open MPI
 # make gpu-check            build $(BUILD)/gpu-check, to run on a machine with an NVIDIA GPU
 #
@@ -66,6 +67,10 @@ simulate:
 soak: all
 	@scripts/soak.sh
 
+.PHONY: slurm torchrun
+slurm torchrun: all
+	@scripts/launcher.sh $@
+
 bench: all
 	@scripts/need.sh c++ libfabric python3 openmpi
 	python3 perf-tests/compare.py --prefix "$$BUILD/prefix"
@@ -76,5 +81,5 @@ gpu-check: all
 clean:
 	cargo clean
 	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library demo tests lint gpu-check gpu-check-work \
-	    install-check symheap-*.tar.gz
+	    tests-slurm tests-torchrun install-check symheap-*.tar.gz
 	rmdir "$$BUILD" 2>/dev/null || true

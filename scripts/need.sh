@@ -14,6 +14,7 @@ packages_for() {
     autoconf | cmake | git | pkg-config | python3 | shellcheck) have "$1" || echo "$1" ;;
     hipcc) have hipcc || echo hipcc ;;
     hydra) have mpiexec.hydra || echo mpich ;;
+    iproute2) PATH+=:/usr/sbin:/sbin have ip || echo iproute2 ;;
     level-zero) cc -E -include level_zero/ze_ddi.h - </dev/null &>/dev/null || echo libze-dev ;;
     libfabric) loadable libfabric.so.1 || echo libfabric1 ;;
     libfabric-headers) cc -E -include rdma/fabric.h - </dev/null &>/dev/null || echo libfabric-dev ;;

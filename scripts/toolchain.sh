@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# toolchain.sh sycl|cuda|libfabric2|linters: prints the folder of a pinned tool, which is
-# fetched into the user's cache on first use.
+# toolchain.sh sycl|cuda|libfabric2|linters|slurm|torchrun: prints the folder of a pinned tool,
+# which is fetched into the user's cache on first use.
 source "$(dirname "$0")/common.sh"
 
 from_conda() {
@@ -12,6 +12,14 @@ from_pip() {
     "$(dirname "$0")/need.sh" python3 pip
     PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --target "$dir" "$@"
 }
+
+# Unpacks packages without installing them, so no service starts and no configuration changes.
+from_debian() (
+    have apt-get || die "$name comes from Debian's packages, and this system has no apt-get"
+    mkdir -p "$dir" && cd "$dir"
+    apt-get -qq download "$@" || die "cannot download $*; as root, run: apt-get update"
+    for package in *.deb; do dpkg-deb --extract "$package" . && rm "$package"; done
+)
 
 name=${1:-}
 root=.
@@ -35,7 +43,15 @@ linters)
     version=$ruff-$mypy-$(python3 -c 'import sys; print(sys.implementation.cache_tag)') proof=bin/ruff
     fetch=(from_pip "ruff==$ruff" "mypy==$mypy")
     ;;
-*) die "toolchain.sh knows no tool called '$name'; name sycl, cuda, libfabric2 or linters" ;;
+slurm)
+    version=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release) proof=usr/sbin/slurmd-wlm
+    fetch=(from_debian slurmctld slurmd slurm-client slurm-wlm-basic-plugins)
+    ;;
+torchrun)
+    version=2.8.0 proof=bin/torchrun
+    fetch=(from_conda "pytorch=$version=cpu_generic*")
+    ;;
+*) die "toolchain.sh knows no tool called '$name'; its first lines list them" ;;
 esac
 
 dir=${XDG_CACHE_HOME:-$HOME/.cache}/symheap/$name-$version

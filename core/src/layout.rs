@@ -103,4 +103,17 @@ mod tests {
         assert_eq!(layout.parents(), [None, Some(0), Some(0), Some(1), Some(0), Some(0)]);
         assert_eq!([1, 2].map(|pe| layout.counterparts(pe)), [vec![0, 1, 4, 5], vec![2, 3]]);
     }
+
+    #[test]
+    fn a_large_job_is_a_shallow_tree_with_few_children_each() {
+        const PER_NODE: usize = 4;
+        let layout = Layout::new(&Vec::from_iter((0..100_000).map(|pe| pe / PER_NODE)), None);
+        let (mut children, mut depths) = (vec![0; 100_000], vec![0]);
+        for parent in layout.parents().into_iter().skip(1).map(|parent| parent.unwrap() as usize) {
+            children[parent] += 1;
+            depths.push(depths[parent] + 1);
+        }
+        assert_eq!(children.into_iter().max(), Some(FAN_OUT + PER_NODE - 1));
+        assert_eq!(depths.into_iter().max(), Some(4));
+    }
 }

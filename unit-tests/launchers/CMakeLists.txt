@@ -24,3 +24,20 @@ set(deadlock "^symheap: deadlock" "PEs? 0.* shmem_long_wait_until")
 
 include(ways.cmake)
 include(mpi.cmake)
+
+# The manual's commands, for the launchers that are at hand.
+set(sections_of_hydra "MPI's launchers" "With no launcher" "Beside MPI")
+set(sections_of_srun_pmix Slurm)
+set(sections_of_torchrun torchrun)
+set(sections "The example")
+foreach(launcher IN LISTS SYMHEAP_LAUNCHERS)
+  list(APPEND sections ${sections_of_${launcher}})
+endforeach()
+list(TRANSFORM sections PREPEND --only=)
+list(TRANSFORM quiet_mpi PREPEND --env= OUTPUT_VARIABLE environment)
+add_test(NAME clusters.manual
+  COMMAND "${Python3_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/cmake/run_job.py" --timeout=240
+          ${environment} -- sh -c [[PATH=$0:$PATH exec "$@"]] "${SYMHEAP_PREFIX}/bin"
+          "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_LIST_DIR}/../install/follow.py"
+          "${PROJECT_SOURCE_DIR}/docs/clusters.md" ${sections})
+set_tests_properties(clusters.manual PROPERTIES TIMEOUT 270)

@@ -52,6 +52,14 @@ if("srun_pmi2" IN_LIST SYMHEAP_LAUNCHERS)
     ARGS launcher traffic MATCH "^symheap: PE 1: .*Slurm's srun .*${refusal}.*--mpi=pmix")
 endif()
 
+# Beyond 33 nodes, leaders report to other leaders, and start-up takes a second round.
+foreach(launcher srun_pmi2 srun_pmix)
+  if(launcher IN_LIST SYMHEAP_LAUNCHERS)
+    symheap_add_test(${launcher}.deep PROGRAM launched LAUNCHER ${launcher} PES 35 ROUTES each
+      ENV ${quiet_mpi} ARGS launcher exit42 STATUS 42 MATCH "^PE 34 left this" TIMEOUT 250)
+  endif()
+endforeach()
+
 if(NOT "own" IN_LIST SYMHEAP_LAUNCHERS)
   return()
 endif()

@@ -15,6 +15,8 @@ mod mpi;
 mod pmi;
 mod pmix;
 mod store;
+#[cfg(test)]
+mod tests;
 mod torchrun;
 
 use std::os::fd::BorrowedFd;
