@@ -272,8 +272,10 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void scan_bytes(const Call &call, const Group &g
         } else if (rank != 0) {
             move(collective, share_of(group), Op::Get, rank - 1, mine.place, mine, piece.bytes);
         } else if (!summing) {
-            const Arithmetic clear{Reduction::Xor, Number::Unsigned, how.width};
-            combine(share_of(group), clear, mine.mapped, mine.mapped, mine.mapped, piece.bytes);
+            SYMHEAP_ROLLED
+            for (size_t i = group.rank(); i < piece.bytes / how.width; i += group.size()) {
+                write_element(mine.mapped + i * how.width, how.width, 0);
+            }
         }
         settle(collective, group);
     }
