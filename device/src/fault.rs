@@ -6,7 +6,7 @@
 use std::fmt;
 
 use bytemuck::Contiguous;
-use symheap::raw::{Error, Spaces};
+use symheap::raw::{Error, Side, Spaces};
 use symheap_proxy::ring::Entry;
 
 /// The call that a kernel made. Its name in the headers is this one in snake case.
@@ -25,6 +25,7 @@ pub enum Routine {
     Ibget,
     PutSignal,
     PutSignalNbi,
+    GetSignalNbi,
     SignalSet,
     SignalAdd,
     SignalFetch,
@@ -163,28 +164,35 @@ fn dead(kind: &str, invalid: &str, handle: usize) -> Error {
     })
 }
 
+fn out_of_reach(address: usize) -> Error {
+    Error::Device(format!(
+        "address {address:#x} is in memory that these kernels cannot reach; on a GPU use the GPU \
+         heap (SHMEMX_MALLOC_DEVICE) or SHMEMX_SPACE_DEVICE, and on host threads the host's"
+    ))
+}
+
 /// Turns a fault entry into the routine's name and the error that a host call would have had.
-pub fn explain(entry: &Entry, spaces: &Spaces) -> (&'static str, Error) {
+/// The kernel ran on `side`.
+pub fn explain(entry: &Entry, spaces: &Spaces, side: Side) -> (&'static str, Error) {
     let [routine, fault, ours, theirs] = entry.payload;
     let (first, second) = (ours as usize, theirs as usize);
     let error = match u8::try_from(fault).ok().and_then(Fault::from_integer) {
         Some(Fault::NoSuchPe) => Error::NoSuchPe { pe: first as i64, npes: second as u32 },
-        Some(Fault::Range) => spaces.find(first, second).err().unwrap_or_else(|| {
-            Error::Device(format!(
+        Some(Fault::Range) => match spaces.find(first, second) {
+            Err(error) => error,
+            Ok(found) if found.side() == Side::Gpu && side == Side::Host => out_of_reach(first),
+            Ok(_) => Error::Device(format!(
                 "the {second} bytes at {first:#x} were not symmetric when the kernel used them; \
                  allocate them before launching it"
-            ))
-        }),
+            )),
+        },
         Some(Fault::Misaligned) => Error::Misaligned { address: first, width: second },
         Some(Fault::Overflow) => Error::Overflow { count: first, size: second },
         Some(Fault::Comparison) => Error::Comparison(first as i32),
         Some(Fault::SignalOp) => Error::SignalOp(first as i32),
         Some(Fault::NoSuchTeam) => dead("team", "SHMEM_TEAM_INVALID", first),
         Some(Fault::NoSuchContext) => dead("context", "SHMEM_CTX_INVALID", first),
-        Some(Fault::Unreachable) => Error::Device(format!(
-            "address {first:#x} is in memory that these kernels cannot reach; on a GPU use the \
-             GPU heap (SHMEMX_MALLOC_DEVICE), and on host threads the host's"
-        )),
+        Some(Fault::Unreachable) => out_of_reach(first),
         Some(Fault::NullArray) => Error::Null { what: "the local array" },
         Some(Fault::NullIndices) => Error::Null { what: "indices" },
         Some(Fault::NullValues) => Error::Null { what: "cmp_values" },

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use symheap::raw::{GpuMemory, GpuParts, Pe, Result, Routine};
+use symheap::raw::{Error, GpuMemory, GpuParts, Pe, Result, Routine};
 use symheap_proxy::gpu::{Copier, Inbox, STAGING_BYTES};
 
 use crate::kernels::Kernels;
@@ -33,4 +33,14 @@ pub fn attach<B: Runtime + GpuMemory + Copier>(
     Kernels::attach(pe, backend, Some(inbox))?;
     // A peer's atomic needs this PE's service kernel, which needs the state.
     pe.barrier_all(routine)
+}
+
+/// Refuses a created space that is larger than its GPU could ever allocate.
+pub fn check_slab(bytes: usize, limit: usize) -> Result<()> {
+    (bytes <= limit).then_some(()).ok_or_else(|| {
+        Error::Device(format!(
+            "a space of {bytes} bytes, with its padding, is over this GPU's limit of {limit}; ask \
+             for less"
+        ))
+    })
 }

@@ -102,9 +102,15 @@ impl Runtime for Hip {
 
     unsafe fn pin(&self, pages: Range<usize>) -> Result<()> {
         // SAFETY: passed on from the caller.
-        unsafe { check("pin the heap", (self.calls.pin)(pages.start, pages.len())) }?;
+        unsafe { check("pin host memory", (self.calls.pin)(pages.start, pages.len())) }?;
         self.pinned.lock().push(pages.start);
         Ok(())
+    }
+
+    unsafe fn unpin(&self, start: usize) -> Result<()> {
+        self.pinned.lock().retain(|pinned| *pinned != start);
+        // SAFETY: passed on from the caller.
+        unsafe { check("unpin a space", (self.calls.unpin)(start)) }
     }
 
     fn drain(&self) -> Result<()> {

@@ -1,17 +1,19 @@
 //! One attached platform: its rings, and the tables that tell its kernels about the PE.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::mem::offset_of;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use symheap::raw::{
-    self, Change, Error, KernelWait, Pe, Platform, Result, Side, SpaceView, Spaces,
+    self, Change, Created, Error, KernelWait, Pe, Platform, Result, Side, SpaceView, Spaces,
 };
 use symheap_proxy::gpu::Inbox;
 use symheap_proxy::ring::{Entry, Rings};
 
+use crate::directory::{Directory, extent};
 use crate::fault;
 use crate::pinned::Pinned;
 use crate::runtime::{HostMemory, Runtime};
@@ -24,13 +26,17 @@ pub const PREDEFINED: [usize; 2] = [1, 2];
 
 pub struct Kernels {
     runtime: Arc<dyn Runtime>,
-    /// As it was at attach. Only `counting` and the spaces' sizes change.
+    /// As it was at attach. Only its pointers and `areas` are used.
     first: State,
     /// Where the teams' areas are.
     side: Side,
     /// For each area, room for a team of every PE.
     members: usize,
+    /// For each index of a space, room for `Space::copies`.
+    copies: usize,
     pinned: Mutex<Pinned>,
+    /// By index. Holding them keeps their pages mapped while they are pinned.
+    created: Mutex<(BTreeMap<usize, Arc<Created>>, Directory)>,
 }
 
 // SAFETY: the state's pointers are to the runtime's memory, which belongs to no one thread.
@@ -46,6 +52,7 @@ trait Words: Copy {
     }
 }
 impl Words for State {}
+impl Words for Space {}
 impl Words for Team {}
 impl Words for Context {}
 
@@ -83,11 +90,13 @@ impl Kernels {
         inbox: Option<NonNull<Inbox>>,
     ) -> Result<NonNull<State>> {
         let side = if inbox.is_some() { Side::Gpu } else { Side::Host };
-        let describe = |view| describe(pe, &*runtime, side, view);
+        let copies = runtime.allocate(INDEX_COUNT * pe.npes() as usize * size_of::<u64>())?;
+        let has_atomics = pe.spaces().gpu_memory().is_some_and(|gpu| gpu.has_neighbour_atomics());
+        let describe = |index, view| describe(&*runtime, side, (copies, index), view, has_atomics);
         let mut spaces = [Space::UNUSED; SPACE_COUNT];
         // Another platform's kernels cannot reach the GPU heap, whenever that opens.
-        for (space, view) in spaces.iter_mut().zip(views(pe, side)) {
-            *space = describe(view)?;
+        for (index, view) in views(pe, side).enumerate() {
+            spaces[index] = describe(index, view)?;
         }
         let rings = runtime.allocate_shared(size_of::<Rings>())?.cast::<Rings>();
         let first = State {
@@ -102,12 +111,16 @@ impl Kernels {
             teams: runtime.allocate(size_of::<[Team; TEAM_COUNT]>())? as _,
             contexts: runtime.allocate(size_of::<[Context; CONTEXT_COUNT]>())? as _,
             spaces,
-            areas: describe(pe.spaces().kernel_areas(side))?,
+            areas: describe(SPACE_COUNT, pe.spaces().kernel_areas(side))?,
+            created: [Space::UNUSED; _],
+            extents: [0; _],
+            directory: [0; _],
         };
         let members = runtime.allocate(TEAM_COUNT * pe.npes() as usize * size_of::<Member>())?;
         // SAFETY: sysconf has no preconditions.
         let pinned = Pinned::new(unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize).into();
-        let kernels = Arc::new(Self { runtime, first, side, members, pinned });
+        let created = Mutex::default();
+        let kernels = Arc::new(Self { runtime, first, side, members, copies, pinned, created });
 
         // SAFETY: the state is detached, so kernels read only `attached`, which stays 0.
         unsafe { kernels.runtime.write(kernels.runtime.state(), State::words(&[first])) }?;
@@ -135,15 +148,60 @@ impl Kernels {
         unsafe { self.runtime.write(state, &[pair(1, pe.counting().into())]) }
     }
 
+    /// Where the copies start that kernels reach only once they are pinned.
+    fn to_pin(&self, view: SpaceView) -> impl Iterator<Item = usize> {
+        let pins = view.side == Side::Host && self.runtime.host_memory() != HostMemory::Unreachable;
+        view.copies.iter().copied().filter(move |copy| pins && *copy != 0)
+    }
+
     fn pin(&self, view: SpaceView) -> Result<()> {
-        if view.side == Side::Gpu || self.runtime.host_memory() == HostMemory::Unreachable {
+        let mut pinned = self.pinned.lock();
+        self.to_pin(view).try_for_each(|copy| {
+            // SAFETY: the library's spaces outlive platforms, a created one is unpinned before it
+            // goes, and `cover` names each page once.
+            pinned.cover(copy, view.size, |pages| unsafe { self.runtime.pin(pages) })
+        })
+    }
+
+    /// For a created space, whose copies are whole pages that were each pinned in one piece.
+    fn unpin(&self, view: SpaceView) -> Result<()> {
+        let mut pinned = self.pinned.lock();
+        let mut copies = self.to_pin(view).filter(|copy| pinned.forget(*copy));
+        // SAFETY: the space is withdrawn, or the kernels are drained.
+        copies.try_for_each(|copy| unsafe { self.runtime.unpin(copy) })
+    }
+
+    /// Kernels may be running, and using other spaces. They do not use this one until the program
+    /// has it, nor once the program destroys it.
+    fn set_created(&self, space: &Arc<Created>, is_live: bool) -> Result<()> {
+        let view = space.view();
+        if !knows(self.side, view) {
             return Ok(());
         }
-        let mut pinned = self.pinned.lock();
-        view.copies.iter().filter(|copy| **copy != 0).try_for_each(|copy| {
-            // SAFETY: spaces outlive platforms, and `cover` names each page once.
-            pinned.cover(*copy, view.size, |pages| unsafe { self.runtime.pin(pages) })
-        })
+        let (state, index) = (self.runtime.state(), usize::from(view.id) % INDEX_COUNT);
+        let bytes = |view: SpaceView| view.base..view.base + view.size;
+        let (live, directory) = &mut *self.created.lock();
+        if is_live {
+            live.insert(index, space.clone());
+            self.pin(view)?;
+            let has_atomics = space.has_neighbour_atomics();
+            let entry =
+                describe(&*self.runtime, self.side, (self.copies, index), view, has_atomics)?;
+            let at = offset_of!(State, created) + (index - FIRST_CREATED) * size_of::<Space>();
+            // SAFETY: the entry is in the state, and kernels skip it while its extent is 0.
+            unsafe { self.runtime.write(state + at, Space::words(&[entry])) }?;
+        } else {
+            live.remove(&index);
+        }
+        let extent = if is_live { extent(&bytes(view)) } else { 0 };
+        let (slot, words) =
+            directory.list(live.iter().map(|(index, space)| (*index, bytes(space.view()))));
+        // SAFETY: the words are in the state. Old or new, a slot covers every other space there.
+        unsafe {
+            self.runtime.write(state + offset_of!(State, extents) + index * 8, &[extent])?;
+            self.runtime.write(state + offset_of!(State, directory) + slot * 8, words)?;
+        }
+        if is_live { Ok(()) } else { self.unpin(view) }
     }
 
     fn set_team(&self, pe: &Pe, handle: usize, team: Option<&raw::Team>) -> Result<()> {
@@ -186,22 +244,34 @@ impl Kernels {
     }
 }
 
-/// The users' spaces that kernels on one side know of.
-fn views(pe: &Pe, side: Side) -> impl Iterator<Item = SpaceView<'_>> {
-    pe.spaces().views().filter(move |view| side == Side::Gpu || view.side == Side::Host)
+fn knows(side: Side, view: SpaceView) -> bool {
+    side == Side::Gpu || view.side == Side::Host
 }
 
-/// A space for kernels on `side`.
-fn describe(pe: &Pe, runtime: &dyn Runtime, side: Side, view: SpaceView) -> Result<Space> {
+/// The library's spaces that kernels on one side know of.
+fn views(pe: &Pe, side: Side) -> impl Iterator<Item = SpaceView<'_>> {
+    pe.spaces().views().filter(move |view| knows(side, *view))
+}
+
+/// A space for kernels on `side`, with its copies in row `index` of `table`. `link_atomics` is
+/// `neighbour_atomics` if it is on a GPU.
+fn describe(
+    runtime: &dyn Runtime,
+    side: Side,
+    (table, index): (usize, usize),
+    view: SpaceView,
+    link_atomics: bool,
+) -> Result<Space> {
     let host_memory = runtime.host_memory();
-    let copies = runtime.allocate(size_of_val(view.copies))?;
-    if view.side == side || host_memory != HostMemory::Unreachable {
-        // SAFETY: the table was just allocated with this size.
-        unsafe { runtime.write(copies, bytemuck::cast_slice(view.copies)) }?;
-    }
-    let (own_atomics, neighbour_atomics) = match pe.spaces().gpu_memory() {
-        Some(gpu) if view.side == Side::Gpu => (true, gpu.has_neighbour_atomics()),
-        _ => (host_memory == HostMemory::Atomic, host_memory == HostMemory::Atomic),
+    let is_reachable = view.side == side || host_memory != HostMemory::Unreachable;
+    let row =
+        Vec::from_iter(view.copies.iter().map(|at| if is_reachable { *at as u64 } else { 0 }));
+    let copies = table + index * size_of_val(view.copies);
+    // SAFETY: the table has such a row for each index.
+    unsafe { runtime.write(copies, &row) }?;
+    let (own_atomics, neighbour_atomics) = match view.side {
+        Side::Gpu => (true, link_atomics),
+        Side::Host => (host_memory == HostMemory::Atomic, host_memory == HostMemory::Atomic),
     };
     Ok(Space {
         base: view.base as u64,
@@ -230,7 +300,7 @@ impl Platform for Kernels {
     fn update(&self, pe: &Pe, change: &Change) -> Result<()> {
         match change {
             Change::Spaces => self.set_spaces(pe),
-            Change::Space(..) => Ok(()),
+            Change::Space(space, is_live) => self.set_created(space, *is_live),
             Change::Team(handle, team) => self.set_team(pe, *handle, team.as_deref()),
             Change::Context(handle, view) => self.set_context(*handle, *view),
         }
@@ -244,7 +314,7 @@ impl Platform for Kernels {
     }
 
     fn explain(&self, fault: &Entry, spaces: &Spaces) -> (&'static str, Error) {
-        fault::explain(fault, spaces)
+        fault::explain(fault, spaces, self.side)
     }
 
     fn waits(&self, pe: &Pe) -> Vec<KernelWait> {
@@ -263,5 +333,6 @@ impl Drop for Kernels {
     fn drop(&mut self) {
         // SAFETY: the word is the state's first. A broken device has no kernels left to tell.
         let _ = unsafe { self.runtime.write(self.runtime.state(), &[0]) };
+        self.created.lock().0.values().for_each(|space| _ = self.unpin(space.view()));
     }
 }

@@ -3,6 +3,7 @@
 //! them, over what a back end's `Runtime` supplies.
 
 pub mod cuda;
+mod directory;
 mod fault;
 mod gpu;
 mod hip;

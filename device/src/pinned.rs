@@ -31,6 +31,11 @@ impl Pinned {
         }
         Ok(())
     }
+
+    /// Returns whether any of the region at `start`, which is on a page's edge, was registered.
+    pub fn forget(&mut self, start: usize) -> bool {
+        self.ends.remove(&start).is_some_and(|end| end > start)
+    }
 }
 
 #[cfg(test)]

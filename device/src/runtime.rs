@@ -17,7 +17,8 @@ pub enum HostMemory {
 }
 
 /// Memory that kernels use. Only the program's threads call these, never the proxy, and only
-/// `drain` may wait for the program's kernels. Dropping it frees and unpins everything.
+/// `drain` and `unpin` may wait for the program's kernels. Dropping it frees and unpins
+/// everything.
 pub trait Runtime: Any + Send + Sync {
     /// Room for a `State`, zeroed at first and never freed: a late kernel must find it detached.
     fn state(&self) -> usize;
@@ -40,11 +41,21 @@ pub trait Runtime: Any + Send + Sync {
 
     fn host_memory(&self) -> HostMemory;
 
-    /// Opens host pages to kernels.
+    /// Opens host pages to kernels. Most platforms that reach host memory reach every page as it is.
     ///
     /// # Safety
-    /// The pages outlive the runtime, and none is pinned already.
-    unsafe fn pin(&self, pages: Range<usize>) -> Result<()>;
+    /// The pages stay mapped until they are unpinned or the runtime drops. None is pinned already.
+    unsafe fn pin(&self, _pages: Range<usize>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Undoes the `pin` that began at `start`. The driver may wait for running kernels.
+    ///
+    /// # Safety
+    /// No kernel uses the pages again.
+    unsafe fn unpin(&self, _start: usize) -> Result<()> {
+        Ok(())
+    }
 
     /// Waits for the program's kernels, and for what is on its streams or queues.
     fn drain(&self) -> Result<()>;

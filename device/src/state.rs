@@ -7,9 +7,19 @@ use symheap_proxy::gpu::Inbox;
 use symheap_proxy::ring::{CELL_COUNT, RING_COUNT, Rings};
 
 /// Headers and library must agree on this. Raise it with any change to the generated header.
-pub const ABI_VERSION: u32 = 3;
-/// Spaces that a kernel can address.
+pub const ABI_VERSION: u32 = 4;
+/// The library's spaces that a kernel can address.
 pub const SPACE_COUNT: usize = 3;
+/// A created space's index is the low byte of its id, from this up.
+pub const FIRST_CREATED: usize = SPACE_COUNT + 1;
+pub const INDEX_COUNT: usize = 256;
+pub const CREATED_COUNT: usize = INDEX_COUNT - FIRST_CREATED;
+/// An address is in slot `(address / SLOT_BYTES) as u32 % DIRECTORY_SLOTS` of the directory. The
+/// count is prime, since spaces tend to lie a power of two apart.
+pub const DIRECTORY_SLOTS: usize = 4093;
+pub const SLOT_BYTES: usize = 2097152;
+/// The unit of an extent.
+pub const EXTENT_BYTES: usize = 4096;
 /// The team with handle `h` is at index `(h - 1) % TEAM_COUNT`.
 pub const TEAM_COUNT: usize = 2048;
 /// The context with handle `h`, unless it is the default one, is at index `h % CONTEXT_COUNT`.
@@ -148,4 +158,11 @@ pub struct State {
     pub spaces: [Space; SPACE_COUNT],
     /// The space that holds the teams' areas. Kernels can always reach their own PE's copy.
     pub areas: Space,
+    /// By index, from `FIRST_CREATED`.
+    pub created: [Space; CREATED_COUNT],
+    /// By index: a created space's start in the low half, cut to fit, and its length in the high
+    /// half; or 0. Being one word, it is safe to read while that space comes or goes.
+    pub extents: [u64; INDEX_COUNT],
+    /// By slot: the created spaces there have indices from its low 16 bits to below the next 16.
+    pub directory: [u64; DIRECTORY_SLOTS],
 }

@@ -1,6 +1,5 @@
 //! Platforms whose kernels use ordinary host memory: host threads, and SYCL devices that can.
 
-use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -83,10 +82,6 @@ impl Runtime for System {
 
     fn host_memory(&self) -> HostMemory {
         if self.native_atomics { HostMemory::Atomic } else { HostMemory::Reachable }
-    }
-
-    unsafe fn pin(&self, _: Range<usize>) -> Result<()> {
-        Ok(())
     }
 
     fn drain(&self) -> Result<()> {

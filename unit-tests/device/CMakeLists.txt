@@ -56,6 +56,10 @@ add_misuse(invalid_team "sync: the team is SHMEM_TEAM_INVALID")
 add_misuse(dead_context "p: context 0x.* has been destroyed")
 add_misuse(context_pe "atomic_inc: PE 1 is out of range. use a PE from 0 to 0")
 add_misuse(root "broadcast: PE 2 is out of range")
+add_misuse(dead_space "p: address 0x.* is in a space that has been destroyed")
+add_misuse(past_space "get: 8388608 bytes .* past the end of a space from shmemx_space_create")
+add_misuse(local_signal "get_signal_nbi: .*0x.*not .*symmetric")
+add_failure(outsider ROUTES one MATCH "^symheap: PE 1: a kernel's call: PE 0 is outside the team")
 add_misuse(unreachable_wait "wait_until: .*use the GPU heap")
 
 # Either PE may be the first to notice.

@@ -3,6 +3,7 @@
 #include "cases/collectives.hpp"
 #include "cases/contexts.hpp"
 #include "cases/ordering.hpp"
+#include "cases/spaces.hpp"
 #include "cases/transfers.hpp"
 #include "cases/waits.hpp"
 #include "cases/words.hpp"

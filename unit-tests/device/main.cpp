@@ -53,6 +53,9 @@ static void run(const std::string &mode, bool gpu_heap, bool test_cuda) {
         test_waits(suite);
         test_contexts(suite);
         test_collectives(suite);
+        if (mode == "all") test_spaces(suite);
+    } else if (mode == "spaces") {
+        test_spaces(suite);
     } else if (mode == "unreachable") {
         test_transfers(suite);
         test_words(suite);

@@ -172,6 +172,7 @@ void test_ordering(Suite &suite);
 void test_waits(Suite &suite);
 void test_contexts(Suite &suite);
 void test_collectives(Suite &suite);
+void test_spaces(Suite &suite);
 // Learns how kernels reach the heap. It can first send atomics by ring, as on a GPU without native
 // host atomics, or everything, as on one that cannot reach host memory.
 void configure(Suite &suite, bool ring_atomics, bool unreachable);

@@ -29,7 +29,8 @@ add_cuda_test(cuda-host-calls "" PES 1 3 ${passes})
 add_cuda_test(cuda-host-calls-large "" PROGRAM cuda-host-calls ARGS large PES 2
               ENV SHMEM_SYMMETRIC_SIZE=192M
               MATCH "^passed$" "^symheap: PE 0: shmem_malloc_with_hints: .* 1125899906842624 bytes"
-              REJECT "^symheap:(?!.*cannot allocate)")
+                    "^symheap: PE 0: shmemx_space_create: .* is over this GPU's limit of 268435456"
+              REJECT "^symheap:(?!.*(cannot allocate|GPU's limit))")
 if(SYMHEAP_LIBFABRIC2)
   add_cuda_test(cuda-host-calls-libfabric2 one-gpu PROGRAM cuda-host-calls PES 2 ROUTES each
                 ENV "${on_test_cuda}:${SYMHEAP_LIBFABRIC2}/lib" ${passes})
@@ -41,11 +42,14 @@ add_cuda_test(cuda-backend-no-keys no-keys ${on_two_pes} ${passes})
 add_cuda_test(cuda-full-chip full-chip PROGRAM cuda-backend ARGS full-chip PES 2 ROUTES each ${passes})
 add_cuda_test(cuda-no-peer-atomics no-peer-atomics ${on_two_pes} ARGS atomic STATUS 1
               MATCH "^symheap: PE .: .*link .* has no atomics.*SYMHEAP_PES_PER_NODE=1")
+add_cuda_test(cuda-no-peer-atomics-space no-peer-atomics ${on_two_pes} ARGS space-atomic STATUS 1
+              MATCH "^symheap: PE .: .*link .* has no atomics")
 add_cuda_test(cuda-no-peer-atomics-remedy no-peer-atomics PROGRAM cuda-backend PES 2 ROUTES each
               ARGS atomic ${passes})
 add_cuda_test(cuda-chosen-gpu no-peer-atomics ${on_two_pes} ARGS chosen ${passes})
 add_cuda_test(cuda-scarce scarce ${on_two_pes} ARGS scarce ENV TEST_CUDA_PE=1 MATCH "^passed$"
-              "^symheap: PE 0: shmem_malloc_with_hints: .*PE 1.*cuMemCreate .*OUT_OF_MEMORY")
+              "^symheap: PE 0: shmem_malloc_with_hints: .*PE 1.*cuMemCreate .*OUT_OF_MEMORY"
+              "^symheap: PE 0: shmemx_space_create: .*PE 1.*cuMemCreate .*OUT_OF_MEMORY")
 
 # The device suite, with its data in the GPU heap.
 set(suite PROGRAM device-cxx ARGS test-cuda)
@@ -57,6 +61,8 @@ add_cuda_test(cuda-suite-bad-pe "" ${suite} gpu-heap pe PES 2 ROUTES one STATUS 
               MATCH "^symheap: PE 1: symheap::p: PE 2 is out of range")
 add_cuda_test(cuda-suite-bad-range "" ${suite} gpu-heap range PES 2 ROUTES one
               STATUS 1 MATCH "^symheap: PE 1: symheap::put: 8796093022208 bytes .* GPU heap")
+add_cuda_test(cuda-suite-bad-space "" ${suite} gpu-heap dead_space PES 2 ROUTES one STATUS 1
+              MATCH "^symheap: PE 1: symheap::p: .* is in a space that has been destroyed")
 add_dependencies(cuda-backend device-cxx)
 
 # An allocation gets NULL on every PE, and an attach ends the job.

@@ -218,10 +218,33 @@ void a_waiter_serves_the_inbox() {
     kernel.join();
 }
 
+bool is_pinned(void *address) {
+    unsigned kind;
+    CUpointer_attribute asked = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    void *answer = &kind;
+    cuPointerGetAttributes(1, &asked, &answer, CUdeviceptr(address));
+    return kind == CU_MEMORYTYPE_HOST;
+}
+
+// The second is left for finalize, which must unpin it while it is still mapped.
+void host_spaces_are_pinned_while_they_live() {
+    for (const bool destroys : {true, false}) {
+        shmemx_space_t space;
+        CHECK_EQ(shmemx_space_create(SHMEM_TEAM_WORLD, MIB, SHMEMX_SPACE_HOST, &space), 0);
+        char *last = static_cast<char *>(shmemx_space_malloc(space, MIB)) + MIB - 1;
+        void *theirs = shmem_ptr(last, right);
+        if (destroys) shmemx_space_destroy(space);
+        CHECK_EQ(is_pinned(last), !destroys);
+        CHECK_EQ(is_pinned(theirs), !destroys && is_near(right));
+    }
+}
+
 // One PE's GPU runs out, so all get null, and the others give back what they took.
 void one_gpu_runs_out() {
     long *const kept = allocate(40 * MIB);
     CHECK(kept && !allocate(100 * MIB) && !shmem_realloc(kept, 200 * MIB));
+    shmemx_space_t space;
+    CHECK(shmemx_space_create(SHMEM_TEAM_WORLD, 100 * MIB, SHMEMX_SPACE_DEVICE, &space) != 0);
     long *const next = allocate(8 * MIB);
     CHECK(next);
     shmem_long_p(next, me, right);
@@ -249,6 +272,11 @@ void misuse(const std::string &name) {
         if (name != "leak") shmem_long_p(reinterpret_cast<long *>(own), 1, right);
     }
     if (name == "atomic") shmem_long_atomic_inc(allocate(), right);
+    if (name == "space-atomic") {
+        shmemx_space_t space;
+        shmemx_space_create(SHMEM_TEAM_WORLD, 8, SHMEMX_SPACE_DEVICE, &space);
+        shmem_long_atomic_inc(static_cast<long *>(shmemx_space_malloc(space, 8)), right);
+    }
     if (name == "overrun") shmem_putmem(allocate(), std::calloc(1, MIB), MIB, right);
     if (name == "proxy-waits") {
         pthread_setname_np(pthread_self(), "symheap-proxy");
@@ -269,6 +297,7 @@ int main(int argc, char **argv) {
         RUN(the_cpu_faults_where_kernels_do_not);
         RUN(copies_wait_their_turn);
         RUN(the_hosts_atomics_mix_with_a_kernels);
+        RUN(host_spaces_are_pinned_while_they_live);
         RUN(a_capture_does_not_stop_the_engine);
     } else if (mode == "chosen") {
         // Every PE is on the second GPU, so no link is needed.

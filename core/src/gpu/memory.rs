@@ -1,7 +1,6 @@
 //! What the GPU heap asks of a back end.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use symheap_proxy::provider::Accelerator;
 
@@ -37,15 +36,7 @@ pub trait GpuMemory: Send + Sync {
     fn owns(&self, address: usize) -> bool;
 
     /// Allocates a created space's memory, for the member at `seat` among the `seats` on this node.
-    fn slab(
-        self: Arc<Self>,
-        bytes: usize,
-        seat: usize,
-        seats: usize,
-    ) -> Result<(Box<dyn Slab>, Share)> {
-        let _ = (bytes, seat, seats);
-        Err(crate::error::Error::Device("this back end has no spaces".into()))
-    }
+    fn slab(&self, bytes: usize, seat: usize, seats: usize) -> Result<(Box<dyn Slab>, Share)>;
 
     /// What libfabric calls this GPU.
     fn accelerator(&self) -> Accelerator;

@@ -92,7 +92,7 @@ impl Making<'_> {
     }
 
     async fn on_gpu(&self) -> Result<Backing> {
-        let memory = self.call.pe.spaces().gpu_memory().expect("the GPU heap is open").clone();
+        let memory = self.call.pe.spaces().gpu_memory().expect("the GPU heap is open");
         let slab = memory.slab(self.stride, self.seat(self.team.rank()), self.team.near.len());
         let (mut slab, share) = self.agree(slab).await?;
         let given = self.call.exchange_shares(self.team, self.signature, Some(&share)).await?;

@@ -115,6 +115,9 @@ impl Pe {
         self.block_on(routine, async |call| {
             // The space may be the local side of a transfer to any PE, on any context.
             call.come_to_rest(&created.team, signature, Some(space.id)).await?;
+            // The GPU may still be reading the counter of a trigger that has been cancelled.
+            let (gpu, last) = (self.engine.gpu(), self.engine.gpu().started());
+            call.until(|| gpu.finished() >= last).await;
             call.meet(&created.team, signature).await
         })?;
         self.release_area(&created.team);

@@ -11,8 +11,10 @@ mod loaded;
 pub mod registry;
 mod resources;
 mod runtime;
+mod window;
 
 use std::ffi::{CStr, c_void};
+use std::sync::OnceLock;
 
 use symheap::raw::{Error, Pe, Result, Routine};
 
@@ -20,10 +22,10 @@ use self::copier::Flush;
 use self::driver::Context;
 pub use self::driver::has_context;
 use self::embedded::Modules;
-use self::heap::Heap;
 pub use self::loaded::{Loaded, point};
 use self::resources::{Resources, Stream};
 use self::runtime::Control;
+use self::window::Window;
 use crate::kernels::Kernels;
 use crate::runtime::HostMemory;
 use crate::{gpu, second_device};
@@ -36,7 +38,8 @@ struct Cuda {
     /// Apart from the copies, which must go on while the service kernel finds no room.
     service: Stream,
     modules: Modules,
-    heap: Heap,
+    /// After `resources`, whose streams finish before it is unmapped.
+    heap: OnceLock<Window>,
     state: usize,
     host_memory: HostMemory,
     flush: Flush,
@@ -76,10 +79,11 @@ pub unsafe fn launch(
 impl Cuda {
     /// The context is current.
     fn open(context: Context) -> Result<Self> {
+        heap::require_virtual_memory(&context)?;
         let resources = Resources::new(context);
         let control = Control::new(&resources)?;
         let cuda = Self {
-            heap: Heap::new(&context)?,
+            heap: OnceLock::new(),
             copies: resources.stream()?,
             service: resources.stream()?,
             modules: Modules::load(&context, &resources)?,

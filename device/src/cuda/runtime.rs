@@ -125,6 +125,11 @@ impl Runtime for Cuda {
         Ok(())
     }
 
+    unsafe fn unpin(&self, start: usize) -> Result<()> {
+        // SAFETY: by the contract.
+        self.context.enter(|| unsafe { self.resources.release(Resource::Pinned(start)) })
+    }
+
     fn drain(&self) -> Result<()> {
         // SAFETY: the call takes no pointer.
         self.context.enter(|| unsafe { call!(cuCtxSynchronize()) })

@@ -1,26 +1,68 @@
-//! The GPU heap: one allocation for each PE, made whole at the first piece.
+//! The GPU heap and created spaces: one allocation for each PE. The heap's is made whole at its
+//! first piece.
 
 use std::ops::Range;
 
-use symheap::raw::{Error, GpuMemory, KERNEL_BYTES, Result, Share};
+use symheap::raw::{Error, GpuMemory, KERNEL_BYTES, Result, Share, Slab};
 use symheap_proxy::SEGMENT_BYTES;
 use symheap_proxy::provider::Accelerator;
 
 use super::LevelZero;
+use super::gpu::Gpu;
 use super::memory::Memory;
+use super::transfers::Transfers;
 
 const GRAIN: usize = SEGMENT_BYTES as usize;
 /// The default is this or an eighth of the GPU's memory, whichever is less, since all of it is
 /// taken from the program at once.
 const DEFAULT_BYTES: usize = 1 << 30;
 
-#[derive(Default)]
-pub struct Heap {
+/// A node's copies of one space.
+pub struct Allocations {
+    gpu: Gpu,
     capacity: usize,
     own_index: usize,
     /// By neighbour.
     copies: Vec<Option<Memory>>,
     has_neighbour_atomics: bool,
+}
+
+impl Allocations {
+    pub fn new(gpu: Gpu, capacity: usize, own_index: usize, count: usize) -> Self {
+        let copies = (0..count).map(|_| None).collect();
+        Self { gpu, capacity, own_index, copies, has_neighbour_atomics: true }
+    }
+
+    /// Zeroes a piece of this PE's copy. The first allocates it all, and shares it.
+    fn create(&mut self, piece: Range<usize>, transfers: &mut Transfers) -> Result<Share> {
+        let is_shared = piece.start == 0 && self.copies.len() > 1;
+        let own = match &mut self.copies[self.own_index] {
+            Some(own) => own,
+            none => none.insert(Memory::on_device(self.gpu, self.capacity).map_err(Error::Device)?),
+        };
+        // SAFETY: pieces lie within the capacity, and nobody uses this one yet.
+        unsafe { transfers.zero(own.start() + piece.start, piece.len()) }
+            .and_then(|()| if is_shared { own.export() } else { Ok(Share::default()) })
+            .map_err(Error::Device)
+    }
+}
+
+impl Slab for Allocations {
+    fn map(&mut self, seat: usize, share: Share) -> Result<()> {
+        let (copy, has_atomics) =
+            Memory::import(self.gpu, share, self.capacity).map_err(Error::Device)?;
+        self.copies[seat] = Some(copy);
+        self.has_neighbour_atomics &= has_atomics;
+        Ok(())
+    }
+
+    fn address(&self, seat: usize) -> usize {
+        self.copies[seat].as_ref().expect("the first piece is mapped").start()
+    }
+
+    fn has_neighbour_atomics(&self) -> bool {
+        self.has_neighbour_atomics
+    }
 }
 
 impl GpuMemory for LevelZero {
@@ -43,22 +85,12 @@ impl GpuMemory for LevelZero {
     }
 
     fn reserve(&self, capacity: usize, own_index: usize, node_size: usize) -> Result<()> {
-        let copies = (0..node_size).map(|_| None).collect();
-        *self.heap.lock() = Heap { capacity, own_index, copies, has_neighbour_atomics: true };
+        *self.heap.lock() = Allocations::new(self.gpu, capacity, own_index, node_size);
         Ok(())
     }
 
     fn create(&self, piece: Range<usize>) -> Result<Share> {
-        let heap = &mut *self.heap.lock();
-        let is_shared = piece.start == 0 && heap.copies.len() > 1;
-        let own = match &mut heap.copies[heap.own_index] {
-            Some(own) => own,
-            none => none.insert(Memory::on_device(self.gpu, heap.capacity).map_err(Error::Device)?),
-        };
-        // SAFETY: pieces lie within the capacity, and nobody uses this one yet.
-        unsafe { self.transfers.lock().zero(own.start() + piece.start, piece.len()) }
-            .and_then(|()| if is_shared { own.export() } else { Ok(Share::default()) })
-            .map_err(Error::Device)
+        self.heap.lock().create(piece, &mut self.transfers.lock())
     }
 
     fn abandon(&self, piece: Range<usize>) -> Result<()> {
@@ -70,22 +102,23 @@ impl GpuMemory for LevelZero {
     }
 
     fn map(&self, neighbour: usize, piece: Range<usize>, share: Share) -> Result<()> {
-        let heap = &mut *self.heap.lock();
-        if piece.start == 0 {
-            let (copy, has_atomics) =
-                Memory::import(self.gpu, share, heap.capacity).map_err(Error::Device)?;
-            heap.copies[neighbour] = Some(copy);
-            heap.has_neighbour_atomics &= has_atomics;
-        }
-        Ok(())
+        if piece.start == 0 { self.heap.lock().map(neighbour, share) } else { Ok(()) }
     }
 
     fn address(&self, neighbour: usize) -> usize {
-        self.heap.lock().copies[neighbour].as_ref().expect("the first piece is mapped").start()
+        self.heap.lock().address(neighbour)
     }
 
     fn has_neighbour_atomics(&self) -> bool {
         self.heap.lock().has_neighbour_atomics
+    }
+
+    fn slab(&self, bytes: usize, seat: usize, seats: usize) -> Result<(Box<dyn Slab>, Share)> {
+        let limit = self.gpu.allocation_limit().map_err(Error::Device)?;
+        crate::gpu::check_slab(bytes, limit.saturating_sub(1))?;
+        let mut slab = Allocations::new(self.gpu, bytes, seat, seats);
+        let share = slab.create(0..bytes, &mut self.transfers.lock())?;
+        Ok((Box::new(slab), share))
     }
 
     fn owns(&self, address: usize) -> bool {

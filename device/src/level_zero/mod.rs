@@ -12,7 +12,6 @@ mod transfers;
 
 use std::ffi::{CStr, c_char};
 use std::mem::ManuallyDrop;
-use std::ops::Range;
 use std::ptr::NonNull;
 
 use parking_lot::Mutex;
@@ -26,7 +25,7 @@ use symheap_proxy::gpu::{Copier, Way};
 
 use self::copies::Copies;
 use self::gpu::{Gpu, Handles};
-use self::heap::Heap;
+use self::heap::Allocations;
 use self::memory::Memory;
 use self::transfers::Transfers;
 use crate::kernels::Kernels;
@@ -84,7 +83,7 @@ fn outcome(reason: *const c_char) -> loader::Result<()> {
 struct LevelZero {
     engine_copies: Mutex<Copies>,
     transfers: Mutex<Transfers>,
-    heap: Mutex<Heap>,
+    heap: Mutex<Allocations>,
     allocations: Mutex<Vec<Memory>>,
     state: ManuallyDrop<Memory>,
     gpu: Gpu,
@@ -117,7 +116,7 @@ impl LevelZero {
         Ok(Self {
             engine_copies: Copies::new(gpu)?.into(),
             transfers: transfers.into(),
-            heap: Mutex::default(),
+            heap: Allocations::new(gpu, 0, 0, 0).into(),
             allocations: Mutex::default(),
             state: ManuallyDrop::new(state),
             gpu,
@@ -167,11 +166,6 @@ impl Runtime for LevelZero {
 
     fn host_memory(&self) -> HostMemory {
         self.host_memory
-    }
-
-    unsafe fn pin(&self, _: Range<usize>) -> Result<()> {
-        // A device that reaches host memory at all reaches every page as it is.
-        Ok(())
     }
 
     fn drain(&self) -> Result<()> {

@@ -144,6 +144,12 @@ impl Gpu {
         self.push(|queue| queue.peek(dest, source, len))
     }
 
+    /// The latest job's mark.
+    pub fn started(&self) -> Mark {
+        // Relaxed: the caller has synchronised with whoever queued the jobs that it cares about.
+        Mark(self.started.load(Relaxed))
+    }
+
     /// Every mark up to this one has finished.
     #[inline]
     pub fn finished(&self) -> Mark {

@@ -10,7 +10,8 @@ namespace {
 #define CASES(X)                                                                                   \
     X(pe) X(negative_pe) X(address) X(range) X(overflow) X(misaligned) X(comparison) X(signal_op) \
     X(signal) X(null_array) X(stride) X(dead_team) X(invalid_team) X(dead_context) X(context_pe)  \
-    X(root) X(mismatch) X(other_collective) X(unreachable_wait)
+    X(root) X(mismatch) X(other_collective) X(unreachable_wait) X(dead_space) X(outsider)      \
+    X(past_space) X(local_signal)
 
 #define AS_ENUMERATOR(name) name,
 #define AS_TEXT(name) #name,
@@ -24,6 +25,8 @@ struct Misuse {
     uint64_t *unreadable;
     shmem_team_t dead_team;
     shmem_ctx_t dead_context, lonely;
+    // In a space of this PE alone.
+    uint64_t *apart;
 
     SYMHEAP_DEVICE void operator()(const launch::Item &item) const {
         auto *odd = reinterpret_cast<int *>(reinterpret_cast<char *>(heap) + 2);
@@ -56,6 +59,12 @@ struct Misuse {
                 symheap::sum_reduce(SHMEM_TEAM_WORLD, heap, heap, symheap::my_pe() ? 1000 : 1);
                 break;
             case Case::unreachable_wait: symheap::wait_until(heap, SHMEM_CMP_EQ, 0); break;
+            case Case::dead_space: symheap::p(apart, 1, 1); break;
+            case Case::outsider: symheap::p(apart, 1, 0); break;
+            case Case::past_space: symheap::get(unreadable, apart, size_t{1} << 20, 1); break;
+            case Case::local_signal:
+                symheap::get_signal_nbi(unreadable, heap, 1, own, 1, SHMEM_SIGNAL_SET, 0);
+                break;
         }
     }
 };
@@ -85,10 +94,15 @@ void misuse_in_kernel(Suite &suite, const std::string &name) {
     shmem_ctx_destroy(dead_context);
     shmem_ctx_t successor;
     shmem_ctx_create(0, &successor);
+    shmemx_space_t space;
+    const int kind = suite.gpu_heap ? SHMEMX_SPACE_DEVICE : SHMEMX_SPACE_HOST;
+    CHECK(shmemx_space_create(alone, 8, kind, &space) == 0);
+    auto *apart = static_cast<uint64_t *>(shmemx_space_malloc(space, 8));
+    if (name == "dead_space") shmemx_space_destroy(space);
 
     const Misuse kernel{Case(found - NAMES), suite.zeroed<uint64_t>(1000),
                         static_cast<uint64_t *>(suite.device.allocate(8)), nullptr, dead_team,
-                        dead_context, lonely};
+                        dead_context, lonely, apart};
     if (kernel.which == Case::mismatch || kernel.which == Case::other_collective) {
         suite.device.run(1, 1, kernel);
     } else if (suite.me == 1) {

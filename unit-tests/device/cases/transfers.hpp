@@ -7,7 +7,7 @@
 
 namespace {
 
-enum Kind { PUT, PUT_NBI, PUT_SIGNAL, PUT_SIGNAL_NBI, GET, GET_NBI, KINDS };
+enum Kind { PUT, PUT_NBI, PUT_SIGNAL, PUT_SIGNAL_NBI, GET, GET_NBI, GET_SIGNAL_NBI, KINDS };
 
 // Either side of each limit: the payload, a bounce buffer, a cell, a copied put, and a batch of
 // each.
@@ -44,7 +44,9 @@ struct Transfer {
                 symheap::put_signal_nbi(dest, source, bytes, signal, 7, sig_op, right, group...);
                 break;
             case GET: symheap::get(dest, source, bytes, right, group...); break;
-            default: symheap::get_nbi(dest, source, bytes, right, group...); break;
+            case GET_NBI: symheap::get_nbi(dest, source, bytes, right, group...); break;
+            default:
+                symheap::get_signal_nbi(dest, source, bytes, signal, 7, sig_op, right, group...);
         }
         if (kind == PUT_NBI || kind == PUT_SIGNAL_NBI || kind == GET_NBI) symheap::quiet(group...);
         if (!looks) return;
@@ -54,7 +56,7 @@ struct Transfer {
         if (kind < GET) {
             for (size_t i = members.rank(); i < bytes; i += members.size()) source[last - i] = 0;
         }
-        if (kind == PUT_SIGNAL || kind == PUT_SIGNAL_NBI) {
+        if (kind == PUT_SIGNAL || kind == PUT_SIGNAL_NBI || kind == GET_SIGNAL_NBI) {
             const uint64_t seen =
                 symheap::signal_wait_until(signal, SHMEM_CMP_NE, OLD_SIGNAL, group...);
             KERNEL_CHECK(seen == (sig_op == SHMEM_SIGNAL_ADD ? OLD_SIGNAL + 7 : 7));
@@ -156,12 +158,14 @@ void test_one(Suite &suite, const Buffers &buffers, Width width, Kind kind, size
     suite.write_one(buffers.signal, OLD_SIGNAL);
 
     const int sig_op = seed % 3 ? SHMEM_SIGNAL_SET : SHMEM_SIGNAL_ADD;
-    const bool signals = kind == PUT_SIGNAL || kind == PUT_SIGNAL_NBI;
+    const bool signals = kind == PUT_SIGNAL || kind == PUT_SIGNAL_NBI || kind == GET_SIGNAL_NBI;
     Routes routes = suite.transfers(suite.right, bytes != 0,
                                     entries_for(kind, bytes, from_heap, suite.unreachable));
-    if (signals) {
-        routes = routes + (sig_op == SHMEM_SIGNAL_ADD ? suite.atomics(suite.right, 1)
-                                                      : suite.transfers(suite.right, 1, 1));
+    // A get that the proxy does in place carries its signal.
+    if (signals && !(kind == GET_SIGNAL_NBI && from_heap && routes.ring != 0)) {
+        const int pe = kind == GET_SIGNAL_NBI ? suite.me : suite.right;
+        routes = routes +
+                 (sig_op == SHMEM_SIGNAL_ADD ? suite.atomics(pe, 1) : suite.transfers(pe, 1, 1));
     }
     const Transfer body{suite.verdict, kind, sides.dest + to, sides.source + from, bytes,
                         buffers.signal, sig_op, seed, !suite.unreachable};
@@ -212,11 +216,17 @@ void test_width(Suite &suite, const Buffers &buffers, Width width) {
 }
 
 struct HugePut {
+    Verdict verdict;
     uint64_t *words;
     size_t count;
 
+    // The put's source is spoilt, and then the get restores it.
     SYMHEAP_DEVICE void operator()(const launch::Item &) const {
         symheap::put(words, words, count, 1);
+        words[0] = words[count - 1] = 0;
+        symheap::get_signal_nbi(words, words, count, &words[count], 1, SHMEM_SIGNAL_SET, 1);
+        symheap::signal_wait_until(&words[count], SHMEM_CMP_EQ, 1);
+        KERNEL_CHECK(words[0] == 1 && words[count - 1] == count);
     }
 };
 
@@ -233,16 +243,17 @@ void test_transfers(Suite &suite) {
     shmem_free(buffers.remote);
 }
 
-// A put too long for one entry, from PE 0 to PE 1.
+// A put too long for one entry, from PE 0 to PE 1, and a get of the same that signals.
 void test_huge_put(Suite &suite) {
     suite.context = "a put of over 1 GiB";
     const size_t split = symheap::detail::ENTRY_BYTES / 8, count = split + 100;
-    auto *words = static_cast<uint64_t *>(shmem_malloc(count * 8));
+    auto *words = static_cast<uint64_t *>(shmem_malloc((count + 1) * 8));
     CHECK(words);
+    words[count] = 0;
     const size_t probes[] = {0, 99, split - 1, split, count - 1};
     for (const size_t i : probes) suite.write_one<uint64_t>(&words[i], suite.me == 0 ? i + 1 : 0);
-    suite.expect(suite.me == 0 ? suite.transfers(1, 1, 2) : Routes{}, [&] {
-        if (suite.me == 0) suite.device.run(1, 1, HugePut{words, count});
+    suite.expect(suite.me == 0 ? suite.transfers(1, 3, 4) : Routes{}, [&] {
+        if (suite.me == 0) suite.device.run(1, 1, HugePut{suite.verdict, words, count});
     });
     for (const size_t i : probes) CHECK(suite.read_one(&words[i]) == i + 1);
     shmem_free(words);

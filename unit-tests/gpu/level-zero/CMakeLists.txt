@@ -12,7 +12,7 @@ get_target_property(driver ze-test-driver SYMHEAP_FILE)
 set(environment ENV "ZE_ENABLE_ALT_DRIVERS=${driver}" ZE_ENABLE_VALIDATION_LAYER=1
                 ZE_ENABLE_PARAMETER_VALIDATION=1)
 set(on_driver PROGRAM level-zero ${environment})
-set(passes MATCH "^passed$" REJECT "^symheap:(?!.*cannot allocate)")
+set(passes MATCH "^passed$" REJECT "^symheap:(?!.*(cannot allocate|GPU's limit))")
 
 symheap_add_test(level-zero PES 1 ${passes} ${on_driver})
 symheap_add_test(level-zero PES 4 ROUTES two ${passes} ${on_driver} SHMEM_SYMMETRIC_SIZE=96M)

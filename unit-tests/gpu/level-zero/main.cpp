@@ -155,6 +155,35 @@ void atomics_from_hosts_and_kernels_add_up() {
     shmem_free(sum);
 }
 
+// The host space is older than the attach.
+uint64_t *in_host_space;
+
+uint64_t *create_space(int kind, shmemx_space_t *space) {
+    CHECK_EQ(shmemx_space_create(SHMEM_TEAM_WORLD, 64, kind, space), 0);
+    return static_cast<uint64_t *>(shmemx_space_malloc(*space, 64));
+}
+
+void kernels_reach_created_spaces() {
+    shmemx_space_t space;
+    uint64_t *gpu = create_space(SHMEMX_SPACE_DEVICE, &space), *host = in_host_space;
+    for (uint64_t *word : {gpu, host}) {
+        const shmemx_stats_t before = stats();
+        run_kernel([=] { symheap::p(word, 10 + me, right), symheap::quiet(); });
+        check_kernel_route(before, is_near(right) && (word == gpu || options.system_access), 1);
+    }
+    // The get's signal is the counter of a trigger, whose signal ends a neighbour's kernel.
+    CHECK_EQ(shmemx_putmem_signal_when(gpu + 1, 1, gpu + 3, gpu + 2, 8, gpu + 4, 1, SHMEM_SIGNAL_SET,
+                                       right), 0);
+    shmem_barrier_all();
+    run_kernel([=] {
+        CHECK_EQ(*gpu, 10 + left);
+        symheap::get_signal_nbi(gpu + 2, host, 1, gpu + 1, 1, SHMEM_SIGNAL_ADD, right);
+        symheap::signal_wait_until(gpu + 4, SHMEM_CMP_EQ, 1);
+        CHECK_EQ(gpu[3], 10 + left);
+    });
+    shmemx_space_destroy(space);
+}
+
 // The kernel's last act comes after finalize has begun, and needs the heap and the proxy.
 void leave_a_kernel_running() {
     long *word = on_gpu<long>(1);
@@ -187,6 +216,8 @@ int main(int argc, char **argv) {
     const bool has_two_gpus = mode == "two-gpus" || mode.rfind("no-peer", 0) == 0;
     queue = new TestQueue(has_two_gpus ? me % 2 : 0);
     RUN(the_validation_layer_is_on);
+    shmemx_space_t early;
+    in_host_space = create_space(SHMEMX_SPACE_HOST, &early);
     queue->attach();
     // Only the first is collective.
     if (me == 0) queue->attach();
@@ -200,6 +231,7 @@ int main(int argc, char **argv) {
     RUN(kernels_reach_host_spaces_by_ring_unless_the_gpu_can);
     RUN(kernels_move_arrays_between_the_two_heaps);
     RUN(atomics_from_hosts_and_kernels_add_up);
+    RUN(kernels_reach_created_spaces);
     leave_a_kernel_running();
     const int status = finish();
     queue->check_released();

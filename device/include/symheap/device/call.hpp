@@ -8,9 +8,10 @@
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-// The teams' areas follow the users' spaces in the state.
-constexpr unsigned AREAS = SPACE_COUNT, NO_SPACE = AREAS + 1;
+// In the state, the teams' areas and then the created spaces follow the library's.
+constexpr unsigned AREAS = SPACE_COUNT, NO_SPACE = INDEX_COUNT;
 static_assert(offsetof(State, areas) == offsetof(State, spaces) + AREAS * sizeof(Space));
+static_assert(offsetof(State, created) == offsetof(State, spaces) + FIRST_CREATED * sizeof(Space));
 
 // A symmetric address, as this PE sees it. All else is looked up where it is used, so that a GPU's
 // thread holds few registers while it waits.
@@ -26,6 +27,14 @@ struct Place {
     }
 
     SYMHEAP_DEVICE uint64_t offset(const State &state) const { return address - space(state).base; }
+
+    // Whether its space holds that many bytes from here on.
+    SYMHEAP_DEVICE bool holds(const State &state, size_t bytes) const {
+        const Space &held = space(state);
+        const uint64_t size = load<Order::relaxed, Scope::block>(&held.size);
+        const uint64_t start = address - held.base;
+        return start < size && bytes <= size - start;
+    }
 
     // Where kernels can reach `pe`'s copy, or null.
     SYMHEAP_DEVICE char *on(const State &state, uint32_t pe) const {
@@ -70,10 +79,17 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline Place find(const State &state, const void *ad
     Place place{0, address_of(address)};
     SYMHEAP_ROLLED
     for (; place.index < SPACE_COUNT; ++place.index) {
-        const Space &space = place.space(state);
-        const uint64_t size = load<Order::relaxed, Scope::block>(&space.size);
-        const uint64_t offset = place.address - space.base;
-        if (offset < size && bytes <= size - offset) return place;
+        if (place.holds(state, bytes)) return place;
+    }
+    // Relaxed: the program has ordered this call with the making of the space that it names.
+    // Others may be coming and going, so only their extents are read.
+    const unsigned slot = unsigned(place.address / SLOT_BYTES) % unsigned(DIRECTORY_SLOTS);
+    const auto indices = unsigned(load<Order::relaxed, Scope::block>(&state.directory[slot]));
+    SYMHEAP_ROLLED
+    for (place.index = indices & 0xffff; place.index < indices >> 16; ++place.index) {
+        const uint64_t extent = load<Order::relaxed, Scope::block>(&state.extents[place.index]);
+        const unsigned into = unsigned(place.address / EXTENT_BYTES) - unsigned(extent);
+        if (into < unsigned(extent >> 32) && place.holds(state, bytes)) return place;
     }
     return {NO_SPACE, place.address};
 }

@@ -43,10 +43,26 @@ constexpr static const size_t CELL_BYTES = 4096;
 constexpr static const size_t INBOX_ORDERS = 256;
 
 // Headers and library must agree on this. Raise it with any change to the generated header.
-constexpr static const uint32_t ABI_VERSION = 3;
+constexpr static const uint32_t ABI_VERSION = 4;
 
-// Spaces that a kernel can address.
+// The library's spaces that a kernel can address.
 constexpr static const size_t SPACE_COUNT = 3;
+
+// A created space's index is the low byte of its id, from this up.
+constexpr static const size_t FIRST_CREATED = (SPACE_COUNT + 1);
+
+constexpr static const size_t INDEX_COUNT = 256;
+
+constexpr static const size_t CREATED_COUNT = (INDEX_COUNT - FIRST_CREATED);
+
+// An address is in slot `(address / SLOT_BYTES) as u32 % DIRECTORY_SLOTS` of the directory. The
+// count is prime, since spaces tend to lie a power of two apart.
+constexpr static const size_t DIRECTORY_SLOTS = 4093;
+
+constexpr static const size_t SLOT_BYTES = 2097152;
+
+// The unit of an extent.
+constexpr static const size_t EXTENT_BYTES = 4096;
 
 // The team with handle `h` is at index `(h - 1) % TEAM_COUNT`.
 constexpr static const size_t TEAM_COUNT = 2048;
@@ -118,6 +134,7 @@ enum class Routine : uint8_t {
   Ibget,
   PutSignal,
   PutSignalNbi,
+  GetSignalNbi,
   SignalSet,
   SignalAdd,
   SignalFetch,
@@ -414,6 +431,13 @@ struct State {
   Space spaces[SPACE_COUNT];
   // The space that holds the teams' areas. Kernels can always reach their own PE's copy.
   Space areas;
+  // By index, from `FIRST_CREATED`.
+  Space created[CREATED_COUNT];
+  // By index: a created space's start in the low half, cut to fit, and its length in the high
+  // half; or 0. Being one word, it is safe to read while that space comes or goes.
+  uint64_t extents[INDEX_COUNT];
+  // By slot: the created spaces there have indices from its low 16 bits to below the next 16.
+  uint64_t directory[DIRECTORY_SLOTS];
 };
 
 }  // namespace detail

@@ -165,14 +165,19 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void put_bytes(const Call &call, const Group 
     finish(call.queue(), group, end, blocking);
 }
 
+SYMHEAP_DEVICE inline Amo amo_of(const Call &call, int sig_op) {
+    call.require(sig_op == SHMEM_SIGNAL_SET || sig_op == SHMEM_SIGNAL_ADD, Fault::SignalOp,
+                 uint64_t(sig_op));
+    return sig_op == SHMEM_SIGNAL_SET ? Amo::Swap : Amo::Add;
+}
+
 template <class Group>
 SYMHEAP_PATH SYMHEAP_DEVICE inline void put_signal_bytes(const Call &call, const Group &group,
                                                          void *dest, const void *source,
                                                          size_t bytes, uint64_t *sig_addr,
                                                          uint64_t signal, int sig_op, int pe,
                                                          Blocking blocking) {
-    call.require(sig_op == SHMEM_SIGNAL_SET || sig_op == SHMEM_SIGNAL_ADD, Fault::SignalOp,
-                 uint64_t(sig_op));
+    const Amo amo = amo_of(call, sig_op);
     const Place place = call.word(sig_addr, sizeof signal, pe).place;
     Target target = call.range(dest, bytes, pe);
     check_local(call, target, source, bytes);
@@ -183,7 +188,6 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void put_signal_bytes(const Call &call, const
     if (group.rank() == 0) {
         // A direct signal would overtake data that goes by ring.
         const Target flag{place, target.pe, by_ring ? nullptr : place.on(call.state, target.pe)};
-        const Amo amo = sig_op == SHMEM_SIGNAL_SET ? Amo::Swap : Amo::Add;
         if (send_signal(call.queue(), flag, amo, signal)) count_direct(call.state);
     }
     finish(call.queue(), group, end, blocking);
@@ -197,6 +201,48 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void get_bytes(const Call &call, const Group 
     check_local(call, target, dest, bytes);
     group.sync();
     finish(call.queue(), group, start_get(call.queue(), group, target, dest, bytes), blocking);
+}
+
+// The caller alone enqueues a get of at least one byte, after which the proxy updates `word`.
+SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_get_signal(const Queue &queue, const Target &target,
+                                                           Place local, size_t bytes, Place word,
+                                                           Amo amo, uint64_t signal) {
+    // The signal follows only its own entry, so any before that must be complete.
+    const size_t head = (bytes - 1) / ENTRY_BYTES * ENTRY_BYTES;
+    if (head != 0) queue.await_completed(enqueue_in_place(queue, Op::Get, target, local, head));
+    queue.enqueue_one([&](Entry &entry) {
+        target.describe(queue.state, entry, Op::GetSignal, head, bytes - head, Local::Space,
+                        local.space(queue.state).id, amo);
+        entry.payload[0] = local.offset(queue.state) + head;
+        entry.payload[1] = signal;
+        entry.payload[2] = word.offset(queue.state);
+        entry.payload[3] = word.space(queue.state).id;
+    });
+}
+
+// Whoever writes `dest` sends the signal: the proxy, or else the kernel.
+template <class Group>
+SYMHEAP_PATH SYMHEAP_DEVICE inline void get_signal_bytes(const Call &call, const Group &group,
+                                                         void *dest, const void *source,
+                                                         size_t bytes, uint64_t *local_sig,
+                                                         uint64_t signal, int sig_op, int pe) {
+    const Amo amo = amo_of(call, sig_op);
+    const Place word = call.place(local_sig, sizeof signal);
+    call.require_aligned(local_sig, sizeof signal);
+    Target target = call.range(source, bytes, pe);
+    check_local(call, target, dest, bytes);
+    const Place local =
+        target.mapped || bytes == 0 ? Place{NO_SPACE, 0} : find(call.state, dest, bytes);
+    group.sync();
+    if (!local.exists()) start_get(call.queue(), group, target, dest, bytes);
+    by_leader(group, [&] {
+        if (local.exists()) {
+            enqueue_get_signal(call.queue(), target, local, bytes, word, amo, signal);
+        } else if (send_signal(call.queue(), target_at(call.state, word, call.state.me), amo,
+                               signal)) {
+            count_direct(call.state);
+        }
+    });
 }
 
 SYMHEAP_PATH SYMHEAP_DEVICE inline void put_word(const Call &call, void *dest, unsigned width,

@@ -23,8 +23,7 @@ SYMHEAP_DEVICE void run_transfer(const Call &call, const Group &group, const Com
     const auto blocking = Blocking(is_one_of(call, Routine::Put, Routine::Get, Routine::PutSignal));
     const size_t bytes = call.bytes_of(command.count, command.width);
     if (signals) {
-        call.require(command.op == SHMEM_SIGNAL_SET || command.op == SHMEM_SIGNAL_ADD,
-                     Fault::SignalOp, uint64_t(command.op));
+        amo_of(call, command.op);
         call.word(command.signal, sizeof *command.signal, command.pe);
     }
     Target target = call.range(gets ? command.source : command.dest, bytes, command.pe);

@@ -199,6 +199,25 @@ SYMHEAP_DEVICE void put_signal_nbi(T *dest, const T *source, size_t count, uint6
                             group);
 }
 
+// A get, and then SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD on this PE's own `local_sig` once `dest`
+// holds the data. That needs no further call.
+template <class T, class Group = detail::Alone>
+SYMHEAP_DEVICE void get_signal_nbi(shmem_ctx_t ctx, T *dest, const T *source, size_t count,
+                                   uint64_t *local_sig, uint64_t signal, int sig_op, int pe,
+                                   const Group &group = {}) {
+    const auto members = detail::members_of(group);
+    const auto call = detail::call_by(members, detail::Routine::GetSignalNbi, ctx);
+    detail::get_signal_bytes(call, members, dest, source, call.bytes_of(count, sizeof(T)), local_sig,
+                             signal, sig_op, pe);
+}
+
+template <class T, class Group = detail::Alone>
+SYMHEAP_DEVICE void get_signal_nbi(T *dest, const T *source, size_t count, uint64_t *local_sig,
+                                   uint64_t signal, int sig_op, int pe, const Group &group = {}) {
+    symheap::get_signal_nbi(SHMEM_CTX_DEFAULT, dest, source, count, local_sig, signal, sig_op, pe,
+                            group);
+}
+
 SYMHEAP_DEVICE inline void signal_set(shmem_ctx_t ctx, uint64_t *sig_addr, uint64_t signal,
                                       int pe) {
     const detail::Call call(detail::Routine::SignalSet, ctx);
