@@ -14,8 +14,8 @@ const MAX_PES: usize = 4096;
 pub enum Symheap {
     /// Start a job on this machine, as oshrun does
     Run(Job),
-    /// Print the version, and every setting with its present value
-    Info,
+    /// Show the version, launcher, network providers, GPUs and settings, and check that they work
+    Info(Info),
     /// Show what each PE of your running jobs is doing and waiting for
     Status(Status),
     /// Run a verified heat stencil on two nodes, whose kernels exchange halos through libfabric
@@ -38,6 +38,22 @@ pub struct Demo {
     /// Start no job, and be one PE of the job that a cluster's launcher starts
     #[arg(long, conflicts_with = "pes")]
     pub as_pe: bool,
+}
+
+#[derive(Args)]
+pub struct Info {
+    /// Run a small job on each route, and say what failed and how to mend it. Under a launcher,
+    /// check the way between every two PEs of its job
+    #[arg(long)]
+    pub check: bool,
+
+    /// Print JSON instead of text
+    #[arg(long)]
+    pub json: bool,
+
+    /// Be a PE of one of --check's jobs
+    #[arg(long, hide = true)]
+    pub exercise: Option<crate::info::Exercise>,
 }
 
 #[derive(Args)]

@@ -3,6 +3,7 @@
 mod args;
 mod compile;
 mod demo;
+mod info;
 mod launch;
 mod manual;
 mod program;
@@ -21,10 +22,7 @@ pub fn symheap() -> ExitCode {
         Symheap::Demo(demo) => demo::run(&demo),
         Symheap::Manual { folder } => manual::write(&folder),
         Symheap::Status(status) => status::run(&status),
-        Symheap::Info => {
-            let settings = symheap::raw::settings::describe();
-            print(format!("symheap {}\n\n{settings}", env!("CARGO_PKG_VERSION")).as_bytes())
-        }
+        Symheap::Info(info) => info::run(&info),
     })
 }
 

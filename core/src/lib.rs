@@ -40,6 +40,7 @@ mod job;
 mod kernels;
 mod layout;
 mod lock;
+mod network;
 mod pe;
 mod placement;
 mod process;
@@ -99,6 +100,10 @@ pub mod raw {
     }
 
     pub mod settings {
-        pub use crate::settings::describe;
+        pub use crate::settings::{Setting, describe, ignored, misspellings, present};
+    }
+
+    pub mod network {
+        pub use crate::network::{Device, Provider, Survey, survey};
     }
 }

@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity};
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
 
 /// A yield that takes this long ran something else.
@@ -36,6 +36,12 @@ pub fn yield_alone(now: Instant) {
         // It fails if the thread is bound to this one core, which is then where it belongs.
         let _ = move_away();
     }
+}
+
+/// The cores that this thread may run on.
+pub fn allowed_cores() -> Vec<usize> {
+    let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap_or_default();
+    (0..CpuSet::count()).filter(|core| allowed.is_set(*core) == Ok(true)).collect()
 }
 
 fn move_away() -> nix::Result<()> {

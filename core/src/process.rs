@@ -18,7 +18,7 @@ use crate::job::{self, Control, Membership, exit_now, say};
 pub use crate::job::{ID_BYTES, Launcher, Way, new_id};
 use crate::pe::{Detour, Job, Pe};
 use crate::routine::{Routine, report};
-use crate::settings::Settings;
+use crate::settings::{self, Settings};
 use crate::space::statics::{Segments, Statics};
 use crate::startup::make_pe;
 use crate::wait::Call;
@@ -131,6 +131,11 @@ fn first_init(
     let join = || job::join(way, settings, segments.as_ref().map_or(0, Segments::bytes));
     let membership = job::within_limits(routine, settings.limits(), join)?;
     let membership = MEMBERSHIP.get_or_init(|| membership);
+    if membership.me == 0 {
+        for warning in settings::misspellings() {
+            say(format_args!("{}", report(0, routine, format_args!("warning: {warning}"))));
+        }
+    }
     if let Some(segments) = segments {
         let index =
             membership.layout.node(membership.me).take_while(|pe| *pe != membership.me).count();

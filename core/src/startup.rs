@@ -3,21 +3,18 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::resource::{Resource, getrlimit};
-use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
-use symheap_proxy::Fabric;
-use symheap_proxy::libfabric::{Endpoint, Reach};
 
 use crate::error::{Error, Result};
 use crate::job::{Control, Membership, say};
+use crate::network;
 use crate::pe::{Parts, Pe};
+use crate::placement::allowed_cores;
 use crate::settings::{self, Settings};
 use crate::space::statics::Image;
 use crate::space::{Sizes, Spaces};
 use crate::team::SYSTEM_BYTES;
-use crate::watch::as_library_threads;
 
 /// What each PE tells the others.
 #[derive(Serialize, Deserialize)]
@@ -26,8 +23,6 @@ struct Card {
     /// A hash of the cores that it may run on.
     cores: u64,
     multithreaded: bool,
-    /// The provider's name and the endpoint's address, in a job of several nodes.
-    endpoint: Option<(String, Vec<u8>)>,
 }
 
 /// How large this PE's heap may become: its share of the machine's memory, or the setting if
@@ -47,46 +42,9 @@ fn heap_capacity(membership: &Membership, settings: &Settings) -> Result<usize> 
 
 /// The hash and the count of the cores that this thread may run on.
 fn cores() -> (u64, usize) {
-    let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap_or_default();
-    let cores: Vec<_> =
-        (0..CpuSet::count()).filter(|core| allowed.is_set(*core) == Ok(true)).collect();
-    let mut hasher = DefaultHasher::new();
+    let (cores, mut hasher) = (allowed_cores(), DefaultHasher::new());
     cores.hash(&mut hasher);
     (hasher.finish(), cores.len())
-}
-
-/// A machine may have interfaces that lead nowhere, such as a container bridge. The one that the
-/// control channel uses is known to reach the others.
-fn reach(membership: &Membership, control: &Control) -> Result<Reach> {
-    if membership.layout.is_one_machine() {
-        return Ok(Reach::Loopback);
-    }
-    let addresses = control.all_gather(&membership.proven_address())?;
-    Ok(Reach::Network(
-        membership.layout.machine(membership.me).find_map(|pe| addresses[pe as usize]),
-    ))
-}
-
-fn connect(mut endpoint: Endpoint, cards: &[Card], membership: &Membership) -> Result<Fabric> {
-    let Membership { layout, me, token, .. } = membership;
-    let ours = endpoint.provider_name();
-    for (card, pe) in
-        cards.iter().zip(0..).filter(|(_, pe)| layout.leader(*pe) != layout.leader(*me))
-    {
-        match &card.endpoint {
-            Some((theirs, address)) if *theirs == ours => {
-                // SAFETY: the address is from the same provider.
-                unsafe { endpoint.add_peer(pe, address) }.map_err(Error::open)?
-            }
-            other => {
-                let theirs = other.as_ref().map_or("none", |(name, _)| name);
-                return Err(Error::Network(format!(
-                    "this PE has the provider {ours}, and PE {pe} has {theirs}; set SYMHEAP_PROVIDER to one that every node has"
-                )));
-            }
-        }
-    }
-    Ok(Fabric { provider: Box::new(endpoint), token: *token })
 }
 
 pub fn make_pe(
@@ -97,29 +55,18 @@ pub fn make_pe(
     multithreaded: bool,
 ) -> Result<Pe> {
     let Membership { me, layout, memory, static_bytes, .. } = membership;
-    let reach = reach(membership, control)?;
-    let open = || {
-        Endpoint::open(settings.provider.as_deref(), reach, layout.npes(), !settings.gpu_staging)
-    };
-    let endpoint = (!layout.is_one_node())
-        .then(|| as_library_threads(open))
-        .transpose()
-        .map_err(Error::open)?;
-    let name = endpoint.as_ref().map(Endpoint::provider_name);
-    let address = endpoint.as_ref().map(Endpoint::address).transpose().map_err(Error::open)?;
+    let network = (!layout.is_one_node()).then(|| network::open(membership, control, settings));
+    let (fabric, port) = network.transpose()?.unzip();
     let (cores, core_count) = cores();
     let heap_capacity = heap_capacity(membership, settings)?;
-    let cards = control.all_gather(&Card {
-        heap_capacity,
-        cores,
-        multithreaded,
-        endpoint: name.clone().zip(address),
-    })?;
+    let cards = control.all_gather(&Card { heap_capacity, cores, multithreaded })?;
 
     let heap_capacity = cards.iter().map(|card| card.heap_capacity).min().unwrap_or(heap_capacity);
     let sizes = Sizes { statics: *static_bytes, system: SYSTEM_BYTES, heap: heap_capacity };
     if settings.debug.0 {
-        let (leader, provider) = (layout.leader(*me), name.as_deref().unwrap_or("none"));
+        let leader = layout.leader(*me);
+        let provider =
+            port.map_or("none".into(), |port| format!("{} on {}", port.provider, port.device));
         say(format_args!(
             "symheap: PE {me}: node of PE {leader}, heap of up to {heap_capacity} bytes, provider {provider}"
         ));
@@ -135,7 +82,7 @@ pub fn make_pe(
         spaces: Spaces::map(memory, layout, *me, sizes, statics)?,
         heap_capacity,
         wanted_heap: settings.symmetric_size.0,
-        fabric: endpoint.map(|endpoint| connect(endpoint, &cards, membership)).transpose()?,
+        fabric,
         crowded: layout.machine(*me).filter(|pe| cards[*pe as usize].cores == cores).count()
             > core_count,
         multithreaded: cards.iter().any(|card| card.multithreaded),

@@ -6,7 +6,7 @@ cd "$(dirname "$0")"
 bindgen wrapper.h --output src/bindings.rs \
     --no-doc-comments --no-layout-tests --with-derive-default --no-derive-debug --size_t-is-usize \
     --no-prepend-enum-name --dynamic-loading Library --dynamic-link-require-all \
-    --allowlist-function 'zeDriverGetApiVersion|zeContextMakeMemoryResident' \
+    --allowlist-function 'zeDriverGet(ApiVersion)?|zeContextMakeMemoryResident' \
     --allowlist-function 'zeDeviceGet(SubDevices|(Memory|MemoryAccess|CommandQueueGroup|P2P)?Properties)?' \
     --allowlist-function 'zeCommandList(CreateImmediate|Destroy|Append(Barrier|MemoryCopy|MemoryFill))' \
     --allowlist-function 'zeEvent(Pool)?(Create|Destroy)|zeEvent(QueryStatus|HostReset|HostSynchronize)' \

@@ -11,6 +11,7 @@ mod kernels;
 mod level_zero;
 mod pages;
 mod pinned;
+pub mod probe;
 mod runtime;
 mod state;
 pub mod streams;

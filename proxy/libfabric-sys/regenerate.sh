@@ -10,5 +10,6 @@ bindgen wrapper.h --output src/bindings.rs \
     --allowlist-type 'fi_ops_(cm|rma)' \
     --opaque-type 'fi_ops_(tagged|atomic|collective|eq|cntr|poll|av_set)|fid_nic' \
     --allowlist-var 'FI_(MSG|RMA|HMEM|READ|WRITE|RECV|SEND|TRANSMIT|REMOTE_(READ|WRITE|CQ_DATA))' \
+    --allowlist-var 'FI_((LOCAL|REMOTE)_COMM|PROV_ATTR_ONLY)' \
     --allowlist-var 'FI_(CONTEXT2?|MR_(LOCAL|VIRT_ADDR|ALLOCATED|PROV_KEY|ENDPOINT|HMEM))' \
     --allowlist-var 'FI_(EAGAIN|EAVAIL|ENODATA|ETIMEDOUT|ENABLE|GETWAIT|SOCKADDR_IN6?|PROTO_XNET)'

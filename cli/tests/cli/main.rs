@@ -3,6 +3,7 @@
 mod demo;
 mod endings;
 mod harness;
+mod info;
 mod pmi;
 mod signals;
 mod start;

@@ -74,11 +74,3 @@ fn a_pe_keeps_the_callers_cpus_descriptors_and_empty_signal_mask() {
     )));
     assert_eq!(launched.quiet(0).lines(), direct.lines());
 }
-
-#[test]
-fn info_shows_the_version_and_the_settings() {
-    let mut symheap = command(env!("CARGO_BIN_EXE_symheap"));
-    let done = run(symheap.arg("info").env("SYMHEAP_PROVIDER", "verbs")).quiet(0);
-    assert_eq!(done.lines()[0], concat!("symheap ", env!("CARGO_PKG_VERSION")));
-    assert!(done.lines().contains(&"SYMHEAP_PROVIDER = \"verbs\""), "{:?}", done.lines());
-}

@@ -22,6 +22,7 @@ use super::peer::Peer;
 use super::plan::{Plan, Turn, garbled};
 use crate::error::{Error, Result};
 use crate::layout::Layout;
+use crate::network::{Allowed, Interface, doubt};
 use crate::settings::Settings;
 
 /// How long a stranger can hold up a listener, or a wrong address a caller.
@@ -130,8 +131,8 @@ impl Listeners {
     }
 
     /// Returns the port's addresses.
-    fn open_tcp(&mut self, one_machine: bool) -> Result<String> {
-        let tcp = self.tcp.take().map_or_else(|| listen(one_machine), Ok);
+    fn open_tcp(&mut self, one_machine: bool, allowed: &Allowed) -> Result<String> {
+        let tcp = self.tcp.take().map_or_else(|| listen(one_machine, allowed), Ok);
         Ok(self.tcp.insert(tcp.map_err(Error::system("listen on a TCP port"))?).1.clone())
     }
 }
@@ -165,14 +166,16 @@ fn build(
 
     let mut ports = Vec::new();
     if let Some(Plan { layout, .. }) = plan.as_ref().filter(|plan| !plan.layout.is_one_node()) {
-        ports.push(listeners.open_tcp(layout.is_one_machine())?);
+        ports.push(listeners.open_tcp(layout.is_one_machine(), &settings.interface)?);
     }
     let directions = loop {
         let answer =
             exchange.scatter(plan.iter().flat_map(|plan| plan.answers(&ports)).collect())?;
         ports = match Turn::of(&answer) {
             Turn::Call => break answer,
-            Turn::Listen { one_machine } => exchange.gather(&listeners.open_tcp(one_machine)?)?,
+            Turn::Listen { one_machine } => {
+                exchange.gather(&listeners.open_tcp(one_machine, &settings.interface)?)?
+            }
             Turn::Wait => exchange.gather("-")?,
         };
     };
@@ -187,20 +190,16 @@ fn build(
 }
 
 /// A listener for the other leaders, and the addresses that it has, joined by commas.
-pub(super) fn listen(one_machine: bool) -> io::Result<(TcpListener, String)> {
-    let listener = TcpListener::bind((
-        if one_machine { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED },
-        0,
-    ))?;
-    let port = listener.local_addr()?.port();
-    let mut hosts = Vec::new();
-    if !one_machine {
-        let ipv4 = nix::ifaddrs::getifaddrs()?
-            .filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip()));
-        hosts.extend(ipv4.filter(|host| !host.is_loopback()).take(16));
+pub(super) fn listen(one_machine: bool, allowed: &Allowed) -> io::Result<(TcpListener, String)> {
+    let mut hosts = if one_machine { Vec::new() } else { allowed.addresses(&Interface::all()?) };
+    hosts.truncate(16);
+    if hosts.is_empty() {
+        hosts.push(Ipv4Addr::LOCALHOST);
     }
-    let hosts = hosts.into_iter().chain(iter::once(Ipv4Addr::LOCALHOST));
-    Ok((listener, hosts.map(|host| format!("{host}:{port}")).collect::<Vec<_>>().join(",")))
+    let listener =
+        TcpListener::bind((if let [only] = hosts[..] { only } else { Ipv4Addr::UNSPECIFIED }, 0))?;
+    let port = listener.local_addr()?.port();
+    Ok((listener, Vec::from_iter(hosts.iter().map(|host| format!("{host}:{port}"))).join(",")))
 }
 
 fn call_parent(me: u32, directions: &str) -> Result<Membership> {
@@ -219,12 +218,17 @@ fn call_parent(me: u32, directions: &str) -> Result<Membership> {
         Ok((Peer { pe: welcome.0.parents()[me as usize].unwrap_or(0), ..parent }, welcome))
     };
     let mut failures = Vec::new();
+    let mut ways = Vec::from_iter(ways.split(','));
+    if ways.len() > 1 {
+        let own = Interface::all().unwrap_or_default();
+        ways.sort_by_key(|way| way.parse().ok().map(|way: SocketAddr| doubt(way.ip(), &own)));
+    }
     let greeted = ways
-        .split(',')
+        .into_iter()
         .find_map(|way| greet(way).map_err(|error| failures.push(format!("{way}: {error}"))).ok());
     let (parent, (layout, static_bytes)) = greeted.ok_or_else(|| {
         let tried = failures.join(", ");
-        Error::Launch(format!("cannot reach the job's control channel ({tried}); check that the nodes can reach each other over TCP"))
+        Error::Launch(format!("cannot reach the job's control channel ({tried}); check that the nodes can reach each other over TCP, or choose the network with SYMHEAP_INTERFACE"))
     })?;
     let memory = match layout.leader(me) == me {
         true => new_memory()?,

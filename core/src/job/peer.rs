@@ -108,6 +108,19 @@ impl Peer {
             .then(|| (Self { pe: 0, socket }, other.pid()))
     }
 
+    /// Makes a TCP socket fail once the other machine has been silent for that long, or never. Its
+    /// kernel answers the probes, so a stopped or busy PE does not count as silent.
+    pub fn limit_silence(&self, limit: Option<Duration>) {
+        // Linux takes whole seconds, up to 32767.
+        let pause = limit.map_or(1, |limit| (limit.as_secs() / 8).clamp(1, 600) as u32);
+        let millis = limit.map_or(0, |limit| limit.as_millis().min(i32::MAX as u128) as u32);
+        // A Unix socket refuses the first, and needs none.
+        let _ = socket::setsockopt(&self.socket, sockopt::TcpUserTimeout, &millis)
+            .and_then(|()| socket::setsockopt(&self.socket, sockopt::TcpKeepIdle, &pause))
+            .and_then(|()| socket::setsockopt(&self.socket, sockopt::TcpKeepInterval, &pause))
+            .and_then(|()| socket::setsockopt(&self.socket, sockopt::KeepAlive, &limit.is_some()));
+    }
+
     /// False once a stopped process has let many messages pile up.
     pub fn has_room(&self) -> bool {
         poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLOUT)], 0u8) == Ok(1)

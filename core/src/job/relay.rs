@@ -1,5 +1,6 @@
 //! The control thread: passes messages along the tree, and acts on those from the root.
 
+use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,20 @@ const FLUSH_PATIENCE: Duration = Duration::from_millis(700);
 /// kill the PE that is about to report the loss.
 const REPORTERS_LEAD: Duration = Duration::from_millis(200);
 
+/// The shortest silence that counts as a lost link. A shorter one may be a lost packet.
+const SHORTEST_SILENCE: Duration = Duration::from_secs(2);
+
+/// The report on a peer whose socket failed so, if that means a lost link and not a death.
+fn lost_link(me: u32, peer: u32, error: &io::Error) -> Option<String> {
+    use io::ErrorKind::{HostUnreachable, NetworkDown, NetworkUnreachable, TimedOut};
+    matches!(error.kind(), TimedOut | HostUnreachable | NetworkUnreachable | NetworkDown).then(|| {
+        format!(
+            "symheap: PE {me} has lost its link to PE {peer} ({error}), so the job ends; check the \
+             network, and that machine"
+        )
+    })
+}
+
 pub struct Relay<'a> {
     control: &'a Control,
     parent: Option<&'a Peer>,
@@ -36,6 +51,11 @@ pub struct Relay<'a> {
 impl<'a> Relay<'a> {
     pub fn new(control: &'a Control) -> Self {
         let membership = &control.membership;
+        // Half, because a message that is sent during the silence starts the count again.
+        let silence = control.limits.timeout.map(|timeout| (timeout / 2).max(SHORTEST_SILENCE));
+        for peer in membership.parent.iter().chain(&membership.children) {
+            peer.limit_silence(silence);
+        }
         Self {
             control,
             parent: membership.parent.as_ref(),
@@ -115,14 +135,23 @@ impl<'a> Relay<'a> {
     fn hear(&mut self, peer: &Peer) {
         let me = self.control.membership.me;
         if peer.pe > me {
-            let message = peer.receive().unwrap_or_else(|_| {
+            let message = peer.receive().unwrap_or_else(|error| {
                 self.children.retain(|child| child.pe != peer.pe);
-                Up::End { status: PEER_LOST, report: Some(self.loss(peer.pe)) }
+                let (status, report) = match lost_link(me, peer.pe, &error) {
+                    Some(report) => (1, report),
+                    None => (PEER_LOST, self.loss(peer.pe)),
+                };
+                Up::End { status, report: Some(report) }
             });
             return self.up(message);
         }
-        let message = peer.receive().unwrap_or_else(|_| {
+        let message = peer.receive().unwrap_or_else(|error| {
             self.parent = None;
+            // PE 0's report may not reach whoever reads this side's output.
+            if let Some(report) = lost_link(me, peer.pe, &error) {
+                say(format_args!("{report}"));
+                return Down::End { status: 1 };
+            }
             // A lost leader is reported by PE 0, and PE 0 by PE 1 if that is sure to be here.
             if peer.pe == 0 && me == 1 || !self.has_met {
                 say(format_args!("{}", self.loss(peer.pe)));

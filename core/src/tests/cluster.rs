@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use symheap_proxy::libfabric::{Endpoint, Reach};
+use symheap_proxy::libfabric::{Catalog, Endpoint};
 use symheap_proxy::{Fabric, Side};
 use symheap_simulator::{LIBRARY, Network, Profile, Random};
 
@@ -36,8 +36,8 @@ impl Job for NoJob {
 }
 
 fn connect(npes: u32) -> Fabric {
-    let mut endpoint =
-        Endpoint::open_in(&LIBRARY, None, Reach::Network(None), npes, false).unwrap();
+    let catalog = Catalog::of(&LIBRARY).unwrap();
+    let mut endpoint = Endpoint::open(&catalog, &catalog.ports()[0], npes, false).unwrap();
     for pe in 0..npes {
         // SAFETY: it is that PE's address.
         unsafe { endpoint.add_peer(pe, &Network::address(pe)) }.unwrap();

@@ -510,6 +510,8 @@ pub type zel_component_version_t = zel_component_version;
 extern crate libloading;
 pub struct Library {
     __library: ::libloading::Library,
+    pub zeDriverGet:
+        unsafe extern "C" fn(pCount: *mut u32, phDrivers: *mut ze_driver_handle_t) -> ze_result_t,
     pub zeDriverGetApiVersion: unsafe extern "C" fn(
         hDriver: ze_driver_handle_t,
         version: *mut ze_api_version_t,
@@ -659,6 +661,7 @@ impl Library {
         L: Into<::libloading::Library>,
     {
         let __library = library.into();
+        let zeDriverGet = __library.get(b"zeDriverGet\0").map(|sym| *sym)?;
         let zeDriverGetApiVersion = __library.get(b"zeDriverGetApiVersion\0").map(|sym| *sym)?;
         let zeDeviceGet = __library.get(b"zeDeviceGet\0").map(|sym| *sym)?;
         let zeDeviceGetSubDevices = __library.get(b"zeDeviceGetSubDevices\0").map(|sym| *sym)?;
@@ -699,6 +702,7 @@ impl Library {
             __library.get(b"zeContextMakeMemoryResident\0").map(|sym| *sym)?;
         Ok(Library {
             __library,
+            zeDriverGet,
             zeDriverGetApiVersion,
             zeDeviceGet,
             zeDeviceGetSubDevices,
@@ -728,6 +732,13 @@ impl Library {
             zeMemCloseIpcHandle,
             zeContextMakeMemoryResident,
         })
+    }
+    pub unsafe fn zeDriverGet(
+        &self,
+        pCount: *mut u32,
+        phDrivers: *mut ze_driver_handle_t,
+    ) -> ze_result_t {
+        (self.zeDriverGet)(pCount, phDrivers)
     }
     pub unsafe fn zeDriverGetApiVersion(
         &self,

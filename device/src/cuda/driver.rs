@@ -8,6 +8,8 @@ use cudarc::driver::sys::{
 };
 use symheap::raw::{Error, Result};
 
+use crate::probe::{Inventory, text};
+
 /// The oldest driver that has every call made here, and that takes the embedded PTX.
 const OLDEST_DRIVER: Version = Version(12_000);
 
@@ -114,6 +116,22 @@ pub fn devices() -> Result<Vec<CUdevice>> {
         Ok(device)
     };
     (0..count).map(device).collect()
+}
+
+/// The driver's version, and a line for each GPU.
+pub fn inventory() -> Result<Inventory> {
+    let version = load()?.to_string();
+    let describe = |device| {
+        let (mut name, mut address, mut bytes) = ([0; 256], [0; 32], 0);
+        // SAFETY: the pointers are to locals, of the lengths given.
+        unsafe {
+            call!(cuDeviceGetName(name.as_mut_ptr(), name.len() as c_int, device))?;
+            call!(cuDeviceGetPCIBusId(address.as_mut_ptr(), address.len() as c_int, device))?;
+            call!(cuDeviceTotalMem_v2(&mut bytes, device))?;
+        }
+        Ok(format!("{}, {} MiB, at {}", text(&name), bytes >> 20, text(&address)))
+    };
+    Ok(Inventory { version, gpus: devices()?.into_iter().map(describe).collect::<Result<_>>()? })
 }
 
 /// The name of a GPU, which unlike its number is the same in every process.

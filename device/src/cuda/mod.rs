@@ -21,6 +21,7 @@ use symheap::raw::{Error, Pe, Result, Routine};
 use self::copier::Flush;
 use self::driver::Context;
 pub use self::driver::has_context;
+pub(crate) use self::driver::inventory;
 use self::embedded::Modules;
 pub use self::loaded::{Loaded, point};
 use self::resources::{Resources, Stream};

@@ -5,6 +5,8 @@ use std::ptr;
 use once_cell::sync::OnceCell;
 use symheap_level_zero_sys::*;
 
+use crate::probe::{Inventory, text};
+
 /// An error is a whole message, which names the call that failed.
 pub type Result<T> = std::result::Result<T, String>;
 
@@ -85,6 +87,32 @@ pub fn load() -> Result<&'static Library> {
         require_version("loader", own.spec_version)?;
         loader.into_library().map_err(unusable)
     })
+}
+
+/// The newest driver's version, and a line for each GPU.
+pub fn inventory() -> Result<Inventory> {
+    let (library, mut newest, mut gpus) = (load()?, 0, Vec::new());
+    // SAFETY: `list` passes null, or room for `count`.
+    let drivers =
+        list(ptr::null_mut(), |count, out| unsafe { ze!(library.zeDriverGet(count, out)) });
+    for driver in drivers? {
+        let mut version = 0;
+        // SAFETY: the driver is the loader's, and the pointer is to a local.
+        unsafe { ze!(library.zeDriverGetApiVersion(driver, &mut version)) }?;
+        newest = newest.max(version);
+        // SAFETY: as for the drivers.
+        let devices = list(ptr::null_mut(), |count, out| unsafe {
+            ze!(library.zeDeviceGet(driver, count, out))
+        });
+        for device in devices? {
+            let stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES;
+            let mut properties = ze_device_properties_t { stype, ..Default::default() };
+            // SAFETY: the device is the driver's, and the structure names its own type.
+            unsafe { ze!(library.zeDeviceGetProperties(device, &mut properties)) }?;
+            gpus.push(text(&properties.name));
+        }
+    }
+    Ok(Inventory { version: format!("Level Zero {}", dotted(newest)), gpus })
 }
 
 /// Makes a call that first counts its answers, and then writes them over copies of `blank`.

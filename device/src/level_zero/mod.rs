@@ -26,6 +26,7 @@ use symheap_proxy::gpu::{Copier, Way};
 use self::copies::Copies;
 use self::gpu::{Gpu, Handles};
 use self::heap::Allocations;
+pub(crate) use self::loader::inventory;
 use self::memory::Memory;
 use self::transfers::Transfers;
 use crate::kernels::Kernels;

@@ -15,6 +15,10 @@ pub use bindings::*;
 /// The name that the dynamic linker looks for. Releases 1.x and 2.x share it.
 pub const SONAME: &str = "libfabric.so.1";
 
+/// For `fi_setopt`: a level, and an option that came after the bindings' release, in 1.18.
+pub const FI_OPT_ENDPOINT: c_int = 0;
+pub const FI_OPT_CUDA_API_PERMITTED: c_int = 10;
+
 /// The exported functions.
 pub struct Library {
     pub fi_version: unsafe extern "C" fn() -> u32,

@@ -31,6 +31,7 @@ tables! {
     MEMORY: fi_ops_mr { regattr: register }
     ADDRESSES: fi_ops_av { insert: insert }
     QUEUE: fi_ops_cq { read: read_queue, readerr: read_error }
+    OPTIONS: fi_ops_ep { setopt: setopt }
     NAMES: fi_ops_cm { getname: getname }
     MESSAGES: fi_ops_msg { recv: recv, send: send, inject: inject }
     RMA: fi_ops_rma { read: read, writedata: writedata }
@@ -133,6 +134,7 @@ impl Info {
         offer.domain.mr_key_size = profile.key_size;
         offer.domain.cq_data_size = profile.cq_data_size;
         offer.fabric.prov_name = profile.name.as_ptr().cast_mut();
+        offer.fabric.name = profile.fabric.as_ptr().cast_mut();
         Some(offer)
     }
 }
@@ -153,8 +155,13 @@ unsafe extern "C" fn fi_getinfo(
     hints: *const fi_info,
     out: *mut *mut fi_info,
 ) -> c_int {
+    // No hints are as good as hints that accept everything.
+    let mut any = Info::default();
+    (any.info.caps, any.info.mode, any.domain.mr_mode) = ((FI_MSG | FI_RMA).into(), !0, !0);
+    any.endpoint.type_ = FI_EP_RDM;
     // SAFETY: hints come from `fi_dupinfo`.
-    let offer = unsafe { &*hints.cast::<Info>() }.offer(with(|world| world.profile));
+    let hints = unsafe { hints.cast::<Info>().as_ref() }.unwrap_or(&any);
+    let offer = hints.offer(with(|world| world.profile));
     let Some(offer) = offer else { return -(FI_ENODATA as c_int) };
     // SAFETY: see the top of the file, here and below.
     unsafe { out.write(offer.leak()) };
@@ -244,9 +251,29 @@ unsafe extern "C" fn open_endpoint(
     out: *mut *mut fid_ep,
     _: *mut c_void,
 ) -> c_int {
-    let (cm, msg, rma) = (table(&NAMES), table(&MESSAGES), table(&RMA));
+    let (ops, cm, msg, rma) = (table(&OPTIONS), table(&NAMES), table(&MESSAGES), table(&RMA));
+    let fields = fid_ep { ops, cm, msg, rma, ..Default::default() };
     // SAFETY: as above.
-    unsafe { open(domain, Class::Endpoint, fid_ep { cm, msg, rma, ..Default::default() }, out) }
+    unsafe { open(domain, Class::Endpoint, fields, out) }
+}
+
+unsafe extern "C" fn setopt(
+    endpoint: fid_t,
+    level: c_int,
+    option: c_int,
+    value: *const c_void,
+    _: usize,
+) -> c_int {
+    assert_eq!((level, option), (FI_OPT_ENDPOINT, FI_OPT_CUDA_API_PERMITTED));
+    // SAFETY: as above.
+    let forbids = !unsafe { value.cast::<bool>().read() };
+    let set = |world: &mut World, pe: usize| {
+        world.ports[pe].forbids_cuda = forbids && world.reaches_gpu(pe);
+        // Linux's EOPNOTSUPP.
+        if world.ports[pe].forbids_cuda == forbids { Ok(()) } else { Err(95) }
+    };
+    // SAFETY: as above.
+    unsafe { on(endpoint, set) }
 }
 
 /// The key for a new registration.
@@ -280,6 +307,8 @@ unsafe extern "C" fn register(
         let (mr_mode, on_gpu) = (world.profile.mr_mode, is_on_gpu(range.start));
         world.require(pe, on_gpu == (attr.iface != FI_HMEM_SYSTEM), "the wrong iface")?;
         world.require(pe, !on_gpu || world.ports[pe].has_hmem, "GPU memory without FI_HMEM")?;
+        let calls_cuda = on_gpu && world.profile.name == c"efa" && !world.ports[pe].forbids_cuda;
+        world.require(pe, !calls_cuda, "GPU memory where efa may copy with CUDA calls")?;
         let is_backed = mr_mode & FI_MR_ALLOCATED == 0 || is_mapped(&range);
         world.require(pe, is_backed, "unmapped memory (FI_MR_ALLOCATED)")?;
         if on_gpu && !world.reaches_gpu(pe) {

@@ -17,6 +17,7 @@ pub enum Gpus {
 #[derive(Clone, Copy, Debug)]
 pub struct Profile {
     pub name: &'static CStr,
+    pub fabric: &'static CStr,
     pub mode: u64,
     /// `FI_MR_HMEM` is added for a caller that asks for `FI_HMEM`.
     pub mr_mode: u32,
@@ -46,6 +47,7 @@ impl Profile {
     /// fi_verbs(7), under fi_rxm(7).
     pub const VERBS: Self = Self {
         name: c"verbs;ofi_rxm",
+        fabric: c"simulated",
         mode: 0,
         mr_mode: FI_MR_LOCAL | BASIC,
         key_size: 4,
@@ -91,6 +93,7 @@ impl Profile {
         }
         Self {
             name: c"mix",
+            fabric: c"simulated",
             mode: random.pick(&[0, FI_CONTEXT, FI_CONTEXT2]),
             mr_mode: random.word() as u32 & (FI_MR_LOCAL | BASIC | FI_MR_ENDPOINT),
             key_size: random.pick(&[2, 4, 8]),

@@ -86,6 +86,7 @@ pub struct Port {
     /// What the endpoint is bound to, and itself once enabled.
     pub bound: Vec<Class>,
     pub has_hmem: bool,
+    pub forbids_cuda: bool,
     /// By `fi_addr_t`.
     pub peers: Vec<u32>,
     pub memory: Memory,

@@ -7,11 +7,10 @@ use std::ptr::{NonNull, null_mut};
 
 use symheap_libfabric_sys::*;
 
-use super::OpenError;
-use super::library::{self, check, error, keeping_signal_handlers};
+use super::catalog::{Catalog, Port};
+use super::library::{check, error, keeping_signal_handlers};
 use super::object::{Object, call};
 use super::open::{Objects, QUEUE_SIZE};
-use super::select::{Reach, select, with_gpus};
 use crate::memory::Side;
 use crate::provider::{Accelerator, Event, Limits, Post, Posted, Provider, Region, Result, Work};
 
@@ -53,28 +52,10 @@ pub struct Endpoint {
 unsafe impl Send for Endpoint {}
 
 impl Endpoint {
-    /// Loads libfabric and opens an endpoint on the `wanted` provider, or on the best one.
-    pub fn open(
-        wanted: Option<&str>,
-        reach: Reach,
-        npes: u32,
-        gpu_rma: bool,
-    ) -> std::result::Result<Self, OpenError> {
-        let library = library::load()?;
-        keeping_signal_handlers(|| Self::open_in(library, wanted, reach, npes, gpu_rma))
-    }
-
-    /// As `open`, in a library that is loaded already, or simulated.
-    pub fn open_in(
-        library: &'static Library,
-        wanted: Option<&str>,
-        reach: Reach,
-        npes: u32,
-        gpu_rma: bool,
-    ) -> std::result::Result<Self, OpenError> {
-        let offer = select(library, wanted, reach)?;
-        let offer = if gpu_rma { with_gpus(offer)? } else { offer };
-        let objects = Objects::open(library, offer, npes)?;
+    /// Opens one of the catalog's ports. With `gpu_rma`, RMA reaches GPU memory if it can.
+    pub fn open(catalog: &Catalog, port: &Port, npes: u32, gpu_rma: bool) -> Result<Self> {
+        let open = || Objects::open(catalog.library, catalog.offer(port, gpu_rma)?, npes);
+        let objects = keeping_signal_handlers(open)?;
         // Half of the queue is left for the notices of peers' writes.
         let contexts = QUEUE_SIZE / 2;
         Ok(Self {
@@ -88,10 +69,6 @@ impl Endpoint {
             buffers: null_mut(),
             gpu: None,
         })
-    }
-
-    pub fn provider_name(&self) -> String {
-        self.objects.info.first().name()
     }
 
     /// What peers pass to `add_peer`.
@@ -196,7 +173,7 @@ impl Provider for Endpoint {
         // SAFETY: the registration closes at once.
         let registers =
             || unsafe { self.objects.register(sample, Some(gpu), FI_REMOTE_WRITE) }.is_ok();
-        self.gpu = (self.objects.info.first().reaches_gpus() && registers()).then_some(gpu);
+        self.gpu = (self.objects.reaches_gpus && registers()).then_some(gpu);
         self.gpu.is_some()
     }
 

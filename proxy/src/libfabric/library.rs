@@ -58,8 +58,12 @@ pub fn error(call: &'static str, pe: Option<u32>, code: i32) -> ProviderError {
     let reason = LIBRARY.get().map(|library| unsafe { string((library.fi_strerror)(code.abs())) });
     let remedy = match code.abs() {
         libc::EMFILE | libc::ENFILE => "raise the limit on open files (ulimit -n)",
+        libc::ENOMEM => "raise the limit on locked memory (ulimit -l), or free some memory",
         libc::EFAULT => "check that the local side of each large put and get is valid memory",
-        _ => "check the network, or choose another SYMHEAP_PROVIDER (FI_LOG_LEVEL=warn says more)",
+        _ => {
+            "check the network, or choose another SYMHEAP_INTERFACE or SYMHEAP_PROVIDER \
+             (FI_LOG_LEVEL=warn says more)"
+        }
     };
     ProviderError { call, pe, reason: reason.unwrap_or_default(), remedy }
 }

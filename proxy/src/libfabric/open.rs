@@ -5,9 +5,9 @@ use std::ptr::{NonNull, null_mut};
 
 use symheap_libfabric_sys::*;
 
+use super::info::{API_VERSION, Info};
 use super::library::{check, error};
 use super::object::{Object, call};
-use super::select::Info;
 use crate::provider::{Accelerator, Result};
 
 /// Completions that the queue has room for.
@@ -25,6 +25,16 @@ pub struct Objects {
     pub fabric: Object<fid_fabric>,
     pub info: Info,
     pub wait_fd: Option<RawFd>,
+    /// Whether RMA may be tried on GPU memory.
+    pub reaches_gpus: bool,
+}
+
+/// Where its device cannot reach a GPU, efa would copy with CUDA calls, which may wait for the
+/// program's kernels. Returns whether it can do without them.
+fn forbid_cuda_calls(endpoint: &Object<fid_ep>) -> bool {
+    let (level, option, permitted) = (FI_OPT_ENDPOINT, FI_OPT_CUDA_API_PERMITTED, false);
+    // SAFETY: the endpoint is open, and the option is a `bool`.
+    unsafe { call!(endpoint, ops.setopt(level, option, (&raw const permitted).cast(), 1)) == 0 }
 }
 
 impl Objects {
@@ -41,7 +51,8 @@ impl Objects {
         // In early releases this protocol's `fi_trywait` does nothing, so its descriptor stays
         // readable for ever. Waiting on a wait set does clear it; 2.x deprecates those.
         // SAFETY: `fi_version` has no conditions.
-        let early = unsafe { (library.fi_version)() } >> 16 == 1;
+        let version = unsafe { (library.fi_version)() };
+        let early = version >> 16 == 1;
         let wait_set = (early && info.first().endpoint().protocol == FI_PROTO_XNET).then(|| {
             let mut attr = fi_wait_attr { wait_obj: FI_WAIT_FD, flags: 0 };
             // SAFETY: as above.
@@ -81,13 +92,26 @@ impl Objects {
         let endpoint = Object::open("fi_endpoint", |out| unsafe {
             call!(domain, ops.endpoint(info.as_ptr(), out, null_mut()))
         })?;
+        let may_call_cuda = info.first().core_name() == "efa" && version >= API_VERSION;
+        let reaches_gpus =
+            info.first().reaches_gpus() && (!may_call_cuda || forbid_cuda_calls(&endpoint));
         endpoint.bind("fi_ep_bind", &addresses, 0)?;
         endpoint.bind("fi_ep_bind", &queue, FI_TRANSMIT | FI_RECV)?;
         // SAFETY: the command takes no argument.
         unsafe { endpoint.control("fi_enable", FI_ENABLE, null_mut()) }?;
 
         let wait_fd = (has_fd && fd >= 0).then_some(fd);
-        Ok(Self { endpoint, addresses, queue, wait_set, domain, fabric, info, wait_fd })
+        Ok(Self {
+            endpoint,
+            addresses,
+            queue,
+            wait_set,
+            domain,
+            fabric,
+            info,
+            wait_fd,
+            reaches_gpus,
+        })
     }
 
     pub fn has_mode(&self, mr_mode: u32) -> bool {

@@ -9,7 +9,7 @@ use symheap_simulator::{LIBRARY, Network, Profile, Random, on_gpu};
 
 use super::gpu::LateGpu;
 use crate::descriptor::Place;
-use crate::libfabric::{Endpoint, OpenError, Reach};
+use crate::libfabric::{Catalog, Endpoint};
 use crate::provider::Accelerator;
 use crate::{Engine, Fabric, Fault, Host, LaneId, Located, Memory, Request, Side, Ticket};
 
@@ -121,8 +121,9 @@ impl Host for Home {
     }
 }
 
-pub fn open(npes: u32) -> Result<Endpoint, OpenError> {
-    Endpoint::open_in(&LIBRARY, None, Reach::Network(None), npes, true)
+fn open(npes: u32) -> Endpoint {
+    let catalog = Catalog::of(&LIBRARY).unwrap();
+    Endpoint::open(&catalog, &catalog.ports()[0], npes, true).unwrap()
 }
 
 pub struct Job {
@@ -145,7 +146,7 @@ impl Job {
         let network = Network::new(profile, random);
         let homes: Vec<_> = (0..npes).map(|me| Arc::new(Home::new(me, first))).collect();
         let engine = |home: &Arc<Home>| {
-            let mut provider = Box::new(open(npes).unwrap());
+            let mut provider = Box::new(open(npes));
             assert_eq!(provider.address().unwrap(), Network::address(home.me));
             // Backwards, so that a PE's number is not its `fi_addr_t`.
             for pe in (0..npes).rev() {

@@ -1,24 +1,28 @@
 //! Which providers are taken, and which route a transfer takes on each.
 
-use symheap_simulator::{Gpus, Network, Profile, Random, for_seeds};
+use symheap_simulator::{Gpus, LIBRARY, Network, Profile, Random, for_seeds};
 
-use super::job::{Job, SIDES, address_on, at, open};
+use super::job::{Job, SIDES, address_on, at};
 use super::{FIRST, put};
-use crate::libfabric::OpenError;
+use crate::libfabric::Catalog;
 use crate::{Action, Request, Side};
 
 const LEN: usize = 100_000;
 
 #[test]
 fn a_provider_that_demands_too_much_is_not_chosen() {
-    for profile in [
-        Profile { mode: Profile::RX_CQ_DATA, ..Profile::EFA },
-        Profile { mode: Profile::MSG_PREFIX, ..Profile::EFA },
-        Profile { key_size: 16, ..Profile::EFA },
-        Profile { max_msg_size: 8192, ..Profile::EFA },
+    for (profile, lack) in [
+        (Profile { mode: Profile::RX_CQ_DATA, ..Profile::EFA }, "modes 0x100000000000000"),
+        (Profile { mode: Profile::MSG_PREFIX, ..Profile::EFA }, "modes 0x400000000000000"),
+        (Profile { key_size: 16, ..Profile::EFA }, "keys that fit 8 bytes"),
+        (Profile { max_msg_size: 8192, ..Profile::EFA }, "messages of 16384 bytes"),
+        (Profile { fabric: c"efa-direct", ..Profile::EFA }, "messages of 16384 bytes"),
     ] {
         let _network = Network::new(profile, &mut Random(0));
-        assert!(matches!(open(2), Err(OpenError::NoProvider { .. })), "{profile:?}");
+        let catalog = Catalog::of(&LIBRARY).unwrap();
+        assert_eq!(catalog.ports(), [], "{profile:?}");
+        let reason = &catalog.unusable().unwrap()["efa"];
+        assert!(reason.starts_with("lacks") && reason.ends_with(lack), "{reason}");
     }
 }
 

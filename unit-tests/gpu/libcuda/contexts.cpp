@@ -123,6 +123,18 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetName(char *name, int room, CUdevice device) {
+    REQUIRE(is_device(device));
+    std::snprintf(name, room, "Test GPU %d", device);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetPCIBusId(char *address, int room, CUdevice device) {
+    REQUIRE(is_device(device));
+    std::snprintf(address, room, "0000:%dB:00.0", device + 1);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
     REQUIRE(is_device(device));
     // A real GPU's memory is not a round number either.

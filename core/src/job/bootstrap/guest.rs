@@ -11,6 +11,7 @@ use super::invitation::Invitation;
 use crate::error::{Error, Result};
 use crate::job::join::HANDSHAKE;
 use crate::job::peer::Peer;
+use crate::network::{Interface, doubt};
 
 pub struct Guest {
     host: Peer,
@@ -37,7 +38,10 @@ impl Guest {
             let stream = UnixStream::connect_addr(&invitation.local_address()?)?;
             Ok(Peer::of_same_user(stream.into()).ok_or(io::ErrorKind::PermissionDenied)?.0)
         };
-        let remote = invitation.addresses.iter().map(|address| {
+        let (mut addresses, own) =
+            (invitation.addresses.clone(), Interface::all().unwrap_or_default());
+        addresses.sort_by_key(|address| doubt(address.ip(), &own));
+        let remote = addresses.iter().map(|address| {
             let stream = TcpStream::connect_timeout(address, HANDSHAKE);
             (address.to_string(), stream.and_then(Peer::over_tcp))
         });

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::host;
 use crate::error::{Error, Result};
 use crate::job::join::{listen, random};
+use crate::settings::Settings;
 
 /// With a version word, this fills the 128 bytes of NVSHMEM's and Intel SHMEM's IDs.
 pub const ID_BYTES: usize = 124;
@@ -38,7 +39,9 @@ pub fn new_id() -> Result<[u8; ID_BYTES]> {
 
 impl Invitation {
     pub fn to_new_meeting(is_one_machine: bool) -> Result<Self> {
-        let tcp = (!is_one_machine).then(|| listen(false)).transpose();
+        // Init reports a bad setting.
+        let allowed = Settings::from_environment().unwrap_or_default().interface;
+        let tcp = (!is_one_machine).then(|| listen(false, &allowed)).transpose();
         let (tcp, ways): (Option<TcpListener>, Option<String>) =
             tcp.map_err(Error::system("listen on a TCP port"))?.unzip();
         let addresses = ways.iter().flat_map(|ways| ways.split(',')).flat_map(str::parse).collect();

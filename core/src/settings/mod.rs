@@ -1,100 +1,22 @@
 //! The one table of environment variables. `SHMEM_INFO`, `symheap info` and docs/settings.md
 //! are made from it.
 
+mod spelling;
+mod values;
+
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::time::Duration;
 
+use serde::Serialize;
+
+pub use self::spelling::misspellings;
+use self::values::{Present, Size, Value};
 use crate::error::{Error, Result};
+use crate::network::Allowed;
 use crate::watch::Limits;
 
 const WARN_AFTER: Duration = Duration::from_secs(30);
-
-/// A type of setting.
-trait Value: Sized + Default {
-    const ACCEPTED: &str;
-    /// `text` is trimmed, in lower case and not empty.
-    fn parse(text: &str) -> Option<Self>;
-}
-
-impl Value for bool {
-    const ACCEPTED: &str = "1 or 0 (or on/off, yes/no, true/false)";
-    fn parse(text: &str) -> Option<Self> {
-        match text {
-            "1" | "on" | "yes" | "true" => Some(true),
-            "0" | "off" | "no" | "false" => Some(false),
-            _ => None,
-        }
-    }
-}
-
-impl Value for Option<u32> {
-    const ACCEPTED: &str = "a whole number, 1 or more";
-    fn parse(text: &str) -> Option<Self> {
-        text.parse().ok().filter(|count| *count > 0).map(Some)
-    }
-}
-
-impl Value for Option<u16> {
-    const ACCEPTED: &str = "a port, from 1 to 65535";
-    fn parse(text: &str) -> Option<Self> {
-        text.parse().ok().filter(|port| *port > 0).map(Some)
-    }
-}
-
-impl Value for Option<String> {
-    const ACCEPTED: &str = "a name";
-    fn parse(text: &str) -> Option<Self> {
-        Some(Some(text.into()))
-    }
-}
-
-/// A variable that the specification switches on with any value.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Present(pub bool);
-
-impl Value for Present {
-    const ACCEPTED: &str = "any value";
-    fn parse(_: &str) -> Option<Self> {
-        Some(Self(true))
-    }
-}
-
-/// Bytes, written as the specification says: whatever follows the multiplier is ignored.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Size(pub usize);
-
-impl Value for Size {
-    const ACCEPTED: &str = "bytes, with K, M, G or T if you like (512M, 1.5G), up to 64T";
-    fn parse(text: &str) -> Option<Self> {
-        const MULTIPLIERS: [char; 4] = ['k', 'm', 'g', 't'];
-        let (number, rest) = text.split_at(text.find(MULTIPLIERS).unwrap_or(text.len()));
-        let power =
-            MULTIPLIERS.iter().position(|unit| rest.starts_with(*unit)).map_or(0, |at| at + 1);
-        let bytes = number.trim().parse::<f64>().ok()? * 1024f64.powi(power as i32);
-        (0.0..=(64u64 << 40) as f64).contains(&bytes).then_some(Self(bytes.ceil() as usize))
-    }
-}
-
-/// A time limit. Zero is none.
-impl Value for Option<Duration> {
-    const ACCEPTED: &str = "seconds, or a time with s, m or h (90, 1.5m), or 0 or never";
-    fn parse(text: &str) -> Option<Self> {
-        if ["never", "off", "none"].contains(&text) {
-            return Some(Some(Duration::ZERO));
-        }
-        let (number, unit) = text.split_at(text.find(['s', 'm', 'h']).unwrap_or(text.len()));
-        let scale = match unit {
-            "ms" => 0.001,
-            "" | "s" | "sec" | "seconds" => 1.0,
-            "m" | "min" | "minutes" => 60.0,
-            "h" | "hours" => 3600.0,
-            _ => return None,
-        };
-        let seconds = number.trim().parse::<f64>().ok()? * scale;
-        (0.0..=1e9).contains(&seconds).then(|| Some(Duration::from_secs_f64(seconds)))
-    }
-}
 
 struct Row {
     /// The first that is set counts.
@@ -102,6 +24,7 @@ struct Row {
     accepted: &'static str,
     default: &'static str,
     help: &'static str,
+    check: fn(Lookup) -> Result<()>,
 }
 
 type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -144,7 +67,13 @@ macro_rules! settings {
         }
 
         const TABLE: &[Row] = &[
-            $(Row { names: &$names, accepted: <$type>::ACCEPTED, default: $default, help: $help },)+
+            $(Row {
+                names: &$names,
+                accepted: <$type>::ACCEPTED,
+                default: $default,
+                help: $help,
+                check: |lookup| read::<$type>(&$names, lookup).map(drop),
+            },)+
         ];
     };
 }
@@ -157,11 +86,13 @@ settings! {
     info: Present, ["SHMEM_INFO", "SMA_INFO", "NVSHMEM_INFO", "ISHMEM_INFO"], "unset",
         "PE 0 prints this table at start-up.";
     debug: Present, ["SHMEM_DEBUG", "SMA_DEBUG", "ISHMEM_DEBUG"], "unset",
-        "Each PE prints its node, heap and provider at start-up.";
+        "Each PE prints its node, heap, provider and NIC at start-up.";
     pes_per_node: Option<u32>, ["SYMHEAP_PES_PER_NODE"], "unset",
         "Makes each K consecutive PEs a node of their own, so that traffic between them crosses libfabric.";
     provider: Option<String>, ["SYMHEAP_PROVIDER"], "the best that reaches every PE",
         "The libfabric provider (tcp, verbs, efa, cxi, ...). A job of one node uses none.";
+    interface: Allowed, ["SYMHEAP_INTERFACE"], "the NIC nearest the PE's GPU or cores",
+        "The network interfaces or RDMA devices that libfabric and the control channel may use.";
     warn_after: Option<Duration>, ["SYMHEAP_WARN_AFTER"], "30",
         "A wait or a transfer that has not moved for this long is reported, once, and the job goes on.";
     timeout: Option<Duration>, ["SYMHEAP_TIMEOUT"], "never",
@@ -172,6 +103,20 @@ settings! {
         "Where PE 0 listens while a job of several machines starts by torchrun's variables.";
     stats: bool, ["SYMHEAP_STATS"], "0",
         "At finalize each PE prints its operations by route, and the libfabric posts that carried them.";
+}
+
+const fn wrapper(names: &'static [&'static str], default: &'static str, help: &'static str) -> Row {
+    let accepted = "a command, with any arguments, quoted as in a shell";
+    Row { names, accepted, default, help, check: |_| Ok(()) }
+}
+
+/// The library's settings, and then those that the compiler wrappers read for themselves.
+fn rows() -> impl Iterator<Item = &'static Row> {
+    const WRAPPERS: &[Row] = &[
+        wrapper(&["SYMHEAP_CC"], "cc", "The compiler that oshcc runs."),
+        wrapper(&["SYMHEAP_CXX"], "c++", "The compiler that oshc++ runs."),
+    ];
+    TABLE.iter().chain(WRAPPERS)
 }
 
 impl Settings {
@@ -186,27 +131,54 @@ impl Settings {
     }
 }
 
+/// A setting as it stands.
+#[derive(Serialize)]
+pub struct Setting {
+    pub names: &'static [&'static str],
+    pub value: Option<String>,
+    /// What init would say of a bad value.
+    pub error: Option<String>,
+    pub accepted: &'static str,
+    pub default: &'static str,
+    pub help: &'static str,
+}
+
+pub fn present() -> Vec<Setting> {
+    let settings = rows().map(|&Row { names, accepted, default, help, check }| {
+        let value = first_set(names, &environment).map(|(_, value)| value);
+        let error = check(&environment).err().map(|error| error.to_string());
+        Setting { names, value, error, accepted, default, help }
+    });
+    settings.collect()
+}
+
 /// Every setting with its help and its present value, for a terminal.
 pub fn describe() -> String {
     let mut text = String::new();
-    for Row { names, accepted, default, help } in TABLE {
-        let now = first_set(names, &environment)
-            .map_or(String::new(), |(_, value)| format!(" = {value:?}"));
+    for Setting { names, value, accepted, default, help, .. } in present() {
+        let now = value.map_or(String::new(), |value| format!(" = {value:?}"));
         let _ = writeln!(
             text,
             "{}{now}\n    {help}\n    Takes {accepted}. Default: {default}.",
             names.join(", ")
         );
     }
-    let set = std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
-    for name in ignored(set, &environment) {
+    for name in ignored() {
         let _ = writeln!(text, "{name} is set, and ignored.");
     }
     text
 }
 
-/// The other libraries' variables among `set` that have no effect here.
-fn ignored(set: impl Iterator<Item = String>, lookup: Lookup) -> BTreeSet<String> {
+fn names_in_environment() -> impl Iterator<Item = String> {
+    std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned())
+}
+
+/// The other libraries' variables that are set, and have no effect here.
+pub fn ignored() -> BTreeSet<String> {
+    ignored_among(names_in_environment(), &environment)
+}
+
+fn ignored_among(set: impl Iterator<Item = String>, lookup: Lookup) -> BTreeSet<String> {
     let counts = |name: &str| {
         TABLE.iter().any(|row| first_set(row.names, lookup).is_some_and(|(first, _)| first == name))
     };
@@ -268,7 +240,7 @@ mod tests {
         let set = ["NVSHMEM_SYMMETRIC_SIZE", "ISHMEM_SYMMETRIC_SIZE", "NVSHMEM_DEBUG", "HOME"];
         let lookup = |name: &str| set.contains(&name).then(|| "2k".into());
         assert_eq!(Settings::from(&lookup).unwrap().symmetric_size, Size(2048));
-        let listed = Vec::from_iter(ignored(set.into_iter().map(String::from), &lookup));
+        let listed = Vec::from_iter(ignored_among(set.into_iter().map(String::from), &lookup));
         assert_eq!(listed, ["ISHMEM_SYMMETRIC_SIZE", "NVSHMEM_DEBUG"]);
     }
 
@@ -289,8 +261,8 @@ mod tests {
 
     #[test]
     fn the_manual_has_every_row() {
-        let manual = include_str!("../../docs/settings.md");
-        let rows = TABLE.iter().map(|Row { names, accepted, default, help }| {
+        let manual = include_str!("../../../docs/settings.md");
+        let rows = rows().map(|Row { names, accepted, default, help, .. }| {
             format!("| `{}` | {accepted} | {default} | {help} |\n", names.join("`, `"))
         });
         let table: String = rows.collect();

@@ -1,0 +1,75 @@
+//! The report, for a terminal.
+
+use std::fmt::Write;
+
+use symheap::raw::network::{Device, Provider, Survey};
+
+use super::check::{Check, Outcome};
+use super::{Driver, Found, Report};
+
+fn device(Device { name, addresses, numa_node }: &Device) -> String {
+    let addresses = addresses.iter().map(ToString::to_string);
+    let facts = Vec::from_iter(addresses.chain(numa_node.map(|node| format!("NUMA node {node}"))));
+    if facts.is_empty() { name.clone() } else { format!("{name} ({})", facts.join(", ")) }
+}
+
+fn libfabric(Survey { version, providers, unusable, chosen }: &Survey) -> String {
+    let chosen = chosen.as_deref().unwrap_or("no provider: none fits");
+    let mut text = format!("{version}; a job on several machines would use {chosen}");
+    for Provider { name, automatic, devices, .. } in providers {
+        let devices = Vec::from_iter(devices.iter().map(device)).join(", ");
+        let note = if *automatic { "" } else { "; only if SYMHEAP_PROVIDER names it" };
+        let _ = write!(text, "\n    {name:<15} on {devices}{note}");
+    }
+    for (name, why) in unusable {
+        let _ = write!(text, "\n    {name:<15} {why}");
+    }
+    text
+}
+
+fn driver(Driver { version, gpus }: &Driver) -> String {
+    let lines = gpus.iter().enumerate().map(|(index, gpu)| format!("\n    GPU {index}: {gpu}"));
+    format!("a driver for {version}{}", String::from_iter(lines))
+}
+
+fn found<T>(found: &Found<T>, describe: fn(&T) -> String) -> String {
+    match found {
+        Found::Yes(what) => describe(what),
+        Found::No { error } => format!("not available: {error}"),
+    }
+}
+
+pub fn overview(report: &Report) -> String {
+    format!(
+        "symheap {}\n\nLauncher: {}\nlibfabric: {}\nCUDA: {}\nLevel Zero: {}\n",
+        report.version,
+        report.launcher,
+        found(&report.libfabric, libfabric),
+        found(&report.cuda, driver),
+        found(&report.level_zero, driver),
+    )
+}
+
+pub fn settings() -> String {
+    format!("\n{}", symheap::raw::settings::describe())
+}
+
+fn check(Check { route, outcome, detail, remedy }: &Check) -> String {
+    let outcome = match outcome {
+        Outcome::Passed => "passed",
+        Outcome::Skipped => "skipped",
+        Outcome::Failed => "FAILED",
+    };
+    let remedy = remedy.iter().map(|remedy| format!("To mend it: {remedy}"));
+    let lines = Vec::from_iter(detail.lines().map(String::from).chain(remedy));
+    format!("{outcome:<8}{route}: {}", lines.join("\n            "))
+}
+
+/// Whatever is wrong, and the checks. They come last, where they are seen.
+pub fn verdicts(report: &Report) -> String {
+    let warnings = report.warnings.iter().map(|warning| format!("warning: {warning}"));
+    let errors = report.bad_settings().map(|error| format!("error: {error}"));
+    let lines = warnings.chain(errors).chain(report.checks.iter().flatten().map(check));
+    let text = String::from_iter(lines.map(|line| line + "\n"));
+    if text.is_empty() { text } else { format!("\n{text}") }
+}

@@ -1,0 +1,96 @@
+//! Finds the network that a job of several nodes uses, and opens this PE's endpoint on it.
+//!
+//! Each PE makes a *shortlist* of the nearest ports for each provider that suits it, and tells the
+//! others. All then take the best provider that every PE has.
+
+mod choice;
+mod interfaces;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod topology;
+
+use symheap_proxy::Fabric;
+use symheap_proxy::libfabric::{Catalog, Endpoint, Port};
+
+use self::choice::{Reach, Wish};
+pub use self::interfaces::{Allowed, Interface, doubt};
+pub use self::survey::{Device, Provider, Survey, survey};
+use self::topology::Seat;
+use crate::error::{Error, Result};
+use crate::job::{Control, Membership, say};
+use crate::placement::allowed_cores;
+use crate::routine::report;
+use crate::settings::Settings;
+use crate::watch::as_library_threads;
+
+/// The peers that rxm sizes its completion queue for, unless `FI_UNIVERSE_SIZE` says otherwise.
+const RXM_PEERS: u32 = 256;
+
+fn interfaces() -> Result<Vec<Interface>> {
+    Interface::all().map_err(Error::system("list the network interfaces"))
+}
+
+fn seat() -> Seat {
+    Seat::new("/sys".as_ref(), topology::current_gpu().as_deref(), &allowed_cores())
+}
+
+fn reach(membership: &Membership, control: &Control) -> Result<Reach> {
+    if membership.layout.is_one_machine() {
+        return Ok(Reach::ThisMachine);
+    }
+    let addresses = control.all_gather(&membership.proven_address())?;
+    let mut neighbours = membership.layout.machine(membership.me);
+    Ok(Reach::OtherMachines(neighbours.find_map(|pe| addresses[pe as usize])))
+}
+
+/// fi_rxm(7): a queue that overruns leaves the endpoint unusable, and verbs cannot tell.
+fn overrun_warning(provider: &str, npes: u32) -> Option<String> {
+    let is_sized = npes <= RXM_PEERS || std::env::var_os("FI_UNIVERSE_SIZE").is_some();
+    (provider == "verbs;ofi_rxm" && !is_sized).then(|| {
+        format!("warning: {provider} has room for {RXM_PEERS} peers; set FI_UNIVERSE_SIZE={npes}")
+    })
+}
+
+/// Chooses and opens this PE's port, and gives it every far PE's address. Every PE calls it.
+pub fn open(
+    membership: &Membership,
+    control: &Control,
+    settings: &Settings,
+) -> Result<(Fabric, Port)> {
+    let Membership { me, layout, token, .. } = membership;
+    let wish = Wish {
+        provider: settings.provider.as_deref(),
+        allowed: &settings.interface,
+        interfaces: &interfaces()?,
+        reach: reach(membership, control)?,
+    };
+    let catalog = as_library_threads(Catalog::load).map_err(Error::open)?;
+    let ports = catalog.ports();
+    let shortlists = wish.shortlists(&ports, &seat());
+    if shortlists.is_empty() {
+        return Err(Error::Network(wish.refusal(&ports, catalog.unusable().map_err(Error::open)?)));
+    }
+    let bids = control.all_gather(&Vec::from_iter(shortlists.iter().map(|list| list.bid())))?;
+    let (provider, warning) = choice::agree(&bids)?;
+    if *me == 0 {
+        for warning in warning.into_iter().chain(overrun_warning(provider, layout.npes())) {
+            say(format_args!("{}", report(0, "shmem_init", warning)));
+        }
+    }
+    let shortlist = shortlists.iter().find(|list| list.provider() == provider);
+    let port = shortlist.expect("every PE has bid it").share(&bids, layout, *me);
+
+    let open = || Endpoint::open(&catalog, port, layout.npes(), !settings.gpu_staging);
+    let mut endpoint = as_library_threads(open).map_err(|error| {
+        Error::Network(format!("cannot open {provider} on {}: {error}", port.device))
+    })?;
+    let addresses = control.all_gather(&endpoint.address().map_err(Error::open)?)?;
+    for (address, pe) in addresses.iter().zip(0..) {
+        if layout.leader(pe) != layout.leader(*me) {
+            // SAFETY: every PE has opened the same provider.
+            unsafe { endpoint.add_peer(pe, address) }.map_err(Error::open)?;
+        }
+    }
+    Ok((Fabric { provider: Box::new(endpoint), token: *token }, port.clone()))
+}

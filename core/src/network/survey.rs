@@ -1,0 +1,74 @@
+//! What `symheap info` shows of the network.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde::Serialize;
+use symheap_proxy::libfabric::{Catalog, Port};
+
+use super::choice::{Reach, Wish, by_provider};
+use crate::error::{Error, Result};
+use crate::settings::Settings;
+
+#[derive(Serialize)]
+pub struct Survey {
+    pub version: String,
+    /// The best first.
+    pub providers: Vec<Provider>,
+    /// Why each of the others is of no use here.
+    pub unusable: BTreeMap<String, String>,
+    /// The provider that a job on several machines would take, with the present settings.
+    pub chosen: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Provider {
+    pub name: String,
+    /// Whether a job may take it without `SYMHEAP_PROVIDER`.
+    pub automatic: bool,
+    /// Whether some job may take it, with the present settings.
+    pub allowed: bool,
+    pub devices: Vec<Device>,
+}
+
+#[derive(Serialize)]
+pub struct Device {
+    pub name: String,
+    pub addresses: Vec<IpAddr>,
+    pub numa_node: Option<usize>,
+}
+
+/// Loads libfabric, and opens nothing.
+pub fn survey() -> Result<Survey> {
+    let catalog = Catalog::load().map_err(Error::open)?;
+    let (ports, seat) = (catalog.ports(), super::seat());
+    // A bad setting is reported with the settings.
+    let settings = Settings::from_environment().unwrap_or_default();
+    let wish = Wish {
+        provider: settings.provider.as_deref(),
+        allowed: &settings.interface,
+        interfaces: &super::interfaces()?,
+        reach: Reach::OtherMachines(None),
+    };
+    let describe = |ports: Vec<&Port>| {
+        let mut devices = BTreeMap::<&str, Vec<IpAddr>>::new();
+        for port in &ports {
+            let addresses = devices.entry(&port.device).or_default();
+            addresses.extend(port.address.filter(|new| new.is_ipv4() && !addresses.contains(new)));
+        }
+        let devices = devices.into_iter().map(|(name, addresses)| Device {
+            name: name.into(),
+            addresses,
+            numa_node: seat.numa_node_of(name),
+        });
+        let (name, automatic) = (ports[0].provider.clone(), ports[0].class().is_automatic());
+        let allowed = ports.iter().any(|port| wish.permits(port));
+        Provider { name, automatic, allowed, devices: devices.collect() }
+    };
+    Ok(Survey {
+        version: catalog.version(),
+        providers: by_provider(&ports).into_iter().map(describe).collect(),
+        unusable: catalog.unusable().map_err(Error::open)?,
+        chosen: wish.shortlists(&ports, &seat).first().map(|list| list.provider().into()),
+    })
+}

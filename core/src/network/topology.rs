@@ -1,0 +1,113 @@
+//! How far each NIC is from this PE's GPU or cores, as sysfs has it. Whatever sysfs does not say
+//! counts the same for every NIC.
+
+use std::cmp::Reverse;
+use std::ffi::{CStr, c_char, c_int};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use libloading::os::unix::{Library, RTLD_LAZY};
+
+/// Where a PE works.
+pub struct Seat {
+    sysfs: PathBuf,
+    gpu: Option<PathBuf>,
+    /// The NUMA nodes of the GPU, or else of the cores.
+    nodes: Vec<usize>,
+}
+
+/// The number that a file starts with.
+fn number(file: PathBuf) -> Option<f64> {
+    fs::read_to_string(file).ok()?.split_whitespace().next()?.parse().ok()
+}
+
+/// A virtio device leaves this to its parent.
+fn numa_node(device: &Path) -> Option<usize> {
+    let node = device.ancestors().find_map(|folder| number(folder.join("numa_node")))?;
+    (node >= 0.0).then_some(node as usize)
+}
+
+fn entries(folder: PathBuf) -> impl Iterator<Item = fs::DirEntry> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+/// In order, as the columns of a node's distances are.
+fn numa_nodes(sysfs: &Path) -> Vec<usize> {
+    let nodes = entries(sysfs.join("devices/system/node"))
+        .filter_map(|entry| entry.file_name().to_str()?.strip_prefix("node")?.parse().ok());
+    let mut nodes = Vec::from_iter(nodes);
+    nodes.sort_unstable();
+    nodes
+}
+
+/// The PCI address of the GPU that this thread has chosen in CUDA. It neither loads nor starts the
+/// driver, which a program that uses no GPU must not pay for.
+pub fn current_gpu() -> Option<String> {
+    type GetDevice = unsafe extern "C" fn(*mut c_int) -> c_int;
+    type GetAddress = unsafe extern "C" fn(*mut c_char, c_int, c_int) -> c_int;
+    let (mut device, mut text) = (0, [0u8; 32]);
+    // SAFETY: no constructor runs, the types are those of cuda.h, and the pointers are to locals.
+    let is_known = unsafe {
+        let driver = Library::open(Some("libcuda.so.1"), RTLD_LAZY | libc::RTLD_NOLOAD).ok()?;
+        let get_address = driver.get::<GetAddress>(b"cuDeviceGetPCIBusId").ok()?;
+        driver.get::<GetDevice>(b"cuCtxGetDevice").ok()?(&mut device) == 0
+            && get_address(text.as_mut_ptr().cast(), text.len() as c_int, device) == 0
+    };
+    let address = CStr::from_bytes_until_nul(&text).ok().filter(|_| is_known)?;
+    Some(address.to_string_lossy().to_lowercase())
+}
+
+impl Seat {
+    /// `gpu` is a PCI address.
+    pub fn new(sysfs: &Path, gpu: Option<&str>, cores: &[usize]) -> Self {
+        let gpu = gpu.and_then(|gpu| sysfs.join("bus/pci/devices").join(gpu).canonicalize().ok());
+        let has_core = |node: &usize| {
+            let link = |core| sysfs.join(format!("devices/system/node/node{node}/cpu{core}"));
+            cores.iter().any(|core| link(core).exists())
+        };
+        let nodes = match gpu.as_deref().and_then(numa_node) {
+            Some(node) => vec![node],
+            None => numa_nodes(sysfs).into_iter().filter(has_core).collect(),
+        };
+        Self { sysfs: sysfs.into(), gpu, nodes }
+    }
+
+    /// The NIC's place in the tree of devices.
+    fn locate(&self, device: &str) -> Option<PathBuf> {
+        ["infiniband", "cxi", "net"].iter().find_map(|class| {
+            self.sysfs.join(format!("class/{class}/{device}/device")).canonicalize().ok()
+        })
+    }
+
+    /// Of an RDMA device, in Gb/s.
+    fn rate(&self, device: &str) -> u32 {
+        let ports = entries(self.sysfs.join(format!("class/infiniband/{device}/ports")));
+        let rates = ports.filter_map(|port| number(port.path().join("rate")));
+        rates.map(|rate| rate as u32).max().unwrap_or(0)
+    }
+
+    fn numa_distance(&self, nic: &Path) -> Option<u32> {
+        let node = numa_node(nic)?;
+        let row = self.sysfs.join(format!("devices/system/node/node{node}/distance"));
+        let row = fs::read_to_string(row).ok()?;
+        let columns = numa_nodes(&self.sysfs).into_iter().zip(row.split_whitespace());
+        let ours = columns.filter(|(node, _)| self.nodes.contains(node));
+        ours.filter_map(|(_, distance)| distance.parse().ok()).min()
+    }
+
+    /// The lesser is the better. Speed comes first, because a slower NIC is most likely on another
+    /// network, such as the one for management. Then come the PCI bridges shared with the GPU.
+    pub fn cost(&self, device: &str) -> impl Ord + Copy + use<> {
+        let nic = self.locate(device);
+        let shared = nic.as_ref().zip(self.gpu.as_ref()).map(|(nic, gpu)| {
+            nic.components().zip(gpu.components()).take_while(|(nic, gpu)| nic == gpu).count()
+        });
+        let distance = nic.and_then(|nic| self.numa_distance(&nic)).unwrap_or(u32::MAX);
+        (Reverse(self.rate(device)), Reverse(shared), distance)
+    }
+
+    /// For `symheap info`.
+    pub fn numa_node_of(&self, device: &str) -> Option<usize> {
+        numa_node(&self.locate(device)?)
+    }
+}

@@ -1,0 +1,98 @@
+//! The types of settings, and the forms that each accepts.
+
+use std::time::Duration;
+
+use crate::network::Allowed;
+
+/// A type of setting.
+pub trait Value: Sized + Default {
+    const ACCEPTED: &str;
+    /// `text` is trimmed, in lower case and not empty.
+    fn parse(text: &str) -> Option<Self>;
+}
+
+impl Value for bool {
+    const ACCEPTED: &str = "1 or 0 (or on/off, yes/no, true/false)";
+    fn parse(text: &str) -> Option<Self> {
+        match text {
+            "1" | "on" | "yes" | "true" => Some(true),
+            "0" | "off" | "no" | "false" => Some(false),
+            _ => None,
+        }
+    }
+}
+
+impl Value for Option<u32> {
+    const ACCEPTED: &str = "a whole number, 1 or more";
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().filter(|count| *count > 0).map(Some)
+    }
+}
+
+impl Value for Option<u16> {
+    const ACCEPTED: &str = "a port, from 1 to 65535";
+    fn parse(text: &str) -> Option<Self> {
+        text.parse().ok().filter(|port| *port > 0).map(Some)
+    }
+}
+
+impl Value for Option<String> {
+    const ACCEPTED: &str = "a name";
+    fn parse(text: &str) -> Option<Self> {
+        Some(Some(text.into()))
+    }
+}
+
+/// A variable that the specification switches on with any value.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Present(pub bool);
+
+impl Value for Present {
+    const ACCEPTED: &str = "any value";
+    fn parse(_: &str) -> Option<Self> {
+        Some(Self(true))
+    }
+}
+
+/// Bytes, written as the specification says: whatever follows the multiplier is ignored.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Size(pub usize);
+
+impl Value for Size {
+    const ACCEPTED: &str = "bytes, with K, M, G or T if you like (512M, 1.5G), up to 64T";
+    fn parse(text: &str) -> Option<Self> {
+        const MULTIPLIERS: [char; 4] = ['k', 'm', 'g', 't'];
+        let (number, rest) = text.split_at(text.find(MULTIPLIERS).unwrap_or(text.len()));
+        let power =
+            MULTIPLIERS.iter().position(|unit| rest.starts_with(*unit)).map_or(0, |at| at + 1);
+        let bytes = number.trim().parse::<f64>().ok()? * 1024f64.powi(power as i32);
+        (0.0..=(64u64 << 40) as f64).contains(&bytes).then_some(Self(bytes.ceil() as usize))
+    }
+}
+
+/// A time limit. Zero is none.
+impl Value for Option<Duration> {
+    const ACCEPTED: &str = "seconds, or a time with s, m or h (90, 1.5m), or 0 or never";
+    fn parse(text: &str) -> Option<Self> {
+        if ["never", "off", "none"].contains(&text) {
+            return Some(Some(Duration::ZERO));
+        }
+        let (number, unit) = text.split_at(text.find(['s', 'm', 'h']).unwrap_or(text.len()));
+        let scale = match unit {
+            "ms" => 0.001,
+            "" | "s" | "sec" | "seconds" => 1.0,
+            "m" | "min" | "minutes" => 60.0,
+            "h" | "hours" => 3600.0,
+            _ => return None,
+        };
+        let seconds = number.trim().parse::<f64>().ok()? * scale;
+        (0.0..=1e9).contains(&seconds).then(|| Some(Duration::from_secs_f64(seconds)))
+    }
+}
+
+impl Value for Allowed {
+    const ACCEPTED: &str = "names or IPv4 subnets, with commas between (ib0, mlx5_1, 10.1.0.0/16)";
+    fn parse(text: &str) -> Option<Self> {
+        Self::parse(text)
+    }
+}

@@ -1,0 +1,62 @@
+//! What `symheap info` asks of the back ends: the GPUs that they see, and a put through a ring.
+
+use std::ffi::c_char;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
+
+use symheap::raw::{Pe, Result};
+use symheap_proxy::descriptor::{Descriptor, Op};
+use symheap_proxy::ring::{Entry, Local, RING_SLOTS};
+
+use crate::{attach_host_threads, cuda, level_zero};
+
+/// What a GPU driver has to offer.
+pub struct Inventory {
+    pub version: String,
+    pub gpus: Vec<String>,
+}
+
+/// A driver's string, which ends at its first zero.
+pub(crate) fn text(letters: &[c_char]) -> String {
+    let bytes: &[u8] = bytemuck::cast_slice(letters);
+    String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default()).into()
+}
+
+/// Loads and starts the driver. An error says what is missing.
+pub fn cuda() -> Result<Inventory, String> {
+    cuda::inventory().map_err(|error| error.to_string())
+}
+
+/// As for `cuda`.
+pub fn level_zero() -> Result<Inventory, String> {
+    level_zero::inventory()
+}
+
+/// Puts a word as a kernel does, with no help from the calling thread, and waits until it is there.
+///
+/// # Safety
+/// No kernel runs on host threads meanwhile.
+pub unsafe fn put_through_ring(pe: &Pe, dest: usize, value: u64, target: u32) -> Result<()> {
+    let descriptor = Descriptor::new(Op::Put, pe.spaces().find(dest, 8)?.place(), 8);
+    let mut entry =
+        Entry { descriptor, pe: target, local: Local::Inline as u16, ..Entry::default() };
+    entry.payload[0] = value;
+    let state = attach_host_threads(pe)?;
+    // SAFETY: this platform's state is in host memory, and the caller is its only producer.
+    let (ring, tickets) = unsafe {
+        let state = state.as_ref();
+        (&(*state.rings).rings[0], &mut (*state.words).producers[0].tickets)
+    };
+    let slot = &ring.slots[*tickets as usize % RING_SLOTS];
+    *tickets += 1;
+    // SAFETY: every earlier ticket has completed, so the slot is free.
+    unsafe { slot.entry.get().write(entry) };
+    // Release pairs with the consumer's acquire of the stamp.
+    slot.stamp.store(*tickets, Release);
+    ring.recent.store(*tickets, Release);
+    // Acquire pairs with the release in `Consumer::complete`. The watchdog sees a ring that stalls.
+    while ring.completed.load(Acquire) < *tickets {
+        std::thread::sleep(Duration::from_micros(100));
+    }
+    Ok(())
+}

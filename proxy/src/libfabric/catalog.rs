@@ -1,0 +1,145 @@
+//! What this machine's libfabric offers that symheap can use, and what the rest lacks.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use symheap_libfabric_sys::Library;
+
+use super::OpenError;
+use super::info::{Info, Offer, Query, list};
+use super::library::{self, keeping_signal_handlers};
+use crate::provider::Result;
+
+/// Providers over TCP, best first. On libfabric 1.17, `net` is what later became `tcp`.
+const OVER_TCP: [&str; 4] = ["tcp", "net", "tcp;ofi_rxm", "net;ofi_rxm"];
+const WITHIN_A_MACHINE: [&str; 3] = ["shm", "sm2", "lnx"];
+
+/// A kind of provider. The better is the lesser.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Class {
+    Hardware,
+    /// With its place among those.
+    Tcp(usize),
+    /// Meant for testing, or RMA emulated over datagrams.
+    Emulated,
+    WithinAMachine,
+}
+
+impl Class {
+    pub fn of(provider: &str) -> Self {
+        match OVER_TCP.iter().position(|known| *known == provider) {
+            Some(place) => Self::Tcp(place),
+            None if WITHIN_A_MACHINE.contains(&provider) => Self::WithinAMachine,
+            None if provider == "sockets" || provider.ends_with(";ofi_rxd") => Self::Emulated,
+            None => Self::Hardware,
+        }
+    }
+
+    /// Whether a job may take it without being told to.
+    pub fn is_automatic(self) -> bool {
+        self < Self::Emulated
+    }
+}
+
+/// One provider on one device, with one address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    /// With its layers, such as `verbs;ofi_rxm`.
+    pub provider: String,
+    /// As the kernel names it: `eth0`, `mlx5_0`, `cxi0`.
+    pub device: String,
+    /// libfabric's name for the fabric, which for TCP is the subnet.
+    pub network: String,
+    pub address: Option<IpAddr>,
+}
+
+impl Port {
+    fn of(offer: Offer) -> Self {
+        let (provider, domain) = (offer.name(), offer.domain_name());
+        // verbs and efa name a domain after its device and its transport.
+        let suffixes = ["-rdm", "-xrc", "-dgram", "-dgrm"];
+        let device = suffixes.iter().find_map(|suffix| domain.strip_suffix(suffix));
+        let device = device.unwrap_or(&domain).into();
+        Self { provider, device, network: offer.fabric_name(), address: offer.address() }
+    }
+
+    pub fn class(&self) -> Class {
+        Class::of(&self.provider)
+    }
+}
+
+pub struct Catalog {
+    pub(super) library: &'static Library,
+    suitable: Option<Info>,
+}
+
+fn usable(list: &Option<Info>) -> impl Iterator<Item = Offer<'_>> {
+    list.iter().flat_map(Info::offers).filter(|offer| offer.lacks().is_empty())
+}
+
+fn find(list: &Option<Info>, port: &Port) -> Option<Info> {
+    Some(list.as_ref()?.only(usable(list).find(|offer| Port::of(*offer) == *port)?))
+}
+
+impl Catalog {
+    /// Loads libfabric, and asks it.
+    pub fn load() -> std::result::Result<Self, OpenError> {
+        Ok(Self::of(library::load()?)?)
+    }
+
+    /// As `load`, from a library that is loaded already, or simulated.
+    pub fn of(library: &'static Library) -> Result<Self> {
+        Ok(Self { library, suitable: keeping_signal_handlers(|| list(library, Query::Suitable))? })
+    }
+
+    /// libfabric's release, such as `1.17`.
+    pub fn version(&self) -> String {
+        // SAFETY: `fi_version` has no conditions.
+        let version = unsafe { (self.library.fi_version)() };
+        format!("{}.{}", version >> 16, version & 0xffff)
+    }
+
+    /// The best class first, and otherwise in libfabric's own order. A port may come twice.
+    pub fn ports(&self) -> Vec<Port> {
+        let mut ports = Vec::from_iter(usable(&self.suitable).map(Port::of));
+        ports.sort_by_key(Port::class);
+        ports
+    }
+
+    /// Each provider that has no port, with the reason.
+    pub fn unusable(&self) -> Result<BTreeMap<String, String>> {
+        let ask = |query| keeping_signal_handlers(|| list(self.library, query));
+        let (names, all) = (ask(Query::Names)?, ask(Query::All)?);
+        let offers = || self.suitable.iter().chain(&all).flat_map(Info::offers);
+        let reason = |name: &str| {
+            let own = offers().filter(|offer| offer.core_name() == name);
+            match own.map(Offer::lacks).min_by_key(Vec::len) {
+                None if name == "verbs" => "has found no device with an IP address".into(),
+                None => "has found no device".into(),
+                Some(lacks) if lacks.is_empty() => {
+                    "refuses the attributes asked for (FI_LOG_LEVEL=info says which)".into()
+                }
+                Some(lacks) => format!("lacks {}", lacks.join(" and ")),
+            }
+        };
+        let is_layer = |name: &str| name.starts_with("ofi_") || name.starts_with("off_");
+        let has_port = |name: &str| usable(&self.suitable).any(|offer| offer.core_name() == name);
+        let names = names.iter().flat_map(Info::offers).chain(offers()).map(Offer::core_name);
+        let names = names.filter(|name| !is_layer(name) && !has_port(name));
+        Ok(names.map(|name| (name.clone(), reason(&name))).collect())
+    }
+
+    /// What opens the port. With `gpu_rma` that has `FI_HMEM`, if the hardware has. Software
+    /// providers that claim it copy with calls that wait for the program's kernels.
+    pub(super) fn offer(&self, port: &Port, gpu_rma: bool) -> Result<Info> {
+        let is_asked = gpu_rma && port.class() == Class::Hardware;
+        let for_gpus = if is_asked { list(self.library, Query::ForGpus)? } else { None };
+        let offer = find(&for_gpus, port).or_else(|| find(&self.suitable, port));
+        let mut offer = offer.expect("the port is the catalog's");
+        // fi_efa(7): otherwise it also opens shm, and then has no descriptor to sleep on.
+        if port.provider == "efa" {
+            offer.forgo_local_peers();
+        }
+        Ok(offer)
+    }
+}

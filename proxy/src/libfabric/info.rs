@@ -1,0 +1,213 @@
+//! Asks `fi_getinfo` what there is, and reads its answers.
+
+use std::iter;
+use std::net::IpAddr;
+use std::ptr::{self, NonNull};
+
+use symheap_libfabric_sys::*;
+
+use super::library::{check, string};
+use crate::fabric::MESSAGE_BYTES;
+use crate::provider::Result;
+
+/// Its structures are those of 1.17, which the bindings describe. A caller that names 1.17 gets no
+/// RDMA from the earlier EFA devices.
+pub const API_VERSION: u32 = 1 << 16 | 18;
+
+/// What a provider may demand of us.
+const MODES: u64 = FI_CONTEXT | FI_CONTEXT2;
+const MR_MODES: u32 =
+    FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+
+/// An owned `fi_info`, with any that are linked after it.
+pub struct Info {
+    library: &'static Library,
+    head: NonNull<fi_info>,
+}
+
+// SAFETY: it is plain heap memory.
+unsafe impl Send for Info {}
+
+impl Info {
+    /// A copy of one entry, or an empty one for null.
+    fn copy(library: &'static Library, entry: *const fi_info) -> Self {
+        // SAFETY: callers pass null or a live entry.
+        let head = NonNull::new(unsafe { (library.fi_dupinfo)(entry) }).expect("out of memory");
+        Self { library, head }
+    }
+
+    /// A copy of one of its entries.
+    pub fn only(&self, offer: Offer) -> Self {
+        Self::copy(self.library, offer.0)
+    }
+
+    /// Says that no PE of this node is reached through it.
+    pub fn forgo_local_peers(&mut self) {
+        // SAFETY: `self` owns the entry.
+        let info = unsafe { self.head.as_mut() };
+        info.caps = info.caps & !FI_LOCAL_COMM | FI_REMOTE_COMM;
+    }
+
+    pub fn as_ptr(&self) -> *mut fi_info {
+        self.head.as_ptr()
+    }
+
+    pub fn first(&self) -> Offer<'_> {
+        // SAFETY: `self` owns the entry.
+        Offer(unsafe { self.head.as_ref() })
+    }
+
+    pub fn offers(&self) -> impl Iterator<Item = Offer<'_>> {
+        // SAFETY: `self` owns the whole list.
+        iter::successors(Some(self.first()), |offer| unsafe { offer.0.next.as_ref() }.map(Offer))
+    }
+}
+
+impl Drop for Info {
+    fn drop(&mut self) {
+        // SAFETY: libfabric allocated the list, and nothing borrows it any more.
+        unsafe { (self.library.fi_freeinfo)(self.as_ptr()) };
+    }
+}
+
+/// One entry. libfabric fills in every attribute pointer, which is why the reads here are sound.
+#[derive(Clone, Copy)]
+pub struct Offer<'a>(&'a fi_info);
+
+impl<'a> Offer<'a> {
+    pub fn domain(self) -> &'a fi_domain_attr {
+        // SAFETY: see `Offer`.
+        unsafe { &*self.0.domain_attr }
+    }
+
+    pub fn endpoint(self) -> &'a fi_ep_attr {
+        // SAFETY: see `Offer`.
+        unsafe { &*self.0.ep_attr }
+    }
+
+    pub fn inject_size(self) -> usize {
+        // SAFETY: see `Offer`.
+        unsafe { (*self.0.tx_attr).inject_size }
+    }
+
+    pub fn fabric(self) -> *mut fi_fabric_attr {
+        self.0.fabric_attr
+    }
+
+    /// The provider with its layers, such as `verbs;ofi_rxm`.
+    pub fn name(self) -> String {
+        // SAFETY: see `Offer`.
+        unsafe { string((*self.0.fabric_attr).prov_name) }.to_lowercase()
+    }
+
+    /// The remote CQ data that a write can carry, in bytes. cxi offers some but means it for
+    /// messages: its `fi_writedata` is missing, or off by default.
+    pub fn write_data_size(self) -> usize {
+        if self.core_name() == "cxi" { 0 } else { self.domain().cq_data_size }
+    }
+
+    pub fn reaches_gpus(self) -> bool {
+        self.0.caps & FI_HMEM != 0
+    }
+
+    pub fn fabric_name(self) -> String {
+        // SAFETY: see `Offer`.
+        unsafe { string((*self.0.fabric_attr).name) }
+    }
+
+    pub fn domain_name(self) -> String {
+        // SAFETY: see `Offer`.
+        unsafe { string(self.domain().name) }
+    }
+
+    /// The provider without its layers.
+    pub fn core_name(self) -> String {
+        self.name().split(';').next().unwrap_or_default().into()
+    }
+
+    pub fn address(self) -> Option<IpAddr> {
+        let source = self.0.src_addr;
+        // SAFETY: the source is null, or in the format that the entry names.
+        unsafe {
+            match self.0.addr_format {
+                FI_SOCKADDR_IN => (source.cast::<libc::sockaddr_in>().as_ref())
+                    .map(|source| source.sin_addr.s_addr.to_ne_bytes().into()),
+                FI_SOCKADDR_IN6 => (source.cast::<libc::sockaddr_in6>().as_ref())
+                    .map(|source| source.sin6_addr.s6_addr.into()),
+                _ => None,
+            }
+        }
+    }
+
+    /// What keeps symheap from using it. `hints` rules out only some of these.
+    pub fn lacks(self) -> Vec<String> {
+        let (caps, domain) = (self.0.caps, self.domain());
+        let (modes, mr_modes) = (self.0.mode & !MODES, domain.mr_mode as u32 & !MR_MODES);
+        // fi_efa(7): this fabric's `max_msg_size` is for RMA, and a message must fit one packet.
+        let is_short =
+            self.endpoint().max_msg_size < MESSAGE_BYTES || self.fabric_name() == "efa-direct";
+        let lacks = [
+            (self.endpoint().type_ != FI_EP_RDM, "reliable datagrams (FI_EP_RDM)".into()),
+            (caps & u64::from(FI_MSG) == 0, "messages (FI_MSG)".into()),
+            (caps & u64::from(FI_RMA) == 0, "remote reads and writes (FI_RMA)".into()),
+            (is_short, format!("messages of {MESSAGE_BYTES} bytes")),
+            (domain.mr_key_size > 8, "memory keys that fit 8 bytes".into()),
+            (modes != 0, format!("a way to work without the modes {modes:#x}")),
+            (mr_modes & !FI_MR_HMEM != 0, format!("a way to work without mr_mode {mr_modes:#x}")),
+        ];
+        lacks.into_iter().filter_map(|(is_lacking, what)| is_lacking.then_some(what)).collect()
+    }
+}
+
+fn hints(library: &'static Library, with_gpus: bool) -> Info {
+    let hints = Info::copy(library, ptr::null());
+    // SAFETY: the entry and its attributes were just allocated, and nothing else refers to them.
+    let (info, endpoint, domain) = unsafe {
+        let info = &mut *hints.as_ptr();
+        let (endpoint, domain) = (&mut *info.ep_attr, &mut *info.domain_attr);
+        (info, endpoint, domain)
+    };
+    info.caps = (FI_MSG | FI_RMA).into();
+    info.mode = MODES;
+    endpoint.type_ = FI_EP_RDM;
+    domain.threading = FI_THREAD_DOMAIN;
+    domain.control_progress = FI_PROGRESS_MANUAL;
+    domain.data_progress = FI_PROGRESS_MANUAL;
+    domain.resource_mgmt = FI_RM_ENABLED;
+    domain.mr_mode = MR_MODES as i32;
+    if with_gpus {
+        info.caps |= FI_HMEM;
+        domain.mr_mode |= FI_MR_HMEM as i32;
+    }
+    hints
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Query {
+    /// The offers that meet our hints.
+    Suitable,
+    /// Likewise, with `FI_HMEM`.
+    ForGpus,
+    /// Every offer.
+    All,
+    /// An entry with only a name for each provider, even one that has found no device.
+    Names,
+}
+
+/// `None` if there is no such offer.
+pub fn list(library: &'static Library, query: Query) -> Result<Option<Info>> {
+    let hints = matches!(query, Query::Suitable | Query::ForGpus)
+        .then(|| hints(library, query == Query::ForGpus));
+    let hints = hints.as_ref().map_or(ptr::null_mut(), Info::as_ptr);
+    let flags = if query == Query::Names { FI_PROV_ATTR_ONLY } else { 0 };
+    let mut head = ptr::null_mut();
+    // SAFETY: the hints are null or valid, and `head` receives the list.
+    let status = unsafe {
+        let version = (library.fi_version)().min(API_VERSION);
+        (library.fi_getinfo)(version, ptr::null(), ptr::null(), flags, hints, &mut head)
+    };
+    if status != -(FI_ENODATA as i32) {
+        check("fi_getinfo", status)?;
+    }
+    Ok(NonNull::new(head).map(|head| Info { library, head }))
+}
