@@ -8,6 +8,7 @@
 # make soak                 survival tests under load, and kills; takes ROUNDS=N, KILLS=N, SEED=N
 # make install-check        build symheap from a git URL, with FetchContent and with Cargo
 # make slurm, make torchrun the launchers' tests under that one, as root; take ONLY=REGEX
+# make providers            the core suite on every libfabric provider that needs no hardware
 # make bench                compare with Open MPI
 # make gpu-check            build $(BUILD)/gpu-check, to run on a machine with an NVIDIA GPU
 #
@@ -70,6 +71,9 @@ soak: all
 .PHONY: slurm torchrun
 slurm torchrun: all
 	@scripts/launcher.sh $@
+.PHONY: providers
+providers: all
+	@EVERY_PROVIDER=1 IN=unit-tests/network ONLY="$${ONLY:-^providers}" scripts/ctest.sh
 
 bench: all
 	@scripts/need.sh c++ libfabric python3 openmpi

@@ -1,0 +1,81 @@
+/* What a job does on the network. The argument names the case. */
+#define _GNU_SOURCE
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "../harness.h"
+
+enum { MOST_DESCRIPTORS = 1024 };
+
+static const char *argument;
+
+static bool is_connected(int fd) {
+    struct sockaddr_in peer;
+    socklen_t size = sizeof peer;
+    return getpeername(fd, (struct sockaddr *)&peer, &size) == 0 && peer.sin_family == AF_INET;
+}
+
+static int connections(void) {
+    int count = 0;
+    for (int fd = 0; fd < MOST_DESCRIPTORS; fd++) count += is_connected(fd);
+    return count;
+}
+
+static void reach_every_pe(void) {
+    int *cells = symmetric(npes * sizeof *cells);
+    shmemx_stats_t before = stats();
+    for (int pe = 0; pe < npes; pe++) shmem_int_p(&cells[me], me + 1, pe);
+    shmem_barrier_all();
+    CHECK_ROUTE(before, EVERY_PE, 1);
+    for (int pe = 0; pe < npes; pe++) CHECK_EQ(cells[pe], pe + 1);
+}
+
+/* libfabric's connections and the control channel's alike have addresses that start so. */
+static void connections_keep_to_the_subnet(void) {
+    reach_every_pe();
+    CHECK(connections() > 0);
+    for (int fd = 0; fd < MOST_DESCRIPTORS; fd++) {
+        struct sockaddr_in own;
+        socklen_t size = sizeof own;
+        if (!is_connected(fd)) continue;
+        CHECK_EQ(getsockname(fd, (struct sockaddr *)&own, &size), 0);
+        const char *address = inet_ntoa(own.sin_addr);
+        if (strstr(address, argument) != address) FAIL("a connection is from %s", address);
+    }
+}
+
+/* On a node each, the last of 8 PEs meets 3 others in barriers, and PE 0 on the control channel. */
+static void connections_are_made_on_first_use(void) {
+    int before = connections();
+    shmem_barrier_all();
+    reach_every_pe();
+    if (me == npes - 1) {
+        CHECK(before < npes - 1);
+        CHECK(connections() >= npes);
+    }
+}
+
+/* PE 0 runs the command that cuts the link, while it sends. The others are outside the library. */
+static void puts_outlast_the_link(void) {
+    char *block = symmetric(4 * MIB);
+    while (me != 0) nap(1000000);
+    for (int round = 0;; round++) {
+        shmem_putmem_nbi(block, block, 4 * MIB, npes - 1);
+        if (round == 1) CHECK(popen(argument, "w"));
+        shmem_quiet();
+    }
+}
+
+int main(int argc, char **argv) {
+    start();
+    CHECK(argc > 1);
+    argument = argv[2];
+    if (!strcmp(argv[1], "subnet")) RUN(connections_keep_to_the_subnet);
+    else if (!strcmp(argv[1], "first-use")) RUN(connections_are_made_on_first_use);
+    else if (!strcmp(argv[1], "cut")) RUN(puts_outlast_the_link);
+    else if (!strcmp(argv[1], "near")) RUN(reach_every_pe);
+    else FAIL("there is no case %s", argv[1]);
+    return finish();
+}
