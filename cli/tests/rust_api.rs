@@ -154,6 +154,29 @@ fn collectives_give_their_definitions() {
 }
 
 #[test]
+fn a_get_in_one_space_fires_triggers_in_another() {
+    on_each_route(|shmem, next, _| {
+        const LEN: usize = 10_000;
+        let (a, b) = (shmem.world().space(8 * LEN)?, shmem.world().space(1 << 20)?);
+        let (source, fetched) = (a.alloc::<u32>(LEN)?, b.alloc::<u32>(LEN)?);
+        let (returned, words) = (b.alloc::<u32>(LEN)?, b.alloc::<u64>(3)?);
+        assert_eq!(a.alloc::<u32>(LEN + 1).unwrap_err().kind(), ErrorKind::Exhausted);
+        source.iter().for_each(|element| element.store(shmem.my_pe() as u32 + 1));
+        shmem.barrier()?;
+
+        let (peer, [got, back, never]) = (shmem.pe(next)?, [&words[0], &words[1], &words[2]]);
+        peer.when(got, 1).put_signal(&returned, &fetched, back, Signal::Add(1))?;
+        peer.when(got, 2).update(never, Signal::Set(1))?;
+        peer.get_signal(&fetched, &source, got, Signal::Add(1))?;
+        a.destroy()?;
+        shmem.wait_until(back, Compare::Equal, 1);
+        assert_eq!(returned.to_vec(), [shmem.my_pe() as u32 + 1; LEN]);
+        assert_eq!((shmem.cancel_when(got, 0), never.load()), (1, 0));
+        b.destroy()
+    });
+}
+
+#[test]
 fn refusals_are_errors_and_the_job_goes_on() {
     on_each_route(|shmem, next, _| {
         let (world, floats) = (shmem.world(), shmem.alloc::<f32>(3)?);

@@ -59,7 +59,7 @@ void *shmemx_space_malloc(shmemx_space_t space, size_t bytes);
 void shmemx_space_free(shmemx_space_t space, void *ptr);
 void shmemx_space_destroy(shmemx_space_t space);
 
-/* Updates the caller's own symmetric local_sig once all the data is in dest, with no further call. */
+/* Updates the caller's own symmetric local_sig once the data is in dest, with no further call. */
 void shmemx_getmem_signal_nbi(void *dest, const void *source, size_t bytes, uint64_t *local_sig,
                               uint64_t signal, int sig_op, int pe);
 

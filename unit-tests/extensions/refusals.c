@@ -15,7 +15,8 @@ int main(int argc, char **argv) {
 #define IS(name) (strcmp(argv[1], name) == 0)
 #define ONE(name) if (IS(name) && me == 1)
     if (me < 2) {
-        CHECK_EQ(shmemx_space_create(pair, 64 + (IS("sizes") ? me : 0), IS("kind") ? 7 : SHMEMX_SPACE_HOST, &space), 0);
+        const int kind = IS("kind") ? 7 : SHMEMX_SPACE_HOST;
+        CHECK_EQ(shmemx_space_create(pair, 64 + (IS("sizes") ? me : 0), kind, &space), 0);
         word = shmemx_space_malloc(space, 8);
         if (IS("in_destroy") && me == 1) shmemx_uint64_atomic_add_when(&counter, 3, word, 1, 0);
         if (IS("destroyed") || IS("handle") || IS("in_destroy")) shmemx_space_destroy(space);

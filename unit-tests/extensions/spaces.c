@@ -80,7 +80,8 @@ static void teams_have_spaces_of_their_own(void) {
 static void running_out_leaves_the_job_going(void) {
     shmemx_space_t spaces[300], huge;
     int count = 0;
-    while (shmemx_space_create(SHMEM_TEAM_WORLD, 8, SHMEMX_SPACE_HOST, &spaces[count]) == 0) count++;
+    while (shmemx_space_create(SHMEM_TEAM_WORLD, 8, SHMEMX_SPACE_HOST, &spaces[count]) == 0)
+        count++;
     CHECK(count == 252 && spaces[count] == SHMEMX_SPACE_INVALID);
     long *last = shmemx_space_malloc(spaces[count - 1], 8);
     CHECK(!shmemx_space_malloc(spaces[count - 1], 1));
@@ -106,7 +107,8 @@ static void threads_create_spaces_at_once(void) {
     pthread_t threads[COUNT(teams)];
     for (size_t i = 0; i < COUNT(teams); i++)
         CHECK_EQ(shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, npes, NULL, 0, &teams[i]), 0);
-    for (size_t i = 0; i < COUNT(teams); i++) pthread_create(&threads[i], NULL, come_and_go, teams[i]);
+    for (size_t i = 0; i < COUNT(teams); i++)
+        pthread_create(&threads[i], NULL, come_and_go, teams[i]);
     for (size_t i = 0; i < COUNT(teams); i++) pthread_join(threads[i], NULL);
 }
 

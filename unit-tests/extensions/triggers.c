@@ -53,7 +53,7 @@ static void quiet_completes_one_whose_counter_has_arrived(void) {
     shmemx_stats_t before = stats();
     for (uint64_t round = 1; round <= 200; round++) {
         if (round % 2) words[COUNTER] = round;
-        CHECK_EQ(shmemx_uint64_atomic_add_when(&words[COUNTER], round, &words[SIGNAL], 1, right), 0);
+        CHECK(!shmemx_uint64_atomic_add_when(&words[COUNTER], round, &words[SIGNAL], 1, right));
         __atomic_store_n(&words[COUNTER], round, __ATOMIC_RELEASE);
         shmem_barrier_all();
         CHECK_EQ(words[SIGNAL], round);
@@ -120,7 +120,8 @@ static void a_token_goes_round(void) {
     reset();
     for (int lap = 1; lap <= 2 * LAPS; lap++) {
         if (me == 0 && lap == LAPS + 1) continue;
-        CHECK_EQ(shmemx_uint64_atomic_add_when(&words[COUNTER], lap - (me == 0), &words[COUNTER], 1, right), 0);
+        uint64_t *token = &words[COUNTER];
+        CHECK_EQ(shmemx_uint64_atomic_add_when(token, lap - (me == 0), token, 1, right), 0);
     }
     shmem_signal_wait_until(&words[COUNTER], SHMEM_CMP_GE, LAPS - 1);
 }
@@ -137,10 +138,12 @@ static void arming_races_with_arrival(void) {
             for (volatile int spin = (round + i) % (me ? 251 : 257); spin > 0; spin--) continue;
             if (me == 1) shmem_signal_set(&ready[i], round, 0);
             if (me == 0)
-                CHECK_EQ(shmemx_putmem_signal_when(&ready[i], round, &echoes[i], &source, 8, &replies, 1, SHMEM_SIGNAL_ADD, 1), 0);
+                CHECK_EQ(shmemx_putmem_signal_when(&ready[i], round, &echoes[i], &source, 8,
+                                                   &replies, 1, SHMEM_SIGNAL_ADD, 1), 0);
         }
         if (me == 0) shmem_uint64_wait_until(&ready[at_once - 1], SHMEM_CMP_GE, round);
-        if (me == 1) CHECK_EQ(shmem_signal_wait_until(&replies, SHMEM_CMP_GE, round * at_once), round * at_once);
+        const uint64_t due = round * at_once;
+        if (me == 1) CHECK_EQ(shmem_signal_wait_until(&replies, SHMEM_CMP_GE, due), due);
     }
     shmem_barrier_all();
     shmem_barrier_all();
