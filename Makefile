@@ -9,7 +9,7 @@
 # make install-check        build symheap from a git URL, with FetchContent and with Cargo
 # make slurm, make torchrun the launchers' tests under that one, as root; take ONLY=REGEX
 # make providers            the core suite on every libfabric provider that needs no hardware
-# make bench                compare with Open MPI
+# make bench                compare with Open MPI 4 and 5; takes BENCH=OPTIONS
 # make gpu-check            build $(BUILD)/gpu-check, to run on a machine with an NVIDIA GPU
 #
 # PROFILE=quick skips link-time optimisation. Each target installs what it lacks.
@@ -76,8 +76,9 @@ providers: all
 	@EVERY_PROVIDER=1 IN=unit-tests/network ONLY="$${ONLY:-^providers}" scripts/ctest.sh
 
 bench: all
-	@scripts/need.sh c++ libfabric python3 openmpi
-	python3 perf-tests/compare.py --prefix "$$BUILD/prefix"
+	@scripts/need.sh c++ libfabric libfabric-headers python3 openmpi
+	python3 perf-tests/compare.py --prefix "$$BUILD/prefix" \
+	    --open-mpi /usr "$$(scripts/toolchain.sh openmpi5)" $(BENCH)
 
 gpu-check: all
 	@gpu-check/build.sh

@@ -1,13 +1,20 @@
+symheap_add_program(idle_job PLATFORM cxx SOURCES idle_job.cpp)
+symheap_add_program(limits PLATFORM cxx SOURCES limits.cpp LINK -lfabric)
 symheap_add_program(shmem_bench PLATFORM c SOURCES shmem_bench.c)
 symheap_add_program(kernel_bench PLATFORM cxx SOURCES kernel_bench.cpp)
-symheap_add_program(idle_job PLATFORM cxx SOURCES idle_job.cpp)
+symheap_add_program(extensions_bench PLATFORM c SOURCES extensions_bench.c)
+symheap_add_program(contexts_bench PLATFORM cxx SOURCES contexts_bench.cpp)
 
 # The benchmarks check the data that they move. Nothing here depends on the times.
-foreach(program shmem_bench kernel_bench)
-  symheap_add_test(${program} PES 2 ROUTES each MATCH "^put_rate_8B " "^put_bw_1MiB ")
-endforeach()
-symheap_add_test(shmem_bench.collectives PROGRAM shmem_bench PES 8 ROUTES one
-  ARGS sum_reduce_1MiB bcast_barrier_8B MATCH "^sum_reduce_1MiB " "^bcast_barrier_8B ")
-
-symheap_add_program(extensions_bench PLATFORM c SOURCES extensions_bench.c)
+symheap_add_test(shmem_bench PES 4 ROUTES two
+  ARGS seconds=0.01 gups static_fetch_add pingpong_half_rtt get_bw_24KiB
+  MATCH "^gups " "^static_fetch_add " "^pingpong_half_rtt " "^get_bw_24KiB ")
+symheap_add_test(kernel_bench PES 2 ROUTES one ENV SYMHEAP_STATS=1
+  ARGS seconds=0.01 ring_round_trip MATCH "^ring_round_trip " "pe=0 .* ring=[1-9]")
 symheap_add_test(extensions_bench PES 2 ROUTES one ARGS 1 MATCH "^arm_and_fire_among_100000 ")
+symheap_add_test(contexts_bench PES 2 ROUTES one ARGS 1 MATCH "^ring_round_trip_beside_a_flood ")
+symheap_add_test(limits PES 1 LAUNCHER none ARGS libfabric_round_trip MATCH "^libfabric_round_trip ")
+
+add_test(NAME symheap-bench COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/test_tool.py"
+                                    "${SYMHEAP_PREFIX}/bin/symheap")
+set_tests_properties(symheap-bench PROPERTIES TIMEOUT 200)

@@ -1,29 +1,50 @@
 #!/usr/bin/env python3
-"""Measures symheap against Open MPI, and prints Markdown tables (see docs/performance.md)."""
+"""Measures symheap beside its peers and the machine's limits (see docs/performance.md)."""
 
 from __future__ import annotations
 
 import argparse
-import itertools
 import re
 import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 import footprint
-from implementations import ROUTES, Failure, Implementation, open_mpi, require_routes, run, symheap
+import growth
+import implementations
+from implementations import ROUTES, Failure, Implementation, require_routes, run
+from tables import figure, print_table, value_in
 
-# Lines that this script measures itself, from outside the job.
+# Measured by this script, from outside the job.
 START_TO_EXIT = "start_to_exit"
-FOOTPRINT = "footprint"
-
 # Lines in which every PE takes part.
 COLLECTIVE = re.compile("barrier_|sum_reduce_|bcast_")
+STATIC = ["static_put_quiet_8B", "static_get_8B", "static_fetch_add"]
+# By route and line: the line of limits.cpp that bounds it.
+LIMITS = {
+    ("node", "put_quiet_8B"): "store_and_fence",
+    ("node", "fetch_add"): "locked_add",
+    ("node", "pingpong_half_rtt"): "cache_line_one_way",
+    ("node", "put_bw_1MiB"): "memcpy",
+    ("node", "get_bw_1MiB"): "memcpy",
+    ("node", "ring_round_trip"): "cache_line_round_trip",
+    ("tcp", "put_quiet_8B"): "libfabric_round_trip",
+    ("tcp", "get_8B"): "libfabric_round_trip",
+    ("tcp", "fetch_add"): "libfabric_round_trip",
+}
+# The route, the PE count and the lines of each table.
+TABLES = {
+    "node": ("node", 2, "(?!gups)"),
+    "crowded": ("node", 8, COLLECTIVE.pattern),
+    "tcp": ("tcp", 2, "(?!gups|static_|ring_)"),
+    "gups": ("tcp", 4, "gups"),
+}
+ALONE = ["pairs", "growth", "footprint"]
 
 
 @dataclass(frozen=True)
@@ -46,119 +67,136 @@ class Contender:
         # A collective is messages, which the statistics do not count as operations.
         if route == "tcp" and self.proof:
             require_routes(output, *(["messages"] if COLLECTIVE.match(line) else self.proof))
-        result = re.search(rf"^{line} (\S+) (\S+)$", output, re.MULTILINE)
-        if not result:
-            raise Failure(f"{self.name} printed no result for {line}:\n{output}")
-        return float(result[1]), result[2]
+        return value_in(output, line)
 
 
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    print(f"### {title}\n")
-    for row in itertools.chain([header, ["---"] * len(header)], rows):
-        print(f"| {' | '.join(row)} |", flush=True)
-    print()
+def ratio(ours: Sequence[float], theirs: Sequence[float], unit: str) -> str:
+    """How many times as fast we are: the median of the rounds, and their range."""
+    each = [our / their if unit.endswith("/s") else their / our for our, their in zip(ours, theirs)]
+    return f"{figure(median(each))} ({figure(min(each))} to {figure(max(each))})"
 
 
-def figure(value: float) -> str:
-    return f"{value:.3g}" if value < 100 else f"{value:.0f}"
+@dataclass(frozen=True)
+class Race:
+    """One table: every contender on each of its lines."""
+
+    route: str
+    pes: int
+    rounds: int
+    ours: Sequence[Contender]
+    peers: Sequence[Contender]
+    limits: Path
+
+    def measure(self, line: str) -> tuple[Mapping[str, list[float]], str]:
+        order = [each for each in (*self.peers, *self.ours) if line in each.lines]
+        limit = LIMITS.get((self.route, line)) if self.pes == 2 else None
+        values: dict[str, list[float]] = defaultdict(list)
+        for _ in range(self.rounds):
+            for contender in list(order):
+                try:
+                    value, unit = contender.measure(self.route, self.pes, line)
+                    values[contender.name].append(value)
+                except Failure as failure:
+                    if contender in self.ours:
+                        raise
+                    print(f"symheap: left out {contender.name}: {failure}", file=sys.stderr)
+                    order.remove(contender)
+                    values.pop(contender.name, None)
+            if limit:
+                values["limit"].append(value_in(run([str(self.limits), limit], {}), limit)[0])
+            # Nobody always runs first, or always after the same rival.
+            order.reverse()
+        return values, unit
+
+    def rows(self, lines: Sequence[str]) -> Iterator[list[str]]:
+        for line in lines:
+            values, unit = self.measure(line)
+            theirs = [values.get(peer.name, []) for peer in self.peers]
+            fastest = max if unit.endswith("/s") else min
+            best = fastest(filter(None, theirs), key=median, default=[])
+            limit = values.get("limit", [])
+            for contender in (each for each in self.ours if line in each.lines):
+                ours = values[contender.name]
+                cells = [figure(median(each)) if each else "" for each in (ours, *theirs, limit)]
+                ratios = [ratio(ours, each, unit) if each else "" for each in (best, limit)]
+                yield [line, contender.name, unit, *cells, *ratios]
+
+    def print(self, lines: Sequence[str]) -> None:
+        columns = ["Line", "From", "Unit", "symheap", *(peer.name for peer in self.peers), "Limit"]
+        print_table(
+            f"{self.pes} PEs {'over TCP' if self.route == 'tcp' else 'on one node'}",
+            [*columns, "To the best peer", "To the limit"],
+            self.rows(lines),
+        )
 
 
-def compare_line(
-    peer: Contender, ours: Sequence[Contender], route: str, pes: int, line: str, rounds: int
-) -> Iterator[list[str]]:
-    """Yields a table row for each of our programs that has the line."""
-    ours = [contender for contender in ours if line in contender.lines]
-    order = [peer, *ours]
-    values: dict[str, list[float]] = defaultdict(list)
-    for _ in range(rounds):
-        for contender in order:
-            value, unit = contender.measure(route, pes, line)
-            values[contender.name].append(value)
-        # Nobody always runs first, or always after the same rival.
-        order.reverse()
-    for contender in ours:
-        pairs = zip(values[contender.name], values[peer.name])
-        ratios = [our / their if unit.endswith("/s") else their / our for our, their in pairs]
-        medians = [median(values[contender.name]), median(values[peer.name]), median(ratios)]
-        spread = f"{figure(min(ratios))} to {figure(max(ratios))}"
-        yield [line, contender.name, unit, *map(figure, medians), spread]
-
-
-def footprint_rows(ours: Implementation, idle_job: Path) -> Iterator[list[str]]:
-    for rings in (False, True):
-        share, memory = footprint.measure(ours, idle_job, rings)
-        sizes = [memory.own, memory.libfabric_blocks, memory.other_libraries]
-        sizes += [memory.program_data, memory.total]
-        mebibytes = (f"{size / 2**20:.1f}" for size in sizes)
-        yield ["attached" if rings else "none", f"{share:.2%}", *mebibytes]
+def pair_rows(ours: Implementation, folder: Path, rounds: int) -> Iterator[list[str]]:
+    for source, routes in (("extensions_bench.c", ROUTES), ("contexts_bench.cpp", ["node"])):
+        program = ours.build(source, folder / "pairs")
+        for route in routes:
+            output = run(ours.command(2, program, str(rounds)), ours.routes[route])
+            for line, *cells in re.findall(r"(\S+) (\S+) us, (\S+) times (.*)", output):
+                yield [line, route, *cells]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--prefix", type=Path, required=True, help="symheap's install tree")
-    add("--open-mpi", type=Path, default=Path("/usr"), help="Open MPI's (default: /usr)")
-    add("--rounds", type=int, default=5, help="jobs for each figure (default: 5)")
-    add("--routes", nargs="+", choices=ROUTES, default=ROUTES, help="default: both")
-    add("--pes", nargs="+", type=int, default=[2], help="PE counts (default: 2)")
+    add("--open-mpi", type=Path, nargs="*", default=[], metavar="PREFIX", help="each Open MPI's")
     add(
-        "--collective-pes",
-        nargs="*",
-        type=int,
-        default=[8],
-        help="more PE counts, for the collectives on one node (default: 8)",
+        "--peer",
+        nargs=4,
+        action="append",
+        default=[],
+        metavar=("NAME", "ROUTE", "OSHCC", "OSHRUN"),
+        help="another library on a route, with commands that may have options and start with env",
     )
-    add("--lines", nargs="+", help=f"benchmarks, {START_TO_EXIT} or {FOOTPRINT} (default: all)")
+    add("--rounds", type=int, default=5, help="jobs for each figure (default: 5)")
+    everything = [*TABLES, *ALONE]
+    add("--tables", nargs="+", choices=everything, default=everything, help="default: all")
+    add("--lines", nargs="+", help="default: all")
     add("--provider", default="tcp", help="SYMHEAP_PROVIDER on the tcp route (default: tcp)")
     args = parser.parse_args()
-    if args.rounds < 1 or min(args.pes + args.collective_pes) < 2:
-        parser.error("give at least 1 round and at least 2 PEs")
+    if not 1 <= args.rounds <= 99:
+        parser.error("give from 1 to 99 rounds")
     return args
 
 
-def tables(args: argparse.Namespace, lines: list[str]) -> Iterator[tuple[str, int, list[str]]]:
-    """Yields the route, the PE count and the lines of each table."""
-    collectives = [line for line in lines if COLLECTIVE.match(line)]
-    for route in args.routes:
-        yield from ((route, pes, lines) for pes in args.pes)
-        if route == "node" and collectives:
-            more = (pes for pes in args.collective_pes if pes not in args.pes)
-            yield from ((route, pes, collectives) for pes in more)
-
-
 def compare(args: argparse.Namespace, folder: Path) -> None:
-    ours = symheap(args.prefix.resolve(), args.provider)
+    ours = implementations.symheap(args.prefix.resolve(), args.provider)
 
-    def contender(name: str, source: str, proof: Sequence[str], *extra_lines: str) -> Contender:
+    def contender(name: str, source: str, proof: Sequence[str], *more: str) -> Contender:
         program = ours.build(source, folder / name)
         lines = run(ours.command(1, program, "list"), {}).split()
-        return Contender(name, ours, program, [*lines, *extra_lines], proof)
+        return Contender(name, ours, program, [*lines, *more], proof)
 
-    host = contender("host", "shmem_bench.c", ["fabric"], START_TO_EXIT)
+    host = contender("host", "shmem_bench.c", ["fabric"], *STATIC, START_TO_EXIT)
     kernel = contender("kernel", "kernel_bench.cpp", ["ring", "fabric"])
-    known = [*host.lines, FOOTPRINT]
-    chosen = args.lines or known
-    if unknown := [line for line in chosen if line not in known]:
+    known = list(dict.fromkeys([*host.lines, *kernel.lines]))
+    if unknown := [line for line in args.lines or [] if line not in known]:
         raise Failure(f"no line is called {unknown[0]}; choose from {', '.join(known)}")
 
-    if lines := [line for line in chosen if line != FOOTPRINT]:
-        theirs = open_mpi(args.open_mpi.resolve())
-        peer = Contender("Open MPI", theirs, theirs.build("shmem_bench.c", folder / "peer"), lines)
-        for route, pes, rows in tables(args, lines):
-            by_line = (
-                compare_line(peer, [host, kernel], route, pes, line, args.rounds) for line in rows
-            )
-            print_table(
-                f"{pes} PEs {'over TCP' if route == 'tcp' else 'on one node'}",
-                ["Line", "From", "Unit", "symheap", "Open MPI", "Ratio", "Spread"],
-                itertools.chain.from_iterable(by_line),
-            )
-    if FOOTPRINT in chosen:
-        print_table(
-            f"An idle job of {footprint.PES} PEs as 2 nodes: the worst PE, memory in MiB",
-            ["Rings", "Proxy CPU", "symheap", "libfabric's heap", "Other libraries", "Data", "All"],
-            footprint_rows(ours, ours.build("idle_job.cpp", folder / "idle_job")),
-        )
+    libraries = [implementations.open_mpi(prefix.resolve()) for prefix in args.open_mpi]
+    libraries += [implementations.other(*peer) for peer in args.peer]
+    peers = [
+        Contender(each.name, each, each.build("shmem_bench.c", folder / f"peer{i}"), host.lines)
+        for i, each in enumerate(libraries)
+    ]
+    limits = implementations.build(["c++"], "limits.cpp", folder / "limits", "-lfabric", "-pthread")
+    for route, pes, pattern in (TABLES[table] for table in args.tables if table in TABLES):
+        rivals = [peer for peer in peers if route in peer.implementation.routes]
+        if lines := [line for line in args.lines or known if re.match(pattern, line)]:
+            Race(route, pes, args.rounds, [host, kernel], rivals, limits).print(lines)
+
+    alone = [] if args.lines else args.tables
+    if "pairs" in alone:
+        columns = ["Line", "Route", "us", "Times as long as", "Yardstick"]
+        print_table("symheap beside itself", columns, pair_rows(ours, folder, args.rounds))
+    if "growth" in alone:
+        growth.print_figures(ours, host.program, args.rounds)
+    if "footprint" in alone:
+        footprint.print_figures(ours, ours.build("idle_job.cpp", folder / "idle_job"))
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from implementations import Failure, Implementation, require_routes, started
+from tables import print_table
 
 PES = 4
 SETTLE_SECONDS = 1.0
@@ -125,3 +126,18 @@ def measure(ours: Implementation, idle_job: Path, rings: bool) -> tuple[float, M
         job.process.send_signal(signal.SIGUSR1)
     require_routes(job.output, "fabric", *(["ring"] if rings else []))
     return share, max(memories, key=lambda memory: memory.own)
+
+
+def print_figures(ours: Implementation, idle_job: Path) -> None:
+    def row(rings: bool) -> list[str]:
+        share, memory = measure(ours, idle_job, rings)
+        sizes = [memory.own, memory.libfabric_blocks, memory.other_libraries]
+        sizes += [memory.program_data, memory.total]
+        mebibytes = (f"{size / 2**20:.1f}" for size in sizes)
+        return ["attached" if rings else "none", f"{share:.2%}", *mebibytes]
+
+    print_table(
+        f"An idle job of {PES} PEs as 2 nodes: the worst PE, memory in MiB",
+        ["Rings", "Proxy CPU", "symheap", "libfabric's heap", "Other libraries", "Data", "All"],
+        map(row, (False, True)),
+    )

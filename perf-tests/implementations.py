@@ -1,4 +1,4 @@
-"""How to build and start a program with symheap and with Open MPI."""
+"""How to build and start a program with symheap and with its peers."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROUTES = ("node", "tcp")
-TIME_LIMIT_SECONDS = 300
+TIME_LIMIT_SECONDS = 120
 
 
 class Failure(Exception):
@@ -22,42 +22,60 @@ class Failure(Exception):
 
 @dataclass(frozen=True)
 class Implementation:
-    bin: Path
-    launch_options: Sequence[str]
-    # The environment that forces each of ROUTES.
+    name: str
+    # The C compiler, with any options.
+    compiler: Sequence[str]
+    # What precedes `-np N PROGRAM`.
+    launcher: Sequence[str]
+    # The environment that forces each of the routes that it has.
     routes: Mapping[str, Mapping[str, str]]
 
     def build(self, source: str, output: Path) -> Path:
-        wrapper = ["oshcc"] if source.endswith(".c") else ["oshc++", "-std=c++17"]
-        path = Path(__file__).resolve().with_name(source)
-        run([str(self.bin / wrapper[0]), *wrapper[1:], "-O2", str(path), "-o", str(output)], {})
-        return output
+        *start, wrapper = self.compiler
+        if source.endswith(".cpp"):
+            return build([*start, wrapper.removesuffix("cc") + "c++"], source, output)
+        return build(self.compiler, source, output)
 
     def command(self, pes: int, program: Path, *args: str) -> list[str]:
-        return [
-            str(self.bin / "oshrun"),
-            *self.launch_options,
-            "-np",
-            str(pes),
-            str(program),
-            *args,
-        ]
+        return [*self.launcher, "-np", str(pes), str(program), *args]
+
+
+def build(compiler: Sequence[str], source: str, output: Path, *libraries: str) -> Path:
+    path = Path(__file__).resolve().with_name(source)
+    standard = ["-std=c++17"] if source.endswith(".cpp") else []
+    run([*compiler, *standard, "-O2", str(path), "-o", str(output), *libraries], {})
+    return output
 
 
 def symheap(prefix: Path, provider: str) -> Implementation:
     tcp = {"SYMHEAP_PES_PER_NODE": "1", "SYMHEAP_PROVIDER": provider, "SYMHEAP_STATS": "1"}
-    return Implementation(prefix / "bin", [], {"node": {}, "tcp": tcp})
+    compiler, launcher = (str(prefix / "bin" / name) for name in ("oshcc", "oshrun"))
+    return Implementation("symheap", [compiler], [launcher], {"node": {}, "tcp": tcp})
 
 
 def open_mpi(prefix: Path) -> Implementation:
+    compiler, launcher = (str(prefix / "bin" / name) for name in ("oshcc", "oshrun"))
+    version = re.search(r"(\d+)\.\d+", run([launcher, "--version"], {}))
+    if not version:
+        raise Failure(f"{launcher} gives no version; name the prefix of an Open MPI")
     options = ["--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo"]
-    # With its memory patcher, Open MPI 4.1 crashes at exit.
-    options += ["--mca", "memory", "^patcher"]
-    transport = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl_tcp_if_include": "lo"}
+    if version[1] == "4":
+        # With its memory patcher, it crashes at exit.
+        options += ["--mca", "memory", "^patcher"]
     node = {"UCX_TLS": "sm,self", "OMPI_MCA_btl_tcp_if_include": "lo"}
-    # Without the MPI settings, collectives would stay in shared memory.
-    tcp = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo", "OMPI_MCA_btl": "self,tcp", **transport}
-    return Implementation(prefix / "bin", options, {"node": node, "tcp": tcp})
+    tcp = {**node, "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"}
+    # Without these, collectives would stay in shared memory.
+    tcp |= {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,tcp"}
+    # conda-forge's wrapper names a compiler that comes in another package.
+    wrapper = ["env", "OSHMEM_CC=cc", compiler]
+    routes = {"node": node, "tcp": tcp}
+    return Implementation(f"Open MPI {version[0]}", wrapper, [launcher, *options], routes)
+
+
+def other(name: str, route: str, compiler: str, launcher: str) -> Implementation:
+    if route not in ROUTES:
+        raise Failure(f"{name}: {route!r} is not a route; use {' or '.join(ROUTES)}")
+    return Implementation(name, shlex.split(compiler), shlex.split(launcher), {route: {}})
 
 
 def require_routes(output: str, *routes: str) -> None:

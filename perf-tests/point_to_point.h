@@ -24,8 +24,8 @@ static void run_put_window(long n, long words)
     if (me != ORIGIN)
         return;
     for (long i = 0; i < n; i++) {
-        for (long w = 0; w < words; w++)
-            OP(put_nbi)(&dest[w], &source[w], 1, TARGET);
+        for (long at = 0; at < WINDOW * words; at += words)
+            OP(put_nbi)(&dest[at], &source[at], words, TARGET);
         QUIET();
     }
 }
@@ -84,5 +84,6 @@ static bool check_counter(long n, long words)
     {"get_8B",            run_get,        check_get,     1,         1,      MICROSECONDS}, \
     {"pingpong_half_rtt", run_pingpong,   check_counter, 1,         2,      MICROSECONDS}, \
     {"fetch_add",         run_fetch_add,  check_counter, 1,         1,      MICROSECONDS}, \
-    {"put_rate_8B",       run_put_window, check_put,     WINDOW,    WINDOW, MILLION_PER_SECOND}, \
-    {"put_bw_1MiB",       run_put,        check_put,     MIB_WORDS, 1,      GIGABYTES_PER_SECOND}
+    {"put_rate_8B",       run_put_window, check_put,     1,         WINDOW, MILLION_PER_SECOND}, \
+    {"put_bw_1MiB",       run_put,        check_put,     MIB_WORDS, 1,      GIGABYTES_PER_SECOND}, \
+    {"get_bw_1MiB",       run_get,        check_get,     MIB_WORDS, 1,      GIGABYTES_PER_SECOND}

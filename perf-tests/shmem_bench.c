@@ -3,6 +3,7 @@
 
 #define OP(name) shmem_long_##name
 #define QUIET shmem_quiet
+#include "collectives.h"
 #include "point_to_point.h"
 
 static void launch(const struct benchmark *b, long n)
@@ -29,9 +30,9 @@ static long *allocate_sync(size_t words)
 }
 
 /* The barrier that starts each batch makes them ready on every PE. */
-static void allocate_work_arrays(void)
+static void prepare(long words)
 {
-    size_t work_words = MIB_WORDS / 2 + 1 + SHMEM_REDUCE_MIN_WRKDATA_SIZE;
+    size_t work_words = words / 2 + 1 + SHMEM_REDUCE_MIN_WRKDATA_SIZE;
     for (int i = 0; i < 2; i++) {
         reduce_work[i] = allocate(work_words * sizeof(long));
         reduce_sync[i] = allocate_sync(SHMEM_REDUCE_SYNC_SIZE);
@@ -46,19 +47,6 @@ static void run_reduce(long n, long words)
                               reduce_sync[i & 1]);
 }
 
-static bool check_reduce(long n, long words)
-{
-    (void)n;
-    for (long i = 0; i < words; i++) {
-        long sum = 0;
-        for (int pe = 0; pe < npes; pe++)
-            sum += pattern(pe, i);
-        if (dest[i] != sum)
-            return false;
-    }
-    return true;
-}
-
 /* A broadcast need not hold its root back, so a barrier must come before pSync is reused. */
 static void run_broadcast(long n, long words)
 {
@@ -68,27 +56,64 @@ static void run_broadcast(long n, long words)
     }
 }
 
-static bool check_broadcast(long n, long words)
+/* Every PE adds 1 to random words of a table that is spread over all of them. */
+enum { TABLE_WORDS = 8 * MIB_WORDS, UPDATES = 1024 };
+
+static unsigned long next_random(unsigned long *state)
 {
-    (void)n;
-    return me == ORIGIN || dest_holds_source_of(ORIGIN, words);
+    *state = *state * 6364136223846793005UL + 1442695040888963407UL;
+    return *state >> 24;
+}
+
+static void run_updates(long n, long words)
+{
+    (void)words;
+    unsigned long state = (unsigned long)pattern(me, 0);
+    for (long i = 0; i < n * UPDATES; i++) {
+        const unsigned long at = next_random(&state);
+        shmem_long_atomic_add(&dest[at % TABLE_WORDS], 1, (int)(at / TABLE_WORDS % npes));
+    }
+    shmem_barrier_all();
+}
+
+/* Replays every PE's updates, and takes back those that came here. */
+static bool check_updates(long n, long span)
+{
+    for (int pe = 0; pe < npes; pe++) {
+        unsigned long state = (unsigned long)pattern(pe, 0);
+        for (long i = 0; i < n * UPDATES; i++) {
+            const unsigned long at = next_random(&state);
+            dest[at % TABLE_WORDS] -= (int)(at / TABLE_WORDS % npes) == me;
+        }
+    }
+    while (span > 0 && dest[span - 1] == 0)
+        span--;
+    return span == 0;
 }
 
 static const struct benchmark benchmarks[] = {
     POINT_TO_POINT_BENCHMARKS,
-    {"barrier_all", run_barrier, NULL, 0, 1, MICROSECONDS},
-    {"sum_reduce_8B", run_reduce, check_reduce, 1, 1, MICROSECONDS},
-    {"sum_reduce_1MiB", run_reduce, check_reduce, MIB_WORDS, 1, MICROSECONDS},
-    {"bcast_barrier_8B", run_broadcast, check_broadcast, 1, 1, MICROSECONDS},
-    {"bcast_barrier_1MiB", run_broadcast, check_broadcast, MIB_WORDS, 1, MICROSECONDS},
+    COLLECTIVE_BENCHMARKS,
+    {"gups", run_updates, check_updates, TABLE_WORDS / UPDATES, UPDATES, MILLION_PER_SECOND},
 };
+
+/* For growth.py: this PE's share of the pages that it has touched. */
+static void print_memory(void)
+{
+    char line[256];
+    FILE *totals = fopen("/proc/self/smaps_rollup", "r");
+    while (totals && fgets(line, sizeof line, totals))
+        if (starts_with(line, "Pss_Anon:") || starts_with(line, "Pss_Shmem:"))
+            printf("memory %d %ld\n", me, atol(strchr(line, ':') + 1));
+    shmem_barrier_all();
+}
 
 int main(int argc, char **argv)
 {
     shmem_init();
-    if (!only_argument_is("none", argc, argv))
-        allocate_work_arrays();
     run_benchmarks(benchmarks, COUNT(benchmarks), argc, argv);
+    if (getenv("BENCH_MEMORY"))
+        print_memory();
     shmem_finalize();
     return 0;
 }

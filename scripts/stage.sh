@@ -76,14 +76,21 @@ fi
 ln -sf "$shared" "$prefix/lib/$soname"
 ln -sf "$soname" "$prefix/lib/libsymheap.so"
 
-stencil=$prefix/libexec/symheap/stencil
-if stale "$stencil" examples/{*.hpp,stencil} "$prefix"/include/{*.h,symheap/device*}; then
-    say "compiling the demo"
-    mkdir -p "${stencil%/*}"
+# carry SOURCE COMPILER...: builds a program that `symheap` runs, from the source's whole folder.
+carry() {
+    local name=${1##*/}
+    local program=$prefix/libexec/symheap/${name%.*}
+    stale "$program" "${1%/*}" examples/*.hpp "$prefix"/include/{*.h,symheap/device*} || return 0
+    say "compiling $1"
+    mkdir -p "${program%/*}"
     # shellcheck disable=SC2016 # $ORIGIN is for the dynamic loader
-    "${CXX:-c++}" -O2 -std=c++17 -pthread -I"$prefix/include" examples/stencil/stencil.cpp \
-        -L"$prefix/lib" -lsymheap -Wl,-rpath,'$ORIGIN/../../lib' -o "$stencil"
-fi
+    "${@:2}" -O2 -Wall -Wextra -pthread -I"$prefix/include" "$1" \
+        -L"$prefix/lib" -lsymheap -Wl,-rpath,'$ORIGIN/../../lib' -o "$program"
+}
+
+carry examples/stencil/stencil.cpp "${CXX:-c++}" -std=c++17
+carry perf-tests/shmem_bench.c "${CC:-cc}"
+carry perf-tests/kernel_bench.cpp "${CXX:-c++}" -std=c++17
 
 configure symheap.pc lib/pkgconfig
 configure symheap-config.cmake lib/cmake/symheap

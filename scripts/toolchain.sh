@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# toolchain.sh sycl|cuda|libfabric2|linters|slurm|torchrun: prints the folder of a pinned tool,
-# which is fetched into the user's cache on first use.
+# toolchain.sh sycl|cuda|libfabric2|openmpi5|linters|slurm|torchrun: prints the folder of a pinned
+# tool, which is fetched into the user's cache on first use.
 source "$(dirname "$0")/common.sh"
 
 from_conda() {
@@ -36,6 +36,10 @@ cuda)
 libfabric2)
     version=2.6.0 proof=lib/libfabric.so.1
     fetch=(from_conda "libfabric=$version")
+    ;;
+openmpi5)
+    version=5.0 proof=bin/oshcc
+    fetch=(from_conda "openmpi=$version")
     ;;
 linters)
     ruff=0.17.8 mypy=2.5.0

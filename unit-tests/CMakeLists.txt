@@ -1,6 +1,7 @@
 # The host API. A job on libfabric is slow to start, so each program holds many cases.
 
-foreach(program atomics bad_input endings footprint heap ordering progress rma_sizes rma_types waits)
+foreach(program atomics bad_input counts endings footprint heap ordering progress rma_sizes rma_types
+                waits)
   symheap_add_program(${program} PLATFORM c SOURCES ${program}.c harness.c FLAGS -g -pthread)
 endforeach()
 symheap_add_program(threads PLATFORM cxx SOURCES threads.cpp harness.c FLAGS -g -pthread)
@@ -10,6 +11,7 @@ function(add_passing_test name)
 endfunction()
 
 add_passing_test(atomics PES 1 2 3 4 8 LIBFABRIC2)
+add_passing_test(counts PES 2)
 add_passing_test(footprint PES 1 2 4 LIBFABRIC2 REJECT "symheap stats")
 add_passing_test(ordering PES 1 2 3 4 8 LIBFABRIC2)
 add_passing_test(progress PES 2 3 4 8 LIBFABRIC2)

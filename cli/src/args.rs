@@ -20,12 +20,39 @@ pub enum Symheap {
     Status(Status),
     /// Run a verified heat stencil on two nodes, whose kernels exchange halos through libfabric
     Demo(Demo),
+    /// Measure latency, rate, bandwidth and collectives, from host and kernel, over many sizes
+    Bench(Bench),
     /// Write the man pages, and completions for bash, zsh and fish
     Manual {
         /// A folder of shared data, such as ~/.local/share
         #[arg(value_hint = ValueHint::DirPath)]
         folder: PathBuf,
     },
+}
+
+#[derive(Args)]
+pub struct Bench {
+    /// The number of PEs on this machine (also spelled -np). Puts and gets go from PE 0 to PE 1
+    #[arg(short = 'n', long = "np", value_name = "N", default_value = "2")]
+    #[arg(value_parser = pe_count, allow_negative_numbers = true, conflicts_with = "launcher")]
+    pub pes: usize,
+
+    /// The largest message. Sizes double from 8 bytes
+    #[arg(long, value_name = "SIZE", default_value = "64M", value_parser = message_size)]
+    pub largest: usize,
+
+    /// About how long to measure each figure
+    #[arg(long, default_value = "0.1", value_parser = seconds, allow_negative_numbers = true)]
+    pub seconds: f64,
+
+    /// Where to write figures.json and the plots
+    #[arg(long, value_name = "FOLDER", default_value = "symheap-bench")]
+    #[arg(value_hint = ValueHint::DirPath)]
+    pub output: PathBuf,
+
+    /// A cluster's launcher and its options, such as: srun -N 2
+    #[arg(last = true)]
+    pub launcher: Vec<OsString>,
 }
 
 #[derive(Args)]
@@ -90,6 +117,16 @@ pub struct Job {
 fn pe_count(text: &str) -> Result<usize, String> {
     let count = text.trim().parse().ok().filter(|count| (1..=MAX_PES).contains(count));
     count.ok_or_else(|| format!("give a number of PEs from 1 to {MAX_PES}"))
+}
+
+fn message_size(text: &str) -> Result<usize, &'static str> {
+    let size = symheap::raw::settings::parse_size(text);
+    size.filter(|size| (8..=1 << 30).contains(size)).ok_or("give a size from 8 bytes to 1G")
+}
+
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    let seconds = text.trim().parse().ok();
+    seconds.filter(|seconds| (0.001..=60.0).contains(seconds)).ok_or("give from 0.001 to 60")
 }
 
 /// Parses this process's arguments, among which a job's options start at `first_option`.

@@ -1,6 +1,7 @@
 //! The programs `symheap`, `oshrun`, `oshcc` and `oshc++`. Each `main` is one call into this crate.
 
 mod args;
+mod bench;
 mod compile;
 mod demo;
 mod info;
@@ -19,6 +20,7 @@ use compile::Language;
 pub fn symheap() -> ExitCode {
     finish(match args::parse(2) {
         Symheap::Run(job) => launch::run(&job),
+        Symheap::Bench(bench) => bench::run(&bench),
         Symheap::Demo(demo) => demo::run(&demo),
         Symheap::Manual { folder } => manual::write(&folder),
         Symheap::Status(status) => status::run(&status),

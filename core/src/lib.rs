@@ -100,7 +100,7 @@ pub mod raw {
     }
 
     pub mod settings {
-        pub use crate::settings::{Setting, describe, ignored, misspellings, present};
+        pub use crate::settings::{Setting, describe, ignored, misspellings, parse_size, present};
     }
 
     pub mod network {

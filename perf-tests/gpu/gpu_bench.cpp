@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "../../examples/common.hpp"
+#include "../by_ring.hpp"
 #include "heap_lines.hpp"
 
 // The `Library` of heap_lines.hpp.
@@ -81,16 +82,10 @@ struct Symheap : launch::Device {
     }
 };
 
-// Most GPUs have no native atomics on host memory, and send them by ring. This makes it so
-// everywhere, for the space of `word`.
 struct SendAtomicsByRing {
     const uint64_t *word;
 
-    SYMHEAP_DEVICE void operator()(const launch::Item &) const {
-        using namespace symheap::detail;
-        auto &space = const_cast<Space &>(find(state(), word, 1).space(state()));
-        space.own_atomics = space.neighbour_atomics = false;
-    }
+    SYMHEAP_DEVICE void operator()(const launch::Item &) const { send_atomics_by_ring(word, true); }
 };
 
 // Half a ring, so that no enqueue waits for a slot.

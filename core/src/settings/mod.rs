@@ -11,6 +11,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 pub use self::spelling::misspellings;
+pub use self::values::parse_size;
 use self::values::{Present, Size, Value};
 use crate::error::{Error, Result};
 use crate::network::Allowed;

@@ -70,6 +70,11 @@ impl Value for Size {
     }
 }
 
+/// A size, as a setting would give it.
+pub fn parse_size(text: &str) -> Option<usize> {
+    Size::parse(&text.trim().to_lowercase()).map(|size| size.0)
+}
+
 /// A time limit. Zero is none.
 impl Value for Option<Duration> {
     const ACCEPTED: &str = "seconds, or a time with s, m or h (90, 1.5m), or 0 or never";

@@ -1,0 +1,131 @@
+//! `symheap bench`: runs the programs of `perf-tests/` over a sweep of sizes.
+
+mod plot;
+mod report;
+
+use std::io::{BufRead, BufReader, IsTerminal};
+use std::process::{Command, Stdio};
+
+use serde::Serialize;
+
+use crate::args::Bench;
+use crate::{Error, program};
+
+/// Lines that differ only in size.
+struct Family {
+    /// The benchmark programs' name for it.
+    name: &'static str,
+    title: &'static str,
+    /// The largest size worth measuring, or 0 if it moves no data.
+    largest: usize,
+}
+
+const FAMILIES: [Family; 9] = [
+    Family { name: "put_quiet", title: "Latency of a put and a quiet", largest: 16 << 10 },
+    Family { name: "get", title: "Latency of a get", largest: 16 << 10 },
+    Family { name: "fetch_add", title: "Latency of a fetch-add", largest: 0 },
+    Family { name: "put_rate", title: "Rate of puts, 256 to a quiet", largest: 4 << 10 },
+    Family { name: "put_bw", title: "Bandwidth of a put and a quiet", largest: usize::MAX },
+    Family { name: "get_bw", title: "Bandwidth of a get", largest: usize::MAX },
+    Family { name: "barrier_all", title: "A barrier", largest: 0 },
+    Family { name: "sum_reduce", title: "A sum over all PEs", largest: usize::MAX },
+    Family { name: "bcast_barrier", title: "A broadcast and a barrier", largest: usize::MAX },
+];
+
+/// Who issues the operations, and the program in which they do.
+const ISSUERS: [(&str, &str); 2] = [("host", "shmem_bench"), ("kernel", "kernel_bench")];
+
+#[derive(Serialize)]
+struct Figure {
+    line: &'static str,
+    from: &'static str,
+    bytes: Option<usize>,
+    value: f64,
+    unit: String,
+}
+
+/// A power of two, as the programs spell it.
+fn size_name(bytes: usize) -> String {
+    let power = (bytes.ilog2() / 10).min(2);
+    format!("{}{}", bytes >> (10 * power), ["B", "KiB", "MiB"][power as usize])
+}
+
+/// Each line's name, family and size.
+fn sweep(largest: usize) -> Vec<(String, &'static str, Option<usize>)> {
+    let mut lines = Vec::new();
+    for Family { name, largest: own, .. } in FAMILIES {
+        let sizes = (3..).map(|power| 1 << power).take_while(|bytes| *bytes <= own.min(largest));
+        lines
+            .extend(sizes.map(|bytes| (format!("{name}_{}", size_name(bytes)), name, Some(bytes))));
+        lines.extend((own == 0).then(|| (name.to_owned(), name, None)));
+    }
+    lines
+}
+
+fn job(bench: &Bench, file: &str) -> Result<Command, Error> {
+    let file = program::own_prefix()?.join("libexec/symheap").join(file);
+    if !file.exists() {
+        return Err(Error::new(format!(
+            "bench: {file:?} is missing; run the symheap of an install tree, from `make install`"
+        )));
+    }
+    let mut command;
+    if let Some((launcher, options)) = bench.launcher.split_first() {
+        command = Command::new(launcher);
+        command.args(options);
+    } else {
+        command = Command::new(program::own_path()?);
+        command.args(["run", "-n", &bench.pes.to_string()]);
+    }
+    command.arg(file).arg(format!("seconds={}", bench.seconds));
+    Ok(command)
+}
+
+fn measure(bench: &Bench, (from, file): (&'static str, &str)) -> Result<Vec<Figure>, Error> {
+    let lines = sweep(bench.largest);
+    let mut command = job(bench, file)?;
+    command.args(lines.iter().map(|(name, ..)| name)).stdin(Stdio::null()).stdout(Stdio::piped());
+    let mut job = command.spawn().map_err(|error| Error {
+        status: program::failure_status(&error),
+        message: format!("bench: cannot run {:?}: {error}; check its name", command.get_program()),
+    })?;
+    let mut figures = Vec::new();
+    let restart = if std::io::stderr().is_terminal() { "\x1b[K\r" } else { "\n" };
+    for text in BufReader::new(job.stdout.take().expect("piped")).lines().map_while(Result::ok) {
+        // A launcher may put a label in front, and print lines of its own.
+        let words = Vec::from_iter(text.split_whitespace());
+        match (&words[..], lines.get(figures.len())) {
+            ([.., name, value, unit], Some((expected, line, bytes))) if name == expected => {
+                let Ok(value) = value.parse() else { break };
+                figures.push(Figure { line, from, bytes: *bytes, value, unit: (*unit).into() });
+                eprint!("{from} {}/{}: {name} {value} {unit}{restart}", figures.len(), lines.len());
+            }
+            _ => eprintln!("{text}"),
+        }
+    }
+    let status = job.wait()?;
+    if let Some((name, ..)) =
+        lines.get(figures.len()).or(lines.last().filter(|_| !status.success()))
+    {
+        return Err(Error::new(format!(
+            "bench: the {from}'s job ended at {name}, with {status}; see its messages above"
+        )));
+    }
+    Ok(figures)
+}
+
+pub fn run(bench: &Bench) -> Result<u8, Error> {
+    let folder = &bench.output;
+    let unwritable = |error| {
+        Error::new(format!("bench: cannot write in {folder:?}: {error}; give another --output"))
+    };
+    std::fs::create_dir_all(folder).map_err(unwritable)?;
+    let mut figures = Vec::new();
+    for issuer in ISSUERS {
+        figures.extend(measure(bench, issuer)?);
+    }
+    report::write(folder, &figures).map_err(unwritable)?;
+    crate::print(
+        format!("{}\nJSON and plots are in {folder:?}\n", report::table(&figures)).as_bytes(),
+    )
+}
