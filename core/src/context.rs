@@ -33,7 +33,7 @@ pub struct Context {
     pub(crate) lane: LaneId,
     team: Arc<Team>,
     /// Whether the team is the world, whose numbers need no translation.
-    on_world: bool,
+    pub(crate) on_world: bool,
 }
 
 impl Context {
@@ -127,11 +127,17 @@ impl Pe {
     #[inline]
     pub fn quiet(&self, routine: Routine, context: &Context) {
         if self.engine.has_duties() {
-            self.block_on(routine, async |call| call.quiet(context.lane, None).await);
+            self.quiet_engine(routine, context.lane);
         }
         // Direct stores become visible before any later load. It pairs with the same fence, or
         // an atomic, on the PE that looks.
         fence(SeqCst);
+    }
+
+    /// Out of line, so that a quiet with nothing to drive needs no stack frame.
+    #[inline(never)]
+    fn quiet_engine(&self, routine: Routine, lane: LaneId) {
+        self.block_on(routine, async |call| call.quiet(lane, None).await);
     }
 
     /// Completes the context's operations toward some PEs.

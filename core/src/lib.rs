@@ -68,7 +68,7 @@ pub use stats::Stats;
 #[doc(hidden)]
 pub mod raw {
     pub use symheap_proxy::descriptor::Amo;
-    pub use symheap_proxy::{Atomic, Side};
+    pub use symheap_proxy::{Action, Atomic, Side};
 
     pub use crate::collective::{
         ActiveSet, Group, Kernel, Number, Operation, Prefix, Reduction, Triplet,

@@ -77,6 +77,21 @@ impl Pe {
         }
     }
 
+    /// Where an operation that needs nothing but a load or a store should make it. A caller that
+    /// tries this first spends no registers or stack on the other routes, or on reports. `None`
+    /// says nothing: go on to `toward`.
+    #[inline(always)]
+    pub fn shortcut(
+        &self,
+        context: &Context,
+        address: usize,
+        len: usize,
+        pe: i32,
+    ) -> Option<*mut u8> {
+        let at = self.spaces().find_quickly(address, len)?.mapped(pe as u32)?;
+        (context.on_world && !self.has_detours()).then_some(at.address)
+    }
+
     #[inline(always)]
     pub fn toward(&self, routine: Routine, context: &Context, pe: i32) -> Result<Toward<'_>> {
         Ok(Toward { pe: self, routine, lane: context.lane, target: self.translate(context, pe)? })

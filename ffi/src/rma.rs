@@ -3,10 +3,12 @@
 use std::ffi::c_int;
 use std::slice;
 
-use symheap::raw::{Amo, Atomic, Error, Mode, Result, Routine, Signal, Strided, Toward};
+use symheap::raw::{
+    Action, Amo, Atomic, Error, Mode, Result, Routine, Signal, Strided, Toward, process,
+};
 
 use crate::handles::Handle;
-use crate::teams::{context, unless_invalid};
+use crate::teams::{context, live_context, unless_invalid};
 use crate::with_pe;
 
 #[inline(always)]
@@ -17,6 +19,31 @@ fn toward(
     call: impl FnOnce(Toward) -> Result<()>,
 ) {
     with_pe(routine, |pe| call(pe.toward(routine, context(pe, handle)?, target)?));
+}
+
+/// Does the `action` at once if there is one and it has a `Pe::shortcut`, and else the `call`.
+///
+/// # Safety
+/// The action's own pointer is valid for `len` bytes, and an atomic's address is aligned.
+#[inline(always)]
+unsafe fn shortcut_or(
+    (routine, handle, target): (Routine, Handle, c_int),
+    (address, len, action): (usize, usize, Option<Action>),
+    call: impl FnOnce(Toward) -> Result<()>,
+) {
+    #[cold]
+    #[inline(never)]
+    extern "C" fn out_of_line<F: FnOnce()>(work: F) {
+        work();
+    }
+    // SAFETY: as in `with_pe`.
+    let pe = unsafe { process::current() };
+    match pe.and_then(|pe| pe.shortcut(live_context(pe, handle)?, address, len, target)).zip(action)
+    {
+        // SAFETY: the range is symmetric, and the caller vouches for the rest.
+        Some((mapped, action)) => unsafe { action.apply(mapped, len) },
+        None => out_of_line(move || toward(routine, handle, target, call)),
+    }
 }
 
 /// One entry point for each mode, so that every argument travels in a register.
@@ -31,8 +58,13 @@ macro_rules! transfers {
             len: usize,
             pe: c_int,
         ) {
+            let put = (!source.is_null()).then_some(Action::Put { source });
             // SAFETY: the specification has the caller keep `source` valid for this long.
-            toward(routine, context, pe, |toward| unsafe { toward.put(dest, source, len, $mode) });
+            unsafe {
+                shortcut_or((routine, context, pe), (dest, len, put), move |toward| {
+                    toward.put(dest, source, len, $mode)
+                });
+            }
         }
 
         #[unsafe(no_mangle)]
@@ -44,8 +76,13 @@ macro_rules! transfers {
             len: usize,
             pe: c_int,
         ) {
+            let get = (!dest.is_null()).then_some(Action::Get { dest });
             // SAFETY: the specification has the caller keep `dest` valid for this long.
-            toward(routine, context, pe, |toward| unsafe { toward.get(dest, source, len, $mode) });
+            unsafe {
+                shortcut_or((routine, context, pe), (source, len, get), move |toward| {
+                    toward.get(dest, source, len, $mode)
+                });
+            }
         }
     };
 }
@@ -134,8 +171,13 @@ unsafe extern "C" fn symheap_atomic(
     mode: Mode,
 ) {
     let atomic = Atomic { amo, operand, comparand };
+    let action = (word & (width - 1) == 0).then_some(Action::Atomic { atomic, old });
     // SAFETY: as for a get.
-    toward(routine, context, pe, |toward| unsafe { toward.atomic(word, width, atomic, old, mode) });
+    unsafe {
+        shortcut_or((routine, context, pe), (word, width, action), move |toward| {
+            toward.atomic(word, width, atomic, old, mode)
+        });
+    }
 }
 
 #[unsafe(no_mangle)]

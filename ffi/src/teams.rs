@@ -40,13 +40,23 @@ pub fn team(pe: &Pe, handle: Handle) -> Result<&Arc<Team>> {
     }
 }
 
+#[cold]
 fn created(handle: Handle) -> Result<&'static (Context, Handle)> {
     CONTEXTS.get(handle).ok_or_else(|| unknown("context", "SHMEM_CTX_INVALID", handle))
 }
 
 #[inline(always)]
+pub fn live_context(pe: &Pe, handle: Handle) -> Option<&Context> {
+    if handle == CONTEXT_DEFAULT {
+        Some(pe.default_context())
+    } else {
+        Some(&CONTEXTS.get(handle)?.0)
+    }
+}
+
+#[inline(always)]
 pub fn context(pe: &Pe, handle: Handle) -> Result<&Context> {
-    if handle == CONTEXT_DEFAULT { Ok(pe.default_context()) } else { Ok(&created(handle)?.0) }
+    live_context(pe, handle).map_or_else(|| Ok(&created(handle)?.0), Ok)
 }
 
 /// For routines that the specification lets do nothing, or fail, on an `_INVALID` handle.

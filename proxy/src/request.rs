@@ -118,6 +118,39 @@ impl Action {
             Self::Get { dest: local } | Self::Atomic { old: local, .. } => local,
         }
     }
+
+    /// Carries it out on host memory.
+    ///
+    /// # Safety
+    /// `target` is valid for `len` bytes and aligned for an atomic,
+    /// and the action's own pointer is valid.
+    #[inline(always)]
+    pub unsafe fn apply(self, target: *mut u8, len: usize) {
+        // SAFETY: the caller vouches for both sides.
+        unsafe {
+            match self {
+                Self::Put { source } => copy(source, target, len),
+                Self::Get { dest } => copy(target, dest, len),
+                Self::Atomic { atomic, old } if old.is_null() && atomic.amo == Amo::Swap => {
+                    // A plain store does not stall as a swap does. Release pairs with a waiter's acquire.
+                    match len {
+                        4 => {
+                            AtomicU32::from_ptr(target.cast()).store(atomic.operand as u32, Release)
+                        }
+                        _ => AtomicU64::from_ptr(target.cast()).store(atomic.operand, Release),
+                    }
+                }
+                Self::Atomic { atomic, old } => {
+                    let value = atomic.apply(target, len);
+                    match len {
+                        _ if old.is_null() => {}
+                        4 => old.cast::<u32>().write_unaligned(value as u32),
+                        _ => old.cast::<u64>().write_unaligned(value),
+                    }
+                }
+            }
+        }
+    }
 }
 
 impl Request {
@@ -146,37 +179,12 @@ impl Request {
             || matches!(self.len, 4 | 8) && self.place.offset.is_multiple_of(self.len as u64)
     }
 
-    /// Carries the request out on host memory.
-    ///
     /// # Safety
-    /// `target` is where `place` is mapped, valid for `len` bytes and aligned for an atomic,
-    /// and the action's own pointer is valid.
+    /// As for `Action::apply`, where `target` is where `place` is mapped.
     #[inline(always)]
     pub unsafe fn apply(&self, target: *mut u8) {
-        // SAFETY: the caller vouches for both sides.
-        unsafe {
-            match self.action {
-                Action::Put { source } => copy(source, target, self.len),
-                Action::Get { dest } => copy(target, dest, self.len),
-                Action::Atomic { atomic, old } if old.is_null() && atomic.amo == Amo::Swap => {
-                    // A plain store does not stall as a swap does. Release pairs with a waiter's acquire.
-                    match self.len {
-                        4 => {
-                            AtomicU32::from_ptr(target.cast()).store(atomic.operand as u32, Release)
-                        }
-                        _ => AtomicU64::from_ptr(target.cast()).store(atomic.operand, Release),
-                    }
-                }
-                Action::Atomic { atomic, old } => {
-                    let value = atomic.apply(target, self.len);
-                    match self.len {
-                        _ if old.is_null() => {}
-                        4 => old.cast::<u32>().write_unaligned(value as u32),
-                        _ => old.cast::<u64>().write_unaligned(value),
-                    }
-                }
-            }
-        }
+        // SAFETY: passed on from the caller.
+        unsafe { self.action.apply(target, self.len) }
     }
 }
 
@@ -189,8 +197,10 @@ impl Request {
 pub(crate) unsafe fn copy(source: *const u8, dest: *mut u8, len: usize) {
     // SAFETY: each arm moves exactly `len` bytes, at any alignment.
     unsafe {
+        if len == 8 {
+            return dest.cast::<u64>().write_unaligned(source.cast::<u64>().read_unaligned());
+        }
         match len {
-            8 => dest.cast::<u64>().write_unaligned(source.cast::<u64>().read_unaligned()),
             4 => dest.cast::<u32>().write_unaligned(source.cast::<u32>().read_unaligned()),
             2 => dest.cast::<u16>().write_unaligned(source.cast::<u16>().read_unaligned()),
             1 => dest.write(source.read()),

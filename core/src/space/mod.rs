@@ -123,10 +123,10 @@ impl Symmetric<'_> {
         Self { offset: self.offset.wrapping_add(bytes), ..self }
     }
 
-    /// Where the range of `pe`, which is in the job, is mapped here, if it is.
+    /// Where the range of `pe` is mapped here, if it is.
     #[inline(always)]
     pub fn mapped(self, pe: u32) -> Option<Located> {
-        let copy = self.space.copies[pe as usize];
+        let copy = *self.space.copies.get(pe as usize)?;
         (copy != 0).then(|| Located { address: (copy + self.offset) as *mut u8, side: self.side() })
     }
 
@@ -173,8 +173,8 @@ impl Symmetric<'_> {
 pub struct Spaces {
     /// It may have pinned the others, so it drops first.
     gpu: OnceCell<(Space, Arc<dyn GpuMemory>)>,
-    /// By id.
-    spaces: [Space; 3],
+    /// By id. The table points into them.
+    spaces: Vec<Space>,
     /// The executable's constants. They are the same on every PE, so this PE's own copy stands for
     /// all, and no descriptor ever names them.
     constants: Space,
@@ -253,15 +253,12 @@ impl Spaces {
                 (variables.start, variables.len().into(), variables.len().into());
             data.copies[me as usize] = variables.start;
         }
-        Ok(Self {
-            gpu: OnceCell::new(),
-            spaces: [heap, data, system],
-            constants,
-            table: Table::new().map_err(Error::system("map the symmetric spaces"))?,
-            _windows: windows,
-            neighbours,
-            node_size,
-        })
+        let spaces = vec![heap, data, system];
+        let table = Table::new().map_err(Error::system("map the symmetric spaces"))?;
+        // SAFETY: the vector never changes, and lives as long as the table.
+        unsafe { table.enter(&spaces[usize::from(STATICS)]) };
+        let gpu = OnceCell::new();
+        Ok(Self { gpu, spaces, constants, table, _windows: windows, neighbours, node_size })
     }
 
     /// Adds the GPU heap, whose first `size` of `reach` backed bytes are in use. Returns its start.
@@ -335,22 +332,17 @@ impl Spaces {
         }
     }
 
+    /// As `find`, but it may miss, and finds only host memory.
+    #[inline(always)]
+    pub(crate) fn find_quickly(&self, address: usize, len: usize) -> Option<Symmetric<'_>> {
+        let space = self.table.around(address)?;
+        Some(Symmetric { space, offset: space.offset_of(address, len)? })
+    }
+
     /// Checks that `len` bytes at one of the program's addresses are symmetric.
     #[inline(always)]
     pub fn find(&self, address: usize, len: usize) -> Result<Symmetric<'_>> {
-        let [heap, statics, _] = &self.spaces;
-        if let Some(offset) = heap.offset_of(address, len) {
-            return Ok(Symmetric { space: heap, offset });
-        }
-        if let Some(offset) = statics.offset_of(address, len) {
-            return Ok(Symmetric { space: statics, offset });
-        }
-        if let Some(space) = self.table.around(address)
-            && let Some(offset) = space.offset_of(address, len)
-        {
-            return Ok(Symmetric { space, offset });
-        }
-        self.find_elsewhere(address, len)
+        self.find_quickly(address, len).map_or_else(|| self.find_elsewhere(address, len), Ok)
     }
 
     /// Finds a range on a GPU, or says what is wrong with it.
@@ -417,6 +409,8 @@ impl Spaces {
         let heap = self.heap(side);
         if heap.size.swap(size, Relaxed) < size && side == Side::Host {
             mapping::advise(heap.base, size, MmapAdvise::MADV_DODUMP);
+            // SAFETY: as in `map`.
+            unsafe { self.table.enter(heap) };
         }
     }
 

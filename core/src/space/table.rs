@@ -1,13 +1,14 @@
-//! The spaces that the program has created, by index and by address.
+//! Spaces by address, and those that the program has created by index too.
 //!
-//! A host space is mapped on whole *granules* of the address space, which nothing else shares. So
-//! one load finds it from an address, and a thread that is not using a space never looks at it.
+//! A created host space is mapped on whole *granules* of the address space, which nothing else
+//! shares. So one load finds it from an address, and a thread that is not using a space never looks
+//! at it. The heap and the static data are entered too, so that all cost the same to find.
 
 use std::collections::VecDeque;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use parking_lot::{Mutex, RwLock};
 use symheap_proxy::Side;
@@ -74,10 +75,10 @@ impl Table {
         }
     }
 
-    /// The only host space that could hold an address.
+    /// The host space that probably holds an address.
     #[inline(always)]
     pub fn around(&self, address: usize) -> Option<&Space> {
-        // SAFETY: the program may not destroy a space that it is using. Acquire pairs with `point`.
+        // SAFETY: the program may not destroy a space that it is using. Acquire pairs with `cover`.
         unsafe { self.granule(address).load(Acquire).as_ref() }
     }
 
@@ -100,15 +101,24 @@ impl Table {
         self.destroyed.lock().iter().any(|(space, _)| space.offset_of(address, 1).is_some())
     }
 
+    fn cover(&self, space: &Space, len: usize, to: *const Space) {
+        let granules = (space.base / GRANULE * GRANULE..space.base + len).step_by(GRANULE);
+        for address in granules.filter(|_| space.side == Side::Host && len > 0) {
+            self.granule(address).store(to.cast_mut(), Release);
+        }
+    }
+
+    /// Enters what one of the library's own spaces has grown to.
+    ///
+    /// # Safety
+    /// The space stays where it is for as long as the table is used.
+    pub unsafe fn enter(&self, space: &Space) {
+        self.cover(space, space.size.load(Relaxed), space);
+    }
+
     fn point(&self, space: &Space, to: *const Space) {
         self.by_index[index_of(space.id)].store(to.cast_mut(), Release);
-        if space.side == Side::Host {
-            for address in
-                (space.base / GRANULE * GRANULE..space.base + space.stride).step_by(GRANULE)
-            {
-                self.granule(address).store(to.cast_mut(), Release);
-            }
-        }
+        self.cover(space, space.stride, to);
     }
 
     pub fn insert(&self, space: &Arc<Space>) {
