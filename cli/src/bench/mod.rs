@@ -63,12 +63,8 @@ fn sweep(largest: usize) -> Vec<(String, &'static str, Option<usize>)> {
 }
 
 fn job(bench: &Bench, file: &str) -> Result<Command, Error> {
-    let file = program::own_prefix()?.join("libexec/symheap").join(file);
-    if !file.exists() {
-        return Err(Error::new(format!(
-            "bench: {file:?} is missing; run the symheap of an install tree, from `make install`"
-        )));
-    }
+    let file = format!("libexec/symheap/{file}");
+    let file = program::own_tree("symheap bench", &file)?.join(file);
     let mut command;
     if let Some((launcher, options)) = bench.launcher.split_first() {
         command = Command::new(launcher);
