@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds and runs the multi-PE tests: those of the folder $IN whose names match $ONLY.
 source "$(dirname "$0")/common.sh"
-scripts/need.sh autoconf c++ cmake hipcc hydra level-zero libfabric mpich openmpi pkg-config python3 tsan
+scripts/need.sh autoconf c++ cmake hipcc hydra iproute2 level-zero libfabric mpich openmpi pkg-config python3 tsan
 
 options=(-DSYMHEAP_PREFIX="$prefix")
 for tool in sycl cuda libfabric2; do

@@ -48,7 +48,7 @@ static void set_up(unsigned me) {
     pe.contexts[1] = {CONTEXT_COUNT + 1, 1 + me, SHARED_RINGS};
     const Space heap{address_of(&pe.heap), sizeof pe.heap, pe.copies, 0, true, true, 0};
     pe.state = {1, 0, me, PES, &pe.rings, &pe.words, pe.waits, &pe.inbox, pe.teams, pe.contexts,
-                {heap}, heap};
+                {heap}, heap, {}, {}, {}};
 }
 
 struct Block {
