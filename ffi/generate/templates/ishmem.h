@@ -5,6 +5,9 @@
 #error "symheap: ishmem.h needs SYCL; build with SYMHEAP_CXX=icpx oshc++ -fsycl"
 #endif
 
+#include "symheap_shmem.h"
+
+// These use <shmem.h>, so they follow the above.
 #include "../ishmem/rotation.hpp"
 #include "../ishmem/setup.hpp"
 

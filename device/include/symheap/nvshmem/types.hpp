@@ -5,6 +5,8 @@
 #error "symheap: nvshmem.h needs C++17 or later; compile with -std=c++17"
 #endif
 
+#include "../compat/symheap_shmem.h"
+
 // Programs count on nvshmem.h for all of these.
 #include <assert.h>
 #include <cuda.h>
@@ -13,7 +15,6 @@
 #include <cuda_runtime.h>
 #include <errno.h>
 #include <limits.h>
-#include <shmemx.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
