@@ -2,6 +2,20 @@
 // generator's table. The file also has the two kernels whose registers are compared.
 #include <nvshmem.h>
 
+// Programs also include its parts by name.
+#include <device/nvshmem_coll_defines.cuh>
+#include <device/nvshmem_defines.h>
+#include <device/nvshmemx_coll_defines.cuh>
+#include <device/nvshmemx_collective_launch_apis.h>
+#include <device/nvshmemx_defines.h>
+#include <device_host/nvshmem_common.cuh>
+#include <host/nvshmem_api.h>
+#include <host/nvshmem_coll_api.h>
+#include <host/nvshmemx_api.h>
+#include <host/nvshmemx_coll_api.h>
+#include <nvshmem_host.h>
+#include <nvshmemx.h>
+
 #define NAME(name) using ::name;
 #define PLAIN(name) NAME(nvshmem_##name)
 #define EXTENSION(name) NAME(nvshmemx_##name)
