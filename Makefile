@@ -2,7 +2,7 @@
 # make install PREFIX=DIR   copy that tree to DIR (under DESTDIR, if set)
 # make dist                 pack that tree as $(BUILD)/symheap-VERSION-linux-ARCH.tar.gz
 # make demo                 run the stencil; takes NP=N and PLATFORM=host|sycl|cuda|hip
-# make test                 lint, then cargo-test, loom and ctest
+# make test                 lint, cargo-test, loom and ctest; FULL=1 adds PE counts and long tests
 # make ctest                the multi-PE tests; takes IN=FOLDER and ONLY=REGEX
 # make simulate             thousands of seeds on the simulated fabric; takes SEED=N and ONLY=NAME
 # make soak                 survival tests under load, and kills; takes ROUNDS=N, KILLS=N, SEED=N
@@ -12,7 +12,7 @@
 # make bench                compare with Open MPI 4 and 5; takes BENCH=OPTIONS
 # make gpu-check            build $(BUILD)/gpu-check, to run on a machine with an NVIDIA GPU
 #
-# PROFILE=quick skips link-time optimisation. Each target installs what it lacks.
+# PROFILE=quick rebuilds sooner after an edit. Each target installs what it lacks.
 
 BUILD ?= build
 CARGO_TARGET_DIR ?= target
@@ -23,9 +23,10 @@ PLATFORM ?= host
 TIMES ?= 20
 
 # The scripts take these from the environment, so a path needs no quoting here.
-export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY
+export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY FULL
 
-.PHONY: all install demo test lint cargo-test loom ctest simulate soak bench gpu-check clean
+.PHONY: all install dist install-check demo test lint cargo-test loom ctest simulate soak slurm \
+    torchrun providers bench gpu-check clean
 .NOTPARALLEL:
 
 all:
@@ -34,7 +35,6 @@ all:
 install: all
 	@scripts/install.sh
 
-.PHONY: dist install-check
 dist: all
 	@scripts/dist.sh
 
@@ -44,7 +44,8 @@ install-check:
 demo: all
 	@scripts/demo.sh
 
-test: lint cargo-test loom ctest
+test:
+	@scripts/test.sh
 
 lint:
 	@scripts/lint.sh
@@ -68,10 +69,9 @@ simulate:
 soak: all
 	@scripts/soak.sh
 
-.PHONY: slurm torchrun
 slurm torchrun: all
 	@scripts/launcher.sh $@
-.PHONY: providers
+
 providers: all
 	@EVERY_PROVIDER=1 IN=unit-tests/network ONLY="$${ONLY:-^providers}" scripts/ctest.sh
 
@@ -86,5 +86,5 @@ gpu-check: all
 clean:
 	cargo clean
 	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library demo tests lint gpu-check gpu-check-work \
-	    tests-slurm tests-torchrun install-check symheap-*.tar.gz
+	    tests-slurm tests-torchrun install-check crates.log symheap-*.tar.gz
 	rmdir "$$BUILD" 2>/dev/null || true

@@ -7,7 +7,7 @@ find_program(SYMHEAP_HYDRA mpiexec.hydra)
 # symheap_add_test(<name> [PROGRAM <program>] PES <n>... [ROUTES one|two|each...]
 #                  [ARGS <argument>...] [ENV <NAME=value>...] [MATCH <regex>...]
 #                  [REJECT <regex>...] [STATUS <n>|nonzero] [TIMEOUT <seconds>]
-#                  [LAUNCHER oshrun|hydra|none] [LIBFABRIC2])
+#                  [LAUNCHER oshrun|hydra|none] [LIBFABRIC2] [MORE_PES <n>...] [FULL])
 #
 # Registers the test <name>.np<n>.<route> for each PE count and each route (by default all):
 # `one` node, `two` nodes, or a node for `each` PE. Routes that coincide run once. The program
@@ -24,11 +24,18 @@ find_program(SYMHEAP_HYDRA mpiexec.hydra)
 #   LAUNCHER    may also be any <name> whose command is in SYMHEAP_LAUNCHER_<name>.
 #   LIBFABRIC2  also runs the last PE count's last route on libfabric 2.x, as <test>.libfabric2,
 #               with the library's folder in TEST_LIBFABRIC.
+#   MORE_PES    are further PE counts, for `make test FULL=1`.
+#   FULL        leaves the whole test to that.
 function(symheap_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "LIBFABRIC2" "PROGRAM;STATUS;TIMEOUT;LAUNCHER"
-                        "PES;ROUTES;ARGS;ENV;MATCH;REJECT")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "LIBFABRIC2;FULL" "PROGRAM;STATUS;TIMEOUT;LAUNCHER"
+                        "PES;MORE_PES;ROUTES;ARGS;ENV;MATCH;REJECT")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_PES)
     message(FATAL_ERROR "symheap_add_test(${name}): bad arguments: ${ARGN}")
+  endif()
+  if(SYMHEAP_FULL)
+    list(APPEND arg_PES ${arg_MORE_PES})
+  elseif(arg_FULL)
+    return()
   endif()
   _symheap_default(arg_PROGRAM ${name})
   _symheap_default(arg_ROUTES one two each)
@@ -117,7 +124,7 @@ function(_symheap_add_job test pes)
   list(TRANSFORM arg_MATCH PREPEND --match=)
   list(TRANSFORM arg_REJECT PREPEND --reject=)
   add_test(NAME ${test}
-    COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run_job.py"
+    COMMAND "${Python3_EXECUTABLE}" -IS "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run_job.py"
             --status=${arg_STATUS} --timeout=${arg_TIMEOUT} ${environment} ${arg_MATCH} ${arg_REJECT}
             -- ${launcher} "${program}" ${arg_ARGS})
   # The runner's limit comes first, because it also ends what the job leaves behind.

@@ -10,11 +10,11 @@ mapfile -t roots < <(sed 's/^/--undefined=/' "$exports")
 # A section group must not stay one: the program's link could drop ours for another's of its name.
 ld --relocatable --gc-sections --strip-debug --force-group-allocation \
     "${roots[@]}" "${@:3}" -o "$object"
+# Rust leaves bitcode in its objects, which the binutils' plugin for another LLVM would choke on.
+objcopy --remove-section='.llvm*' "$object"
 # ld keeps the imports of what it collected, and makes the weak ones strong for the whole program.
 nm --undefined-only --portability "$object" | cut -d ' ' -f 1 >"$imports"
-# Rust leaves bitcode in its objects, which a linker's plugin for another LLVM would choke on.
-objcopy --keep-global-symbols="$exports" --strip-unneeded-symbols="$imports" \
-    --remove-section='.llvm*' "$object"
+objcopy --keep-global-symbols="$exports" --strip-unneeded-symbols="$imports" "$object"
 rm -f "$archive"
 ar crsD "$archive" "$object"
 rm "$object" "$exports" "$imports"

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
-# Builds and runs the multi-PE tests: those of the folder $IN whose names match $ONLY.
+# ctest.sh [fetch|build]: builds and runs the multi-PE tests: those of the folder $IN whose names
+# match $ONLY. With an argument it stops after that step.
 source "$(dirname "$0")/common.sh"
-scripts/need.sh autoconf c++ cmake hipcc hydra iproute2 level-zero libfabric mpich openmpi pkg-config python3 tsan
+scripts/need.sh autoconf c++ cmake hipcc hydra iproute2 level-zero libfabric libfabric-headers mpich \
+    openmpi pkg-config python3 tsan
 
-options=(-DSYMHEAP_PREFIX="$prefix")
+options=(-DSYMHEAP_PREFIX="$prefix" -DSYMHEAP_FULL="${FULL:-0}")
 for tool in sycl cuda libfabric2; do
     if ! folder=$(scripts/toolchain.sh "$tool"); then
         [[ ${CI:-} != true ]] || die "$tool could not be fetched, and CI=true allows no skipped toolchain"
@@ -11,10 +13,17 @@ for tool in sycl cuda libfabric2; do
     fi
     options+=("-DSYMHEAP_${tool^^}=$folder")
 done
+[[ ${1:-} != fetch ]] || exit 0
 
 # The outer make's job server and variables mean nothing to the builds below.
 unset MAKEFLAGS MAKELEVEL
 cmake -S . -B "$build/tests" -G "Unix Makefiles" --log-level=WARNING "${options[@]}"
 make -C "$build/tests/${IN:-}" --no-print-directory --jobs "$(nproc)"
-ctest --test-dir "$build/tests/${IN:-}" --tests-regex "${ONLY:-.}" --parallel "$(nproc)" \
-    --timeout 300 --no-tests=error --output-on-failure
+[[ ${1:-} != build ]] || exit 0
+
+# As libfabric loads, its verbs provider reads the kernel's whole symbol table. That would be a
+# sixth of the tests' time, so it is hidden where that is allowed and no provider has been named.
+hide=(unshare --mount sh -c 'mount --bind /dev/null /proc/kallsyms && exec "$@"' sh)
+[[ -z ${SYMHEAP_PROVIDER:-} ]] && "${hide[@]}" true 2>/dev/null || hide=()
+"${hide[@]}" ctest --test-dir "$build/tests/${IN:-}" --tests-regex "${ONLY:-.}" \
+    --parallel "$(nproc)" --timeout 300 --no-tests=error --output-on-failure

@@ -41,6 +41,9 @@ if ((EUID != 0)); then
     apt=(sudo "${apt[@]}")
 fi
 say "installing ${missing[*]}"
+# apt-get update would not wait for another that this project has started.
+exec {lock}<"$0"
+flock "$lock"
 # One unreachable third-party source fails the update, yet leaves Debian's own lists usable.
 "${apt[@]}" update >&2 || say "apt-get update failed; trying with the lists at hand"
 "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||

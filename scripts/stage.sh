@@ -12,8 +12,7 @@ case $profile in
 release) "${cargo_build[@]}" --release ;;
 quick)
     "${cargo_build[@]}" --profile quick --config 'profile.quick.inherits="release"' \
-        --config 'profile.quick.lto="off"' --config profile.quick.codegen-units=16 \
-        --config profile.quick.incremental=true
+        --config profile.quick.codegen-units=16 --config profile.quick.incremental=true
     ;;
 *) die "PROFILE=$profile is not known; use release or quick" ;;
 esac

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::error::ContextKind;
 use clap::{Args, Parser, ValueHint};
 
 /// Far more than any machine has cores, and few enough that a typing error is no fork bomb.
@@ -129,6 +130,19 @@ fn seconds(text: &str) -> Result<f64, &'static str> {
     seconds.filter(|seconds| (0.001..=60.0).contains(seconds)).ok_or("give from 0.001 to 60")
 }
 
+/// What to do instead of one of mpirun's options.
+fn mpirun_habit(option: &str) -> Option<String> {
+    let remedy = match option {
+        "-x" => "the PEs get the whole environment, so export the variable",
+        "-H" | "--host" | "--hostfile" => "use mpirun, mpiexec or srun for several machines",
+        "--oversubscribe" | "--allow-run-as-root" | "--bind-to" | "--map-by" | "--mca" => {
+            "leave it out: any number of PEs may run, and none is bound to a core"
+        }
+        _ => return None,
+    };
+    Some(format!("error: {option} is an option of mpirun's, and not of ours; {remedy}"))
+}
+
 /// Parses this process's arguments, among which a job's options start at `first_option`.
 pub fn parse<P: Parser>(first_option: usize) -> P {
     let mut args: Vec<OsString> = std::env::args_os().collect();
@@ -142,7 +156,9 @@ pub fn parse<P: Parser>(first_option: usize) -> P {
         };
     }
     P::try_parse_from(args).unwrap_or_else(|error| {
-        match error.to_string().strip_prefix("error: ") {
+        let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+        let text = unknown.and_then(|option| mpirun_habit(&option)).unwrap_or(error.to_string());
+        match text.strip_prefix("error: ") {
             Some(message) => {
                 crate::finish(Err(crate::Error::usage(message.trim_end().to_owned())));
                 std::process::exit(error.exit_code())

@@ -4,20 +4,22 @@ set(sources main.cpp cases.cpp)
 foreach(platform cxx sycl cuda hip)
   symheap_add_program(device-${platform} PLATFORM ${platform} SOURCES ${sources} LINK -ldl)
 endforeach()
-symheap_add_program(device-cuda-rdc PLATFORM cuda SOURCES ${sources} FLAGS -rdc=true)
+if(SYMHEAP_FULL)
+  symheap_add_program(device-cuda-rdc PLATFORM cuda SOURCES ${sources} FLAGS -rdc=true)
+endif()
 
 # The SYCL runtime takes a minute to compile these kernels, so the tests share a cache.
 set(sycl_options TIMEOUT 600 ENV SYCL_CACHE_PERSISTENT=1 "SYCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/jit")
 set(cxx_options "")
 
 symheap_add_test(device-cxx PES 1 2)
-symheap_add_test(device-cxx PES 3 ROUTES one each LIBFABRIC2)
-symheap_add_test(device-cxx PES 4 ROUTES two)
-symheap_add_test(device-cxx PES 7 ROUTES two)
+symheap_add_test(device-cxx PES 3 ROUTES one two LIBFABRIC2)
+symheap_add_test(device-cxx PES 4 7 ROUTES two each FULL)
 symheap_add_test(device-sycl PES 1 2 ${sycl_options})
 
 # As on a GPU without native host atomics: data goes directly, and an added signal by ring.
-symheap_add_test(device-cxx-ring-atomics PROGRAM device-cxx ARGS ring-atomics PES 4 ROUTES two)
+symheap_add_test(device-cxx-ring-atomics PROGRAM device-cxx ARGS ring-atomics PES 2 ROUTES one)
+symheap_add_test(device-cxx-ring-atomics PROGRAM device-cxx ARGS ring-atomics PES 4 ROUTES two FULL)
 symheap_add_test(device-sycl-ring-atomics PROGRAM device-sycl ARGS ring-atomics PES 2 ROUTES one
                  ${sycl_options})
 # As on a GPU that cannot reach host memory.

@@ -4,11 +4,13 @@ foreach(program spaces triggers refusals)
   symheap_add_program(extensions.${program} PLATFORM c SOURCES ${program}.c ../harness.c FLAGS -g)
 endforeach()
 
-symheap_add_test(extensions.spaces PES 1 2 5 LIBFABRIC2 MATCH "^passed$"
+symheap_add_test(extensions.spaces PES 1 3 MORE_PES 2 5 LIBFABRIC2 MATCH "^passed$"
   "^symheap: PE 0: shmemx_space_create: .*252.*limit"
   "^symheap: PE 0: shmemx_space_malloc: .*0 of the space's 8 bytes"
   "^symheap: PE 0: shmemx_space_create: .*18446744073709551615 bytes is over the limit of [0-9]+")
-symheap_add_test(extensions.cycles PROGRAM extensions.spaces ARGS 10000 PES 2 TIMEOUT 240 MATCH "^passed$")
+set(cycles PROGRAM extensions.spaces PES 2 TIMEOUT 240 MATCH "^passed$")
+symheap_add_test(extensions.cycles ${cycles} ARGS 500)
+symheap_add_test(extensions.cycles.10000 ${cycles} ARGS 10000 FULL)
 
 set(quietly PROGRAM extensions.triggers MATCH "^passed$" REJECT "^symheap:")
 symheap_add_test(extensions.triggers ${quietly} PES 1 2 4 LIBFABRIC2)

@@ -29,7 +29,7 @@ add_cuda_test(cuda-host-calls "" PES 1 3 ${passes})
 add_cuda_test(cuda-host-calls-large "" PROGRAM cuda-host-calls ARGS large PES 2
               ENV SHMEM_SYMMETRIC_SIZE=192M
               MATCH "^passed$" "^symheap: PE 0: shmem_malloc_with_hints: .* 1125899906842624 bytes"
-                    "^symheap: PE 0: shmemx_space_create: .* is over this GPU's limit of 268435456"
+                    "^symheap: PE 0: shmemx_space_create: .* is over this GPU's limit of 271581184"
               REJECT "^symheap:(?!.*(cannot allocate|GPU's limit))")
 if(SYMHEAP_LIBFABRIC2)
   add_cuda_test(cuda-host-calls-libfabric2 one-gpu PROGRAM cuda-host-calls PES 2 ROUTES each

@@ -62,6 +62,12 @@ def threads_that_join_waiters_are_blocked(setup: Setup) -> None:
         job.fails(DEADLOCK, row("0-2", on_flag()), row("3", "shmem_long_wait_until waits .* 0$"))
 
 
+@cases()
+def a_pe_whose_last_thread_has_exited_is_blocked() -> None:
+    with scene(ONE, "threadless", SYMHEAP_WARN_AFTER="never") as job:
+        job.fails(DEADLOCK, row("0-2", on_flag()), row("3", "has no thread left"))
+
+
 @cases(["names", "names_plain"])
 def cxx_has_its_lines_or_without_debug_information_its_functions(program: str) -> None:
     place = at("halo", "names.cpp") if program == "names" else r"in solver::Halo<int>::await\S*"

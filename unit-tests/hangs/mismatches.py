@@ -10,6 +10,7 @@ SIDES = {
     "allocation": ("an allocation of 100 bytes", "an allocation of 200 bytes"),
     "type": ("reduction of 8 bytes .*(int|i64|long)", "reduction of 8 bytes .*(float|f64|double)"),
     "set_size": ("a reduction of 8 bytes", "a reduction of 16 bytes"),
+    "split": ("start 3, stride -1 and size 2", "start 3, stride -1 and size 3"),
     "set_members": ("PEs? [0-2].* shmem_barrier", "PE 3.* shmem_barrier"),
     "teams": ("shmem_team_sync .* lacks PE 3", "PE 3: .* lacks PEs 0-2", "sync on another team"),
     "finalize": ("a barrier or sync|shmem_barrier_all", "shmem_finalize"),

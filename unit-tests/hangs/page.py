@@ -14,6 +14,7 @@ VARIABLES = {
     r"(\.c|\.cpp):\d+": r"\1",
     r"(lasted|moved for|submitted|completed|waiting) \d+": r"\1",
     r"job [0-9a-f]{8}": "job",
+    r"fi_\w+ (failed toward PE \d): [^;]*": r"\1",
     r"^( +\d+) +\d+(  \w+) +([\d.]+ s)?": r"\1\2",
     r"PE \d(?=.*(mismatch|must make|shmem_init))": "PE",
 }

@@ -110,6 +110,11 @@ static void joiners(void) {
     pthread_join(joiner, NULL);
 }
 
+static void threadless(void) {
+    if (me == last) pthread_exit(NULL);
+    wait_for_flag(NULL);
+}
+
 /* Every connection is open, so the provider has started whatever threads it will. */
 static void wait_after_traffic(void) {
     char *block = symmetric(2 * MIB);
@@ -133,6 +138,7 @@ static void mismatch(void) {
     if (is("type")) shmem_long_sum_reduce(world, dest, source, 1);
     if (is("set_size") && me > 0)
         shmem_long_sum_to_all(dest, source, 1 + odd, 1, 0, last, work, sync);
+    if (is("split")) shmem_team_split_strided(world, 3, -1, 2 + odd, NULL, 0, &twin);
     if (is("set_members")) shmem_barrier(odd, 0, npes - odd, sync);
     if (is("teams")) shmem_team_sync(odd ? twin : world);
     if (is("finalize") && !odd) shmem_barrier_all();
@@ -157,6 +163,7 @@ static void on_signal(int signal) {
 
 /* late HOW: all wait for a flag, which the last PE sets on cue. */
 static void late(void) {
+    long *shared = symmetric(sizeof *shared);
     if (me == last) {
         if (is("sleeper")) await_cue();
         if (is("computer")) {
@@ -166,6 +173,11 @@ static void late(void) {
         }
         if (is("helper")) pthread_detach(spawn(set_own_on_cue));
         if (is("joined_helper")) pthread_join(spawn(set_on_cue), NULL);
+        if (is("child")) {
+            if (fork() == 0) await_cue(), __atomic_store_n(shared, 1, __ATOMIC_RELEASE), _exit(0);
+            shmem_long_wait_until(shared, SHMEM_CMP_EQ, 1);
+            flag = 1;
+        }
         signal(SIGALRM, on_signal);
         if (is("alarm")) setitimer(ITIMER_REAL, &(struct itimerval){{1, 0}, {1, 0}}, NULL);
         if (is("timer")) {
@@ -271,7 +283,7 @@ static const struct {
     SCENE(departure), SCENE(second_init), SCENE(lock_twice), SCENE(tangle),
     SCENE(sets), SCENE(joiners), SCENE(wait_after_traffic), SCENE(mismatch),
     SCENE(late), SCENE(one_absent), SCENE(turns), SCENE(transfer),
-    SCENE(cut), SCENE(nothing), SCENE(churn),
+    SCENE(cut), SCENE(nothing), SCENE(churn), SCENE(threadless),
 };
 
 int main(int argc, char **argv) {

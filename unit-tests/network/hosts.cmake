@@ -26,7 +26,8 @@ symheap_add_failure_test(hosts.no_such_interface PROGRAM network ARGS subnet 10.
 symheap_add_failure_test(hosts.no_provider PROGRAM network ARGS subnet 10. PES 2 ${on_hosts}
   FI_PROVIDER=shm,udp STATUS 1
   MATCH "^symheap:" "no libfabric provider fits FI_PROVIDER=shm,udp"
-        "^    shm reaches no other machine" "^    udp.ofi_rxd is used only if SYMHEAP_PROVIDER")
+        "^    shm reaches no other machine" "^    udp.ofi_rxd is used only if SYMHEAP_PROVIDER"
+        "^    tcp is excluded by FI_PROVIDER")
 
 # PEs that can share memory are one node, under any host names.
 get_target_property(network network SYMHEAP_FILE)

@@ -13,7 +13,7 @@ symheap_add_test(info.manual PROGRAM network-manual PES 1 ${on_hosts}
 
 symheap_add_failure_test(info.failed_check ${info} --check ENV SYMHEAP_PROVIDER=pigeon STATUS 1
   MATCH "^passed  direct" "^FAILED  fabric \\(pigeon\\)" "no libfabric provider fits .*pigeon"
-        "To mend it: " "would use no provider")
+        "pigeon is not in this libfabric" "To mend it: " "would use no provider")
 symheap_add_test(info.no_libfabric ${info} --check
   ENV "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/unit-tests/no-libfabric"
   MATCH "^passed  direct" "^passed  ring" "^skipped fabric: .*install")

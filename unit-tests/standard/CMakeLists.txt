@@ -24,10 +24,10 @@ endforeach()
 
 add_case(allowed PES 1 3)
 add_case(strided PES 1 3)
-add_case(waiting PES 1 2 5)
+add_case(waiting PES 1 5 MORE_PES 2)
 add_case(deprecated PES 1 5)
 add_case(deprecated.threaded ARGS threaded PES 1 5)
-add_case(collectives ARGS 4096 PES 1 2 7 LIBFABRIC2)
+add_case(collectives ARGS 4096 PES 1 2 5 MORE_PES 7 LIBFABRIC2)
 # A team of more than 32 on one node meets through a leader.
 add_case(collectives ARGS 256 PES 40 ROUTES one)
 add_case(contexts PES 1 3 LIBFABRIC2 WARNS " PE 0: shmem_ctx_create: "
@@ -90,9 +90,9 @@ function(add_early_exit wait exit_status job_status)
     ARGS ${wait} ${exit_status} STATUS ${job_status} PES 3 TIMEOUT 30 ${ARGN} REJECT "failed in"
     MATCH "^symheap: PE 2 exited with status ${exit_status} without shmem_finalize")
 endfunction()
-add_early_exit(barrier 0 1 MATCH "waits in shmem_barrier_all")
-add_early_exit(wait 0 1 ROUTES two MATCH "waits in shmem_long_wait_until")
-add_early_exit(lock 0 1 ROUTES one MATCH "waits in shmem_set_lock")
+add_early_exit(barrier 0 1 MATCH "PEs 0-1: shmem_barrier_all .*lacks PE 2")
+add_early_exit(wait 0 1 ROUTES two MATCH "PEs 0-1: shmem_long_wait_until ")
+add_early_exit(lock 0 1 ROUTES one MATCH "PEs 0-1: shmem_set_lock .*PE 2 holds")
 add_early_exit(barrier 6 6 ROUTES two)
 
 # A tool is linked into the program, or preloaded.

@@ -5,6 +5,7 @@ use std::fmt;
 use symheap_proxy::Side;
 
 use super::Operation;
+use super::split::Triplet;
 
 /// The collectives, as mismatch reports name them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +50,8 @@ const KINDS: [Kind; 15] = {
 
 const KIND_BITS: u32 = 4;
 const DETAIL_BITS: u32 = 18;
+/// For each of a split's stride and size, which share the place of a size.
+const FIELD_BITS: u32 = (u64::BITS - KIND_BITS - DETAIL_BITS) / 2;
 /// In the detail of a heap's call, above the alignment's logarithm.
 const ON_GPU: u64 = 1 << 8;
 
@@ -71,6 +74,11 @@ impl Signature {
     pub fn of_heap(kind: Kind, size: usize, alignment: usize, side: Side) -> Self {
         let on_gpu = if side == Side::Gpu { ON_GPU } else { 0 };
         Self::new(kind, size).with(alignment.ilog2() as usize | on_gpu as usize)
+    }
+
+    /// A 2-D split has no size, and its width as the detail.
+    pub(super) fn of_split(Triplet { start, stride, size }: Triplet) -> Self {
+        Self::new(Kind::Split, (stride as usize) << FIELD_BITS | size as usize).with(start as usize)
     }
 
     /// The part that fits in a stamp.
@@ -109,7 +117,12 @@ impl fmt::Display for Signature {
             }
             Some(Kind::CreateSpace) => write!(out, "the creation of a space of {size} bytes{heap}"),
             Some(Kind::DestroySpace) => write!(out, "shmemx_space_destroy"),
-            Some(Kind::Split) => write!(out, "a team split (arguments {size:#x})"),
+            Some(Kind::Split) if size == 0 => write!(out, "a 2-D team split with xrange {detail}"),
+            Some(Kind::Split) => {
+                let (stride, size) =
+                    (self.0 as i64 >> (u64::BITS - FIELD_BITS), size % (1 << FIELD_BITS));
+                write!(out, "a team split with start {detail}, stride {stride} and size {size}")
+            }
             Some(Kind::Destroy) => write!(out, "shmem_team_destroy"),
             Some(Kind::Broadcast) => write!(out, "a broadcast of {size} bytes from root {detail}"),
             Some(Kind::Collect) => write!(out, "a collect"),

@@ -1,6 +1,5 @@
 //! Making and destroying teams.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Kind, Signature};
@@ -13,7 +12,7 @@ use crate::team::{MAX_TEAMS, Member, Team};
 const NO_AREA: u64 = u64::MAX;
 
 /// The ranks `start`, `start + stride` and so on of a parent team.
-#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Triplet {
     pub start: i32,
     pub stride: i32,
@@ -41,12 +40,6 @@ impl Triplet {
         let row = Self { start: first, stride: 1, size: width.min(size - first) };
         (row, Self { start: x, stride: width, size: (size - x + width - 1) / width })
     }
-}
-
-fn signature(arguments: impl Hash) -> Signature {
-    let mut hasher = DefaultHasher::new();
-    arguments.hash(&mut hasher);
-    Signature::new(Kind::Split, hasher.finish() as usize)
 }
 
 impl Pe {
@@ -92,7 +85,7 @@ impl Pe {
             let arguments = format!("start {start}, stride {stride} and size {size}");
             return Err(Error::Split { arguments, size: parent.size() });
         }
-        self.split(routine, parent, signature(triplet), triplet, contexts)
+        self.split(routine, parent, Signature::of_split(triplet), triplet, contexts)
     }
 
     /// This PE's row and column, when the parent is laid out in rows of `width`.
@@ -111,8 +104,9 @@ impl Pe {
         }
         let (row, column) =
             Triplet::row_and_column(parent.rank() as i32, parent.size() as i32, width);
+        let signature = Signature::new(Kind::Split, 0).with(width as usize);
         let split = |triplet, contexts| {
-            let team = self.split(routine, parent, signature(width), triplet, contexts)?;
+            let team = self.split(routine, parent, signature, triplet, contexts)?;
             Ok(team.expect("a PE is in its own row and column"))
         };
         let row = split(row, contexts[0])?;

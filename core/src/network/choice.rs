@@ -139,7 +139,15 @@ impl Wish<'_> {
     }
 
     /// For when no port will do: a line for each provider. `unusable` has those without ports.
-    pub fn refusal(&self, ports: &[Port], unusable: BTreeMap<String, String>) -> String {
+    pub fn refusal(&self, ports: &[Port], mut unusable: BTreeMap<String, String>) -> String {
+        // Some providers do not so much as give their names on a machine without their hardware.
+        let name = self.provider.and_then(|wanted| wanted.split(';').next());
+        if let Some(name) =
+            name.filter(|name| !ports.iter().any(|port| port.provider.starts_with(name)))
+        {
+            let why = "is not in this libfabric, or has found no device";
+            unusable.entry(name.into()).or_insert(why.into());
+        }
         let verdicts = by_provider(ports).into_iter().map(|ports| {
             let on = devices(&ports);
             let verdict = match ports.iter().filter_map(|port| self.objection(port)).max() {

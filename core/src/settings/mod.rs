@@ -95,9 +95,9 @@ settings! {
     interface: Allowed, ["SYMHEAP_INTERFACE"], "the NIC nearest the PE's GPU or cores",
         "The network interfaces or RDMA devices that libfabric and the control channel may use.";
     warn_after: Option<Duration>, ["SYMHEAP_WARN_AFTER"], "30",
-        "A wait or a transfer that has not moved for this long is reported, once, and the job goes on.";
+        "A wait that has lasted this long, or a transfer stuck as long, is reported, once, and the job goes on.";
     timeout: Option<Duration>, ["SYMHEAP_TIMEOUT"], "never",
-        "A wait or a transfer that has not moved for this long is reported, and ends the job.";
+        "A wait that has lasted this long, or a transfer stuck as long, is reported, and ends the job.";
     gpu_staging: bool, ["SYMHEAP_GPU_STAGING"], "0",
         "Stages GPU memory through the host, even where the provider can reach it (FI_HMEM).";
     master_port: Option<u16>, ["SYMHEAP_MASTER_PORT"], "derived from MASTER_PORT (19500 for 29500)",

@@ -12,7 +12,11 @@ fn stem(name: &str) -> &str {
 }
 
 fn nearest(name: &str) -> &'static str {
-    let likeness = |known: &str| strsim::jaro_winkler(stem(name), stem(known));
+    // The first measure favours a common start, and the second an abbreviation.
+    let measures = [strsim::jaro_winkler, strsim::normalized_levenshtein];
+    let likeness = |known: &str| -> f64 {
+        measures.iter().map(|measure| measure(stem(name), stem(known))).sum()
+    };
     let known = rows().map(|row| row.names[0]);
     known.max_by(|one, other| likeness(one).total_cmp(&likeness(other))).expect("a row")
 }

@@ -144,7 +144,7 @@ impl Observer {
         if let Some(pe) = pe.filter(|_| query.is_some()) {
             waits.iter_mut().for_each(|wait| complete(pe, &mut wait.need, is_detailed));
         }
-        let is_counted = query.is_some() || !blocked.is_empty();
+        let is_counted = query.is_some() || !blocked.is_empty() || threads::has_main_exited();
         let free_threads = if is_counted { threads::count_free(blocked) } else { 1 };
         let is_overdue = |record: &Record| {
             !record.is_reported && self.limits.warn_after.is_some_and(|limit| record.age >= limit)

@@ -173,6 +173,9 @@ impl<'a> Writer<'a> {
         let stalls =
             limited(state.stalls.iter().map(describe_stall).collect(), "stalled transfers");
         let running = match state.free_threads {
+            0 if state.waits.is_empty() => {
+                Some("has no thread left, and never called shmem_finalize".into())
+            }
             _ if state.waits.is_empty() => Some("is running, and in no lasting wait".into()),
             _ if state.standing.has_left
                 || state.standing.is_finalizing
@@ -184,8 +187,8 @@ impl<'a> Writer<'a> {
                 None
             }
             0 => None,
-            1 => Some("has 1 thread or timer that may still act".into()),
-            count => Some(format!("has {count} threads or timers that may still act")),
+            1 => Some("has 1 thread, timer or child that may still act".into()),
+            count => Some(format!("has {count} threads, timers or children that may still act")),
         };
         let triggers = state.triggers.iter().map(|word| {
             let first = if word.others == 0 {

@@ -22,6 +22,18 @@ fn read(thread: i32, file: &str) -> String {
     fs::read_to_string(format!("/proc/self/task/{thread}/{file}")).unwrap_or_default()
 }
 
+pub fn has_main_exited() -> bool {
+    is_inert(std::process::id() as i32)
+}
+
+/// Whether it has started a process that still runs. A forked one shares the heap.
+fn has_child(thread: i32) -> bool {
+    read(thread, "children").split_whitespace().any(|child| {
+        let stat = fs::read_to_string(format!("/proc/{child}/stat")).unwrap_or_default();
+        stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with('Z'))
+    })
+}
+
 /// Whether it is the library's, or is the main thread after its `pthread_exit`.
 fn is_inert(thread: i32) -> bool {
     let stat = read(thread, "stat");
@@ -83,7 +95,7 @@ fn has_alarm() -> bool {
 }
 
 /// How many threads are not the library's, nor among the `blocked`, nor joining one that is. A
-/// handled alarm counts as one.
+/// handled alarm or a child counts as one.
 pub fn count_free(mut blocked: BTreeSet<i32>) -> usize {
     let Some(threads) = all() else { return 1 };
     let others = threads.iter().filter(|thread| !blocked.contains(thread) && !is_inert(**thread));
@@ -93,6 +105,7 @@ pub fn count_free(mut blocked: BTreeSet<i32>) -> usize {
     {
         blocked.insert(free.swap_remove(at).0);
     }
+    let has_other = has_alarm() || threads.iter().any(|thread| has_child(*thread));
     // A listing can miss a thread that starts as another ends.
-    free.len().max(usize::from(all() != Some(threads))) + usize::from(has_alarm())
+    free.len().max(usize::from(all() != Some(threads))) + usize::from(has_other)
 }

@@ -111,9 +111,18 @@ impl Catalog {
         let ask = |query| keeping_signal_handlers(|| list(self.library, query));
         let (names, all) = (ask(Query::Names)?, ask(Query::All)?);
         let offers = || self.suitable.iter().chain(&all).flat_map(Info::offers);
+        // The variable lists the providers to use, or after a `^` those to leave out.
+        let filter = std::env::var("FI_PROVIDER").ok().filter(|filter| !filter.is_empty());
+        let is_excluded = |name: &str| {
+            filter.as_ref().is_some_and(|filter| {
+                let mut named = filter.split(['^', ',', ';']);
+                filter.starts_with('^') == named.any(|other| other.eq_ignore_ascii_case(name))
+            })
+        };
         let reason = |name: &str| {
             let own = offers().filter(|offer| offer.core_name() == name);
             match own.map(Offer::lacks).min_by_key(Vec::len) {
+                None if is_excluded(name) => "is excluded by FI_PROVIDER".into(),
                 None if name == "verbs" => "has found no device with an IP address".into(),
                 None => "has found no device".into(),
                 Some(lacks) if lacks.is_empty() => {
