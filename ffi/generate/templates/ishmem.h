@@ -66,23 +66,24 @@ inline void ishmem_query_thread(int *provided) { shmem_query_thread(provided); }
 // Not inlined, so that hang reports name the line that allocated a block.
 __attribute__((noinline)) inline void *ishmem_malloc(size_t size) {
     if (!symheap::detail::ishmem::uses_device()) return shmem_malloc(size);
-    return symheap::detail::symheap_device_allocate("ishmem_malloc", __builtin_return_address(0), 1,
-                                                    size, 1, false);
+    return symheap::detail::ishmem::allocate("ishmem_malloc", __builtin_return_address(0), 1,
+                                             size, 1, false);
 }
 
 __attribute__((noinline)) inline void *ishmem_calloc(size_t count, size_t size) {
     if (!symheap::detail::ishmem::uses_device()) return shmem_calloc(count, size);
-    return symheap::detail::symheap_device_allocate("ishmem_calloc", __builtin_return_address(0),
-                                                    count, size, 1, true);
+    return symheap::detail::ishmem::allocate("ishmem_calloc", __builtin_return_address(0),
+                                             count, size, 1, true);
 }
 
 __attribute__((noinline)) inline void *ishmem_align(size_t alignment, size_t size) {
     if (!symheap::detail::ishmem::uses_device()) return shmem_align(alignment, size);
-    return symheap::detail::symheap_device_allocate("ishmem_align", __builtin_return_address(0), 1,
-                                                    size, alignment, false);
+    return symheap::detail::ishmem::allocate("ishmem_align", __builtin_return_address(0), 1,
+                                             size, alignment, false);
 }
 
 inline void ishmem_free(void *ptr) {
+    symheap::detail::ishmem::Library::one().queued.release_block(ptr);
     symheap::detail::symheap_device_reallocate("ishmem_free", nullptr, ptr, 0);
 }
 

@@ -181,6 +181,39 @@ void later_work_follows_a_queued_wait() {
     CHECK_EQ(s->flag, 0);
 }
 
+// A wait that a slow task holds back.
+sycl::event late_wait(sycl::queue queue, int *word, int value) {
+    const sycl::event slow = queue.submit([](sycl::handler &handler) {
+        handler.host_task([] { nap(50000); });
+    });
+    return ishmemx_int_wait_until_on_queue(word, ISHMEM_CMP_EQ, value, queue, {slow});
+}
+
+bool has_ended(const sycl::event &event) {
+    return event.get_info<sycl::info::event::command_execution_status>() ==
+           sycl::info::event_command_status::complete;
+}
+
+// They also free its word, and finalize, with such a wait still queued.
+void a_free_follows_only_the_waits_on_its_block() {
+    reset();
+    int *words = static_cast<int *>(ishmem_calloc(ITEMS, sizeof *words));
+    sycl::queue queue;
+    const sycl::event inside = late_wait(queue, words + ITEMS - 1, 0);
+    sycl::event outside = ishmemx_int_wait_until_on_queue(&s->flag, ISHMEM_CMP_EQ, 1, queue);
+    ishmem_free(words);
+    CHECK(has_ended(inside) && !has_ended(outside));
+    ishmem_int_atomic_set(&s->flag, 1, me);
+    outside.wait();
+}
+
+void finalize_follows_queued_calls() {
+    reset();
+    const sycl::event wait = late_wait(sycl::queue(sycl::property::queue::in_order()), &s->flag, 0);
+    ishmem_finalize();
+    CHECK(has_ended(wait));
+}
+
 bool is_initialized() {
     int answer = -1;
     ishmem_query_initialized(&answer);
@@ -227,9 +260,9 @@ int main(int argc, char **argv) {
     RUN(a_kernels_any_takes_the_words_in_turn);
     RUN(calls_on_a_queue_keep_their_order);
     RUN(later_work_follows_a_queued_wait);
+    RUN(a_free_follows_only_the_waits_on_its_block);
+    RUN(finalize_follows_queued_calls);
 
-    ishmem_free(s);
-    ishmem_finalize();
     CHECK(!is_initialized());
     return finish();
 }

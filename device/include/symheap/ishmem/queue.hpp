@@ -6,28 +6,20 @@
 
 namespace symheap::detail::ishmem {
 
-// `submit` takes the events that its work must follow, and returns the event of its end.
-template <class Submit>
-sycl::event in_turn(const sycl::queue &queue, std::vector<sycl::event> after, Submit submit) {
-    if (queue.is_in_order()) return submit(std::move(after));
-    Library &library = Library::one();
-    const std::lock_guard<std::mutex> lock(library.mutex);
-    const auto [latest, is_first] = library.latest.try_emplace(queue);
-    if (!is_first) after.push_back(latest->second);
-    return latest->second = submit(std::move(after));
-}
-
 // `call` makes one call on what symheap::on returns.
 template <class Call>
 sycl::event enqueue(const sycl::queue &queue, const std::vector<sycl::event> &after, Call call) {
-    return in_turn(queue, after, [&](auto events) { return call(symheap::on(queue, events)); });
+    return Library::one().queued.in_turn(
+        queue, after, [&](auto events) { return call(symheap::on(queue, events)); });
 }
 
 // The queue's later work starts after the wait. Programs drop its event and then reuse its words,
 // and a wait that had yet to start would miss the value and never end.
 template <class Call>
-sycl::event enqueue_wait(sycl::queue queue, const std::vector<sycl::event> &after, Call call) {
+sycl::event enqueue_wait(const void *words, sycl::queue queue,
+                         const std::vector<sycl::event> &after, Call call) {
     const sycl::event waited = enqueue(queue, after, call);
+    Library::one().queued.add_wait(words, waited);
     if (queue.is_in_order()) return waited;
     queue.submit([&](sycl::handler &handler) {
         // A barrier alone would block this thread while a host task holds the wait back.
@@ -48,7 +40,7 @@ struct StoreSuccess {
 template <class Int, class Call>
 sycl::event enqueue_collective(Int *result, sycl::queue queue,
                                const std::vector<sycl::event> &after, Call call) {
-    return in_turn(queue, after, [&](auto events) {
+    return Library::one().queued.in_turn(queue, after, [&](auto events) {
         const sycl::event done = call(symheap::on(queue, events));
         return result ? queue.single_task(done, StoreSuccess<Int>{result}) : done;
     });

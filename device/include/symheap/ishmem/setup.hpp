@@ -2,12 +2,11 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
-#include <unordered_map>
 #include <utility>
 
 #include "../device.hpp"
 #include "errands.hpp"
+#include "queued.hpp"
 #include "world.hpp"
 
 // Intel SHMEM gives a kernel's call and the host's one name, and SYCL compiles a file for each.
@@ -40,12 +39,16 @@ struct __attribute__((visibility("default"))) Library {
 
     std::atomic<bool> is_running{false};
     Options options;
-    std::mutex mutex;
-    // The latest call on each queue that does not keep order itself.
-    std::unordered_map<sycl::queue, sycl::event> latest;
+    Queued queued;
 };
 
 inline bool uses_device() { return Library::one().options.uses_device; }
+
+inline void *allocate(const char *routine, void *caller, size_t count, size_t size,
+                      size_t alignment, bool zeroed) {
+    void *block = symheap_device_allocate(routine, caller, count, size, alignment, zeroed);
+    return Library::one().queued.add_block(block, count * size);
+}
 
 // Returns the thread level, which is always the highest.
 template <class Late>
@@ -70,10 +73,9 @@ int start(const char *routine, Options options) {
 
 inline void finish() {
     Library &library = Library::one();
+    library.queued.release_all();
     symheap_device_finalize("ishmem_finalize");
     library.is_running = false;
-    const std::lock_guard<std::mutex> lock(library.mutex);
-    library.latest.clear();
     if (const auto finalize = std::exchange(library.options.world.finalize, nullptr)) finalize();
 }
 

@@ -219,7 +219,8 @@ impl Overload<'_> {
             WorkGroup => in_kernel("group"),
             OnQueue if *is_collective => queued("enqueue_collective", "ret, ", ""),
             OnQueue if name.contains("wait_until") => {
-                queued("enqueue_wait", "", if *returns == "void" { "" } else { "ret" })
+                let words = typed.split_inclusive(", ").next().unwrap_or_default();
+                queued("enqueue_wait", words, if *returns == "void" { "" } else { "ret" })
             }
             OnQueue => queued("enqueue", "", ""),
         }

@@ -1,0 +1,84 @@
+// The _on_queue calls that may not have ended. Programs drop their events, and then free their
+// memory or finalize, so those two wait for them.
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "../device.hpp"
+
+namespace symheap::detail::ishmem {
+
+class Queued {
+public:
+    // `submit` takes the events that its work must follow, and returns the event of its end.
+    template <class Submit>
+    sycl::event in_turn(const sycl::queue &queue, std::vector<sycl::event> after, Submit submit) {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        const auto [latest, is_first] = latest_.try_emplace(queue);
+        if (!is_first && !queue.is_in_order()) after.push_back(latest->second);
+        return latest->second = submit(std::move(after));
+    }
+
+    void add_wait(const void *words, const sycl::event &end) {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        while (!waits_.empty() && !is_pending(waits_.front().second)) waits_.pop_front();
+        waits_.emplace_back(address_of(words), end);
+    }
+
+    void *add_block(void *block, size_t bytes) {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        if (block) block_bytes_[block] = bytes;
+        return block;
+    }
+
+    // Only the waits on this block's words: another may be for a put that follows the free.
+    void release_block(void *block) {
+        std::vector<sycl::event> ends;
+        std::unique_lock<std::mutex> lock(mutex_);
+        const auto found = block_bytes_.extract(block);
+        for (const auto &[words, end] : waits_) {
+            if (found && words - address_of(block) < found.mapped()) ends.push_back(end);
+        }
+        lock.unlock();
+        await(ends);
+    }
+
+    void release_all() {
+        std::vector<sycl::event> ends;
+        std::unique_lock<std::mutex> lock(mutex_);
+        for (const auto &[queue, end] : latest_) ends.push_back(end);
+        latest_.clear(), waits_.clear(), block_bytes_.clear();
+        lock.unlock();
+        await(ends);
+    }
+
+private:
+    // A call that was only recorded in a graph has neither status, and cannot be waited for.
+    static bool is_pending(const sycl::event &end) {
+        using Status = sycl::info::event_command_status;
+        const Status status = end.get_info<sycl::info::event::command_execution_status>();
+        return status == Status::submitted || status == Status::running;
+    }
+
+    static void await(std::vector<sycl::event> &ends) {
+        for (sycl::event &end : ends) {
+            if (!is_pending(end)) continue;
+            // The wait may be for an answer to a put that this PE has yet to complete.
+            shmem_quiet();
+            end.wait();
+        }
+    }
+
+    std::mutex mutex_;
+    // The latest call on each queue, which ends after the earlier ones.
+    std::unordered_map<sycl::queue, sycl::event> latest_;
+    // Each wait's first word, and its end.
+    std::deque<std::pair<uint64_t, sycl::event>> waits_;
+    std::unordered_map<void *, size_t> block_bytes_;
+};
+
+}  // namespace symheap::detail::ishmem
