@@ -58,10 +58,10 @@ def open_mpi(prefix: Path) -> Implementation:
     version = re.search(r"(\d+)\.\d+", run([launcher, "--version"], {}))
     if not version:
         raise Failure(f"{launcher} gives no version; name the prefix of an Open MPI")
-    options = ["--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo"]
+    options = ["--allow-run-as-root", "--oversubscribe"]
     if version[1] == "4":
         # With its memory patcher, it crashes at exit.
-        options += ["--mca", "memory", "^patcher"]
+        options += ["--mca", "memory", "^patcher", "--mca", "oob_tcp_if_include", "lo"]
     node = {"UCX_TLS": "sm,self", "OMPI_MCA_btl_tcp_if_include": "lo"}
     tcp = {**node, "UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"}
     # Without these, collectives would stay in shared memory.

@@ -101,7 +101,7 @@ static const struct operation {
     {"large_put", large_put, 1},
     {"large_get", large_get, 1},
     {"put_signal", put_signal, 1},
-    {"burst", burst, 2},
+    {"burst", burst, 1},
 };
 
 static void *run_trapped(void *is_control) {

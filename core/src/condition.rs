@@ -246,9 +246,11 @@ impl Pe {
     ) -> Option<T> {
         let mut look = condition.looking(self, test);
         (!condition.is_empty()).then(|| {
-            self.block_on(routine, async |call| {
+            let found = self.block_on(routine, async |call| {
                 call.until_about(|| look()?, || condition.need()).await
-            })
+            });
+            self.notice_counters(routine);
+            found
         })
     }
 
@@ -262,8 +264,10 @@ impl Pe {
         let mut look = condition.looking(self, test);
         let found = look()
             .unwrap_or_else(|| self.block_on(routine, async |call| call.until_some(look).await));
-        if found.is_none() {
-            self.help();
+        if found.is_some() {
+            self.notice_counters(routine)
+        } else {
+            self.help()
         }
         found
     }
@@ -272,7 +276,9 @@ impl Pe {
     pub fn signal_fetch(&self, routine: Routine, address: usize) -> Result<u64> {
         let signal = self.spaces().find_words(address, 8, 1)?;
         self.help();
-        Ok(self.on_own_word(routine, signal, 8, Atomic::new(Amo::Load, 0)))
+        let value = self.on_own_word(routine, signal, 8, Atomic::new(Amo::Load, 0));
+        self.notice_counters(routine);
+        Ok(value)
     }
 
     /// What a test that has failed does before it returns: the caller is probably in a loop.

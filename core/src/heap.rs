@@ -190,8 +190,9 @@ impl Pe {
     /// Frees a block, after a barrier.
     pub fn free(&self, routine: Routine, address: usize) -> Result<()> {
         let mut visit = self.visit(routine, self.side_of(address as *const u8));
-        let (offset, _) = visit.block(address)?;
+        let (offset, size) = visit.block(address)?;
         visit.meet(Kind::Free, offset, 1)?;
+        self.cancel_triggers_on(routine, address, size);
         visit.heap().allocator.free(offset);
         self.blocks.lock().remove(&address);
         visit.publish()
@@ -207,6 +208,7 @@ impl Pe {
         let mut visit = self.visit(routine, self.side_of(address as *const u8));
         let (offset, old_size) = visit.block(address)?;
         visit.meet(Kind::Free, offset, 1)?;
+        self.cancel_triggers_on(routine, address, old_size);
         let moved = visit.heap().allocator.resize(offset, size);
         if let Some(moved) = moved {
             visit

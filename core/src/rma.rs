@@ -103,6 +103,20 @@ pub(crate) fn non_null(pointer: *const u8, what: &'static str) -> Result<()> {
     if pointer.is_null() { Err(Error::Null { what }) } else { Ok(()) }
 }
 
+type Completion = fn(&Engine, LaneId, Ticket) -> bool;
+
+/// What a call must wait for before it returns, if anything.
+#[inline]
+fn completion(request: &Request, mode: Mode) -> Option<Completion> {
+    match request.action {
+        _ if mode == Mode::NonBlocking => None,
+        Action::Put { .. } if Engine::copies(request.len) && request.side == Side::Host => None,
+        Action::Atomic { old, .. } if old.is_null() => None,
+        Action::Put { .. } => Some(Engine::has_released),
+        Action::Get { .. } | Action::Atomic { .. } => Some(Engine::has_finished),
+    }
+}
+
 impl Toward<'_> {
     /// # Safety
     /// `source` is valid for `len` bytes, for as long as `mode` says.
@@ -174,12 +188,13 @@ impl Toward<'_> {
         let dest = self.pe.spaces().find(dest, len)?;
         dest.require_member(self.target)?;
         non_null(source, "source")?;
-        let data = self.pe.request(dest, len, Action::Put { source });
+        let mut data = self.pe.request(dest, len, Action::Put { source });
+        let is_done = completion(&data, mode);
         // SAFETY: as above. A lane keeps its requests in order.
         unsafe {
-            let ticket = self.submit(data, true);
-            self.submit(Request::new(word.place(), 8, update), false);
-            self.finish(data, ticket, mode);
+            let ticket = self.submit(&mut data, true);
+            self.submit(&mut Request::new(word.place(), 8, update), false);
+            self.finish(ticket, is_done);
         }
         Ok(())
     }
@@ -196,6 +211,7 @@ impl Toward<'_> {
         signal: Signal,
     ) -> Result<()> {
         let (word, sequel) = self.pe.own_signal(signal)?;
+        self.pe.spaces().check_local(dest as usize)?;
         let from = (len > 0).then(|| self.pe.spaces().find_source(source, len)).transpose()?;
         let Some(from) = from.filter(|from| from.mapped(self.target).is_none()) else {
             // SAFETY: passed on from the caller.
@@ -225,12 +241,27 @@ impl Toward<'_> {
                 Some(target) if !self.pe.has_detours() => {
                     Request::new(at.place(), len, action).apply(target.address)
                 }
+                None if !self.pe.has_gpu() => {
+                    self.pe.expect_member(self.routine, at, self.target);
+                    self.send(&mut Request::new(at.place(), len, action), mode);
+                }
                 _ => self.indirect(at, len, action, mode),
             }
         }
     }
 
-    /// Kept out of line, so that the direct route stays a few instructions.
+    /// The fabric route.
+    ///
+    /// # Safety
+    /// As for `Engine::submit`, for as long as `mode` says.
+    #[inline(never)]
+    unsafe fn send(&self, request: &mut Request, mode: Mode) {
+        let is_done = completion(request, mode);
+        // SAFETY: passed on from the caller.
+        self.finish(unsafe { self.submit(request, false) }, is_done);
+    }
+
+    /// Either route, when a side may be on a GPU or operations are being counted.
     ///
     /// # Safety
     /// As for `perform`.
@@ -251,12 +282,12 @@ impl Toward<'_> {
                 })
             };
         }
-        let request = self.pe.request(at, len, action);
+        let mut request = self.pe.request(at, len, action);
         // SAFETY: passed on from the caller.
         unsafe {
             let Some(target) = at.mapped(self.target) else {
                 self.pe.expect_member(self.routine, at, self.target);
-                return self.finish(request, self.submit(request, false), mode);
+                return self.send(&mut request, mode);
             };
             self.pe.count_direct();
             self.pe.block_on(self.routine, async |call| call.apply(target, &request).await);
@@ -268,9 +299,9 @@ impl Toward<'_> {
     /// # Safety
     /// As for `Engine::submit`.
     #[inline]
-    unsafe fn submit(self, mut request: Request, more: bool) -> Ticket {
+    unsafe fn submit(self, request: &mut Request, more: bool) -> Ticket {
         // SAFETY: passed on from the caller.
-        self.insist(|| unsafe { self.pe.engine.submit(self.lane, self.target, &mut request, more) })
+        self.insist(|| unsafe { self.pe.engine.submit(self.lane, self.target, request, more) })
     }
 
     #[inline]
@@ -280,18 +311,9 @@ impl Toward<'_> {
         })
     }
 
-    /// Waits for as much of a request as `mode` promises.
     #[inline]
-    fn finish(self, request: Request, ticket: Ticket, mode: Mode) {
-        let is_done = match request.action {
-            _ if mode == Mode::NonBlocking => return,
-            Action::Put { .. } if Engine::copies(request.len) && request.side == Side::Host => {
-                return;
-            }
-            Action::Atomic { old, .. } if old.is_null() => return,
-            Action::Put { .. } => Engine::has_released,
-            Action::Get { .. } | Action::Atomic { .. } => Engine::has_finished,
-        };
+    fn finish(self, ticket: Ticket, is_done: Option<Completion>) {
+        let Some(is_done) = is_done else { return };
         let engine = &*self.pe.engine;
         self.pe.block_on(self.routine, async |call| {
             call.until(|| is_done(engine, self.lane, ticket)).await

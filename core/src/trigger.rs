@@ -33,7 +33,9 @@ impl Toward<'_> {
         if len == 0 {
             return Ok(self.pe.request(self.pe.spaces().in_system(0), 0, action));
         }
-        let at = self.pe.spaces().find(address, len)?;
+        let spaces = self.pe.spaces();
+        let at = spaces.find(address, len)?;
+        spaces.check_local(action.local() as usize)?;
         at.require_member(self.target)?;
         Ok(self.pe.request(at, len, action))
     }
@@ -71,7 +73,7 @@ impl Toward<'_> {
         }
         // SAFETY: the counter is checked.
         if counter.side() == Side::Host && unsafe { load(counter.local(), 8) } >= when.threshold {
-            engine.drive();
+            self.pe.notice_counters(self.routine);
         }
         Ok(())
     }
@@ -161,29 +163,62 @@ impl Call<'_> {
                 break;
             }
         }
-        let awaited = triggers.awaited(MOST_NAMED, touches);
-        let count = triggers.cancel(None, touches);
-        if count > 0 {
-            let named = awaited
-                .iter()
-                .map(|on| format!("{} >= {}", object_name(self.pe, on.address), on.threshold));
-            let what = format_args!(
-                "cancelled {count} trigger{} that never fired, waiting for {}; fire them, or use shmemx_cancel_when",
-                if count == 1 { "" } else { "s" },
-                Vec::from_iter(named).join(", ")
-            );
-            say(format_args!("{}", report(self.pe.me(), self.routine, what)));
-        }
+        self.pe.cancel_and_report(self.routine, touches);
         self.quiet_all().await;
         Ok(())
     }
 }
 
 impl Pe {
+    /// Fires what is due. A caller that has seen a counter arrive may then set it back.
+    #[inline]
+    pub(crate) fn notice_counters(&self, routine: Routine) {
+        #[cold]
+        fn settle(pe: &Pe, routine: Routine) {
+            pe.block_on(routine, async |call| call.settle_triggers().await);
+        }
+        if self.engine.triggers().pending() != 0 {
+            settle(self, routine);
+        }
+    }
+
+    fn cancel_and_report(&self, routine: Routine, doomed: impl Fn(&Trigger) -> bool) {
+        let triggers = self.engine.triggers();
+        let awaited = triggers.awaited(MOST_NAMED, &doomed);
+        let count = if awaited.is_empty() { 0 } else { triggers.cancel(None, doomed) };
+        if count > 0 {
+            let named = awaited
+                .iter()
+                .map(|on| format!("{} >= {}", object_name(self, on.address), on.threshold));
+            let what = format_args!(
+                "cancelled {count} trigger{} that never fired, waiting for {}; fire them, or use shmemx_cancel_when",
+                if count == 1 { "" } else { "s" },
+                Vec::from_iter(named).join(", ")
+            );
+            say(format_args!("{}", report(self.me(), routine, what)));
+        }
+    }
+
+    /// For a block that is about to be freed, whose next owner would fire them or be their victim.
+    pub(crate) fn cancel_triggers_on(&self, routine: Routine, block: usize, size: usize) {
+        let Ok(start) = self.spaces().find(block, size).map(|at| at.place()) else { return };
+        let holds = |address: *const u8| (address as usize).wrapping_sub(block) < size;
+        let touches = |request: &Request| {
+            let is_target = request.place.space == start.space
+                && request.place.offset.wrapping_sub(start.offset) < size as u64;
+            request.len > 0 && (is_target || holds(request.action.local()))
+        };
+        self.cancel_and_report(routine, |trigger| {
+            holds(trigger.counter.address)
+                || trigger.requests.iter().any(touches)
+                || trigger.sequel.is_some_and(|sequel| holds(sequel.word.address))
+        });
+    }
+
     /// Disarms the counter's triggers from a threshold up, unless it has reached them already.
     pub fn cancel_when(&self, routine: Routine, When { counter, threshold }: When) -> Result<u64> {
         self.spaces().find_words(counter, 8, 1).map_err(|cause| Error::Counter(cause.into()))?;
-        self.block_on(routine, async |call| call.settle_triggers().await);
+        self.notice_counters(routine);
         Ok(self.engine.triggers().cancel(Some(counter), |trigger| trigger.threshold >= threshold))
     }
 }

@@ -29,11 +29,11 @@ fn toward(
 unsafe fn shortcut_or(
     (routine, handle, target): (Routine, Handle, c_int),
     (address, len, action): (usize, usize, Option<Action>),
-    call: impl FnOnce(Toward) -> Result<()>,
+    call: impl Fn(Toward) -> Result<()>,
 ) {
-    #[cold]
+    // By reference, since copying what has just been stored piecemeal stalls the processor.
     #[inline(never)]
-    extern "C" fn out_of_line<F: FnOnce()>(work: F) {
+    extern "C" fn out_of_line<F: Fn()>(work: &F) {
         work();
     }
     // SAFETY: as in `with_pe`.
@@ -42,7 +42,7 @@ unsafe fn shortcut_or(
     {
         // SAFETY: the range is symmetric, and the caller vouches for the rest.
         Some((mapped, action)) => unsafe { action.apply(mapped, len) },
-        None => out_of_line(move || toward(routine, handle, target, call)),
+        None => out_of_line(&move || toward(routine, handle, target, &call)),
     }
 }
 

@@ -40,6 +40,16 @@ pub trait Memory: Send + Sync {
     fn mapping(&self, place: Place) -> Option<NonNull<[u8]>>;
 }
 
+/// Starts bringing a cache line in. It is only a hint, so the address may be anything.
+#[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has the instruction, and it never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+}
+
 /// The GPU's unfinished work for one ring or one link. The GPU keeps its own jobs in order, and
 /// the CPU's wait for them, so that a signal cannot overtake its data.
 #[derive(Default)]
@@ -58,7 +68,7 @@ impl Unfinished {
     /// `target` is the request's range, and an atomic is aligned. The action's pointer is valid
     /// until `blocks` is false, but a put's host source only for this call unless it is `lent`.
     /// If both sides are on the host, `blocks` is false.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn apply(&mut self, gpu: &Gpu, target: Located, request: &Request, lent: bool) {
         // SAFETY: passed on from the caller.
         unsafe {

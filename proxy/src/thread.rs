@@ -12,6 +12,10 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use crate::bell::LONGEST_NAP;
 use crate::engine::Engine;
 
+/// A yield is slower than a ring's round trip. So while yields come back this soon, and show that
+/// nobody else wants the core, the proxy polls for a while between them.
+const EMPTY_YIELD: Duration = Duration::from_micros(2);
+const BETWEEN_YIELDS: Duration = Duration::from_micros(5);
 /// How long the proxy keeps polling after the last thing moved.
 const HOT: Duration = Duration::from_micros(300);
 /// After that it sleeps for this share of its idle time, within these bounds. The upper one is
@@ -70,14 +74,17 @@ impl Drop for Proxy {
 fn run(engine: &Engine, stop: &AtomicBool) {
     let mut last_moved = Instant::now() - HOT;
     let mut host = HostWatch { since: Instant::now(), effort: 0, nap: FIRST_NAP };
+    let mut has_own_core = false;
     while !stop.load(Relaxed) {
         let now = Instant::now();
         if let Some(nap) = host.nap(engine, now) {
             engine.bell.nap(nap);
-        } else if engine.serve() {
+        } else if engine.serve() || has_own_core && now - last_moved < HOT && poll(engine, now) {
             last_moved = now;
         } else if now - last_moved < HOT {
+            let before = Instant::now();
             thread::yield_now();
+            has_own_core = before.elapsed() < EMPTY_YIELD;
         } else {
             engine.bell.set_armed(true);
             if let Some(sleep) = engine.prepare_to_sleep() {
@@ -87,6 +94,13 @@ fn run(engine: &Engine, stop: &AtomicBool) {
             engine.bell.set_armed(false);
         }
     }
+}
+
+/// Makes passes until something moves, for a few microseconds from `start`.
+fn poll(engine: &Engine, start: Instant) -> bool {
+    std::iter::repeat_with(|| engine.serve())
+        .find(|moved| *moved || start.elapsed() > BETWEEN_YIELDS)
+        .is_some_and(|moved| moved)
 }
 
 /// Measures how busily host threads drive the engine.

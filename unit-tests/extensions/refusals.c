@@ -19,9 +19,14 @@ int main(int argc, char **argv) {
         CHECK_EQ(shmemx_space_create(pair, 64 + (IS("sizes") ? me : 0), kind, &space), 0);
         word = shmemx_space_malloc(space, 8);
         if (IS("in_destroy") && me == 1) shmemx_uint64_atomic_add_when(&counter, 3, word, 1, 0);
+        ONE("in_free") shmemx_uint64_atomic_add_when(&counter, 3, word, 1, 0);
+        if (IS("in_free")) shmemx_space_free(space, word);
+        if (IS("stale_source")) shmemx_space_destroy(space);
         if (IS("destroyed") || IS("handle") || IS("in_destroy")) shmemx_space_destroy(space);
     }
     ONE("destroyed") shmem_uint64_p(word, 1, 0);
+    ONE("stale_source")
+        shmemx_putmem_signal_when(&counter, 1, &arrived, word, 8, &arrived, 1, SHMEM_SIGNAL_SET, 0);
     ONE("handle") shmemx_space_malloc(space, 8);
     ONE("foreign_block") shmemx_space_free(space, &counter);
     ONE("outsider") shmem_uint64_g(word, 2);

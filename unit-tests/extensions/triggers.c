@@ -62,6 +62,37 @@ static void quiet_completes_one_whose_counter_has_arrived(void) {
     CHECK_EQ(stats().fabric - before.fabric, is_near(right) ? 0 : 200);
 }
 
+static void a_counter_that_has_been_seen_may_be_set_back(void) {
+    uint64_t *counter = &words[COUNTER];
+    reset();
+    for (int round = 0; round < 90; round++) {
+        CHECK(!shmemx_uint64_atomic_add_when(counter, 1, &words[SIGNAL], 1, right));
+        shmem_signal_set(counter, 1, left);
+        if (round % 3 == 0) shmem_uint64_wait_until(counter, SHMEM_CMP_EQ, 1);
+        while (round % 3 == 1 && !shmem_uint64_test(counter, SHMEM_CMP_EQ, 1)) continue;
+        while (round % 3 == 2 && !shmem_signal_fetch(counter)) continue;
+        __atomic_store_n(counter, 0, __ATOMIC_RELEASE);
+        shmem_barrier_all();
+        CHECK_EQ(words[SIGNAL], round + 1);
+        shmem_sync_all();
+    }
+}
+
+static void a_large_get_follows_an_earlier_put(void) {
+    uint64_t *block = symmetric(MIB), *fetched = malloc(MIB);
+    reset();
+    for (uint64_t round = 1; round <= 20; round++) {
+        CHECK(!shmemx_uint64_atomic_set_when(&words[COUNTER], 2 * round - 1, block, round, right));
+        CHECK(!shmemx_getmem_signal_when(&words[COUNTER], 2 * round, fetched, block, MIB,
+                                         &words[SIGNAL], round, SHMEM_SIGNAL_SET, right));
+        __atomic_store_n(&words[COUNTER], 2 * round, __ATOMIC_RELEASE);
+        shmem_signal_wait_until(&words[SIGNAL], SHMEM_CMP_EQ, round);
+        CHECK_EQ(fetched[0], round);
+    }
+    shmem_free(block);
+    free(fetched);
+}
+
 /* Trigger t writes t from element t to the end, so any other order leaves a wrong element. */
 static void they_fire_in_threshold_order(void) {
     enum { TRIGGERS = 61, SPACING = 64, ELEMENTS = TRIGGERS * SPACING };
@@ -159,6 +190,8 @@ int main(int argc, char **argv) {
     }
     RUN(it_fires_whoever_moves_the_counter_and_reads_the_source_then);
     RUN(quiet_completes_one_whose_counter_has_arrived);
+    RUN(a_counter_that_has_been_seen_may_be_set_back);
+    RUN(a_large_get_follows_an_earlier_put);
     RUN(they_fire_in_threshold_order);
     RUN(one_fires_another);
     RUN(cancel_takes_only_what_has_not_been_reached);

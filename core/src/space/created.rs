@@ -97,12 +97,13 @@ impl Pe {
     pub fn free_in(&self, routine: Routine, created: &Created, address: usize) -> Result<()> {
         let Ledger { allocator, room } = &mut *created.ledger.lock();
         let offset = address.wrapping_sub(created.space.base);
-        allocator.size_of(offset).ok_or(Error::NotInSpace { address })?;
+        let size = allocator.size_of(offset).ok_or(Error::NotInSpace { address })?;
         self.barrier_on(
             routine,
             created,
             Signature::of_heap(Kind::Free, offset, 1, created.space.side),
         )?;
+        self.cancel_triggers_on(routine, address, size);
         *room += allocator.free(offset).unwrap_or(0);
         self.blocks.lock().remove(&address);
         Ok(())

@@ -375,6 +375,13 @@ impl Spaces {
         })
     }
 
+    /// Refuses a local buffer in a destroyed space. It is for an operation that runs later, whose
+    /// crash would say nothing of the call.
+    pub(crate) fn check_local(&self, address: usize) -> Result<()> {
+        let is_stale = self.id_at(address).is_none() && self.table.is_kept_empty(address);
+        if is_stale { Err(Error::Destroyed { address }) } else { Ok(()) }
+    }
+
     /// As `find`, for `count` words that are accessed atomically.
     #[inline(always)]
     pub fn find_words(&self, address: usize, width: usize, count: usize) -> Result<Symmetric<'_>> {

@@ -101,6 +101,14 @@ impl Table {
         self.destroyed.lock().iter().any(|(space, _)| space.offset_of(address, 1).is_some())
     }
 
+    /// As `was_destroyed`, where nothing else can have been given the address.
+    pub fn is_kept_empty(&self, address: usize) -> bool {
+        let destroyed = self.destroyed.lock();
+        destroyed
+            .iter()
+            .any(|(space, kept)| kept.is_some() && space.offset_of(address, 1).is_some())
+    }
+
     fn cover(&self, space: &Space, len: usize, to: *const Space) {
         let granules = (space.base / GRANULE * GRANULE..space.base + len).step_by(GRANULE);
         for address in granules.filter(|_| space.side == Side::Host && len > 0) {

@@ -61,7 +61,12 @@ impl Buffers {
             let free = self.free[word].fetch_update(Acquire, Relaxed, without_lowest).ok()?;
             Some(word * 64 + free.trailing_zeros() as usize)
         })?;
-        Some(Packet { index, start: self.get(index, 0).cast(), len: size_of::<Header>() })
+        Some(Packet {
+            index,
+            start: self.get(index, 0).cast(),
+            len: size_of::<Header>(),
+            records: 0,
+        })
     }
 
     pub fn give_back(&self, index: usize) {
@@ -82,6 +87,7 @@ pub struct Packet {
     index: usize,
     start: NonNull<u8>,
     len: usize,
+    pub records: usize,
 }
 
 // SAFETY: nothing else points into the buffer.
@@ -108,6 +114,7 @@ impl Packet {
             record.add(1)
         };
         self.len += record_bytes(payload);
+        self.records += 1;
         payload_start.as_ptr().cast()
     }
 

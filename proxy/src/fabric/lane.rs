@@ -65,7 +65,7 @@ pub struct Lane {
     regions: HashMap<(u32, Place), Option<Region>>,
     /// Requests submitted whole.
     pub operations: u64,
-    /// Set when waiting for more to pack would gain nothing: a link was idle, a message has
+    /// Set when waiting for more to pack would gain nothing: no burst is likely, a message has
     /// filled, or a transfer is queued. Whoever acts on it clears it.
     pub urgent: bool,
 }
@@ -281,7 +281,7 @@ impl Lane {
         if link.is_full() {
             return None;
         }
-        let urgent = filled || link.is_idle();
+        let urgent = filled || link.is_idle() && !link.is_bursty;
         self.urgent |= urgent;
         let mut packet = buffers.take(Pool::Requests)?;
         let room = packet.push(descriptor, payload);

@@ -12,6 +12,9 @@ use crate::outstanding::LinkState;
 use crate::provider::Region;
 use crate::request::Sequel;
 
+/// A message of so many records shows a burst. A put with its signal has two, and a collective three.
+const BURST: usize = 8;
+
 /// What a step posts.
 pub enum Cargo {
     Message(Packet),
@@ -64,6 +67,8 @@ pub struct Link {
     pub listed: bool,
     /// Whether a quiet has waited for the present burst of steps, and for the one before it.
     awaited: [bool; 2],
+    /// Whether the latest message was part of a burst, and so the next operation likely starts one.
+    pub is_bursty: bool,
     /// The latest of the steps' marks, and how far the GPU had got at the last look.
     last_mark: Mark,
     gpu_finished: Mark,
@@ -82,6 +87,7 @@ impl Link {
             acknowledged: 0,
             listed: false,
             awaited: [false; 2],
+            is_bursty: false,
             last_mark: Mark::default(),
             gpu_finished: Mark::default(),
             sequels: VecDeque::new(),
@@ -187,6 +193,7 @@ impl Link {
             return None;
         }
         let (number, cargo) = (next.number, next.cargo.take()?);
+        self.is_bursty = matches!(&cargo, Cargo::Message(packet) if packet.records >= BURST);
         let prompt = self.awaited.contains(&true) || self.steps.len() > WINDOW as usize / 2;
         let departure = Departure { step: self.posted, number, cargo, prompt };
         self.posted += 1;

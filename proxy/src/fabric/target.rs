@@ -12,7 +12,7 @@ use super::message::{Fetch, Notice, Record, WINDOW, split_record};
 use crate::descriptor::{Amo, Descriptor, Op, Place, SpaceId};
 use crate::fault::Fault;
 use crate::gpu::{Gpu, Mark};
-use crate::memory::{Memory, Side, Unfinished};
+use crate::memory::{Memory, Side, Unfinished, prefetch};
 use crate::provider::{Provider, Region};
 use crate::request::{Action, Atomic, Request};
 
@@ -164,8 +164,13 @@ impl Stream {
         sender: Sender,
         records: &mut &[u8],
     ) -> Result<bool, Fault> {
+        // How many bytes of records lie beyond those whose words are on their way to the cache.
+        let mut unfetched = records.len();
         while !records.is_empty() {
             let (record, rest) = split_record(records).ok_or_else(|| malformed(sender))?;
+            if record.op == Op::Atomic && records.len() <= unfetched {
+                unfetched = prefetch_atomics(means, rest);
+            }
             if !self.apply(means, outbox, sender, &record)? {
                 return Ok(false);
             }
@@ -304,6 +309,21 @@ impl Outbox {
         self.regions.insert(place, region);
         Ok(Some(region))
     }
+}
+
+/// An atomic waits for its cache line with nothing else under way, so the lines of a run of them are
+/// asked for together. Returns how many bytes of records are left after the run.
+fn prefetch_atomics(means: &Means, mut records: &[u8]) -> usize {
+    const RUN: usize = 32;
+    for _ in 0..RUN {
+        let Some((Record { op: Op::Atomic, descriptor, .. }, rest)) = split_record(records) else {
+            break;
+        };
+        let word = means.memory.find(means.me, descriptor.place(), 1);
+        word.into_iter().for_each(|word| prefetch(word.address));
+        records = rest;
+    }
+    records.len()
 }
 
 pub fn malformed(sender: Sender) -> Fault {

@@ -17,7 +17,7 @@ use crate::descriptor::SpaceId;
 use crate::fabric::{LaneId, Origin};
 use crate::gpu::Gpu;
 use crate::memory::{Located, Unfinished};
-use crate::request::{Action, Request, Sequel};
+use crate::request::{Request, Sequel};
 use crate::routes::Routes;
 use crate::sync::{AtomicU64, Mutex, fence};
 
@@ -203,7 +203,7 @@ fn issue(trigger: &mut Trigger, unfinished: &mut Unfinished, routes: &Routes) ->
 }
 
 fn submit(origin: &Origin, pe: u32, request: &mut Request, sequel: &mut Option<Sequel>) -> bool {
-    if !Origin::copies(request.len) && matches!(request.action, Action::Put { .. }) {
+    if !Origin::copies(request.len) {
         // RMA would overtake the triggers that fired before.
         origin.end_epoch(LaneId::DEFAULT);
     }

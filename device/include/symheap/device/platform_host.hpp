@@ -101,17 +101,28 @@ constexpr unsigned TICK_PAUSES = 16, LASTING_PAUSES = SPINS + YIELDS + 96;
 
 inline void give_way() { std::this_thread::yield(); }
 
+// A yield is slower than a ring's round trip. One that comes straight back shows that nobody else
+// wants the core, and the thread's next wait may then spin for longer.
+constexpr unsigned SPINS_ALONE = 96;
+inline thread_local bool has_own_core = false;
+
+inline void yield_and_learn() {
+    const auto before = std::chrono::steady_clock::now();
+    give_way();
+    has_own_core = std::chrono::steady_clock::now() - before < std::chrono::microseconds(2);
+}
+
 // Spins, yields, then sleeps: with more threads than cores, the waiter is in the way of the
 // thread that it waits for.
 inline void pause(unsigned pauses) {
-    if (pauses < SPINS) {
+    if (pauses < SPINS || (pauses < SPINS_ALONE && has_own_core)) {
 #if defined(__x86_64__)
         __builtin_ia32_pause();
 #elif defined(__aarch64__)
         asm volatile("yield");
 #endif
     } else if (pauses < SPINS + YIELDS) {
-        give_way();
+        yield_and_learn();
     } else {
         // Growing slowly keeps the oversleep a small part of the time waited.
         const unsigned sleeps = std::min(pauses - SPINS - YIELDS, 60u);
