@@ -1,5 +1,5 @@
-//! The one PE that this process is: init, finalize, exit and fork. No other module of this crate
-//! holds a global.
+//! The one PE that this process is: init, finalize, exit and fork. Only this module and the
+//! bootstrap hold globals.
 
 use std::ffi::{c_int, c_void};
 use std::ptr;

@@ -4,7 +4,7 @@ use std::ptr;
 
 use symheap_proxy::descriptor::Amo;
 use symheap_proxy::{
-    Action, Atomic, Engine, LaneId, Located, Memory, Request, Sequel, Side, Ticket,
+    Action, Atomic, Engine, LaneId, Located, Memory, Receipt, Request, Sequel, Side,
 };
 
 use crate::context::Context;
@@ -103,7 +103,7 @@ pub(crate) fn non_null(pointer: *const u8, what: &'static str) -> Result<()> {
     if pointer.is_null() { Err(Error::Null { what }) } else { Ok(()) }
 }
 
-type Completion = fn(&Engine, LaneId, Ticket) -> bool;
+type Completion = fn(&Engine, LaneId, Receipt) -> bool;
 
 /// What a call must wait for before it returns, if anything.
 #[inline]
@@ -192,9 +192,9 @@ impl Toward<'_> {
         let is_done = completion(&data, mode);
         // SAFETY: as above. A lane keeps its requests in order.
         unsafe {
-            let ticket = self.submit(&mut data, true);
+            let receipt = self.submit(&mut data, true);
             self.submit(&mut Request::new(word.place(), 8, update), false);
-            self.finish(ticket, is_done);
+            self.finish(receipt, is_done);
         }
         Ok(())
     }
@@ -299,24 +299,24 @@ impl Toward<'_> {
     /// # Safety
     /// As for `Engine::submit`.
     #[inline]
-    unsafe fn submit(self, request: &mut Request, more: bool) -> Ticket {
+    unsafe fn submit(self, request: &mut Request, more: bool) -> Receipt {
         // SAFETY: passed on from the caller.
         self.insist(|| unsafe { self.pe.engine.submit(self.lane, self.target, request, more) })
     }
 
     #[inline]
-    fn insist(self, mut attempt: impl FnMut() -> Option<Ticket>) -> Ticket {
+    fn insist(self, mut attempt: impl FnMut() -> Option<Receipt>) -> Receipt {
         attempt().unwrap_or_else(|| {
             self.pe.block_on(self.routine, async |call| call.until_some(attempt).await)
         })
     }
 
     #[inline]
-    fn finish(self, ticket: Ticket, is_done: Option<Completion>) {
+    fn finish(self, receipt: Receipt, is_done: Option<Completion>) {
         let Some(is_done) = is_done else { return };
         let engine = &*self.pe.engine;
         self.pe.block_on(self.routine, async |call| {
-            call.until(|| is_done(engine, self.lane, ticket)).await
+            call.until(|| is_done(engine, self.lane, receipt)).await
         });
     }
 }

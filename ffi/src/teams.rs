@@ -209,8 +209,8 @@ extern "C" fn symheap_team_destroy(routine: Routine, handle: Handle) {
     });
 }
 
-/// Returns `SHMEM_CTX_INVALID` on failure. Every context has a lane of its own, and a private
-/// one a ring too.
+/// Returns `SHMEM_CTX_INVALID` on failure. While they last, a context gets a lane of its own, and a
+/// private one a ring too.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_context_create(routine: Routine, handle: Handle, is_private: bool) -> Handle {
     unless_invalid(routine, handle, INVALID, |pe| {

@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::bell::Bell;
 use crate::descriptor::SpaceId;
-use crate::fabric::{Epoch, LaneId, MAX_LANES, Network, Origin, Ticket};
+use crate::fabric::{Epoch, LaneId, MAX_LANES, Network, Origin, Receipt};
 use crate::fault::Fault;
 use crate::gpu::{Copier, Gpu, Inbox};
 use crate::memory::Memory;
@@ -194,11 +194,11 @@ impl Engine {
         pe: u32,
         request: &mut Request,
         more: bool,
-    ) -> Option<Ticket> {
+    ) -> Option<Receipt> {
         // SAFETY: passed on from the caller.
-        let (ticket, urgent) = unsafe { self.origin().submit(lane, pe, request, more) };
+        let (receipt, urgent) = unsafe { self.origin().submit(lane, pe, request, more) };
         self.dispatch(urgent, more);
-        ticket
+        receipt
     }
 
     /// As `submit`, for a get that is followed by a signal on this PE.
@@ -211,11 +211,11 @@ impl Engine {
         pe: u32,
         request: &mut Request,
         sequel: Sequel,
-    ) -> Option<Ticket> {
+    ) -> Option<Receipt> {
         // SAFETY: passed on from the caller.
-        let (ticket, urgent) = unsafe { self.origin().submit_followed(lane, pe, request, sequel) };
+        let (receipt, urgent) = unsafe { self.origin().submit_followed(lane, pe, request, sequel) };
         self.dispatch(urgent, false);
-        ticket
+        receipt
     }
 
     #[inline]
@@ -261,13 +261,13 @@ impl Engine {
     }
 
     /// Whether the request has taken effect, and its result is delivered.
-    pub fn has_finished(&self, lane: LaneId, ticket: Ticket) -> bool {
-        self.origin().has_finished(lane, ticket)
+    pub fn has_finished(&self, lane: LaneId, receipt: Receipt) -> bool {
+        self.origin().has_finished(lane, receipt)
     }
 
     /// Whether a put's source may be reused.
-    pub fn has_released(&self, lane: LaneId, ticket: Ticket) -> bool {
-        self.origin().has_released(lane, ticket)
+    pub fn has_released(&self, lane: LaneId, receipt: Receipt) -> bool {
+        self.origin().has_released(lane, receipt)
     }
 
     /// Orders what the lane holds before what follows, toward each PE. The epoch names what it

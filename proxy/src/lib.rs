@@ -30,7 +30,7 @@ mod thread;
 pub mod trigger;
 
 pub use engine::{Counts, Engine, Fabric, Host, MAX_PLATFORMS};
-pub use fabric::{Epoch, LaneId, MAX_LANES, MAX_PES, SEGMENT_BYTES, Ticket};
+pub use fabric::{Epoch, LaneId, MAX_LANES, MAX_PES, Receipt, SEGMENT_BYTES};
 pub use fault::Fault;
 pub use memory::{Located, Memory, Side};
 pub use outstanding::{LinkState, Outstanding, RingState};

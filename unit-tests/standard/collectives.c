@@ -84,7 +84,7 @@ static double ragged(int pe, size_t i) {
 
 static void floating_point_bits_are_identical(void) {
     enum { MOST = 80000 };
-    static const size_t counts[] = {1, 62, 63, 3000, MOST};
+    static const size_t counts[] = {1, 62, 63, 248, 249, 3000, MOST};
     static double source[MOST], sums[MOST], on_pe_0[MOST];
     for (size_t i = 0; i < MOST; i++) source[i] = ragged(me, i);
     for (size_t size = 0; size < COUNT(counts); size++) {

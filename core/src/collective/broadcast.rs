@@ -4,6 +4,8 @@
 //! The other nodes' leaders each fetch one piece from the root and the rest from each other, so
 //! that no link carries the data more than once, and their own neighbours copy from them.
 
+use std::mem::MaybeUninit;
+
 use symheap_proxy::Action;
 
 use super::exchange::Payload;
@@ -33,17 +35,22 @@ impl Call<'_> {
         }
         let dest = self.pe.spaces().find(dest, len)?;
         let is_root = team.rank() == root as u32;
-        if group.has_slot_for(len) {
+        if let Some(parts) = group.in_slots(len) {
             let mut mine = Payload::with(0, &[]);
-            if is_root {
-                non_null(source, "source")?;
-                // SAFETY: passed on from the caller.
-                unsafe { self.copy(mine.as_mut_ptr(), source, len) }.await;
+            for (at, len) in parts {
+                if is_root {
+                    non_null(source, "source")?;
+                    // SAFETY: passed on from the caller.
+                    unsafe { self.copy(mine.as_mut_ptr(), source.add(at), len) }.await;
+                }
+                let mut unwanted = MaybeUninit::<Payload>::uninit();
+                let is_wanted = !is_root || to_root;
+                let into =
+                    if is_wanted { dest.plus(at).local() } else { unwanted.as_mut_ptr().cast() };
+                // SAFETY: either has room for `len` bytes.
+                unsafe { self.merge(team, signature, &mine, into, len) }.await?;
             }
-            let mut unwanted = Payload::with(0, &[]);
-            let into = if is_root && !to_root { unwanted.as_mut_ptr() } else { dest.local() };
-            // SAFETY: either has room for `len` bytes.
-            return unsafe { self.merge(team, signature, &mine, into, len) }.await;
+            return Ok(());
         }
 
         let source = self.pe.spaces().find_source(source as usize, len)?;

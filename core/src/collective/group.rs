@@ -23,6 +23,9 @@ use crate::watch::Need;
 /// A `pSync` array has a counter for each round of a meeting, and then the board.
 const ROUNDS: usize = MAX_PES.ilog2() as usize;
 
+/// Between two nodes, the algorithms for large values take as long as five or six exchanges.
+const MOST_FAR_PARTS: usize = 4;
+
 /// The members of a deprecated collective, as C passes them.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -52,6 +55,15 @@ impl Group<'_> {
     #[inline]
     pub(super) fn has_slot_for(self, len: usize) -> bool {
         self.sync.is_none() && len <= PAYLOAD_BYTES
+    }
+
+    /// The parts in which a value of this size goes through `exchange`, unless it is too large.
+    #[inline]
+    pub(super) fn in_slots(self, len: usize) -> Option<impl Iterator<Item = (usize, usize)>> {
+        let most = if self.team.leaders.len() == 1 { 1 } else { MOST_FAR_PARTS };
+        let parts =
+            (0..len).step_by(PAYLOAD_BYTES).map(move |at| (at, PAYLOAD_BYTES.min(len - at)));
+        self.has_slot_for(len.div_ceil(most)).then_some(parts)
     }
 
     pub(super) fn pe(self, rank: u32) -> u32 {

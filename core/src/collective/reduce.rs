@@ -192,15 +192,16 @@ impl Call<'_> {
             return self.meet_group(group, signature).await;
         }
         let (team, dest) = (group.team, self.pe.spaces().find(dest, len)?);
-        if group.has_slot_for(len) {
+        if let Some(parts) = group.in_slots(len) {
             non_null(source, "source")?;
             // SAFETY: `exchange` passes on `len` bytes that came from the members' sources.
             let combine = |into, other, len| unsafe { operation.apply(into, other, len) };
-            // SAFETY: `dest` is checked, and the caller vouches for `source`.
-            return unsafe {
-                self.exchange(team, signature, (dest.local(), source, len), &combine)
+            for (at, len) in parts {
+                let part = (dest.plus(at).local(), source.wrapping_add(at), len);
+                // SAFETY: `dest` is checked, and the caller vouches for `source`.
+                unsafe { self.exchange(team, signature, part, &combine) }.await?;
             }
-            .await;
+            return Ok(());
         }
         let source = self.pe.spaces().find_source(source as usize, len)?;
         let work = Work { call: self, group, dest, len, operation };

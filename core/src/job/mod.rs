@@ -1,6 +1,6 @@
 //! Being one of a job's processes: finding the others, and ending together.
 //!
-//! The launcher is used once, to exchange addresses (`bootstrap`, `join`). From them the PEs build the
+//! The PEs first exchange addresses, most often by a launcher (`bootstrap`, `join`). They then build the
 //! control channel, a tree of sockets with PE 0 at its root and node leaders below. It carries
 //! start-up, finalize, exits and failures, apart from the data path and under any launcher.
 

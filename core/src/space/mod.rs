@@ -1,6 +1,6 @@
 //! Spaces: the symmetric memory of a PE and of its neighbours, and addresses within it.
 //!
-//! All host spaces of a node live in one memory file, which every PE of the node maps. A space
+//! The library's host spaces on a node live in one memory file, which each of its PEs maps. A space
 //! has one copy for each PE, `stride` bytes apart. The GPU heap is a space too, once it is open.
 //! A space that the program creates has memory of its own.
 

@@ -120,7 +120,7 @@ fn collectives_agree_with_their_definitions_in_any_layout() {
     for_seeds(4, |random| {
         let nodes = layouts()[random.0 as usize % 4].clone();
         let cluster = Cluster::new(&nodes, Profile::random(random), random);
-        check_collectives(&cluster, &[1, 62, 63, 1100], Some(random.pick(&[1, 9])), random);
+        check_collectives(&cluster, &[1, 62, 63, 249, 1100], Some(random.pick(&[1, 9])), random);
     });
 }
 
@@ -128,7 +128,7 @@ fn collectives_agree_with_their_definitions_in_any_layout() {
 fn collectives_agree_with_their_definitions_on_any_fabric() {
     for_seeds(100, |random| {
         let nodes: Vec<_> = (0..2 + random.below(6)).map(|_| random.below(5)).collect();
-        let count = random.pick(&[1, 7, 62, 63, 2500, 8000]);
+        let count = random.pick(&[1, 7, 62, 63, 248, 249, 2500, 8000]);
         let cluster = Cluster::new(&nodes, Profile::random(random), random);
         check_collectives(&cluster, &[count], Some(count), random);
     });

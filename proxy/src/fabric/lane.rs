@@ -22,7 +22,7 @@ const MAX_AWAITED: usize = 4096;
 
 /// Names the last step of a submitted request, to ask later whether it has finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket {
+pub struct Receipt {
     pub(super) pe: u32,
     pub(super) step: u64,
 }
@@ -112,7 +112,7 @@ impl Lane {
         buffers: &Buffers,
         pe: u32,
         request: &mut Request,
-    ) -> Option<Ticket> {
+    ) -> Option<Receipt> {
         while request.len > 0 {
             let remote = match request.len {
                 ..=MAX_PACKED => Region::NONE,
@@ -127,7 +127,7 @@ impl Lane {
             request.advance(len);
         }
         self.operations += 1;
-        Some(Ticket { pe, step: self.link(pe).end() - 1 })
+        Some(Receipt { pe, step: self.link(pe).end() - 1 })
     }
 
     /// Packs the start of the request, and returns how many bytes that was.

@@ -14,7 +14,7 @@ mod network;
 mod origin;
 mod target;
 
-pub use lane::{Epoch, Ticket};
+pub use lane::{Epoch, Receipt};
 pub(crate) use message::MESSAGE_BYTES;
 pub use message::{MAX_LANES, MAX_PES};
 pub(crate) use network::Network;

@@ -9,7 +9,7 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::buffers::Buffers;
-use super::lane::{Epoch, Lane, Ticket};
+use super::lane::{Epoch, Lane, Receipt};
 use super::message::{MAX_LANES, MAX_PACKED};
 use crate::descriptor::SpaceId;
 use crate::gpu::Gpu;
@@ -98,11 +98,11 @@ impl Origin {
         pe: u32,
         request: &mut Request,
         more: bool,
-    ) -> (Option<Ticket>, bool) {
+    ) -> (Option<Receipt>, bool) {
         self.with(lane, |lane| {
             // SAFETY: passed on from the caller.
-            let ticket = unsafe { lane.submit(&self.buffers, pe, request) };
-            (ticket, !more && std::mem::take(&mut lane.urgent))
+            let receipt = unsafe { lane.submit(&self.buffers, pe, request) };
+            (receipt, !more && std::mem::take(&mut lane.urgent))
         })
     }
 
@@ -116,13 +116,13 @@ impl Origin {
         pe: u32,
         request: &mut Request,
         sequel: Sequel,
-    ) -> (Option<Ticket>, bool) {
+    ) -> (Option<Receipt>, bool) {
         self.with(lane, |lane| {
             // SAFETY: passed on from the caller.
-            let ticket = unsafe {
+            let receipt = unsafe {
                 lane.submit(&self.buffers, pe, request).inspect(|_| lane.link(pe).follow(sequel))
             };
-            (ticket, std::mem::take(&mut lane.urgent))
+            (receipt, std::mem::take(&mut lane.urgent))
         })
     }
 
@@ -140,12 +140,12 @@ impl Origin {
         len <= MAX_PACKED
     }
 
-    pub fn has_finished(&self, lane: LaneId, ticket: Ticket) -> bool {
-        self.with(lane, |lane| lane.link(ticket.pe).has_retired(ticket.step))
+    pub fn has_finished(&self, lane: LaneId, receipt: Receipt) -> bool {
+        self.with(lane, |lane| lane.link(receipt.pe).has_retired(receipt.step))
     }
 
-    pub fn has_released(&self, lane: LaneId, ticket: Ticket) -> bool {
-        self.with(lane, |lane| lane.link(ticket.pe).has_released(ticket.step))
+    pub fn has_released(&self, lane: LaneId, receipt: Receipt) -> bool {
+        self.with(lane, |lane| lane.link(receipt.pe).has_released(receipt.step))
     }
 
     /// `None` if the lane has nothing unfinished.

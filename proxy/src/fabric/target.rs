@@ -38,8 +38,9 @@ enum Answer {
     Acknowledgement(u64),
 }
 
+/// The far end of one link.
 #[derive(Default)]
-struct Stream {
+struct Inlet {
     /// Messages and writes up to this number have taken effect, or are with the GPU.
     applied: u64,
     /// Records that cannot be applied yet, by number; at most `WINDOW` messages. They are copies,
@@ -67,8 +68,8 @@ pub struct Outbox {
 
 #[derive(Default)]
 pub struct Target {
-    streams: BTreeMap<Sender, Stream>,
-    /// The streams that hold something.
+    inlets: BTreeMap<Sender, Inlet>,
+    /// The inlets that hold something.
     stalled: Vec<Sender>,
     pub outbox: Outbox,
 }
@@ -85,17 +86,17 @@ impl Target {
         number: u64,
         mut records: &[u8],
     ) -> Result<(), Fault> {
-        let stream = self.streams.entry(sender).or_default();
-        let window = stream.applied + 1..=stream.applied + WINDOW;
-        if !window.contains(&number) || stream.held.contains_key(&number) {
+        let inlet = self.inlets.entry(sender).or_default();
+        let window = inlet.applied + 1..=inlet.applied + WINDOW;
+        if !window.contains(&number) || inlet.held.contains_key(&number) {
             return Err(Fault::Protocol { origin: sender.pe, what: "a message out of sequence" });
         }
-        if number != stream.applied + 1
-            || !stream.run(means, &mut self.outbox, sender, &mut records)?
+        if number != inlet.applied + 1
+            || !inlet.run(means, &mut self.outbox, sender, &mut records)?
         {
-            stream.held.insert(number, records.to_vec());
+            inlet.held.insert(number, records.to_vec());
         }
-        if stream.is_stalled() && !mem::replace(&mut stream.is_listed, true) {
+        if inlet.is_stalled() && !mem::replace(&mut inlet.is_listed, true) {
             self.stalled.push(sender);
         }
         Ok(())
@@ -105,8 +106,8 @@ impl Target {
     /// a stranger's: without the token it names a link at random, and almost never one that writes.
     pub fn landed(&mut self, means: &mut Means, notice: Notice) -> Result<(), Fault> {
         let sender = Sender { pe: notice.origin(), lane: notice.lane() };
-        match self.streams.get(&sender).filter(|stream| stream.may_write) {
-            Some(stream) => self.receive(means, sender, notice.number(stream.applied + 1), &[]),
+        match self.inlets.get(&sender).filter(|inlet| inlet.may_write) {
+            Some(inlet) => self.receive(means, sender, notice.number(inlet.applied + 1), &[]),
             None => Ok(()),
         }
     }
@@ -116,24 +117,24 @@ impl Target {
         let mut moved = false;
         for index in (0..self.stalled.len()).rev() {
             let sender = self.stalled[index];
-            let stream = self.streams.entry(sender).or_default();
+            let inlet = self.inlets.entry(sender).or_default();
             let finished = means.gpu.finished();
-            while stream.deferred.front().is_some_and(|(mark, _)| *mark <= finished)
-                && let Some((_, answer)) = stream.deferred.pop_front()
+            while inlet.deferred.front().is_some_and(|(mark, _)| *mark <= finished)
+                && let Some((_, answer)) = inlet.deferred.pop_front()
             {
                 self.outbox.push(sender, answer);
             }
-            while let Some(mut held) = stream.held.remove(&(stream.applied + 1)) {
+            while let Some(mut held) = inlet.held.remove(&(inlet.applied + 1)) {
                 let mut rest = held.as_slice();
-                if !stream.run(means, &mut self.outbox, sender, &mut rest)? {
+                if !inlet.run(means, &mut self.outbox, sender, &mut rest)? {
                     held.drain(..held.len() - rest.len());
-                    stream.held.insert(stream.applied + 1, held);
+                    inlet.held.insert(inlet.applied + 1, held);
                     break;
                 }
                 moved = true;
             }
-            stream.is_listed = stream.is_stalled();
-            if !stream.is_listed {
+            inlet.is_listed = inlet.is_stalled();
+            if !inlet.is_listed {
                 self.stalled.swap_remove(index);
             }
         }
@@ -141,7 +142,7 @@ impl Target {
     }
 }
 
-impl Stream {
+impl Inlet {
     #[inline]
     fn is_stalled(&self) -> bool {
         !(self.held.is_empty() && self.deferred.is_empty())

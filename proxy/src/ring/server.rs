@@ -5,7 +5,7 @@ use std::ptr;
 
 use super::{BOUNCE_BYTES, CELL_BYTES, Consumer, Entry, Local, Rings, errand};
 use crate::descriptor::{Amo, Op, Place};
-use crate::fabric::{LaneId, Ticket};
+use crate::fabric::{LaneId, Receipt};
 use crate::fault::Fault;
 use crate::memory::{Located, Side, Unfinished};
 use crate::request::{Action, Atomic, Request, Sequel};
@@ -23,7 +23,7 @@ pub struct Server<'a> {
     /// The signal of the current entry, whose get is with the GPU.
     sequel: Option<Sequel>,
     /// Entries out on the fabric: the first ring ticket to depend on each step.
-    flights: VecDeque<(u64, Ticket)>,
+    flights: VecDeque<(u64, Receipt)>,
     completed: u64,
     /// Puts, gets and atomics taken from the ring.
     pub operations: u64,
@@ -66,7 +66,7 @@ impl<'a> Server<'a> {
     #[inline]
     pub fn complete(&mut self, routes: &Routes) -> bool {
         if let Some(origin) = routes.origin {
-            let finished = |(_, ticket): &(u64, Ticket)| origin.has_finished(self.lane, *ticket);
+            let finished = |(_, receipt): &(u64, Receipt)| origin.has_finished(self.lane, *receipt);
             while self.flights.front().is_some_and(finished) {
                 self.flights.pop_front();
             }
@@ -115,7 +115,7 @@ impl<'a> Server<'a> {
             (None, Some(origin)) => {
                 request.advance(self.submitted);
                 // SAFETY: as above.
-                let (ticket, _) = unsafe {
+                let (receipt, _) = unsafe {
                     match sequel {
                         Some(sequel) => {
                             origin.submit_followed(self.lane, entry.pe, &mut request, sequel)
@@ -123,13 +123,13 @@ impl<'a> Server<'a> {
                         None => origin.submit(self.lane, entry.pe, &mut request, false),
                     }
                 };
-                let Some(ticket) = ticket else {
+                let Some(receipt) = receipt else {
                     self.submitted = entry.descriptor.len as usize - request.len;
                     return Ok(false);
                 };
                 self.submitted = 0;
-                if self.flights.back().is_none_or(|(_, last)| *last != ticket) {
-                    self.flights.push_back((self.consumer.position(), ticket));
+                if self.flights.back().is_none_or(|(_, last)| *last != receipt) {
+                    self.flights.push_back((self.consumer.position(), receipt));
                 }
             }
         }

@@ -11,7 +11,7 @@ use super::gpu::LateGpu;
 use crate::descriptor::Place;
 use crate::libfabric::{Catalog, Endpoint};
 use crate::provider::Accelerator;
-use crate::{Engine, Fabric, Fault, Host, LaneId, Located, Memory, Request, Side, Ticket};
+use crate::{Engine, Fabric, Fault, Host, LaneId, Located, Memory, Receipt, Request, Side};
 
 pub const TOKEN: u64 = 0x8d3c_51f7_a2e9_64b1;
 /// A little over one segment, so that transfers can cross into the next.
@@ -221,14 +221,14 @@ impl Job {
     }
 
     /// The test keeps the request's memory alive.
-    pub fn submit(&self, (from, lane): (usize, LaneId), to: u32, mut request: Request) -> Ticket {
-        let mut ticket = None;
+    pub fn submit(&self, (from, lane): (usize, LaneId), to: u32, mut request: Request) -> Receipt {
+        let mut receipt = None;
         self.until(|| {
             // SAFETY: see above.
-            ticket = unsafe { self.engines[from].submit(lane, to, &mut request, false) };
-            ticket.is_some()
+            receipt = unsafe { self.engines[from].submit(lane, to, &mut request, false) };
+            receipt.is_some()
         });
-        ticket.unwrap()
+        receipt.unwrap()
     }
 
     pub fn quiet(&self, (from, lane): (usize, LaneId)) {

@@ -13,7 +13,9 @@ use symheap_simulator::Random;
 
 use super::job::{Job, SIDES, address_on, at};
 use crate::descriptor::{Amo, Place};
-use crate::{Action, Atomic, Fault, LaneId, Located, Request, SEGMENT_BYTES, Sequel, Side, Ticket};
+use crate::{
+    Action, Atomic, Fault, LaneId, Located, Receipt, Request, SEGMENT_BYTES, Sequel, Side,
+};
 
 /// A plot is a signal word, and then data.
 const PLOT_BYTES: usize = 72_000;
@@ -73,20 +75,20 @@ impl Actor<'_> {
         until(|| done() || drives && engine.drive() && done()).await;
     }
 
-    async fn submit(&mut self, pe: u32, mut request: Request) -> Ticket {
-        let (engine, lane, mut ticket) = (&self.job.engines[self.me], self.lane, None);
+    async fn submit(&mut self, pe: u32, mut request: Request) -> Receipt {
+        let (engine, lane, mut receipt) = (&self.job.engines[self.me], self.lane, None);
         self.wait(|| {
             // SAFETY: every caller keeps its memory until the request has finished with it.
-            ticket = unsafe { engine.submit(lane, pe, &mut request, false) };
-            ticket.is_some()
+            receipt = unsafe { engine.submit(lane, pe, &mut request, false) };
+            receipt.is_some()
         })
         .await;
-        ticket.unwrap()
+        receipt.unwrap()
     }
 
-    async fn finish(&mut self, ticket: Ticket) {
+    async fn finish(&mut self, receipt: Receipt) {
         let (engine, lane) = (&self.job.engines[self.me], self.lane);
-        self.wait(|| engine.has_finished(lane, ticket)).await;
+        self.wait(|| engine.has_finished(lane, receipt)).await;
     }
 
     fn fence(&mut self) {
@@ -101,7 +103,7 @@ impl Actor<'_> {
         range: Range<usize>,
         action: Action,
         side: Side,
-    ) -> Ticket {
+    ) -> Receipt {
         let overlaps = |other: &Range<usize>| other.start < range.end && range.start < other.end;
         if self.plots[plot].unordered.iter().any(overlaps) {
             self.fence();
@@ -131,10 +133,10 @@ impl Actor<'_> {
         self.plots[plot].bytes[range.clone()].copy_from_slice(&source);
         let side = self.random.pick(&SIDES);
         let action = Action::Put { source: address_on(side, source.as_mut_ptr()) };
-        let ticket = self.start(plot, range, action, side).await;
+        let receipt = self.start(plot, range, action, side).await;
         if blocks {
             let (engine, lane) = (&self.job.engines[self.me], self.lane);
-            self.wait(|| engine.has_released(lane, ticket)).await;
+            self.wait(|| engine.has_released(lane, receipt)).await;
             source.fill(0xdd);
         }
         self.lent.push(source);
@@ -148,8 +150,8 @@ impl Actor<'_> {
             let action = Action::Get { dest: address_on(side, dest.as_mut_ptr()) };
             gets.push((self.start(plot, range.clone(), action, side).await, range, dest));
         }
-        for (ticket, range, dest) in gets {
-            self.finish(ticket).await;
+        for (receipt, range, dest) in gets {
+            self.finish(receipt).await;
             let is_right = dest == self.plots[plot].bytes[range];
             assert!(is_right, "wrong data from a get, on {:?}", self.job.profile);
         }
@@ -167,11 +169,11 @@ impl Actor<'_> {
             Request { place: start.plus(range.start), len: range.len(), action, side };
         let word = Located { address: address_on(signal_side, signal.cast()), side: signal_side };
         let sequel = Sequel { word, atomic: Atomic::new(Amo::Add, 1) };
-        let (engine, lane, mut ticket) = (&self.job.engines[self.me], self.lane, None);
+        let (engine, lane, mut receipt) = (&self.job.engines[self.me], self.lane, None);
         self.wait(|| {
             // SAFETY: the destination and the word are kept until the get has finished.
-            ticket = unsafe { engine.submit_followed(lane, pe, &mut request, sequel) };
-            ticket.is_some()
+            receipt = unsafe { engine.submit_followed(lane, pe, &mut request, sequel) };
+            receipt.is_some()
         })
         .await;
         // SAFETY: the word is live, and the engine runs only between looks.
@@ -179,7 +181,7 @@ impl Actor<'_> {
         until(|| signals() != 0).await;
         let is_right = dest == self.plots[plot].bytes[range];
         assert!(is_right, "wrong data behind a get's signal, on {:?}", self.job.profile);
-        self.finish(ticket.unwrap()).await;
+        self.finish(receipt.unwrap()).await;
         assert_eq!(signals(), 1);
     }
 
@@ -198,9 +200,9 @@ impl Actor<'_> {
         let mut fetched = [0; 8];
         let old = if fetches { fetched.as_mut_ptr() } else { ptr::null_mut() };
         let action = Action::Atomic { atomic, old };
-        let ticket = self.start(plot, start..start + width, action, Side::Host).await;
+        let receipt = self.start(plot, start..start + width, action, Side::Host).await;
         if fetches {
-            self.finish(ticket).await;
+            self.finish(receipt).await;
             assert_eq!(fetched, expected, "wrong data from {amo:?}");
         }
     }
@@ -220,8 +222,8 @@ impl Actor<'_> {
         let mut turn = 0u64;
         let action =
             Action::Atomic { atomic: Atomic::new(Amo::Add, 1), old: (&raw mut turn).cast() };
-        let ticket = self.submit(0, Request::new(at(0), 8, action)).await;
-        self.finish(ticket).await;
+        let receipt = self.submit(0, Request::new(at(0), 8, action)).await;
+        self.finish(receipt).await;
         self.turns.push(turn);
     }
 

@@ -208,12 +208,12 @@ fn submit(origin: &Origin, pe: u32, request: &mut Request, sequel: &mut Option<S
         origin.end_epoch(LaneId::DEFAULT);
     }
     // SAFETY: promised to `arm`.
-    let (ticket, _) = unsafe {
+    let (receipt, _) = unsafe {
         match *sequel {
             Some(sequel) => origin.submit_followed(LaneId::DEFAULT, pe, request, sequel),
             None => origin.submit(LaneId::DEFAULT, pe, request, false),
         }
     };
-    sequel.take_if(|_| ticket.is_some());
-    ticket.is_some()
+    sequel.take_if(|_| receipt.is_some());
+    receipt.is_some()
 }

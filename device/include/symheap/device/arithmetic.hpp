@@ -82,7 +82,7 @@ SYMHEAP_DEVICE inline uint64_t combine_integers(Arithmetic how, uint64_t a, uint
 // Combines the elements that are packed in two words.
 SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t combine_packed(Arithmetic how, uint64_t left,
                                                            uint64_t right) {
-    const unsigned bits = 8 * how.width;
+    const unsigned bits = how.reduction <= Reduction::Xor ? 64 : 8 * how.width;
     const uint64_t mask = ~uint64_t{0} >> (64 - bits);
     uint64_t packed = 0;
     SYMHEAP_ROLLED
