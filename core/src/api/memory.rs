@@ -173,10 +173,10 @@ impl<'a, T: Pod> Array<'a, T> {
         len: usize,
     ) -> Self {
         const { assert!(size_of::<T>() > 0, "a symmetric element needs a size") };
-        // SAFETY: by the contract.
         Self {
             pe,
             space,
+            // SAFETY: by the contract.
             elements: unsafe { NonNull::slice_from_raw_parts(block.cast(), len).as_ref() },
         }
     }

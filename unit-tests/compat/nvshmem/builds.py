@@ -20,7 +20,9 @@ def require(condition: object, fault: str) -> None:
 
 
 def run(*command: str | Path, fails: bool = False) -> str:
-    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    result = subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+    )
     print(result.stdout)
     require((result.returncode != 0) == fails, f"status {result.returncode} from {command}")
     return result.stdout

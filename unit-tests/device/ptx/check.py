@@ -30,7 +30,9 @@ ORDERINGS = [
 
 def compile_with(*arguments: str) -> str:
     command = [sys.argv[2], "-O2", "-std=c++17", "-arch=sm_90", *arguments]
-    result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    result = subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+    )
     if result.returncode != 0:
         sys.exit(result.stdout)
     return result.stdout
@@ -62,7 +64,7 @@ def accesses(body: str) -> str:
 def check_orderings(folder: Path) -> list[str]:
     compile_with("-ptx", str(HERE / "probes.cu"), "-o", str(folder / "probes.ptx"))
     ptx = (folder / "probes.ptx").read_text()
-    kernels = re.findall(r"\.entry (\w+)\((.*?)^}$(?=\s*(?:\Z|//|\.))", ptx, re.S | re.M)
+    kernels = re.findall(r"(?ms)\.entry (\w+)\((.*?)^}$(?=\s*(?:\Z|//|\.))", ptx)
     listings = {name: accesses(body) for name, body in kernels}
     faults = [
         f"{name} lacks {wanted}: {listings[name]}"
