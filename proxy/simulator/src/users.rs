@@ -11,7 +11,7 @@ pub fn can_change_user() -> bool {
     if !is_root {
         let advice = "a test of other users needs root";
         assert!(std::env::var_os("CI").is_none_or(|value| value != "true"), "{advice}");
-        // The harness would hide an `eprintln`.
+        #[expect(clippy::explicit_write, reason = "the harness would hide an `eprintln`")]
         writeln!(std::io::stderr(), "skipped: {advice}").unwrap();
     }
     is_root
