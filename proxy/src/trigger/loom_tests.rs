@@ -9,7 +9,7 @@ use loom::thread;
 
 use super::*;
 use crate::descriptor::{Amo, Place};
-use crate::{Atomic, Memory};
+use crate::{Action, Atomic, Memory};
 
 /// One word, which the trigger adds to.
 #[derive(Default)]
