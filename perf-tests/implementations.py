@@ -14,6 +14,7 @@ from pathlib import Path
 
 ROUTES = ("node", "tcp")
 TIME_LIMIT_SECONDS = 120
+GRACE_SECONDS = 5
 
 
 class Failure(Exception):
@@ -98,6 +99,15 @@ class Job:
             yield line
 
 
+def stop(launcher: subprocess.Popen[str]) -> None:
+    """Lets a launcher end its PEs. One whose PEs block SIGTERM would wait for ever."""
+    launcher.terminate()
+    try:
+        launcher.wait(GRACE_SECONDS)
+    except subprocess.TimeoutExpired:
+        launcher.kill()
+
+
 @contextmanager
 def started(command: Sequence[str], settings: Mapping[str, str]) -> Iterator[Job]:
     """Runs a command under the time limit. Leaving the block waits for it to succeed."""
@@ -116,8 +126,7 @@ def started(command: Sequence[str], settings: Mapping[str, str]) -> Iterator[Job
     except OSError as error:
         raise Failure(f"cannot run {command[0]}: {error.strerror}; check its prefix") from error
     job = Job(process)
-    # SIGTERM, so that the launcher ends its PEs.
-    timer = threading.Timer(TIME_LIMIT_SECONDS, process.terminate)
+    timer = threading.Timer(TIME_LIMIT_SECONDS, stop, [process])
     timer.start()
     with process:
         try:
@@ -126,7 +135,7 @@ def started(command: Sequence[str], settings: Mapping[str, str]) -> Iterator[Job
             process.wait()
         finally:
             timer.cancel()
-            process.terminate()
+            stop(process)
     if process.returncode != 0:
         raise Failure(f"{shlex.join(command)} ended with {process.returncode}:\n{job.output}")
 
