@@ -100,22 +100,23 @@ impl Work<'_> {
             0 => Scratch::new(self.call.pe, piece, 1, NEAR_BLOCK),
             far => Scratch::new(self.call.pe, piece, 1 + far, FAR_BLOCK),
         };
+        let (me, dest) = (givers[seat], self.dest);
+        // Building the result in `dest` saves a copy. It saves another if the first values arrive
+        // there, and every operation commutes, so either of the first two givers' may.
+        let in_dest =
+            takers.contains(&me) && dest.side() == Side::Host && dest.local() != source.local();
+        let arrives =
+            far().next().filter(|rank| in_dest && givers.iter().take(2).any(|r| r == rank));
         for (start, len) in scratch.blocks() {
+            let sum = if in_dest { dest.plus(start).local() } else { scratch.at(0) };
             for (rank, index) in far().zip(1..) {
+                let dest = if arrives == Some(rank) { sum } else { scratch.at(index) };
                 // SAFETY: the block is within the array, and the scratch outlives the drain.
-                unsafe {
-                    self.start(
-                        rank,
-                        source.plus(start),
-                        len,
-                        Action::Get { dest: scratch.at(index) },
-                    )
-                }
-                .await;
+                unsafe { self.start(rank, source.plus(start), len, Action::Get { dest }) }.await;
             }
-            // This also frees block 0, which the previous round's puts were reading.
+            // This also frees block 0, which the previous round's puts may be reading.
             self.drain().await;
-            let (sum, mut fetched) = (scratch.at(0), 0);
+            let mut fetched = 0;
             for (index, rank) in givers.iter().enumerate() {
                 let input = near(*rank, start).unwrap_or_else(|| {
                     fetched += 1;
@@ -123,19 +124,18 @@ impl Work<'_> {
                 });
                 // SAFETY: both are `len` bytes of whole elements, and do not overlap.
                 unsafe {
-                    if index == 0 {
-                        ptr::copy(input, sum, len)
-                    } else {
-                        self.operation.apply(sum, input, len)
+                    match arrives {
+                        Some(first) if first == *rank => {}
+                        None if index == 0 => ptr::copy(input, sum, len),
+                        _ => self.operation.apply(sum, input, len),
                     }
                 }
             }
-            for rank in takers.iter().cycle().skip(seat + 1).take(takers.len()) {
+            let others = takers.iter().cycle().skip(seat + 1).take(takers.len());
+            for rank in others.filter(|rank| !in_dest || **rank != me) {
+                let put = Action::Put { source: sum };
                 // SAFETY: as for the gets.
-                unsafe {
-                    self.start(*rank, self.dest.plus(start), len, Action::Put { source: sum })
-                }
-                .await;
+                unsafe { self.start(*rank, dest.plus(start), len, put) }.await;
             }
         }
         self.drain().await;
