@@ -17,7 +17,7 @@ from statistics import median
 import footprint
 import growth
 import implementations
-from implementations import ROUTES, Failure, Implementation, require_routes, run
+from implementations import ROUTES, Failure, Implementation, loopback_packets, require_routes, run
 from tables import figure, print_table, value_in
 
 # Measured by this script, from outside the job.
@@ -44,6 +44,8 @@ TABLES = {
     "tcp": ("tcp", 2, "(?!gups|static_|ring_)"),
     "gups": ("tcp", 4, "gups"),
 }
+# More than a launcher sends, and fewer than any line does over TCP.
+TCP_PACKETS = 500
 ALONE = ["pairs", "growth", "footprint"]
 
 
@@ -59,11 +61,13 @@ class Contender:
     def measure(self, route: str, pes: int, line: str) -> tuple[float, str]:
         """Runs a job for one line, and returns its value and unit."""
         argument = "none" if line == START_TO_EXIT else line
-        start = time.monotonic()
+        packets, start = loopback_packets(), time.monotonic()
         command = self.implementation.command(pes, self.program, argument)
         output = run(command, self.implementation.routes[route])
         if line == START_TO_EXIT:
             return (time.monotonic() - start) * 1e3, "ms"
+        if route == "tcp" and loopback_packets() - packets < TCP_PACKETS:
+            raise Failure(f"{line} sent too little over loopback to have used TCP")
         # A collective is messages, which the statistics do not count as operations.
         if route == "tcp" and self.proof:
             require_routes(output, *(["messages"] if COLLECTIVE.match(line) else self.proof))
@@ -86,10 +90,11 @@ class Race:
     ours: Sequence[Contender]
     peers: Sequence[Contender]
     limits: Path
+    has_limits: bool
 
     def measure(self, line: str) -> tuple[Mapping[str, list[float]], str]:
         order = [each for each in (*self.peers, *self.ours) if line in each.lines]
-        limit = LIMITS.get((self.route, line)) if self.pes == 2 else None
+        limit = LIMITS.get((self.route, line)) if self.has_limits else None
         values: dict[str, list[float]] = defaultdict(list)
         for _ in range(self.rounds):
             for contender in list(order):
@@ -115,9 +120,11 @@ class Race:
             fastest = max if unit.endswith("/s") else min
             best = fastest(filter(None, theirs), key=median, default=[])
             limit = values.get("limit", [])
+            absent = "failed" if any(line in peer.lines for peer in self.peers) else ""
             for contender in (each for each in self.ours if line in each.lines):
                 ours = values[contender.name]
-                cells = [figure(median(each)) if each else "" for each in (ours, *theirs, limit)]
+                cells = [figure(median(each)) if each else absent for each in (ours, *theirs)]
+                cells.append(figure(median(limit)) if limit else "")
                 ratios = [ratio(ours, each, unit) if each else "" for each in (best, limit)]
                 yield [line, contender.name, unit, *cells, *ratios]
 
@@ -135,7 +142,7 @@ def pair_rows(ours: Implementation, folder: Path, rounds: int) -> Iterator[list[
         program = ours.build(source, folder / "pairs")
         for route in routes:
             output = run(ours.command(2, program, str(rounds)), ours.routes[route])
-            for line, *cells in re.findall(r"(\S+) (\S+) us, (\S+) times (.*)", output):
+            for line, *cells in re.findall(r"(\S+) (\S+) us, (.+?) times (.*)", output):
                 yield [line, route, *cells]
 
 
@@ -165,6 +172,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def compare(args: argparse.Namespace, folder: Path) -> None:
     ours = implementations.symheap(args.prefix.resolve(), args.provider)
+    libraries = [implementations.other(*peer) for peer in args.peer]
+    libraries[:0] = [implementations.open_mpi(prefix.resolve()) for prefix in args.open_mpi]
 
     def contender(name: str, source: str, proof: Sequence[str], *more: str) -> Contender:
         program = ours.build(source, folder / name)
@@ -177,17 +186,22 @@ def compare(args: argparse.Namespace, folder: Path) -> None:
     if unknown := [line for line in args.lines or [] if line not in known]:
         raise Failure(f"no line is called {unknown[0]}; choose from {', '.join(known)}")
 
-    libraries = [implementations.open_mpi(prefix.resolve()) for prefix in args.open_mpi]
-    libraries += [implementations.other(*peer) for peer in args.peer]
+    races = [TABLES[table] for table in args.tables if table in TABLES]
+    for line in args.lines or []:
+        if not any(re.match(pattern, line) for *_, pattern in races):
+            raise Failure(f"none of those tables has the line {line}; leave out --tables")
+
     peers = [
         Contender(each.name, each, each.build("shmem_bench.c", folder / f"peer{i}"), host.lines)
         for i, each in enumerate(libraries)
     ]
     limits = implementations.build(["c++"], "limits.cpp", folder / "limits", "-lfabric", "-pthread")
-    for route, pes, pattern in (TABLES[table] for table in args.tables if table in TABLES):
+    for route, pes, pattern in races:
         rivals = [peer for peer in peers if route in peer.implementation.routes]
         if lines := [line for line in args.lines or known if re.match(pattern, line)]:
-            Race(route, pes, args.rounds, [host, kernel], rivals, limits).print(lines)
+            # The bare round trip is always TCP's.
+            has_limits = pes == 2 and (route == "node" or args.provider == "tcp")
+            Race(route, pes, args.rounds, [host, kernel], rivals, limits, has_limits).print(lines)
 
     alone = [] if args.lines else args.tables
     if "pairs" in alone:

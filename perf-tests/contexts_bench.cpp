@@ -24,7 +24,7 @@ static double time_beside(bool is_beside, Work work, Other other) {
     while (!has_begun) std::this_thread::yield();
     uint64_t done = 0;
     const double began = now();
-    while (now() - began < 50e3) done += work(&words[0]);
+    while (now() - began < 0.05) done += work(&words[0]);
     const double each = (now() - began) / double(done);
     is_over = true;
     neighbour.join();
@@ -44,8 +44,8 @@ static uint64_t host_adds(uint64_t *word) {
 }
 
 static uint64_t kernel_round_trip(uint64_t *word) {
-    symheap::atomic_fetch_add(contexts[0], word, 1, 1);
-    return 1;
+    for (uint64_t i = 0; i < BURST; i++) symheap::atomic_fetch_add(contexts[0], word, 1, 1);
+    return BURST;
 }
 
 static uint64_t kernel_flood(uint64_t *word) {

@@ -21,7 +21,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+
+#include "timing.h"
 
 #define REPETITIONS 9
 #define MIB_WORDS ((1L << 20) / (long)sizeof(long))
@@ -57,13 +58,6 @@ static double *elapsed;         /* PE 0's time for the latest batch */
 
 static long batch_id;           /* makes each batch's data differ from the last */
 static long wrong_results;      /* bad return values seen inside a timed loop */
-
-static double now(void)
-{
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
-}
 
 static void die(const char *what, const char *why)
 {
@@ -119,12 +113,6 @@ static double time_batch(const struct benchmark *b, long n)
     return seconds;
 }
 
-static int compare_doubles(const void *a, const void *b)
-{
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 /* Finds the iteration count that makes a batch last about `goal` seconds. */
 static long calibrate(const struct benchmark *b, double goal)
 {
@@ -146,8 +134,7 @@ static double median_seconds_per_iteration(const struct benchmark *b)
     double samples[REPETITIONS];
     for (int i = 0; i < REPETITIONS; i++)
         samples[i] = time_batch(b, n) / (double)n;
-    qsort(samples, REPETITIONS, sizeof samples[0], compare_doubles);
-    return samples[REPETITIONS / 2];
+    return median(samples, REPETITIONS);
 }
 
 static void report(const struct benchmark *b, double seconds_per_iteration)

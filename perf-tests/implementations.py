@@ -76,7 +76,15 @@ def open_mpi(prefix: Path) -> Implementation:
 def other(name: str, route: str, compiler: str, launcher: str) -> Implementation:
     if route not in ROUTES:
         raise Failure(f"{name}: {route!r} is not a route; use {' or '.join(ROUTES)}")
-    return Implementation(name, shlex.split(compiler), shlex.split(launcher), {route: {}})
+    try:
+        return Implementation(name, shlex.split(compiler), shlex.split(launcher), {route: {}})
+    except ValueError as error:
+        raise Failure(f"{name}: {error}; quote its commands as for a shell") from error
+
+
+def loopback_packets() -> int:
+    counts = re.search(r"\blo: *\d+ +(\d+)", Path("/proc/net/dev").read_text())
+    return int(counts[1]) if counts else 0
 
 
 def require_routes(output: str, *routes: str) -> None:

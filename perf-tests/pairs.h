@@ -3,8 +3,8 @@
  *
  *   oshrun -np 2 PROGRAM [ROUNDS]
  *
- * Each line sets a figure beside its yardstick. The two alternate, and each is the median of its
- * rounds.
+ * Each line sets a figure beside its yardstick. A round measures both, and they take turns to go
+ * first. The ratio is the median of the rounds' own, with their range.
  */
 #pragma once
 
@@ -12,18 +12,12 @@
 #include <shmemx.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
+
+#include "timing.h"
 
 enum { MOST_ROUNDS = 99 };
 
 static int me, rounds = 9;
-
-/* In microseconds. */
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1e6 + time.tv_nsec / 1e3;
-}
 
 static void require(int ok) {
     if (ok) return;
@@ -31,20 +25,20 @@ static void require(int ok) {
     shmem_global_exit(1);
 }
 
-static int by_value(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-/* `measure(1)` gives the figure and `measure(0)` its yardstick. */
+/* `measure(1)` gives the figure and `measure(0)` its yardstick, in seconds. */
 static void compare(const char *name, const char *yardstick, double (*measure)(int)) {
-    double times[2][MOST_ROUNDS];
-    for (int turn = 0; turn < 2 * rounds; turn++) {
-        shmem_barrier_all();
-        times[turn % 2][turn / 2] = measure(turn % 2);
+    double times[2][MOST_ROUNDS], ratios[MOST_ROUNDS];
+    for (int round = 0; round < rounds; round++) {
+        for (int turn = round; turn < round + 2; turn++) {
+            shmem_barrier_all();
+            times[turn % 2][round] = measure(turn % 2);
+        }
+        ratios[round] = times[1][round] / times[0][round];
     }
-    for (int side = 0; side < 2; side++) qsort(times[side], rounds, sizeof(double), by_value);
-    const double theirs = times[0][rounds / 2], ours = times[1][rounds / 2];
-    if (me == 0) printf("%s %.3g us, %.2f times %s\n", name, ours, ours / theirs, yardstick);
+    if (me != 0) return;
+    const double time = median(times[1], rounds), ratio = median(ratios, rounds);
+    printf("%s %.3g us, %.2f (%.2f to %.2f) times %s\n", name, time * 1e6, ratio, ratios[0],
+           ratios[rounds - 1], yardstick);
 }
 
 static void start(int argc, char **argv) {

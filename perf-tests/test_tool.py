@@ -26,7 +26,9 @@ def a_sweep_gives_a_table_json_and_plots(folder: Path) -> None:
     assert job.returncode == 0, job.stderr
     assert "kernel 1/" in job.stderr and "pe=0 direct=" in job.stderr, job.stderr
     assert "Bandwidth of a get, in GB/s" in job.stdout, job.stdout
-    figures = json.loads((folder / "figures.json").read_text())["figures"]
+    written = json.loads((folder / "figures.json").read_text())
+    assert written["pes_per_node"] == "1" and written["launcher"][1:] == ["run", "-n", "2"], written
+    figures = written["figures"]
     assert all(figure["value"] > 0 for figure in figures)
     for issuer in ("host", "kernel"):
         sums = [f["bytes"] for f in figures if (f["line"], f["from"]) == ("sum_reduce", issuer)]

@@ -1,10 +1,11 @@
 # The host API. A job on libfabric is slow to start, so each program holds many cases.
 
-foreach(program atomics bad_input counts endings footprint heap ordering progress rma_sizes rma_types
-                waits)
+foreach(program atomics bad_input endings footprint heap ordering progress rma_sizes rma_types waits)
   symheap_add_program(${program} PLATFORM c SOURCES ${program}.c harness.c FLAGS -g -pthread)
 endforeach()
-symheap_add_program(threads PLATFORM cxx SOURCES threads.cpp harness.c FLAGS -g -pthread)
+foreach(program counts threads)
+  symheap_add_program(${program} PLATFORM cxx SOURCES ${program}.cpp harness.c FLAGS -g -pthread)
+endforeach()
 
 function(add_passing_test name)
   symheap_add_test(${name} ${ARGN} MATCH "^passed$" REJECT "^symheap:")

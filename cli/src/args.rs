@@ -33,7 +33,8 @@ pub enum Symheap {
 
 #[derive(Args)]
 pub struct Bench {
-    /// The number of PEs on this machine (also spelled -np). Puts and gets go from PE 0 to PE 1
+    /// The number of PEs on this machine (also spelled -np). Puts and gets go from PE 0 to PE 1,
+    /// and through libfabric if SYMHEAP_PES_PER_NODE=1
     #[arg(short = 'n', long = "np", value_name = "N", default_value = "2")]
     #[arg(value_parser = pe_count, allow_negative_numbers = true, conflicts_with = "launcher")]
     pub pes: usize,

@@ -104,7 +104,7 @@ fn measure(bench: &Bench, (from, file): (&'static str, &str)) -> Result<Vec<Figu
         lines.get(figures.len()).or(lines.last().filter(|_| !status.success()))
     {
         return Err(Error::new(format!(
-            "bench: the {from}'s job ended at {name}, with {status}; see its messages above"
+            "bench: the {from}'s job ended at {name}, with {status}; check the launcher, and any messages above"
         )));
     }
     Ok(figures)
@@ -120,7 +120,7 @@ pub fn run(bench: &Bench) -> Result<u8, Error> {
     for issuer in ISSUERS {
         figures.extend(measure(bench, issuer)?);
     }
-    report::write(folder, &figures).map_err(unwritable)?;
+    report::write(bench, &figures).map_err(unwritable)?;
     crate::print(
         format!("{}\nJSON and plots are in {folder:?}\n", report::table(&figures)).as_bytes(),
     )

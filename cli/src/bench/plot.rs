@@ -56,6 +56,9 @@ pub fn draw(title: &str, series: &[Vec<&Figure>]) -> String {
         parts.push(format!(
             r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>"#
         ));
+        parts.extend(figures.iter().map(point).map(|at| {
+            format!(r#"<circle cx="{}" cy="{}" r="3" fill="{colour}"/>"#, x(at.0), y(at.1))
+        }));
         parts.push(label(end, TOP - 16.0, "end", colour, figures[0].from));
     }
     parts.join("\n") + "\n</svg>\n"

@@ -1,10 +1,10 @@
 //! The figures as a table, as JSON and as plots.
 
 use std::fmt::Write;
-use std::path::Path;
 use std::{fs, io};
 
 use super::{FAMILIES, Figure, ISSUERS, plot, size_name};
+use crate::args::Bench;
 
 /// A family's figures from each issuer, by size.
 fn series<'a>(figures: &'a [Figure], line: &str) -> [Vec<&'a Figure>; 2] {
@@ -12,22 +12,39 @@ fn series<'a>(figures: &'a [Figure], line: &str) -> [Vec<&'a Figure>; 2] {
     ISSUERS.map(|(issuer, _)| from(issuer).collect())
 }
 
+fn three_digits(value: f64) -> String {
+    let decimals = (2.0 - value.log10().floor()).clamp(0.0, 9.0) as usize;
+    format!("{value:.decimals$}")
+}
+
 pub fn table(figures: &[Figure]) -> String {
-    let mut text = String::new();
+    let mut text = String::from("\nThe kernel is a host thread that makes a kernel's calls.\n");
     for family in FAMILIES {
         let [host, kernel] = series(figures, family.name);
         let title = format!("{}, in {}", family.title, host[0].unit);
         let _ = writeln!(text, "\n{title:<44}{:>12}{:>12}", host[0].from, kernel[0].from);
         for (host, kernel) in host.iter().zip(kernel) {
             let size = host.bytes.map_or(String::new(), size_name);
-            let _ = writeln!(text, "{size:>44}{:>12.3}{:>12.3}", host.value, kernel.value);
+            let [host, kernel] = [host, kernel].map(|figure| three_digits(figure.value));
+            let _ = writeln!(text, "{size:>44}{host:>12}{kernel:>12}");
         }
     }
     text
 }
 
-pub fn write(folder: &Path, figures: &[Figure]) -> io::Result<()> {
-    let all = serde_json::json!({ "version": env!("CARGO_PKG_VERSION"), "figures": figures });
+pub fn write(bench: &Bench, figures: &[Figure]) -> io::Result<()> {
+    let folder = &bench.output;
+    let launcher = Vec::from_iter(bench.launcher.iter().map(|word| word.to_string_lossy()));
+    let setting = |name| std::env::var(name).ok();
+    let all = serde_json::json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "pes": launcher.is_empty().then_some(bench.pes),
+        "launcher": launcher,
+        "pes_per_node": setting("SYMHEAP_PES_PER_NODE"),
+        "provider": setting("SYMHEAP_PROVIDER"),
+        "seconds": bench.seconds,
+        "figures": figures,
+    });
     fs::write(folder.join("figures.json"), format!("{all:#}\n"))?;
     FAMILIES.iter().filter(|family| family.largest > 0).try_for_each(|family| {
         let picture = plot::draw(family.title, &series(figures, family.name));

@@ -1,8 +1,7 @@
 /*
- * What each operation costs its caller, counted and never timed: the library's allocations, and
+ * What each operation costs, counted and never timed: the library's allocations, and
  * on a node its system calls and clock readings, and over the fabric its messages.
  */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -15,20 +14,31 @@
 #include <time.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <symheap/device.hpp>
+
 #include "harness.h"
 
 enum { REPEATS = 200, LARGE = 64 << 10 };
 
 static __thread bool is_counting;
 static long allocations, clock_readings;
+static std::atomic<long> proxy_allocations;
 static volatile sig_atomic_t system_calls;
 
 /* libfabric's own pools are not ours to count. A wait that lasts shows itself to the watchdog,
  * which may allocate, so over the fabric an allocation counts only if every repeat makes one. */
 static void count_allocation(void *caller) {
     Dl_info info;
-    if (is_counting && dladdr(caller, &info) && strstr(info.dli_fname, "libsymheap")) allocations++;
+    char name[16] = "";
+    if (!is_counting) prctl(PR_GET_NAME, name);
+    if (!is_counting && strcmp(name, "symheap-proxy") != 0) return;
+    if (!dladdr(caller, &info) || !strstr(info.dli_fname, "libsymheap")) return;
+    if (is_counting) allocations++;
+    else proxy_allocations++;
 }
+
+extern "C" {
 
 void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
 void *__libc_memalign(size_t, size_t);
@@ -48,6 +58,8 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
     clock_readings += is_counting;
     return (int)syscall(SYS_clock_gettime, clock, time);
 }
+
+}  // extern "C"
 
 static void count_system_call(int signal) {
     (void)signal;
@@ -104,6 +116,23 @@ static const struct operation {
     {"burst", burst, 1},
 };
 
+/* The calling thread is the kernel. */
+static void kernel_puts(long count) {
+    for (long i = 0; i < count; i++) symheap::p(&block[i], i, 1);
+    symheap::quiet();
+}
+
+static void kernel_put(void) { kernel_puts(1); }
+static void kernel_burst(void) { kernel_puts(256); }
+static void sum(void) { shmem_long_sum_reduce(SHMEM_TEAM_WORLD, block, block + 1, 1); }
+
+static const struct operation from_kernels[] = {
+    {"kernel_put", kernel_put, 1},
+    {"kernel_burst", kernel_burst, 32},
+};
+/* The second message is an acknowledgement. */
+static const struct operation collectives[] = {{"barrier", shmem_barrier_all, 2}, {"sum", sum, 2}};
+
 static void *run_trapped(void *is_control) {
     trap_system_calls();
     is_counting = true;
@@ -125,8 +154,8 @@ static void the_direct_route_only_loads_and_stores(void) {
     CHECK_EQ(clock_readings, 0);
 }
 
-static void the_fabric_route_takes_few_messages_and_no_memory(void) {
-    for (const struct operation *each = operations; each < operations + COUNT(operations); each++) {
+static void require_few_messages_and_no_memory(const struct operation *list, size_t count) {
+    for (const struct operation *each = list; each < list + count; each++) {
         uint64_t messages = UINT64_MAX;
         long fewest = 1000;
         for (int i = 0; i < REPEATS; i++) {
@@ -134,12 +163,28 @@ static void the_fabric_route_takes_few_messages_and_no_memory(void) {
             allocations = 0, is_counting = true;
             each->run();
             is_counting = false;
-            if (stats().messages - before < messages) messages = stats().messages - before;
+            const uint64_t sent = stats().messages - before;
+            if (sent > 0 && sent < messages) messages = sent;
             if (allocations < fewest) fewest = allocations;
         }
-        if (messages == 0 || messages > each->messages || fewest != 0)
+        if (messages > each->messages || fewest != 0)
             FAIL("%s takes %lu messages and %ld allocations", each->name, messages, fewest);
     }
+}
+
+/* The proxies and the target allocate for first uses, and so far less than once a repeat. */
+static void the_fabric_route_takes_few_messages_and_no_memory(void) {
+    proxy_allocations = 0;
+    if (me == 0) {
+        require_few_messages_and_no_memory(operations, COUNT(operations));
+        symheap::attach();
+        require_few_messages_and_no_memory(from_kernels, COUNT(from_kernels));
+    }
+    allocations = 0, is_counting = true;
+    shmem_barrier_all();
+    is_counting = false;
+    CHECK(allocations + proxy_allocations < REPEATS);
+    require_few_messages_and_no_memory(collectives, COUNT(collectives));
 }
 
 int main(void) {
@@ -150,9 +195,9 @@ int main(void) {
     CHECK(allocations > 0 && clock_readings > 0); /* So the counting works. */
     allocations = clock_readings = 0;
     start();
-    block = symmetric(LARGE);
+    block = static_cast<long *>(symmetric(LARGE));
     if (me == 0 && is_near(1)) the_direct_route_only_loads_and_stores();
-    if (me == 0 && !is_near(1)) the_fabric_route_takes_few_messages_and_no_memory();
+    if (!is_near(1 - me)) the_fabric_route_takes_few_messages_and_no_memory();
     shmem_finalize();
     return finish();
 }
