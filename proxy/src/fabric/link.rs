@@ -15,6 +15,10 @@ use crate::request::Sequel;
 /// A message of so many records shows a burst. A put with its signal has two, and a collective three.
 const BURST: usize = 8;
 
+/// Behind so many unfinished steps, a message stays open. It would only queue at the target, and
+/// a window of tiny messages would keep a busy caller to one operation a message.
+const CROWD: usize = 4;
+
 /// What a step posts.
 pub enum Cargo {
     Message(Packet),
@@ -188,13 +192,17 @@ impl Link {
         let oldest = self.steps.front()?.epoch;
         #[cfg(test)]
         let oldest = if crate::planted::Bug::RmaIgnoresFences.is_on() { u64::MAX } else { oldest };
-        let next = self.steps.get_mut((self.posted - self.retired) as usize)?;
+        let ahead = (self.posted - self.retired) as usize;
+        if ahead >= CROWD && ahead + 1 == self.steps.len() && self.open_packet().is_some() {
+            return None;
+        }
+        let next = self.steps.get_mut(ahead)?;
         if next.borrows && next.epoch > oldest || next.mark > self.gpu_finished {
             return None;
         }
         let (number, cargo) = (next.number, next.cargo.take()?);
         self.is_bursty = matches!(&cargo, Cargo::Message(packet) if packet.records >= BURST);
-        let prompt = self.awaited.contains(&true) || self.steps.len() > WINDOW as usize / 2;
+        let prompt = self.awaited.contains(&true) || ahead + 1 >= CROWD;
         let departure = Departure { step: self.posted, number, cargo, prompt };
         self.posted += 1;
         Some(departure)

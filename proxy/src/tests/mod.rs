@@ -86,6 +86,22 @@ fn a_refused_burst_is_bounded_and_goes_on_with_no_completion_to_prompt_it() {
 }
 
 #[test]
+fn eager_passes_do_not_spend_the_window_on_tiny_messages() {
+    let job = calm_job();
+    job.submit(FIRST, 1, add(0, ptr::null_mut()));
+    job.quiet(FIRST);
+    // The target makes no pass, as when it has lost its core.
+    let submit = || {
+        job.engines[0].drive();
+        // SAFETY: an atomic that fetches nothing borrows nothing.
+        unsafe { job.engines[0].submit(LaneId::DEFAULT, 1, &mut add(0, ptr::null_mut()), false) }
+    };
+    let accepted = std::iter::from_fn(submit).count() as u64;
+    assert!(accepted > 10_000, "{accepted}");
+    job.until(|| job.homes[1].word(0) == accepted + 1);
+}
+
+#[test]
 fn a_target_that_stops_driving_has_acknowledged_an_origin_that_quiets() {
     let job = calm_job();
     for round in 1..20 {
