@@ -18,6 +18,8 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 
+# Slurm prints these if it has not yet freed the previous job's cores.
+QUEUED = re.compile(r"^srun: job \d+ (queued and waiting|has been allocated).*\n", re.MULTILINE)
 PART = re.compile(
     r"^(?P<level>#+) (?P<title>[^\n]*)$"
     r"|^(?:`(?P<file>[^`\n]+)`:\n\n)?```(?P<language>\w*)\n(?P<text>.*?)^```$"
@@ -116,7 +118,7 @@ def main() -> int:
             if log.exists():
                 output = log.read_text()
                 print(f"$ {step.text}{output}", end="")
-                if step.expected and not agrees(output, step.expected):
+                if step.expected and not agrees(QUEUED.sub("", output), step.expected):
                     print(f"FAILED: the page shows instead:\n{step.expected}")
                     status = 1
     return status
