@@ -14,7 +14,7 @@ set(libcuda_folder "${CMAKE_CURRENT_BINARY_DIR}/bin")
 file(CREATE_LINK libcuda.so "${libcuda_folder}/libcuda.so.1" SYMBOLIC)
 set(on_test_cuda "LD_LIBRARY_PATH=${libcuda_folder}")
 
-symheap_add_program(cuda-host-calls PLATFORM c SOURCES host_calls.c gpu_cuda.c ../harness.c
+symheap_add_program(cuda-host-calls PLATFORM c SOURCES ${host_calls} gpu_cuda.c ../harness.c
                     FLAGS -O1 -g1 LINK -ldl)
 symheap_add_program(cuda-backend PLATFORM cxx SOURCES cuda_backend.cpp ../harness.c LIBRARIES cuda
                     FLAGS -O1 -g1 ${cuda_headers})

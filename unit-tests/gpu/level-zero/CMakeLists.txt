@@ -6,7 +6,7 @@ symheap_add_program(ze-queue SHARED PLATFORM cxx SOURCES queue.cpp gpu.cpp FLAGS
 # The loader comes first, because the driver exports some of the same names.
 set(linked FLAGS -O1 -Wl,--no-as-needed,-lze_loader LIBRARIES ze-queue ze-test-driver ze-harness)
 symheap_add_program(level-zero PLATFORM cxx SOURCES main.cpp ${linked})
-symheap_add_program(level-zero-host-calls PLATFORM c SOURCES ../host_calls.c ${linked})
+symheap_add_program(level-zero-host-calls PLATFORM c SOURCES ${host_calls} ${linked})
 
 get_target_property(driver ze-test-driver SYMHEAP_FILE)
 set(environment ENV "ZE_ENABLE_ALT_DRIVERS=${driver}" ZE_ENABLE_VALIDATION_LAYER=1
