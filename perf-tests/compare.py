@@ -172,8 +172,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def compare(args: argparse.Namespace, folder: Path) -> None:
     ours = implementations.symheap(args.prefix.resolve(), args.provider)
-    libraries = [implementations.other(*peer) for peer in args.peer]
-    libraries[:0] = [implementations.open_mpi(prefix.resolve()) for prefix in args.open_mpi]
+    libraries = [implementations.open_mpi(prefix.resolve()) for prefix in args.open_mpi]
+    libraries += [implementations.other(*peer) for peer in args.peer]
 
     def contender(name: str, source: str, proof: Sequence[str], *more: str) -> Contender:
         program = ours.build(source, folder / name)

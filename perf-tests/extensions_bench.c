@@ -5,7 +5,7 @@ enum { SPACES = 64, EXCHANGES = 2000, FEW = 1000, MANY = 100000 };
 
 static uint64_t ping, pong, payload, *on_heap, *in_space;
 
-/* Each of these returns PE 0's microseconds for one operation. */
+/* Each of these returns PE 0's seconds for one operation. */
 
 static double puts_to(int in_a_space) {
     uint64_t *word = in_a_space ? in_space : on_heap;

@@ -106,6 +106,8 @@ static const struct operation {
     const char *name;
     void (*run)(void);
     uint64_t messages;
+    /* A collective may return before the proxy has sent its part. */
+    bool may_send_later = false;
 } operations[] = {
     {"put", put, 1},
     {"get", get, 1},
@@ -131,7 +133,10 @@ static const struct operation from_kernels[] = {
     {"kernel_burst", kernel_burst, 32},
 };
 /* The second message is an acknowledgement. */
-static const struct operation collectives[] = {{"barrier", shmem_barrier_all, 2}, {"sum", sum, 2}};
+static const struct operation collectives[] = {
+    {"barrier", shmem_barrier_all, 2, true},
+    {"sum", sum, 2, true},
+};
 
 static void *run_trapped(void *is_control) {
     trap_system_calls();
@@ -164,10 +169,10 @@ static void require_few_messages_and_no_memory(const struct operation *list, siz
             each->run();
             is_counting = false;
             const uint64_t sent = stats().messages - before;
-            if (sent > 0 && sent < messages) messages = sent;
+            if (sent < messages && (sent > 0 || !each->may_send_later)) messages = sent;
             if (allocations < fewest) fewest = allocations;
         }
-        if (messages > each->messages || fewest != 0)
+        if (messages == 0 || messages > each->messages || fewest != 0)
             FAIL("%s takes %lu messages and %ld allocations", each->name, messages, fewest);
     }
 }

@@ -235,20 +235,19 @@ impl Toward<'_> {
     /// `len` is not 0, `at` is checked for it, and the action's pointer is valid as `mode` says.
     #[inline(always)]
     pub(crate) unsafe fn perform(self, at: Symmetric, len: usize, action: Action, mode: Mode) {
-        let mapped = at.mapped(self.target);
-        if let Some(target) = mapped.filter(|_| !self.pe.has_detours()) {
-            // SAFETY: passed on from the caller. Without detours all memory is the host's.
-            return unsafe { action.apply(target.address, len) };
+        // SAFETY: passed on from the caller. Without detours all memory is the host's.
+        unsafe {
+            match at.mapped(self.target) {
+                Some(target) if !self.pe.has_detours() => {
+                    Request::new(at.place(), len, action).apply(target.address)
+                }
+                None if !self.pe.has_gpu() => {
+                    self.pe.expect_member(self.routine, at, self.target);
+                    self.send(&mut Request::new(at.place(), len, action), mode);
+                }
+                _ => self.indirect(at, len, action, mode),
+            }
         }
-        // Both take it by reference: a copy of what was just stored piecemeal stalls the processor.
-        let mut request = Request::new(at.place(), len, action);
-        if mapped.is_some() || self.pe.has_gpu() {
-            // SAFETY: passed on from the caller.
-            return unsafe { self.indirect(at, &request, mode) };
-        }
-        self.pe.expect_member(self.routine, at, self.target);
-        // SAFETY: passed on from the caller.
-        unsafe { self.send(&mut request, mode) };
     }
 
     /// The fabric route.
@@ -268,8 +267,7 @@ impl Toward<'_> {
     /// As for `perform`.
     #[cold]
     #[inline(never)]
-    unsafe fn indirect(self, at: Symmetric, request: &Request, mode: Mode) {
-        let Request { len, action, .. } = *request;
+    unsafe fn indirect(self, at: Symmetric, len: usize, action: Action, mode: Mode) {
         if let Action::Atomic { atomic, old } = action
             && mode == Mode::NonBlocking
             && self.pe.side_of(old) == Side::Gpu
@@ -278,7 +276,7 @@ impl Toward<'_> {
             let action = Action::Atomic { atomic, old: fetched.as_mut_ptr() };
             // SAFETY: passed on from the caller, and `fetched` outlives both blocking steps.
             return unsafe {
-                self.indirect(at, &Request { action, ..*request }, Mode::Blocking);
+                self.indirect(at, len, action, Mode::Blocking);
                 self.pe.block_on(self.routine, async |call| {
                     call.copy(old, fetched.as_ptr(), len).await
                 })

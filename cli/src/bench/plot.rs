@@ -51,14 +51,14 @@ pub fn draw(title: &str, series: &[Vec<&Figure>]) -> String {
         parts.push(label(LEFT - 8.0, y + 4.0, "end", "black", &value));
     }
     for ((figures, colour), end) in series.iter().zip(COLOURS).zip([RIGHT - 64.0, RIGHT]) {
-        let points = figures.iter().map(point).map(|at| format!("{},{}", x(at.0), y(at.1)));
-        let points = Vec::from_iter(points).join(" ");
+        let places = Vec::from_iter(figures.iter().map(point).map(|at| (x(at.0), y(at.1))));
+        let points = Vec::from_iter(places.iter().map(|(x, y)| format!("{x},{y}"))).join(" ");
         parts.push(format!(
             r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2"/>"#
         ));
-        parts.extend(figures.iter().map(point).map(|at| {
-            format!(r#"<circle cx="{}" cy="{}" r="3" fill="{colour}"/>"#, x(at.0), y(at.1))
-        }));
+        for (x, y) in places {
+            parts.push(format!(r#"<circle cx="{x}" cy="{y}" r="3" fill="{colour}"/>"#));
+        }
         parts.push(label(end, TOP - 16.0, "end", colour, figures[0].from));
     }
     parts.join("\n") + "\n</svg>\n"

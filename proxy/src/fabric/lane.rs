@@ -264,8 +264,8 @@ impl Lane {
     }
 
     /// Appends a record to the link's open message or to a new one, and returns where its
-    /// payload goes. Inlined, it writes the descriptor straight from registers.
-    #[inline(always)]
+    /// payload goes.
+    #[inline]
     fn record(
         &mut self,
         buffers: &Buffers,
@@ -273,24 +273,21 @@ impl Lane {
         descriptor: Descriptor,
         payload: usize,
     ) -> Option<*mut u8> {
-        if !self.link(pe).open_packet().is_some_and(|packet| packet.fits(payload)) {
-            self.open_message(buffers, pe, descriptor.op, descriptor.len as usize)?;
-        }
-        self.link(pe).open_packet().map(|packet| packet.push(descriptor, payload))
-    }
-
-    /// Starts an empty message, if there is room, whose first record will be this one.
-    #[inline(never)]
-    fn open_message(&mut self, buffers: &Buffers, pe: u32, op: u8, len: usize) -> Option<()> {
         let link = self.link(pe);
+        let filled = match link.open_packet() {
+            Some(packet) if packet.fits(payload) => return Some(packet.push(descriptor, payload)),
+            open => open.is_some(),
+        };
         if link.is_full() {
             return None;
         }
-        let urgent = link.open_packet().is_some() || link.is_idle() && !link.is_bursty;
+        let urgent = filled || link.is_idle() && !link.is_bursty;
         self.urgent |= urgent;
-        let message = Cargo::Message(buffers.take(Pool::Requests)?);
-        self.push(pe, message, (Op::from_byte(op).unwrap_or(Op::Put), len));
-        Some(())
+        let mut packet = buffers.take(Pool::Requests)?;
+        let room = packet.push(descriptor, payload);
+        let op = Op::from_byte(descriptor.op).unwrap_or(Op::Put);
+        self.push(pe, Cargo::Message(packet), (op, descriptor.len as usize));
+        Some(room)
     }
 
     fn push(&mut self, pe: u32, cargo: Cargo, what: (Op, usize)) {

@@ -56,13 +56,16 @@ fn a_failed_transfer_is_a_fault_that_names_the_peer() {
     });
 }
 
-/// Whether one of the seeds that CI runs fails with that symptom. A thread keeps the bug to itself.
-fn shows(bug: Bug, symptom: &'static str, program: fn(&mut Random)) -> bool {
+/// What the first failure says, among the seeds that CI runs. A thread keeps the bug to itself.
+fn first_failure(bug: Bug, program: fn(&mut Random)) -> Option<String> {
     let search = move || {
         PLANTED.set(Some(bug));
-        let mut failures =
-            (0..40).filter_map(|seed| catch_unwind(|| program(&mut Random(seed))).err());
-        failures.any(|panic| panic.downcast::<String>().unwrap().contains(symptom))
+        // A region that is not bound to the endpoint also fails transfers to it, in some seeds first.
+        let is_unbound = matches!(bug, Bug::ModeIgnored(FI_MR_ENDPOINT));
+        (0..40)
+            .filter_map(|seed| catch_unwind(|| program(&mut Random(seed))).err())
+            .map(|panic| *panic.downcast::<String>().unwrap())
+            .find(|text| !(is_unbound && text.contains("toward PE")))
     };
     thread::spawn(search).join().unwrap()
 }
@@ -77,7 +80,11 @@ fn planted_bugs_are_caught() {
         (Bug::ModeIgnored(FI_MR_VIRT_ADDR), "toward PE"),
         (Bug::ModeIgnored(FI_MR_ENDPOINT), "lacks its descriptor"),
     ] {
-        assert!(shows(bug, symptom, one_program), "{bug:?} never gave {symptom:?}");
+        let failure = first_failure(bug, one_program);
+        assert!(
+            failure.as_ref().is_some_and(|text| text.contains(symptom)),
+            "{bug:?}: {failure:?}"
+        );
     }
 }
 
@@ -88,5 +95,5 @@ fn a_fabric_that_refuses_nothing_would_hide_the_backlogs_bug() {
         job.network.set_weather(Weather::CALM);
         model::pass(&job, random, || {});
     };
-    assert!(!shows(Bug::BacklogAwaitsCompletions, "", calm));
+    assert_eq!(first_failure(Bug::BacklogAwaitsCompletions, calm), None);
 }
