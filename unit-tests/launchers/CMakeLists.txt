@@ -9,11 +9,12 @@ set(SYMHEAP_LAUNCHER_srun_pmix srun --mpi=pmix -n)
 set(SYMHEAP_LAUNCHER_torchrun torchrun --standalone --no-python --nproc-per-node)
 
 # These keep the MPIs on loopback, let them run as root on few cores, and shorten their start.
+# Leave odls_base_sigkill_timeout alone: at 0, mpirun may kill a PE that is connecting, and hang.
 set(quiet_mpi
   HYDRA_LAUNCHER=fork HYDRA_IFACE=lo UCX_TLS=sm,self HWLOC_COMPONENTS=-gl,-opencl,-pci,-linuxio
   OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
   OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_osc=sm
-  OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_odls_base_sigkill_timeout=0 SYMHEAP_INTERFACE=lo)
+  OMPI_MCA_mpi_yield_when_idle=1 SYMHEAP_INTERFACE=lo)
 
 symheap_add_program(launched PLATFORM c SOURCES job.c scenes.c ../harness.c)
 
