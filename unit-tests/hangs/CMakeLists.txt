@@ -1,5 +1,6 @@
 # What the watchdog says, and when it keeps still. reports.py runs the cases.
 symheap_add_program(scenes PLATFORM c SOURCES scenes.c ../harness.c FLAGS -pthread -O1 -g)
+symheap_add_program(hasty PLATFORM c SHARED SOURCES hasty.c)
 symheap_add_program(names PLATFORM cxx SOURCES names.cpp FLAGS -pthread -g)
 add_custom_command(TARGET names POST_BUILD
   COMMAND strip --strip-debug -o bin/names-plain bin/names
@@ -19,7 +20,7 @@ if(TARGET cuda)
   list(APPEND environment "TEST_LIBCUDA=${libcuda}")
 endif()
 add_custom_target(hangs ALL)
-foreach(program scenes names queued-cxx queued-sycl queued-libcuda)
+foreach(program scenes hasty names queued-cxx queued-sycl queued-libcuda)
   if(TARGET ${program})
     add_dependencies(hangs ${program})
     get_target_property(file ${program} SYMHEAP_FILE)

@@ -1,5 +1,6 @@
 """Waits that might still end. A false alarm fails these."""
 
+import os
 import time
 from typing import Any
 
@@ -86,6 +87,15 @@ def the_timeout_ends_a_job_with_a_stopped_pe(pe: int, setup: Setup) -> None:
         job.stop(pe)
         job.fails(TIMEOUT, row("1-3" if pe == 0 else "0-2", on_flag()), row(str(pe), SILENT))
         job.never_says("crashed")
+
+
+@cases()
+def a_stopped_pe_is_woken_when_the_wait_for_it_ends_early() -> None:
+    hasty = os.environ["TEST_HASTY"]
+    with scene(HYDRA_TWO, "one_absent 3", SYMHEAP_TIMEOUT=PAST_DEADLOCK, LD_PRELOAD=hasty) as job:
+        job.await_start()
+        job.stop(3)
+        job.fails(TIMEOUT, row("3", SILENT))
 
 
 @soak_cases([ALONE, ONE, HYDRA_TWO])

@@ -207,11 +207,9 @@ impl<'a> Relay<'a> {
         self.control.update(|state| state.phase = Phase::Ending);
         flush_streams();
         let deadline = Instant::now() + FLUSH_PATIENCE;
-        for child in &self.children {
-            child.set_deadline(deadline);
-            while child.receive().is_ok_and(|message| !matches!(message, Up::Flushed)) {}
-        }
-        if self.vigil.has_timed_out || Instant::now() >= deadline {
+        // The clock cannot tell who was silent: a socket's limit may pass before the deadline.
+        let silent = self.children.iter().filter(|child| !has_flushed(child, deadline)).count();
+        if self.vigil.has_timed_out || silent > 0 {
             launcher::wake_stopped(self.control.membership);
         }
         if let Some(parent) = self.parent {
@@ -229,4 +227,9 @@ impl<'a> Relay<'a> {
             exit_now(status);
         }
     }
+}
+
+fn has_flushed(child: &Peer, deadline: Instant) -> bool {
+    child.set_deadline(deadline);
+    std::iter::from_fn(|| child.receive().ok()).any(|message| matches!(message, Up::Flushed))
 }
