@@ -7,7 +7,7 @@ use cudarc::driver::sys::CUpointer_attribute::{
     CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
 };
 use cudarc::driver::sys::{self, CUmemorytype};
-use symheap::raw::{Error, GpuMemory, Result, Share, Slab};
+use symheap::raw::{Error, GpuMemory, KERNEL_BYTES, Result, Share, Slab};
 use symheap_proxy::provider::Accelerator;
 
 use super::Cuda;
@@ -45,7 +45,12 @@ impl Cuda {
 impl GpuMemory for Cuda {
     fn capacity(&self, wanted: usize) -> Result<usize> {
         let most = self.total_memory()? / PIECE * PIECE;
-        Ok(if wanted == 0 { most } else { wanted.min(most).next_multiple_of(PIECE) })
+        // The teams' areas come first.
+        Ok(if wanted == 0 {
+            most
+        } else {
+            (KERNEL_BYTES + wanted).next_multiple_of(PIECE).min(most)
+        })
     }
 
     fn reserve(&self, capacity: usize, own_index: usize, node_size: usize) -> Result<()> {

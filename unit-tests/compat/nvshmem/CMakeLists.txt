@@ -20,6 +20,8 @@ symheap_add_test(nvshmem-refusals ${on_test_cuda} NVSHMEM_INFO=1 NVSHMEM_DEBUG=I
                        "PE 0: .*collective_launch: a grid of 9 blocks .* at most 8"
                        "PE 0: nvshmemx_buffer_unregister: no registered buffer"
                        "PE 0: nvshmem_malloc: .*1125899906842624 bytes")
+symheap_add_test(nvshmem-whole-heap ${on_test_cuda} NVSHMEM_SYMMETRIC_SIZE=64M ARGS whole-heap PES 1
+                 MATCH "^passed$" REJECT "^symheap:")
 symheap_add_test(nvshmem-kernel-exit ${on_test_cuda} ARGS kernel-exit PES 2 STATUS 7
                  REJECT "^symheap: PE")
 
@@ -41,7 +43,7 @@ add_misuse(kernel-comparison "symheap::wait_until_all: .*6")
 add_misuse(kernel-signal-op "symheap::put_signal: .*1")
 add_misuse(kernel-team "symheap::barrier: team 0x2a has been destroyed")
 
-foreach(check registers refusals package)
+foreach(check registers cxx20 refusals package)
   add_test(NAME nvshmem-build-${check}
            COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/builds.py" ${check}
                    "${SYMHEAP_PREFIX}" "${SYMHEAP_CUDA}")

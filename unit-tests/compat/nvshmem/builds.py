@@ -1,4 +1,4 @@
-"""builds.py registers|refusals|package PREFIX CUDA: checks what building with nvshmem.h gives."""
+"""builds.py CHECK PREFIX CUDA: checks what building with nvshmem.h gives."""
 
 from __future__ import annotations
 
@@ -42,6 +42,15 @@ def registers(work: Path) -> None:
     require(b"\0symheap_state\0" in (work / "all").read_bytes(), "the state's pointer is renamed")
 
 
+def cxx20(work: Path) -> None:
+    os.environ["SYMHEAP_CXX"] = str(CUDA / "bin/nvcc")
+    # A function with a member's name makes nvcc read `.member <` as a template.
+    source = work / "clashing.cu"
+    source.write_text(f'int number(), width();\n#include "{HERE.resolve() / "names.cu"}"\n')
+    options = ["-arch=sm_90", "-rdc=true", "-std=c++20", "-c"]
+    run(PREFIX / "bin/oshc++", *options, source, "-o", work / "clashing.o")
+
+
 def refusals(work: Path) -> None:
     (work / "refused.cpp").write_text(
         "#include <symheap/device.hpp>\n"
@@ -73,6 +82,6 @@ def package(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    check = {"registers": registers, "refusals": refusals, "package": package}[sys.argv[1]]
+    checks = {check.__name__: check for check in (registers, cxx20, refusals, package)}
     with tempfile.TemporaryDirectory() as folder:
-        check(Path(folder))
+        checks[sys.argv[1]](Path(folder))

@@ -271,6 +271,13 @@ void misuse(const std::string &what) {
     FAIL("%s returned", what.c_str());
 }
 
+// ctest sets NVSHMEM_SYMMETRIC_SIZE=64M.
+void all_of_the_size_is_the_programs() {
+    void *const block = nvshmem_malloc(size_t{64} << 20);
+    CHECK(block);
+    nvshmem_free(block);
+}
+
 // Init is refused.
 void start_badly(const std::string &what) {
     nvshmemx_init_attr_t attr = NVSHMEMX_INIT_ATTR_INITIALIZER;
@@ -338,6 +345,8 @@ int main(int argc, char **argv) {
         RUN(a_module_gets_the_state);
         RUN(collective_launch);
         RUN(kernels);
+    } else if (what == "whole-heap") {
+        RUN(all_of_the_size_is_the_programs);
     } else {
         misuse(what);
     }

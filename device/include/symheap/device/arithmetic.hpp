@@ -88,7 +88,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t combine_packed(Arithmetic how, uint6
     SYMHEAP_ROLLED
     for (unsigned shift = 0; shift < 64; shift += bits) {
         const uint64_t a = left >> shift & mask, b = right >> shift & mask;
-        const uint64_t result = how.number < Number::Float ? combine_integers(how, a, b)
+        const uint64_t result = Number::Float > how.number ? combine_integers(how, a, b)
                                 : how.width == 8           ? combine_doubles(how, a, b)
                                                            : combine_floats(how, a, b);
         packed |= (result & mask) << shift;

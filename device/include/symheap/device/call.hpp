@@ -77,8 +77,9 @@ SYMHEAP_DEVICE inline Target target_at(const State &state, Place place, uint32_t
 SYMHEAP_PATH SYMHEAP_DEVICE inline Place find(const State &state, const void *address,
                                               size_t bytes) {
     Place place{0, address_of(address)};
+    // In C++20, nvcc reads `.index <` as a template if any function has that name, as libc's does.
     SYMHEAP_ROLLED
-    for (; place.index < SPACE_COUNT; ++place.index) {
+    for (; SPACE_COUNT > place.index; ++place.index) {
         if (place.holds(state, bytes)) return place;
     }
     // Relaxed: the program has ordered this call with the making of the space that it names.
@@ -86,7 +87,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline Place find(const State &state, const void *ad
     const unsigned slot = unsigned(place.address / SLOT_BYTES) % unsigned(DIRECTORY_SLOTS);
     const auto indices = unsigned(load<Order::relaxed, Scope::block>(&state.directory[slot]));
     SYMHEAP_ROLLED
-    for (place.index = indices & 0xffff; place.index < indices >> 16; ++place.index) {
+    for (place.index = indices & 0xffff; indices >> 16 > place.index; ++place.index) {
         const uint64_t extent = load<Order::relaxed, Scope::block>(&state.extents[place.index]);
         const unsigned into = unsigned(place.address / EXTENT_BYTES) - unsigned(extent);
         if (into < unsigned(extent >> 32) && place.holds(state, bytes)) return place;

@@ -279,7 +279,7 @@ private:
     Result transfer(Command command, uint64_t *sig_addr, uint64_t signal, int sig_op) const {
         command.signal = sig_addr, command.value = signal, command.op = sig_op;
         const unsigned blocks = blocks_for(command);
-        if (blocks == 1 || command.count * command.width < FEWEST_BLOCKS_OF_A_PAIR * BLOCK_BYTES) {
+        if (blocks == 1 || FEWEST_BLOCKS_OF_A_PAIR * BLOCK_BYTES > command.count * command.width) {
             return run<Family::transfer>(command);
         }
         Command second = command;
