@@ -13,14 +13,14 @@ git ls-files -z --cached --others --exclude-standard |
     "${snapshot[@]}" update-index -z --add --remove --stdin
 "${snapshot[@]}" commit --quiet --no-gpg-sign --no-verify --message "The working tree"
 
-export SYMHEAP_URL=file://$work/repository
+export REPOSITORY_URL=file://$work/repository
 export CARGO_INSTALL_ROOT=$work/programs PATH=$work/programs/bin:$PATH
 # The builds share their dependencies, and a later run finds them there.
 export CARGO_TARGET_DIR=$work/target
 if [[ ${PROFILE:-} == quick ]]; then
     export CMAKE_BUILD_TYPE=Debug CARGO_PROFILE_RELEASE_LTO=off CARGO_PROFILE_RELEASE_OPT_LEVEL=0
 fi
-python3 cmake/run_job.py --timeout=3600 --env=SYMHEAP_URL="$SYMHEAP_URL" \
+python3 cmake/run_job.py --timeout=3600 --env=REPOSITORY_URL="$REPOSITORY_URL" \
     --match='direct=1600 ring=1600 fabric=1600 ' --match=', verified$' --match='^100% tests passed' \
     -- python3 unit-tests/install/follow.py docs/installing.md --only='From a git URL'
 [[ $(cd "$work/programs/bin" && echo *) == "oshrun symheap" ]] ||
