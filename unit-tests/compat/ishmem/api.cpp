@@ -182,9 +182,9 @@ void later_work_follows_a_queued_wait() {
 }
 
 // A wait that a slow task holds back.
-sycl::event late_wait(sycl::queue queue, int *word, int value) {
-    const sycl::event slow = queue.submit([](sycl::handler &handler) {
-        handler.host_task([] { nap(50000); });
+sycl::event late_wait(sycl::queue queue, int *word, int value, int delay = 50000) {
+    const sycl::event slow = queue.submit([=](sycl::handler &handler) {
+        handler.host_task([=] { nap(delay); });
     });
     return ishmemx_int_wait_until_on_queue(word, ISHMEM_CMP_EQ, value, queue, {slow});
 }
@@ -195,16 +195,22 @@ bool has_ended(const sycl::event &event) {
 }
 
 // They also free its word, and finalize, with such a wait still queued.
-void a_free_follows_only_the_waits_on_its_block() {
+void free_beside_waits(int delay) {
     reset();
     int *words = static_cast<int *>(ishmem_calloc(ITEMS, sizeof *words));
     sycl::queue queue;
-    const sycl::event inside = late_wait(queue, words + ITEMS - 1, 0);
+    const sycl::event inside = late_wait(queue, words + ITEMS - 1, 0, delay);
     sycl::event outside = ishmemx_int_wait_until_on_queue(&s->flag, ISHMEM_CMP_EQ, 1, queue);
     ishmem_free(words);
     CHECK(has_ended(inside) && !has_ended(outside));
     ishmem_int_atomic_set(&s->flag, 1, me);
-    outside.wait();
+    while (!has_ended(outside)) outside.wait();
+}
+
+// In some rounds a thread that waits for the first event is given the second wait to run.
+void a_free_follows_only_the_waits_on_its_block() {
+    free_beside_waits(50000);
+    for (int round = 0; round < 500; ++round) free_beside_waits(round);
 }
 
 void finalize_follows_queued_calls() {

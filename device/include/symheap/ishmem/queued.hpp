@@ -2,7 +2,10 @@
 // memory or finalize, so those two wait for them.
 #pragma once
 
+#include <chrono>
 #include <deque>
+#include <future>
+#include <list>
 #include <mutex>
 #include <unordered_map>
 #include <utility>
@@ -54,9 +57,13 @@ public:
         latest_.clear(), waits_.clear(), block_bytes_.clear();
         lock.unlock();
         await(ends);
+        lock.lock();
+        helpers_.clear();
     }
 
 private:
+    static constexpr std::chrono::microseconds POLL_EVERY{100};
+
     // A call that was only recorded in a graph has neither status, and cannot be waited for.
     static bool is_pending(const sycl::event &end) {
         using Status = sycl::info::event_command_status;
@@ -64,13 +71,26 @@ private:
         return status == Status::submitted || status == Status::running;
     }
 
-    static void await(std::vector<sycl::event> &ends) {
-        for (sycl::event &end : ends) {
+    void await(const std::vector<sycl::event> &ends) {
+        for (const sycl::event &end : ends) {
             if (!is_pending(end)) continue;
             // The wait may be for an answer to a put that this PE has yet to complete.
             shmem_quiet();
-            end.wait();
+            // The CPU device runs the queue's kernels on a thread that waits for an event, later
+            // ones too. One of those may be a wait that only this thread can end.
+            auto helper = std::async(std::launch::async, [end] {
+                // A wait can return early, if it begins just as a host task releases the kernel.
+                while (is_pending(end)) sycl::event(end).wait();
+            });
+            while (!is_done(helper, POLL_EVERY) && is_pending(end)) continue;
+            const std::lock_guard<std::mutex> lock(mutex_);
+            helpers_.remove_if([](const auto &earlier) { return is_done(earlier, {}); });
+            helpers_.push_back(std::move(helper));
         }
+    }
+
+    static bool is_done(const std::future<void> &helper, std::chrono::microseconds patience) {
+        return helper.wait_for(patience) == std::future_status::ready;
     }
 
     std::mutex mutex_;
@@ -79,6 +99,8 @@ private:
     // Each wait's first word, and its end.
     std::deque<std::pair<uint64_t, sycl::event>> waits_;
     std::unordered_map<void *, size_t> block_bytes_;
+    // Threads that may still be running a later kernel. Dropping one joins it.
+    std::list<std::future<void>> helpers_;
 };
 
 }  // namespace symheap::detail::ishmem
