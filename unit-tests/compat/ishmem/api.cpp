@@ -204,6 +204,7 @@ void free_beside_waits(int delay) {
     ishmem_free(words);
     CHECK(has_ended(inside) && !has_ended(outside));
     ishmem_int_atomic_set(&s->flag, 1, me);
+    // The runtime's wait can return early, and the next round clears the flag.
     while (!has_ended(outside)) outside.wait();
 }
 

@@ -28,10 +28,13 @@ def run(*command: str | Path, fails: bool = False) -> str:
     return result.stdout
 
 
-def registers(work: Path) -> None:
+def nvcc(*arguments: str | Path) -> None:
     os.environ["SYMHEAP_CXX"] = str(CUDA / "bin/nvcc")
-    nvcc = [str(PREFIX / "bin/oshc++"), "-arch=sm_90"]
-    run(*nvcc, "-rdc=true", "-cubin", HERE / "names.cu", "-o", work / "names.cubin")
+    run(PREFIX / "bin/oshc++", "-arch=sm_90", "-rdc=true", *arguments)
+
+
+def registers(work: Path) -> None:
+    nvcc("-cubin", HERE / "names.cu", "-o", work / "names.cubin")
     # Only the linker counts the functions that a relocatable kernel calls.
     report = run(CUDA / "bin/nvlink", "-v", "-arch=sm_90", work / "names.cubin", "-o", work / "all")
     pattern = r"for '(\w+)':\s.*used (\d+) registers.* (\d+) stack"
@@ -43,12 +46,10 @@ def registers(work: Path) -> None:
 
 
 def cxx20(work: Path) -> None:
-    os.environ["SYMHEAP_CXX"] = str(CUDA / "bin/nvcc")
     # A function with a member's name makes nvcc read `.member <` as a template.
     source = work / "clashing.cu"
     source.write_text(f'int number(), width();\n#include "{HERE.resolve() / "names.cu"}"\n')
-    options = ["-arch=sm_90", "-rdc=true", "-std=c++20", "-c"]
-    run(PREFIX / "bin/oshc++", *options, source, "-o", work / "clashing.o")
+    nvcc("-std=c++20", "-c", source, "-o", work / "clashing.o")
 
 
 def refusals(work: Path) -> None:
