@@ -117,6 +117,11 @@ impl Pe {
         }
     }
 
+    /// Whether no GPU has anything running or queued that could end a wait.
+    pub(crate) fn is_gpu_idle(&self) -> bool {
+        !self.has_gpu()
+    }
+
     pub(crate) fn has_kernel_waits(&self) -> bool {
         self.platforms().any(|platform| !platform.waits(self).is_empty())
     }

@@ -217,7 +217,7 @@ fn standing(
     let has_kernel_wait = waits.iter().any(|wait| wait.in_kernel);
     let has_finished = is_idle && in_finalize;
     // Kernels on a GPU may act at any time, unless finalize has seen them end.
-    let is_still = free_threads == 0 && (in_finalize || pe.is_some_and(|pe| !pe.has_gpu()));
+    let is_still = free_threads == 0 && (in_finalize || pe.is_some_and(Pe::is_gpu_idle));
     Standing {
         is_blocked: has_left || is_idle && is_still,
         has_left,
