@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::cmp::Ordering;
+use std::hash::{DefaultHasher, Hasher};
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
@@ -10,10 +11,10 @@ use symheap_proxy::{Atomic, Side};
 
 use crate::error::{Error, Result};
 use crate::gpu::Probe;
-use crate::pe::Pe;
+use crate::pe::{Detour, Pe};
 use crate::routine::Routine;
 use crate::space::Symmetric;
-use crate::watch::{Need, Word};
+use crate::watch::{Need, Reading, Word};
 
 /// How a word is compared with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,23 +142,44 @@ impl Condition<'_> {
         }
     }
 
-    /// The first word that is still awaited.
+    /// The first word that is still awaited, from `first` on.
     #[cold]
-    fn need(&self) -> Need {
+    fn need(&self, first: usize) -> Need {
         let Watch { words, count, compare, width, is_signed, .. } = *self.watch;
-        let index = self.watched(self.passed.get()..count).next().unwrap_or(0);
+        let index = self.watched(first..count).next().unwrap_or(0);
         let address = words as usize + index * usize::from(width);
         let (wanted, others) = (self.value(index), self.watched(0..count).count() - 1);
         Need::Word(Word { address, width, is_signed, compare, wanted, others, ..Word::default() })
+    }
+
+    /// What a test has read, for the watchdog. A loop may just as well go on while a test holds.
+    #[cold]
+    fn reading(&self) -> Option<Reading> {
+        let Watch { words, count, width, .. } = *self.watch;
+        let first = self.watched(0..count).next()?;
+        let address = words as usize + first * usize::from(width);
+        let mut reading = Reading::of_word(None, address, width.into(), self.bits(first));
+        if let Some(unmet) = self.watched(0..count).find(|index| self.check(*index).is_none()) {
+            reading.need = self.need(unmet);
+        }
+        let mut hasher = DefaultHasher::new();
+        self.watched(0..count).for_each(|index| hasher.write_u64(self.bits(index)));
+        Some(Reading { words: count, value: hasher.finish(), ..reading })
+    }
+
+    #[inline(always)]
+    fn bits(&self, index: usize) -> u64 {
+        let width = self.watch.width;
+        let word = self.words.get().wrapping_add(index * usize::from(width));
+        // SAFETY: `Pe::condition` checked the words, and `looking` keeps the view of them valid.
+        unsafe { load(word.cast_mut(), width) }
     }
 
     /// The word's bits, if they meet the condition.
     #[inline]
     fn check(&self, index: usize) -> Option<u64> {
         let Watch { width, is_signed, .. } = *self.watch;
-        let word = self.words.get().wrapping_add(index * usize::from(width));
-        // SAFETY: `Pe::condition` checked the words, and `looking` keeps the view of them valid.
-        let (word, value) = (unsafe { load(word.cast_mut(), width) }, self.value(index));
+        let (word, value) = (self.bits(index), self.value(index));
         // Flipping the sign bit puts signed numbers in unsigned order.
         let flip = u64::from(is_signed) << (8 * width - 1);
         self.compare.accepts((word ^ flip).cmp(&(value ^ flip))).then_some(word)
@@ -247,11 +269,19 @@ impl Pe {
         let mut look = condition.looking(self, test);
         (!condition.is_empty()).then(|| {
             let found = self.block_on(routine, async |call| {
-                call.until_about(|| look()?, || condition.need()).await
+                call.allow_cancellation();
+                call.until_about(|| look()?, || condition.need(condition.passed.get())).await
             });
             self.notice_counters(routine);
+            self.note_change(routine);
             found
         })
+    }
+
+    #[inline(always)]
+    fn look_once<T>(&self, routine: Routine, condition: &Condition, test: impl FnMut() -> T) -> T {
+        let mut look = condition.looking(self, test);
+        look().unwrap_or_else(|| self.block_on(routine, async |call| call.until_some(look).await))
     }
 
     /// Tries `test` once.
@@ -261,13 +291,18 @@ impl Pe {
         condition: &Condition,
         test: impl FnMut() -> Option<T>,
     ) -> Option<T> {
-        let mut look = condition.looking(self, test);
-        let found = look()
-            .unwrap_or_else(|| self.block_on(routine, async |call| call.until_some(look).await));
+        let found = self.look_once(routine, condition, test);
+        let describe = |()| self.look_once(routine, condition, || condition.reading());
         if found.is_some() {
-            self.notice_counters(routine)
+            // It is sampled as a write is, so that one success among many failures is seen.
+            self.sampled(
+                Detour::SampledWrites,
+                routine,
+                || self.notice_counters(routine),
+                describe,
+            );
         } else {
-            self.help()
+            self.sampled(Detour::SampledReads, routine, || self.help(), describe);
         }
         found
     }
@@ -275,10 +310,14 @@ impl Pe {
     /// Programs poll with this, so it helps as a failed test does.
     pub fn signal_fetch(&self, routine: Routine, address: usize) -> Result<u64> {
         let signal = self.spaces().find_words(address, 8, 1)?;
-        self.help();
-        let value = self.on_own_word(routine, signal, 8, Atomic::new(Amo::Load, 0));
-        self.notice_counters(routine);
-        Ok(value)
+        let fetch = || {
+            self.help();
+            let value = self.on_own_word(routine, signal, 8, Atomic::new(Amo::Load, 0));
+            self.notice_counters(routine);
+            value
+        };
+        let describe = |value| Some(Reading::of_word(None, address, 8, value));
+        Ok(self.sampled(Detour::SampledReads, routine, fetch, describe))
     }
 
     /// What a test that has failed does before it returns: the caller is probably in a loop.

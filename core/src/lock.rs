@@ -13,11 +13,11 @@ use symheap_proxy::{Action, Atomic, LaneId};
 use crate::condition::load;
 use crate::error::{Error, Result};
 use crate::gpu::Probe;
-use crate::pe::Pe;
+use crate::pe::{Detour, Pe};
 use crate::rma::{Mode, Toward};
 use crate::routine::Routine;
 use crate::space::Symmetric;
-use crate::watch::Need;
+use crate::watch::{Need, Reading};
 
 /// A thread of this PE holds the lock or is queueing for it.
 const TAKEN: u32 = 1 << 31;
@@ -119,6 +119,12 @@ impl Lock<'_> {
     }
 
     pub fn try_acquire(&self) -> bool {
+        let describe =
+            |acquired: bool| (!acquired).then(|| Reading::of_lock(self.tail.local() as usize));
+        self.pe.sampled(Detour::SampledWrites, self.routine, || self.try_once(), describe)
+    }
+
+    fn try_once(&self) -> bool {
         let seated = self.take_seat();
         let acquired = seated && self.on_tail(Amo::CompareSwap, self.ticket(), 0) == 0;
         if !acquired {

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use symheap_proxy::{Engine, Fabric, Fault, Host, MAX_PLATFORMS, Memory};
+use symheap_proxy::descriptor::Amo;
+use symheap_proxy::{Action, Engine, Fabric, Fault, Host, MAX_PLATFORMS, Memory};
 
 use crate::context::{Context, Lanes};
 use crate::error::{Error, Result};
@@ -20,7 +21,7 @@ use crate::placement::Placement;
 use crate::routine::report;
 use crate::space::Spaces;
 use crate::team::{Areas, Team};
-use crate::watch::Waits;
+use crate::watch::{Polls, Waits};
 
 /// What a PE needs of the job around it.
 pub trait Job: Send + Sync {
@@ -43,12 +44,28 @@ pub trait Job: Send + Sync {
 }
 
 /// A reason for direct operations to leave their fastest path. One test covers them all.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Detour {
     /// They are counted, which costs only on this route.
     Counting = 1,
     /// Either side may be in GPU memory.
     Gpu = 2,
+    /// The watchdog wants to see the next few that only read.
+    SampledReads = 4,
+    /// And the next few others.
+    SampledWrites = 8,
+}
+
+impl Detour {
+    /// The sampling that covers an action.
+    #[inline(always)]
+    pub fn sampling(action: Action) -> Self {
+        match action {
+            Action::Get { .. } => Self::SampledReads,
+            Action::Atomic { atomic, .. } if atomic.amo == Amo::Load => Self::SampledReads,
+            _ => Self::SampledWrites,
+        }
+    }
 }
 
 /// The part of a PE that its engine also sees.
@@ -107,7 +124,7 @@ pub struct Pe {
     npes: u32,
     pub(crate) placement: Placement,
     pub(crate) multithreaded: AtomicBool,
-    /// Relaxed: a barrier follows the opening of a GPU, and counting need not start at once.
+    /// Relaxed: a barrier follows the opening of a GPU, and the others need not start at once.
     detours: AtomicU8,
     pub(crate) heap_capacity: usize,
     pub(crate) wanted_heap: usize,
@@ -128,6 +145,7 @@ pub struct Pe {
     /// Memory that reductions have finished with.
     pub(crate) scratch: Mutex<Vec<Vec<u128>>>,
     pub(crate) direct: AtomicU64,
+    pub(crate) polls: Polls,
 }
 
 impl Pe {
@@ -158,6 +176,7 @@ impl Pe {
             areas: Mutex::new(Areas::new()),
             scratch: Mutex::default(),
             direct: AtomicU64::new(0),
+            polls: Polls::default(),
         })
     }
 
@@ -197,8 +216,19 @@ impl Pe {
     }
 
     #[inline(always)]
-    pub(crate) fn has_detours(&self) -> bool {
-        self.detours.load(Relaxed) != 0
+    pub(crate) fn has_detour(&self, detour: Detour) -> bool {
+        self.detours.load(Relaxed) & detour as u8 != 0
+    }
+
+    /// Whether any detour applies to an action.
+    #[inline(always)]
+    pub(crate) fn has_detours(&self, action: Action) -> bool {
+        let all = Detour::Counting as u8 | Detour::Gpu as u8 | Detour::sampling(action) as u8;
+        self.detours.load(Relaxed) & all != 0
+    }
+
+    pub(crate) fn remove_detour(&self, detour: Detour) {
+        self.detours.fetch_and(!(detour as u8), Relaxed);
     }
 
     /// Returns whether it is new.
@@ -208,12 +238,12 @@ impl Pe {
 
     #[inline(always)]
     pub fn counting(&self) -> bool {
-        self.detours.load(Relaxed) & Detour::Counting as u8 != 0
+        self.has_detour(Detour::Counting)
     }
 
     /// Whether the GPU heap is open.
     #[inline(always)]
     pub fn has_gpu(&self) -> bool {
-        self.detours.load(Relaxed) & Detour::Gpu as u8 != 0
+        self.has_detour(Detour::Gpu)
     }
 }

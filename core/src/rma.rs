@@ -9,10 +9,11 @@ use symheap_proxy::{
 
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::pe::Pe;
+use crate::pe::{Detour, Pe};
 use crate::routine::{Routine, report};
 use crate::space::Symmetric;
 use crate::wait::Call;
+use crate::watch::Reading;
 
 /// When a call returns.
 #[repr(C)]
@@ -84,12 +85,11 @@ impl Pe {
     pub fn shortcut(
         &self,
         context: &Context,
-        address: usize,
-        len: usize,
+        (address, len, action): (usize, usize, Action),
         pe: i32,
     ) -> Option<*mut u8> {
         let at = self.spaces().find_quickly(address, len)?.mapped(pe as u32)?;
-        (context.on_world && !self.has_detours()).then_some(at.address)
+        (context.on_world && !self.has_detours(action)).then_some(at.address)
     }
 
     #[inline(always)]
@@ -188,6 +188,7 @@ impl Toward<'_> {
         let dest = self.pe.spaces().find(dest, len)?;
         dest.require_member(self.target)?;
         non_null(source, "source")?;
+        self.pe.note_change(self.routine);
         let mut data = self.pe.request(dest, len, Action::Put { source });
         let is_done = completion(&data, mode);
         // SAFETY: as above. A lane keeps its requests in order.
@@ -221,6 +222,7 @@ impl Toward<'_> {
         };
         from.require_member(self.target)?;
         non_null(dest, "dest")?;
+        self.pe.note_change(self.routine);
         let mut request = self.pe.request(from, len, Action::Get { dest });
         // SAFETY: both symmetric ranges are checked, and the caller vouches for `dest`.
         self.insist(|| unsafe {
@@ -238,16 +240,46 @@ impl Toward<'_> {
         // SAFETY: passed on from the caller. Without detours all memory is the host's.
         unsafe {
             match at.mapped(self.target) {
-                Some(target) if !self.pe.has_detours() => {
-                    Request::new(at.place(), len, action).apply(target.address)
-                }
-                None if !self.pe.has_gpu() => {
+                _ if self.pe.has_detours(action) => self.detour(at, len, action, mode),
+                Some(target) => Request::new(at.place(), len, action).apply(target.address),
+                None => {
                     self.pe.expect_member(self.routine, at, self.target);
                     self.send(&mut Request::new(at.place(), len, action), mode);
                 }
-                _ => self.indirect(at, len, action, mode),
             }
         }
+    }
+
+    /// Either route, after a detour. The watchdog may want to see the operation.
+    ///
+    /// # Safety
+    /// As for `perform`.
+    #[cold]
+    #[inline(never)]
+    unsafe fn detour(self, at: Symmetric, len: usize, action: Action, mode: Mode) {
+        // SAFETY: passed on from the caller.
+        let perform = || unsafe { self.indirect(at, len, action, mode) };
+        self.pe.sampled(Detour::sampling(action), self.routine, perform, |()| {
+            let is_word = len <= 8 && mode == Mode::Blocking && !action.local().is_null();
+            if !is_word || self.pe.side_of(action.local()) == Side::Gpu {
+                return None;
+            }
+            let mut value = 0u64;
+            // SAFETY: the action's pointer is the caller's, and on the host.
+            unsafe { ptr::copy(action.local(), (&raw mut value).cast(), len) };
+            let mut after = value;
+            match action {
+                Action::Put { .. } => return None,
+                Action::Get { .. } => {}
+                // SAFETY: a copy of the word shows what the atomic has made of it.
+                Action::Atomic { atomic, .. } => unsafe {
+                    atomic.apply((&raw mut after).cast(), len);
+                },
+            }
+            let is_get = matches!(action, Action::Get { .. });
+            let reading = Reading::of_word(Some(self.target), at.local() as usize, len, value);
+            (after == value).then_some(Reading { is_get, ..reading })
+        });
     }
 
     /// The fabric route.
@@ -265,8 +297,6 @@ impl Toward<'_> {
     ///
     /// # Safety
     /// As for `perform`.
-    #[cold]
-    #[inline(never)]
     unsafe fn indirect(self, at: Symmetric, len: usize, action: Action, mode: Mode) {
         if let Action::Atomic { atomic, old } = action
             && mode == Mode::NonBlocking

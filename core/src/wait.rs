@@ -40,12 +40,21 @@ pub struct Call<'a> {
     advanced: Cell<bool>,
     /// The watchdog's query, which the next failed check answers.
     query: Cell<Option<(WaitId, u64)>>,
+    is_cancellable: Cell<bool>,
 }
 
 impl<'a> Call<'a> {
     #[inline]
     pub fn new(pe: &'a Pe, routine: Routine) -> Self {
-        Self { pe, routine, advanced: Cell::new(false), query: Cell::new(None) }
+        let (advanced, query, is_cancellable) = Default::default();
+        Self { pe, routine, advanced, query, is_cancellable }
+    }
+
+    /// Lets `pthread_cancel` end the thread once the wait has lasted. It is for a call that leaves
+    /// nothing half done, as a collective or a place in a lock's queue would be.
+    #[inline]
+    pub(crate) fn allow_cancellation(&self) {
+        self.is_cancellable.set(true);
     }
 
     /// Waits until `check` returns something. `need` is called only if the wait lasts.
@@ -84,15 +93,18 @@ impl<'a> Call<'a> {
         self.until_some(move || check().then_some(()))
     }
 
-    /// Runs `work`, but abandons it as soon as `hopeless` says so.
+    /// Runs `work`, but abandons it as soon as `hopeless` says so. Returns whether it finished.
     pub(crate) async fn give_up_when(
         &self,
         work: impl Future<Output = ()>,
         hopeless: impl Fn() -> bool,
-    ) {
+    ) -> bool {
         let mut work = pin!(work);
-        poll_fn(|context| if hopeless() { Poll::Ready(()) } else { work.as_mut().poll(context) })
-            .await;
+        poll_fn(|context| match work.as_mut().poll(context) {
+            Poll::Pending if hopeless() => Poll::Ready(false),
+            poll => poll.map(|()| true),
+        })
+        .await
     }
 }
 
@@ -179,6 +191,9 @@ impl<'a> Backoff<'a> {
         }
         let waits = call.pe.home.job.waits();
         let (id, latest) = self.shown.get_or_insert_with(|| (waits.begin(call.routine), 0));
+        if call.is_cancellable.get() {
+            waits.test_cancel(*id);
+        }
         let query = waits.query();
         if std::mem::replace(latest, query) != query {
             call.query.set(Some((*id, query)));

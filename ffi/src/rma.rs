@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::slice;
 
 use symheap::raw::{
-    Action, Amo, Atomic, Error, Mode, Result, Routine, Signal, Strided, Toward, process,
+    Action, Amo, Atomic, Error, Mode, Pe, Result, Routine, Signal, Strided, Toward, process,
 };
 
 use crate::handles::Handle;
@@ -38,8 +38,9 @@ unsafe fn shortcut_or(
     }
     // SAFETY: as in `with_pe`.
     let pe = unsafe { process::current() };
-    match pe.and_then(|pe| pe.shortcut(live_context(pe, handle)?, address, len, target)).zip(action)
-    {
+    let shortcut =
+        |pe: &Pe| pe.shortcut(live_context(pe, handle)?, (address, len, action?), target);
+    match pe.and_then(shortcut).zip(action) {
         // SAFETY: the range is symmetric, and the caller vouches for the rest.
         Some((mapped, action)) => unsafe { action.apply(mapped, len) },
         None => out_of_line(&move || toward(routine, handle, target, &call)),

@@ -1,4 +1,4 @@
-//! Waits, tests and locks.
+//! Waits, tests and locks. `pthread_cancel` unwinds through the entry points that wait for words.
 
 use symheap::raw::{Condition, Error, Pe, Result, Routine, Watch};
 
@@ -30,7 +30,7 @@ fn find<T>(
 
 /// Returns the bits of the last word.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_wait_all(routine: Routine, watch: &Watch) -> u64 {
+extern "C-unwind" fn symheap_wait_all(routine: Routine, watch: &Watch) -> u64 {
     watching(routine, watch, |pe, condition| Ok(pe.wait_for_all(routine, &condition)))
 }
 
@@ -42,14 +42,14 @@ extern "C" fn symheap_test_all(routine: Routine, watch: &Watch) -> bool {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_find_any(routine: Routine, watch: &Watch, wait: bool) -> usize {
+extern "C-unwind" fn symheap_find_any(routine: Routine, watch: &Watch, wait: bool) -> usize {
     watching(routine, watch, |pe, condition| {
         Ok(find(pe, routine, &condition, wait, || condition.any()).unwrap_or(NONE))
     })
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_find_some(
+unsafe extern "C-unwind" fn symheap_find_some(
     routine: Routine,
     watch: &Watch,
     indices: *mut usize,

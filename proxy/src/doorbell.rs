@@ -125,6 +125,7 @@ impl Doorbell {
     /// Wakes the proxy now.
     #[cold]
     pub fn ring(&self) {
+        let _guard = crate::sync::Uncancellable::new();
         // A full counter is the only failure, and then the doorbell is ringing already.
         let _ = self.event.write(1);
     }

@@ -84,6 +84,8 @@ pub struct Engine {
     has_host_kernels: AtomicBool,
     /// Passes in which a ring's entry or a job on the GPU moved. Only the driver writes it.
     ring_passes: AtomicU64,
+    /// Every pass, likewise. It tells a busy driver from a stuck one.
+    passes: AtomicU64,
     pub(crate) doorbell: Doorbell,
     dozers: Dozers,
     /// The proxy thread, if it shares its host's core.
@@ -122,6 +124,7 @@ impl Engine {
             watches: Default::default(),
             has_host_kernels: AtomicBool::new(false),
             ring_passes: AtomicU64::new(0),
+            passes: AtomicU64::new(0),
             doorbell: Doorbell::new().map_err(Fault::System)?,
             dozers: Default::default(),
             follower: OnceCell::new(),
@@ -318,6 +321,7 @@ impl Engine {
     }
 
     fn pass(&self, driver: &mut Driver) -> Result<bool, Fault> {
+        self.passes.store(self.passes.load(Relaxed) + 1, Relaxed);
         let memory = self.host.memory();
         let Self { me, npes, .. } = *self;
         let routes = Routes { me, npes, memory, gpu: &self.gpu, origin: self.origin.as_ref() };
@@ -358,8 +362,9 @@ impl Engine {
     }
 
     /// Ends all progress for good, so that libraries can unload under an exiting process.
-    pub fn halt(&self) {
-        std::mem::forget(self.driver.try_lock_for(Duration::from_secs(1)));
+    /// Returns false if a pass is under way and does not end.
+    pub fn halt(&self) -> bool {
+        self.driver.try_lock_for(Duration::from_secs(1)).map(std::mem::forget).is_some()
     }
 
     /// Whether `drive` has anything to look at.
@@ -376,17 +381,26 @@ impl Engine {
             .flat_map(|watch| watch.drains(0..RING_COUNT));
         // Rings first, since their entries move on to the links.
         let rings = drains.filter(|drain| !drain.is_done()).map(|drain| drain.state()).collect();
-        let links = self.origin.as_ref().map_or(Vec::new(), Origin::states);
-        Outstanding { rings, links, gpu: self.gpu.state() }
+        let mut outstanding = Outstanding {
+            rings,
+            gpu: self.gpu.state(),
+            activity: self.activity_off_lanes(),
+            pass: self.driver.is_locked().then(|| self.passes.load(Relaxed)),
+            ..Outstanding::default()
+        };
+        self.origin.iter().for_each(|origin| origin.add_lanes(&mut outstanding));
+        outstanding
     }
 
-    /// Grows with every request, ring entry and trigger. Like `outstanding`, it does not wait for the driver.
-    pub fn activity(&self) -> u64 {
+    /// Grows with every request, ring entry and trigger.
+    fn activity(&self) -> u64 {
         let requests = (0..MAX_LANES as u16).map(|lane| self.operations(LaneId(lane)));
-        requests
-            .chain(self.watches.iter().filter_map(OnceCell::get).map(Watch::completed))
-            .sum::<u64>()
-            + self.triggers.issued()
+        requests.sum::<u64>() + self.activity_off_lanes()
+    }
+
+    fn activity_off_lanes(&self) -> u64 {
+        let entries = self.watches.iter().filter_map(OnceCell::get).map(Watch::completed);
+        entries.sum::<u64>() + self.triggers.issued()
     }
 
     pub fn counts(&self) -> Counts {

@@ -1,5 +1,5 @@
-//! What an engine has yet to finish, for reports of a hang. Looking never waits for the driver,
-//! which may be the very thing that is stuck.
+//! What an engine has yet to finish, for reports of a hang. Looking never waits long for a lock,
+//! whose holder may be the very thing that is stuck.
 
 use crate::descriptor::Op;
 
@@ -40,4 +40,10 @@ pub struct Outstanding {
     pub links: Vec<LinkState>,
     pub rings: Vec<RingState>,
     pub gpu: Option<GpuState>,
+    /// Grows with every request, ring entry and trigger.
+    pub activity: u64,
+    /// The number of the latest pass, if some thread has the driver's lock.
+    pub pass: Option<u64>,
+    /// Whether a lane stayed locked, and so is missing from all this.
+    pub has_locked_lane: bool,
 }

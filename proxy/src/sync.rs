@@ -1,6 +1,7 @@
 //! Locks that the proxy may wait for, and the triggers' atomics: the usual ones, or loom's when they
-//! are being checked.
+//! are being checked. Also what keeps `pthread_cancel` away from a thread that holds a lock.
 
+use std::ffi::c_int;
 #[cfg(not(loom))]
 use std::sync as base;
 use std::sync::{PoisonError, TryLockError};
@@ -46,5 +47,33 @@ impl<T> Mutex<T> {
             thread::sleep(limit / TRIES);
         }
         None
+    }
+}
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
+}
+
+/// While it lives, `pthread_cancel` does not end this thread. Otherwise nearly any system call
+/// would, with libfabric's locks held.
+pub struct Uncancellable(c_int);
+
+impl Uncancellable {
+    #[inline]
+    #[expect(clippy::new_without_default, reason = "it changes the thread's state")]
+    pub fn new() -> Self {
+        const PTHREAD_CANCEL_DISABLE: c_int = 1;
+        let mut before = 0;
+        // SAFETY: the call only fills in `before`.
+        unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before) };
+        Self(before)
+    }
+}
+
+impl Drop for Uncancellable {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: as above. A deferred cancellation does not act here.
+        unsafe { pthread_setcancelstate(self.0, &mut 0) };
     }
 }

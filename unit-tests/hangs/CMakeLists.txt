@@ -1,5 +1,13 @@
 # What the watchdog says, and when it keeps still. reports.py runs the cases.
-symheap_add_program(scenes PLATFORM c SOURCES scenes.c ../harness.c FLAGS -pthread -O1 -g)
+symheap_add_program(scenes PLATFORM c SOURCES stage.c scenes.c polls.c threads.c exits.c ../harness.c
+  FLAGS -pthread -fopenmp -O1 -g)
+find_package(PkgConfig REQUIRED)
+foreach(mpi mpich ompi-c)
+  pkg_check_modules(${mpi} REQUIRED QUIET ${mpi})
+  # As a system folder it comes after ours, which matters since Open MPI has a shmem.h too.
+  list(TRANSFORM ${mpi}_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE headers)
+  symheap_add_program(idle-${mpi} PLATFORM c SOURCES idle_mpi.c FLAGS ${headers} LINK ${${mpi}_LDFLAGS})
+endforeach()
 symheap_add_program(hasty PLATFORM c SHARED SOURCES hasty.c)
 symheap_add_program(names PLATFORM cxx SOURCES names.cpp FLAGS -pthread -g)
 add_custom_command(TARGET names POST_BUILD
@@ -20,7 +28,7 @@ if(TARGET cuda)
   list(APPEND environment "TEST_LIBCUDA=${libcuda}")
 endif()
 add_custom_target(hangs ALL)
-foreach(program scenes hasty names queued-cxx queued-sycl queued-libcuda)
+foreach(program scenes hasty names idle-mpich idle-ompi-c queued-cxx queued-sycl queued-libcuda)
   if(TARGET ${program})
     add_dependencies(hangs ${program})
     get_target_property(file ${program} SYMHEAP_FILE)

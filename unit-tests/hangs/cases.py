@@ -70,4 +70,4 @@ def row(pes: str, doing: str) -> str:
 
 
 def on_flag() -> str:
-    return f"shmem_long_wait_until {at('flag')} waits for flag to be == 1, and sees 0$"
+    return f"shmem_long_wait_until {at('flag', 'stage.c')} waits for flag to be == 1, and sees 0$"

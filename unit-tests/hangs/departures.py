@@ -31,7 +31,8 @@ def a_death_is_named(how: str, pe: int, setup: Setup) -> None:
 @soak_cases([("exit", "barrier"), ("exit", "wait"), ("fail", "busy")], [0, 2, 3], [TWO])
 @soak_cases([("exit", "barrier"), ("fail", "busy")], [0, 3], [ONE, HYDRA_TWO])
 @cases([("exit", "barrier"), ("fail", "busy")], [3], [ONE, HYDRA_TWO])
-@cases([("exit", "wait")], [0], [TWO])
+@soak_cases([("exit", "poll"), ("exit", "fetch")], [0, 3], [ONE, TWO])
+@cases([("exit", "wait"), ("exit", "poll")], [0], [TWO])
 def an_exit_is_named(how: tuple[str, str], pe: int, setup: Setup) -> None:
     status = 6 if how[0] == "fail" else 0
     with scene(setup, f"departure {how[0]} {pe} {how[1]}") as job:

@@ -23,9 +23,9 @@ from cases import (
 from jobs import check
 
 
-@soak_cases(["sleeper", "helper", "joined_helper", "alarm", "timer", "child"], [ONE, TWO])
+@soak_cases(["sleeper", "helper", "joined_helper", "child", "daemon"], [ONE, TWO])
 @soak_cases(["helper"], [ALONE, HYDRA_TWO])
-@cases(["helper", "joined_helper", "alarm", "timer", "child"], [ONE])
+@cases(["helper", "joined_helper", "child", "daemon"], [ONE])
 @cases(["helper"], [HYDRA_TWO])
 @cases(["computer"], [TWO])
 def what_may_still_act_gets_one_warning(how: str, setup: Setup) -> None:
@@ -33,10 +33,10 @@ def what_may_still_act_gets_one_warning(how: str, setup: Setup) -> None:
         job.await_lines(WARNING)
         job.cue()
         job.passes()
-        if how in ("helper", "alarm", "timer"):
+        if how == "helper":
             job.says(WARNING, row("0(-3)?", on_flag()), row("[03]", "has 1 thread"))
-        elif how == "child":
-            job.says(WARNING, row("0-2", on_flag()), row("3", "has 1 thread, timer or child"))
+        elif how in ("child", "daemon"):
+            job.says(WARNING, row("0-2", on_flag()), row("3", "has 1 thread or child"))
         else:
             job.says(WARNING, row("0-2", on_flag()), row("3", "is running"))
 

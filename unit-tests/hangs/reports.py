@@ -16,7 +16,7 @@ from cases import CASES, SOAK_ONLY
 from jobs import Failure
 
 # Those with the longest sleeps come first.
-SUBJECTS = "transfers kernel_waits long_waits inquiries deadlocks mismatches departures"
+SUBJECTS = "transfers exits kernel_waits polls long_waits threads inquiries deadlocks mismatches departures"
 JOBS_AT_ONCE = 16
 
 

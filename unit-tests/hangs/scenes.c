@@ -1,5 +1,4 @@
-/* scenes SCENE [ARGUMENT...]: programs that are broken, or only look it. The cases run them, and
- * find the lines that a report must name by the labels in their comments. */
+/* Scenes of departures, deadlocks, mismatches, long waits and stuck transfers. */
 #include <linux/filter.h>
 #include <netinet/in.h>
 #include <pthread.h>
@@ -9,46 +8,21 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/time.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "../harness.h"
+#include "stage.h"
 
-static char **arguments;
-static int last;
-static long flag, turnstile, cells[4], source[4], dest[4];
+static long turnstile, cells[4], source[4], dest[4];
 
-static bool is(const char *variant) { return strcmp(arguments[0], variant) == 0; }
-
-/* The test gives a cue by making a file, which works under any launcher. */
-static bool has_cue(void) { return access("cue", F_OK) == 0; }
-
-static void await_cue(void) {
-    while (!has_cue()) nap(20000);
-}
-
-/* Never inlined or merged, so that every report names this one line. */
-__attribute__((noipa)) static void *wait_for_flag(void *unused) {
-    shmem_long_wait_until(&flag, SHMEM_CMP_EQ, 1); /* [flag] */
-    return unused;
-}
-
-static void set_every_flag(void) {
-    for (int pe = 0; pe < npes; pe++) shmem_long_atomic_set(&flag, 1, pe);
-}
-
-static pthread_t spawn(void *(*body)(void *)) {
-    pthread_t thread;
-    CHECK_EQ(pthread_create(&thread, NULL, body, NULL), 0);
-    return thread;
-}
-
-/* departure HOW PE OTHERS: that PE goes, while the rest are in a `barrier`, a `wait` or `busy`. */
-static void departure(void) {
+/* departure HOW PE OTHERS: that PE goes, while the rest are in a `barrier`, a `wait`, a loop
+ * that makes a `poll` or a `fetch`, or `busy`. */
+SCENE(departure) {
     if (me != atoi(arguments[1])) {
         if (strcmp(arguments[2], "barrier") == 0) shmem_barrier_all();
         if (strcmp(arguments[2], "wait") == 0) wait_for_flag(NULL);
+        while (strcmp(arguments[2], "poll") == 0 && !shmem_long_test(&flag, SHMEM_CMP_EQ, 1))
+            nap(1000);
+        while (strcmp(arguments[2], "fetch") == 0) shmem_long_atomic_fetch(&flag, right);
         for (;;) pause();
     }
     await_cue();
@@ -60,21 +34,21 @@ static void departure(void) {
     exit(is("fail") ? 6 : 0);
 }
 
-static void second_init(void) {
+SCENE(second_init) {
     shmem_finalize();
     if (me == last) exit(0);
     start();
 }
 
 /* With one thread, the second call would be refused at once. */
-static void lock_twice(void) {
+SCENE(lock_twice) {
     int provided;
     shmem_finalize();
     CHECK_EQ(shmem_init_thread(SHMEM_THREAD_MULTIPLE, &provided), 0);
     for (int i = 0; i < 2; i++) shmem_set_lock(&turnstile);
 }
 
-static void tangle(void) {
+SCENE(tangle) {
     int *block = shmem_calloc(10, sizeof *block); /* [allocation] */
     block[3] = -7;
     if (me == 0) shmem_set_lock(&turnstile);
@@ -86,7 +60,7 @@ static void tangle(void) {
     FAIL("the barrier ended");
 }
 
-static void sets(void) {
+SCENE(sets) {
     static uint64_t arrivals = 2;
     const int skipped[4] = {1, 0, 0, 0};
     size_t indices[4];
@@ -104,19 +78,19 @@ static void *join_a_waiter(void *unused) {
     return unused;
 }
 
-static void joiners(void) {
+SCENE(joiners) {
     pthread_t joiner = spawn(join_a_waiter);
     if (me == last) pthread_exit(NULL);
     pthread_join(joiner, NULL);
 }
 
-static void threadless(void) {
+SCENE(threadless) {
     if (me == last) pthread_exit(NULL);
     wait_for_flag(NULL);
 }
 
 /* Every connection is open, so the provider has started whatever threads it will. */
-static void wait_after_traffic(void) {
+SCENE(wait_after_traffic) {
     char *block = symmetric(2 * MIB);
     for (int pe = 0; pe < npes; pe++) shmem_putmem(block, block + MIB, MIB, pe);
     shmem_barrier_all();
@@ -124,7 +98,7 @@ static void wait_after_traffic(void) {
 }
 
 /* The last PE is the odd one out. */
-static void mismatch(void) {
+SCENE(mismatch) {
     static long sync[SHMEM_SYNC_SIZE], work[SHMEM_REDUCE_MIN_WRKDATA_SIZE];
     const bool odd = me == last;
     shmem_team_t world = SHMEM_TEAM_WORLD, twin;
@@ -157,12 +131,8 @@ static void *set_own_on_cue(void *unused) {
     return unused;
 }
 
-static void on_signal(int signal) {
-    if (signal == SIGALRM && has_cue()) __atomic_store_n(&flag, 1, __ATOMIC_RELEASE);
-}
-
 /* late HOW: all wait for a flag, which the last PE sets on cue. */
-static void late(void) {
+SCENE(late) {
     long *shared = symmetric(sizeof *shared);
     if (me == last) {
         if (is("sleeper")) await_cue();
@@ -173,17 +143,11 @@ static void late(void) {
         }
         if (is("helper")) pthread_detach(spawn(set_own_on_cue));
         if (is("joined_helper")) pthread_join(spawn(set_on_cue), NULL);
-        if (is("child")) {
-            if (fork() == 0) await_cue(), __atomic_store_n(shared, 1, __ATOMIC_RELEASE), _exit(0);
+        if (is("child") || is("daemon")) {
+            if (is("child") ? fork() == 0 : fork_a_daemon())
+                await_cue(), __atomic_store_n(shared, 1, __ATOMIC_RELEASE), _exit(0);
             shmem_long_wait_until(shared, SHMEM_CMP_EQ, 1);
             flag = 1;
-        }
-        signal(SIGALRM, on_signal);
-        if (is("alarm")) setitimer(ITIMER_REAL, &(struct itimerval){{1, 0}, {1, 0}}, NULL);
-        if (is("timer")) {
-            timer_t timer;
-            CHECK_EQ(timer_create(CLOCK_MONOTONIC, NULL, &timer), 0);
-            CHECK_EQ(timer_settime(timer, 0, &(struct itimerspec){{1, 0}, {1, 0}}, NULL), 0);
         }
         if (!is("sleeper") && !is("computer")) wait_for_flag(NULL);
         set_every_flag();
@@ -192,13 +156,13 @@ static void late(void) {
 }
 
 /* one_absent PE: all are blocked but that one, which the test may stop, and releases. */
-static void one_absent(void) {
+SCENE(one_absent) {
     if (me == atoi(arguments[0])) set_on_cue(NULL);
     wait_for_flag(NULL);
 }
 
 /* At any moment all PEs but one are in a lasting wait, and the one changes. */
-static void turns(void) {
+SCENE(turns) {
     for (long turn = 0; turn < 16; turn++) {
         if (turn % npes == me) {
             nap(350000);
@@ -215,7 +179,7 @@ static void send_on_cue(void) {
     shmem_quiet(); /* [quiet] */
 }
 
-static void transfer(void) {
+SCENE(transfer) {
     if (me == 0) CHECK_EQ(shmem_long_g(&flag, last), 0);
     shmem_barrier_all();
     printf("PE %d is ready\n", me);
@@ -224,7 +188,7 @@ static void transfer(void) {
 
 /* cut HOW: the last PE, which leads no node and so has TCP only for libfabric, makes its own
  * connections `deaf`, and on cue may leave them `broken`. */
-static void cut(void) {
+SCENE(cut) {
     char *block = symmetric(MIB);
     if (me == 0) {
         shmem_getmem(block, block, MIB, last);
@@ -257,10 +221,10 @@ static void cut(void) {
         CHECK_EQ(connect(sockets[i], &nowhere, sizeof nowhere), 0);
 }
 
-static void nothing(void) {}
+SCENE(nothing) {}
 
 /* Every kind of traffic, from init to finalize and again, until something ends the job. */
-static void churn(void) {
+SCENE(churn) {
     for (;;) {
         char *block = symmetric(2 * MIB);
         for (int round = 0; round < 200; round++) {
@@ -273,33 +237,4 @@ static void churn(void) {
         shmem_finalize();
         start();
     }
-}
-
-#define SCENE(name) {#name, name}
-static const struct {
-    const char *name;
-    void (*play)(void);
-} scenes[] = {
-    SCENE(departure), SCENE(second_init), SCENE(lock_twice), SCENE(tangle),
-    SCENE(sets), SCENE(joiners), SCENE(wait_after_traffic), SCENE(mismatch),
-    SCENE(late), SCENE(one_absent), SCENE(turns), SCENE(transfer),
-    SCENE(cut), SCENE(nothing), SCENE(churn), SCENE(threadless),
-};
-
-int main(int argc, char **argv) {
-    CHECK(argc > 1);
-    arguments = argv + 2;
-    setvbuf(stdout, NULL, _IOLBF, 0);
-    const char *rank = getenv("PMI_RANK"), *tardy = getenv("TEST_TARDY_PE");
-    printf("PE %s is process %d\n", rank ? rank : "0", getpid());
-    if (rank && tardy && strcmp(rank, tardy) == 0) await_cue();
-    start();
-    last = npes - 1;
-    printf("PE %d has started\n", me);
-    for (size_t i = 0; i < COUNT(scenes); i++) {
-        if (strcmp(argv[1], scenes[i].name) != 0) continue;
-        scenes[i].play();
-        return finish();
-    }
-    FAIL("there is no scene '%s'", argv[1]);
 }

@@ -1,5 +1,7 @@
 //! The control channel, as the PE's other threads use it.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -22,6 +24,8 @@ use crate::watch::{LASTING, Limits, Need, Waits};
 
 /// How long PE 0 gets to act on a failure, before the failing PE speaks for itself.
 const ROOT_PATIENCE: Duration = Duration::from_secs(2);
+/// An exit that takes this long to notice its dismissal is blocked by a call that it interrupted.
+const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Phase {
@@ -54,6 +58,8 @@ pub struct Control {
     pe: OnceCell<Weak<Pe>>,
     /// The thread that goes on to run the exit handlers, and its status.
     exiting: OnceCell<(Pthread, i32)>,
+    /// Relaxed: it announces nothing else.
+    is_dismissed: AtomicBool,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -61,7 +67,7 @@ impl Control {
     pub fn start(membership: &'static Membership, limits: Limits) -> Result<Arc<Self>> {
         let wakeup = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
             .map_err(Error::system("create an eventfd"))?;
-        let (state, changed, waits, pe, exiting, thread) = Default::default();
+        let (state, changed, waits, pe, exiting, is_dismissed, thread) = Default::default();
         let control = Arc::new(Self {
             membership,
             wakeup,
@@ -71,6 +77,7 @@ impl Control {
             limits,
             pe,
             exiting,
+            is_dismissed,
             thread,
         });
         let thread = symheap_proxy::spawn_without_signals("symheap-control", {
@@ -142,20 +149,42 @@ impl Control {
         self.thread.lock().take().map(JoinHandle::join);
     }
 
-    /// For a PE that exits without finalize. Returns when the exit may go on.
+    /// Says that this PE, which exits without finalize, has delivered everything.
     pub fn leave(&self, status: i32) {
-        let mut state = self.send(Up::Left { pe: self.membership.me, status });
-        self.wait_while(&mut state, (c"exit".into(), Need::Dismissal { status }), |state| {
-            state.phase != Phase::Over
-        });
+        drop(self.send(Up::Left { pe: self.membership.me, status }));
+    }
+
+    /// Whether every PE is exiting, so that this one need serve no longer.
+    pub fn is_dismissed(&self) -> bool {
+        self.is_dismissed.load(Relaxed)
+    }
+
+    /// Says that this thread goes on to the remaining exit handlers.
+    pub fn resume_exit(&self, status: i32) {
         self.exiting.get_or_init(|| (pthread_self(), status));
+    }
+
+    /// Lets the exit go on, or ends the process if that is blocked inside the library.
+    pub(super) fn dismiss(&self) {
+        self.update(|state| state.phase = Phase::Over);
+        self.is_dismissed.store(true, Relaxed);
+        let Some((_, status)) = self.waits.exit() else { return };
+        // Steps are counted, so that time for which the process was stopped is not.
+        let has_resumed = (0..EXIT_PATIENCE.as_millis() / LASTING.as_millis()).any(|_| {
+            std::thread::sleep(LASTING);
+            self.exiting.get().is_some()
+        });
+        if !has_resumed {
+            flush_streams();
+            exit_now(status);
+        }
     }
 
     /// Ends every other PE, and returns the status that this one should exit with.
     pub fn end_job(&self, status: i32) -> i32 {
         self.state.lock().exits_by_itself = true;
         let status = self.ask_to_end(status, None).unwrap_or(status);
-        self.exiting.get_or_init(|| (pthread_self(), status));
+        self.resume_exit(status);
         status
     }
 

@@ -60,7 +60,7 @@ impl<'a> Relay<'a> {
             control,
             parent: membership.parent.as_ref(),
             children: membership.children.iter().collect(),
-            root: (membership.me == 0).then(|| Root::new(membership.layout.npes())),
+            root: (membership.me == 0).then(|| Root::new(membership.layout.npes(), control.limits)),
             vigil: Vigil::new(control),
             has_met: false,
             stopped: false,
@@ -195,7 +195,7 @@ impl<'a> Relay<'a> {
             }
             Down::Dismissed => {
                 self.stopped = true;
-                self.control.update(|state| state.phase = Phase::Over);
+                self.control.dismiss();
             }
             Down::End { status } => self.end(status),
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::peer::{Down, Up};
 use super::say;
-use crate::watch::{Judge, Ruling, State};
+use crate::watch::{Judge, Limits, Ruling, State};
 
 /// How long the other PEs get to leave too, after one has left with a failure.
 const GRACE: Duration = Duration::from_millis(500);
@@ -24,8 +24,8 @@ pub struct Root {
 }
 
 impl Root {
-    pub fn new(npes: u32) -> Self {
-        let judge = Judge::new(npes, Instant::now());
+    pub fn new(npes: u32, limits: Limits) -> Self {
+        let judge = Judge::new(npes, limits.warn_after.is_some(), Instant::now());
         Self {
             npes: npes as usize,
             shares: BTreeMap::new(),
@@ -81,6 +81,7 @@ impl Root {
                 Ruling::Ask(question) => decision = Some(Down::Ask(question)),
                 Ruling::Warn(report) => say(format_args!("{report}")),
                 Ruling::End { status, report } => decision = Some(end(status, Some(report))),
+                Ruling::Dismiss => decision = Some(Down::Dismissed),
                 Ruling::Tell(states) => self.survey = Some(states),
             }
         }

@@ -87,7 +87,7 @@ impl<'a> Vigil<'a> {
 
     fn state_to_report(&mut self, urgency: Urgency) -> State {
         self.has_timed_out |= urgency != Urgency::Warning;
-        self.state(Question { survey: 0, is_detailed: true, is_warning: true })
+        self.state(Question { is_detailed: true, is_warning: true, ..Question::default() })
     }
 
     pub fn answer(&mut self, question: Question) -> Up {

@@ -1,19 +1,20 @@
 //! The one PE that this process is: init, finalize, exit and fork. Only this module and the
 //! bootstrap hold globals.
 
+mod exit;
 mod fork;
 
-use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use symheap_proxy::Proxy;
+use symheap_proxy::sync::Uncancellable;
 
+pub use self::exit::global_exit;
 pub use self::fork::watch_forks;
 use crate::collective::{Kind, Signature};
 use crate::error::{Error, Result};
@@ -24,10 +25,6 @@ use crate::routine::{Routine, report};
 use crate::settings::{self, Settings};
 use crate::space::statics::{Segments, Statics};
 use crate::startup::make_pe;
-use crate::wait::Call;
-
-/// How long an exit without finalize spends delivering what is outstanding.
-const DELIVERY_LIMIT: Duration = Duration::from_secs(5);
 
 /// What a program asks of init.
 #[derive(Clone, Copy)]
@@ -58,7 +55,6 @@ static LIFE: Mutex<Option<Life>> = Mutex::new(None);
 /// Apart from `LIFE`, because a failure may come while init or finalize holds that.
 static CONTROL: Mutex<Option<Arc<Control>>> = Mutex::new(None);
 static CURRENT: AtomicPtr<Pe> = AtomicPtr::new(ptr::null_mut());
-static EXIT_STATUS: AtomicI32 = AtomicI32::new(0);
 static FORKED: AtomicBool = AtomicBool::new(false);
 /// Set once the job is ending, when exit handlers that finalize must not wait for anyone.
 static EXITING: AtomicBool = AtomicBool::new(false);
@@ -110,6 +106,7 @@ fn control() -> Option<Arc<Control>> {
 /// Reports an error, once for the job, and ends every PE.
 #[cold]
 pub fn fail(routine: Routine, error: impl std::fmt::Display) -> ! {
+    let _guard = Uncancellable::new();
     let report = report(own_number(), routine, error);
     if let Some(control) = control() {
         control.fail(report);
@@ -127,9 +124,6 @@ fn first_init(
     options: Options,
     way: Way,
 ) -> Result<&'static Membership> {
-    unsafe extern "C" {
-        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    }
     let segments = options.statics.then(Segments::find);
     let join = || job::join(way, settings, segments.as_ref().map_or(0, Segments::bytes));
     let membership = job::within_limits(routine, settings.limits(), join)?;
@@ -146,10 +140,8 @@ fn first_init(
         STATICS.get_or_init(|| statics);
     }
     watch_forks();
-    // SAFETY: the handler ignores its argument.
-    unsafe { on_exit(note_status, ptr::null_mut()) };
-    // This keeps the linker from leaving the destructor in its archive.
-    std::hint::black_box(&DESTRUCTOR);
+    exit::watch_exit();
+    crate::watch::count_forks();
     Ok(membership)
 }
 
@@ -158,6 +150,7 @@ pub fn init(routine: Routine, options: Options, way: Way) -> Result<Arc<Pe>> {
     if FORKED.load(Relaxed) {
         return Err(Error::Forked);
     }
+    let _guard = Uncancellable::new();
     let mut life = LIFE.lock();
     // A bad setting waits for the control channel, through which the job reports it just once.
     let settings = Settings::from_environment();
@@ -209,6 +202,7 @@ pub fn finalize(routine: Routine) -> Result<bool> {
     if FORKED.load(Relaxed) || EXITING.load(Relaxed) {
         return Ok(false);
     }
+    let _guard = Uncancellable::new();
     let mut guard = LIFE.lock();
     let Some(life) = guard.as_mut() else {
         // Programs finalize twice, often once from an exit handler. That harms nothing.
@@ -233,60 +227,4 @@ pub fn finalize(routine: Routine) -> Result<bool> {
     drop(proxy);
     MEMBERSHIP.get().map_or(Ok(()), |membership| pe.spaces().discard(&membership.memory))?;
     Ok(true)
-}
-
-/// Ends every PE. This one runs its exit handlers; the others only flush their streams.
-pub fn global_exit(status: i32) -> ! {
-    let status = control().map_or(status, |control| control.end_job(status));
-    EXITING.store(true, Relaxed);
-    halt();
-    // SAFETY: as in `halt`.
-    if unsafe { current() }.is_some_and(Pe::has_kernel_waits) || job::is_mpi_running() {
-        // A GPU runtime's exit handler would wait for those kernels, and one that finalizes MPI
-        // for the other PEs.
-        job::flush_streams();
-        exit_now(status);
-    }
-    std::process::exit(status)
-}
-
-/// Keeps every thread out of libfabric and the rings, which are about to be torn down.
-fn halt() {
-    // SAFETY: the process is exiting, and a finalize racing with that is the program's error.
-    if let Some(pe) = unsafe { current() } {
-        pe.engine.halt();
-    }
-}
-
-extern "C" fn note_status(status: c_int, _: *mut c_void) {
-    EXIT_STATUS.store(status, Relaxed);
-}
-
-/// A destructor of the library runs after all of the program's exit handlers, which may still
-/// communicate or finalize; and before libfabric's, which was loaded later.
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static DESTRUCTOR: extern "C" fn() = at_exit;
-
-extern "C" fn at_exit() {
-    let status = EXIT_STATUS.load(Relaxed);
-    // SAFETY: as in `halt`.
-    let (Some(pe), Some(control)) = (unsafe { current() }, control()) else { return };
-    let routine = c"exit".into();
-    let implicit = LIFE.try_lock().and_then(|mut life| {
-        life.as_mut()
-            .filter(|life| life.implicit_finalize && status == 0)
-            .map(|life| life.depth = 1)
-    });
-    if implicit.is_some() {
-        return finalize(routine).map_or_else(|error| fail(routine, error), drop);
-    }
-    job::flush_streams();
-    let deadline = Instant::now() + DELIVERY_LIMIT;
-    pe.block_on(routine, async |call: &Call| {
-        call.give_up_when(call.quiet_all(), || Instant::now() > deadline).await
-    });
-    control.leave(status & 0xff);
-    EXITING.store(true, Relaxed);
-    halt();
 }

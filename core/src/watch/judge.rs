@@ -6,20 +6,15 @@
 
 use std::time::{Duration, Instant};
 
-use super::report::{Finding, report};
-use super::state::{Need, Question, Standing, State, Urgency, Waiting};
+use super::findings::{self, Finding, STUCK_AFTER, Suspicion, answers};
+use super::report::report;
+use super::state::{Question, Standing, State, Urgency};
 
 /// A survey ends when no answer has come for this long. Whoever has not answered is *silent*.
 const PATIENCE: Duration = Duration::from_millis(1500);
 /// Surveys that find nothing grow apart, between these bounds.
 const SHORTEST_REST: Duration = Duration::from_millis(200);
 const LONGEST_REST: Duration = Duration::from_secs(4);
-/// How long a deadlock must hold, in case something outside the job is about to act.
-pub const DEADLOCK_AFTER: Duration = Duration::from_millis(1500);
-/// How long a kernel's wait may hold up every PE's finalize.
-pub const CANCEL_AFTER: Duration = Duration::from_secs(5);
-/// How long a transfer may stall toward a peer that answers.
-pub const STUCK_AFTER: Duration = Duration::from_secs(120);
 
 /// What the judge wants done.
 #[derive(Debug)]
@@ -30,6 +25,8 @@ pub enum Ruling {
         status: i32,
         report: String,
     },
+    /// Every PE is exiting, and what cannot be delivered is of no use to anyone.
+    Dismiss,
     /// A detailed survey, for whoever has inquired.
     Tell(Vec<Option<State>>),
 }
@@ -43,10 +40,6 @@ struct Survey {
     deadline: Instant,
 }
 
-/// A finding that one survey has shown, with the fingerprints that the next must match.
-#[derive(PartialEq)]
-struct Suspicion(Finding, Vec<u64>);
-
 pub struct Judge {
     standings: Vec<Standing>,
     /// By PE: the latest moment at which it was silent.
@@ -54,6 +47,13 @@ pub struct Judge {
     survey: Option<Survey>,
     surveys: u64,
     suspicion: Option<(Suspicion, Instant)>,
+    /// The latest finding that was only a warning, so that it is not repeated.
+    warned: Option<Finding>,
+    /// Whether `SYMHEAP_WARN_AFTER` allows any.
+    gives_warnings: bool,
+    /// As of the last survey.
+    job_still_for: Duration,
+    last_advance: Instant,
     /// What the next survey is wanted for, besides suspicion.
     urgency: Option<Urgency>,
     has_inquirer: bool,
@@ -62,13 +62,17 @@ pub struct Judge {
 }
 
 impl Judge {
-    pub fn new(npes: u32, now: Instant) -> Self {
+    pub fn new(npes: u32, gives_warnings: bool, now: Instant) -> Self {
         Self {
             standings: vec![Standing::default(); npes as usize],
             silences: vec![None; npes as usize],
             survey: None,
             surveys: 0,
             suspicion: None,
+            warned: None,
+            gives_warnings,
+            job_still_for: Duration::ZERO,
+            last_advance: now,
             urgency: None,
             has_inquirer: false,
             last_survey: now,
@@ -105,6 +109,16 @@ impl Judge {
 
     /// Ends the survey if it is due, and starts another if one is.
     pub fn advance(&mut self, now: Instant) -> Vec<Ruling> {
+        // PE 0 was stopped, so nobody was heard meanwhile, and an open survey has had no time.
+        if now - std::mem::replace(&mut self.last_advance, now) > PATIENCE {
+            self.silences.fill(Some(now));
+            self.survey.iter_mut().for_each(|survey| survey.deadline = now + PATIENCE);
+        }
+        let is_exiting = |pe: &Standing| pe.exit_status.is_some();
+        let is_stuck = |pe: &Standing| pe.is_locked_up;
+        if self.standings.iter().all(is_exiting) && self.standings.iter().any(is_stuck) {
+            return vec![Ruling::Dismiss];
+        }
         let ended = self.survey.take_if(|survey| survey.missing == 0 || survey.deadline <= now);
         let mut rulings = ended.map_or(Vec::new(), |survey| self.conclude(survey, now));
         let is_over = rulings.iter().any(|ruling| matches!(ruling, Ruling::End { .. }));
@@ -117,10 +131,11 @@ impl Judge {
     fn is_suspicious(&self) -> bool {
         let any = |test: fn(&Standing) -> bool| self.standings.iter().any(test);
         !any(|pe| !pe.is_blocked)
-            || !any(|pe| !pe.is_finalizing) && any(|pe| pe.has_kernel_wait)
+            || !any(|pe| !pe.is_finalizing && !pe.has_left) && any(|pe| pe.has_kernel_wait)
+            || any(|pe| pe.has_left) && !any(|pe| !pe.is_waiting)
             || any(|pe| pe.has_left) && any(|pe| pe.in_collective || pe.in_finalize)
             || any(|pe| pe.has_finished) && any(|pe| pe.in_collective)
-            || any(|pe| pe.has_stall)
+            || any(|pe| pe.has_stall || pe.has_doubtful_poll)
     }
 
     fn begin(&mut self, now: Instant) -> Option<Question> {
@@ -135,8 +150,14 @@ impl Judge {
             return None;
         }
         self.surveys += 1;
-        let question =
-            Question { survey: self.surveys, is_detailed, is_warning: self.urgency.is_some() };
+        // An old survey says nothing of the job now.
+        let is_recent = now < self.last_survey + 2 * LONGEST_REST;
+        let question = Question {
+            survey: self.surveys,
+            is_detailed,
+            is_warning: self.urgency.is_some(),
+            job_still_for: Some(if is_recent { self.job_still_for } else { Duration::ZERO }),
+        };
         self.survey = Some(Survey {
             question,
             urgency: self.urgency.take(),
@@ -154,13 +175,18 @@ impl Judge {
         now: Instant,
     ) -> Vec<Ruling> {
         (self.last_survey, self.rest) = (now, (self.rest * 2).clamp(SHORTEST_REST, LONGEST_REST));
-        for (silence, _) in
-            self.silences.iter_mut().zip(&states).filter(|(_, state)| state.is_none())
-        {
-            *silence = Some(now);
+        // A PE whose engine or GPU is held up cannot serve, which is no fault of the network's.
+        let serves = |state: &State| state.stalls.iter().all(|stall| !stall.is_local);
+        for (silence, state) in self.silences.iter_mut().zip(&states) {
+            if !state.as_ref().is_some_and(serves) {
+                *silence = Some(now);
+            }
         }
-        let found =
-            self.stuck(&states, now).or_else(|| doomed(&states)).or_else(|| all_waiting(&states));
+        self.job_still_for = answers(&states).map(|(_, pe)| pe.still_for).min().unwrap_or_default();
+        let is_news = |found: &Suspicion| {
+            !found.0.is_warning() || self.gives_warnings && self.warned != Some(found.0)
+        };
+        let found = self.stuck(&states, now).or_else(|| findings::find(&states)).filter(is_news);
         let since = self
             .suspicion
             .take()
@@ -173,21 +199,25 @@ impl Judge {
 
         let is_overdue = states.iter().flatten().any(|state| state.is_overdue);
         let ruling = match (proven, urgency) {
-            (Some(finding), _) => {
+            (Some(finding), None | Some(Urgency::Warning)) if finding.is_warning() => {
+                (self.warned, self.suspicion) = (Some(finding), None);
+                Some(Ruling::Warn(report(finding, &states)))
+            }
+            (Some(finding), _) if !finding.is_warning() => {
                 Some(Ruling::End { status: finding.status(), report: report(finding, &states) })
             }
-            (None, Some(Urgency::Timeout(limit))) => {
+            (_, Some(Urgency::Timeout(limit))) => {
                 Some(Ruling::End { status: 1, report: report(Finding::Timeout(limit), &states) })
             }
-            (None, Some(Urgency::Warning)) => {
+            (_, Some(Urgency::Warning)) => {
                 is_overdue.then(|| Ruling::Warn(report(Finding::Slow, &states)))
             }
-            (None, None) => None,
+            (_, None) => None,
         };
         has_inquirer.then_some(Ruling::Tell(states)).into_iter().chain(ruling).collect()
     }
 
-    /// A transfer that has not moved, in all the time that its peer has been answering.
+    /// A transfer that has not moved, in all the time that both its ends have been answering.
     fn stuck(&self, states: &[Option<State>], now: Instant) -> Option<Suspicion> {
         answers(states).find_map(|(pe, state)| {
             let mut peers = state
@@ -195,59 +225,11 @@ impl Judge {
                 .iter()
                 .filter(|stall| stall.age >= STUCK_AFTER)
                 .filter_map(|stall| stall.peer);
-            let peer = peers.find(|peer| {
-                self.silences[*peer as usize].is_none_or(|silence| now >= silence + STUCK_AFTER)
-            })?;
+            let has_answered = |pe: u32| {
+                self.silences[pe as usize].is_none_or(|silence| now >= silence + STUCK_AFTER)
+            };
+            let peer = peers.find(|peer| has_answered(*peer) && has_answered(pe))?;
             Some(Suspicion(Finding::Stuck { pe, peer }, Vec::new()))
         })
     }
-}
-
-pub fn answers(states: &[Option<State>]) -> impl Iterator<Item = (u32, &State)> + Clone {
-    (0..).zip(states).filter_map(|(pe, state)| Some((pe, state.as_ref()?)))
-}
-
-/// The finding that a PE's exit without finalize leads to, if it has made one.
-fn departure((pe, state): (u32, &State)) -> Option<Finding> {
-    state.waits.iter().find_map(|wait| match wait.need {
-        Need::Dismissal { status } if state.standing.has_left => Some(Finding::Left { pe, status }),
-        _ => None,
-    })
-}
-
-/// A collective that needs a PE which will never make another, whatever the rest may do.
-fn doomed(states: &[Option<State>]) -> Option<Suspicion> {
-    let first_gone = answers(states)
-        .filter(|(_, state)| state.standing.has_left)
-        .min_by_key(|(_, state)| state.world_step);
-    let finding = |pe, wait: &Waiting| {
-        let Need::Meeting(meeting) = &wait.need else { return None };
-        let absent =
-            first_gone.filter(|(_, gone)| meeting.is_world && gone.world_step < meeting.step);
-        let awaited = Some(meeting.awaited).zip(states.get(meeting.awaited as usize)?.as_ref());
-        absent.and_then(departure).or_else(|| awaited.and_then(departure)).or_else(|| {
-            let (other, _) =
-                awaited.filter(|(_, other)| other.standing.has_finished && !meeting.is_finalize)?;
-            Some(Finding::Mismatch { pe, other })
-        })
-    };
-    answers(states).find_map(|(pe, state)| {
-        let mut confirmed = state.waits.iter().filter(|wait| wait.is_confirmed);
-        confirmed.find_map(|wait| Some(Suspicion(finding(pe, wait)?, vec![wait.id])))
-    })
-}
-
-/// A job in which no PE can do anything more.
-fn all_waiting(states: &[Option<State>]) -> Option<Suspicion> {
-    let all = |test: fn(&Standing) -> bool| {
-        states.iter().all(|state| state.as_ref().is_some_and(|state| test(&state.standing)))
-    };
-    let finding = if all(|pe| pe.is_finalizing) && !all(|pe| !pe.has_kernel_wait) {
-        Finding::Cancelled
-    } else if all(|pe| pe.is_blocked) && !all(|pe| pe.has_left) {
-        answers(states).find_map(departure).unwrap_or(Finding::Deadlock)
-    } else {
-        return None;
-    };
-    Some(Suspicion(finding, answers(states).map(|(_, state)| state.fingerprint).collect()))
 }

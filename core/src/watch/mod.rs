@@ -1,13 +1,19 @@
 //! The watchdog, which explains a job that has stopped moving.
 //!
-//! A wait that lasts enters itself in `waits`. On each PE the control thread's `observer` looks at
-//! those, at the process's `threads` and at the engine, and tells PE 0 its `Standing` when that
-//! changes. PE 0's `judge` then takes *surveys*, in which every PE gives its `State`, and has
-//! `report` put what they show into words. Until a wait has lasted, none of this costs it anything.
+//! A wait that lasts enters itself in `waits`, and `polls` finds the loops that amount to one. On
+//! each PE the control thread's `observer` looks at those, at the process's `threads` and at the
+//! engine, and tells PE 0 its `Standing` when that changes. PE 0's `judge` then takes *surveys*, in
+//! which every PE gives its `State`, looks for `findings` in them, and has `report` put those into
+//! words. Until a wait has lasted, none of this costs it anything.
 
+mod findings;
 mod judge;
+mod libraries;
 mod observer;
+mod outsiders;
+mod polls;
 mod report;
+mod stalls;
 mod state;
 mod symbols;
 #[cfg(test)]
@@ -15,9 +21,12 @@ mod tests;
 mod threads;
 mod waits;
 
+pub(crate) use self::findings::Finding;
 pub(crate) use self::judge::{Judge, Ruling};
 pub(crate) use self::observer::{Limits, Observer, TICK, object_name};
-pub(crate) use self::report::{Finding, report};
+pub(crate) use self::outsiders::count_forks;
+pub(crate) use self::polls::{Polls, Reading};
+pub(crate) use self::report::report;
 pub use self::report::{activities, silence};
 pub use self::state::{Meeting, Need, State, Word};
 pub(crate) use self::state::{Question, Standing, Urgency};

@@ -1,22 +1,24 @@
 //! One PE's side of the watchdog. It runs on the control thread.
 
-use std::collections::HashMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use symheap_proxy::descriptor::Op;
-use symheap_proxy::{GpuState, LinkState, Outstanding, RingState};
+use symheap_proxy::trigger::Awaited;
+use symheap_proxy::{LinkState, Outstanding, RingState};
 
-use super::state::{Need, Question, Stall, Standing, State, Urgency, Waiting, Word};
+use super::polls::Poll;
+use super::state::{Need, Pace, Polled, Question, Stall, Standing, State, Urgency, Waiting, Word};
+use super::threads::{self, Census};
 use super::waits::{LASTING, WaitId, Waits};
-use super::{symbols, threads};
+use super::{outsiders, stalls, symbols};
 use crate::condition::Compare;
 use crate::gpu::Probe;
 use crate::kernels::KernelWait;
 use crate::pe::Pe;
 use crate::trigger::MOST_NAMED;
-use symheap_proxy::trigger::Awaited;
 
 /// How often the observer looks.
 pub const TICK: Duration = Duration::from_millis(200);
@@ -24,6 +26,8 @@ pub const TICK: Duration = Duration::from_millis(200);
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 /// The age at which outstanding work counts as stalled.
 const STALLED: Duration = Duration::from_secs(1);
+/// If PE 0 does not say for this long whether the job moves, it does not.
+const ROOT_PATIENCE: Duration = Duration::from_secs(10);
 const ENGINE_PATIENCE: Duration = Duration::from_millis(100);
 
 /// `SYMHEAP_WARN_AFTER` and `SYMHEAP_TIMEOUT`.
@@ -38,9 +42,13 @@ pub struct Limits {
 enum Subject {
     Wait(WaitId),
     KernelWait((usize, u32)),
+    Poll(u64),
     Link { lane: u16, pe: u32, completed: u64 },
     Ring { ring: usize, completed: u64 },
     Gpu { completed: u64 },
+    Pass(u64),
+    LockedLane,
+    ParkedExit,
 }
 
 #[derive(Clone, Copy)]
@@ -48,13 +56,42 @@ struct Record {
     id: u64,
     age: Duration,
     is_reported: bool,
+    can_time_out: bool,
+}
+
+/// The ages of what one look has found, carried over from the look before.
+struct Ages {
+    waits: Arc<Waits>,
+    elapsed: Duration,
+    previous: HashMap<Subject, Record>,
+    records: HashMap<Subject, Record>,
+}
+
+impl Ages {
+    fn start_look(&mut self, elapsed: Duration) {
+        (self.elapsed, self.previous) = (elapsed, std::mem::take(&mut self.records));
+    }
+
+    /// `age` is for a subject that is new.
+    fn track(&mut self, subject: Subject, age: Duration) -> &mut Record {
+        let new =
+            || Record { id: self.waits.new_id(), age, is_reported: false, can_time_out: true };
+        let older = |known: &Record| Record { age: known.age + self.elapsed, ..*known };
+        let known = self.previous.get(&subject).map(older);
+        self.records.entry(subject).or_insert_with(|| known.unwrap_or_else(new))
+    }
 }
 
 pub struct Observer {
     waits: Arc<Waits>,
     limits: Limits,
     last_look: Instant,
-    records: HashMap<Subject, Record>,
+    last_tick: Instant,
+    ages: Ages,
+    /// A count that grows as this PE moves, and how long it has not.
+    stillness: (u64, Duration),
+    /// How long the job has been still, as PE 0 last said; and the time since then.
+    job_stillness: (Duration, Duration),
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -63,18 +100,26 @@ fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
+fn time_since(last: &mut Instant) -> Duration {
+    std::mem::replace(last, Instant::now()).elapsed().min(LONGEST_TICK)
+}
+
 impl Observer {
     pub fn new(waits: Arc<Waits>, limits: Limits) -> Self {
-        Self { waits, limits, last_look: Instant::now(), records: HashMap::new() }
+        let (elapsed, previous, records, stillness, job_stillness) = Default::default();
+        let ages = Ages { waits: waits.clone(), elapsed, previous, records };
+        let now = Instant::now();
+        Self { waits, limits, last_look: now, last_tick: now, ages, stillness, job_stillness }
     }
 
     /// The PE's standing, and the limit that something on it has reached.
     pub fn tick(&mut self, pe: Option<&Pe>) -> (Standing, Option<Urgency>) {
+        let elapsed = time_since(&mut self.last_tick);
         let state = self.look(pe, None, false);
-        let timeout = self
-            .limits
-            .timeout
-            .filter(|limit| self.records.values().any(|record| record.age >= *limit));
+        pe.inspect(|pe| pe.resample(elapsed));
+        let records = self.ages.records.values().filter(|record| record.can_time_out);
+        let oldest = records.map(|record| record.age).max();
+        let timeout = self.limits.timeout.filter(|limit| oldest >= Some(*limit));
         (
             state.standing,
             timeout.map(Urgency::Timeout).or(state.is_overdue.then_some(Urgency::Warning)),
@@ -82,92 +127,175 @@ impl Observer {
     }
 
     pub fn answer(&mut self, pe: Option<&Pe>, question: Question) -> State {
+        if let Some(still_for) = question.job_still_for {
+            self.job_stillness = (still_for, Duration::ZERO);
+        }
         let query = self.waits.confirm();
         let state = self.look(pe, Some(query), question.is_detailed);
         if question.is_warning {
-            self.records.values_mut().for_each(|record| record.is_reported = true);
+            self.ages.records.values_mut().for_each(|record| record.is_reported = true);
         }
         state
     }
 
-    /// With a `query`, only the waits that have answered it count as blocked.
-    fn look(&mut self, pe: Option<&Pe>, query: Option<u64>, is_detailed: bool) -> State {
-        let elapsed =
-            std::mem::replace(&mut self.last_look, Instant::now()).elapsed().min(LONGEST_TICK);
-        let previous = std::mem::take(&mut self.records);
-        let mut track = |subject: Subject, age| {
-            let new = || Record { id: self.waits.new_id(), age, is_reported: false };
-            let known =
-                previous.get(&subject).map(|known| Record { age: known.age + elapsed, ..*known });
-            *self.records.entry(subject).or_insert_with(|| known.unwrap_or_else(new))
-        };
-
-        let (mut waits, mut blocked) = (Vec::new(), std::collections::BTreeSet::new());
+    /// The library's waits, and the threads that are blocked in them.
+    fn host_waits(
+        &mut self,
+        query: Option<u64>,
+        is_detailed: bool,
+    ) -> (Vec<Waiting>, BTreeSet<i32>) {
+        let (mut waits, mut blocked) = (Vec::new(), BTreeSet::new());
         for (id, entry) in self.waits.entries() {
             let Some(need) = entry.need else { continue };
             let is_confirmed = query.is_none_or(|query| entry.answered >= query);
             if is_confirmed && !need.is_external() {
                 blocked.insert(entry.thread);
             }
-            let (routine, age) = (entry.routine.to_string(), track(Subject::Wait(id), LASTING).age);
+            let age = self.ages.track(Subject::Wait(id), LASTING).age;
             let source = is_detailed.then(|| entry.stack.describe()).flatten();
-            waits.push(Waiting { id, routine, need, age, in_kernel: false, is_confirmed, source });
+            let wait = Waiting::new(id, entry.routine.to_string(), need, age);
+            waits.push(Waiting { is_confirmed, source, ..wait });
         }
-        let kernel_waits =
-            pe.iter().flat_map(|pe| pe.platforms().flat_map(|platform| platform.waits(pe)));
-        for KernelWait { key, routine, need } in kernel_waits {
-            let Record { id, age, .. } = track(Subject::KernelWait(key), LASTING);
-            waits.push(Waiting {
-                id,
-                routine,
-                need,
-                age,
-                in_kernel: true,
-                is_confirmed: false,
-                source: None,
-            });
+        (waits, blocked)
+    }
+
+    fn kernel_waits(&mut self, pe: &Pe) -> Vec<Waiting> {
+        let describe = |KernelWait { key, routine, need }| {
+            let Record { id, age, .. } = *self.ages.track(Subject::KernelWait(key), LASTING);
+            Waiting { in_kernel: true, ..Waiting::new(id, routine, need, age) }
+        };
+        pe.platforms().flat_map(|platform| platform.waits(pe)).map(describe).collect()
+    }
+
+    /// The loops that poll now, and whether the job's stillness decides if one is overdue.
+    fn polls(&mut self, polls: Vec<Poll>, is_detailed: bool) -> (Vec<Waiting>, bool) {
+        let (told, unasked) = self.job_stillness;
+        let job_still_for = told + unasked.saturating_sub(ROOT_PATIENCE);
+        let (mut waits, mut is_doubtful) = (Vec::new(), false);
+        for Poll { id, age, pace, is_current, routine, need, stack } in polls {
+            let record = self.ages.track(Subject::Poll(id), age);
+            record.can_time_out = pace != Pace::Working;
+            record.age = match pace {
+                _ if !is_current => Duration::ZERO,
+                Pace::Tight => age,
+                _ => age.min(job_still_for).min(self.stillness.1),
+            };
+            if is_current {
+                let warn_after = self.limits.warn_after.filter(|_| !record.is_reported);
+                let timeout = self.limits.timeout.filter(|_| record.can_time_out);
+                let mut limits = warn_after.into_iter().chain(timeout);
+                is_doubtful |=
+                    limits.any(|limit| record.age < limit && limit <= age.min(self.stillness.1));
+                let source = is_detailed.then(|| stack.describe()).flatten();
+                let wait = Waiting::new(record.id, routine.to_string(), need, age);
+                waits.push(Waiting { pace: Some(pace), source, ..wait });
+            }
         }
-        // A trigger that can fire does so now, and shows as activity.
-        let is_settled = pe.filter(|_| query.is_some()).is_none_or(settle_triggers);
-        let Outstanding { links, rings, gpu } =
-            pe.map(|pe| pe.engine.outstanding()).unwrap_or_default();
-        let is_idle = is_settled && links.is_empty() && rings.is_empty();
+        self.job_stillness = match is_doubtful {
+            true => (told, unasked + self.ages.elapsed),
+            false if waits.is_empty() => Default::default(),
+            false => (told, unasked),
+        };
+        (waits, is_doubtful)
+    }
+
+    /// What has not moved, and whether the engine is locked up.
+    fn stalls(&mut self, outstanding: Outstanding) -> (Vec<Stall>, bool) {
+        let Outstanding { links, rings, gpu, pass, has_locked_lane, .. } = outstanding;
+        let mut aged = |(subject, stall)| {
+            let age = self.ages.track(subject, Duration::ZERO).age;
+            (age >= STALLED).then_some(Stall { age, ..stall })
+        };
+        // A GPU's driver can hold up a pass too, and that has its own line.
+        let locks = pass.map(Subject::Pass).filter(|_| gpu.is_none()).into_iter();
+        let locks = locks.chain(has_locked_lane.then_some(Subject::LockedLane));
+        let lock = locks.filter_map(|subject| aged((subject, stalls::lock()))).last();
         let links = links.into_iter().map(|link @ LinkState { lane, pe, completed, .. }| {
-            (Subject::Link { lane, pe, completed }, stalled_link(link))
+            (Subject::Link { lane, pe, completed }, stalls::link(link))
         });
         let rings = rings.into_iter().map(|state @ RingState { ring, completed, .. }| {
-            (Subject::Ring { ring, completed }, stalled_ring(state))
+            (Subject::Ring { ring, completed }, stalls::ring(state))
         });
         let gpu =
-            gpu.map(|state| (Subject::Gpu { completed: state.completed }, stalled_gpu(state)));
-        let stalls = links
-            .chain(rings)
-            .chain(gpu)
-            .map(|(subject, stall)| Stall { age: track(subject, Duration::ZERO).age, ..stall });
-        let stalls = Vec::from_iter(stalls.filter(|stall| stall.age >= STALLED));
+            gpu.map(|state| (Subject::Gpu { completed: state.completed }, stalls::gpu(state)));
+        let is_locked_up = lock.is_some();
+        (links.chain(rings).chain(gpu).filter_map(aged).chain(lock).collect(), is_locked_up)
+    }
 
-        if let Some(pe) = pe.filter(|_| query.is_some()) {
+    /// With a `query`, only the waits that have answered it count as blocked.
+    fn look(&mut self, pe: Option<&Pe>, query: Option<u64>, is_detailed: bool) -> State {
+        let (elapsed, is_survey) = (time_since(&mut self.last_look), query.is_some());
+        self.ages.start_look(elapsed);
+        let (mut waits, blocked) = self.host_waits(query, is_detailed);
+        let kernel_waits = pe.map_or(Vec::new(), |pe| self.kernel_waits(pe));
+
+        let (polls, moves) = pe.and_then(|pe| pe.polls.look()).unwrap_or_default();
+        // A kernel that waits or polls uses the rings without moving the job.
+        let ring_passes = pe.filter(|_| kernel_waits.is_empty()).map(|pe| pe.engine.ring_passes());
+        let moves = moves + ring_passes.unwrap_or(0);
+        let has_moved = std::mem::replace(&mut self.stillness.0, moves) != moves;
+        self.stillness.1 = if has_moved { Duration::ZERO } else { self.stillness.1 + elapsed };
+        let (polls, has_doubtful_poll) = self.polls(polls, is_detailed);
+
+        // A trigger that can fire does so now, and shows as activity.
+        let is_settled = pe.filter(|_| is_survey).is_none_or(settle_triggers);
+        let outstanding = pe.map(|pe| pe.engine.outstanding()).unwrap_or_default();
+        let Outstanding { links, rings, has_locked_lane, activity, .. } = &outstanding;
+        let is_idle = is_settled && links.is_empty() && rings.is_empty() && !has_locked_lane;
+        let activity = polls.is_empty().then_some(*activity);
+        let (stalls, has_held_lock) = self.stalls(outstanding);
+
+        let is_idling = |wait: &&Waiting| matches!(wait.pace, Some(Pace::Tight | Pace::Sleeping));
+        let on_host = pe.is_some_and(|pe| pe.engine.has_host_kernels());
+        let in_host_kernels = if on_host { kernel_waits.len() } else { 0 };
+        let waiting_threads = polls.iter().filter(is_idling).count() + in_host_kernels;
+        let is_counted = is_survey || has_held_lock || !blocked.is_empty() || waiting_threads > 0;
+        let census = if is_counted || threads::is_main_idle() {
+            let enough = if is_survey || has_held_lock { usize::MAX } else { waiting_threads + 1 };
+            Census::take(&blocked, pe.is_some_and(Pe::has_gpu), enough)
+        } else {
+            Census::running()
+        };
+        // A proxy that is awake may only be slow, or starved.
+        let is_locked_up = has_held_lock && !census.is_proxy_awake;
+
+        // An exit from a signal handler may never get as far as a wait of its own.
+        let exit = self.waits.exit();
+        if let Some((thread, status)) = exit.filter(|(thread, _)| !blocked.contains(thread))
+            && threads::is_parked(thread)
+            && let Record { id, age, .. } = *self.ages.track(Subject::ParkedExit, Duration::ZERO)
+            && age >= STALLED
+        {
+            waits.push(Waiting::new(id, "exit".into(), Need::Dismissal { status }, age));
+        } else if let Some((_, status)) = exit.filter(|_| is_locked_up) {
+            waits.push(Waiting::new(0, "exit".into(), Need::Dismissal { status }, STALLED));
+        }
+
+        let free_threads = census.free.saturating_sub(polls.len());
+        waits.extend(kernel_waits.into_iter().chain(polls));
+        if let Some(pe) = pe.filter(|_| is_survey) {
             waits.iter_mut().for_each(|wait| complete(pe, &mut wait.need, is_detailed));
         }
-        let is_counted = query.is_some() || !blocked.is_empty() || threads::has_main_exited();
-        let free_threads = if is_counted { threads::count_free(blocked) } else { 1 };
+        let facts = Facts { is_idle, free_threads: census.free, waiting_threads, is_locked_up };
+        let exit_status = exit.map(|(_, status)| status);
+        let standing = standing(pe, &waits, &stalls, facts);
+        let seen = Vec::from_iter(waits.iter().map(|wait| (wait.id, seen(&wait.need))));
         let is_overdue = |record: &Record| {
             !record.is_reported && self.limits.warn_after.is_some_and(|limit| record.age >= limit)
         };
-        let operations = pe.filter(|_| query.is_some()).map(|pe| pe.engine.activity());
         State {
             pid: std::process::id(),
-            standing: standing(pe, &waits, &stalls, is_idle, free_threads),
-            fingerprint: hash((
-                operations,
-                Vec::from_iter(waits.iter().map(|wait| (wait.id, seen(&wait.need)))),
-            )),
+            standing: Standing { has_doubtful_poll, exit_status, ..standing },
+            fingerprint: hash((activity, moves, census.wakeups, seen)),
+            triggers: pe.filter(|_| is_detailed && !has_held_lock).map_or(Vec::new(), armed),
             waits,
             stalls,
-            triggers: pe.filter(|_| is_detailed).map_or(Vec::new(), armed),
             free_threads,
+            parked_threads: census.parked,
+            signals: if is_survey { outsiders::handled_signals() } else { Vec::new() },
+            still_for: self.stillness.1,
             world_step: pe.map_or(0, |pe| pe.world().steps()),
-            is_overdue: self.records.values().any(is_overdue),
+            is_overdue: self.ages.records.values().any(is_overdue),
         }
     }
 }
@@ -203,23 +331,31 @@ fn seen(need: &Need) -> Option<u64> {
     if let Need::Word(word) = need { word.seen } else { None }
 }
 
-fn standing(
-    pe: Option<&Pe>,
-    waits: &[Waiting],
-    stalls: &[Stall],
+/// What a standing is made from, besides the waits.
+struct Facts {
+    /// Nothing that this PE issued is in flight.
     is_idle: bool,
     free_threads: usize,
-) -> Standing {
+    /// The free threads that are known to poll without working, or to be in a kernel's wait.
+    waiting_threads: usize,
+    is_locked_up: bool,
+}
+
+fn standing(pe: Option<&Pe>, waits: &[Waiting], stalls: &[Stall], facts: Facts) -> Standing {
+    let Facts { is_idle, free_threads, waiting_threads, is_locked_up } = facts;
     let on_host =
         |test: fn(&Need) -> bool| waits.iter().any(|wait| !wait.in_kernel && test(&wait.need));
     let in_finalize = on_host(|need| matches!(need, Need::Meeting(meeting) if meeting.is_finalize));
-    let has_left = is_idle && on_host(|need| matches!(need, Need::Dismissal { .. }));
-    let has_kernel_wait = waits.iter().any(|wait| wait.in_kernel);
+    let has_left =
+        (is_idle || is_locked_up) && on_host(|need| matches!(need, Need::Dismissal { .. }));
+    let has_kernel_wait = waits.iter().any(|wait| wait.in_kernel && wait.pace.is_none());
     let has_finished = is_idle && in_finalize;
     // Kernels on a GPU may act at any time, unless finalize has seen them end.
-    let is_still = free_threads == 0 && (in_finalize || pe.is_some_and(Pe::is_gpu_idle));
+    let is_gpu_idle = LazyCell::new(|| in_finalize || pe.is_some_and(Pe::is_gpu_idle));
+    // A loop of remote fetches always has one in flight.
+    let has_poll = waits.iter().any(|wait| wait.pace.is_some());
     Standing {
-        is_blocked: has_left || is_idle && is_still,
+        is_blocked: has_left || is_idle && free_threads == 0 && *is_gpu_idle,
         has_left,
         is_finalizing: has_finished
             || is_idle && has_kernel_wait && on_host(|need| *need == Need::Kernels),
@@ -230,35 +366,13 @@ fn standing(
         ),
         has_kernel_wait,
         has_stall: !stalls.is_empty(),
+        is_waiting: waits.iter().any(|wait| wait.pace != Some(Pace::Working)),
+        only_waits: free_threads <= waiting_threads
+            && (is_idle || has_poll && stalls.is_empty())
+            && (waits.iter().any(|wait| wait.in_kernel) || *is_gpu_idle),
+        is_locked_up,
+        ..Standing::default()
     }
-}
-
-fn stalled_link(
-    LinkState { pe, oldest: (op, bytes), submitted, posted, completed, .. }: LinkState,
-) -> Stall {
-    let what = match op {
-        Op::Put => format!("a put of {bytes} bytes to PE {pe}"),
-        Op::Get => format!("a get of {bytes} bytes from PE {pe}"),
-        Op::Atomic | Op::FetchAtomic => format!("an atomic or a signal on PE {pe}"),
-        _ => format!("the start of a large put or get with PE {pe}"),
-    };
-    let detail = positions("queue", submitted, completed, submitted - posted);
-    Stall { peer: Some(pe), what, age: Duration::ZERO, detail }
-}
-
-fn stalled_ring(RingState { ring, submitted, consumed, completed }: RingState) -> Stall {
-    let what = format!("an entry in the kernels' ring {ring}");
-    let detail = positions("ring", submitted, completed, submitted.saturating_sub(consumed));
-    Stall { peer: None, what, age: Duration::ZERO, detail }
-}
-
-fn positions(queue: &str, submitted: u64, completed: u64, waiting: u64) -> String {
-    format!("{queue}: submitted {submitted}, completed {completed}, waiting {waiting}")
-}
-
-fn stalled_gpu(GpuState { obstacle, .. }: GpuState) -> Stall {
-    let what = "a copy or an atomic on GPU memory".into();
-    Stall { peer: None, what, age: Duration::ZERO, detail: obstacle }
 }
 
 /// Adds what the waiter left for a survey to find out.
@@ -270,7 +384,11 @@ fn complete(pe: &Pe, need: &mut Need, is_detailed: bool) {
                 word.object = object_name(pe, word.address);
             }
         }
-        Need::Lock { address, object, .. } if is_detailed => *object = object_name(pe, *address),
+        Need::Lock { address, object, .. } | Need::Change(Polled { address, object, .. })
+            if is_detailed =>
+        {
+            *object = object_name(pe, *address)
+        }
         Need::Meeting(meeting) if !is_detailed => meeting.members.clear(),
         _ => {}
     }

@@ -2,54 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
-use std::time::Duration;
 
-use super::judge::{CANCEL_AFTER, DEADLOCK_AFTER, STUCK_AFTER, answers};
-use super::state::{Meeting, Need, Stall, State, Waiting, Word};
+use nix::sys::signal::Signal;
+
+use super::findings::{CANCEL_AFTER, Finding, STUCK_AFTER, answers};
+use super::state::{Meeting, Need, Pace, Polled, Stall, State, Waiting, Word};
 use crate::condition::Compare;
 
 /// The most lines for one PE's waits, and for its stalls.
 const MOST_LINES: usize = 8;
-
-/// Why there is a report.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Finding {
-    Deadlock,
-    /// `pe` is in a collective, and `other` is in another.
-    Mismatch {
-        pe: u32,
-        other: u32,
-    },
-    Left {
-        pe: u32,
-        status: i32,
-    },
-    Cancelled,
-    Stuck {
-        pe: u32,
-        peer: u32,
-    },
-    Timeout(Duration),
-    Slow,
-}
-
-impl Finding {
-    /// How long it must hold.
-    pub(super) fn notice(self) -> Duration {
-        match self {
-            Self::Cancelled => CANCEL_AFTER,
-            Self::Deadlock => DEADLOCK_AFTER,
-            _ => Duration::ZERO,
-        }
-    }
-
-    pub(super) fn status(self) -> i32 {
-        match self {
-            Self::Left { status, .. } if status != 0 => status,
-            _ => 1,
-        }
-    }
-}
 
 /// What is said of a PE that did not answer.
 pub fn silence() -> &'static str {
@@ -133,7 +94,15 @@ impl<'a> Writer<'a> {
     fn wait(&self, wait: &Waiting) -> String {
         let routine = &wait.routine;
         let need = match &wait.need {
-            Need::Word(word) => describe_word(word),
+            Need::Word(word) if wait.pace.is_some() => format!("polls {}", describe_word(word)),
+            Need::Word(word) => format!("waits {}", describe_word(word)),
+            Need::Change(Polled { object, seen: None, .. }) => {
+                format!("polls the lock {object}, which stays taken")
+            }
+            Need::Change(Polled { object, pe, seen: Some(seen), .. }) => {
+                let place = pe.map_or(String::new(), |pe| format!(" on PE {pe}"));
+                format!("polls {object}{place}, which stays {seen}")
+            }
             Need::Lock { lock, object, ahead: Some(ahead), .. } => {
                 format!(
                     "waits for the lock {object}, which PE {} holds",
@@ -164,7 +133,9 @@ impl<'a> Writer<'a> {
             }
         };
         let source = wait.source.as_ref().map_or(String::new(), |source| format!(" {source}"));
-        format!("{routine}{}{source} {need}", if wait.in_kernel { " in a kernel" } else { "" })
+        let place = if wait.in_kernel { " in a kernel" } else { "" };
+        let work = if wait.pace == Some(Pace::Working) { ", between other work" } else { "" };
+        format!("{routine}{place}{source} {need}{work}")
     }
 
     fn activities(&self, state: &State) -> Vec<String> {
@@ -179,6 +150,9 @@ impl<'a> Writer<'a> {
         let stalls =
             limited(state.stalls.iter().map(describe_stall).collect(), "stalled transfers");
         let running = match state.free_threads {
+            0 if state.waits.is_empty() && state.parked_threads > 0 => {
+                Some("is blocked outside the library, on a lock or a condition of its own".into())
+            }
             0 if state.waits.is_empty() => {
                 Some("has no thread left, and never called shmem_finalize".into())
             }
@@ -190,8 +164,8 @@ impl<'a> Writer<'a> {
                 None
             }
             0 => None,
-            1 => Some("has 1 thread, timer or child that may still act".into()),
-            count => Some(format!("has {count} threads, timers or children that may still act")),
+            1 => Some("has 1 thread or child process that may still act".into()),
+            count => Some(format!("has {count} threads or child processes that may still act")),
         };
         let triggers = state.triggers.iter().map(|word| {
             let first = if word.others == 0 {
@@ -199,7 +173,7 @@ impl<'a> Writer<'a> {
             } else {
                 format!("the first of {} triggers", word.others + 1)
             };
-            format!("{first} {}", describe_word(&Word { others: 0, ..word.clone() }))
+            format!("{first} waits {}", describe_word(&Word { others: 0, ..word.clone() }))
         });
         waits.chain(triggers).chain(stalls).chain(running).collect()
     }
@@ -220,8 +194,21 @@ impl<'a> Writer<'a> {
             Finding::Deadlock => {
                 "deadlock: every PE is blocked and nothing is in flight, so the job ends".into()
             }
+            Finding::AwaitsSignal { pe, signal } => {
+                let name = Signal::try_from(signal)
+                    .map_or(format!("signal {signal}"), |signal| signal.to_string());
+                format!(
+                    "warning: every PE is blocked and nothing is in flight; only a signal could end that, and PE {pe} handles {name}, so the job goes on"
+                )
+            }
             Finding::Mismatch { pe, other } => self.mismatch(pe, other),
-            Finding::Left { pe, status } => format!(
+            Finding::MayBeMissed { pe, status } => format!(
+                "warning: PE {pe} exited with status {status} without shmem_finalize, and every other PE waits; they may not need it, so the job goes on"
+            ),
+            Finding::LockedUp { pe } => format!(
+                "PE {pe} called the library from a signal handler that had interrupted it, so the job ends; in a handler only set a flag, or call exit or shmem_global_exit"
+            ),
+            Finding::Left { pe, status } | Finding::Awaited { pe, status } => format!(
                 "PE {pe} exited with status {status} without shmem_finalize while others still need it; call it on every PE, or end the job with shmem_global_exit"
             ),
             Finding::Cancelled => format!(
@@ -269,7 +256,7 @@ fn describe_word(word: &Word) -> String {
         0 => String::new(),
         others => format!(" (one of {} words)", others + 1),
     };
-    format!("waits for {}{others} to be {compare} {}, and {seen}", word.object, number(word.wanted))
+    format!("for {}{others} to be {compare} {}, and {seen}", word.object, number(word.wanted))
 }
 
 fn describe_stall(Stall { what, age, detail, .. }: &Stall) -> String {
@@ -289,7 +276,10 @@ pub fn activities(states: &[Option<State>]) -> Vec<Vec<String>> {
 pub fn report(finding: Finding, states: &[Option<State>]) -> String {
     let writer = Writer::new(states);
     let mut text = format!("symheap: {}", writer.headline(finding));
-    if let Some(crossed) = writer.crossed().filter(|_| finding == Finding::Deadlock) {
+    if let Some(crossed) = writer
+        .crossed()
+        .filter(|_| matches!(finding, Finding::Deadlock | Finding::AwaitsSignal { .. }))
+    {
         let _ = write!(text, "\nsymheap:   {}", writer.headline(crossed));
     }
     let mut lines = BTreeMap::<_, Vec<u32>>::new();

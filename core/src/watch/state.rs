@@ -20,6 +20,29 @@ pub struct Word {
     pub object: String,
 }
 
+/// A word that a loop fetches, or a lock that it tries.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Polled {
+    pub pe: Option<u32>,
+    pub address: usize,
+    /// `None` for a lock.
+    pub seen: Option<i64>,
+    /// The observer fills it in.
+    pub object: String,
+}
+
+/// What a thread does between its polls.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Pace {
+    /// Nothing.
+    Tight,
+    Sleeping,
+    /// A little, which may be work or may be a backoff.
+    Busy,
+    /// More than any backoff.
+    Working,
+}
+
 /// One step of a collective.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Meeting {
@@ -41,6 +64,8 @@ pub struct Meeting {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Need {
     Word(Word),
+    /// Any change of a word. Only the program knows which it wants.
+    Change(Polled),
     /// `lock` is its space and offset. With nobody `ahead`, another thread of this PE has it.
     Lock {
         lock: (u16, u64),
@@ -78,17 +103,28 @@ pub struct Waiting {
     pub need: Need,
     pub age: Duration,
     pub in_kernel: bool,
+    /// `None` unless it is a loop of the program's, which may end by itself.
+    pub pace: Option<Pace>,
     /// Whether it has looked again since it was asked, and still waits.
     pub is_confirmed: bool,
     /// Where the program made the call.
     pub source: Option<String>,
 }
 
-/// A link, a ring or a GPU that has work and has not moved.
+impl Waiting {
+    pub(super) fn new(id: u64, routine: String, need: Need, age: Duration) -> Self {
+        let (in_kernel, pace, is_confirmed, source) = Default::default();
+        Self { id, routine, need, age, in_kernel, pace, is_confirmed, source }
+    }
+}
+
+/// A link, a ring, a GPU or the engine itself, which has work and has not moved.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stall {
     /// `None` unless it is a link.
     pub peer: Option<u32>,
+    /// Whether the cause is on this PE: its GPU, or a lock of its engine.
+    pub is_local: bool,
     pub what: String,
     pub age: Duration,
     /// What is known of where the work is held up.
@@ -111,6 +147,16 @@ pub struct Standing {
     pub in_collective: bool,
     pub has_kernel_wait: bool,
     pub has_stall: bool,
+    /// Some thread or kernel waits, or polls without working.
+    pub is_waiting: bool,
+    /// So does every thread that could act.
+    pub only_waits: bool,
+    /// A loop that does something between its polls is old enough to be reported, if the job is still.
+    pub has_doubtful_poll: bool,
+    /// The status, once the process has begun to exit without finalize.
+    pub exit_status: Option<i32>,
+    /// A thread has kept one of the engine's locks, so this PE neither delivers nor serves.
+    pub is_locked_up: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -122,14 +168,26 @@ pub struct State {
     /// The first counters that have triggers armed, each at its lowest threshold. `others` counts
     /// the rest of its triggers.
     pub triggers: Vec<Word>,
-    /// Threads that are not the library's, nor in a wait, nor joining a thread that is.
+    /// The threads and child processes that may still act, apart from those that poll.
     pub free_threads: usize,
+    /// The threads that the program's own code has parked.
+    pub parked_threads: usize,
+    /// The signals that the program handles.
+    pub signals: Vec<i32>,
+    /// The time since this PE last did more than wait and poll.
+    pub still_for: Duration,
     /// The collectives that it has entered on the world team.
     pub world_step: u64,
     /// Changes whenever this PE does anything that the watchdog can see.
     pub fingerprint: u64,
     /// Whether some wait or stall is past `SYMHEAP_WARN_AFTER`, and not yet reported.
     pub is_overdue: bool,
+}
+
+impl State {
+    pub(super) fn has_poll(&self) -> bool {
+        self.waits.iter().any(|wait| wait.pace.is_some())
+    }
 }
 
 /// Which of its limits a PE has reached.
@@ -146,4 +204,6 @@ pub struct Question {
     pub is_detailed: bool,
     /// Whether the answers will be printed, so that these waits need no further warning.
     pub is_warning: bool,
+    /// The least `still_for` of the survey before.
+    pub job_still_for: Option<Duration>,
 }

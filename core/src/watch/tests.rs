@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::judge::{CANCEL_AFTER, STUCK_AFTER};
+use super::findings::{CANCEL_AFTER, STUCK_AFTER};
 use super::state::{Stall, Waiting};
 use super::*;
 
@@ -14,8 +14,13 @@ fn verdict(
     state: impl Fn(u32, Duration) -> Option<State>,
 ) -> Option<(Duration, String)> {
     let start = Instant::now();
-    let (mut judge, mut told) = (Judge::new(npes, start), vec![Standing::default(); npes as usize]);
+    let (mut judge, mut told) =
+        (Judge::new(npes, true, start), vec![Standing::default(); npes as usize]);
     for time in (0..).map(|tick| TICK * tick).take_while(|time| time.as_secs() < seconds) {
+        // The judge runs on PE 0.
+        if state(0, time).is_none() {
+            continue;
+        }
         let states = || (0..npes).filter_map(|pe| Some((pe, state(pe, time)?)));
         for (pe, State { standing, .. }) in states() {
             if std::mem::replace(&mut told[pe as usize], standing) != standing {
@@ -43,6 +48,7 @@ fn waiting(routine: &str, need: Need, standing: Standing) -> State {
         need,
         age,
         in_kernel: standing.has_kernel_wait,
+        pace: None,
         is_confirmed: true,
         source: None,
     };
@@ -102,21 +108,49 @@ fn a_pe_that_was_blocked_and_is_now_stopped_is_no_deadlock() {
     assert_eq!(verdict(2, 300, state), None);
 }
 
+fn stalled_toward(peer: u32, age: Duration) -> State {
+    let detail = "queue: submitted 7, completed 4, waiting 2".into();
+    let stall = Stall { peer: Some(peer), is_local: false, what: "a put".into(), age, detail };
+    let standing = Standing { has_stall: true, ..Standing::default() };
+    State { stalls: vec![stall], ..waiting("quiet", Need::Transfers, standing) }
+}
+
+fn locked_up(exit_status: Option<i32>) -> State {
+    let standing =
+        Standing { has_stall: true, is_locked_up: true, exit_status, ..Standing::default() };
+    State { stalls: vec![stalls::lock()], standing, free_threads: 1, ..State::default() }
+}
+
+#[test]
+fn a_pause_of_pe_0_is_no_fault_of_the_network() {
+    let pause = Duration::from_secs(1)..Duration::from_secs(300);
+    let state = |pe, time| match pe {
+        0 => (!pause.contains(&time)).then(State::default),
+        _ if time < pause.end + Duration::from_secs(10) => Some(stalled_toward(0, time)),
+        _ => Some(State::default()),
+    };
+    assert_eq!(verdict(2, 600, state), None);
+}
+
+#[test]
+fn a_peer_in_a_long_signal_handler_is_no_fault_of_the_network() {
+    let state = |pe, age| Some(if pe == 0 { stalled_toward(1, age) } else { locked_up(None) });
+    assert_eq!(verdict(2, 600, state), None);
+}
+
+#[test]
+fn a_transfer_to_a_pe_that_has_exited_from_a_handler_ends_the_job() {
+    let state = |pe, age| Some(if pe == 0 { stalled_toward(1, age) } else { locked_up(Some(0)) });
+    let (_, report) = verdict(2, 5, state).unwrap();
+    assert!(report.starts_with("symheap: PE 1 exited with status 0"), "{report}");
+}
+
 #[test]
 fn a_stalled_transfer_ends_the_job_only_by_the_time_that_its_peer_answers() {
     for silent_until in [Duration::ZERO, Duration::from_secs(200)] {
-        let state = |pe, age| {
-            let stall = Stall {
-                peer: Some(1),
-                what: "a put".into(),
-                age,
-                detail: "queue: submitted 7, completed 4, waiting 2".into(),
-            };
-            let standing = Standing { has_stall: true, ..Standing::default() };
-            match pe {
-                0 => Some(State { stalls: vec![stall], standing, ..State::default() }),
-                _ => (age >= silent_until).then(State::default),
-            }
+        let state = |pe, age| match pe {
+            0 => Some(stalled_toward(1, age)),
+            _ => (age >= silent_until).then(State::default),
         };
         let (time, report) = verdict(2, 600, state).unwrap();
         assert!(time.abs_diff(silent_until + STUCK_AFTER) < Duration::from_secs(6), "{time:?}");

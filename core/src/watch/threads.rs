@@ -1,10 +1,14 @@
 //! Which of the process's threads can still act. Whatever cannot be told counts as able to.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::ffi::CStr;
-use std::{fs, mem, ptr};
+use std::fs;
 
 use nix::sys::prctl;
+
+use super::libraries::{Libraries, Owner};
+use super::outsiders;
 
 /// A thread starts with its creator's name. No executable can have this one.
 const FABRIC_THREAD: &CStr = c"symheap/fabric";
@@ -29,39 +33,70 @@ fn read(thread: i32, file: &str) -> String {
     fs::read_to_string(format!("/proc/self/task/{thread}/{file}")).unwrap_or_default()
 }
 
-pub fn has_main_exited() -> bool {
-    is_inert(std::process::id() as i32)
-}
-
-/// Whether it has started a process that still runs. A forked one shares the heap.
-fn has_child(thread: i32) -> bool {
-    read(thread, "children").split_whitespace().any(|child| {
-        let stat = fs::read_to_string(format!("/proc/{child}/stat")).unwrap_or_default();
-        stat.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with('Z'))
-    })
-}
-
-/// Whether it is the library's, or is the main thread after its `pthread_exit`.
-fn is_inert(thread: i32) -> bool {
+/// A thread's name, and its state as a letter.
+fn stat(thread: i32) -> Option<(String, char)> {
     let stat = read(thread, "stat");
-    let name = stat.split_once('(').and_then(|(_, rest)| rest.rsplit_once(") "));
-    name.is_some_and(|(name, rest)| OWN_THREADS.contains(&name) || rest.starts_with('Z'))
+    let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
+    Some((name.into(), rest.chars().next()?))
 }
 
-/// The thread that it is joining. `pthread_join` waits, with no time limit, on a shared futex that
-/// holds the other's id. Locks and condition variables use private ones.
-fn joined(thread: i32) -> Option<i32> {
-    let call = read(thread, "syscall");
-    let (number, arguments) = call.split_once(' ')?;
-    let hex = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
-    let [_, operation, value, limit] =
-        arguments.split(' ').map_while(hex).take(4).collect::<Vec<_>>()[..]
-    else {
-        return None;
-    };
-    let waits = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET]
-        .contains(&(operation as i32 & !libc::FUTEX_CLOCK_REALTIME));
-    (number.parse() == Ok(libc::SYS_futex) && waits && limit == 0).then_some(value as i32)
+/// How often a thread has gone to sleep.
+pub fn sleeps(thread: i32) -> u64 {
+    let status = read(thread, "status");
+    let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+    count.and_then(|count| count.trim().parse().ok()).unwrap_or(0)
+}
+
+/// The system call in which a thread sleeps.
+struct Sleep {
+    number: libc::c_long,
+    arguments: [usize; 6],
+    stack_pointer: usize,
+    instruction: usize,
+}
+
+impl Sleep {
+    fn of(thread: i32) -> Option<Self> {
+        let call = read(thread, "syscall");
+        let (number, words) = call.split_once(' ')?;
+        let hex = |word: &str| usize::from_str_radix(word.strip_prefix("0x")?, 16).ok();
+        let words: [_; 8] =
+            Vec::from_iter(words.split_whitespace().map_while(hex)).try_into().ok()?;
+        let [arguments @ .., stack_pointer, instruction] = words;
+        Some(Self { number: number.parse().ok()?, arguments, stack_pointer, instruction })
+    }
+
+    /// The operation and the value of a wait on a futex that has no time limit.
+    fn endless_futex(&self) -> Option<(i32, i32)> {
+        let [_, operation, value, limit, ..] = self.arguments;
+        let command = operation as i32 & libc::FUTEX_CMD_MASK;
+        let waits = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET, libc::FUTEX_LOCK_PI];
+        (self.number == libc::SYS_futex && waits.contains(&command) && limit == 0)
+            .then_some((operation as i32, value as i32))
+    }
+
+    /// Whether only this process can wake it: it waits for a lock, a condition or a semaphore.
+    fn is_parked(&self) -> bool {
+        self.endless_futex().is_some_and(|(operation, _)| operation & libc::FUTEX_PRIVATE_FLAG != 0)
+    }
+
+    /// `pthread_join` waits on a futex that holds the other thread's id.
+    fn is_joining(&self, threads: &BTreeSet<i32>) -> bool {
+        self.endless_futex().is_some_and(|(_, value)| threads.contains(&value))
+    }
+}
+
+pub fn is_parked(thread: i32) -> bool {
+    Sleep::of(thread).is_some_and(|sleep| sleep.is_parked())
+}
+
+/// Whether the main thread has exited, or waits for another thread.
+pub fn is_main_idle() -> bool {
+    let main = std::process::id() as i32;
+    Sleep::of(main).map_or_else(
+        || stat(main).is_some_and(|(_, state)| state == 'Z'),
+        |sleep| sleep.endless_futex().is_some(),
+    )
 }
 
 fn all() -> Option<BTreeSet<i32>> {
@@ -69,50 +104,61 @@ fn all() -> Option<BTreeSet<i32>> {
     names.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
 }
 
-fn is_handled(signal: i32) -> bool {
-    // SAFETY: all zeros is a valid value, and the call only fills it in.
-    unsafe {
-        let mut action = mem::zeroed::<libc::sigaction>();
-        libc::sigaction(signal, ptr::null(), &mut action);
-        action.sa_sigaction > libc::SIG_IGN
+/// The threads that are in no wait of the library.
+#[derive(Default)]
+pub struct Census {
+    /// Those that may still act. A process that descends from this one counts as one.
+    pub free: usize,
+    /// Those parked by the program's own code, which a signal handler could wake.
+    pub parked: usize,
+    /// Grows whenever a parked thread has run. Threads that wake each other in turn may each be
+    /// parked as they are looked at.
+    pub wakeups: u64,
+    pub is_proxy_awake: bool,
+}
+
+impl Census {
+    /// What is assumed without looking.
+    pub fn running() -> Self {
+        Self { free: 1, ..Self::default() }
     }
-}
 
-/// Asks `getitimer` or `timer_gettime`, which both give an interval and then the time left.
-fn is_armed(call: libc::c_long, timer: i32) -> bool {
-    let mut times = [[0 as libc::c_long; 2]; 2];
-    // SAFETY: that is the layout of an `itimerval`, and of an `itimerspec`.
-    unsafe { libc::syscall(call, timer, &raw mut times) };
-    times[1] != [0, 0]
-}
-
-/// Whether a signal handler is due to run, which can act as a thread can.
-fn has_alarm() -> bool {
-    let timers = fs::read_to_string("/proc/self/timers").unwrap_or_default();
-    let field = |name| {
-        timers
-            .lines()
-            .filter_map(move |line| line.strip_prefix(name)?.split('/').next()?.parse().ok())
-    };
-    let posix = field("ID: ").zip(field("signal: "));
-    posix
-        .map(|(timer, signal)| (libc::SYS_timer_gettime, timer, signal))
-        .chain([(libc::SYS_getitimer, libc::ITIMER_REAL, libc::SIGALRM)])
-        .any(|(call, timer, signal)| is_armed(call, timer) && is_handled(signal))
-}
-
-/// How many threads are not the library's, nor among the `blocked`, nor joining one that is. A
-/// handled alarm or a child counts as one.
-pub fn count_free(mut blocked: BTreeSet<i32>) -> usize {
-    let Some(threads) = all() else { return 1 };
-    let others = threads.iter().filter(|thread| !blocked.contains(thread) && !is_inert(**thread));
-    let mut free = Vec::from_iter(others.map(|thread| (*thread, joined(*thread))));
-    while let Some(at) =
-        free.iter().position(|(_, other)| other.is_some_and(|other| blocked.contains(&other)))
-    {
-        blocked.insert(free.swap_remove(at).0);
+    /// Counts no more than `enough` free threads. A GPU driver's threads are idle only if the PE
+    /// `knows_gpu`, and so can tell whether that has work.
+    pub fn take(waiting: &BTreeSet<i32>, knows_gpu: bool, enough: usize) -> Self {
+        let Some(threads) = all() else { return Self::running() };
+        let (mut census, libraries) = (Self::default(), LazyCell::new(Libraries::read));
+        let is_runtime =
+            |owner: &Owner| *owner == Owner::Runtime || *owner == Owner::GpuDriver && knows_gpu;
+        for &thread in threads.difference(waiting) {
+            let (name, state) = stat(thread).unwrap_or_default();
+            census.is_proxy_awake |= name == "symheap-proxy" && state != 'S';
+            if OWN_THREADS.contains(&&*name) || state == 'Z' {
+                continue;
+            }
+            let sleep = Sleep::of(thread);
+            let frames = sleep
+                .as_ref()
+                .and_then(|sleep| libraries.frames(sleep.stack_pointer, sleep.instruction))
+                .unwrap_or_default();
+            match sleep {
+                // A runtime's progress thread may wake by itself, but runs none of the program.
+                Some(_) if !frames.is_empty() && frames.iter().all(is_runtime) => {}
+                Some(_) if frames.contains(&Owner::GpuDriver) && !knows_gpu => census.free += 1,
+                Some(sleep) if sleep.is_parked() => {
+                    census.parked += usize::from(!frames.first().is_some_and(is_runtime));
+                    census.wakeups += sleeps(thread);
+                }
+                Some(sleep) if sleep.is_joining(&threads) => census.wakeups += sleeps(thread),
+                _ => census.free += 1,
+            }
+            if census.free >= enough {
+                return census;
+            }
+        }
+        // A listing can miss a thread that starts as another ends.
+        census.free = census.free.max(usize::from(all().as_ref() != Some(&threads)));
+        census.free += usize::from(outsiders::has_descendant(threads));
+        census
     }
-    let has_other = has_alarm() || threads.iter().any(|thread| has_child(*thread));
-    // A listing can miss a thread that starts as another ends.
-    free.len().max(usize::from(all() != Some(threads))) + usize::from(has_other)
 }

@@ -2,6 +2,7 @@
 //! what it needs and found it missing, so an answer also proves that it was still waiting.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
@@ -16,6 +17,9 @@ use crate::routine::Routine;
 pub const LASTING: Duration = Duration::from_millis(100);
 /// A waiter looks every few milliseconds, unless it has no core to run on.
 const ANSWER_PATIENCE: Duration = Duration::from_millis(300);
+
+/// The answer of a wait that cannot look again, which stands for every query.
+const EVERY: u64 = u64::MAX;
 
 pub type WaitId = u64;
 
@@ -35,6 +39,8 @@ pub struct Waits {
     answered: Condvar,
     ids: AtomicU64,
     queries: AtomicU64,
+    /// The thread that has begun to exit without finalize, and its status.
+    exit: OnceLock<(i32, i32)>,
 }
 
 impl Waits {
@@ -46,8 +52,24 @@ impl Waits {
     pub(crate) fn begin(&self, routine: Routine) -> WaitId {
         let (thread, stack) = (nix::unistd::gettid().as_raw(), Stack::here());
         let id = self.new_id();
-        self.entries.lock().insert(id, Entry { thread, routine, stack, need: None, answered: 0 });
+        let mut entries = self.entries.lock();
+        // A signal handler has interrupted such a wait. It is left out until it answers again.
+        let is_interrupted = |entry: &&mut Entry| entry.thread == thread && entry.answered != EVERY;
+        for entry in entries.values_mut().filter(is_interrupted) {
+            (entry.need, entry.answered) = (None, EVERY);
+            self.queries.fetch_add(1, Relaxed);
+        }
+        entries.insert(id, Entry { thread, routine, stack, need: None, answered: 0 });
         id
+    }
+
+    /// It takes no lock and allocates nothing, since it may be called in a signal handler.
+    pub(crate) fn begin_exit(&self, status: i32) {
+        let _ = self.exit.set((nix::unistd::gettid().as_raw(), status));
+    }
+
+    pub(crate) fn exit(&self) -> Option<(i32, i32)> {
+        self.exit.get().copied()
     }
 
     /// The number of the latest query, from 1.
@@ -68,10 +90,28 @@ impl Waits {
         self.answered.notify_all();
     }
 
+    /// Ends the wait and its thread, if `pthread_cancel` has asked for that.
+    pub(crate) fn test_cancel(&self, id: WaitId) {
+        unsafe extern "C-unwind" {
+            fn pthread_testcancel();
+        }
+        struct Withdrawal<'a>(&'a Waits, WaitId);
+        impl Drop for Withdrawal<'_> {
+            fn drop(&mut self) {
+                self.0.end(self.1);
+            }
+        }
+        let withdrawal = Withdrawal(self, id);
+        // SAFETY: glibc cancels by unwinding, which drops what each frame holds as a panic does.
+        // The caller holds no lock, and its entry point may unwind.
+        unsafe { pthread_testcancel() };
+        std::mem::forget(withdrawal);
+    }
+
     /// Enters a wait that blocks instead of polling, for as long as `wait` runs.
     pub(crate) fn during<T>(&self, routine: Routine, need: Need, wait: impl FnOnce() -> T) -> T {
         let id = self.begin(routine);
-        self.answer(id, u64::MAX, need);
+        self.answer(id, EVERY, need);
         let result = wait();
         self.end(id);
         result

@@ -11,6 +11,7 @@ use crate::fabric::{Network, Origin};
 use crate::fault::Fault;
 use crate::progress::{HostThreads, Kernels};
 use crate::scheduler::Follower;
+use crate::sync::Uncancellable;
 
 const SETTLING_PASSES: usize = 3;
 
@@ -106,6 +107,7 @@ impl Engine {
             }
             return false;
         };
+        let _guard = self.origin.is_some().then(Uncancellable::new);
         let moved = self.or_fail(work(&mut driver));
         // Work that moved may have left events unread, and has disarmed the provider. A proxy
         // that arms after this look finds the lock taken, or sees the backlog for itself.
@@ -124,6 +126,7 @@ impl Engine {
         let is_settled = if self.origin.is_none() {
             !self.gpu.is_busy()
         } else {
+            let _guard = Uncancellable::new();
             let mut driver = self.driver.try_lock();
             let is_settled = driver.as_mut().is_some_and(|driver| self.settle(driver));
             drop(driver);
@@ -234,15 +237,19 @@ impl Engine {
         self.has_host_kernels.store(true, Relaxed);
     }
 
+    pub fn has_host_kernels(&self) -> bool {
+        self.has_host_kernels.load(Relaxed)
+    }
+
     pub(crate) fn kernels(&self) -> Kernels {
         match self.has_rings() {
             false => Kernels::None,
-            true if self.has_host_kernels.load(Relaxed) => Kernels::OnHost,
+            true if self.has_host_kernels() => Kernels::OnHost,
             true => Kernels::OnDevice,
         }
     }
 
-    pub(crate) fn ring_passes(&self) -> u64 {
+    pub fn ring_passes(&self) -> u64 {
         self.ring_passes.load(Relaxed)
     }
 }

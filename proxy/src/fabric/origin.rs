@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
 use once_cell::sync::OnceCell;
 
@@ -12,7 +13,7 @@ use super::lane::{Epoch, Lane, Receipt};
 use super::message::{MAX_LANES, MAX_PACKED};
 use crate::descriptor::SpaceId;
 use crate::gpu::Gpu;
-use crate::outstanding::LinkState;
+use crate::outstanding::Outstanding;
 use crate::provider::Limits;
 use crate::request::{Request, Sequel};
 use crate::ring::{PRIVATE_RINGS, SHARED_RINGS};
@@ -179,10 +180,18 @@ impl Origin {
         })
     }
 
-    /// The links with unfinished steps.
-    pub fn states(&self) -> Vec<LinkState> {
+    /// Adds the links with unfinished steps, and the requests so far.
+    pub fn add_lanes(&self, outstanding: &mut Outstanding) {
         let lanes = (0..).zip(&self.lanes).filter_map(|(id, shared)| Some((id, shared.get()?)));
-        lanes.flat_map(|(id, shared)| Vec::from_iter(shared.lane.lock().states(id))).collect()
+        for (id, shared) in lanes {
+            // A signal handler may have interrupted the thread that holds the lock.
+            if let Some(lane) = shared.lane.try_lock_for(Duration::from_millis(10)) {
+                outstanding.links.extend(lane.states(id));
+                outstanding.activity += lane.operations;
+            } else {
+                outstanding.has_locked_lane = true;
+            }
+        }
     }
 
     /// The requests that a lane has taken.

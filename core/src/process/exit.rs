@@ -1,0 +1,128 @@
+//! Exits that no finalize has come before: `shmem_global_exit`, and a plain `exit`.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use symheap_proxy::sync::Uncancellable;
+
+use super::{EXITING, LIFE, control, current, fail, finalize};
+use crate::job::{self, Control, exit_now, say};
+use crate::pe::{Job, Pe};
+use crate::routine::{Routine, report};
+use crate::watch::Need;
+
+/// How long a PE that has failed goes on delivering while nothing moves. Its exit ends the job.
+const STALL_OF_A_FAILURE: Duration = Duration::from_secs(5);
+
+static STATUS: AtomicI32 = AtomicI32::new(0);
+
+/// A destructor of the library runs after all of the program's exit handlers, which may still
+/// communicate or finalize; and before libfabric's, which was loaded later.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = at_exit;
+
+pub(super) fn watch_exit() {
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn note_status(status: c_int, _: *mut c_void) {
+        STATUS.store(status & 0xff, Relaxed);
+    }
+    // SAFETY: the handler ignores its argument.
+    unsafe { on_exit(note_status, ptr::null_mut()) };
+    // This keeps the linker from leaving the destructor in its archive.
+    std::hint::black_box(&DESTRUCTOR);
+}
+
+/// Ends every PE. This one runs its exit handlers; the others only flush their streams.
+pub fn global_exit(status: i32) -> ! {
+    let _guard = Uncancellable::new();
+    let status = control().map_or(status, |control| control.end_job(status));
+    halt(status);
+    // SAFETY: as in `halt`.
+    if unsafe { current() }.is_some_and(Pe::has_kernel_waits) || job::is_mpi_running() {
+        // A GPU runtime's exit handler would wait for those kernels, and one that finalizes MPI
+        // for the other PEs.
+        job::flush_streams();
+        exit_now(status);
+    }
+    std::process::exit(status)
+}
+
+/// Keeps every thread out of libfabric and the rings, which are about to be torn down.
+fn halt(status: i32) {
+    EXITING.store(true, Relaxed);
+    // SAFETY: the process is exiting, and a finalize racing with that is the program's error.
+    if unsafe { current() }.is_some_and(|pe| !pe.engine.halt()) {
+        // A signal handler has interrupted libfabric, whose destructor could wait for itself.
+        job::flush_streams();
+        exit_now(status);
+    }
+}
+
+/// This may run in a signal handler, and then block for good on a lock that the interrupted call
+/// holds. So it first tells the control thread, which can end the process in its stead.
+extern "C" fn at_exit() {
+    let (routine, status) = (c"exit".into(), STATUS.load(Relaxed));
+    // SAFETY: as in `halt`.
+    let (Some(pe), Some(control)) = (unsafe { current() }, control()) else { return };
+    let _guard = Uncancellable::new();
+    control.waits().begin_exit(status);
+    let implicit = LIFE.try_lock().and_then(|mut life| {
+        life.as_mut()
+            .filter(|life| life.implicit_finalize && status == 0)
+            .map(|life| life.depth = 1)
+    });
+    if implicit.is_some() {
+        return finalize(routine).map_or_else(|error| fail(routine, error), drop);
+    }
+    job::flush_streams();
+    deliver(pe, &control, routine, status);
+    control.leave(status);
+    // An interrupted wait may have kept the engine from the proxy, so this thread serves.
+    pe.block_on(routine, async |call| {
+        call.until_about(|| control.is_dismissed().then_some(()), || Need::Dismissal { status })
+            .await
+    });
+    control.resume_exit(status);
+    halt(status);
+}
+
+/// Completes what this PE has issued, however long that takes, unless its status is a failure.
+fn deliver(pe: &Pe, control: &Control, routine: Routine, status: i32) {
+    let positions = || {
+        let links = pe.engine.outstanding().links;
+        links.iter().map(|link| link.completed + 1).sum::<u64>()
+    };
+    let latest = Cell::new((Instant::now(), 0));
+    let has_stalled = || {
+        let (since, before) = latest.get();
+        since.elapsed() >= STALL_OF_A_FAILURE && {
+            let now = positions();
+            latest.set((Instant::now(), now));
+            now == before
+        }
+    };
+    if status != 0 {
+        latest.set((Instant::now(), positions()));
+    }
+    let is_delivered = pe.block_on(routine, async |call| {
+        let hopeless = || control.is_dismissed() || status != 0 && has_stalled();
+        call.give_up_when(call.quiet_all(), hopeless).await
+    });
+    if !is_delivered && !control.is_dismissed() {
+        let links = pe.engine.outstanding().links;
+        let target = links.first().map_or("their target".into(), |link| format!("PE {}", link.pe));
+        let seconds = STALL_OF_A_FAILURE.as_secs();
+        let loss = format_args!(
+            "its last operations are undelivered, as none has reached {target} for {seconds} s; \
+             check that it is running, and the network"
+        );
+        say(format_args!("{}", report(pe.me(), routine, loss)));
+    }
+}

@@ -1,0 +1,174 @@
+//! What one survey can show to be wrong. The judge believes it when a later survey shows the same.
+
+use std::time::Duration;
+
+use super::state::{Need, Standing, State, Waiting};
+
+/// How long a deadlock must hold, in case something outside the job is about to act.
+const DEADLOCK_AFTER: Duration = Duration::from_millis(1500);
+/// How long loops and kernels may go on waiting, with nothing moving, once a PE has exited.
+const AWAITED_AFTER: Duration = Duration::from_secs(3);
+/// How long a kernel's wait may hold up every PE's finalize.
+pub const CANCEL_AFTER: Duration = Duration::from_secs(5);
+/// How long a transfer may stall toward a peer that answers.
+pub const STUCK_AFTER: Duration = Duration::from_secs(120);
+
+/// Why there is a report.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Finding {
+    Deadlock,
+    /// A deadlock, but for a signal handler.
+    AwaitsSignal {
+        pe: u32,
+        signal: i32,
+    },
+    /// `pe` is in a collective, and `other` is in another.
+    Mismatch {
+        pe: u32,
+        other: u32,
+    },
+    /// `pe` has exited without finalize, and others are blocked for good.
+    Left {
+        pe: u32,
+        status: i32,
+    },
+    /// The same, but some of them poll, or wait in kernels.
+    Awaited {
+        pe: u32,
+        status: i32,
+    },
+    /// The same, but they have threads that may still act.
+    MayBeMissed {
+        pe: u32,
+        status: i32,
+    },
+    /// The thread that holds a lock of that PE's engine is itself blocked.
+    LockedUp {
+        pe: u32,
+    },
+    Cancelled,
+    Stuck {
+        pe: u32,
+        peer: u32,
+    },
+    Timeout(Duration),
+    Slow,
+}
+
+impl Finding {
+    /// How long it must hold.
+    pub(super) fn notice(self) -> Duration {
+        match self {
+            Self::Cancelled => CANCEL_AFTER,
+            Self::Deadlock | Self::AwaitsSignal { .. } | Self::LockedUp { .. } => DEADLOCK_AFTER,
+            Self::Awaited { .. } | Self::MayBeMissed { .. } => AWAITED_AFTER,
+            _ => Duration::ZERO,
+        }
+    }
+
+    pub(super) fn is_warning(self) -> bool {
+        matches!(self, Self::AwaitsSignal { .. } | Self::MayBeMissed { .. } | Self::Slow)
+    }
+
+    pub(super) fn status(self) -> i32 {
+        match self {
+            Self::Left { status, .. } | Self::Awaited { status, .. } if status != 0 => status,
+            _ => 1,
+        }
+    }
+}
+
+/// A finding that one survey has shown, with the fingerprints that the next must match.
+#[derive(PartialEq)]
+pub struct Suspicion(pub Finding, pub Vec<u64>);
+
+pub fn answers(states: &[Option<State>]) -> impl Iterator<Item = (u32, &State)> + Clone {
+    (0..).zip(states).filter_map(|(pe, state)| Some((pe, state.as_ref()?)))
+}
+
+pub fn find(states: &[Option<State>]) -> Option<Suspicion> {
+    locked_up(states).or_else(|| doomed(states)).or_else(|| all_waiting(states))
+}
+
+/// The PE and its status, if it has exited without finalize.
+fn departure((pe, state): (u32, &State)) -> Option<(u32, i32)> {
+    state.standing.exit_status.filter(|_| state.standing.has_left).map(|status| (pe, status))
+}
+
+fn left((pe, status): (u32, i32)) -> Finding {
+    Finding::Left { pe, status }
+}
+
+/// A PE whose engine will never move again. If it is exiting with 0, that matters only to a PE
+/// that waits for a transfer with it.
+fn locked_up(states: &[Option<State>]) -> Option<Suspicion> {
+    let needs = |state: &State, pe: u32| {
+        state.standing.exit_status.is_none()
+            && state.stalls.iter().any(|stall| stall.peer == Some(pe))
+            && state.waits.iter().any(|wait| wait.is_confirmed && wait.need == Need::Transfers)
+    };
+    let mut locked = answers(states).filter(|(_, state)| state.standing.is_locked_up);
+    locked.find_map(|(pe, state)| {
+        let finding = match state.standing.exit_status {
+            None if state.free_threads == 0 && !state.has_poll() => Finding::LockedUp { pe },
+            Some(status) if status != 0 || answers(states).any(|(_, other)| needs(other, pe)) => {
+                Finding::Left { pe, status }
+            }
+            _ => return None,
+        };
+        Some(Suspicion(finding, vec![state.fingerprint]))
+    })
+}
+
+/// A collective that needs a PE which will never make another, whatever the rest may do.
+fn doomed(states: &[Option<State>]) -> Option<Suspicion> {
+    let first_gone = answers(states)
+        .filter(|(_, state)| state.standing.has_left)
+        .min_by_key(|(_, state)| state.world_step);
+    let finding = |pe, wait: &Waiting| {
+        let Need::Meeting(meeting) = &wait.need else { return None };
+        let absent =
+            first_gone.filter(|(_, gone)| meeting.is_world && gone.world_step < meeting.step);
+        let awaited = Some(meeting.awaited).zip(states.get(meeting.awaited as usize)?.as_ref());
+        absent.and_then(departure).or_else(|| awaited.and_then(departure)).map(left).or_else(|| {
+            let (other, _) =
+                awaited.filter(|(_, other)| other.standing.has_finished && !meeting.is_finalize)?;
+            Some(Finding::Mismatch { pe, other })
+        })
+    };
+    answers(states).find_map(|(pe, state)| {
+        let mut confirmed = state.waits.iter().filter(|wait| wait.is_confirmed);
+        confirmed.find_map(|wait| Some(Suspicion(finding(pe, wait)?, vec![wait.id])))
+    })
+}
+
+/// A handler can set a word, on any PE, or post a semaphore of its own process. It cannot stand in
+/// for a member of a collective.
+fn handler(states: &[Option<State>]) -> Option<Finding> {
+    let mut waits = answers(states).flat_map(|(_, state)| &state.waits);
+    let awaits_word = waits.any(|wait| matches!(wait.need, Need::Word(_)));
+    answers(states).find_map(|(pe, state)| {
+        let signal = *state.signals.first()?;
+        (awaits_word || state.parked_threads > 0).then_some(Finding::AwaitsSignal { pe, signal })
+    })
+}
+
+/// A job in which no PE does anything but wait.
+fn all_waiting(states: &[Option<State>]) -> Option<Suspicion> {
+    let all = |test: fn(&Standing) -> bool| {
+        states.iter().all(|state| state.as_ref().is_some_and(|state| test(&state.standing)))
+    };
+    let finding = match answers(states).find_map(departure) {
+        None if all(|pe| pe.is_finalizing) && !all(|pe| !pe.has_kernel_wait) => Finding::Cancelled,
+        None if all(|pe| pe.is_blocked) => handler(states).unwrap_or(Finding::Deadlock),
+        None => return None,
+        Some(_) if all(|pe| pe.exit_status.is_some()) => return None,
+        Some(gone) if all(|pe| pe.is_blocked) => left(gone),
+        Some((pe, status)) if all(|pe| pe.is_blocked || pe.only_waits || pe.is_finalizing) => {
+            Finding::Awaited { pe, status }
+        }
+        Some((pe, status)) if all(|pe| pe.is_waiting) => Finding::MayBeMissed { pe, status },
+        Some(_) => return None,
+    };
+    Some(Suspicion(finding, answers(states).map(|(_, state)| state.fingerprint).collect()))
+}
