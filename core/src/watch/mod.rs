@@ -6,6 +6,7 @@
 //! which every PE gives its `State`, looks for `findings` in them, and has `report` put those into
 //! words. Until a wait has lasted, none of this costs it anything.
 
+mod ages;
 mod findings;
 mod judge;
 mod libraries;
@@ -14,16 +15,18 @@ mod outsiders;
 mod polls;
 mod report;
 mod stalls;
+mod standing;
 mod state;
 mod symbols;
 #[cfg(test)]
 mod tests;
 mod threads;
 mod waits;
+mod words;
 
 pub(crate) use self::findings::Finding;
 pub(crate) use self::judge::{Judge, Ruling};
-pub(crate) use self::observer::{Limits, Observer, TICK, object_name};
+pub(crate) use self::observer::{Limits, Observer, TICK};
 pub(crate) use self::outsiders::count_forks;
 pub(crate) use self::polls::{Polls, Reading};
 pub(crate) use self::report::report;
@@ -34,3 +37,4 @@ pub use self::symbols::Site;
 pub(crate) use self::threads::as_library_threads;
 pub use self::waits::Waits;
 pub(crate) use self::waits::{LASTING, WaitId};
+pub(crate) use self::words::object_name;

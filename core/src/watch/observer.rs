@@ -1,24 +1,22 @@
 //! One PE's side of the watchdog. It runs on the control thread.
 
-use std::cell::LazyCell;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use symheap_proxy::trigger::Awaited;
 use symheap_proxy::{LinkState, Outstanding, RingState};
 
+use super::ages::{Ages, Record, Subject};
 use super::polls::Poll;
-use super::state::{Need, Pace, Polled, Question, Stall, Standing, State, Urgency, Waiting, Word};
+use super::standing::{Facts, standing};
+use super::state::{Need, Pace, Question, Stall, Standing, State, Urgency, Waiting};
 use super::threads::{self, Census};
-use super::waits::{LASTING, WaitId, Waits};
-use super::{outsiders, stalls, symbols};
-use crate::condition::Compare;
-use crate::gpu::Probe;
+use super::waits::{LASTING, Waits};
+use super::words::{armed, complete, seen, settle_triggers};
+use super::{outsiders, stalls};
 use crate::kernels::KernelWait;
 use crate::pe::Pe;
-use crate::trigger::MOST_NAMED;
 
 /// How often the observer looks.
 pub const TICK: Duration = Duration::from_millis(200);
@@ -28,58 +26,12 @@ const LONGEST_TICK: Duration = Duration::from_secs(1);
 const STALLED: Duration = Duration::from_secs(1);
 /// If PE 0 does not say for this long whether the job moves, it does not.
 const ROOT_PATIENCE: Duration = Duration::from_secs(10);
-const ENGINE_PATIENCE: Duration = Duration::from_millis(100);
 
 /// `SYMHEAP_WARN_AFTER` and `SYMHEAP_TIMEOUT`.
 #[derive(Clone, Copy, Default)]
 pub struct Limits {
     pub warn_after: Option<Duration>,
     pub timeout: Option<Duration>,
-}
-
-/// Something whose age is kept. A stall is named by how far it has got.
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Subject {
-    Wait(WaitId),
-    KernelWait((usize, u32)),
-    Poll(u64),
-    Link { lane: u16, pe: u32, completed: u64 },
-    Ring { ring: usize, completed: u64 },
-    Gpu { completed: u64 },
-    Pass(u64),
-    LockedLane,
-    ParkedExit,
-}
-
-#[derive(Clone, Copy)]
-struct Record {
-    id: u64,
-    age: Duration,
-    is_reported: bool,
-    can_time_out: bool,
-}
-
-/// The ages of what one look has found, carried over from the look before.
-struct Ages {
-    waits: Arc<Waits>,
-    elapsed: Duration,
-    previous: HashMap<Subject, Record>,
-    records: HashMap<Subject, Record>,
-}
-
-impl Ages {
-    fn start_look(&mut self, elapsed: Duration) {
-        (self.elapsed, self.previous) = (elapsed, std::mem::take(&mut self.records));
-    }
-
-    /// `age` is for a subject that is new.
-    fn track(&mut self, subject: Subject, age: Duration) -> &mut Record {
-        let new =
-            || Record { id: self.waits.new_id(), age, is_reported: false, can_time_out: true };
-        let older = |known: &Record| Record { age: known.age + self.elapsed, ..*known };
-        let known = self.previous.get(&subject).map(older);
-        self.records.entry(subject).or_insert_with(|| known.unwrap_or_else(new))
-    }
 }
 
 pub struct Observer {
@@ -106,8 +58,7 @@ fn time_since(last: &mut Instant) -> Duration {
 
 impl Observer {
     pub fn new(waits: Arc<Waits>, limits: Limits) -> Self {
-        let (elapsed, previous, records, stillness, job_stillness) = Default::default();
-        let ages = Ages { waits: waits.clone(), elapsed, previous, records };
+        let (ages, (stillness, job_stillness)) = (Ages::new(waits.clone()), Default::default());
         let now = Instant::now();
         Self { waits, limits, last_look: now, last_tick: now, ages, stillness, job_stillness }
     }
@@ -222,6 +173,16 @@ impl Observer {
         (links.chain(rings).chain(gpu).filter_map(aged).chain(lock).collect(), is_locked_up)
     }
 
+    /// An exit from a signal handler may never get as far as a wait of its own.
+    fn blocked_exit(&mut self, blocked: &BTreeSet<i32>, is_locked_up: bool) -> Option<Waiting> {
+        let (thread, status) = self.waits.exit()?;
+        let is_parked = !blocked.contains(&thread) && threads::is_parked(thread);
+        let record = (is_parked || is_locked_up).then(|| self.ages.track(Subject::Exit, LASTING));
+        let Record { id, age, .. } =
+            *record.filter(|record| is_locked_up || record.age >= STALLED)?;
+        Some(Waiting::new(id, "exit".into(), Need::Dismissal { status }, age))
+    }
+
     /// With a `query`, only the waits that have answered it count as blocked.
     fn look(&mut self, pe: Option<&Pe>, query: Option<u64>, is_detailed: bool) -> State {
         let (elapsed, is_survey) = (time_since(&mut self.last_look), query.is_some());
@@ -259,17 +220,7 @@ impl Observer {
         // A proxy that is awake may only be slow, or starved.
         let is_locked_up = has_held_lock && !census.is_proxy_awake;
 
-        // An exit from a signal handler may never get as far as a wait of its own.
-        let exit = self.waits.exit();
-        if let Some((thread, status)) = exit.filter(|(thread, _)| !blocked.contains(thread))
-            && threads::is_parked(thread)
-            && let Record { id, age, .. } = *self.ages.track(Subject::ParkedExit, Duration::ZERO)
-            && age >= STALLED
-        {
-            waits.push(Waiting::new(id, "exit".into(), Need::Dismissal { status }, age));
-        } else if let Some((_, status)) = exit.filter(|_| is_locked_up) {
-            waits.push(Waiting::new(0, "exit".into(), Need::Dismissal { status }, STALLED));
-        }
+        waits.extend(self.blocked_exit(&blocked, is_locked_up));
 
         let free_threads = census.free.saturating_sub(polls.len());
         waits.extend(kernel_waits.into_iter().chain(polls));
@@ -277,7 +228,7 @@ impl Observer {
             waits.iter_mut().for_each(|wait| complete(pe, &mut wait.need, is_detailed));
         }
         let facts = Facts { is_idle, free_threads: census.free, waiting_threads, is_locked_up };
-        let exit_status = exit.map(|(_, status)| status);
+        let exit_status = self.waits.exit().map(|(_, status)| status);
         let standing = standing(pe, &waits, &stalls, facts);
         let seen = Vec::from_iter(waits.iter().map(|wait| (wait.id, seen(&wait.need))));
         let is_overdue = |record: &Record| {
@@ -297,128 +248,5 @@ impl Observer {
             world_step: pe.map_or(0, |pe| pe.world().steps()),
             is_overdue: self.ages.records.values().any(is_overdue),
         }
-    }
-}
-
-/// Returns whether every trigger that was due has been issued.
-fn settle_triggers(pe: &Pe) -> bool {
-    let (triggers, deadline) = (pe.engine.triggers(), Instant::now() + ENGINE_PATIENCE);
-    let asked = triggers.ask();
-    while !triggers.has_settled(asked) && Instant::now() < deadline {
-        pe.engine.doze(Duration::from_millis(1));
-    }
-    triggers.has_settled(asked)
-}
-
-fn armed(pe: &Pe) -> Vec<Word> {
-    let describe = |Awaited { address, threshold, triggers }| {
-        let (compare, object) = (Compare::GreaterOrEqual as i32, object_name(pe, address));
-        let word = Word {
-            address,
-            width: 8,
-            compare,
-            wanted: threshold,
-            others: triggers - 1,
-            object,
-            ..Word::default()
-        };
-        Word { seen: read(pe, &word), ..word }
-    };
-    pe.engine.triggers().awaited(MOST_NAMED, |_| true).into_iter().map(describe).collect()
-}
-
-fn seen(need: &Need) -> Option<u64> {
-    if let Need::Word(word) = need { word.seen } else { None }
-}
-
-/// What a standing is made from, besides the waits.
-struct Facts {
-    /// Nothing that this PE issued is in flight.
-    is_idle: bool,
-    free_threads: usize,
-    /// The free threads that are known to poll without working, or to be in a kernel's wait.
-    waiting_threads: usize,
-    is_locked_up: bool,
-}
-
-fn standing(pe: Option<&Pe>, waits: &[Waiting], stalls: &[Stall], facts: Facts) -> Standing {
-    let Facts { is_idle, free_threads, waiting_threads, is_locked_up } = facts;
-    let on_host =
-        |test: fn(&Need) -> bool| waits.iter().any(|wait| !wait.in_kernel && test(&wait.need));
-    let in_finalize = on_host(|need| matches!(need, Need::Meeting(meeting) if meeting.is_finalize));
-    let has_left =
-        (is_idle || is_locked_up) && on_host(|need| matches!(need, Need::Dismissal { .. }));
-    let has_kernel_wait = waits.iter().any(|wait| wait.in_kernel && wait.pace.is_none());
-    let has_finished = is_idle && in_finalize;
-    // Kernels on a GPU may act at any time, unless finalize has seen them end.
-    let is_gpu_idle = LazyCell::new(|| in_finalize || pe.is_some_and(Pe::is_gpu_idle));
-    // A loop of remote fetches always has one in flight.
-    let has_poll = waits.iter().any(|wait| wait.pace.is_some());
-    Standing {
-        is_blocked: has_left || is_idle && free_threads == 0 && *is_gpu_idle,
-        has_left,
-        is_finalizing: has_finished
-            || is_idle && has_kernel_wait && on_host(|need| *need == Need::Kernels),
-        has_finished,
-        in_finalize,
-        in_collective: on_host(
-            |need| matches!(need, Need::Meeting(meeting) if !meeting.is_finalize),
-        ),
-        has_kernel_wait,
-        has_stall: !stalls.is_empty(),
-        is_waiting: waits.iter().any(|wait| wait.pace != Some(Pace::Working)),
-        only_waits: free_threads <= waiting_threads
-            && (is_idle || has_poll && stalls.is_empty())
-            && (waits.iter().any(|wait| wait.in_kernel) || *is_gpu_idle),
-        is_locked_up,
-        ..Standing::default()
-    }
-}
-
-/// Adds what the waiter left for a survey to find out.
-fn complete(pe: &Pe, need: &mut Need, is_detailed: bool) {
-    match need {
-        Need::Word(word) => {
-            word.seen = read(pe, word);
-            if is_detailed {
-                word.object = object_name(pe, word.address);
-            }
-        }
-        Need::Lock { address, object, .. } | Need::Change(Polled { address, object, .. })
-            if is_detailed =>
-        {
-            *object = object_name(pe, *address)
-        }
-        Need::Meeting(meeting) if !is_detailed => meeting.members.clear(),
-        _ => {}
-    }
-}
-
-fn read(pe: &Pe, &Word { address, width, .. }: &Word) -> Option<u64> {
-    let width = Some(usize::from(width)).filter(|width| [1, 2, 4, 8].contains(width))?;
-    let mut probe = Probe::new(pe, Some(pe.spaces().find_words(address, width, 1).ok()?), width);
-    let deadline = Instant::now() + ENGINE_PATIENCE;
-    while Instant::now() < deadline {
-        if let Some(view) = probe.look() {
-            // SAFETY: the view is of a checked word, and a space stays mapped until finalize.
-            return Some(unsafe { crate::condition::load(view, width as u8) });
-        }
-        pe.engine.doze(Duration::from_millis(1));
-    }
-    None
-}
-
-/// The same on every PE, so that their lines can be shared.
-pub fn object_name(pe: &Pe, address: usize) -> String {
-    let within =
-        |offset, whole| if offset == 0 { whole } else { format!("byte {offset} of {whole}") };
-    if let Some((offset, block)) = pe.block_at(address) {
-        let site = block.site.describe().map_or(String::new(), |site| format!(" allocated {site}"));
-        return within(offset, format!("a heap block of {} bytes{site}", block.size));
-    }
-    match (symbols::variable(address), pe.spaces().find(address, 1)) {
-        (Some((name, offset)), _) => within(offset, name),
-        (None, Ok(at)) => format!("byte {} of {}", at.place().offset, at.space_name()),
-        (None, Err(_)) => "memory that has been freed".into(),
     }
 }

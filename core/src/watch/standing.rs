@@ -1,0 +1,50 @@
+//! Sums a PE's waits and threads up in the few flags that PE 0 is always told.
+
+use std::cell::LazyCell;
+
+use super::state::{Need, Pace, Stall, Standing, Waiting};
+use crate::pe::Pe;
+
+/// What a standing is made from, besides the waits.
+pub struct Facts {
+    /// Nothing that this PE issued is in flight.
+    pub is_idle: bool,
+    pub free_threads: usize,
+    /// The free threads that are known to poll without working, or to be in a kernel's wait.
+    pub waiting_threads: usize,
+    pub is_locked_up: bool,
+}
+
+pub fn standing(pe: Option<&Pe>, waits: &[Waiting], stalls: &[Stall], facts: Facts) -> Standing {
+    let Facts { is_idle, free_threads, waiting_threads, is_locked_up } = facts;
+    let on_host =
+        |test: fn(&Need) -> bool| waits.iter().any(|wait| !wait.in_kernel && test(&wait.need));
+    let in_finalize = on_host(|need| matches!(need, Need::Meeting(meeting) if meeting.is_finalize));
+    let has_left =
+        (is_idle || is_locked_up) && on_host(|need| matches!(need, Need::Dismissal { .. }));
+    let has_kernel_wait = waits.iter().any(|wait| wait.in_kernel && wait.pace.is_none());
+    let has_finished = is_idle && in_finalize;
+    // Kernels on a GPU may act at any time, unless finalize has seen them end.
+    let is_gpu_idle = LazyCell::new(|| in_finalize || pe.is_some_and(Pe::is_gpu_idle));
+    // A loop of remote fetches always has one in flight.
+    let has_poll = waits.iter().any(|wait| wait.pace.is_some());
+    Standing {
+        is_blocked: has_left || is_idle && free_threads == 0 && *is_gpu_idle,
+        has_left,
+        is_finalizing: has_finished
+            || is_idle && has_kernel_wait && on_host(|need| *need == Need::Kernels),
+        has_finished,
+        in_finalize,
+        in_collective: on_host(
+            |need| matches!(need, Need::Meeting(meeting) if !meeting.is_finalize),
+        ),
+        has_kernel_wait,
+        has_stall: !stalls.is_empty(),
+        is_waiting: waits.iter().any(|wait| wait.pace != Some(Pace::Working)),
+        only_waits: free_threads <= waiting_threads
+            && (is_idle || has_poll && stalls.is_empty())
+            && (waits.iter().any(|wait| wait.in_kernel) || *is_gpu_idle),
+        is_locked_up,
+        ..Standing::default()
+    }
+}
