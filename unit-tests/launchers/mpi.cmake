@@ -51,3 +51,23 @@ foreach(launcher IN LISTS SYMHEAP_LAUNCHERS)
     add_steps(deserted 0 "shmem_init MPI_Init shmem_finalize desert" ${near} STATUS nonzero)
   endif()
 endforeach()
+
+# A program of MPI alone, under oshrun. MPICH joins through its PMI, and Open MPI cannot.
+foreach(mpi mpich ompi-c)
+  if(TARGET beside_${mpi})
+    list(TRANSFORM ${mpi}_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE headers)
+    symheap_add_program(only_${mpi} PLATFORM c SOURCES only_mpi.c FLAGS ${headers}
+      LINK ${${mpi}_LDFLAGS})
+  endif()
+endforeach()
+if("hydra" IN_LIST SYMHEAP_LAUNCHERS)
+  symheap_add_test(oshrun.mpich PROGRAM only_mpich PES 2 ROUTES one ENV ${quiet_mpi}
+    MATCH "^rank 1 of 2$" REJECT "^symheap:")
+endif()
+if("openmpi" IN_LIST SYMHEAP_LAUNCHERS)
+  set(SYMHEAP_LAUNCHER_wrapped sh -c [[exec "$0" -np "$1" sh -c '"$@" && true' sh "$2" "$3"]]
+    "${SYMHEAP_PREFIX}/bin/oshrun")
+  symheap_add_test(oshrun.open_mpi PROGRAM only_ompi-c LAUNCHER wrapped PES 2 ROUTES one
+    ENV ${quiet_mpi} OMPI_MCA_ess_singleton_isolated=1 ARGS "no PE has joined"
+    MATCH "^symheap: oshrun: .*only_ompi-c. is linked to libmpi.so")
+endif()

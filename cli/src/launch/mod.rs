@@ -3,6 +3,7 @@
 //! The main thread serves PMI, takes signals and reaps PEs, and blocks only in `poll`. Whatever can
 //! stall (the reader of the output, a terminal's input) has a thread of its own.
 
+mod foreign;
 mod group;
 mod input;
 mod lines;
@@ -35,7 +36,9 @@ pub fn run(job: &Job) -> Result<u8, Error> {
         }
         pes.push(spawner.spawn(rank, &group)?);
     }
-    Ok(supervisor::Supervisor::new(pes, group, signals)?.run()?)
+    // A job of one is the same under any library.
+    let search = (job.pes > 1).then(|| foreign::Search::new(spawner.path));
+    Ok(supervisor::Supervisor::new(pes, group, signals, search)?.run()?)
 }
 
 impl From<io::Error> for Error {

@@ -37,6 +37,8 @@ pub struct Server {
     store: HashMap<String, String>,
     /// The number of clients that are `in_barrier`.
     waiting: usize,
+    /// Whether any PE has made a request.
+    pub is_used: bool,
 }
 
 impl Server {
@@ -48,6 +50,7 @@ impl Server {
             name: format!("kvs_{}_0", std::process::id()),
             store: HashMap::from([("PMI_process_mapping".to_owned(), one_node)]),
             waiting: 0,
+            is_used: false,
         }
     }
 
@@ -94,6 +97,7 @@ impl Server {
     }
 
     fn answer(&mut self, rank: usize, request: &str) -> Result<(), Stop> {
+        self.is_used = true;
         let field = |name: &str| {
             request.split(' ').find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
         };

@@ -38,7 +38,7 @@ pub struct Pe {
 
 pub struct Spawner<'a> {
     job: &'a Job,
-    path: PathBuf,
+    pub path: PathBuf,
     /// Ours, less the PMI variables of any launcher above us.
     environment: Vec<CString>,
     /// The soft and hard limits that we were started with.

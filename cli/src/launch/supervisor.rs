@@ -10,6 +10,7 @@ use nix::sys::signal::SigSet;
 use nix::sys::signal::Signal::{self, SIGCONT, SIGKILL, SIGPIPE, SIGTERM, SIGTSTP};
 use nix::unistd::Pid;
 
+use super::foreign::Search;
 use super::group::Group;
 use super::outcome::{Ending, Outcome, signal_status};
 use super::output::Output;
@@ -53,10 +54,17 @@ pub struct Supervisor {
     /// A failure that nobody is known to have reported. We do, if it makes us end other PEs.
     unreported: Option<String>,
     reported: bool,
+    /// Until a PE joins.
+    search: Option<Search>,
 }
 
 impl Supervisor {
-    pub fn new(mut pes: Vec<Pe>, group: Group, signals: Signals) -> io::Result<Self> {
+    pub fn new(
+        mut pes: Vec<Pe>,
+        group: Group,
+        signals: Signals,
+        search: Option<Search>,
+    ) -> io::Result<Self> {
         pes[0].stdin.take().map(input::relay).transpose()?;
         let pe0 = pes[0].pid;
         let (pes, sockets, stdout, stderr) =
@@ -73,6 +81,7 @@ impl Supervisor {
             interrupt: None,
             unreported: None,
             reported: false,
+            search,
         })
     }
 
@@ -87,6 +96,7 @@ impl Supervisor {
         while self.phase != Phase::Killed && self.group.is_occupied() {
             self.step()?;
         }
+        self.end_search();
         self.deliver_output()
     }
 
@@ -95,6 +105,8 @@ impl Supervisor {
             Phase::Failing(deadline) | Phase::Terminating(deadline) => Some(deadline),
             Phase::Running | Phase::Killed => None,
         };
+        let next_look = self.search.as_ref().map(|search| search.next_look);
+        let deadline = deadline.into_iter().chain(next_look).min();
         for index in readable(self.pmi.sockets().chain([Some(self.signals.fd())]), deadline)? {
             if index < self.pes.len() {
                 self.serve(index);
@@ -103,12 +115,30 @@ impl Supervisor {
             }
         }
         self.check_barrier();
+        self.go_on_searching();
         match self.phase {
             Phase::Failing(deadline) if deadline <= Instant::now() => self.terminate(),
             Phase::Terminating(deadline) if deadline <= Instant::now() => self.kill(),
             _ => {}
         }
         Ok(())
+    }
+
+    fn go_on_searching(&mut self) {
+        self.search.take_if(|_| self.pmi.is_used);
+        if let Some(mut search) = self.search.take() {
+            let is_over = search.look(&Vec::from_iter(self.running()));
+            self.search = Some(search);
+            if is_over {
+                self.end_search();
+            }
+        }
+    }
+
+    fn end_search(&mut self) {
+        if let Some(message) = self.search.take().and_then(Search::report) {
+            self.output.note(&message);
+        }
     }
 
     fn running(&self) -> impl Iterator<Item = Pid> {

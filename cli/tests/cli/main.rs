@@ -2,6 +2,7 @@
 
 mod demo;
 mod endings;
+mod foreign;
 mod harness;
 mod info;
 mod pmi;

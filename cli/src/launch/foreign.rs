@@ -1,0 +1,127 @@
+//! Notices a program that is built on another SHMEM or MPI, and that never joins the job.
+//!
+//! Such a library finds no launcher of its own, and makes each process a job of one without a word.
+//! Until a PE joins, the PEs' processes are looked at for what they have loaded. That sees through
+//! wrapper scripts and `dlopen`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::unistd::Pid;
+
+/// SHMEMs come first, since most of them load an MPI too.
+const LIBRARIES: [&str; 10] = [
+    "liboshmem",
+    "libsma",
+    "libshmem",
+    "libopenshmem",
+    "libnvshmem",
+    "libishmem",
+    "librocshmem",
+    "libmpi",
+    "libmpich",
+    "libmpifort",
+];
+/// Part of Open MPI, which never speaks our PMI, so its programs need not end before we say so.
+const OPEN_MPI: &str = "libopen-pal";
+/// How long a program that has loaded that gets to load symheap too.
+const TIME_TO_JOIN: Duration = Duration::from_secs(5);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Whether the file is `stem`, as `libmpi_cray.so.12` is `libmpi`.
+fn is_library(file: &str, stem: &str) -> bool {
+    file.strip_prefix(stem).is_some_and(|rest| rest.starts_with(['.', '_']) && rest.contains(".so"))
+}
+
+/// The names of the files in a list of paths, one a line, as `maps` and `ldd` give them.
+fn file_names(list: &str) -> impl Iterator<Item = &str> {
+    list.lines().filter_map(|line| line.rsplit_once('/')?.1.split(' ').next())
+}
+
+fn read(path: impl AsRef<Path>) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into()
+}
+
+fn children(pid: &str) -> Vec<String> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists = String::from_iter(threads.map(|thread| read(thread.path().join("children"))));
+    lists.split_whitespace().map(String::from).collect()
+}
+
+pub struct Search {
+    program: PathBuf,
+    began: Instant,
+    pub next_look: Instant,
+    looks: usize,
+    /// The library's place in `LIBRARIES`, its file, and the program that has it.
+    found: Option<(usize, String, PathBuf)>,
+    open_mpi_since: Option<Instant>,
+    /// Whether a process has symheap, or can import it at any time.
+    may_join: bool,
+}
+
+impl Search {
+    pub fn new(program: PathBuf) -> Self {
+        let began = Instant::now();
+        let next_look = began + SHORTEST_PAUSE;
+        Self {
+            program,
+            began,
+            next_look,
+            looks: 0,
+            found: None,
+            open_mpi_since: None,
+            may_join: false,
+        }
+    }
+
+    /// Looks at one PE and its descendants, if that is due. Returns whether it is time to report.
+    pub fn look(&mut self, pes: &[Pid]) -> bool {
+        let now = Instant::now();
+        if now >= self.next_look {
+            self.next_look = now + ((now - self.began) / 50).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            self.looks += 1;
+            let pe = self.looks.checked_rem(pes.len()).map(|at| pes[at].to_string());
+            let mut pids = Vec::from_iter(pe);
+            while let Some(pid) = pids.pop() {
+                let maps = read(format!("/proc/{pid}/maps"));
+                if let Ok(program) = fs::read_link(format!("/proc/{pid}/exe")) {
+                    self.note(program, &maps);
+                }
+                pids.extend(children(&pid));
+            }
+        }
+        !self.may_join && self.open_mpi_since.is_some_and(|since| now >= since + TIME_TO_JOIN)
+    }
+
+    fn note(&mut self, program: PathBuf, list: &str) {
+        for file in file_names(list) {
+            let place = LIBRARIES.iter().position(|stem| is_library(file, stem));
+            let best = self.found.as_ref().map_or(usize::MAX, |(best, ..)| *best);
+            if let Some(place) = place.filter(|place| *place < best) {
+                self.found = Some((place, file.into(), program.clone()));
+            }
+            if is_library(file, OPEN_MPI) {
+                self.open_mpi_since.get_or_insert_with(Instant::now);
+            }
+            self.may_join |= is_library(file, "libsymheap") || file.starts_with("python");
+        }
+    }
+
+    /// What to say, now that no PE has joined.
+    pub fn report(mut self) -> Option<String> {
+        // The program may have ended before any look.
+        let ldd = Command::new("ldd").arg("--").arg(&self.program).stdin(Stdio::null()).output();
+        let linked = ldd.map(|output| output.stdout).unwrap_or_default();
+        self.note(self.program.clone(), &String::from_utf8_lossy(&linked));
+        let (_, file, program) = self.found?;
+        Some(format!(
+            "warning: no PE has joined the job, and {program:?} is linked to {file}, which may have \
+             made each process a job of one; rebuild it with symheap's oshcc, or start it with that \
+             library's own launcher"
+        ))
+    }
+}
