@@ -14,5 +14,6 @@ add_tool(network-shell /bin/sh)
 
 set(passes MATCH "^passed$" REJECT "^symheap:")
 include(hosts.cmake)
+include(joining.cmake)
 include(providers.cmake)
 include(info.cmake)

@@ -43,6 +43,21 @@ symheap_add_test(hosts.cut PROGRAM network-shell PES 3 ${on_hosts} SYMHEAP_TIMEO
   MATCH "^symheap: PE 0 has lost its link to PE 2 " "^symheap: PE 2 has lost its link to PE 0 "
         "^PE 0: status 1$" "^PE 1: status 1$" "^PE 2: status 1$"
   REJECT "a wait has lasted" "crashed")
+function(add_cut_at_finalize name seconds)
+  symheap_add_test(hosts.${name} PROGRAM network-shell PES 2 ${on_hosts} ${ARGN} TIMEOUT 300
+    ARGS -c "\"$@\" || echo PE $PMI_RANK: status $?" sh "${network}" command "${cut} front1 nomaster"
+    MATCH "^symheap: PE 0 has lost its link to PE 1 .no answer from 10.1.0.2 for ${seconds} s"
+          "^symheap: PE 1 has lost its link to PE 0 " "^PE 0: status 1$" "^PE 1: status 1$")
+endfunction()
+add_cut_at_finalize(cut_at_finalize 2 SYMHEAP_LINK_TIMEOUT=2)
+add_cut_at_finalize(cut_by_default 180 FULL)
+symheap_add_test(hosts.outage PROGRAM network PES 2 ${on_hosts} SYMHEAP_TIMEOUT=8
+  SYMHEAP_LINK_TIMEOUT=1m ${passes} FULL
+  ARGS command "${cut} front1 nomaster && sleep 6 && ${cut} front1 master front")
+symheap_add_test(hosts.stop PROGRAM network ARGS stop 5 PES 2 ${on_hosts} SYMHEAP_LINK_TIMEOUT=2
+  ${passes} FULL)
+symheap_add_test(hosts.long_stop PROGRAM network ARGS stop 200 PES 2 ${on_hosts}
+  SYMHEAP_WARN_AFTER=never ${passes} LIBFABRIC2 TIMEOUT 300 FULL)
 # Here the control channel is on the other network, and survives.
 symheap_add_failure_test(hosts.cut_data PROGRAM network ARGS cut "${cut} back1 nomaster" PES 2
   ${on_hosts} FI_NET_IFACE=ib0 FI_TCP_IFACE=ib0 SYMHEAP_TIMEOUT=10 STATUS 1
@@ -50,3 +65,7 @@ symheap_add_failure_test(hosts.cut_data PROGRAM network ARGS cut "${cut} back1 n
 
 symheap_add_test(connections PROGRAM network ARGS first-use PES 8 ROUTES each
   ENV SYMHEAP_PROVIDER=tcp ${passes})
+
+# The soft limit leaves room for neither libfabric's sockets nor a leader's.
+symheap_add_test(descriptors PROGRAM network-shell PES 8 ROUTES one each ${passes}
+  ARGS -c "ulimit -Sn 10 && exec \"$0\" descriptors" "${network}")

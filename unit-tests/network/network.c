@@ -1,9 +1,12 @@
 /* What a job does on the network. The argument names the case. */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "../harness.h"
 
@@ -68,7 +71,48 @@ static void puts_outlast_the_link(void) {
     }
 }
 
+/* PE 0 runs the command while no data moves. */
+static void finalize_follows_the_command(void) {
+    if (me == 0) CHECK_EQ(system(argument), 0);
+}
+
+/* The last PE stops for that many seconds, while PE 0 fills its socket to it. */
+static void puts_outlast_a_stop(void) {
+    char *block = symmetric(32 * MIB);
+    if (me == 0) fill(block, 32 * MIB, 1);
+    pid_t stopping = getpid();
+    if (me == npes - 1) {
+        if (fork() == 0) {
+            kill(stopping, SIGSTOP);
+            sleep(atoi(argument));
+            _exit(kill(stopping, SIGCONT));
+        }
+        CHECK(wait(NULL) > 0);
+    } else if (me == 0) {
+        nap(500000);
+        shmem_putmem(block, block, 32 * MIB, npes - 1);
+    }
+    shmem_barrier_all();
+    if (me == npes - 1) CHECK_FILLED(block, 32 * MIB, 1);
+}
+
+static int free_descriptors(void) {
+    int fds[2 * MOST_DESCRIPTORS], count = 0;
+    while (count < (int)COUNT(fds) && (fds[count] = dup(0)) >= 0) count++;
+    for (int at = 0; at < count; at++) close(fds[at]);
+    return count;
+}
+
+static int free_before_init;
+
+static void the_program_keeps_its_descriptors(void) {
+    reach_every_pe();
+    CHECK(free_descriptors() >= free_before_init);
+}
+
 int main(int argc, char **argv) {
+    if (getenv("TEST_USER")) CHECK_EQ(setuid(atoi(getenv("TEST_USER"))), 0);
+    free_before_init = free_descriptors();
     start();
     CHECK(argc > 1);
     argument = argv[2];
@@ -76,6 +120,9 @@ int main(int argc, char **argv) {
     else if (!strcmp(argv[1], "first-use")) RUN(connections_are_made_on_first_use);
     else if (!strcmp(argv[1], "cut")) RUN(puts_outlast_the_link);
     else if (!strcmp(argv[1], "near")) RUN(reach_every_pe);
+    else if (!strcmp(argv[1], "stop")) RUN(puts_outlast_a_stop);
+    else if (!strcmp(argv[1], "descriptors")) RUN(the_program_keeps_its_descriptors);
+    else if (!strcmp(argv[1], "command")) finalize_follows_the_command();
     else FAIL("there is no case %s", argv[1]);
     return finish();
 }

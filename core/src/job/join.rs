@@ -4,20 +4,24 @@
 //! down the tree.
 
 use std::collections::HashSet;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::os::linux::net::SocketAddrExt;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::{self, UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 use std::time::Duration;
 use std::{fs, io, iter};
 
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::socket::{SockaddrIn, getsockname};
 
+use super::address::{Address, bind_local};
 use super::bootstrap::{self, Exchange, Way};
+use super::descriptors::make_room;
+use super::dialer::Dialer;
+use super::handshake::Key;
+use super::link::{self, LOOK_EVERY};
+use super::listener::{Arrival, Listener};
 use super::peer::Peer;
 use super::plan::{Plan, Turn, garbled};
 use crate::error::{Error, Result};
@@ -25,8 +29,6 @@ use crate::layout::Layout;
 use crate::network::{Allowed, Interface, doubt};
 use crate::settings::Settings;
 
-/// How long a stranger can hold up a listener, or a wrong address a caller.
-pub(super) const HANDSHAKE: Duration = Duration::from_secs(5);
 /// How long a PE that cannot reach its parent keeps still. The parent may have failed, and a launcher
 /// kills it at this PE's exit, before it has said why.
 const PARENTS_LEAD: Duration = Duration::from_secs(2);
@@ -47,9 +49,7 @@ pub struct Membership {
     pub(super) status: Option<UnixListener>,
 }
 
-/// What a child says first: the token and its PE.
-type Hello = (u64, u32);
-/// What its parent answers: the layout, and the size of static data.
+/// What a parent says first: the layout, and the size of static data.
 type Welcome = (Layout, usize);
 
 pub fn random() -> Result<u64> {
@@ -84,6 +84,7 @@ pub(super) fn machine_name() -> io::Result<String> {
 
 /// Joins the job, or makes one of this process alone if there is no launcher.
 pub fn join(way: Way, settings: &Settings, static_bytes: usize) -> Result<Membership> {
+    make_room(1);
     fill_standard_descriptors().map_err(Error::system("open /dev/null"))?;
     let joined = match bootstrap::open(way, settings)? {
         Some(exchange) => meet(exchange, settings, static_bytes)?,
@@ -116,27 +117,31 @@ pub fn confirm(way: Way, settings: &Settings, membership: &Membership) -> Result
 }
 
 /// Where this PE's children call.
-#[derive(Default)]
 struct Listeners {
-    unix: Option<UnixListener>,
-    /// With its addresses.
-    tcp: Option<(TcpListener, String)>,
+    listener: Listener,
+    /// The TCP port's addresses, once there is one.
+    port: Option<String>,
 }
 
 impl Listeners {
-    /// Returns the socket's name.
-    fn open_unix(&mut self) -> Result<String> {
+    /// With the Unix socket's name.
+    fn open(settings: &Settings) -> Result<(Self, String)> {
         let name = format!("symheap-{:016x}", random()?);
-        let unix = net::SocketAddr::from_abstract_name(&name)
-            .and_then(|address| UnixListener::bind_addr(&address));
-        self.unix = Some(unix.map_err(Error::system("listen on a Unix socket"))?);
-        Ok(name)
+        let open = || {
+            let mut listener = Listener::new(settings.link_timeout())?;
+            listener.serve_unix(bind_local(&name)?).map(|()| listener)
+        };
+        let listener = open().map_err(Error::system("listen on a Unix socket"))?;
+        Ok((Self { listener, port: None }, name))
     }
 
     /// Returns the port's addresses.
     fn open_tcp(&mut self, one_machine: bool, allowed: &Allowed) -> Result<String> {
-        let tcp = self.tcp.take().map_or_else(|| listen(one_machine, allowed), Ok);
-        Ok(self.tcp.insert(tcp.map_err(Error::system("listen on a TCP port"))?).1.clone())
+        let port = self.port.take().map(Ok).unwrap_or_else(|| {
+            let (tcp, addresses) = listen(one_machine, allowed)?;
+            self.listener.serve_tcp(tcp).map(|()| addresses)
+        });
+        Ok(self.port.insert(port.map_err(Error::system("listen on a TCP port"))?).clone())
     }
 }
 
@@ -145,10 +150,14 @@ pub(super) fn meet(
     settings: &Settings,
     static_bytes: usize,
 ) -> Result<Membership> {
+    make_room(exchange.place().1);
     // They outlive a failure's report, which their closing would otherwise race with.
-    let mut listeners = Listeners::default();
+    let mut listeners = None;
     let mut joined = None;
-    let outcome = build(exchange.as_mut(), &mut listeners, settings, static_bytes);
+    // Nobody knows yet who will lead a node, so everyone listens.
+    let outcome = Listeners::open(settings).and_then(|(opened, name)| {
+        build(exchange.as_mut(), listeners.insert(opened), &name, settings, static_bytes)
+    });
     exchange.finish(outcome.map(|membership| joined = Some(membership)))?;
     Ok(joined.expect("a job cannot start without this PE"))
 }
@@ -156,14 +165,13 @@ pub(super) fn meet(
 fn build(
     exchange: &mut dyn Exchange,
     listeners: &mut Listeners,
+    name: &str,
     settings: &Settings,
     static_bytes: usize,
 ) -> Result<Membership> {
-    let (me, _) = exchange.place();
-    // Nobody knows yet who will lead a node, so everyone listens.
-    let name = listeners.open_unix()?;
+    let (me, npes) = exchange.place();
     let machine = machine_name().map_err(Error::system("read /proc"))?;
-    let notes = exchange.gather(&Plan::note(&machine, &name, static_bytes))?;
+    let notes = exchange.gather(&Plan::note(&machine, name, static_bytes))?;
     let plan =
         (me == 0).then(|| Plan::new(&notes, settings.pes_per_node, random()?)).transpose()?;
 
@@ -184,11 +192,9 @@ fn build(
     };
     let mut membership = match plan {
         Some(plan) => Membership::of_root(plan.layout, plan.token, plan.static_bytes)?,
-        None => call_parent(me, &directions)?,
+        None => call_parent((me, npes), &directions, settings)?,
     };
-    membership
-        .adopt_children(listeners, exchange.alarm())
-        .map_err(Error::system("accept the other PEs"))?;
+    membership.adopt_children(&mut listeners.listener, exchange)?;
     Ok(membership)
 }
 
@@ -205,35 +211,27 @@ pub(super) fn listen(one_machine: bool, allowed: &Allowed) -> io::Result<(TcpLis
     Ok((listener, Vec::from_iter(hosts.iter().map(|host| format!("{host}:{port}"))).join(",")))
 }
 
-fn call_parent(me: u32, directions: &str) -> Result<Membership> {
+fn call_parent(
+    (me, npes): (u32, u32),
+    directions: &str,
+    settings: &Settings,
+) -> Result<Membership> {
     let (token, ways) = directions.split_once(',').ok_or_else(|| garbled(directions))?;
     let token = token.parse().map_err(|_| garbled(directions))?;
-    let greet = |way: &str| -> io::Result<(Peer, Welcome)> {
-        let parent = match way.parse::<SocketAddr>() {
-            Ok(address) => Peer::over_tcp(TcpStream::connect_timeout(&address, HANDSHAKE)?)?,
-            Err(_) => {
-                let stream = UnixStream::connect_addr(&net::SocketAddr::from_abstract_name(way)?)?;
-                Peer { pe: 0, socket: stream.into() }
-            }
-        };
-        parent.send(&(token, me))?;
-        let welcome: Welcome = parent.receive()?;
-        Ok((Peer { pe: welcome.0.parents()[me as usize].unwrap_or(0), ..parent }, welcome))
+    let addresses = match ways.split(',').map(str::parse).collect() {
+        Ok(remote) => likeliest_first(remote),
+        Err(_) => vec![Address::Local(ways.into())],
     };
-    let mut failures = Vec::new();
-    let mut ways = Vec::from_iter(ways.split(','));
-    if ways.len() > 1 {
-        let own = Interface::all().unwrap_or_default();
-        ways.sort_by_key(|way| way.parse().ok().map(|way: SocketAddr| doubt(way.ip(), &own)));
-    }
-    let greeted = ways
-        .into_iter()
-        .find_map(|way| greet(way).map_err(|error| failures.push(format!("{way}: {error}"))).ok());
-    let (parent, (layout, static_bytes)) = greeted.ok_or_else(|| {
+    let (key, hello) = (Key::new(token), [me.into(), npes.into()]);
+    let greeted =
+        Dialer::new(addresses, &key, hello, settings.link_timeout()).finish().and_then(|parent| {
+            Ok((parent.receive::<Welcome>().map_err(|error| error.to_string())?, parent))
+        });
+    let ((layout, static_bytes), mut parent) = greeted.map_err(|tried| {
         std::thread::sleep(PARENTS_LEAD);
-        let tried = failures.join(", ");
         Error::Launch(format!("cannot reach the job's control channel ({tried}); check that the nodes can reach each other over TCP, or choose the network with SYMHEAP_INTERFACE"))
     })?;
+    parent.pe = layout.parents()[me as usize].unwrap_or(0);
     let memory = match layout.leader(me) == me {
         true => new_memory()?,
         false => parent.receive_fd().map_err(Error::system("receive the node's memory"))?,
@@ -250,16 +248,12 @@ fn call_parent(me: u32, directions: &str) -> Result<Membership> {
     })
 }
 
-/// Waits for a caller, unless the alarm comes first.
-fn await_caller(listener: BorrowedFd, alarm: Option<BorrowedFd>) -> io::Result<()> {
-    let fds = iter::once(listener).chain(alarm).map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-    let mut fds = Vec::from_iter(fds);
-    while let Err(errno) = poll(&mut fds, PollTimeout::NONE) {
-        if errno != Errno::EINTR {
-            return Err(errno.into());
-        }
+pub(super) fn likeliest_first(mut addresses: Vec<SocketAddr>) -> Vec<Address> {
+    if addresses.len() > 1 {
+        let own = Interface::all().unwrap_or_default();
+        addresses.sort_by_key(|address| doubt(address.ip(), &own));
     }
-    if fds[0].any() == Some(true) { Ok(()) } else { Err(io::ErrorKind::ConnectionAborted.into()) }
+    addresses.into_iter().map(Address::Remote).collect()
 }
 
 impl Membership {
@@ -277,37 +271,44 @@ impl Membership {
         })
     }
 
-    /// Other leaders come first, since their own children are waiting on them.
-    fn adopt_children(
-        &mut self,
-        listeners: &Listeners,
-        alarm: Option<BorrowedFd>,
-    ) -> io::Result<()> {
+    fn adopt_children(&mut self, listener: &mut Listener, exchange: &dyn Exchange) -> Result<()> {
+        let failed = || Error::system("accept the other PEs");
         let parents = (0..).zip(self.layout.parents());
-        let children = parents.filter_map(|(pe, parent)| (parent == Some(self.me)).then_some(pe));
-        let (mut leaders, mut neighbours): (HashSet<_>, HashSet<_>) =
-            children.partition(|pe| self.layout.leader(*pe) == *pe);
-        while let Some((tcp, _)) = listeners.tcp.as_ref().filter(|_| !leaders.is_empty()) {
-            await_caller(tcp.as_fd(), alarm)?;
-            self.adopt(Peer::over_tcp(tcp.accept()?.0)?, &mut leaders)?;
-        }
-        while let Some(unix) = listeners.unix.as_ref().filter(|_| !neighbours.is_empty()) {
-            await_caller(unix.as_fd(), alarm)?;
-            // Whoever is adopted gets the heap.
-            if let Some((caller, _)) = Peer::of_same_user(unix.accept()?.0.into()) {
-                self.adopt(caller, &mut neighbours)?;
+        let mut awaited: HashSet<u32> =
+            parents.filter_map(|(pe, parent)| (parent == Some(self.me)).then_some(pe)).collect();
+        let key = Key::new(self.token);
+        while !awaited.is_empty() {
+            self.await_caller(listener, exchange.alarm())?;
+            if let Some(Arrival::Member(mut child, [pe, _])) =
+                listener.advance(&key).map_err(failed())?
+                && let Some(pe) = pe.try_into().ok().and_then(|pe| awaited.take(&pe))
+            {
+                child.pe = pe;
+                self.adopt(child).map_err(failed())?;
             }
         }
+        // Other leaders come first, since their own children are waiting on them.
+        self.children.sort_by_key(|child| self.layout.leader(child.pe) != child.pe);
         Ok(())
     }
 
-    /// Takes the caller on if it knows the token and is one of the `awaited`.
-    fn adopt(&mut self, caller: Peer, awaited: &mut HashSet<u32>) -> io::Result<()> {
-        caller.set_patience(HANDSHAKE);
-        let known = |(token, pe): &Hello| *token == self.token && awaited.remove(pe);
-        let Some((_, pe)) = caller.receive().ok().filter(known) else { return Ok(()) };
-        let child = Peer { pe, ..caller };
-        child.set_patience(Duration::ZERO);
+    /// Waits a little for the listener. Fails at the alarm, or if a link is lost.
+    fn await_caller(&self, listener: &Listener, alarm: Option<&Peer>) -> Result<()> {
+        let fds = iter::once(listener.as_fd()).chain(alarm.map(|alarm| alarm.socket.as_fd()));
+        let mut fds = Vec::from_iter(fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
+        let _ = ppoll(&mut fds, Some(LOOK_EVERY.into()), None);
+        // The exchange's end then gives the reason.
+        if alarm.is_some_and(|alarm| fds[1].any() == Some(true) || alarm.check_link().is_err()) {
+            return Err(Error::system("accept the other PEs")(io::ErrorKind::ConnectionAborted));
+        }
+        let loss =
+            self.parent.iter().chain(&self.children).find_map(|peer| {
+                link::lost(format_args!("PE {}", peer.pe), &peer.check_link().err()?)
+            });
+        loss.map_or(Ok(()), |what| Err(Error::Launch(format!("this PE {what}"))))
+    }
+
+    fn adopt(&mut self, child: Peer) -> io::Result<()> {
         child.send(&(&self.layout, self.static_bytes))?;
         if self.layout.leader(child.pe) == self.me {
             child.send_fd(&self.memory)?;

@@ -3,18 +3,29 @@
 //! The PEs first exchange addresses, most often by a launcher (`bootstrap`, `join`). They then build the
 //! control channel, a tree of sockets with PE 0 at its root and node leaders below. It carries
 //! start-up, finalize, exits and failures, apart from the data path and under any launcher.
+//!
+//! Each connection is made by a `dialer` to a `listener`, starts with a `handshake`, and over TCP
+//! has its `link` watched.
 
+mod address;
 mod bootstrap;
 mod control;
+mod descriptors;
+mod dialer;
 mod flush;
+mod handshake;
 mod join;
 mod launcher;
+mod link;
+mod listener;
 mod overdue;
 mod peer;
 mod plan;
 mod relay;
 mod root;
 mod status;
+#[cfg(test)]
+mod tests;
 mod vigil;
 
 pub use bootstrap::{

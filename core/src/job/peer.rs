@@ -9,9 +9,11 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{self, ControlMessage, ControlMessageOwned, MsgFlags, Shutdown, sockopt};
 use nix::sys::time::TimeVal;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::link::{LOOK_EVERY, Link};
 use crate::watch::{Question, Standing, State, Urgency};
 
 /// Longer than any honest message, and short enough that a false length does no harm.
@@ -71,6 +73,8 @@ pub enum Down {
 pub struct Peer {
     pub pe: u32,
     pub socket: OwnedFd,
+    /// While there is one, the socket's calls return now and then, to look at it.
+    link: Mutex<Option<Link>>,
 }
 
 fn retrying<T>(mut call: impl FnMut() -> nix::Result<T>) -> io::Result<T> {
@@ -83,10 +87,13 @@ fn retrying<T>(mut call: impl FnMut() -> nix::Result<T>) -> io::Result<T> {
 }
 
 /// A closed socket gives an error, and no SIGPIPE.
+fn send_some(to: impl AsFd, bytes: &[u8]) -> nix::Result<usize> {
+    socket::send(to.as_fd().as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL)
+}
+
 pub fn send_all(to: impl AsFd, mut rest: &[u8]) -> io::Result<()> {
-    let fd = to.as_fd().as_raw_fd();
     while !rest.is_empty() {
-        rest = &rest[retrying(|| socket::send(fd, rest, MsgFlags::MSG_NOSIGNAL))?..];
+        rest = &rest[retrying(|| send_some(&to, rest))?..];
     }
     Ok(())
 }
@@ -96,29 +103,45 @@ fn time_value(limit: Duration) -> TimeVal {
 }
 
 impl Peer {
-    pub fn over_tcp(stream: TcpStream) -> io::Result<Self> {
-        stream.set_nodelay(true).map(|()| Self { pe: 0, socket: stream.into() })
+    pub fn new(socket: OwnedFd) -> Self {
+        Self { pe: 0, socket, link: Mutex::new(None) }
     }
 
-    /// The other end of a Unix socket and its process id, unless that is another user's. Anyone
-    /// can call an abstract socket, or take its name.
+    /// Its sends and receives fail once the other machine has been silent for `link_timeout`.
+    pub fn over_tcp(stream: TcpStream, link_timeout: Duration) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        stream.set_read_timeout(Some(LOOK_EVERY))?;
+        stream.set_write_timeout(Some(LOOK_EVERY))?;
+        let link = Mutex::new(Some(Link::watch(&stream, link_timeout)?));
+        Ok(Self { pe: 0, socket: stream.into(), link })
+    }
+
+    /// The process at the other end of a Unix socket, unless that is another user's. Anyone can
+    /// call an abstract socket, or take its name.
+    pub fn same_user(socket: &impl AsFd) -> Option<i32> {
+        let other = socket::getsockopt(socket, sockopt::PeerCredentials).ok()?;
+        (other.uid() == nix::unistd::geteuid().as_raw()).then(|| other.pid())
+    }
+
+    /// With the other end's process id.
     pub fn of_same_user(socket: OwnedFd) -> Option<(Self, i32)> {
-        let other = socket::getsockopt(&socket, sockopt::PeerCredentials).ok()?;
-        (other.uid() == nix::unistd::geteuid().as_raw())
-            .then(|| (Self { pe: 0, socket }, other.pid()))
+        Self::same_user(&socket).map(|pid| (Self::new(socket), pid))
     }
 
-    /// Makes a TCP socket fail once the other machine has been silent for that long, or never. Its
-    /// kernel answers the probes, so a stopped or busy PE does not count as silent.
-    pub fn limit_silence(&self, limit: Option<Duration>) {
-        // Linux takes whole seconds, up to 32767.
-        let pause = limit.map_or(1, |limit| (limit.as_secs() / 8).clamp(1, 600) as u32);
-        let millis = limit.map_or(0, |limit| limit.as_millis().min(i32::MAX as u128) as u32);
-        // A Unix socket refuses the first, and needs none.
-        let _ = socket::setsockopt(&self.socket, sockopt::TcpUserTimeout, &millis)
-            .and_then(|()| socket::setsockopt(&self.socket, sockopt::TcpKeepIdle, &pause))
-            .and_then(|()| socket::setsockopt(&self.socket, sockopt::TcpKeepInterval, &pause))
-            .and_then(|()| socket::setsockopt(&self.socket, sockopt::KeepAlive, &limit.is_some()));
+    /// Whoever polls the socket calls this every `LOOK_EVERY`, since a lost link raises no event.
+    pub fn check_link(&self) -> io::Result<()> {
+        self.link.lock().as_mut().map_or(Ok(()), |link| link.check(self.socket.as_fd()))
+    }
+
+    /// Repeats a call for as long as the link holds.
+    fn persist(&self, mut call: impl FnMut() -> nix::Result<usize>) -> io::Result<usize> {
+        loop {
+            match call() {
+                Err(Errno::EINTR) => self.check_link()?,
+                Err(Errno::EAGAIN) if self.link.lock().is_some() => self.check_link()?,
+                result => return Ok(result?),
+            }
+        }
     }
 
     /// False once a stopped process has let many messages pile up.
@@ -128,7 +151,12 @@ impl Peer {
 
     pub fn send(&self, message: &impl Serialize) -> io::Result<()> {
         let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
-        send_all(&self.socket, &[&(body.len() as u32).to_le_bytes(), body.as_slice()].concat())
+        let whole = [&(body.len() as u32).to_le_bytes(), body.as_slice()].concat();
+        let mut rest = whole.as_slice();
+        while !rest.is_empty() {
+            rest = &rest[self.persist(|| send_some(&self.socket, rest))?..];
+        }
+        Ok(())
     }
 
     pub fn receive<T: DeserializeOwned>(&self) -> io::Result<T> {
@@ -145,7 +173,7 @@ impl Peer {
 
     fn fill(&self, mut rest: &mut [u8]) -> io::Result<()> {
         while !rest.is_empty() {
-            match retrying(|| socket::recv(self.socket.as_raw_fd(), rest, MsgFlags::empty()))? {
+            match self.persist(|| socket::recv(self.socket.as_raw_fd(), rest, MsgFlags::empty()))? {
                 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
                 count => rest = &mut rest[count..],
             }
@@ -183,8 +211,9 @@ impl Peer {
         fd.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).ok_or(io::ErrorKind::UnexpectedEof.into())
     }
 
-    /// Limits each later receive. Zero lifts the limit.
+    /// Limits each later receive, whether or not the link holds.
     pub fn set_patience(&self, limit: Duration) {
+        self.link.lock().take();
         let _ = socket::setsockopt(&self.socket, sockopt::ReceiveTimeout, &time_value(limit));
     }
 

@@ -8,6 +8,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 
 use super::control::{Control, Phase};
 use super::launcher::{self, Witness};
+use super::link;
 use super::peer::{Down, Peer, Up};
 use super::root::Root;
 use super::vigil::Vigil;
@@ -20,18 +21,9 @@ const FLUSH_PATIENCE: Duration = Duration::from_millis(700);
 /// kill the PE that is about to report the loss.
 const REPORTERS_LEAD: Duration = Duration::from_millis(200);
 
-/// The shortest silence that counts as a lost link. A shorter one may be a lost packet.
-const SHORTEST_SILENCE: Duration = Duration::from_secs(2);
-
 /// The report on a peer whose socket failed so, if that means a lost link and not a death.
 fn lost_link(me: u32, peer: u32, error: &io::Error) -> Option<String> {
-    use io::ErrorKind::{HostUnreachable, NetworkDown, NetworkUnreachable, TimedOut};
-    matches!(error.kind(), TimedOut | HostUnreachable | NetworkUnreachable | NetworkDown).then(|| {
-        format!(
-            "symheap: PE {me} has lost its link to PE {peer} ({error}), so the job ends; check the \
-             network, and that machine"
-        )
-    })
+    link::lost(format_args!("PE {peer}"), error).map(|what| format!("symheap: PE {me} {what}"))
 }
 
 pub struct Relay<'a> {
@@ -51,11 +43,6 @@ pub struct Relay<'a> {
 impl<'a> Relay<'a> {
     pub fn new(control: &'a Control) -> Self {
         let membership = &control.membership;
-        // Half, because a message that is sent during the silence starts the count again.
-        let silence = control.limits.timeout.map(|timeout| (timeout / 2).max(SHORTEST_SILENCE));
-        for peer in membership.parent.iter().chain(&membership.children) {
-            peer.limit_silence(silence);
-        }
         Self {
             control,
             parent: membership.parent.as_ref(),
@@ -79,8 +66,8 @@ impl<'a> Relay<'a> {
                 fds.chain(status).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
             let limit = self.vigil.next_tick.saturating_duration_since(Instant::now());
             let _ = ppoll(&mut fds, Some(limit.into()), None);
-            for (peer, _) in peers.iter().zip(&fds).filter(|(_, fd)| fd.any() != Some(false)) {
-                if !self.stopped {
+            for (peer, fd) in peers.iter().zip(&fds) {
+                if !self.stopped && (fd.any() != Some(false) || peer.check_link().is_err()) {
                     self.hear(peer);
                 }
             }

@@ -1,17 +1,15 @@
 //! Both ends of `symheap status`. Each PE listens on an abstract Unix socket that is named for its
 //! job, so a job is found under any launcher and leaves no file. Both ends check the other's user.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
+use std::os::unix::net::UnixListener;
 use std::time::{Duration, Instant};
 
-use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
 use serde::{Deserialize, Serialize};
 
+use super::address::{bind_local, call_local, local_names};
 use super::join::Membership;
 use super::peer::Peer;
 use crate::watch::{State, Urgency};
@@ -42,7 +40,7 @@ fn job_id(token: u64) -> String {
 
 /// One process of this machine at a time holds a name, until it drops the result or ends.
 pub(super) fn claim(name: String) -> Option<UnixListener> {
-    UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).ok()?).ok()
+    bind_local(&name).ok()
 }
 
 /// `None` if the name is taken, which costs only the status.
@@ -70,23 +68,11 @@ pub struct Running {
 
 /// It never blocks, even on a stopped PE whose backlog is full.
 fn call(id: &str, npes: u32, pe: u32) -> Option<(Peer, i32)> {
-    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-    let fd: OwnedFd = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None).ok()?;
-    let address = UnixAddr::new_abstract(format!("{PREFIX}{id}-{npes}-{pe}").as_bytes()).ok()?;
-    socket::connect(fd.as_raw_fd(), &address).ok()?;
-    nix::fcntl::fcntl(&fd, nix::fcntl::FcntlArg::F_SETFL(nix::fcntl::OFlag::empty())).ok()?;
-    Peer::of_same_user(fd)
+    call_local(&format!("{PREFIX}{id}-{npes}-{pe}")).ok()
 }
 
 pub fn running_jobs() -> io::Result<Vec<Running>> {
-    let sockets = std::fs::read("/proc/net/unix")?;
-    let sockets = String::from_utf8_lossy(&sockets);
-    // Each connection in a backlog is listed under its listener's name. One call for each line
-    // would double a stopped PE's backlog.
-    let marker = format!(" @{PREFIX}");
-    let names: BTreeSet<_> =
-        sockets.lines().filter_map(|line| Some(line.split_once(&marker)?.1)).collect();
-    let pes = names.into_iter().filter_map(|name| {
+    let pes = local_names(PREFIX)?.into_iter().filter_map(|name| {
         let [id, npes, pe] = name.split('-').collect::<Vec<_>>()[..] else { return None };
         let (npes, pe) = (npes.parse().ok()?, pe.parse().ok()?);
         Some((id.to_owned(), npes, pe, call(id, npes, pe).filter(|_| pe < npes)?.1))

@@ -14,12 +14,15 @@ use symheap_proxy::Progress;
 
 pub use self::spelling::misspellings;
 pub use self::values::parse_size;
-use self::values::{CoreList, OnByDefault, Present, Size, Value};
+use self::values::{CoreList, HIDDEN, Hidden, OnByDefault, Present, Size, Value};
 use crate::error::{Error, Result};
 use crate::network::Allowed;
 use crate::watch::Limits;
 
 const WARN_AFTER: Duration = Duration::from_secs(30);
+const LINK_TIMEOUT: Duration = Duration::from_secs(180);
+/// A shorter silence may be one lost packet.
+const SHORTEST_LINK_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Row {
     /// The first that is set counts.
@@ -27,6 +30,7 @@ struct Row {
     accepted: &'static str,
     default: &'static str,
     help: &'static str,
+    is_hidden: bool,
     check: fn(Lookup) -> Result<()>,
 }
 
@@ -76,6 +80,7 @@ macro_rules! settings {
                 accepted: <$type>::ACCEPTED,
                 default: $default,
                 help: $help,
+                is_hidden: <$type>::IS_HIDDEN,
                 check: |lookup| read::<$type>(&$names, lookup).map(drop),
             },)+
         ];
@@ -107,6 +112,8 @@ settings! {
         "A wait that has lasted this long, or a transfer stuck as long, is reported, once, and the job goes on.";
     timeout: Option<Duration>, ["SYMHEAP_TIMEOUT"], "never",
         "A wait that has lasted this long, or a transfer stuck as long, is reported, and ends the job.";
+    link_timeout: Option<Duration>, ["SYMHEAP_LINK_TIMEOUT"], "3m, or half of SYMHEAP_TIMEOUT if that is less",
+        "Another machine that has not answered for this long ends the job. A stopped or busy PE's machine still answers.";
     gpu_reduce_wait: Option<Duration>, ["SYMHEAP_GPU_REDUCE_WAIT"], "1ms",
         "How long a host's reduction of GPU memory waits for its kernel to start before it uses the CPU. With 0 or never it does not wait, and always uses the CPU.";
     gpu_staging: bool, ["SYMHEAP_GPU_STAGING"], "0",
@@ -119,13 +126,15 @@ settings! {
         "The most static data that CUDA and HIP pin for a PE's kernels. They reach the rest, the largest arrays, by ring.";
     master_port: Option<u16>, ["SYMHEAP_MASTER_PORT"], "derived from MASTER_PORT (19500 for 29500)",
         "Where PE 0 listens while a job of several machines starts by torchrun's variables.";
+    secret: Hidden, ["SYMHEAP_SECRET"], "the text of ~/.symheap-secret, which is made if need be",
+        "Admits the PEs of other machines to a job that starts by torchrun's variables. It is never sent or printed.";
     stats: bool, ["SYMHEAP_STATS"], "0",
         "At finalize each PE prints its operations by route, and the libfabric posts that carried them.";
 }
 
 const fn wrapper(names: &'static [&'static str], default: &'static str, help: &'static str) -> Row {
     let accepted = "a command, with any arguments, quoted as in a shell";
-    Row { names, accepted, default, help, check: |_| Ok(()) }
+    Row { names, accepted, default, help, is_hidden: false, check: |_| Ok(()) }
 }
 
 /// The library's settings, and then those that the compiler wrappers read for themselves.
@@ -147,6 +156,16 @@ impl Settings {
             .map(|limit| limit.filter(|limit| !limit.is_zero()));
         Limits { warn_after, timeout }
     }
+
+    pub fn link_timeout(&self) -> Duration {
+        let limit = match self.link_timeout {
+            Some(Duration::ZERO) => Duration::MAX,
+            Some(limit) => limit,
+            // So that the link is named before any wait that it holds up.
+            None => self.limits().timeout.map_or(LINK_TIMEOUT, |limit| LINK_TIMEOUT.min(limit / 2)),
+        };
+        limit.max(SHORTEST_LINK_TIMEOUT)
+    }
 }
 
 /// A setting as it stands.
@@ -162,8 +181,9 @@ pub struct Setting {
 }
 
 pub fn present() -> Vec<Setting> {
-    let settings = rows().map(|&Row { names, accepted, default, help, check }| {
-        let value = first_set(names, &environment).map(|(_, value)| value);
+    let settings = rows().map(|&Row { names, accepted, default, help, is_hidden, check }| {
+        let value = first_set(names, &environment)
+            .map(|(_, value)| if is_hidden { HIDDEN.into() } else { value });
         let error = check(&environment).err().map(|error| error.to_string());
         Setting { names, value, error, accepted, default, help }
     });
@@ -245,6 +265,16 @@ mod tests {
         for text in ["-1", "soon", "5 sols", "1,5", "nan", "inf", "1e30"] {
             assert!(limits(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_silent_link_has_minutes_unless_a_setting_says_otherwise() {
+        let seconds = |link, timeout| {
+            let settings = with(&[("SYMHEAP_LINK_TIMEOUT", link), ("SYMHEAP_TIMEOUT", timeout)]);
+            settings.unwrap().link_timeout().as_secs()
+        };
+        assert_eq!([seconds("", ""), seconds("", "24h"), seconds("", "1m")], [180, 180, 30]);
+        assert_eq!([seconds("1h", "1m"), seconds("1ms", ""), seconds("never", "")], [3600, 2, !0]);
     }
 
     #[test]

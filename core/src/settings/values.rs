@@ -8,10 +8,14 @@ use symheap_proxy::Progress;
 
 use crate::network::Allowed;
 
+/// Shown in place of a secret.
+pub const HIDDEN: &str = "(hidden)";
+
 /// A type of setting.
 pub trait Value: Sized + Default {
     const ACCEPTED: &str;
     const KEEPS_CASE: bool = false;
+    const IS_HIDDEN: bool = false;
     /// `text` is trimmed and not empty, and in lower case unless `KEEPS_CASE`.
     fn parse(text: &str) -> Option<Self>;
 }
@@ -108,6 +112,25 @@ impl Value for Option<PathBuf> {
     const KEEPS_CASE: bool = true;
     fn parse(text: &str) -> Option<Self> {
         Some(PathBuf::from(text)).filter(|path| path.is_dir()).map(Some)
+    }
+}
+
+/// Text that is never printed.
+#[derive(Clone, Default)]
+pub struct Hidden(pub Option<String>);
+
+impl std::fmt::Debug for Hidden {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(HIDDEN)
+    }
+}
+
+impl Value for Hidden {
+    const ACCEPTED: &str = "16 or more random characters, whose case matters";
+    const KEEPS_CASE: bool = true;
+    const IS_HIDDEN: bool = true;
+    fn parse(text: &str) -> Option<Self> {
+        Some(Self(Some(text.into())))
     }
 }
 

@@ -1,17 +1,16 @@
 //! Attends a meeting.
 
-use std::net::TcpStream;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::net::UnixStream;
-use std::{io, iter};
-
 use super::Exchange;
-use super::host::{Hello, Reply, Request};
+use super::host::{Reply, Request};
 use super::invitation::Invitation;
 use crate::error::{Error, Result};
-use crate::job::join::HANDSHAKE;
+use crate::job::dialer::Dialer;
+use crate::job::handshake::Key;
+use crate::job::link;
 use crate::job::peer::Peer;
-use crate::network::{Interface, doubt};
+use crate::settings::Settings;
+
+const HOST: &str = "the process that gathers the PEs (the unique ID's maker, or else PE 0)";
 
 pub struct Guest {
     host: Peer,
@@ -21,43 +20,27 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn attend(invitation: &Invitation, pe: i64, npes: i64) -> Result<Self> {
-        Self::call(invitation, pe, npes).unwrap_or_else(|tried| {
-            Err(Error::Launch(format!(
+    pub fn attend(
+        invitation: &Invitation,
+        pe: i64,
+        npes: i64,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let key = Key::new(invitation.token);
+        let dialer = Dialer::new(invitation.ways(), &key, [pe, npes], settings.link_timeout());
+        let host = dialer.finish().map_err(|tried| {
+            Error::Launch(format!(
                 "cannot reach the process that made the unique ID ({tried}); it must still run and \
                  be reachable over TCP, and an ID starts only one job"
-            )))
-        })
+            ))
+        })?;
+        Self::enter(host, pe, npes)
     }
 
-    /// The outer error lists the addresses, if the host is at none. The host checks the place, so
-    /// that all hear of a wrong one.
-    pub fn call(invitation: &Invitation, pe: i64, npes: i64) -> Result<Result<Self>, String> {
-        let hello: Hello = (invitation.token, pe, npes);
-        let local = || {
-            let stream = UnixStream::connect_addr(&invitation.local_address()?)?;
-            Ok(Peer::of_same_user(stream.into()).ok_or(io::ErrorKind::PermissionDenied)?.0)
-        };
-        let (mut addresses, own) =
-            (invitation.addresses.clone(), Interface::all().unwrap_or_default());
-        addresses.sort_by_key(|address| doubt(address.ip(), &own));
-        let remote = addresses.iter().map(|address| {
-            let stream = TcpStream::connect_timeout(address, HANDSHAKE);
-            (address.to_string(), stream.and_then(Peer::over_tcp))
-        });
-        let mut failures = Vec::new();
-        for (way, host) in iter::once(("this machine".into(), local())).chain(remote) {
-            let greet = |host: Peer| Ok((host.send(&hello).and_then(|()| host.receive())?, host));
-            match host.and_then(greet) {
-                Ok((reply, host)) => {
-                    let place = (pe as u32, npes as u32);
-                    let mut guest = Self { host, place, is_dismissed: false };
-                    return Ok(guest.heed(reply).map(|_| guest));
-                }
-                Err(error) => failures.push(format!("{way}: {error}")),
-            }
-        }
-        Err(failures.join(", "))
+    /// The host checks the place, so that all hear of a wrong one.
+    pub fn enter(host: Peer, pe: i64, npes: i64) -> Result<Self> {
+        let mut guest = Self { host, place: (pe as u32, npes as u32), is_dismissed: false };
+        guest.receive().map(|_| guest)
     }
 
     /// A failed send means a closed socket, which the next receive finds.
@@ -66,15 +49,12 @@ impl Guest {
     }
 
     fn receive(&mut self) -> Result<Vec<String>> {
-        let reply = self.host.receive().unwrap_or_else(|_| {
-            Err("the process that gathers the PEs (the unique ID's maker, or else PE 0) ended \
-                 while the job was starting; see its own output"
-                .into())
+        let reply: Reply = self.host.receive().unwrap_or_else(|error| {
+            Err(link::lost(HOST, &error).map_or_else(
+                || format!("{HOST} ended while the job was starting; see its own output"),
+                |what| format!("this PE {what}"),
+            ))
         });
-        self.heed(reply)
-    }
-
-    fn heed(&mut self, reply: Reply) -> Result<Vec<String>> {
         reply.map_err(|reason| {
             // The host hangs up once all know. Until then this process must stay: it may be the
             // host's, or its exit may make a launcher kill the others.
@@ -102,8 +82,8 @@ impl Exchange for Guest {
         self.receive().map(|answer| answer.concat())
     }
 
-    fn alarm(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.host.socket.as_fd())
+    fn alarm(&self) -> Option<&Peer> {
+        Some(&self.host)
     }
 
     fn finish(mut self: Box<Self>, outcome: Result<()>) -> Result<()> {

@@ -2,30 +2,29 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::TcpListener;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::net::UnixListener;
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
-use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
-use nix::sys::socket::{Backlog, Shutdown, listen, shutdown};
 use serde::{Deserialize, Serialize};
 
-use super::check_place;
 use super::invitation::Invitation;
-use crate::job::join::HANDSHAKE;
+use super::{check_place, secret};
+use crate::job::address::bind_contested;
+use crate::job::descriptors::make_room;
+use crate::job::handshake::{Hello, Key, nonce};
+use crate::job::link::{self, LOOK_EVERY};
+use crate::job::listener::{Arrival, Listener};
 use crate::job::peer::Peer;
+use crate::job::say;
+use crate::settings::Settings;
 
 /// How long a failed meeting waits for the PEs that have yet to come, to give them the reason.
 const LINGER: Duration = Duration::from_secs(5);
-/// Events name a PE, or one of these.
-const UNIX: u64 = u64::MAX;
-const TCP: u64 = u64::MAX - 1;
-
-/// What a guest says first: the token, its PE and the job's size.
-pub type Hello = (u64, i64, i64);
+/// Events name a PE, or this.
+const LISTENER: u64 = u64::MAX;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
@@ -42,9 +41,8 @@ pub enum Request {
 pub type Reply = Result<Vec<String>, String>;
 
 struct Host {
-    token: u64,
-    unix: UnixListener,
-    tcp: Option<TcpListener>,
+    key: Key,
+    listener: Listener,
     events: Epoll,
     /// As the first guest gave it, with that guest's PE.
     npes: Option<(u32, u32)>,
@@ -53,29 +51,36 @@ struct Host {
     refused: Vec<Peer>,
     notes: BTreeMap<u32, String>,
     done: u32,
-    /// The soft and hard limits on open files, if they had to be raised.
-    former_limits: Option<(u64, u64)>,
+    /// Whether a caller with another secret has been reported.
+    has_warned: bool,
+    links_checked: Instant,
 }
 
 /// Starts the thread. It ends when the job has formed or failed.
-pub fn hold(invitation: &Invitation, tcp: Option<TcpListener>) -> io::Result<()> {
+pub fn hold(
+    invitation: &Invitation,
+    key: Key,
+    tcp: Option<TcpListener>,
+    settings: &Settings,
+) -> io::Result<()> {
+    make_room(1);
+    let mut listener = Listener::new(settings.link_timeout())?;
+    let suffix = u128::from_ne_bytes(nonce()?) as u64;
+    listener.serve_unix(bind_contested(&invitation.local_name(), suffix)?)?;
+    tcp.map(|tcp| listener.serve_tcp(tcp)).transpose()?;
     let mut host = Host {
-        token: invitation.token,
-        unix: UnixListener::bind_addr(&invitation.local_address()?)?,
-        tcp,
+        key,
+        listener,
         events: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
         npes: None,
         guests: HashMap::new(),
         refused: Vec::new(),
         notes: BTreeMap::new(),
         done: 0,
-        former_limits: None,
+        has_warned: false,
+        links_checked: Instant::now(),
     };
-    host.watch(&host.unix, UNIX)?;
-    if let Some(tcp) = &host.tcp {
-        listen(tcp, Backlog::MAXCONN)?;
-        host.watch(tcp, TCP)?;
-    }
+    host.watch(&host.listener, LISTENER)?;
     let body = move || {
         if let Err(reason) = host.serve() {
             host.fail(reason);
@@ -89,12 +94,20 @@ fn broken(error: io::Error) -> String {
     format!("the process that gathers the PEs has failed: {error}; check its limits (ulimit -a)")
 }
 
+fn loss(pe: u32, error: &io::Error) -> String {
+    link::lost(format_args!("PE {pe}"), error).map_or_else(
+        || format!("PE {pe} ended while the job was starting; see its own output"),
+        |what| format!("the process that gathers the PEs {what}"),
+    )
+}
+
 impl Host {
     fn watch(&self, socket: impl AsFd, name: u64) -> io::Result<()> {
         Ok(self.events.add(socket, EpollEvent::new(EpollFlags::EPOLLIN, name))?)
     }
 
-    fn next_event(&self, limit: EpollTimeout) -> io::Result<Option<u64>> {
+    fn next_event(&self, limit: Duration) -> io::Result<Option<u64>> {
+        let limit = limit.try_into().unwrap_or(EpollTimeout::ZERO);
         let mut event = [EpollEvent::empty()];
         match self.events.wait(&mut event, limit) {
             Ok(0) | Err(Errno::EINTR) => Ok(None),
@@ -104,9 +117,10 @@ impl Host {
 
     fn serve(&mut self) -> Result<(), String> {
         while self.npes.is_none_or(|(npes, _)| self.done < npes) {
-            match self.next_event(EpollTimeout::NONE).map_err(broken)? {
-                Some(listener @ (UNIX | TCP)) => {
-                    if let Some((guest, pe, npes)) = self.accept(listener).map_err(broken)? {
+            self.check_links()?;
+            match self.next_event(LOOK_EVERY).map_err(broken)? {
+                Some(LISTENER) => {
+                    if let Some((guest, [pe, npes])) = self.accept().map_err(broken)? {
                         self.admit(guest, pe, npes)?;
                     }
                 }
@@ -118,18 +132,31 @@ impl Host {
         Ok(())
     }
 
-    /// `None` for a caller that does not know the token.
-    fn accept(&self, listener: u64) -> io::Result<Option<(Peer, i64, i64)>> {
-        let caller = match self.tcp.as_ref().filter(|_| listener == TCP) {
-            Some(tcp) => Some(Peer::over_tcp(tcp.accept()?.0)?),
-            None => Peer::of_same_user(OwnedFd::from(self.unix.accept()?.0)).map(|(peer, _)| peer),
-        };
-        Ok(caller.and_then(|caller| {
-            caller.set_patience(HANDSHAKE);
-            let (token, pe, npes): Hello = caller.receive().ok()?;
-            caller.set_patience(Duration::ZERO);
-            (token == self.token).then_some((caller, pe, npes))
-        }))
+    fn check_links(&mut self) -> Result<(), String> {
+        if self.links_checked.elapsed() < LOOK_EVERY {
+            return Ok(());
+        }
+        self.links_checked = Instant::now();
+        let check = |(pe, guest): (&u32, &Peer)| guest.check_link().map_err(|why| loss(*pe, &why));
+        self.guests.iter().try_for_each(check)
+    }
+
+    /// The next caller to have proved that it is of this job.
+    fn accept(&mut self) -> io::Result<Option<(Peer, Hello)>> {
+        match self.listener.advance(&self.key)? {
+            Some(Arrival::Member(guest, hello)) => return Ok(Some((guest, hello))),
+            // It may be anyone, so it cannot end the job.
+            Some(Arrival::Refused(address)) if self.key.secret.is_some() && !self.has_warned => {
+                self.has_warned = true;
+                say(format_args!(
+                    "symheap: PE 0: warning: refused a caller from {address} that has another \
+                     secret or another job; if it is a PE of this one, {}",
+                    secret::REMEDY
+                ));
+            }
+            _ => {}
+        }
+        Ok(None)
     }
 
     fn admit(&mut self, guest: Peer, pe: i64, npes: i64) -> Result<(), String> {
@@ -149,7 +176,7 @@ impl Host {
     fn seat(&mut self, pe: i64, npes: i64) -> Result<u32, String> {
         let (pe, npes) = check_place(pe, npes).map_err(|error| error.to_string())?;
         if self.npes.is_none() {
-            self.make_room(npes);
+            make_room(npes);
         }
         let (agreed, first) = *self.npes.get_or_insert((npes, pe));
         if npes != agreed {
@@ -166,22 +193,13 @@ impl Host {
         Ok(pe)
     }
 
-    /// Each guest takes a descriptor, and the usual soft limit is 1024.
-    fn make_room(&mut self, npes: u32) {
-        let Ok((soft, hard)) = getrlimit(RLIMIT_NOFILE) else { return };
-        if u64::from(npes) > soft / 4 && setrlimit(RLIMIT_NOFILE, hard, hard).is_ok() {
-            self.former_limits = Some((soft, hard));
-        }
-    }
-
     /// A failed send means a closed socket, which the next event finds.
     fn reply(&self, pe: u32, texts: Vec<String>) {
         self.guests.get(&pe).map(|guest| guest.send(&Reply::Ok(texts)));
     }
 
     fn hear(&mut self, pe: u32) -> Result<(), String> {
-        let lost = |_| format!("PE {pe} ended while the job was starting; see its own output");
-        match self.guests[&pe].receive().map_err(lost)? {
+        match self.guests[&pe].receive().map_err(|error| loss(pe, &error))? {
             Request::Note(note) => {
                 self.notes.insert(pe, note);
                 if self.npes.is_some_and(|(npes, _)| self.notes.len() == npes as usize) {
@@ -206,10 +224,9 @@ impl Host {
         }
         while self.npes.is_none_or(|(npes, _)| self.refused.len() < npes as usize) {
             let left = deadline.saturating_duration_since(Instant::now());
-            let limit = left.try_into().unwrap_or(EpollTimeout::ZERO);
-            let Ok(Some(listener)) = self.next_event(limit) else { return };
-            let Ok(caller) = self.accept(listener) else { return };
-            if let Some((guest, pe, npes)) = caller {
+            let Ok(Some(_)) = self.next_event(left) else { return };
+            let Some(caller) = self.accept().ok().filter(|_| !left.is_zero()) else { return };
+            if let Some((guest, [pe, npes])) = caller {
                 let _ = (self.seat(pe, npes), guest.send(&reply));
                 self.refused.push(guest);
             }
@@ -218,11 +235,7 @@ impl Host {
 
     /// Shuts every socket down, since a forked child may hold copies of them.
     fn close(&self) {
-        let listeners = self.tcp.iter().map(AsRawFd::as_raw_fd).chain([self.unix.as_raw_fd()]);
-        for listener in listeners {
-            let _ = shutdown(listener, Shutdown::Both);
-        }
-        self.former_limits.map(|(soft, hard)| setrlimit(RLIMIT_NOFILE, soft, hard));
+        self.listener.close();
         self.guests.values().chain(&self.refused).for_each(Peer::hang_up);
     }
 }

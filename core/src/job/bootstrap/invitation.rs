@@ -1,22 +1,22 @@
 //! Where a meeting is held, and the secret that admits a PE. Its bytes are the unique ID.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io;
+use std::iter;
 use std::net::{SocketAddr, TcpListener};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net;
 
 use serde::{Deserialize, Serialize};
 
 use super::host;
 use crate::error::{Error, Result};
-use crate::job::join::{listen, random};
+use crate::job::address::Address;
+use crate::job::handshake::Key;
+use crate::job::join::{likeliest_first, listen, random};
 use crate::settings::Settings;
 
 /// With a version word, this fills the 128 bytes of NVSHMEM's and Intel SHMEM's IDs.
 pub const ID_BYTES: usize = 124;
 /// Changes with the ID's layout or the meeting's messages.
-const MARK: [u8; 4] = *b"shp1";
+const MARK: [u8; 4] = *b"shp2";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Invitation {
@@ -40,19 +40,25 @@ pub fn new_id() -> Result<[u8; ID_BYTES]> {
 impl Invitation {
     pub fn to_new_meeting(is_one_machine: bool) -> Result<Self> {
         // Init reports a bad setting.
-        let allowed = Settings::from_environment().unwrap_or_default().interface;
-        let tcp = (!is_one_machine).then(|| listen(false, &allowed)).transpose();
+        let settings = Settings::usable();
+        let tcp = (!is_one_machine).then(|| listen(false, &settings.interface)).transpose();
         let (tcp, ways): (Option<TcpListener>, Option<String>) =
             tcp.map_err(Error::system("listen on a TCP port"))?.unzip();
         let addresses = ways.iter().flat_map(|ways| ways.split(',')).flat_map(str::parse).collect();
         let invitation = Self { token: random()?, addresses };
-        host::hold(&invitation, tcp).map_err(Error::system("hold a meeting for the PEs"))?;
+        host::hold(&invitation, Key::new(invitation.token), tcp, &settings)
+            .map_err(Error::system("hold a meeting for the PEs"))?;
         Ok(invitation)
     }
 
     /// For PEs of the host's machine. Anyone can see the name, so it must not give the token away.
-    pub fn local_address(&self) -> io::Result<net::SocketAddr> {
-        net::SocketAddr::from_abstract_name(format!("symheap-meeting-{:016x}", digest(self.token)))
+    pub fn local_name(&self) -> String {
+        format!("symheap-meeting-{:016x}", digest(self.token))
+    }
+
+    /// Where to call, in order.
+    pub fn ways(&self) -> impl Iterator<Item = Address> {
+        iter::once(Address::Local(self.local_name())).chain(likeliest_first(self.addresses.clone()))
     }
 
     /// Keeps as many of the addresses as fit.

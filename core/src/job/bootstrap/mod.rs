@@ -3,7 +3,7 @@
 //! Every way is an [`Exchange`]. Under a launcher that is its key-value store (`pmi`, `pmix`).
 //! Otherwise it is a *meeting*, which one process holds (`host`) and each PE attends (`guest`) by
 //! an `invitation`: a unique ID, one sent through the program's `all_gather`, or one that all
-//! derive from `torchrun`'s variables.
+//! derive from `torchrun`'s variables and their user's `secret`.
 
 mod all_gather;
 mod duties;
@@ -14,12 +14,11 @@ mod invitation;
 mod mpi;
 mod pmi;
 mod pmix;
+mod secret;
 mod store;
 #[cfg(test)]
 mod tests;
 mod torchrun;
-
-use std::os::fd::BorrowedFd;
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -32,6 +31,7 @@ pub use invitation::{ID_BYTES, new_id};
 pub use mpi::is_running as is_mpi_running;
 
 use crate::error::{Error, Result};
+use crate::job::Peer;
 use crate::settings::Settings;
 use guest::Guest;
 use invitation::Invitation;
@@ -52,7 +52,7 @@ pub trait Exchange {
     fn scatter(&mut self, answers: Vec<String>) -> Result<String>;
 
     /// Becomes readable when another PE has failed, if no launcher would then end this one.
-    fn alarm(&self) -> Option<BorrowedFd<'_>> {
+    fn alarm(&self) -> Option<&Peer> {
         None
     }
 
@@ -103,9 +103,10 @@ pub fn open(way: Way, settings: &Settings) -> Result<Option<Box<dyn Exchange>>> 
     }
     let guest = match way {
         Way::Launcher => return by_launcher(settings),
-        Way::Id { id, pe, npes } => Guest::attend(&Invitation::from_id(id)?, pe, npes)?,
+        Way::Id { id, pe, npes } => Guest::attend(&Invitation::from_id(id)?, pe, npes, settings)?,
         Way::AllGather { all_gather, pe, npes } => {
-            Guest::attend(&all_gather::invite(all_gather, check_place(pe, npes)?)?, pe, npes)?
+            let invitation = all_gather::invite(all_gather, check_place(pe, npes)?)?;
+            Guest::attend(&invitation, pe, npes, settings)?
         }
     };
     // The other ranks of a larger MPI job are left for the launcher to end.

@@ -90,7 +90,8 @@ fn only_pe_0_asks_more_of_the_launcher_in_a_larger_job() {
 #[test]
 fn a_meeting_starts_one_job_of_many_nodes() {
     let id = Invitation::to_new_meeting(true).unwrap().into_id();
-    let attend = |pe: u32| Guest::attend(&Invitation::from_id(&id)?, pe.into(), 40);
+    let settings = Settings::default();
+    let attend = |pe: u32| Guest::attend(&Invitation::from_id(&id)?, pe.into(), 40, &settings);
     join_all(40, |pe| Box::new(attend(pe).unwrap()));
     let refusal = attend(0).err().unwrap().to_string();
     assert!(refusal.contains("an ID starts only one job"), "{refusal}");

@@ -1,21 +1,29 @@
 //! Meets by torchrun's variables. PE 0 is the host, on `MASTER_ADDR` but never on `MASTER_PORT`,
 //! which belongs to PyTorch's own store.
+//!
+//! Anyone can know those variables. So on PE 0's machine a PE must be of its user, and from another
+//! it must have that user's secret.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
-use std::thread::sleep;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use super::environment::{number, text};
 use super::guest::Guest;
 use super::host;
 use super::invitation::{Invitation, digest};
+use super::secret::{self, REMEDY, Secret};
 use crate::error::{Error, Result};
+use crate::job::address::Address;
+use crate::job::dialer::{Dialer, Progress};
+use crate::job::handshake::Key;
+use crate::job::peer::Peer;
 use crate::job::say;
 use crate::settings::Settings;
 
 const USUAL_MASTER_PORT: u16 = 29500;
-const FIRST_PAUSE: Duration = Duration::from_millis(2);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// How often a PE is turned away before it gives up, which takes about 3 s. Meanwhile PE 0 may turn
+/// up on this machine, or on the spare port.
+const MOST_DENIALS: u32 = 20;
 
 fn variable<T: std::str::FromStr>(name: &'static str, accepted: &str) -> Result<T> {
     let value = text(name).unwrap_or_default();
@@ -39,15 +47,28 @@ fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>> {
         })
 }
 
-/// A machine's own name often resolves to loopback there, so only a literal address is bound.
-fn listen(host: &str, port: u16) -> Result<TcpListener> {
-    let literal = if host == "localhost" { Ok(Ipv4Addr::LOCALHOST) } else { host.parse() };
-    let address = literal.ok().filter(Ipv4Addr::is_loopback).unwrap_or(Ipv4Addr::UNSPECIFIED);
-    TcpListener::bind((address, port)).map_err(|error| {
-        Error::Launch(format!(
-            "cannot listen on port {port} ({error}); set SYMHEAP_MASTER_PORT to a free one, on \
-             every PE"
-        ))
+/// A machine's own name often resolves to loopback there, so only a literal address tells.
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+/// Where PE 0 listens if another process has its port, as any user's may.
+fn spare_port(key: &Key) -> u16 {
+    10000 + key.draw() % 20000
+}
+
+fn listen(port: u16, spare: Option<u16>) -> Result<TcpListener> {
+    let bind = |port| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port));
+    bind(port).or_else(|error| {
+        let remedy = "set SYMHEAP_MASTER_PORT to a free one, on every PE";
+        let what = format!("cannot listen on port {port} ({error})");
+        let Some((spare, Ok(listener))) = spare.map(|spare| (spare, bind(spare))) else {
+            return Err(Error::Launch(format!("{what}; {remedy}")));
+        };
+        say(format_args!(
+            "symheap: PE 0: warning: {what}, and uses {spare}; if a firewall closes that, {remedy}"
+        ));
+        Ok(listener)
     })
 }
 
@@ -62,39 +83,83 @@ pub fn attend(settings: &Settings) -> Result<Guest> {
         text("MASTER_ADDR").unwrap_or_default(),
         settings.master_port.unwrap_or(own_port(master_port)),
     );
-    let is_one_machine = npes == 1 || number("LOCAL_WORLD_SIZE").map(i64::from) == Some(npes);
+    let here = number("LOCAL_WORLD_SIZE").map(i64::from);
+    let is_one_machine = npes == 1 || here == Some(npes) || is_loopback(&master);
     // This is no secret. It only keeps jobs apart.
     let token = digest((master_port, port, text("TORCHELASTIC_RUN_ID")));
     let addresses = if is_one_machine { Vec::new() } else { resolve(&master, port)? };
     let invitation = Invitation { token, addresses };
+
+    let (mut key, mut denial) = (Key::new(token), String::new());
+    if !is_one_machine {
+        let lack = |why| format!("a job of several machines needs a secret ({why}); {REMEDY}");
+        let text;
+        (text, denial) = match secret::find(settings) {
+            Ok(Secret { text, source }) => {
+                let denial = format!(
+                    "the process at {master}:{port} has another secret than this PE's ({source}), \
+                     or is of another job; {REMEDY}"
+                );
+                (text, denial)
+            }
+            Err(why) if here.is_some() => return Err(Error::Launch(lack(why))),
+            // The job may yet be on one machine. No other has this secret.
+            Err(why) => (secret::generate().map_err(Error::system("get random bytes"))?, lack(why)),
+        };
+        key.secret = Some(text);
+    }
+    let spare = settings.master_port.is_none().then(|| spare_port(&key));
     if me == 0 {
-        let tcp = (!is_one_machine).then(|| listen(&master, port)).transpose()?;
-        host::hold(&invitation, tcp).map_err(|error| {
+        let tcp = (!is_one_machine).then(|| listen(port, spare)).transpose()?;
+        host::hold(&invitation, key.clone(), tcp, settings).map_err(|error| {
             Error::Launch(format!(
                 "cannot hold a meeting for the PEs ({error}); give each job of this machine its \
                  own MASTER_PORT, and one PE 0"
             ))
         })?;
     }
-
-    // PE 0 may not have started yet. One PE of each machine says if that lasts.
+    let dialer = Dialer::new(invitation.ways(), &key, [me, npes], settings.link_timeout());
+    let at_spare = |address: &SocketAddr| Some(Address::Remote((address.ip(), spare?).into()));
+    let spares = invitation.addresses.iter().filter_map(at_spare).collect();
+    // One PE of each machine says if PE 0 is late.
     let speaks = !is_one_machine && number("LOCAL_RANK").unwrap_or(0) == 0;
-    let mut warning = settings.limits().warn_after.filter(|_| speaks);
-    let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
-    loop {
-        let tried = match Guest::call(&invitation, me, npes) {
-            Ok(admitted) => return admitted,
-            Err(tried) => tried,
-        };
-        if warning.take_if(|after| start.elapsed() >= *after).is_some() {
+    let warn_after = settings.limits().warn_after.filter(|_| speaks);
+    Guest::enter(await_host(dialer.early(), spares, me, warn_after, denial)?, me, npes)
+}
+
+fn await_host(
+    mut dialer: Dialer,
+    mut spares: Vec<Address>,
+    me: i64,
+    mut warn_after: Option<Duration>,
+    denial: String,
+) -> Result<Peer> {
+    let (start, mut denials) = (Instant::now(), 0);
+    while denials < MOST_DENIALS {
+        match dialer.step() {
+            Progress::Answered(host) => return Ok(host),
+            Progress::Denied => denials += 1,
+            Progress::Silent | Progress::Absent => {
+                return Err(Error::Launch(format!(
+                    "PE 0's machine does not answer ({}); check MASTER_ADDR and the network, open \
+                     that port or set SYMHEAP_MASTER_PORT, or raise SYMHEAP_LINK_TIMEOUT",
+                    dialer.tried()
+                )));
+            }
+            Progress::Pending => {}
+        }
+        if dialer.suspects_a_stranger() {
+            dialer.add(spares.drain(..));
+        }
+        if warn_after.take_if(|after| start.elapsed() >= *after).is_some() {
             say(format_args!(
-                "symheap: PE {me}: cannot yet reach PE 0 ({tried}); if it has started, open that \
-                 port or set SYMHEAP_MASTER_PORT"
+                "symheap: PE {me}: cannot yet reach PE 0 ({}); if it has started, open that port \
+                 or set SYMHEAP_MASTER_PORT",
+                dialer.tried()
             ));
         }
-        sleep(pause);
-        pause = LONGEST_PAUSE.min(2 * pause);
     }
+    Err(Error::Launch(denial))
 }
 
 #[cfg(test)]
