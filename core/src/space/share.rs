@@ -108,13 +108,13 @@ mod tests {
             let fd = memfd_create("test", MFdFlags::MFD_CLOEXEC).ok();
             let listener = as_user(user, || listen(theirs));
             assert_eq!(send(theirs, ours, &Share { bytes: Vec::new(), fd }).is_ok(), is_us);
-            let taker = Peer { pe: 0, socket: listener.accept().unwrap().0.into() };
+            let taker = Peer::new(listener.accept().unwrap().0.into());
             assert_eq!(taker.receive::<Label>().and_then(|_| taker.receive_fd()).is_ok(), is_us);
 
             let listener = listen(ours);
             let stream = as_user(user, || UnixStream::connect_addr(&address(ours)?)).unwrap();
             let label: Label = (theirs, vec![1], false);
-            Peer { pe: 0, socket: stream.into() }.send(&label).unwrap();
+            Peer::new(stream.into()).send(&label).unwrap();
             assert_eq!(receive_all(&listener).unwrap().len(), usize::from(is_us));
         }
     }
