@@ -25,7 +25,7 @@ pub struct Root {
 
 impl Root {
     pub fn new(npes: u32, limits: Limits) -> Self {
-        let judge = Judge::new(npes, limits.warn_after.is_some(), Instant::now());
+        let judge = Judge::new(npes, limits, Instant::now());
         Self {
             npes: npes as usize,
             shares: BTreeMap::new(),

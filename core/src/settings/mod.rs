@@ -154,12 +154,15 @@ impl Settings {
     pub fn limits(&self) -> Limits {
         let [warn_after, timeout] = [self.warn_after.or(Some(WARN_AFTER)), self.timeout]
             .map(|limit| limit.filter(|limit| !limit.is_zero()));
-        Limits { warn_after, timeout }
+        Limits { warn_after, timeout, outage: self.chosen_link_timeout() }
+    }
+
+    fn chosen_link_timeout(&self) -> Option<Duration> {
+        self.link_timeout.map(|limit| if limit.is_zero() { Duration::MAX } else { limit })
     }
 
     pub fn link_timeout(&self) -> Duration {
-        let limit = match self.link_timeout {
-            Some(Duration::ZERO) => Duration::MAX,
+        let limit = match self.chosen_link_timeout() {
             Some(limit) => limit,
             // So that the link is named before any wait that it holds up.
             None => self.limits().timeout.map_or(LINK_TIMEOUT, |limit| LINK_TIMEOUT.min(limit / 2)),
@@ -255,7 +258,7 @@ mod tests {
         let cases =
             [("", Some(30.0)), ("0.5", Some(0.5)), (" 2 M", Some(120.0)), ("5s", Some(5.0))];
         for (text, seconds) in cases.into_iter().chain([("0", None), ("Never", None)]) {
-            let Limits { warn_after, timeout } = limits(text).unwrap();
+            let Limits { warn_after, timeout, .. } = limits(text).unwrap();
             assert_eq!(
                 (warn_after, timeout),
                 (seconds.map(Duration::from_secs_f64), None),

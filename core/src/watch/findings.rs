@@ -10,7 +10,7 @@ const DEADLOCK_AFTER: Duration = Duration::from_millis(1500);
 const AWAITED_AFTER: Duration = Duration::from_secs(3);
 /// How long a kernel's wait may hold up every PE's finalize.
 pub const CANCEL_AFTER: Duration = Duration::from_secs(5);
-/// How long a transfer may stall toward a peer that answers.
+/// How long a transfer may stall toward a peer that answers, unless longer outages are allowed.
 pub const STUCK_AFTER: Duration = Duration::from_secs(120);
 
 /// Why there is a report.
@@ -50,6 +50,7 @@ pub enum Finding {
     Stuck {
         pe: u32,
         peer: u32,
+        after: Duration,
     },
     Timeout(Duration),
     Slow,

@@ -7,6 +7,7 @@
 use std::time::{Duration, Instant};
 
 use super::findings::{self, Finding, STUCK_AFTER, Suspicion, answers};
+use super::observer::Limits;
 use super::report::report;
 use super::state::{Question, Standing, State, Urgency};
 
@@ -51,6 +52,7 @@ pub struct Judge {
     warned: Option<Finding>,
     /// Whether `SYMHEAP_WARN_AFTER` allows any.
     gives_warnings: bool,
+    stuck_after: Duration,
     /// As of the last survey.
     job_still_for: Duration,
     last_advance: Instant,
@@ -62,7 +64,7 @@ pub struct Judge {
 }
 
 impl Judge {
-    pub fn new(npes: u32, gives_warnings: bool, now: Instant) -> Self {
+    pub fn new(npes: u32, limits: Limits, now: Instant) -> Self {
         Self {
             standings: vec![Standing::default(); npes as usize],
             silences: vec![None; npes as usize],
@@ -70,7 +72,8 @@ impl Judge {
             surveys: 0,
             suspicion: None,
             warned: None,
-            gives_warnings,
+            gives_warnings: limits.warn_after.is_some(),
+            stuck_after: STUCK_AFTER.max(limits.outage.unwrap_or_default()),
             job_still_for: Duration::ZERO,
             last_advance: now,
             urgency: None,
@@ -219,17 +222,17 @@ impl Judge {
 
     /// A transfer that has not moved, in all the time that both its ends have been answering.
     fn stuck(&self, states: &[Option<State>], now: Instant) -> Option<Suspicion> {
+        let after = self.stuck_after;
         answers(states).find_map(|(pe, state)| {
             let mut peers = state
                 .stalls
                 .iter()
-                .filter(|stall| stall.age >= STUCK_AFTER)
+                .filter(|stall| stall.age >= after)
                 .filter_map(|stall| stall.peer);
-            let has_answered = |pe: u32| {
-                self.silences[pe as usize].is_none_or(|silence| now >= silence + STUCK_AFTER)
-            };
+            let has_answered =
+                |pe: u32| self.silences[pe as usize].is_none_or(|silence| now - silence >= after);
             let peer = peers.find(|peer| has_answered(*peer) && has_answered(pe))?;
-            Some(Suspicion(Finding::Stuck { pe, peer }, Vec::new()))
+            Some(Suspicion(Finding::Stuck { pe, peer, after }, Vec::new()))
         })
     }
 }

@@ -27,11 +27,12 @@ const STALLED: Duration = Duration::from_secs(1);
 /// If PE 0 does not say for this long whether the job moves, it does not.
 const ROOT_PATIENCE: Duration = Duration::from_secs(10);
 
-/// `SYMHEAP_WARN_AFTER` and `SYMHEAP_TIMEOUT`.
+/// `SYMHEAP_WARN_AFTER`, `SYMHEAP_TIMEOUT`, and `SYMHEAP_LINK_TIMEOUT` if it is set.
 #[derive(Clone, Copy, Default)]
 pub struct Limits {
     pub warn_after: Option<Duration>,
     pub timeout: Option<Duration>,
+    pub outage: Option<Duration>,
 }
 
 pub struct Observer {

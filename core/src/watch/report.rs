@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use nix::sys::signal::Signal;
 
-use super::findings::{CANCEL_AFTER, Finding, STUCK_AFTER, answers};
+use super::findings::{CANCEL_AFTER, Finding, answers};
 use super::state::{Meeting, Need, Pace, Polled, Stall, State, Waiting, Word};
 use crate::condition::Compare;
 
@@ -215,9 +215,9 @@ impl<'a> Writer<'a> {
                 "every PE is in shmem_finalize and nothing has moved for {} s, so the kernels' waits are cancelled and the job ends",
                 CANCEL_AFTER.as_secs()
             ),
-            Finding::Stuck { pe, peer } => format!(
+            Finding::Stuck { pe, peer, after } => format!(
                 "a transfer from PE {pe} has made no progress for {} s, although PE {peer} answers, so the job ends; check the network between them, or try another SYMHEAP_PROVIDER",
-                STUCK_AFTER.as_secs()
+                after.as_secs()
             ),
             Finding::Timeout(limit) => format!(
                 "a wait has lasted {} s, which is SYMHEAP_TIMEOUT, so the job ends",

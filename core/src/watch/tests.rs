@@ -6,16 +6,25 @@ use super::findings::{CANCEL_AFTER, STUCK_AFTER};
 use super::state::{Stall, Waiting};
 use super::*;
 
+fn verdict(
+    npes: u32,
+    seconds: u64,
+    state: impl Fn(u32, Duration) -> Option<State>,
+) -> Option<(Duration, String)> {
+    verdict_within(Limits::default(), npes, seconds, state)
+}
+
 /// Runs a job for `seconds`, in which `state(pe, time)` is what a PE would say. Returns when it was
 /// ended, and with what report.
-fn verdict(
+fn verdict_within(
+    limits: Limits,
     npes: u32,
     seconds: u64,
     state: impl Fn(u32, Duration) -> Option<State>,
 ) -> Option<(Duration, String)> {
     let start = Instant::now();
     let (mut judge, mut told) =
-        (Judge::new(npes, true, start), vec![Standing::default(); npes as usize]);
+        (Judge::new(npes, limits, start), vec![Standing::default(); npes as usize]);
     for time in (0..).map(|tick| TICK * tick).take_while(|time| time.as_secs() < seconds) {
         // The judge runs on PE 0.
         if state(0, time).is_none() {
@@ -130,6 +139,15 @@ fn a_pause_of_pe_0_is_no_fault_of_the_network() {
         _ => Some(State::default()),
     };
     assert_eq!(verdict(2, 600, state), None);
+}
+
+#[test]
+fn the_links_timeout_gives_a_stalled_transfer_longer() {
+    let state = |pe, age| Some(if pe == 0 { stalled_toward(1, age) } else { State::default() });
+    let within = |outage| verdict_within(Limits { outage, ..Limits::default() }, 2, 600, state);
+    let (time, report) = within(Some(Duration::from_secs(400))).unwrap();
+    assert!(time.as_secs() >= 400 && report.contains("for 400 s"), "{report}");
+    assert_eq!(within(Some(Duration::MAX)), None);
 }
 
 #[test]
