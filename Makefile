@@ -3,7 +3,7 @@
 # make dist                 pack that tree as $(BUILD)/symheap-VERSION-linux-ARCH.tar.gz
 # make demo                 run the stencil, on an NVIDIA GPU if there is one; takes NP=N and
 #                           PLATFORM=host|sycl|cuda|hip
-# make test                 lint, cargo-test, loom and ctest; FULL=1 adds PE counts and long tests
+# make test                 lint, cargo-test, loom, miri and ctest; FULL=1 adds PE counts and long tests
 # make ctest                the multi-PE tests; takes IN=FOLDER and ONLY=REGEX
 # make simulate             thousands of seeds on the simulated fabric; takes SEED=N and ONLY=NAME
 # make soak                 survival tests under load, and kills; takes ROUNDS=N, KILLS=N, SEED=N
@@ -25,8 +25,8 @@ TIMES ?= 20
 # The scripts take these from the environment, so a path needs no quoting here.
 export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY FULL
 
-.PHONY: all install dist install-check demo test lint cargo-test loom ctest simulate soak slurm \
-    torchrun providers bench gpu-check clean
+.PHONY: all install dist install-check demo test lint cargo-test loom miri ctest simulate soak \
+    slurm torchrun providers bench gpu-check clean
 .NOTPARALLEL:
 
 all:
@@ -53,10 +53,13 @@ lint:
 cargo-test:
 	@scripts/need.sh cargo cc c++ libfabric libfabric-headers
 	cargo test --workspace --locked --no-run
-	timeout -v -k 10 600 cargo test --workspace --locked
+	RUSTDOC="$$PWD/scripts/rustdoc.sh" timeout -v -k 10 600 cargo test --workspace --locked
 
 loom:
 	@scripts/loom.sh
+
+miri:
+	@scripts/miri.sh
 
 ctest: all
 	@scripts/ctest.sh
@@ -64,7 +67,7 @@ ctest: all
 simulate:
 	@scripts/need.sh cargo cc
 	SIMULATE_TIMES=$(TIMES) SIMULATE_SEED=$(SEED) \
-	    cargo test --profile simulate --locked --lib -p symheap-proxy -p symheap -p symheap-cli -- $$ONLY
+	    cargo test --profile simulate --locked --lib -p symheap-proxy -p symheap-core -p symheap-cli -- $$ONLY
 
 soak: all
 	@scripts/soak.sh

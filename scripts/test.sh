@@ -5,7 +5,7 @@ unset MAKEFLAGS MAKELEVEL
 mkdir -p "$build"
 
 log=$build/crates.log
-{ scripts/ctest.sh fetch && make lint cargo-test loom; } &>"$log" &
+{ scripts/ctest.sh fetch && make lint cargo-test loom miri; } &>"$log" &
 crates=$!
 
 programs=0

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# toolchain.sh sycl|cuda|libfabric2|openmpi5|linters|slurm|torchrun: prints the folder of a pinned
-# tool, which is fetched into the user's cache on first use.
+# toolchain.sh sycl|cuda|libfabric2|openmpi5|linters|miri|slurm|torchrun: prints the folder of a
+# pinned tool, which is fetched into the user's cache on first use.
 source "$(dirname "$0")/common.sh"
 
 from_conda() {
@@ -11,6 +11,12 @@ from_conda() {
 from_pip() {
     "$(dirname "$0")/need.sh" python3 pip
     PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --target "$dir" "$@"
+}
+
+# A rustup home of its own leaves the user's toolchains as they are.
+from_rustup() {
+    have rustup || die "$name comes from a nightly Rust; install rustup"
+    RUSTUP_HOME=$dir rustup --quiet toolchain install --no-self-update --profile minimal "$@"
 }
 
 # Unpacks packages without installing them, so no service starts and no configuration changes.
@@ -46,6 +52,11 @@ linters)
     # mypy's modules are compiled for one version of Python.
     version=$ruff-$mypy-$(python3 -c 'import sys; print(sys.implementation.cache_tag)') proof=bin/ruff
     fetch=(from_pip "ruff==$ruff" "mypy==$mypy")
+    ;;
+miri)
+    version=nightly-2026-05-20
+    root=toolchains/$version-$(uname -m)-unknown-linux-gnu proof=bin/cargo-miri
+    fetch=(from_rustup "$version" --component "miri,rust-src")
     ;;
 slurm)
     version=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release) proof=usr/sbin/slurmd-wlm

@@ -4,13 +4,16 @@
 #[path = "../../examples/histogram.rs"]
 mod histogram;
 
+use std::collections::BTreeSet;
 use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{Command, Output};
 
-use symheap::{Compare, ErrorKind, Reduction, Result, Shmem, Signal};
+use symheap::{Array, Compare, ErrorKind, Reduction, Result, Shmem, Signal};
 
 const NPES: usize = 4;
+/// PEs to a node.
+const LAYOUTS: [usize; 3] = [NPES, 2, 1];
 
 fn launch(pes_per_node: usize) -> Output {
     let test = std::thread::current().name().unwrap().to_string();
@@ -27,11 +30,11 @@ fn is_pe() -> bool {
     env::var_os("PMI_FD").is_some()
 }
 
-fn as_job(main: impl FnOnce() -> Result<()>) {
+fn as_job(layouts: &[usize], main: impl FnOnce() -> Result<()>) {
     if is_pe() {
         return main().unwrap();
     }
-    for pes_per_node in [NPES, 2, 1] {
+    for &pes_per_node in layouts {
         let Output { status, stdout, stderr } = launch(pes_per_node);
         let (stdout, stderr) = (String::from_utf8_lossy(&stdout), String::from_utf8_lossy(&stderr));
         assert!(status.success(), "{pes_per_node} PEs a node: {status}\n{stderr}");
@@ -40,7 +43,7 @@ fn as_job(main: impl FnOnce() -> Result<()>) {
 }
 
 fn on_each_route(body: impl FnOnce(&Shmem, usize, usize) -> Result<()>) {
-    as_job(|| {
+    as_job(&LAYOUTS, || {
         let shmem = symheap::init()?;
         body(&shmem, (shmem.my_pe() + 1) % NPES, (shmem.my_pe() + NPES - 1) % NPES)?;
         shmem.finalize()
@@ -49,7 +52,7 @@ fn on_each_route(body: impl FnOnce(&Shmem, usize, usize) -> Result<()>) {
 
 #[test]
 fn the_histogram_example_runs() {
-    as_job(histogram::main);
+    as_job(&LAYOUTS, histogram::main);
 }
 
 #[test]
@@ -225,5 +228,131 @@ fn drop_is_never_collective() {
         }
         assert_eq!(shmem.wait_until(&flag[0], Compare::NotEqual, 0), 1);
         Ok(())
+    });
+}
+
+/// Words enough to be still on their way after a barrier.
+const LONG: usize = 1 << 19;
+
+/// Lets `start` begin a transfer from an array of ones to a second array, and frees the second.
+/// The array that then takes its place must stay zero.
+fn nothing_lands_after_a_free(start: impl Fn(&Shmem, [&Array<u64>; 3], usize) -> Result<()>) {
+    on_each_route(|shmem, next, _| {
+        let space = shmem.world().space(4 * 8 * LONG)?;
+        for in_space in [false, true] {
+            let alloc = |len| if in_space { space.alloc(len) } else { shmem.alloc(len) };
+            let (freed, ones, words) = (alloc(LONG)?, alloc(LONG)?, alloc(2)?);
+            ones.iter().for_each(|word| word.store(1));
+            shmem.barrier()?;
+            start(shmem, [&freed, &ones, &words], next)?;
+            let address = freed.as_ptr();
+            freed.free()?;
+            assert_eq!(words[0].load(), 1, "the transfer outlasted the free");
+            let successor = alloc(LONG)?;
+            assert_eq!(successor.as_ptr(), address);
+            assert!(successor.iter().all(|word| word.load() == 0));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_free_completes_every_context() {
+    nothing_lands_after_a_free(|shmem, [dest, source, words], next| {
+        let context = shmem.world().context();
+        context.pe(next)?.get_signal(dest, source, &words[0], Signal::Add(1))?;
+        // Dropping it would complete the get.
+        std::mem::forget(context);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_free_completes_the_triggers_that_others_have_fired() {
+    nothing_lands_after_a_free(|shmem, [dest, source, words], next| {
+        shmem.pe(next)?.when(&words[1], 1).get_signal(dest, source, &words[0], Signal::Add(1))?;
+        shmem.barrier()?;
+        // The others are already in their frees when PE 0 has done this.
+        if shmem.my_pe() == 0 {
+            assert!(source.iter().all(|word| word.load() == 1));
+        }
+        shmem.pe(next)?.add(&words[1], 1);
+        Ok(())
+    });
+}
+
+/// PE 0 makes the call `odd`, and the others allocate one word.
+fn no_collective_follows_a_mismatch(odd: impl FnOnce(&Shmem) -> Result<()>) {
+    // On one node every PE sees the mismatch.
+    as_job(&[NPES], || {
+        let shmem = symheap::init()?;
+        let (array, space) = (shmem.alloc::<u64>(1)?, shmem.world().space(64)?);
+        let first = if shmem.my_pe() == 0 { odd(&shmem) } else { shmem.alloc::<u64>(1).map(drop) };
+        let results = [
+            first,
+            shmem.alloc::<u64>(1).map(drop),
+            shmem.barrier(),
+            shmem.shared().sync(),
+            array.free(),
+            space.destroy(),
+            shmem.finalize(),
+        ];
+        assert_eq!(
+            results.map(|result| result.map_err(|error| error.kind())),
+            [Err(ErrorKind::Mismatch); 7]
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn heaps_that_differ_are_not_allocated_from() {
+    no_collective_follows_a_mismatch(|shmem| shmem.alloc::<u64>(100).map(drop));
+}
+
+#[test]
+fn a_lock_is_not_an_array_on_another_pe() {
+    no_collective_follows_a_mismatch(|shmem| shmem.alloc_lock().map(drop));
+}
+
+#[test]
+fn a_word_is_not_two_smaller_ones_on_another_pe() {
+    no_collective_follows_a_mismatch(|shmem| shmem.alloc::<u32>(2).map(drop));
+}
+
+#[test]
+fn a_reduction_shows_other_threads_no_partial_result() {
+    on_each_route(|shmem, _, _| {
+        // One fits in a slot, and the other does not.
+        for len in [8, 20_000] {
+            let (ones, sums) = (shmem.alloc::<u8>(len)?, shmem.alloc::<u8>(len)?);
+            ones.iter().for_each(|one| one.store(1));
+            let seen = std::thread::scope(|threads| {
+                let reductions = threads.spawn(|| {
+                    (0..20).try_for_each(|_| shmem.world().reduce(&sums, &ones, Reduction::Sum))
+                });
+                let mut seen = BTreeSet::new();
+                while !reductions.is_finished() {
+                    seen.insert(sums[0].load());
+                    std::thread::yield_now();
+                }
+                reductions.join().unwrap().map(|()| seen)
+            })?;
+            // Only where all are near or all are far does no node's own sum pass through `dest`.
+            if len == 8 || matches!(shmem.shared().n_pes(), 1 | NPES) {
+                assert!(seen.is_subset(&[0, NPES as u8].into()), "{len}: {seen:?}");
+            }
+            assert_eq!(sums.to_vec(), vec![NPES as u8; len]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn init_survives_a_panic_in_the_all_gather() {
+    as_job(&[NPES], || {
+        let gather = |_: &[u8], _: &mut [u8]| std::panic::resume_unwind(Box::new(()));
+        assert!(catch_unwind(|| symheap::init_with_all_gather(0, 1, gather).is_ok()).is_err());
+        symheap::init()?.finalize()
     });
 }

@@ -1,35 +1,8 @@
-//! OpenSHMEM in safe Rust.
+//! The inside of symheap: the job, spaces, contexts, teams, waits, collectives and the watchdog,
+//! with no element types. The C API and the safe Rust API are both built on it.
 //!
-//! A job is a number of *PEs*, each a process that runs the same program; `oshrun -np 4 PROGRAM`
-//! starts one. Memory from [`Shmem::alloc`] is *symmetric*: every PE has a copy, and any PE can
-//! read and write any other's without its help.
-//!
-//! ```
-//! let shmem = symheap::init()?;
-//! let inbox = shmem.alloc::<usize>(1)?;
-//! let next = (shmem.my_pe() + 1) % shmem.n_pes();
-//! shmem.pe(next)?.write(&inbox[0], shmem.my_pe());
-//! shmem.barrier()?;
-//! assert_eq!((inbox[0].load() + 1) % shmem.n_pes(), shmem.my_pe());
-//! shmem.finalize()?;
-//! # Ok::<(), symheap::Error>(())
-//! ```
-//!
-//! | To | Use |
-//! |---|---|
-//! | Allocate, wait for a word, meet every PE | [`Shmem`] |
-//! | Put, get, signal, or update atomically | [`Peer`] |
-//! | Order and complete operations, one stream a thread | [`Context`] |
-//! | Overlap transfers | [`Scope`] |
-//! | Have memory that comes and goes, on a team | [`Space`] |
-//! | Fire an operation when a counter arrives | [`Triggered`] |
-//! | Broadcast, collect, reduce, scan | [`Team`] |
-//!
-//! Safe code cannot hold a plain reference to memory that another PE may write ([`Sym`]), nor
-//! touch a buffer under a non-blocking operation ([`Scope`]). No destructor waits for another
-//! PE's program: whatever is collective is a method that you call.
+//! **This crate is not for programs**, and changes without notice. Depend on `symheap`.
 
-mod api;
 mod collective;
 mod condition;
 mod context;
@@ -44,6 +17,7 @@ mod network;
 mod pe;
 mod placement;
 mod process;
+mod retire;
 mod rma;
 mod routine;
 mod settings;
@@ -58,14 +32,7 @@ mod trigger;
 mod wait;
 mod watch;
 
-pub use api::*;
-pub use bytemuck::Pod;
-pub use collective::Reduction;
-pub use condition::Compare;
-pub use stats::Stats;
-
-/// The untyped layer that symheap's own crates build on. It changes without notice.
-#[doc(hidden)]
+/// What symheap's own crates use.
 pub mod raw {
     pub use symheap_proxy::descriptor::Amo;
     pub use symheap_proxy::{Action, Atomic, Side};
@@ -73,12 +40,13 @@ pub mod raw {
     pub use crate::collective::{
         ActiveSet, Group, Kernel, Number, Operation, Prefix, Reduction, Triplet,
     };
-    pub use crate::condition::{Condition, Watch};
+    pub use crate::condition::{Compare, Condition, Watch};
     pub use crate::context::Context;
     pub use crate::error::{Error, Result, bytes};
     pub use crate::gpu::{Fold, Folded, GpuMemory, GpuParts, GpuReducer, Slab};
     pub use crate::job::say;
     pub use crate::kernels::{Change, ContextView, KernelWait, Platform};
+    pub use crate::lock::Lock;
     pub use crate::pe::Pe;
     pub use crate::rma::{Mode, Signal, Toward};
     pub use crate::routine::{Routine, report};

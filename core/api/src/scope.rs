@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
+use symheap_core::raw::Mode;
 
-use super::error::Result;
-use super::{Context, Elements, Signal, Sym};
-use crate::rma::Mode;
+use crate::error::Result;
+use crate::{Context, Elements, Signal, Sym};
 
 /// Starts operations that complete when [`Context::nonblocking`] returns.
 ///

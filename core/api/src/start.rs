@@ -3,12 +3,14 @@
 use std::ffi::CStr;
 use std::{fmt, io};
 
-use super::error::{Result, as_int, named};
-use super::{Context, Shmem};
-use crate::process::{self, ID_BYTES, Options, Way};
+use symheap_core::raw::process::{self, ID_BYTES, Options, Way};
+
+use crate::error::{Result, as_int, named};
+use crate::{Context, Shmem, exit};
 
 fn start(name: &'static CStr, way: Way) -> Result<Shmem> {
     let options = Options { statics: false, multithreaded: true, implicit_finalize: false };
+    exit::watch();
     named(name, |routine| process::init(routine, options, way))
         .map(|pe| Shmem(Context::new(pe, None)))
 }

@@ -4,20 +4,17 @@ use std::ops::Deref;
 use std::{ptr, slice};
 
 use bytemuck::Pod;
+use symheap_core::raw::{Compare, Condition, Routine, Stats, Watch, process};
 
-use super::error::{Result, certain, named};
-use super::{Array, Atom, Context, Lock, Sym, Team};
-use crate::condition::{Compare, Condition, Watch};
-use crate::process::{self};
-use crate::routine::Routine;
-use crate::stats::Stats;
+use crate::error::{Result, certain, collective};
+use crate::{Array, Atom, Context, Lock, Sym, Team, exit};
 
 /// This PE, and its default [`Context`]. Any thread may use it.
 ///
 /// Finalizing is collective, so dropping this does not do it. A PE that exits without
 /// [`finalize`](Self::finalize) ends the job if it fails, or if the others still need it.
 #[must_use = "call `finalize` on it before the program ends"]
-pub struct Shmem(pub(super) Context<'static>);
+pub struct Shmem(pub(crate) Context<'static>);
 
 impl Deref for Shmem {
     type Target = Context<'static>;
@@ -52,21 +49,28 @@ impl Shmem {
     }
 
     /// Allocates `len` zeroed elements on every PE, and ends with a barrier. Every PE must call it,
-    /// with the same size.
+    /// with the same size and alignment. The type has no padding and no invalid values, since
+    /// other PEs read and write its bytes:
+    ///
+    /// ```compile_fail,E0277
+    /// # let shmem = symheap::init()?;
+    /// shmem.alloc::<(u8, u32)>(1)?;
+    /// # Ok::<(), symheap::Error>(())
+    /// ```
     #[track_caller]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Array<'_, T>> {
-        Array::new(&self.owner, len)
+        Array::new(&self.owner, len, 1)
     }
 
     /// Allocates a lock. Every PE must call it.
+    #[track_caller]
     pub fn alloc_lock(&self) -> Result<Lock<'_>> {
-        Ok(Lock::new(&self.owner, self.alloc(1)?))
+        Lock::new(&self.owner)
     }
 
     /// Completes the default context's operations, and waits for every PE to do so.
     pub fn barrier(&self) -> Result<()> {
-        let _turn = self.owner.world().turn.lock();
-        named(c"barrier", |routine| self.owner.barrier_all(routine))
+        collective(c"barrier", self.owner.world(), |routine| self.owner.barrier_all(routine))
     }
 
     fn watch<T: Atom, R>(
@@ -144,6 +148,36 @@ impl Shmem {
     /// Completes everything, waits for every PE, and releases the library's resources. After
     /// several calls of [`init`](crate::init) only the last does that, and the others are barriers.
     pub fn finalize(self) -> Result<()> {
-        named(c"finalize", process::finalize).map(drop)
+        // After a global exit, a thread that is waiting in its turn never gives it up.
+        if process::is_exiting() {
+            return Ok(());
+        }
+        let result = collective(c"finalize", self.owner.world(), |routine| {
+            // SAFETY: each init has one `Shmem`, which whatever uses the library borrows. So by the
+            // last finalize only an exit can, and `release` allows for that.
+            unsafe { process::finalize(routine) }
+        });
+        exit::release(self);
+        result.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{RecvTimeoutError, channel};
+    use std::thread;
+    use std::time::Duration;
+
+    #[test]
+    fn a_nested_finalize_waits_for_another_threads_collective() {
+        let (shmem, nested) = (crate::init().unwrap(), crate::init().unwrap());
+        let (done, finalized) = channel();
+        let turn = shmem.owner.world().turn.lock();
+        thread::spawn(move || done.send(nested.finalize()));
+        let early = finalized.recv_timeout(Duration::from_millis(200));
+        assert_eq!(early.err(), Some(RecvTimeoutError::Timeout));
+        drop(turn);
+        finalized.recv_timeout(Duration::from_secs(60)).unwrap().unwrap();
+        shmem.finalize().unwrap();
     }
 }

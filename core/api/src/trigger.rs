@@ -1,13 +1,13 @@
 //! Operations that finish, or start, with no further call. Their local side is symmetric too, so
-//! there is no borrow to outlive: it stays mapped until a space's end or finalize, which wait for them.
+//! there is no borrow to outlive: a free, a space's end and finalize each complete or cancel them.
 
 use bytemuck::Pod;
+use symheap_core::raw::When;
 
-use super::error::{Result, check_length, named};
-use super::{Peer, Shmem, Signal, Sym};
-use crate::trigger::When;
+use crate::error::{Outcome, Result, certain, check_length, named};
+use crate::{Peer, Shmem, Signal, Sym};
 
-fn sides<T>(dest: &[Sym<T>], source: &[Sym<T>]) -> crate::error::Result<(usize, usize, usize)> {
+fn sides<T>(dest: &[Sym<T>], source: &[Sym<T>]) -> Outcome<(usize, usize, usize)> {
     check_length(dest.len(), source.len())?;
     Ok((dest.as_ptr() as usize, source.as_ptr() as usize, size_of_val(dest)))
 }
@@ -28,6 +28,17 @@ fn sides<T>(dest: &[Sym<T>], source: &[Sym<T>]) -> crate::error::Result<(usize, 
 /// shmem.wait_until(arrived, Compare::Equal, 1);
 /// assert_eq!(data[1].load(), 2.5);
 /// shmem.finalize()?;
+/// # Ok::<(), symheap::Error>(())
+/// ```
+///
+/// It borrows the counter until the operation is armed:
+///
+/// ```compile_fail,E0505
+/// # let shmem = symheap::init()?;
+/// let (counter, word) = (shmem.alloc::<u64>(1)?, shmem.alloc::<u64>(1)?);
+/// let triggered = shmem.pe(0)?.when(&counter[0], 1);
+/// counter.free()?;
+/// triggered.update(&word[0], symheap::Signal::Set(1))?;
 /// # Ok::<(), symheap::Error>(())
 /// ```
 #[must_use = "nothing is armed until an operation is named"]
@@ -57,7 +68,7 @@ impl<'a> Peer<'a> {
 
     /// Defers an operation until this PE's `counter` is at least `threshold`. Those on one counter
     /// fire in the order of their thresholds.
-    pub fn when(&self, counter: &Sym<u64>, threshold: u64) -> Triggered<'a> {
+    pub fn when(&self, counter: &'a Sym<u64>, threshold: u64) -> Triggered<'a> {
         Triggered { peer: *self, when: When { counter: counter.address(), threshold } }
     }
 }
@@ -108,11 +119,9 @@ impl Triggered<'_> {
     /// Arms an atomic update of the peer's `word`.
     pub fn update(self, word: &Sym<u64>, signal: Signal) -> Result<()> {
         named(c"update_when", |routine| {
-            self.peer.toward(routine).atomic_when(
-                self.when,
-                word.address(),
-                signal.on(word).atomic()?,
-            )
+            let atomic = signal.on(word).atomic()?;
+            // SAFETY: see the module's comment.
+            unsafe { self.peer.toward(routine).atomic_when(self.when, word.address(), atomic) }
         })
     }
 }
@@ -122,7 +131,6 @@ impl Shmem {
     /// reached, and says how many those were.
     pub fn cancel_when(&self, counter: &Sym<u64>, threshold: u64) -> usize {
         let when = When { counter: counter.address(), threshold };
-        super::error::certain(c"cancel_when", |routine| self.owner.cancel_when(routine, when))
-            as usize
+        certain(c"cancel_when", |routine| self.owner.cancel_when(routine, when)) as usize
     }
 }

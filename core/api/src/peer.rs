@@ -3,13 +3,10 @@
 use std::{ptr, slice};
 
 use bytemuck::Pod;
-use symheap_proxy::Atomic;
-use symheap_proxy::descriptor::Amo;
+use symheap_core::raw::{Amo, Atomic, Mode, Routine, Signal as RawSignal, Toward};
 
-use super::error::{Result, certain, check_length, named};
-use super::{Atom, Elements, Sym, Word};
-use crate::rma::{self, Mode, Toward};
-use crate::routine::Routine;
+use crate::error::{Result, certain, check_length, named};
+use crate::{Atom, Elements, Sym, Word};
 
 /// What a put does to its signal word, once its data has arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,12 +19,12 @@ pub enum Signal {
 
 impl Signal {
     #[inline(always)]
-    pub(super) fn on(self, word: &Sym<u64>) -> rma::Signal {
+    pub(crate) fn on(self, word: &Sym<u64>) -> RawSignal {
         let (op, value) = match self {
-            Self::Set(value) => (rma::Signal::SET, value),
-            Self::Add(value) => (rma::Signal::ADD, value),
+            Self::Set(value) => (RawSignal::SET, value),
+            Self::Add(value) => (RawSignal::ADD, value),
         };
-        rma::Signal { address: word.address(), value, op }
+        RawSignal { address: word.address(), value, op }
     }
 }
 
@@ -48,18 +45,18 @@ impl Signal {
 /// # Ok::<(), symheap::Error>(())
 /// ```
 #[derive(Clone, Copy)]
-pub struct Peer<'a>(pub(super) Toward<'a>);
+pub struct Peer<'a>(pub(crate) Toward<'a>);
 
 impl Peer<'_> {
     #[inline(always)]
-    pub(super) fn toward(&self, routine: Routine) -> Toward<'_> {
-        Toward { routine, ..self.0 }
+    pub(crate) fn toward(&self, routine: Routine) -> Toward<'_> {
+        self.0.named(routine)
     }
 
     /// # Safety
     /// `source` stays borrowed for as long as `mode` says.
     #[inline(always)]
-    pub(super) unsafe fn send<T: Pod>(
+    pub(crate) unsafe fn send<T: Pod>(
         &self,
         dest: &[Sym<T>],
         source: &(impl Elements<T> + ?Sized),
@@ -82,7 +79,7 @@ impl Peer<'_> {
     /// # Safety
     /// `dest` stays borrowed for as long as `mode` says.
     #[inline(always)]
-    pub(super) unsafe fn fetch<T: Pod>(
+    pub(crate) unsafe fn fetch<T: Pod>(
         &self,
         dest: &mut [T],
         source: &[Sym<T>],

@@ -5,16 +5,14 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use symheap_core::raw::{
+    Call, Error as Cause, Group, Operation, Pe, Prefix, Reduction, Side, Strided, Team as RawTeam,
+    Triplet,
+};
 
-use super::element::sealed::Contiguous;
-use super::error::{Result, as_int, check_length, named};
-use super::{Context, Elements, Numeric, Space, Sym};
-use crate::collective::{Group, Operation, Prefix, Reduction, Triplet};
-use crate::error::Error as Cause;
-use crate::pe::Pe;
-use crate::strided::Strided;
-use crate::team;
-use crate::wait::Call;
+use crate::element::sealed::Contiguous;
+use crate::error::{Outcome, Result, as_int, check_length, collective, named};
+use crate::{Context, Elements, Numeric, Space, Sym};
 
 /// A set of PEs, numbered from 0, that runs collectives. Every member must make the same
 /// collective calls on a team, in the same order.
@@ -38,12 +36,12 @@ use crate::wait::Call;
 /// ```
 pub struct Team<'a> {
     pe: &'a Arc<Pe>,
-    raw: Arc<team::Team>,
+    raw: Arc<RawTeam>,
     is_predefined: bool,
 }
 
-fn operation<T: Numeric>(reduction: Reduction) -> crate::error::Result<Operation> {
-    Operation::of::<T>(reduction).ok_or_else(|| {
+fn operation<T: Numeric>(reduction: Reduction) -> Outcome<Operation> {
+    T::operation(reduction).ok_or_else(|| {
         Cause::Argument(format!(
             "{} has no reduction {reduction:?}; choose another type or reduction",
             type_name::<T>()
@@ -60,7 +58,7 @@ fn check_apart<T>(
     dest: &[Sym<T>],
     (source, count): (*const u8, usize),
     in_place: bool,
-) -> crate::error::Result<()> {
+) -> Outcome<()> {
     let (start, source) = (address(dest), source as usize);
     let overlaps =
         start.max(source) < (start + size_of_val(dest)).min(source + count * size_of::<T>());
@@ -73,11 +71,11 @@ fn check_apart<T>(
 }
 
 impl<'a> Team<'a> {
-    pub(super) fn predefined(pe: &'a Arc<Pe>, raw: &Arc<team::Team>) -> Self {
+    pub(crate) fn predefined(pe: &'a Arc<Pe>, raw: &Arc<RawTeam>) -> Self {
         Self { pe, raw: raw.clone(), is_predefined: true }
     }
 
-    fn child(&self, raw: team::Team) -> Self {
+    fn child(&self, raw: RawTeam) -> Self {
         Self { pe: self.pe, raw: Arc::new(raw), is_predefined: false }
     }
 
@@ -104,9 +102,8 @@ impl<'a> Team<'a> {
     /// Creates a space, in which each member can allocate `bytes`. Every member must call it, with
     /// the same size.
     pub fn space(&self, bytes: usize) -> Result<Space<'a>> {
-        let _turn = self.raw.turn.lock();
-        let raw = named(c"space", |routine| {
-            self.pe.create_space(routine, &self.raw, bytes, Ok(symheap_proxy::Side::Host))
+        let raw = collective(c"space", &self.raw, |routine| {
+            self.pe.create_space(routine, &self.raw, bytes, Ok(Side::Host))
         })?;
         Ok(Space { pe: self.pe, raw })
     }
@@ -115,8 +112,7 @@ impl<'a> Team<'a> {
     pub fn split_strided(&self, start: usize, stride: isize, size: usize) -> Result<Option<Self>> {
         let stride = stride.clamp(i32::MIN as isize, i32::MAX as isize) as i32;
         let triplet = Triplet { start: as_int(start), stride, size: as_int(size) };
-        let _turn = self.raw.turn.lock();
-        let team = named(c"split_strided", |routine| {
+        let team = collective(c"split_strided", &self.raw, |routine| {
             self.pe.split_strided(routine, &self.raw, triplet, 0)
         })?;
         Ok(team.map(|team| self.child(team)))
@@ -124,8 +120,7 @@ impl<'a> Team<'a> {
 
     /// Lays the members out in rows of `width`, and returns this PE's row and column.
     pub fn split_2d(&self, width: usize) -> Result<(Self, Self)> {
-        let _turn = self.raw.turn.lock();
-        let teams = named(c"split_2d", |routine| {
+        let teams = collective(c"split_2d", &self.raw, |routine| {
             self.pe.split_2d(routine, &self.raw, as_int(width), [0; 2])
         })?;
         Ok(teams.map(|team| self.child(team)).into())
@@ -133,7 +128,7 @@ impl<'a> Team<'a> {
 
     /// Destroys a team that a split made. Every member must call it.
     pub fn destroy(self) -> Result<()> {
-        named(c"destroy", |routine| match self.is_predefined {
+        collective(c"destroy", &self.raw, |routine| match self.is_predefined {
             true => Err(Cause::PredefinedTeam),
             false => self.pe.destroy_team(routine, &self.raw),
         })
@@ -142,18 +137,18 @@ impl<'a> Team<'a> {
     fn run<T>(
         &self,
         name: &'static CStr,
-        body: impl AsyncFnOnce(&Call, Group) -> crate::error::Result<T>,
+        body: impl AsyncFnOnce(&Call, Group) -> Outcome<T>,
     ) -> Result<T> {
-        let _turn = self.raw.turn.lock();
-        named(name, |routine| {
+        collective(name, &self.raw, |routine| {
             self.pe.block_on(routine, async |call| body(call, self.raw.as_ref().into()).await)
         })
     }
 
     /// Waits for every member. It completes no put; [`Context::quiet`] does that.
     pub fn sync(&self) -> Result<()> {
-        let _turn = self.raw.turn.lock();
-        named(c"sync", |routine| self.pe.sync(routine, self.raw.as_ref().into(), false))
+        collective(c"sync", &self.raw, |routine| {
+            self.pe.sync(routine, self.raw.as_ref().into(), false)
+        })
     }
 
     /// Gives every member the root's `data`.
@@ -243,7 +238,8 @@ impl<'a> Team<'a> {
             check_length(dest.len(), source.len())?;
             check_apart(dest, source.raw(), true)?;
             let arrays = (address(dest), address(source), size_of_val(source));
-            call.scan(group, arrays, operation::<T>(Reduction::Sum)?, prefix).await
+            // SAFETY: both arrays are that long, and others may write a `Sym`.
+            unsafe { call.scan(group, arrays, operation::<T>(Reduction::Sum)?, prefix).await }
         })
     }
 

@@ -2,11 +2,18 @@
 
 use bytemuck::Pod;
 use num_complex::Complex;
+use symheap_core::raw::{Operation, Reduction};
 
-use super::{Array, Sym};
-use crate::collective::Number;
+use crate::{Array, Sym};
 
-pub(super) mod sealed {
+pub(crate) mod sealed {
+    use super::{Operation, Reduction};
+
+    pub trait Number {
+        /// `None` if the type lacks that reduction.
+        fn operation(reduction: Reduction) -> Option<Operation>;
+    }
+
     pub trait Bits: Sized {
         const IS_SIGNED: bool;
         fn to_word(self) -> u64;
@@ -20,13 +27,37 @@ pub(super) mod sealed {
 }
 
 /// A type that can be loaded, stored and swapped atomically: the integers and floats of 4 or 8 bytes.
+///
+/// There can be no others:
+///
+/// ```compile_fail,E0277
+/// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+/// #[repr(C)]
+/// struct Wide([u64; 2]);
+/// impl symheap::Word for Wide {}
+/// ```
 pub trait Word: Pod + sealed::Bits {}
 
 /// A type with every atomic operation, which can also be waited on: the integers of 4 or 8 bytes.
 pub trait Atom: Word {}
 
 /// A type that can be reduced: the integers, the floats, and `num_complex::Complex` of a float.
-pub trait Numeric: Pod + Number {}
+///
+/// There can be no others:
+///
+/// ```compile_fail,E0277
+/// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+/// #[repr(C)]
+/// struct Wide([u64; 100]);
+/// impl symheap::Numeric for Wide {}
+/// ```
+///
+/// What it requires is private to this crate:
+///
+/// ```compile_fail,E0603
+/// use symheap::element::sealed::Number;
+/// ```
+pub trait Numeric: Pod + sealed::Number {}
 
 macro_rules! words {
     ($($type:ty as $bits:ty),+) => {$(
@@ -57,13 +88,32 @@ words!(
     usize as usize
 );
 
-macro_rules! mark {
-    ($marker:ident: $($type:ty),+) => { $(impl $marker for $type {})+ };
+macro_rules! atoms {
+    ($($type:ty),+) => { $(impl Atom for $type {})+ };
 }
-mark!(Atom: i32, u32, i64, u64, isize, usize);
-mark!(Numeric: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64, Complex<f32>, Complex<f64>);
+atoms!(i32, u32, i64, u64, isize, usize);
+
+macro_rules! numbers {
+    ($($type:ty),+) => {$(
+        impl sealed::Number for $type {
+            #[inline]
+            fn operation(reduction: Reduction) -> Option<Operation> {
+                Operation::of::<Self>(reduction)
+            }
+        }
+        impl Numeric for $type {}
+    )+};
+}
+numbers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64, Complex<f32>, Complex<f64>);
 
 /// Elements to be sent: a slice, array or vector of `T`, or symmetric ones.
+///
+/// There can be no others:
+///
+/// ```compile_fail,E0277
+/// struct Anywhere;
+/// impl symheap::Elements<u8> for Anywhere {}
+/// ```
 pub trait Elements<T>: sealed::Contiguous<T> {}
 
 macro_rules! elements {

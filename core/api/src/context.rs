@@ -3,11 +3,10 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::Peer;
-use super::error::{Result, as_int, named};
-use crate::context;
-use crate::pe::Pe;
-use crate::team::Team;
+use symheap_core::raw::{Context as RawContext, Pe, Team};
+
+use crate::Peer;
+use crate::error::{Result, as_int, named};
 
 /// A stream of operations that is ordered and completed apart from others. Give each thread its
 /// own, from [`Team::context`](crate::Team::context); [`Shmem`](crate::Shmem) is the default one.
@@ -27,15 +26,32 @@ use crate::team::Team;
 /// shmem.finalize()?;
 /// # Ok::<(), symheap::Error>(())
 /// ```
+///
+/// A context cannot outlive the library:
+///
+/// ```compile_fail,E0505
+/// # let shmem = symheap::init()?;
+/// let context = shmem.world().context();
+/// shmem.finalize()?;
+/// # Ok::<(), symheap::Error>(())
+/// ```
+///
+/// Nor can the default one be moved out of it:
+///
+/// ```compile_fail,E0507
+/// # let shmem = symheap::init()?;
+/// let context: symheap::Context<'static> = *shmem;
+/// # Ok::<(), symheap::Error>(())
+/// ```
 pub struct Context<'a> {
-    pub(super) owner: Arc<Pe>,
+    pub(crate) owner: Arc<Pe>,
     /// `None` for the default context.
-    created: Option<context::Context>,
+    created: Option<RawContext>,
     library: PhantomData<&'a ()>,
 }
 
 impl Context<'_> {
-    pub(super) fn new(owner: Arc<Pe>, team: Option<Arc<Team>>) -> Self {
+    pub(crate) fn new(owner: Arc<Pe>, team: Option<Arc<Team>>) -> Self {
         Self {
             created: team.map(|team| owner.create_context(team, false)),
             owner,
@@ -44,7 +60,7 @@ impl Context<'_> {
     }
 
     #[inline(always)]
-    fn raw(&self) -> &context::Context {
+    fn raw(&self) -> &RawContext {
         self.created.as_ref().unwrap_or_else(|| self.owner.default_context())
     }
 

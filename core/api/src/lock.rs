@@ -1,9 +1,9 @@
 //! Distributed locks.
 
-use super::Array;
-use super::error::{Result, certain};
-use crate::lock;
-use crate::pe::Pe;
+use symheap_core::raw::{Lock as RawLock, Pe};
+
+use crate::Array;
+use crate::error::{Result, certain};
 
 /// A first-come, first-served lock among all PEs and their threads, from
 /// [`Shmem::alloc_lock`](crate::Shmem::alloc_lock).
@@ -24,16 +24,29 @@ pub struct Lock<'a> {
 }
 
 /// Holds a [`Lock`]. Dropping it completes the default context's operations and passes the lock on.
+///
+/// The lock cannot be freed meanwhile:
+///
+/// ```compile_fail,E0505
+/// # let shmem = symheap::init()?;
+/// let lock = shmem.alloc_lock()?;
+/// let guard = lock.acquire();
+/// lock.free()?;
+/// # Ok::<(), symheap::Error>(())
+/// ```
 #[must_use = "the lock is released when this is dropped"]
-pub struct LockGuard<'a>(lock::Lock<'a>);
+pub struct LockGuard<'a>(RawLock<'a>);
 
 impl<'a> Lock<'a> {
-    pub(super) fn new(pe: &'a Pe, word: Array<'a, u64>) -> Self {
-        Self { pe, word }
+    #[track_caller]
+    pub(crate) fn new(pe: &'a Pe) -> Result<Self> {
+        // No array is aligned to more than its size, so another PE cannot take this for one.
+        Ok(Self { pe, word: Array::new(pe, 1, 2 * size_of::<u64>())? })
     }
 
-    fn raw(&self) -> lock::Lock<'_> {
-        certain(c"lock", |routine| self.pe.lock_at(routine, self.word[0].address()))
+    fn raw(&self) -> RawLock<'_> {
+        // SAFETY: the word is this lock's alone, and the result borrows it.
+        certain(c"lock", |routine| unsafe { self.pe.lock_at(routine, self.word[0].address()) })
     }
 
     /// Waits for the lock.
@@ -45,7 +58,7 @@ impl<'a> Lock<'a> {
 
     /// Takes the lock if it is free.
     pub fn try_acquire(&self) -> Option<LockGuard<'_>> {
-        Some(self.raw()).filter(lock::Lock::try_acquire).map(LockGuard)
+        Some(self.raw()).filter(RawLock::try_acquire).map(LockGuard)
     }
 
     /// Frees the lock, after a barrier. Every PE must call it.

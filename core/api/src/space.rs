@@ -4,12 +4,10 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use symheap_core::raw::{Created, Pe, Site};
 
-use super::Array;
-use super::error::{Result, named};
-use crate::pe::Pe;
-use crate::space::Created;
-use crate::watch::Site;
+use crate::Array;
+use crate::error::{Result, collective};
 
 /// Symmetric host memory on the members of a team, which comes and goes apart from any other; from
 /// [`Team::space`](crate::Team::space).
@@ -38,18 +36,18 @@ use crate::watch::Site;
 /// # Ok::<(), symheap::Error>(())
 /// ```
 pub struct Space<'a> {
-    pub(super) pe: &'a Pe,
-    pub(super) raw: Arc<Created>,
+    pub(crate) pe: &'a Pe,
+    pub(crate) raw: Arc<Created>,
 }
 
 impl Space<'_> {
     /// Allocates `len` zeroed elements on every member, and ends with a barrier of the team. Every
-    /// member must call it, with the same size.
+    /// member must call it, with the same size and alignment.
     #[track_caller]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Array<'_, T>> {
         let (site, bytes) =
             (Site::Source(Location::caller()), len.saturating_mul(size_of::<T>()).max(1));
-        let block = named(c"alloc", |routine| {
+        let block = collective(c"alloc", &self.raw.team, |routine| {
             self.pe.allocate_in((routine, site), &self.raw, bytes, align_of::<T>(), true)
         })?;
         // SAFETY: the block is zeroed, aligned and that long, and is mapped until `destroy`.
@@ -59,6 +57,9 @@ impl Space<'_> {
     /// Completes this PE's operations, cancels the triggers on the space that are left, and frees
     /// it. Every member must call it.
     pub fn destroy(self) -> Result<()> {
-        named(c"destroy", |routine| self.pe.destroy_space(routine, &self.raw))
+        // SAFETY: the space's arrays borrow it, so none is left.
+        collective(c"destroy", &self.raw.team, |routine| unsafe {
+            self.pe.destroy_space(routine, &self.raw)
+        })
     }
 }
