@@ -94,6 +94,7 @@ unsafe fn copy_word<const LEN: usize>(source: *const u8, dest: *mut u8) {
 /// # Safety
 /// As for `copy`.
 #[cfg(not(miri))]
+#[expect(clippy::pointers_in_nomem_asm_block, reason = "the pointer only passes through")]
 #[inline(always)]
 unsafe fn memmove(source: *const u8, dest: *mut u8, len: usize) {
     let mut function: unsafe extern "C" fn(_, _, _) -> _ = libc::memmove;
