@@ -188,7 +188,10 @@ impl Pe {
     }
 
     /// Frees a block, after a barrier.
-    pub fn free(&self, routine: Routine, address: usize) -> Result<()> {
+    ///
+    /// # Safety
+    /// Nothing uses the block after that barrier, on any PE.
+    pub unsafe fn free(&self, routine: Routine, address: usize) -> Result<()> {
         let mut visit = self.visit(routine, self.side_of(address as *const u8));
         let (offset, size) = visit.block(address)?;
         visit.meet(Kind::Free, offset, 1)?;
@@ -199,7 +202,10 @@ impl Pe {
     }
 
     /// Resizes a block to `size` bytes, not 0, between two barriers. On failure it is unchanged.
-    pub fn reallocate(
+    ///
+    /// # Safety
+    /// As for `free`, unless it fails.
+    pub unsafe fn reallocate(
         &self,
         (routine, site): (Routine, Site),
         address: usize,

@@ -32,7 +32,9 @@ pub struct Lock<'a> {
 }
 
 impl Pe {
-    pub fn lock_at(&self, routine: Routine, address: usize) -> Result<Lock<'_>> {
+    /// # Safety
+    /// The word is used only as a lock, on every PE.
+    pub unsafe fn lock_at(&self, routine: Routine, address: usize) -> Result<Lock<'_>> {
         let tail = self.spaces().find_words(address, 8, 1)?;
         Ok(Lock { pe: self, routine, tail })
     }

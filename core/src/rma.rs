@@ -40,7 +40,7 @@ impl Signal {
     pub const ADD: i32 = 1;
 
     #[inline]
-    pub(crate) fn atomic(self) -> Result<Atomic> {
+    pub fn atomic(self) -> Result<Atomic> {
         match self.op {
             Self::SET => Ok(Atomic::new(Amo::Swap, self.value)),
             Self::ADD => Ok(Atomic::new(Amo::Add, self.value)),
@@ -118,6 +118,13 @@ fn completion(request: &Request, mode: Mode) -> Option<Completion> {
 }
 
 impl Toward<'_> {
+    /// The same target, for another routine.
+    #[inline(always)]
+    #[must_use]
+    pub fn named(self, routine: Routine) -> Self {
+        Self { routine, ..self }
+    }
+
     /// # Safety
     /// `source` is valid for `len` bytes, for as long as `mode` says.
     #[inline(always)]
@@ -265,8 +272,9 @@ impl Toward<'_> {
                 return None;
             }
             let mut value = 0u64;
+            let copy = Action::Get { dest: (&raw mut value).cast() };
             // SAFETY: the action's pointer is the caller's, and on the host.
-            unsafe { ptr::copy(action.local(), (&raw mut value).cast(), len) };
+            unsafe { copy.apply(action.local().cast_mut(), len) };
             let mut after = value;
             match action {
                 Action::Put { .. } => return None,

@@ -102,7 +102,7 @@ pub struct Team {
     /// The exchanges so far. Relaxed: one thread at a time runs a team's collectives.
     pub(crate) step: AtomicU64,
     /// Makes safe Rust's threads take turns at the team's collectives.
-    pub(crate) turn: Mutex<()>,
+    pub turn: Mutex<()>,
     /// What the user asked for when making the team. It reserves nothing.
     pub num_contexts: i32,
 }
@@ -184,6 +184,13 @@ impl Team {
     /// The rank of a PE of the world, if it is a member.
     pub fn rank_of(&self, pe: u32) -> Option<u32> {
         self.members.iter().position(|member| member.pe == pe).map(|rank| rank as u32)
+    }
+
+    /// Whether safe Rust is running the collective. Its other threads and PEs may use the arrays
+    /// meanwhile, so they are only copied to and from, and the arithmetic is done elsewhere.
+    #[inline]
+    pub(crate) fn has_racing_arrays(&self) -> bool {
+        self.turn.is_locked()
     }
 
     pub(crate) fn steps(&self) -> u64 {

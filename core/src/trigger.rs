@@ -118,7 +118,10 @@ impl Toward<'_> {
     }
 
     /// An atomic that fetches nothing, on a word of 8 bytes.
-    pub fn atomic_when(self, when: When, word: usize, atomic: Atomic) -> Result<()> {
+    ///
+    /// # Safety
+    /// The word may be written at any time until it has fired, or until a cancel.
+    pub unsafe fn atomic_when(self, when: When, word: usize, atomic: Atomic) -> Result<()> {
         let update = self.remote_word(word, atomic)?;
         // SAFETY: it has no pointer of its own.
         unsafe { self.arm(when, [Request { len: 0, ..update }, update], None) }

@@ -180,6 +180,7 @@ extern "C" fn symheap_scan(
     prefix: Prefix,
 ) {
     members.run(routine, async |call, group| {
-        call.scan(group, (dest, source, len), element.operation(), prefix).await
+        // SAFETY: the caller gives `dest` to be written.
+        unsafe { call.scan(group, (dest, source, len), element.operation(), prefix) }.await
     });
 }

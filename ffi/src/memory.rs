@@ -88,9 +88,14 @@ pub extern "C" fn symheap_reallocate(
         (0, _) => symheap_allocate(routine, caller, 1, size, 1, false),
         // A destructor that frees after a global exit has nobody left to meet.
         (_, 0) if process::is_exiting() => null_mut(),
-        (block, 0) => with_pe(routine, |pe| pe.free(routine, block).map(|()| null_mut())),
+        (block, 0) => {
+            // SAFETY: the specification has the caller finish with the block first.
+            with_pe(routine, |pe| unsafe { pe.free(routine, block) }.map(|()| null_mut()))
+        }
         (block, _) => with_pe(routine, |pe| {
-            or_null(pe, routine, pe.reallocate((routine, Site::Code(caller)), block, size))
+            // SAFETY: as above.
+            let moved = unsafe { pe.reallocate((routine, Site::Code(caller)), block, size) };
+            or_null(pe, routine, moved)
         }),
     }
 }

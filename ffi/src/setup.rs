@@ -93,7 +93,8 @@ pub extern "C" fn symheap_init_with_all_gather(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn symheap_finalize(routine: Routine) {
-    if process::finalize(routine).unwrap_or_else(|error| process::fail(routine, error)) {
+    // SAFETY: the specification allows no use of the library after the last.
+    if unsafe { process::finalize(routine) }.unwrap_or_else(|error| process::fail(routine, error)) {
         crate::teams::forget_all();
         crate::spaces::forget_all();
         THREAD_LEVEL.store(THREAD_SINGLE, Relaxed);

@@ -90,14 +90,16 @@ extern "C" fn symheap_space_allocate(
 #[unsafe(no_mangle)]
 extern "C" fn symheap_space_free(routine: Routine, handle: Handle, block: usize) {
     if block != 0 {
-        with_pe(routine, |pe| pe.free_in(routine, space(handle)?, block));
+        // SAFETY: the caller has finished with the block.
+        with_pe(routine, |pe| unsafe { pe.free_in(routine, space(handle)?, block) });
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_space_destroy(routine: Routine, handle: Handle) {
     unless_invalid(routine, handle, (), |pe| {
-        pe.destroy_space(routine, space(handle)?)?;
+        // SAFETY: the caller has finished with the space.
+        unsafe { pe.destroy_space(routine, space(handle)?) }?;
         SPACES.remove(handle);
         Ok(())
     });

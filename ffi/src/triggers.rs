@@ -67,7 +67,8 @@ extern "C" fn symheap_atomic_when(
     operand: u64,
     pe: c_int,
 ) -> c_int {
-    arm(routine, pe, |toward| toward.atomic_when(when, word, Atomic::new(amo, operand)))
+    // SAFETY: the caller gives the word to be written.
+    arm(routine, pe, |toward| unsafe { toward.atomic_when(when, word, Atomic::new(amo, operand)) })
 }
 
 #[unsafe(no_mangle)]

@@ -74,15 +74,18 @@ extern "C" fn symheap_signal_fetch(routine: Routine, signal: usize) -> u64 {
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_set_lock(routine: Routine, lock: usize) {
-    with_pe(routine, |pe| pe.lock_at(routine, lock)?.acquire());
+    // SAFETY: the specification keeps the word for the lock.
+    with_pe(routine, |pe| unsafe { pe.lock_at(routine, lock) }?.acquire());
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_try_lock(routine: Routine, lock: usize) -> bool {
-    with_pe(routine, |pe| Ok(pe.lock_at(routine, lock)?.try_acquire()))
+    // SAFETY: as for setting it.
+    with_pe(routine, |pe| Ok(unsafe { pe.lock_at(routine, lock) }?.try_acquire()))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_clear_lock(routine: Routine, lock: usize) {
-    with_pe(routine, |pe| pe.lock_at(routine, lock)?.release());
+    // SAFETY: as for setting it.
+    with_pe(routine, |pe| unsafe { pe.lock_at(routine, lock) }?.release());
 }

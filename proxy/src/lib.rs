@@ -8,6 +8,7 @@
 //!
 //! This crate is a part of symheap and has no stable interface of its own.
 
+mod copy;
 pub mod descriptor;
 mod doorbell;
 mod engine;

@@ -4,6 +4,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use crate::copy::copy;
 use crate::descriptor::{Amo, Place};
 use crate::gpu::{Gpu, Mark};
 use crate::memory::{Located, Side, Unfinished};
@@ -185,48 +186,5 @@ impl Request {
     pub unsafe fn apply(&self, target: *mut u8) {
         // SAFETY: passed on from the caller.
         unsafe { self.action.apply(target, self.len) }
-    }
-}
-
-/// `memmove`, but a single word moves in one store: that saves the call, and a waiter sees the
-/// word change exactly once, where `memmove` may store it twice.
-///
-/// # Safety
-/// Both pointers are valid for `len` bytes.
-#[inline(always)]
-pub(crate) unsafe fn copy(source: *const u8, dest: *mut u8, len: usize) {
-    // SAFETY: each arm moves exactly `len` bytes, at any alignment.
-    unsafe {
-        if len == 8 {
-            return dest.cast::<u64>().write_unaligned(source.cast::<u64>().read_unaligned());
-        }
-        match len {
-            4 => dest.cast::<u32>().write_unaligned(source.cast::<u32>().read_unaligned()),
-            2 => dest.cast::<u16>().write_unaligned(source.cast::<u16>().read_unaligned()),
-            1 => dest.write(source.read()),
-            #[cfg(target_arch = "x86_64")]
-            0x10_0000.. => copy_long(source, dest, len),
-            _ => ptr::copy(source, dest, len),
-        }
-    }
-}
-
-/// Past the size of a core's cache glibc stops using `rep movsb` on AMD, but on processors with
-/// AVX-512 it stays a fifth faster than the vector loop, when the two sides line up.
-///
-/// # Safety
-/// As for `copy`.
-#[cfg(target_arch = "x86_64")]
-#[inline(never)]
-unsafe fn copy_long(source: *const u8, dest: *mut u8, len: usize) {
-    let distance = source.addr().abs_diff(dest.addr());
-    let suits = distance >= len && distance.is_multiple_of(64) && len <= 64 << 20;
-    // SAFETY: either way exactly `len` bytes move, and the instruction's ranges do not overlap.
-    unsafe {
-        if suits && is_x86_feature_detected!("avx512f") {
-            std::arch::asm!("rep movsb", inout("rsi") source => _, inout("rdi") dest => _, inout("rcx") len => _, options(nostack, preserves_flags));
-        } else {
-            ptr::copy(source, dest, len);
-        }
     }
 }

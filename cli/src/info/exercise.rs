@@ -82,7 +82,8 @@ fn work(routine: Routine, exercise: Exercise) -> Result<Option<String>> {
     }
     let result = format!("{npes} PEs reached each other; PE 0 counts {}", pe.stats()?);
     drop(pe);
-    process::finalize(routine)?;
+    // SAFETY: the PE has been dropped.
+    unsafe { process::finalize(routine) }?;
     Ok((me == 0).then_some(result))
 }
 

@@ -246,7 +246,8 @@ impl Call<'_> {
         combine: Combine<'_>,
     ) -> Result<()> {
         let mut copy = MaybeUninit::<Payload>::uninit();
-        let copy = self.pe.has_gpu().then_some(copy.as_mut_ptr().cast::<u8>());
+        let is_staged = self.pe.has_gpu() || team.has_racing_arrays();
+        let copy = is_staged.then_some(copy.as_mut_ptr().cast::<u8>());
         // SAFETY: passed on from the caller, and the copy has room for any value.
         unsafe {
             if let Some(copy) = copy {

@@ -135,17 +135,24 @@ impl Work<'_> {
         seat: usize,
         piece: Range<usize>,
     ) {
-        let near = |rank: u32, start| source.plus(start).near(self.group.pe(rank));
+        let is_direct = !self.group.team.has_racing_arrays();
+        let near =
+            |rank: u32, start| source.plus(start).near(self.group.pe(rank)).filter(|_| is_direct);
         let far = || givers.iter().copied().filter(|rank| near(*rank, 0).is_none());
         let mut scratch = match far().count() {
             0 => Scratch::new(self.call.pe, piece, 1, NEAR_BLOCK),
+            far if !is_direct && self.group.team.nodes() == 1 => {
+                Scratch::new(self.call.pe, piece, 1 + far, NEAR_BLOCK)
+            }
             far => Scratch::new(self.call.pe, piece, 1 + far, FAR_BLOCK),
         };
         let (me, dest) = (givers[seat], self.dest);
         // Building the result in `dest` saves a copy. It saves another if the first values arrive
         // there, and every operation commutes, so either of the first two givers' may.
-        let in_dest =
-            takers.contains(&me) && dest.side() == Side::Host && dest.local() != source.local();
+        let in_dest = is_direct
+            && takers.contains(&me)
+            && dest.side() == Side::Host
+            && dest.local() != source.local();
         let arrives =
             far().next().filter(|rank| in_dest && givers.iter().take(2).any(|r| r == rank));
         for (start, len) in scratch.blocks() {
@@ -266,7 +273,10 @@ impl Call<'_> {
     }
 
     /// Prefix sums of arrays of `len` bytes, a whole number of the operation's elements.
-    pub async fn scan(
+    ///
+    /// # Safety
+    /// `dest` may be written, on every member.
+    pub async unsafe fn scan(
         &self,
         group: Group<'_>,
         (dest, source, len): (usize, usize, usize),

@@ -79,7 +79,8 @@ extern "C" fn at_exit() {
             .map(|life| life.depth = 1)
     });
     if implicit.is_some() {
-        return finalize(routine).map_or_else(|error| fail(routine, error), drop);
+        // SAFETY: the program has ended.
+        return unsafe { finalize(routine) }.map_or_else(|error| fail(routine, error), drop);
     }
     job::flush_streams();
     deliver(pe, &control, routine, status);

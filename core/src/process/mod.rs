@@ -198,7 +198,10 @@ pub fn init(routine: Routine, options: Options, way: Way) -> Result<Arc<Pe>> {
 }
 
 /// Matches one init, and returns whether that was the last. The others are barriers.
-pub fn finalize(routine: Routine) -> Result<bool> {
+///
+/// # Safety
+/// After the last, nothing uses the PE or its symmetric memory.
+pub unsafe fn finalize(routine: Routine) -> Result<bool> {
     if FORKED.load(Relaxed) || EXITING.load(Relaxed) {
         return Ok(false);
     }

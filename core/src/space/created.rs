@@ -31,7 +31,7 @@ pub(super) struct Ledger {
 
 pub struct Created {
     pub(super) space: Arc<Space>,
-    pub(super) team: Team,
+    pub team: Team,
     pub(super) bytes: usize,
     /// Held through a call's meeting, which makes threads take turns at the team.
     pub(super) ledger: Mutex<Ledger>,
@@ -94,7 +94,15 @@ impl Pe {
     }
 
     /// Frees a block, after a barrier of the space's team.
-    pub fn free_in(&self, routine: Routine, created: &Created, address: usize) -> Result<()> {
+    ///
+    /// # Safety
+    /// As for `free`.
+    pub unsafe fn free_in(
+        &self,
+        routine: Routine,
+        created: &Created,
+        address: usize,
+    ) -> Result<()> {
         let Ledger { allocator, room } = &mut *created.ledger.lock();
         let offset = address.wrapping_sub(created.space.base);
         let size = allocator.size_of(offset).ok_or(Error::NotInSpace { address })?;
@@ -109,8 +117,11 @@ impl Pe {
         Ok(())
     }
 
-    /// Collective over the space's team. The space must not be used again.
-    pub fn destroy_space(&self, routine: Routine, created: &Arc<Created>) -> Result<()> {
+    /// Collective over the space's team.
+    ///
+    /// # Safety
+    /// Neither the space nor its memory is used again.
+    pub unsafe fn destroy_space(&self, routine: Routine, created: &Arc<Created>) -> Result<()> {
         let (_turn, space) = (created.ledger.lock(), &created.space);
         let signature = Signature::new(Kind::DestroySpace, 0);
         self.block_on(routine, async |call| {

@@ -59,7 +59,8 @@ async fn combine(call: &Call<'_>, count: usize, root: usize, inexact: &Mutex<Opt
     check(call, 0, count, |index| root + index);
     for (prefix, pes) in [(Prefix::Exclusive, me), (Prefix::Inclusive, me + 1)] {
         let (array, _, len) = mine();
-        call.scan(world, (array, array, len), sum, prefix).await.unwrap();
+        // SAFETY: the array is in the heap.
+        unsafe { call.scan(world, (array, array, len), sum, prefix) }.await.unwrap();
         check(call, 0, count, sums(pes));
     }
     let fractions = fill(call, 0, count, |index| 1.0 / (1 + me + index) as f64);

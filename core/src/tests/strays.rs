@@ -67,7 +67,8 @@ fn a_late_put_to_a_destroyed_space_never_lands_in_its_successor() {
             (space, start)
         };
         let (first, stale) = create();
-        owner.destroy_space(routine, &first).unwrap();
+        // SAFETY: only the stray message names it again, and that is refused.
+        unsafe { owner.destroy_space(routine, &first) }.unwrap();
         let (second, start) = create();
         assert_eq!(stale.space as u8, start.space as u8, "it has the same index");
 

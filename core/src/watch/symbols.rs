@@ -7,8 +7,17 @@ use std::path::Path;
 /// Enough to get out of the library, in an unoptimised build too.
 const MOST_FRAMES: usize = 48;
 /// How the names of the library's frames start, where it is linked into a Rust program.
-const LIBRARY_NAMES: [&str; 7] =
-    ["symheap::", "<symheap::", "backtrace::", "core::", "<core::", "std::", "<std::"];
+const LIBRARY_NAMES: [&str; 9] = [
+    "symheap::",
+    "<symheap::",
+    "symheap_core::",
+    "<symheap_core::",
+    "backtrace::",
+    "core::",
+    "<core::",
+    "std::",
+    "<std::",
+];
 /// Headers whose inline functions only forward.
 const LIBRARY_FILES: [&str; 2] = ["include/shmem", "include/symheap/"];
 

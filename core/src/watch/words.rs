@@ -65,11 +65,13 @@ pub fn complete(pe: &Pe, need: &mut Need, is_detailed: bool) {
 
 fn read(pe: &Pe, &Word { address, width, .. }: &Word) -> Option<u64> {
     let width = Some(usize::from(width)).filter(|width| [1, 2, 4, 8].contains(width))?;
+    // The wait may be over. A space's end takes this lock between hiding it and unmapping it.
+    let _blocks = pe.blocks.try_lock_for(ENGINE_PATIENCE)?;
     let mut probe = Probe::new(pe, Some(pe.spaces().find_words(address, width, 1).ok()?), width);
     let deadline = Instant::now() + ENGINE_PATIENCE;
     while Instant::now() < deadline {
         if let Some(view) = probe.look() {
-            // SAFETY: the view is of a checked word, and a space stays mapped until finalize.
+            // SAFETY: the view is of a checked word, which that lock keeps mapped.
             return Some(unsafe { crate::condition::load(view, width as u8) });
         }
         pe.engine.doze(Duration::from_millis(1));

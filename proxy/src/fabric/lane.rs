@@ -10,12 +10,13 @@ use super::SEGMENT_BYTES;
 use super::buffers::{Buffers, Pool};
 use super::link::{Cargo, Departure, Link};
 use super::message::{Fetch, MAX_PACKED, Record};
+use crate::copy::copy;
 use crate::descriptor::{Descriptor, Op, Place, SpaceId};
 use crate::gpu::{Gpu, Mark};
 use crate::memory::{Located, Side};
 use crate::outstanding::LinkState;
 use crate::provider::{Limits, Region};
-use crate::request::{Action, Request, copy};
+use crate::request::{Action, Request};
 
 /// The most replies that a lane waits for at once.
 const MAX_AWAITED: usize = 4096;

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::mapped::each_word;
 use super::{INBOX_ORDERS, Inbox, InboxOrder, OrderKind, STAGING_BYTES, WAITER_BYTES};
-use crate::request::{Atomic, copy};
+use crate::copy::copy;
+use crate::request::Atomic;
 
 /// The widest unit that a GPU's thread moves at once.
 const WIDEST: usize = 16;

@@ -8,10 +8,11 @@ use super::INBOX_ORDERS;
 use super::batch::Batch;
 use super::job::Job;
 use super::mailbox::{Forwarded, Mailboxes};
+use crate::copy::copy;
 use crate::descriptor::{Amo, Descriptor, Op, Place, SpaceId};
 use crate::fault::Fault;
 use crate::memory::{Memory, Side};
-use crate::request::{Atomic, copy};
+use crate::request::Atomic;
 
 /// A neighbour's copy of a space, on which this PE's GPU has no atomics.
 pub struct Foreign {

@@ -14,9 +14,9 @@ use super::forward::{Receiver, Sender};
 use super::job::Job;
 use super::mailbox::Mailboxes;
 use super::{Device, mapped};
+use crate::copy::copy;
 use crate::fault::Fault;
 use crate::memory::Memory;
-use crate::request::copy;
 
 pub struct Queue {
     device: Arc<dyn Device>,
