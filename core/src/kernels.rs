@@ -9,7 +9,9 @@ use once_cell::sync::OnceCell;
 use symheap_proxy::MAX_PLATFORMS;
 use symheap_proxy::ring::{Entry, Rings};
 
+use crate::collective::{Kind, Signature};
 use crate::error::{Error, Result};
+use crate::gpu::WatchedGpu;
 use crate::pe::Pe;
 use crate::routine::Routine;
 use crate::settings::Settings;
@@ -62,12 +64,14 @@ pub enum Change {
     Context(usize, Option<ContextView>),
 }
 
-/// The live spaces, teams and contexts, for a platform that attaches later.
+/// The live spaces, teams and contexts, for a platform that attaches later; and the platforms'
+/// GPUs, for the watchdog.
 #[derive(Default)]
 pub(crate) struct Directory {
     spaces: BTreeMap<u16, Change>,
     teams: BTreeMap<usize, Change>,
     contexts: BTreeMap<usize, Change>,
+    pub gpus: Vec<Arc<WatchedGpu>>,
 }
 
 impl Pe {
@@ -117,11 +121,6 @@ impl Pe {
         }
     }
 
-    /// Whether no GPU has anything running or queued that could end a wait.
-    pub(crate) fn is_gpu_idle(&self) -> bool {
-        !self.has_gpu()
-    }
-
     pub(crate) fn has_kernel_waits(&self) -> bool {
         self.platforms().any(|platform| !platform.waits(self).is_empty())
     }
@@ -131,10 +130,39 @@ impl Pe {
         for platform in self.platforms() {
             self.home.job.waits().during(routine, Need::Kernels, || platform.drain())?;
         }
-        self.block_on(routine, async |call| {
-            call.until_about(|| (!self.has_kernel_waits()).then_some(()), || Need::Kernels).await
-        });
+        self.poll_until(routine, Need::Kernels, || !self.has_kernel_waits());
         Ok(())
+    }
+
+    /// Waits for something that only the caller can look at.
+    pub fn poll_until(&self, routine: Routine, need: Need, mut is_over: impl FnMut() -> bool) {
+        self.block_on(routine, async |call| {
+            call.until_about(|| is_over().then_some(()), || need.clone()).await
+        });
+    }
+
+    /// Gives what runs a wait that blocks instead of polling. That does not borrow the PE, since the
+    /// wait's end may let another thread finalize.
+    pub fn blocking_wait<W: FnOnce()>(
+        &self,
+        routine: Routine,
+        need: Need,
+    ) -> impl FnOnce(W) + use<W> {
+        let job = self.home.job.clone();
+        move |wait| {
+            if need != Need::Driver {
+                job.exit_if_over();
+            }
+            job.waits().during(routine, need, wait)
+        }
+    }
+
+    /// Meets every PE in a finalize that is not the last, but after which nothing may be queued. The
+    /// watchdog takes it for the last, and so cancels a queued wait that keeps some PE from it.
+    pub fn meet_to_end_queues(&self, routine: Routine) -> Result<()> {
+        let (world, signature) = (self.world().as_ref(), Signature::new(Kind::Finalize, 1));
+        self.block_on(routine, async |call| call.gather_words(world.into(), signature, 0).await)
+            .map(drop)
     }
 
     /// Tells every platform, present or to come.

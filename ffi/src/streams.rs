@@ -1,9 +1,9 @@
 //! What the stream headers call on the host. `symheap/stream/` declares these.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_void};
 
-use symheap::raw::{Routine, process, report, say};
-use symheap_device::{attach_host_threads, attaching, check_abi, streams};
+use symheap::raw::{Api, Need, Routine, process, report, say};
+use symheap_device::{attach_host_threads, attaching, check_abi, names, streams};
 
 use crate::handles::Handle;
 use crate::teams::team;
@@ -13,6 +13,76 @@ use crate::with_pe;
 extern "C" fn symheap_device_name_routine(abi: u32, routine: u8) -> Routine {
     let name = streams::name(routine).into();
     with_pe(name, |_| check_abi(abi).map(|()| name))
+}
+
+/// As the above, for a call that is about to be queued. `called` is a vendor's name for it, or null.
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_name_queued(abi: u32, routine: u8, called: *const c_char) -> Routine {
+    // SAFETY: a `Routine` is a pointer to a static string, such as `__func__`.
+    let called = (!called.is_null()).then(|| unsafe { CStr::from_ptr(called) }.into());
+    names::note_queued(routine, called.map_or(Api::Symheap, Routine::api));
+    let name = called.unwrap_or_else(|| streams::name(routine).into());
+    with_pe(name, |_| check_abi(abi).map(|()| name))
+}
+
+/// As in `symheap/stream/wait.hpp`.
+#[repr(u8)]
+#[derive(Clone, Copy)]
+#[expect(dead_code, reason = "only the headers construct these values")]
+enum Awaited {
+    Queued,
+    AllQueued,
+    Driver,
+}
+
+impl From<Awaited> for Need {
+    fn from(awaited: Awaited) -> Self {
+        match awaited {
+            Awaited::Queued => Self::Queued,
+            Awaited::AllQueued => Self::Kernels,
+            Awaited::Driver => Self::Driver,
+        }
+    }
+}
+
+/// It returns at once in a process that is no longer a PE, where nothing could end the wait.
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_await(
+    routine: Routine,
+    awaited: Awaited,
+    is_over: extern "C" fn(*mut c_void) -> bool,
+    closure: *mut c_void,
+) {
+    // SAFETY: the specification forbids calls during the last finalize.
+    if let Some(pe) = unsafe { process::current() }.filter(|_| !process::is_exiting()) {
+        // The wait may be for an answer to a put that this PE has yet to complete.
+        pe.quiet(routine, pe.default_context());
+        pe.poll_until(routine, awaited.into(), || is_over(closure));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_block(
+    routine: Routine,
+    awaited: Awaited,
+    wait: extern "C" fn(*mut c_void),
+    closure: *mut c_void,
+) {
+    // SAFETY: as above, and the PE is not used once the wait has begun.
+    match unsafe { process::current() }.map(|pe| pe.blocking_wait(routine, awaited.into())) {
+        Some(run) => run(|| wait(closure)),
+        None => wait(closure),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_block_to_start(
+    routine: Routine,
+    wait: extern "C" fn(*mut c_void),
+    closure: *mut c_void,
+) {
+    process::while_starting(routine, || wait(closure))
+        .unwrap_or_else(|error| process::fail(routine, error));
 }
 
 /// 0 for a bad handle, which the call's kernel then reports.

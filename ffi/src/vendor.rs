@@ -55,6 +55,14 @@ extern "C" fn symheap_device_finalize(routine: Routine) {
     setup::symheap_finalize(routine);
 }
 
+/// Intel SHMEM's finalize waits for the queued calls even if it is not the last. This follows that.
+#[unsafe(no_mangle)]
+extern "C" fn symheap_device_end_queues(routine: Routine) {
+    if process::is_nested() {
+        with_pe(routine, |pe| pe.meet_to_end_queues(routine));
+    }
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_allocate(
     routine: Routine,

@@ -21,6 +21,9 @@ symheap_add_program(queued-sycl PLATFORM sycl SOURCES queued.cpp FLAGS -O1)
 set(job PES 2 ${passes} ${quickly})
 symheap_add_test(survival-queued-cxx PROGRAM queued-cxx ${job} ROUTES one ARGS cycles 300)
 symheap_add_test(survival-queued-cxx PROGRAM queued-cxx ${job} ROUTES each ARGS cycles 200)
+symheap_add_test(host-stream-timeout PROGRAM queued-cxx PES 1 ARGS awaited queued STATUS 1
+                 ENV SYMHEAP_TIMEOUT=1 MATCH "which is SYMHEAP_TIMEOUT"
+                 "PE 0: symheap::host_stream::wait at .* waits for its queued calls$")
 symheap_add_test(survival-queued-sycl PROGRAM queued-sycl ${job} ARGS cycles 100 TIMEOUT 300
                  ENV SYCL_CACHE_PERSISTENT=1 "SYCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/jit")
 # The first fills the cache.

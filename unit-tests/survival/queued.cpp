@@ -3,6 +3,7 @@
 //   queued cycles N      N lives of the library, each ending on waits that can finish
 //   queued stranded HOW  the last PE has a wait that cannot: `queued`, in a `kernel`, on a
 //                        `thread`, or a `barrier`
+//   queued awaited queued  the same, and the host waits for its stream before finalize
 //   queued late HOW      the same wait, which PE 0 ends once there is a file called `cue`
 //   queued stalled HOW   on that cue PE 0 queues a get from the last PE, which the test has stopped
 #include <unistd.h>
@@ -85,7 +86,7 @@ void stall() {
     shmem_finalize();
 }
 
-void strand(const std::string &how, bool is_ended) {
+void strand(const std::string &how, const std::string &mode) {
     Cells *cells = start();
     const int me = shmem_my_pe(), last = shmem_n_pes() - 1;
     Stream stream;
@@ -102,7 +103,8 @@ void strand(const std::string &how, bool is_ended) {
         await_cue();
     }
 #endif
-    if (me == 0 && is_ended) {
+    if (mode == "awaited") stream.wait();
+    if (me == 0 && mode == "late") {
         await_cue();
         shmem_long_atomic_set(&cells->ready, 8, last);
     }
@@ -119,7 +121,7 @@ int main(int argc, char **argv) {
     } else if (mode == "stalled") {
         stall();
     } else {
-        strand(argv[2], mode == "late");
+        strand(argv[2], mode);
     }
     const char *rank = std::getenv("PMI_RANK");
     if (!rank || std::atoi(rank) == 0) std::puts("passed");

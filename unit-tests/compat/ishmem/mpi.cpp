@@ -1,6 +1,7 @@
 // ishmemx_init_attr from MPI, on three ranks. The header must not depend on mpi.h coming first.
 #include <ishmemx.h>
 #include <mpi.h>
+#include <unistd.h>
 
 #include <string>
 
@@ -31,7 +32,8 @@ int main(int, char **argv) {
     const std::string how = argv[1];
     ishmemx_attr_t attributes;
     attributes.runtime = ISHMEMX_RUNTIME_MPI;
-    attributes.initialize_runtime = how == "world";
+    attributes.initialize_runtime = how == "world" || how == "absent";
+    if (how == "absent" && std::getenv("PMI_RANK") == std::string("1")) pause();
     int rank = -1;
     if (how == "split") {
         // Two jobs: ranks 2 and 0, in that order, and rank 1 alone.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../stream/command.hpp"
+#include "../stream/wait.hpp"
 #include "world.hpp"
 
 #if __has_include(<mpi.h>)
@@ -54,8 +55,11 @@ static inline World world_of(const char *routine, void *communicator, bool start
     weak_MPI_Initialized(&is_running);
     if (!is_running) {
         require(starts_mpi, "initialize_runtime is false, but MPI is not running; call MPI_Init");
-        require(weak_MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level) == MPI_SUCCESS,
-                "MPI_Init_thread failed; start the program with its MPI's launcher");
+        block_to_start(routine, [&] {
+            const int status = weak_MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level);
+            require(status == MPI_SUCCESS,
+                    "MPI_Init_thread failed; start the program with its MPI's launcher");
+        });
         world.finalize = weak_MPI_Finalize;
     }
     const MPI_Comm members = *static_cast<MPI_Comm *>(world.context);

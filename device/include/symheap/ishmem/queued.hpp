@@ -12,6 +12,8 @@
 #include <vector>
 
 #include "../device.hpp"
+#include "../stream/messages.hpp"
+#include "../stream/wait.hpp"
 
 namespace symheap::detail::ishmem {
 
@@ -47,7 +49,7 @@ public:
             if (found && words - address_of(block) < found.mapped()) ends.push_back(end);
         }
         lock.unlock();
-        await(ends);
+        await_all("ishmem_free", Awaited::queued, ends);
     }
 
     void release_all() {
@@ -56,14 +58,13 @@ public:
         for (const auto &[queue, end] : latest_) ends.push_back(end);
         latest_.clear(), waits_.clear(), block_bytes_.clear();
         lock.unlock();
-        await(ends);
-        lock.lock();
-        helpers_.clear();
+        await_all("ishmem_finalize", Awaited::all_queued, ends);
+        if (!has_no_helper()) {
+            await("ishmem_finalize", Awaited::all_queued, [this] { return has_no_helper(); });
+        }
     }
 
 private:
-    static constexpr std::chrono::microseconds POLL_EVERY{100};
-
     // A call that was only recorded in a graph has neither status, and cannot be waited for.
     static bool is_pending(const sycl::event &end) {
         using Status = sycl::info::event_command_status;
@@ -71,26 +72,37 @@ private:
         return status == Status::submitted || status == Status::running;
     }
 
-    void await(const std::vector<sycl::event> &ends) {
+    void await_all(const char *routine, Awaited awaited, const std::vector<sycl::event> &ends) {
         for (const sycl::event &end : ends) {
             if (!is_pending(end)) continue;
-            // The wait may be for an answer to a put that this PE has yet to complete.
-            shmem_quiet();
             // The CPU device runs the queue's kernels on a thread that waits for an event, later
             // ones too. One of those may be a wait that only this thread can end.
             auto helper = std::async(std::launch::async, [end] {
                 // A wait can return early, if it begins just as a host task releases the kernel.
                 while (is_pending(end)) sycl::event(end).wait();
             });
-            while (!is_done(helper, POLL_EVERY) && is_pending(end)) continue;
+            await(routine, awaited, [&] {
+                bool is_over = false;
+                const auto look = [&] { is_over = is_done(helper) || !is_pending(end); };
+                if (const char *failure = outcome_of("query a queued call", look)) {
+                    symheap_device_fail(routine, failure);
+                }
+                return is_over;
+            });
             const std::lock_guard<std::mutex> lock(mutex_);
-            helpers_.remove_if([](const auto &earlier) { return is_done(earlier, {}); });
+            helpers_.remove_if(is_done);
             helpers_.push_back(std::move(helper));
         }
     }
 
-    static bool is_done(const std::future<void> &helper, std::chrono::microseconds patience) {
-        return helper.wait_for(patience) == std::future_status::ready;
+    static bool is_done(const std::future<void> &helper) {
+        return helper.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    }
+
+    bool has_no_helper() {
+        const std::lock_guard<std::mutex> lock(mutex_);
+        helpers_.remove_if(is_done);
+        return helpers_.empty();
     }
 
     std::mutex mutex_;
@@ -99,7 +111,7 @@ private:
     // Each wait's first word, and its end.
     std::deque<std::pair<uint64_t, sycl::event>> waits_;
     std::unordered_map<void *, size_t> block_bytes_;
-    // Threads that may still be running a later kernel. Dropping one joins it.
+    // Threads that may still be running a later kernel. Dropping one would wait for it.
     std::list<std::future<void>> helpers_;
 };
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <utility>
 
+#include "../compat/symheap_named.hpp"
 #include "../device.hpp"
 #include "errands.hpp"
 #include "queued.hpp"
@@ -17,6 +18,9 @@
 #endif
 
 namespace symheap::detail::ishmem {
+
+// Collective. It lets the watchdog cancel queued waits in a finalize that is not the last.
+extern "C" void symheap_device_end_queues(const char *routine);
 
 // What the routines named for a size move.
 template <size_t width>
@@ -64,7 +68,7 @@ int start(const char *routine, Options options) {
         symheap_device_run_errands_with(run_errand);
         // The state reaches every queue of a context, and queues share their platform's by default.
         const char *failure = outcome_of("use the default device",
-                                         [] { symheap::attach<Late>(sycl::queue()); });
+                                         [=] { attach_sycl<Late>(sycl::queue(), routine); });
         if (failure) symheap_device_fail(routine, failure);
     }
     Library::one().is_running = true;
@@ -74,6 +78,7 @@ int start(const char *routine, Options options) {
 inline void finish() {
     Library &library = Library::one();
     library.queued.release_all();
+    symheap_device_end_queues("ishmem_finalize");
     symheap_device_finalize("ishmem_finalize");
     library.is_running = false;
     if (const auto finalize = std::exchange(library.options.world.finalize, nullptr)) finalize();

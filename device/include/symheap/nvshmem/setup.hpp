@@ -99,7 +99,9 @@ public:
         cudaPointerAttributes memory{};
         cudaError_t status = cudaPointerGetAttributes(&memory, start);
         if (!status && memory.type == cudaMemoryTypeUnregistered) {
-            status = cudaHostRegister(start, bytes, cudaHostRegisterDefault);
+            detail::block_in(routine, detail::Awaited::driver, [&] {
+                status = cudaHostRegister(start, bytes, cudaHostRegisterDefault);
+            });
             if (!status) pinned_.insert(start);
         }
         if (status) {
@@ -115,17 +117,24 @@ public:
         if (!known_.erase(start)) {
             return refuse(routine, "no registered buffer starts there; pass what was registered");
         }
-        return pinned_.erase(start) && cudaHostUnregister(start) ? NVSHMEMX_ERROR_INTERNAL
-                                                                 : NVSHMEMX_SUCCESS;
+        return pinned_.erase(start) && unpin(routine, start) ? NVSHMEMX_ERROR_INTERNAL
+                                                             : NVSHMEMX_SUCCESS;
     }
 
-    void clear() {
+    void clear(const char *routine) {
         const std::lock_guard<std::mutex> guard(lock_);
-        for (void *start : pinned_) cudaHostUnregister(start);
+        for (void *start : pinned_) unpin(routine, start);
         pinned_.clear(), known_.clear();
     }
 
 private:
+    static cudaError_t unpin(const char *routine, void *start) {
+        cudaError_t status;
+        detail::block_in(routine, detail::Awaited::driver,
+                         [&] { status = cudaHostUnregister(start); });
+        return status;
+    }
+
     std::mutex lock_;
     std::set<void *> known_, pinned_;
 };
@@ -153,7 +162,9 @@ inline void nvshmem_finalize() { symheap::detail::symheap_device_finalize(__func
 
 inline void nvshmemx_hostlib_finalize() { symheap::detail::symheap_device_finalize(__func__); }
 
-inline void nvshmem_query_thread(int *provided) { shmem_query_thread(provided); }
+inline void nvshmem_query_thread(int *provided) {
+    symheap::detail::named::query_thread(__func__, provided);
+}
 
 inline int nvshmemx_init_status() {
     int initialized;
@@ -208,7 +219,7 @@ inline int nvshmemx_buffer_unregister(void *addr) {
     return symheap::nvshmem::Buffers::all().remove(__func__, addr);
 }
 
-inline void nvshmemx_buffer_unregister_all() { symheap::nvshmem::Buffers::all().clear(); }
+inline void nvshmemx_buffer_unregister_all() { symheap::nvshmem::Buffers::all().clear(__func__); }
 
 inline int nvshmemx_cumodule_init(CUmodule module) {
     return symheap::nvshmem::point_module(__func__, module, false, true);

@@ -10,30 +10,33 @@
 namespace symheap::nvshmem {
 inline namespace SYMHEAP_PLATFORM {
 
-// These are static for the reason that symheap::on is.
+// As symheap::on, and static for the same reason. If it `scatters`, so do its reductions.
+template <bool scatters = false>
 static inline auto on(const char *routine, cudaStream_t stream) {
-    bind(routine);
-    return symheap::on(stream);
-}
-
-// Its reductions are scattered.
-static inline auto scattering_on(const char *routine, cudaStream_t stream) {
     bind(routine);
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
     if (!stream) stream = cudaStreamPerThread;
 #endif
-    return detail::Calls<detail::CudaStream, true>({{}, stream});
+    return detail::Calls<detail::CudaStream, scatters>({{}, stream, routine});
+}
+
+// `synchronize` is the calling file's, which chooses what the null stream means.
+inline void await_stream(const char *routine, cudaStream_t stream,
+                         cudaError_t (*synchronize)(cudaStream_t)) {
+    cudaError_t status;
+    detail::block_in(routine, detail::Awaited::queued, [&] { status = synchronize(stream); });
+    if (status) {
+        fail(routine, std::string("cannot wait for the stream: ") + cudaGetErrorString(status) +
+                          "; in a graph's capture, use a get");
+    }
 }
 
 // It returns the value, so it waits for the stream.
 template <class T>
 static inline T g(const char *routine, cudaStream_t stream, const T *source, int pe) {
-    if (const cudaError_t status = cudaStreamSynchronize(stream)) {
-        fail(routine, std::string("cannot wait for the stream: ") + cudaGetErrorString(status) +
-                          "; in a graph's capture, use a get");
-    }
+    await_stream(routine, stream, cudaStreamSynchronize);
     T value;
-    shmem_getmem(&value, source, sizeof value, pe);
+    named::getmem(routine, &value, source, sizeof value, pe);
     return value;
 }
 
@@ -43,8 +46,8 @@ static inline T g(const char *routine, cudaStream_t stream, const T *source, int
 inline int nvshmemx_collective_launch(const void *func, dim3 gridDims, dim3 blockDims, void **args,
                                       size_t sharedMem, cudaStream_t stream) {
     symheap::nvshmem::bind(__func__);
-    return symheap::detail::launch_resident(stream, func, gridDims, blockDims, sharedMem, args,
-                                            &symheap::detail::Resident::all)
+    return symheap::detail::launch_resident(__func__, stream, func, gridDims, blockDims, sharedMem,
+                                            args, &symheap::detail::Resident::all)
                ? NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED
                : NVSHMEMX_SUCCESS;
 }

@@ -1,6 +1,7 @@
 // Streams for host threads.
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -9,6 +10,7 @@
 
 #include "calls.hpp"
 #include "interpret.hpp"
+#include "wait.hpp"
 
 namespace symheap::detail {
 
@@ -36,6 +38,7 @@ public:
 
     ~host_stream() {
         std::unique_lock<std::mutex> lock(mutex_);
+        await(lock, "symheap::host_stream::~host_stream", [this] { return finished_ == queued_; });
         closing_ = true;
         lock.unlock();
         has_work_.notify_one();
@@ -54,11 +57,21 @@ public:
                                         "a job would wait for itself; wait from another thread");
         }
         std::unique_lock<std::mutex> lock(mutex_);
-        has_finished_.wait(lock, [this, end = queued_] { return finished_ >= end; });
+        const uint64_t end = queued_;
+        await(lock, "symheap::host_stream::wait", [&] { return finished_ >= end; });
     }
 
 private:
     friend detail::HostStream;
+
+    // The library hears only of a wait that lasts. The lock keeps a job unfinished until then, so
+    // another thread's finalize cannot take the library away.
+    template <class IsOver>
+    void await(std::unique_lock<std::mutex> &lock, const char *routine, IsOver is_over) {
+        if (has_finished_.wait_for(lock, std::chrono::milliseconds(100), is_over)) return;
+        detail::block_in(routine, detail::Awaited::queued,
+                         [&] { has_finished_.wait(lock, is_over); });
+    }
 
     void enqueue_as(const char *routine, std::function<void()> job) {
         const std::lock_guard<std::mutex> lock(mutex_);
@@ -79,8 +92,8 @@ private:
             job();
             // What it captured may use the library as it goes.
             job = nullptr;
-            detail::symheap_device_release_host();
             lock.lock();
+            detail::symheap_device_release_host();
             ++finished_;
             has_finished_.notify_all();
         }
@@ -108,7 +121,8 @@ struct HostStream : InOrder<HostStream> {
 
     template <Family family>
     void launch(const Command &command, unsigned) const {
-        enqueue(name_of(command), [command] { interpret<family>(command, Alone{}, {0, 1}); });
+        enqueue(name_to_queue(command),
+                [command] { interpret<family>(command, Alone{}, {0, 1}); });
     }
 
     void enqueue(const char *routine, std::function<void()> job) const {

@@ -1,0 +1,12 @@
+// How the headers say what went wrong on the host. `routine` is a static string.
+#pragma once
+
+namespace symheap::detail {
+
+extern "C" {
+void symheap_device_warn(const char *routine, const char *reason);
+// Ends the job.
+void symheap_device_fail(const char *routine, const char *reason);
+}
+
+}  // namespace symheap::detail
