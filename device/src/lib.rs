@@ -10,6 +10,7 @@ mod hip;
 mod kernels;
 mod level_zero;
 mod mappings;
+pub mod names;
 mod pages;
 mod pinned;
 pub mod probe;
@@ -55,6 +56,7 @@ pub fn attach_cuda(pe: &Pe, routine: Routine) -> Result<NonNull<State>> {
 pub fn kernels_heap(pe: &Pe, routine: Routine) -> Result<Side> {
     let _attaching = ATTACHING.lock();
     if pe.platforms().next().is_none() {
+        names::note_attach(routine);
         cuda::attach(pe, routine)?;
     }
     Ok(if pe.has_gpu() { Side::Gpu } else { Side::Host })

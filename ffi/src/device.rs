@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::NonNull;
 
-use symheap::raw::{Error, Pe, Result};
-use symheap_device::{HipCalls, State};
+use symheap::raw::{Error, Pe, Result, Routine};
+use symheap_device::{HipCalls, State, check_abi, names};
 
 use crate::with_pe;
 
@@ -12,7 +12,21 @@ pub const ATTACH: &CStr = c"symheap::attach";
 
 /// Runs one of the device crate's attach functions, for headers of version `abi`.
 pub fn attach(abi: u32, attach: impl FnOnce(&Pe) -> Result<NonNull<State>>) -> NonNull<State> {
-    with_pe(ATTACH, |pe| symheap_device::attaching(abi, || attach(pe)))
+    attach_as(abi, ATTACH.into(), attach)
+}
+
+/// The same, within the program's call of `routine`.
+pub fn attach_as(
+    abi: u32,
+    routine: Routine,
+    attach: impl FnOnce(&Pe) -> Result<NonNull<State>>,
+) -> NonNull<State> {
+    // Headers of another version may have passed no routine.
+    if let Err(error) = check_abi(abi) {
+        return with_pe(ATTACH, |_| Err(error));
+    }
+    names::note_attach(routine);
+    with_pe(routine, |pe| symheap_device::attaching(abi, || attach(pe)))
 }
 
 #[unsafe(no_mangle)]
@@ -26,8 +40,12 @@ extern "C" fn symheap_device_attach_sycl(
     device: u64,
     native_atomics: bool,
     drain: extern "C" fn(),
+    is_cpu: u32,
+    routine: Routine,
 ) -> NonNull<State> {
-    attach(abi, |pe| symheap_device::attach_sycl(pe, device, native_atomics, drain))
+    attach_as(abi, routine, |pe| {
+        symheap_device::attach_sycl(pe, device, native_atomics, drain, is_cpu != 0)
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -2,9 +2,10 @@
 
 use std::ptr::NonNull;
 
+use symheap::raw::Routine;
 use symheap_device::{LevelZeroQueue, State};
 
-use crate::device::{ATTACH, attach};
+use crate::device::attach_as;
 
 /// # Safety
 /// As for `attach_level_zero`. The queue is read only if `abi` is the library's.
@@ -12,7 +13,8 @@ use crate::device::{ATTACH, attach};
 unsafe extern "C" fn symheap_device_attach_level_zero(
     abi: u32,
     queue: *const LevelZeroQueue,
+    routine: Routine,
 ) -> NonNull<State> {
     // SAFETY: passed on from the caller.
-    attach(abi, |pe| unsafe { symheap_device::attach_level_zero(pe, ATTACH.into(), *queue) })
+    attach_as(abi, routine, |pe| unsafe { symheap_device::attach_level_zero(pe, routine, *queue) })
 }

@@ -16,9 +16,12 @@ extern "C" fn symheap_device_bind(abi: u32, routine: Routine) {
     with_pe(routine, |pe| if pe.has_gpu() { Ok(()) } else { attach(pe, abi, routine) });
 }
 
-/// With the GPU bound, `again` gives the state to the libraries loaded since.
+/// An init passes `again`. With the GPU bound, that gives the state to the libraries loaded since.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_bind_if_chosen(abi: u32, routine: Routine, again: bool) {
+    if again {
+        symheap_device::names::note_attach(routine);
+    }
     with_pe(routine, |pe| {
         let is_due =
             if pe.has_gpu() { again } else { pe.all_ready_for_gpu(routine, cuda::has_context())? };
@@ -43,7 +46,7 @@ unsafe extern "C" fn symheap_device_point_module(
     let loaded = if is_library { Loaded::Library(handle) } else { Loaded::Module(handle) };
     with_pe(routine, |pe| {
         // SAFETY: by the contract.
-        let pointed = unsafe { cuda::point(pe, loaded, at_state) };
+        let pointed = pe.in_driver(routine, || unsafe { cuda::point(pe, loaded, at_state) });
         Ok(pointed.inspect_err(|error| warn(pe, routine, error)).is_ok())
     })
 }

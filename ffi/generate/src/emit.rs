@@ -4,6 +4,8 @@ use std::collections::HashSet;
 
 use crate::family::{Family, Function};
 
+const UNUSED: &str = "__attribute__((unused))";
+
 /// `__extension__` keeps `-pedantic` quiet about complex types in C++, and `long long` in C89.
 fn head(function: &Function, name: &str) -> String {
     let Function { returns, parameters, .. } = function;
@@ -15,16 +17,17 @@ pub fn prototype(function: &Function, prefix: &str) -> String {
     format!("{};\n", head(function, &format!("{prefix}{}", function.name)))
 }
 
+pub fn body(function: &Function) -> String {
+    function.body.replacen("const shmem_ctx_t ctx", &format!("{UNUSED} const shmem_ctx_t ctx"), 1)
+}
+
 /// The profiling name is the real function, and the plain name a weak alias that a tool can replace.
 /// Its parentheses keep a generic macro of the same name from expanding.
 pub fn definition(function: &Function) -> String {
-    let Function { name, body, .. } = function;
+    let (name, body) = (&function.name, body(function));
     let (real, alias) = (head(function, &format!("p{name}")), head(function, &format!("({name})")));
-    let unused = "__attribute__((unused))";
-    let body =
-        body.replacen("const shmem_ctx_t ctx", &format!("{unused} const shmem_ctx_t ctx"), 1);
     format!(
-        "{real}\n{{ {unused} const routine_t routine = \"{name}\"; {body} }}\n{alias} __attribute__((weak, alias(\"p{name}\")));\n"
+        "{real}\n{{ {UNUSED} const routine_t routine = \"{name}\"; {body} }}\n{alias} __attribute__((weak, alias(\"p{name}\")));\n"
     )
 }
 

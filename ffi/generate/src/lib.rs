@@ -40,8 +40,9 @@ pub fn write(folder: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<()> {
         .replace("@GENERICS@", &String::from_iter(families.iter().map(emit::generic)));
     let pshmem = include_str!("../templates/pshmem.h").replace("@PROTOTYPES@", &prototypes("p"));
     let defined = functions.iter().filter(|function| wanted(&function.name));
-    let api = include_str!("../templates/api.c")
-        .replace("@DEFINITIONS@", &String::from_iter(defined.map(emit::definition)));
+    let definitions =
+        String::from_iter(defined.map(emit::definition)) + &compat::named::definitions(&wanted);
+    let api = include_str!("../templates/api.c").replace("@DEFINITIONS@", &definitions);
 
     let vendors = folder.join("include/symheap/compat");
     fs::create_dir_all(&vendors)?;

@@ -8,10 +8,12 @@ const BITS_AND_MEM: &[&str] = &["8", "16", "32", "64", "128", "mem"];
 const ACTIVE_SET: &str = "int PE_start, int logPE_stride, int PE_size";
 
 pub fn families() -> impl Iterator<Item = Family> {
-    [setup(), memory(), teams(), rma(), atomics(), waits(), collectives()]
-        .into_iter()
-        .flatten()
-        .flat_map(Family::with_twin)
+    current_families().flat_map(Family::with_twin)
+}
+
+/// Without the deprecated names of each.
+pub fn current_families() -> impl Iterator<Item = Family> {
+    [setup(), memory(), teams(), rma(), atomics(), waits(), collectives()].into_iter().flatten()
 }
 
 #[rustfmt::skip]

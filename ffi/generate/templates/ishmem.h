@@ -7,6 +7,12 @@
 
 #include "symheap_shmem.h"
 
+#ifndef SYMHEAP_NOT_ATTACHED
+#define SYMHEAP_NOT_ATTACHED                                                                     \
+    "symheap: a kernel called the library before it was ready; call ishmem_init before launching " \
+    "it, on a queue of the default device and context"
+#endif
+
 // These use <shmem.h>, so they follow the above.
 #include "../ishmem/rotation.hpp"
 #include "../ishmem/setup.hpp"
@@ -33,6 +39,9 @@
 #define ISHMEM_SIGNAL_ADD SHMEM_SIGNAL_ADD
 #define ISHMEM_TEAM_NUM_CONTEXTS SHMEM_TEAM_NUM_CONTEXTS
 
+// The host's routine of that name, which messages call by the name of the function that it is in.
+#define SYMHEAP_NAMED_(name, ...) symheap::detail::named::name(__func__, __VA_ARGS__)
+
 #define ISHMEM_TEAM_INVALID (-1)
 #define ISHMEM_TEAM_WORLD 0
 #define ISHMEM_TEAM_SHARED 1
@@ -56,28 +65,28 @@ int ishmem_init_thread(int, int *provided) {
 inline void ishmem_finalize() { symheap::detail::ishmem::finish(); }
 
 inline void ishmem_query_initialized(int *initialized) {
-    shmem_query_initialized(initialized);
+    SYMHEAP_NAMED_(query_initialized, initialized);
     // The program may use shmem.h before ishmem_init, and after ishmem_finalize.
     *initialized = *initialized && symheap::detail::ishmem::Library::one().is_running;
 }
 
-inline void ishmem_query_thread(int *provided) { shmem_query_thread(provided); }
+inline void ishmem_query_thread(int *provided) { SYMHEAP_NAMED_(query_thread, provided); }
 
 // Not inlined, so that hang reports name the line that allocated a block.
 __attribute__((noinline)) inline void *ishmem_malloc(size_t size) {
-    if (!symheap::detail::ishmem::uses_device()) return shmem_malloc(size);
+    if (!symheap::detail::ishmem::uses_device()) return SYMHEAP_NAMED_(malloc, size);
     return symheap::detail::ishmem::allocate("ishmem_malloc", __builtin_return_address(0), 1,
                                              size, 1, false);
 }
 
 __attribute__((noinline)) inline void *ishmem_calloc(size_t count, size_t size) {
-    if (!symheap::detail::ishmem::uses_device()) return shmem_calloc(count, size);
+    if (!symheap::detail::ishmem::uses_device()) return SYMHEAP_NAMED_(calloc, count, size);
     return symheap::detail::ishmem::allocate("ishmem_calloc", __builtin_return_address(0),
                                              count, size, 1, true);
 }
 
 __attribute__((noinline)) inline void *ishmem_align(size_t alignment, size_t size) {
-    if (!symheap::detail::ishmem::uses_device()) return shmem_align(alignment, size);
+    if (!symheap::detail::ishmem::uses_device()) return SYMHEAP_NAMED_(align, alignment, size);
     return symheap::detail::ishmem::allocate("ishmem_align", __builtin_return_address(0), 1,
                                              size, alignment, false);
 }
@@ -87,12 +96,17 @@ inline void ishmem_free(void *ptr) {
     symheap::detail::symheap_device_reallocate("ishmem_free", nullptr, ptr, 0);
 }
 
-inline int ishmem_my_pe() { return SYMHEAP_KERNEL_OR_HOST(symheap::my_pe(), shmem_my_pe()); }
+inline int ishmem_my_pe() {
+    return SYMHEAP_KERNEL_OR_HOST(symheap::my_pe(), symheap::detail::named::my_pe(__func__));
+}
 
-inline int ishmem_n_pes() { return SYMHEAP_KERNEL_OR_HOST(symheap::n_pes(), shmem_n_pes()); }
+inline int ishmem_n_pes() {
+    return SYMHEAP_KERNEL_OR_HOST(symheap::n_pes(), symheap::detail::named::n_pes(__func__));
+}
 
 inline void *ishmem_ptr(const void *dest, int pe) {
-    return SYMHEAP_KERNEL_OR_HOST(symheap::ptr(const_cast<void *>(dest), pe), shmem_ptr(dest, pe));
+    return SYMHEAP_KERNEL_OR_HOST(symheap::ptr(const_cast<void *>(dest), pe),
+                                  SYMHEAP_NAMED_(ptr, dest, pe));
 }
 
 inline void ishmem_info_get_version(int *major, int *minor) {
@@ -106,52 +120,54 @@ inline void ishmem_info_get_name(char *name) {
 
 inline int ishmem_team_my_pe(ishmem_team_t team) {
     const shmem_team_t ours = symheap::detail::ishmem::team("ishmem_team_my_pe", team);
-    return SYMHEAP_KERNEL_OR_HOST(symheap::team_my_pe(ours), shmem_team_my_pe(ours));
+    return SYMHEAP_KERNEL_OR_HOST(symheap::team_my_pe(ours), SYMHEAP_NAMED_(team_my_pe, ours));
 }
 
 inline int ishmem_team_n_pes(ishmem_team_t team) {
     const shmem_team_t ours = symheap::detail::ishmem::team("ishmem_team_n_pes", team);
-    return SYMHEAP_KERNEL_OR_HOST(symheap::team_n_pes(ours), shmem_team_n_pes(ours));
+    return SYMHEAP_KERNEL_OR_HOST(symheap::team_n_pes(ours), SYMHEAP_NAMED_(team_n_pes, ours));
 }
 
 inline int ishmem_team_translate_pe(ishmem_team_t src_team, int src_pe, ishmem_team_t dest_team) {
     const shmem_team_t from = symheap::detail::ishmem::team("ishmem_team_translate_pe", src_team);
     const shmem_team_t to = symheap::detail::ishmem::team("ishmem_team_translate_pe", dest_team);
     return SYMHEAP_KERNEL_OR_HOST(symheap::team_translate_pe(from, src_pe, to),
-                                  shmem_team_translate_pe(from, src_pe, to));
+                                  SYMHEAP_NAMED_(team_translate_pe, from, src_pe, to));
 }
 
 inline int ishmem_team_sync(ishmem_team_t team) {
     const shmem_team_t ours = symheap::detail::ishmem::team("ishmem_team_sync", team);
-    return SYMHEAP_KERNEL_OR_HOST(symheap::sync(ours), shmem_team_sync(ours));
+    return SYMHEAP_KERNEL_OR_HOST(symheap::sync(ours), SYMHEAP_NAMED_(team_sync, ours));
 }
 
 inline int ishmem_team_get_config(ishmem_team_t team, long config_mask,
                                   ishmem_team_config_t *config) {
-    return shmem_team_get_config(symheap::detail::ishmem::team("ishmem_team_get_config", team),
-                                 config_mask, config);
+    return SYMHEAP_NAMED_(team_get_config, symheap::detail::ishmem::team(__func__, team),
+                          config_mask, config);
 }
 
 inline int ishmem_team_split_strided(ishmem_team_t parent_team, int start, int stride, int size,
                                      const ishmem_team_config_t *config, long config_mask,
                                      ishmem_team_t *new_team) {
-    return shmem_team_split_strided(
-        symheap::detail::ishmem::team("ishmem_team_split_strided", parent_team), start, stride,
-        size, config, config_mask, symheap::detail::ishmem::NewTeam(new_team));
+    return SYMHEAP_NAMED_(team_split_strided, symheap::detail::ishmem::team(__func__, parent_team),
+                          start, stride, size, config, config_mask,
+                          symheap::detail::ishmem::NewTeam(new_team));
 }
 
 inline int ishmem_team_split_2d(ishmem_team_t parent_team, int xrange,
                                 const ishmem_team_config_t *xaxis_config, long xaxis_mask,
                                 ishmem_team_t *xaxis_team, const ishmem_team_config_t *yaxis_config,
                                 long yaxis_mask, ishmem_team_t *yaxis_team) {
-    return shmem_team_split_2d(symheap::detail::ishmem::team("ishmem_team_split_2d", parent_team),
-                               xrange, xaxis_config, xaxis_mask,
-                               symheap::detail::ishmem::NewTeam(xaxis_team), yaxis_config,
-                               yaxis_mask, symheap::detail::ishmem::NewTeam(yaxis_team));
+    return SYMHEAP_NAMED_(team_split_2d, symheap::detail::ishmem::team(__func__, parent_team),
+                          xrange, xaxis_config, xaxis_mask,
+                          symheap::detail::ishmem::NewTeam(xaxis_team), yaxis_config, yaxis_mask,
+                          symheap::detail::ishmem::NewTeam(yaxis_team));
 }
 
 inline void ishmem_team_destroy(ishmem_team_t team) {
-    shmem_team_destroy(symheap::detail::ishmem::team("ishmem_team_destroy", team));
+    SYMHEAP_NAMED_(team_destroy, symheap::detail::ishmem::team(__func__, team));
 }
+
+#undef SYMHEAP_NAMED_
 
 @DEFINITIONS@

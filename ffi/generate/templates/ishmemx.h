@@ -66,8 +66,9 @@ void ishmemx_team_sync_work_group(ishmem_team_t team, const Group &group) {
 template <class = void>
 sycl::event ishmemx_team_sync_on_queue(ishmem_team_t team, int *ret, const sycl::queue &q,
                                        const std::vector<sycl::event> &deps = {}) {
-    return symheap::detail::ishmem::enqueue_collective(ret, q, deps, [&](auto calls) {
-        return calls.sync(symheap::detail::ishmem::team("ishmemx_team_sync_on_queue", team));
+    const char *routine = __func__;
+    return symheap::detail::ishmem::enqueue_collective(routine, ret, q, deps, [&](auto calls) {
+        return calls.sync(symheap::detail::ishmem::team(routine, team));
     });
 }
 

@@ -236,9 +236,12 @@ void misuse(const std::string &how) {
     if (how == "runtime" || how == "communicator") ishmemx_init_attr(&attributes);
     if (how == "size") setenv("ISHMEM_SYMMETRIC_SIZE", "lots", 1);
     ishmem_init();
+    long local = 0;
+    if (how == "address") ishmem_long_put(&local, &local, 1, 0);
+    if (how == "comparison") ishmem_test(static_cast<long *>(ishmem_malloc(8)), 9, local);
     if (how == "team") ishmem_team_sync(42);
     sycl::queue().single_task([is_print = how == "kernel-error"] {
-        if (is_print) ishmemx_print("out of luck\n", ERROR);
+        if (is_print) ishmemx_print("no luck with shmem_init\n", ERROR);
         ishmem_team_n_pes(42);
     }).wait();
 }

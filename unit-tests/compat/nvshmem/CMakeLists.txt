@@ -20,7 +20,7 @@ symheap_add_test(nvshmem-refusals ${on_test_cuda} NVSHMEM_INFO=1 NVSHMEM_DEBUG=I
                        "PE 0: nvshmemx_cumodule_init: .*NOT_FOUND. build the module"
                        "PE 0: .*collective_launch: a grid of 9 blocks .* at most 8"
                        "PE 0: nvshmemx_buffer_unregister: no registered buffer"
-                       "PE 0: nvshmem_malloc: .*1125899906842624 bytes")
+                       "PE 0: nvshmem_malloc: .*1125899906842624 bytes.* NVSHMEM_SYMMETRIC_SIZE")
 symheap_add_test(nvshmem-whole-heap ${on_test_cuda} NVSHMEM_SYMMETRIC_SIZE=64M ARGS whole-heap PES 1
                  MATCH "^passed$" REJECT "^symheap:")
 symheap_add_test(nvshmem-kernel-exit ${on_test_cuda} ARGS kernel-exit PES 2 STATUS 7
@@ -38,11 +38,35 @@ add_misuse(symmetric "nvshmemx_buffer_register_symmetric: symheap does not offer
 add_misuse(comparison "nvshmemx_uint64_wait_until_on_stream: 6 is not a comparison")
 add_misuse(signal-op "nvshmemx_signal_op: 0 is not a signal operation")
 add_misuse(team "nvshmem_team_sync: team 42 has been destroyed")
-add_misuse(node "shmem_team_destroy: a predefined team")
+add_misuse(node "nvshmem_team_destroy: a predefined team")
 add_misuse(scatter "nvshmem_uint64_sum_reducescatter: with nreduce 1099511627776 .* not all symmetric")
-add_misuse(kernel-comparison "symheap::wait_until_all: .*6")
-add_misuse(kernel-signal-op "symheap::put_signal: .*1")
-add_misuse(kernel-team "symheap::barrier: team 0x2a has been destroyed")
+# This program also attaches by symheap's name, so its kernels might use either.
+add_misuse(kernel-comparison "nvshmem_wait_until_all or symheap::wait_until_all: 6 .*NVSHMEM_CMP_EQ")
+add_misuse(kernel-signal-op "nvshmem_put_signal or symheap::put_signal: 1 .*NVSHMEM_SIGNAL_SET")
+add_misuse(kernel-team "nvshmem_barrier or symheap::barrier: team (0x2a|42) has been destroyed")
+
+symheap_add_program(nvshmem-hangs PLATFORM cxx SOURCES hangs.cpp runtime.cpp LIBRARIES cuda
+                    FLAGS -O0 -g1 ${cuda_headers} LINK -ldl)
+function(add_hang name)
+  symheap_add_test(nvshmem-hang-${name} PROGRAM nvshmem-hangs ARGS ${name} ROUTES one STATUS nonzero
+                   ENV "LD_LIBRARY_PATH=${libcuda_folder}" ${ARGN})
+endfunction()
+set(only_theirs REJECT "\\bshmem_|symheap::")
+set(queued "nvshmemx_wait_until_on_stream or nvshmem_wait_until in a kernel waits for .* == 1")
+add_hang(before-init PES 1 MATCH "PE 0: nvshmem_quiet: .*call nvshmem_init first")
+add_hang(address PES 1 MATCH "PE 0: nvshmem_int_p: .*use memory from nvshmem_malloc")
+add_hang(our-address PES 1 MATCH "PE 0: shmem_int_p: .*use memory from shmem_malloc")
+add_hang(queued-address PES 1 MATCH "PE 0: nvshmemx_p_on_stream or nvshmem_p: .* from nvshmem_malloc")
+add_hang(deadlock PES 2 MATCH "^symheap: deadlock" "PE 0: nvshmem_barrier_all at .*hangs.cpp"
+         "PE 1: shmem_int_wait_until at .*hangs.cpp")
+add_hang(mismatch PES 2 ${only_theirs} MATCH "mismatch: .* is in nvshmem_finalize")
+add_hang(gone PES 2 ${only_theirs} MATCH "PE 0: nvshmem_barrier_all at "
+         "^symheap: PE 1 exited .* without nvshmem_finalize .* with nvshmem_global_exit")
+add_hang(killed PES 2 ${only_theirs} MATCH "^symheap: PE 1 ended without nvshmem_finalize")
+add_hang(timeout PES 1 ENV SYMHEAP_TIMEOUT=1 ${only_theirs} MATCH "which is SYMHEAP_TIMEOUT"
+         "PE 0: nvshmemx_int_g_on_stream at .*hangs.cpp:[0-9]+ waits for its queued calls$")
+add_hang(finalize PES 2 ${only_theirs} MATCH "^symheap: every PE is in nvshmem_finalize .* cancelled"
+         "${queued}")
 
 foreach(check registers cxx20 refusals package)
   add_test(NAME nvshmem-build-${check}

@@ -6,19 +6,27 @@
 
 namespace symheap::detail::ishmem {
 
-// `call` makes one call on what symheap::on returns.
+// As symheap::on, within the program's call of `routine`.
+template <class Late = State>
+Calls<SyclQueue> on(const char *routine, const sycl::queue &queue, std::vector<sycl::event> after) {
+    attach_sycl<Late>(queue, routine);
+    return Calls<SyclQueue>({queue, std::move(after), routine});
+}
+
+// `call` makes one call on what `on` returns.
 template <class Call>
-sycl::event enqueue(const sycl::queue &queue, const std::vector<sycl::event> &after, Call call) {
+sycl::event enqueue(const char *routine, const sycl::queue &queue,
+                    const std::vector<sycl::event> &after, Call call) {
     return Library::one().queued.in_turn(
-        queue, after, [&](auto events) { return call(symheap::on(queue, events)); });
+        queue, after, [&](auto events) { return call(ishmem::on(routine, queue, events)); });
 }
 
 // The queue's later work starts after the wait. Programs drop its event and then reuse its words,
 // and a wait that had yet to start would miss the value and never end.
 template <class Call>
-sycl::event enqueue_wait(const void *words, sycl::queue queue,
+sycl::event enqueue_wait(const char *routine, const void *words, sycl::queue queue,
                          const std::vector<sycl::event> &after, Call call) {
-    const sycl::event waited = enqueue(queue, after, call);
+    const sycl::event waited = enqueue(routine, queue, after, call);
     Library::one().queued.add_wait(words, waited);
     if (queue.is_in_order()) return waited;
     queue.submit([&](sycl::handler &handler) {
@@ -38,10 +46,10 @@ struct StoreSuccess {
 };
 
 template <class Int, class Call>
-sycl::event enqueue_collective(Int *result, sycl::queue queue,
+sycl::event enqueue_collective(const char *routine, Int *result, sycl::queue queue,
                                const std::vector<sycl::event> &after, Call call) {
     return Library::one().queued.in_turn(queue, after, [&](auto events) {
-        const sycl::event done = call(symheap::on(queue, events));
+        const sycl::event done = call(ishmem::on(routine, queue, events));
         return result ? queue.single_task(done, StoreSuccess<Int>{result}) : done;
     });
 }

@@ -6,13 +6,16 @@
 // These follow the check of the language's version.
 #include <string>
 
+#include "../compat/symheap_named.hpp"
 #include "../device/vendor.hpp"
 #include "../stream/command.hpp"
+#include "../stream/wait.hpp"
 
 namespace symheap::nvshmem {
 inline namespace SYMHEAP_PLATFORM {
 
 using detail::Routine;
+namespace named = detail::named;
 
 // The element of the routines that are named for a size.
 template <size_t bytes>

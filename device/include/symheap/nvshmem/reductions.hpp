@@ -51,10 +51,6 @@ void fold(T &into, T other) {
     }
 }
 
-inline int world_pe(shmem_team_t team, int rank) {
-    return shmem_team_translate_pe(team, rank, SHMEM_TEAM_WORLD);
-}
-
 // Before anything is allocated for it, or written.
 template <class T>
 void require_symmetric(const char *routine, const T *array, size_t count, size_t times) {
@@ -62,7 +58,8 @@ void require_symmetric(const char *routine, const T *array, size_t count, size_t
     const bool fits = !__builtin_mul_overflow(count, times * sizeof(T), &bytes);
     const auto has = [&](size_t offset) {
         const auto address = reinterpret_cast<uintptr_t>(array) + offset;
-        return shmem_addr_accessible(reinterpret_cast<void *>(address), shmem_my_pe());
+        return named::addr_accessible(routine, reinterpret_cast<void *>(address),
+                                      named::my_pe(routine));
     };
     if (fits && (bytes == 0 || (has(0) && has(bytes - 1)))) return;
     char address[24];
@@ -73,15 +70,16 @@ void require_symmetric(const char *routine, const T *array, size_t count, size_t
 
 // Reduces one range of every member's memory, between two meetings.
 template <detail::Reduction reduction, class T>
-std::vector<T> reduce_range(shmem_team_t team, const T *range, size_t count) {
+std::vector<T> reduce_range(const char *routine, shmem_team_t team, const T *range, size_t count) {
     std::vector<T> result(count), other(count);
-    shmem_team_sync(team);
+    named::team_sync(routine, team);
     for (int rank = 0; rank < shmem_team_n_pes(team); ++rank) {
         T *const copy = (rank ? other : result).data();
-        shmem_getmem(copy, range, count * sizeof(T), world_pe(team, rank));
+        const int pe = shmem_team_translate_pe(team, rank, SHMEM_TEAM_WORLD);
+        named::getmem(routine, copy, range, count * sizeof(T), pe);
         for (size_t i = 0; rank && i < count; ++i) fold<reduction>(result[i], other[i]);
     }
-    shmem_team_sync(team);
+    named::team_sync(routine, team);
     return result;
 }
 
@@ -91,9 +89,9 @@ int reduce_scatter(const char *routine, shmem_team_t team, T *dest, const T *sou
     require_symmetric(routine, dest, count, 1);
     require_symmetric(routine, source, count, size_t(shmem_team_n_pes(team)));
     const size_t start = size_t(shmem_team_my_pe(team)) * count;
-    const auto result = reduce_range<reduction>(team, source + start, count);
-    shmem_putmem(dest, result.data(), count * sizeof(T), shmem_my_pe());
-    shmem_quiet();
+    const auto result = reduce_range<reduction>(routine, team, source + start, count);
+    named::putmem(routine, dest, result.data(), count * sizeof(T), shmem_my_pe());
+    named::quiet(routine);
     return 0;
 }
 

@@ -33,8 +33,9 @@ inline int nvshmem_team_split_strided(nvshmem_team_t parent_team, int start, int
                                       nvshmem_team_t *new_team) {
     namespace nv = symheap::nvshmem;
     const auto ours = nv::config(__func__, config, config_mask);
-    return shmem_team_split_strided(nv::team(__func__, parent_team), start, stride, size, &ours,
-                                    SHMEM_TEAM_NUM_CONTEXTS, nv::NewTeam(__func__, new_team));
+    return nv::named::team_split_strided(__func__, nv::team(__func__, parent_team), start, stride,
+                                         size, &ours, SHMEM_TEAM_NUM_CONTEXTS,
+                                         nv::NewTeam(__func__, new_team));
 }
 
 inline int nvshmem_team_split_2d(nvshmem_team_t parent_team, int xrange,
@@ -45,19 +46,20 @@ inline int nvshmem_team_split_2d(nvshmem_team_t parent_team, int xrange,
     namespace nv = symheap::nvshmem;
     const auto x = nv::config(__func__, xaxis_config, xaxis_mask);
     const auto y = nv::config(__func__, yaxis_config, yaxis_mask);
-    return shmem_team_split_2d(nv::team(__func__, parent_team), xrange, &x, SHMEM_TEAM_NUM_CONTEXTS,
-                               nv::NewTeam(__func__, xaxis_team), &y, SHMEM_TEAM_NUM_CONTEXTS,
-                               nv::NewTeam(__func__, yaxis_team));
+    return nv::named::team_split_2d(__func__, nv::team(__func__, parent_team), xrange, &x,
+                                    SHMEM_TEAM_NUM_CONTEXTS, nv::NewTeam(__func__, xaxis_team), &y,
+                                    SHMEM_TEAM_NUM_CONTEXTS, nv::NewTeam(__func__, yaxis_team));
 }
 
 inline int nvshmem_team_get_config(nvshmem_team_t team, nvshmem_team_config_t *config) {
     namespace nv = symheap::nvshmem;
     shmem_team_config_t ours;
-    if (shmem_team_get_config(nv::team(__func__, team), SHMEM_TEAM_NUM_CONTEXTS, &ours)) return 1;
+    const shmem_team_t handle = nv::team(__func__, team);
+    if (nv::named::team_get_config(__func__, handle, SHMEM_TEAM_NUM_CONTEXTS, &ours)) return 1;
     *nv::not_null(__func__, config, "config") = {0, ours.num_contexts, 0};
     return 0;
 }
 
 inline void nvshmem_team_destroy(nvshmem_team_t team) {
-    shmem_team_destroy(symheap::nvshmem::team(__func__, team));
+    symheap::detail::named::team_destroy(__func__, symheap::nvshmem::team(__func__, team));
 }

@@ -7,6 +7,12 @@
 
 #include "../compat/symheap_shmem.h"
 
+#ifndef SYMHEAP_NOT_ATTACHED
+#define SYMHEAP_NOT_ATTACHED                                                                       \
+    "symheap: a kernel called the library before it was ready; call nvshmem_init before launching " \
+    "it, and nvshmemx_cumodule_init if the program loads its module"
+#endif
+
 // Programs count on nvshmem.h for all of these.
 #include <assert.h>
 #include <cuda.h>

@@ -4,6 +4,7 @@
 #include <shmem.h>
 
 #include "../device/parts.hpp"
+#include "messages.hpp"
 
 namespace symheap::detail {
 
@@ -42,18 +43,22 @@ constexpr unsigned threads_for(Family family) {
     return family == Family::word || family == Family::sync ? 1 : family == Family::wait ? 32 : 256;
 }
 
-// `routine` is a static string. The last ends the job, as the others do if the library is not
-// running or is not of version `abi`.
+// A routine's name is a static string. These end the job if the library is not running, or is not
+// of version `abi`.
 extern "C" {
 const char *symheap_device_name_routine(uint32_t abi, Routine routine);
+// For a call that is about to be queued. `called` is a vendor's name for it, or null.
+const char *symheap_device_name_queued(uint32_t abi, Routine routine, const char *called);
 // 0 if there is no such team.
 unsigned symheap_device_team_size(const char *routine, shmem_team_t team);
-void symheap_device_warn(const char *routine, const char *reason);
-void symheap_device_fail(const char *routine, const char *reason);
 }
 
 inline const char *name_of(const Command &command) {
     return symheap_device_name_routine(ABI_VERSION, command.routine);
+}
+
+inline const char *name_to_queue(const Command &command, const char *called = nullptr) {
+    return symheap_device_name_queued(ABI_VERSION, command.routine, called);
 }
 
 }  // namespace symheap::detail

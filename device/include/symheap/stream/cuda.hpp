@@ -16,6 +16,8 @@ inline namespace SYMHEAP_PLATFORM {
 
 struct CudaStream : InOrder<CudaStream> {
     CUstream_st *stream;
+    // A vendor's name for the call.
+    const char *called = nullptr;
 
     unsigned most_blocks() const { return MOST_GPU_BLOCKS; }
 
@@ -25,8 +27,8 @@ struct CudaStream : InOrder<CudaStream> {
         constexpr const char *KERNELS[] = {
             "symheap_transfer", "symheap_strided",  "symheap_word",  "symheap_wait",
             "symheap_sync",     "symheap_exchange", "symheap_reduce"};
-        symheap_device_launch_cuda(name_of(command), KERNELS[int(family)], &command, sizeof command,
-                                   blocks, threads_for(family), stream);
+        symheap_device_launch_cuda(name_to_queue(command, called), KERNELS[int(family)], &command,
+                                   sizeof command, blocks, threads_for(family), stream);
     }
 };
 

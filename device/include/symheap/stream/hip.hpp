@@ -21,7 +21,7 @@ struct HipStream : InOrder<HipStream> {
 
     template <Family family>
     void launch(Command command, unsigned blocks) const {
-        const char *const routine = name_of(command);
+        const char *const routine = name_to_queue(command);
         void *argument = &command;
         const hipError_t status =
             hipLaunchKernel(reinterpret_cast<void *>(interpreter<family>), blocks,

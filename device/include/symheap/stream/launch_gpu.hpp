@@ -63,19 +63,19 @@ inline GpuStatus count_resident(const void *kernel, dim3 block, size_t shared_by
 
 // The launch is cooperative, so the driver also starts all of the blocks together. A grid of no
 // blocks gets the `largest`.
-inline GpuStatus launch_resident(GpuStream stream, const void *kernel, dim3 grid, dim3 block,
-                                 size_t shared_bytes, void **arguments,
+inline GpuStatus launch_resident(const char *routine, GpuStream stream, const void *kernel,
+                                 dim3 grid, dim3 block, size_t shared_bytes, void **arguments,
                                  unsigned Resident::*largest) {
     Resident blocks;
     if (const GpuStatus status = count_resident(kernel, block, shared_bytes, blocks)) {
-        return told(COLLECTIVE_LAUNCH, status);
+        return told(routine, status);
     }
-    if (!refusal_of(volume_of(grid), volume_of(block), blocks.all).empty()) {
+    if (!refusal_of(volume_of(grid), volume_of(block), blocks.all, routine).empty()) {
         return SYMHEAP_GPU(ErrorCooperativeLaunchTooLarge);
     }
     if (volume_of(grid) == 0) grid = dim3(blocks.*largest);
-    return told(COLLECTIVE_LAUNCH, SYMHEAP_GPU(LaunchCooperativeKernel)(
-                                       kernel, grid, block, arguments, shared_bytes, stream));
+    return told(routine, SYMHEAP_GPU(LaunchCooperativeKernel)(kernel, grid, block, arguments,
+                                                              shared_bytes, stream));
 }
 
 }  // namespace SYMHEAP_PLATFORM
@@ -108,7 +108,8 @@ template <class... Parameters, class... Arguments>
         "symheap: give the bytes of shared memory, and then each of the kernel's arguments");
     const auto launch = [&](Parameters... converted) {
         void *addresses[] = {&converted..., nullptr};
-        return detail::launch_resident(stream, reinterpret_cast<const void *>(kernel), grid, block,
+        return detail::launch_resident(detail::COLLECTIVE_LAUNCH, stream,
+                                       reinterpret_cast<const void *>(kernel), grid, block,
                                        shared_bytes, addresses, &detail::Resident::beside_a_wait);
     };
     return launch(std::forward<Arguments>(arguments)...);

@@ -24,6 +24,8 @@ struct SyclQueue {
 
     mutable sycl::queue queue;
     std::vector<sycl::event> after;
+    // A vendor's name for the call.
+    const char *called = nullptr;
 
     unsigned most_blocks() const {
         const sycl::device device = queue.get_device();
@@ -34,7 +36,7 @@ struct SyclQueue {
     template <Family family>
     sycl::event launch(const Command &command, unsigned blocks) const {
         // It fails, with the call's name, if the library has been finalized since `on`.
-        name_of(command);
+        name_to_queue(command, called);
         // A CPU runs a group's work-items one after another, so more would only get in the way.
         const size_t threads = queue.get_device().is_cpu() ? 1 : threads_for(family);
         return queue.parallel_for(sycl::nd_range<1>(blocks * threads, threads), after,

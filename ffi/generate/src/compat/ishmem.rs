@@ -2,6 +2,7 @@
 //!
 //! A typed name is a template whose parameter has a default and is never deduced. So a program
 //! instantiates only what it calls, and holds no kernel of a queue call that it does not make.
+//! Every name of a form calls one function of the library's namespace, and passes itself for messages.
 
 use super::Header;
 use crate::types::{self, AMO, BITWISE_AMO, BITWISE_REDUCE, FLOATING_AMO, RMA};
@@ -189,7 +190,7 @@ impl Overload<'_> {
     fn call(&self, size: &str) -> String {
         let Row { returns, name, parameters, is_collective, .. } = self.row;
         let team = match (self.has_team, is_collective) {
-            (true, _) => format!("SYMHEAP_ISHMEM::team(\"{}\", team)", self.name("", size)),
+            (true, _) => "SYMHEAP_ISHMEM::team(routine, team)".into(),
             (false, true) => "SHMEM_TEAM_WORLD".into(),
             (false, false) => String::new(),
         };
@@ -197,7 +198,7 @@ impl Overload<'_> {
         let typed = list(&[&team, &arguments(parameters, !size.is_empty())]);
         let queued = |how: &str, before: &str, after: &str| {
             format!(
-                "SYMHEAP_ISHMEM::{how}({before}q, deps, [&](auto calls) {{ return calls.{ours}({}); }})",
+                "SYMHEAP_ISHMEM::{how}(routine, {before}q, deps, [&](auto calls) {{ return calls.{ours}({}); }})",
                 list(&[&typed, after])
             )
         };
@@ -212,9 +213,9 @@ impl Overload<'_> {
         };
         match self.form {
             Plain => format!(
-                "SYMHEAP_KERNEL_OR_HOST({}, shmem_{standard}({}))",
+                "SYMHEAP_KERNEL_OR_HOST({}, named::{standard}({}))",
                 in_kernel(""),
-                list(&[&team, &arguments(parameters, false)])
+                list(&["routine", &team, &arguments(parameters, false)])
             ),
             WorkGroup => in_kernel("group"),
             OnQueue if *is_collective => queued("enqueue_collective", "ret, ", ""),
@@ -230,33 +231,41 @@ impl Overload<'_> {
         let parameters = self.parameters();
         let returns = if self.form == OnQueue { "sycl::event" } else { self.row.returns };
         let group = if self.form == WorkGroup { "class Group" } else { "" };
-        let define = |template: &[&str], name: String, c: &str, call: String| {
+        let define = |template: &[&str], name: &str, parameters: &str, c: &str, call: String| {
             let head = match list(template) {
                 none if none.is_empty() => "inline".into(),
                 some => format!("template <{some}>"),
             };
             format!("{head} {returns} {name}({parameters}) {{ return {call}; }}\n").replace("$T", c)
         };
-        let generic = self.name("", "");
+        let shared = |template: &[&str], size: &str, c: &str| {
+            let parameters = list(&["[[maybe_unused]] const char *routine", &parameters]);
+            let name = format!("as_{}", self.name("", size));
+            let function = define(template, &name, &parameters, c, self.call(size));
+            format!("namespace SYMHEAP_ISHMEM {{ {function}}}\n")
+        };
+        let public = |template: &[&str], of_type: &str, size: &str, c: &str| {
+            let element = if self.row.types == 0 && self.form != OnQueue { "" } else { "<T>" };
+            let arguments = list(&["__func__", &arguments(&parameters, false)]);
+            let call = format!("SYMHEAP_ISHMEM::as_{}{element}({arguments})", self.name("", size));
+            define(template, &self.name(of_type, size), &parameters, c, call)
+        };
         let element = match (self.row.types, self.form) {
-            (0, OnQueue) => "class = void",
+            (0, OnQueue) => "class T = void",
             (0, _) => "",
             _ => "class T",
         };
-        let mut text = define(&[element, group], generic.clone(), "T", self.call(""));
+        let mut text = shared(&[element, group], "", "T") + &public(&[element, group], "", "", "T");
         // Kernels have no long double.
         for member in types::members(self.row.types).filter(|member| member.c != "long double") {
-            text += &define(
-                &[group, &format!("class T = {}", member.c)],
-                self.name(&format!("{}_", member.name), ""),
-                member.c,
-                format!("{generic}<T>({})", arguments(&parameters, false)),
-            );
+            let element = format!("class T = {}", member.c);
+            text += &public(&[group, &element], &format!("{}_", member.name), "", member.c);
         }
         for size in self.row.sizes {
             let width = size.parse().map_or(1, |bits: usize| bits / 8);
             let element = format!("class T = SYMHEAP_ISHMEM::Element<{width}>");
-            text += &define(&[group, &element], self.name("", size), "void", self.call(size));
+            text += &shared(&["class T", group], size, "void");
+            text += &public(&[group, &element], "", size, "void");
         }
         text
     }

@@ -42,7 +42,7 @@ enum Place {
 /// One type or size of a family.
 struct Member {
     name: String,
-    /// Our host routine, without its prefix.
+    /// Our host routine, without its prefix or its type.
     on_host: String,
     /// The element in NVSHMEM's prototype, in our host routine, and in our templates.
     theirs: &'static str,
@@ -95,8 +95,9 @@ impl Row {
     fn members(&self) -> Vec<Member> {
         let name = self.parts().1;
         let typed = |member| name.replace("TYPE", member).replace("SIZE", "");
+        let generic = name.replace("TYPE_", "").replace("SIZE", "");
         let plain = |name: String, theirs, ours| Member {
-            on_host: name.clone(),
+            on_host: if theirs == "void" { name.clone() } else { generic.clone() },
             name,
             theirs,
             plain: theirs,
@@ -110,7 +111,7 @@ impl Row {
             .filter(|_| self.types & HALVES != 0)
             .map(|(name, theirs)| Member {
                 name: typed(name),
-                on_host: typed("uint16"),
+                on_host: generic.clone(),
                 theirs,
                 plain: "uint16_t",
                 ours: format!("symheap::{name}"),
@@ -151,7 +152,7 @@ impl Row {
     fn call(&self, member: &Member, place: Place, group: Option<&str>) -> String {
         let (returns, _, parameters) = self.parts();
         let (given, callee, element) = match place {
-            Place::Host => (&self.host, format!("shmem_{}", member.on_host), member.plain),
+            Place::Host => (&self.host, format!("$NV::named::{}", member.on_host), member.plain),
             Place::Kernel => {
                 (&self.device, format!("symheap::{}", self.generic_name()), &*member.ours)
             }
@@ -161,10 +162,12 @@ impl Row {
             .split_terminator(", ")
             .map(|parameter| self.argument(parameter, place, member.theirs, element))
             .chain(group.map(|group| format!("$NV::{group}()")));
+        let routine = if place == Place::Host { "__func__, " } else { "" };
         let call = given
             .clone()
-            .unwrap_or(format!("{callee}($ARGS)"))
+            .unwrap_or(format!("{callee}({routine}$ARGS)"))
             .replace("$ARGS", &Vec::from_iter(arguments).join(", "))
+            .replace(", )", ")")
             .replace("$ON", "$NV::on(__func__, stream)");
         match returns {
             "$T " if element != member.theirs => format!("$NV::as<$T>({call})"),

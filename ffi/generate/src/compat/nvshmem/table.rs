@@ -23,21 +23,21 @@ fn queries() -> Vec<Row> {
         row(BOTH, "int team_n_pes(nvshmem_team_t team)"),
         row(BOTH, "int team_translate_pe(nvshmem_team_t src_team, int src_pe, nvshmem_team_t dest_team)"),
         row(BOTH, "void *ptr(const void *dest, int pe)").device("symheap::ptr(const_cast<void *>(dest), pe)"),
-        row(BOTH, "void global_exit(int status)").device("$NV::exit_from_kernel($ARGS)"),
+        row(BOTH, "void global_exit(int status)").host("shmem_global_exit($ARGS)").device("$NV::exit_from_kernel($ARGS)"),
     ]
 }
 
 #[rustfmt::skip]
 fn rma() -> Vec<Row> {
     let signal = |set: &str, add: &str| format!(
-        "$NV::signal_op(__func__, sig_op) == SHMEM_SIGNAL_SET ? {set}(sig_addr, signal, pe) : {add}(sig_addr, signal, pe)");
+        "$NV::signal_op(__func__, sig_op) == SHMEM_SIGNAL_SET ? {set}sig_addr, signal, pe) : {add}sig_addr, signal, pe)");
     let mut rows = vec![
         row(BOTH | STREAM, "void TYPE_p($T *dest, $T value, int pe)").typed(MOVED),
         row(BOTH | STREAM, "$T TYPE_g(const $T *source, int pe)").typed(MOVED).stream("$NV::g(__func__, stream, $ARGS)"),
         row(BOTH | STREAM, format!("void signal_op({SIGNAL})")).extension().named("signal_set")
             .device("$NV::signal_in_kernel($ARGS)")
-            .host(signal("shmem_signal_set", "shmem_signal_add"))
-            .stream(signal("$ON.signal_set", "$ON.signal_add")),
+            .host(signal("$NV::named::signal_set(__func__, ", "$NV::named::signal_add(__func__, "))
+            .stream(signal("$ON.signal_set(", "$ON.signal_add(")),
         row(BOTH, "uint64_t signal_fetch(const uint64_t *sig_addr)"),
         row(BOTH, "void fence()"),
         row(BOTH | STREAM, "void quiet()"),
@@ -100,11 +100,11 @@ fn waits() -> Vec<Row> {
 #[rustfmt::skip]
 fn collectives() -> Vec<Row> {
     let on_team = |name: &str, rest: &str| row(ALL, format!("int {name}(nvshmem_team_t team{rest})"));
-    let mut rows = vec![on_team("barrier", "").host("(shmem_quiet(), shmem_team_sync($ARGS))")];
-    rows.extend(["sync", "team_sync"].map(|name| on_team(name, "").named("sync").host("shmem_team_sync($ARGS)")));
+    let mut rows = vec![on_team("barrier", "").host("($NV::named::quiet(__func__), $NV::named::team_sync(__func__, $ARGS))")];
+    rows.extend(["sync", "team_sync"].map(|name| on_team(name, "").named("sync").host("$NV::named::team_sync(__func__, $ARGS)")));
     // A program may choose its GPU after init, meet, and launch a kernel with nothing allocated.
     rows.extend(["barrier_all", "sync_all"].map(|name| {
-        row(ALL, format!("void {name}()")).host(format!("($NV::bind_if_chosen(__func__), shmem_{name}())"))
+        row(ALL, format!("void {name}()")).host(format!("($NV::bind_if_chosen(__func__), $NV::named::{name}(__func__))"))
     }));
     for (name, root) in [("alltoall", ""), ("fcollect", ""), ("broadcast", ", int PE_root")] {
         rows.push(on_team(&format!("TYPE_{name}SIZE"), &format!(", {ARRAYS}, size_t nelems{root}")).typed(MOVED).sized(&["mem"]));
@@ -118,7 +118,7 @@ fn collectives() -> Vec<Row> {
             rows.extend((types & HALVES != 0).then(|| on_team(&name, &arrays).typed(HALVES).host(on_host("reduce"))));
             rows.push(on_team(&format!("{name}scatter"), &arrays).typed(types).host(on_host("reduce_scatter"))
                 .device(format!("$NV::reduce_scatter{how}($ARGS)"))
-                .stream(format!("$NV::scattering_on(__func__, stream).{}_reduce($ARGS)", op.to_lowercase())));
+                .stream(format!("$NV::on<true>(__func__, stream).{}_reduce($ARGS)", op.to_lowercase())));
         }
     }
     rows

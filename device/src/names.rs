@@ -1,0 +1,50 @@
+//! What messages call a kernel's routine.
+//!
+//! A kernel reports a number, which is the same by every set of names, and on a stream or off it.
+//! So the host notes which the program has used, and a message gives each name that it can have been.
+
+use bytemuck::Contiguous;
+use symheap::raw::{self, Api, ApiSet};
+
+use crate::fault::Routine;
+
+/// Those by which kernels have been attached.
+static ATTACHED: ApiSet = ApiSet::new();
+/// By routine: those by which it has been queued.
+static QUEUED: [ApiSet; ROUTINES] = [const { ApiSet::new() }; ROUTINES];
+const ROUTINES: usize = Routine::MAX_VALUE as usize + 1;
+
+pub fn note_attach(caller: raw::Routine) {
+    ATTACHED.insert(caller.api());
+}
+
+pub fn note_queued(routine: u8, api: Api) {
+    QUEUED.get(usize::from(routine)).inspect(|apis| apis.insert(api));
+}
+
+fn spelling(api: Api, routine: Routine, is_queued: bool) -> String {
+    use Routine::*;
+    let ours = routine.to_string();
+    let name = ours.trim_start_matches("symheap::");
+    let (library, name, is_extension, suffix) = match (api, routine) {
+        (Api::Symheap, _) => return ours,
+        (Api::Nvshmem, SignalSet | SignalAdd) => ("nvshmem", "signal_op", true, "_on_stream"),
+        (Api::Nvshmem, _) => ("nvshmem", name, false, "_on_stream"),
+        (Api::Intel, Sync) => ("ishmem", "team_sync", false, "_on_queue"),
+        (Api::Intel, SignalSet | SignalAdd | Ibput | Ibget) => ("ishmem", name, true, "_on_queue"),
+        (Api::Intel, _) => ("ishmem", name, false, "_on_queue"),
+    };
+    let x = if is_extension || is_queued { "x" } else { "" };
+    format!("{library}{x}_{name}{}", if is_queued { suffix } else { "" })
+}
+
+pub(crate) fn of(routine: Routine) -> String {
+    let mut names = Vec::new();
+    for api in Api::ALL {
+        let used = [(true, &QUEUED[routine as usize]), (false, &ATTACHED)];
+        let used = used.into_iter().filter(|(_, apis)| apis.contains(api));
+        names.extend(used.map(|(is_queued, _)| spelling(api, routine, is_queued)));
+    }
+    names.dedup();
+    if names.is_empty() { routine.to_string() } else { names.join(" or ") }
+}
