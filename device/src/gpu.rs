@@ -18,15 +18,22 @@ use crate::state::{InboxAccess, InboxWords};
 const EAGER: (u32, u32) = (16, 0);
 const LAZY: (u32, u32) = (64, 15);
 
+pub trait Watched {
+    /// Calls `Pe::watch_gpu`.
+    fn show_to_watchdog(&self, pe: &Pe);
+}
+
 /// Opens the GPU heap and attaches the GPU's kernels. It is collective, and if `open` fails on any
 /// PE, all get that error. The PE has no GPU yet.
-pub fn attach<B: Runtime + GpuMemory + Backend + FoldBackend>(
+pub fn attach<B: Runtime + GpuMemory + Backend + FoldBackend + Watched>(
     pe: &Pe,
     routine: Routine,
     open: impl FnOnce() -> Result<B>,
 ) -> Result<()> {
     let mut kept = None;
-    let parts = open().map(Arc::new).and_then(|backend| {
+    // Loading kernels and allocating may wait for those that the program has launched.
+    let parts = pe.in_driver(routine, || {
+        let backend = Arc::new(open()?);
         let reducer = reducer::open(&backend)?;
         let (resources, inbox) = open_inbox(backend.clone())?;
         kept = Some((backend.clone(), inbox));
@@ -35,6 +42,7 @@ pub fn attach<B: Runtime + GpuMemory + Backend + FoldBackend>(
     // SAFETY: the back end has just made the two allocations, and frees them only when dropped.
     unsafe { pe.open_gpu(routine, parts) }?;
     let (backend, inbox) = kept.expect("the heap opened, so the back end did");
+    backend.show_to_watchdog(pe);
     let is_direct = pe.shared().size() == pe.npes() && backend.has_neighbour_atomics();
     let (first_look, look_mask) = if is_direct { LAZY } else { EAGER };
     Kernels::attach(pe, backend, Some(InboxAccess { first_look, look_mask, ..inbox }))?;

@@ -63,6 +63,9 @@ pub fn attach_hip(
     let mut hip = Hip { calls, device, native_atomics, state: 0, allocations, pinned, pages };
     hip.state = hip.allocate(size_of::<State>())?;
     hip.allocations.get_mut().clear();
+    // SAFETY: the call has no conditions.
+    let synchronize = move || unsafe { (calls.drain)() }.is_null();
+    pe.watch_gpu(Some(Arc::new(synchronize)));
     Kernels::attach(pe, Arc::new(hip), None)
 }
 

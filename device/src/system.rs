@@ -41,7 +41,12 @@ pub fn attach_sycl(
     device: u64,
     native_atomics: bool,
     drain: extern "C" fn(),
+    is_cpu: bool,
 ) -> Result<NonNull<State>> {
+    // A CPU's kernels are threads, which the watchdog sees. SYCL cannot wait for a whole device.
+    if !is_cpu && !Kernels::runtimes::<System>(pe).any(|(known, _)| ptr::eq(known.home, &SYCL)) {
+        pe.watch_gpu(None);
+    }
     let pages = Pages::default();
     attach(pe, System { home: &SYCL, pages, device, native_atomics, drain })
 }

@@ -58,6 +58,7 @@ add_cuda_test(cuda-scarce scarce ${on_two_pes} ARGS scarce ENV TEST_CUDA_PE=1 MA
               "^symheap: PE 0: shmemx_space_create: .*PE 1.*cuMemCreate .*OUT_OF_MEMORY")
 
 include(hazards.cmake)
+include(idle.cmake)
 
 # The device suite, with its data in the GPU heap.
 set(suite PROGRAM device-cxx ARGS test-cuda)

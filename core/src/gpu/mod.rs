@@ -2,6 +2,7 @@
 
 mod access;
 mod heap;
+mod idle;
 mod memory;
 mod reducer;
 
@@ -11,6 +12,7 @@ use symheap_proxy::gpu::Resources;
 
 pub(crate) use self::access::Probe;
 pub(crate) use self::heap::GpuHeap;
+pub(crate) use self::idle::WatchedGpu;
 pub use self::memory::{GpuMemory, Slab};
 pub use self::reducer::{Fold, Folded, GpuReducer};
 

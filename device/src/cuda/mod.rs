@@ -7,6 +7,7 @@ mod driver;
 mod embedded;
 mod gdrcopy;
 mod heap;
+mod idle;
 mod loaded;
 mod reduce;
 pub mod registry;
@@ -65,7 +66,9 @@ pub(crate) fn attach(pe: &Pe, routine: Routine) -> Result<()> {
     let context = || Context::current_or_nth(pe.index_on_machine());
     match attached(pe) {
         None if !pe.has_gpu() => gpu::attach(pe, routine, || Cuda::open(context()?)),
-        Some(cuda) if cuda.context.is_current_or_none()? => cuda.install_in_program(state(pe)),
+        Some(cuda) if cuda.context.is_current_or_none()? => {
+            pe.in_driver(routine, || cuda.install_in_program(state(pe)))
+        }
         _ => Err(second_device()),
     }
 }

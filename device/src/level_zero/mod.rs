@@ -5,6 +5,7 @@
 
 mod gpu;
 mod heap;
+mod idle;
 mod loader;
 mod mapping;
 mod memory;

@@ -61,6 +61,21 @@ file(MAKE_DIRECTORY "${here}/old" "${here}/broken")
 file(CREATE_LINK "${old_loader}" "${here}/old/libze_loader.so.1" SYMBOLIC)
 file(TOUCH "${here}/broken/libze_loader.so.1")
 
+execute_process(COMMAND "${SYMHEAP_PREFIX}/bin/oshcc" -print-file-name=libze_loader.so
+                OUTPUT_VARIABLE real_loader OUTPUT_STRIP_TRAILING_WHITESPACE)
+# The new loader takes the real one's name, and so needs that by its path. This gives it the path.
+symheap_add_program(ze-loader-path SHARED PLATFORM c SOURCES old_loader.c
+                    LINK "-Wl,-soname,${real_loader}")
+symheap_add_program(ze-new-loader SHARED PLATFORM c SOURCES new_loader.c FLAGS -Wl,--no-as-needed
+                    LIBRARIES ze-loader-path)
+get_target_property(new_loader ze-new-loader SYMHEAP_FILE)
+file(MAKE_DIRECTORY "${here}/new")
+file(CREATE_LINK "${new_loader}" "${here}/new/libze_loader.so.1" SYMBOLIC)
+set(waiting PES 1 STATUS 1 TIMEOUT 30 ARGS deadlock ${on_driver} "LD_LIBRARY_PATH=${here}/new")
+symheap_add_test(level-zero-idle ${waiting} MATCH "^symheap: deadlock")
+symheap_add_test(level-zero-busy ${waiting} TEST_BUSY_GPU=1 SYMHEAP_TIMEOUT=4
+                 MATCH "which is SYMHEAP_TIMEOUT" FULL)
+
 add_refusal(old-loader "loader has API version 1.1, but symheap needs 1.4"
             PROGRAM level-zero-loaders ENV "LD_LIBRARY_PATH=${here}/old")
 add_refusal(no-loader "cannot load Level Zero: .*libze_loader.so.1.* version 1.4 or later"

@@ -247,7 +247,8 @@ int main(int argc, char **argv) {
     configure(mode);
     const bool has_two_gpus = mode == "two-gpus" || mode.rfind("no-peer", 0) == 0;
     queue = new TestQueue(has_two_gpus ? me % 2 : 0);
-    RUN(the_validation_layer_is_on);
+    // Behind new_loader.c, this program's own calls go straight to the driver.
+    if (mode != "deadlock") RUN(the_validation_layer_is_on);
     shmemx_space_t early;
     in_host_space = create_space(SHMEMX_SPACE_HOST, &early);
     queue->attach();
@@ -256,6 +257,7 @@ int main(int argc, char **argv) {
     if (mode == "second-context" && me == 1) TestQueue(0).attach();
     if (mode == "lost" && me == 1) TestQueue::set_fault(TestQueue::Fault::lost);
     if (mode == "poller") leave_a_kernel_polling();
+    if (mode == "deadlock") shmem_wait_until(in_host_space, SHMEM_CMP_EQ, 1);
 
     RUN(the_cpu_stores_to_its_own_heap_if_it_can_map_it);
     RUN(a_put_reaches_a_waiting_kernel);

@@ -13,6 +13,7 @@
 struct CUctx_st {
     int device;
     unsigned flags = 0;
+    bool is_active = false;
 };
 
 namespace test_cuda {
@@ -103,7 +104,9 @@ CUresult cuDriverGetVersion(int *version) {
 CUresult cuInit(unsigned flags) {
     REQUIRE(flags == 0);
     if (is_on("no-gpu")) return CUDA_ERROR_NO_DEVICE;
-    if (!initialized.exchange(true)) on_exit(check_for_leaks, nullptr);
+    if (initialized.exchange(true)) return CUDA_SUCCESS;
+    on_exit(check_for_leaks, nullptr);
+    start_housekeeping();
     return CUDA_SUCCESS;
 }
 
@@ -181,6 +184,13 @@ CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attribute, CU
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     REQUIRE(is_device(device));
     *context = &primary[device];
+    primary[device].is_active = true;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *is_active) {
+    REQUIRE(is_device(device));
+    *flags = primary[device].flags, *is_active = primary[device].is_active;
     return CUDA_SUCCESS;
 }
 

@@ -6,6 +6,8 @@
 #include <cuda.h>
 #pragma GCC visibility pop
 
+#include <pthread.h>
+
 #include <atomic>
 #include <functional>
 
@@ -54,6 +56,9 @@ void finish_memsets();
 
 // Where the CPU can touch a range within one allocation of this process's, or null.
 char *expose(CUdeviceptr start, size_t size);
+
+pthread_t start_thread(std::function<void()> body);
+void start_housekeeping();
 
 void enqueue(CUstream stream, std::function<void()> work);
 void wait_for_all_streams();

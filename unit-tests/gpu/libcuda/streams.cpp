@@ -82,8 +82,8 @@ struct CUstream_st {
     std::deque<std::pair<Clock::time_point, std::function<void()>>> queue;
     std::condition_variable may_start;
     CUgraph capture = nullptr;
-    bool closing = false;
-    std::thread worker;
+    bool is_blocking = false, closing = false;
+    pthread_t worker;
 
     CUstream_st() {
         const Lock lock(mutex);
@@ -91,7 +91,7 @@ struct CUstream_st {
         const auto is_freer = [](auto &one, auto &other) { return one.streams < other.streams; };
         hardware = &*std::min_element(chip.queues.begin(), chip.queues.end(), is_freer);
         ++hardware->streams;
-        worker = std::thread([this] { work(); });
+        worker = start_thread([this] { work(); });
     }
 
     ~CUstream_st() {
@@ -100,7 +100,7 @@ struct CUstream_st {
         closing = true;
         lock.unlock();
         may_start.notify_one();
-        worker.join();
+        pthread_join(worker, nullptr);
         lock.lock();
         --hardware->streams;
     }
@@ -188,6 +188,11 @@ void test_cuda_launch(void *stream, void (*kernel)(void *), void *argument) {
     });
 }
 
+void test_cuda_delay(void *stream, unsigned seconds) {
+    enqueue(static_cast<CUstream>(stream),
+            [=] { std::this_thread::sleep_for(std::chrono::seconds(seconds)); });
+}
+
 void test_cuda_run(void (*kernel)(void *), void *argument) {
     CUstream_st stream;
     test_cuda_launch(&stream, kernel, argument);
@@ -201,13 +206,15 @@ CUresult cuCtxGetStreamPriorityRange(int *lowest, int *highest) {
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     MAY_WAIT;
-    REQUIRE(flags == CU_STREAM_NON_BLOCKING);
     *stream = new CUstream_st;
+    (*stream)->is_blocking = flags == CU_STREAM_DEFAULT;
     ++live[STREAMS];
     return CUDA_SUCCESS;
 }
 
 CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int) {
+    // Only the library asks for a priority, and its streams must not wait for the null stream.
+    REQUIRE(flags == CU_STREAM_NON_BLOCKING);
     return cuStreamCreate(stream, flags);
 }
 
@@ -243,10 +250,29 @@ CUresult cuStreamSynchronize(CUstream stream) {
 }
 
 CUresult cuCtxSynchronize() {
-    MAY_WAIT;
+    IN_CONTEXT;
+    // No mode of the calling thread's excuses this, unlike a wait for one stream.
+    if (captures) misuse(__func__, "it would invalidate a graph's capture");
     finish_memsets();
     wait_for_all_streams();
     return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *argument) {
+    IN_CONTEXT;
+    enqueue(stream, [=] { function(argument); });
+    return CUDA_SUCCESS;
+}
+
+// The null stream shows a capture on any blocking stream, and leaves it valid.
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+    IN_CONTEXT;
+    REQUIRE(stream == CU_STREAM_LEGACY);
+    const Lock lock(mutex);
+    *status = CU_STREAM_CAPTURE_STATUS_NONE;
+    const auto shows = [](CUstream other) { return other->is_blocking && other->capture; };
+    return std::any_of(streams.begin(), streams.end(), shows) ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT
+                                                              : CUDA_SUCCESS;
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {

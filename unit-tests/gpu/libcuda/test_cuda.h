@@ -9,6 +9,8 @@
  * Streams share CUDA_DEVICE_MAX_CONNECTIONS hardware queues, each of TEST_CUDA_QUEUE_DEPTH. A call
  * that finds one full, or that loads a module, waits with the context's lock held.
  *
+ * cuCtxSynchronize during a graph's capture is an invalid use, in every capture mode.
+ *
  * Without CU_CTX_SYNC_MEMOPS, cuMemsetD8 takes effect only when a later call must wait for it.
  *
  * TEST_CUDA is a list of switches, for every PE or only for PE TEST_CUDA_PE:
@@ -59,6 +61,9 @@ uint64_t test_cuda_folded(void);
 
 /* Queues a kernel of the program's on a CUstream. It and its threads can touch device memory. */
 void test_cuda_launch(void *stream, void (*kernel)(void *), void *argument);
+
+/* Queues work that takes so long, and in which no thread runs the program's code, as on a GPU. */
+void test_cuda_delay(void *stream, unsigned seconds);
 
 /* Does what the first launch of a kernel does under lazy loading: waits for all queued work. */
 void test_cuda_load_lazily(void);
