@@ -49,7 +49,7 @@ pub mod raw {
     pub use crate::lock::Lock;
     pub use crate::pe::Pe;
     pub use crate::rma::{Mode, Signal, Toward};
-    pub use crate::routine::{Routine, report};
+    pub use crate::routine::{Api, ApiSet, Routine, report};
     pub use crate::space::{Created, STATICS, Share, SpaceView, Spaces};
     pub use crate::stats::Stats;
     pub use crate::strided::Strided;

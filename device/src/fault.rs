@@ -139,7 +139,7 @@ pub enum Fault {
 
 pub fn name(routine: u64) -> String {
     let routine = u8::try_from(routine).ok().and_then(Routine::from_integer);
-    routine.map_or("a kernel".into(), |routine| routine.to_string())
+    routine.map_or("a kernel".into(), crate::names::of)
 }
 
 fn collective(signature: u64) -> String {

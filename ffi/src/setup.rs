@@ -29,6 +29,7 @@ pub extern "C" fn symheap_init(routine: Routine, level: c_int, implicit_finalize
 }
 
 fn init(routine: Routine, level: c_int, implicit_finalize: bool, way: Way) -> c_int {
+    routine.api().note_start();
     if !(THREAD_SINGLE..=THREAD_MULTIPLE).contains(&level) {
         let error = format_args!("{level} is not a thread level; use a SHMEM_THREAD_ constant");
         say(format_args!("{}", report(process::own_number(), routine, error)));
@@ -93,6 +94,7 @@ pub extern "C" fn symheap_init_with_all_gather(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn symheap_finalize(routine: Routine) {
+    routine.api().note_start();
     // SAFETY: the specification allows no use of the library after the last.
     if unsafe { process::finalize(routine) }.unwrap_or_else(|error| process::fail(routine, error)) {
         crate::teams::forget_all();

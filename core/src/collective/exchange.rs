@@ -161,7 +161,8 @@ impl Step<'_> {
         Need::Meeting(Meeting {
             step: self.number,
             is_world: ptr::eq(self.team, &**self.call.pe.world()),
-            is_finalize: self.signature == Signature::new(Kind::Finalize, 0),
+            is_finalize: (0..2)
+                .any(|nested| self.signature == Signature::new(Kind::Finalize, nested)),
             ..self.team.meeting(self.signature.to_string(), awaited, false)
         })
     }

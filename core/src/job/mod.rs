@@ -44,7 +44,8 @@ const PEER_LOST: i32 = 125;
 /// Prints one line in one write, so that it stays whole among other PEs' output.
 pub fn say(line: std::fmt::Arguments) {
     use std::io::Write;
-    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+    let line = crate::routine::in_programs_names(format!("{line}\n"));
+    let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
 /// Ends the process without its exit handlers, which its other threads are not ready for.

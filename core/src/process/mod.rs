@@ -99,6 +99,19 @@ pub fn is_exiting() -> bool {
     EXITING.load(Relaxed)
 }
 
+/// Runs a wait for the other PEs that an init makes in another library.
+pub fn while_starting(routine: Routine, wait: impl FnOnce()) -> Result<()> {
+    job::within_limits(routine, Settings::usable().limits(), || {
+        wait();
+        Ok(())
+    })
+}
+
+/// Whether the next finalize is only a barrier.
+pub fn is_nested() -> bool {
+    control().is_some() && LIFE.lock().as_ref().is_some_and(|life| life.depth > 1)
+}
+
 fn control() -> Option<Arc<Control>> {
     (!FORKED.load(Relaxed) && !EXITING.load(Relaxed)).then(|| CONTROL.lock().clone())?
 }

@@ -16,6 +16,8 @@ const PATIENCE: Duration = Duration::from_millis(1500);
 /// Surveys that find nothing grow apart, between these bounds.
 const SHORTEST_REST: Duration = Duration::from_millis(200);
 const LONGEST_REST: Duration = Duration::from_secs(4);
+/// Asking a GPU whether it is idle can spoil a graph's capture, so a job that pauses is not asked.
+const ASK_GPUS_AFTER: Duration = Duration::from_secs(1);
 
 /// What the judge wants done.
 #[derive(Debug)]
@@ -56,6 +58,8 @@ pub struct Judge {
     /// As of the last survey.
     job_still_for: Duration,
     last_advance: Instant,
+    /// Since when no PE has seemed able to act.
+    waiting_since: Option<Instant>,
     /// What the next survey is wanted for, besides suspicion.
     urgency: Option<Urgency>,
     has_inquirer: bool,
@@ -76,6 +80,7 @@ impl Judge {
             stuck_after: STUCK_AFTER.max(limits.outage.unwrap_or_default()),
             job_still_for: Duration::ZERO,
             last_advance: now,
+            waiting_since: None,
             urgency: None,
             has_inquirer: false,
             last_survey: now,
@@ -122,6 +127,10 @@ impl Judge {
         if self.standings.iter().all(is_exiting) && self.standings.iter().any(is_stuck) {
             return vec![Ruling::Dismiss];
         }
+        let has_left = self.standings.iter().any(|pe| pe.has_left);
+        let waits = |pe: &Standing| pe.is_blocked || has_left && pe.only_waits;
+        let all_wait = self.standings.iter().all(waits);
+        self.waiting_since = all_wait.then(|| self.waiting_since.unwrap_or(now));
         let ended = self.survey.take_if(|survey| survey.missing == 0 || survey.deadline <= now);
         let mut rulings = ended.map_or(Vec::new(), |survey| self.conclude(survey, now));
         let is_over = rulings.iter().any(|ruling| matches!(ruling, Ruling::End { .. }));
@@ -159,6 +168,7 @@ impl Judge {
             survey: self.surveys,
             is_detailed,
             is_warning: self.urgency.is_some(),
+            asks_gpus: self.waiting_since.is_some_and(|since| now >= since + ASK_GPUS_AFTER),
             job_still_for: Some(if is_recent { self.job_still_for } else { Duration::ZERO }),
         };
         self.survey = Some(Survey {

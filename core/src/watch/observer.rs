@@ -67,7 +67,7 @@ impl Observer {
     /// The PE's standing, and the limit that something on it has reached.
     pub fn tick(&mut self, pe: Option<&Pe>) -> (Standing, Option<Urgency>) {
         let elapsed = time_since(&mut self.last_tick);
-        let state = self.look(pe, None, false);
+        let state = self.look(pe, None, Question::default());
         pe.inspect(|pe| pe.resample(elapsed));
         let records = self.ages.records.values().filter(|record| record.can_time_out);
         let oldest = records.map(|record| record.age).max();
@@ -83,7 +83,7 @@ impl Observer {
             self.job_stillness = (still_for, Duration::ZERO);
         }
         let query = self.waits.confirm();
-        let state = self.look(pe, Some(query), question.is_detailed);
+        let state = self.look(pe, Some(query), question);
         if question.is_warning {
             self.ages.records.values_mut().for_each(|record| record.is_reported = true);
         }
@@ -185,7 +185,8 @@ impl Observer {
     }
 
     /// With a `query`, only the waits that have answered it count as blocked.
-    fn look(&mut self, pe: Option<&Pe>, query: Option<u64>, is_detailed: bool) -> State {
+    fn look(&mut self, pe: Option<&Pe>, query: Option<u64>, question: Question) -> State {
+        let Question { is_detailed, asks_gpus, .. } = question;
         let (elapsed, is_survey) = (time_since(&mut self.last_look), query.is_some());
         self.ages.start_look(elapsed);
         let (mut waits, blocked) = self.host_waits(query, is_detailed);
@@ -214,7 +215,7 @@ impl Observer {
         let is_counted = is_survey || has_held_lock || !blocked.is_empty() || waiting_threads > 0;
         let census = if is_counted || threads::is_main_idle() {
             let enough = if is_survey || has_held_lock { usize::MAX } else { waiting_threads + 1 };
-            Census::take(&blocked, pe.is_some_and(Pe::has_gpu), enough)
+            Census::take(&blocked, pe.is_some_and(Pe::knows_gpu), enough)
         } else {
             Census::running()
         };
@@ -230,7 +231,12 @@ impl Observer {
         }
         let facts = Facts { is_idle, free_threads: census.free, waiting_threads, is_locked_up };
         let exit_status = self.waits.exit().map(|(_, status)| status);
-        let standing = standing(pe, &waits, &stalls, facts);
+        let is_gpu_idle = |pe: &Pe| match is_survey {
+            true if asks_gpus => pe.is_gpu_idle(),
+            true => pe.may_gpu_be_idle() && !pe.knows_gpu(),
+            false => pe.may_gpu_be_idle(),
+        };
+        let standing = standing(&waits, &stalls, facts, || pe.is_some_and(is_gpu_idle));
         let seen = Vec::from_iter(waits.iter().map(|wait| (wait.id, seen(&wait.need))));
         let is_overdue = |record: &Record| {
             !record.is_reported && self.limits.warn_after.is_some_and(|limit| record.age >= limit)

@@ -121,6 +121,7 @@ impl<'a> Writer<'a> {
             },
             Need::Transfers => "waits for its transfers".into(),
             Need::Kernels => "waits for its kernels and queued calls".into(),
+            Need::Queued => "waits for its queued calls".into(),
             Need::Driver => {
                 "waits for the GPU's driver, which may allocate, pin or free memory only \
                              once the running kernels have ended; make the call before the kernel \
@@ -212,7 +213,10 @@ impl<'a> Writer<'a> {
                 "PE {pe} exited with status {status} without shmem_finalize while others still need it; call it on every PE, or end the job with shmem_global_exit"
             ),
             Finding::Cancelled => format!(
-                "every PE is in shmem_finalize and nothing has moved for {} s, so the kernels' waits are cancelled and the job ends",
+                "every PE is in {} and nothing has moved for {} s, so the kernels' waits are cancelled and the job ends",
+                (self.states.iter().flatten().flat_map(|state| &state.waits))
+                    .find(|wait| wait.need == Need::Kernels)
+                    .map_or("shmem_finalize", |wait| &wait.routine),
                 CANCEL_AFTER.as_secs()
             ),
             Finding::Stuck { pe, peer, after } => format!(

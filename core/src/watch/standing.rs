@@ -3,7 +3,6 @@
 use std::cell::LazyCell;
 
 use super::state::{Need, Pace, Stall, Standing, Waiting};
-use crate::pe::Pe;
 
 /// What a standing is made from, besides the waits.
 pub struct Facts {
@@ -15,7 +14,12 @@ pub struct Facts {
     pub is_locked_up: bool,
 }
 
-pub fn standing(pe: Option<&Pe>, waits: &[Waiting], stalls: &[Stall], facts: Facts) -> Standing {
+pub fn standing(
+    waits: &[Waiting],
+    stalls: &[Stall],
+    facts: Facts,
+    is_gpu_idle: impl FnOnce() -> bool,
+) -> Standing {
     let Facts { is_idle, free_threads, waiting_threads, is_locked_up } = facts;
     let on_host =
         |test: fn(&Need) -> bool| waits.iter().any(|wait| !wait.in_kernel && test(&wait.need));
@@ -25,7 +29,7 @@ pub fn standing(pe: Option<&Pe>, waits: &[Waiting], stalls: &[Stall], facts: Fac
     let has_kernel_wait = waits.iter().any(|wait| wait.in_kernel && wait.pace.is_none());
     let has_finished = is_idle && in_finalize;
     // Kernels on a GPU may act at any time, unless finalize has seen them end.
-    let is_gpu_idle = LazyCell::new(|| in_finalize || pe.is_some_and(Pe::is_gpu_idle));
+    let is_gpu_idle = LazyCell::new(|| in_finalize || is_gpu_idle());
     // A loop of remote fetches always has one in flight.
     let has_poll = waits.iter().any(|wait| wait.pace.is_some());
     Standing {

@@ -76,8 +76,10 @@ pub enum Need {
     Meeting(Meeting),
     /// This PE's own operations, or room for another.
     Transfers,
-    /// The end of this PE's kernels and queued work.
+    /// The end of this PE's kernels and queued work, in finalize.
     Kernels,
+    /// The end of some queued work, in any other call.
+    Queued,
     /// The return of a call to the GPU's driver.
     Driver,
     /// Every PE, on the control channel.
@@ -91,7 +93,7 @@ pub enum Need {
 impl Need {
     /// Whether the thread is blocked outside the library's polling, where anything may end the wait.
     pub(super) fn is_external(&self) -> bool {
-        matches!(self, Self::Kernels | Self::Driver | Self::Everyone)
+        matches!(self, Self::Kernels | Self::Queued | Self::Driver | Self::Everyone)
     }
 }
 
@@ -206,4 +208,6 @@ pub struct Question {
     pub is_warning: bool,
     /// The least `still_for` of the survey before.
     pub job_still_for: Option<Duration>,
+    /// Whether every PE has seemed blocked for a while, so that each may ask its GPU's driver.
+    pub asks_gpus: bool,
 }

@@ -71,7 +71,7 @@ impl Stack {
         let frames = &self.0[first..];
         frames
             .iter()
-            .take(if own.is_empty() { MOST_FRAMES } else { 2 })
+            .take(if own.is_empty() { MOST_FRAMES } else { 8 })
             .find_map(|frame| describe_code(*frame))
             .flatten()
     }

@@ -5,6 +5,7 @@
 #include <list>
 #include <string>
 
+#include "../stream/wait.hpp"
 #include "platform_hip.hpp"
 
 namespace symheap::detail {
@@ -57,8 +58,17 @@ hipError_t on_own_stream(Work work) {
     return status == hipSuccess ? restored : status;
 }
 
+// The same, for the calls that the library makes outside a wait of its own.
+template <class Work>
+hipError_t awaited_on_own_stream(Work work) {
+    hipError_t status;
+    block_in("a call that updates the kernels' tables", Awaited::driver,
+             [&] { status = on_own_stream(work); });
+    return status;
+}
+
 inline const char *allocate(void **start, size_t bytes) {
-    return failure(on_own_stream([&](hipStream_t stream) {
+    return failure(awaited_on_own_stream([&](hipStream_t stream) {
         // Fine-grained, so that a running kernel sees what the host copies here.
         const hipError_t status = hipExtMallocWithFlags(start, bytes, hipDeviceMallocFinegrained);
         return status == hipSuccess ? hipMemsetAsync(*start, 0, bytes, stream) : status;
@@ -66,7 +76,7 @@ inline const char *allocate(void **start, size_t bytes) {
 }
 
 inline const char *copy_any(void *dest, const void *source, size_t bytes) {
-    return failure(on_own_stream([&](hipStream_t stream) {
+    return failure(awaited_on_own_stream([&](hipStream_t stream) {
         return hipMemcpyAsync(dest, source, bytes, hipMemcpyDefault, stream);
     }));
 }

@@ -8,6 +8,8 @@
 #include <string>
 #include <unordered_set>
 
+#include "../stream/messages.hpp"
+#include "../stream/wait.hpp"
 #include "level_zero.hpp"
 #include "platform_sycl.hpp"
 
@@ -15,7 +17,8 @@ namespace symheap::detail {
 inline namespace on_sycl {
 
 extern "C" const State *symheap_device_attach_sycl(uint32_t abi, uint64_t device,
-                                                   bool native_atomics, void (*drain)());
+                                                   bool native_atomics, void (*drain)(),
+                                                   uint32_t is_cpu, const char *routine);
 
 // Runs `call` for the library, which takes no exceptions. Returns null, or what was thrown.
 template <class Call>
@@ -132,20 +135,21 @@ inline const char *stop_folds() noexcept {
     return outcome_of("wait for a reduction", [] { Attached::all().folded.wait(); });
 }
 
-inline void require(const char *failure) {
-    if (failure) symheap_device_refuse(failure);
+inline void require(const char *routine, const char *failure) {
+    if (failure) symheap_device_fail(routine, failure);
 }
 
-inline void require(const sycl::device &device, sycl::aspect aspect, const char *lack) {
+inline void require(const char *routine, const sycl::device &device, sycl::aspect aspect,
+                    const char *lack) {
     if (device.has(aspect)) return;
     const std::string name = device.get_info<sycl::info::device::name>();
-    require(("the SYCL device '" + name + "' lacks the aspect " + lack +
-             "; choose the CPU, or a GPU through Level Zero")
-                .c_str());
+    require(routine, ("the SYCL device '" + name + "' lacks the aspect " + lack +
+                      "; choose the CPU, or a GPU through Level Zero")
+                         .c_str());
 }
 
 template <class Late>
-const State *attach_level_zero(const sycl::queue &queue) {
+const State *attach_level_zero(const sycl::queue &queue, const char *routine) {
     constexpr sycl::backend backend = sycl::backend::ext_oneapi_level_zero;
     const sycl::context context = queue.get_context();
     const sycl::device device = queue.get_device();
@@ -167,31 +171,36 @@ const State *attach_level_zero(const sycl::queue &queue) {
                                    stop_service,
                                    Attached::drain,
                                    {launch_fold<Late>, has_finished<&Attached::folded>, stop_folds}};
-    return symheap_device_attach_level_zero(ABI_VERSION, &native);
+    return symheap_device_attach_level_zero(ABI_VERSION, &native, routine);
 }
 
 // Any other device has the heap in host memory.
-inline const State *attach_system(const sycl::device &device) {
-    require(device, sycl::aspect::usm_system_allocations, "usm_system_allocations");
+inline const State *attach_system(const sycl::device &device, const char *routine) {
+    require(routine, device, sycl::aspect::usm_system_allocations, "usm_system_allocations");
     return symheap_device_attach_sycl(ABI_VERSION, std::hash<sycl::device>{}(device),
                                       device.has(sycl::aspect::usm_atomic_host_allocations),
-                                      [] { require(Attached::drain()); });
+                                      [] { require("shmem_finalize", Attached::drain()); },
+                                      device.is_cpu(), routine);
 }
 
 template <class Late>
-void attach_sycl(const sycl::queue &queue) {
+void attach_sycl(const sycl::queue &queue, const char *routine) {
     Attached &all = Attached::all();
     const std::lock_guard<std::mutex> lock(all.mutex);
     if (all.queues.count(queue)) return;
 
     const sycl::device device = queue.get_device();
-    require(device, sycl::aspect::atomic64, "atomic64");
+    require(routine, device, sycl::aspect::atomic64, "atomic64");
     const State *state = queue.get_backend() == sycl::backend::ext_oneapi_level_zero
-                             ? attach_level_zero<Late>(queue)
-                             : attach_system(device);
+                             ? attach_level_zero<Late>(queue, routine)
+                             : attach_system(device, routine);
     if (!all.contexts.count(queue.get_context())) {
         // On a queue of its own, because the program's may hold work that waits for a peer.
-        sycl::queue(queue.get_context(), device).copy(&state, state_pointer).wait();
+        sycl::queue own(queue.get_context(), device);
+        sycl::event copied = own.copy(&state, state_pointer);
+        block_in(routine, Awaited::driver, [&] {
+            require(routine, outcome_of("give kernels the state", [&] { copied.wait(); }));
+        });
         all.contexts.insert(queue.get_context());
     }
     all.queues.insert(queue);
@@ -210,7 +219,7 @@ inline namespace on_sycl {
 // It is a template so that only the sources that call it hold the library's kernels.
 template <class Late = detail::State>
 void attach(const sycl::queue &queue) {
-    detail::attach_sycl<Late>(queue);
+    detail::attach_sycl<Late>(queue, "symheap::attach");
 }
 
 }  // namespace on_sycl

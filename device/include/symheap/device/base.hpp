@@ -36,6 +36,8 @@ void symheap_device_refuse(const char *reason);
 }  // namespace symheap::detail
 
 // With no state there is no ring to report through, so the kernel prints this itself.
+#ifndef SYMHEAP_NOT_ATTACHED
 #define SYMHEAP_NOT_ATTACHED                                                                    \
     "symheap: a kernel called the library while it was not attached; call shmem_init and then " \
     "symheap::attach before launching it"
+#endif

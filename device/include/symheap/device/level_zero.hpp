@@ -32,6 +32,7 @@ struct LevelZeroQueue {
 };
 
 // The first call after shmem_init is collective. It ends the job with a message on failure.
-extern "C" const State *symheap_device_attach_level_zero(uint32_t abi, const LevelZeroQueue *queue);
+extern "C" const State *symheap_device_attach_level_zero(uint32_t abi, const LevelZeroQueue *queue,
+                                                         const char *routine = "symheap::attach");
 
 }  // namespace symheap::detail
