@@ -18,6 +18,9 @@ const NESTED: &str = "SYMHEAP_INSIDE_WRAPPER";
 /// Options with which the compiler stops before linking, or links only objects into one (`-r`).
 const NO_LINK: &[&str] = &["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only", "--compile", "-r"];
 
+/// Options that link libc into the program.
+const STATIC: &[&str] = &["-static", "--static", "-static-pie", "--static-pie"];
+
 /// The endings of inputs that are precompiled, and never linked.
 const HEADERS: &[&str] = &[".h", ".hh", ".hpp", ".hxx"];
 
@@ -109,7 +112,7 @@ pub fn run(language: &Language) -> Result<u8, Error> {
     }
     if depth.is_empty() {
         let prefix = program::own_tree(wrapper, "include/shmem.h")?;
-        let flags = Flags::new(&prefix, headers, &command);
+        let flags = Flags::new(&prefix, headers, &command, &args);
         let shown = queries.first().and_then(|arg| query(arg));
         match shown {
             Some(":compile") => return show(&flags.compile),
@@ -221,22 +224,29 @@ struct Flags {
 }
 
 impl Flags {
-    fn new(prefix: &Path, headers: &[&str], command: &[OsString]) -> Self {
+    fn new(prefix: &Path, headers: &[&str], command: &[OsString], args: &[OsString]) -> Self {
         let lib = prefix.join("lib");
         let mut compile =
             Vec::from_iter(headers.iter().map(|folder| join("-I", prefix.join(folder))));
         let mut link = vec![join("-L", &lib)];
         // -Xlinker rather than -Wl, which splits a path at commas and which nvcc lacks.
         let rpath = ["-Xlinker", "-rpath", "-Xlinker"].map(OsString::from);
-        link.extend(rpath.clone());
-        if let Some(nvcc) = find("nvcc", command) {
+        let nvcc = find("nvcc", command);
+        if command.iter().chain(args).any(|word| STATIC.iter().any(|option| word == option)) {
+            // libc's variables become symmetric too, so the library must see `fork` make its system
+            // call. There is no rpath, which would crash a static PIE as it starts.
+            let wrap = ["-Xlinker", "--wrap=_Fork", "-Xlinker", "--undefined=_Fork"];
+            link.extend(wrap.map(OsString::from));
+        } else {
+            link.extend(rpath.clone());
             // nvcc pastes this word into a shell command, and keeps only double quotes intact.
-            link.push(double_quoted(lib.as_os_str()));
+            link.push(if nvcc.is_some() { double_quoted(lib.as_os_str()) } else { lib.into() });
+        }
+        if let Some(nvcc) = nvcc {
             // NVIDIA's Python wheels put the runtime in lib, where their nvcc does not look.
             link.extend(runtime(&nvcc, "libcudart_static.a").map(|folder| join("-L", folder)));
             compile.push("-Xcompiler=-pthread".into());
         } else {
-            link.push(lib.into());
             compile.push("-pthread".into());
         }
         // icpx leaves finding its runtime to the environment that oneAPI's script sets.

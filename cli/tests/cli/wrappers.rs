@@ -70,6 +70,16 @@ fn link_flags_come_only_when_linking() {
 }
 
 #[test]
+fn a_static_link_wraps_fork_and_has_no_rpath() {
+    let tree = Tree::new();
+    let link = "-L@lib -Xlinker --wrap=_Fork -Xlinker --undefined=_Fork -lsymheap -lm";
+    for args in ["-static a.c", "a.o -static-pie"] {
+        assert_eq!(tree.arguments("cc", args), format!("{args} -I@include -pthread {link}"));
+    }
+    assert!(!tree.arguments("cc", "-static-libgcc a.c").contains("_Fork"));
+}
+
+#[test]
 fn nvcc_gets_flags_that_it_knows_and_its_own_runtime() {
     let tree = Tree::new();
     write_program(&tree.path("cuda/lib/libcudart_static.a"), "");

@@ -2,17 +2,21 @@
 //! the node's memory file; and gives a forked child a private copy of them again.
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::{io, ptr, slice};
+use std::{io, ptr};
 
+use nix::errno::Errno;
 use nix::unistd::{Whence, lseek};
 
+use super::executable::{Executable, holds_libc};
 use super::mapping::{READ_WRITE, map_over};
-use super::untouched::untouched;
+use super::untouched::Untouched;
 use super::{PAGE, reserve};
-use crate::error::{Error, Result};
+
+/// The space's name, in messages.
+pub(super) const NAME: &str = "static data";
 
 pub(super) fn page_size() -> usize {
     // SAFETY: `sysconf` has no conditions.
@@ -42,38 +46,18 @@ pub struct Segments {
 
 impl Segments {
     pub fn find() -> Self {
-        unsafe extern "C" fn first(
-            info: *mut libc::dl_phdr_info,
-            _: usize,
-            out: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the loader describes an object, and `find` passed the segments.
-            let (info, segments) = unsafe { (&*info, &mut *out.cast::<Segments>()) };
-            // SAFETY: that is how the loader gives the headers.
-            let headers = unsafe { slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-            let range = |header: &libc::Elf64_Phdr| {
-                let start = (info.dlpi_addr + header.p_vaddr) as usize;
-                start..start + header.p_memsz as usize
-            };
-            let page = page_size();
-            let sealed = headers.iter().find(|header| header.p_type == libc::PT_GNU_RELRO);
-            let mut floor = sealed.map_or(0, |header| range(header).end);
-            for header in headers.iter().filter(|header| header.p_type == libc::PT_LOAD) {
-                let Range { start, end } = range(header);
-                segments.loaded.push(start / page * page..end.next_multiple_of(page));
-                if header.p_flags & libc::PF_W != 0 && end > floor {
-                    segments
-                        .writable
-                        .push(start.max(floor) / page * page..end.next_multiple_of(page));
-                    floor = end.next_multiple_of(page);
-                }
-            }
-            // The executable comes first, and nothing else is wanted.
-            1
-        }
+        let (executable, page) = (Executable::find(), page_size());
+        let sealed = executable.of_type(libc::PT_GNU_RELRO).next();
+        let mut floor = sealed.map_or(0, |header| executable.range(header).end);
         let mut segments = Self::default();
-        // SAFETY: `first` treats the pointer as the `Segments` that it is.
-        unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut segments).cast()) };
+        for header in executable.of_type(libc::PT_LOAD) {
+            let Range { start, end } = executable.range(header);
+            segments.loaded.push(start / page * page..end.next_multiple_of(page));
+            if header.p_flags & libc::PF_W != 0 && end > floor {
+                segments.writable.push(start.max(floor) / page * page..end.next_multiple_of(page));
+                floor = end.next_multiple_of(page);
+            }
+        }
         segments
     }
 
@@ -86,12 +70,10 @@ impl Segments {
         self.span().len().next_multiple_of(PAGE)
     }
 
-    /// Moves the pages to `offset` in the file, keeping their addresses. A write by another
-    /// thread in the meantime can be lost, so the library starts its own threads later.
-    pub fn share(self, file: &'static OwnedFd, offset: usize) -> Result<Statics> {
-        let statics = Statics { segments: self, file, offset };
-        statics.move_to_file().map_err(Error::system("share the program's static data"))?;
-        Ok(statics)
+    /// Gives them the room from `offset` in the file, for `Statics::move_to_file` to fill.
+    pub fn place(self, file: &'static OwnedFd, offset: usize) -> io::Result<Statics> {
+        reserve(file, offset + self.bytes())?;
+        Ok(Statics { segments: self, file, offset, holds_libc: holds_libc() })
     }
 }
 
@@ -100,6 +82,7 @@ pub struct Statics {
     segments: Segments,
     file: &'static OwnedFd,
     offset: usize,
+    holds_libc: bool,
 }
 
 thread_local! {
@@ -144,15 +127,29 @@ impl Statics {
         self.offset + (address - self.span().start)
     }
 
-    fn move_to_file(&self) -> io::Result<()> {
-        reserve(self.file, self.offset + self.segments.bytes())?;
+    /// Whether libc's own variables are among them.
+    pub fn holds_libc(&self) -> bool {
+        self.holds_libc
+    }
+
+    /// Whether the caller's stack is.
+    pub fn holds_own_stack(&self) -> bool {
+        self.span().contains(&symheap_proxy::stack::stack_pointer())
+    }
+
+    pub fn untouched(&self) -> Option<Untouched> {
+        Untouched::new(self.span(), page_size())
+    }
+
+    /// Copies the pages, and maps the file in their place. A store in between would be lost, so
+    /// every other thread is held. Therefore it does not allocate, and calls the kernel directly.
+    pub fn move_to_file(&self, untouched: Option<&mut Untouched>) -> io::Result<()> {
         let page = page_size();
         // Large constants can lie between the variables, and neighbours read them from the file too.
         let pages = self.segments.loaded.iter().flat_map(|loaded| loaded.clone().step_by(page));
         let span = self.span();
-        let untouched = untouched(span.clone(), page);
-        let is_untouched =
-            |start: usize| untouched.as_ref().is_some_and(|all| all[(start - span.start) / page]);
+        let untouched = untouched.and_then(Untouched::look);
+        let is_untouched = |start: usize| untouched.as_ref().is_some_and(|is| is(start));
         for start in pages.filter(|start| span.contains(start) && !is_untouched(*start)) {
             // SAFETY: the page is mapped. Volatile, since it is not ours to make a slice of.
             let is_zero = |word: usize| unsafe { (word as *const u64).read_volatile() } == 0;
@@ -169,8 +166,24 @@ impl Statics {
                 }?;
             }
         }
+        let flags = libc::MAP_SHARED | libc::MAP_FIXED | libc::MAP_NORESERVE;
+        let [access, flags, file] =
+            [READ_WRITE.bits(), flags, self.file.as_raw_fd()].map(libc::c_long::from);
         for segment in &self.segments.writable {
+            let (start, len, offset) =
+                (segment.start, segment.len(), self.offset_of(segment.start));
             // SAFETY: the file now has the same bytes.
+            Errno::result(unsafe {
+                libc::syscall(libc::SYS_mmap, start, len, access, flags, file, offset)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Maps the same pages again through libc, where MPI's caches of registered memory listen.
+    pub fn tell_libc(&self) -> io::Result<()> {
+        for segment in &self.segments.writable {
+            // SAFETY: that part of the file is there already.
             unsafe {
                 map_over(segment.start, segment.len(), self.file, self.offset_of(segment.start))
             }?;
@@ -178,8 +191,9 @@ impl Statics {
         Ok(())
     }
 
-    /// Takes the child's copy now: once the fork has happened the parent may write again.
-    pub fn before_fork(&self) {
+    /// Takes the child's copy now: once the fork has happened the parent may write again. Returns
+    /// false if there is no memory for it.
+    pub fn before_fork(&self) -> bool {
         let (len, flags) =
             (self.span().len(), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
         // SAFETY: a new mapping wherever the kernel likes disturbs nothing.
@@ -187,6 +201,7 @@ impl Statics {
         if SNAPSHOT.get() != libc::MAP_FAILED && self.fill(SNAPSHOT.get() as usize).is_err() {
             self.after_fork_in_parent();
         }
+        SNAPSHOT.get() != libc::MAP_FAILED
     }
 
     fn fill(&self, snapshot: usize) -> io::Result<()> {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::fd::AsRawFd;
 
 /// In an entry of `/proc/self/pagemap`: the page is in memory, or in swap.
 const IS_BACKED: u64 = 0b11 << 62;
@@ -21,31 +21,50 @@ fn anonymous() -> Option<Vec<Range<usize>>> {
     Some(String::from_utf8_lossy(&maps).lines().filter_map(range).collect())
 }
 
-/// For each of these pages, whether it is anonymous and has never been touched. `None` if the
-/// system does not say.
-pub fn untouched(pages: Range<usize>, page: usize) -> Option<Vec<bool>> {
-    let pagemap = File::open("/proc/self/pagemap").ok()?;
-    let entries = |start: usize, count: usize| {
-        let mut entries = vec![0u64; count];
-        let offset = (start / page * size_of::<u64>()) as u64;
-        pagemap.read_exact_at(bytemuck::cast_slice_mut(&mut entries), offset).ok().map(|()| entries)
-    };
-    // A sandbox may offer the file, and fill it with zeros.
-    entries(&raw const pagemap as usize, 1).filter(|stack| stack[0] & IS_BACKED != 0)?;
-    let anonymous = anonymous()?;
-    let overlaps = |range: &&Range<usize>| range.start < pages.end && pages.start < range.end;
-    let anonymous = Vec::from_iter(anonymous.iter().filter(overlaps));
-    let is_untouched = |(entry, start): (u64, usize)| {
-        entry & IS_BACKED == 0 && anonymous.iter().any(|range| range.contains(&start))
-    };
-    let entries = entries(pages.start, pages.len() / page)?;
-    Some(entries.into_iter().zip(pages.clone().step_by(page)).map(is_untouched).collect())
+/// Reads the entries from that of page `first` on, by a call that no sanitizer wraps.
+fn read(pagemap: &File, first: usize, entries: &mut [u64]) -> Option<()> {
+    let (file, len, offset) = (pagemap.as_raw_fd(), size_of_val(entries), first * size_of::<u64>());
+    // SAFETY: the call writes no more than that.
+    let read = unsafe { libc::syscall(libc::SYS_pread64, file, entries.as_mut_ptr(), len, offset) };
+    (read as usize == len).then_some(())
+}
+
+/// All that it takes to look at a range of pages later, without allocating.
+pub struct Untouched {
+    pagemap: File,
+    anonymous: Vec<Range<usize>>,
+    start: usize,
+    page: usize,
+    entries: Vec<u64>,
+}
+
+impl Untouched {
+    /// `None` if the system does not say.
+    pub fn new(pages: Range<usize>, page: usize) -> Option<Self> {
+        let pagemap = File::open("/proc/self/pagemap").ok()?;
+        // A sandbox may offer the file, and fill it with zeros.
+        let mut stack = [0];
+        read(&pagemap, &raw const stack as usize / page, &mut stack)?;
+        let mut anonymous = anonymous().filter(|_| stack[0] & IS_BACKED != 0)?;
+        anonymous.retain(|range| range.start < pages.end && pages.start < range.end);
+        let entries = vec![0; pages.len() / page];
+        Some(Self { pagemap, anonymous, start: pages.start, page, entries })
+    }
+
+    /// Tells whether the page at an address is anonymous, and had never been touched at this call.
+    pub fn look(&mut self) -> Option<impl Fn(usize) -> bool> {
+        read(&self.pagemap, self.start / self.page, &mut self.entries)?;
+        let Self { anonymous, start, page, entries, .. } = &*self;
+        Some(move |address: usize| {
+            entries[(address - start) / page] & IS_BACKED == 0
+                && anonymous.iter().any(|range| range.contains(&address))
+        })
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use std::io::Write;
-    use std::os::fd::AsRawFd;
 
     use super::*;
 
@@ -64,7 +83,9 @@ mod tests {
             start.byte_add(page).cast::<u8>().write_volatile(1);
             start as usize
         };
-        let found = untouched(start..start + 3 * page, page);
+        let mut untouched = Untouched::new(start..start + 3 * page, page);
+        let is_untouched = untouched.as_mut().and_then(Untouched::look);
+        let found = is_untouched.map(|is| [0, 1, 2].map(|index| is(start + index * page)));
         assert!(found.is_none_or(|found| found == [false, false, true]));
     }
 }

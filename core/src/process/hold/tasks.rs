@@ -1,0 +1,162 @@
+//! What /proc says of this process's threads, read without allocating.
+
+use std::ffi::c_int;
+use std::io::{self, Write};
+
+use nix::errno::Errno;
+
+use super::restart::SystemCall;
+use super::signal::bit;
+
+/// Enough for a status that lists the most groups that a user can be in.
+const TEXT_BYTES: usize = 1 << 20;
+
+/// Among a task's flags: `PF_EXITING`; and `PF_IO_WORKER` and `PF_USER_WORKER`, the kernel's helpers.
+const EXITING: u64 = 0x4;
+const WORKER: u64 = 0x10 | 0x4000;
+
+/// A thread's number in /proc, which may belong to an outer namespace.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Task(pub u64);
+
+pub struct Status {
+    /// The number that system calls know it by.
+    pub id: i32,
+    state: u8,
+    pub is_exiting: bool,
+    /// A helper of the kernel's, or the main thread after its `pthread_exit`.
+    pub runs_no_code: bool,
+    pending: u64,
+    blocked: u64,
+    /// How often it has left a core.
+    pub switches: u64,
+}
+
+impl Status {
+    pub fn is_asleep(&self) -> bool {
+        self.state == b'S'
+    }
+
+    /// Whether a signal that it was sent is blocked, or has been taken by a `sigwait`. One that is
+    /// stopped, or in a wait that nothing interrupts, cannot be told.
+    pub fn is_deaf_to(&self, signal: c_int) -> bool {
+        matches!(self.state, b'R' | b'S') && (self.blocked | !self.pending) & bit(signal) != 0
+    }
+}
+
+struct File(c_int);
+
+impl File {
+    fn open(path: std::fmt::Arguments) -> nix::Result<Self> {
+        let mut name = [0; 64];
+        write!(&mut name[..63], "/proc/self/{path}").map_err(|_| Errno::ENAMETOOLONG)?;
+        let flags = libc::O_RDONLY | libc::O_CLOEXEC;
+        // SAFETY: the name ends with a zero.
+        let opened = unsafe { libc::syscall(libc::SYS_openat, libc::AT_FDCWD, &name, flags) };
+        Errno::result(opened).map(|fd| Self(fd as c_int))
+    }
+
+    /// `call` is `read` or `getdents64`.
+    fn fill(&self, call: libc::c_long, buffer: &mut [u8]) -> nix::Result<usize> {
+        // SAFETY: either call writes no more than that.
+        let len = unsafe { libc::syscall(call, self.0, buffer.as_mut_ptr(), buffer.len()) };
+        Errno::result(len).map(|len| len as usize)
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is this value's own.
+        unsafe { libc::syscall(libc::SYS_close, self.0) };
+    }
+}
+
+fn number(word: &[u8], radix: u32) -> Option<u64> {
+    u64::from_str_radix(str::from_utf8(word).ok()?.trim_start_matches("0x"), radix).ok()
+}
+
+fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+/// The last number on the line that starts with `name`.
+fn field(status: &[u8], name: &str, radix: u32) -> Option<u64> {
+    let line =
+        status.split(|byte| *byte == b'\n').find(|line| line.starts_with(name.as_bytes()))?;
+    number(words(line).next_back()?, radix)
+}
+
+/// The threads. An error only cuts the list short.
+pub fn list() -> io::Result<impl Iterator<Item = Task>> {
+    /// Where a `linux_dirent64` has its length and its name.
+    const LENGTH: usize = 16;
+    const NAME: usize = 19;
+    let folder = File::open(format_args!("task"))?;
+    let (mut entries, mut unread) = ([0; 1024], 0..0);
+    let next = move || {
+        if unread.is_empty() {
+            unread = 0..folder.fill(libc::SYS_getdents64, &mut entries).ok().filter(|n| *n > 0)?;
+        }
+        let entry = &entries[unread.start..unread.end];
+        unread.start += usize::from(u16::from_ne_bytes([entry[LENGTH], entry[LENGTH + 1]]));
+        Some(number(entry[NAME..].split(|byte| *byte == 0).next()?, 10).map(Task))
+    };
+    Ok(std::iter::from_fn(next).flatten())
+}
+
+pub struct Tasks {
+    text: Vec<u8>,
+}
+
+impl Tasks {
+    pub fn new() -> Self {
+        Self { text: vec![0; TEXT_BYTES] }
+    }
+
+    fn read(&mut self, path: std::fmt::Arguments) -> nix::Result<&[u8]> {
+        let len = File::open(path)?.fill(libc::SYS_read, &mut self.text)?;
+        Ok(&self.text[..len])
+    }
+
+    pub fn count(&mut self) -> io::Result<usize> {
+        let count = field(self.read(format_args!("status"))?, "Threads:", 10);
+        Ok(count.ok_or(io::ErrorKind::InvalidData)? as usize)
+    }
+
+    /// `None` if it has ended.
+    pub fn status(&mut self, task: Task) -> io::Result<Option<Status>> {
+        match self.read_status(task) {
+            Err(Errno::ENOENT | Errno::ESRCH) => Ok(None),
+            other => Ok(Some(other?)),
+        }
+    }
+
+    fn read_status(&mut self, Task(task): Task) -> nix::Result<Status> {
+        let stat = self.read(format_args!("task/{task}/stat"))?;
+        // The name comes before these, in parentheses, and may hold anything.
+        let fields = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
+        let state = words(fields).next().ok_or(Errno::ESRCH)?[0];
+        let flags = words(fields).nth(6).and_then(|flags| number(flags, 10)).unwrap_or(0);
+        let status = self.read(format_args!("task/{task}/status"))?;
+        let get = |name, radix| field(status, name, radix).unwrap_or(0);
+        Ok(Status {
+            id: field(status, "NSpid:", 10).unwrap_or(task) as i32,
+            state,
+            is_exiting: flags & EXITING != 0,
+            runs_no_code: flags & WORKER != 0 || state == b'Z',
+            pending: get("SigPnd:", 16),
+            blocked: get("SigBlk:", 16),
+            switches: get("voluntary_ctxt", 10) + get("nonvoluntary_ctxt", 10),
+        })
+    }
+
+    /// The one that it sleeps in, if any.
+    pub fn system_call(&mut self, Task(task): Task) -> Option<SystemCall> {
+        let mut words = words(self.read(format_args!("task/{task}/syscall")).ok()?);
+        let mut call = SystemCall { number: number(words.next()?, 10)?, registers: [0; 8] };
+        for register in &mut call.registers {
+            *register = number(words.next()?, 16)?;
+        }
+        Some(call)
+    }
+}

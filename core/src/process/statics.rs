@@ -1,0 +1,28 @@
+//! Moves static data into the node's file at the first init, so that no thread can tell.
+
+use std::os::fd::OwnedFd;
+
+use symheap_proxy::stack::on_lent_stack;
+
+use super::{STATICS, fork, hold};
+use crate::error::{Error, Result};
+use crate::space::statics::Segments;
+
+/// Moves the pages to `offset` in the file, keeping their addresses.
+pub fn share(segments: Segments, file: &'static OwnedFd, offset: usize) -> Result<()> {
+    let failed = || Error::system("share the program's static data");
+    let statics = segments.place(file, offset).map_err(failed())?;
+    let is_on_static_stack = statics.holds_own_stack();
+    fork::watch_forks();
+    let run = || {
+        let (mut untouched, mut statics) = (statics.untouched(), Some(statics));
+        // A fork that has begun would give its child the shared pages, and no copy of them.
+        hold::with_others_held(|| {
+            let statics = statics.take_if(|_| !fork::is_under_way())?;
+            let moved = statics.move_to_file(untouched.as_mut());
+            Some(moved.map(|()| STATICS.get_or_init(|| statics)))
+        })
+    };
+    let moved = if is_on_static_stack { on_lent_stack(run) } else { run() }?;
+    moved.and_then(|statics| statics.tell_libc()).map_err(failed())
+}
