@@ -8,7 +8,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 /// With this much left, a thread stays on its own stack.
@@ -18,11 +18,11 @@ const BYTES: usize = 2 << 20;
 const GUARD: usize = 64 << 10;
 /// How much of a stack is trusted. One with no limit seems to reach over later mappings.
 const DEEPEST: usize = 1 << 30;
-/// Collectives have more state than this, and frames of up to 10 KiB. Transfers and waits have less.
-const LARGE_STATE: usize = 512;
+/// A collective's future is larger than this, and its frames take up to 10 KiB. A transfer's is not.
+const LARGE_FUTURE: usize = 512;
 
 /// The main thread's `ROOMY`, as a start and a length, which spares it the look at thread-local
-/// storage. Relaxed: only that thread writes them, once, and with either still 0 they hold no stack.
+/// storage. The length is written last, with a release that pairs with the acquire in `with_stack`.
 static MAIN: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 
 thread_local! {
@@ -43,14 +43,20 @@ pub fn stack_pointer() -> usize {
 /// Runs `work` on this thread, with plenty of stack.
 #[inline(always)]
 pub fn with_stack<T>(work: impl FnOnce() -> T) -> T {
-    let is_on_main = stack_pointer().wrapping_sub(MAIN[0].load(Relaxed)) < MAIN[1].load(Relaxed);
+    let len = MAIN[1].load(Acquire);
+    let is_on_main = stack_pointer().wrapping_sub(MAIN[0].load(Relaxed)) < len;
     if is_on_main || cfg!(miri) { call(work) } else { off_main(work) }
 }
 
-/// As `with_stack` if the state of a call is large, which is known when it is compiled.
+/// Passes `body` to `run`, as `with_stack` does if the future that `body` makes is large. `_start` is
+/// never called: it only names that future's type, so the choice costs nothing.
 #[inline(always)]
-pub fn with_stack_for<T>(state_bytes: usize, work: impl FnOnce() -> T) -> T {
-    if state_bytes > LARGE_STATE { with_stack(work) } else { work() }
+pub fn with_stack_for<B, F, T>(
+    body: B,
+    _start: impl FnOnce(B) -> F,
+    run: impl FnOnce(B) -> T,
+) -> T {
+    if const { size_of::<F>() > LARGE_FUTURE } { with_stack(|| run(body)) } else { run(body) }
 }
 
 /// Keeps the frame of `work` out of its caller's, which may be on the small stack.
@@ -80,7 +86,7 @@ fn measure() {
     // Another thread's stack may be freed, and a smaller one take its place.
     if nix::unistd::gettid() == nix::unistd::getpid() && MAIN[1].load(Relaxed) == 0 {
         MAIN[0].store(low, Relaxed);
-        MAIN[1].store(high.saturating_sub(low), Relaxed);
+        MAIN[1].store(high.saturating_sub(low), Release);
     }
 }
 

@@ -2,7 +2,7 @@
  * Threads that are at work during the first init, which moves static data. None may lose a store, miss
  * a wake-up or have a call fail. With LOADED the library comes from dlopen, so this uses no harness.
  *
- * Usage: threads [deaf|deaf_asleep|no_ptrace]...
+ * Usage: threads alarms | [deaf|deaf_asleep|no_ptrace]...
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -175,6 +175,21 @@ static void *sleep_on_semaphore(void *unused) {
 
 static void unexpected(int signal) { CHECK(signal == 0); }
 
+static __thread volatile long alarms;
+
+static void count_alarm(int signal) { alarms++, data.counters[0] += signal == SIGALRM; }
+
+/* A handler is as good as a thread. */
+static int init_among_alarms(void) {
+    signal(SIGALRM, count_alarm);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL);
+    CALL(shmem_init)();
+    signal(SIGALRM, SIG_IGN);
+    CHECK(alarms > 0 && data.counters[0] == alarms);
+    CALL(shmem_finalize)();
+    return puts("passed") < 0;
+}
+
 static void refuse(int call) {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
@@ -201,6 +216,7 @@ int main(int argc, char **argv) {
         if (!strcmp(argv[at], "no_ptrace")) refuse(SYS_ptrace), refuse(SYS_userfaultfd);
     }
     for (size_t at = 0; at < sizeof data.ballast; at += 4096) data.ballast[at] = 1;
+    if (argc > 1 && !strcmp(argv[1], "alarms")) return init_among_alarms();
     signal(SIGSEGV, unexpected);
     CHECK(pipe(numbers) == 0 && pipe(silent) == 0 && sem_init(&shared, 1, 0) == 0);
     pthread_mutex_lock(&held);
