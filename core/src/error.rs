@@ -130,6 +130,11 @@ pub enum Error {
     )]
     Outsider { pe: u32, address: usize },
 
+    #[error(
+        "address {address:#x} is static data, and PE {pe} runs a different executable; between executables use memory from shmem_malloc"
+    )]
+    OtherProgram { pe: u32, address: usize },
+
     #[error("{limit} triggers are armed, which is the limit; let some fire, or cancel some")]
     TooManyTriggers { limit: u64 },
 

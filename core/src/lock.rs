@@ -36,6 +36,7 @@ impl Pe {
     /// The word is used only as a lock, on every PE.
     pub unsafe fn lock_at(&self, routine: Routine, address: usize) -> Result<Lock<'_>> {
         let tail = self.spaces().find_words(address, 8, 1)?;
+        self.spaces().require_one_program([address], 0..self.npes())?;
         Ok(Lock { pe: self, routine, tail })
     }
 }

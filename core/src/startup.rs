@@ -12,7 +12,7 @@ use crate::pe::{Parts, Pe};
 use crate::placement::{Cores, Placement};
 use crate::settings::{self, Settings};
 use crate::space::statics::Image;
-use crate::space::{Sizes, Spaces};
+use crate::space::{Program, Sizes, Spaces};
 use crate::team::SYSTEM_BYTES;
 
 /// What each PE tells the others.
@@ -21,6 +21,7 @@ struct Card {
     heap_capacity: usize,
     cores: Cores,
     multithreaded: bool,
+    program: Program,
 }
 
 /// How large this PE's heap may become: its share of the machine's memory, or the setting if
@@ -51,7 +52,8 @@ pub fn make_pe(
     let index = layout.index_on_machine(*me);
     let cores = Cores::of_this_pe(settings, index)?;
     let heap_capacity = heap_capacity(membership, settings)?;
-    let cards = control.all_gather(&Card { heap_capacity, cores, multithreaded })?;
+    let program = Program::of_this_pe(statics.is_some());
+    let cards = control.all_gather(&Card { heap_capacity, cores, multithreaded, program })?;
 
     let heap_capacity = cards.iter().map(|card| card.heap_capacity).min().unwrap_or(heap_capacity);
     let machine = Vec::from_iter(layout.machine(*me).map(|pe| &cards[pe as usize].cores));
@@ -79,7 +81,11 @@ pub fn make_pe(
         me: *me,
         layout: layout.clone(),
         job: control.clone(),
-        spaces: Spaces::map(memory, layout, *me, sizes, statics)?,
+        spaces: Spaces::map(memory, layout, *me, sizes, statics)?.apart_from_other_programs(
+            control,
+            *me,
+            cards.iter().map(|card| &card.program),
+        )?,
         heap_capacity,
         wanted_heap: settings.symmetric_size.0,
         fabric,

@@ -11,6 +11,7 @@ use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use symheap_proxy::Driving;
+use symheap_proxy::stack::with_stack_for;
 
 use crate::pe::Pe;
 use crate::routine::Routine;
@@ -239,6 +240,12 @@ impl Pe {
     /// Runs `body` to its end on this thread.
     #[inline]
     pub fn block_on<T>(&self, routine: Routine, body: impl AsyncFnOnce(&Call) -> T) -> T {
+        let call = Call::new(self, routine);
+        with_stack_for(body, |body| body(&call), |body| self.poll_to_end(routine, body))
+    }
+
+    #[inline]
+    fn poll_to_end<T>(&self, routine: Routine, body: impl AsyncFnOnce(&Call) -> T) -> T {
         let call = Call::new(self, routine);
         let mut body = pin!(body(&call));
         let mut backoff = Backoff::default();

@@ -28,6 +28,7 @@ use std::ptr::NonNull;
 use parking_lot::Mutex;
 use symheap::raw::{Error, Pe, Result, Routine, Side};
 pub use symheap_proxy::ring::errand;
+use symheap_proxy::stack::with_stack;
 
 pub use self::hip::{HipCalls, attach_hip};
 use self::kernels::Kernels;
@@ -43,7 +44,7 @@ static ATTACHING: Mutex<()> = Mutex::new(());
 pub fn attaching<T>(abi: u32, attach: impl FnOnce() -> Result<T>) -> Result<T> {
     check_abi(abi)?;
     let _attaching = ATTACHING.lock();
-    attach()
+    with_stack(attach)
 }
 
 pub fn attach_cuda(pe: &Pe, routine: Routine) -> Result<NonNull<State>> {
@@ -57,7 +58,7 @@ pub fn kernels_heap(pe: &Pe, routine: Routine) -> Result<Side> {
     let _attaching = ATTACHING.lock();
     if pe.platforms().next().is_none() {
         names::note_attach(routine);
-        cuda::attach(pe, routine)?;
+        with_stack(|| cuda::attach(pe, routine))?;
     }
     Ok(if pe.has_gpu() { Side::Gpu } else { Side::Host })
 }

@@ -22,14 +22,25 @@ impl Members<'_> {
     #[inline(always)]
     fn with(self, routine: Routine, run: impl FnOnce(&Pe, Group) -> Result<()>) {
         with_pe(routine, |pe| match self.set {
-            Some(set) => pe.with_active_set(*set, |group| run(pe, group)),
+            Some(set) => pe.with_active_set(*set, |group| {
+                pe.spaces().require_one_program([set.sync as usize], group.pes())?;
+                run(pe, group)
+            }),
             None => run(pe, teams::team(pe, self.team)?.as_ref().into()),
         });
     }
 
     #[inline(always)]
-    fn run(self, routine: Routine, body: impl AsyncFnOnce(&Call, Group) -> Result<()>) {
-        self.with(routine, |pe, group| pe.block_on(routine, async |call| body(call, group).await));
+    fn run(
+        self,
+        routine: Routine,
+        arrays: [usize; 2],
+        body: impl AsyncFnOnce(&Call, Group) -> Result<()>,
+    ) {
+        self.with(routine, |pe, group| {
+            pe.spaces().require_one_program(arrays, group.pes())?;
+            pe.block_on(routine, async |call| body(call, group).await)
+        });
     }
 }
 
@@ -90,7 +101,7 @@ unsafe extern "C" fn symheap_broadcast(
 ) {
     let to_root = members.set.is_none();
     // SAFETY: the specification has the caller make `source` that long, here and below.
-    members.run(routine, async |call, group| unsafe {
+    members.run(routine, [dest, source.addr()], async |call, group| unsafe {
         call.broadcast(group, (dest, source, len), root, to_root).await
     });
 }
@@ -104,7 +115,7 @@ unsafe extern "C" fn symheap_collect(
     len: usize,
 ) {
     // SAFETY: as for a broadcast.
-    members.run(routine, async |call, group| unsafe {
+    members.run(routine, [dest, source.addr()], async |call, group| unsafe {
         call.collect(group, (dest, source, len), usize::MAX).await.map(drop)
     });
 }
@@ -118,7 +129,7 @@ unsafe extern "C" fn symheap_fcollect(
     len: usize,
 ) {
     // SAFETY: as for a broadcast.
-    members.run(routine, async |call, group| unsafe {
+    members.run(routine, [dest, source.addr()], async |call, group| unsafe {
         call.fcollect(group, (dest, source, len)).await
     });
 }
@@ -132,7 +143,7 @@ unsafe extern "C" fn symheap_alltoall(
     shape: Shape,
 ) {
     // SAFETY: as for a broadcast.
-    members.run(routine, async |call, group| unsafe {
+    members.run(routine, [dest, source.addr()], async |call, group| unsafe {
         call.alltoall(group, dest, source, shape.of_put()?).await
     });
 }
@@ -147,7 +158,7 @@ unsafe extern "C" fn symheap_reduce(
     element: Element,
 ) {
     // SAFETY: as for a broadcast.
-    members.run(routine, async |call, group| unsafe {
+    members.run(routine, [dest, source.addr()], async |call, group| unsafe {
         call.reduce(group, (dest, source, len), element.operation()).await
     });
 }
@@ -164,7 +175,7 @@ unsafe extern "C" fn symheap_device_reduce_halves(
 ) {
     let operation = Operation::on_halves(element.kernel, element.reduction, element.is_bfloat);
     // SAFETY: as for a broadcast.
-    Members { team, set: None }.run(routine, async |call, group| unsafe {
+    Members { team, set: None }.run(routine, [dest, source.addr()], async |call, group| unsafe {
         call.reduce(group, (dest, source, len), operation).await
     });
 }
@@ -179,7 +190,7 @@ extern "C" fn symheap_scan(
     element: Element,
     prefix: Prefix,
 ) {
-    members.run(routine, async |call, group| {
+    members.run(routine, [dest, source], async |call, group| {
         // SAFETY: the caller gives `dest` to be written.
         unsafe { call.scan(group, (dest, source, len), element.operation(), prefix) }.await
     });

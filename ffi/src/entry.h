@@ -38,7 +38,8 @@ typedef struct {
 } watch_t;
 
 /* setup.rs */
-void symheap_load(void);
+void symheap_load(bool wraps_fork);
+int symheap_wrap_fork(int real(void));
 int symheap_init(routine_t, int level, bool implicit_finalize);
 void symheap_get_id(routine_t, shmemx_uniqueid_t *);
 int symheap_init_with_id(routine_t, int level, const shmemx_uniqueid_t *, int pe, int npes);
@@ -74,6 +75,7 @@ size_t symheap_cancel_when(routine_t, trigger_t);
 void *symheap_allocate(routine_t, void *caller, size_t count, size_t size, size_t alignment, bool zeroed);
 void *symheap_allocate_with_hints(routine_t, void *caller, size_t size, long hints);
 void *symheap_reallocate(routine_t, void *caller, void *block, size_t size);
+bool symheap_is_same_program(int pe);
 bool symheap_is_symmetric(routine_t, const void *address, int pe);
 void *symheap_pointer(routine_t, shmem_team_t, const void *address, int pe);
 
@@ -125,9 +127,13 @@ void symheap_scan(routine_t, members_t, void *dest, const void *source, size_t l
 
 #pragma GCC visibility pop
 
+/* oshcc -static links with --wrap=_Fork. core/src/process/fork.rs says why. */
+__attribute__((weak)) int __real__Fork(void);
+int __wrap__Fork(void) { return symheap_wrap_fork(__real__Fork); }
+
 __attribute__((constructor)) static void load(void)
 {
-    symheap_load();
+    symheap_load(__real__Fork != NULL);
 }
 
 /* The macros below use a generated function's `routine` and `ctx`, and its parameters. */

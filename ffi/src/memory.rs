@@ -101,6 +101,12 @@ pub extern "C" fn symheap_reallocate(
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn symheap_is_same_program(target: u32) -> bool {
+    // SAFETY: as in `with_pe`.
+    unsafe { process::current() }.is_none_or(|pe| pe.spaces().is_same_program(target))
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn symheap_is_symmetric(routine: Routine, address: *const u8, target: u32) -> bool {
     with_pe(routine, |pe| {
         Ok(pe

@@ -18,8 +18,16 @@ static THREAD_LEVEL: AtomicI32 = AtomicI32::new(THREAD_SINGLE);
 
 /// Runs when the library loads, ahead of the program's own fork handlers.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_load() {
+extern "C" fn symheap_load(wraps_fork: bool) {
     process::watch_forks();
+    if wraps_fork {
+        process::note_wrapped_fork();
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_wrap_fork(real: extern "C" fn() -> c_int) -> c_int {
+    process::wrap_fork(|| real())
 }
 
 /// Returns the thread level that is provided, or -1 if `level` is none.

@@ -26,6 +26,7 @@ mod request;
 pub mod ring;
 mod routes;
 mod scheduler;
+pub mod stack;
 pub mod sync;
 #[cfg(all(test, not(loom)))]
 mod tests;

@@ -154,6 +154,8 @@ pub fn on_lent_stack<T>(work: impl FnOnce() -> T) -> T {
     // Acquire pairs with the release of the swap below.
     let spare = Some(SPARE.swap(null_mut(), Acquire)).filter(|stack| !stack.is_null());
     let Some(stack) = spare.or_else(new_stack) else { return call(work) };
+    // A cancellation could not unwind across the switch.
+    let _guard = crate::sync::Uncancellable::new();
     let own = ROOMY.replace((stack.addr() + GUARD + ROOM, stack.addr() + BYTES));
     let (mut work, mut result) = (Some(work), None);
     let mut run =

@@ -32,7 +32,11 @@ void set_every_flag(void) {
 
 pthread_t spawn(void *(*body)(void *)) {
     pthread_t thread;
-    CHECK_EQ(pthread_create(&thread, NULL, body, NULL), 0);
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    /* The library then works on a stack of its own, which its reports must see past. */
+    CHECK_EQ(pthread_attr_setstacksize(&small, 128 * KIB), 0);
+    CHECK_EQ(pthread_create(&thread, &small, body, NULL), 0);
     return thread;
 }
 

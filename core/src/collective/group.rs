@@ -66,6 +66,11 @@ impl Group<'_> {
         self.has_slot_for(len.div_ceil(most)).then_some(parts)
     }
 
+    #[inline]
+    pub fn pes(self) -> impl Iterator<Item = u32> {
+        self.team.members.iter().map(|member| member.pe)
+    }
+
     pub(super) fn pe(self, rank: u32) -> u32 {
         self.team.members[rank as usize].pe
     }

@@ -3,6 +3,8 @@
 
 mod exit;
 mod fork;
+mod hold;
+mod statics;
 
 use std::ptr;
 use std::sync::Arc;
@@ -12,10 +14,11 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use symheap_proxy::Proxy;
+use symheap_proxy::stack::with_stack;
 use symheap_proxy::sync::Uncancellable;
 
 pub use self::exit::global_exit;
-pub use self::fork::watch_forks;
+pub use self::fork::{note_wrapped_fork, watch_forks, wrap_fork};
 use crate::collective::{Kind, Signature};
 use crate::error::{Error, Result};
 use crate::job::{self, Control, Membership, exit_now, say};
@@ -149,8 +152,7 @@ fn first_init(
     if let Some(segments) = segments {
         let index =
             membership.layout.node(membership.me).take_while(|pe| *pe != membership.me).count();
-        let statics = segments.share(&membership.memory, index * membership.static_bytes)?;
-        STATICS.get_or_init(|| statics);
+        statics::share(segments, &membership.memory, index * membership.static_bytes)?;
     }
     watch_forks();
     exit::watch_exit();
@@ -160,6 +162,10 @@ fn first_init(
 
 /// Starts the library, or counts one more init if it is running.
 pub fn init(routine: Routine, options: Options, way: Way) -> Result<Arc<Pe>> {
+    with_stack(|| start(routine, options, way))
+}
+
+fn start(routine: Routine, options: Options, way: Way) -> Result<Arc<Pe>> {
     if FORKED.load(Relaxed) {
         return Err(Error::Forked);
     }
@@ -215,6 +221,10 @@ pub fn init(routine: Routine, options: Options, way: Way) -> Result<Arc<Pe>> {
 /// # Safety
 /// After the last, nothing uses the PE or its symmetric memory.
 pub unsafe fn finalize(routine: Routine) -> Result<bool> {
+    with_stack(|| stop(routine))
+}
+
+fn stop(routine: Routine) -> Result<bool> {
     if FORKED.load(Relaxed) || EXITING.load(Relaxed) {
         return Ok(false);
     }

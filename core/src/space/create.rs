@@ -142,6 +142,16 @@ impl Pe {
         bytes: usize,
         side: Result<Side>,
     ) -> Result<Arc<Created>> {
+        symheap_proxy::stack::with_stack(|| self.make_space(routine, parent, bytes, side))
+    }
+
+    fn make_space(
+        &self,
+        routine: Routine,
+        parent: &Team,
+        bytes: usize,
+        side: Result<Side>,
+    ) -> Result<Arc<Created>> {
         let asked = side.as_ref().map_or(Side::Host, |side| *side);
         let signature = Signature::of_heap(Kind::CreateSpace, bytes, 1, asked);
         // Blocks are padded, so that they fit even when their sizes add up to `bytes`.

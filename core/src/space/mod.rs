@@ -7,7 +7,9 @@
 mod allocator;
 mod create;
 mod created;
+pub mod executable;
 mod mapping;
+mod programs;
 mod share;
 pub mod statics;
 mod table;
@@ -29,6 +31,7 @@ use symheap_proxy::{Located, Memory, Side};
 pub use self::allocator::Allocator;
 pub use self::created::Created;
 use self::mapping::Mapping;
+pub use self::programs::Program;
 pub use self::share::Share;
 use self::statics::Image;
 use self::table::Table;
@@ -145,11 +148,7 @@ impl Symmetric<'_> {
     /// Checks that a PE of the job has a copy.
     #[inline]
     pub fn require_member(self, pe: u32) -> Result<()> {
-        if self.space.has_member(pe) {
-            Ok(())
-        } else {
-            Err(Error::Outsider { pe, address: self.local() as usize })
-        }
+        if self.space.has_member(pe) { Ok(()) } else { Err(self.missing_on(pe)) }
     }
 
     /// The first PE with a copy, going round from `pe`.
@@ -234,7 +233,7 @@ impl Spaces {
             })
         };
         // Static data comes first in the file, where `statics::share` has put it.
-        let mut data = map(STATICS, "static data", sizes.statics.max(PAGE), PAGE)?;
+        let mut data = map(STATICS, statics::NAME, sizes.statics.max(PAGE), PAGE)?;
         let mut system = map(SYSTEM, "the library's space", sizes.system, PAGE)?;
         let stride = sizes.heap.max(PAGE).next_power_of_two();
         let heap = map(HEAP, "the symmetric heap", stride, stride.min(MAX_ALIGNMENT))?;

@@ -4,14 +4,17 @@ use std::ops::Range;
 use std::panic::Location;
 use std::path::Path;
 
+use symheap_proxy::stack::with_stack;
+
 /// Enough to get out of the library, in an unoptimised build too.
 const MOST_FRAMES: usize = 48;
 /// How the names of the library's frames start, where it is linked into a Rust program.
-const LIBRARY_NAMES: [&str; 9] = [
+const LIBRARY_NAMES: [&str; 10] = [
     "symheap::",
     "<symheap::",
     "symheap_core::",
     "<symheap_core::",
+    "symheap_proxy::",
     "backtrace::",
     "core::",
     "<core::",
@@ -57,10 +60,11 @@ fn own_code() -> Range<usize> {
 impl Stack {
     pub fn here() -> Self {
         let mut frames = Vec::new();
-        backtrace::trace(|frame| {
+        let note = |frame: &backtrace::Frame| {
             frames.push(frame.ip() as usize);
             frames.len() < MOST_FRAMES
-        });
+        };
+        with_stack(|| backtrace::trace(note));
         Self(frames)
     }
 
@@ -77,12 +81,17 @@ impl Stack {
     }
 }
 
+/// Reading debug information takes more stack than a program's thread may have.
+fn resolve(address: *mut std::ffi::c_void, visit: impl FnMut(&backtrace::Symbol)) {
+    with_stack(|| backtrace::resolve(address, visit));
+}
+
 /// `None` within the library. Otherwise the file and line, or without debug information the
 /// function, if the program has kept its symbols.
 fn describe_code(return_address: usize) -> Option<Option<String>> {
     let (mut found, mut is_within) = (None, false);
     // Inlined functions come innermost first.
-    backtrace::resolve(return_address as *mut _, |symbol| {
+    resolve(return_address as *mut _, |symbol| {
         let name = symbol.name().map(|name| format!("{name:#}"));
         let file = symbol.filename().map(Path::to_string_lossy);
         let is_ours = name
@@ -105,7 +114,7 @@ pub fn variable(address: usize) -> Option<(String, usize)> {
     let name_at = |address: usize| {
         let mut name = None;
         // `resolve` takes a return address, and so looks one byte back.
-        backtrace::resolve((address + 1) as *mut _, |symbol| {
+        resolve((address + 1) as *mut _, |symbol| {
             name = symbol.name().map(|name| format!("{name:#}"))
         });
         name

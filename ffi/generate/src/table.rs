@@ -29,7 +29,7 @@ fn setup() -> Vec<Family> {
         family("void shmem_query_thread(int *provided)", "*NOT_NULL(provided) = symheap_thread_level();"),
         family("int shmem_my_pe(void)", "return symheap_my_pe(routine);").formerly("_my_pe"),
         family("int shmem_n_pes(void)", "return symheap_n_pes(routine);").formerly("_num_pes"),
-        family("int shmem_pe_accessible(int pe)", "return pe < symheap_n_pes(routine) && pe >= 0;"),
+        family("int shmem_pe_accessible(int pe)", "return pe < symheap_n_pes(routine) && pe >= 0 && symheap_is_same_program(pe);"),
         family("void shmem_info_get_version(int *major, int *minor)",
             "*NOT_NULL(major) = SHMEM_MAJOR_VERSION; *NOT_NULL(minor) = SHMEM_MINOR_VERSION;"),
         family("void shmem_info_get_name(char *name)", "strcpy(NOT_NULL(name), SHMEM_VENDOR_STRING);"),
@@ -50,7 +50,7 @@ fn memory() -> Vec<Family> {
         family("void *shmem_realloc(void *ptr, size_t size)", "return symheap_reallocate(routine, CALLER, ptr, size);").formerly("shrealloc"),
         family("void shmem_free(void *ptr)", "symheap_reallocate(routine, CALLER, ptr, 0);").formerly("shfree"),
         family("int shmem_addr_accessible(const void *addr, int pe)",
-            "return pshmem_pe_accessible(pe) && symheap_is_symmetric(routine, addr, pe);"),
+            "return pe < symheap_n_pes(routine) && pe >= 0 && symheap_is_symmetric(routine, addr, pe);"),
         family("void *shmem_ptr(const void *dest, int pe)", "return symheap_pointer(routine, SHMEM_TEAM_WORLD, dest, pe);"),
         family("void *shmem_team_ptr(shmem_team_t team, const void *dest, int pe)", "return symheap_pointer(routine, team, dest, pe);"),
     ]

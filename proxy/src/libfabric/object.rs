@@ -14,7 +14,7 @@ macro_rules! call {
     ($object:expr, $table:ident.$function:ident($($argument:expr),* $(,)?)) => {{
         let object = $object.as_ptr();
         let function = (*(*object).$table).$function.expect(stringify!($function));
-        function(object.cast(), $($argument),*)
+        $crate::stack::with_stack(|| function(object.cast(), $($argument),*))
     }};
 }
 pub(super) use call;
