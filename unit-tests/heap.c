@@ -108,6 +108,21 @@ static void live_blocks_never_overlap(void) {
     }
 }
 
+/* An allocator that looked at every hole would not end within the test's time. */
+static void many_aligned_blocks(void) {
+    enum { BLOCKS = 200000 };
+    static char *blocks[BLOCKS];
+    if (npes > 1) return;
+    for (size_t step = 0; step < 2 * BLOCKS; step++) {
+        const size_t slot = step < BLOCKS ? step : step * 7919 % BLOCKS;
+        const size_t align = (size_t)128 << (step < BLOCKS ? 1 : step % 6);
+        shmem_free(blocks[slot]);
+        CHECK((blocks[slot] = shmem_align(align, 64 + step % 3 * 40)));
+        CHECK_EQ((uintptr_t)blocks[slot] % align, 0);
+    }
+    for (size_t slot = 0; slot < BLOCKS; slot++) shmem_free(blocks[slot]);
+}
+
 static void impossible_sizes_are_null(void) {
     CHECK(shmem_malloc(SIZE_MAX) == NULL);
     CHECK(shmem_malloc(SIZE_MAX - 4 * KIB) == NULL);
@@ -145,6 +160,7 @@ int main(void) {
     RUN(calloc_and_free_are_barriers);
     RUN(freed_neighbours_merge);
     RUN(live_blocks_never_overlap);
+    RUN(many_aligned_blocks);
     RUN(impossible_sizes_are_null);
     RUN(grows_beyond_the_setting);
     return finish();

@@ -1,5 +1,6 @@
 //! The collective calls of the symmetric heap, and of the GPU heap.
 
+use std::ops::Range;
 use std::ptr::NonNull;
 
 use symheap_proxy::Side;
@@ -10,7 +11,7 @@ use crate::gpu::GpuHeap;
 use crate::kernels::Change;
 use crate::pe::Pe;
 use crate::routine::Routine;
-use crate::space::{Allocator, PAGE};
+use crate::space::{Allocator, Collective, PAGE};
 use crate::watch::Site;
 
 /// How much of a block is moved or zeroed at a time, through host memory.
@@ -22,7 +23,7 @@ pub(crate) struct Heap {
     allocator: Allocator,
     /// Blocks start here. What comes before is the library's.
     start: usize,
-    /// The heap has never reached past this, so the memory there is still zero.
+    /// A GPU's heap has never reached past this, so the memory there is still zero.
     used: usize,
 }
 
@@ -90,33 +91,50 @@ impl Visit<'_> {
         self.pe.block_on(self.routine, async |call| call.barrier(signature).await)
     }
 
-    /// Puts memory behind the blocks. Host memory comes as it is touched.
-    fn back(&mut self) -> Result<()> {
-        let gpu = self.heaps.gpu.as_mut().filter(|_| self.side == Side::Gpu);
-        gpu.map_or(Ok(()), |gpu| gpu.grow(self.pe, self.routine))
-    }
-
-    /// Tells everything that checks addresses where the heap now ends. That is a little past its
-    /// highest block, because programs that overrun one by a few bytes work on other libraries.
+    /// Tells everything that checks addresses where the heap now ends.
     fn publish(&mut self) -> Result<()> {
         let heap = self.heap();
         heap.used = heap.used.max(heap.allocator.top().next_multiple_of(PAGE));
-        let size = heap.top().next_multiple_of(PAGE);
-        self.pe.spaces().set_heap_size(self.side, size);
-        self.pe.announce(Change::Spaces)
+        let top = heap.top();
+        self.pe.publish_heap(self.side, top)
     }
 
-    /// Fills a block from another, which may overlap it, or with zeros.
-    fn fill(&mut self, to: usize, from: Option<usize>, len: usize) {
-        let (dest, source) = (self.address(to), from.map(|from| self.address(from)));
-        // SAFETY: both ranges are in the heap, and no peer uses them before the barrier.
-        unsafe {
-            match (self.side, source) {
-                (Side::Host, Some(source)) => return dest.copy_from(source, len),
-                (Side::Host, None) => return dest.write_bytes(0, len),
-                (Side::Gpu, _) => {}
-            }
+    /// Backs a new block of the host heap, and ends with a barrier. `undo` takes the block back.
+    fn back_on_host(
+        &mut self,
+        block: Range<usize>,
+        alignment: usize,
+        zeroed: bool,
+        undo: impl FnOnce(&mut Allocator),
+    ) -> Result<()> {
+        let (pe, routine, top) = (self.pe, self.routine, self.heap().top());
+        let signature = Signature::of_heap(Kind::Allocate, block.len(), alignment, Side::Host);
+        let (call, store) =
+            (Collective { pe, routine, team: pe.world(), signature }, pe.spaces().heap_store());
+        store.back(call, &block, zeroed, || pe.publish_heap(Side::Host, top)).or_else(|error| {
+            undo(&mut self.heap().allocator);
+            self.publish()?;
+            store.abandon(pe, &self.heap().allocator, &block);
+            Err(error)
+        })
+    }
+
+    /// Puts memory behind the GPU heap's blocks. `undo` takes the new one back.
+    fn back_on_gpu(&mut self, undo: impl FnOnce(&mut Allocator)) -> Result<()> {
+        let gpu = self.heaps.gpu.as_mut().expect("the GPU heap is open");
+        gpu.grow(self.pe, self.routine).inspect_err(|_| undo(&mut gpu.heap.allocator))
+    }
+
+    /// Lets go of a range that a block has left, once the heap's new end is published.
+    fn vacate(&self, range: Range<usize>) {
+        if self.side == Side::Host {
+            self.pe.spaces().heap_store().free(self.pe, &self.heaps.host.allocator, &range);
         }
+    }
+
+    /// Fills a block on the GPU from another, which may overlap it, or with zeros.
+    fn fill_on_gpu(&mut self, to: usize, from: Option<usize>, len: usize) {
+        let (dest, source) = (self.address(to), from.map(|from| self.address(from)));
         let mut part = vec![0; len.min(PART_BYTES)];
         let mut starts = Vec::from_iter((0..len).step_by(PART_BYTES));
         if from.is_some_and(|from| from < to) {
@@ -125,7 +143,8 @@ impl Visit<'_> {
         self.pe.block_on(self.routine, async |call| {
             for start in starts {
                 let len = (len - start).min(PART_BYTES);
-                // SAFETY: as above, and `part` has room.
+                // SAFETY: both ranges are in the heap, no peer uses them before the barrier, and
+                // `part` has room.
                 unsafe {
                     if let Some(source) = source {
                         call.copy(part.as_mut_ptr(), source.wrapping_add(start), len).await;
@@ -140,6 +159,13 @@ impl Visit<'_> {
 impl Pe {
     fn visit(&self, routine: Routine, side: Side) -> Visit<'_> {
         Visit { pe: self, routine, heaps: self.heaps.lock(), side }
+    }
+
+    /// A heap ends a little past its highest block, because programs that overrun one by a few bytes
+    /// work on other libraries.
+    fn publish_heap(&self, side: Side, top: usize) -> Result<()> {
+        self.spaces().set_heap_size(side, top.next_multiple_of(PAGE));
+        self.announce(Change::Spaces)
     }
 
     /// The block that holds an address, and how far into it that is.
@@ -171,15 +197,22 @@ impl Pe {
         let most = if side == Side::Gpu { GPU_ALIGNMENT } else { self.spaces().heap_alignment() };
         let offset = (alignment <= most).then(|| visit.heap().allocator.allocate(bytes, alignment));
         let offset = offset.flatten();
-        if let Some(offset) = offset {
-            visit.back().inspect_err(|_| _ = visit.heap().allocator.free(offset))?;
-            if zeroed {
-                let dirty = visit.heap().used.saturating_sub(offset);
-                visit.fill(offset, None, bytes.min(dirty));
+        match (offset, side) {
+            (Some(offset), Side::Host) => {
+                let undo = |allocator: &mut Allocator| _ = allocator.free(offset);
+                visit.back_on_host(offset..offset + bytes, alignment, zeroed, undo)?;
             }
+            (Some(offset), Side::Gpu) => {
+                visit.back_on_gpu(|allocator| _ = allocator.free(offset))?;
+                if zeroed {
+                    let dirty = visit.heap().used.saturating_sub(offset);
+                    visit.fill_on_gpu(offset, None, bytes.min(dirty));
+                }
+                visit.publish()?;
+                visit.meet(Kind::Allocate, bytes, alignment)?;
+            }
+            (None, _) => visit.meet(Kind::Allocate, bytes, alignment)?,
         }
-        visit.publish()?;
-        visit.meet(Kind::Allocate, bytes, alignment)?;
         let block = offset.and_then(|offset| NonNull::new(visit.address(offset)));
         self.blocks
             .lock()
@@ -198,7 +231,7 @@ impl Pe {
         self.cancel_triggers_on(routine, address, size);
         visit.heap().allocator.free(offset);
         self.blocks.lock().remove(&address);
-        visit.publish()
+        visit.publish().map(|()| visit.vacate(offset..offset + size))
     }
 
     /// Resizes a block to `size` bytes, not 0, between two barriers. On failure it is unchanged.
@@ -217,15 +250,27 @@ impl Pe {
         self.cancel_triggers_on(routine, address, old_size);
         let moved = visit.heap().allocator.resize(offset, size);
         if let Some(moved) = moved {
-            visit
-                .back()
-                .inspect_err(|_| visit.heap().allocator.undo_resize(moved, offset, old_size))?;
-            if moved != offset {
-                visit.fill(moved, Some(offset), old_size.min(size));
+            let undo = |allocator: &mut Allocator| allocator.undo_resize(moved, offset, old_size);
+            let len = old_size.min(size);
+            if visit.side == Side::Gpu {
+                visit.back_on_gpu(undo)?;
+                if moved != offset {
+                    visit.fill_on_gpu(moved, Some(offset), len);
+                }
+                visit.publish()?;
+            } else {
+                visit.back_on_host(moved..moved + size, 1, false, undo)?;
+                if moved != offset {
+                    // SAFETY: both ranges are mapped, and no peer uses them before the next barrier.
+                    unsafe { visit.address(moved).copy_from(visit.address(offset), len) };
+                }
+                visit.vacate(offset..offset + old_size);
             }
         }
-        visit.publish()?;
-        visit.meet(Kind::Allocate, size, 1)?;
+        // Backing a block on the host was barrier enough, if that stayed where it was.
+        if (visit.side, moved) != (Side::Host, Some(offset)) {
+            visit.meet(Kind::Allocate, size, 1)?;
+        }
         let block = moved.and_then(|moved| NonNull::new(visit.address(moved)));
         if let Some(start) = block {
             let blocks = &mut *self.blocks.lock();

@@ -2,41 +2,36 @@
 
 use std::sync::Arc;
 
-use nix::sys::resource::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
+use crate::cgroup;
 use crate::error::{Error, Result};
 use crate::job::{Control, Membership, say};
 use crate::network;
 use crate::pe::{Parts, Pe};
 use crate::placement::{Cores, Placement};
 use crate::settings::{self, Settings};
+use crate::space::spill::{self, Spill};
 use crate::space::statics::Image;
-use crate::space::{Program, Sizes, Spaces};
+use crate::space::{Budget, Program, Sizes, Spaces, largest_file};
 use crate::team::SYSTEM_BYTES;
 
 /// What each PE tells the others.
 #[derive(Serialize, Deserialize)]
 struct Card {
     heap_capacity: usize,
+    largest_file: usize,
+    has_own_statics: bool,
+    memory_groups: Vec<cgroup::Id>,
     cores: Cores,
     multithreaded: bool,
     program: Program,
 }
 
-/// How large this PE's heap may become: its share of the machine's memory, or the setting if
-/// that is more, but never more than the machine has or the process may map.
-fn heap_capacity(membership: &Membership, settings: &Settings) -> Result<usize> {
+/// The machine's memory and swap.
+fn machine_memory() -> Result<usize> {
     let machine = nix::sys::sysinfo::sysinfo().map_err(Error::system("read the size of memory"))?;
-    let memory = (machine.ram_total() + machine.swap_total()) as usize;
-    let Membership { layout, me, .. } = membership;
-    let wanted = settings.symmetric_size.0.min(memory);
-    let limit = |resource| getrlimit(resource).map_or(u64::MAX, |(soft, _)| soft) as usize;
-    // The node's heaps are mapped together, each rounded up to a power of two.
-    let mappable = limit(Resource::RLIMIT_AS).min(limit(Resource::RLIMIT_FSIZE))
-        / 8
-        / layout.node(*me).count();
-    Ok((memory / layout.machine(*me).count()).min(mappable).max(wanted))
+    Ok((machine.ram_total() + machine.swap_total()) as usize)
 }
 
 pub fn make_pe(
@@ -51,14 +46,27 @@ pub fn make_pe(
     let (fabric, port) = network.transpose()?.unzip();
     let index = layout.index_on_machine(*me);
     let cores = Cores::of_this_pe(settings, index)?;
-    let heap_capacity = heap_capacity(membership, settings)?;
-    let program = Program::of_this_pe(statics.is_some());
-    let cards = control.all_gather(&Card { heap_capacity, cores, multithreaded, program })?;
+    let (total, wanted) = (machine_memory()?, settings.symmetric_size.0);
+    // Its share of the machine, or the setting if that is more. Other limits apply as it grows.
+    let heap_capacity = (total / layout.machine(*me).count()).max(wanted.min(total));
+    let mut budget = Budget::new("/".as_ref(), total, wanted);
+    let cards = control.all_gather(&Card {
+        heap_capacity,
+        largest_file: largest_file(),
+        has_own_statics: spill::has_own_statics(),
+        memory_groups: budget.groups(),
+        cores,
+        multithreaded,
+        program: Program::of_this_pe(statics.is_some()),
+    })?;
 
     let heap_capacity = cards.iter().map(|card| card.heap_capacity).min().unwrap_or(heap_capacity);
     let machine = Vec::from_iter(layout.machine(*me).map(|pe| &cards[pe as usize].cores));
     let placement = Placement::new(settings, &machine, index);
-    let sizes = Sizes { statics: *static_bytes, system: SYSTEM_BYTES, heap: heap_capacity };
+    let groups = layout.machine(*me).map(|pe| cards[pe as usize].memory_groups.as_slice());
+    budget.share_among(&Vec::from_iter(groups));
+    let file = cards.iter().map(|card| card.largest_file).min().unwrap_or(0);
+    let sizes = Sizes { statics: *static_bytes, system: SYSTEM_BYTES, heap: heap_capacity, file };
     if settings.debug.0 {
         let leader = layout.leader(*me);
         let provider =
@@ -77,17 +85,21 @@ pub fn make_pe(
         let table = if settings.info.0 { settings::describe() } else { String::new() };
         print!("symheap {}\n{table}", env!("CARGO_PKG_VERSION"));
     }
+    let has_statics = cards.iter().any(|card| card.has_own_statics);
+    let spill = Spill::new(membership, control, sizes, has_statics)?;
+    let mut spaces = Spaces::map(memory, layout, *me, sizes, statics, spill)?;
+    spaces.budget = budget;
     Pe::new(Parts {
         me: *me,
         layout: layout.clone(),
         job: control.clone(),
-        spaces: Spaces::map(memory, layout, *me, sizes, statics)?.apart_from_other_programs(
+        spaces: spaces.apart_from_other_programs(
             control,
             *me,
             cards.iter().map(|card| &card.program),
         )?,
         heap_capacity,
-        wanted_heap: settings.symmetric_size.0,
+        wanted_heap: wanted,
         fabric,
         placement,
         multithreaded: cards.iter().any(|card| card.multithreaded),

@@ -12,7 +12,7 @@ use crate::{teams, warn, with_pe};
 const ON_DEVICE: c_long = 1 << 16;
 const STANDARD_HINTS: c_long = 0b11;
 
-/// Every PE gets null when the heap is exhausted or has no GPU, and one of them says why.
+/// Every PE gets null when the heap is exhausted, over a limit or has no GPU, and one of them says why.
 fn or_null(pe: &Pe, routine: Routine, block: Result<NonNull<u8>>) -> Result<*mut u8> {
     match block {
         Err(error @ (Error::OutOfMemory { .. } | Error::Refused { .. })) => {

@@ -76,7 +76,7 @@ extern "C" fn symheap_space_allocate(
             .then(|| pe.allocate_in((routine, Site::Code(caller)), space, size, 1, false))
             .transpose()
         {
-            Err(error @ Error::SpaceFull { .. }) => {
+            Err(error @ (Error::SpaceFull { .. } | Error::Refused { .. })) => {
                 if space.is_first() {
                     warn(pe, routine, &error);
                 }

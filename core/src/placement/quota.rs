@@ -4,46 +4,21 @@
 //! exceeds the affinity, and does not say which group it is, so PEs could not divide it.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cgroup;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quota {
-    /// The device and the inode of the group's folder.
-    pub group: (u64, u64),
+    pub group: cgroup::Id,
     pub cores: f32,
 }
 
 /// The quotas of this process's group and of those above it, on the file system at `root`.
 pub fn quotas(root: &Path) -> Vec<Quota> {
-    let read = |file| fs::read_to_string(root.join("proc/self").join(file)).unwrap_or_default();
-    let (groups, mounts) = (read("cgroup"), read("mountinfo"));
-    let mut quotas = Vec::new();
-    for (mount, group) in mounts.lines().filter_map(|mount| group_under(mount, &groups)) {
-        let top = root.join(mount.trim_start_matches('/'));
-        quotas.extend(group.ancestors().filter_map(|group| quota_of(&top.join(group))));
-    }
-    quotas
-}
-
-/// If a line of mountinfo can hold quotas: its mount point, and our group's path from there.
-fn group_under<'a>(mount: &'a str, groups: &str) -> Option<(&'a str, PathBuf)> {
-    let has_cpu = |list: &str| list.split(',').any(|name| name == "cpu");
-    let (place, kind) = mount.split_once(" - ")?;
-    let is_v2 = match Vec::from_iter(kind.split(' '))[..] {
-        ["cgroup2", ..] => true,
-        ["cgroup", _, options] if has_cpu(options) => false,
-        _ => return None,
-    };
-    let group = groups.lines().find_map(|line| {
-        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        (if is_v2 { controllers.is_empty() } else { has_cpu(controllers) }).then_some(path)
-    })?;
-    // A container may have only its own part of the tree mounted.
-    let [_, _, _, subtree, point, ..] = Vec::from_iter(place.split(' '))[..] else { return None };
-    Some((point, Path::new(group).strip_prefix(subtree).ok()?.into()))
+    cgroup::folders(root, "cpu").iter().filter_map(|group| quota_of(group)).collect()
 }
 
 fn quota_of(group: &Path) -> Option<Quota> {
@@ -54,8 +29,7 @@ fn quota_of(group: &Path) -> Option<Quota> {
     // No limit is `max` in v2, and -1 in v1.
     let mut numbers = text.split_whitespace().map(|number| number.parse::<u64>().ok());
     let cores = numbers.next()?? as f32 / numbers.next()?? as f32;
-    let folder = fs::metadata(group).ok()?;
-    Some(Quota { group: (folder.dev(), folder.ino()), cores })
+    Some(Quota { group: cgroup::id(group)?, cores })
 }
 
 #[cfg(test)]
@@ -63,12 +37,7 @@ mod tests {
     use super::*;
 
     fn cores_with(files: &[(&str, &str)]) -> Vec<f32> {
-        let root = tempfile::tempdir().unwrap();
-        for (name, text) in files {
-            let file = root.path().join(name);
-            fs::create_dir_all(file.parent().unwrap()).unwrap();
-            fs::write(file, text).unwrap();
-        }
+        let root = cgroup::tree(files);
         quotas(root.path()).iter().map(|quota| quota.cores).collect()
     }
 

@@ -1,23 +1,46 @@
 //! Hands out offsets in a space. It is deterministic, so PEs that make the same calls get the
 //! same offsets; and it lives outside the space, which a GPU may own and a stray put may hit.
+//!
+//! A block goes in the *hole* between blocks that fits it best, or else above the highest block.
+//! How much of a hole a block can use depends on its alignment, so each alignment that has been
+//! asked for has its own index of the holes. No call looks at a hole that it cannot use.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 /// Blocks start and end on cache lines, so that unrelated flags do not slow each other.
 const GRAIN: usize = 64;
 
+/// The holes that have room at one alignment.
+struct Index {
+    alignment: usize,
+    /// The room, and the aligned offset where it starts.
+    holes: BTreeSet<(usize, usize)>,
+}
+
+/// An entry of an `Index`, if the range has room at that alignment.
+fn room_in(free: &Range<usize>, alignment: usize) -> Option<(usize, usize)> {
+    let offset = free.start.checked_add(alignment - 1)? & !(alignment - 1);
+    (offset < free.end).then(|| (free.end - offset, offset))
+}
+
+fn end_of((offset, size): (&usize, &usize)) -> usize {
+    offset + size.next_multiple_of(GRAIN)
+}
+
 pub struct Allocator {
     capacity: usize,
+    free_bytes: usize,
     /// The size asked for, by offset.
     blocks: BTreeMap<usize, usize>,
-    /// The gaps between blocks, as (size, offset), for best fit.
-    gaps: BTreeSet<(usize, usize)>,
+    /// By rising alignment.
+    indices: Vec<Index>,
 }
 
 impl Allocator {
     pub fn new(capacity: usize) -> Self {
         let capacity = capacity / GRAIN * GRAIN;
-        Self { capacity, blocks: BTreeMap::new(), gaps: BTreeSet::from([(capacity, 0)]) }
+        Self { capacity, free_bytes: capacity, blocks: BTreeMap::new(), indices: Vec::new() }
     }
 
     pub fn capacity(&self) -> usize {
@@ -25,59 +48,82 @@ impl Allocator {
     }
 
     pub fn free_bytes(&self) -> usize {
-        self.gaps.iter().map(|(size, _)| size).sum()
+        self.free_bytes
     }
 
     /// The end of the highest block.
     pub fn top(&self) -> usize {
-        self.end_of_block_before(self.capacity)
+        self.blocks.last_key_value().map_or(0, end_of)
     }
 
     pub fn size_of(&self, offset: usize) -> Option<usize> {
         self.blocks.get(&offset).copied()
     }
 
-    fn end_of_block_before(&self, offset: usize) -> usize {
-        self.blocks
-            .range(..offset)
-            .next_back()
-            .map_or(0, |(start, size)| start + size.next_multiple_of(GRAIN))
+    /// The gaps between blocks, from the one at or after `offset`. Some are empty, and the last has
+    /// no end.
+    pub fn gaps_from(&self, offset: usize) -> impl Iterator<Item = Range<usize>> {
+        let mut start = self.blocks.range(..offset).next_back().map_or(0, end_of);
+        self.blocks.range(offset..).map(Some).chain([None]).map(move |block| {
+            let (end, next) = block.map_or((usize::MAX, 0), |block| (*block.0, end_of(block)));
+            std::mem::replace(&mut start, next)..end
+        })
     }
 
-    /// The free range around `offset`, which is in no block.
-    fn gap_at(&self, offset: usize) -> (usize, usize) {
-        let end = self.blocks.range(offset..).next().map_or(self.capacity, |(start, _)| *start);
-        (self.end_of_block_before(offset), end)
+    /// The gap around `offset`, which is in no block.
+    fn gap_at(&self, offset: usize) -> Range<usize> {
+        self.gaps_from(offset).next().expect("there is a last gap")
+    }
+
+    fn index(&mut self, alignment: usize) -> &Index {
+        let found = self.indices.binary_search_by_key(&alignment, |index| index.alignment);
+        if let Err(place) = found {
+            let holes = self.gaps_from(0).filter(|gap| gap.end != usize::MAX);
+            let holes = holes.filter_map(|hole| room_in(&hole, alignment)).collect();
+            self.indices.insert(place, Index { alignment, holes });
+        }
+        &self.indices[found.unwrap_or_else(|place| place)]
+    }
+
+    /// Enters a gap in the indices or takes it out, if it is a hole.
+    fn list(&mut self, gap: Range<usize>, exists: bool) {
+        for Index { alignment, holes } in &mut self.indices {
+            // What has no room at one alignment has none at a larger one.
+            match room_in(&gap, *alignment).filter(|_| gap.end != usize::MAX) {
+                Some(entry) if exists => holes.insert(entry),
+                Some(entry) => holes.remove(&entry),
+                None => break,
+            };
+        }
     }
 
     /// `size` is not 0, and `alignment` is a power of two.
     pub fn allocate(&mut self, size: usize, alignment: usize) -> Option<usize> {
-        let rounded = size.checked_next_multiple_of(GRAIN)?;
-        let offset = self.gaps.range((rounded, 0)..).find_map(|&(room, start)| {
-            start
-                .checked_next_multiple_of(alignment)
-                .filter(|offset| offset - start <= room - rounded)
-        })?;
+        let (rounded, alignment) = (size.checked_next_multiple_of(GRAIN)?, alignment.max(GRAIN));
+        let hole = self.index(alignment).holes.range((rounded, 0)..).next().copied();
+        let above = || room_in(&(self.top()..self.capacity), alignment);
+        let (_, offset) = hole.or_else(above).filter(|(room, _)| *room >= rounded)?;
         self.occupy(offset, size);
         Some(offset)
     }
 
     fn occupy(&mut self, offset: usize, size: usize) {
-        let ((start, end), after) = (self.gap_at(offset), offset + size.next_multiple_of(GRAIN));
-        self.gaps.remove(&(end - start, start));
-        self.gaps.extend(
-            [(offset - start, start), (end - after, after)].into_iter().filter(|gap| gap.0 > 0),
-        );
+        let (Range { start, end }, after) = (self.gap_at(offset), end_of((&offset, &size)));
+        self.list(start..end, false);
+        self.list(start..offset, true);
+        self.list(after..end, true);
         self.blocks.insert(offset, size);
+        self.free_bytes -= after - offset;
     }
 
     /// Returns the block's size, or `None` if no block starts there.
     pub fn free(&mut self, offset: usize) -> Option<usize> {
         let size = self.blocks.remove(&offset)?;
-        let ((start, end), after) = (self.gap_at(offset), offset + size.next_multiple_of(GRAIN));
-        self.gaps.remove(&(offset - start, start));
-        self.gaps.remove(&(end - after, after));
-        self.gaps.insert((end - start, start));
+        let (Range { start, end }, after) = (self.gap_at(offset), end_of((&offset, &size)));
+        self.list(start..offset, false);
+        self.list(after..end, false);
+        self.list(start..end, true);
+        self.free_bytes += after - offset;
         Some(size)
     }
 
@@ -85,7 +131,7 @@ impl Allocator {
     /// that may overlap the old one. On failure the block stays as it was.
     pub fn resize(&mut self, offset: usize, size: usize) -> Option<usize> {
         let old = self.free(offset)?;
-        if size <= self.gap_at(offset).1 - offset {
+        if size <= self.gap_at(offset).end.min(self.capacity) - offset {
             self.occupy(offset, size);
             return Some(offset);
         }
@@ -169,6 +215,17 @@ mod tests {
                 prop_assert_eq!(allocator.top(), model.0.iter().rposition(Option::is_some).map_or(0, |last| (last + 1) * GRAIN));
             }
         }
+    }
+
+    /// Each block leaves a hole that is large enough for the next, but not at its alignment.
+    #[test]
+    fn holes_that_an_alignment_cannot_use_are_not_in_its_index() {
+        let mut allocator = Allocator::new(1 << 30);
+        for count in 0..1000 {
+            assert_eq!(allocator.allocate(GRAIN, 4096), Some(count * 4096));
+        }
+        assert_eq!(allocator.index(4096).holes.len(), 0);
+        assert_eq!(allocator.index(2048).holes.len(), 999);
     }
 
     #[test]

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use parking_lot::Mutex;
 use symheap_proxy::Side;
 use symheap_proxy::descriptor::SpaceId;
 
+use super::copies::Copies;
 use super::created::{Backing, Created, Ledger};
-use super::mapping::Mapping;
+use super::files::Files;
 use super::table::{FIRST_INDEX, GRANULE, INDICES, index_of};
-use super::{Allocator, PAGE, Share, Space, reserve};
+use super::window::Window;
+use super::{Allocator, PAGE, Space, Store, mapping};
 use crate::collective::{Kind, Payload, Signature, Triplet};
 use crate::error::{Error, Result};
 use crate::kernels::Change;
@@ -74,21 +75,21 @@ impl Making<'_> {
         self.team.near.partition_point(|near| *near < rank)
     }
 
-    /// One file for the node's members, made by the first.
-    async fn on_host(&self) -> Result<Backing> {
-        let (failed, len) = (|| Error::system("map a space"), self.stride * self.team.near.len());
-        let new_file = || {
-            let file = memfd_create("symheap-space", MFdFlags::MFD_CLOEXEC)?;
-            reserve(&file, len).map(|()| Share { bytes: Vec::new(), fd: Some(file) })
-        };
-        let own = (self.seat(self.team.rank()) == 0).then(new_file).transpose().map_err(failed());
-        let own = self.agree(own).await?;
-        let given = self.call.exchange_shares(self.team, self.signature, own.as_ref()).await?;
-        let file =
-            own.or(given.into_iter().next().map(|(_, share)| share)).and_then(|share| share.fd);
-        let mapping =
-            file.ok_or(nix::Error::EBADF).and_then(|file| Mapping::new(&file, 0, len, GRANULE));
-        self.agree(mapping.map(Backing::Host).map_err(failed())).await
+    /// One file for the node's members if it may be that large, made by the first.
+    async fn on_host(&self, id: SpaceId) -> Result<Backing> {
+        let (count, own) = (self.team.near.len(), self.seat(self.team.rank()));
+        let mut files = Files::new(self.stride * count, self.call.pe.spaces().largest_file);
+        let all = Vec::from_iter(0..files.count());
+        let made = files.create(&all, own == 0);
+        let opened = self.call.pass_files((self.team, self.signature), &all, made).await?;
+        files.insert(all.into_iter().zip(opened));
+        let mapped = Window::new(self.stride, count, GRANULE).and_then(|window| {
+            let mut copies = Copies { files, window, own };
+            copies.grow(self.stride, self.stride)?;
+            mapping::leave_out_of_dumps(copies.window.address(own), self.stride);
+            Ok(Backing::Host(Store::new(id, self.team.size() as usize, copies, true)))
+        });
+        self.agree(mapped.map_err(|cause| Error::cannot_map(self.stride, count, cause))).await
     }
 
     async fn on_gpu(&self) -> Result<Backing> {
@@ -112,7 +113,7 @@ impl Making<'_> {
         let (mut copies, mut outsiders) = (vec![0; npes], vec![true; npes]);
         for (seat, rank) in self.team.near.iter().enumerate() {
             copies[pe_of(*rank)] = match backing {
-                Backing::Host(mapping) => mapping.start + seat * self.stride,
+                Backing::Host(store) => store.address(seat),
                 Backing::Gpu(slab) => slab.address(seat),
             };
         }
@@ -127,7 +128,6 @@ impl Making<'_> {
             outsiders: outsiders.into(),
             reach: self.stride.into(),
             stride: self.stride,
-            file_offset: 0,
         }
     }
 }
@@ -164,7 +164,7 @@ impl Pe {
             let making = Making { call, team: parent, signature, stride };
             let (side, id) = (making.agree(side).await?, making.claim().await?);
             let backing =
-                if side == Side::Host { making.on_host().await } else { making.on_gpu().await };
+                if side == Side::Host { making.on_host(id).await } else { making.on_gpu().await };
             let backing = backing.inspect_err(|_| self.release_index(id))?;
             Ok::<_, Error>((Arc::new(making.space(id, side, &backing)), backing))
         })?;
@@ -174,7 +174,12 @@ impl Pe {
         let team = self
             .split_strided(routine, parent, everyone, 0)
             .inspect_err(|_| self.release_index(space.id))?;
-        let ledger = Mutex::new(Ledger { allocator: Allocator::new(stride), room: bytes });
+        let store = match &backing {
+            Backing::Host(store) => Some(store.clone()),
+            Backing::Gpu(_) => None,
+        };
+        self.spaces().created.lock().extend(store.clone());
+        let ledger = Mutex::new(Ledger { allocator: Allocator::new(stride), room: bytes, store });
         let team = team.expect("a member of its own team");
         let created =
             Arc::new(Created { space, team, bytes, ledger, backing: Mutex::new(Some(backing)) });

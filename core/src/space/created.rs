@@ -6,8 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use symheap_proxy::LaneId;
 
-use super::mapping::Mapping;
-use super::{Allocator, Space, SpaceView};
+use super::{Allocator, Collective, Space, SpaceView, Store};
 use crate::collective::{Kind, Signature};
 use crate::error::{Error, Result};
 use crate::gpu::Slab;
@@ -19,7 +18,7 @@ use crate::team::Team;
 use crate::watch::Site;
 
 pub(super) enum Backing {
-    Host(Mapping),
+    Host(Arc<Store>),
     Gpu(Box<dyn Slab>),
 }
 
@@ -27,6 +26,8 @@ pub(super) struct Ledger {
     pub allocator: Allocator,
     /// What is left of the bytes that the space was created with.
     pub room: usize,
+    /// `None` on a GPU.
+    pub store: Option<Arc<Store>>,
 }
 
 pub struct Created {
@@ -64,7 +65,8 @@ impl Pe {
     }
 
     /// Allocates `size` bytes, not 0, and ends with a barrier of the space's team. The alignment is
-    /// a power of two. Every member gets the same answer, `Error::SpaceFull` included.
+    /// a power of two. Every member gets the same answer, `Error::SpaceFull` and `Error::Refused`
+    /// included. Only a block on the host can be `zeroed`.
     pub fn allocate_in(
         &self,
         (routine, site): (Routine, Site),
@@ -73,23 +75,26 @@ impl Pe {
         alignment: usize,
         zeroed: bool,
     ) -> Result<NonNull<u8>> {
-        let Ledger { allocator, room } = &mut *created.ledger.lock();
+        let Ledger { allocator, room, store } = &mut *created.ledger.lock();
         let fits = size <= *room && alignment <= super::PAGE;
-        let block = fits.then(|| allocator.allocate(size, alignment)).flatten();
-        let block = block.and_then(|offset| NonNull::new((created.space.base + offset) as *mut u8));
+        let offset = fits.then(|| allocator.allocate(size, alignment)).flatten();
+        let signature = Signature::of_heap(Kind::Allocate, size, alignment, created.space.side);
+        if let Some((offset, store)) = offset.zip(store.as_ref()) {
+            let call = Collective { pe: self, routine, team: &created.team, signature };
+            let block = offset..offset + size;
+            store.back(call, &block, zeroed, || Ok(())).inspect_err(|_| {
+                allocator.free(offset);
+                store.abandon(self, allocator, &block);
+            })?;
+        } else {
+            self.barrier_on(routine, created, signature)?;
+        }
+        let block =
+            offset.and_then(|offset| NonNull::new((created.space.base + offset) as *mut u8));
         if let Some(block) = block {
             *room -= size;
             self.blocks.lock().insert(block.addr().get(), Block { size, site });
-            if zeroed {
-                // SAFETY: only the Rust API asks, whose spaces are on the host; and the block is new.
-                unsafe { block.write_bytes(0, size) };
-            }
         }
-        self.barrier_on(
-            routine,
-            created,
-            Signature::of_heap(Kind::Allocate, size, alignment, created.space.side),
-        )?;
         block.ok_or(Error::SpaceFull { asked: size, free: *room, capacity: created.bytes })
     }
 
@@ -103,7 +108,7 @@ impl Pe {
         created: &Created,
         address: usize,
     ) -> Result<()> {
-        let Ledger { allocator, room } = &mut *created.ledger.lock();
+        let Ledger { allocator, room, store } = &mut *created.ledger.lock();
         let offset = address.wrapping_sub(created.space.base);
         let size = allocator.size_of(offset).ok_or(Error::NotInSpace { address })?;
         self.barrier_on(
@@ -114,6 +119,9 @@ impl Pe {
         self.cancel_triggers_on(routine, address, size);
         *room += allocator.free(offset).unwrap_or(0);
         self.blocks.lock().remove(&address);
+        if let Some(store) = store {
+            store.free(self, allocator, &(offset..offset + size));
+        }
         Ok(())
     }
 
@@ -138,14 +146,18 @@ impl Pe {
         let range = space.base..space.base + space.stride;
         self.blocks.lock().retain(|address, _| !range.contains(address));
         let backing = created.backing.lock().take();
-        let reservation = match backing {
-            Some(Backing::Host(mapping)) => mapping.emptied(),
+        let window = match backing {
+            Some(Backing::Host(store)) => {
+                self.spaces().created.lock().retain(|live| !Arc::ptr_eq(live, &store));
+                // SAFETY: every member has come to rest, and the engine has forgotten the space.
+                unsafe { store.destroy() }
+            }
             slab => self.in_driver(routine, || {
                 drop(slab);
                 None
             }),
         };
-        self.spaces().table.bury(space.clone(), reservation);
+        self.spaces().table.bury(space.clone(), window);
         Ok(())
     }
 }

@@ -1,39 +1,38 @@
-//! A window onto part of a memory file.
+//! Mappings that the library owns, and calls on any.
 
+use std::ffi::c_void;
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 
 use nix::sys::mman::{self, MapFlags, MmapAdvise, ProtFlags};
 
+pub(super) use super::statics::page_size;
+
 pub const READ_WRITE: ProtFlags = ProtFlags::PROT_READ.union(ProtFlags::PROT_WRITE);
 
-/// Address space is reserved at once; memory is used only as pages are touched.
+/// It is unmapped when dropped, with whatever has been mapped over it.
 pub struct Mapping {
-    /// The reservation, which is larger than the window so that the window can be aligned.
+    /// It may start before `start`, so that that can be aligned.
     reserved: (usize, usize),
     pub start: usize,
 }
 
-fn pointer(address: usize) -> NonNull<std::ffi::c_void> {
+pub fn pointer(address: usize) -> NonNull<c_void> {
     NonNull::new(address as *mut _).expect("a mapping at address 0")
 }
 
 impl Mapping {
-    pub fn new(file: &OwnedFd, offset: usize, len: usize, alignment: usize) -> nix::Result<Self> {
-        let total = NonZeroUsize::new(len.next_multiple_of(alignment) + alignment)
-            .ok_or(nix::Error::EINVAL)?;
+    /// Addresses with nothing behind them.
+    pub fn reserve(len: usize, alignment: usize) -> nix::Result<Self> {
+        let total = NonZeroUsize::new(len + alignment).ok_or(nix::Error::EINVAL)?;
         let flags = MapFlags::MAP_PRIVATE | MapFlags::MAP_NORESERVE;
         // SAFETY: a new mapping wherever the kernel likes disturbs nothing.
         let reserved = unsafe { mman::mmap_anonymous(None, total, ProtFlags::PROT_NONE, flags) }?
             .as_ptr() as usize;
-        let mapping =
-            Self { reserved: (reserved, total.get()), start: reserved.next_multiple_of(alignment) };
-        // SAFETY: the range lies within our own reservation.
-        unsafe { map_over(mapping.start, len, file, offset) }?;
-        // A core dump would touch, and so allocate, every page of the reservation.
-        advise(reserved, total.get(), MmapAdvise::MADV_DONTDUMP);
-        Ok(mapping)
+        leave_out_of_dumps(reserved, total.get());
+        Ok(Self { reserved: (reserved, total.get()), start: reserved.next_multiple_of(alignment) })
     }
 
     /// Private memory.
@@ -43,17 +42,6 @@ impl Mapping {
         let start = unsafe { mman::mmap_anonymous(None, total, READ_WRITE, MapFlags::MAP_PRIVATE) }?
             .as_ptr() as usize;
         Ok(Self { reserved: (start, len), start })
-    }
-
-    /// Lets go of the file, and keeps only the addresses.
-    pub fn emptied(self) -> Option<Self> {
-        let (start, total) =
-            (NonZeroUsize::new(self.reserved.0), NonZeroUsize::new(self.reserved.1)?);
-        let flags = MapFlags::MAP_PRIVATE | MapFlags::MAP_NORESERVE | MapFlags::MAP_FIXED;
-        // SAFETY: the reservation is ours, and its users are gone.
-        unsafe { mman::mmap_anonymous(start, total, ProtFlags::PROT_NONE, flags) }
-            .ok()
-            .map(|_| self)
     }
 }
 
@@ -69,11 +57,18 @@ pub unsafe fn map_over(start: usize, len: usize, file: &OwnedFd, offset: usize) 
         .map(drop)
 }
 
-/// Says whether a core dump should hold a range. Failure costs nothing but the hint.
-pub fn advise(start: usize, len: usize, advice: MmapAdvise) {
-    debug_assert!(matches!(advice, MmapAdvise::MADV_DONTDUMP | MmapAdvise::MADV_DODUMP));
-    // SAFETY: neither advice changes the memory.
-    let _ = unsafe { mman::madvise(pointer(start), len, advice) };
+/// A core dump touches, and so allocates, every page that it holds. Failure costs only the hint.
+pub fn leave_out_of_dumps(start: usize, len: usize) {
+    // SAFETY: the advice does not change the memory.
+    let _ = unsafe { mman::madvise(pointer(start), len, MmapAdvise::MADV_DONTDUMP) };
+}
+
+/// How many bytes of some mapped pages are in memory.
+pub fn resident(pages: Range<usize>) -> usize {
+    let mut flags = vec![0u8; pages.len().div_ceil(page_size())];
+    // SAFETY: there is a byte for each page. After a failure they are still zeros.
+    unsafe { libc::mincore(pages.start as *mut c_void, pages.len(), flags.as_mut_ptr()) };
+    flags.iter().filter(|flags| *flags & 1 != 0).count() * page_size()
 }
 
 impl Drop for Mapping {

@@ -1,19 +1,27 @@
 //! Spaces: the symmetric memory of a PE and of its neighbours, and addresses within it.
 //!
-//! The library's host spaces on a node live in one memory file, which each of its PEs maps. A space
-//! has one copy for each PE, `stride` bytes apart. The GPU heap is a space too, once it is open.
-//! A space that the program creates has memory of its own.
+//! The library's host spaces on a node live in one memory file, which each of its PEs maps, unless
+//! `ulimit -f` forbids that. A space has one copy for each PE, `stride` bytes apart. The GPU heap is a
+//! space too, once it is open. A space that the program creates has memory of its own.
 
 mod allocator;
+mod budget;
+mod copies;
 mod create;
 mod created;
 pub mod executable;
+mod files;
 mod mapping;
+mod pins;
 mod programs;
 mod share;
+pub mod spill;
 pub mod statics;
+mod store;
 mod table;
 mod untouched;
+mod usage;
+mod window;
 
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
@@ -22,23 +30,30 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use nix::fcntl::{FallocateFlags, fallocate};
-use nix::sys::mman::MmapAdvise;
 use nix::sys::resource::{Resource, getrlimit};
 use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
 use symheap_proxy::descriptor::{Place, SpaceId};
 use symheap_proxy::{Located, Memory, Side};
 
 pub use self::allocator::Allocator;
+pub use self::budget::Budget;
+use self::copies::Copies;
 pub use self::created::Created;
-use self::mapping::Mapping;
+use self::files::Files;
+pub use self::files::largest_file;
 pub use self::programs::Program;
 pub use self::share::Share;
+use self::spill::Spill;
 use self::statics::Image;
+pub(crate) use self::store::{Collective, Store};
 use self::table::Table;
+use self::usage::CHUNK;
+use self::window::Window;
 use crate::error::{Error, Result};
 use crate::gpu::GpuMemory;
 use crate::layout::Layout;
-use crate::team::KERNEL_BYTES;
+use crate::team::{FIRST_AREAS_END, KERNEL_BYTES};
 
 const HEAP: SpaceId = 0;
 pub const STATICS: SpaceId = 1;
@@ -57,6 +72,15 @@ pub struct Sizes {
     pub statics: usize,
     pub system: usize,
     pub heap: usize,
+    /// The most that every PE can put in one file.
+    pub file: usize,
+}
+
+impl Sizes {
+    /// Of static data, the library's space and the heap, which is their order in the node's file.
+    fn strides(self) -> [usize; 3] {
+        [self.statics.max(PAGE), self.system, self.heap.max(PAGE).next_power_of_two()]
+    }
 }
 
 /// A space, for a platform that describes it to kernels.
@@ -86,8 +110,6 @@ pub struct Space {
     /// The bytes that are mapped at `base`.
     reach: AtomicUsize,
     stride: usize,
-    /// Where this PE's copy is in the file.
-    file_offset: usize,
 }
 
 impl Space {
@@ -179,7 +201,14 @@ pub struct Spaces {
     /// all, and no descriptor ever names them.
     constants: Space,
     table: Table,
-    _windows: Vec<Mapping>,
+    /// The neighbours' static data.
+    _statics: Window,
+    system: Mutex<Copies>,
+    heap_store: Arc<Store>,
+    /// Those of the live spaces that the program has created on the host.
+    created: Mutex<Vec<Arc<Store>>>,
+    pub(crate) budget: Budget,
+    largest_file: usize,
     /// By PE: its index on this node, or -1.
     neighbours: Box<[i32]>,
     node_size: usize,
@@ -202,42 +231,58 @@ impl Spaces {
         me: u32,
         sizes: Sizes,
         image: Option<Image>,
+        spill: Spill,
     ) -> Result<Self> {
         let mut neighbours = vec![-1; layout.npes() as usize].into_boxed_slice();
         let node_size =
             layout.node(me).zip(0..).map(|(pe, index)| neighbours[pe as usize] = index).count();
         let index = neighbours[me as usize] as usize;
 
-        let (mut end, mut windows) = (0, Vec::new());
-        let mut map = |id, name, stride: usize, alignment| -> Result<Space> {
-            let start = end;
-            end += stride * node_size;
-            let mapping = reserve(file, end)
-                .and_then(|()| Mapping::new(file, start, stride * node_size, alignment))
-                .map_err(Error::system("map the symmetric spaces"))?;
-            let window = mapping.start;
-            windows.push(mapping);
+        let failed = |cause| Error::system("map the symmetric spaces")(cause);
+        let space = |id, name, window: &Window| {
             let copy =
-                |index: &i32| usize::try_from(*index).map_or(0, |index| window + index * stride);
-            Ok(Space {
+                |index: &i32| usize::try_from(*index).map_or(0, |index| window.address(index));
+            Space {
                 id,
                 name,
-                base: window + index * stride,
+                base: window.address(index),
                 size: AtomicUsize::new(0),
                 copies: neighbours.iter().map(copy).collect(),
                 side: Side::Host,
                 outsiders: Box::default(),
-                reach: stride.into(),
-                stride,
-                file_offset: start + index * stride,
-            })
+                reach: window.stride().into(),
+                stride: window.stride(),
+            }
         };
+        let [static_stride, system_stride, heap_stride] = sizes.strides();
+
         // Static data comes first in the file, where `statics::share` has put it.
-        let mut data = map(STATICS, statics::NAME, sizes.statics.max(PAGE), PAGE)?;
-        let mut system = map(SYSTEM, "the library's space", sizes.system, PAGE)?;
-        let stride = sizes.heap.max(PAGE).next_power_of_two();
-        let heap = map(HEAP, "the symmetric heap", stride, stride.min(MAX_ALIGNMENT))?;
-        system.size = sizes.system.into();
+        let mut statics = Window::new(static_stride, node_size, PAGE).map_err(failed)?;
+        for copy in (0..node_size).filter(|copy| *copy != index) {
+            let own_file = spill.statics.get(&copy).map(|file| (file, 0));
+            let (file, offset) = own_file.unwrap_or((file, copy * static_stride));
+            statics
+                .extend(copy, static_stride, file, offset)
+                .map_err(|cause| Error::cannot_map(static_stride, node_size, cause))?;
+            mapping::leave_out_of_dumps(statics.address(copy), static_stride);
+        }
+        let mut data = space(STATICS, statics::NAME, &statics);
+
+        let file = Arc::new(file.try_clone().map_err(Error::system("map the symmetric spaces"))?);
+        let mut end = static_stride * node_size;
+        let mut copies = |stride: usize, alignment, spilled: Option<Files>| -> nix::Result<_> {
+            let bytes = end..end + stride * node_size;
+            end = bytes.end;
+            let in_node_file = || reserve(&file, end).map(|()| Files::within(&file, bytes));
+            let files = spilled.map_or_else(in_node_file, Ok)?;
+            Ok(Copies { files, window: Window::new(stride, node_size, alignment)?, own: index })
+        };
+        let system_copies = copies(system_stride, PAGE, spill.system).map_err(failed)?;
+        let system = space(SYSTEM, "the library's space", &system_copies.window);
+        let spilled = spill.heap.then(|| Files::new(heap_stride * node_size, sizes.file));
+        let heap_copies =
+            copies(heap_stride, heap_stride.min(MAX_ALIGNMENT), spilled).map_err(failed)?;
+        let heap = space(HEAP, "the symmetric heap", &heap_copies.window);
         let Image { constants, variables } = image.unwrap_or_default();
         let constants = Space {
             id: SpaceId::MAX,
@@ -254,11 +299,57 @@ impl Spaces {
             data.copies[me as usize] = variables.start;
         }
         let spaces = vec![heap, data, system];
-        let table = Table::new().map_err(Error::system("map the symmetric spaces"))?;
+        let table = Table::new().map_err(failed)?;
         // SAFETY: the vector never changes, and lives as long as the table.
         unsafe { table.enter(&spaces[usize::from(STATICS)]) };
-        let gpu = OnceCell::new();
-        Ok(Self { gpu, spaces, constants, table, _windows: windows, neighbours, node_size })
+        let spaces = Self {
+            gpu: OnceCell::new(),
+            spaces,
+            constants,
+            table,
+            _statics: statics,
+            system: system_copies.into(),
+            heap_store: Store::new(HEAP, neighbours.len(), heap_copies, !spill.heap),
+            created: Mutex::default(),
+            budget: Budget::default(),
+            largest_file: sizes.file,
+            neighbours,
+            node_size,
+        };
+        spaces.map_system(FIRST_AREAS_END).map(|()| spaces)
+    }
+
+    /// Maps the library's space as far as `end`. Most of it is for teams that few programs make.
+    pub(crate) fn map_system(&self, end: usize) -> Result<()> {
+        let (space, copies) = (&self.spaces[usize::from(SYSTEM)], &mut *self.system.lock());
+        let len = end.next_multiple_of(CHUNK).min(space.stride);
+        if len > space.size.load(Relaxed) {
+            copies.grow(len, len).map_err(|cause| Error::cannot_map(len, self.node_size, cause))?;
+            mapping::leave_out_of_dumps(space.base, len);
+            space.reach.store(len, Relaxed);
+            space.size.store(len, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// What this PE's other spaces in the node's file hold.
+    fn resident_beside_heap(&self) -> usize {
+        let resident = |id| {
+            let SpaceView { base, size, .. } = self.spaces[usize::from(id)].view();
+            mapping::resident(base..base + size)
+        };
+        resident(STATICS) + resident(SYSTEM)
+    }
+
+    pub(crate) fn heap_store(&self) -> &Store {
+        &self.heap_store
+    }
+
+    /// Makes the first `size` bytes of the host heap valid, with no other PE's help.
+    #[cfg(test)]
+    pub(crate) fn open_heap(&self, size: usize) {
+        self.heap_store.map(size, true).unwrap();
+        self.set_heap_size(Side::Host, size);
     }
 
     /// Adds the GPU heap, whose first `size` of `reach` backed bytes are in use. Returns its start.
@@ -282,7 +373,6 @@ impl Spaces {
             outsiders: Box::default(),
             reach: reach.into(),
             stride: 0,
-            file_offset: 0,
         };
         assert!(self.gpu.set((space, memory)).is_ok(), "a second GPU heap");
         NonNull::new(base as *mut u8).expect("a heap at address 0")
@@ -415,7 +505,6 @@ impl Spaces {
     pub(crate) fn set_heap_size(&self, side: Side, size: usize) {
         let heap = self.heap(side);
         if heap.size.swap(size, Relaxed) < size && side == Side::Host {
-            mapping::advise(heap.base, size, MmapAdvise::MADV_DODUMP);
             // SAFETY: as in `map`.
             unsafe { self.table.enter(heap) };
         }
@@ -426,14 +515,9 @@ impl Spaces {
     }
 
     /// Returns this PE's heap and system space to the machine, and to all zeros.
-    pub(crate) fn discard(&self, file: &OwnedFd) -> Result<()> {
-        let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-        let mut owned = self.spaces.iter().filter(|space| space.id != STATICS);
-        owned
-            .try_for_each(|space| {
-                fallocate(file, punch, space.file_offset as i64, space.stride as i64)
-            })
-            .map_err(Error::system("release the heap"))
+    pub(crate) fn discard(&self) -> Result<()> {
+        let system = self.system.lock().discard();
+        system.and_then(|()| self.heap_store.discard()).map_err(Error::system("release the heap"))
     }
 
     /// By PE: its index on this node, or -1.

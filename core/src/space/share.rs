@@ -53,6 +53,32 @@ fn receive_all(listener: &UnixListener) -> io::Result<Vec<(u64, Share)>> {
     }
 }
 
+pub(super) fn failed(cause: io::Error) -> Error {
+    Error::system("pass memory to a neighbour")(cause)
+}
+
+pub(super) struct Listener {
+    pub name: u64,
+    socket: UnixListener,
+}
+
+impl Listener {
+    pub fn new() -> Result<Self> {
+        let name = random()?;
+        let socket = address(name).and_then(|at| UnixListener::bind_addr(&at)).map_err(failed)?;
+        Ok(Self { name, socket })
+    }
+
+    pub fn send(&self, mut names: impl Iterator<Item = u64>, share: &Share) -> Result<()> {
+        names.try_for_each(|to| send(to, self.name, share)).map_err(failed)
+    }
+
+    /// Comes after a barrier with the senders.
+    pub fn receive(&self) -> Result<Vec<(u64, Share)>> {
+        receive_all(&self.socket).map_err(failed)
+    }
+}
+
 impl Call<'_> {
     /// Gives `mine`, if there is one, to the team's other members on this node, and returns
     /// theirs with their ranks.
@@ -62,20 +88,15 @@ impl Call<'_> {
         signature: Signature,
         mine: Option<&Share>,
     ) -> Result<Vec<(u32, Share)>> {
-        let failed = || Error::system("pass memory to a neighbour");
-        let name = random()?;
-        let listener =
-            address(name).and_then(|at| UnixListener::bind_addr(&at)).map_err(failed())?;
-        let names = self.gather_words(team.into(), signature, name).await?;
+        let listener = Listener::new()?;
+        let names = self.gather_words(team.into(), signature, listener.name).await?;
         let others = || team.near.iter().copied().filter(|rank| *rank != team.rank());
         if let Some(mine) = mine {
-            others()
-                .try_for_each(|rank| send(names[rank as usize], name, mine))
-                .map_err(failed())?;
+            listener.send(others().map(|rank| names[rank as usize]), mine)?;
         }
         self.meet(team, signature).await?;
         let sender = |name| others().find(|rank| names[*rank as usize] == name);
-        let shares = receive_all(&listener).map_err(failed())?.into_iter();
+        let shares = listener.receive()?.into_iter();
         Ok(shares.filter_map(|(name, share)| Some((sender(name)?, share))).collect())
     }
 }

@@ -16,6 +16,7 @@ use symheap_proxy::descriptor::SpaceId;
 
 use super::Space;
 use super::mapping::Mapping;
+use super::window::Window;
 
 pub const GRANULE: usize = 128 << 20;
 /// They cover 47 bits, which is more than the span that Linux maps in.
@@ -38,7 +39,7 @@ pub struct Table {
     by_granule: Mapping,
     by_index: [AtomicPtr<Space>; INDICES],
     live: RwLock<Vec<Arc<Space>>>,
-    destroyed: Mutex<VecDeque<(Arc<Space>, Option<Mapping>)>>,
+    destroyed: Mutex<VecDeque<(Arc<Space>, Option<Window>)>>,
     pub claims: Mutex<Claims>,
 }
 
@@ -140,10 +141,10 @@ impl Table {
     }
 
     /// Keeps a removed space's addresses for a while, and frees its index.
-    pub fn bury(&self, space: Arc<Space>, reservation: Option<Mapping>) {
+    pub fn bury(&self, space: Arc<Space>, window: Option<Window>) {
         self.claims.lock().set(index_of(space.id), false);
         let destroyed = &mut *self.destroyed.lock();
         destroyed.drain(..(destroyed.len() + 1).saturating_sub(REMEMBERED));
-        destroyed.push_back((space, reservation));
+        destroyed.push_back((space, window));
     }
 }

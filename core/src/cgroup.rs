@@ -1,0 +1,55 @@
+//! Finds this process's control groups, v1 or v2.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// The device and the inode of a group's folder, which are the same for all its processes.
+pub type Id = (u64, u64);
+
+pub fn id(group: &Path) -> Option<Id> {
+    fs::metadata(group).ok().map(|folder| (folder.dev(), folder.ino()))
+}
+
+/// The folders of this process's group for a controller and of those above it, on the file system
+/// at `root`.
+pub fn folders(root: &Path, controller: &str) -> Vec<PathBuf> {
+    let read = |file| fs::read_to_string(root.join("proc/self").join(file)).unwrap_or_default();
+    let (groups, mounts) = (read("cgroup"), read("mountinfo"));
+    let mut folders = Vec::new();
+    for (mount, group) in mounts.lines().filter_map(|line| group_under(line, &groups, controller)) {
+        let top = root.join(mount.trim_start_matches('/'));
+        folders.extend(group.ancestors().map(|group| top.join(group)));
+    }
+    folders
+}
+
+/// If a line of mountinfo can hold the controller: its mount point, and our group's path from there.
+fn group_under<'a>(mount: &'a str, groups: &str, controller: &str) -> Option<(&'a str, PathBuf)> {
+    let has_it = |list: &str| list.split(',').any(|name| name == controller);
+    let (place, kind) = mount.split_once(" - ")?;
+    let is_v2 = match Vec::from_iter(kind.split(' '))[..] {
+        ["cgroup2", ..] => true,
+        ["cgroup", _, options] if has_it(options) => false,
+        _ => return None,
+    };
+    let group = groups.lines().find_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        (if is_v2 { controllers.is_empty() } else { has_it(controllers) }).then_some(path)
+    })?;
+    // A container may have only its own part of the tree mounted.
+    let [_, _, _, subtree, point, ..] = Vec::from_iter(place.split(' '))[..] else { return None };
+    Some((point, Path::new(group).strip_prefix(subtree).ok()?.into()))
+}
+
+/// A root with these files in it.
+#[cfg(test)]
+pub fn tree(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let file = root.path().join(name);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, text).unwrap();
+    }
+    root
+}

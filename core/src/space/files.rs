@@ -1,0 +1,126 @@
+//! The memory files behind a space's copies on a node.
+//!
+//! `ulimit -f` bounds a memory file like any other. So the bytes are spread over as many files as
+//! that takes, each made when it is first needed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use nix::fcntl::{FallocateFlags, fallocate};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::stat::fstat;
+use nix::unistd::{Whence, ftruncate, lseek};
+
+use super::PAGE;
+
+/// The most bytes that this process may put in a file, less the one that `reserve` adds.
+pub fn largest_file() -> usize {
+    let limit = getrlimit(Resource::RLIMIT_FSIZE).map_or(u64::MAX, |(soft, _)| soft);
+    (limit.min(isize::MAX as u64) as usize).saturating_sub(1) / PAGE * PAGE
+}
+
+pub fn new_file(len: usize) -> nix::Result<OwnedFd> {
+    // Past the limit the kernel would kill the process, and say nothing.
+    if len > largest_file() {
+        return Err(nix::Error::EFBIG);
+    }
+    let file = memfd_create("symheap-space", MFdFlags::MFD_CLOEXEC)?;
+    ftruncate(&file, len as i64).map(|()| file)
+}
+
+/// The part of a range that is in one file.
+pub struct Part<'a> {
+    /// Among all the bytes.
+    pub bytes: Range<usize>,
+    pub file: &'a OwnedFd,
+    /// In the file.
+    pub offset: usize,
+}
+
+/// A run of bytes, of which file `i` holds those from `i * span` on.
+pub struct Files {
+    span: usize,
+    len: usize,
+    /// Where the bytes start in their files, which is 0 unless they are in the node's.
+    start: usize,
+    open: BTreeMap<usize, Arc<OwnedFd>>,
+}
+
+impl Files {
+    /// None of them exists yet.
+    pub fn new(len: usize, largest_file: usize) -> Self {
+        Self { span: largest_file.clamp(PAGE, len), len, start: 0, open: BTreeMap::new() }
+    }
+
+    /// Part of the node's file.
+    pub fn within(file: &Arc<OwnedFd>, bytes: Range<usize>) -> Self {
+        let (start, len) = (bytes.start, bytes.len());
+        Self { span: len, len, start, open: [(0, file.clone())].into() }
+    }
+
+    pub fn count(&self) -> usize {
+        self.len.div_ceil(self.span)
+    }
+
+    fn indices(&self, bytes: &Range<usize>) -> Range<usize> {
+        if bytes.is_empty() { 0..0 } else { bytes.start / self.span..bytes.end.div_ceil(self.span) }
+    }
+
+    /// The files that some ranges need and that are not open, in order.
+    pub fn missing(&self, ranges: impl IntoIterator<Item = Range<usize>>) -> Vec<usize> {
+        let needed = BTreeSet::from_iter(ranges.into_iter().flat_map(|range| self.indices(&range)));
+        needed.into_iter().filter(|index| !self.open.contains_key(index)).collect()
+    }
+
+    /// Makes some of the files, if this PE is the first on its node.
+    pub fn create(&self, indices: &[usize], is_first: bool) -> nix::Result<Vec<OwnedFd>> {
+        let create = |index: &usize| new_file(self.span.min(self.len - index * self.span));
+        indices.iter().filter(|_| is_first).map(create).collect()
+    }
+
+    pub fn insert(&mut self, files: impl IntoIterator<Item = (usize, OwnedFd)>) {
+        self.open.extend(files.into_iter().map(|(index, file)| (index, Arc::new(file))));
+    }
+
+    /// The parts of a range that are in open files.
+    pub fn parts(&self, bytes: Range<usize>) -> impl Iterator<Item = Part<'_>> {
+        self.open.range(self.indices(&bytes)).map(move |(index, file)| {
+            let first = index * self.span;
+            let bytes = bytes.start.max(first)..bytes.end.min(first + self.span);
+            Part { offset: self.start + bytes.start - first, bytes, file }
+        })
+    }
+
+    /// The first byte of a range that is not in a hole, as far as the system tells.
+    pub fn first_data(&self, bytes: Range<usize>) -> Option<usize> {
+        self.parts(bytes).find_map(|Part { bytes, file, offset }| {
+            let skipped = match lseek(file, offset as i64, Whence::SeekData) {
+                Err(nix::Error::ENXIO) => return None,
+                found => found.map_or(0, |data| data as usize - offset),
+            };
+            (skipped < bytes.len()).then_some(bytes.start + skipped)
+        })
+    }
+
+    /// The memory and swap that the files hold, with any other space's that is in them.
+    pub fn committed(&self) -> usize {
+        let blocks = self.open.values().filter_map(|file| fstat(&**file).ok());
+        blocks.map(|status| status.st_blocks as usize * 512).sum()
+    }
+
+    /// Whether they are part of the node's file.
+    pub fn is_shared(&self) -> bool {
+        self.start != 0
+    }
+
+    /// Makes a range a hole, even where it is locked in memory.
+    pub fn punch(&self, bytes: Range<usize>) -> nix::Result<()> {
+        let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+        self.parts(bytes).try_for_each(|Part { bytes, file, offset }| {
+            fallocate(file, punch, offset as i64, bytes.len() as i64)
+        })
+    }
+}
