@@ -1,15 +1,18 @@
 //! Hands out offsets in a space. It is deterministic, so PEs that make the same calls get the
 //! same offsets; and it lives outside the space, which a GPU may own and a stray put may hit.
 //!
-//! A block goes in the *hole* between blocks that fits it best, or else above the highest block.
-//! How much of a hole a block can use depends on its alignment, so each alignment that has been
-//! asked for has its own index of the holes. No call looks at a hole that it cannot use.
+//! A block goes in the smallest *hole* between blocks that fits it, or else above the highest block.
+//! Aligned blocks leave many holes that are large enough for the next but misplaced. So only a few
+//! are tried, and then one that fits wherever it lies. Only when there is no room above does an
+//! alignment get an index of its own, which finds any fit but slows every later call.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// Blocks start and end on cache lines, so that unrelated flags do not slow each other.
 const GRAIN: usize = 64;
+/// How many holes are tried that may be misplaced.
+const TRIES: usize = 8;
 
 /// The holes that have room at one alignment.
 struct Index {
@@ -100,15 +103,27 @@ impl Allocator {
     /// `size` is not 0, and `alignment` is a power of two.
     pub fn allocate(&mut self, size: usize, alignment: usize) -> Option<usize> {
         let (rounded, alignment) = (size.checked_next_multiple_of(GRAIN)?, alignment.max(GRAIN));
-        let hole = self.index(alignment).holes.range((rounded, 0)..).next().copied();
-        let above = || room_in(&(self.top()..self.capacity), alignment);
-        let (_, offset) = hole.or_else(above).filter(|(room, _)| *room >= rounded)?;
-        self.occupy(offset, size);
+        let fit = |gap: Range<usize>| {
+            let (room, offset) = room_in(&gap, alignment)?;
+            (room >= rounded).then_some((offset, gap))
+        };
+        let holes = &self.index(GRAIN).holes;
+        let from = |least| holes.range((least, 0)..).map(|(room, start)| *start..start + room);
+        let may_fit = from(rounded).next().is_some();
+        let hole = from(rounded).take(TRIES).find_map(fit);
+        let hole = hole.or_else(|| from(rounded.saturating_add(alignment - GRAIN)).find_map(fit));
+        let above = || fit(self.top()..self.capacity).map(|(at, gap)| (at, gap.start..usize::MAX));
+        let (offset, gap) = hole.or_else(above).or_else(|| {
+            let holes = may_fit.then(|| &self.index(alignment).holes)?;
+            let (_, offset) = *holes.range((rounded, 0)..).next()?;
+            Some((offset, self.gap_at(offset)))
+        })?;
+        self.occupy(gap, offset, size);
         Some(offset)
     }
 
-    fn occupy(&mut self, offset: usize, size: usize) {
-        let (Range { start, end }, after) = (self.gap_at(offset), end_of((&offset, &size)));
+    fn occupy(&mut self, Range { start, end }: Range<usize>, offset: usize, size: usize) {
+        let after = end_of((&offset, &size));
         self.list(start..end, false);
         self.list(start..offset, true);
         self.list(after..end, true);
@@ -132,12 +147,12 @@ impl Allocator {
     pub fn resize(&mut self, offset: usize, size: usize) -> Option<usize> {
         let old = self.free(offset)?;
         if size <= self.gap_at(offset).end.min(self.capacity) - offset {
-            self.occupy(offset, size);
+            self.occupy(self.gap_at(offset), offset, size);
             return Some(offset);
         }
         let moved = self.allocate(size, 1);
         if moved.is_none() {
-            self.occupy(offset, old);
+            self.occupy(self.gap_at(offset), offset, old);
         }
         moved
     }
@@ -145,7 +160,7 @@ impl Allocator {
     /// Puts the block that `resize` has just left at `moved` back as it was.
     pub fn undo_resize(&mut self, moved: usize, offset: usize, size: usize) {
         self.free(moved);
-        self.occupy(offset, size);
+        self.occupy(self.gap_at(offset), offset, size);
     }
 }
 
@@ -219,13 +234,16 @@ mod tests {
 
     /// Each block leaves a hole that is large enough for the next, but not at its alignment.
     #[test]
-    fn holes_that_an_alignment_cannot_use_are_not_in_its_index() {
-        let mut allocator = Allocator::new(1 << 30);
-        for count in 0..1000 {
+    fn the_one_hole_that_fits_is_found_among_misplaced_ones() {
+        let mut allocator = Allocator::new(100 * 4096);
+        for count in 0..100 {
             assert_eq!(allocator.allocate(GRAIN, 4096), Some(count * 4096));
         }
-        assert_eq!(allocator.index(4096).holes.len(), 0);
-        assert_eq!(allocator.index(2048).holes.len(), 999);
+        assert_eq!(allocator.indices.len(), 1);
+        while allocator.allocate(4096 - GRAIN, 1).is_some_and(|offset| offset < 50 * 4096) {}
+        allocator.free(20 * 4096);
+        allocator.free(20 * 4096 + GRAIN);
+        assert_eq!([(); 2].map(|()| allocator.allocate(128, 4096)), [Some(20 * 4096), None]);
     }
 
     #[test]
