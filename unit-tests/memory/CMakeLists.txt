@@ -28,11 +28,13 @@ symheap_add_failure_test(memory-statics-over-limit PROGRAM memory-limits ARGS 0 
                          MATCH "^symheap: PE 0: shmem_init: .*static data.*ulimit -f")
 
 symheap_add_test(memory-mapped PROGRAM memory-locked ARGS never PES 3 ROUTES one ${passes})
-execute_process(COMMAND sh -c "[ $(id -u) = 0 ] || [ $(ulimit -l) = unlimited ]"
-                RESULT_VARIABLE cannot_lock)
+# Root in a container may lack the capability, so this tries it. The flags lock pages only once touched.
+execute_process(COMMAND "${Python3_EXECUTABLE}" -c
+  "import ctypes, mmap\nroom = mmap.mmap(-1, 1 << 30)\nraise SystemExit(ctypes.CDLL(None).mlockall(5))"
+  RESULT_VARIABLE cannot_lock)
 foreach(when before after)
   if(cannot_lock)
-    symheap_add_skipped_test(memory-locked-${when} "ulimit -l is not unlimited")
+    symheap_add_skipped_test(memory-locked-${when} "ulimit -l is under 1 GiB")
   else()
     symheap_add_test(memory-locked-${when} PROGRAM memory-locked ARGS ${when} PES 2 ROUTES one
                      ${passes})

@@ -81,7 +81,7 @@ impl Making<'_> {
         let mut files = Files::new(self.stride * count, self.call.pe.spaces().largest_file);
         let all = Vec::from_iter(0..files.count());
         let made = files.create(&all, own == 0);
-        let opened = self.call.pass_files((self.team, self.signature), &all, made).await?;
+        let opened = self.call.pass_files(self.team, self.signature, all.len(), made).await?;
         files.insert(all.into_iter().zip(opened));
         let mapped = Window::new(self.stride, count, GRANULE).and_then(|window| {
             let mut copies = Copies { files, window, own };

@@ -99,6 +99,31 @@ impl Call<'_> {
         let shares = listener.receive()?.into_iter();
         Ok(shares.filter_map(|(name, share)| Some((sender(name)?, share))).collect())
     }
+
+    /// Returns the `count` files that the first member on this node has `made`. Nodes' counts may
+    /// differ. `Error::Refused` comes on every member.
+    pub(super) async fn pass_files(
+        &self,
+        team: &Team,
+        signature: Signature,
+        count: usize,
+        made: nix::Result<Vec<OwnedFd>>,
+    ) -> Result<Vec<OwnedFd>> {
+        let made = made.map_err(Error::system("create shared memory"));
+        let counts = self.agree(team, signature, made.as_ref().map(|_| count as u64)).await?;
+        let (mut made, mut files) = (made?.into_iter(), Vec::new());
+        for _ in 0..counts.into_iter().max().unwrap_or(0) {
+            let own = made.next().map(|file| Share { bytes: Vec::new(), fd: Some(file) });
+            let given = self.exchange_shares(team, signature, own.as_ref()).await?;
+            let share = own.or(given.into_iter().next().map(|(_, share)| share));
+            files.extend(share.and_then(|share| share.fd));
+        }
+        let is_whole = files.len() == count;
+        is_whole
+            .then_some(files)
+            .ok_or(nix::Error::EBADF)
+            .map_err(Error::system("receive shared memory"))
+    }
 }
 
 #[cfg(test)]

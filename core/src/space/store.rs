@@ -5,7 +5,6 @@
 //! go on using those, while the CPU got new ones.
 
 use std::ops::Range;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -16,8 +15,8 @@ use super::budget::Demand;
 use super::copies::Copies;
 use super::usage::{CHUNK, Usage};
 use super::window::Window;
-use super::{Allocator, HEAP, PAGE, Share, Spaces};
-use crate::collective::{Payload, Signature};
+use super::{Allocator, HEAP, PAGE, Spaces};
+use crate::collective::Signature;
 use crate::error::{Error, Result};
 use crate::pe::Pe;
 use crate::routine::Routine;
@@ -69,34 +68,13 @@ impl Call<'_> {
         if self.pe.engine.has_duties() {
             self.quiet(LaneId::DEFAULT, None).await;
         }
-        let (mine, mut any) = (Payload::with(0, &[failed.into()]), 0);
-        // SAFETY: the value is one byte.
-        unsafe { self.merge(team, signature, &mine, &raw mut any, 1) }.await?;
+        let mut any = u8::from(failed);
+        // SAFETY: `exchange_on_host` passes on two values of one byte.
+        let or = |into: *mut u8, other: *const u8, _| unsafe { *into |= *other };
+        let value = &raw mut any;
+        // SAFETY: the value is one byte, on the stack.
+        unsafe { self.exchange_on_host(team, signature, (value, value, 1), &or) }.await?;
         Ok(any != 0)
-    }
-
-    /// Opens the `missing` files on every member. The first on each node has made them.
-    pub(super) async fn pass_files(
-        &self,
-        (team, signature): (&Team, Signature),
-        missing: &[usize],
-        made: nix::Result<Vec<OwnedFd>>,
-    ) -> Result<Vec<OwnedFd>> {
-        let made = made.map_err(Error::system("create shared memory"));
-        let counts =
-            self.agree(team, signature, made.as_ref().map(|_| missing.len() as u64)).await?;
-        let (mut made, mut files) = (made?.into_iter(), Vec::new());
-        for _ in 0..counts.into_iter().max().unwrap_or(0) {
-            let own = made.next().map(|file| Share { bytes: Vec::new(), fd: Some(file) });
-            let given = self.exchange_shares(team, signature, own.as_ref()).await?;
-            let share = own.or(given.into_iter().next().map(|(_, share)| share));
-            files.extend(share.and_then(|share| share.fd));
-        }
-        let is_whole = files.len() == missing.len();
-        is_whole
-            .then_some(files)
-            .ok_or(nix::Error::EBADF)
-            .map_err(Error::system("receive shared memory"))
     }
 }
 
@@ -114,19 +92,18 @@ impl Store {
     }
 
     /// Opens the files for the first `len` bytes of each copy.
+    #[cold]
+    #[inline(never)]
     fn open_files(&self, call: Collective, len: usize) -> Result<()> {
         let Collective { pe, routine, team, signature } = call;
         let (missing, made) = {
             let state = &mut *self.state.lock();
-            if len <= state.in_files {
-                return Ok(());
-            }
             let copies = state.copies();
             let missing = copies.missing_files(len);
             let made = copies.files.create(&missing, copies.own == 0);
             (missing, made)
         };
-        let pass = async |call: &Call| call.pass_files((team, signature), &missing, made).await;
+        let pass = async |call: &Call| call.pass_files(team, signature, missing.len(), made).await;
         let (files, state) = (pe.block_on(routine, pass)?, &mut *self.state.lock());
         state.copies().files.insert(missing.into_iter().zip(files));
         state.in_files = len;
@@ -164,7 +141,7 @@ impl Store {
         publish: impl Fn() -> Result<()>,
     ) -> Result<()> {
         let Collective { pe, routine, team, signature } = call;
-        let grows = {
+        let (grows, in_files) = {
             let state = &mut *self.state.lock();
             if zeroed {
                 for part in state.usage.dirty_in(block) {
@@ -173,22 +150,29 @@ impl Store {
                 }
             }
             // Programs overrun the highest block a little, which the heap's size allows for.
-            state.usage.take(&(block.start..block.end.next_multiple_of(PAGE)))
+            (state.usage.take(&(block.start..block.end.next_multiple_of(PAGE))), state.in_files)
         };
         if grows {
             self.expire(pe, 0);
         }
-        // Files come a segment at a time, because passing them takes several exchanges.
-        self.open_files(call, block.end.next_multiple_of(SEGMENT))?;
+        if block.end > in_files {
+            // Passing files takes several exchanges, and the NIC gets whole segments.
+            self.open_files(call, block.end.next_multiple_of(SEGMENT))?;
+        }
         let attempt = || match self.prepare(pe, block) {
             Ok(()) => publish().map(Ok),
             refusal => Ok(refusal),
         };
         let failed = attempt()?.is_err();
-        if !pe.block_on(routine, async |call| call.any_failed(team, signature, failed).await)? {
-            return Ok(());
-        }
-        // What was kept may be in the way, or what a slower neighbour was still releasing.
+        let barrier = async |call: &Call| call.any_failed(team, signature, failed).await;
+        if pe.block_on(routine, barrier)? { self.try_again(call, &attempt) } else { Ok(()) }
+    }
+
+    /// What was kept may have been in the way, or what a slower neighbour was still releasing.
+    #[cold]
+    #[inline(never)]
+    fn try_again(&self, call: Collective, attempt: &dyn Fn() -> Result<Result<()>>) -> Result<()> {
+        let Collective { pe, routine, team, signature } = call;
         self.expire(pe, 0);
         pe.block_on(routine, async |call| call.meet(team, signature).await)?;
         let mine = attempt()?;
@@ -199,15 +183,17 @@ impl Store {
 
     /// Every member calls it after the barrier of a free. The allocator has freed the block.
     pub(crate) fn free(&self, pe: &Pe, allocator: &Allocator, block: &Range<usize>) {
-        let state = &mut *self.state.lock();
-        let released = state.usage.leave(block, allocator.gaps_from(block.start), true);
-        self.release(pe, state, &released);
+        self.leave(pe, allocator, block, true);
     }
 
     /// As `free`, for a block that could not be backed.
     pub(crate) fn abandon(&self, pe: &Pe, allocator: &Allocator, block: &Range<usize>) {
+        self.leave(pe, allocator, block, false);
+    }
+
+    fn leave(&self, pe: &Pe, allocator: &Allocator, block: &Range<usize>, was_used: bool) {
         let state = &mut *self.state.lock();
-        let released = state.usage.leave(block, allocator.gaps_from(block.start), false);
+        let released = state.usage.leave(block, allocator.gaps_from(block.start), was_used);
         self.release(pe, state, &released);
     }
 
