@@ -72,6 +72,25 @@ pub enum Error {
     OutOfMemory { asked: u128, alignment: usize, free: usize, capacity: usize },
 
     #[error(
+        "cannot allocate {asked} bytes: blocks would lack {needed} bytes of memory in a cgroup of \
+         {pes} PEs that has {room} left of its limit of {limit} ({file}); ask for less, or give the \
+         job more memory"
+    )]
+    MemoryLimit { asked: usize, needed: usize, pes: usize, room: usize, limit: usize, file: String },
+
+    #[error(
+        "cannot map {bytes} bytes for each of the node's {pes} PEs: {cause}; ask for less, raise \
+         ulimit -v (or ulimit -l, after mlockall), or lower SYMHEAP_PES_PER_NODE"
+    )]
+    CannotMap { bytes: usize, pes: usize, cause: io::Error },
+
+    #[error(
+        "the program's {bytes} bytes of static data must fit in a memory file, which ulimit -f \
+         forbids; raise that, or move the large arrays to shmem_malloc"
+    )]
+    StaticsTooLarge { bytes: usize },
+
+    #[error(
         "mismatch: this PE is in {ours}, and PE {pe} is in {theirs}; every PE of a team must \
          make the same collective calls, in the same order"
     )]
@@ -177,6 +196,10 @@ pub enum Error {
 impl Error {
     pub(crate) fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
         move |cause| Self::System { action, cause: cause.into() }
+    }
+
+    pub(crate) fn cannot_map(bytes: usize, pes: usize, cause: nix::Error) -> Self {
+        Self::CannotMap { bytes, pes, cause: cause.into() }
     }
 
     pub(crate) fn open(error: impl Into<OpenError>) -> Self {

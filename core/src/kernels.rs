@@ -105,7 +105,8 @@ impl Pe {
     /// The most static data to pin. Pinning commits pages that the program might never touch, but a
     /// kernel's own loads and stores need it, so only data that would crowd the machine is left out.
     pub fn pinnable_statics(&self) -> usize {
-        Settings::usable().pinned_statics.map_or(self.heap_capacity / 4, |size| size.0)
+        let share = self.spaces().budget.share().unwrap_or(usize::MAX).min(self.heap_capacity);
+        Settings::usable().pinned_statics.map_or(share / 4, |size| size.0)
     }
 
     pub fn platforms(&self) -> impl Iterator<Item = &Arc<dyn Platform>> {

@@ -3,6 +3,7 @@
 //!
 //! **This crate is not for programs**, and changes without notice. Depend on `symheap`.
 
+mod cgroup;
 mod collective;
 mod condition;
 mod context;

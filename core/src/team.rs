@@ -21,11 +21,19 @@ pub const MAX_TEAMS: usize = 2048;
 /// in the GPU heap.
 pub const KERNEL_AREA_BYTES: usize = 4096;
 pub const KERNEL_BYTES: usize = MAX_TEAMS * KERNEL_AREA_BYTES;
-/// After the teams' areas comes the PE's mailbox, for atomics on its neighbours' GPUs.
-pub const MAILBOX_OFFSET: usize =
-    (KERNEL_BYTES + MAX_TEAMS * AREA_BYTES).next_multiple_of(align_of::<Mailbox>());
+/// Then come the PE's mailbox, for atomics on its neighbours' GPUs, and its word of `space::pins`.
+pub const MAILBOX_OFFSET: usize = KERNEL_BYTES;
+pub const PINS_OFFSET: usize = MAILBOX_OFFSET + size_of::<Mailbox>();
+/// The host's areas come last, so that only those in use need be mapped.
+const AREAS_OFFSET: usize = PINS_OFFSET + align_of::<Mailbox>();
+/// The end of those that no split makes.
+pub const FIRST_AREAS_END: usize = areas_end(VENDOR_AREAS[1]);
 pub const SYSTEM_BYTES: usize =
-    (MAILBOX_OFFSET + size_of::<Mailbox>()).next_multiple_of(crate::space::PAGE);
+    areas_end(MAX_TEAMS as u16 - 1).next_multiple_of(crate::space::PAGE);
+
+pub const fn areas_end(last: u16) -> usize {
+    AREAS_OFFSET + (last as usize + 1) * AREA_BYTES
+}
 
 const WORLD_AREA: u16 = 0;
 const SHARED_AREA: u16 = 1;
@@ -85,7 +93,7 @@ impl Member {
     /// Where its area starts in its system space.
     #[inline]
     pub fn area_offset(self) -> usize {
-        KERNEL_BYTES + usize::from(self.area) * AREA_BYTES
+        AREAS_OFFSET + usize::from(self.area) * AREA_BYTES
     }
 }
 

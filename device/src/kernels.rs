@@ -263,6 +263,7 @@ impl Kernels {
 
     /// For `Pinned` to call.
     fn register(&self, pe: &Pe) -> impl Fn(Range<usize>) -> Result<()> {
+        pe.spaces().prepare_to_pin();
         // SAFETY: the library's spaces outlive platforms, a created one is unpinned before it goes,
         // and `Pinned` names each page once.
         |pages| pe.in_driver(UPDATING.into(), || unsafe { self.runtime.pin(pages) })

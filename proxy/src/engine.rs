@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use self::handover::Dozers;
 pub use self::handover::Driving;
-use crate::descriptor::SpaceId;
+use crate::descriptor::{Place, SpaceId};
 use crate::doorbell::Doorbell;
 use crate::fabric::{Epoch, LaneId, MAX_LANES, Network, Origin, Receipt};
 use crate::fault::Fault;
@@ -260,8 +260,26 @@ impl Engine {
         if let Some((network, origin)) =
             self.driver.lock().network.as_mut().zip(self.origin.as_ref())
         {
-            network.forget(origin, space);
+            network.forget(origin, |place| place.space == space);
         }
+    }
+
+    /// Closes this PE's segment to RMA, and forgets the keys to its peers' copies. They all do the
+    /// same before any uses it again. Returns whether it was registered.
+    pub fn withdraw(&self, segment: Place) -> bool {
+        let Some(origin) = &self.origin else { return false };
+        self.driver.lock().network.as_mut().is_some_and(|network| {
+            let was_registered = network.is_registered(segment);
+            network.forget(origin, |place| *place == segment);
+            was_registered
+        })
+    }
+
+    /// Runs `action` if the segment is not registered, and keeps it so meanwhile.
+    pub fn unless_registered<T>(&self, segment: Place, action: impl FnOnce() -> T) -> Option<T> {
+        let driver = self.origin.as_ref().map(|_| self.driver.lock());
+        let network = driver.as_ref().and_then(|driver| driver.network.as_ref());
+        network.is_none_or(|network| !network.is_registered(segment)).then(action)
     }
 
     /// Whether a put of this size is copied as it is submitted.

@@ -47,6 +47,7 @@ impl Error {
             | SpaceFull { .. }
             | TooManyTriggers { .. }
             | Refused { .. } => ErrorKind::Exhausted,
+            CannotMap { .. } | StaticsTooLarge { .. } => ErrorKind::Environment,
             Mismatch { .. } => ErrorKind::Mismatch,
             Setting { .. } | Launch(_) | Network(_) | Device(_) | System { .. } => {
                 ErrorKind::Environment

@@ -266,7 +266,7 @@ impl Call<'_> {
     /// # Safety
     /// As for `exchange`, with both in host memory.
     #[inline]
-    async unsafe fn exchange_on_host(
+    pub(crate) async unsafe fn exchange_on_host(
         &self,
         team: &Team,
         signature: Signature,

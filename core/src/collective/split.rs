@@ -6,7 +6,7 @@ use super::{Kind, Signature};
 use crate::error::{Error, Result};
 use crate::pe::Pe;
 use crate::routine::Routine;
-use crate::team::{MAX_TEAMS, Member, Team};
+use crate::team::{MAX_TEAMS, Member, Team, areas_end};
 
 /// What a PE with no area to spare tells the others.
 const NO_AREA: u64 = u64::MAX;
@@ -54,6 +54,7 @@ impl Pe {
     ) -> Result<Option<Team>> {
         let joins = triplet.ranks().any(|rank| rank == parent.rank() as usize);
         let area = joins.then(|| self.areas.lock().spare.pop()).flatten();
+        self.spaces().map_system(area.map_or(0, |(area, _)| areas_end(area)))?;
         let offer = area
             .map_or(if joins { NO_AREA } else { 0 }, |(area, step)| step << 16 | u64::from(area));
         let offers = self.block_on(routine, async |call| {
@@ -63,6 +64,8 @@ impl Pe {
             self.areas.lock().spare.extend(area);
             return Err(Error::TooManyTeams { pe: parent.members[rank].pe, limit: MAX_TEAMS });
         }
+        let last = offers.iter().map(|offer| *offer as u16).max();
+        self.spaces().map_system(last.map_or(0, areas_end))?;
         Ok(joins.then(|| {
             let members = triplet
                 .ranks()

@@ -26,6 +26,7 @@ pub use crate::job::{ID_BYTES, Launcher, Way, new_id};
 use crate::pe::{Detour, Job, Pe};
 use crate::routine::{Routine, report};
 use crate::settings::{self, Settings};
+use crate::space::spill::place_for_statics;
 use crate::space::statics::{Segments, Statics};
 use crate::startup::make_pe;
 
@@ -150,9 +151,8 @@ fn first_init(
         }
     }
     if let Some(segments) = segments {
-        let index =
-            membership.layout.node(membership.me).take_while(|pe| *pe != membership.me).count();
-        statics::share(segments, &membership.memory, index * membership.static_bytes)?;
+        let (file, offset) = place_for_statics(membership)?;
+        statics::share(segments, file, offset)?;
     }
     watch_forks();
     exit::watch_exit();
@@ -251,6 +251,6 @@ fn stop(routine: Routine) -> Result<bool> {
     CONTROL.lock().take();
     let Life { proxy, pe, .. } = guard.take().ok_or(Error::Finalized)?;
     drop(proxy);
-    MEMBERSHIP.get().map_or(Ok(()), |membership| pe.spaces().discard(&membership.memory))?;
+    pe.spaces().discard()?;
     Ok(true)
 }

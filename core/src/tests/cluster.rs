@@ -62,9 +62,10 @@ impl Cluster {
             .map(|_| memfd_create("test", MFdFlags::empty()).unwrap())
             .collect();
         let make = |me: usize| {
-            let sizes = Sizes { statics: 0, system: SYSTEM_BYTES, heap: HEAP };
-            let spaces = Spaces::map(&files[nodes[me]], &layout, me as u32, sizes, None).unwrap();
-            spaces.set_heap_size(Side::Host, HEAP);
+            let sizes = Sizes { statics: 0, system: SYSTEM_BYTES, heap: HEAP, file: usize::MAX };
+            let (file, spill) = (&files[nodes[me]], Default::default());
+            let spaces = Spaces::map(file, &layout, me as u32, sizes, None, spill).unwrap();
+            spaces.open_heap(HEAP);
             let (layout, job, fabric) =
                 (layout.clone(), Arc::new(NoJob::default()), Some(connect(layout.npes())));
             let (heap_capacity, placement, multithreaded) = (HEAP, Default::default(), false);

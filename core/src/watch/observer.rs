@@ -66,6 +66,7 @@ impl Observer {
 
     /// The PE's standing, and the limit that something on it has reached.
     pub fn tick(&mut self, pe: Option<&Pe>) -> (Standing, Option<Urgency>) {
+        pe.inspect(|pe| pe.release_idle_memory());
         let elapsed = time_since(&mut self.last_tick);
         let state = self.look(pe, None, Question::default());
         pe.inspect(|pe| pe.resample(elapsed));

@@ -11,7 +11,7 @@ use super::buffers::{Buffers, Pool};
 use super::link::{Cargo, Departure, Link};
 use super::message::{Fetch, MAX_PACKED, Record};
 use crate::copy::copy;
-use crate::descriptor::{Descriptor, Op, Place, SpaceId};
+use crate::descriptor::{Descriptor, Op, Place};
 use crate::gpu::{Gpu, Mark};
 use crate::memory::{Located, Side};
 use crate::outstanding::LinkState;
@@ -342,8 +342,8 @@ impl Lane {
     }
 
     /// Forgets peers' segments of a space that is gone.
-    pub fn forget(&mut self, space: SpaceId) {
-        self.regions.retain(|(_, place), _| place.space != space);
+    pub fn forget(&mut self, is_gone: impl Fn(&Place) -> bool) {
+        self.regions.retain(|(_, place), _| !is_gone(place));
     }
 
     /// The link's next step to post. With none, the link leaves the ready list if it can.

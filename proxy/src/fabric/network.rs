@@ -10,7 +10,7 @@ use super::message::{
 };
 use super::origin::{LaneId, Origin};
 use super::target::{Means, Sender, Target, malformed};
-use crate::descriptor::{Op, SpaceId};
+use crate::descriptor::{Op, Place};
 use crate::fault::Fault;
 use crate::memory::{Memory, Side};
 use crate::provider::{Event, Post, Posted, Provider, Work};
@@ -94,9 +94,13 @@ impl Network {
         self.target.has_backlog() || !self.unposted.is_empty()
     }
 
-    pub fn forget(&mut self, origin: &Origin, space: SpaceId) {
-        origin.forget(space);
-        self.target.outbox.forget(self.provider.as_mut(), space);
+    pub fn is_registered(&self, segment: Place) -> bool {
+        self.target.outbox.is_registered(segment)
+    }
+
+    pub fn forget(&mut self, origin: &Origin, is_gone: impl Fn(&Place) -> bool) {
+        origin.forget(&is_gone);
+        self.target.outbox.forget(self.provider.as_mut(), is_gone);
     }
 
     /// Posts every lane's steps, open messages included. Returns whether any went.

@@ -11,7 +11,7 @@ use once_cell::sync::OnceCell;
 use super::buffers::Buffers;
 use super::lane::{Epoch, Lane, Receipt};
 use super::message::{MAX_LANES, MAX_PACKED};
-use crate::descriptor::SpaceId;
+use crate::descriptor::Place;
 use crate::gpu::Gpu;
 use crate::outstanding::Outstanding;
 use crate::provider::Limits;
@@ -127,12 +127,12 @@ impl Origin {
         })
     }
 
-    /// Forgets peers' segments of a space that is gone.
-    pub fn forget(&self, space: SpaceId) {
+    /// Forgets peers' segments that are gone.
+    pub fn forget(&self, is_gone: impl Fn(&Place) -> bool) {
         self.lanes
             .iter()
             .filter_map(OnceCell::get)
-            .for_each(|shared| shared.lane.lock().forget(space));
+            .for_each(|shared| shared.lane.lock().forget(&is_gone));
     }
 
     /// Whether a put of this size is copied as it is submitted.

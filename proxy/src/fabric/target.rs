@@ -9,7 +9,7 @@ use bytemuck::pod_read_unaligned;
 use super::SEGMENT_BYTES;
 use super::buffers::{Buffers, Packet, Pool};
 use super::message::{Fetch, Notice, Record, WINDOW, split_record};
-use crate::descriptor::{Amo, Descriptor, Op, Place, SpaceId};
+use crate::descriptor::{Amo, Descriptor, Op, Place};
 use crate::fault::Fault;
 use crate::gpu::{Gpu, Mark};
 use crate::memory::{Memory, Side, Unfinished, prefetch};
@@ -265,10 +265,14 @@ impl Inlet {
 }
 
 impl Outbox {
-    /// Closes the segments of a space that is gone.
-    pub fn forget(&mut self, provider: &mut dyn Provider, space: SpaceId) {
+    pub fn is_registered(&self, segment: Place) -> bool {
+        self.regions.contains_key(&segment)
+    }
+
+    /// Closes the segments that are gone.
+    pub fn forget(&mut self, provider: &mut dyn Provider, is_gone: impl Fn(&Place) -> bool) {
         self.regions
-            .extract_if(|place, _| place.space == space)
+            .extract_if(|place, _| is_gone(place))
             .for_each(|(_, region)| provider.withdraw(region));
     }
 
