@@ -1,5 +1,6 @@
 //! Teams: who is in one, and where each member keeps its slots for collectives.
 
+use std::fmt::Display;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -79,6 +80,30 @@ impl Pe {
 
     pub fn is_vendors(&self, team: &Team) -> bool {
         self.areas.lock().has_vendors && VENDOR_AREAS.contains(&(team.area() as u16))
+    }
+}
+
+/// The host's calls and kernels' give the same errors for a team or a context that is not live.
+impl Error {
+    /// `invalid` is the name of the handle 0.
+    #[cold]
+    pub fn no_such_handle(kind: &str, invalid: &str, handle: usize) -> Self {
+        match handle {
+            0 => Self::Argument(format!("the {kind} is {invalid}; test for that before the call")),
+            _ => Self::not_live(kind, format_args!("{handle:#x}")),
+        }
+    }
+
+    /// For the number by which NVSHMEM's and Intel SHMEM's calls name a team.
+    #[cold]
+    pub fn no_such_team(number: i32) -> Self {
+        Self::not_live("team", number)
+    }
+
+    fn not_live(kind: &str, name: impl Display) -> Self {
+        Self::Argument(format!(
+            "{kind} {name} has been destroyed, or was never created; use a live {kind}"
+        ))
     }
 }
 

@@ -7,7 +7,14 @@ use std::fmt;
 
 use bytemuck::Contiguous;
 use symheap::raw::{Error, Side, Spaces};
-use symheap_proxy::ring::Entry;
+use symheap_proxy::ring::{ARGUMENT_WORDS, Entry};
+
+/// In a collective's signature: its meeting carries the call's arguments.
+pub const HAS_ARGUMENTS: u64 = 0x8000;
+/// In the detail of a reduction: each member gets one piece of the result.
+pub const SCATTERED: u32 = 0x100;
+/// In a team's handle: the low half is a vendor's number for it. No live team has this bit.
+pub const NUMBERED: u64 = 0x8000_0000_0000_0000;
 
 /// The call that a kernel made. Its name in the headers is this one in snake case.
 #[repr(u8)]
@@ -130,8 +137,9 @@ pub enum Fault {
     NullIndices,
     NullValues,
     NullFetch,
-    /// Values: this PE's signature, and that of the entry's PE. From the low end, a signature is a
-    /// size of 32 bits, a root or a type of 16, and a `Routine`.
+    /// Values: this PE's signature, and that of the entry's PE. From the low end, a signature is 15
+    /// bits of a size, `HAS_ARGUMENTS`, a root, a type or a width of 32 bits, and a `Routine`. The
+    /// arguments are `dest`, the whole size, and then `source` or the two strides.
     Mismatch,
     /// No fault: the kernel ends the job. Values: the status.
     GlobalExit,
@@ -142,26 +150,32 @@ pub fn name(routine: u64) -> String {
     routine.map_or("a kernel".into(), crate::names::of)
 }
 
-fn collective(signature: u64) -> String {
-    let (size, detail, routine) =
-        (signature as u32, (signature >> 32) as u16, (signature >> 48) as u8);
+/// A collective in words, and its `dest` and `source`.
+fn collective(signature: u64, arguments: [u64; ARGUMENT_WORDS]) -> (String, [u64; 2]) {
+    let (detail, routine) = ((signature >> 16) as u32, (signature >> 48) as u8);
+    let [dest, size, source, last] = match signature & HAS_ARGUMENTS {
+        0 => [0, signature % HAS_ARGUMENTS, 0, 0],
+        _ => arguments,
+    };
     let name = name(routine.into());
-    match Routine::from_integer(routine) {
+    let words = match Routine::from_integer(routine) {
         Some(Routine::Sync) => "a barrier or sync".into(),
-        Some(Routine::Collect) => name,
+        Some(Routine::Collect) => return (name, [dest, 0]),
         Some(Routine::Broadcast) => format!("{name} of {size} bytes from root {detail}"),
         _ if detail == 0 => format!("{name} of {size} bytes"),
-        _ => format!("{name} of {size} bytes (type {detail:#x})"),
-    }
-}
-
-fn dead(kind: &str, invalid: &str, handle: usize) -> Error {
-    Error::Argument(match handle {
-        0 => format!("the {kind} is {invalid}; test for that before the call"),
-        _ => format!(
-            "{kind} {handle:#x} has been destroyed, or was never created; use a live {kind}"
-        ),
-    })
+        Some(Routine::Alltoall) => {
+            let (dst, sst) = (source as i64, last as i64);
+            format!("{name}s of {size} bytes ({detail}-byte elements, dst {dst}, sst {sst})")
+        }
+        _ => {
+            let class =
+                ["unsigned integers", "signed integers", "floating numbers", "bfloat16 numbers"]
+                    [detail as usize >> 4 & 3];
+            let scattered = if detail & SCATTERED == 0 { "" } else { ", scattered" };
+            format!("{name} of {size} bytes ({}-byte {class}{scattered})", detail % 16)
+        }
+    };
+    (words, [dest, source])
 }
 
 fn out_of_reach(address: usize) -> Error {
@@ -175,7 +189,12 @@ fn out_of_reach(address: usize) -> Error {
 
 /// Turns a fault entry into the routine's name and the error that a host call would have had.
 /// The kernel ran on `side`.
-pub fn explain(entry: &Entry, spaces: &Spaces, side: Side) -> (&'static str, Error) {
+pub fn explain(
+    entry: &Entry,
+    arguments: [[u64; ARGUMENT_WORDS]; 2],
+    spaces: &Spaces,
+    side: Side,
+) -> (&'static str, Error) {
     let [routine, fault, ours, theirs] = entry.payload;
     let (first, second) = (ours as usize, theirs as usize);
     let error = match u8::try_from(fault).ok().and_then(Fault::from_integer) {
@@ -192,16 +211,16 @@ pub fn explain(entry: &Entry, spaces: &Spaces, side: Side) -> (&'static str, Err
         Some(Fault::Overflow) => Error::Overflow { count: first, size: second },
         Some(Fault::Comparison) => Error::Comparison(first as i32),
         Some(Fault::SignalOp) => Error::SignalOp(first as i32),
-        Some(Fault::NoSuchTeam) => dead("team", "SHMEM_TEAM_INVALID", first),
-        Some(Fault::NoSuchContext) => dead("context", "SHMEM_CTX_INVALID", first),
+        Some(Fault::NoSuchTeam) if ours & NUMBERED != 0 => Error::no_such_team(ours as i32),
+        Some(Fault::NoSuchTeam) => Error::no_such_handle("team", "SHMEM_TEAM_INVALID", first),
+        Some(Fault::NoSuchContext) => Error::no_such_handle("context", "SHMEM_CTX_INVALID", first),
         Some(Fault::Unreachable) => out_of_reach(first),
         Some(Fault::NullArray) => Error::Null { what: "the local array" },
         Some(Fault::NullIndices) => Error::Null { what: "indices" },
         Some(Fault::NullValues) => Error::Null { what: "cmp_values" },
         Some(Fault::NullFetch) => Error::Null { what: "fetch" },
-        Some(Fault::Mismatch) => {
-            Error::Mismatch { ours: collective(ours), pe: entry.pe, theirs: collective(theirs) }
-        }
+        Some(Fault::Mismatch) => spaces
+            .mismatch(entry.pe, [collective(ours, arguments[0]), collective(theirs, arguments[1])]),
         Some(Fault::GlobalExit) => Error::GlobalExit(first as i32),
         None => Error::Device(format!("unknown fault {fault}; look for a stray write in a kernel")),
     };

@@ -13,13 +13,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use symheap::raw::{
-    self, Action, Change, Created, Error, KernelWait, Pe, Platform, Result, Side, SpaceView, Spaces,
+    self, Action, Change, Created, Error, KernelWait, Need, Pe, Platform, Result, Side, SpaceView,
+    Spaces,
 };
 use symheap_proxy::ring::{Entry, Rings};
 
 use crate::directory::{Directory, extent};
 use crate::fault;
 use crate::pinned::{Pinned, Reach};
+use crate::polls::Polls;
 use crate::runtime::{HostMemory, Runtime};
 use crate::state::*;
 
@@ -43,6 +45,14 @@ pub struct Kernels {
     pinned: Mutex<Pinned>,
     /// By index. Holding them keeps their pages mapped while they are pinned.
     created: Mutex<(BTreeMap<usize, Arc<Created>>, Directory)>,
+    polls: Mutex<Polls>,
+}
+
+/// What kernels show the watchdog, in host memory.
+#[repr(C)]
+struct Shown {
+    waits: [Wait; WAIT_COUNT],
+    polls: PollLog,
 }
 
 // SAFETY: the state's pointers are to the runtime's memory, which belongs to no one thread.
@@ -105,13 +115,14 @@ impl Kernels {
         // Another platform's kernels cannot reach the GPU heap, whenever that opens.
         bases.iter_mut().zip(views(pe, side)).for_each(|(base, view)| *base = view.base as u64);
         let rings = runtime.allocate_shared(size_of::<Rings>())?.cast::<Rings>();
+        let shown = runtime.allocate_shared(size_of::<Shown>())?.as_ptr();
         let state = State {
             attached: 1,
             me: pe.me(),
             npes: pe.npes(),
             rings: rings.as_ptr(),
             words: runtime.allocate(size_of::<KernelWords>())? as _,
-            waits: runtime.allocate_shared(size_of::<[Wait; WAIT_COUNT]>())?.as_ptr().cast(),
+            waits: shown.wrapping_add(offset_of!(Shown, waits)).cast(),
             inbox: inbox.unwrap_or(InboxAccess::NONE),
             teams: runtime.allocate(size_of::<[Team; TEAM_COUNT]>())? as _,
             contexts: runtime.allocate(size_of::<[Context; CONTEXT_COUNT]>())? as _,
@@ -119,14 +130,15 @@ impl Kernels {
             distances: runtime.allocate(ENTRY_COUNT * pe.npes() as usize * size_of::<u64>())? as _,
             bases,
             areas: pe.spaces().kernel_areas(side).base as u64,
+            polls: shown.wrapping_add(offset_of!(Shown, polls)).cast(),
         };
         let members = runtime.allocate(TEAM_COUNT * pe.npes() as usize * size_of::<Member>())?;
         // SAFETY: sysconf has no preconditions.
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         let pinned = Pinned::new(page, pe.pinnable_statics()).into();
-        let (created, is_counting) = Default::default();
+        let (created, is_counting, polls) = Default::default();
         let kernels =
-            Arc::new(Self { runtime, state, side, members, is_counting, pinned, created });
+            Arc::new(Self { runtime, state, side, members, is_counting, pinned, created, polls });
 
         let has_atomics = pe.spaces().gpu_memory().is_some_and(|gpu| gpu.has_neighbour_atomics());
         for (index, view) in kernels.library_spaces(pe) {
@@ -139,6 +151,11 @@ impl Kernels {
         unsafe { pe.attach(kernels.clone(), rings) }?;
         kernels.set_state(&state)?;
         Ok(kernels.state())
+    }
+
+    fn rings(&self) -> &Rings {
+        // SAFETY: they live as long as the runtime.
+        unsafe { &*self.state.rings }
     }
 
     fn set_state(&self, state: &State) -> Result<()> {
@@ -414,14 +431,24 @@ impl Platform for Kernels {
     }
 
     fn explain(&self, fault: &Entry, spaces: &Spaces) -> (&'static str, Error) {
-        fault::explain(fault, spaces, self.side)
+        fault::explain(fault, self.rings().fault_arguments().unwrap_or_default(), spaces, self.side)
     }
 
     fn waits(&self, pe: &Pe) -> Vec<KernelWait> {
         // SAFETY: the table is in host memory that lives as long as the runtime.
-        (0..WAIT_COUNT)
-            .filter_map(|slot| unsafe { crate::waits::read(pe, self.state.waits.add(slot)) })
-            .collect()
+        let read = |slot| unsafe { crate::waits::read(pe, self.state.waits.add(slot)) };
+        let (in_groups, mut waits): (Vec<_>, Vec<_>) = (0..WAIT_COUNT)
+            .filter_map(read)
+            .partition(|wait| matches!(wait.need, Need::Group { .. }));
+        // A group's members wait for their leader in each of its waits, which says more.
+        if waits.is_empty() {
+            waits = in_groups;
+        }
+        // SAFETY: as for the table, and this is the log's one reader.
+        waits.extend(unsafe {
+            self.polls.lock().look(self.state.polls, self.rings().changes(), pe.me())
+        });
+        waits
     }
 
     fn drain(&self) -> Result<()> {

@@ -8,7 +8,7 @@ use symheap_proxy::gpu::Inbox;
 use symheap_proxy::ring::{CELL_COUNT, RING_COUNT, Rings};
 
 /// Headers and library must agree on this. Raise it with any change to the generated header.
-pub const ABI_VERSION: u32 = 5;
+pub const ABI_VERSION: u32 = 6;
 /// The library's spaces that a kernel can address.
 pub const SPACE_COUNT: usize = 3;
 /// A created space's index is the low byte of its id, from this up.
@@ -23,6 +23,9 @@ pub const ENTRY_COUNT: usize = UNPINNED + SPACE_COUNT;
 pub const PIECE_COUNT: usize = 64;
 /// Set in `Space::size` while direct operations are counted. So one load gives a call both.
 pub const COUNTED: u64 = 0x8000_0000_0000_0000;
+/// Set there by a kernel that polls, and cleared by the next that does anything else.
+#[allow(dead_code, reason = "only the headers use it")]
+pub const WATCHED: u64 = 0x4000_0000_0000_0000;
 /// An address is in slot `(address / SLOT_BYTES) as u32 % DIRECTORY_SLOTS` of the directory. The
 /// count is prime, since spaces tend to lie a power of two apart.
 pub const DIRECTORY_SLOTS: usize = 4093;
@@ -38,6 +41,10 @@ pub const CONTEXT_COUNT: usize = 16384;
 pub const AREA_BYTES: usize = 4096;
 /// Lasting waits that can be on show at once.
 pub const WAIT_COUNT: usize = 32;
+/// The samples of polls that the log keeps.
+pub const POLL_COUNT: usize = 256;
+/// Blocks spread over these to count their polls, where they have no clock.
+pub const POLL_COUNTERS: usize = 64;
 /// The threads in a block of the service kernel.
 pub const SERVICE_THREADS: u32 = 256;
 
@@ -47,7 +54,7 @@ pub const SERVICE_THREADS: u32 = 256;
 pub struct Space {
     /// Where the program sees this PE's own copy.
     pub base: u64,
-    /// Bytes that are valid now, and `COUNTED`. It may change while kernels run.
+    /// Bytes that are valid now, `COUNTED` and `WATCHED`. It may change while kernels run.
     pub size: u64,
     pub id: SpaceId,
     /// Whether a kernel's read-modify-write on this PE's own copy is atomic against all others.
@@ -103,15 +110,46 @@ pub struct Wait {
     pub routine: u8,
     /// A `SHMEM_CMP_` constant, or 0 in a collective.
     pub compare: u8,
-    /// The bytes in a word.
+    /// The bytes in a word, or 0 in a wait for the rest of a group.
     pub width: u8,
     pub is_signed: u8,
     /// The first word that is awaited.
     pub address: u64,
     /// What that word is compared with. In a collective, the team's handle.
     pub value: u64,
-    /// How many words are watched. In a collective, the PE that is awaited.
+    /// How many words are watched. In a collective, the PE that is awaited. In a group, its size.
     pub count: u64,
+}
+
+/// A sample of a call that found nothing, or changed nothing. Its fields are as a `Wait`'s.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Poll {
+    pub routine: u8,
+    /// 0 for a fetch, which has no `is_signed`, `value` or `count`.
+    pub compare: u8,
+    pub width: u8,
+    pub is_signed: u8,
+    /// Whose word it is, in the world.
+    pub pe: u32,
+    pub address: u64,
+    pub value: u64,
+    pub count: u64,
+    /// The word, or a hash of the words.
+    pub seen: u64,
+}
+
+/// Only the holder of `poll_lock` writes the kernels' part. All zeros is the initial state.
+#[repr(C)]
+pub struct PollLog {
+    /// By the host: it grows to ask whether kernels have done more than poll since the last answer.
+    pub question: AtomicU32,
+    pub host_padding: [u32; 31],
+    /// Twice the latest question that has been answered, plus 1 if they have.
+    pub answer: AtomicU32,
+    /// The samples so far, with release. Sample `n` is at index `n % POLL_COUNT`.
+    pub written: AtomicU32,
+    pub polls: [Poll; POLL_COUNT],
 }
 
 /// The kernels' own end of one ring, on a cache line of its own.
@@ -189,6 +227,13 @@ pub struct KernelWords {
     pub draws: u32,
     /// 1 for ever, once a kernel has begun to report bad input.
     pub fault_lock: u32,
+    /// 1 while a kernel writes to the log of polls.
+    pub poll_lock: u32,
+    /// The holder's copies of `PollLog::written`, and of the question that was last answered.
+    pub polls_logged: u32,
+    pub question_answered: u32,
+    /// Each counter is the first word of a cache line's worth.
+    pub poll_counts: [[u32; 32]; POLL_COUNTERS],
 }
 
 /// All that can change about spaces while kernels run.
@@ -231,4 +276,6 @@ pub struct State {
     pub bases: [u64; SPACE_COUNT],
     /// The base of the teams' areas. Kernels can always reach their own PE's copy.
     pub areas: u64,
+    /// In host memory.
+    pub polls: *mut PollLog,
 }

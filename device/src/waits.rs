@@ -26,7 +26,9 @@ pub unsafe fn read(pe: &Pe, slot: *const Wait) -> Option<KernelWait> {
     if turn.load(Relaxed) != before {
         return None;
     }
-    let need = if compare == 0 {
+    let need = if width == 0 {
+        Need::Group { size: count as u32 }
+    } else if compare == 0 {
         let predefined = PREDEFINED.into_iter().zip([pe.world(), pe.shared()]);
         let team = predefined
             .into_iter()
@@ -45,5 +47,10 @@ pub unsafe fn read(pe: &Pe, slot: *const Wait) -> Option<KernelWait> {
             ..Word::default()
         })
     };
-    Some(KernelWait { key: (slot as usize, before), routine: fault::name(routine.into()), need })
+    Some(KernelWait {
+        key: (slot as usize, before),
+        routine: fault::name(routine.into()),
+        need,
+        is_poll: false,
+    })
 }

@@ -23,12 +23,7 @@ pub fn forget_all() {
 
 #[cold]
 pub fn unknown(kind: &str, invalid: &str, handle: Handle) -> Error {
-    Error::Argument(match handle {
-        INVALID => format!("the {kind} is {invalid}; test for that before the call"),
-        _ => format!(
-            "{kind} {handle:#x} has been destroyed, or was never created; use a live {kind}"
-        ),
-    })
+    Error::no_such_handle(kind, invalid, handle)
 }
 
 #[inline]
@@ -127,11 +122,7 @@ pub fn by_number(number: c_int) -> Result<Handle> {
         1 => Some(TEAM_SHARED),
         _ => usize::try_from(number).ok().and_then(|area| TEAMS.at(area + 1)),
     }
-    .ok_or_else(|| {
-        Error::Argument(format!(
-            "team {number} has been destroyed, or was never created; use a live team"
-        ))
-    })
+    .ok_or_else(|| Error::no_such_team(number))
 }
 
 fn destroy_context(pe: &Pe, routine: Routine, handle: Handle, context: Context) -> Result<()> {

@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 use symheap_proxy::Action;
 
 use super::exchange::Payload;
-use super::{Group, Kind, Signature, piece};
+use super::{Group, Signature, piece};
 use crate::context::SYSTEM_LANE;
 use crate::error::Result;
 use crate::rma::non_null;
@@ -29,9 +29,9 @@ impl Call<'_> {
         to_root: bool,
     ) -> Result<()> {
         let (team, root_pe) = (group.team, group.team.member(root)?);
-        let signature = Signature::new(Kind::Broadcast, len).with(root as usize);
+        let signature = Signature::of_broadcast(len, root as u32);
         if len == 0 {
-            return self.meet_group(group, signature).await;
+            return self.meet_empty(group, signature).await;
         }
         let dest = self.pe.spaces().find(dest, len)?;
         let is_root = team.rank() == root as u32;
@@ -54,6 +54,10 @@ impl Call<'_> {
         }
 
         let source = self.pe.spaces().find_source(source as usize, len)?;
+        let mut signature = signature.with_source(source);
+        if team.nodes() > 1 {
+            signature = signature.with_dest(dest);
+        }
         let fetch = async |pe: u32, from: Symmetric<'_>, range: std::ops::Range<usize>| {
             let get = Action::Get { dest: dest.plus(range.start).local() };
             // SAFETY: both are checked for `len` bytes, and each phase ends by settling.

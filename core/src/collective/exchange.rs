@@ -2,7 +2,7 @@
 //! combined across them.
 //!
 //! Each member has an *area* of *slots* in its system space. A slot holds a payload and a *stamp*
-//! that names the step, and is written stamp last. Every step waits for every member, so two
+//! that names the step and the call, and is written stamp last. Every step waits for every member, so two
 //! slots for each purpose, used in turn, let steps run back to back: nobody can start step
 //! `s + 2` while another still reads step `s`.
 //!
@@ -13,11 +13,12 @@
 use std::mem::{MaybeUninit, offset_of};
 use std::ptr;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use symheap_proxy::descriptor::Amo;
 use symheap_proxy::{Action, Atomic, MAX_PES};
 
+use super::signature::ARGUMENTS;
 use super::{Kind, Operation, Reduction, Signature};
 use crate::context::SYSTEM_LANE;
 use crate::error::{Error, Result};
@@ -33,10 +34,10 @@ const MOST_FLAT: usize = 32;
 
 #[repr(C, align(128))]
 struct Slot {
-    /// The step, and in the low 16 bits the signature's hash.
+    /// The step, and in the low 16 bits the signature's tag.
     stamp: AtomicU64,
-    /// Only for the report of a mismatch.
-    signature: AtomicU64,
+    /// The signature's first argument. Any others take the payload's place, in the same cache line.
+    argument: u64,
     payload: MaybeUninit<[u8; PAYLOAD_BYTES]>,
 }
 
@@ -78,7 +79,7 @@ struct Step<'a> {
     call: &'a Call<'a>,
     team: &'a Team,
     number: u64,
-    signature: Signature,
+    signature: &'a Signature,
     /// Where the value is built up, and its length.
     value: *mut u8,
     len: usize,
@@ -88,7 +89,12 @@ struct Step<'a> {
 impl Step<'_> {
     #[inline]
     fn stamp(&self) -> u64 {
-        self.number << 16 | u64::from(self.signature.hash())
+        self.number << 16 | u64::from(self.signature.tag)
+    }
+
+    #[inline]
+    fn arguments(&self) -> &[u64] {
+        &self.signature.arguments[..Signature::count(self.signature.tag)]
     }
 
     /// A member's PE, and its slot for this step.
@@ -112,7 +118,12 @@ impl Step<'_> {
         // SAFETY: the slot is this PE's, and its readers of two steps ago have finished.
         unsafe {
             self.copy(payload, (&raw mut (*slot).payload).cast());
-            (*slot).signature.store(self.signature.0, Relaxed);
+            let arguments = &raw mut (*slot).argument;
+            match self.arguments() {
+                [] => {}
+                [only] => arguments.write(*only),
+                _ => arguments.cast::<[u64; ARGUMENTS]>().write(self.signature.arguments),
+            }
             // Release pairs with the acquire in `arrival`.
             (*slot).stamp.store(self.stamp(), Release);
         }
@@ -121,12 +132,12 @@ impl Step<'_> {
     /// Writes the value into a far leader's slot.
     async fn send(&self, rank: u32, purpose: Purpose) {
         let (pe, slot) = self.slot(rank, purpose);
-        let signature = Action::Put { source: ptr::from_ref(&self.signature.0).cast() };
+        let arguments = Action::Put { source: self.arguments().as_ptr().cast() };
         let stamp =
             Action::Atomic { atomic: Atomic::new(Amo::Swap, self.stamp()), old: ptr::null_mut() };
         let parts = [
             (offset_of!(Slot, payload), self.len, Action::Put { source: self.value }),
-            (offset_of!(Slot, signature), 8, signature),
+            (offset_of!(Slot, argument), size_of_val(self.arguments()), arguments),
             (offset_of!(Slot, stamp), 8, stamp),
         ];
         for (offset, len, action) in parts {
@@ -142,14 +153,19 @@ impl Step<'_> {
     async fn arrival(&self, owner: u32, purpose: Purpose, writer: u32) -> Result<*mut u8> {
         let (pe, slot) = self.slot(owner, purpose);
         let slot = slot.near(pe).expect("a far slot").cast::<Slot>();
-        // SAFETY: the slot is mapped, and these two fields are only ever accessed atomically.
-        let (stamp, signature) = unsafe { (&(*slot).stamp, &(*slot).signature) };
+        // SAFETY: the slot is mapped, and this field is only ever accessed atomically.
+        let stamp = unsafe { &(*slot).stamp };
         // A later step counts too: after a team's last, its owner may reuse the area at once.
+        // That last step has no arguments, which could be overwritten before the stamp is.
         // Acquire pairs with the release in `publish`, or with the engine's atomic for `send`.
         let look = || Some(stamp.load(Acquire)).filter(|seen| seen >> 16 >= self.number);
         let seen = self.call.until_about(look, || self.need(writer)).await;
-        if seen >> 16 == self.number && seen != self.stamp() {
-            return Err(self.mismatch(writer, Signature(signature.load(Relaxed))));
+        // SAFETY: the slot has room for any arguments, and those of this stamp stay for two steps.
+        let argument = move |index| unsafe { (&raw const (*slot).argument).add(index).read() };
+        let agrees = seen == self.stamp()
+            && self.arguments().iter().enumerate().all(|(index, ours)| argument(index) == *ours);
+        if !agrees && seen >> 16 == self.number {
+            return Err(self.mismatch(writer, Signature::received(seen as u16, argument)));
         }
         // SAFETY: a field of the mapped slot.
         Ok(unsafe { (&raw mut (*slot).payload).cast() })
@@ -162,15 +178,14 @@ impl Step<'_> {
             step: self.number,
             is_world: ptr::eq(self.team, &**self.call.pe.world()),
             is_finalize: (0..2)
-                .any(|nested| self.signature == Signature::new(Kind::Finalize, nested)),
+                .any(|nested| *self.signature == Signature::new(Kind::Finalize, nested)),
             ..self.team.meeting(self.signature.to_string(), awaited, false)
         })
     }
 
     #[cold]
     fn mismatch(&self, rank: u32, theirs: Signature) -> Error {
-        let pe = self.team.members[rank as usize].pe;
-        Error::Mismatch { ours: self.signature.to_string(), pe, theirs: theirs.to_string() }
+        self.signature.mismatch(self.call.pe.spaces(), self.team.members[rank as usize].pe, theirs)
     }
 
     #[inline]
@@ -255,7 +270,7 @@ impl Call<'_> {
                 self.copy(copy, source, len).await;
             }
             let sides = copy.map_or((dest, source, len), |copy| (copy, copy, len));
-            self.exchange_on_host(team, signature, sides, combine).await?;
+            self.exchange_on_host(team, &signature, sides, combine).await?;
             if let Some(copy) = copy {
                 self.copy(dest, copy, len).await;
             }
@@ -269,11 +284,11 @@ impl Call<'_> {
     pub(crate) async unsafe fn exchange_on_host(
         &self,
         team: &Team,
-        signature: Signature,
+        signature: &Signature,
         (dest, source, len): (*mut u8, *const u8, usize),
         combine: Combine<'_>,
     ) -> Result<()> {
-        debug_assert!(len <= PAYLOAD_BYTES);
+        debug_assert!(len <= PAYLOAD_BYTES && (len == 0 || Signature::count(signature.tag) <= 1));
         let step = Step {
             call: self,
             team,
@@ -322,7 +337,12 @@ impl Call<'_> {
     pub(crate) async fn meet(&self, team: &Team, signature: Signature) -> Result<()> {
         // SAFETY: no bytes move.
         unsafe {
-            self.exchange_on_host(team, signature, (ptr::null_mut(), ptr::null(), 0), &|_, _, _| {})
+            self.exchange_on_host(
+                team,
+                &signature,
+                (ptr::null_mut(), ptr::null(), 0),
+                &|_, _, _| {},
+            )
         }
         .await
     }

@@ -40,7 +40,7 @@ impl Call<'_> {
     ) -> Result<()> {
         let signature = Signature::new(Kind::Fcollect, len);
         if len == 0 {
-            return self.meet_group(group, signature).await;
+            return self.meet_empty(group, signature).await;
         }
         let total = bytes(group.team.size() as usize, len)?;
         let (dest, offset) =
@@ -53,6 +53,7 @@ impl Call<'_> {
             // SAFETY: `dest` is checked for the total.
             return unsafe { self.merge(group.team, signature, &mine, dest.local(), total) }.await;
         }
+        let signature = signature.with_dest(dest);
         self.meet_group(group, signature).await?;
         // SAFETY: passed on from the caller, and the piece lies within the total.
         unsafe { self.put_to_all(group, dest.plus(offset), source, len) }.await;
@@ -69,7 +70,7 @@ impl Call<'_> {
         (dest, source, len): (usize, *const u8, usize),
         room: usize,
     ) -> Result<usize> {
-        let signature = Signature::new(Kind::Collect, 0);
+        let signature = Signature::of_collect(self.pe.spaces().find(dest, 1).ok());
         let sizes = self.gather_words(group, signature, len as u64).await?;
         let sum = |sizes: &[u64]| {
             sizes.iter().fold(0usize, |sum, size| sum.saturating_add(*size as usize))
@@ -106,12 +107,13 @@ impl Call<'_> {
         source: *const u8,
         shape: Strided,
     ) -> Result<()> {
-        let signature = Signature::new(Kind::Alltoall, bytes(shape.count, shape.block)?);
+        let signature = Signature::of_alltoall(bytes(shape.count, shape.block)?, shape);
         let whole = Strided { count: bytes(shape.count, group.team.size() as usize)?, ..shape };
         let Some(dest) = whole.check(|at, len| self.pe.spaces().find(at, len), dest, source)?
         else {
-            return self.meet_group(group, signature).await;
+            return self.meet_empty(group, signature).await;
         };
+        let signature = signature.with_dest(dest);
         self.meet_group(group, signature).await?;
         let dest = dest.plus(shape.symmetric_offset(group.team.rank() as usize * shape.count));
         for rank in group.in_turn() {

@@ -4,43 +4,26 @@
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use symheap_proxy::descriptor::Amo;
-use symheap_proxy::{Action, Atomic, LaneId, MAX_PES};
+use symheap_proxy::{Action, LaneId};
 
+use super::active_set::{ActiveSet, Members, SYNC_WORDS, SyncArray};
 use super::exchange::{BOARD_OFFSET, PAYLOAD_BYTES, Payload};
 use super::{Kind, Signature};
-use crate::condition::load;
 use crate::context::SYSTEM_LANE;
 use crate::error::{Error, Result};
-use crate::gpu::Probe;
 use crate::pe::Pe;
 use crate::routine::Routine;
-use crate::space::Symmetric;
 use crate::team::{Member, Team};
 use crate::wait::Call;
-use crate::watch::Need;
-
-/// A `pSync` array has a counter for each round of a meeting, and then the board.
-const ROUNDS: usize = MAX_PES.ilog2() as usize;
 
 /// Between two nodes, the algorithms for large values take as long as five or six exchanges.
 const MOST_FAR_PARTS: usize = 4;
-
-/// The members of a deprecated collective, as C passes them.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct ActiveSet {
-    pub start: i32,
-    pub log_stride: i32,
-    pub size: i32,
-    pub sync: *mut i64,
-}
 
 #[derive(Clone, Copy)]
 pub struct Group<'a> {
     pub(super) team: &'a Team,
     /// If there is one, the team only lists the members, and has no slots.
-    sync: Option<Symmetric<'a>>,
+    sync: Option<SyncArray<'a>>,
 }
 
 impl<'a> From<&'a Team> for Group<'a> {
@@ -91,7 +74,7 @@ impl Pe {
         run: impl FnOnce(Group) -> Result<T>,
     ) -> Result<T> {
         let ActiveSet { start, log_stride, size, sync } = set;
-        let sync = self.spaces().find_words(sync as usize, 8, ROUNDS + 1)?;
+        let words = self.spaces().find_words(sync as usize, 8, SYNC_WORDS)?;
         // With one thread in the library, collectives over all PEs come in one order everywhere.
         if (start, log_stride, size as u32) == (0, 0, self.npes())
             && !self.multithreaded.load(Relaxed)
@@ -109,7 +92,7 @@ impl Pe {
         let members = (0..size).map(|rank| Member { pe: pe(rank) as u32, area: 0 });
         run(Group {
             team: &Team::new(&self.layout, self.me(), members.collect(), 0, 0),
-            sync: Some(sync),
+            sync: Some(SyncArray { words, members: Members::of(set) }),
         })
     }
 
@@ -127,37 +110,17 @@ impl Pe {
 impl Call<'_> {
     #[inline]
     pub(super) async fn meet_group(&self, group: Group<'_>, signature: Signature) -> Result<()> {
-        let Some(sync) = group.sync else { return self.meet(group.team, signature).await };
-        // Dissemination. Taking each count back leaves the array as it was found, and keeps the
-        // count of a member that is already in the next meeting.
-        let (rank, size) = (group.team.rank(), group.team.size());
-        // The low byte counts, and the rest sums the signatures.
-        let token = signature.0 << 8 | 1;
-        for round in 0..size.next_power_of_two().ilog2() {
-            let counter = sync.plus(8 * round as usize);
-            let add = Action::Atomic { atomic: Atomic::new(Amo::Add, token), old: ptr::null_mut() };
-            // SAFETY: `with_active_set` checked the array.
-            unsafe {
-                self.start(SYSTEM_LANE, group.pe((rank + (1 << round)) % size), counter, 8, add)
-            }
-            .await;
-            self.pe.flush();
-            let partner = group.pe((rank + size - (1 << round)) % size);
-            let mut probe = Probe::new(self.pe, Some(counter), 8);
-            // SAFETY: the view is of the checked word.
-            let look = || Some(unsafe { load(probe.look()?, 8) }).filter(|sum| *sum != 0);
-            let need = || Need::Meeting(group.team.meeting(signature.to_string(), partner, false));
-            let sum = self.until_about(look, need).await;
-            if sum as u8 == 1 && sum != token {
-                let (ours, theirs) = (signature.to_string(), Signature(sum >> 8).to_string());
-                return Err(Error::Mismatch { ours, pe: partner, theirs });
-            }
-            let take = Action::Atomic {
-                atomic: Atomic::new(Amo::Add, token.wrapping_neg()),
-                old: ptr::null_mut(),
-            };
-            // SAFETY: as above.
-            unsafe { self.start(SYSTEM_LANE, self.pe.me(), counter, 8, take) }.await;
+        match group.sync {
+            None => self.meet(group.team, signature).await,
+            Some(sync) => self.meet_set(group.team, sync, signature).await,
+        }
+    }
+
+    /// The whole of a collective that moves no bytes.
+    pub(super) async fn meet_empty(&self, group: Group<'_>, signature: Signature) -> Result<()> {
+        // An active set's arguments need a second meeting.
+        for _ in 0..=usize::from(group.sync.is_some()) {
+            self.meet_group(group, signature).await?;
         }
         Ok(())
     }
@@ -184,7 +147,7 @@ impl Call<'_> {
             return Ok(words);
         }
         let board = |rank: u32| match group.sync {
-            Some(sync) => sync.plus(8 * ROUNDS),
+            Some(sync) => sync.board(),
             None => self
                 .pe
                 .spaces()

@@ -1,5 +1,6 @@
 //! Collectives. Each is a resumable state machine, built on `exchange` and on puts and gets.
 
+mod active_set;
 mod agree;
 mod broadcast;
 mod exchange;
@@ -13,8 +14,9 @@ mod split;
 
 use std::ops::Range;
 
+pub use active_set::ActiveSet;
 pub use exchange::{AREA_BYTES, Payload};
-pub use group::{ActiveSet, Group};
+pub use group::Group;
 pub use operation::{Arithmetic, Kernel, Number, Operation, Reduction};
 pub use reduce::Prefix;
 pub use signature::{Kind, Signature};

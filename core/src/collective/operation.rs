@@ -86,18 +86,31 @@ impl Operation {
         Some(Arithmetic { reduction: self.reduction, class, width: width as u8 })
     }
 
-    /// What a signature says of it.
+    pub(super) const CODE_BITS: u32 = 9;
+
+    /// What a signature says of it. A sign changes only which integer is the greater.
     #[inline]
     pub(super) fn code(self) -> usize {
-        let is_integer = matches!(self.class, Class::Unsigned | Class::Signed);
-        self.width << 4 | usize::from(is_integer) << 3 | self.reduction as usize
+        let compares = matches!(self.reduction, Reduction::Max | Reduction::Min);
+        let is_moot = self.class == Class::Signed && !compares;
+        let class = if is_moot { Class::Unsigned } else { self.class };
+        (self.width.trailing_zeros() as usize) << 6
+            | (class as usize) << 3
+            | self.reduction as usize
     }
 
-    /// The low 12 bits of a signature's detail, in words.
-    pub(super) fn describe(code: u64) -> String {
-        let name = ["and", "or", "xor", "max", "min", "sum", "product", "?"][code as usize % 8];
-        let class = if code & 8 == 0 { "floating numbers" } else { "integers" };
-        format!("{name} of {}-byte {class}", code >> 4 & 0xff)
+    /// The code in the low bits of a signature's detail, in words.
+    pub(super) fn describe(code: usize) -> String {
+        let name = ["and", "or", "xor", "max", "min", "sum", "product", "?"][code % 8];
+        let class = match code >> 3 & 7 {
+            0 if matches!(name, "max" | "min") => "unsigned integers",
+            0 => "integers",
+            1 => "signed integers",
+            3 => "bfloat16 numbers",
+            4 => "complex numbers",
+            _ => "floating numbers",
+        };
+        format!("{name} of {}-byte {class}", 1 << (code >> 6 & 7))
     }
 
     /// # Safety

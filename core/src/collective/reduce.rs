@@ -12,7 +12,7 @@ use std::ptr;
 
 use symheap_proxy::{Action, Side};
 
-use super::{Group, Kind, Operation, Signature, piece};
+use super::{Group, Operation, Signature, piece};
 use crate::context::SYSTEM_LANE;
 use crate::error::Result;
 use crate::pe::Pe;
@@ -234,9 +234,9 @@ impl Call<'_> {
         (dest, source, len): (usize, *const u8, usize),
         operation: Operation,
     ) -> Result<()> {
-        let signature = Signature::new(Kind::Reduce, len).with(operation.code());
+        let signature = Signature::of_reduction(len, operation);
         if len == 0 {
-            return self.meet_group(group, signature).await;
+            return self.meet_empty(group, signature).await;
         }
         let (team, dest) = (group.team, self.pe.spaces().find(dest, len)?);
         if let Some(parts) = group.in_slots(len) {
@@ -251,6 +251,7 @@ impl Call<'_> {
             return Ok(());
         }
         let source = self.pe.spaces().find_source(source as usize, len)?;
+        let signature = signature.with_dest(dest).with_source(source);
         let work = Work { call: self, group, dest, len, operation };
         let among = |givers, takers| Plan::Reduce { givers, takers };
         self.meet_group(group, signature).await?;
@@ -283,15 +284,16 @@ impl Call<'_> {
         operation: Operation,
         prefix: Prefix,
     ) -> Result<()> {
-        let signature =
-            Signature::new(Kind::Scan, len).with(operation.code() | (prefix as usize) << 12);
-        if len > 0 {
-            let (dest, source) =
-                (self.pe.spaces().find(dest, len)?, self.pe.spaces().find_source(source, len)?);
-            self.meet_group(group, signature).await?;
-            let work = Work { call: self, group, dest, len, operation };
-            work.combine(source, Plan::Scan(prefix)).await?;
+        let signature = Signature::of_scan(len, operation, prefix == Prefix::Exclusive);
+        if len == 0 {
+            return self.meet_empty(group, signature).await;
         }
+        let (dest, source) =
+            (self.pe.spaces().find(dest, len)?, self.pe.spaces().find_source(source, len)?);
+        let signature = signature.with_dest(dest).with_source(source);
+        self.meet_group(group, signature).await?;
+        let work = Work { call: self, group, dest, len, operation };
+        work.combine(source, Plan::Scan(prefix)).await?;
         self.meet_group(group, signature).await
     }
 }

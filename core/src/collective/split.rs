@@ -75,6 +75,13 @@ impl Pe {
         }))
     }
 
+    /// The members still meet, or one whose arguments are good would pair with a later call.
+    fn refuse_split(&self, routine: Routine, parent: &Team, arguments: String) -> Error {
+        let signature = Signature::of_refused_split();
+        let met = self.block_on(routine, async |call| call.meet(parent, signature).await);
+        met.err().unwrap_or(Error::Split { arguments, size: parent.size() })
+    }
+
     /// The new team, on its members. `Error::Split` and `Error::TooManyTeams` come on every PE.
     pub fn split_strided(
         &self,
@@ -86,7 +93,7 @@ impl Pe {
         if !triplet.fits(parent.size()) {
             let Triplet { start, stride, size } = triplet;
             let arguments = format!("start {start}, stride {stride} and size {size}");
-            return Err(Error::Split { arguments, size: parent.size() });
+            return Err(self.refuse_split(routine, parent, arguments));
         }
         self.split(routine, parent, Signature::of_split(triplet), triplet, contexts)
     }
@@ -100,14 +107,11 @@ impl Pe {
         contexts: [i32; 2],
     ) -> Result<[Team; 2]> {
         if width < 1 {
-            return Err(Error::Split {
-                arguments: format!("rows of {width}"),
-                size: parent.size(),
-            });
+            return Err(self.refuse_split(routine, parent, format!("rows of {width}")));
         }
         let (row, column) =
             Triplet::row_and_column(parent.rank() as i32, parent.size() as i32, width);
-        let signature = Signature::new(Kind::Split, 0).with(width as usize);
+        let signature = Signature::of_split_in_rows(width);
         let split = |triplet, contexts| {
             let team = self.split(routine, parent, signature, triplet, contexts)?;
             Ok(team.expect("a PE is in its own row and column"))

@@ -3,4 +3,5 @@
 mod cluster;
 mod collectives;
 mod costs;
+mod mismatches;
 mod strays;

@@ -1,8 +1,8 @@
 //! The host's end of a ring. The ThreadSanitizer test builds this file without the engine.
 
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::layout::{Entry, RING_SLOTS, Ring, Rings};
+use super::layout::{ARGUMENT_WORDS, Entry, RING_SLOTS, Ring, Rings};
 use super::sync;
 
 /// The consuming end of a ring. There is one for each ring.
@@ -56,6 +56,12 @@ impl<'a> Consumer<'a> {
         self.ring.consumed.store(self.next, Release);
     }
 
+    /// Relaxed: only the watchdog reads it.
+    #[inline]
+    pub fn set_changes(&self, changes: u64) {
+        self.ring.changes.store(changes, Relaxed);
+    }
+
     /// Announces that every ticket below `ticket` has taken effect.
     #[inline]
     pub fn complete(&self, ticket: u64) {
@@ -81,5 +87,16 @@ impl Rings {
         let published = self.fault.stamp.load(Acquire) != 0;
         // SAFETY: the slot is written only once.
         published.then(|| unsafe { sync::contents(&self.fault.entry).read() })
+    }
+
+    /// The arguments that go with the fault.
+    pub fn fault_arguments(&self) -> Option<[[u64; ARGUMENT_WORDS]; 2]> {
+        // SAFETY: they are written only once, before the fault is published.
+        self.fault().map(|_| unsafe { sync::contents(&self.fault.arguments).read() })
+    }
+
+    /// Grows with each operation that cannot be a poll.
+    pub fn changes(&self) -> u64 {
+        self.rings.iter().map(|ring| ring.changes.load(Relaxed)).sum()
     }
 }

@@ -44,6 +44,9 @@ pub const CELL_COUNT: usize = SHARED_CELLS + PRIVATE_RINGS * PRIVATE_CELLS;
 /// Bytes in one cell.
 pub const CELL_BYTES: usize = 4096;
 
+/// Words in the arguments of a kernel's collective.
+pub const ARGUMENT_WORDS: usize = 4;
+
 /// Where the kernel's side of a transfer is. The proxy cannot read a kernel's own memory.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +94,8 @@ pub struct Report {
     /// 1 once the entry is whole. Stored last, with release.
     pub stamp: AtomicU64,
     pub entry: UnsafeCell<Entry>,
+    /// For a mismatch: this PE's, and the other's.
+    pub arguments: UnsafeCell<[[u64; ARGUMENT_WORDS]; 2]>,
 }
 
 /// One ring. The padding gives each side's words cache lines of their own.
@@ -100,7 +105,9 @@ pub struct Ring {
     pub consumed: AtomicU64,
     /// By the proxy: tickets below this have taken effect, and their results are delivered.
     pub completed: AtomicU64,
-    pub proxy_padding: [u64; 14],
+    /// By the proxy, for the watchdog: the operations so far, less those that fetch one word.
+    pub changes: AtomicU64,
+    pub proxy_padding: [u64; 13],
     /// By kernels: 1 from before the first entry.
     pub in_use: AtomicU64,
     pub kernel_padding: [u64; 15],

@@ -27,6 +27,8 @@ pub struct Server<'a> {
     completed: u64,
     /// Puts, gets and atomics taken from the ring.
     pub operations: u64,
+    /// Those of them that fetch one word, as a poll does.
+    fetches: u64,
 }
 
 impl<'a> Server<'a> {
@@ -41,6 +43,7 @@ impl<'a> Server<'a> {
             flights: VecDeque::with_capacity(MAX_FLIGHTS),
             completed: 0,
             operations: 0,
+            fetches: 0,
         }
     }
 
@@ -57,6 +60,7 @@ impl<'a> Server<'a> {
         }
         let moved = self.consumer.position() != start;
         if moved {
+            self.consumer.set_changes(self.operations - self.fetches);
             self.consumer.release();
         }
         Ok(moved)
@@ -134,6 +138,7 @@ impl<'a> Server<'a> {
             }
         }
         self.operations += 1;
+        self.fetches += u64::from(entry.local == Local::Cell as u16 && entry.descriptor.len <= 8);
         Ok(self.has_finished(routes))
     }
 

@@ -23,6 +23,7 @@ struct Pe {
     Heap heap;
     KernelWords words;
     Wait waits[WAIT_COUNT];
+    PollLog polls;
     Inbox inbox;
     InboxWords inbox_words;
     Team teams[BLOCKS + PES];
@@ -57,7 +58,7 @@ static void set_up(unsigned me) {
     pe.inbox_words.next = pe.inbox_words.done = pe.inbox_words.published = -100u;
     const InboxAccess inbox{&pe.inbox, &pe.inbox_words, 16, 0};
     pe.state = {1, me, PES, &pe.rings, &pe.words, pe.waits, inbox, pe.teams, pe.contexts,
-                &pe.table, pe.distances[0], {heap}, heap};
+                &pe.table, pe.distances[0], {heap}, heap, &pe.polls};
 }
 
 struct Block {

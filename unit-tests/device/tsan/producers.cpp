@@ -17,6 +17,7 @@ static char shared_by_block[BLOCKS][MOST];
 alignas(4096) static Rings rings;
 static KernelWords words;
 static Wait waits[WAIT_COUNT];
+static PollLog polls;
 static SpaceTable table;
 static State pe_0;
 
@@ -83,6 +84,7 @@ int main() {
     pe_0.rings = &rings;
     pe_0.words = &words;
     pe_0.waits = waits;
+    pe_0.polls = &polls;
     pe_0.table = &table;
     pe_0.distances = distances;
     pe_0.bases[0] = table.spaces[0].base = address_of(&near);

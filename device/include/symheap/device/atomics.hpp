@@ -3,6 +3,7 @@
 
 #include "arithmetic.hpp"
 #include "cells.hpp"
+#include "polls.hpp"
 
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
@@ -27,7 +28,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_atomic_at(const Call &call, co
     if (!can_modify_directly(call.state, target)) {
         return fetch_word(call.queue(), target, {Op::FetchAtomic, width, amo, operand, comparand});
     }
-    count_direct(call.state, target.place);
+    count_fetch(call.state, target.place);
     // Acquire and release, as by ring, so that a lock made of these protects its data.
     return apply<Order::acq_rel>(target.mapped, width, amo, operand, comparand);
 }
@@ -36,7 +37,18 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_atomic_at(const Call &call, co
 SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_atomic(const Call &call, const void *dest,
                                                          unsigned width, Amo amo, uint64_t operand,
                                                          uint64_t comparand, int pe) {
-    return fetch_atomic_at(call, call.word(dest, width, pe), width, amo, operand, comparand);
+    const Target target = call.word(dest, width, pe);
+    const bool by_ring = !can_modify_directly(call.state, target);
+    const uint64_t old = fetch_atomic_at(call, target, width, amo, operand, comparand);
+    // One that has changed its word is work. A lock's loop swaps in what is there already, or fails.
+    const bool is_poll = amo == Amo::Swap          ? old == operand
+                         : amo == Amo::CompareSwap ? old != comparand || old == operand
+                         : amo == Amo::And         ? (old & operand) == old
+                         : amo == Amo::Or          ? (old | operand) == old
+                                                   : operand == 0;
+    if (is_poll) return note_fetch(call, target, width, by_ring, old);
+    note_work(call.state, target.place);
+    return old;
 }
 
 // An atomic whose old value nobody wants. It is complete after a quiet.
@@ -75,6 +87,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_add_real(const Call &call, voi
         seen = fetch_atomic_at(call, target, width, Amo::CompareSwap,
                                (expected & ~mask) | total << shift, expected);
     } while (seen != expected);
+    note_work(call.state, target.place);
     return old;
 }
 

@@ -16,8 +16,8 @@ constexpr unsigned AREAS = SPACE_COUNT, NO_SPACE = ENTRY_COUNT;
 struct Place {
     unsigned index;
     uint64_t address;
-    // Whether direct operations were being counted when it was found.
-    bool is_counted = false;
+    // Its space's `COUNTED` and `WATCHED` when it was found, in the high half of the word.
+    uint32_t flags = 0;
 
     SYMHEAP_DEVICE bool exists() const { return index != NO_SPACE; }
 
@@ -56,7 +56,7 @@ struct Target {
     }
 
     SYMHEAP_DEVICE Target plus(size_t bytes) const {
-        return {{place.index, place.address + bytes, place.is_counted},
+        return {{place.index, place.address + bytes, place.flags},
                 pe,
                 mapped ? mapped + bytes : nullptr};
     }
@@ -66,11 +66,11 @@ SYMHEAP_DEVICE inline Target target_at(const State &state, Place place, uint32_t
     return {place, pe, place.on(state, pe)};
 }
 
-// Whether the place's space holds that many bytes from its `offset` on. It sets `is_counted`.
+// Whether the place's space holds that many bytes from its `offset` on. It sets `flags`.
 SYMHEAP_DEVICE inline bool holds(const State &state, Place &place, uint64_t offset, size_t bytes) {
     const uint64_t word = load<Order::relaxed, Scope::block>(&place.space(state).size);
-    const uint64_t size = word & ~COUNTED;
-    place.is_counted = word != size;
+    const uint64_t size = word & ~(COUNTED | WATCHED);
+    place.flags = uint32_t((word ^ size) >> 32);
     return offset < size && bytes <= size - offset;
 }
 
@@ -135,11 +135,13 @@ SYMHEAP_DEVICE inline bool can_reach(const State &state, const void *local, size
 // Tells the proxy, which prints the message and ends the job. Every member of a group reports,
 // because one that only waited might keep the reporter from running. It uses no ring, so that
 // nothing can hold it up.
-SYMHEAP_DEAD_END SYMHEAP_DEVICE inline void report(Routine routine, Fault fault, uint64_t first,
-                                                   uint64_t second, uint32_t pe = 0) {
+template <class Amend>
+SYMHEAP_IN_REGISTERS void report_with(Routine routine, Fault fault, uint64_t first, uint64_t second,
+                                      uint32_t pe, Amend amend) {
     const State &state = checked_state();
     if (exchange<Order::relaxed, Scope::device>(&state.words->fault_lock, 1u) == 0) {
         Report &slot = state.rings->fault;
+        amend(slot);
         slot.entry.pe = pe;
         slot.entry.payload[0] = static_cast<uint64_t>(routine);
         slot.entry.payload[1] = static_cast<uint64_t>(fault);
@@ -150,6 +152,11 @@ SYMHEAP_DEAD_END SYMHEAP_DEVICE inline void report(Routine routine, Fault fault,
     }
     SYMHEAP_ROLLED
     while (load<Order::relaxed, Scope::device>(&state.words->fault_lock)) pause(LASTING_PAUSES);
+}
+
+SYMHEAP_DEAD_END SYMHEAP_DEVICE inline void report(Routine routine, Fault fault, uint64_t first,
+                                                   uint64_t second) {
+    report_with(routine, fault, first, second, 0, [](Report &) {});
     halted();
 }
 
@@ -239,20 +246,39 @@ struct Call {
 template <class Group>
 SYMHEAP_DEVICE Call call_by(const Group &group, Routine routine,
                             shmem_ctx_t context = SHMEM_CTX_DEFAULT) {
+    note_call(group, routine);
     return Call(routine, context, group.block());
 }
 
-SYMHEAP_DEVICE inline void count_direct(const State &state, Place place) {
-    if (place.is_counted) {
+// For a direct operation that may be a poll.
+SYMHEAP_DEVICE inline void count_fetch(const State &state, Place place) {
+    if (place.flags & uint32_t(COUNTED >> 32)) {
         fetch_add<Order::relaxed, Scope::device>(&state.words->direct, uint64_t{1});
     }
 }
 
+// Says that the kernels do more than poll, if the host has asked. See polls.hpp.
+SYMHEAP_DEVICE inline void note_work(const State &state, Place place) {
+    if (place.flags & uint32_t(WATCHED >> 32)) {
+        fetch_and<Order::relaxed, Scope::device>(&state.table->spaces[afresh(place.index)].size,
+                                                 ~WATCHED);
+    }
+}
+
+// For any other direct operation.
+SYMHEAP_DEVICE inline void count_direct(const State &state, Place place) {
+    if (__builtin_expect(place.flags != 0, false)) count_fetch(state, place), note_work(state, place);
+}
+
 // For a transfer, which can better afford a load than a register that is held throughout.
-SYMHEAP_DEVICE inline void count_direct(const State &state) {
+SYMHEAP_DEVICE inline Place flags_only(const State &state) {
     Place areas{AREAS, 0};
     holds(state, areas, 0, 0);
-    count_direct(state, areas);
+    return areas;
+}
+
+SYMHEAP_DEVICE inline void count_direct(const State &state) {
+    count_direct(state, flags_only(state));
 }
 
 }  // namespace SYMHEAP_PLATFORM

@@ -54,9 +54,34 @@ SYMHEAP_DEVICE inline void await_moves(const Collective &collective) {
     queue.await_completed(queue.end());
 }
 
+// An array as an argument: its space's id, above its offset. Members reach each other's arrays at
+// their own offsets.
+SYMHEAP_DEVICE inline uint64_t argument_of(const State &state, Place array) {
+    return array.exists() ? uint64_t{array.space(state).id} << 48 | array.offset(state) : 0;
+}
+
+// The caller alone makes the first meeting of a collective that has more. See `Fault::Mismatch`.
+SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void meet_first(const Collective &collective, size_t bytes,
+                                                       Place dest, Place source,
+                                                       const Strided *gaps = nullptr) {
+    const State &state = collective.call.state;
+    const uint64_t arguments[ARGUMENT_WORDS] = {
+        argument_of(state, dest), bytes,
+        gaps ? uint64_t(gaps->remote_stride) : argument_of(state, source),
+        gaps ? uint64_t(gaps->local_stride) : 0};
+    Offer offer{sizeof arguments};
+    offer.own = reinterpret_cast<const char *>(arguments);
+    offer.own_bytes = offer.agreed = sizeof arguments;
+    meet(collective.with_arguments(), offer);
+}
+
+// In place of an array that only its own member touches.
+SYMHEAP_DEVICE inline Place local_array() { return {NO_SPACE, 0}; }
+
 template <class Group>
-SYMHEAP_DEVICE void enter(const Collective &collective, const Group &group) {
-    by_leader(group, [&] { meet(collective); });
+SYMHEAP_DEVICE void enter(const Collective &collective, const Group &group, size_t bytes,
+                          Place dest, Place source, const Strided *gaps = nullptr) {
+    by_leader(group, [&] { meet_first(collective, bytes, dest, source, gaps); });
 }
 
 // Returns when every member's moves are complete.
@@ -112,7 +137,7 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void broadcast_bytes(const Call &call, const Gro
     const Share share = share_of(group);
     if (part.does(Stage::open)) {
         by_leader(group, [&] {
-            meet(collective);
+            meet_first(collective, bytes, to.place, from.place);
             move(collective, {0, 1}, Route::ring, Op::Get, root, original.place, mine, piece.bytes);
             await_moves(collective);
         });
@@ -156,8 +181,9 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void collect_bytes(const Call &call, const Group
     if (part.does(Stage::open)) {
         by_leader(group, [&] {
             const Arithmetic sum{Reduction::Sum, Number::Unsigned, 8};
-            const Offer offer{8, sum, reinterpret_cast<const char *>(&bytes), 8, 0, true};
-            collective.own_area().collected = read_element(meet(collective, offer), 8);
+            const uint64_t words[] = {argument_of(call.state, find(call.state, dest, 1)), bytes};
+            const Offer offer{16, sum, reinterpret_cast<const char *>(words), 16, 0, true, 8};
+            collective.own_area().collected = word_of(meet(collective.with_arguments(), offer), 1);
         });
     }
     const size_t start = collective.own_area().collected;
@@ -178,7 +204,7 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void fcollect_bytes(const Call &call, const Grou
         offer.own = from.mapped, offer.own_bytes = unsigned(bytes), offer.offset = unsigned(start);
         return by_leader(group, [&] { meet_into(collective, to.mapped, offer); });
     }
-    if (part.does(Stage::open)) enter(collective, group);
+    if (part.does(Stage::open)) enter(collective, group, bytes, to.place, local_array());
     give_to_all(collective, group, to.plus(start), from, bytes, part);
 }
 
@@ -215,19 +241,25 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void alltoall_bytes(const Call &call, const Grou
                                                     const void *source, const Strided &shape,
                                                     Part part = {}) {
     const size_t bytes = call.bytes_of(call.bytes_of(shape.count, shape.block), shape.width);
-    const Collective collective(call, team, Routine::Alltoall, bytes);
+    // Without gaps, the width of an element makes no difference.
+    const auto touching = ptrdiff_t(shape.block);
+    const bool has_gaps =
+        bytes != 0 && (shape.remote_stride != touching || shape.local_stride != touching);
+    const Collective collective(call, team, Routine::Alltoall, bytes,
+                                has_gaps ? unsigned(shape.width) : 0);
     Target to{}, from{};
+    Place first = local_array();
     if (bytes != 0) {
         Strided whole = shape;
         whole.count = call.bytes_of(shape.count, collective.team.size);
-        to.place = place_of(call, dest, whole, shape.remote_stride);
+        to.place = first = place_of(call, dest, whole, shape.remote_stride);
         to = to.plus(shape.offset(collective.team.rank * shape.count, shape.remote_stride));
         call.require(can_reach(call.state, place_of(call, source, whole, shape.local_stride)),
                      Fault::Unreachable, address_of(source));
         from = call.own(source, 1, 1);
     }
     if (part.does(Stage::open)) {
-        enter(collective, group);
+        enter(collective, group, bytes, first, local_array(), has_gaps ? &shape : nullptr);
         deal(collective, share_of(group), Route::ring, to, from, shape, {0, 1});
     }
     if (part.does(Stage::bulk)) {

@@ -53,6 +53,9 @@ constexpr static const size_t CELL_COUNT = (SHARED_CELLS + (PRIVATE_RINGS * PRIV
 // Bytes in one cell.
 constexpr static const size_t CELL_BYTES = 4096;
 
+// Words in the arguments of a kernel's collective.
+constexpr static const size_t ARGUMENT_WORDS = 4;
+
 // The most orders in a batch.
 constexpr static const size_t INBOX_ORDERS = 512;
 
@@ -61,7 +64,7 @@ constexpr static const size_t INBOX_ORDERS = 512;
 constexpr static const size_t WAITER_BYTES = 128;
 
 // Headers and library must agree on this. Raise it with any change to the generated header.
-constexpr static const uint32_t ABI_VERSION = 5;
+constexpr static const uint32_t ABI_VERSION = 6;
 
 // The library's spaces that a kernel can address.
 constexpr static const size_t SPACE_COUNT = 3;
@@ -85,6 +88,9 @@ constexpr static const size_t PIECE_COUNT = 64;
 // Set in `Space::size` while direct operations are counted. So one load gives a call both.
 constexpr static const uint64_t COUNTED = 9223372036854775808ull;
 
+// Set there by a kernel that polls, and cleared by the next that does anything else.
+constexpr static const uint64_t WATCHED = 4611686018427387904;
+
 // An address is in slot `(address / SLOT_BYTES) as u32 % DIRECTORY_SLOTS` of the directory. The
 // count is prime, since spaces tend to lie a power of two apart.
 constexpr static const size_t DIRECTORY_SLOTS = 4093;
@@ -107,8 +113,23 @@ constexpr static const size_t AREA_BYTES = 4096;
 // Lasting waits that can be on show at once.
 constexpr static const size_t WAIT_COUNT = 32;
 
+// The samples of polls that the log keeps.
+constexpr static const size_t POLL_COUNT = 256;
+
+// Blocks spread over these to count their polls, where they have no clock.
+constexpr static const size_t POLL_COUNTERS = 64;
+
 // The threads in a block of the service kernel.
 constexpr static const uint32_t SERVICE_THREADS = 256;
+
+// In a collective's signature: its meeting carries the call's arguments.
+constexpr static const uint64_t HAS_ARGUMENTS = 32768;
+
+// In the detail of a reduction: each member gets one piece of the result.
+constexpr static const uint32_t SCATTERED = 256;
+
+// In a team's handle: the low half is a vendor's number for it. No live team has this bit.
+constexpr static const uint64_t NUMBERED = 9223372036854775808ull;
 
 // The most members whose arrays one kernel combines.
 constexpr static const size_t FOLD_MEMBERS = 1024;
@@ -285,8 +306,9 @@ enum class Fault : uint8_t {
   NullIndices,
   NullValues,
   NullFetch,
-  // Values: this PE's signature, and that of the entry's PE. From the low end, a signature is a
-  // size of 32 bits, a root or a type of 16, and a `Routine`.
+  // Values: this PE's signature, and that of the entry's PE. From the low end, a signature is 15
+  // bits of a size, `HAS_ARGUMENTS`, a root, a type or a width of 32 bits, and a `Routine`. The
+  // arguments are `dest`, the whole size, and then `source` or the two strides.
   Mismatch,
   // No fault: the kernel ends the job. Values: the status.
   GlobalExit,
@@ -316,7 +338,9 @@ struct Ring {
   uint64_t consumed;
   // By the proxy: tickets below this have taken effect, and their results are delivered.
   uint64_t completed;
-  uint64_t proxy_padding[14];
+  // By the proxy, for the watchdog: the operations so far, less those that fetch one word.
+  uint64_t changes;
+  uint64_t proxy_padding[13];
   // By kernels: 1 from before the first entry.
   uint64_t in_use;
   uint64_t kernel_padding[15];
@@ -358,6 +382,8 @@ struct Report {
   // 1 once the entry is whole. Stored last, with release.
   uint64_t stamp;
   Entry entry;
+  // For a mismatch: this PE's, and the other's.
+  uint64_t arguments[2][ARGUMENT_WORDS];
 };
 
 // All that one platform's kernels share with the proxy. Allocate it zeroed and page-aligned.
@@ -395,6 +421,13 @@ struct KernelWords {
   uint32_t draws;
   // 1 for ever, once a kernel has begun to report bad input.
   uint32_t fault_lock;
+  // 1 while a kernel writes to the log of polls.
+  uint32_t poll_lock;
+  // The holder's copies of `PollLog::written`, and of the question that was last answered.
+  uint32_t polls_logged;
+  uint32_t question_answered;
+  // Each counter is the first word of a cache line's worth.
+  uint32_t poll_counts[POLL_COUNTERS][32];
 };
 
 // A kernel's wait that has lasted, on show for the host's reports. Only the holder of its lock
@@ -406,14 +439,14 @@ struct Wait {
   uint8_t routine;
   // A `SHMEM_CMP_` constant, or 0 in a collective.
   uint8_t compare;
-  // The bytes in a word.
+  // The bytes in a word, or 0 in a wait for the rest of a group.
   uint8_t width;
   uint8_t is_signed;
   // The first word that is awaited.
   uint64_t address;
   // What that word is compared with. In a collective, the team's handle.
   uint64_t value;
-  // How many words are watched. In a collective, the PE that is awaited.
+  // How many words are watched. In a collective, the PE that is awaited. In a group, its size.
   uint64_t count;
 };
 
@@ -511,7 +544,7 @@ struct Context {
 struct Space {
   // Where the program sees this PE's own copy.
   uint64_t base;
-  // Bytes that are valid now, and `COUNTED`. It may change while kernels run.
+  // Bytes that are valid now, `COUNTED` and `WATCHED`. It may change while kernels run.
   uint64_t size;
   SpaceId id;
   // Whether a kernel's read-modify-write on this PE's own copy is atomic against all others.
@@ -536,6 +569,34 @@ struct SpaceTable {
   uint64_t directory[DIRECTORY_SLOTS];
 };
 
+// A sample of a call that found nothing, or changed nothing. Its fields are as a `Wait`'s.
+struct Poll {
+  uint8_t routine;
+  // 0 for a fetch, which has no `is_signed`, `value` or `count`.
+  uint8_t compare;
+  uint8_t width;
+  uint8_t is_signed;
+  // Whose word it is, in the world.
+  uint32_t pe;
+  uint64_t address;
+  uint64_t value;
+  uint64_t count;
+  // The word, or a hash of the words.
+  uint64_t seen;
+};
+
+// Only the holder of `poll_lock` writes the kernels' part. All zeros is the initial state.
+struct PollLog {
+  // By the host: it grows to ask whether kernels have done more than poll since the last answer.
+  uint32_t question;
+  uint32_t host_padding[31];
+  // Twice the latest question that has been answered, plus 1 if they have.
+  uint32_t answer;
+  // The samples so far, with release. Sample `n` is at index `n % POLL_COUNT`.
+  uint32_t written;
+  Poll polls[POLL_COUNT];
+};
+
 // One platform's view of the PE. It does not change from attach to finalize, so a CUDA module has
 // a copy in constant memory, where a running kernel would see no change.
 struct State {
@@ -558,6 +619,8 @@ struct State {
   uint64_t bases[SPACE_COUNT];
   // The base of the teams' areas. Kernels can always reach their own PE's copy.
   uint64_t areas;
+  // In host memory.
+  PollLog *polls;
 };
 
 // The service kernel's argument. It needs no state, so it can run in any context.

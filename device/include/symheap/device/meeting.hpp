@@ -4,6 +4,9 @@
 // first hand their part to the rank below, and get the result back last. A member writes its
 // partner's slot for the step, and then that slot's stamp. Nobody can be more than one meeting
 // ahead, so two sets of slots, used in turn, need no acknowledgement.
+//
+// Members compare their calls bit for bit. The stamp says all about a call of one meeting. A longer
+// call's first meeting carries its arguments too, in the slot.
 #pragma once
 
 #include "rma.hpp"
@@ -37,8 +40,14 @@ struct Collective {
                               size_t bytes = 0, unsigned detail = 0)
         : call(called),
           team(called.team(handle)),
-          signature(uint64_t(kind) << 48 | uint64_t(detail & 0xffff) << 32 |
-                    uint32_t(bytes ^ bytes >> 32)) {}
+          signature(uint64_t(kind) << 48 | uint64_t{detail} << 16 | bytes % HAS_ARGUMENTS) {}
+
+    // For a meeting whose offer starts with arguments.
+    SYMHEAP_DEVICE Collective with_arguments() const {
+        Collective first = *this;
+        first.signature |= HAS_ARGUMENTS;
+        return first;
+    }
 
     // The rounds of doubling.
     SYMHEAP_DEVICE unsigned rounds() const {
@@ -74,12 +83,34 @@ struct Offer {
     unsigned own_bytes = 0, offset = 0;
     // Whether the result is the sum over lower ranks only. Such an offer is all `own`.
     bool exclusive = false;
+    // The first bytes that are the call's arguments, on which all must agree.
+    unsigned agreed = 0;
 };
 
-SYMHEAP_DEVICE inline void await_stamp(const Collective &collective, const uint64_t *word,
-                                       uint64_t stamp, unsigned sender) {
-    const Call &call = collective.call;
+SYMHEAP_DEVICE inline uint64_t word_of(const char *buffer, unsigned index) {
+    return reinterpret_cast<const Element<uint64_t> *>(buffer)[index].bits;
+}
+
+// `theirs` is the sender's slot. It and this member's total have arguments if their stamps say so.
+SYMHEAP_DEAD_END SYMHEAP_DEVICE inline void report_mismatch(const Collective &collective,
+                                                            unsigned sender, uint64_t stamp,
+                                                            uint64_t seen, const char *theirs) {
     const uint32_t pe = collective.team.members[sender].pe;
+    const char *ours = collective.own_area().buffers;
+    report_with(collective.call.routine, Fault::Mismatch, stamp, seen, pe, [&](Report &report) {
+        SYMHEAP_ROLLED
+        for (unsigned index = 0; index < ARGUMENT_WORDS; ++index) {
+            report.arguments[0][index] = word_of(ours, index);
+            report.arguments[1][index] = word_of(theirs, index);
+        }
+    });
+    halted();
+}
+
+// Returns the stamp that the sender writes for the same meeting as `stamp`.
+SYMHEAP_DEVICE inline uint64_t await_stamp(const Collective &collective, const uint64_t *word,
+                                           uint64_t stamp, unsigned sender) {
+    const Call &call = collective.call;
     uint64_t seen;
     retry_on_show(
         call.state,
@@ -91,9 +122,9 @@ SYMHEAP_DEVICE inline void await_stamp(const Collective &collective, const uint6
             wait.width = sizeof stamp;
             wait.address = address_of(word);
             wait.value = collective.team.handle;
-            wait.count = pe;
+            wait.count = collective.team.members[sender].pe;
         });
-    if (seen != stamp) report(call.routine, Fault::Mismatch, stamp, seen, pe);
+    return seen;
 }
 
 // The caller alone meets the other members. The result is valid until this member's next meeting,
@@ -114,6 +145,7 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *meet(const Collective &collective,
     for (unsigned at = 0; at < bytes; at += 16) {
         *reinterpret_cast<WordPair *>(total + at) = *reinterpret_cast<WordPair *>(below + at) = {};
     }
+    note_work(queue.state, flags_only(queue.state));
     if (offer.own_bytes != 0) copy(alone, total + offer.offset, offer.own, offer.own_bytes);
 
     // The first and the last step are those within a pair, which share slot 0.
@@ -140,12 +172,22 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *meet(const Collective &collective,
             send_signal(queue, far.plus(address_of(word) - address_of(&area)), Amo::Swap, stamp);
             if (in_pair) continue;
         }
-        await_stamp(collective, word, stamp, partner);
+        const uint64_t seen = await_stamp(collective, word, stamp, partner);
+        const unsigned agreed = afresh(offer.agreed);
+        uint64_t differs = seen ^ stamp;
+        // A member that stood aside has been checked by its mate, and gets only the result.
+        SYMHEAP_ROLLED
+        for (unsigned at = 0; at < agreed / 8 && !aside; ++at) {
+            differs |= word_of(theirs, at) ^ word_of(total, at);
+        }
+        if (differs) report_mismatch(collective, partner, stamp, seen, theirs);
         if (aside) return theirs;
-        if (bytes == 0) continue;
+        if (bytes == agreed) continue;
         const bool lower = partner < rank;
         if (offer.exclusive && lower) combine_few(offer.how, below, theirs, below, bytes);
-        combine_few(offer.how, total, lower ? theirs : total, lower ? total : theirs, bytes);
+        theirs += agreed;
+        char *const sum = total + agreed;
+        combine_few(offer.how, sum, lower ? theirs : sum, lower ? sum : theirs, bytes - agreed);
     }
     return offer.exclusive ? below : total;
 }

@@ -14,6 +14,7 @@
 //   afresh                           hints that a value is better recomputed from than kept
 //   pause, give_way                  what to do between the polls of a wait, and of a program
 //   TICK_PAUSES, LASTING_PAUSES      the pauses in a slow tick, and in 50 ms or more
+//   is_sampled                       picks the polls that the host is told of
 //   ExitFlag, halted                 how to leave a loop, and to mark a dead end
 //   half, bfloat16, half_to_float, float_to_half
 //   block_index, item_index          who is calling
@@ -48,6 +49,10 @@ struct Alone {
 };
 
 SYMHEAP_DEVICE inline Alone members_of(Alone alone) { return alone; }
+
+// Only host threads can show a wait for their siblings. A GPU's barrier runs no code of ours.
+template <class Group>
+SYMHEAP_DEVICE void note_call(const Group &, Routine) {}
 
 // The caller's part in work that is divided with no meeting. Code that takes this in place of a
 // group is compiled once for every kind of group.

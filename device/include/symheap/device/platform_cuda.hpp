@@ -155,6 +155,12 @@ __device__ inline unsigned afresh(unsigned value) {
 
 __device__ inline void give_way() {}
 
+// A thread keeps no count, so the clock picks one poll in 1024, or in 16 of the slow ones by ring.
+// It is scrambled, or a loop of a steady period might never be picked.
+__device__ inline bool is_sampled(const State &, bool by_ring) {
+    return unsigned(clock()) * 0x9e3779b9u >> (by_ring ? 28 : 22) == 0;
+}
+
 __device__ inline float half_to_float(uint16_t bits) {
     return __half2float(__ushort_as_half(bits));
 }

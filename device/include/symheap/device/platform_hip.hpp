@@ -118,6 +118,12 @@ constexpr unsigned TICK_PAUSES = 16, LASTING_PAUSES = 1 << 15;
 
 __device__ inline void give_way() {}
 
+// A thread keeps no count, so the clock picks one poll in 1024, or in 16 of the slow ones by ring.
+// It is scrambled, or a loop of a steady period might never be picked.
+__device__ inline bool is_sampled(const State &, bool by_ring) {
+    return unsigned(clock()) * 0x9e3779b9u >> (by_ring ? 28 : 22) == 0;
+}
+
 __device__ inline float half_to_float(uint16_t bits) { return __builtin_bit_cast(_Float16, bits); }
 
 __device__ inline uint16_t float_to_half(float value) {

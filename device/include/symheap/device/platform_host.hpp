@@ -1,6 +1,8 @@
 // Host threads as kernels. See platform.hpp for what a platform supplies.
 #pragma once
 
+#include <time.h>
+
 #include <algorithm>
 #include <chrono>
 #include <thread>
@@ -119,6 +121,41 @@ inline void give_way() { std::this_thread::yield(); }
 constexpr unsigned SPINS_ALONE = 96;
 inline thread_local bool has_own_core = false;
 
+// What picks a thread's polls for the host.
+struct Sampler {
+    // The polls until the next look at the clock, and between the last two.
+    unsigned left = 1, period = 1;
+    // The polls and the library's own pauses since the last sample, and the times of that.
+    int64_t polls = 0, pauses = 0;
+    std::chrono::nanoseconds time{}, cpu_time{};
+    std::chrono::nanoseconds last_look{};
+};
+inline thread_local Sampler sampler;
+
+// Picks a poll every few milliseconds, unless the thread computes between them.
+SYMHEAP_OUTLINED inline bool is_sample_due() {
+    using namespace std::chrono;
+    constexpr milliseconds BETWEEN_SAMPLES{4};
+    // No backoff takes this much CPU time for each poll, nor the library for each of its pauses.
+    constexpr microseconds WORK{200}, PAUSE{20};
+    constexpr unsigned LONGEST_PERIOD = 251;
+    Sampler &own = sampler;
+    const nanoseconds now = steady_clock::now().time_since_epoch();
+    own.polls += own.period;
+    const bool is_quick = now - own.last_look < BETWEEN_SAMPLES;
+    own.left = own.period = is_quick ? std::min(2 * own.period + 1, LONGEST_PERIOD) : 1;
+    own.last_look = now;
+    if (now - own.time < BETWEEN_SAMPLES) return false;
+    timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    const nanoseconds cpu_time = seconds(used.tv_sec) + nanoseconds(used.tv_nsec);
+    const bool is_idle = cpu_time - own.cpu_time < own.polls * WORK + own.pauses * PAUSE;
+    own.polls = own.pauses = 0, own.time = now, own.cpu_time = cpu_time;
+    return is_idle;
+}
+
+inline bool is_sampled(const State &, bool) { return --sampler.left == 0 && is_sample_due(); }
+
 inline void yield_and_learn() {
     const auto before = std::chrono::steady_clock::now();
     give_way();
@@ -134,7 +171,10 @@ inline void pause(unsigned pauses) {
 #elif defined(__aarch64__)
         asm volatile("yield");
 #endif
-    } else if (pauses < SPINS + YIELDS) {
+        return;
+    }
+    ++sampler.pauses;
+    if (pauses < SPINS + YIELDS) {
         yield_and_learn();
     } else {
         // Growing slowly keeps the oversleep a small part of the time waited.
@@ -200,6 +240,8 @@ inline const State &checked_state() { return state(); }
 }  // namespace on_host
 }  // namespace symheap::detail
 
+#include "shown.hpp"
+
 namespace symheap {
 inline namespace on_host {
 
@@ -241,13 +283,18 @@ public:
         void sync() const { broadcast(0); }
 
         // As sync, and returns the `value` of rank 0.
-        uint64_t broadcast(uint64_t value) const { return block_->meet(rank_, value); }
+        uint64_t broadcast(uint64_t value) const { return block_->meet(*this, value); }
+
+        // For the library, on its own copy. That one's waits then go on show, as the call's.
+        void note_call(detail::Routine routine) const { routine_ = routine, is_in_call_ = true; }
 
     private:
         friend host_block;
         group(host_block *block, unsigned rank) : block_(block), rank_(rank) {}
         host_block *block_;
         unsigned rank_;
+        mutable detail::Routine routine_{};
+        mutable bool is_in_call_ = false;
     };
 
     explicit host_block(unsigned size) : size_(size) {}
@@ -257,17 +304,29 @@ public:
     group member(unsigned rank) { return {this, rank}; }
 
 private:
-    uint64_t meet(unsigned rank, uint64_t value) {
+    uint64_t meet(const group &member, uint64_t value) {
         using namespace detail;
         const unsigned round = load<Order::relaxed, Scope::block>(&round_);
-        if (rank == 0) values_[round % 2] = value;
+        if (member.rank_ == 0) values_[round % 2] = value;
         // The last to arrive acquires every arrival, and releases them all through `round_`.
         if (fetch_add<Order::acq_rel, Scope::block>(&arrived_, 1u) + 1 == size_) {
             store<Order::relaxed, Scope::block>(&arrived_, 0u);
             store<Order::release, Scope::block>(&round_, round + 1);
         }
-        unsigned pauses = 0;
-        while (load<Order::acquire, Scope::block>(&round_) == round) detail::pause(pauses++);
+        const auto describe = [&](Wait &wait) {
+            wait.routine = static_cast<uint8_t>(member.routine_);
+            wait.compare = wait.width = wait.is_signed = 0;
+            wait.count = size_;
+        };
+        Shown shown;
+        while (load<Order::acquire, Scope::block>(&round_) == round) {
+            detail::pause(shown.pauses++);
+            // Most wait for a leader that is itself on show, so they all share one slot.
+            if (member.is_in_call_ && shown.pauses >= LASTING_PAUSES) {
+                shown.tick(state(), describe, 1);
+            }
+        }
+        if (shown.held != WAIT_COUNT) shown.end(state());
         return values_[round % 2];
     }
 
@@ -286,6 +345,8 @@ namespace symheap::detail {
 inline namespace on_host {
 
 inline host_block::group members_of(host_block::group group) { return group; }
+
+inline void note_call(const host_block::group &own, Routine routine) { own.note_call(routine); }
 
 }  // namespace on_host
 }  // namespace symheap::detail

@@ -135,6 +135,17 @@ inline unsigned item_index() {
     return unsigned(sycl::ext::oneapi::this_work_item::get_nd_item<3>().get_global_linear_id());
 }
 
+// With no clock and no memory of its own, a work-item counts its polls with some of the others'.
+// One in 1024 is picked, and every one by ring, which may take a time slice.
+inline bool is_sampled(const State &state, bool by_ring) {
+    uint32_t *count = state.words->poll_counts[block_index() % POLL_COUNTERS];
+    // Racing polls may lose a count, which only puts the sample off.
+    const uint32_t polls = load<Order::relaxed, Scope::device>(count) + 1;
+    store<Order::relaxed, Scope::device>(count, polls);
+    // Scrambled, or a loop over several words might always be caught at the same one.
+    return by_ring || polls * 0x9e3779b9u >> 22 == 0;
+}
+
 template <class Group>
 struct Members {
     Group group;

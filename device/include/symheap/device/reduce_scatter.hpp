@@ -12,16 +12,15 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void reduce_scatter_bytes(const Call &call, cons
                                                           shmem_team_t team, void *dest,
                                                           const void *source, size_t bytes,
                                                           Arithmetic how, Part part = {}) {
-    // Tells it from a whole reduction of the same size.
-    constexpr unsigned SCATTERED = 0x100;
     const Collective collective(call, team, call.routine, bytes, SCATTERED | type_code(how));
     const unsigned rank = collective.team.rank, size = collective.team.size;
     const Target to = call.own(dest, bytes, how.width);
-    const Target own = call.own(source, call.bytes_of(size, bytes), how.width).plus(rank * bytes);
+    const Target from = call.own(source, call.bytes_of(size, bytes), how.width);
+    const Target own = from.plus(rank * bytes);
     // In place, the first member still reads what `dest` holds. Nobody else reads `own`.
     const Piece slice = part.slice(bytes);
     const Target sum = (dest == source ? own : to).plus(slice.start);
-    if (part.does(Stage::open)) enter(collective, group);
+    if (part.does(Stage::open)) enter(collective, group, bytes, local_array(), from.place);
     if (part.does(Stage::bulk)) {
         reduce_range(collective, group, how, sum, own.plus(slice.start), slice.bytes);
     }

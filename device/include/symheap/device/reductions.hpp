@@ -69,7 +69,7 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void reduce_bytes(const Call &call, const Group 
         return by_leader(group, [&] { meet_into(collective, to.mapped, offer); });
     }
     const Piece piece(bytes, collective.team.size, collective.team.rank);
-    if (part.does(Stage::open)) enter(collective, group);
+    if (part.does(Stage::open)) enter(collective, group, bytes, to.place, from.place);
     if (part.does(Stage::bulk)) {
         const Piece slice = part.slice(piece.bytes);
         const Target mine = to.plus(piece.start + slice.start);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "inbox.hpp"
+#include "shown.hpp"
 
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
@@ -39,6 +40,7 @@ SYMHEAP_DEVICE void retry(const State &state, unsigned &pauses, Attempt attempt,
     retry(state, pauses, attempt, [&] { return serve_inbox(state.inbox), false; }, tick);
 }
 
+// For a wait on a ring or its cells. It needs no show: the watchdog sees the ring stand still.
 template <class Attempt>
 SYMHEAP_DEVICE void retry(const State &state, Attempt attempt) {
     unsigned pauses = 0;
@@ -63,35 +65,6 @@ SYMHEAP_DEVICE void when_granted(const State &state, const Group &group, Attempt
         group.sync();
     }
 }
-
-// An odd turn puts a wait on show, and the next takes it off.
-SYMHEAP_DEVICE inline void next_turn(Wait &wait) {
-    const uint32_t turn = load<Order::relaxed, Scope::system>(&wait.turn);
-    // Release pairs with the acquire in the host's `waits::read`.
-    store<Order::release, Scope::system>(&wait.turn, turn + 1);
-}
-
-// A wait that goes on show for the host's reports if it lasts.
-struct Shown {
-    unsigned pauses = 0, held = WAIT_COUNT;
-
-    template <class Describe>
-    SYMHEAP_DEVICE void tick(const State &state, Describe describe) {
-        if (pauses < LASTING_PAUSES || held != WAIT_COUNT) return;
-        const unsigned slot = pauses / TICK_PAUSES % WAIT_COUNT;
-        // Acquire pairs with the last holder's release in `end`.
-        if (exchange<Order::acquire, Scope::device>(&state.words->wait_locks[slot], 1u) != 0) return;
-        held = slot;
-        describe(state.waits[slot]);
-        next_turn(state.waits[slot]);
-    }
-
-    SYMHEAP_DEVICE void end(const State &state) const {
-        if (held == WAIT_COUNT) return;
-        next_turn(state.waits[held]);
-        store<Order::release, Scope::system>(&state.words->wait_locks[held], 0u);
-    }
-};
 
 // As `retry`, but a wait that lasts goes on show, as `describe(wait)` says.
 template <class Attempt, class Describe>

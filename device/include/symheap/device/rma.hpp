@@ -274,9 +274,10 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void put_word(const Call &call, void *dest, u
 SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t get_word(const Call &call, const void *source,
                                                      unsigned width, int pe) {
     const Target target = call.word(source, width, pe);
-    if (!target.mapped) return fetch_word(call.queue(), target, {Op::Get, width});
-    count_direct(call.state, target.place);
-    return load_word<Order::relaxed>(target.mapped, width);
+    if (target.mapped) count_fetch(call.state, target.place);
+    const uint64_t seen = target.mapped ? load_word<Order::relaxed>(target.mapped, width)
+                                        : fetch_word(call.queue(), target, {Op::Get, width});
+    return note_fetch(call, target, width, !target.mapped, seen);
 }
 
 }  // namespace SYMHEAP_PLATFORM

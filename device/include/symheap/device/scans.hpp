@@ -106,7 +106,7 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void scan_bytes(const Call &call, const Group &g
     }
     const Piece piece(bytes, collective.team.size, collective.team.rank);
     const Piece slice = part.slice(piece.bytes);
-    if (part.does(Stage::open)) enter(collective, group);
+    if (part.does(Stage::open)) enter(collective, group, bytes, to.place, from.place);
     if (part.does(Stage::bulk) && slice.bytes != 0) {
         const size_t start = piece.start + slice.start;
         const Scan<Group> scan{collective,       group,       how,      to.plus(start),

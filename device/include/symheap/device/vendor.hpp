@@ -51,7 +51,7 @@ SYMHEAP_DEVICE inline shmem_team_t team_numbered(int number) {
     const uint64_t wide = unsigned(number);
     if (number >= -1 && number <= 1) return reinterpret_cast<shmem_team_t>(uintptr_t(number + 1));
     const uint64_t handle = wide < TEAM_COUNT ? state().teams[wide].handle : 0;
-    return reinterpret_cast<shmem_team_t>(handle != 0 ? handle : wide);
+    return reinterpret_cast<shmem_team_t>(handle != 0 ? handle : NUMBERED | wide);
 }
 
 }  // namespace SYMHEAP_PLATFORM

@@ -3,6 +3,7 @@
 
 #include "arithmetic.hpp"
 #include "cells.hpp"
+#include "polls.hpp"
 
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
@@ -45,7 +46,9 @@ struct Watch {
         return (a < b ? BELOW : a == b ? EQUAL : ABOVE) >> cmp & 1;
     }
 
-    SYMHEAP_DEVICE void describe(Wait &wait, Routine routine, size_t index, size_t watched) const {
+    // `Entry` is a `Wait` or a `Poll`.
+    template <class Entry>
+    SYMHEAP_DEVICE void describe(Entry &wait, Routine routine, size_t index, size_t watched) const {
         wait.routine = static_cast<uint8_t>(routine);
         wait.compare = uint8_t(cmp);
         wait.width = width;
@@ -143,6 +146,24 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline bool look(const Watch &watch, Seek seek, size
     return holding == watched || (seek == Seek::Some && holding != 0);
 }
 
+// For a test that has failed. It names the first word that does not hold.
+SYMHEAP_PATH SYMHEAP_DEVICE inline void note_test(const Call &call, const Watch &watch) {
+    sample_poll(call.state, false, [&](Poll &poll) {
+        size_t named = 0;
+        uint64_t seen = 0;
+        SYMHEAP_ROLLED
+        for (size_t i = watch.count; i-- != 0;) {
+            if (!watch.watches(i)) continue;
+            const uint64_t bits = watch.read(i);
+            if (!watch.accepts(bits, i)) named = i;
+            seen = seen * 0x9e3779b97f4a7c15 + bits;
+        }
+        watch.describe(poll, call.routine, named, watch.count);
+        poll.pe = call.state.me;
+        poll.seen = seen;
+    });
+}
+
 // The caller alone tests a checked watch, or waits for it.
 SYMHEAP_PATH SYMHEAP_DEVICE inline size_t search_alone(const Call &call, const Watch &watch,
                                                        Seek seek, size_t *indices, bool waits) {
@@ -155,7 +176,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline size_t search_alone(const Call &call, const W
     }
     const auto attempt = [&] {
         if (look(watch, seek, start, indices, result)) return true;
-        if (!waits) help(call.state);
+        if (!waits) note_test(call, watch), help(call.state);
         return !waits;
     };
     retry_on_show(call.state, attempt,
@@ -176,12 +197,12 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline size_t search(const Call &call, const Group &
 SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_signal(const Call &call,
                                                          const uint64_t *sig_addr) {
     const Target target = call.word(sig_addr, sizeof *sig_addr, int(call.state.me));
-    if (!target.mapped) {
-        return fetch_word(call.queue(), target, {Op::FetchAtomic, sizeof *sig_addr});
-    }
-    help(call.state);
+    constexpr unsigned WIDTH = sizeof *sig_addr;
+    if (target.mapped) help(call.state);
     // Acquire pairs with the signal's release.
-    return load_word<Order::acquire>(target.mapped, sizeof *sig_addr);
+    const uint64_t seen = target.mapped ? load_word<Order::acquire>(target.mapped, WIDTH)
+                                        : fetch_word(call.queue(), target, {Op::FetchAtomic, WIDTH});
+    return note_fetch(call, target, WIDTH, !target.mapped, seen);
 }
 
 }  // namespace SYMHEAP_PLATFORM

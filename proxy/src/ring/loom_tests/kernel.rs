@@ -49,6 +49,7 @@ fn ring() -> Ring {
     Ring {
         consumed: zero(),
         completed: zero(),
+        changes: zero(),
         proxy_padding: [0; _],
         in_use: zero(),
         kernel_padding: [0; _],

@@ -1,0 +1,108 @@
+//! Members that disagree in a collective: one of them says so, and none gets through.
+
+use std::cell::RefCell;
+
+use symheap_proxy::Side;
+use symheap_simulator::{Profile, Random, for_seeds};
+
+use super::cluster::{Cluster, half};
+use crate::collective::{Kind, Operation, Prefix, Reduction, Signature};
+use crate::error::{Error, Result};
+use crate::strided::Strided;
+use crate::wait::Call;
+
+/// Runs `body` on each PE, and tells one that it is odd. Returns the first report.
+fn report(
+    nodes: &[usize],
+    random: &mut Random,
+    body: impl AsyncFn(&Call, bool) -> Result<()>,
+) -> String {
+    let cluster = Cluster::new(nodes, Profile::random(random), random);
+    let (odd, report) = (random.below(nodes.len()) as u32, RefCell::new(None));
+    cluster.run(random, async |call| {
+        let work = async {
+            match body(call, call.pe.me() == odd).await {
+                Err(error @ Error::Mismatch { .. }) => {
+                    *report.borrow_mut() = Some(error.to_string())
+                }
+                other => panic!("PE {} of {nodes:?} got {other:?}", call.pe.me()),
+            }
+        };
+        call.give_up_when(work, || report.borrow().is_some()).await;
+    });
+    report.into_inner().unwrap()
+}
+
+/// A flat team, one with a leader, and several nodes.
+fn layout(random: &mut Random) -> Vec<usize> {
+    match random.below(8) {
+        0 => vec![0; 33],
+        1 | 2 => vec![0; 2 + random.below(4)],
+        _ => (0..2 + random.below(8)).map(|_| random.below(7)).collect(),
+    }
+}
+
+#[test]
+fn every_bit_of_a_size_counts() {
+    for_seeds(65, |random| {
+        let bit = 1usize.checked_shl(random.0 as u32 % 65);
+        let sizes = [100, bit.map_or(7137, |bit| 100 ^ bit)];
+        let report = report(&layout(random), random, async |call, is_odd| {
+            let size = sizes[usize::from(is_odd)];
+            call.barrier(Signature::of_heap(Kind::Allocate, size, 1, Side::Host)).await
+        });
+        assert!(sizes.iter().all(|size| report.contains(&format!(" of {size} bytes"))), "{report}");
+    });
+}
+
+/// What each case's report says of the two sides.
+const CASES: [[&str; 2]; 11] = [
+    ["max of 8-byte signed integers", "max of 8-byte unsigned integers"],
+    ["sum of 8-byte floating", "sum of 8-byte complex"],
+    ["its dest at byte 524288 of the symmetric heap", "its dest at byte 524296 "],
+    ["its source at byte 0 ", "its source at byte 8 "],
+    ["8000 bytes from root 0", "8000 bytes from root 1"],
+    ["root 0 with its source at byte 0 ", "root 0 with its source at byte 8 "],
+    ["an inclusive scan", "an exclusive scan"],
+    ["fcollect of 800 bytes with its dest at byte 524288", "dest at byte 524296"],
+    ["a collect with its dest at byte 524288", "a collect with its dest at byte 524296"],
+    ["dst 2, sst 3", "dst 4, sst 3"],
+    ["dst 2, sst 3", "dst 2, sst 5"],
+];
+
+async fn disagree(call: &Call<'_>, case: usize, is_odd: bool) -> Result<()> {
+    let (world, odd) = (call.pe.world().as_ref().into(), usize::from(is_odd));
+    let (source, dest) = (half(call, 0).cast::<u8>().cast_const(), half(call, 1) as usize);
+    let (other_source, other_dest) = (source.wrapping_add(8 * odd), dest + 8 * odd);
+    let sum = Operation::of::<f64>(Reduction::Sum).unwrap();
+    let maxes = [Operation::of::<i64>, Operation::of::<u64>].map(|of| of(Reduction::Max).unwrap());
+    let sums = [sum, Operation::of::<num_complex::Complex<f32>>(Reduction::Sum).unwrap()];
+    let prefix = [Prefix::Inclusive, Prefix::Exclusive][odd];
+    let gaps = |dst, sst| Strided::new(8, 1, 3, [dst as isize, sst as isize]).unwrap();
+    // SAFETY: each array is nearly half of the heap.
+    unsafe {
+        match case {
+            0 => call.reduce(world, (dest, source, 8), maxes[odd]).await,
+            1 => call.reduce(world, (dest, source, 8), sums[odd]).await,
+            2 => call.reduce(world, (other_dest, source, 8000), sum).await,
+            3 => call.reduce(world, (dest, other_source, 8000), sum).await,
+            4 => call.broadcast(world, (dest, source, 8000), odd as i32, true).await,
+            5 => call.broadcast(world, (dest, other_source, 8000), 0, true).await,
+            6 => call.scan(world, (dest, source as usize, 8), sum, prefix).await,
+            7 => call.fcollect(world, (other_dest, source, 800)).await,
+            8 => call.collect(world, (other_dest, source, 8), 8000).await.map(drop),
+            9 => call.alltoall(world, dest, source, gaps(2 + 2 * odd, 3)).await,
+            _ => call.alltoall(world, dest, source, gaps(2, 3 + 2 * odd)).await,
+        }
+    }
+}
+
+#[test]
+fn every_argument_counts() {
+    for_seeds(66, |random| {
+        let case = random.0 as usize % CASES.len();
+        let body = async |call: &Call, is_odd| disagree(call, case, is_odd).await;
+        let report = report(&layout(random), random, body);
+        assert!(CASES[case].iter().all(|side| report.contains(side)), "case {case}: {report}");
+    });
+}

@@ -1,0 +1,67 @@
+// Lets the host see a program's own loop round a test, a get or a fetching atomic.
+//
+// A GPU's thread keeps nothing from one call to the next, so a few polls are sampled into a log,
+// and the host looks there for words that stay the same (device/src/polls.rs). It then asks whether
+// the kernels do anything else. That costs their other calls nothing: the answer comes from
+// `WATCHED`, a bit of the size that they load anyway.
+#pragma once
+
+#include "call.hpp"
+
+namespace symheap::detail {
+inline namespace SYMHEAP_PLATFORM {
+
+// Sets `WATCHED` on every space, and returns whether any lacked it.
+SYMHEAP_PATH SYMHEAP_DEVICE inline bool watch_spaces(const State &state) {
+    bool has_worked = false;
+    SYMHEAP_ROLLED
+    for (unsigned index = 0; index < ENTRY_COUNT; ++index) {
+        uint64_t *size = &state.table->spaces[afresh(index)].size;
+        // Relaxed: the bit orders nothing.
+        if (load<Order::relaxed, Scope::device>(size) & WATCHED) continue;
+        fetch_or<Order::relaxed, Scope::device>(size, WATCHED);
+        has_worked = true;
+    }
+    return has_worked;
+}
+
+// The caller alone may log its poll, as `describe(poll)` says. It never waits.
+template <class Describe>
+SYMHEAP_DEVICE void sample_poll(const State &state, bool by_ring, Describe describe) {
+    if (__builtin_expect(!is_sampled(state, by_ring), true)) return;
+    uint32_t *lock = &state.words->poll_lock;
+    // Looking first keeps a crowd off the lock. Acquire pairs with the last holder's release.
+    if (load<Order::relaxed, Scope::device>(lock) != 0 ||
+        exchange<Order::acquire, Scope::device>(lock, 1u) != 0) {
+        return;
+    }
+    PollLog &log = *state.polls;
+    const uint32_t number = state.words->polls_logged++;
+    describe(log.polls[number % POLL_COUNT]);
+    // Release pairs with the acquire in the host's `Polls::take`.
+    store<Order::release, Scope::system>(&log.written, number + 1);
+    const uint32_t question = load<Order::relaxed, Scope::system>(&log.question);
+    if (question != state.words->question_answered) {
+        state.words->question_answered = question;
+        store<Order::relaxed, Scope::system>(&log.answer, 2 * question + watch_spaces(state));
+    }
+    store<Order::release, Scope::system>(lock, 0u);
+}
+
+// For a call that has fetched `seen` from one word, which it returns.
+SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t note_fetch(const Call &call, const Target &target,
+                                                       unsigned width, bool by_ring,
+                                                       uint64_t seen) {
+    sample_poll(call.state, by_ring, [&](Poll &poll) {
+        poll.routine = static_cast<uint8_t>(call.routine);
+        poll.compare = 0;
+        poll.width = uint8_t(width);
+        poll.pe = target.pe;
+        poll.address = target.place.address;
+        poll.seen = seen;
+    });
+    return seen;
+}
+
+}  // namespace SYMHEAP_PLATFORM
+}  // namespace symheap::detail
