@@ -70,6 +70,7 @@ public:
     bool unreachable = false;
     const bool gpu_heap;
     const symheap::detail::Wait *waits = nullptr;
+    const symheap::detail::PollLog *polls = nullptr;
     // Names the case in a failure.
     std::string context;
 

@@ -190,12 +190,16 @@ struct Linger {
     int *word;
 
     SYMHEAP_DEVICE void operator()(const launch::Item &) const {
-        if (symheap::my_pe() == 0) symheap::wait_until(word, SHMEM_CMP_LT, -3);
+        if (symheap::my_pe() == 0) {
+            while (!symheap::test(word, SHMEM_CMP_GT, 5)) continue;
+            while (symheap::g(word, 0) == 6) continue;
+            symheap::wait_until(word, SHMEM_CMP_LT, -3);
+        }
         symheap::sync_all();
     }
 };
 
-// PE 0's host lets each of its kernel's waits end only once it has seen it on show.
+// PE 0's host lets each of its kernel's waits and polls end only once it has seen it on show.
 void test_on_show(Suite &suite) {
     using namespace symheap::detail;
     suite.context = "waits on show";
@@ -210,7 +214,21 @@ void test_on_show(Suite &suite) {
             if (i == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
         }
     };
+    // A loop's samples are all alike, so it does not matter if one is overwritten meanwhile.
+    const auto await_sample = [&](Routine routine) {
+        for (;; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+            const uint32_t written = __atomic_load_n(&suite.polls->written, __ATOMIC_ACQUIRE);
+            const Poll poll = suite.polls->polls[(written - 1) % POLL_COUNT];
+            if (poll.routine == uint8_t(routine) && poll.address == uintptr_t(word)) return poll;
+        }
+    };
     const auto watch = [&] {
+        Poll poll = await_sample(Routine::Test);
+        CHECK(poll.compare == SHMEM_CMP_GT && poll.value == 5 && poll.width == 4 && poll.seen == 0);
+        suite.write_one(word, 6);
+        poll = await_sample(Routine::G);
+        CHECK(poll.compare == 0 && poll.pe == 0 && poll.width == 4 && poll.seen == 6);
+        suite.write_one(word, 7);
         Wait wait = await_shown(Routine::WaitUntil);
         CHECK(wait.address == uintptr_t(word) && int(wait.value) == -3 && wait.count == 1);
         CHECK(wait.compare == SHMEM_CMP_LT && wait.width == 4 && wait.is_signed);

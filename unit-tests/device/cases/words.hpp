@@ -67,6 +67,7 @@ struct Configure {
     struct Facts {
         bool own_atomics, neighbour_atomics;
         const symheap::detail::Wait *waits;
+        const symheap::detail::PollLog *polls;
     } *facts;
     const int *heap;
     bool ring_atomics, unreachable;
@@ -82,7 +83,7 @@ struct Configure {
         }
         if (unreachable) state().table->is_partial = 1;
         const Space &space = find(state(), heap, 1).space(state());
-        *facts = {space.own_atomics, space.neighbour_atomics, state().waits};
+        *facts = {space.own_atomics, space.neighbour_atomics, state().waits, state().polls};
     }
 };
 
@@ -210,6 +211,7 @@ void configure(Suite &suite, bool ring_atomics, bool unreachable) {
     suite.own_atomics = facts->own_atomics;
     suite.neighbour_atomics = facts->neighbour_atomics;
     suite.waits = facts->waits;
+    suite.polls = facts->polls;
     suite.unreachable = unreachable;
     suite.device.release(facts);
     shmem_free(heap);

@@ -167,7 +167,10 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *meet(const Collective &collective,
             if (far.mapped) {
                 copy(alone, there.mapped, total, bytes);
             } else {
-                enqueue_copied(queue, Alone{}, there, total, bytes);
+                // The partner has read the slot, as its last stamp said. Hardware keeps this store
+                // after that acquire, but C++ and ThreadSanitizer want a release too.
+                constexpr Order order = IS_RELEASE_CHEAP ? Order::release : Order::relaxed;
+                enqueue_copied(queue, Alone{}, there, total, bytes, order);
             }
             send_signal(queue, far.plus(address_of(word) - address_of(&area)), Amo::Swap, stamp);
             if (in_pair) continue;

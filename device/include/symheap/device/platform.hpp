@@ -6,6 +6,7 @@
 //   SYMHEAP_ROLLED                   marks a loop that must not be unrolled
 //   INTERLEAVE_COPIES                whether neighbouring members copy neighbouring bytes
 //   IN_LOCKSTEP                      whether a thread that leaves a loop may wait for its siblings
+//   IS_RELEASE_CHEAP                 whether a release costs no wait for the bus
 //   load, store, exchange, fetch_*, compare_swap, system_fence    atomics on 4 or 8 bytes
 //   store_pair, store_byte           stores for the proxy: two words, each whole, or one byte
 //   take_ticket                      adds one to a counter that many threads share, and runs

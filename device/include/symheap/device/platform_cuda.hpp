@@ -51,6 +51,7 @@ inline namespace on_cuda {
 
 constexpr bool INTERLEAVE_COPIES = true;
 constexpr bool IN_LOCKSTEP = false;
+constexpr bool IS_RELEASE_CHEAP = false;
 
 template <Order order>
 constexpr cuda::memory_order NATIVE_ORDER = order == Order::relaxed   ? cuda::memory_order_relaxed

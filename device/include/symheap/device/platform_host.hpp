@@ -24,6 +24,7 @@ inline namespace on_host {
 // A CPU has its own fast copy, and its cores should not share cache lines.
 constexpr bool INTERLEAVE_COPIES = false;
 constexpr bool IN_LOCKSTEP = false;
+constexpr bool IS_RELEASE_CHEAP = true;
 
 template <Order order>
 constexpr int NATIVE_ORDER = order == Order::relaxed   ? __ATOMIC_RELAXED

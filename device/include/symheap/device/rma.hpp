@@ -45,12 +45,13 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t gather(const char *source, unsigned 
 
 // The caller alone enqueues a put that fits in the payload.
 SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_inline(const Queue &queue, const Target &target,
-                                                       const char *source, unsigned bytes) {
+                                                       const char *source, unsigned bytes,
+                                                       Order order) {
     queue.enqueue(Alone{}, 1, [&](uint64_t ticket) {
         Entry entry{};
         target.describe(queue.state, entry, Op::Put, 0, bytes);
         const auto payload = [&](unsigned index) { return gather(source, bytes, index); };
-        queue.publish(ticket, entry, payload, Order::relaxed);
+        queue.publish(ticket, entry, payload, order);
     });
 }
 
@@ -84,13 +85,16 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void publish_staged(const Queue &queue, unsig
     queue.publish(first + index, entry, Order::release);
 }
 
-// The group copies a put's bytes into slots, in batches of at most an entry for each member.
+// The group copies a put's bytes into slots, in batches of at most an entry for each member. `order`
+// is for a put that fits in its entry.
 template <class Group>
 SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_copied(const Queue &queue, const Group &group,
                                                        const Target &target, const char *source,
-                                                       size_t bytes) {
+                                                       size_t bytes, Order order = Order::relaxed) {
     if (bytes <= INLINE_BYTES) {
-        if (bytes != 0 && group.rank() == 0) enqueue_inline(queue, target, source, unsigned(bytes));
+        if (bytes != 0 && group.rank() == 0) {
+            enqueue_inline(queue, target, source, unsigned(bytes), order);
+        }
         return group.sync();
     }
     unsigned sent = 0;
