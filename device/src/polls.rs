@@ -122,7 +122,7 @@ impl Polls {
     unsafe fn take(&mut self, log: *const PollLog) -> Vec<Poll> {
         // SAFETY: by the contract. Only this field is borrowed, and it is atomic.
         let written = unsafe { &(*log).written };
-        // Acquire pairs with the release in the headers' `sample_poll`.
+        // Acquire pairs with the release in the headers' `log_poll`.
         let end = written.load(Acquire);
         let new = end.wrapping_sub(std::mem::replace(&mut self.taken, end)).min(POLL_COUNT as u32);
         let read = |back| {

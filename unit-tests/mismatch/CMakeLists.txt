@@ -39,14 +39,16 @@ add_mismatch(kernels stride "dst 2, sst 1" "dst 3, sst 1")
 add_mismatch(kernels sign "8-byte signed integers" "8-byte unsigned integers")
 
 # On `each` the polls and the puts toward other PEs go by ring.
-symheap_add_failure_test(kernel-polls-stuck PROGRAM kernel-polls ARGS stuck PES 6 ROUTES one each
+symheap_add_failure_test(kernel-polls-stuck PROGRAM kernel-polls ARGS stuck PES 5 ROUTES one each
   ENV SYMHEAP_TIMEOUT=4 STATUS 1 TIMEOUT 60
   MATCH "which is SYMHEAP_TIMEOUT"
         "PE 0: symheap::test in a kernel .* flag to be == 1, and sees 0"
         "PE 1: symheap::g in a kernel .* flag on PE 2, which stays 0"
         "PE 2: symheap::signal_fetch in a kernel .* arrived, which stays 0"
         "PE 3: symheap::atomic_compare_swap in a kernel .* turnstile, which stays 1"
-        "PE 4: symheap::test_all in a kernel .* byte 16 of flags"
-        "PE 5: symheap::quiet in a kernel waits for the rest of its group of 2 threads")
+        "PE 4: symheap::test_all in a kernel .* byte 16 of flags")
+symheap_add_failure_test(kernel-group-incomplete PROGRAM kernel-polls ARGS incomplete PES 1
+  ENV SYMHEAP_TIMEOUT=0.5 STATUS 1 TIMEOUT 60
+  MATCH "PE 0: symheap::quiet in a kernel waits for the rest of its group of 2 threads")
 symheap_add_test(kernel-polls-working PROGRAM kernel-polls ARGS working PES 6 ROUTES one each
   ENV SYMHEAP_TIMEOUT=2.5 TIMEOUT 60 MATCH "^passed$" REJECT "^symheap:")

@@ -1,4 +1,4 @@
-// polls stuck|working: each PE's kernel has a loop of its own, chosen by the PE's number.
+// polls stuck|working|incomplete: each PE's kernel has a loop of its own, chosen by the PE's number.
 #include <chrono>
 #include <cstdio>
 #include <string>
@@ -19,7 +19,10 @@ static void stuck(int me, int right) {
     if (me == 3) while (symheap::atomic_compare_swap(&turnstile, 0, 2, me) != 0) continue;
     flags[0] = flags[1] = 5;
     if (me == 4) while (!symheap::test_all(flags, 4, nullptr, SHMEM_CMP_GE, 5)) continue;
-    // The block's second thread never comes.
+}
+
+// The block's second thread never comes.
+static void incomplete() {
     symheap::host_block block(2);
     symheap::quiet(block.member(0));
 }
@@ -48,11 +51,15 @@ static void working(int me, int right) {
 }
 
 int main(int argc, char **argv) {
+    if (argc != 2) return 2;
+    const std::string name = argv[1];
     shmem_init();
     const int me = shmem_my_pe(), right = (me + 1) % shmem_n_pes();
     symheap::attach();
     shmem_barrier_all();
-    (argc == 2 && std::string(argv[1]) == "stuck" ? stuck : working)(me, right);
+    if (name == "stuck") stuck(me, right);
+    if (name == "working") working(me, right);
+    if (name == "incomplete") incomplete();
     shmem_finalize();
     if (me == 0) std::puts("passed");
 }

@@ -25,10 +25,9 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline bool watch_spaces(const State &state) {
     return has_worked;
 }
 
-// The caller alone may log its poll, as `describe(poll)` says. It never waits.
+// The caller alone logs its poll, as `describe(poll)` says, unless another is logging one.
 template <class Describe>
-SYMHEAP_DEVICE void sample_poll(const State &state, bool by_ring, Describe describe) {
-    if (__builtin_expect(!is_sampled(state, by_ring), true)) return;
+SYMHEAP_DEVICE void log_poll(const State &state, Describe describe) {
     uint32_t *lock = &state.words->poll_lock;
     // Looking first keeps a crowd off the lock. Acquire pairs with the last holder's release.
     if (load<Order::relaxed, Scope::device>(lock) != 0 ||
@@ -52,7 +51,8 @@ SYMHEAP_DEVICE void sample_poll(const State &state, bool by_ring, Describe descr
 SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t note_fetch(const Call &call, const Target &target,
                                                        unsigned width, bool by_ring,
                                                        uint64_t seen) {
-    sample_poll(call.state, by_ring, [&](Poll &poll) {
+    if (__builtin_expect(!is_sampled(call.state, by_ring), true)) return seen;
+    log_poll(call.state, [&](Poll &poll) {
         poll.routine = static_cast<uint8_t>(call.routine);
         poll.compare = 0;
         poll.width = uint8_t(width);
@@ -60,6 +60,11 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t note_fetch(const Call &call, const T
         poll.address = target.place.address;
         poll.seen = seen;
     });
+    // As in a wait: this very kernel may keep the service kernel from bringing what it polls for.
+    // A signal's fetch has helped already.
+    if (call.routine != Routine::SignalFetch && call.state.inbox.shared) {
+        serve_inbox(call.state.inbox);
+    }
     return seen;
 }
 

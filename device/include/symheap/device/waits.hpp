@@ -148,7 +148,8 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline bool look(const Watch &watch, Seek seek, size
 
 // For a test that has failed. It names the first word that does not hold.
 SYMHEAP_PATH SYMHEAP_DEVICE inline void note_test(const Call &call, const Watch &watch) {
-    sample_poll(call.state, false, [&](Poll &poll) {
+    if (__builtin_expect(!is_sampled(call.state, false), true)) return;
+    log_poll(call.state, [&](Poll &poll) {
         size_t named = 0;
         uint64_t seen = 0;
         SYMHEAP_ROLLED
