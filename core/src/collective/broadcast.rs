@@ -48,7 +48,7 @@ impl Call<'_> {
                 let into =
                     if is_wanted { dest.plus(at).local() } else { unwanted.as_mut_ptr().cast() };
                 // SAFETY: either has room for `len` bytes.
-                unsafe { self.merge(team, signature, &mine, into, len) }.await?;
+                unsafe { self.merge(team, &signature, &mine, into, len) }.await?;
             }
             return Ok(());
         }

@@ -10,6 +10,7 @@
 //! neighbours, the leaders combine by recursive doubling, and each publishes the result. Values
 //! are always combined lower ranks first, so every member gets the same bits.
 
+use std::borrow::Borrow;
 use std::mem::{MaybeUninit, offset_of};
 use std::ptr;
 use std::sync::atomic::AtomicU64;
@@ -79,6 +80,7 @@ struct Step<'a> {
     call: &'a Call<'a>,
     team: &'a Team,
     number: u64,
+    stamp: u64,
     signature: &'a Signature,
     /// Where the value is built up, and its length.
     value: *mut u8,
@@ -87,11 +89,6 @@ struct Step<'a> {
 }
 
 impl Step<'_> {
-    #[inline]
-    fn stamp(&self) -> u64 {
-        self.number << 16 | u64::from(self.signature.tag)
-    }
-
     #[inline]
     fn arguments(&self) -> &[u64] {
         &self.signature.arguments[..Signature::count(self.signature.tag)]
@@ -119,13 +116,13 @@ impl Step<'_> {
         unsafe {
             self.copy(payload, (&raw mut (*slot).payload).cast());
             let arguments = &raw mut (*slot).argument;
-            match self.arguments() {
-                [] => {}
-                [only] => arguments.write(*only),
+            match Signature::count(self.signature.tag) {
+                0 => {}
+                1 => arguments.write(self.signature.arguments[0]),
                 _ => arguments.cast::<[u64; ARGUMENTS]>().write(self.signature.arguments),
             }
             // Release pairs with the acquire in `arrival`.
-            (*slot).stamp.store(self.stamp(), Release);
+            (*slot).stamp.store(self.stamp, Release);
         }
     }
 
@@ -134,7 +131,7 @@ impl Step<'_> {
         let (pe, slot) = self.slot(rank, purpose);
         let arguments = Action::Put { source: self.arguments().as_ptr().cast() };
         let stamp =
-            Action::Atomic { atomic: Atomic::new(Amo::Swap, self.stamp()), old: ptr::null_mut() };
+            Action::Atomic { atomic: Atomic::new(Amo::Swap, self.stamp), old: ptr::null_mut() };
         let parts = [
             (offset_of!(Slot, payload), self.len, Action::Put { source: self.value }),
             (offset_of!(Slot, argument), size_of_val(self.arguments()), arguments),
@@ -162,8 +159,7 @@ impl Step<'_> {
         let seen = self.call.until_about(look, || self.need(writer)).await;
         // SAFETY: the slot has room for any arguments, and those of this stamp stay for two steps.
         let argument = move |index| unsafe { (&raw const (*slot).argument).add(index).read() };
-        let agrees = seen == self.stamp()
-            && self.arguments().iter().enumerate().all(|(index, ours)| argument(index) == *ours);
+        let agrees = seen == self.stamp && self.signature.has_arguments(argument);
         if !agrees && seen >> 16 == self.number {
             return Err(self.mismatch(writer, Signature::received(seen as u16, argument)));
         }
@@ -249,7 +245,8 @@ impl Step<'_> {
 }
 
 impl Call<'_> {
-    /// Meets the team, and leaves the combination of every member's `source` in `dest`.
+    /// Meets the team, and leaves the combination of every member's `source` in `dest`. Here and
+    /// below, the quickest calls lend their signature to save a copy.
     ///
     /// # Safety
     /// Both are valid for `len` bytes, at most `PAYLOAD_BYTES`, and suit `combine`. They may overlap.
@@ -257,7 +254,7 @@ impl Call<'_> {
     pub(crate) async unsafe fn exchange(
         &self,
         team: &Team,
-        signature: Signature,
+        signature: impl Borrow<Signature>,
         (dest, source, len): (*mut u8, *const u8, usize),
         combine: Combine<'_>,
     ) -> Result<()> {
@@ -270,7 +267,7 @@ impl Call<'_> {
                 self.copy(copy, source, len).await;
             }
             let sides = copy.map_or((dest, source, len), |copy| (copy, copy, len));
-            self.exchange_on_host(team, &signature, sides, combine).await?;
+            self.exchange_on_host(team, signature.borrow(), sides, combine).await?;
             if let Some(copy) = copy {
                 self.copy(dest, copy, len).await;
             }
@@ -289,15 +286,9 @@ impl Call<'_> {
         combine: Combine<'_>,
     ) -> Result<()> {
         debug_assert!(len <= PAYLOAD_BYTES && (len == 0 || Signature::count(signature.tag) <= 1));
-        let step = Step {
-            call: self,
-            team,
-            number: team.next_step(),
-            signature,
-            value: dest,
-            len,
-            combine,
-        };
+        let number = team.next_step();
+        let stamp = number << 16 | u64::from(signature.tag);
+        let step = Step { call: self, team, number, stamp, signature, value: dest, len, combine };
         let flat = team.leaders.len() == 1 && team.near.len() <= MOST_FLAT;
         let leader = team.near[0];
         step.publish(Purpose::Arrival, source);
@@ -320,7 +311,7 @@ impl Call<'_> {
     pub(crate) async unsafe fn merge(
         &self,
         team: &Team,
-        signature: Signature,
+        signature: impl Borrow<Signature>,
         mine: &Payload,
         dest: *mut u8,
         len: usize,
@@ -329,20 +320,17 @@ impl Call<'_> {
         // SAFETY: `exchange` passes on two payloads of `len` bytes.
         let combine = |into, other, len| unsafe { or.apply(into, other, len) };
         // SAFETY: passed on from the caller.
-        unsafe { self.exchange(team, signature, (dest, mine.0.as_ptr(), len), &combine) }.await
+        unsafe { self.exchange(team, signature.borrow(), (dest, mine.0.as_ptr(), len), &combine) }
+            .await
     }
 
     /// Returns once every member has called it.
     #[inline]
-    pub(crate) async fn meet(&self, team: &Team, signature: Signature) -> Result<()> {
+    pub(crate) async fn meet(&self, team: &Team, signature: impl Borrow<Signature>) -> Result<()> {
+        let signature = signature.borrow();
         // SAFETY: no bytes move.
         unsafe {
-            self.exchange_on_host(
-                team,
-                &signature,
-                (ptr::null_mut(), ptr::null(), 0),
-                &|_, _, _| {},
-            )
+            self.exchange_on_host(team, signature, (ptr::null_mut(), ptr::null(), 0), &|_, _, _| {})
         }
         .await
     }

@@ -51,7 +51,7 @@ impl Call<'_> {
             // SAFETY: passed on from the caller, and the piece lies within the payload.
             unsafe { self.copy(mine.as_mut_ptr().add(offset), source, len) }.await;
             // SAFETY: `dest` is checked for the total.
-            return unsafe { self.merge(group.team, signature, &mine, dest.local(), total) }.await;
+            return unsafe { self.merge(group.team, &signature, &mine, dest.local(), total) }.await;
         }
         let signature = signature.with_dest(dest);
         self.meet_group(group, signature).await?;

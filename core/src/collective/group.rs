@@ -1,14 +1,15 @@
 //! Who takes part in a collective, and how they meet: a team through its slots, or one of the
 //! deprecated active sets through the user's `pSync` array.
 
+use std::borrow::Borrow;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use symheap_proxy::{Action, LaneId};
 
+use super::Signature;
 use super::active_set::{ActiveSet, Members, SYNC_WORDS, SyncArray};
 use super::exchange::{BOARD_OFFSET, PAYLOAD_BYTES, Payload};
-use super::{Kind, Signature};
 use crate::context::SYSTEM_LANE;
 use crate::error::{Error, Result};
 use crate::pe::Pe;
@@ -102,17 +103,22 @@ impl Pe {
             if quiet_first && self.engine.has_duties() {
                 call.quiet(LaneId::DEFAULT, None).await;
             }
-            call.meet_group(group, Signature::new(Kind::Barrier, 0)).await
+            call.meet_group(group, &Signature::BARRIER).await
         })
     }
 }
 
 impl Call<'_> {
     #[inline]
-    pub(super) async fn meet_group(&self, group: Group<'_>, signature: Signature) -> Result<()> {
+    pub(super) async fn meet_group(
+        &self,
+        group: Group<'_>,
+        signature: impl Borrow<Signature>,
+    ) -> Result<()> {
+        let signature = signature.borrow();
         match group.sync {
             None => self.meet(group.team, signature).await,
-            Some(sync) => self.meet_set(group.team, sync, signature).await,
+            Some(sync) => self.meet_set(group.team, sync, *signature).await,
         }
     }
 

@@ -12,6 +12,7 @@ mod reduce_on_gpu;
 mod signature;
 mod split;
 
+use std::borrow::Borrow;
 use std::ops::Range;
 
 pub use active_set::ActiveSet;
@@ -39,16 +40,16 @@ impl Call<'_> {
     /// Completes the default context's operations, and then meets every PE. Direct stores need
     /// no fence of their own: the meeting's release and acquire carry them.
     #[inline]
-    pub(crate) async fn barrier(&self, signature: Signature) -> Result<()> {
+    pub(crate) async fn barrier(&self, signature: impl Borrow<Signature>) -> Result<()> {
         if self.pe.engine.has_duties() {
             self.quiet(LaneId::DEFAULT, None).await;
         }
-        self.meet(self.pe.world(), signature).await
+        self.meet(self.pe.world(), signature.borrow()).await
     }
 }
 
 impl Pe {
     pub fn barrier_all(&self, routine: Routine) -> Result<()> {
-        self.block_on(routine, async |call| call.barrier(Signature::new(Kind::Barrier, 0)).await)
+        self.block_on(routine, async |call| call.barrier(&Signature::BARRIER).await)
     }
 }

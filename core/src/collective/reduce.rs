@@ -246,7 +246,7 @@ impl Call<'_> {
             for (at, len) in parts {
                 let part = (dest.plus(at).local(), source.wrapping_add(at), len);
                 // SAFETY: `dest` is checked, and the caller vouches for `source`.
-                unsafe { self.exchange(team, signature, part, &combine) }.await?;
+                unsafe { self.exchange(team, &signature, part, &combine) }.await?;
             }
             return Ok(());
         }

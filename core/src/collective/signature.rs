@@ -96,6 +96,8 @@ fn array(at: Symmetric) -> u64 {
 }
 
 impl Signature {
+    pub(super) const BARRIER: Self = Self::new(Kind::Barrier, 0);
+
     #[inline]
     pub const fn new(kind: Kind, size: usize) -> Self {
         let tag = kind as u16 | if size == 0 { 0 } else { HAS_FIRST };
@@ -185,6 +187,13 @@ impl Signature {
     #[inline]
     pub(super) fn count(tag: u16) -> usize {
         if tag & HAS_ALL != 0 { ARGUMENTS } else { usize::from(tag & HAS_FIRST != 0) }
+    }
+
+    /// Whether another member with the same tag has the same arguments, which it gives by index.
+    #[inline]
+    pub(super) fn has_arguments(&self, argument: impl Fn(usize) -> u64) -> bool {
+        let is_same = |index| argument(index) == self.arguments[index];
+        self.tag < HAS_FIRST || is_same(0) && (self.tag < HAS_ALL || (1..ARGUMENTS).all(is_same))
     }
 
     /// Another member's signature, from its tag and its arguments by index.
