@@ -170,8 +170,12 @@ impl Polls {
     /// Returns false if the poll shows that the kernels move.
     fn note(&mut self, poll: &Poll, now: Instant) -> bool {
         let Stillness { streaks, fetched, .. } = &mut self.still;
-        if poll.compare == 0 && fetched.insert(poll.address) && fetched.len() > MOST_FETCHED {
-            return false;
+        if poll.compare == 0 && fetched.insert(poll.address) {
+            if fetched.len() > MOST_FETCHED {
+                return false;
+            }
+            // It may be the next of many, however slowly they come.
+            streaks.clear();
         }
         let key = (poll.pe, poll.address);
         if let Some(streak) = streaks.get_mut(&key) {
@@ -257,6 +261,7 @@ mod tests {
         assert_eq!(shown(|tick| (vec![test(8)], 0, tick % 4 == 0)), none);
         assert_eq!(shown(|tick| (vec![test(8), fetch(16, tick / 4)], 0, false)), none);
         assert_eq!(shown(|tick| (vec![test(8 * tick)], 0, false)), none);
+        assert_eq!(shown(|tick| (vec![test(8), fetch(16 + tick / 4, 0)], 0, false)), none);
         let table = || (0..100).map(|index| fetch(8 * index, 0)).chain([test(8000)]).collect();
         assert_eq!(shown(|_| (table(), 0, false)), none);
     }
