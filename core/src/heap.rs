@@ -246,7 +246,7 @@ impl Pe {
     ) -> Result<NonNull<u8>> {
         let mut visit = self.visit(routine, self.side_of(address as *const u8));
         let (offset, old_size) = visit.block(address)?;
-        visit.meet(Kind::Free, offset, 1)?;
+        visit.meet(Kind::Reallocate, offset, 1)?;
         self.cancel_triggers_on(routine, address, old_size);
         let moved = visit.heap().allocator.resize(offset, size);
         if let Some(moved) = moved {

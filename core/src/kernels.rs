@@ -42,6 +42,8 @@ pub struct KernelWait {
     pub key: (usize, u32),
     pub routine: String,
     pub need: Need,
+    /// Whether it is the program's own loop, which may have ended up to a few seconds ago.
+    pub is_poll: bool,
 }
 
 /// A context, as kernels use it.
@@ -131,7 +133,8 @@ impl Pe {
         for platform in self.platforms() {
             self.home.job.waits().during(routine, Need::Kernels, || platform.drain())?;
         }
-        self.poll_until(routine, Need::Kernels, || !self.has_kernel_waits());
+        let waits = || self.platforms().flat_map(|platform| platform.waits(self));
+        self.poll_until(routine, Need::Kernels, || waits().all(|wait| wait.is_poll));
         Ok(())
     }
 

@@ -57,7 +57,7 @@ pub mod raw {
     pub use crate::team::{KERNEL_AREA_BYTES, KERNEL_BYTES, MAX_TEAMS, Team};
     pub use crate::trigger::When;
     pub use crate::wait::Call;
-    pub use crate::watch::{Meeting, Need, Site, Word};
+    pub use crate::watch::{Meeting, Need, Polled, Site, Word};
 
     pub mod status {
         pub use crate::job::{Running, running_jobs};

@@ -13,6 +13,7 @@ mod mappings;
 pub mod names;
 mod pages;
 mod pinned;
+mod polls;
 pub mod probe;
 mod reducer;
 mod runtime;

@@ -388,6 +388,10 @@ impl Spaces {
         self.spaces.get(usize::from(id)).or_else(gpu).or_else(|| self.table.get(id))
     }
 
+    pub(crate) fn name_of(&self, id: SpaceId) -> &'static str {
+        self.get(id).map_or("the executable's constants", |space| space.name)
+    }
+
     /// The spaces that users address, the likeliest for a kernel first.
     fn of_users(&self) -> impl Iterator<Item = &Space> {
         [GPU_HEAP, HEAP, STATICS].into_iter().filter_map(|id| self.get(id))

@@ -11,7 +11,8 @@ use super::waits::{WaitId, Waits};
 pub enum Subject {
     Wait(WaitId),
     KernelWait((usize, u32)),
-    Poll(u64),
+    /// Its id, and whether it is in a kernel.
+    Poll(u64, bool),
     Link { lane: u16, pe: u32, completed: u64 },
     Ring { ring: usize, completed: u64 },
     Gpu { completed: u64 },

@@ -31,7 +31,7 @@ pub(crate) use self::outsiders::count_forks;
 pub(crate) use self::polls::{Polls, Reading};
 pub(crate) use self::report::report;
 pub use self::report::{activities, silence};
-pub use self::state::{Meeting, Need, State, Word};
+pub use self::state::{Meeting, Need, Polled, State, Word};
 pub(crate) use self::state::{Question, Standing, Urgency};
 pub use self::symbols::Site;
 pub(crate) use self::threads::as_library_threads;

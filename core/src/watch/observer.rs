@@ -11,6 +11,7 @@ use super::ages::{Ages, Record, Subject};
 use super::polls::Poll;
 use super::standing::{Facts, standing};
 use super::state::{Need, Pace, Question, Stall, Standing, State, Urgency, Waiting};
+use super::symbols::Stack;
 use super::threads::{self, Census};
 use super::waits::{LASTING, Waits};
 use super::words::{armed, complete, seen, settle_triggers};
@@ -112,12 +113,24 @@ impl Observer {
         (waits, blocked)
     }
 
-    fn kernel_waits(&mut self, pe: &Pe) -> Vec<Waiting> {
-        let describe = |KernelWait { key, routine, need }| {
-            let Record { id, age, .. } = *self.ages.track(Subject::KernelWait(key), LASTING);
-            Waiting { in_kernel: true, ..Waiting::new(id, routine, need, age) }
-        };
-        pe.platforms().flat_map(|platform| platform.waits(pe)).map(describe).collect()
+    /// The kernels' waits, and their loops that poll.
+    fn kernel_waits(&mut self, pe: &Pe) -> (Vec<Waiting>, Vec<Poll>) {
+        let (mut waits, mut polls) = (Vec::new(), Vec::new());
+        // Only a host thread can be seen not to work between its polls.
+        let pace = if pe.engine.has_host_kernels() { Pace::Sleeping } else { Pace::Busy };
+        for wait in pe.platforms().flat_map(|platform| platform.waits(pe)) {
+            let KernelWait { key, routine, need, is_poll } = wait;
+            let record = self.ages.track(Subject::KernelWait(key), LASTING);
+            let Record { id, age, .. } = *record;
+            if is_poll {
+                // The poll's own record has the age that counts.
+                (record.is_reported, record.can_time_out) = (true, false);
+                polls.push(Poll { id, age, pace, is_current: true, routine, need, stack: None });
+            } else {
+                waits.push(Waiting { in_kernel: true, ..Waiting::new(id, routine, need, age) });
+            }
+        }
+        (waits, polls)
     }
 
     /// The loops that poll now, and whether the job's stillness decides if one is overdue.
@@ -126,7 +139,7 @@ impl Observer {
         let job_still_for = told + unasked.saturating_sub(ROOT_PATIENCE);
         let (mut waits, mut is_doubtful) = (Vec::new(), false);
         for Poll { id, age, pace, is_current, routine, need, stack } in polls {
-            let record = self.ages.track(Subject::Poll(id), age);
+            let record = self.ages.track(Subject::Poll(id, stack.is_none()), age);
             record.can_time_out = pace != Pace::Working;
             record.age = match pace {
                 _ if !is_current => Duration::ZERO,
@@ -139,9 +152,9 @@ impl Observer {
                 let mut limits = warn_after.into_iter().chain(timeout);
                 is_doubtful |=
                     limits.any(|limit| record.age < limit && limit <= age.min(self.stillness.1));
-                let source = is_detailed.then(|| stack.describe()).flatten();
-                let wait = Waiting::new(record.id, routine.to_string(), need, age);
-                waits.push(Waiting { pace: Some(pace), source, ..wait });
+                let source = stack.as_ref().filter(|_| is_detailed).and_then(Stack::describe);
+                let wait = Waiting::new(record.id, routine, need, age);
+                waits.push(Waiting { in_kernel: stack.is_none(), pace: Some(pace), source, ..wait });
             }
         }
         self.job_stillness = match is_doubtful {
@@ -191,11 +204,14 @@ impl Observer {
         let (elapsed, is_survey) = (time_since(&mut self.last_look), query.is_some());
         self.ages.start_look(elapsed);
         let (mut waits, blocked) = self.host_waits(query, is_detailed);
-        let kernel_waits = pe.map_or(Vec::new(), |pe| self.kernel_waits(pe));
+        let (kernel_waits, kernel_polls) = pe.map(|pe| self.kernel_waits(pe)).unwrap_or_default();
+        // A thread may poll many words, so a kernel's polls stand for only one.
+        let in_kernels = kernel_waits.len() + kernel_polls.len().min(1);
 
-        let (polls, moves) = pe.and_then(|pe| pe.polls.look()).unwrap_or_default();
+        let (mut polls, moves) = pe.and_then(|pe| pe.polls.look()).unwrap_or_default();
+        polls.extend(kernel_polls);
         // A kernel that waits or polls uses the rings without moving the job.
-        let ring_passes = pe.filter(|_| kernel_waits.is_empty()).map(|pe| pe.engine.ring_passes());
+        let ring_passes = pe.filter(|_| in_kernels == 0).map(|pe| pe.engine.ring_passes());
         let moves = moves + ring_passes.unwrap_or(0);
         let has_moved = std::mem::replace(&mut self.stillness.0, moves) != moves;
         self.stillness.1 = if has_moved { Duration::ZERO } else { self.stillness.1 + elapsed };
@@ -209,10 +225,11 @@ impl Observer {
         let activity = polls.is_empty().then_some(*activity);
         let (stalls, has_held_lock) = self.stalls(outstanding);
 
+        let host_polls = polls.iter().filter(|wait| !wait.in_kernel);
         let is_idling = |wait: &&Waiting| matches!(wait.pace, Some(Pace::Tight | Pace::Sleeping));
         let on_host = pe.is_some_and(|pe| pe.engine.has_host_kernels());
-        let in_host_kernels = if on_host { kernel_waits.len() } else { 0 };
-        let waiting_threads = polls.iter().filter(is_idling).count() + in_host_kernels;
+        let in_host_kernels = if on_host { in_kernels } else { 0 };
+        let waiting_threads = host_polls.clone().filter(is_idling).count() + in_host_kernels;
         let is_counted = is_survey || has_held_lock || !blocked.is_empty() || waiting_threads > 0;
         let census = if is_counted || threads::is_main_idle() {
             let enough = if is_survey || has_held_lock { usize::MAX } else { waiting_threads + 1 };
@@ -225,7 +242,7 @@ impl Observer {
 
         waits.extend(self.blocked_exit(&blocked, is_locked_up));
 
-        let free_threads = census.free.saturating_sub(polls.len());
+        let free_threads = census.free.saturating_sub(host_polls.count());
         waits.extend(kernel_waits.into_iter().chain(polls));
         if let Some(pe) = pe.filter(|_| is_survey) {
             waits.iter_mut().for_each(|wait| complete(pe, &mut wait.need, is_detailed));

@@ -103,15 +103,16 @@ struct Poller {
     pause: Duration,
 }
 
-/// A thread that has polled for a while.
+/// A thread or a kernel that has polled for a while.
 pub struct Poll {
     pub id: u64,
     pub age: Duration,
     pub pace: Pace,
     pub is_current: bool,
-    pub routine: Routine,
+    pub routine: String,
     pub need: Need,
-    pub stack: Stack,
+    /// `None` in a kernel.
+    pub stack: Option<Stack>,
 }
 
 #[derive(Default)]
@@ -277,6 +278,7 @@ impl Polls {
             let Streak { id, age, ticks, ref call, .. } = poller.streak;
             let (routine, need, stack) = call.clone().filter(|_| ticks >= LEAST_TICKS)?;
             let is_current = poller.unseen <= STALE.max(2 * poller.pause);
+            let (routine, stack) = (routine.to_string(), Some(stack));
             Some(Poll { id, age, pace: poller.pace(), is_current, routine, need, stack })
         };
         Some((table.pollers.values().filter_map(describe).collect(), table.moves))

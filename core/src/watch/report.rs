@@ -119,6 +119,7 @@ impl<'a> Writer<'a> {
                 absent if meeting.is_finalize => format!("lacks {}", name_pes(absent)),
                 absent => format!("is in {}, which lacks {}", meeting.what, name_pes(absent)),
             },
+            Need::Group { size } => format!("waits for the rest of its group of {size} threads"),
             Need::Transfers => "waits for its transfers".into(),
             Need::Kernels => "waits for its kernels and queued calls".into(),
             Need::Queued => "waits for its queued calls".into(),

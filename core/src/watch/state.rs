@@ -74,6 +74,10 @@ pub enum Need {
         ahead: Option<u32>,
     },
     Meeting(Meeting),
+    /// The rest of a group of host threads, in a kernel's call.
+    Group {
+        size: u32,
+    },
     /// This PE's own operations, or room for another.
     Transfers,
     /// The end of this PE's kernels and queued work, in finalize.

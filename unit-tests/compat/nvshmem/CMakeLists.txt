@@ -43,7 +43,7 @@ add_misuse(scatter "nvshmem_uint64_sum_reducescatter: with nreduce 1099511627776
 # This program also attaches by symheap's name, so its kernels might use either.
 add_misuse(kernel-comparison "nvshmem_wait_until_all or symheap::wait_until_all: 6 .*NVSHMEM_CMP_EQ")
 add_misuse(kernel-signal-op "nvshmem_put_signal or symheap::put_signal: 1 .*NVSHMEM_SIGNAL_SET")
-add_misuse(kernel-team "nvshmem_barrier or symheap::barrier: team (0x2a|42) has been destroyed")
+add_misuse(kernel-team "nvshmem_barrier or symheap::barrier: team 42 has been destroyed")
 
 symheap_add_program(nvshmem-hangs PLATFORM cxx SOURCES hangs.cpp runtime.cpp LIBRARIES cuda
                     FLAGS -O0 -g1 ${cuda_headers} LINK -ldl)
