@@ -104,6 +104,7 @@ impl Call<'_> {
         sync: SyncArray<'_>,
         signature: Signature,
     ) -> Result<()> {
+        self.pe.note_change(self.routine);
         let (rank, size, me) = (team.rank(), team.size(), self.pe.me());
         let token = sync.members.0 << SET_SHIFT | u64::from(signature.tag) << COUNT_BITS | 1;
         let is_first = team.next_step() == 1;

@@ -286,6 +286,7 @@ impl Call<'_> {
         combine: Combine<'_>,
     ) -> Result<()> {
         debug_assert!(len <= PAYLOAD_BYTES && (len == 0 || Signature::count(signature.tag) <= 1));
+        self.pe.note_change(self.routine);
         let number = team.next_step();
         let stamp = number << 16 | u64::from(signature.tag);
         let step = Step { call: self, team, number, stamp, signature, value: dest, len, combine };

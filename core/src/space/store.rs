@@ -73,7 +73,7 @@ impl Call<'_> {
         let or = |into: *mut u8, other: *const u8, _| unsafe { *into |= *other };
         let value = &raw mut any;
         // SAFETY: the value is one byte, on the stack.
-        unsafe { self.exchange_on_host(team, signature, (value, value, 1), &or) }.await?;
+        unsafe { self.exchange_on_host(team, &signature, (value, value, 1), &or) }.await?;
         Ok(any != 0)
     }
 }
