@@ -1,7 +1,5 @@
 //! The programs `symheap`, `oshrun`, `oshcc` and `oshc++`. Each `main` is one call into this crate.
 
-extern crate symheap_core as symheap;
-
 mod args;
 mod bench;
 mod compile;

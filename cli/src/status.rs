@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use serde::Serialize;
-use symheap::raw::status::{Running, activities, running_jobs, silence};
+use symheap_core::status::{Running, activities, running_jobs, silence};
 
 use crate::args::Status;
 use crate::{Error, print};
@@ -32,7 +32,7 @@ fn survey(job: &Running) -> Job {
     let is_surveyed = states[0].is_some();
     let describe = |((pe, state), doing): ((u32, &Option<_>), _)| {
         let pid = job.local.get(&pe).map(|pid| *pid as u32);
-        let Some(symheap::raw::status::State { pid, standing, waits, .. }) = state else {
+        let Some(symheap_core::status::State { pid, standing, waits, .. }) = state else {
             let (state, why) = match pid.is_some() || is_surveyed {
                 true => ("silent", silence()),
                 false => ("remote", "on another machine; ask on PE 0's"),

@@ -14,14 +14,14 @@ mod job;
 mod kernels;
 mod layout;
 mod lock;
-mod network;
+pub mod network;
 mod pe;
 mod placement;
-mod process;
+pub mod process;
 mod retire;
 mod rma;
 mod routine;
-mod settings;
+pub mod settings;
 mod space;
 mod startup;
 mod stats;
@@ -33,48 +33,31 @@ mod trigger;
 mod wait;
 mod watch;
 
-/// What symheap's own crates use.
-pub mod raw {
-    pub use symheap_proxy::descriptor::Amo;
-    pub use symheap_proxy::{Action, Atomic, Side};
+pub use symheap_proxy::descriptor::Amo;
+pub use symheap_proxy::{Action, Atomic, Side};
 
-    pub use crate::collective::{
-        ActiveSet, Group, Kernel, Number, Operation, Prefix, Reduction, Triplet,
-    };
-    pub use crate::condition::{Compare, Condition, Watch};
-    pub use crate::context::Context;
-    pub use crate::error::{Error, Result, bytes};
-    pub use crate::gpu::{Fold, Folded, GpuMemory, GpuParts, GpuReducer, Slab};
-    pub use crate::job::say;
-    pub use crate::kernels::{Change, ContextView, KernelWait, Platform};
-    pub use crate::lock::Lock;
-    pub use crate::pe::Pe;
-    pub use crate::rma::{Mode, Signal, Toward};
-    pub use crate::routine::{Api, ApiSet, Routine, report};
-    pub use crate::space::{Created, STATICS, Share, SpaceView, Spaces};
-    pub use crate::stats::Stats;
-    pub use crate::strided::Strided;
-    pub use crate::team::{KERNEL_AREA_BYTES, KERNEL_BYTES, MAX_TEAMS, Team};
-    pub use crate::trigger::When;
-    pub use crate::wait::Call;
-    pub use crate::watch::{Meeting, Need, Polled, Site, Word};
+pub use crate::collective::{
+    ActiveSet, Group, Kernel, Number, Operation, Prefix, Reduction, Triplet,
+};
+pub use crate::condition::{Compare, Condition, Watch};
+pub use crate::context::Context;
+pub use crate::error::{Error, Result, bytes};
+pub use crate::gpu::{Fold, Folded, GpuMemory, GpuParts, GpuReducer, Slab};
+pub use crate::job::say;
+pub use crate::kernels::{Change, ContextView, KernelWait, Platform};
+pub use crate::lock::Lock;
+pub use crate::pe::Pe;
+pub use crate::rma::{Mode, Signal, Toward};
+pub use crate::routine::{Api, ApiSet, Routine, report};
+pub use crate::space::{Created, STATICS, Share, SpaceView, Spaces};
+pub use crate::stats::Stats;
+pub use crate::strided::Strided;
+pub use crate::team::{KERNEL_AREA_BYTES, KERNEL_BYTES, MAX_TEAMS, Team};
+pub use crate::trigger::When;
+pub use crate::wait::Call;
+pub use crate::watch::{Meeting, Need, Polled, Site, Word};
 
-    pub mod status {
-        pub use crate::job::{Running, running_jobs};
-        pub use crate::watch::{State, activities, silence};
-    }
-
-    pub mod process {
-        pub use crate::process::*;
-    }
-
-    pub mod settings {
-        pub use crate::settings::{
-            Setting, Settings, describe, ignored, misspellings, parse_size, present,
-        };
-    }
-
-    pub mod network {
-        pub use crate::network::{Device, Provider, Survey, survey};
-    }
+pub mod status {
+    pub use crate::job::{Running, running_jobs};
+    pub use crate::watch::{State, activities, silence};
 }

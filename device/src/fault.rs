@@ -6,7 +6,7 @@
 use std::fmt;
 
 use bytemuck::Contiguous;
-use symheap::raw::{Error, Side, Spaces};
+use symheap_core::{Error, Side, Spaces};
 use symheap_proxy::ring::{ARGUMENT_WORDS, Entry};
 
 /// In a collective's signature: its meeting carries the call's arguments.

@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use symheap::raw::{Error, GpuMemory, GpuParts, Pe, Result, Routine};
+use symheap_core::{Error, GpuMemory, GpuParts, Pe, Result, Routine};
 use symheap_proxy::gpu::{Inbox, Resources, STAGING_BYTES};
 
 use crate::kernels::Kernels;

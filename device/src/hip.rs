@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use symheap::raw::{Error, Pe, Result};
+use symheap_core::{Error, Pe, Result};
 
 use crate::kernels::Kernels;
 use crate::pages::Pages;

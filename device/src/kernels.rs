@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-use symheap::raw::{
+use symheap_core::{
     self, Action, Change, Created, Error, KernelWait, Need, Pe, Platform, Result, Side, SpaceView,
     Spaces,
 };
@@ -25,7 +25,8 @@ use crate::polls::Polls;
 use crate::runtime::{HostMemory, Runtime};
 use crate::state::*;
 
-const _: () = assert!(TEAM_COUNT == raw::MAX_TEAMS && AREA_BYTES == raw::KERNEL_AREA_BYTES);
+const _: () =
+    assert!(TEAM_COUNT == symheap_core::MAX_TEAMS && AREA_BYTES == symheap_core::KERNEL_AREA_BYTES);
 
 /// The handles of the world team and the shared team.
 pub const PREDEFINED: [usize; 2] = [1, 2];
@@ -353,7 +354,7 @@ impl Kernels {
         pe.in_driver(UPDATING.into(), || self.unpin(view))
     }
 
-    fn set_team(&self, pe: &Pe, handle: usize, team: Option<&raw::Team>) -> Result<()> {
+    fn set_team(&self, pe: &Pe, handle: usize, team: Option<&symheap_core::Team>) -> Result<()> {
         let area = (handle - 1) % TEAM_COUNT;
         let members = self.members + area * pe.npes() as usize * size_of::<Member>();
         let entry = self.state.teams.wrapping_add(area) as usize;
@@ -381,7 +382,12 @@ impl Kernels {
         }
     }
 
-    fn set_context(&self, pe: &Pe, handle: usize, view: Option<raw::ContextView>) -> Result<()> {
+    fn set_context(
+        &self,
+        pe: &Pe,
+        handle: usize,
+        view: Option<symheap_core::ContextView>,
+    ) -> Result<()> {
         let context = view.map_or(Context { handle: 0, team: 0, ring: 0 }, |view| Context {
             handle: handle as u64,
             team: view.team as u32,

@@ -27,7 +27,7 @@ mod waits;
 use std::ptr::NonNull;
 
 use parking_lot::Mutex;
-use symheap::raw::{Error, Pe, Result, Routine, Side};
+use symheap_core::{Error, Pe, Result, Routine, Side};
 pub use symheap_proxy::ring::errand;
 use symheap_proxy::stack::with_stack;
 

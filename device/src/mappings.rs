@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::RwLock;
 
-use symheap::raw::settings::Settings;
+use symheap_core::settings::Settings;
 
 /// By its start on the GPU: where a range ends there, and where it starts for the CPU. The proxy
 /// reads it, so it has the standard lock, which never yields.

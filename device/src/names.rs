@@ -4,7 +4,7 @@
 //! So the host notes which the program has used, and a message gives each name that it can have been.
 
 use bytemuck::Contiguous;
-use symheap::raw::{self, Api, ApiSet};
+use symheap_core::{Api, ApiSet};
 
 use crate::fault::Routine;
 
@@ -14,7 +14,7 @@ static ATTACHED: ApiSet = ApiSet::new();
 static QUEUED: [ApiSet; ROUTINES] = [const { ApiSet::new() }; ROUTINES];
 const ROUTINES: usize = Routine::MAX_VALUE as usize + 1;
 
-pub fn note_attach(caller: raw::Routine) {
+pub fn note_attach(caller: symheap_core::Routine) {
     ATTACHED.insert(caller.api());
 }
 

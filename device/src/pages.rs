@@ -4,7 +4,7 @@ use std::io;
 use std::ptr::{self, NonNull};
 
 use parking_lot::Mutex;
-use symheap::raw::{Error, Result};
+use symheap_core::{Error, Result};
 
 /// Mappings that last until this is dropped. It makes no references, since kernels write to them.
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use symheap::raw::{STATICS, SpaceView};
+use symheap_core::{STATICS, SpaceView};
 
 use crate::state::{PIECE_COUNT, SPACE_COUNT};
 use crate::variables::{pieces, variables};

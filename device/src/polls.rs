@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::fence;
 use std::time::{Duration, Instant};
 
-use symheap::raw::{KernelWait, Need, Polled, Word};
+use symheap_core::{KernelWait, Need, Polled, Word};
 
 use crate::fault;
 use crate::state::{POLL_COUNT, Poll, PollLog};
@@ -210,7 +210,7 @@ mod tests {
     }
 
     fn test(address: u64) -> Poll {
-        Poll { compare: symheap::Compare::Equal as u8, ..fetch(address, 0) }
+        Poll { compare: symheap_core::Compare::Equal as u8, ..fetch(address, 0) }
     }
 
     /// The ticks at which something is shown. `kernels` gives each tick's samples, its entries by

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
-use symheap::raw::{Pe, Result};
+use symheap_core::{Pe, Result};
 use symheap_proxy::descriptor::{Descriptor, Op};
 use symheap_proxy::ring::{Entry, Local};
 

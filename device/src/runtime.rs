@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use symheap::raw::Result;
+use symheap_core::Result;
 
 use crate::state::State;
 

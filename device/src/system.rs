@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use symheap::raw::{Pe, Result};
+use symheap_core::{Pe, Result};
 
 use crate::kernels::Kernels;
 use crate::pages::Pages;

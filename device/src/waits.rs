@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::fence;
 
-use symheap::raw::{KernelWait, Need, Pe, Word};
+use symheap_core::{KernelWait, Need, Pe, Word};
 
 use crate::fault;
 use crate::kernels::PREDEFINED;

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use num_complex::Complex;
-use symheap::raw::{
+use symheap_core::{
     ActiveSet, Call, Group, Kernel, Operation, Pe, Prefix, Reduction, Result, Routine,
 };
 

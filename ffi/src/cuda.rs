@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::NonNull;
 use std::slice;
 
-use symheap::raw::Routine;
+use symheap_core::Routine;
 use symheap_device::State;
 use symheap_device::cuda::registry::{self, Locate};
 

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::NonNull;
 
-use symheap::raw::{Error, Pe, Result, Routine};
+use symheap_core::{Error, Pe, Result, Routine};
 use symheap_device::{HipCalls, State, check_abi, names};
 
 use crate::with_pe;

@@ -22,7 +22,7 @@ mod triggers;
 mod vendor;
 mod waits;
 
-use symheap::raw::{Error, Pe, Result, Routine, process};
+use symheap_core::{Error, Pe, Result, Routine, process};
 
 /// Runs a call on this process's PE. If there is none, or the call fails, the job ends.
 #[inline(always)]
@@ -40,5 +40,5 @@ fn with_pe<T>(routine: impl Into<Routine>, call: impl FnOnce(&Pe) -> Result<T>) 
 
 /// Says why a call is about to return its failure value. The job goes on.
 fn warn(pe: &Pe, routine: Routine, error: &Error) {
-    symheap::raw::say(format_args!("{}", symheap::raw::report(pe.me(), routine, error)));
+    symheap_core::say(format_args!("{}", symheap_core::report(pe.me(), routine, error)));
 }

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_long};
 use std::ptr::{NonNull, null_mut};
 
-use symheap::raw::{Error, Pe, Result, Routine, Side, Site, process};
+use symheap_core::{Error, Pe, Result, Routine, Side, Site, process};
 
 use crate::handles::{Handle, INVALID};
 use crate::{teams, warn, with_pe};

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use symheap::raw::{Pe, Result, Routine};
+use symheap_core::{Pe, Result, Routine};
 use symheap_device::cuda::{self, Loaded};
 
 use crate::{warn, with_pe};

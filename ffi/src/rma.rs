@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::slice;
 
-use symheap::raw::{
+use symheap_core::{
     Action, Amo, Atomic, Error, Mode, Pe, Result, Routine, Signal, Strided, Toward, process,
 };
 

@@ -5,8 +5,8 @@ use std::io;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use symheap::raw::process::{self, ID_BYTES, Options, Way};
-use symheap::raw::{Error, Routine, Stats, report, say};
+use symheap_core::process::{self, ID_BYTES, Options, Way};
+use symheap_core::{Error, Routine, Stats, report, say};
 
 use crate::with_pe;
 

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use symheap::raw::{Created, Error, Result, Routine, Side, Site};
+use symheap_core::{Created, Error, Result, Routine, Side, Site};
 
 use crate::handles::{Handle, Handles, INVALID};
 use crate::teams::{team, unknown, unless_invalid};

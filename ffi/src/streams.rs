@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use symheap::raw::{Api, Need, Routine, process, report, say};
+use symheap_core::{Api, Need, Routine, process, report, say};
 use symheap_device::{attach_host_threads, attaching, check_abi, names, streams};
 
 use crate::handles::Handle;

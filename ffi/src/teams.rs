@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use symheap::raw::{Change, Context, Error, Pe, Result, Routine, Team, Triplet};
+use symheap_core::{Change, Context, Error, Pe, Result, Routine, Team, Triplet};
 
 use crate::handles::{CAPACITY, Handle, Handles, INVALID};
 use crate::{warn, with_pe};

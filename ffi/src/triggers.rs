@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use symheap::raw::{Amo, Atomic, Error, Result, Routine, Signal, Toward, When};
+use symheap_core::{Amo, Atomic, Error, Result, Routine, Signal, Toward, When};
 
 use crate::{warn, with_pe};
 

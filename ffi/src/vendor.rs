@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
-use symheap::raw::{Routine, process};
+use symheap_core::{Routine, process};
 use symheap_device::errand;
 
 use crate::handles::Handle;

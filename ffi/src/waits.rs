@@ -1,6 +1,6 @@
 //! Waits, tests and locks. `pthread_cancel` unwinds through the entry points that wait for words.
 
-use symheap::raw::{Condition, Error, Pe, Result, Routine, Watch};
+use symheap_core::{Condition, Error, Pe, Result, Routine, Watch};
 
 use crate::with_pe;
 

@@ -99,6 +99,10 @@ impl Doorbell {
         self.has_waiters() || self.leased.load(SeqCst)
     }
 
+    pub fn is_lock_held(&self) -> bool {
+        self.state.lock_unless_held().is_none()
+    }
+
     pub fn calls(&self) -> u32 {
         self.calls.load(Relaxed)
     }

@@ -404,6 +404,7 @@ impl Engine {
             gpu: self.gpu.state(),
             activity: self.activity_off_lanes(),
             pass: self.driver.is_locked().then(|| self.passes.load(Relaxed)),
+            has_held_lock: self.doorbell.is_lock_held(),
             ..Outstanding::default()
         };
         self.origin.iter().for_each(|origin| origin.add_lanes(&mut outstanding));

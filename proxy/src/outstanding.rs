@@ -44,6 +44,6 @@ pub struct Outstanding {
     pub activity: u64,
     /// The number of the latest pass, if some thread has the driver's lock.
     pub pass: Option<u64>,
-    /// Whether a lane stayed locked, and so is missing from all this.
-    pub has_locked_lane: bool,
+    /// Whether the doorbell stayed locked, or a lane, which is then missing from all this.
+    pub has_held_lock: bool,
 }

@@ -37,6 +37,11 @@ impl<T> Mutex<T> {
         }
     }
 
+    /// Gives up if the holder keeps the lock, as one that a signal handler has interrupted does.
+    pub fn lock_unless_held(&self) -> Option<MutexGuard<'_, T>> {
+        self.try_lock_for(Duration::from_millis(10))
+    }
+
     /// The standard mutex has no timed wait, so this sleeps between tries.
     pub fn try_lock_for(&self, limit: Duration) -> Option<MutexGuard<'_, T>> {
         const TRIES: u32 = 100;

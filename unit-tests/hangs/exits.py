@@ -8,6 +8,7 @@ from cases import EACH, cases, row, scene, soak_cases
 from jobs import check
 
 ENGINE = r"the engine has not moved for \d+ s \(a thread holds its lock; a signal handler may"
+LOCKS = ["lane", "gate"]
 
 
 @cases()
@@ -30,9 +31,9 @@ def a_failure_says_what_it_could_not_deliver() -> None:
         job.fails("^symheap: PE 0: exit: its last operations are undelivered.* PE 1 ", status=6)
 
 
-@cases(["same", "exit"])
-def a_job_may_exit_from_handlers_in_the_middle_of_calls(others: str) -> None:
-    with scene(EACH, f"interrupted exit {others}", pes=2) as job:
+@cases(["same", "exit"], LOCKS)
+def a_job_may_exit_from_handlers_in_the_middle_of_calls(others: str, lock: str) -> None:
+    with scene(EACH, f"interrupted exit {others} {lock}", pes=2) as job:
         job.cue()
         check(job.end() == 0, "the job failed")
         job.never_says("^symheap:")
@@ -50,20 +51,20 @@ def a_batch_systems_notice_ends_the_job_cleanly(where: str, round: int) -> None:
         job.never_says("^symheap:")
 
 
-@cases([("exit", 0), ("fail", 6)])
-def an_interrupted_pe_that_others_need_is_named(how: tuple[str, int]) -> None:
-    with scene(EACH, f"interrupted {how[0]} waiting", pes=2) as job:
+@cases([("exit", 0), ("fail", 6)], LOCKS)
+def an_interrupted_pe_that_others_need_is_named(how: tuple[str, int], lock: str) -> None:
+    with scene(EACH, f"interrupted {how[0]} waiting {lock}", pes=2) as job:
         job.cue()
         job.fails(f"^symheap: PE 0 exited with status {how[1]} without", status=how[1] or 1)
 
 
-@cases()
-def a_handler_may_end_the_job() -> None:
-    with scene(EACH, "interrupted global_exit waiting", pes=2) as job:
+@cases(LOCKS)
+def a_handler_may_end_the_job(lock: str) -> None:
+    with scene(EACH, f"interrupted global_exit waiting {lock}", pes=2) as job:
         job.fails(status=7)
 
 
-@cases()
-def a_handler_that_calls_back_into_the_library_is_named() -> None:
-    with scene(EACH, "interrupted finalize waiting", pes=2) as job:
+@cases(LOCKS)
+def a_handler_that_calls_back_into_the_library_is_named(lock: str) -> None:
+    with scene(EACH, f"interrupted finalize waiting {lock}", pes=2) as job:
         job.fails("^symheap: PE 0 called the library from a signal handler", row("0", ENGINE))

@@ -60,3 +60,18 @@ def a_kernels_wait_that_may_end_gets_a_warning(platform: str, how: str, setup: S
         job.cue()
         job.passes()
         check(job.lines(WARNING), "there is no warning")
+
+
+@soak_cases(["cxx"], ["queued", "kernel", "barrier"], [ONE, EACH])
+@cases(["cxx"], ["kernel"], [ONE, EACH])
+@cases(["cxx"], ["barrier"], [ONE])
+def a_pe_that_leaves_a_kernel_waiting_ends_the_job(platform: str, how: str, setup: Setup) -> None:
+    with queued(platform, setup, f"deserted {how}") as job:
+        job.fails("^symheap: PE 0 exited with status 0 without", in_kernel(how), status=1)
+
+
+@cases(SYCL + LIBCUDA)
+def beside_a_runtimes_busy_threads_that_pe_is_named_in_a_warning(platform: str) -> None:
+    with queued(platform, ONE, "deserted queued", SYMHEAP_WARN_AFTER="1000") as job:
+        job.await_lines("^symheap: warning: PE 0 exited with status 0 without")
+        job.await_lines(in_kernel("queued"))

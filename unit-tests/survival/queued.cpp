@@ -4,6 +4,7 @@
 //   queued stranded HOW  the last PE has a wait that cannot: `queued`, in a `kernel`, on a
 //                        `thread`, or a `barrier`
 //   queued awaited queued  the same, and the host waits for its stream before finalize
+//   queued deserted HOW  the same, and PE 0 exits with 0 and without finalize
 //   queued late HOW      the same wait, which PE 0 ends once there is a file called `cue`
 //   queued stalled HOW   on that cue PE 0 queues a get from the last PE, which the test has stopped
 #include <unistd.h>
@@ -103,7 +104,8 @@ void strand(const std::string &how, const std::string &mode) {
         await_cue();
     }
 #endif
-    if (mode == "awaited") stream.wait();
+    if (me == 0 && mode == "deserted") std::exit(0);
+    if (mode == "awaited" || mode == "deserted") stream.wait();
     if (me == 0 && mode == "late") {
         await_cue();
         shmem_long_atomic_set(&cells->ready, 8, last);

@@ -3,8 +3,8 @@
 use std::ptr;
 
 use clap::ValueEnum;
-use symheap::raw::process::{self, Options, Way};
-use symheap::raw::{Amo, Atomic, Error, Mode, Pe, Result, Routine, Side, Site};
+use symheap_core::process::{self, Options, Way};
+use symheap_core::{Amo, Atomic, Error, Mode, Pe, Result, Routine, Side, Site};
 use symheap_device::probe::put_through_ring;
 
 /// Enough for RMA, where small puts travel in messages.

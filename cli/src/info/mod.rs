@@ -7,8 +7,8 @@ mod text;
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use symheap::raw::process::{self, Launcher};
-use symheap::raw::{network, settings};
+use symheap_core::process::{self, Launcher};
+use symheap_core::{network, settings};
 use symheap_device::probe;
 
 use self::check::Check;

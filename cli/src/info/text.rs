@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use symheap::raw::network::{Device, Provider, Survey};
+use symheap_core::network::{Device, Provider, Survey};
 
 use super::check::{Check, Outcome};
 use super::{Driver, Found, Report};
@@ -51,7 +51,7 @@ pub fn overview(report: &Report) -> String {
 }
 
 pub fn settings() -> String {
-    format!("\n{}", symheap::raw::settings::describe())
+    format!("\n{}", symheap_core::settings::describe())
 }
 
 fn check(Check { route, outcome, detail, remedy }: &Check) -> String {

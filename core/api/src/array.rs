@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::ptr::NonNull;
 
 use bytemuck::Pod;
-use symheap_core::raw::{Created, Pe, Side, Site};
+use symheap_core::{Created, Pe, Side, Site};
 
 use crate::Sym;
 use crate::error::{Result, collective};

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use symheap_core::raw::{Context as RawContext, Pe, Team};
+use symheap_core::{Context as RawContext, Pe, Team};
 
 use crate::Peer;
 use crate::error::{Result, as_int, named};

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 use num_complex::Complex;
-use symheap_core::raw::{Operation, Reduction};
+use symheap_core::{Operation, Reduction};
 
 use crate::{Array, Sym};
 

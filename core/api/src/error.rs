@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::fmt;
 use std::sync::OnceLock;
 
-use symheap_core::raw::{Error as Cause, Routine, Team, process, report};
+use symheap_core::{Error as Cause, Routine, Team, process, report};
 
 /// What the library's inside returns.
 pub(crate) type Outcome<T> = std::result::Result<T, Cause>;

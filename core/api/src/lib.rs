@@ -65,6 +65,6 @@ pub use shmem::Shmem;
 pub use space::Space;
 pub use start::{UniqueId, init, init_with_all_gather, init_with_id};
 pub use sym::Sym;
-pub use symheap_core::raw::{Compare, Reduction, Stats};
+pub use symheap_core::{Compare, Reduction, Stats};
 pub use team::Team;
 pub use trigger::Triggered;

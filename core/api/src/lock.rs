@@ -1,6 +1,6 @@
 //! Distributed locks.
 
-use symheap_core::raw::{Lock as RawLock, Pe};
+use symheap_core::{Lock as RawLock, Pe};
 
 use crate::Array;
 use crate::error::{Result, certain};

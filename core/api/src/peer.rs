@@ -3,7 +3,7 @@
 use std::{ptr, slice};
 
 use bytemuck::Pod;
-use symheap_core::raw::{Amo, Atomic, Mode, Routine, Signal as RawSignal, Toward};
+use symheap_core::{Amo, Atomic, Mode, Routine, Signal as RawSignal, Toward};
 
 use crate::error::{Result, certain, check_length, named};
 use crate::{Atom, Elements, Sym, Word};

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
-use symheap_core::raw::Mode;
+use symheap_core::Mode;
 
 use crate::error::Result;
 use crate::{Context, Elements, Signal, Sym};

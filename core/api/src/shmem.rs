@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::{ptr, slice};
 
 use bytemuck::Pod;
-use symheap_core::raw::{Compare, Condition, Routine, Stats, Watch, process};
+use symheap_core::{Compare, Condition, Routine, Stats, Watch, process};
 
 use crate::error::{Result, certain, collective};
 use crate::{Array, Atom, Context, Lock, Sym, Team, exit};

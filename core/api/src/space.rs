@@ -4,7 +4,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use symheap_core::raw::{Created, Pe, Site};
+use symheap_core::{Created, Pe, Site};
 
 use crate::Array;
 use crate::error::{Result, collective};

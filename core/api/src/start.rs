@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::{fmt, io};
 
-use symheap_core::raw::process::{self, ID_BYTES, Options, Way};
+use symheap_core::process::{self, ID_BYTES, Options, Way};
 
 use crate::error::{Result, as_int, named};
 use crate::{Context, Shmem, exit};

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use symheap_core::raw::{
+use symheap_core::{
     Call, Error as Cause, Group, Operation, Pe, Prefix, Reduction, Side, Strided, Team as RawTeam,
     Triplet,
 };

@@ -2,7 +2,7 @@
 //! there is no borrow to outlive: a free, a space's end and finalize each complete or cancel them.
 
 use bytemuck::Pod;
-use symheap_core::raw::When;
+use symheap_core::When;
 
 use crate::error::{Outcome, Result, certain, check_length, named};
 use crate::{Peer, Shmem, Signal, Sym};

@@ -28,6 +28,7 @@ mod status;
 mod tests;
 mod vigil;
 
+pub use address::{bind_local, call_local};
 pub use bootstrap::{
     ID_BYTES, Launcher, Way, claim_report, is_mpi_running, launcher_rank, launcher_size, new_id,
 };

@@ -5,12 +5,11 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 
 use crate::collective::Signature;
 use crate::error::{Error, Result};
-use crate::job::{Peer, random};
+use crate::job::{Peer, bind_local, call_local, random};
 use crate::team::Team;
 use crate::wait::Call;
 
@@ -26,13 +25,12 @@ pub struct Share {
 /// its share's bytes; and whether a descriptor follows.
 type Label = (u64, Vec<u8>, bool);
 
-fn address(name: u64) -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name(format!("symheap-share-{name:016x}"))
+fn address(name: u64) -> String {
+    format!("symheap-share-{name:016x}")
 }
 
 fn send(to: u64, from: u64, share: &Share) -> io::Result<()> {
-    let peer = Peer::of_same_user(UnixStream::connect_addr(&address(to)?)?.into());
-    let (peer, _) = peer.ok_or(io::ErrorKind::PermissionDenied)?;
+    let (peer, _) = call_local(&address(to))?;
     peer.send(&(from, &share.bytes, share.fd.is_some()))?;
     share.fd.iter().try_for_each(|fd| peer.send_fd(fd))
 }
@@ -65,7 +63,7 @@ pub(super) struct Listener {
 impl Listener {
     pub fn new() -> Result<Self> {
         let name = random()?;
-        let socket = address(name).and_then(|at| UnixListener::bind_addr(&at)).map_err(failed)?;
+        let socket = bind_local(&address(name)).map_err(failed)?;
         Ok(Self { name, socket })
     }
 
@@ -128,6 +126,9 @@ impl Call<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixStream};
+
     use nix::sys::memfd::{MFdFlags, memfd_create};
     use symheap_simulator::{NOBODY, can_change_user};
 
@@ -148,7 +149,7 @@ mod tests {
         if !can_change_user() {
             return;
         }
-        let listen = |name| UnixListener::bind_addr(&address(name).unwrap()).unwrap();
+        let listen = |name| bind_local(&address(name)).unwrap();
         for (user, is_us) in [(0, true), (NOBODY, false)] {
             let [theirs, ours] = [(); 2].map(|()| random().unwrap());
             let fd = memfd_create("test", MFdFlags::MFD_CLOEXEC).ok();
@@ -158,7 +159,10 @@ mod tests {
             assert_eq!(taker.receive::<Label>().and_then(|_| taker.receive_fd()).is_ok(), is_us);
 
             let listener = listen(ours);
-            let stream = as_user(user, || UnixStream::connect_addr(&address(ours)?)).unwrap();
+            let stream = as_user(user, || {
+                UnixStream::connect_addr(&SocketAddr::from_abstract_name(address(ours))?)
+            })
+            .unwrap();
             let label: Label = (theirs, vec![1], false);
             Peer::new(stream.into()).send(&label).unwrap();
             assert_eq!(receive_all(&listener).unwrap().len(), usize::from(is_us));

@@ -13,11 +13,20 @@ pub enum Subject {
     KernelWait((usize, u32)),
     /// Its id, and whether it is in a kernel.
     Poll(u64, bool),
-    Link { lane: u16, pe: u32, completed: u64 },
-    Ring { ring: usize, completed: u64 },
-    Gpu { completed: u64 },
+    Link {
+        lane: u16,
+        pe: u32,
+        completed: u64,
+    },
+    Ring {
+        ring: usize,
+        completed: u64,
+    },
+    Gpu {
+        completed: u64,
+    },
     Pass(u64),
-    LockedLane,
+    HeldLock,
     Exit,
 }
 

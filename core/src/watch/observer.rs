@@ -154,7 +154,12 @@ impl Observer {
                     limits.any(|limit| record.age < limit && limit <= age.min(self.stillness.1));
                 let source = stack.as_ref().filter(|_| is_detailed).and_then(Stack::describe);
                 let wait = Waiting::new(record.id, routine, need, age);
-                waits.push(Waiting { in_kernel: stack.is_none(), pace: Some(pace), source, ..wait });
+                waits.push(Waiting {
+                    in_kernel: stack.is_none(),
+                    pace: Some(pace),
+                    source,
+                    ..wait
+                });
             }
         }
         self.job_stillness = match is_doubtful {
@@ -167,14 +172,14 @@ impl Observer {
 
     /// What has not moved, and whether the engine is locked up.
     fn stalls(&mut self, outstanding: Outstanding) -> (Vec<Stall>, bool) {
-        let Outstanding { links, rings, gpu, pass, has_locked_lane, .. } = outstanding;
+        let Outstanding { links, rings, gpu, pass, has_held_lock, .. } = outstanding;
         let mut aged = |(subject, stall)| {
             let age = self.ages.track(subject, Duration::ZERO).age;
             (age >= STALLED).then_some(Stall { age, ..stall })
         };
         // A GPU's driver can hold up a pass too, and that has its own line.
         let locks = pass.map(Subject::Pass).filter(|_| gpu.is_none()).into_iter();
-        let locks = locks.chain(has_locked_lane.then_some(Subject::LockedLane));
+        let locks = locks.chain(has_held_lock.then_some(Subject::HeldLock));
         let lock = locks.filter_map(|subject| aged((subject, stalls::lock()))).last();
         let links = links.into_iter().map(|link @ LinkState { lane, pe, completed, .. }| {
             (Subject::Link { lane, pe, completed }, stalls::link(link))
@@ -188,7 +193,8 @@ impl Observer {
         (links.chain(rings).chain(gpu).filter_map(aged).chain(lock).collect(), is_locked_up)
     }
 
-    /// An exit from a signal handler may never get as far as a wait of its own.
+    /// An exit from a signal handler may block on any lock that the interrupted call holds, and so
+    /// never get as far as a wait of its own.
     fn blocked_exit(&mut self, blocked: &BTreeSet<i32>, is_locked_up: bool) -> Option<Waiting> {
         let (thread, status) = self.waits.exit()?;
         let is_parked = !blocked.contains(&thread) && threads::is_parked(thread);
@@ -220,8 +226,8 @@ impl Observer {
         // A trigger that can fire does so now, and shows as activity.
         let is_settled = pe.filter(|_| is_survey).is_none_or(settle_triggers);
         let outstanding = pe.map(|pe| pe.engine.outstanding()).unwrap_or_default();
-        let Outstanding { links, rings, has_locked_lane, activity, .. } = &outstanding;
-        let is_idle = is_settled && links.is_empty() && rings.is_empty() && !has_locked_lane;
+        let Outstanding { links, rings, has_held_lock, activity, .. } = &outstanding;
+        let is_idle = is_settled && links.is_empty() && rings.is_empty() && !has_held_lock;
         let activity = polls.is_empty().then_some(*activity);
         let (stalls, has_held_lock) = self.stalls(outstanding);
 
@@ -230,17 +236,19 @@ impl Observer {
         let on_host = pe.is_some_and(|pe| pe.engine.has_host_kernels());
         let in_host_kernels = if on_host { in_kernels } else { 0 };
         let waiting_threads = host_polls.clone().filter(is_idling).count() + in_host_kernels;
-        let is_counted = is_survey || has_held_lock || !blocked.is_empty() || waiting_threads > 0;
+        let exit_status = self.waits.exit().map(|(_, status)| status);
+        let counts_all = is_survey || has_held_lock || exit_status.is_some();
+        let is_counted = counts_all || !blocked.is_empty() || waiting_threads > 0;
         let census = if is_counted || threads::is_main_idle() {
-            let enough = if is_survey || has_held_lock { usize::MAX } else { waiting_threads + 1 };
+            let enough = if counts_all { usize::MAX } else { waiting_threads + 1 };
             Census::take(&blocked, pe.is_some_and(Pe::knows_gpu), enough)
         } else {
             Census::running()
         };
         // A proxy that is awake may only be slow, or starved.
-        let is_locked_up = has_held_lock && !census.is_proxy_awake;
-
-        waits.extend(self.blocked_exit(&blocked, is_locked_up));
+        let exit = self.blocked_exit(&blocked, has_held_lock && !census.is_proxy_awake);
+        let is_locked_up = (has_held_lock || exit.is_some()) && !census.is_proxy_awake;
+        waits.extend(exit);
 
         let free_threads = census.free.saturating_sub(host_polls.count());
         waits.extend(kernel_waits.into_iter().chain(polls));
@@ -248,7 +256,6 @@ impl Observer {
             waits.iter_mut().for_each(|wait| complete(pe, &mut wait.need, is_detailed));
         }
         let facts = Facts { is_idle, free_threads: census.free, waiting_threads, is_locked_up };
-        let exit_status = self.waits.exit().map(|(_, status)| status);
         let is_gpu_idle = |pe: &Pe| match is_survey {
             true if asks_gpus => pe.is_gpu_idle(),
             true => pe.may_gpu_be_idle() && !pe.knows_gpu(),

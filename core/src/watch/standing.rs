@@ -47,7 +47,8 @@ pub fn standing(
         is_waiting: waits.iter().any(|wait| wait.pace != Some(Pace::Working)),
         only_waits: free_threads <= waiting_threads
             && (is_idle || has_poll && stalls.is_empty())
-            && (waits.iter().any(|wait| wait.in_kernel && wait.pace != Some(Pace::Busy)) || *is_gpu_idle),
+            && (waits.iter().any(|wait| wait.in_kernel && wait.pace != Some(Pace::Busy))
+                || *is_gpu_idle),
         is_locked_up,
         ..Standing::default()
     }

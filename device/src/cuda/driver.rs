@@ -6,7 +6,7 @@ use std::{fmt, ptr};
 use cudarc::driver::sys::{
     self, CUcontext, CUdevice, CUdevice_attribute, CUresult, CUstreamCaptureMode,
 };
-use symheap::raw::{Error, Result};
+use symheap_core::{Error, Result};
 
 use crate::probe::{Inventory, text};
 

@@ -9,8 +9,8 @@ use cudarc::driver::sys::CUjit_option::{
     CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
 };
 use cudarc::driver::sys::{CUfunction, CUmodule, CUstream};
-use symheap::raw::settings::Settings;
-use symheap::raw::{Error, Result};
+use symheap_core::settings::Settings;
+use symheap_core::{Error, Result};
 
 use super::driver::{Context, call};
 use super::resources::{Resource, Resources};

@@ -9,7 +9,7 @@ use cudarc::driver::sys::CUpointer_attribute::{
     CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
 };
 use cudarc::driver::sys::{self, CUmemorytype};
-use symheap::raw::{Error, GpuMemory, KERNEL_BYTES, Result, Share, Slab};
+use symheap_core::{Error, GpuMemory, KERNEL_BYTES, Result, Share, Slab};
 use symheap_proxy::provider::Accelerator;
 
 use super::Cuda;

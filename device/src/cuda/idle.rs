@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED as INVALIDATED;
 use cudarc::driver::sys::{CUstream, CUstreamCaptureStatus};
-use symheap::raw::{Pe, Result, process, report, say};
+use symheap_core::{Pe, Result, process, report, say};
 
 use super::Cuda;
 use super::driver::{Context, call, devices};

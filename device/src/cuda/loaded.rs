@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use symheap::raw::{Error, Pe, Result};
+use symheap_core::{Error, Pe, Result};
 
 use super::driver::call;
 use super::embedded::STATE;

@@ -20,7 +20,7 @@ mod window;
 use std::ffi::{CStr, c_void};
 use std::sync::OnceLock;
 
-use symheap::raw::{Error, Pe, Result, Routine};
+use symheap_core::{Error, Pe, Result, Routine};
 
 use self::driver::Context;
 pub use self::driver::has_context;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use symheap::raw::Result;
+use symheap_core::Result;
 
 use super::Cuda;
 use super::resources::Stream;

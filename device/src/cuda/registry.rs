@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 
 use parking_lot::Mutex;
-use symheap::raw::{Error, Result};
+use symheap_core::{Error, Result};
 
 use super::driver::{Context, Version};
 

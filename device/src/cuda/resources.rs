@@ -6,7 +6,7 @@ use std::ptr::{self, NonNull};
 
 use cudarc::driver::sys::{self, CUmodule, CUresult, CUstream};
 use parking_lot::Mutex;
-use symheap::raw::Result;
+use symheap_core::Result;
 
 use super::driver::{Context, Failure, call};
 

@@ -10,7 +10,7 @@ use cudarc::driver::sys::CUdevice_attribute::{
 };
 use cudarc::driver::sys::{CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE};
 use parking_lot::Mutex;
-use symheap::raw::Result;
+use symheap_core::Result;
 
 use super::Cuda;
 use super::driver::{Context, Failure, call};

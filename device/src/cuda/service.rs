@@ -13,7 +13,7 @@ use cudarc::driver::sys::CUflushGPUDirectRDMAWritesScope::{
     CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER as TO_OWNER,
 };
 use cudarc::driver::sys::CUflushGPUDirectRDMAWritesTarget::CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX as CURRENT_CONTEXT;
-use symheap::raw::{Error, Result};
+use symheap_core::{Error, Result};
 
 use super::driver::{Context, SecondContext, call};
 use super::embedded::Modules;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
-use symheap::raw::{Result, Slab};
+use symheap_core::{Result, Slab};
 use symheap_proxy::gpu::flush_mapping;
 
 use super::driver::Context;

@@ -20,7 +20,7 @@ use cudarc::driver::sys::{
     CUmemGenericAllocationHandle, CUmemLocation, CUresult,
 };
 use parking_lot::Mutex;
-use symheap::raw::{Error, Result, Share, Slab};
+use symheap_core::{Error, Result, Share, Slab};
 
 use super::driver::{Context, Failure, call, devices, uuid};
 use super::gdrcopy::Mapping;

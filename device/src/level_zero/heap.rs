@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use symheap::raw::{Error, GpuMemory, KERNEL_BYTES, Result, Share, Slab};
+use symheap_core::{Error, GpuMemory, KERNEL_BYTES, Result, Share, Slab};
 use symheap_proxy::SEGMENT_BYTES;
 use symheap_proxy::provider::Accelerator;
 

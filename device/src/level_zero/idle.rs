@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use symheap::raw::Pe;
+use symheap_core::Pe;
 use symheap_level_zero_sys::{SONAME, ZE_RESULT_SUCCESS, ze_device_handle_t, ze_result_t};
 
 use super::LevelZero;

@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::{process, ptr};
 
 use bytemuck::{Pod, Zeroable};
-use symheap::raw::Share;
+use symheap_core::Share;
 use symheap_level_zero_sys::*;
 
 use super::gpu::{Gpu, Uuid};

@@ -17,7 +17,7 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use parking_lot::Mutex;
-use symheap::raw::{Error, Pe, Result, Routine};
+use symheap_core::{Error, Pe, Result, Routine};
 use symheap_level_zero_sys::{
     ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT as CONCURRENT,
     ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC as CONCURRENT_ATOMIC,

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use symheap::raw::{Error, Result};
+use symheap_core::{Error, Result};
 
 use super::{LevelZero, outcome};
 use crate::reducer::{FoldBackend, FoldLaunch, FoldQueue};

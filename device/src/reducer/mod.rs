@@ -14,8 +14,8 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use symheap::raw::settings::Settings;
-use symheap::raw::{Error, Fold, Folded, GpuReducer, Prefix, Result};
+use symheap_core::settings::Settings;
+use symheap_core::{Error, Fold, Folded, GpuReducer, Prefix, Result};
 use symheap_proxy::spawn_without_signals;
 
 use self::layout::*;

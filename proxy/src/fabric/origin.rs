@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Duration;
 
 use once_cell::sync::OnceCell;
 
@@ -184,12 +183,11 @@ impl Origin {
     pub fn add_lanes(&self, outstanding: &mut Outstanding) {
         let lanes = (0..).zip(&self.lanes).filter_map(|(id, shared)| Some((id, shared.get()?)));
         for (id, shared) in lanes {
-            // A signal handler may have interrupted the thread that holds the lock.
-            if let Some(lane) = shared.lane.try_lock_for(Duration::from_millis(10)) {
+            if let Some(lane) = shared.lane.lock_unless_held() {
                 outstanding.links.extend(lane.states(id));
                 outstanding.activity += lane.operations;
             } else {
-                outstanding.has_locked_lane = true;
+                outstanding.has_held_lock = true;
             }
         }
     }

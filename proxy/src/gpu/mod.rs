@@ -20,7 +20,6 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Duration;
 
 use once_cell::sync::OnceCell;
 
@@ -246,8 +245,7 @@ impl Gpu {
             return Some(GpuState { completed, obstacle: obstacle.into() });
         }
         let opened = self.opened.get().filter(|_| self.is_busy())?;
-        // A thread that was stopped may hold the lock.
-        let owner = opened.queue.try_lock_for(Duration::from_millis(10))?.sender.awaited();
+        let owner = opened.queue.lock_unless_held()?.sender.awaited();
         let obstacle = owner.map_or_else(
             || opened.device.obstacle(),
             |owner| format!("it is with PE {owner}, whose GPU must apply it"),
