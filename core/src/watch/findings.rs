@@ -79,9 +79,37 @@ impl Finding {
     }
 }
 
-/// A finding that one survey has shown, with the fingerprints that the next must match.
+/// A finding that one survey has shown, with what the next must match.
 #[derive(PartialEq)]
-pub struct Suspicion(pub Finding, pub Vec<u64>);
+pub struct Suspicion {
+    pub finding: Finding,
+    fingerprints: Vec<u64>,
+    /// Empty unless the finding rests on parked threads being unable to act.
+    wakeups: Vec<u64>,
+}
+
+impl Suspicion {
+    pub fn new(finding: Finding, fingerprints: Vec<u64>) -> Self {
+        Self { finding, fingerprints, wakeups: Vec::new() }
+    }
+
+    /// What both this and an earlier one show. If a thread has run between them, a PE that has
+    /// left is still worth a warning.
+    pub fn shared_with(&self, before: Self) -> Option<Self> {
+        if *self == before {
+            return Some(before);
+        }
+        let warning = |finding| match finding {
+            Finding::Awaited { pe, status } | Finding::MayBeMissed { pe, status } => {
+                Some(Finding::MayBeMissed { pe, status })
+            }
+            _ => None,
+        };
+        let finding = warning(self.finding)?;
+        (warning(before.finding) == Some(finding) && self.fingerprints == before.fingerprints)
+            .then(|| Self::new(finding, before.fingerprints))
+    }
+}
 
 pub fn answers(states: &[Option<State>]) -> impl Iterator<Item = (u32, &State)> + Clone {
     (0..).zip(states).filter_map(|(pe, state)| Some((pe, state.as_ref()?)))
@@ -117,7 +145,11 @@ fn locked_up(states: &[Option<State>]) -> Option<Suspicion> {
             }
             _ => return None,
         };
-        Some(Suspicion(finding, vec![state.fingerprint]))
+        Some(Suspicion {
+            finding,
+            fingerprints: vec![state.fingerprint],
+            wakeups: vec![state.wakeups],
+        })
     })
 }
 
@@ -139,7 +171,7 @@ fn doomed(states: &[Option<State>]) -> Option<Suspicion> {
     };
     answers(states).find_map(|(pe, state)| {
         let mut confirmed = state.waits.iter().filter(|wait| wait.is_confirmed);
-        confirmed.find_map(|wait| Some(Suspicion(finding(pe, wait)?, vec![wait.id])))
+        confirmed.find_map(|wait| Some(Suspicion::new(finding(pe, wait)?, vec![wait.id])))
     })
 }
 
@@ -171,5 +203,10 @@ fn all_waiting(states: &[Option<State>]) -> Option<Suspicion> {
         Some((pe, status)) if all(|pe| pe.is_waiting) => Finding::MayBeMissed { pe, status },
         Some(_) => return None,
     };
-    Some(Suspicion(finding, answers(states).map(|(_, state)| state.fingerprint).collect()))
+    let each = |field: fn(&State) -> u64| answers(states).map(|(_, state)| field(state)).collect();
+    let wakeups = match finding {
+        Finding::Cancelled | Finding::MayBeMissed { .. } => Vec::new(),
+        _ => each(|state| state.wakeups),
+    };
+    Some(Suspicion { finding, fingerprints: each(|state| state.fingerprint), wakeups })
 }

@@ -154,7 +154,7 @@ impl Judge {
         let is_confirming = self
             .suspicion
             .as_ref()
-            .is_some_and(|(Suspicion(finding, _), since)| now >= *since + finding.notice());
+            .is_some_and(|(suspicion, since)| now >= *since + suspicion.finding.notice());
         let is_detailed = is_confirming || self.urgency.is_some() || self.has_inquirer;
         let is_due =
             self.suspicion.is_none() && now >= self.last_survey + self.rest && self.is_suspicious();
@@ -196,19 +196,20 @@ impl Judge {
             }
         }
         self.job_still_for = answers(&states).map(|(_, pe)| pe.still_for).min().unwrap_or_default();
-        let is_news = |found: &Suspicion| {
-            !found.0.is_warning() || self.gives_warnings && self.warned != Some(found.0)
-        };
-        let found = self.stuck(&states, now).or_else(|| findings::find(&states)).filter(is_news);
-        let since = self
+        let found = self.stuck(&states, now).or_else(|| findings::find(&states));
+        let held = self
             .suspicion
             .take()
-            .filter(|(before, _)| Some(before) == found.as_ref())
-            .map(|(_, since)| since);
-        let proven = found.as_ref().map(|Suspicion(finding, _)| *finding).filter(|finding| {
-            question.is_detailed && since.is_some_and(|since| now >= since + finding.notice())
+            .and_then(|(before, since)| Some((found.as_ref()?.shared_with(before)?, since)));
+        let is_confirmed = question.is_detailed && held.is_some();
+        let is_news = |finding: Finding| {
+            !finding.is_warning() || self.gives_warnings && self.warned != Some(finding)
+        };
+        self.suspicion =
+            held.or(found.map(|found| (found, now))).filter(|(found, _)| is_news(found.finding));
+        let proven = self.suspicion.as_ref().and_then(|(Suspicion { finding, .. }, since)| {
+            (is_confirmed && now >= *since + finding.notice()).then_some(*finding)
         });
-        self.suspicion = found.map(|found| (found, since.unwrap_or(now)));
 
         let is_overdue = states.iter().flatten().any(|state| state.is_overdue);
         let ruling = match (proven, urgency) {
@@ -242,7 +243,7 @@ impl Judge {
             let has_answered =
                 |pe: u32| self.silences[pe as usize].is_none_or(|silence| now - silence >= after);
             let peer = peers.find(|peer| has_answered(*peer) && has_answered(pe))?;
-            Some(Suspicion(Finding::Stuck { pe, peer, after }, Vec::new()))
+            Some(Suspicion::new(Finding::Stuck { pe, peer, after }, Vec::new()))
         })
     }
 }

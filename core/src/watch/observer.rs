@@ -269,7 +269,8 @@ impl Observer {
         State {
             pid: std::process::id(),
             standing: Standing { has_doubtful_poll, exit_status, ..standing },
-            fingerprint: hash((activity, moves, census.wakeups, seen)),
+            fingerprint: hash((activity, moves, seen)),
+            wakeups: census.wakeups,
             triggers: pe.filter(|_| is_detailed && !has_held_lock).map_or(Vec::new(), armed),
             waits,
             stalls,

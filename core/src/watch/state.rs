@@ -186,6 +186,8 @@ pub struct State {
     pub world_step: u64,
     /// Changes whenever this PE does anything that the watchdog can see.
     pub fingerprint: u64,
+    /// Changes whenever one of its parked threads has run.
+    pub wakeups: u64,
     /// Whether some wait or stall is past `SYMHEAP_WARN_AFTER`, and not yet reported.
     pub is_overdue: bool,
 }

@@ -15,7 +15,7 @@ fn verdict(
 }
 
 /// Runs a job for `seconds`, in which `state(pe, time)` is what a PE would say. Returns when it was
-/// ended, and with what report.
+/// ended or warned, and with what report.
 fn verdict_within(
     limits: Limits,
     npes: u32,
@@ -41,7 +41,7 @@ fn verdict_within(
                 Ruling::Ask(question) => states().for_each(|(pe, state)| {
                     _ = judge.note_answer(pe, question.survey, state, start + time)
                 }),
-                Ruling::End { report, .. } => return Some((time, report)),
+                Ruling::End { report, .. } | Ruling::Warn(report) => return Some((time, report)),
                 other => panic!("{other:?}"),
             }
         }
@@ -109,6 +109,24 @@ fn a_job_that_is_blocked_at_every_survey_but_moves_between_them_is_no_deadlock()
         Some(State { fingerprint: time.as_millis() as u64, ..on_flag(blocked()) })
     };
     assert_eq!(verdict(2, 300, state), None);
+    let state =
+        |_, time: Duration| Some(State { wakeups: time.as_millis() as u64, ..on_flag(blocked()) });
+    assert_eq!(verdict(2, 300, state), None);
+}
+
+#[test]
+fn a_pe_that_has_left_gets_a_warning_beside_a_thread_that_wakes_now_and_then() {
+    let gone = Standing { has_left: true, is_waiting: true, exit_status: Some(0), ..blocked() };
+    let polling = Standing { is_waiting: true, only_waits: true, ..Standing::default() };
+    let state = |pe, time: Duration| {
+        Some(match pe {
+            0 => waiting("exit", Need::Dismissal { status: 0 }, gone),
+            _ => State { wakeups: time.as_millis() as u64, ..on_flag(polling) },
+        })
+    };
+    let limits = Limits { warn_after: Some(Duration::MAX), ..Limits::default() };
+    let (_, report) = verdict_within(limits, 2, 5, state).unwrap();
+    assert!(report.contains("warning: PE 0 exited with status 0"), "{report}");
 }
 
 #[test]
