@@ -31,7 +31,9 @@ def main() -> int:
         "missing or extra in pshmem.h": declared(prefix, "pshmem.h") ^ (standard | profiling),
         "declared but not exported": public - exported,
         "exported but not declared": {
-            name for name in exported - public if not name.startswith(("symheap_device_", "__wrap_"))
+            name
+            for name in exported - public
+            if not name.startswith(("symheap_device_", "__wrap_"))
         },
     }
     for fault, names in faults.items():
