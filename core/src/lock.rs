@@ -44,10 +44,9 @@ impl Pe {
 impl Lock<'_> {
     fn act(&self, target: u32, word: Symmetric, atomic: Atomic, old: *mut u32) {
         let toward = Toward { pe: self.pe, routine: self.routine, lane: LaneId::DEFAULT, target };
+        let action = Action::Atomic { atomic, old: old.cast() };
         // SAFETY: the word is checked, and `old` is null or outlives this blocking call.
-        unsafe {
-            toward.perform(word, 4, Action::Atomic { atomic, old: old.cast() }, Mode::Blocking)
-        };
+        self.pe.unsampled(|| unsafe { toward.perform(word, 4, action, Mode::Blocking) });
     }
 
     /// Returns the old tail. Locks have different homes, so that no PE serves them all.

@@ -266,28 +266,44 @@ impl Toward<'_> {
     unsafe fn detour(self, at: Symmetric, len: usize, action: Action, mode: Mode) {
         // SAFETY: passed on from the caller.
         let perform = || unsafe { self.indirect(at, len, action, mode) };
-        self.pe.sampled(Detour::sampling(action), self.routine, perform, |()| {
-            let is_word = len <= 8 && mode == Mode::Blocking && !action.local().is_null();
-            if !is_word || self.pe.side_of(action.local()) == Side::Gpu {
-                return None;
-            }
-            let mut value = 0u64;
-            let copy = Action::Get { dest: (&raw mut value).cast() };
-            // SAFETY: the action's pointer is the caller's, and on the host.
-            unsafe { copy.apply(action.local().cast_mut(), len) };
-            let mut after = value;
-            match action {
-                Action::Put { .. } => return None,
-                Action::Get { .. } => {}
-                // SAFETY: a copy of the word shows what the atomic has made of it.
-                Action::Atomic { atomic, .. } => unsafe {
-                    atomic.apply((&raw mut after).cast(), len);
-                },
-            }
-            let is_get = matches!(action, Action::Get { .. });
-            let reading = Reading::of_word(Some(self.target), at.local() as usize, len, value);
-            (after == value).then_some(Reading { is_get, ..reading })
-        });
+        // SAFETY: likewise.
+        let describe = |()| unsafe { self.reading(at, len, action, mode) };
+        self.pe.sampled(Detour::sampling(action), self.routine, perform, describe);
+    }
+
+    /// What an operation has read, if it is small and has changed nothing. A non-blocking one may
+    /// not have its result yet, but a loop that polls has left the last in its place.
+    ///
+    /// # Safety
+    /// As for `perform`.
+    unsafe fn reading(
+        self,
+        at: Symmetric,
+        len: usize,
+        action: Action,
+        mode: Mode,
+    ) -> Option<Reading> {
+        let (mut words, local) = ([0u64; 16], action.local());
+        let is_get = matches!(action, Action::Get { .. });
+        let only_reads = Detour::sampling(action) == Detour::SampledReads;
+        let has_result = !local.is_null() && !matches!(action, Action::Put { .. });
+        if !has_result
+            || !only_reads && mode != Mode::Blocking
+            || len > size_of_val(&words)
+            || self.pe.side_of(local) == Side::Gpu
+        {
+            return None;
+        }
+        // SAFETY: the action's pointer is the caller's and on the host, and its bytes fit.
+        unsafe { Action::Get { dest: words.as_mut_ptr().cast() }.apply(local.cast_mut(), len) };
+        let mut after = words[0];
+        if let Action::Atomic { atomic, .. } = action {
+            // SAFETY: a copy of the word shows what the atomic has made of it.
+            unsafe { atomic.apply((&raw mut after).cast(), len) };
+        }
+        let first = Reading::of_word(Some(self.target), at.local() as usize, len.min(8), words[0]);
+        let value = words.iter().fold(0u64, |hash, word| hash.wrapping_mul(31).wrapping_add(*word));
+        (after == words[0]).then_some(Reading { is_get, value, ..first })
     }
 
     /// The fabric route.

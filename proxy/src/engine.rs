@@ -417,7 +417,8 @@ impl Engine {
         requests.sum::<u64>() + self.activity_off_lanes()
     }
 
-    fn activity_off_lanes(&self) -> u64 {
+    /// Grows with every ring entry and trigger.
+    pub fn activity_off_lanes(&self) -> u64 {
         let entries = self.watches.iter().filter_map(OnceCell::get).map(Watch::completed);
         entries.sum::<u64>() + self.triggers.issued()
     }

@@ -31,7 +31,7 @@ def a_death_is_named(how: str, pe: int, setup: Setup) -> None:
 @soak_cases([("exit", "barrier"), ("exit", "wait"), ("fail", "busy")], [0, 2, 3], [TWO])
 @soak_cases([("exit", "barrier"), ("fail", "busy")], [0, 3], [ONE, HYDRA_TWO])
 @cases([("exit", "barrier"), ("fail", "busy")], [3], [ONE, HYDRA_TWO])
-@soak_cases([("exit", "poll"), ("exit", "fetch")], [0, 3], [ONE, TWO])
+@soak_cases([("exit", "poll")], [0, 3], [ONE, TWO])
 @cases([("exit", "wait"), ("exit", "poll")], [0], [TWO])
 def an_exit_is_named(how: tuple[str, str], pe: int, setup: Setup) -> None:
     status = 6 if how[0] == "fail" else 0
@@ -41,6 +41,15 @@ def an_exit_is_named(how: tuple[str, str], pe: int, setup: Setup) -> None:
             f"^symheap: PE {pe} exited with status {status} without shmem_finalize",
             status=status or 1,
         )
+
+
+@soak_cases([ONE])
+@cases([TWO])
+def an_exit_is_named_beside_a_loop_of_fetches(setup: Setup) -> None:
+    # Whether the job also ends depends on whether the fetches ever sleep.
+    with scene(setup, "departure exit 0 fetch", SYMHEAP_WARN_AFTER="600") as job:
+        job.cue()
+        job.await_lines("^symheap: (warning: )?PE 0 exited with status 0 without shmem_finalize")
 
 
 @soak_cases([TWO, HYDRA_TWO])

@@ -4,7 +4,7 @@ import os
 import re
 from contextlib import AbstractContextManager
 
-from cases import EACH, HYDRA_ONE, ONE, WARNING, Setup, cases, row, scene, soak_cases
+from cases import EACH, HYDRA_ONE, ONE, TIMEOUT, WARNING, Setup, cases, row, scene, soak_cases
 from jobs import Job, check
 
 # Without their toolchains, ctest lists the survival tests of these two as skipped.
@@ -75,3 +75,17 @@ def beside_a_runtimes_busy_threads_that_pe_is_named_in_a_warning(platform: str) 
     with queued(platform, ONE, "deserted queued", SYMHEAP_WARN_AFTER="1000") as job:
         job.await_lines("^symheap: warning: PE 0 exited with status 0 without")
         job.await_lines(in_kernel("queued"))
+
+
+@cases(["cxx", *SYCL, *LIBCUDA])
+def an_exit_cancels_a_wait_that_nothing_can_end(platform: str) -> None:
+    with queued(platform, ONE, "abandoned queued", SYMHEAP_WARN_AFTER="1") as job:
+        job.await_lines(in_kernel("queued"))
+        job.cue()
+        job.fails("^symheap: PE 1: exit: .*symheap::wait_until_all .* cancelled", status=1)
+
+
+@cases(LIBCUDA)
+def a_host_that_polls_gpu_memory_times_out(platform: str) -> None:
+    with queued(platform, ONE, "polling host", SYMHEAP_TIMEOUT="2") as job:
+        job.fails(TIMEOUT, row("(0-)?1", "shmem_long_g .* polls a heap block"), status=1)

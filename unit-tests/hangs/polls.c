@@ -1,5 +1,7 @@
 /* Scenes of loops that poll. */
 #include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -22,6 +24,27 @@ static void compute(long microseconds) {
            microseconds);
 }
 
+static long fetch_later(void) {
+    static long fetched;
+    shmem_long_atomic_fetch_nbi(&fetched, &flag, last);
+    shmem_quiet();
+    return fetched;
+}
+
+static bool is_any_set(size_t count, size_t at_once) {
+    long copy[COUNT(words)];
+    for (size_t i = 0; i < count; i += at_once) shmem_long_get(&copy[i], &words[i], at_once, last);
+    return memchr(copy, 1, count * sizeof(long));
+}
+
+static long get_under_a_lock(void) {
+    static long turn;
+    shmem_set_lock(&turn);
+    const long value = shmem_long_g(&flag, last);
+    shmem_clear_lock(&turn);
+    return value;
+}
+
 #define POLL(name, is_done) \
     if (is(name))           \
         while (!(is_done)) pause_between()
@@ -40,6 +63,10 @@ SCENE(everyone_polls) {
     POLL("add", shmem_long_atomic_fetch_add(&flag, 0, last));
     POLL("swap", shmem_long_atomic_compare_swap(&flag, 1, 2, last));
     POLL("get", shmem_long_g(&flag, last));
+    POLL("nbi", fetch_later());
+    POLL("pair", is_any_set(2, 2));
+    POLL("six", is_any_set(6, 1));
+    POLL("locked", get_under_a_lock());
     POLL("lock", shmem_test_lock(&lock) == 0); /* [lock] */
     for (size_t i = 0;; i++) CHECK(!shmem_long_test(&words[i % COUNT(words)], SHMEM_CMP_EQ, 1));
 }
@@ -70,6 +97,8 @@ SCENE(not_waiting) {
         if (counts) shmem_long_atomic_fetch_inc(&beats, me);
         if (reads) CHECK_EQ(shmem_long_g(&words[turn % COUNT(words)], me), 0);
     }
+    for (long turn = 1; is("locking") && !is_cued(turn); turn++)
+        shmem_set_lock(&lock), beats++, shmem_clear_lock(&lock);
     while (is("working") && !has_cue())
         CHECK(!shmem_long_test(&flag, SHMEM_CMP_EQ, 1)), compute(5000);
     for (long done = 0; is("collectives") && !done; nap(1000)) {
@@ -81,4 +110,12 @@ SCENE(not_waiting) {
     for (int turn = 0; is("giving_up") && turn < 100; turn++)
         CHECK(!shmem_long_test(&flag, SHMEM_CMP_EQ, 1)), nap(10000);
     await_cue();
+}
+
+/* outliving: the last PE exits without finalize, and PE 0 polls between naps until the cue. */
+SCENE(outliving) {
+    if (me == last) exit(0);
+    while (!has_cue()) CHECK(!shmem_long_test(&flag, SHMEM_CMP_EQ, 1)), nap(20000);
+    puts("passed");
+    exit(0);
 }

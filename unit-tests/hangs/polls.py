@@ -27,6 +27,10 @@ LINES = {
     "add": "shmem_long_atomic_fetch_add .* polls flag on PE 1, which stays 0$",
     "swap": "shmem_long_atomic_compare_swap .* polls flag on PE 1, which stays 0$",
     "get": "shmem_long_g .* polls flag on PE 1, which stays 0$",
+    "nbi": "shmem_long_atomic_fetch_nbi .* polls flag on PE 1, which stays 0$",
+    "pair": "shmem_long_get .* polls words on PE 1, which stays 0$",
+    "six": r"shmem_long_get .* polls (byte \d+ of )?words on PE 1, which stays 0$",
+    "locked": "shmem_long_g .* polls flag on PE 1, which stays 0$",
     "lock": f"shmem_test_lock {at('lock', 'polls.c')} polls the lock lock, which stays taken$",
 }
 # Long enough for a loop to be found and for the limit to pass, twice over.
@@ -37,6 +41,7 @@ LIMIT, WATCHED = "2", 6
 @cases(LINES, ["sleeping"], [ONE])
 @cases(["test"], ["tight"], [ONE])
 @cases(["fetch"], ["tight"], [EACH])
+@cases(["nbi"], ["sleeping"], [EACH])
 def a_job_that_only_polls_times_out(call: str, pace: str, setup: Setup) -> None:
     with scene(setup, f"everyone_polls {call} {pace}", pes=2, SYMHEAP_TIMEOUT=LIMIT) as job:
         job.fails(TIMEOUT, row("(0-)?1", LINES[call]), status=1)
@@ -70,7 +75,7 @@ def a_pe_that_works_between_polls_while_the_job_moves_is_left_alone(how: str, se
     is_left_alone(f"amid_traffic {how}", setup)
 
 
-@soak_cases(["counting", "reading"])
+@soak_cases(["counting", "reading", "locking"])
 @cases(["rare_puts", "collectives", "giving_up"])
 def a_loop_that_moves_or_has_ended_is_left_alone(how: str) -> None:
     is_left_alone(f"not_waiting {how}", ALONE)
@@ -80,5 +85,13 @@ def a_loop_that_moves_or_has_ended_is_left_alone(how: str) -> None:
 def a_loop_that_computes_never_times_out() -> None:
     with scene(ALONE, "not_waiting working", SYMHEAP_TIMEOUT="1", SYMHEAP_WARN_AFTER="3") as job:
         job.await_lines(row("0", "shmem_long_test .* polls for flag .*, between other work$"))
+        job.cue()
+        job.passes()
+
+
+@cases()
+def a_loop_that_sleeps_may_outlive_a_pe() -> None:
+    with scene(ONE, "outliving", pes=2, SYMHEAP_WARN_AFTER="600") as job:
+        job.await_lines("^symheap: warning: PE 1 exited with status 0 without")
         job.cue()
         job.passes()

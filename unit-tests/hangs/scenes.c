@@ -20,9 +20,12 @@ SCENE(departure) {
     if (me != atoi(arguments[1])) {
         if (strcmp(arguments[2], "barrier") == 0) shmem_barrier_all();
         if (strcmp(arguments[2], "wait") == 0) wait_for_flag(NULL);
-        while (strcmp(arguments[2], "poll") == 0 && !shmem_long_test(&flag, SHMEM_CMP_EQ, 1))
-            nap(1000);
-        while (strcmp(arguments[2], "fetch") == 0) shmem_long_atomic_fetch(&flag, right);
+        const bool polls = strcmp(arguments[2], "poll") == 0;
+        const bool fetches = strcmp(arguments[2], "fetch") == 0;
+        /* One is enough, and leaves the cores to other jobs. */
+        if ((polls || fetches) && me != 1) wait_for_flag(NULL);
+        while (polls) shmem_long_test(&flag, SHMEM_CMP_EQ, 1);
+        while (fetches) shmem_long_atomic_fetch(&flag, right);
         for (;;) pause();
     }
     await_cue();

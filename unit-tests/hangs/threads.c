@@ -1,6 +1,8 @@
 /* Scenes of idle threads, of signal handlers, and of cancelled threads. */
 #include <semaphore.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
@@ -8,7 +10,7 @@
 #include "stage.h"
 
 static sem_t never, turns[2];
-static long counter;
+static long counter, *lock;
 
 static void *park(void *unused) {
     while (sem_wait(&never) != 0) {}
@@ -117,4 +119,25 @@ SCENE(cancelled) {
     /* The proxy has the engine back, and no wait is left to time out. */
     if (me == 0) shmem_long_atomic_set(&flag, 1, last), shmem_quiet();
     while (me == last && !__atomic_load_n(&flag, __ATOMIC_ACQUIRE)) nap(1000);
+}
+
+static void *take_the_lock(void *unused) {
+    shmem_set_lock(lock);
+    return unused;
+}
+
+/* A lock's wait cannot be cancelled, so that thread is still in the library after finalize. */
+SCENE(cancelled_in_a_queue) {
+    lock = shmem_calloc(1, sizeof *lock);
+    if (me == 0) shmem_set_lock(lock);
+    shmem_barrier_all();
+    if (me == last) {
+        const pthread_t thread = spawn(take_the_lock);
+        await_cue();
+        CHECK_EQ(pthread_cancel(thread), 0);
+    }
+    shmem_finalize();
+    nap(300000);
+    if (me == 0) puts("passed");
+    exit(0);
 }

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 from cases import (
     ALONE,
@@ -19,6 +20,7 @@ from cases import (
     scene,
     soak_cases,
 )
+from jobs import running
 
 UNLESS_SIGNAL = "^symheap: warning: every PE is blocked .* PE 3 handles SIG.*the job goes on$"
 
@@ -85,3 +87,25 @@ def a_handler_does_not_excuse_a_mismatch() -> None:
 def a_thread_can_be_cancelled(how: str, setup: Setup) -> None:
     with scene(setup, f"cancelled {how}", pes=2) as job:
         job.passes()
+
+
+@cases([ONE, EACH])
+def finalize_frees_nothing_under_a_thread_that_still_waits(setup: Setup) -> None:
+    with scene(setup, "cancelled_in_a_queue", pes=2, SYMHEAP_WARN_AFTER="1") as job:
+        job.await_lines(row("1", "shmem_set_lock .* waits for the lock"))
+        job.cue()
+        job.passes()
+
+
+@cases()
+def pythons_handler_of_sigint_hides_no_deadlock() -> None:
+    program = """if True:
+        import ctypes, os
+        shmem = ctypes.CDLL(os.environ["TEST_PREFIX"] + "/lib/libsymheap.so")
+        shmem.shmem_init()
+        shmem.shmem_calloc.restype = ctypes.c_void_p
+        word = ctypes.c_void_p(shmem.shmem_calloc(ctypes.c_size_t(1), ctypes.c_size_t(8)))
+        shmem.shmem_long_wait_until(word, 1, ctypes.c_long(1))
+    """
+    with running([sys.executable, "-c", program], 2, 2, "oshrun") as job:
+        job.fails(DEADLOCK, status=1)

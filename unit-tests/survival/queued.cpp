@@ -5,7 +5,9 @@
 //                        `thread`, or a `barrier`
 //   queued awaited queued  the same, and the host waits for its stream before finalize
 //   queued deserted HOW  the same, and PE 0 exits with 0 and without finalize
+//   queued abandoned HOW the same, and every PE exits with 0 and without finalize
 //   queued late HOW      the same wait, which PE 0 ends once there is a file called `cue`
+//   queued polling host  each host polls a word of the GPU heap, which never changes
 //   queued stalled HOW   on that cue PE 0 queues a get from the last PE, which the test has stopped
 #include <unistd.h>
 
@@ -105,6 +107,7 @@ void strand(const std::string &how, const std::string &mode) {
     }
 #endif
     if (me == 0 && mode == "deserted") std::exit(0);
+    if (mode == "abandoned") await_cue(), std::exit(0);
     if (mode == "awaited" || mode == "deserted") stream.wait();
     if (me == 0 && mode == "late") {
         await_cue();
@@ -120,6 +123,8 @@ int main(int argc, char **argv) {
     const std::string mode = argv[1];
     if (mode == "cycles") {
         for (long number = 1; number <= std::atol(argv[2]); number++) cycle(number);
+    } else if (mode == "polling") {
+        for (const Cells *cells = start(); !shmem_long_g(&cells->ready, 0);) usleep(1000);
     } else if (mode == "stalled") {
         stall();
     } else {

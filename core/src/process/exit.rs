@@ -2,18 +2,19 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::ptr;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
+use std::{ptr, thread};
 
+use symheap_proxy::spawn_without_signals;
 use symheap_proxy::sync::Uncancellable;
 
 use super::{EXITING, LIFE, control, current, fail, finalize};
 use crate::job::{self, Control, exit_now, say};
 use crate::pe::{Job, Pe};
 use crate::routine::{Routine, report};
-use crate::watch::Need;
+use crate::watch::{CANCEL_AFTER, Need, TICK};
 
 /// How long a PE that has failed goes on delivering while nothing moves. Its exit ends the job.
 const STALL_OF_A_FAILURE: Duration = Duration::from_secs(5);
@@ -91,7 +92,41 @@ extern "C" fn at_exit() {
             .await
     });
     control.resume_exit(status);
+    // Nobody is left to end a kernel's wait, or to report it.
+    await_kernels(pe, routine, status);
     halt(status);
+    if pe.engine.has_host_kernels() {
+        // A kernel may not have begun its wait yet, and its runtime's destructor waits for it.
+        let _ = spawn_without_signals("symheap-control", move || {
+            loop {
+                thread::sleep(TICK);
+                await_kernels(pe, routine, status);
+            }
+        });
+    }
+}
+
+/// Gives the kernels' waits and operations as long as finalize would, and then ends the process.
+fn await_kernels(pe: &Pe, routine: Routine, status: i32) {
+    let unfinished = || {
+        let mut waits = pe.platforms().flat_map(|platform| platform.waits(pe));
+        let has_entries = || !pe.engine.outstanding().rings.is_empty();
+        waits.next().map(|wait| wait.routine).or_else(|| has_entries().then(|| "a call".into()))
+    };
+    let mut waited = Duration::ZERO;
+    while let Some(call) = unfinished() {
+        if waited >= CANCEL_AFTER {
+            let loss = format_args!(
+                "every PE has exited, and {call} in a kernel is still unfinished, so it is \
+                 cancelled; wait for kernels and queued calls before exit"
+            );
+            say(format_args!("{}", report(pe.me(), routine, loss)));
+            job::flush_streams();
+            exit_now(status.max(1));
+        }
+        thread::sleep(TICK);
+        waited += TICK;
+    }
 }
 
 /// Completes what this PE has issued, however long that takes, unless its status is a failure.

@@ -251,6 +251,12 @@ fn stop(routine: Routine) -> Result<bool> {
     CONTROL.lock().take();
     let Life { proxy, pe, .. } = guard.take().ok_or(Error::Finalized)?;
     drop(proxy);
+    if pe.home.job.waits().is_any_polling() {
+        // A thread whose cancellation is still pending must not find its memory gone.
+        pe.engine.halt();
+        std::mem::forget(pe);
+        return Ok(true);
+    }
     pe.spaces().discard()?;
     Ok(true)
 }

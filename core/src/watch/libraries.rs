@@ -4,15 +4,20 @@ use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-/// How the file names start. These act only for whoever calls them.
-const SYSTEM: &str = "libc.so libc- ld- ld64 libpthread librt libdl libm.so libm- libgcc_s libstdc++ \
-                      libc++ libevent libasan libtsan libsymheap [vdso]";
+/// File names, less their versions; a star stands for any rest. A program's own library must not
+/// match by chance, or its threads would count as idle. These act only for whoever calls them.
+const SYSTEM: &str = "libc ld ld64 ld-linux* ld-musl* libpthread librt libdl libm libgcc_s libstdc++ \
+                      libc++ libc++abi libevent libevent_core libevent_pthreads libasan libtsan \
+                      libsymheap [vdso]";
 /// These start threads, or catch signals, for ends of their own.
-const RUNTIMES: &str = "libgomp libomp libiomp libtbb libopenblas libmkl libgfortran libjemalloc \
-                        libprofiler libmpi libopen-pal libopen-rte libpmi pmix_mca_ mca_ libucs \
-                        libuct libucp libfabric libpsm libinfinipath libibverbs librdmacm";
-const GPU_DRIVERS: &str =
-    "libcuda libnvidia libnccl libze_ libur_ libsycl libamdhip libhsa-runtime";
+const RUNTIMES: &str = "libgomp libomp libiomp5 libtbb libtbbmalloc libopenblas* libmkl_* \
+                        libgfortran libjemalloc libprofiler libmpi libmpich libmpi_cray \
+                        libmpi_gnu* libmpi_intel libopen-pal libopen-rte libpmi libpmi2 libpmix \
+                        pmix_mca_* mca_* libucs libuct libuct_* libucp libfabric libpsm2 libpsm3-fi \
+                        libpsm_infinipath libinfinipath libibverbs librdmacm";
+const GPU_DRIVERS: &str = "libcuda libcudart libnvidia-* libnccl libze_* libur_* libsycl \
+                           libamdhip64 libhsa-runtime64";
+const PYTHON: &str = "python3* libpython3*";
 /// A deeper stack is not that of an idle worker.
 const DEEPEST_STACK: usize = 1 << 20;
 
@@ -22,6 +27,8 @@ pub enum Owner {
     /// OpenMP, MPI and the like.
     Runtime,
     GpuDriver,
+    /// The program too, but only its main thread runs its signal handlers.
+    Python,
     Program,
 }
 
@@ -30,10 +37,24 @@ pub struct Libraries(Vec<(Range<usize>, Option<Owner>)>);
 
 fn owner_of_file(path: &str) -> Owner {
     let name = path.rsplit('/').next().unwrap_or(path);
-    [(SYSTEM, Owner::System), (RUNTIMES, Owner::Runtime), (GPU_DRIVERS, Owner::GpuDriver)]
-        .into_iter()
-        .find(|(starts, _)| starts.split_whitespace().any(|start| name.starts_with(start)))
-        .map_or(Owner::Program, |(_, owner)| owner)
+    // A version follows a dot or a dash, and so does the hash that a Python wheel adds.
+    let is_version = |rest: &str| match rest.as_bytes() {
+        [] | [b'.', ..] | [b'-', b'0'..=b'9', ..] => true,
+        [b'-', hash @ ..] => hash.iter().take_while(|byte| byte.is_ascii_hexdigit()).count() == 8,
+        _ => false,
+    };
+    let matches = |pattern: &str| match pattern.strip_suffix('*') {
+        Some(start) => name.starts_with(start),
+        None => name.strip_prefix(pattern).is_some_and(is_version),
+    };
+    let owners = [
+        (SYSTEM, Owner::System),
+        (RUNTIMES, Owner::Runtime),
+        (GPU_DRIVERS, Owner::GpuDriver),
+        (PYTHON, Owner::Python),
+    ];
+    let found = owners.into_iter().find(|(patterns, _)| patterns.split_whitespace().any(matches));
+    found.map_or(Owner::Program, |(_, owner)| owner)
 }
 
 impl Libraries {
@@ -71,5 +92,28 @@ impl Libraries {
         memory.read_exact_at(bytemuck::cast_slice_mut(&mut words), stack_pointer as u64).ok()?;
         let owners = [instruction].into_iter().chain(words).filter_map(|word| self.owner(word));
         Some(owners.filter(|owner| *owner != Owner::System).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_programs_library_is_not_taken_for_one_whose_name_it_starts_with() {
+        let all_are = |owner, names: &str| {
+            for name in names.split(' ') {
+                assert!(owner_of_file(&format!("/usr/lib/{name}")) == owner, "{name}");
+            }
+        };
+        all_are(
+            Owner::Program,
+            "librtm.so libevents.so libmpiutils.so libc-model.so libcudaops.so",
+        );
+        all_are(
+            Owner::System,
+            "libc.so.6 libc-2.28.so ld-linux-x86-64.so.2 libevent_core-2.1.so.7",
+        );
+        all_are(Owner::Runtime, "libgomp.so.1 libgomp-a34b3233.so.1 libmpi.so.40 mca_btl_tcp.so");
     }
 }

@@ -24,7 +24,7 @@ mod threads;
 mod waits;
 mod words;
 
-pub(crate) use self::findings::Finding;
+pub(crate) use self::findings::{CANCEL_AFTER, Finding};
 pub(crate) use self::judge::{Judge, Ruling};
 pub(crate) use self::observer::{Limits, Observer, TICK};
 pub(crate) use self::outsiders::count_forks;

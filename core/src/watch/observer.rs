@@ -217,8 +217,8 @@ impl Observer {
         let (mut polls, moves) = pe.and_then(|pe| pe.polls.look()).unwrap_or_default();
         polls.extend(kernel_polls);
         // A kernel that waits or polls uses the rings without moving the job.
-        let ring_passes = pe.filter(|_| in_kernels == 0).map(|pe| pe.engine.ring_passes());
-        let moves = moves + ring_passes.unwrap_or(0);
+        let entries = pe.filter(|_| in_kernels == 0).map(|pe| pe.engine.activity_off_lanes());
+        let moves = moves + entries.unwrap_or(0);
         let has_moved = std::mem::replace(&mut self.stillness.0, moves) != moves;
         self.stillness.1 = if has_moved { Duration::ZERO } else { self.stillness.1 + elapsed };
         let (polls, has_doubtful_poll) = self.polls(polls, is_detailed);
@@ -232,9 +232,10 @@ impl Observer {
         let (stalls, has_held_lock) = self.stalls(outstanding);
 
         let host_polls = polls.iter().filter(|wait| !wait.in_kernel);
-        let is_idling = |wait: &&Waiting| matches!(wait.pace, Some(Pace::Tight | Pace::Sleeping));
+        // A loop that does more than poll may be about to end by itself.
+        let is_idling = |wait: &&Waiting| wait.pace == Some(Pace::Tight);
         let on_host = pe.is_some_and(|pe| pe.engine.has_host_kernels());
-        let in_host_kernels = if on_host { in_kernels } else { 0 };
+        let in_host_kernels = if on_host { kernel_waits.len() } else { 0 };
         let waiting_threads = host_polls.clone().filter(is_idling).count() + in_host_kernels;
         let exit_status = self.waits.exit().map(|(_, status)| status);
         let counts_all = is_survey || has_held_lock || exit_status.is_some();
@@ -266,6 +267,7 @@ impl Observer {
         let is_overdue = |record: &Record| {
             !record.is_reported && self.limits.warn_after.is_some_and(|limit| record.age >= limit)
         };
+        let is_main_waiting = blocked.contains(&(std::process::id() as i32));
         State {
             pid: std::process::id(),
             standing: Standing { has_doubtful_poll, exit_status, ..standing },
@@ -276,7 +278,11 @@ impl Observer {
             stalls,
             free_threads,
             parked_threads: census.parked,
-            signals: if is_survey { outsiders::handled_signals() } else { Vec::new() },
+            signals: if is_survey {
+                outsiders::handled_signals(is_main_waiting)
+            } else {
+                Vec::new()
+            },
             still_for: self.stillness.1,
             world_step: pe.map_or(0, |pe| pe.world().steps()),
             is_overdue: self.ages.records.values().any(is_overdue),

@@ -21,9 +21,11 @@ const FAULTS: [i32; 9] = [
 /// A System V segment, which the kernel counts as attached once for each forked copy of this process.
 static FORK_COUNTER: OnceLock<i32> = OnceLock::new();
 
-/// The signals for which the program has a handler of its own.
-pub fn handled_signals() -> Vec<i32> {
+/// The signals for which the program has a handler of its own. Python always has one for SIGINT,
+/// which does nothing while the main thread is in the library.
+pub fn handled_signals(is_main_waiting: bool) -> Vec<i32> {
     let libraries = Libraries::read();
+    let can_act = |owner| owner == Owner::Program || owner == Owner::Python && !is_main_waiting;
     let is_handled = |signal: &i32| {
         // SAFETY: all zeros is a valid value, and the call only fills it in.
         let handler = unsafe {
@@ -31,7 +33,7 @@ pub fn handled_signals() -> Vec<i32> {
             libc::sigaction(*signal, ptr::null(), &mut action);
             action.sa_sigaction
         };
-        handler > libc::SIG_IGN && libraries.owner(handler).is_none_or(|by| by == Owner::Program)
+        handler > libc::SIG_IGN && libraries.owner(handler).is_none_or(can_act)
     };
     (1..=libc::SIGRTMAX()).filter(|signal| !FAULTS.contains(signal)).filter(is_handled).collect()
 }

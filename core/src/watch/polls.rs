@@ -24,7 +24,7 @@ const BUDGET: isize = 128;
 const COST_OF_A_CHANGE: isize = 16;
 /// A thread that reads more words than these is going through data.
 const MOST_WORDS: usize = 4096;
-const MOST_ADDRESSES_OF_GETS: usize = 4;
+const MOST_ADDRESSES_OF_GETS: usize = 32;
 /// The ticks in which a thread must have been seen to poll, before it counts as waiting.
 const LEAST_TICKS: u32 = 3;
 /// A loop that does nothing else is back for its next poll within this.
@@ -35,6 +35,8 @@ const WORK: Duration = Duration::from_micros(200);
 const STALE: Duration = Duration::from_secs(1);
 /// A signal handler may have interrupted the thread that holds the lock.
 const LOCK_PATIENCE: Duration = Duration::from_millis(50);
+
+thread_local!(static IS_NESTED: Cell<bool> = const { Cell::new(false) });
 
 /// What a call has read, if it changed nothing.
 pub struct Reading {
@@ -212,7 +214,6 @@ impl Pe {
     #[cold]
     #[inline(never)]
     fn sample(&self, detour: Detour, routine: Routine, call: &mut dyn FnMut() -> Option<Reading>) {
-        thread_local!(static IS_NESTED: Cell<bool> = const { Cell::new(false) });
         if IS_NESTED.replace(true) {
             return drop(call());
         }
@@ -222,10 +223,7 @@ impl Pe {
         IS_NESTED.set(false);
 
         let cost = reading.as_ref().map_or(COST_OF_A_CHANGE, |read| 1 + read.words as isize / 64);
-        let budget = &self.polls.budgets[usize::from(detour == Detour::SampledWrites)];
-        if budget.fetch_sub(cost, Relaxed) <= cost {
-            self.remove_detour(detour);
-        }
+        self.spend(detour, cost);
         let Some(mut table) = self.polls.table.try_lock_for(LOCK_PATIENCE) else { return };
         let Table { pollers, moves } = &mut *table;
         let poller = pollers.entry(thread).or_default();
@@ -245,6 +243,24 @@ impl Pe {
         samples.count += 1;
         samples.longest_call = samples.longest_call.max(start.elapsed());
         samples.last_return = Some(Instant::now());
+    }
+
+    fn spend(&self, detour: Detour, cost: isize) {
+        let budget = &self.polls.budgets[usize::from(detour == Detour::SampledWrites)];
+        if budget.fetch_sub(cost, Relaxed) <= cost {
+            self.remove_detour(detour);
+        }
+    }
+
+    /// Makes a change that is neither progress nor a poll, as a lock's own are.
+    #[inline]
+    pub(crate) fn unsampled(&self, call: impl FnOnce()) {
+        let was_nested = self.has_detour(Detour::SampledWrites).then(|| IS_NESTED.replace(true));
+        call();
+        if let Some(was_nested) = was_nested {
+            IS_NESTED.set(was_nested);
+            self.spend(Detour::SampledWrites, 1);
+        }
     }
 
     /// Samples a call that changes something, if that is due.

@@ -9,7 +9,7 @@ pub struct Facts {
     /// Nothing that this PE issued is in flight.
     pub is_idle: bool,
     pub free_threads: usize,
-    /// The free threads that are known to poll without working, or to be in a kernel's wait.
+    /// The free threads that are known to do nothing but poll, or to be in a kernel's wait.
     pub waiting_threads: usize,
     pub is_locked_up: bool,
 }
@@ -47,8 +47,7 @@ pub fn standing(
         is_waiting: waits.iter().any(|wait| wait.pace != Some(Pace::Working)),
         only_waits: free_threads <= waiting_threads
             && (is_idle || has_poll && stalls.is_empty())
-            && (waits.iter().any(|wait| wait.in_kernel && wait.pace != Some(Pace::Busy))
-                || *is_gpu_idle),
+            && (waits.iter().any(|wait| wait.in_kernel && wait.pace.is_none()) || *is_gpu_idle),
         is_locked_up,
         ..Standing::default()
     }

@@ -8,13 +8,13 @@ use symheap_proxy::stack::with_stack;
 
 /// Enough to get out of the library, in an unoptimised build too.
 const MOST_FRAMES: usize = 48;
-/// How the names of the library's frames start, where it is linked into a Rust program.
+/// How the names of the library's frames start, where it is linked into the executable.
 const LIBRARY_NAMES: [&str; 10] = [
     "symheap::",
     "<symheap::",
-    "symheap_core::",
-    "<symheap_core::",
-    "symheap_proxy::",
+    "symheap_",
+    "<symheap_",
+    "pshmem",
     "backtrace::",
     "core::",
     "<core::",

@@ -126,6 +126,11 @@ impl Waits {
         query
     }
 
+    /// Whether some thread is in a lasting wait that uses the PE.
+    pub(crate) fn is_any_polling(&self) -> bool {
+        self.entries.lock().values().any(|entry| entry.answered != EVERY)
+    }
+
     pub(super) fn entries(&self) -> BTreeMap<WaitId, Entry> {
         self.entries.lock().clone()
     }
