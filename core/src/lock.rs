@@ -46,7 +46,7 @@ impl Lock<'_> {
         let toward = Toward { pe: self.pe, routine: self.routine, lane: LaneId::DEFAULT, target };
         let action = Action::Atomic { atomic, old: old.cast() };
         // SAFETY: the word is checked, and `old` is null or outlives this blocking call.
-        self.pe.unsampled(|| unsafe { toward.perform(word, 4, action, Mode::Blocking) });
+        unsafe { toward.perform(word, 4, action, Mode::Blocking) };
     }
 
     /// Returns the old tail. Locks have different homes, so that no PE serves them all.
@@ -103,6 +103,10 @@ impl Lock<'_> {
     }
 
     pub fn acquire(&self) -> Result<()> {
+        self.pe.locking(|| self.queue())
+    }
+
+    fn queue(&self) -> Result<()> {
         while !self.take_seat() {
             if !self.pe.multithreaded.load(Relaxed) {
                 return Err(Error::LockHeld { address: self.tail.local() as usize });
@@ -123,7 +127,8 @@ impl Lock<'_> {
     pub fn try_acquire(&self) -> bool {
         let describe =
             |acquired: bool| (!acquired).then(|| Reading::of_lock(self.tail.local() as usize));
-        self.pe.sampled(Detour::SampledWrites, self.routine, || self.try_once(), describe)
+        let call = || self.pe.locking(|| self.try_once());
+        self.pe.sampled(Detour::SampledWrites, self.routine, call, describe)
     }
 
     fn try_once(&self) -> bool {
@@ -140,6 +145,10 @@ impl Lock<'_> {
 
     /// Completes the default context's operations first.
     pub fn release(&self) -> Result<()> {
+        self.pe.locking(|| self.pass_on())
+    }
+
+    fn pass_on(&self) -> Result<()> {
         if self.on_seat(Amo::Load, 0) & TAKEN == 0 {
             return Err(Error::LockNotHeld { address: self.tail.local() as usize });
         }

@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
+use nix::unistd::gettid;
 use parking_lot::Mutex;
 
 use super::state::{Need, Pace, Polled};
@@ -84,6 +85,7 @@ struct Samples {
     count: u32,
     tight: u32,
     longest_call: Duration,
+    longest_locking: Duration,
     /// The CPU time from that tick to the first sample. A random moment tends to fall in a long
     /// pause, so this sees the work between bursts of polls too.
     first_pause: Duration,
@@ -155,7 +157,7 @@ impl Poller {
     /// Closes the samples of a tick.
     fn tick(&mut self, thread: i32, elapsed: Duration) {
         self.unseen += elapsed;
-        let Samples { count, tight, longest_call, first_pause, .. } =
+        let Samples { count, tight, longest_call, longest_locking, first_pause, .. } =
             std::mem::take(&mut self.samples);
         if count == 0 {
             return;
@@ -163,8 +165,9 @@ impl Poller {
         self.pause = std::mem::take(&mut self.unseen);
         let sleeps = threads::sleeps(thread);
         let has_slept = std::mem::replace(&mut self.sleeps, sleeps) != sleeps;
-        // The tick may have fallen in a call, whose rest is then part of the pause.
-        let pace = match first_pause.saturating_sub(longest_call) {
+        // The tick may have fallen in a call, whose rest is then part of the pause. So are the
+        // release of a lock and its next taking.
+        let pace = match first_pause.saturating_sub(longest_call + 2 * longest_locking) {
             pause if pause >= WORK => Pace::Working,
             _ if has_slept => Pace::Sleeping,
             _ if 2 * tight > count => Pace::Tight,
@@ -217,7 +220,7 @@ impl Pe {
         if IS_NESTED.replace(true) {
             return drop(call());
         }
-        let (start, thread) = (Instant::now(), nix::unistd::gettid().as_raw());
+        let (start, thread) = (Instant::now(), gettid().as_raw());
         let cpu_time = cpu_time(thread).unwrap_or_default();
         let reading = call();
         IS_NESTED.set(false);
@@ -252,14 +255,23 @@ impl Pe {
         }
     }
 
-    /// Makes a change that is neither progress nor a poll, as a lock's own are.
+    /// Takes or gives up a lock, which is neither progress, nor a poll, nor the program's work.
     #[inline]
-    pub(crate) fn unsampled(&self, call: impl FnOnce()) {
-        let was_nested = self.has_detour(Detour::SampledWrites).then(|| IS_NESTED.replace(true));
-        call();
-        if let Some(was_nested) = was_nested {
-            IS_NESTED.set(was_nested);
-            self.spend(Detour::SampledWrites, 1);
+    pub(crate) fn locking<T>(&self, call: impl FnOnce() -> T) -> T {
+        let start = self.has_detour(Detour::SampledWrites).then(Instant::now);
+        let was_nested = IS_NESTED.replace(true);
+        let result = call();
+        IS_NESTED.set(was_nested);
+        start.inspect(|start| self.note_locking(start.elapsed()));
+        result
+    }
+
+    #[cold]
+    fn note_locking(&self, time: Duration) {
+        self.spend(Detour::SampledWrites, 1);
+        let Some(mut table) = self.polls.table.try_lock_for(LOCK_PATIENCE) else { return };
+        if let Some(Poller { samples, .. }) = table.pollers.get_mut(&gettid().as_raw()) {
+            samples.longest_locking = samples.longest_locking.max(time);
         }
     }
 
