@@ -262,7 +262,7 @@ impl Pe {
                 visit.back_on_host(moved..moved + size, 1, false, undo)?;
                 if moved != offset {
                     // SAFETY: both ranges are mapped, and no peer uses them before the next barrier.
-                    unsafe { visit.address(moved).copy_from(visit.address(offset), len) };
+                    unsafe { self.spaces().heap_store().copy(offset..offset + len, moved) };
                 }
                 visit.vacate(offset..offset + old_size);
             }

@@ -7,6 +7,7 @@ endforeach()
 
 set(passes MATCH "^passed$" REJECT "^symheap:")
 symheap_add_test(memory-release PES 3 MORE_PES 1 4 ROUTES one two LIBFABRIC2 ${passes})
+symheap_add_test(memory-holes PROGRAM memory-release ARGS holes PES 2 ROUTES one two ${passes})
 if(SYMHEAP_CUDA)
   symheap_add_test(memory-pinned PROGRAM memory-release ARGS pinned PES 2 ROUTES one ${passes}
                    ENV "LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/../gpu/bin")

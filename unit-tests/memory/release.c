@@ -1,4 +1,4 @@
-/* Freed memory goes back to the machine. Usage: release [pinned], which needs CUDA. */
+/* Freed memory goes back to the machine. Usage: release [holes|pinned]; the last needs CUDA. */
 #include <sys/resource.h>
 
 #include "memory.h"
@@ -55,6 +55,53 @@ static void realloc_releases_what_it_leaves(void) {
     check_reachable(block, 40 * MIB);
     shmem_free(block);
     shmem_free(fence);
+}
+
+/* Two bytes in each MiB, after a first MiB that is written whole. */
+static size_t next_written(size_t at) {
+    return at < MIB ? at + KIB : at % MIB ? at / MIB * MIB + MIB : at + 300 * KIB - 1;
+}
+
+static void write_sparsely(char *block, size_t size) {
+    for (size_t at = 0; at < size; at = next_written(at)) block[at] = (char)(at % 100 + 1);
+    block[size - 1] = 1;
+}
+
+/* Reading fills the holes, so the count comes first. */
+static void check_sparse(char *block, size_t size) {
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    CHECK(resident((uintptr_t)block, size) <= 2 * EDGES + size / MIB * 8 * page);
+    CHECK_EQ(block[size - 1]--, 1);
+    for (size_t at = 0; at < size; at = next_written(at)) block[at] -= (char)(at % 100 + 1);
+    CHECK(all_equal(block, size, 0));
+}
+
+/* The block moves past a fence, and then down over itself and over another block's bytes. */
+static void realloc_keeps_holes(void) {
+    const size_t size = 20 * MIB + 100;
+    for (int moves_down = 0; moves_down < 2; moves_down++) {
+        char *below = shmem_malloc(MIB + 100), *block = symmetric(size);
+        char *fence = shmem_malloc(2 * MIB);
+        touched(below, MIB + 100);
+        write_sparsely(block, size);
+        shmem_free(below);
+        char *moved = shmem_realloc(block, size + (moves_down ? MIB : 3 * MIB));
+        CHECK(moved && (moves_down ? moved < block : moved > block));
+        check_sparse(moved, size);
+        shmem_free(moved);
+        shmem_free(fence);
+    }
+}
+
+/* The later turns find their memory kept. */
+static void calloc_keeps_holes_between_data(void) {
+    const size_t size = 40 * MIB;
+    for (int turn = 0; turn < 4; turn++) {
+        char *block = symmetric(size);
+        write_sparsely(block, size);
+        if (turn == 3) check_sparse(block, size);
+        shmem_free(block);
+    }
 }
 
 static void a_spaces_free_releases(void) {
@@ -142,6 +189,11 @@ int main(int argc, char **argv) {
     start();
     if (argc > 1 && !strcmp(argv[1], "pinned")) {
         RUN(pinned_memory_stays);
+        return finish();
+    }
+    if (argc > 1 && !strcmp(argv[1], "holes")) {
+        RUN(realloc_keeps_holes);
+        RUN(calloc_keeps_holes_between_data);
         return finish();
     }
     RUN(a_free_spares_the_blocks_beside_it);

@@ -10,7 +10,7 @@ use super::mapping;
 use super::usage::CHUNK;
 use super::window::Window;
 
-/// The most that is zeroed after one look for data.
+/// The most data that one look finds.
 const LONGEST_RUN: usize = 1 << 20;
 
 /// The copies lie one after another in the files, as they do in the window.
@@ -69,26 +69,69 @@ impl Copies {
         }
     }
 
-    /// Zeroes a range of this PE's copy, and leaves its holes as they are.
+    fn own_pointer(&self, offset: usize) -> *mut u8 {
+        (self.window.address(self.own) + offset) as *mut u8
+    }
+
+    /// The first run of bytes that are in no hole, within a mapped range of this PE's copy.
+    fn first_run(&self, range: Range<usize>) -> Option<Range<usize>> {
+        let (bytes, page) = (self.bytes(self.own, range.clone()), mapping::page_size());
+        let start = range.start + (self.files.first_data(bytes.clone())? - bytes.start);
+        // Asking the file where the data ends could walk all the rest of it. A page in swap only
+        // ends the run early, and starts the next.
+        let next = (start + 1).next_multiple_of(page).min(range.end);
+        let (address, len) = (self.own_pointer(next) as usize, LONGEST_RUN.min(range.end - next));
+        let pages = mapping::residence(address..address + len).take_while(|is| *is).count();
+        Some(start..range.end.min(next + pages * page))
+    }
+
+    /// # Safety
+    /// The range is mapped, and nothing else uses it.
+    unsafe fn zero_data(&self, mut range: Range<usize>) {
+        while let Some(run) = self.first_run(range.clone()) {
+            // SAFETY: passed on from the caller.
+            unsafe { self.own_pointer(run.start).write_bytes(0, run.len()) };
+            range.start = run.end;
+        }
+    }
+
+    /// Zeroes a range of this PE's copy. Unless that is small, its holes stay as they are.
     ///
     /// # Safety
     /// Nothing else uses the range.
     pub unsafe fn zero(&self, range: Range<usize>) {
         // What is not mapped was never used, or has been released.
         let range = range.start..range.end.min(self.window.mapped(self.own));
-        let (Range { mut start, end }, mut run) = (self.bytes(self.own, range), PAGE);
-        while start < end {
-            let (data, len) = if end - start <= PAGE {
-                (start, end - start)
-            } else {
-                let Some(data) = self.files.first_data(start..end) else { return };
-                // Asking where the data ends could walk all the rest of the file.
-                run = if data == start { LONGEST_RUN.min(2 * run) } else { mapping::page_size() };
-                (data, run.min(end - data))
-            };
+        if range.len() > PAGE {
             // SAFETY: it is mapped, and the caller vouches for its users.
-            unsafe { ((self.window.address(0) + data) as *mut u8).write_bytes(0, len) };
-            start = data + len;
+            unsafe { self.zero_data(range) };
+        } else if !range.is_empty() {
+            // SAFETY: as above.
+            unsafe { self.own_pointer(range.start).write_bytes(0, range.len()) };
+        }
+    }
+
+    /// Copies a range to another place in this PE's copy. Unless the range is small, its holes take
+    /// no memory in either place.
+    ///
+    /// # Safety
+    /// Both places are mapped, and nothing else uses them.
+    pub unsafe fn copy(&self, from: Range<usize>, to: usize) {
+        // It goes upwards, so it would overwrite what it has yet to read.
+        assert!(to <= from.start || from.end <= to, "a block moves up over itself");
+        let (moved, mut done) = (|offset: usize| to + (offset - from.start), from.start);
+        while done < from.end {
+            let rest = done..from.end;
+            let run = if from.len() > PAGE { self.first_run(rest) } else { Some(rest) };
+            let run = run.unwrap_or(from.end..from.end);
+            let (source, dest) = (self.own_pointer(run.start), self.own_pointer(moved(run.start)));
+            // SAFETY: passed on from the caller.
+            unsafe {
+                // A hole reads as zeros, and its new place may hold an earlier block's bytes.
+                self.zero_data(moved(done)..moved(run.start));
+                dest.copy_from(source, run.len());
+            }
+            done = run.end;
         }
     }
 

@@ -63,12 +63,17 @@ pub fn leave_out_of_dumps(start: usize, len: usize) {
     let _ = unsafe { mman::madvise(pointer(start), len, MmapAdvise::MADV_DONTDUMP) };
 }
 
-/// How many bytes of some mapped pages are in memory.
-pub fn resident(pages: Range<usize>) -> usize {
+/// Whether each of some mapped pages is in memory.
+pub fn residence(pages: Range<usize>) -> impl Iterator<Item = bool> {
     let mut flags = vec![0u8; pages.len().div_ceil(page_size())];
     // SAFETY: there is a byte for each page. After a failure they are still zeros.
     unsafe { libc::mincore(pages.start as *mut c_void, pages.len(), flags.as_mut_ptr()) };
-    flags.iter().filter(|flags| *flags & 1 != 0).count() * page_size()
+    flags.into_iter().map(|flags| flags & 1 != 0)
+}
+
+/// How many bytes of some mapped pages are in memory.
+pub fn resident(pages: Range<usize>) -> usize {
+    residence(pages).filter(|is_resident| *is_resident).count() * page_size()
 }
 
 impl Drop for Mapping {

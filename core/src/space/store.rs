@@ -181,6 +181,15 @@ impl Store {
         pe.block_on(routine, agree).map(drop)
     }
 
+    /// Copies a block's bytes to where it has moved, and keeps its holes.
+    ///
+    /// # Safety
+    /// The old place has not been freed here, the new one is backed, and nothing else uses either.
+    pub(crate) unsafe fn copy(&self, from: Range<usize>, to: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.state.lock().copies().copy(from, to) };
+    }
+
     /// Every member calls it after the barrier of a free. The allocator has freed the block.
     pub(crate) fn free(&self, pe: &Pe, allocator: &Allocator, block: &Range<usize>) {
         self.leave(pe, allocator, block, true);
