@@ -1,6 +1,6 @@
 # What a job takes of its machine's memory, and how it lives within limits.
 
-foreach(program cgroup limits locked release)
+foreach(program cgroup descriptors limits locked release)
   symheap_add_program(memory-${program} PLATFORM c SOURCES ${program}.c ../harness.c
                       FLAGS -g -D_GNU_SOURCE)
 endforeach()
@@ -27,6 +27,8 @@ symheap_add_test(memory-files-25 ${limits} ARGS 0 25 PES 3 MORE_PES 1 8 ROUTES o
 symheap_add_test(memory-both ${limits} ARGS 2000 50 PES 4 ROUTES one ${short})
 symheap_add_failure_test(memory-statics-over-limit PROGRAM memory-limits ARGS 0 10 PES 1
                          MATCH "^symheap: PE 0: shmem_init: .*static data.*ulimit -f")
+symheap_add_test(memory-descriptors PES 2 ROUTES one ENV SHMEM_SYMMETRIC_SIZE=4G
+  MATCH "^passed$" "^symheap: PE 0: shmem_malloc: on PE 1, .*raise ulimit -n.*ulimit -f")
 
 symheap_add_test(memory-mapped PROGRAM memory-locked ARGS never PES 3 ROUTES one ${passes})
 # Root in a container may lack the capability, so this tries it. The flags lock pages only once touched.

@@ -1,4 +1,9 @@
-//! Makes room for a job's sockets under the limit on open files.
+//! Makes room for a job's sockets and memory files under the limit on open files.
+//!
+//! What the library needs is added to the soft limit, so that the program keeps what it had. It goes
+//! no further, since programs size tables by that limit, and close every number below it.
+
+use std::{fs, io};
 
 use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use parking_lot::Mutex;
@@ -9,18 +14,67 @@ use super::listener::MOST_UNPROVEN;
 const FOR_EACH_PE: u64 = 3;
 /// For two listeners' callers, and for what libfabric and a GPU's driver open once.
 const FIXED: u64 = 2 * MOST_UNPROVEN as u64 + 128;
+/// For the sockets that pass a memory file to the neighbours.
+const FOR_PASSING: u64 = 8;
 
-/// How far the soft limit has been raised.
-static ADDED: Mutex<u64> = Mutex::new(0);
+struct Needs {
+    sockets: u64,
+    files: u64,
+    /// The most that those have come to, which the soft limit has been raised by.
+    added: u64,
+}
 
-/// Adds what a job of this size may need to the soft limit, so that the program keeps what it had.
-/// It goes no further, since programs size tables by that limit, and close every number below it.
+static NEEDS: Mutex<Needs> = Mutex::new(Needs { sockets: 0, files: 0, added: 0 });
+
+impl Needs {
+    /// Adds what is new to the soft limit, and makes that at least `least`.
+    fn raise_limit(&mut self, least: u64) {
+        let Ok((soft, hard)) = getrlimit(RLIMIT_NOFILE) else { return };
+        let more = (self.sockets + self.files).saturating_sub(self.added);
+        let wanted = soft.saturating_add(more).max(least).min(hard);
+        if wanted > soft {
+            // The job may well fit without it, and otherwise the call that fails names the limit.
+            let _ = setrlimit(RLIMIT_NOFILE, wanted, hard);
+        }
+        self.added += more;
+    }
+}
+
+/// For the sockets of a job of this size.
 pub fn make_room(npes: u32) {
-    let (mut added, needed) = (ADDED.lock(), FIXED + FOR_EACH_PE * u64::from(npes));
-    let Ok((soft, hard)) = getrlimit(RLIMIT_NOFILE) else { return };
-    if needed > *added {
-        // The job may well fit without it, and otherwise the call that fails names the limit.
-        let _ = setrlimit(RLIMIT_NOFILE, soft.saturating_add(needed - *added).min(hard), hard);
-        *added = needed;
+    let mut needs = NEEDS.lock();
+    needs.sockets = needs.sockets.max(FIXED + FOR_EACH_PE * u64::from(npes));
+    needs.raise_limit(0);
+}
+
+/// The room that one space's memory files have. Once it is dropped, another's can use that.
+#[derive(Default)]
+pub struct Room(u64);
+
+impl Room {
+    /// Makes room for `more` files beside the `held` ones, unless the hard limit forbids it.
+    pub fn widen(&mut self, held: usize, more: usize) -> io::Result<()> {
+        let open = fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
+        let (least, (_, hard)) = ((open + more) as u64 + FOR_PASSING, getrlimit(RLIMIT_NOFILE)?);
+        if least > hard {
+            return Err(io::Error::other(format!(
+                "{more} more memory files would take this PE to {least} open files, over its hard \
+                 limit of {hard}; ask for less, raise ulimit -n, or raise ulimit -f so that each \
+                 file holds more"
+            )));
+        }
+        let (mut needs, room) = (NEEDS.lock(), (held + more) as u64);
+        needs.files = needs.files - self.0 + room;
+        self.0 = room;
+        needs.raise_limit(least);
+        Ok(())
+    }
+}
+
+impl Drop for Room {
+    fn drop(&mut self) {
+        if self.0 != 0 {
+            NEEDS.lock().files -= self.0;
+        }
     }
 }

@@ -33,6 +33,7 @@ pub use bootstrap::{
     ID_BYTES, Launcher, Way, claim_report, is_mpi_running, launcher_rank, launcher_size, new_id,
 };
 pub use control::Control;
+pub use descriptors::Room;
 pub use flush::flush_streams;
 pub use join::{Membership, confirm, join, random};
 pub use overdue::within_limits;

@@ -4,6 +4,7 @@
 //! that takes, each made when it is first needed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use nix::sys::stat::fstat;
 use nix::unistd::{Whence, ftruncate, lseek};
 
 use super::PAGE;
+use crate::job::Room;
 
 /// The most bytes that this process may put in a file, less the one that `reserve` adds.
 pub fn largest_file() -> usize {
@@ -47,18 +49,25 @@ pub struct Files {
     /// Where the bytes start in their files, which is 0 unless they are in the node's.
     start: usize,
     open: BTreeMap<usize, Arc<OwnedFd>>,
+    room: Room,
 }
 
 impl Files {
     /// None of them exists yet.
     pub fn new(len: usize, largest_file: usize) -> Self {
-        Self { span: largest_file.clamp(PAGE, len), len, start: 0, open: BTreeMap::new() }
+        Self {
+            span: largest_file.clamp(PAGE, len),
+            len,
+            start: 0,
+            open: BTreeMap::new(),
+            room: Room::default(),
+        }
     }
 
     /// Part of the node's file.
     pub fn within(file: &Arc<OwnedFd>, bytes: Range<usize>) -> Self {
         let (start, len) = (bytes.start, bytes.len());
-        Self { span: len, len, start, open: [(0, file.clone())].into() }
+        Self { span: len, len, start, open: [(0, file.clone())].into(), room: Room::default() }
     }
 
     pub fn count(&self) -> usize {
@@ -75,10 +84,13 @@ impl Files {
         needed.into_iter().filter(|index| !self.open.contains_key(index)).collect()
     }
 
-    /// Makes some of the files, if this PE is the first on its node.
-    pub fn create(&self, indices: &[usize], is_first: bool) -> nix::Result<Vec<OwnedFd>> {
+    /// Makes room for some of the files, and makes them if this PE is the first on its node.
+    pub fn create(&mut self, indices: &[usize], is_first: bool) -> io::Result<Vec<OwnedFd>> {
+        if !indices.is_empty() {
+            self.room.widen(self.open.len(), indices.len())?;
+        }
         let create = |index: &usize| new_file(self.span.min(self.len - index * self.span));
-        indices.iter().filter(|_| is_first).map(create).collect()
+        Ok(indices.iter().filter(|_| is_first).map(create).collect::<nix::Result<_>>()?)
     }
 
     pub fn insert(&mut self, files: impl IntoIterator<Item = (usize, OwnedFd)>) {

@@ -105,7 +105,7 @@ impl Call<'_> {
         team: &Team,
         signature: Signature,
         count: usize,
-        made: nix::Result<Vec<OwnedFd>>,
+        made: io::Result<Vec<OwnedFd>>,
     ) -> Result<Vec<OwnedFd>> {
         let made = made.map_err(Error::system("create shared memory"));
         let counts = self.agree(team, signature, made.as_ref().map(|_| count as u64)).await?;
