@@ -13,6 +13,7 @@ PROGRAM, CASE = sys.argv[1:]
 MASTER = "10.1.0.1"
 PORT = 19500
 REMEDY = "give every PE the same SYMHEAP_SECRET"
+ONE_USER = "start every PE as the same user"
 NOBODY = "65534"
 
 
@@ -36,6 +37,11 @@ class Pe:
             stderr=subprocess.STDOUT,
             text=True,
         )
+
+    def says(self, *texts: str) -> None:
+        assert self.process.stdout
+        line = self.process.stdout.readline()
+        assert all(text in line for text in texts), line
 
     def ends(self, status: int, *texts: str) -> str:
         output = self.process.communicate()[0]
@@ -116,6 +122,22 @@ def another_user_has_a_job_of_their_own() -> None:
     await_socket("@symheap-meeting-", "-xl")
     all_pass(Pe(0, host=0, **here), Pe(1, host=0, **here))
     all_pass(theirs, Pe(1, host=0, TEST_USER=NOBODY, **here))
+
+
+def both_users_are_told_of_a_refusal() -> None:
+    """Each user's job then goes on, since either may be the rightful one."""
+    here = {"MASTER_ADDR": "localhost", "TEST_PES_PER_NODE": 2, "SYMHEAP_PES_PER_NODE": 2}
+    ours, theirs = Pe(0, host=0, **here), Pe(1, host=0, TEST_USER=NOBODY, **here)
+    theirs.says("PE 1: shmem_init: ", "of user 0", f"of user {NOBODY}", ONE_USER, "MASTER_PORT")
+    ours.says("PE 0: ", f"refused a caller of user {NOBODY}", ONE_USER)
+    assert "refused" not in all_pass(ours, Pe(1, host=0, **here))
+    all_pass(Pe(0, host=0, TEST_USER=NOBODY, **here), theirs)
+
+
+def a_shared_secret_does_not_make_two_users_one_node() -> None:
+    here = {"SYMHEAP_SECRET": "both users know this one", "SYMHEAP_PES_PER_NODE": 2}
+    for pe in Pe(0, host=0, **here), Pe(1, host=0, TEST_USER=NOBODY, **here):
+        pe.ends(1, f"(user 0)); {ONE_USER}")
 
 
 def a_stopped_pe_0_is_waited_for() -> None:

@@ -47,8 +47,7 @@ pub fn call_local(name: &str) -> io::Result<(Peer, i32)> {
     let stream = UnixStream::from(new_socket(AddressFamily::Unix)?);
     socket::connect(stream.as_raw_fd(), &UnixAddr::new_abstract(name.as_bytes())?)?;
     stream.set_nonblocking(false)?;
-    Peer::of_same_user(stream.into())
-        .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "another user's process"))
+    Peer::same_user(&stream).map(|pid| (Peer::new(stream.into()), pid))
 }
 
 /// The rest of each of this machine's abstract names that start so.

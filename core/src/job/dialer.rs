@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use super::address::{Address, call_contested, start_connecting};
 use super::handshake::{Challenge, Hello, Key, MARK, Response, Role, Transcript, Unproven, nonce};
 use super::link::{LOOK_EVERY, Silence, is_silence};
-use super::peer::Peer;
+use super::peer::{OtherUser, Peer};
 
 /// How long an address has to itself.
 const HEAD_START: Duration = Duration::from_secs(2);
@@ -92,6 +92,11 @@ impl<'a> Dialer<'a> {
         remote.filter_map(|attempt| attempt.opened).any(|opened| opened.elapsed() >= HEAD_START / 2)
     }
 
+    /// Who has the listener's name on this machine, if another user does.
+    pub fn other_user(&self) -> Option<OtherUser> {
+        self.attempts.iter().flat_map(|attempt| &attempt.error).find_map(OtherUser::behind)
+    }
+
     /// Each address that has been tried, with what came of it.
     pub fn tried(&self) -> String {
         let tried = self.attempts.iter().filter(|attempt| attempt.began.is_some()).map(|attempt| {
@@ -107,7 +112,7 @@ impl<'a> Dialer<'a> {
     }
 
     /// For a listener that has started. The error is what has been `tried`.
-    pub fn finish(mut self) -> Result<Peer, String> {
+    pub fn finish(&mut self) -> Result<Peer, String> {
         loop {
             match self.step() {
                 Progress::Answered(peer) => return Ok(peer),

@@ -22,7 +22,7 @@ use super::dialer::Dialer;
 use super::handshake::Key;
 use super::link::{self, LOOK_EVERY};
 use super::listener::{Arrival, Listener};
-use super::peer::Peer;
+use super::peer::{ONE_USER, Peer};
 use super::plan::{Plan, Turn, garbled};
 use crate::error::{Error, Result};
 use crate::layout::Layout;
@@ -223,13 +223,20 @@ fn call_parent(
         Err(_) => vec![Address::Local(ways.into())],
     };
     let (key, hello) = (Key::new(token), [me.into(), npes.into()]);
-    let greeted =
-        Dialer::new(addresses, &key, hello, settings.link_timeout()).finish().and_then(|parent| {
-            Ok((parent.receive::<Welcome>().map_err(|error| error.to_string())?, parent))
-        });
+    let mut dialer = Dialer::new(addresses, &key, hello, settings.link_timeout());
+    let greeted = dialer.finish().and_then(|parent| {
+        Ok((parent.receive::<Welcome>().map_err(|error| error.to_string())?, parent))
+    });
     let ((layout, static_bytes), mut parent) = greeted.map_err(|tried| {
         std::thread::sleep(PARENTS_LEAD);
-        Error::Launch(format!("cannot reach the job's control channel ({tried}); check that the nodes can reach each other over TCP, or choose the network with SYMHEAP_INTERFACE"))
+        let remedy = match dialer.other_user() {
+            Some(_) => ONE_USER,
+            None => {
+                "check that the nodes can reach each other over TCP, or choose the network with \
+                 SYMHEAP_INTERFACE"
+            }
+        };
+        Error::Launch(format!("cannot reach the job's control channel ({tried}); {remedy}"))
     })?;
     parent.pe = layout.parents()[me as usize].unwrap_or(0);
     let memory = match layout.leader(me) == me {

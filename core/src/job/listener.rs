@@ -17,7 +17,7 @@ use nix::sys::socket::{Backlog, Shutdown, listen, shutdown};
 use super::handshake::{
     Hello, Key, MARK, Nonce, Proof, Response, Role, Transcript, Unproven, nonce,
 };
-use super::peer::{Peer, send_all};
+use super::peer::{OtherUser, Peer, send_all};
 
 pub const MOST_UNPROVEN: usize = 64;
 /// Events name a caller, or one of these.
@@ -36,6 +36,8 @@ pub enum Arrival {
     Member(Peer, Hello),
     /// A caller from there has another key.
     Refused(IpAddr),
+    /// A caller on this machine has been turned away.
+    Stranger(OtherUser),
 }
 
 /// Its descriptor is readable while `advance` has something to do.
@@ -76,32 +78,34 @@ impl Listener {
         match self.events.wait(&mut event, EpollTimeout::ZERO).map(|count| (count, event[0].data()))
         {
             Ok((0, _)) | Err(Errno::EINTR) => Ok(None),
-            Ok((_, socket @ (UNIX | TCP))) => self.take_call(socket).map(|()| None),
+            Ok((_, socket @ (UNIX | TCP))) => self.take_call(socket),
             Ok((_, caller)) => Ok(self.hear(caller, key)),
             Err(errno) => Err(errno.into()),
         }
     }
 
-    fn take_call(&mut self, socket: u64) -> io::Result<()> {
+    fn take_call(&mut self, socket: u64) -> io::Result<Option<Arrival>> {
         if self.unproven().count() >= MOST_UNPROVEN {
             self.drop_one();
         }
-        let Err(error) = self.challenge(socket) else { return Ok(()) };
+        let Err(error) = self.challenge(socket) else { return Ok(None) };
+        if let Some(user) = OtherUser::behind(&error) {
+            return Ok(Some(Arrival::Stranger(user)));
+        }
         // Linux also gives a new connection's own errors here.
         let is_ours = [libc::EMFILE, libc::ENFILE, libc::ENOBUFS, libc::ENOMEM, libc::ENOSPC]
             .map(Some)
             .contains(&error.raw_os_error());
-        if is_ours && !self.drop_one() { Err(error) } else { Ok(()) }
+        if is_ours && !self.drop_one() { Err(error) } else { Ok(None) }
     }
 
     fn challenge(&mut self, socket: u64) -> io::Result<()> {
         let (peer, ends) = match (socket, &self.unix, &self.tcp) {
             (UNIX, Some(unix), _) => {
                 let stream = unix.accept()?.0;
-                if Peer::same_user(&stream).is_none() {
-                    // This tells it not to call again.
-                    return send_all(&stream, &Proof::default());
-                }
+                // This tells it not to call again.
+                Peer::same_user(&stream)
+                    .inspect_err(|_| _ = send_all(&stream, &Proof::default()))?;
                 (Peer::new(stream.into()), None)
             }
             (TCP, _, Some(tcp)) => {

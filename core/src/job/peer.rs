@@ -69,6 +69,20 @@ pub enum Down {
     Dismissed,
 }
 
+/// The user at the other end of a Unix socket, when that is not this process's.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("another user's process (user {0})")]
+pub struct OtherUser(pub u32);
+
+/// The remedy for that.
+pub const ONE_USER: &str = "start every PE as the same user";
+
+impl OtherUser {
+    pub fn behind(error: &io::Error) -> Option<Self> {
+        error.get_ref()?.downcast_ref().copied()
+    }
+}
+
 /// A socket to this PE's parent or to a child: Unix within a node, TCP between nodes.
 pub struct Peer {
     pub pe: u32,
@@ -118,14 +132,18 @@ impl Peer {
 
     /// The process at the other end of a Unix socket, unless that is another user's. Anyone can
     /// call an abstract socket, or take its name.
-    pub fn same_user(socket: &impl AsFd) -> Option<i32> {
-        let other = socket::getsockopt(socket, sockopt::PeerCredentials).ok()?;
-        (other.uid() == nix::unistd::geteuid().as_raw()).then(|| other.pid())
+    pub fn same_user(socket: &impl AsFd) -> io::Result<i32> {
+        let other = socket::getsockopt(socket, sockopt::PeerCredentials)?;
+        if other.uid() == nix::unistd::geteuid().as_raw() {
+            Ok(other.pid())
+        } else {
+            Err(io::Error::new(io::ErrorKind::InvalidData, OtherUser(other.uid())))
+        }
     }
 
     /// With the other end's process id.
     pub fn of_same_user(socket: OwnedFd) -> Option<(Self, i32)> {
-        Self::same_user(&socket).map(|pid| (Self::new(socket), pid))
+        Self::same_user(&socket).ok().map(|pid| (Self::new(socket), pid))
     }
 
     /// Whoever polls the socket calls this every `LOOK_EVERY`, since a lost link raises no event.

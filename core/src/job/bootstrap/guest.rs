@@ -27,7 +27,7 @@ impl Guest {
         settings: &Settings,
     ) -> Result<Self> {
         let key = Key::new(invitation.token);
-        let dialer = Dialer::new(invitation.ways(), &key, [pe, npes], settings.link_timeout());
+        let mut dialer = Dialer::new(invitation.ways(), &key, [pe, npes], settings.link_timeout());
         let host = dialer.finish().map_err(|tried| {
             Error::Launch(format!(
                 "cannot reach the process that made the unique ID ({tried}); it must still run and \

@@ -8,6 +8,7 @@ use std::{io, mem};
 
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 
 use super::invitation::Invitation;
@@ -17,7 +18,7 @@ use crate::job::descriptors::make_room;
 use crate::job::handshake::{Hello, Key, nonce};
 use crate::job::link::{self, LOOK_EVERY};
 use crate::job::listener::{Arrival, Listener};
-use crate::job::peer::Peer;
+use crate::job::peer::{ONE_USER, OtherUser, Peer};
 use crate::job::say;
 use crate::settings::Settings;
 
@@ -53,15 +54,19 @@ struct Host {
     done: u32,
     /// Whether a caller with another secret has been reported.
     has_warned: bool,
+    /// Whether to report the next caller of another user.
+    warns_of_users: bool,
     links_checked: Instant,
 }
 
-/// Starts the thread. It ends when the job has formed or failed.
+/// Starts the thread. It ends when the job has formed or failed. `is_by_variables` is whether this
+/// is PE 0 under torchrun's variables, which anyone can know.
 pub fn hold(
     invitation: &Invitation,
     key: Key,
     tcp: Option<TcpListener>,
     settings: &Settings,
+    is_by_variables: bool,
 ) -> io::Result<()> {
     make_room(1);
     let mut listener = Listener::new(settings.link_timeout())?;
@@ -78,6 +83,7 @@ pub fn hold(
         notes: BTreeMap::new(),
         done: 0,
         has_warned: false,
+        warns_of_users: is_by_variables,
         links_checked: Instant::now(),
     };
     host.watch(&host.listener, LISTENER)?;
@@ -152,6 +158,14 @@ impl Host {
                     "symheap: PE 0: warning: refused a caller from {address} that has another \
                      secret or another job; if it is a PE of this one, {}",
                     secret::REMEDY
+                ));
+            }
+            Some(Arrival::Stranger(OtherUser(user))) if self.warns_of_users => {
+                self.warns_of_users = false;
+                say(format_args!(
+                    "symheap: PE 0: shmem_init: warning: refused a caller of user {user}, since \
+                     this PE is of user {}; if it is a PE of this job, {ONE_USER}",
+                    geteuid()
                 ));
             }
             _ => {}

@@ -46,7 +46,7 @@ impl Invitation {
             tcp.map_err(Error::system("listen on a TCP port"))?.unzip();
         let addresses = ways.iter().flat_map(|ways| ways.split(',')).flat_map(str::parse).collect();
         let invitation = Self { token: random()?, addresses };
-        host::hold(&invitation, Key::new(invitation.token), tcp, &settings)
+        host::hold(&invitation, Key::new(invitation.token), tcp, &settings, false)
             .map_err(Error::system("hold a meeting for the PEs"))?;
         Ok(invitation)
     }

@@ -7,6 +7,8 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
+use nix::unistd::geteuid;
+
 use super::environment::{number, text};
 use super::guest::Guest;
 use super::host;
@@ -16,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::job::address::Address;
 use crate::job::dialer::{Dialer, Progress};
 use crate::job::handshake::Key;
-use crate::job::peer::Peer;
+use crate::job::peer::{ONE_USER, OtherUser, Peer};
 use crate::job::say;
 use crate::settings::Settings;
 
@@ -111,7 +113,7 @@ pub fn attend(settings: &Settings) -> Result<Guest> {
     let spare = settings.master_port.is_none().then(|| spare_port(&key));
     if me == 0 {
         let tcp = (!is_one_machine).then(|| listen(port, spare)).transpose()?;
-        host::hold(&invitation, key.clone(), tcp, settings).map_err(|error| {
+        host::hold(&invitation, key.clone(), tcp, settings, true).map_err(|error| {
             Error::Launch(format!(
                 "cannot hold a meeting for the PEs ({error}); give each job of this machine its \
                  own MASTER_PORT, and one PE 0"
@@ -134,7 +136,7 @@ fn await_host(
     mut warn_after: Option<Duration>,
     denial: String,
 ) -> Result<Peer> {
-    let (start, mut denials) = (Instant::now(), 0);
+    let (start, mut denials, mut has_warned) = (Instant::now(), 0, false);
     while denials < MOST_DENIALS {
         match dialer.step() {
             Progress::Answered(host) => return Ok(host),
@@ -147,6 +149,16 @@ fn await_host(
                 )));
             }
             Progress::Pending => {}
+        }
+        // Any user can take the name before a late PE 0 does, so this must not end the job.
+        if let Some(OtherUser(user)) = dialer.other_user().filter(|_| !has_warned) {
+            has_warned = true;
+            say(format_args!(
+                "symheap: PE {me}: shmem_init: warning: cannot join the PE 0 on this machine, which \
+                 is of user {user} while this PE is of user {}, and waits for one of its own; \
+                 {ONE_USER}, or give each job its own MASTER_PORT",
+                geteuid()
+            ));
         }
         if dialer.suspects_a_stranger() {
             dialer.add(spares.drain(..));
