@@ -9,6 +9,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 mod topology;
+mod universe;
 
 use symheap_proxy::Fabric;
 use symheap_proxy::libfabric::{Catalog, Endpoint, Port};
@@ -23,9 +24,6 @@ use crate::placement::allowed_cores;
 use crate::routine::report;
 use crate::settings::Settings;
 use crate::watch::as_library_threads;
-
-/// The peers that rxm sizes its completion queue for, unless `FI_UNIVERSE_SIZE` says otherwise.
-const RXM_PEERS: u32 = 256;
 
 fn interfaces() -> Result<Vec<Interface>> {
     Interface::all().map_err(Error::system("list the network interfaces"))
@@ -44,14 +42,6 @@ fn reach(membership: &Membership, control: &Control) -> Result<Reach> {
     Ok(Reach::OtherMachines(neighbours.find_map(|pe| addresses[pe as usize])))
 }
 
-/// fi_rxm(7): a queue that overruns leaves the endpoint unusable, and verbs cannot tell.
-fn overrun_warning(provider: &str, npes: u32) -> Option<String> {
-    let is_sized = npes <= RXM_PEERS || std::env::var_os("FI_UNIVERSE_SIZE").is_some();
-    (provider == "verbs;ofi_rxm" && !is_sized).then(|| {
-        format!("warning: {provider} has room for {RXM_PEERS} peers; set FI_UNIVERSE_SIZE={npes}")
-    })
-}
-
 /// Chooses and opens this PE's port, and gives it every far PE's address. Every PE calls it.
 pub fn open(
     membership: &Membership,
@@ -65,6 +55,7 @@ pub fn open(
         interfaces: &interfaces()?,
         reach: reach(membership, control)?,
     };
+    let is_late = universe::announce(layout.npes());
     let catalog = as_library_threads(Catalog::load).map_err(Error::open)?;
     let ports = catalog.ports();
     let shortlists = wish.shortlists(&ports, &seat());
@@ -74,7 +65,8 @@ pub fn open(
     let bids = control.all_gather(&Vec::from_iter(shortlists.iter().map(|list| list.bid())))?;
     let (provider, warning) = choice::agree(&bids)?;
     if *me == 0 {
-        for warning in warning.into_iter().chain(overrun_warning(provider, layout.npes())) {
+        let overrun = universe::overrun_warning(provider, layout.npes()).filter(|_| is_late);
+        for warning in warning.into_iter().chain(overrun) {
             say(format_args!("{}", report(0, "shmem_init", warning)));
         }
     }

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::choice::{Bid, Reach, Wish, agree};
 use super::topology::Seat;
-use super::{Allowed, Interface, overrun_warning};
+use super::{Allowed, Interface};
 use crate::layout::Layout;
 
 const VERBS: &str = "verbs;ofi_rxm";
@@ -163,10 +163,4 @@ fn the_job_takes_the_best_provider_that_every_pe_has() {
     }
     let error = agree(&[verbs, tcp]).unwrap_err().to_string();
     assert!(error.contains("PE 0 has verbs;ofi_rxm, and PE 1 has tcp"), "{error}");
-}
-
-#[test]
-fn a_large_job_on_verbs_is_told_to_size_its_queues() {
-    assert!(overrun_warning(VERBS, 257).unwrap().ends_with("FI_UNIVERSE_SIZE=257"));
-    assert_eq!([overrun_warning(VERBS, 256), overrun_warning("efa", 4096)], [None, None]);
 }
