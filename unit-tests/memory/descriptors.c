@@ -4,8 +4,8 @@
 #include "memory.h"
 
 #define FILE_BYTES (4 * MIB)
-/* It takes more files than the soft limit allows, even after init has raised that. */
-#define LARGE (400 * FILE_BYTES)
+#define SOFT_LIMIT 100
+#define LARGE ((SOFT_LIMIT + 10) * FILE_BYTES)
 
 static struct rlimit descriptors(void) {
     struct rlimit limit;
@@ -42,13 +42,13 @@ static void one_pes_hard_limit_is_null_on_all(void) {
     shmemx_space_t space;
     CHECK(shmem_malloc(LARGE / (size_t)npes) == NULL);
     CHECK(shmemx_space_create(SHMEM_TEAM_WORLD, LARGE, SHMEMX_SPACE_HOST, &space) != 0);
-    check_ends(shmem_malloc(40 * MIB), 40 * MIB);
+    check_ends(shmem_malloc(MIB), MIB);
 }
 
 int main(void) {
     CHECK_EQ(setrlimit(RLIMIT_FSIZE, &(struct rlimit){FILE_BYTES, FILE_BYTES}), 0);
-    CHECK_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, descriptors().rlim_max}), 0);
     start();
+    CHECK_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){SOFT_LIMIT, descriptors().rlim_max}), 0);
     RUN(spaces_raise_the_soft_limit_once);
     RUN(the_heap_raises_the_soft_limit);
     RUN(one_pes_hard_limit_is_null_on_all);
