@@ -232,11 +232,12 @@ impl Flags {
         // -Xlinker rather than -Wl, which splits a path at commas and which nvcc lacks.
         let rpath = ["-Xlinker", "-rpath", "-Xlinker"].map(OsString::from);
         let nvcc = find("nvcc", command);
+        // `_Fork` runs no handlers, so only this gives its child static data of its own.
+        link.extend(["-Xlinker", "--wrap=_Fork"].map(OsString::from));
         if command.iter().chain(args).any(|word| STATIC.iter().any(|option| word == option)) {
             // libc's variables become symmetric too, so the library must see `fork` make its system
             // call. There is no rpath, which would crash a static PIE as it starts.
-            let wrap = ["-Xlinker", "--wrap=_Fork", "-Xlinker", "--undefined=_Fork"];
-            link.extend(wrap.map(OsString::from));
+            link.extend(["-Xlinker", "--undefined=_Fork"].map(OsString::from));
         } else {
             link.extend(rpath.clone());
             // nvcc pastes this word into a shell command, and keeps only double quotes intact.

@@ -38,7 +38,7 @@ typedef struct {
 } watch_t;
 
 /* setup.rs */
-void symheap_load(bool wraps_fork);
+void symheap_load(bool wraps_fork, int *stacks_lock);
 int symheap_wrap_fork(int real(void));
 int symheap_init(routine_t, int level, bool implicit_finalize);
 void symheap_get_id(routine_t, shmemx_uniqueid_t *);
@@ -127,14 +127,20 @@ void symheap_scan(routine_t, members_t, void *dest, const void *source, size_t l
 
 #pragma GCC visibility pop
 
-/* oshcc -static links with --wrap=_Fork. core/src/process/fork.rs says why. */
-__attribute__((weak)) int __real__Fork(void);
-int __wrap__Fork(void) { return symheap_wrap_fork(__real__Fork); }
+/* oshcc links with --wrap=_Fork. core/src/process/fork/ says why. The shared library is not linked so. */
+__attribute__((weak)) int __real__Fork(void), _Fork(void);
+int __wrap__Fork(void) { return symheap_wrap_fork(__real__Fork ? __real__Fork : _Fork); }
 
-__attribute__((constructor)) static void load(void)
+/* Only a static glibc has it. */
+extern int _dl_stack_cache_lock __attribute__((weak, visibility("hidden")));
+
+static void load(void)
 {
-    symheap_load(__real__Fork != NULL);
+    symheap_load(__real__Fork != NULL, &_dl_stack_cache_lock);
 }
+
+/* A constructor of a priority that is ahead of any of the program's, which may install fork handlers. */
+__attribute__((used, section(".init_array.00100"))) static void (*const run_load)(void) = load;
 
 /* The macros below use a generated function's `routine` and `ctx`, and its parameters. */
 

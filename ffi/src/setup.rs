@@ -18,10 +18,10 @@ static THREAD_LEVEL: AtomicI32 = AtomicI32::new(THREAD_SINGLE);
 
 /// Runs when the library loads, ahead of the program's own fork handlers.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_load(wraps_fork: bool) {
+extern "C" fn symheap_load(wraps_fork: bool, stacks_lock: Option<&'static AtomicI32>) {
     process::watch_forks();
     if wraps_fork {
-        process::note_wrapped_fork();
+        process::note_wrapped_fork(stacks_lock);
     }
 }
 

@@ -41,6 +41,32 @@ endforeach()
 symheap_add_failure_test(statics.processes.unwrapped PES 1 TIMEOUT 60
   MATCH "^symheap: PE 0: fork: libc is linked statically.*link with oshcc")
 
+# What a child finds, and what its parent keeps.
+add_variant(forks forks.c)
+add_variant(forks.dlopen forks.c FLAGS -DLOADED -Wl,--as-needed)
+add_variant(forks.archive forks.c LINK "${archive}" -Wl,--as-needed ${statically})
+add_variant(forks.static forks.c LINK -static ${statically})
+add_variant(forks.static_pie forks.c FLAGS -fPIE LINK -static-pie ${statically})
+function(add_fork_tests case)
+  foreach(variant ${ARGN})
+    symheap_add_test(statics.${variant}.${case} PROGRAM statics.${variant} ARGS ${case} PES 1 ${passes})
+  endforeach()
+endfunction()
+add_fork_tests(moment forks forks.archive forks.static)
+add_fork_tests(stacks forks.static forks.static_pie)
+add_fork_tests(handlers forks forks.dlopen forks.archive forks.static)
+add_fork_tests(guards forks forks.static)
+
+# Long system calls go on across init and forks. A buffer that io_uring has pinned cannot move.
+add_variant(transfers transfers.c)
+set(transfers PROGRAM statics.transfers PES 1)
+symheap_add_test(statics.transfers ${transfers} ${passes})
+symheap_add_test(statics.transfers.ring_on_heap ${transfers} ARGS ring_on_heap ${passes})
+symheap_add_failure_test(statics.transfers.ring_on_static ${transfers} ARGS ring_on_static TIMEOUT 60
+  MATCH "^symheap: PE 0: shmem_init: the static buffer at 0x.* is registered with io_uring")
+set_tests_properties(statics.transfers.ring_on_heap.np1.one statics.transfers.ring_on_static.np1.one
+                     PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: io_uring")
+
 # Two executables. `bare` ones have no build id, and `rebuilt` has another for the same contents.
 function(add_program name first)
   symheap_add_program(statics.${name} PLATFORM cxx SOURCES programs.cpp ../harness.c

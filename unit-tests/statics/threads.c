@@ -5,7 +5,6 @@
  * Usage: threads alarms | [deaf|deaf_asleep|no_ptrace]...
  */
 #define _GNU_SOURCE
-#include <dlfcn.h>
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -26,19 +25,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define CHECK(condition)                                                            \
-    do {                                                                            \
-        if (condition) break;                                                       \
-        fprintf(stderr, "line %d failed: %s (%m)\n", __LINE__, #condition);         \
-        _exit(99);                                                                  \
-    } while (0)
-
-#ifdef LOADED
-static void *library;
-#define CALL(name) ((__typeof__(name) *)dlsym(library, #name))
-#else
-#define CALL(name) name
-#endif
+#include "alone.h"
 
 static atomic_bool stop;
 static atomic_int started;
@@ -244,9 +231,7 @@ int main(int argc, char **argv) {
 #endif
     while (started < thread_count) usleep(100);
 
-#ifdef LOADED
-    CHECK(!dlsym(RTLD_DEFAULT, "shmem_init") && (library = dlopen("libsymheap.so", RTLD_NOW)));
-#endif
+    load();
     CALL(shmem_init)();
 
     pthread_mutex_lock(&guard);

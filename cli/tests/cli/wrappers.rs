@@ -60,7 +60,7 @@ fn link_flags_come_only_when_linking() {
     let tree = Tree::new();
     let linking = ["a.c", "a.o -o a", "-MD a.c", "-x c -", "-Xlinker -S a.o", "-lmine"];
     for args in linking.into_iter().chain(["-shared a.o", "-x c a.h", "a.h a.c"]) {
-        let link = "-L@lib -Xlinker -rpath -Xlinker @lib -lsymheap -lm";
+        let link = "-L@lib -Xlinker --wrap=_Fork -Xlinker -rpath -Xlinker @lib -lsymheap -lm";
         assert_eq!(tree.arguments("cc", args), format!("{args} -I@include -pthread {link}"));
     }
     let others = ["-c a.c", "-E a.c", "a.c -S", "-M a.c", "-MM a.c", "--version", "-v", "-o a"];
@@ -76,7 +76,7 @@ fn a_static_link_wraps_fork_and_has_no_rpath() {
     for args in ["-static a.c", "a.o -static-pie"] {
         assert_eq!(tree.arguments("cc", args), format!("{args} -I@include -pthread {link}"));
     }
-    assert!(!tree.arguments("cc", "-static-libgcc a.c").contains("_Fork"));
+    assert!(!tree.arguments("cc", "-static-libgcc a.c").contains("--undefined"));
 }
 
 #[test]

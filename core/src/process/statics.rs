@@ -11,6 +11,13 @@ use crate::space::statics::Segments;
 /// Moves the pages to `offset` in the file, keeping their addresses.
 pub fn share(segments: Segments, file: &'static OwnedFd, offset: usize) -> Result<()> {
     let failed = || Error::system("share the program's static data");
+    if let Some(address) = segments.registered_buffer() {
+        return Err(Error::Launch(format!(
+            "the static buffer at {address:#x} is registered with io_uring, which would keep its old \
+             pages when static data moves to shared memory; register it after init, or allocate it \
+             with malloc"
+        )));
+    }
     let statics = segments.place(file, offset).map_err(failed())?;
     let is_on_static_stack = statics.holds_own_stack();
     fork::watch_forks();

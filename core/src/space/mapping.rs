@@ -3,7 +3,6 @@
 use std::ffi::c_void;
 use std::num::NonZeroUsize;
 use std::ops::Range;
-use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 
 use nix::sys::mman::{self, MapFlags, MmapAdvise, ProtFlags};
@@ -43,18 +42,6 @@ impl Mapping {
             .as_ptr() as usize;
         Ok(Self { reserved: (start, len), start })
     }
-}
-
-/// Replaces whatever is at `start` with part of the file.
-///
-/// # Safety
-/// Nothing relies on what was there, unless the file has the same bytes.
-pub unsafe fn map_over(start: usize, len: usize, file: &OwnedFd, offset: usize) -> nix::Result<()> {
-    let len = NonZeroUsize::new(len).ok_or(nix::Error::EINVAL)?;
-    let flags = MapFlags::MAP_SHARED | MapFlags::MAP_FIXED | MapFlags::MAP_NORESERVE;
-    // SAFETY: passed on from the caller.
-    unsafe { mman::mmap(NonZeroUsize::new(start), len, READ_WRITE, flags, file, offset as i64) }
-        .map(drop)
 }
 
 /// A core dump touches, and so allocates, every page that it holds. Failure costs only the hint.

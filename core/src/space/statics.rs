@@ -1,22 +1,27 @@
 //! Makes the executable's global and static variables a space, by moving its writable pages into
-//! the node's memory file; and gives a forked child a private copy of them again.
+//! the node's memory file. They keep their protections.
 
-use std::cell::Cell;
-use std::ffi::c_void;
+use std::ffi::c_int;
+use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::{io, ptr};
+use std::sync::atomic::AtomicBool;
 
 use nix::errno::Errno;
 use nix::unistd::{Whence, lseek};
 
 use super::executable::{Executable, holds_libc};
-use super::mapping::{READ_WRITE, map_over};
+use super::runs::{for_each_run, protect};
 use super::untouched::Untouched;
-use super::{PAGE, reserve};
+use super::{PAGE, registered, reserve};
 
 /// The space's name, in messages.
 pub(super) const NAME: &str = "static data";
+
+const SHARED: c_int = libc::MAP_SHARED | libc::MAP_FIXED | libc::MAP_NORESERVE;
+
+/// It is among the static data if the library is part of the executable.
+static WITNESS: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn page_size() -> usize {
     // SAFETY: `sysconf` has no conditions.
@@ -42,6 +47,8 @@ pub struct Segments {
     loaded: Vec<Range<usize>>,
     /// Those that stay writable once it is loaded, in order.
     writable: Vec<Range<usize>>,
+    /// Whether the addresses of libc's functions are kept outside those.
+    has_sealed_table: bool,
 }
 
 impl Segments {
@@ -49,7 +56,7 @@ impl Segments {
         let (executable, page) = (Executable::find(), page_size());
         let sealed = executable.of_type(libc::PT_GNU_RELRO).next();
         let mut floor = sealed.map_or(0, |header| executable.range(header).end);
-        let mut segments = Self::default();
+        let mut segments = Self { has_sealed_table: sealed.is_some(), ..Self::default() };
         for header in executable.of_type(libc::PT_LOAD) {
             let Range { start, end } = executable.range(header);
             segments.loaded.push(start / page * page..end.next_multiple_of(page));
@@ -63,6 +70,11 @@ impl Segments {
 
     fn span(&self) -> Range<usize> {
         hull(&self.writable)
+    }
+
+    /// The address of a static buffer that is registered with io_uring.
+    pub fn registered_buffer(&self) -> Option<usize> {
+        registered::buffer_among(self.span())
     }
 
     /// The room that they need in the file.
@@ -83,11 +95,6 @@ pub struct Statics {
     file: &'static OwnedFd,
     offset: usize,
     holds_libc: bool,
-}
-
-thread_local! {
-    /// The forking thread's copy. It is not a static, which could itself be among the shared pages.
-    static SNAPSHOT: Cell<*mut c_void> = const { Cell::new(libc::MAP_FAILED) };
 }
 
 /// Reads or writes the file by raw system call, because sanitizers' wrappers of `pread` and
@@ -119,7 +126,7 @@ impl Statics {
         Image { constants: hull(&self.segments.loaded), variables: self.span() }
     }
 
-    fn span(&self) -> Range<usize> {
+    pub(super) fn span(&self) -> Range<usize> {
         self.segments.span()
     }
 
@@ -141,70 +148,93 @@ impl Statics {
         Untouched::new(self.span(), page_size())
     }
 
+    /// Whether the library can call libc while they are not mapped.
+    pub fn can_be_absent(&self) -> bool {
+        self.segments.has_sealed_table || !self.span().contains(&(&raw const WITNESS).addr())
+    }
+
+    /// Says whether a child that is forked from now on has them mapped. Failure changes nothing.
+    pub fn set_inherited(&self, is_inherited: bool) {
+        let advice = if is_inherited { libc::MADV_DOFORK } else { libc::MADV_DONTFORK };
+        for segment in &self.segments.writable {
+            // SAFETY: the advice does not change this process's memory.
+            unsafe { libc::syscall(libc::SYS_madvise, segment.start, segment.len(), advice) };
+        }
+    }
+
+    pub(super) fn for_each_run(
+        &self,
+        mut visit: impl FnMut(Range<usize>, c_int) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.segments.writable.iter().try_for_each(|segment| for_each_run(segment, &mut visit))
+    }
+
+    /// Writes a run to the file, but for pages of zeros. Those stay holes, so a large unused array
+    /// costs nothing.
+    fn save(
+        &self,
+        run: Range<usize>,
+        access: c_int,
+        is_untouched: impl Fn(usize) -> bool,
+    ) -> io::Result<()> {
+        let (page, is_hidden) = (page_size(), access & libc::PROT_READ == 0);
+        if is_hidden {
+            // SAFETY: it takes no access away.
+            unsafe { protect(&run, access | libc::PROT_READ) }?;
+        }
+        for start in run.clone().step_by(page).filter(|start| !is_untouched(*start)) {
+            // SAFETY: the page is readable. Volatile, since it is not ours to make a slice of.
+            let is_zero = |word: usize| unsafe { (word as *const u64).read_volatile() } == 0;
+            if !(start..start + page).step_by(8).all(is_zero) {
+                let offset = self.offset_of(start);
+                // SAFETY: as above.
+                unsafe { transfer(libc::SYS_pwrite64, self.file, start..start + page, offset) }?;
+            }
+        }
+        // SAFETY: that is the protection that the program chose.
+        if is_hidden { unsafe { protect(&run, access) } } else { Ok(()) }
+    }
+
     /// Copies the pages, and maps the file in their place. A store in between would be lost, so
     /// every other thread is held. Therefore it does not allocate, and calls the kernel directly.
     pub fn move_to_file(&self, untouched: Option<&mut Untouched>) -> io::Result<()> {
-        let page = page_size();
-        // Large constants can lie between the variables, and neighbours read them from the file too.
-        let pages = self.segments.loaded.iter().flat_map(|loaded| loaded.clone().step_by(page));
         let span = self.span();
         let untouched = untouched.and_then(Untouched::look);
         let is_untouched = |start: usize| untouched.as_ref().is_some_and(|is| is(start));
-        for start in pages.filter(|start| span.contains(start) && !is_untouched(*start)) {
-            // SAFETY: the page is mapped. Volatile, since it is not ours to make a slice of.
-            let is_zero = |word: usize| unsafe { (word as *const u64).read_volatile() } == 0;
-            // Pages of zeros stay holes, so a large unused array costs nothing.
-            if !(start..start + page).step_by(8).all(is_zero) {
-                // SAFETY: as above.
-                unsafe {
-                    transfer(
-                        libc::SYS_pwrite64,
-                        self.file,
-                        start..start + page,
-                        self.offset_of(start),
-                    )
-                }?;
+        // Large constants can lie between the variables, and neighbours read them from the file too.
+        for loaded in &self.segments.loaded {
+            let pages = loaded.start.max(span.start)..loaded.end.min(span.end);
+            if !pages.is_empty() {
+                for_each_run(&pages, |run, access| self.save(run, access, is_untouched))?;
             }
         }
-        let flags = libc::MAP_SHARED | libc::MAP_FIXED | libc::MAP_NORESERVE;
-        let [access, flags, file] =
-            [READ_WRITE.bits(), flags, self.file.as_raw_fd()].map(libc::c_long::from);
-        for segment in &self.segments.writable {
-            let (start, len, offset) =
-                (segment.start, segment.len(), self.offset_of(segment.start));
+        self.for_each_run(|run, access| {
+            let [access, flags, file] =
+                [access, SHARED, self.file.as_raw_fd()].map(libc::c_long::from);
+            let (start, len, offset) = (run.start, run.len(), self.offset_of(run.start));
             // SAFETY: the file now has the same bytes.
-            Errno::result(unsafe {
-                libc::syscall(libc::SYS_mmap, start, len, access, flags, file, offset)
-            })?;
-        }
-        Ok(())
+            let mapped =
+                unsafe { libc::syscall(libc::SYS_mmap, start, len, access, flags, file, offset) };
+            Ok(Errno::result(mapped).map(drop)?)
+        })
     }
 
     /// Maps the same pages again through libc, where MPI's caches of registered memory listen.
     pub fn tell_libc(&self) -> io::Result<()> {
-        for segment in &self.segments.writable {
+        self.for_each_run(|run, access| {
+            let (file, offset) = (self.file.as_raw_fd(), self.offset_of(run.start) as i64);
             // SAFETY: that part of the file is there already.
-            unsafe {
-                map_over(segment.start, segment.len(), self.file, self.offset_of(segment.start))
-            }?;
-        }
-        Ok(())
+            let mapped =
+                unsafe { libc::mmap(run.start as *mut _, run.len(), access, SHARED, file, offset) };
+            Ok(Errno::result(mapped).map(drop)?)
+        })
     }
 
-    /// Takes the child's copy now: once the fork has happened the parent may write again. Returns
-    /// false if there is no memory for it.
-    pub fn before_fork(&self) -> bool {
-        let (len, flags) =
-            (self.span().len(), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
-        // SAFETY: a new mapping wherever the kernel likes disturbs nothing.
-        SNAPSHOT.set(unsafe { libc::mmap(ptr::null_mut(), len, READ_WRITE.bits(), flags, -1, 0) });
-        if SNAPSHOT.get() != libc::MAP_FAILED && self.fill(SNAPSHOT.get() as usize).is_err() {
-            self.after_fork_in_parent();
-        }
-        SNAPSHOT.get() != libc::MAP_FAILED
-    }
-
-    fn fill(&self, snapshot: usize) -> io::Result<()> {
+    /// Reads all that has been touched from the file.
+    ///
+    /// # Safety
+    /// The memory at `snapshot` is as long as the span, and the caller's to write.
+    pub(super) unsafe fn copy_to(&self, snapshot: usize) -> io::Result<()> {
         let (mut from, end) = (self.offset, self.offset + self.span().len());
         let seek = |from: usize, whence| {
             lseek(self.file, from as i64, whence).map_or(end, |to| end.min(to as usize))
@@ -213,26 +243,9 @@ impl Statics {
             let start = seek(from, Whence::SeekData);
             from = seek(start, Whence::SeekHole);
             let memory = snapshot + (start - self.offset)..snapshot + (from - self.offset);
-            // SAFETY: the snapshot is as long as the span.
+            // SAFETY: passed on from the caller.
             unsafe { transfer(libc::SYS_pread64, self.file, memory, start) }?;
         }
         Ok(())
-    }
-
-    pub fn after_fork_in_parent(&self) {
-        // SAFETY: the snapshot is this thread's own mapping. Unmapping `MAP_FAILED` just fails.
-        unsafe { libc::munmap(SNAPSHOT.replace(libc::MAP_FAILED), self.span().len()) };
-    }
-
-    /// Returns false if the child still shares its parent's variables.
-    pub fn after_fork_in_child(&self) -> bool {
-        let snapshot = SNAPSHOT.replace(libc::MAP_FAILED);
-        let replace = |segment: &Range<usize>| {
-            let copy = snapshot.wrapping_byte_add(segment.start - self.span().start);
-            let (len, flags) = (segment.len(), libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
-            // SAFETY: the copy has the bytes that the segment had at the fork.
-            unsafe { libc::mremap(copy, len, len, flags, segment.start) != libc::MAP_FAILED }
-        };
-        snapshot != libc::MAP_FAILED && self.segments.writable.iter().all(replace)
     }
 }

@@ -5,17 +5,23 @@
 //! the handler. A system call that it was in starts again afterwards, so a wait on a futex finds the
 //! new page. A thread that blocks even that signal is *deaf*, and is held with ptrace.
 //!
+//! A fork's hold is *gentle*: it leaves a sleeping thread alone, so that its time limit runs on. If
+//! that thread wakes, it is signalled after all, and the work is done again.
+//!
 //! A held thread may own any lock, `malloc`'s or a sanitizer's too. So from the first signal to the
 //! release, nothing here allocates, and system calls are made without libc's wrappers.
 
 mod restart;
-mod signal;
+mod scratch;
+pub(super) mod signal;
 mod tasks;
 mod tracer;
 
-use std::{fs, io, ptr};
+use std::sync::{Mutex, PoisonError};
+use std::{io, ptr};
 
-use self::signal::{Blocked, Summons};
+use self::scratch::Scratch;
+use self::signal::{Blocked, Summons, Ticket};
 use self::tasks::{Status, Task, Tasks};
 use self::tracer::Tracer;
 use crate::error::{Error, Result};
@@ -28,6 +34,8 @@ const GRACE: u32 = 200;
 const PATIENCE: u32 = 10_000;
 
 enum Grip {
+    /// It has not been signalled. It was asleep, and had been switched out that often.
+    Spared(u64),
     /// It has been signalled, and has been seen to be deaf in that many passes.
     Signal(u32),
     /// It is in the handler.
@@ -59,27 +67,41 @@ impl From<io::Error> for Failure {
 /// One attempt to hold them all. Dropping it lets them go.
 struct Hold {
     tasks: Tasks,
-    threads: Vec<Thread>,
-    /// One for each of `threads`. They are never freed, since a deaf thread may answer at any time.
+    threads: Scratch<Thread>,
+    /// One for each of `threads`.
     summonses: &'static [Summons],
+    ticket: Ticket,
     can_signal: bool,
+    is_gentle: bool,
 }
 
-fn pause() {
+/// At least that many. They are never freed, since a deaf thread may answer at any time.
+fn summonses(count: usize) -> io::Result<&'static [Summons]> {
+    static KEPT: Mutex<&[Summons]> = Mutex::new(&[]);
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    if kept.len() < count {
+        let mut more = Scratch::new(2 * count)?;
+        (0..2 * count).for_each(|_| more.push(Summons::default()));
+        *kept = more.leak();
+    }
+    Ok(*kept)
+}
+
+pub(super) fn pause() {
     // SAFETY: the call only reads the time.
     unsafe { libc::syscall(libc::SYS_nanosleep, &PAUSE, ptr::null::<u8>()) };
 }
 
 impl Thread {
     /// Whether it can no longer run. Tightens the grip if that is due.
-    fn is_still(&mut self, status: &Status) -> Result<bool, Failure> {
+    fn is_still(&mut self, ticket: Ticket, status: &Status) -> Result<bool, Failure> {
         let passes = match &mut self.grip {
             Grip::Signal(passes) => passes,
             // Its stack may be static data too, and it writes there until it sleeps.
             Grip::Answered => return Ok(status.is_asleep()),
-            Grip::Traced(_) | Grip::Asleep(_) => return Ok(true),
+            Grip::Spared(_) | Grip::Traced(_) | Grip::Asleep(_) => return Ok(true),
         };
-        if self.summons.is_answered() {
+        if self.summons.is_answered(ticket) {
             self.grip = Grip::Answered;
             return Ok(false);
         }
@@ -99,21 +121,33 @@ impl Thread {
 }
 
 impl Hold {
-    fn new(room: usize) -> Self {
-        let summonses = Vec::from_iter((0..room).map(|_| Summons::default())).leak();
-        let can_signal = signal::install_handler();
-        Self { tasks: Tasks::new(), threads: Vec::with_capacity(room), summonses, can_signal }
+    fn new(tasks: Tasks, room: usize, is_gentle: bool) -> io::Result<Self> {
+        let (threads, summonses) = (Scratch::new(room)?, summonses(room)?);
+        let (ticket, can_signal) = (Ticket::new(), signal::install_handler());
+        Ok(Self { tasks, threads, summonses, ticket, can_signal, is_gentle })
     }
 
-    /// Whether a thread other than the caller can no longer run. Signals it if it is new.
+    /// Whether a thread other than the caller can no longer run. Signals it if that is due.
     fn is_still(&mut self, task: Task, status: &Status) -> Result<bool, Failure> {
-        if let Some(thread) = self.threads.iter_mut().find(|thread| thread.task == task) {
-            return thread.is_still(status);
+        let known = self.threads.iter().position(|thread| thread.task == task);
+        let index = known.unwrap_or(self.threads.len());
+        if known.is_none() {
+            if self.threads.is_full() {
+                return Err(Failure::Crowded);
+            }
+            let (summons, grip) = (&self.summonses[index], Grip::Spared(status.switches));
+            self.threads.push(Thread { task, summons, grip });
         }
-        let summons = self.summonses.get(self.threads.len()).ok_or(Failure::Crowded)?;
-        self.threads.push(Thread { task, summons, grip: Grip::Signal(0) });
+        let thread = &mut self.threads[index];
+        let Grip::Spared(switches) = thread.grip else {
+            return thread.is_still(self.ticket, status);
+        };
+        if self.is_gentle && status.has_slept_since(switches) {
+            return Ok(true);
+        }
+        thread.grip = Grip::Signal(0);
         if self.can_signal {
-            summons.send(status.id, self.tasks.system_call(task))?;
+            thread.summons.send(self.ticket, status.id, self.tasks.system_call(task))?;
         }
         Ok(false)
     }
@@ -135,33 +169,63 @@ impl Hold {
         Ok(all_still && self.tasks.count()? == still)
     }
 
-    fn run<T>(mut self, work: impl FnOnce() -> T) -> Result<T, Failure> {
-        while !self.pass()? {
-            pause();
+    /// Whether a spared thread has run since the last pass.
+    fn has_one_woken(&mut self) -> Result<bool, Failure> {
+        let mut has_woken = false;
+        for Thread { task, grip, .. } in self.threads.iter_mut() {
+            let (Grip::Asleep(switches) | Grip::Spared(switches)) = *grip else { continue };
+            match self.tasks.status(*task)? {
+                Some(status) if status.has_slept_since(switches) => continue,
+                _ if matches!(grip, Grip::Asleep(_)) => return Err(Failure::Deaf(*task)),
+                Some(status) if !status.runs_no_code => {}
+                // It has ended, and counts just this once.
+                _ => *grip = Grip::Signal(0),
+            }
+            has_woken = true;
         }
-        let result = work();
-        for Thread { task, grip, .. } in &self.threads {
-            let Grip::Asleep(switches) = *grip else { continue };
-            let status = self.tasks.status(*task)?;
-            if !status.is_some_and(|status| status.is_asleep() && status.switches == switches) {
-                return Err(Failure::Deaf(*task));
+        Ok(has_woken)
+    }
+
+    fn run<T>(mut self, mut work: impl FnMut() -> T) -> Result<T, Failure> {
+        loop {
+            while !self.pass()? {
+                pause();
+            }
+            let result = work();
+            if !self.has_one_woken()? {
+                return Ok(result);
             }
         }
-        Ok(result)
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        self.threads.drain(..).for_each(|thread| thread.summons.release());
+        while let Some(thread) = self.threads.pop() {
+            thread.summons.release(self.ticket);
+        }
     }
 }
 
-fn count_threads() -> io::Result<usize> {
+fn attempt<T>(is_gentle: bool, mut work: impl FnMut() -> T) -> Result<T, Failure> {
     // Without /proc: this call changes nothing, and succeeds only in a process of one thread.
     let alone = || nix::sched::unshare(nix::sched::CloneFlags::CLONE_THREAD).is_ok();
-    let count = fs::read_dir("/proc/self/task").map(Iterator::count);
-    count.or_else(|error| if alone() { Ok(1) } else { Err(error) })
+    let mut tasks = Tasks::new()?;
+    match tasks.count().or_else(|error| if alone() { Ok(1) } else { Err(error) })? {
+        1 => Ok(work()),
+        count => Hold::new(tasks, 2 * count + 16, is_gentle)?.run(work),
+    }
+}
+
+/// Runs `work` until it has had a turn in which no other thread ran. `None` if they cannot be held.
+/// Neither this nor `work` may allocate or take a lock, and the caller has its signals `Blocked`.
+pub fn with_others_still<T>(_: &Blocked, mut work: impl FnMut() -> T) -> Option<T> {
+    loop {
+        match attempt(true, &mut work) {
+            Err(Failure::Crowded) => pause(),
+            outcome => return outcome.ok(),
+        }
+    }
 }
 
 /// Runs `work` while no other thread and no signal handler can, again until it returns something.
@@ -170,12 +234,7 @@ pub fn with_others_held<T>(mut work: impl FnMut() -> Option<T>) -> Result<T> {
     let failed = Error::system("hold the program's threads through /proc");
     let _blocked = Blocked::new();
     loop {
-        let outcome = match count_threads() {
-            Ok(1) => Ok(work()),
-            Ok(count) => Hold::new(2 * count + 16).run(&mut work),
-            Err(error) => Err(error.into()),
-        };
-        match outcome {
+        match attempt(false, &mut work) {
             Ok(Some(result)) => return Ok(result),
             Ok(None) | Err(Failure::Crowded) => pause(),
             Err(Failure::System(error)) => return Err(failed(error)),

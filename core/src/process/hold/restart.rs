@@ -2,9 +2,11 @@
 //!
 //! `SA_RESTART` leaves out sleeps, polls and calls with a time limit, and a program that has no
 //! handlers may not expect those to fail. A limit that is relative starts again too.
+//!
+//! A transfer that the signal has cut short returns a count instead. It goes on in `finish`.
 
 /// A system call in which a thread sleeps, as /proc gives it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct SystemCall {
     pub number: u64,
     /// The six arguments, the stack pointer and the instruction pointer.
@@ -34,7 +36,10 @@ pub fn restart(context: &mut libc::ucontext_t, seen: Option<&SystemCall>) {
     let registers = &mut context.uc_mcontext.gregs;
     let get = |register: c_int| registers[register as usize];
     // The `syscall` instruction leaves its return address in rcx.
-    if get(REG_RAX) != -i64::from(EINTR) || get(REG_RCX) != get(REG_RIP) {
+    let (result, failed) = (get(REG_RAX), get(REG_RAX) == -i64::from(EINTR));
+    // A jump through rcx looks the same, and may have no code before it if it starts a page.
+    let may_be_short = (1..get(REG_RDX)).contains(&result) && get(REG_RIP) % 4096 >= 8;
+    if !(failed || may_be_short) || get(REG_RCX) != get(REG_RIP) {
         return;
     }
     // The result has replaced the call's number. If the thread entered the call after it was seen,
@@ -44,14 +49,104 @@ pub fn restart(context: &mut libc::ucontext_t, seen: Option<&SystemCall>) {
         [..0x40 | 0x50.., 0xb8, low, high, 0, 0, 0x0f, 0x05] => {
             Some(u16::from_le_bytes([low, high]))
         }
+        // `finish` has the number on top of its stack.
+        _ if get(REG_RIP) as usize == finish as *const () as usize + FINISH_RETURN => {
+            // SAFETY: the thread has just written that word.
+            Some(unsafe { (get(REG_RSP) as *const u16).read() })
+        }
         _ => None,
     };
     let seen = seen.filter(|call| {
         SEEN.iter().zip(&call.registers).all(|(register, value)| get(*register) as u64 == *value)
     });
     let number = seen.map(|call| call.number as c_long).or_else(|| decode().map(c_long::from));
-    if let Some(number) = number.filter(|number| REPEATABLE.contains(number)) {
-        registers[REG_RAX as usize] = number;
-        registers[REG_RIP as usize] -= 2;
+    match number {
+        Some(number) if failed && REPEATABLE.contains(&number) => {
+            registers[REG_RAX as usize] = number;
+            registers[REG_RIP as usize] -= 2;
+        }
+        Some(number)
+            if !failed && moves_all(number, get(REG_RDI) as c_int, get(REG_R10) as c_int) =>
+        {
+            registers[REG_RAX as usize] = number;
+            registers[REG_R11 as usize] = result;
+            registers[REG_RIP as usize] = finish as *const () as i64;
+        }
+        _ => {}
     }
+}
+
+/// Whether that call on a descriptor, a buffer and a length would have gone on to the buffer's end.
+#[cfg(target_arch = "x86_64")]
+fn moves_all(number: libc::c_long, fd: libc::c_int, flags: libc::c_int) -> bool {
+    use libc::*;
+
+    // SAFETY: all zeros are a `stat`, and each call fills in no more than it is given.
+    let (blocks, is_pipe, is_stream) = unsafe {
+        let (mut file, mut kind, mut len) =
+            (std::mem::zeroed::<stat>(), 0, size_of::<c_int>() as u32);
+        syscall(SYS_fstat, fd, &raw mut file);
+        syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_TYPE, &raw mut kind, &raw mut len);
+        let blocks = syscall(SYS_fcntl, fd, F_GETFL) & c_long::from(O_NONBLOCK) == 0;
+        (blocks, matches!(file.st_mode & S_IFMT, S_IFIFO | S_IFCHR), kind == SOCK_STREAM)
+    };
+    blocks
+        && match number {
+            libc::SYS_write => is_pipe || is_stream,
+            libc::SYS_sendto => is_stream && flags & !(MSG_NOSIGNAL | MSG_MORE) == 0,
+            libc::SYS_recvfrom => is_stream && flags & !MSG_NOSIGNAL == MSG_WAITALL,
+            _ => false,
+        }
+}
+
+/// Where the system call in `finish` returns to.
+#[cfg(target_arch = "x86_64")]
+const FINISH_RETURN: usize = 19;
+
+/// Makes call rax for the rest of a buffer, of which r11 bytes are done, and goes on at rcx with the
+/// total. Like a system call it changes no other register, and it leaves the red zone alone. It runs
+/// outside the handler, so the program's signals and a cancellation still reach the thread.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+unsafe extern "C" fn finish() {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        ".cfi_def_cfa rsp, 0",
+        ".cfi_register rip, rcx",
+        "2: lea rsp, [rsp - 128]",
+        ".cfi_def_cfa_offset 128",
+        "push rcx",
+        ".cfi_def_cfa_offset 136",
+        ".cfi_offset rip, -136",
+        "pushfq",
+        ".cfi_def_cfa_offset 144",
+        "push r11",
+        ".cfi_def_cfa_offset 152",
+        "push rax",
+        ".cfi_def_cfa_offset 160",
+        "add rsi, r11",
+        "sub rdx, r11",
+        // This pads to the offset, and fails to assemble if the code above outgrows it.
+        ".org 2b + {returns} - 2, 0x90",
+        "syscall",
+        "mov r11, [rsp + 8]",
+        "sub rsi, r11",
+        "add rdx, r11",
+        // After an error the count is what was done before.
+        "add rax, r11",
+        "cmp rax, r11",
+        "cmovl rax, r11",
+        "add rsp, 16",
+        ".cfi_def_cfa_offset 144",
+        "popfq",
+        ".cfi_def_cfa_offset 136",
+        "pop rcx",
+        ".cfi_def_cfa_offset 128",
+        ".cfi_register rip, rcx",
+        "lea rsp, [rsp + 128]",
+        ".cfi_def_cfa_offset 0",
+        "jmp rcx",
+        ".cfi_endproc",
+        returns = const FINISH_RETURN,
+    )
 }

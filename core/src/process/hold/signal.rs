@@ -6,8 +6,8 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::{io, mem, ptr};
 
 use nix::errno::Errno;
@@ -36,7 +36,10 @@ struct Queued {
     number: c_int,
     error: c_int,
     code: c_int,
-    sender: [c_int; 3],
+    /// Padding, and the process.
+    sender: [c_int; 2],
+    /// In the place of the user.
+    ticket: Ticket,
     summons: *const Summons,
     rest: [u64; 12],
 }
@@ -68,7 +71,7 @@ fn mask() -> u64 {
 /// Keeps handlers from running on this thread until it is dropped.
 pub struct Blocked(u64);
 
-fn change_mask(how: c_int, mask: u64) -> u64 {
+pub fn change_mask(how: c_int, mask: u64) -> u64 {
     let mut old = 0;
     // SAFETY: both sets have that size.
     unsafe { libc::syscall(libc::SYS_rt_sigprocmask, how, &mask, &raw mut old, SET_BYTES) };
@@ -101,24 +104,45 @@ pub fn install_handler() -> bool {
     unsafe { libc::syscall(libc::SYS_rt_sigaction, NUMBER, &new, 0usize, SET_BYTES) == 0 }
 }
 
-/// What one thread is sent.
+/// Tells one hold from the next. It is a multiple of 4, and a summons adds its stage.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Ticket(u32);
+
+impl Ticket {
+    pub fn new() -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        Self(NEXT.fetch_add(4, Relaxed))
+    }
+}
+
+/// What one thread is sent. Later holds use it again, so a late answer finds another ticket.
 #[derive(Default)]
 pub struct Summons {
     /// Each change is a release, which pairs with the other thread's acquire of the same word.
     stage: AtomicU32,
-    /// What the thread was asleep in just before.
-    call: OnceLock<SystemCall>,
+    /// What the thread was asleep in just before: the number and the registers, or zeros.
+    call: (AtomicU64, [AtomicU64; 8]),
 }
 
-const ANSWERED: u32 = 1;
-const RELEASED: u32 = 2;
+const SENT: u32 = 1;
+const ANSWERED: u32 = 2;
+const RELEASED: u32 = 3;
 
 impl Summons {
     /// A thread that has ended is no error.
-    pub fn send(&'static self, thread: i32, call: Option<SystemCall>) -> io::Result<()> {
-        call.map(|call| self.call.set(call));
-        let (code, sender, rest) = (libc::SI_QUEUE, [0; 3], [0; 12]);
-        let info = Queued { number: NUMBER, error: 0, code, sender, summons: self, rest };
+    pub fn send(
+        &'static self,
+        ticket: Ticket,
+        thread: i32,
+        call: Option<SystemCall>,
+    ) -> io::Result<()> {
+        let SystemCall { number, registers } = call.unwrap_or_default();
+        self.call.0.store(number, Relaxed);
+        self.call.1.iter().zip(registers).for_each(|(word, value)| word.store(value, Relaxed));
+        self.stage.store(ticket.0 + SENT, Release);
+        let (code, sender, rest) = (libc::SI_QUEUE, [0; 2], [0; 12]);
+        let info = Queued { number: NUMBER, error: 0, code, sender, ticket, summons: self, rest };
         let process = std::process::id();
         // SAFETY: the call only reads the information.
         let sent =
@@ -129,8 +153,8 @@ impl Summons {
         }
     }
 
-    pub fn is_answered(&self) -> bool {
-        self.stage.load(Acquire) == ANSWERED
+    pub fn is_answered(&self, ticket: Ticket) -> bool {
+        self.stage.load(Acquire) == ticket.0 + ANSWERED
     }
 
     fn futex(&self, operation: c_int, value: u32) {
@@ -139,16 +163,23 @@ impl Summons {
         unsafe { libc::syscall(libc::SYS_futex, word, operation, value, ptr::null::<u8>()) };
     }
 
-    pub fn release(&self) {
-        self.stage.store(RELEASED, Release);
-        self.futex(libc::FUTEX_WAKE, 1);
+    pub fn release(&self, Ticket(ticket): Ticket) {
+        let release = |stage| (stage & !3 == ticket).then_some(ticket + RELEASED);
+        let _ = self.stage.fetch_update(Release, Relaxed, release);
+        self.futex(libc::FUTEX_WAKE, i32::MAX as u32);
     }
 
-    fn answer(&self) {
-        self.stage.fetch_max(ANSWERED, Release);
-        while self.is_answered() {
-            self.futex(libc::FUTEX_WAIT, ANSWERED);
+    /// Sleeps until the release. Returns the call that was seen, if that is still known.
+    fn answer(&self, ticket: Ticket) -> Option<SystemCall> {
+        // These are read first, since the next hold may overwrite them once this one has its answer.
+        let stage = self.stage.load(Acquire);
+        let registers = self.call.1.each_ref().map(|word| word.load(Relaxed));
+        let call = SystemCall { number: self.call.0.load(Relaxed), registers };
+        let _ = self.stage.compare_exchange(ticket.0 + SENT, ticket.0 + ANSWERED, AcqRel, Relaxed);
+        while self.is_answered(ticket) {
+            self.futex(libc::FUTEX_WAIT, ticket.0 + ANSWERED);
         }
+        (stage & !3 == ticket.0).then_some(call)
     }
 }
 
@@ -172,10 +203,10 @@ extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_
     // SAFETY: only `send` queues this signal with no sender, and the context is the kernel's.
     let (summons, context) = unsafe { (&*queued.summons, &mut *context.cast()) };
     let errno = Errno::last_raw();
-    summons.answer();
+    let seen = summons.answer(queued.ticket);
     // The program's own signal must still interrupt the call.
     if !is_another_due(context) {
-        restart(context, summons.call.get());
+        restart(context, seen.as_ref());
     }
     Errno::set_raw(errno);
 }

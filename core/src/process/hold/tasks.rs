@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use nix::errno::Errno;
 
 use super::restart::SystemCall;
+use super::scratch::Scratch;
 use super::signal::bit;
 
 /// Enough for a status that lists the most groups that a user can be in.
@@ -35,6 +36,11 @@ pub struct Status {
 impl Status {
     pub fn is_asleep(&self) -> bool {
         self.state == b'S'
+    }
+
+    /// Whether it has not run since it was seen asleep with that count.
+    pub fn has_slept_since(&self, switches: u64) -> bool {
+        self.is_asleep() && self.switches == switches
     }
 
     /// Whether a signal that it was sent is blocked, or has been taken by a `sigwait`. One that is
@@ -105,12 +111,12 @@ pub fn list() -> io::Result<impl Iterator<Item = Task>> {
 }
 
 pub struct Tasks {
-    text: Vec<u8>,
+    text: Scratch<u8>,
 }
 
 impl Tasks {
-    pub fn new() -> Self {
-        Self { text: vec![0; TEXT_BYTES] }
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { text: Scratch::zeroed(TEXT_BYTES)? })
     }
 
     fn read(&mut self, path: std::fmt::Arguments) -> nix::Result<&[u8]> {
