@@ -15,6 +15,7 @@ mod engine;
 mod fabric;
 mod fault;
 pub mod gpu;
+pub mod handlers;
 pub mod libfabric;
 mod memory;
 mod outstanding;

@@ -8,6 +8,7 @@ use once_cell::sync::OnceCell;
 use symheap_libfabric_sys::Library;
 
 use super::OpenError;
+use crate::handlers;
 use crate::provider::ProviderError;
 
 static LIBRARY: OnceCell<Library> = OnceCell::new();
@@ -32,12 +33,16 @@ pub fn keeping_signal_handlers<T>(action: impl FnOnce() -> T) -> T {
             handler
         }
     });
+    handlers::take_turn();
     let saved: Vec<_> = saved.collect();
+    handlers::end_turn();
     let result = action();
+    handlers::take_turn();
     for (signal, handler) in signals.zip(&saved) {
         // SAFETY: this reinstates what the program had. SIGKILL and SIGSTOP refuse, harmlessly.
         unsafe { libc::sigaction(signal, handler, ptr::null_mut()) };
     }
+    handlers::end_turn();
     let _ = mask.and_then(|mask| mask.thread_set_mask());
     result
 }

@@ -5,7 +5,7 @@
 //!
 //! Handlers will not do if libc is linked statically: its own variables are then among the shared
 //! pages, and `fork` writes them on both sides of the system call. Such a program is linked so that
-//! `fork` makes that call through `wrap_fork`.
+//! `fork` makes that call through `wrap_fork`. So does any program's own call of `_Fork`.
 
 mod stacks;
 mod trap;

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::{mem, ptr};
 
 use libc::{SIGSEGV, sigaction};
+use symheap_proxy::handlers;
 
 use crate::process::hold::signal::{bit, change_mask};
 
@@ -59,8 +60,8 @@ pub struct Trap {
 }
 
 impl Trap {
-    /// Only one thread at a time has it set.
     pub fn set() -> Self {
+        handlers::take_turn();
         let (old, ours) = (action(), handle as Handler as usize);
         if old.sa_sigaction != ours {
             PROGRAMS_HANDLER.store(old.sa_sigaction, SeqCst);
@@ -75,6 +76,7 @@ impl Trap {
         if action().sa_sigaction == handle as Handler as usize {
             set_action(&self.old);
         }
+        handlers::end_turn();
         if self.was_blocked {
             change_mask(libc::SIG_BLOCK, bit(SIGSEGV));
         }
