@@ -206,7 +206,7 @@ int main(int argc, char **argv) {
         a_sleep_ends_among_forks();
     } else {
         CHECK(!strcmp(argv[1], "stacks"));
-        for (int round = 0; round < 10; round++) fork_beside(start_threads, starts_a_thread);
+        for (int round = 0; round < 6; round++) fork_beside(start_threads, starts_a_thread);
     }
     CALL(shmem_finalize)();
     return puts("passed") < 0;

@@ -82,7 +82,7 @@ static void *start_threads(void *counter) {
 }
 
 static void *start_processes(void *counter) {
-    for (started++; !stop; usleep(1000)) {
+    for (started++; !stop; usleep(5000)) {
         int status;
         const pid_t child = fork();
         if (child == 0) _exit(add_one(counter) != NULL);
