@@ -8,6 +8,10 @@ use symheap_proxy::libfabric::OpenError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// What collectives return. It fits in registers, where copying a whole `Error`'s place from one
+/// future to the next would take a third of a barrier's time.
+pub type SmallResult<T> = Result<T, Box<Error>>;
+
 /// Why a call was refused.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -208,6 +212,12 @@ impl Error {
 
     pub(crate) fn fault(fault: Fault) -> Self {
         Self::Network(fault.to_string())
+    }
+}
+
+impl From<Box<Self>> for Error {
+    fn from(error: Box<Self>) -> Self {
+        *error
     }
 }
 

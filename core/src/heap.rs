@@ -88,7 +88,7 @@ impl Visit<'_> {
 
     fn meet(&self, kind: Kind, size: usize, alignment: usize) -> Result<()> {
         let signature = Signature::of_heap(kind, size, alignment, self.side);
-        self.pe.block_on(self.routine, async |call| call.barrier(signature).await)
+        Ok(self.pe.block_on(self.routine, async |call| call.barrier(signature).await)?)
     }
 
     /// Tells everything that checks addresses where the heap now ends.

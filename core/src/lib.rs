@@ -41,7 +41,7 @@ pub use crate::collective::{
 };
 pub use crate::condition::{Compare, Condition, Watch};
 pub use crate::context::Context;
-pub use crate::error::{Error, Result, bytes};
+pub use crate::error::{Error, Result, SmallResult, bytes};
 pub use crate::gpu::{Fold, Folded, GpuMemory, GpuParts, GpuReducer, Slab};
 pub use crate::job::say;
 pub use crate::kernels::{Change, ContextView, KernelWait, Platform};

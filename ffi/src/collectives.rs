@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use num_complex::Complex;
 use symheap_core::{
-    ActiveSet, Call, Group, Kernel, Operation, Pe, Prefix, Reduction, Result, Routine,
+    ActiveSet, Call, Group, Kernel, Operation, Pe, Prefix, Reduction, Result, Routine, SmallResult,
 };
 
 use crate::handles::Handle;
@@ -35,11 +35,11 @@ impl Members<'_> {
         self,
         routine: Routine,
         arrays: [usize; 2],
-        body: impl AsyncFnOnce(&Call, Group) -> Result<()>,
+        body: impl AsyncFnOnce(&Call, Group) -> SmallResult<()>,
     ) {
         self.with(routine, |pe, group| {
             pe.spaces().require_one_program(arrays, group.pes())?;
-            pe.block_on(routine, async |call| body(call, group).await)
+            Ok(pe.block_on(routine, async |call| body(call, group).await)?)
         });
     }
 }
@@ -56,7 +56,8 @@ struct Element {
 }
 
 impl Element {
-    fn operation(self) -> Operation {
+    #[inline(always)]
+    fn operation(&self) -> Operation {
         let of = match (self.kernel, self.class, self.width) {
             (Some(kernel), ..) => return Operation::new(kernel, self.reduction, self.width.into()),
             (_, b'i', 1) => Operation::of::<i8>,
@@ -87,7 +88,7 @@ struct HalfElement {
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_sync(routine: Routine, members: Members, quiet_first: bool) {
-    members.with(routine, |pe, group| pe.sync(routine, group, quiet_first));
+    members.with(routine, |pe, group| Ok(pe.sync(routine, group, quiet_first)?));
 }
 
 #[unsafe(no_mangle)]

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use symheap_core::{
-    Call, Error as Cause, Group, Operation, Pe, Prefix, Reduction, Side, Strided, Team as RawTeam,
-    Triplet,
+    Call, Error as Cause, Group, Operation, Pe, Prefix, Reduction, Side, SmallResult, Strided,
+    Team as RawTeam, Triplet,
 };
 
 use crate::element::sealed::Contiguous;
@@ -137,17 +137,19 @@ impl<'a> Team<'a> {
     fn run<T>(
         &self,
         name: &'static CStr,
-        body: impl AsyncFnOnce(&Call, Group) -> Outcome<T>,
+        body: impl AsyncFnOnce(&Call, Group) -> SmallResult<T>,
     ) -> Result<T> {
         collective(name, &self.raw, |routine| {
-            self.pe.block_on(routine, async |call| body(call, self.raw.as_ref().into()).await)
+            Ok(self
+                .pe
+                .block_on(routine, async |call| body(call, self.raw.as_ref().into()).await)?)
         })
     }
 
     /// Waits for every member. It completes no put; [`Context::quiet`] does that.
     pub fn sync(&self) -> Result<()> {
         collective(c"sync", &self.raw, |routine| {
-            self.pe.sync(routine, self.raw.as_ref().into(), false)
+            Ok(self.pe.sync(routine, self.raw.as_ref().into(), false)?)
         })
     }
 

@@ -17,7 +17,7 @@ use super::Signature;
 use super::signature::ARGUMENTS;
 use crate::condition::load;
 use crate::context::SYSTEM_LANE;
-use crate::error::{Error, Result};
+use crate::error::{Error, SmallResult};
 use crate::gpu::Probe;
 use crate::space::Symmetric;
 use crate::team::Team;
@@ -103,7 +103,7 @@ impl Call<'_> {
         team: &Team,
         sync: SyncArray<'_>,
         signature: Signature,
-    ) -> Result<()> {
+    ) -> SmallResult<()> {
         self.pe.note_change(self.routine);
         let (rank, size, me) = (team.rank(), team.size(), self.pe.me());
         let token = sync.members.0 << SET_SHIFT | u64::from(signature.tag) << COUNT_BITS | 1;
@@ -137,12 +137,12 @@ impl Call<'_> {
                     self.until_about(|| None::<()>, need).await;
                 }
                 let pe = members.sender(me, round).unwrap_or(sender);
-                return Err(Error::Mismatch { ours, pe, theirs });
+                return Err(Error::Mismatch { ours, pe, theirs }.into());
             }
             if has_arguments {
                 let theirs = self.take_arguments(sync, tag).await;
                 if theirs != signature {
-                    return Err(signature.mismatch(self.pe.spaces(), sender, theirs));
+                    return Err(signature.mismatch(self.pe.spaces(), sender, theirs).into());
                 }
             }
             // SAFETY: as above.

@@ -23,7 +23,8 @@ impl Call<'_> {
         let (part, mut text) = (&cause[..cause.len().min(PAYLOAD_BYTES)], [0; PAYLOAD_BYTES]);
         let part = Payload::with(0, part);
         // SAFETY: `text` has room for a whole payload.
-        unsafe { self.merge(team, signature, &part, text.as_mut_ptr(), text.len()) }.await?;
+        unsafe { self.merge(team, signature, part.as_ptr(), text.as_mut_ptr(), text.len()) }
+            .await?;
         let cause = String::from_utf8_lossy(&text).trim_end_matches('\0').into();
         Err(Error::Refused { pe: team.members[rank].pe, cause })
     }

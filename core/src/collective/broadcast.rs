@@ -11,7 +11,7 @@ use symheap_proxy::Action;
 use super::exchange::Payload;
 use super::{Group, Signature, piece};
 use crate::context::SYSTEM_LANE;
-use crate::error::Result;
+use crate::error::SmallResult;
 use crate::rma::non_null;
 use crate::space::Symmetric;
 use crate::wait::Call;
@@ -27,7 +27,7 @@ impl Call<'_> {
         (dest, source, len): (usize, *const u8, usize),
         root: i32,
         to_root: bool,
-    ) -> Result<()> {
+    ) -> SmallResult<()> {
         let (team, root_pe) = (group.team, group.team.member(root)?);
         let signature = Signature::of_broadcast(len, root as u32);
         if len == 0 {
@@ -36,19 +36,17 @@ impl Call<'_> {
         let dest = self.pe.spaces().find(dest, len)?;
         let is_root = team.rank() == root as u32;
         if let Some(parts) = group.in_slots(len) {
-            let mut mine = Payload::with(0, &[]);
+            if is_root {
+                non_null(source, "source")?;
+            }
             for (at, len) in parts {
-                if is_root {
-                    non_null(source, "source")?;
-                    // SAFETY: passed on from the caller.
-                    unsafe { self.copy(mine.as_mut_ptr(), source.add(at), len) }.await;
-                }
+                let mine = if is_root { source.wrapping_add(at) } else { Payload::ZEROS.as_ptr() };
                 let mut unwanted = MaybeUninit::<Payload>::uninit();
                 let is_wanted = !is_root || to_root;
                 let into =
                     if is_wanted { dest.plus(at).local() } else { unwanted.as_mut_ptr().cast() };
-                // SAFETY: either has room for `len` bytes.
-                unsafe { self.merge(team, &signature, &mine, into, len) }.await?;
+                // SAFETY: the caller vouches for `source`, and the others have room for `len` bytes.
+                unsafe { self.merge(team, &signature, mine, into, len) }.await?;
             }
             return Ok(());
         }

@@ -22,7 +22,7 @@ use symheap_proxy::{Action, Atomic, MAX_PES};
 use super::signature::ARGUMENTS;
 use super::{Kind, Operation, Reduction, Signature};
 use crate::context::SYSTEM_LANE;
-use crate::error::{Error, Result};
+use crate::error::{Error, SmallResult};
 use crate::space::Symmetric;
 use crate::team::Team;
 use crate::wait::Call;
@@ -61,10 +61,16 @@ pub const AREA_BYTES: usize = BOARD_OFFSET + align_of::<Slot>();
 pub struct Payload([u8; PAYLOAD_BYTES]);
 
 impl Payload {
+    pub const ZEROS: &Self = &Self([0; PAYLOAD_BYTES]);
+
     pub fn with(offset: usize, part: &[u8]) -> Self {
         let mut payload = [0; PAYLOAD_BYTES];
         payload[offset..offset + part.len()].copy_from_slice(part);
         Self(payload)
+    }
+
+    pub fn as_ptr(&self) -> *const u8 {
+        self.0.as_ptr()
     }
 
     pub fn as_mut_ptr(&mut self) -> *mut u8 {
@@ -147,7 +153,7 @@ impl Step<'_> {
 
     /// Waits for a near member's slot, which `writer` fills, and returns its payload.
     #[inline]
-    async fn arrival(&self, owner: u32, purpose: Purpose, writer: u32) -> Result<*mut u8> {
+    async fn arrival(&self, owner: u32, purpose: Purpose, writer: u32) -> SmallResult<*mut u8> {
         let (pe, slot) = self.slot(owner, purpose);
         let slot = slot.near(pe).expect("a far slot").cast::<Slot>();
         // SAFETY: the slot is mapped, and this field is only ever accessed atomically.
@@ -180,8 +186,9 @@ impl Step<'_> {
     }
 
     #[cold]
-    fn mismatch(&self, rank: u32, theirs: Signature) -> Error {
-        self.signature.mismatch(self.call.pe.spaces(), self.team.members[rank as usize].pe, theirs)
+    fn mismatch(&self, rank: u32, theirs: Signature) -> Box<Error> {
+        let pe = self.team.members[rank as usize].pe;
+        self.signature.mismatch(self.call.pe.spaces(), pe, theirs).into()
     }
 
     #[inline]
@@ -201,7 +208,7 @@ impl Step<'_> {
 
     /// Makes the value the combination of this node's arrivals.
     #[inline]
-    async fn gather_node(&self) -> Result<()> {
+    async fn gather_node(&self) -> SmallResult<()> {
         for (index, &rank) in self.team.near.iter().enumerate() {
             let payload = self.arrival(rank, Purpose::Arrival, rank).await?;
             if index == 0 { self.copy(payload, self.value) } else { self.fold(self.value, payload) }
@@ -211,7 +218,7 @@ impl Step<'_> {
 
     /// Recursive doubling. Where the nodes exceed a power of two, the first few pair up, and
     /// one of each pair sits out.
-    async fn combine_nodes(&self) -> Result<()> {
+    async fn combine_nodes(&self) -> SmallResult<()> {
         let Team { leaders, node, rank: me, .. } = self.team;
         let rounds = leaders.len().ilog2();
         let pairs = leaders.len() - (1 << rounds);
@@ -257,7 +264,7 @@ impl Call<'_> {
         signature: impl Borrow<Signature>,
         (dest, source, len): (*mut u8, *const u8, usize),
         combine: Combine<'_>,
-    ) -> Result<()> {
+    ) -> SmallResult<()> {
         let mut copy = MaybeUninit::<Payload>::uninit();
         let is_staged = self.pe.has_gpu() || team.has_racing_arrays();
         let copy = is_staged.then_some(copy.as_mut_ptr().cast::<u8>());
@@ -284,7 +291,7 @@ impl Call<'_> {
         signature: &Signature,
         (dest, source, len): (*mut u8, *const u8, usize),
         combine: Combine<'_>,
-    ) -> Result<()> {
+    ) -> SmallResult<()> {
         debug_assert!(len <= PAYLOAD_BYTES && (len == 0 || Signature::count(signature.tag) <= 1));
         self.pe.note_change(self.routine);
         let number = team.next_step();
@@ -308,26 +315,29 @@ impl Call<'_> {
     /// Puts the members' parts together in `dest`.
     ///
     /// # Safety
-    /// `dest` is valid for `len` bytes, at most `PAYLOAD_BYTES`.
+    /// Both are valid for `len` bytes, at most `PAYLOAD_BYTES`.
     pub(crate) async unsafe fn merge(
         &self,
         team: &Team,
         signature: impl Borrow<Signature>,
-        mine: &Payload,
+        mine: *const u8,
         dest: *mut u8,
         len: usize,
-    ) -> Result<()> {
+    ) -> SmallResult<()> {
         let or = Operation::of::<u8>(Reduction::Or).expect("bytes have a bitwise or");
         // SAFETY: `exchange` passes on two payloads of `len` bytes.
         let combine = |into, other, len| unsafe { or.apply(into, other, len) };
         // SAFETY: passed on from the caller.
-        unsafe { self.exchange(team, signature.borrow(), (dest, mine.0.as_ptr(), len), &combine) }
-            .await
+        unsafe { self.exchange(team, signature.borrow(), (dest, mine, len), &combine) }.await
     }
 
     /// Returns once every member has called it.
     #[inline]
-    pub(crate) async fn meet(&self, team: &Team, signature: impl Borrow<Signature>) -> Result<()> {
+    pub(crate) async fn meet(
+        &self,
+        team: &Team,
+        signature: impl Borrow<Signature>,
+    ) -> SmallResult<()> {
         let signature = signature.borrow();
         // SAFETY: no bytes move.
         unsafe {

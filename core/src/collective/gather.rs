@@ -6,7 +6,7 @@ use symheap_proxy::Action;
 use super::exchange::Payload;
 use super::{Group, Kind, Signature};
 use crate::context::SYSTEM_LANE;
-use crate::error::{Error, Result, bytes};
+use crate::error::{Error, SmallResult, bytes};
 use crate::rma::non_null;
 use crate::space::Symmetric;
 use crate::strided::Strided;
@@ -37,7 +37,7 @@ impl Call<'_> {
         &self,
         group: Group<'_>,
         (dest, source, len): (usize, *const u8, usize),
-    ) -> Result<()> {
+    ) -> SmallResult<()> {
         let signature = Signature::new(Kind::Fcollect, len);
         if len == 0 {
             return self.meet_empty(group, signature).await;
@@ -51,7 +51,10 @@ impl Call<'_> {
             // SAFETY: passed on from the caller, and the piece lies within the payload.
             unsafe { self.copy(mine.as_mut_ptr().add(offset), source, len) }.await;
             // SAFETY: `dest` is checked for the total.
-            return unsafe { self.merge(group.team, &signature, &mine, dest.local(), total) }.await;
+            return unsafe {
+                self.merge(group.team, &signature, mine.as_ptr(), dest.local(), total)
+            }
+            .await;
         }
         let signature = signature.with_dest(dest);
         self.meet_group(group, signature).await?;
@@ -69,7 +72,7 @@ impl Call<'_> {
         group: Group<'_>,
         (dest, source, len): (usize, *const u8, usize),
         room: usize,
-    ) -> Result<usize> {
+    ) -> SmallResult<usize> {
         let signature = Signature::of_collect(self.pe.spaces().find(dest, 1).ok());
         let sizes = self.gather_words(group, signature, len as u64).await?;
         let sum = |sizes: &[u64]| {
@@ -77,12 +80,8 @@ impl Call<'_> {
         };
         let total = sum(&sizes);
         if total > room {
-            return Err(Error::PastTheEnd {
-                address: dest,
-                len: total,
-                space: "the destination",
-                room,
-            });
+            let space = "the destination";
+            return Err(Error::PastTheEnd { address: dest, len: total, space, room }.into());
         }
         if total > 0 {
             let dest =
@@ -106,7 +105,7 @@ impl Call<'_> {
         dest: usize,
         source: *const u8,
         shape: Strided,
-    ) -> Result<()> {
+    ) -> SmallResult<()> {
         let signature = Signature::of_alltoall(bytes(shape.count, shape.block)?, shape);
         let whole = Strided { count: bytes(shape.count, group.team.size() as usize)?, ..shape };
         let Some(dest) = whole.check(|at, len| self.pe.spaces().find(at, len), dest, source)?

@@ -11,7 +11,7 @@ use super::Signature;
 use super::active_set::{ActiveSet, Members, SYNC_WORDS, SyncArray};
 use super::exchange::{BOARD_OFFSET, PAYLOAD_BYTES, Payload};
 use crate::context::SYSTEM_LANE;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, SmallResult};
 use crate::pe::Pe;
 use crate::routine::Routine;
 use crate::team::{Member, Team};
@@ -98,7 +98,8 @@ impl Pe {
     }
 
     /// Meets the group. A barrier is a quiet of the default context and then this.
-    pub fn sync(&self, routine: Routine, group: Group, quiet_first: bool) -> Result<()> {
+    #[inline]
+    pub fn sync(&self, routine: Routine, group: Group, quiet_first: bool) -> SmallResult<()> {
         self.block_on(routine, async |call| {
             if quiet_first && self.engine.has_duties() {
                 call.quiet(LaneId::DEFAULT, None).await;
@@ -114,7 +115,7 @@ impl Call<'_> {
         &self,
         group: Group<'_>,
         signature: impl Borrow<Signature>,
-    ) -> Result<()> {
+    ) -> SmallResult<()> {
         let signature = signature.borrow();
         match group.sync {
             None => self.meet(group.team, signature).await,
@@ -123,7 +124,11 @@ impl Call<'_> {
     }
 
     /// The whole of a collective that moves no bytes.
-    pub(super) async fn meet_empty(&self, group: Group<'_>, signature: Signature) -> Result<()> {
+    pub(super) async fn meet_empty(
+        &self,
+        group: Group<'_>,
+        signature: Signature,
+    ) -> SmallResult<()> {
         // An active set's arguments need a second meeting.
         for _ in 0..=usize::from(group.sync.is_some()) {
             self.meet_group(group, signature).await?;
@@ -132,7 +137,7 @@ impl Call<'_> {
     }
 
     /// Completes this PE's transfers for a collective, and meets the group.
-    pub(super) async fn settle(&self, group: Group<'_>, signature: Signature) -> Result<()> {
+    pub(super) async fn settle(&self, group: Group<'_>, signature: Signature) -> SmallResult<()> {
         self.drain_lane(SYSTEM_LANE, None).await;
         self.meet_group(group, signature).await
     }
@@ -149,7 +154,7 @@ impl Call<'_> {
         if group.has_slot_for(len) {
             let piece = Payload::with(8 * group.team.rank() as usize, &mine.to_ne_bytes());
             // SAFETY: `words` has `len` bytes.
-            unsafe { self.merge(group.team, signature, &piece, start, len) }.await?;
+            unsafe { self.merge(group.team, signature, piece.as_ptr(), start, len) }.await?;
             return Ok(words);
         }
         let board = |rank: u32| match group.sync {

@@ -24,7 +24,7 @@ pub use signature::{Kind, Signature};
 pub use split::Triplet;
 use symheap_proxy::LaneId;
 
-use crate::error::Result;
+use crate::error::{Result, SmallResult};
 use crate::pe::Pe;
 use crate::routine::Routine;
 use crate::wait::Call;
@@ -40,7 +40,7 @@ impl Call<'_> {
     /// Completes the default context's operations, and then meets every PE. Direct stores need
     /// no fence of their own: the meeting's release and acquire carry them.
     #[inline]
-    pub(crate) async fn barrier(&self, signature: impl Borrow<Signature>) -> Result<()> {
+    pub(crate) async fn barrier(&self, signature: impl Borrow<Signature>) -> SmallResult<()> {
         if self.pe.engine.has_duties() {
             self.quiet(LaneId::DEFAULT, None).await;
         }
@@ -50,6 +50,6 @@ impl Call<'_> {
 
 impl Pe {
     pub fn barrier_all(&self, routine: Routine) -> Result<()> {
-        self.block_on(routine, async |call| call.barrier(&Signature::BARRIER).await)
+        Ok(self.block_on(routine, async |call| call.barrier(&Signature::BARRIER).await)?)
     }
 }

@@ -14,7 +14,7 @@ use symheap_proxy::{Action, Side};
 
 use super::{Group, Operation, Signature, piece};
 use crate::context::SYSTEM_LANE;
-use crate::error::Result;
+use crate::error::SmallResult;
 use crate::pe::Pe;
 use crate::rma::non_null;
 use crate::space::Symmetric;
@@ -101,7 +101,7 @@ impl Work<'_> {
     }
 
     /// Does this PE's share, if it is among the givers.
-    async fn combine(&self, source: Symmetric<'_>, plan: Plan<'_>) -> Result<()> {
+    async fn combine(&self, source: Symmetric<'_>, plan: Plan<'_>) -> SmallResult<()> {
         let team = self.group.team;
         let (owners, seat) = match plan {
             Plan::Reduce { givers, .. } => (givers.len(), givers.binary_search(&team.rank())),
@@ -233,7 +233,7 @@ impl Call<'_> {
         group: Group<'_>,
         (dest, source, len): (usize, *const u8, usize),
         operation: Operation,
-    ) -> Result<()> {
+    ) -> SmallResult<()> {
         let signature = Signature::of_reduction(len, operation);
         if len == 0 {
             return self.meet_empty(group, signature).await;
@@ -283,7 +283,7 @@ impl Call<'_> {
         (dest, source, len): (usize, usize, usize),
         operation: Operation,
         prefix: Prefix,
-    ) -> Result<()> {
+    ) -> SmallResult<()> {
         let signature = Signature::of_scan(len, operation, prefix == Prefix::Exclusive);
         if len == 0 {
             return self.meet_empty(group, signature).await;

@@ -79,7 +79,7 @@ impl Pe {
     fn refuse_split(&self, routine: Routine, parent: &Team, arguments: String) -> Error {
         let signature = Signature::of_refused_split();
         let met = self.block_on(routine, async |call| call.meet(parent, signature).await);
-        met.err().unwrap_or(Error::Split { arguments, size: parent.size() })
+        met.err().map_or(Error::Split { arguments, size: parent.size() }, Error::from)
     }
 
     /// The new team, on its members. `Error::Split` and `Error::TooManyTeams` come on every PE.
@@ -112,7 +112,7 @@ impl Pe {
         let (row, column) =
             Triplet::row_and_column(parent.rank() as i32, parent.size() as i32, width);
         let signature = Signature::of_split_in_rows(width);
-        let split = |triplet, contexts| {
+        let split = |triplet, contexts| -> Result<Team> {
             let team = self.split(routine, parent, signature, triplet, contexts)?;
             Ok(team.expect("a PE is in its own row and column"))
         };

@@ -133,7 +133,7 @@ impl Budget {
         free_swap: usize,
     ) -> Result<usize> {
         let is_sparse = allocated.iter().map(|space| space.bytes).sum::<usize>() <= self.wanted;
-        let spare = |group: &Group| {
+        let spare = |group: &Group| -> Result<usize> {
             let Group { folder, names, pes, .. } = group;
             let Some(limit) = number(folder, names.limit) else { return Ok(usize::MAX) };
             let usage = number(folder, names.usage).unwrap_or(0);

@@ -48,7 +48,13 @@ impl Making<'_> {
             let mine = Payload::with(0, &taken);
             // SAFETY: `taken` has that many bytes.
             unsafe {
-                self.call.merge(self.team, self.signature, &mine, taken.as_mut_ptr(), taken.len())
+                self.call.merge(
+                    self.team,
+                    self.signature,
+                    mine.as_ptr(),
+                    taken.as_mut_ptr(),
+                    taken.len(),
+                )
             }
             .await?;
             let free =

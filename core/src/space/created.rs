@@ -60,7 +60,7 @@ impl Pe {
     fn barrier_on(&self, routine: Routine, created: &Created, signature: Signature) -> Result<()> {
         self.block_on(routine, async |call| {
             call.quiet(LaneId::DEFAULT, None).await;
-            call.meet(&created.team, signature).await
+            Ok(call.meet(&created.team, signature).await?)
         })
     }
 

@@ -7,7 +7,7 @@ use symheap_simulator::{Profile, Random, for_seeds};
 
 use super::cluster::{Cluster, half};
 use crate::collective::{Kind, Operation, Prefix, Reduction, Signature};
-use crate::error::{Error, Result};
+use crate::error::{Error, SmallResult};
 use crate::strided::Strided;
 use crate::wait::Call;
 
@@ -15,13 +15,13 @@ use crate::wait::Call;
 fn report(
     nodes: &[usize],
     random: &mut Random,
-    body: impl AsyncFn(&Call, bool) -> Result<()>,
+    body: impl AsyncFn(&Call, bool) -> SmallResult<()>,
 ) -> String {
     let cluster = Cluster::new(nodes, Profile::random(random), random);
     let (odd, report) = (random.below(nodes.len()) as u32, RefCell::new(None));
     cluster.run(random, async |call| {
         let work = async {
-            match body(call, call.pe.me() == odd).await {
+            match body(call, call.pe.me() == odd).await.map_err(Error::from) {
                 Err(error @ Error::Mismatch { .. }) => {
                     *report.borrow_mut() = Some(error.to_string())
                 }
@@ -70,7 +70,7 @@ const CASES: [[&str; 2]; 11] = [
     ["dst 2, sst 3", "dst 2, sst 5"],
 ];
 
-async fn disagree(call: &Call<'_>, case: usize, is_odd: bool) -> Result<()> {
+async fn disagree(call: &Call<'_>, case: usize, is_odd: bool) -> SmallResult<()> {
     let (world, odd) = (call.pe.world().as_ref().into(), usize::from(is_odd));
     let (source, dest) = (half(call, 0).cast::<u8>().cast_const(), half(call, 1) as usize);
     let (other_source, other_dest) = (source.wrapping_add(8 * odd), dest + 8 * odd);
