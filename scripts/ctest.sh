@@ -25,5 +25,6 @@ make -C "$build/tests/${IN:-}" --no-print-directory --jobs "$(nproc)"
 # sixth of the tests' time, so it is hidden where that is allowed and no provider has been named.
 hide=(unshare --mount sh -c 'mount --bind /dev/null /proc/kallsyms && exec "$@"' sh)
 [[ -z ${SYMHEAP_PROVIDER:-} ]] && "${hide[@]}" true 2>/dev/null || hide=()
+# Many tests sleep until a watchdog or a deadline acts, so one more runs than there are cores.
 "${hide[@]}" ctest --test-dir "$build/tests/${IN:-}" --tests-regex "${ONLY:-.}" \
-    --parallel "$(nproc)" --timeout 300 --no-tests=error --output-on-failure
+    --parallel "$(($(nproc) + 1))" --timeout 300 --no-tests=error --output-on-failure
