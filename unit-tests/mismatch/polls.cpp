@@ -15,7 +15,9 @@ uint64_t arrived;
 static void stuck(int me, int right) {
     if (me == 0) while (!symheap::test(&flag, SHMEM_CMP_EQ, 1)) continue;
     if (me == 1) while (symheap::g(&flag, right) == 0) continue;
-    if (me == 2) while (symheap::signal_fetch(&arrived) == 0) std::this_thread::sleep_for(20ms);
+    // Quick gets make samples rare, and the slow polls after them must not leave them so.
+    for (int i = 0; me == 2 && i < 300; ++i) symheap::g(&table[i], me);
+    if (me == 2) while (symheap::signal_fetch(&arrived) == 0) std::this_thread::sleep_for(100ms);
     if (me == 3) while (symheap::atomic_compare_swap(&turnstile, 0, 2, me) != 0) continue;
     flags[0] = flags[1] = 5;
     if (me == 4) while (!symheap::test_all(flags, 4, nullptr, SHMEM_CMP_GE, 5)) continue;

@@ -115,8 +115,6 @@ inline void will_write(const void *line) {
 constexpr unsigned SPINS = 16, YIELDS = 2048;
 constexpr unsigned TICK_PAUSES = 16, LASTING_PAUSES = SPINS + YIELDS + 96;
 
-inline void give_way() { std::this_thread::yield(); }
-
 // A yield is slower than a ring's round trip. One that comes straight back shows that nobody else
 // wants the core, and the thread's next wait may then spin for longer.
 constexpr unsigned SPINS_ALONE = 96;
@@ -156,6 +154,14 @@ SYMHEAP_OUTLINED inline bool is_sample_due() {
 }
 
 inline bool is_sampled(const State &, bool) { return --sampler.left == 0 && is_sample_due(); }
+
+// Among busy threads a yield takes a time slice, and a whole period of them seconds. So the period
+// ends with the next poll.
+inline void give_way() {
+    sampler.period -= sampler.left - 1;
+    sampler.left = 1;
+    std::this_thread::yield();
+}
 
 inline void yield_and_learn() {
     const auto before = std::chrono::steady_clock::now();
