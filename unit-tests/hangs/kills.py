@@ -53,6 +53,9 @@ def kill_one(seed: int) -> None:
         victim = job.process.pid
         if not is_launchers_turn:
             victim = dice.choice(until(lambda: started_pes(job), "a PE", pause=0.001))
+        elif launcher == "hydra" and how == signal.SIGTERM:
+            # Hydra can lose a signal that comes before it has started the program, ours or not.
+            until(lambda: started_pes(job), "a PE", pause=0.001)
         held = holdings(job)
         check(job.process.poll() is None, "the job ended by itself")
         os.kill(victim, how)
