@@ -8,8 +8,8 @@ use symheap_proxy::libfabric::OpenError;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What collectives return. It fits in registers, where copying a whole `Error`'s place from one
-/// future to the next would take a third of a barrier's time.
+/// What collectives return. It fits in registers. A `Result` is as large as an `Error` even when
+/// it is `Ok`, and copying that from one future to the next takes a third of a barrier's time.
 pub type SmallResult<T> = Result<T, Box<Error>>;
 
 /// Why a call was refused.

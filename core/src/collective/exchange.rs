@@ -315,7 +315,7 @@ impl Call<'_> {
     /// Puts the members' parts together in `dest`.
     ///
     /// # Safety
-    /// Both are valid for `len` bytes, at most `PAYLOAD_BYTES`.
+    /// `mine` and `dest` are valid for `len` bytes, at most `PAYLOAD_BYTES`. They may overlap.
     pub(crate) async unsafe fn merge(
         &self,
         team: &Team,

@@ -16,7 +16,7 @@ use std::borrow::Borrow;
 use std::ops::Range;
 
 pub use active_set::ActiveSet;
-pub use exchange::{AREA_BYTES, Payload};
+pub use exchange::AREA_BYTES;
 pub use group::Group;
 pub use operation::{Arithmetic, Kernel, Number, Operation, Reduction};
 pub use reduce::Prefix;

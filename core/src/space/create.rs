@@ -12,7 +12,7 @@ use super::files::Files;
 use super::table::{FIRST_INDEX, GRANULE, INDICES, index_of};
 use super::window::Window;
 use super::{Allocator, PAGE, Space, Store, mapping};
-use crate::collective::{Kind, Payload, Signature, Triplet};
+use crate::collective::{Kind, Signature, Triplet};
 use crate::error::{Error, Result};
 use crate::kernels::Change;
 use crate::pe::Pe;
@@ -45,18 +45,9 @@ impl Making<'_> {
         let mut skip = 0;
         loop {
             let mut taken = claims.lock().taken;
-            let mine = Payload::with(0, &taken);
-            // SAFETY: `taken` has that many bytes.
-            unsafe {
-                self.call.merge(
-                    self.team,
-                    self.signature,
-                    mine.as_ptr(),
-                    taken.as_mut_ptr(),
-                    taken.len(),
-                )
-            }
-            .await?;
+            let (bits, len) = (taken.as_mut_ptr(), taken.len());
+            // SAFETY: `taken` has that many bytes, far fewer than a payload.
+            unsafe { self.call.merge(self.team, self.signature, bits, bits, len) }.await?;
             let free =
                 (FIRST_INDEX..INDICES).filter(|index| taken[index / 8] >> (index % 8) & 1 == 0);
             let index = free.cycle().nth(skip).ok_or(Error::TooManySpaces { limit: MAX_SPACES })?;
