@@ -119,7 +119,17 @@ function(_symheap_add_job test pes)
     message(FATAL_ERROR "symheap_add_test(${test}): unknown LAUNCHER '${arg_LAUNCHER}'")
   endif()
 
-  set(environment ${ARGN} ${arg_ENV})
+  set(environment ${ARGN})
+  get_target_property(platform ${arg_PROGRAM} SYMHEAP_PLATFORM)
+  if(platform STREQUAL "sycl")
+    # The SYCL runtime compiles a kernel when it first runs, so a folder's tests share a cache.
+    # Other kernels and PEs wait meanwhile, on a busy machine for minutes. So only a wait that
+    # takes most of the test's time is warned of.
+    math(EXPR warn_after "${arg_TIMEOUT} * 9 / 10")
+    list(APPEND environment SYCL_CACHE_PERSISTENT=1 "SYCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/jit"
+         SYMHEAP_WARN_AFTER=${warn_after})
+  endif()
+  list(APPEND environment ${arg_ENV})
   list(TRANSFORM environment PREPEND --env=)
   list(TRANSFORM arg_MATCH PREPEND --match=)
   list(TRANSFORM arg_REJECT PREPEND --reject=)

@@ -99,5 +99,6 @@ function(symheap_add_program name)
     VERBATIM)
   add_custom_target(${name} ALL DEPENDS "${file}")
   set_target_properties(${name} PROPERTIES SYMHEAP_FILE "${file}" SYMHEAP_SOURCES "${arg_SOURCES}"
-                                           SYMHEAP_FLAGS "${arg_FLAGS}")
+                                           SYMHEAP_FLAGS "${arg_FLAGS}"
+                                           SYMHEAP_PLATFORM ${arg_PLATFORM})
 endfunction()

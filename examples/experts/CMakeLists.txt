@@ -10,10 +10,9 @@ set(mixed "direct=[1-9][0-9]* ring=([1-9][0-9]*) fabric=\\1 ")
 symheap_add_test(experts-cxx PES 1 4 ROUTES one MATCH ${outcome} "${direct}")
 symheap_add_test(experts-cxx PES 4 ROUTES two each MATCH ${outcome} "${mixed}")
 
-set(cache ENV SYCL_CACHE_PERSISTENT=1 "SYCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/jit")
-symheap_add_test(experts-sycl PES 1 ${cache} MATCH "kernels on SYCL" ${outcome} "${direct}")
-symheap_add_test(experts-sycl PES 2 ROUTES one ${cache} MATCH ${outcome} "${direct}")
-symheap_add_test(experts-sycl PES 3 ROUTES two ${cache} MATCH ${outcome} "${mixed}")
+symheap_add_test(experts-sycl PES 1 MATCH "kernels on SYCL" ${outcome} "${direct}")
+symheap_add_test(experts-sycl PES 2 ROUTES one MATCH ${outcome} "${direct}")
+symheap_add_test(experts-sycl PES 3 ROUTES two MATCH ${outcome} "${mixed}")
 # The test on one PE fills the cache for the others.
 set_tests_properties(experts-sycl.np2.one experts-sycl.np3.two
                      PROPERTIES DEPENDS experts-sycl.np1.one)

@@ -10,9 +10,8 @@ symheap_add_test(stencil-cxx-routes PROGRAM stencil-cxx PES 4 ROUTES two
                  MATCH "verified$" "direct=1600 ring=1600 fabric=1600 "
                        "^50% of them went kernel -> ring -> proxy -> libfabric")
 # The test on one PE fills the cache of compiled kernels.
-set(on_sycl ENV SYCL_CACHE_PERSISTENT=1 "SYCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/jit")
-symheap_add_test(stencil-sycl PES 1 ${on_sycl} MATCH "kernels on SYCL" "verified$" "direct=800 ring=0 ")
-symheap_add_test(stencil-sycl PES 3 ROUTES two ${on_sycl} MATCH "verified$" "direct=800 ring=1600 ")
+symheap_add_test(stencil-sycl PES 1 MATCH "kernels on SYCL" "verified$" "direct=800 ring=0 ")
+symheap_add_test(stencil-sycl PES 3 ROUTES two MATCH "verified$" "direct=800 ring=1600 ")
 set_tests_properties(stencil-sycl.np3.two PROPERTIES DEPENDS stencil-sycl.np1.one)
 symheap_add_failure_test(stencil-cuda-without-a-gpu PROGRAM stencil-cuda PES 2 ROUTES one
                          ENV CUDA_VISIBLE_DEVICES=-1

@@ -8,8 +8,8 @@ if(SYMHEAP_FULL)
   symheap_add_program(device-cuda-rdc PLATFORM cuda SOURCES ${sources} FLAGS -rdc=true)
 endif()
 
-# The SYCL runtime takes a minute to compile these kernels, so the tests share a cache.
-set(sycl_options TIMEOUT 600 ENV SYCL_CACHE_PERSISTENT=1 "SYCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/jit")
+# The SYCL runtime takes a minute to compile these kernels.
+set(sycl_options TIMEOUT 600)
 set(cxx_options "")
 
 symheap_add_test(device-cxx PES 1 2)

@@ -12,9 +12,7 @@ set(refuses "${launch} [0-9]+ blocks of [34] threads cannot be resident, and at 
 set(cxx_options "")
 symheap_add_test(stream-cxx PES 1 3 ${passes} ${refuses})
 
-# The SYCL runtime compiles the kernels when they first run, so the tests share a cache.
-set(sycl_options TIMEOUT 300 ENV SYCL_CACHE_PERSISTENT=1
-                 "SYCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/jit")
+set(sycl_options TIMEOUT 300)
 symheap_add_test(stream-sycl PES 1 2 ${sycl_options} ${passes} ${refuses})
 
 # add_misuse(<name> <message> <platform>...)

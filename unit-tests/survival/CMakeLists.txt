@@ -1,5 +1,6 @@
 # Programs that must finish. `make soak` repeats these tests under load.
-set(passes MATCH "^passed$" REJECT "^symheap:" ENV SYMHEAP_WARN_AFTER=100)
+set(quiet MATCH "^passed$" REJECT "^symheap:")
+set(passes ${quiet} ENV SYMHEAP_WARN_AFTER=100)
 # Debian's libfabric is slow to open, which tests with many PEs or many inits cannot afford.
 set(quick_fabric "")
 if(SYMHEAP_LIBFABRIC2)
@@ -24,8 +25,8 @@ symheap_add_test(survival-queued-cxx PROGRAM queued-cxx ${job} ROUTES each ARGS 
 symheap_add_test(host-stream-timeout PROGRAM queued-cxx PES 1 ARGS awaited queued STATUS 1
                  ENV SYMHEAP_TIMEOUT=1 MATCH "which is SYMHEAP_TIMEOUT"
                  "PE 0: symheap::host_stream::wait at .* waits for its queued calls$")
-symheap_add_test(survival-queued-sycl PROGRAM queued-sycl ${job} ARGS cycles 100 TIMEOUT 300
-                 ENV SYCL_CACHE_PERSISTENT=1 "SYCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/jit")
+symheap_add_test(survival-queued-sycl PROGRAM queued-sycl PES 2 ${quiet} ${quickly} ARGS cycles 100
+                 TIMEOUT 300)
 # The first fills the cache.
 set_tests_properties(survival-queued-sycl.np2.two PROPERTIES DEPENDS survival-queued-sycl.np2.one)
 

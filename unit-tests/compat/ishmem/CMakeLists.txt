@@ -2,13 +2,12 @@ symheap_add_program(ishmem-harness SHARED PLATFORM c SOURCES ../../harness.c)
 symheap_add_program(ishmem PLATFORM sycl SOURCES api.cpp LIBRARIES ishmem-harness
                     FLAGS -O1 -Xarch_host -O0)
 
-# The SYCL runtime compiles the kernels when they first run, so the tests share a cache.
-set(options PROGRAM ishmem TIMEOUT 300 ENV SYCL_CACHE_PERSISTENT=1
-            "SYCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/jit")
+set(options PROGRAM ishmem TIMEOUT 300)
 set(prints "^passed$" "^from a kernel$"
            "^symheap: PE 1: ishmemx_print: warning: kernel.cpp:12: work: 100%s$")
 symheap_add_test(ishmem ${options} PES 2 ROUTES one MATCH ${prints} REJECT "only with")
-symheap_add_test(ishmem ${options} ISHMEM_DEBUG=1 ISHMEM_INFO=1 ISHMEM_RUNTIME=MPI PES 2 ROUTES two
+symheap_add_test(ishmem ${options} PES 2 ROUTES two
+                 ENV ISHMEM_DEBUG=1 ISHMEM_INFO=1 ISHMEM_RUNTIME=MPI
                  MATCH ${prints} "PE 1: ishmemx_print: debug: only with ISHMEM_DEBUG$"
                        "^ISHMEM_RUNTIME is set, and ignored")
 
@@ -33,8 +32,7 @@ list(REMOVE_ITEM tests ishmem-bad-kernel-error.np1.one)
 set_tests_properties(${tests} PROPERTIES DEPENDS ishmem-bad-kernel-error.np1.one)
 
 symheap_add_program(ishmem-hangs PLATFORM sycl SOURCES hangs.cpp FLAGS -O1 -Xarch_host -g1)
-set(hanging PROGRAM ishmem-hangs ROUTES one TIMEOUT 300 ENV SYCL_CACHE_PERSISTENT=1
-            "SYCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/jit")
+set(hanging PROGRAM ishmem-hangs ROUTES one TIMEOUT 300)
 function(add_hang name)
   symheap_add_test(ishmem-hang-${name} ${hanging} ARGS ${name} STATUS 1 ${ARGN})
 endfunction()
