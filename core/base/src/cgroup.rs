@@ -41,15 +41,3 @@ fn group_under<'a>(mount: &'a str, groups: &str, controller: &str) -> Option<(&'
     let [_, _, _, subtree, point, ..] = Vec::from_iter(place.split(' '))[..] else { return None };
     Some((point, Path::new(group).strip_prefix(subtree).ok()?.into()))
 }
-
-/// A root with these files in it.
-#[cfg(test)]
-pub fn tree(files: &[(&str, &str)]) -> tempfile::TempDir {
-    let root = tempfile::tempdir().unwrap();
-    for (name, text) in files {
-        let file = root.path().join(name);
-        fs::create_dir_all(file.parent().unwrap()).unwrap();
-        fs::write(file, text).unwrap();
-    }
-    root
-}

@@ -8,8 +8,8 @@ use std::{fs, io};
 use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use parking_lot::Mutex;
 
-use super::listener::MOST_UNPROVEN;
-
+/// The most connections that one listener keeps open before they have finished the handshake.
+pub const MOST_UNPROVEN: usize = 64;
 /// For each other PE: the control channel's socket, and libfabric's two while both ends connect.
 const FOR_EACH_PE: u64 = 3;
 /// For two listeners' callers, and for what libfabric and a GPU's driver open once.

@@ -1,10 +1,7 @@
 //! Everything that a call can refuse. Each message gives the value and then the remedy; whoever
 //! reports it adds the PE and the call.
 
-use std::io;
-
-use symheap_proxy::Fault;
-use symheap_proxy::libfabric::OpenError;
+use std::{fmt, io};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -198,20 +195,16 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
+    pub fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
         move |cause| Self::System { action, cause: cause.into() }
     }
 
-    pub(crate) fn cannot_map(bytes: usize, pes: usize, cause: nix::Error) -> Self {
+    pub fn cannot_map(bytes: usize, pes: usize, cause: nix::Error) -> Self {
         Self::CannotMap { bytes, pes, cause: cause.into() }
     }
 
-    pub(crate) fn open(error: impl Into<OpenError>) -> Self {
-        Self::Network(error.into().to_string())
-    }
-
-    pub(crate) fn fault(fault: Fault) -> Self {
-        Self::Network(fault.to_string())
+    pub fn network(cause: impl fmt::Display) -> Self {
+        Self::Network(cause.to_string())
     }
 }
 

@@ -1,11 +1,7 @@
 //! The name of the call that the user made, carried along for messages.
 
-mod api;
-
 use std::ffi::{CStr, c_char};
 use std::fmt;
-
-pub use self::api::{Api, ApiSet, in_programs_names};
 
 /// A pointer to a static C string, so that passing one costs the hot path nothing.
 #[repr(transparent)]
@@ -25,14 +21,9 @@ impl From<&'static CStr> for Routine {
 }
 
 impl Routine {
-    fn text(self) -> &'static CStr {
+    pub fn text(self) -> &'static CStr {
         // SAFETY: it came from a `&'static CStr`, or from C as `__func__`.
         unsafe { CStr::from_ptr(self.0) }
-    }
-
-    /// The set of names that it is from.
-    pub fn api(self) -> Api {
-        Api::of(self.text().to_bytes()).unwrap_or(Api::Symheap)
     }
 }
 
@@ -42,8 +33,3 @@ impl fmt::Display for Routine {
     }
 }
 
-/// The one form of every error message. The remedy is given in the routine's own set of names.
-pub fn report(pe: u32, routine: impl fmt::Display, error: impl fmt::Display) -> String {
-    let routine = routine.to_string();
-    format!("symheap: PE {pe}: {routine}: {}", api::in_names_of(&routine, error.to_string()))
-}

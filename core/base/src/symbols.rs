@@ -33,7 +33,7 @@ pub enum Site {
 }
 
 impl Site {
-    pub(crate) fn describe(self) -> Option<String> {
+    pub fn describe(self) -> Option<String> {
         match self {
             Self::Code(address) => describe_code(address).flatten(),
             Self::Source(location) => Some(format!("at {}:{}", location.file(), location.line())),

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::state::Need;
-use super::symbols::Stack;
+use crate::need::Need;
+use crate::symbols::Stack;
 use crate::routine::Routine;
 
 /// The age at which a wait enters itself.
@@ -44,12 +44,12 @@ pub struct Waits {
 }
 
 impl Waits {
-    pub(super) fn new_id(&self) -> WaitId {
+    pub fn new_id(&self) -> WaitId {
         self.ids.fetch_add(1, Relaxed)
     }
 
     /// Enters a wait of the calling thread.
-    pub(crate) fn begin(&self, routine: Routine) -> WaitId {
+    pub fn begin(&self, routine: Routine) -> WaitId {
         let (thread, stack) = (nix::unistd::gettid().as_raw(), Stack::here());
         let id = self.new_id();
         let mut entries = self.entries.lock();
@@ -64,34 +64,34 @@ impl Waits {
     }
 
     /// It takes no lock and allocates nothing, since it may be called in a signal handler.
-    pub(crate) fn begin_exit(&self, status: i32) {
+    pub fn begin_exit(&self, status: i32) {
         let _ = self.exit.set((nix::unistd::gettid().as_raw(), status));
     }
 
-    pub(crate) fn exit(&self) -> Option<(i32, i32)> {
+    pub fn exit(&self) -> Option<(i32, i32)> {
         self.exit.get().copied()
     }
 
     /// The number of the latest query, from 1.
-    pub(crate) fn query(&self) -> u64 {
+    pub fn query(&self) -> u64 {
         // Acquire pairs with the release in `confirm`, so the waiter's next look comes after it.
         self.queries.load(Acquire) + 1
     }
 
-    pub(crate) fn answer(&self, id: WaitId, query: u64, need: Need) {
+    pub fn answer(&self, id: WaitId, query: u64, need: Need) {
         if let Some(entry) = self.entries.lock().get_mut(&id) {
             (entry.need, entry.answered) = (Some(need), query);
         }
         self.answered.notify_all();
     }
 
-    pub(crate) fn end(&self, id: WaitId) {
+    pub fn end(&self, id: WaitId) {
         self.entries.lock().remove(&id);
         self.answered.notify_all();
     }
 
     /// Ends the wait and its thread, if `pthread_cancel` has asked for that.
-    pub(crate) fn test_cancel(&self, id: WaitId) {
+    pub fn test_cancel(&self, id: WaitId) {
         unsafe extern "C-unwind" {
             fn pthread_testcancel();
         }
@@ -109,7 +109,7 @@ impl Waits {
     }
 
     /// Enters a wait that blocks instead of polling, for as long as `wait` runs.
-    pub(crate) fn during<T>(&self, routine: Routine, need: Need, wait: impl FnOnce() -> T) -> T {
+    pub fn during<T>(&self, routine: Routine, need: Need, wait: impl FnOnce() -> T) -> T {
         let id = self.begin(routine);
         self.answer(id, EVERY, need);
         let result = wait();
@@ -118,7 +118,7 @@ impl Waits {
     }
 
     /// Has every waiter look again, and returns the number that their answers carry.
-    pub(super) fn confirm(&self) -> u64 {
+    pub fn confirm(&self) -> u64 {
         let query = self.queries.fetch_add(1, Release) + 2;
         let is_open =
             |entries: &mut BTreeMap<_, Entry>| entries.values().any(|entry| entry.answered < query);
@@ -127,11 +127,11 @@ impl Waits {
     }
 
     /// Whether some thread is in a lasting wait that uses the PE.
-    pub(crate) fn is_any_polling(&self) -> bool {
+    pub fn is_any_polling(&self) -> bool {
         self.entries.lock().values().any(|entry| entry.answered != EVERY)
     }
 
-    pub(super) fn entries(&self) -> BTreeMap<WaitId, Entry> {
+    pub fn entries(&self) -> BTreeMap<WaitId, Entry> {
         self.entries.lock().clone()
     }
 }

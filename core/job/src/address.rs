@@ -10,7 +10,7 @@ use std::{fmt, fs, io};
 use nix::errno::Errno;
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrStorage, UnixAddr};
 
-use super::peer::Peer;
+use crate::peer::Peer;
 
 #[derive(Clone)]
 pub enum Address {

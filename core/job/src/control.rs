@@ -2,10 +2,11 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use symheap_base::{say, Error, Result, Routine, LASTING, Need, Waits};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::pthread::{Pthread, pthread_self};
 use once_cell::sync::OnceCell;
@@ -13,19 +14,36 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::join::Membership;
-use super::peer::Up;
-use super::relay::Relay;
-use super::{exit_now, flush_streams, say};
-use crate::error::{Error, Result};
-use crate::pe::{Job, Pe};
-use crate::routine::Routine;
-use crate::watch::{LASTING, Limits, Need, Waits};
+use crate::join::Membership;
+use crate::peer::Up;
+use crate::relay::Relay;
+use crate::{exit_now, flush_streams};
+use crate::monitor::Monitor;
 
 /// How long PE 0 gets to act on a failure, before the failing PE speaks for itself.
 const ROOT_PATIENCE: Duration = Duration::from_secs(2);
 /// An exit that takes this long to notice its dismissal is blocked by a call that it interrupted.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+
+/// What a PE needs of the job around it.
+pub trait Job: Send + Sync {
+    /// Prints the report, unless another PE has failed first, and ends every PE.
+    fn fail(&self, report: String) -> !;
+
+    /// Ends every PE with a status, from any thread. It runs no exit handler.
+    fn exit(&self, status: i32) -> ! {
+        self.fail(Error::GlobalExit(status).to_string())
+    }
+
+    /// Whether the job finalizes or ends within `patience`.
+    fn is_ending(&self, patience: Duration) -> bool;
+
+    /// Exits if this thread is running exit handlers after the job's end, when no wait can finish.
+    fn exit_if_over(&self);
+
+    /// Where a wait that lasts enters itself.
+    fn waits(&self) -> &Waits;
+}
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Phase {
@@ -52,10 +70,7 @@ pub struct Control {
     pub(super) wakeup: EventFd,
     state: Mutex<State>,
     changed: Condvar,
-    pub(super) waits: Arc<Waits>,
-    pub(super) limits: Limits,
-    /// For the watchdog, once there is a PE.
-    pe: OnceCell<Weak<Pe>>,
+    waits: Arc<Waits>,
     /// The thread that goes on to run the exit handlers, and its status.
     exiting: OnceCell<(Pthread, i32)>,
     /// Relaxed: it announces nothing else.
@@ -64,25 +79,23 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn start(membership: &'static Membership, limits: Limits) -> Result<Arc<Self>> {
+    pub fn start(membership: &'static Membership, waits: Arc<Waits>, monitor: Box<dyn Monitor>) -> Result<Arc<Self>> {
         let wakeup = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
             .map_err(Error::system("create an eventfd"))?;
-        let (state, changed, waits, pe, exiting, is_dismissed, thread) = Default::default();
+        let (state, changed, exiting, is_dismissed, thread) = Default::default();
         let control = Arc::new(Self {
             membership,
             wakeup,
             state,
             changed,
             waits,
-            limits,
-            pe,
             exiting,
             is_dismissed,
             thread,
         });
         let thread = symheap_proxy::spawn_without_signals("symheap-control", {
             let control = control.clone();
-            move || Relay::new(&control).run()
+            move || Relay::new(&control, monitor).run()
         });
         *control.thread.lock() = Some(thread.map_err(Error::system("start a thread"))?);
         Ok(control)
@@ -97,14 +110,6 @@ impl Control {
     pub(super) fn take_outbox(&self) -> Vec<Up> {
         let _ = self.wakeup.read();
         std::mem::take(&mut self.state.lock().outbox)
-    }
-
-    pub fn watch(&self, pe: &Arc<Pe>) {
-        let _ = self.pe.set(Arc::downgrade(pe));
-    }
-
-    pub(super) fn pe(&self) -> Option<Arc<Pe>> {
-        self.pe.get()?.upgrade()
     }
 
     /// Waits while `pending` holds, and lets the watchdog know if that lasts.

@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 
-use super::address::{Address, call_contested, start_connecting};
-use super::handshake::{Challenge, Hello, Key, MARK, Response, Role, Transcript, Unproven, nonce};
-use super::link::{LOOK_EVERY, Silence, is_silence};
-use super::peer::{OtherUser, Peer};
+use crate::address::{Address, call_contested, start_connecting};
+use crate::handshake::{Challenge, Hello, Key, MARK, Response, Role, Transcript, Unproven, nonce};
+use crate::link::{LOOK_EVERY, Silence, is_silence};
+use crate::peer::{OtherUser, Peer};
 
 /// How long an address has to itself.
 const HEAD_START: Duration = Duration::from_secs(2);

@@ -17,7 +17,7 @@ use hmac_sha256::HMAC;
 use nix::errno::Errno;
 use nix::sys::socket::{MsgFlags, recv};
 
-use super::peer::{Peer, send_all};
+use crate::peer::{Peer, send_all};
 
 /// Changes with the messages here.
 pub const MARK: [u8; 16] = *b"symheap-start-1\n";

@@ -11,21 +11,19 @@ use std::os::unix::net::UnixListener;
 use std::time::Duration;
 use std::{fs, io, iter};
 
+use symheap_base::{make_room, Error, Result, Layout};
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::socket::{SockaddrIn, getsockname};
 
-use super::address::{Address, bind_local};
-use super::bootstrap::{self, Exchange, Way};
-use super::descriptors::make_room;
-use super::dialer::Dialer;
-use super::handshake::Key;
-use super::link::{self, LOOK_EVERY};
-use super::listener::{Arrival, Listener};
-use super::peer::{ONE_USER, Peer};
-use super::plan::{Plan, Turn, garbled};
-use crate::error::{Error, Result};
-use crate::layout::Layout;
+use crate::address::{Address, bind_local};
+use crate::bootstrap::{self, Exchange, Way};
+use crate::dialer::Dialer;
+use crate::handshake::Key;
+use crate::link::{self, LOOK_EVERY};
+use crate::listener::{Arrival, Listener};
+use crate::peer::{ONE_USER, Peer};
+use crate::plan::{Plan, Turn, garbled};
 use crate::network::{Allowed, Interface, doubt};
 use crate::settings::Settings;
 

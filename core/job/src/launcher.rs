@@ -9,8 +9,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::WaitStatus;
 use nix::unistd::Pid;
 
-use super::join::Membership;
-use super::status::Running;
+use crate::join::Membership;
+use crate::status::Running;
 
 /// Lets this machine's stopped PEs see that the job has ended, since Hydra would wait for them for
 /// ever. One that a debugger holds stays held.

@@ -14,12 +14,13 @@ use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::socket::{Backlog, Shutdown, listen, shutdown};
 
-use super::handshake::{
+use symheap_base::MOST_UNPROVEN;
+
+use crate::handshake::{
     Hello, Key, MARK, Nonce, Proof, Response, Role, Transcript, Unproven, nonce,
 };
-use super::peer::{OtherUser, Peer, send_all};
+use crate::peer::{OtherUser, Peer, send_all};
 
-pub const MOST_UNPROVEN: usize = 64;
 /// Events name a caller, or one of these.
 const UNIX: u64 = u64::MAX;
 const TCP: u64 = u64::MAX - 1;

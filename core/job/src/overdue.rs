@@ -4,10 +4,9 @@ use std::os::unix::process::parent_id;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use super::{exit_now, flush_streams, launcher_rank, say, status};
-use crate::error::{Error, Result};
-use crate::routine::{Routine, report};
-use crate::watch::{Limits, TICK};
+use symheap_base::{say, Error, Result, Routine, report, Limits, TICK};
+
+use crate::{exit_now, flush_streams, launcher_rank, status};
 
 /// How long the launcher gets to end this PE, after another has reported the timeout.
 const LAUNCHER_PATIENCE: Duration = Duration::from_secs(3);

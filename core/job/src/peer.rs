@@ -13,8 +13,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::link::{LOOK_EVERY, Link};
-use crate::watch::{Question, Standing, State, Urgency};
+use crate::link::{LOOK_EVERY, Link};
 
 /// Longer than any honest message, and short enough that a false length does no harm.
 const LONGEST_MESSAGE: usize = 256 << 20;
@@ -38,17 +37,8 @@ pub enum Up {
         pe: u32,
         status: i32,
     },
-    /// For the watchdog.
-    Standing {
-        pe: u32,
-        standing: Standing,
-    },
-    Urgent(Urgency),
-    Answer {
-        pe: u32,
-        survey: u64,
-        state: Box<State>,
-    },
+    /// For PE 0's monitor.
+    Monitor(Vec<u8>),
     /// The sender and those below it have flushed their output.
     Flushed,
 }
@@ -63,8 +53,8 @@ pub enum Down {
     End {
         status: i32,
     },
-    /// Every PE answers with its state.
-    Ask(Question),
+    /// A question for every PE's monitor.
+    Ask(Vec<u8>),
     /// Every PE has left.
     Dismissed,
 }

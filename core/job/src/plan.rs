@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::error::{Error, Result};
-use crate::layout::Layout;
+use symheap_base::{Error, Result, Layout};
+
 
 const LISTEN: &str = "listen";
 const LISTEN_ON_LOOPBACK: &str = "listen-on-loopback";

@@ -4,16 +4,19 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use symheap_base::{say};
 use nix::poll::{PollFd, PollFlags, ppoll};
 
-use super::control::{Control, Phase};
-use super::launcher::{self, Witness};
-use super::link;
-use super::peer::{Down, Peer, Up};
-use super::root::Root;
-use super::vigil::Vigil;
-use super::{PEER_LOST, exit_now, flush_streams, say};
+use crate::control::{Control, Phase};
+use crate::launcher::{self, Witness};
+use crate::link;
+use crate::peer::{Down, Peer, Up};
+use crate::root::Root;
+use crate::monitor::Monitor;
+use crate::{exit_now, flush_streams};
 
+/// The status of the PEs that end because another has died. `oshrun` looks past it.
+const PEER_LOST: i32 = 125;
 /// How long an ending job waits for one neighbour in the tree to flush.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(700);
 
@@ -33,7 +36,7 @@ pub struct Relay<'a> {
     children: Vec<&'a Peer>,
     /// Only PE 0 has one.
     root: Option<Root>,
-    vigil: Vigil<'a>,
+    monitor: Box<dyn Monitor>,
     /// Whether the PEs have met since this init began.
     has_met: bool,
     stopped: bool,
@@ -41,14 +44,14 @@ pub struct Relay<'a> {
 }
 
 impl<'a> Relay<'a> {
-    pub fn new(control: &'a Control) -> Self {
+    pub fn new(control: &'a Control, monitor: Box<dyn Monitor>) -> Self {
         let membership = &control.membership;
         Self {
             control,
             parent: membership.parent.as_ref(),
             children: membership.children.iter().collect(),
-            root: (membership.me == 0).then(|| Root::new(membership.layout.npes(), control.limits)),
-            vigil: Vigil::new(control),
+            root: (membership.me == 0).then(|| Root::new(membership.layout.npes())),
+            monitor,
             has_met: false,
             stopped: false,
             witness: Witness::default(),
@@ -64,7 +67,7 @@ impl<'a> Relay<'a> {
                 peers.iter().map(|peer| peer.socket.as_fd()).chain([self.control.wakeup.as_fd()]);
             let mut fds: Vec<_> =
                 fds.chain(status).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-            let limit = self.vigil.next_tick.saturating_duration_since(Instant::now());
+            let limit = self.monitor.next_tick().saturating_duration_since(Instant::now());
             let _ = ppoll(&mut fds, Some(limit.into()), None);
             for (peer, fd) in peers.iter().zip(&fds) {
                 if !self.stopped && (fd.any() != Some(false) || peer.check_link().is_err()) {
@@ -77,34 +80,25 @@ impl<'a> Relay<'a> {
                 }
             }
             if !self.stopped {
-                self.keep_watch(fds.get(peers.len() + 1).is_some_and(|fd| fd.any() == Some(true)));
+                self.run_monitor(fds.get(peers.len() + 1).is_some_and(|fd| fd.any() == Some(true)));
             }
         }
     }
 
-    fn keep_watch(&mut self, has_caller: bool) {
-        let (now, is_asked) = (Instant::now(), has_caller && self.vigil.take_call());
-        let is_due = self.vigil.next_tick <= now && !self.vigil.has_timed_out;
-        if is_due {
-            self.vigil.tick(now).into_iter().for_each(|message| self.up(message));
+    fn run_monitor(&mut self, has_caller: bool) {
+        for message in self.monitor.observe(has_caller) {
+            self.up(Up::Monitor(message));
         }
-        if self.vigil.has_timed_out {
+        if self.monitor.has_timed_out() {
             // If PE 0 comes back, it must not take this PE's end for a crash.
             self.up(Up::End { status: 1, report: None });
             if !self.stopped {
                 self.down(Down::End { status: 1 });
             }
-            return;
-        }
-        let Some(root) = &mut self.root else { return };
-        if is_asked {
-            root.judge.note_inquirer();
-        }
-        if let Some(decision) = (is_due || is_asked).then(|| root.advance(now)).flatten() {
+        } else if let Some(root) = &mut self.root
+            && let Some(decision) = root.advance(&mut *self.monitor)
+        {
             self.down(decision);
-        }
-        if let Some(states) = self.root.as_mut().and_then(|root| root.survey.take()) {
-            self.vigil.tell(&states);
         }
     }
 
@@ -154,7 +148,7 @@ impl<'a> Relay<'a> {
         if let Some(parent) = self.parent {
             // A failed send means a closed socket, which the next poll finds.
             let _ = parent.send(&message);
-        } else if let Some(decision) = self.root.as_mut().and_then(|root| root.decide(message)) {
+        } else if let Some(decision) = self.root.as_mut().and_then(|root| root.decide(message, &mut *self.monitor)) {
             self.down(decision);
         }
     }
@@ -177,8 +171,8 @@ impl<'a> Relay<'a> {
                 });
             }
             Down::Ask(question) => {
-                let answer = self.vigil.answer(question);
-                self.up(answer);
+                let answer = self.monitor.answer(&question);
+                self.up(Up::Monitor(answer));
             }
             Down::Dismissed => {
                 self.stopped = true;
@@ -196,7 +190,7 @@ impl<'a> Relay<'a> {
         let deadline = Instant::now() + FLUSH_PATIENCE;
         // The clock cannot tell who was silent: a socket's limit may pass before the deadline.
         let silent = self.children.iter().filter(|child| !has_flushed(child, deadline)).count();
-        if self.vigil.has_timed_out || silent > 0 {
+        if self.monitor.has_timed_out() || silent > 0 {
             launcher::wake_stopped(self.control.membership, &self.witness);
         }
         if let Some(parent) = self.parent {

@@ -5,32 +5,18 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::unix::net::UnixListener;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::address::{bind_local, call_local, local_names};
-use super::join::Membership;
-use super::peer::Peer;
-use crate::watch::{State, Urgency};
+use crate::address::{bind_local, call_local, local_names};
+use crate::join::Membership;
+use crate::peer::Peer;
 
 const PREFIX: &str = "symheap-status-";
 /// How long a caller can hold up the control thread.
 const CALLER_PATIENCE: Duration = Duration::from_millis(300);
-/// How long PE 0 gets for a survey, and then the PEs that it missed for their own answers.
-const SURVEY_PATIENCE: Duration = Duration::from_secs(4);
-const OWN_PATIENCE: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) enum Inquiry {
-    /// Answered with the PE's own state.
-    Own,
-    /// Answered by PE 0 with a survey.
-    All,
-    /// As `Own`, for a PE that reports in PE 0's stead.
-    Report(Urgency),
-}
-
 /// Anyone can see a socket's name, so this must not give the token away.
 fn job_id(token: u64) -> String {
     let mut hasher = DefaultHasher::new();
@@ -50,7 +36,8 @@ pub(super) fn listen(token: u64, me: u32, npes: u32) -> Option<UnixListener> {
 }
 
 /// The next caller, if it is the job's owner and says what it wants.
-pub(super) fn accept(listener: &UnixListener) -> Option<(Peer, Inquiry)> {
+pub fn accept<T: DeserializeOwned>(membership: &Membership) -> Option<(Peer, T)> {
+    let listener = membership.status.as_ref()?;
     let (caller, _) = Peer::of_same_user(listener.accept().ok()?.0.into())?;
     caller.set_patience(CALLER_PATIENCE);
     caller.limit_sends(CALLER_PATIENCE);
@@ -85,50 +72,23 @@ pub fn running_jobs() -> io::Result<Vec<Running>> {
 }
 
 /// The right to report for this machine's PEs.
-pub(super) fn claim_voice(token: u64) -> Option<UnixListener> {
+pub fn claim_voice(token: u64) -> Option<UnixListener> {
     claim(format!("symheap-voice-{}", job_id(token)))
 }
 
 impl Running {
     /// This PE's own job, without this PE.
-    pub(super) fn around(Membership { me, layout, token, .. }: &Membership) -> Self {
+    pub fn around(Membership { me, layout, token, .. }: &Membership) -> Self {
         let (id, npes) = (job_id(*token), layout.npes());
         let others = layout.machine(*me).filter(|pe| pe != me);
         let local = others.filter_map(|pe| Some((pe, call(&id, npes, pe)?.1))).collect();
         Self { id, npes, local }
     }
 
-    fn ask(&self, pe: u32, inquiry: Inquiry) -> Option<Peer> {
+    /// Sends an inquiry to a PE of this machine, and returns the connection for its answer.
+    pub fn ask(&self, pe: u32, inquiry: impl Serialize) -> Option<Peer> {
         let (peer, _) = call(&self.id, self.npes, pe)?;
         peer.send(&inquiry).ok().map(|()| peer)
     }
 
-    /// By PE. Those on other machines are reached through PE 0, if that is on this one.
-    pub fn survey(&self) -> Vec<Option<State>> {
-        let surveyed = self.ask(0, Inquiry::All).and_then(|root| {
-            root.set_patience(SURVEY_PATIENCE);
-            root.receive::<Vec<Option<State>>>().ok()
-        });
-        let mut states = surveyed.unwrap_or_default();
-        states.resize(self.npes as usize, None);
-        // A stopped PE also silences those that report through it.
-        self.ask_missing(&mut states, Inquiry::Own);
-        states
-    }
-
-    /// Asks each PE of this machine whose state is not known. Returns the connections.
-    pub(super) fn ask_missing(
-        &self,
-        states: &mut [Option<State>],
-        inquiry: Inquiry,
-    ) -> Vec<(u32, Peer)> {
-        let missed = self.local.keys().filter(|pe| states[**pe as usize].is_none());
-        let asked = Vec::from_iter(missed.filter_map(|pe| Some((*pe, self.ask(*pe, inquiry)?))));
-        let deadline = Instant::now() + OWN_PATIENCE;
-        for (pe, peer) in &asked {
-            peer.set_deadline(deadline);
-            states[*pe as usize] = peer.receive().ok();
-        }
-        asked
-    }
 }

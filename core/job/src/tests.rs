@@ -7,14 +7,15 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
+use symheap_base::{MOST_UNPROVEN};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use symheap_simulator::{NOBODY, can_change_user};
 
-use super::address::{Address, bind_contested, bind_local};
-use super::dialer::{Dialer, Progress};
-use super::handshake::{Challenge, Hello, Key, MARK, Proof, Response};
-use super::listener::{Arrival, Listener, MOST_UNPROVEN};
-use super::{Peer, random};
+use crate::address::{Address, bind_contested, bind_local};
+use crate::dialer::{Dialer, Progress};
+use crate::handshake::{Challenge, Hello, Key, MARK, Proof, Response};
+use crate::listener::{Arrival, Listener};
+use crate::{Peer, random};
 
 const LINK_TIMEOUT: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(60);

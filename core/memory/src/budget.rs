@@ -6,8 +6,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::cgroup;
-use crate::error::{Error, Result};
+use symheap_base::{cgroup, Error, Result};
+
 
 /// Page tables take 8 bytes for each page of 4 KiB, and the page cache's index about as much.
 const OVERHEAD_SHARE: usize = 256;
@@ -177,7 +177,7 @@ mod tests {
 
     /// The most that each of four PEs in the same groups may leave untouched.
     fn most(files: &[(&str, &str)], wanted: usize, free_swap: usize) -> Option<usize> {
-        let root = cgroup::tree(files);
+        let root = symheap_simulator::file_tree(files);
         let mut budget = Budget::new(root.path(), 1 << 20, wanted);
         let groups = budget.groups();
         budget.share_among(&[&groups, &groups, &[], &groups, &groups]);

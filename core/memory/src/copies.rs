@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use nix::sys::mman::{self, MmapAdvise};
 
-use super::PAGE;
-use super::files::{Files, Part};
-use super::mapping;
-use super::usage::CHUNK;
-use super::window::Window;
+use crate::mapping::PAGE;
+use crate::files::{Files, Part};
+use crate::mapping;
+use crate::usage::CHUNK;
+use crate::window::Window;
 
 /// The most data that one look finds.
 const LONGEST_RUN: usize = 1 << 20;

@@ -9,19 +9,28 @@ use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+use symheap_base::{Room};
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::fstat;
 use nix::unistd::{Whence, ftruncate, lseek};
 
-use super::PAGE;
-use crate::job::Room;
+use crate::mapping::PAGE;
 
 /// The most bytes that this process may put in a file, less the one that `reserve` adds.
 pub fn largest_file() -> usize {
     let limit = getrlimit(Resource::RLIMIT_FSIZE).map_or(u64::MAX, |(soft, _)| soft);
     (limit.min(isize::MAX as u64) as usize).saturating_sub(1) / PAGE * PAGE
+}
+
+/// Grows the node's file to hold `len` bytes. Neighbours race to do so, so it never truncates.
+pub(crate) fn reserve(file: &OwnedFd, len: usize) -> nix::Result<()> {
+    // Past the limit the kernel would kill the process, and say nothing.
+    if len as u64 >= getrlimit(Resource::RLIMIT_FSIZE)?.0 {
+        return Err(nix::Error::EFBIG);
+    }
+    fallocate(file, FallocateFlags::empty(), len as i64, 1)
 }
 
 pub fn new_file(len: usize) -> nix::Result<OwnedFd> {

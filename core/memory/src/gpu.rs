@@ -1,11 +1,19 @@
 //! What the GPU heap asks of a back end.
 
 use std::ops::Range;
+use std::os::fd::OwnedFd;
 
+use symheap_base::{Result};
 use symheap_proxy::provider::Accelerator;
 
-use crate::error::Result;
-use crate::space::Share;
+
+/// What a neighbour needs to map some memory.
+#[derive(Default)]
+pub struct Share {
+    /// At most 256 bytes.
+    pub bytes: Vec<u8>,
+    pub fd: Option<OwnedFd>,
+}
 
 /// One PE's GPU memory. The heap grows in *pieces*, which are multiples of 32 MiB, start where the
 /// last ended and stay until finalize. A *neighbour* is a PE's index on this node.
@@ -37,9 +45,9 @@ pub trait GpuMemory: Send + Sync {
     /// It fails for another GPU's, if this one cannot reach that.
     fn owns(&self, address: usize) -> Result<bool>;
 
-    /// Allocates a created space's memory, not zeroed, for the member at `seat` among the `seats` on
+    /// Allocates a created space's memory, not zeroed, for the member at `index` among the `count` on
     /// this node.
-    fn slab(&self, bytes: usize, seat: usize, seats: usize) -> Result<(Box<dyn Slab>, Share)>;
+    fn slab(&self, bytes: usize, index: usize, count: usize) -> Result<(Box<dyn Slab>, Share)>;
 
     /// What libfabric calls this GPU.
     fn accelerator(&self) -> Accelerator;
@@ -48,10 +56,10 @@ pub trait GpuMemory: Send + Sync {
 /// A created space's GPU memory: this PE's copy, and its view of the others on the node. Dropping it
 /// frees them, in any order among the members.
 pub trait Slab: Send + Sync {
-    fn map(&mut self, seat: usize, share: Share) -> Result<()>;
+    fn map(&mut self, index: usize, share: Share) -> Result<()>;
 
     /// Where a copy starts, once it is mapped.
-    fn address(&self, seat: usize) -> usize;
+    fn address(&self, index: usize) -> usize;
 
     /// As for the heap.
     fn has_neighbour_atomics(&self) -> bool;

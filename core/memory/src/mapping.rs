@@ -7,7 +7,10 @@ use std::ptr::NonNull;
 
 use nix::sys::mman::{self, MapFlags, MmapAdvise, ProtFlags};
 
-pub(super) use super::statics::page_size;
+/// A multiple of every page size, so that sizes agree between unlike machines.
+pub const PAGE: usize = 64 << 10;
+/// The most alignment that a block can ask for.
+pub const MAX_ALIGNMENT: usize = 1 << 30;
 
 pub const READ_WRITE: ProtFlags = ProtFlags::PROT_READ.union(ProtFlags::PROT_WRITE);
 
@@ -16,6 +19,11 @@ pub struct Mapping {
     /// It may start before `start`, so that that can be aligned.
     reserved: (usize, usize),
     pub start: usize,
+}
+
+pub fn page_size() -> usize {
+    // SAFETY: `sysconf` has no conditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 pub fn pointer(address: usize) -> NonNull<c_void> {

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use std::io;
 use std::ops::Range;
 
-use super::mapping::READ_WRITE;
+use crate::mapping::READ_WRITE;
 
 /// The lines of /proc/self/maps, read by calls that no sanitizer wraps.
 struct Maps {

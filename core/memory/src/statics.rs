@@ -10,10 +10,12 @@ use std::sync::atomic::AtomicBool;
 use nix::errno::Errno;
 use nix::unistd::{Whence, lseek};
 
-use super::executable::{Executable, holds_libc};
-use super::runs::{for_each_run, protect};
-use super::untouched::Untouched;
-use super::{PAGE, registered, reserve};
+use crate::executable::{Executable, holds_libc};
+use crate::runs::{for_each_run, protect};
+use crate::untouched::Untouched;
+use crate::files::reserve;
+use crate::mapping::{PAGE, page_size};
+use crate::registered;
 
 /// The space's name, in messages.
 pub(super) const NAME: &str = "static data";
@@ -22,11 +24,6 @@ const SHARED: c_int = libc::MAP_SHARED | libc::MAP_FIXED | libc::MAP_NORESERVE;
 
 /// It is among the static data if the library is part of the executable.
 static WITNESS: AtomicBool = AtomicBool::new(false);
-
-pub(super) fn page_size() -> usize {
-    // SAFETY: `sysconf` has no conditions.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
 
 fn hull(ranges: &[Range<usize>]) -> Range<usize> {
     ranges.first().map_or(0, |first| first.start)..ranges.last().map_or(0, |last| last.end)

@@ -14,9 +14,9 @@ use parking_lot::{Mutex, RwLock};
 use symheap_proxy::Side;
 use symheap_proxy::descriptor::SpaceId;
 
-use super::Space;
-use super::mapping::Mapping;
-use super::window::Window;
+use crate::space::Space;
+use crate::mapping::Mapping;
+use crate::window::Window;
 
 pub const GRANULE: usize = 128 << 20;
 /// They cover 47 bits, which is more than the span that Linux maps in.

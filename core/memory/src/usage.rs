@@ -168,7 +168,7 @@ impl Usage {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::space::Allocator;
+    use crate::Allocator;
 
     struct Heap(Allocator, Usage);
 

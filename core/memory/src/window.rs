@@ -14,8 +14,8 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
-use super::mapping::{self, Mapping, READ_WRITE};
-use super::{Allocator, MAX_ALIGNMENT};
+use crate::allocator::Allocator;
+use crate::mapping::{self, MAX_ALIGNMENT, Mapping, READ_WRITE};
 
 /// Linux maps nothing above this unasked.
 const HIGHEST_ADDRESS: usize = 1 << 48;

@@ -33,15 +33,6 @@ pub fn has_own_statics() -> bool {
     OWN_STATICS.get().is_some()
 }
 
-/// What is not in the node's file. The default is nothing.
-#[derive(Default)]
-pub struct Spill {
-    /// By index on the node.
-    pub(super) statics: BTreeMap<usize, OwnedFd>,
-    pub(super) system: Option<Files>,
-    pub(super) heap: bool,
-}
-
 /// One PE's end of the rounds, in each of which one PE of a node may give the others a file.
 struct Rounds<'a> {
     control: &'a Control,

@@ -55,7 +55,7 @@ pub use crate::strided::Strided;
 pub use crate::team::{KERNEL_AREA_BYTES, KERNEL_BYTES, MAX_TEAMS, Team};
 pub use crate::trigger::When;
 pub use crate::wait::Call;
-pub use crate::watch::{Meeting, Need, Polled, Site, Word};
+pub use crate::watch::{Exchange, Need, Polled, Site, Word};
 
 pub mod status {
     pub use crate::job::{Running, running_jobs};

@@ -23,26 +23,6 @@ use crate::space::Spaces;
 use crate::team::{Areas, Team};
 use crate::watch::{Polls, Waits};
 
-/// What a PE needs of the job around it.
-pub trait Job: Send + Sync {
-    /// Prints the report, unless another PE has failed first, and ends every PE.
-    fn fail(&self, report: String) -> !;
-
-    /// Ends every PE with a status, from any thread. It runs no exit handler.
-    fn exit(&self, status: i32) -> ! {
-        self.fail(Error::GlobalExit(status).to_string())
-    }
-
-    /// Whether the job finalizes or ends within `patience`.
-    fn is_ending(&self, patience: Duration) -> bool;
-
-    /// Exits if this thread is running exit handlers after the job's end, when no wait can finish.
-    fn exit_if_over(&self);
-
-    /// Where a wait that lasts enters itself.
-    fn waits(&self) -> &Waits;
-}
-
 /// A reason for direct operations to leave their fastest path. One test covers them all.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Detour {
@@ -153,7 +133,7 @@ impl Pe {
         let Parts { me, layout, job, spaces, fabric, placement, multithreaded, .. } = parts;
         let npes = layout.npes();
         let home = Arc::new(Home { me, job, platforms: Default::default(), spaces });
-        let engine = Engine::new(me, npes, home.clone(), fabric).map_err(Error::fault)?;
+        let engine = Engine::new(me, npes, home.clone(), fabric).map_err(Error::network)?;
         let (world, shared) = Team::predefined(&layout, me);
         Ok(Self {
             npes,

@@ -13,14 +13,6 @@ use crate::job::{Peer, bind_local, call_local, random};
 use crate::team::Team;
 use crate::wait::Call;
 
-/// What a neighbour needs to map some memory.
-#[derive(Default)]
-pub struct Share {
-    /// At most 256 bytes.
-    pub bytes: Vec<u8>,
-    pub fd: Option<OwnedFd>,
-}
-
 /// What comes before the descriptor: the sender's own name, which only the team has been told;
 /// its share's bytes; and whether a descriptor follows.
 type Label = (u64, Vec<u8>, bool);

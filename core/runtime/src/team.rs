@@ -14,7 +14,7 @@ use crate::collective::AREA_BYTES;
 use crate::error::{Error, Result};
 use crate::layout::Layout;
 use crate::pe::Pe;
-use crate::watch::Meeting;
+use crate::watch::Exchange;
 
 /// The most teams that a PE is in at once, the two predefined ones included.
 pub const MAX_TEAMS: usize = 2048;
@@ -231,11 +231,11 @@ impl Team {
     }
 
     /// For the watchdog: a collective of this team, apart from the host's if it is `in_kernel`.
-    pub fn meeting(&self, what: String, awaited: u32, in_kernel: bool) -> Meeting {
+    pub fn meeting(&self, what: String, awaited: u32, in_kernel: bool) -> Exchange {
         let mut hasher = DefaultHasher::new();
         (in_kernel, Vec::from_iter(self.roll())).hash(&mut hasher);
         let members = self.roll().map(|(pe, _)| pe).collect();
-        Meeting {
+        Exchange {
             team: hasher.finish(),
             step: 0,
             is_world: false,

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::state::{Need, Standing, State, Waiting};
+use symheap_base::{Need};
+
+use crate::snapshot::{State, Snapshot, Waiting};
 
 /// How long a deadlock must hold, in case something outside the job is about to act.
 const DEADLOCK_AFTER: Duration = Duration::from_millis(1500);
@@ -111,17 +113,17 @@ impl Suspicion {
     }
 }
 
-pub fn answers(states: &[Option<State>]) -> impl Iterator<Item = (u32, &State)> + Clone {
-    (0..).zip(states).filter_map(|(pe, state)| Some((pe, state.as_ref()?)))
+pub fn answers(snapshots: &[Option<Snapshot>]) -> impl Iterator<Item = (u32, &Snapshot)> + Clone {
+    (0..).zip(snapshots).filter_map(|(pe, snapshot)| Some((pe, snapshot.as_ref()?)))
 }
 
-pub fn find(states: &[Option<State>]) -> Option<Suspicion> {
-    locked_up(states).or_else(|| doomed(states)).or_else(|| all_waiting(states))
+pub fn find(snapshots: &[Option<Snapshot>]) -> Option<Suspicion> {
+    locked_up(snapshots).or_else(|| doomed(snapshots)).or_else(|| all_waiting(snapshots))
 }
 
 /// The PE and its status, if it has exited without finalize.
-fn departure((pe, state): (u32, &State)) -> Option<(u32, i32)> {
-    state.standing.exit_status.filter(|_| state.standing.has_left).map(|status| (pe, status))
+fn departure((pe, snapshot): (u32, &Snapshot)) -> Option<(u32, i32)> {
+    snapshot.state.exit_status.filter(|_| snapshot.state.has_left).map(|status| (pe, status))
 }
 
 fn left((pe, status): (u32, i32)) -> Finding {
@@ -130,70 +132,70 @@ fn left((pe, status): (u32, i32)) -> Finding {
 
 /// A PE whose engine will never move again. If it is exiting with 0, that matters only to a PE
 /// that waits for a transfer with it.
-fn locked_up(states: &[Option<State>]) -> Option<Suspicion> {
-    let needs = |state: &State, pe: u32| {
-        state.standing.exit_status.is_none()
-            && state.stalls.iter().any(|stall| stall.peer == Some(pe))
-            && state.waits.iter().any(|wait| wait.is_confirmed && wait.need == Need::Transfers)
+fn locked_up(snapshots: &[Option<Snapshot>]) -> Option<Suspicion> {
+    let needs = |snapshot: &Snapshot, pe: u32| {
+        snapshot.state.exit_status.is_none()
+            && snapshot.stalls.iter().any(|stall| stall.peer == Some(pe))
+            && snapshot.waits.iter().any(|wait| wait.is_confirmed && wait.need == Need::Transfers)
     };
-    let mut locked = answers(states).filter(|(_, state)| state.standing.is_locked_up);
-    locked.find_map(|(pe, state)| {
-        let finding = match state.standing.exit_status {
-            None if state.free_threads == 0 && !state.has_poll() => Finding::LockedUp { pe },
-            Some(status) if status != 0 || answers(states).any(|(_, other)| needs(other, pe)) => {
+    let mut locked = answers(snapshots).filter(|(_, snapshot)| snapshot.state.is_locked_up);
+    locked.find_map(|(pe, snapshot)| {
+        let finding = match snapshot.state.exit_status {
+            None if snapshot.free_threads == 0 && !snapshot.has_poll() => Finding::LockedUp { pe },
+            Some(status) if status != 0 || answers(snapshots).any(|(_, other)| needs(other, pe)) => {
                 Finding::Left { pe, status }
             }
             _ => return None,
         };
         Some(Suspicion {
             finding,
-            fingerprints: vec![state.fingerprint],
-            wakeups: vec![state.wakeups],
+            fingerprints: vec![snapshot.fingerprint],
+            wakeups: vec![snapshot.wakeups],
         })
     })
 }
 
 /// A collective that needs a PE which will never make another, whatever the rest may do.
-fn doomed(states: &[Option<State>]) -> Option<Suspicion> {
-    let first_gone = answers(states)
-        .filter(|(_, state)| state.standing.has_left)
-        .min_by_key(|(_, state)| state.world_step);
+fn doomed(snapshots: &[Option<Snapshot>]) -> Option<Suspicion> {
+    let first_gone = answers(snapshots)
+        .filter(|(_, snapshot)| snapshot.state.has_left)
+        .min_by_key(|(_, snapshot)| snapshot.world_exchanges);
     let finding = |pe, wait: &Waiting| {
-        let Need::Meeting(meeting) = &wait.need else { return None };
+        let Need::Exchange(exchange) = &wait.need else { return None };
         let absent =
-            first_gone.filter(|(_, gone)| meeting.is_world && gone.world_step < meeting.step);
-        let awaited = Some(meeting.awaited).zip(states.get(meeting.awaited as usize)?.as_ref());
+            first_gone.filter(|(_, gone)| exchange.is_world && gone.world_exchanges < exchange.number);
+        let awaited = Some(exchange.awaited).zip(snapshots.get(exchange.awaited as usize)?.as_ref());
         absent.and_then(departure).or_else(|| awaited.and_then(departure)).map(left).or_else(|| {
             let (other, _) =
-                awaited.filter(|(_, other)| other.standing.has_finished && !meeting.is_finalize)?;
+                awaited.filter(|(_, other)| other.state.has_finished && !exchange.is_finalize)?;
             Some(Finding::Mismatch { pe, other })
         })
     };
-    answers(states).find_map(|(pe, state)| {
-        let mut confirmed = state.waits.iter().filter(|wait| wait.is_confirmed);
+    answers(snapshots).find_map(|(pe, snapshot)| {
+        let mut confirmed = snapshot.waits.iter().filter(|wait| wait.is_confirmed);
         confirmed.find_map(|wait| Some(Suspicion::new(finding(pe, wait)?, vec![wait.id])))
     })
 }
 
 /// A handler can set a word, on any PE, or post a semaphore of its own process. It cannot stand in
 /// for a member of a collective.
-fn handler(states: &[Option<State>]) -> Option<Finding> {
-    let mut waits = answers(states).flat_map(|(_, state)| &state.waits);
+fn handler(snapshots: &[Option<Snapshot>]) -> Option<Finding> {
+    let mut waits = answers(snapshots).flat_map(|(_, snapshot)| &snapshot.waits);
     let awaits_word = waits.any(|wait| matches!(wait.need, Need::Word(_)));
-    answers(states).find_map(|(pe, state)| {
-        let signal = *state.signals.first()?;
-        (awaits_word || state.parked_threads > 0).then_some(Finding::AwaitsSignal { pe, signal })
+    answers(snapshots).find_map(|(pe, snapshot)| {
+        let signal = *snapshot.signals.first()?;
+        (awaits_word || snapshot.parked_threads > 0).then_some(Finding::AwaitsSignal { pe, signal })
     })
 }
 
 /// A job in which no PE does anything but wait.
-fn all_waiting(states: &[Option<State>]) -> Option<Suspicion> {
-    let all = |test: fn(&Standing) -> bool| {
-        states.iter().all(|state| state.as_ref().is_some_and(|state| test(&state.standing)))
+fn all_waiting(snapshots: &[Option<Snapshot>]) -> Option<Suspicion> {
+    let all = |test: fn(&State) -> bool| {
+        snapshots.iter().all(|snapshot| snapshot.as_ref().is_some_and(|snapshot| test(&snapshot.state)))
     };
-    let finding = match answers(states).find_map(departure) {
+    let finding = match answers(snapshots).find_map(departure) {
         None if all(|pe| pe.is_finalizing) && !all(|pe| !pe.has_kernel_wait) => Finding::Cancelled,
-        None if all(|pe| pe.is_blocked) => handler(states).unwrap_or(Finding::Deadlock),
+        None if all(|pe| pe.is_blocked) => handler(snapshots).unwrap_or(Finding::Deadlock),
         None => return None,
         Some(_) if all(|pe| pe.exit_status.is_some()) => return None,
         Some(gone) if all(|pe| pe.is_blocked) => left(gone),
@@ -203,10 +205,10 @@ fn all_waiting(states: &[Option<State>]) -> Option<Suspicion> {
         Some((pe, status)) if all(|pe| pe.is_waiting) => Finding::MayBeMissed { pe, status },
         Some(_) => return None,
     };
-    let each = |field: fn(&State) -> u64| answers(states).map(|(_, state)| field(state)).collect();
+    let each = |field: fn(&Snapshot) -> u64| answers(snapshots).map(|(_, snapshot)| field(snapshot)).collect();
     let wakeups = match finding {
         Finding::Cancelled | Finding::MayBeMissed { .. } => Vec::new(),
-        _ => each(|state| state.wakeups),
+        _ => each(|snapshot| snapshot.wakeups),
     };
-    Some(Suspicion { finding, fingerprints: each(|state| state.fingerprint), wakeups })
+    Some(Suspicion { finding, fingerprints: each(|snapshot| snapshot.fingerprint), wakeups })
 }

@@ -6,10 +6,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::findings::{self, Finding, STUCK_AFTER, Suspicion, answers};
-use super::observer::Limits;
-use super::report::report;
-use super::state::{Question, Standing, State, Urgency};
+use symheap_base::{Limits};
+
+use crate::findings::{self, Finding, STUCK_AFTER, Suspicion, answers};
+use crate::report::report;
+use crate::snapshot::{Question, State, Snapshot, Urgency};
 
 /// A survey ends when no answer has come for this long. Whoever has not answered is *silent*.
 const PATIENCE: Duration = Duration::from_millis(1500);
@@ -31,20 +32,20 @@ pub enum Ruling {
     /// Every PE is exiting, and what cannot be delivered is of no use to anyone.
     Dismiss,
     /// A detailed survey, for whoever has inquired.
-    Tell(Vec<Option<State>>),
+    Tell(Vec<Option<Snapshot>>),
 }
 
 struct Survey {
     question: Question,
     urgency: Option<Urgency>,
     has_inquirer: bool,
-    states: Vec<Option<State>>,
+    snapshots: Vec<Option<Snapshot>>,
     missing: usize,
     deadline: Instant,
 }
 
 pub struct Judge {
-    standings: Vec<Standing>,
+    states: Vec<State>,
     /// By PE: the latest moment at which it was silent.
     silences: Vec<Option<Instant>>,
     survey: Option<Survey>,
@@ -70,7 +71,7 @@ pub struct Judge {
 impl Judge {
     pub fn new(npes: u32, limits: Limits, now: Instant) -> Self {
         Self {
-            standings: vec![Standing::default(); npes as usize],
+            states: vec![State::default(); npes as usize],
             silences: vec![None; npes as usize],
             survey: None,
             surveys: 0,
@@ -88,8 +89,8 @@ impl Judge {
         }
     }
 
-    pub fn note_standing(&mut self, pe: u32, standing: Standing) {
-        self.standings[pe as usize] = standing;
+    pub fn note_state(&mut self, pe: u32, state: State) {
+        self.states[pe as usize] = state;
         self.rest = self.rest.min(SHORTEST_REST);
     }
 
@@ -105,12 +106,12 @@ impl Judge {
     }
 
     /// Returns whether that was the survey's last answer.
-    pub fn note_answer(&mut self, pe: u32, number: u64, state: State, now: Instant) -> bool {
+    pub fn note_answer(&mut self, pe: u32, number: u64, snapshot: Snapshot, now: Instant) -> bool {
         let Some(survey) = self.survey.as_mut().filter(|survey| survey.question.survey == number)
         else {
             return false;
         };
-        survey.missing -= usize::from(survey.states[pe as usize].replace(state).is_none());
+        survey.missing -= usize::from(survey.snapshots[pe as usize].replace(snapshot).is_none());
         survey.deadline = now + PATIENCE;
         survey.missing == 0
     }
@@ -122,14 +123,14 @@ impl Judge {
             self.silences.fill(Some(now));
             self.survey.iter_mut().for_each(|survey| survey.deadline = now + PATIENCE);
         }
-        let is_exiting = |pe: &Standing| pe.exit_status.is_some();
-        let is_stuck = |pe: &Standing| pe.is_locked_up;
-        if self.standings.iter().all(is_exiting) && self.standings.iter().any(is_stuck) {
+        let is_exiting = |pe: &State| pe.exit_status.is_some();
+        let is_stuck = |pe: &State| pe.is_locked_up;
+        if self.states.iter().all(is_exiting) && self.states.iter().any(is_stuck) {
             return vec![Ruling::Dismiss];
         }
-        let has_left = self.standings.iter().any(|pe| pe.has_left);
-        let waits = |pe: &Standing| pe.is_blocked || has_left && pe.only_waits;
-        let all_wait = self.standings.iter().all(waits);
+        let has_left = self.states.iter().any(|pe| pe.has_left);
+        let waits = |pe: &State| pe.is_blocked || has_left && pe.only_waits;
+        let all_wait = self.states.iter().all(waits);
         self.waiting_since = all_wait.then(|| self.waiting_since.unwrap_or(now));
         let ended = self.survey.take_if(|survey| survey.missing == 0 || survey.deadline <= now);
         let mut rulings = ended.map_or(Vec::new(), |survey| self.conclude(survey, now));
@@ -141,7 +142,7 @@ impl Judge {
     }
 
     fn is_suspicious(&self) -> bool {
-        let any = |test: fn(&Standing) -> bool| self.standings.iter().any(test);
+        let any = |test: fn(&State) -> bool| self.states.iter().any(test);
         !any(|pe| !pe.is_blocked)
             || !any(|pe| !pe.is_finalizing && !pe.has_left) && any(|pe| pe.has_kernel_wait)
             || any(|pe| pe.has_left) && !any(|pe| !pe.is_waiting)
@@ -175,8 +176,8 @@ impl Judge {
             question,
             urgency: self.urgency.take(),
             has_inquirer: std::mem::take(&mut self.has_inquirer),
-            states: vec![None; self.standings.len()],
-            missing: self.standings.len(),
+            snapshots: vec![None; self.states.len()],
+            missing: self.states.len(),
             deadline: now + PATIENCE,
         });
         Some(question)
@@ -184,19 +185,19 @@ impl Judge {
 
     fn conclude(
         &mut self,
-        Survey { question, urgency, has_inquirer, states, .. }: Survey,
+        Survey { question, urgency, has_inquirer, snapshots, .. }: Survey,
         now: Instant,
     ) -> Vec<Ruling> {
         (self.last_survey, self.rest) = (now, (self.rest * 2).clamp(SHORTEST_REST, LONGEST_REST));
         // A PE whose engine or GPU is held up cannot serve, which is no fault of the network's.
-        let serves = |state: &State| state.stalls.iter().all(|stall| !stall.is_local);
-        for (silence, state) in self.silences.iter_mut().zip(&states) {
-            if !state.as_ref().is_some_and(serves) {
+        let serves = |snapshot: &Snapshot| snapshot.stalls.iter().all(|stall| !stall.is_local);
+        for (silence, snapshot) in self.silences.iter_mut().zip(&snapshots) {
+            if !snapshot.as_ref().is_some_and(serves) {
                 *silence = Some(now);
             }
         }
-        self.job_still_for = answers(&states).map(|(_, pe)| pe.still_for).min().unwrap_or_default();
-        let found = self.stuck(&states, now).or_else(|| findings::find(&states));
+        self.job_still_for = answers(&snapshots).map(|(_, pe)| pe.still_for).min().unwrap_or_default();
+        let found = self.stuck(&snapshots, now).or_else(|| findings::find(&snapshots));
         let held = self
             .suspicion
             .take()
@@ -211,31 +212,31 @@ impl Judge {
             (is_confirmed && now >= *since + finding.notice()).then_some(*finding)
         });
 
-        let is_overdue = states.iter().flatten().any(|state| state.is_overdue);
+        let is_overdue = snapshots.iter().flatten().any(|snapshot| snapshot.is_overdue);
         let ruling = match (proven, urgency) {
             (Some(finding), None | Some(Urgency::Warning)) if finding.is_warning() => {
                 (self.warned, self.suspicion) = (Some(finding), None);
-                Some(Ruling::Warn(report(finding, &states)))
+                Some(Ruling::Warn(report(finding, &snapshots)))
             }
             (Some(finding), _) if !finding.is_warning() => {
-                Some(Ruling::End { status: finding.status(), report: report(finding, &states) })
+                Some(Ruling::End { status: finding.status(), report: report(finding, &snapshots) })
             }
             (_, Some(Urgency::Timeout(limit))) => {
-                Some(Ruling::End { status: 1, report: report(Finding::Timeout(limit), &states) })
+                Some(Ruling::End { status: 1, report: report(Finding::Timeout(limit), &snapshots) })
             }
             (_, Some(Urgency::Warning)) => {
-                is_overdue.then(|| Ruling::Warn(report(Finding::Slow, &states)))
+                is_overdue.then(|| Ruling::Warn(report(Finding::Slow, &snapshots)))
             }
             (_, None) => None,
         };
-        has_inquirer.then_some(Ruling::Tell(states)).into_iter().chain(ruling).collect()
+        has_inquirer.then_some(Ruling::Tell(snapshots)).into_iter().chain(ruling).collect()
     }
 
     /// A transfer that has not moved, in all the time that both its ends have been answering.
-    fn stuck(&self, states: &[Option<State>], now: Instant) -> Option<Suspicion> {
+    fn stuck(&self, snapshots: &[Option<Snapshot>], now: Instant) -> Option<Suspicion> {
         let after = self.stuck_after;
-        answers(states).find_map(|(pe, state)| {
-            let mut peers = state
+        answers(snapshots).find_map(|(pe, snapshot)| {
+            let mut peers = snapshot
                 .stalls
                 .iter()
                 .filter(|stall| stall.age >= after)

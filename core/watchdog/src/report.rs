@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
+use symheap_base::{Exchange, Need, Pace, Polled, Word, Compare};
 use nix::sys::signal::Signal;
 
-use super::findings::{CANCEL_AFTER, Finding, answers};
-use super::state::{Meeting, Need, Pace, Polled, Stall, State, Waiting, Word};
-use crate::condition::Compare;
+use crate::findings::{CANCEL_AFTER, Finding, answers};
+use crate::snapshot::{Stall, Snapshot, Waiting};
 
 /// The most lines for one PE's waits, and for its stalls.
 const MOST_LINES: usize = 8;
@@ -26,51 +26,51 @@ fn name_pes(pes: &[u32]) -> String {
     format!("{} {}", if pes.len() == 1 { "PE" } else { "PEs" }, Vec::from_iter(runs).join(", "))
 }
 
-fn meetings(state: &State) -> impl Iterator<Item = (&Waiting, &Meeting)> {
-    state.waits.iter().filter_map(|wait| match &wait.need {
-        Need::Meeting(meeting) => Some((wait, meeting)),
+fn exchanges(snapshot: &Snapshot) -> impl Iterator<Item = (&Waiting, &Exchange)> {
+    snapshot.waits.iter().filter_map(|wait| match &wait.need {
+        Need::Exchange(exchange) => Some((wait, exchange)),
         _ => None,
     })
 }
 
 struct Writer<'a> {
-    states: &'a [Option<State>],
-    /// By team and step: the members that are not there. Finding them takes a pass over the team.
+    snapshots: &'a [Option<Snapshot>],
+    /// By team and number: the members that are not there. Finding them takes a pass over the team.
     absentees: HashMap<(u64, u64), Vec<u32>>,
 }
 
 impl<'a> Writer<'a> {
-    fn new(states: &'a [Option<State>]) -> Self {
+    fn new(snapshots: &'a [Option<Snapshot>]) -> Self {
         let mut absentees = HashMap::new();
-        for (_, meeting) in states.iter().flatten().flat_map(meetings) {
-            let key = (meeting.team, meeting.step);
+        for (_, exchange) in snapshots.iter().flatten().flat_map(exchanges) {
+            let key = (exchange.team, exchange.number);
             let is_there = |pe: &u32| {
-                let mut theirs = states.get(*pe as usize).into_iter().flatten().flat_map(meetings);
-                theirs.any(|(_, other)| (other.team, other.step) == key)
+                let mut theirs = snapshots.get(*pe as usize).into_iter().flatten().flat_map(exchanges);
+                theirs.any(|(_, other)| (other.team, other.number) == key)
             };
             absentees.entry(key).or_insert_with(|| {
                 let mut absent =
-                    Vec::from_iter(meeting.members.iter().copied().filter(|pe| !is_there(pe)));
+                    Vec::from_iter(exchange.members.iter().copied().filter(|pe| !is_there(pe)));
                 absent.sort_unstable();
                 absent
             });
         }
-        Self { states, absentees }
+        Self { snapshots, absentees }
     }
 
-    fn lacks(&self, meeting: &Meeting, pe: u32) -> bool {
-        self.absentees[&(meeting.team, meeting.step)].binary_search(&pe).is_ok()
+    fn lacks(&self, exchange: &Exchange, pe: u32) -> bool {
+        self.absentees[&(exchange.team, exchange.number)].binary_search(&pe).is_ok()
     }
 
     /// Two PEs in collectives that each need the other.
     fn crossed(&self) -> Option<Finding> {
-        let of = |pe: u32| self.states.get(pe as usize).into_iter().flatten().flat_map(meetings);
-        answers(self.states).find_map(|(pe, state)| {
-            meetings(state).find_map(|(_, ours)| {
+        let of = |pe: u32| self.snapshots.get(pe as usize).into_iter().flatten().flat_map(exchanges);
+        answers(self.snapshots).find_map(|(pe, snapshot)| {
+            exchanges(snapshot).find_map(|(_, ours)| {
                 let other = ours.awaited;
-                let differs = |theirs: &Meeting| {
+                let differs = |theirs: &Exchange| {
                     self.lacks(ours, other) && self.lacks(theirs, pe)
-                        || (ours.team, ours.step) == (theirs.team, theirs.step)
+                        || (ours.team, ours.number) == (theirs.team, theirs.number)
                             && ours.what != theirs.what
                 };
                 of(other)
@@ -83,12 +83,12 @@ impl<'a> Writer<'a> {
     /// The head of a lock's queue, from a PE that is in it.
     fn holder(&self, wanted: (u16, u64), first: u32) -> u32 {
         let ahead_of = |pe: &u32| {
-            self.states.get(*pe as usize)?.as_ref()?.waits.iter().find_map(|wait| match wait.need {
+            self.snapshots.get(*pe as usize)?.as_ref()?.waits.iter().find_map(|wait| match wait.need {
                 Need::Lock { lock, ahead, .. } if lock == wanted => ahead,
                 _ => None,
             })
         };
-        std::iter::successors(Some(first), ahead_of).take(self.states.len()).last().unwrap_or(first)
+        std::iter::successors(Some(first), ahead_of).take(self.snapshots.len()).last().unwrap_or(first)
     }
 
     fn wait(&self, wait: &Waiting) -> String {
@@ -112,12 +112,12 @@ impl<'a> Writer<'a> {
             Need::Lock { object, .. } => {
                 format!("waits for the lock {object}, which this PE has taken already")
             }
-            Need::Meeting(meeting) => match &self.absentees[&(meeting.team, meeting.step)][..] {
+            Need::Exchange(exchange) => match &self.absentees[&(exchange.team, exchange.number)][..] {
                 [] => {
-                    format!("is in {}, and waits to hear from PE {}", meeting.what, meeting.awaited)
+                    format!("is in {}, and waits to hear from PE {}", exchange.what, exchange.awaited)
                 }
-                absent if meeting.is_finalize => format!("lacks {}", name_pes(absent)),
-                absent => format!("is in {}, which lacks {}", meeting.what, name_pes(absent)),
+                absent if exchange.is_finalize => format!("lacks {}", name_pes(absent)),
+                absent => format!("is in {}, which lacks {}", exchange.what, name_pes(absent)),
             },
             Need::Group { size } => format!("waits for the rest of its group of {size} threads"),
             Need::Transfers => "waits for its transfers".into(),
@@ -140,7 +140,7 @@ impl<'a> Writer<'a> {
         format!("{routine}{place}{source} {need}{work}")
     }
 
-    fn activities(&self, state: &State) -> Vec<String> {
+    fn activities(&self, snapshot: &Snapshot) -> Vec<String> {
         let limited = |mut lines: Vec<String>, what: &str| {
             lines.sort();
             lines.dedup();
@@ -148,20 +148,20 @@ impl<'a> Writer<'a> {
             lines.truncate(MOST_LINES);
             lines.into_iter().chain((more > 0).then(|| format!("has {more} more {what}")))
         };
-        let waits = limited(state.waits.iter().map(|wait| self.wait(wait)).collect(), "waits");
+        let waits = limited(snapshot.waits.iter().map(|wait| self.wait(wait)).collect(), "waits");
         let stalls =
-            limited(state.stalls.iter().map(describe_stall).collect(), "stalled transfers");
-        let running = match state.free_threads {
-            0 if state.waits.is_empty() && state.parked_threads > 0 => {
+            limited(snapshot.stalls.iter().map(describe_stall).collect(), "stalled transfers");
+        let running = match snapshot.free_threads {
+            0 if snapshot.waits.is_empty() && snapshot.parked_threads > 0 => {
                 Some("is blocked outside the library, on a lock or a condition of its own".into())
             }
-            0 if state.waits.is_empty() => {
+            0 if snapshot.waits.is_empty() => {
                 Some("has no thread left, and never called shmem_finalize".into())
             }
-            _ if state.waits.is_empty() => Some("is running, and in no lasting wait".into()),
-            _ if state.standing.has_left
-                || state.standing.is_finalizing
-                || state.waits.iter().any(|wait| wait.need.is_external()) =>
+            _ if snapshot.waits.is_empty() => Some("is running, and in no lasting wait".into()),
+            _ if snapshot.state.has_left
+                || snapshot.state.is_finalizing
+                || snapshot.waits.iter().any(|wait| wait.need.is_external()) =>
             {
                 None
             }
@@ -169,7 +169,7 @@ impl<'a> Writer<'a> {
             1 => Some("has 1 thread or child process that may still act".into()),
             count => Some(format!("has {count} threads or child processes that may still act")),
         };
-        let triggers = state.triggers.iter().map(|word| {
+        let triggers = snapshot.triggers.iter().map(|word| {
             let first = if word.others == 0 {
                 "a trigger".into()
             } else {
@@ -181,10 +181,10 @@ impl<'a> Writer<'a> {
     }
 
     fn mismatch(&self, pe: u32, other: u32) -> String {
-        let sides = [pe, other].map(|pe| self.states[pe as usize].iter().flat_map(meetings).next());
+        let sides = [pe, other].map(|pe| self.snapshots[pe as usize].iter().flat_map(exchanges).next());
         let [ours, theirs] =
             sides.map(|side| side.map_or("a collective", |(wait, _)| &wait.routine));
-        let [our_team, their_team] = sides.map(|side| side.map(|(_, meeting)| meeting.team));
+        let [our_team, their_team] = sides.map(|side| side.map(|(_, exchange)| exchange.team));
         let place = if ours == theirs && our_team != their_team { " on another team" } else { "" };
         format!(
             "mismatch: PE {pe} is in {ours}, and PE {other} is in {theirs}{place}; every PE of a team must make the same collective calls, in the same order"
@@ -215,7 +215,7 @@ impl<'a> Writer<'a> {
             ),
             Finding::Cancelled => format!(
                 "every PE is in {} and nothing has moved for {} s, so the kernels' waits are cancelled and the job ends",
-                (self.states.iter().flatten().flat_map(|state| &state.waits))
+                (self.snapshots.iter().flatten().flat_map(|snapshot| &snapshot.waits))
                     .find(|wait| wait.need == Need::Kernels)
                     .map_or("shmem_finalize", |wait| &wait.routine),
                 CANCEL_AFTER.as_secs()
@@ -229,13 +229,13 @@ impl<'a> Writer<'a> {
                 limit.as_secs_f64()
             ),
             Finding::Slow => {
-                let states = self.states.iter().flatten();
-                let ages = states.flat_map(|state| {
-                    state
+                let snapshots = self.snapshots.iter().flatten();
+                let ages = snapshots.flat_map(|snapshot| {
+                    snapshot
                         .waits
                         .iter()
                         .map(|wait| wait.age)
-                        .chain(state.stalls.iter().map(|stall| stall.age))
+                        .chain(snapshot.stalls.iter().map(|stall| stall.age))
                 });
                 let age = ages.max().unwrap_or_default().as_secs_f64();
                 format!(
@@ -269,17 +269,17 @@ fn describe_stall(Stall { what, age, detail, .. }: &Stall) -> String {
 }
 
 /// By PE: what it is doing, a line for each thing. A silent PE has none.
-pub fn activities(states: &[Option<State>]) -> Vec<Vec<String>> {
-    let writer = Writer::new(states);
-    states
+pub fn activities(snapshots: &[Option<Snapshot>]) -> Vec<Vec<String>> {
+    let writer = Writer::new(snapshots);
+    snapshots
         .iter()
-        .map(|state| state.as_ref().map_or(Vec::new(), |state| writer.activities(state)))
+        .map(|snapshot| snapshot.as_ref().map_or(Vec::new(), |snapshot| writer.activities(snapshot)))
         .collect()
 }
 
 /// A headline, and under it each thing that some PEs are doing.
-pub fn report(finding: Finding, states: &[Option<State>]) -> String {
-    let writer = Writer::new(states);
+pub fn report(finding: Finding, snapshots: &[Option<Snapshot>]) -> String {
+    let writer = Writer::new(snapshots);
     let mut text = format!("symheap: {}", writer.headline(finding));
     if let Some(crossed) = writer
         .crossed()
@@ -288,8 +288,8 @@ pub fn report(finding: Finding, states: &[Option<State>]) -> String {
         let _ = write!(text, "\nsymheap:   {}", writer.headline(crossed));
     }
     let mut lines = BTreeMap::<_, Vec<u32>>::new();
-    for (pe, state) in (0..).zip(states) {
-        let own = state.as_ref().map_or(vec![silence().into()], |state| writer.activities(state));
+    for (pe, snapshot) in (0..).zip(snapshots) {
+        let own = snapshot.as_ref().map_or(vec![silence().into()], |snapshot| writer.activities(snapshot));
         own.into_iter().for_each(|line| lines.entry(line).or_default().push(pe));
     }
     let mut lines = Vec::from_iter(lines);

@@ -3,103 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-
-/// A condition on a word of this PE.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Word {
-    pub address: usize,
-    pub width: u8,
-    pub is_signed: bool,
-    /// A `Compare`.
-    pub compare: i32,
-    pub wanted: u64,
-    /// How many more words the call watches.
-    pub others: usize,
-    /// The observer fills in these two.
-    pub seen: Option<u64>,
-    pub object: String,
-}
-
-/// A word that a loop fetches, or a lock that it tries.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Polled {
-    pub pe: Option<u32>,
-    pub address: usize,
-    /// `None` for a lock.
-    pub seen: Option<i64>,
-    /// The observer fills it in.
-    pub object: String,
-}
-
-/// What a thread does between its polls.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Pace {
-    /// Nothing.
-    Tight,
-    Sleeping,
-    /// A little, which may be work or may be a backoff.
-    Busy,
-    /// More than any backoff.
-    Working,
-}
-
-/// One step of a collective.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Meeting {
-    /// The same on all members, and only on them.
-    pub team: u64,
-    /// The step's number on a team, or 0 on an active set or in a kernel.
-    pub step: u64,
-    pub is_world: bool,
-    pub is_finalize: bool,
-    /// What the collective is, in words.
-    pub what: String,
-    /// Numbers in the world. They travel only in a detailed survey.
-    pub members: Vec<u32>,
-    /// The PE whose message this one needs next.
-    pub awaited: u32,
-}
-
-/// What a wait is for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Need {
-    Word(Word),
-    /// Any change of a word. Only the program knows which it wants.
-    Change(Polled),
-    /// `lock` is its space and offset. With nobody `ahead`, another thread of this PE has it.
-    Lock {
-        lock: (u16, u64),
-        address: usize,
-        object: String,
-        ahead: Option<u32>,
-    },
-    Meeting(Meeting),
-    /// The rest of a group of host threads, in a kernel's call.
-    Group {
-        size: u32,
-    },
-    /// This PE's own operations, or room for another.
-    Transfers,
-    /// The end of this PE's kernels and queued work, in finalize.
-    Kernels,
-    /// The end of some queued work, in any other call.
-    Queued,
-    /// The return of a call to the GPU's driver.
-    Driver,
-    /// Every PE, on the control channel.
-    Everyone,
-    /// This PE is exiting without finalize, and serves the others until they do too.
-    Dismissal {
-        status: i32,
-    },
-}
-
-impl Need {
-    /// Whether the thread is blocked outside the library's polling, where anything may end the wait.
-    pub(super) fn is_external(&self) -> bool {
-        matches!(self, Self::Kernels | Self::Queued | Self::Driver | Self::Everyone)
-    }
-}
+use symheap_base::{Need, Pace, Word};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Waiting {
@@ -118,7 +22,7 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    pub(super) fn new(id: u64, routine: String, need: Need, age: Duration) -> Self {
+    pub fn new(id: u64, routine: String, need: Need, age: Duration) -> Self {
         let (in_kernel, pace, is_confirmed, source) = Default::default();
         Self { id, routine, need, age, in_kernel, pace, is_confirmed, source }
     }
@@ -137,16 +41,16 @@ pub struct Stall {
     pub detail: String,
 }
 
-/// Enough of a state for PE 0 to know when a survey is worth taking.
+/// Enough of a snapshot for PE 0 to know when a survey is worth taking.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct State {
     /// No thread can act, and nothing that this PE issued is in flight.
     pub is_blocked: bool,
     /// It is exiting without finalize, and has delivered everything.
     pub has_left: bool,
     /// It is in its last finalize, and has no kernel running but in a wait.
     pub is_finalizing: bool,
-    /// It has reached finalize's meeting, and has delivered everything.
+    /// It has reached finalize's exchange, and has delivered everything.
     pub has_finished: bool,
     /// It waits in a collective: that of finalize, and any other.
     pub in_finalize: bool,
@@ -166,9 +70,9 @@ pub struct Standing {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct State {
+pub struct Snapshot {
     pub pid: u32,
-    pub standing: Standing,
+    pub state: State,
     pub waits: Vec<Waiting>,
     pub stalls: Vec<Stall>,
     /// The first counters that have triggers armed, each at its lowest threshold. `others` counts
@@ -183,7 +87,7 @@ pub struct State {
     /// The time since this PE last did more than wait and poll.
     pub still_for: Duration,
     /// The collectives that it has entered on the world team.
-    pub world_step: u64,
+    pub world_exchanges: u64,
     /// Changes whenever this PE does anything that the watchdog can see.
     pub fingerprint: u64,
     /// Changes whenever one of its parked threads has run.
@@ -192,7 +96,7 @@ pub struct State {
     pub is_overdue: bool,
 }
 
-impl State {
+impl Snapshot {
     pub(super) fn has_poll(&self) -> bool {
         self.waits.iter().any(|wait| wait.pace.is_some())
     }

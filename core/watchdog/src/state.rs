@@ -2,9 +2,11 @@
 
 use std::cell::LazyCell;
 
-use super::state::{Need, Pace, Stall, Standing, Waiting};
+use symheap_base::{Need, Pace};
 
-/// What a standing is made from, besides the waits.
+use crate::snapshot::{Stall, State, Waiting};
+
+/// What a state is made from, besides the waits.
 pub struct Facts {
     /// Nothing that this PE issued is in flight.
     pub is_idle: bool,
@@ -14,16 +16,16 @@ pub struct Facts {
     pub is_locked_up: bool,
 }
 
-pub fn standing(
+pub fn state(
     waits: &[Waiting],
     stalls: &[Stall],
     facts: Facts,
     is_gpu_idle: impl FnOnce() -> bool,
-) -> Standing {
+) -> State {
     let Facts { is_idle, free_threads, waiting_threads, is_locked_up } = facts;
     let on_host =
         |test: fn(&Need) -> bool| waits.iter().any(|wait| !wait.in_kernel && test(&wait.need));
-    let in_finalize = on_host(|need| matches!(need, Need::Meeting(meeting) if meeting.is_finalize));
+    let in_finalize = on_host(|need| matches!(need, Need::Exchange(exchange) if exchange.is_finalize));
     let has_left =
         (is_idle || is_locked_up) && on_host(|need| matches!(need, Need::Dismissal { .. }));
     let has_kernel_wait = waits.iter().any(|wait| wait.in_kernel && wait.pace.is_none());
@@ -32,7 +34,7 @@ pub fn standing(
     let is_gpu_idle = LazyCell::new(|| in_finalize || is_gpu_idle());
     // A loop of remote fetches always has one in flight.
     let has_poll = waits.iter().any(|wait| wait.pace.is_some());
-    Standing {
+    State {
         is_blocked: has_left || is_idle && free_threads == 0 && *is_gpu_idle,
         has_left,
         is_finalizing: has_finished
@@ -40,7 +42,7 @@ pub fn standing(
         has_finished,
         in_finalize,
         in_collective: on_host(
-            |need| matches!(need, Need::Meeting(meeting) if !meeting.is_finalize),
+            |need| matches!(need, Need::Exchange(exchange) if !exchange.is_finalize),
         ),
         has_kernel_wait,
         has_stall: !stalls.is_empty(),
@@ -49,6 +51,6 @@ pub fn standing(
             && (is_idle || has_poll && stalls.is_empty())
             && (waits.iter().any(|wait| wait.in_kernel && wait.pace.is_none()) || *is_gpu_idle),
         is_locked_up,
-        ..Standing::default()
+        ..State::default()
     }
 }

@@ -5,6 +5,7 @@
 //! of a [`Profile`]. All its choices come from one seed.
 
 mod abi;
+mod files;
 mod memory;
 mod profile;
 mod seeds;
@@ -15,6 +16,7 @@ use std::marker::PhantomData;
 
 pub use abi::LIBRARY;
 pub use memory::{backing, is_on_gpu, on_gpu};
+pub use files::file_tree;
 pub use profile::{Gpus, Profile, Weather};
 pub use seeds::{Random, for_seeds, is_thorough};
 pub use users::{NOBODY, can_change_user};

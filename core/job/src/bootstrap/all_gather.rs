@@ -2,12 +2,12 @@
 
 use std::io;
 
+use symheap_base::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::invitation::{Invitation, digest};
-use crate::error::{Error, Result};
-use crate::job::join::machine_name;
+use crate::join::machine_name;
 
 /// Fills its second argument with every PE's first, in the order of the PEs.
 pub type AllGather<'a> = dyn FnMut(&[u8], &mut [u8]) -> io::Result<()> + 'a;

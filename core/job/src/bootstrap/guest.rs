@@ -1,13 +1,14 @@
 //! Attends a meeting.
 
+use symheap_base::{Error, Result};
+
 use super::Exchange;
 use super::host::{Reply, Request};
 use super::invitation::Invitation;
-use crate::error::{Error, Result};
-use crate::job::dialer::Dialer;
-use crate::job::handshake::Key;
-use crate::job::link;
-use crate::job::peer::Peer;
+use crate::dialer::Dialer;
+use crate::handshake::Key;
+use crate::link;
+use crate::peer::Peer;
 use crate::settings::Settings;
 
 const HOST: &str = "the process that gathers the PEs (the unique ID's maker, or else PE 0)";

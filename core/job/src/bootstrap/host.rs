@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
+use symheap_base::{make_room, say};
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::unistd::geteuid;
@@ -13,13 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use super::invitation::Invitation;
 use super::{check_place, secret};
-use crate::job::address::bind_contested;
-use crate::job::descriptors::make_room;
-use crate::job::handshake::{Hello, Key, nonce};
-use crate::job::link::{self, LOOK_EVERY};
-use crate::job::listener::{Arrival, Listener};
-use crate::job::peer::{ONE_USER, OtherUser, Peer};
-use crate::job::say;
+use crate::address::bind_contested;
+use crate::handshake::{Hello, Key, nonce};
+use crate::link::{self, LOOK_EVERY};
+use crate::listener::{Arrival, Listener};
+use crate::peer::{ONE_USER, OtherUser, Peer};
 use crate::settings::Settings;
 
 /// How long a failed meeting waits for the PEs that have yet to come, to give them the reason.

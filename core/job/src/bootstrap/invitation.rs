@@ -4,13 +4,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::iter;
 use std::net::{SocketAddr, TcpListener};
 
+use symheap_base::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::host;
-use crate::error::{Error, Result};
-use crate::job::address::Address;
-use crate::job::handshake::Key;
-use crate::job::join::{likeliest_first, listen, random};
+use crate::address::Address;
+use crate::handshake::Key;
+use crate::join::{likeliest_first, listen, random};
 use crate::settings::Settings;
 
 /// With a version word, this fills the 128 bytes of NVSHMEM's and Intel SHMEM's IDs.

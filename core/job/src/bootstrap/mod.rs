@@ -20,6 +20,7 @@ mod store;
 mod tests;
 mod torchrun;
 
+use symheap_base::{Error, Result};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use symheap_proxy::MAX_PES;
@@ -30,8 +31,7 @@ pub use environment::{Launcher, launcher_size};
 pub use invitation::{ID_BYTES, new_id};
 pub use mpi::is_running as is_mpi_running;
 
-use crate::error::{Error, Result};
-use crate::job::Peer;
+use crate::Peer;
 use crate::settings::Settings;
 use guest::Guest;
 use invitation::Invitation;

@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 
+use symheap_base::{Error, Result, say};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use once_cell::sync::OnceCell;
@@ -16,9 +17,7 @@ use super::duties::{Duties, owe};
 use super::environment::{Launcher, number, pmi_socket, text};
 use super::store::Store;
 use super::{check_place, mpi};
-use crate::error::{Error, Result};
-use crate::job::peer::send_all;
-use crate::job::say;
+use crate::peer::send_all;
 
 const LONGEST_LINE: u64 = 4096;
 const INIT: &str = "cmd=init pmi_version=1 pmi_subversion=1";

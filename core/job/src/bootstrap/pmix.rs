@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::time::Duration;
 use std::{array, mem, ptr, thread};
 
+use symheap_base::{Error, Result, as_library_threads};
 use libloading::Library;
 use once_cell::sync::OnceCell;
 
@@ -12,8 +13,6 @@ use super::duties::{Duties, owe};
 use super::environment::is_under_srun;
 use super::store::Store;
 use super::{check_place, mpi};
-use crate::error::{Error, Result};
-use crate::watch::as_library_threads;
 
 const LIBRARY: &str = "libpmix.so.2";
 const EVERY_RANK: u32 = u32::MAX - 1;

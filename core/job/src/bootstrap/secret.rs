@@ -8,7 +8,7 @@ use std::path::Path;
 
 use nix::unistd::geteuid;
 
-use crate::job::handshake::nonce;
+use crate::handshake::nonce;
 use crate::settings::Settings;
 
 const FILE: &str = ".symheap-secret";

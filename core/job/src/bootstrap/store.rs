@@ -3,8 +3,9 @@
 //! Only PE 0 reads every PE's note, so the launcher's work grows with the job and not with its
 //! square.
 
+use symheap_base::{Result};
+
 use super::Exchange;
-use crate::error::Result;
 
 pub trait Store {
     /// This PE, and the job's size.

@@ -6,10 +6,11 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
+use symheap_base::{FAN_OUT};
+
 use super::store::Store;
 use super::*;
-use crate::job::join::{Membership, meet};
-use crate::layout::FAN_OUT;
+use crate::join::{Membership, meet};
 
 struct Server {
     values: Mutex<HashMap<String, String>>,

@@ -7,6 +7,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
+use symheap_base::{Error, Result, say};
 use nix::unistd::geteuid;
 
 use super::environment::{number, text};
@@ -14,12 +15,10 @@ use super::guest::Guest;
 use super::host;
 use super::invitation::{Invitation, digest};
 use super::secret::{self, REMEDY, Secret};
-use crate::error::{Error, Result};
-use crate::job::address::Address;
-use crate::job::dialer::{Dialer, Progress};
-use crate::job::handshake::Key;
-use crate::job::peer::{ONE_USER, OtherUser, Peer};
-use crate::job::say;
+use crate::address::Address;
+use crate::dialer::{Dialer, Progress};
+use crate::handshake::Key;
+use crate::peer::{ONE_USER, OtherUser, Peer};
 use crate::settings::Settings;
 
 const USUAL_MASTER_PORT: u16 = 29500;

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::Ipv4Addr;
 
+use symheap_base::{Error, Result, Layout};
 use serde::{Deserialize, Serialize};
 use symheap_proxy::libfabric::{Class, Port};
 
 use super::interfaces::{Allowed, Interface};
 use super::topology::Seat;
-use crate::error::{Error, Result};
-use crate::layout::Layout;
 
 /// How far a port must reach.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -11,6 +11,7 @@ mod tests;
 mod topology;
 mod universe;
 
+use symheap_base::{Error, Result, say, report, as_library_threads};
 use symheap_proxy::Fabric;
 use symheap_proxy::libfabric::{Catalog, Endpoint, Port};
 
@@ -18,19 +19,16 @@ use self::choice::{Reach, Wish};
 pub use self::interfaces::{Allowed, Interface, doubt};
 pub use self::survey::{Device, Provider, Survey, survey};
 use self::topology::Seat;
-use crate::error::{Error, Result};
-use crate::job::{Control, Membership, say};
+use crate::{Control, Membership};
 use crate::placement::allowed_cores;
-use crate::routine::report;
 use crate::settings::Settings;
-use crate::watch::as_library_threads;
 
 fn interfaces() -> Result<Vec<Interface>> {
     Interface::all().map_err(Error::system("list the network interfaces"))
 }
 
 fn seat() -> Seat {
-    Seat::new("/sys".as_ref(), topology::current_gpu().as_deref(), &allowed_cores())
+    Seat::new("/sys".as_ref(), (symheap_base::vendors::get().current_gpu)().as_deref(), &allowed_cores())
 }
 
 fn reach(membership: &Membership, control: &Control) -> Result<Reach> {
@@ -56,11 +54,11 @@ pub fn open(
         reach: reach(membership, control)?,
     };
     let is_late = universe::announce(layout.npes());
-    let catalog = as_library_threads(Catalog::load).map_err(Error::open)?;
+    let catalog = as_library_threads(Catalog::load).map_err(Error::network)?;
     let ports = catalog.ports();
     let shortlists = wish.shortlists(&ports, &seat());
     if shortlists.is_empty() {
-        return Err(Error::Network(wish.refusal(&ports, catalog.unusable().map_err(Error::open)?)));
+        return Err(Error::Network(wish.refusal(&ports, catalog.unusable().map_err(Error::network)?)));
     }
     let bids = control.all_gather(&Vec::from_iter(shortlists.iter().map(|list| list.bid())))?;
     let (provider, warning) = choice::agree(&bids)?;
@@ -77,11 +75,11 @@ pub fn open(
     let mut endpoint = as_library_threads(open).map_err(|error| {
         Error::Network(format!("cannot open {provider} on {}: {error}", port.device))
     })?;
-    let addresses = control.all_gather(&endpoint.address().map_err(Error::open)?)?;
+    let addresses = control.all_gather(&endpoint.address().map_err(Error::network)?)?;
     for (address, pe) in addresses.iter().zip(0..) {
         if layout.leader(pe) != layout.leader(*me) {
             // SAFETY: every PE has opened the same provider.
-            unsafe { endpoint.add_peer(pe, address) }.map_err(Error::open)?;
+            unsafe { endpoint.add_peer(pe, address) }.map_err(Error::network)?;
         }
     }
     Ok((Fabric { provider: Box::new(endpoint), token: *token }, port.clone()))

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use symheap_base::{Error, Result};
 use serde::Serialize;
 use symheap_proxy::libfabric::{Catalog, Port};
 
 use super::choice::{Reach, Wish, by_provider};
-use crate::error::{Error, Result};
 use crate::settings::Settings;
 
 #[derive(Serialize)]
@@ -40,7 +40,7 @@ pub struct Device {
 
 /// Loads libfabric, and opens nothing.
 pub fn survey() -> Result<Survey> {
-    let catalog = Catalog::load().map_err(Error::open)?;
+    let catalog = Catalog::load().map_err(Error::network)?;
     let (ports, seat) = (catalog.ports(), super::seat());
     // A bad setting is reported with the settings.
     let settings = Settings::from_environment().unwrap_or_default();
@@ -68,7 +68,7 @@ pub fn survey() -> Result<Survey> {
     Ok(Survey {
         version: catalog.version(),
         providers: by_provider(&ports).into_iter().map(describe).collect(),
-        unusable: catalog.unusable().map_err(Error::open)?,
+        unusable: catalog.unusable().map_err(Error::network)?,
         chosen: wish.shortlists(&ports, &seat).first().map(|list| list.provider().into()),
     })
 }

@@ -3,13 +3,13 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
+use symheap_base::{Layout};
 use symheap_proxy::libfabric::Port;
 use tempfile::TempDir;
 
 use super::choice::{Bid, Reach, Wish, agree};
 use super::topology::Seat;
 use super::{Allowed, Interface};
-use crate::layout::Layout;
 
 const VERBS: &str = "verbs;ofi_rxm";
 const FAR: Reach = Reach::OtherMachines(None);

@@ -5,13 +5,13 @@ mod quota;
 
 use std::fmt;
 
+use symheap_base::{Error, Result};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use symheap_proxy::{Progress, ProxyOptions, spawn_without_signals};
 
 use self::quota::{Quota, quotas};
-use crate::error::{Error, Result};
 use crate::settings::Settings;
 
 const THIS_THREAD: Pid = Pid::from_raw(0);

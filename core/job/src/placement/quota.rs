@@ -6,9 +6,9 @@
 use std::fs;
 use std::path::Path;
 
+use symheap_base::{cgroup};
 use serde::{Deserialize, Serialize};
 
-use crate::cgroup;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quota {
@@ -37,7 +37,7 @@ mod tests {
     use super::*;
 
     fn cores_with(files: &[(&str, &str)]) -> Vec<f32> {
-        let root = cgroup::tree(files);
+        let root = symheap_simulator::file_tree(files);
         quotas(root.path()).iter().map(|quota| quota.cores).collect()
     }
 

@@ -9,15 +9,14 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use symheap_base::{Error, Result, Limits};
 use serde::Serialize;
 use symheap_proxy::Progress;
 
 pub use self::spelling::misspellings;
 pub use self::values::parse_size;
 use self::values::{CoreList, HIDDEN, Hidden, OnByDefault, Present, Size, Value};
-use crate::error::{Error, Result};
 use crate::network::Allowed;
-use crate::watch::Limits;
 
 const WARN_AFTER: Duration = Duration::from_secs(30);
 const LINK_TIMEOUT: Duration = Duration::from_secs(180);
@@ -336,7 +335,7 @@ mod tests {
 
     #[test]
     fn the_manual_has_every_row() {
-        let manual = include_str!("../../../docs/settings.md");
+        let manual = include_str!("../../../../docs/settings.md");
         let rows = rows().map(|Row { names, accepted, default, help, .. }| {
             format!("| `{}` | {accepted} | {default} | {help} |\n", names.join("`, `"))
         });

@@ -23,7 +23,7 @@ use super::hold::signal::Blocked;
 use super::hold::{pause, with_others_still};
 use super::{CURRENT, FORKED, MEMBERSHIP, STATICS, fail};
 use crate::job::exit_now;
-use crate::space::snapshot::Snapshot;
+use crate::space::snapshot::ForkCopy;
 use crate::space::statics::Statics;
 
 /// Whether a thread is between `prepare` and `in_parent`. They take turns. SeqCst keeps its look at
@@ -38,7 +38,7 @@ struct Legacy {
     parent: libc::pid_t,
     pe: u32,
     /// `None` if there was no memory for it.
-    copy: Option<Snapshot>,
+    copy: Option<ForkCopy>,
 }
 
 // They are not statics, which could themselves be among the shared pages.
@@ -74,8 +74,8 @@ fn end_turn() {
     HAS_TURN.set(false);
 }
 
-fn copy(statics: &Statics, turn: &Blocked) -> Option<Snapshot> {
-    let mut copy = Snapshot::new(statics)?;
+fn copy(statics: &Statics, turn: &Blocked) -> Option<ForkCopy> {
+    let mut copy = ForkCopy::new(statics)?;
     // Threads that cannot be held are no reason to refuse a child that may only want to exec.
     let filled =
         with_others_still(turn, || copy.fill(statics)).unwrap_or_else(|| copy.fill(statics));

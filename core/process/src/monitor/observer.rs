@@ -9,8 +9,9 @@ use symheap_proxy::{LinkState, Outstanding, RingState};
 
 use super::ages::{Ages, Record, Subject};
 use super::polls::Poll;
-use super::standing::{Facts, standing};
-use super::state::{Need, Pace, Question, Stall, Standing, State, Urgency, Waiting};
+use super::state::{Facts, state};
+use crate::x::{Need, Pace};
+use symheap_watchdog::{Question, Stall, State, Snapshot, Urgency, Waiting};
 use super::symbols::Stack;
 use super::threads::{self, Census};
 use super::waits::{LASTING, Waits};
@@ -19,22 +20,12 @@ use super::{outsiders, stalls};
 use crate::kernels::KernelWait;
 use crate::pe::Pe;
 
-/// How often the observer looks.
-pub const TICK: Duration = Duration::from_millis(200);
 /// A longer gap between looks means that the process was stopped, which is no fault of a wait's.
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 /// The age at which outstanding work counts as stalled.
 const STALLED: Duration = Duration::from_secs(1);
 /// If PE 0 does not say for this long whether the job moves, it does not.
 const ROOT_PATIENCE: Duration = Duration::from_secs(10);
-
-/// `SYMHEAP_WARN_AFTER`, `SYMHEAP_TIMEOUT`, and `SYMHEAP_LINK_TIMEOUT` if it is set.
-#[derive(Clone, Copy, Default)]
-pub struct Limits {
-    pub warn_after: Option<Duration>,
-    pub timeout: Option<Duration>,
-    pub outage: Option<Duration>,
-}
 
 pub struct Observer {
     waits: Arc<Waits>,
@@ -65,31 +56,31 @@ impl Observer {
         Self { waits, limits, last_look: now, last_tick: now, ages, stillness, job_stillness }
     }
 
-    /// The PE's standing, and the limit that something on it has reached.
-    pub fn tick(&mut self, pe: Option<&Pe>) -> (Standing, Option<Urgency>) {
+    /// The PE's state, and the limit that something on it has reached.
+    pub fn tick(&mut self, pe: Option<&Pe>) -> (State, Option<Urgency>) {
         pe.inspect(|pe| pe.release_idle_memory());
         let elapsed = time_since(&mut self.last_tick);
-        let state = self.look(pe, None, Question::default());
+        let snapshot = self.look(pe, None, Question::default());
         pe.inspect(|pe| pe.resample(elapsed));
         let records = self.ages.records.values().filter(|record| record.can_time_out);
         let oldest = records.map(|record| record.age).max();
         let timeout = self.limits.timeout.filter(|limit| oldest >= Some(*limit));
         (
-            state.standing,
-            timeout.map(Urgency::Timeout).or(state.is_overdue.then_some(Urgency::Warning)),
+            snapshot.state,
+            timeout.map(Urgency::Timeout).or(snapshot.is_overdue.then_some(Urgency::Warning)),
         )
     }
 
-    pub fn answer(&mut self, pe: Option<&Pe>, question: Question) -> State {
+    pub fn answer(&mut self, pe: Option<&Pe>, question: Question) -> Snapshot {
         if let Some(still_for) = question.job_still_for {
             self.job_stillness = (still_for, Duration::ZERO);
         }
         let query = self.waits.confirm();
-        let state = self.look(pe, Some(query), question);
+        let snapshot = self.look(pe, Some(query), question);
         if question.is_warning {
             self.ages.records.values_mut().for_each(|record| record.is_reported = true);
         }
-        state
+        snapshot
     }
 
     /// The library's waits, and the threads that are blocked in them.
@@ -184,11 +175,11 @@ impl Observer {
         let links = links.into_iter().map(|link @ LinkState { lane, pe, completed, .. }| {
             (Subject::Link { lane, pe, completed }, stalls::link(link))
         });
-        let rings = rings.into_iter().map(|state @ RingState { ring, completed, .. }| {
-            (Subject::Ring { ring, completed }, stalls::ring(state))
+        let rings = rings.into_iter().map(|snapshot @ RingState { ring, completed, .. }| {
+            (Subject::Ring { ring, completed }, stalls::ring(snapshot))
         });
         let gpu =
-            gpu.map(|state| (Subject::Gpu { completed: state.completed }, stalls::gpu(state)));
+            gpu.map(|snapshot| (Subject::Gpu { completed: snapshot.completed }, stalls::gpu(snapshot)));
         let is_locked_up = lock.is_some();
         (links.chain(rings).chain(gpu).filter_map(aged).chain(lock).collect(), is_locked_up)
     }
@@ -205,7 +196,7 @@ impl Observer {
     }
 
     /// With a `query`, only the waits that have answered it count as blocked.
-    fn look(&mut self, pe: Option<&Pe>, query: Option<u64>, question: Question) -> State {
+    fn look(&mut self, pe: Option<&Pe>, query: Option<u64>, question: Question) -> Snapshot {
         let Question { is_detailed, asks_gpus, .. } = question;
         let (elapsed, is_survey) = (time_since(&mut self.last_look), query.is_some());
         self.ages.start_look(elapsed);
@@ -262,15 +253,15 @@ impl Observer {
             true => pe.may_gpu_be_idle() && !pe.knows_gpu(),
             false => pe.may_gpu_be_idle(),
         };
-        let standing = standing(&waits, &stalls, facts, || pe.is_some_and(is_gpu_idle));
+        let state = state(&waits, &stalls, facts, || pe.is_some_and(is_gpu_idle));
         let seen = Vec::from_iter(waits.iter().map(|wait| (wait.id, seen(&wait.need))));
         let is_overdue = |record: &Record| {
             !record.is_reported && self.limits.warn_after.is_some_and(|limit| record.age >= limit)
         };
         let is_main_waiting = blocked.contains(&(std::process::id() as i32));
-        State {
+        Snapshot {
             pid: std::process::id(),
-            standing: Standing { has_doubtful_poll, exit_status, ..standing },
+            state: State { has_doubtful_poll, exit_status, ..state },
             fingerprint: hash((activity, moves, seen)),
             wakeups: census.wakeups,
             triggers: pe.filter(|_| is_detailed && !has_held_lock).map_or(Vec::new(), armed),
@@ -284,7 +275,7 @@ impl Observer {
                 Vec::new()
             },
             still_for: self.stillness.1,
-            world_step: pe.map_or(0, |pe| pe.world().steps()),
+            world_exchanges: pe.map_or(0, |pe| pe.world().steps()),
             is_overdue: self.ages.records.values().any(is_overdue),
         }
     }

@@ -6,7 +6,7 @@ use super::control::Control;
 use super::peer::{Peer, Up};
 use super::say;
 use super::status::{self, Inquiry, Running};
-use crate::watch::{Finding, Observer, Question, Standing, State, TICK, Urgency, report};
+use crate::watch::{Finding, Observer, Question, State, Snapshot, TICK, Urgency, report};
 
 /// How long PE 0 gets to take up an urgent matter, before a PE reports in its stead.
 const ROOT_PATIENCE: Duration = Duration::from_secs(3);
@@ -16,7 +16,7 @@ pub struct Vigil<'a> {
     observer: Observer,
     pub next_tick: Instant,
     /// What PE 0 was last told.
-    standing: Standing,
+    state: State,
     /// The limit that PE 0 has been told of and has not asked about, and since when.
     raised: Option<(Urgency, Instant)>,
     /// Callers that wait for PE 0's survey.
@@ -31,25 +31,25 @@ impl<'a> Vigil<'a> {
             control,
             observer: Observer::new(control.waits.clone(), control.limits),
             next_tick: Instant::now() + TICK,
-            standing: Standing::default(),
+            state: State::default(),
             raised: None,
             inquirers: Vec::new(),
             has_timed_out: false,
         }
     }
 
-    fn state(&mut self, question: Question) -> State {
+    fn snapshot(&mut self, question: Question) -> Snapshot {
         self.observer.answer(self.control.pe().as_deref(), question)
     }
 
     /// What to tell PE 0.
     pub fn tick(&mut self, now: Instant) -> Vec<Up> {
         self.next_tick = now + TICK;
-        let (standing, urgency) = self.observer.tick(self.control.pe().as_deref());
+        let (state, urgency) = self.observer.tick(self.control.pe().as_deref());
         let pe = self.control.membership.me;
         let mut news = Vec::new();
-        if std::mem::replace(&mut self.standing, standing) != standing {
-            news.push(Up::Standing { pe, standing });
+        if std::mem::replace(&mut self.state, state) != state {
+            news.push(Up::State { pe, state });
         }
         match (urgency, self.raised) {
             (None, _) => self.raised = None,
@@ -74,30 +74,30 @@ impl<'a> Vigil<'a> {
         if voice.is_none() && !insists {
             return;
         }
-        let mut states = vec![None; membership.layout.npes() as usize];
-        states[membership.me as usize] = Some(self.state_to_report(urgency));
+        let mut snapshots = vec![None; membership.layout.npes() as usize];
+        snapshots[membership.me as usize] = Some(self.state_to_report(urgency));
         let _waiting =
-            Running::around(membership).ask_missing(&mut states, Inquiry::Report(urgency));
+            Running::around(membership).ask_missing(&mut snapshots, Inquiry::Report(urgency));
         let finding = match urgency {
             Urgency::Warning => Finding::Slow,
             Urgency::Timeout(limit) => Finding::Timeout(limit),
         };
-        say(format_args!("{}", report(finding, &states)));
+        say(format_args!("{}", report(finding, &snapshots)));
     }
 
-    fn state_to_report(&mut self, urgency: Urgency) -> State {
+    fn state_to_report(&mut self, urgency: Urgency) -> Snapshot {
         self.has_timed_out |= urgency != Urgency::Warning;
-        self.state(Question { is_detailed: true, is_warning: true, ..Question::default() })
+        self.snapshot(Question { is_detailed: true, is_warning: true, ..Question::default() })
     }
 
     pub fn answer(&mut self, question: Question) -> Up {
-        let state = self.state(question).into();
+        let snapshot = self.snapshot(question).into();
         // PE 0 is there, so it gets its time again.
         self.raised = self
             .raised
             .filter(|_| !question.is_warning)
             .map(|(urgency, _)| (urgency, Instant::now()));
-        Up::Answer { pe: self.control.membership.me, survey: question.survey, state }
+        Up::Answer { pe: self.control.membership.me, survey: question.survey, snapshot }
     }
 
     /// Takes a caller. Returns whether it needs a survey.
@@ -105,7 +105,7 @@ impl<'a> Vigil<'a> {
         match self.control.membership.status.as_ref().and_then(status::accept) {
             Some((caller, Inquiry::Own)) => {
                 let _ =
-                    caller.send(&self.state(Question { is_detailed: true, ..Question::default() }));
+                    caller.send(&self.snapshot(Question { is_detailed: true, ..Question::default() }));
             }
             Some((caller, Inquiry::Report(urgency))) => {
                 let _ = caller.send(&self.state_to_report(urgency));
@@ -125,7 +125,7 @@ impl<'a> Vigil<'a> {
         false
     }
 
-    pub fn tell(&mut self, states: &[Option<State>]) {
-        self.inquirers.drain(..).for_each(|caller| _ = caller.send(&states));
+    pub fn tell(&mut self, snapshots: &[Option<Snapshot>]) {
+        self.inquirers.drain(..).for_each(|caller| _ = caller.send(&snapshots));
     }
 }

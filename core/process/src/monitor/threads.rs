@@ -2,16 +2,13 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
-use std::ffi::CStr;
 use std::fs;
 
-use nix::sys::prctl;
+use symheap_base::threads::{read, sleeps};
 
 use super::libraries::{Libraries, Owner};
 use super::outsiders;
 
-/// A thread starts with its creator's name. No executable can have this one.
-const FABRIC_THREAD: &CStr = c"symheap/fabric";
 const OWN_THREADS: [&str; 6] = [
     "symheap-proxy",
     "symheap-control",
@@ -21,30 +18,11 @@ const OWN_THREADS: [&str; 6] = [
     "symheap/fabric",
 ];
 
-/// Runs `open`, and counts the threads that it starts as the library's own.
-pub fn as_library_threads<T>(open: impl FnOnce() -> T) -> T {
-    let name = prctl::get_name().ok().filter(|_| prctl::set_name(FABRIC_THREAD).is_ok());
-    let result = open();
-    name.map(|name| prctl::set_name(&name));
-    result
-}
-
-fn read(thread: i32, file: &str) -> String {
-    fs::read_to_string(format!("/proc/self/task/{thread}/{file}")).unwrap_or_default()
-}
-
-/// A thread's name, and its state as a letter.
+/// A thread's name, and its snapshot as a letter.
 fn stat(thread: i32) -> Option<(String, char)> {
     let stat = read(thread, "stat");
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
     Some((name.into(), rest.chars().next()?))
-}
-
-/// How often a thread has gone to sleep.
-pub fn sleeps(thread: i32) -> u64 {
-    let status = read(thread, "status");
-    let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
-    count.and_then(|count| count.trim().parse().ok()).unwrap_or(0)
 }
 
 /// The system call in which a thread sleeps.
@@ -94,7 +72,7 @@ pub fn is_parked(thread: i32) -> bool {
 pub fn is_main_idle() -> bool {
     let main = std::process::id() as i32;
     Sleep::of(main).map_or_else(
-        || stat(main).is_some_and(|(_, state)| state == 'Z'),
+        || stat(main).is_some_and(|(_, snapshot)| snapshot == 'Z'),
         |sleep| sleep.endless_futex().is_some(),
     )
 }
@@ -131,9 +109,9 @@ impl Census {
         let is_runtime =
             |owner: &Owner| *owner == Owner::Runtime || *owner == Owner::GpuDriver && knows_gpu;
         for &thread in threads.difference(waiting) {
-            let (name, state) = stat(thread).unwrap_or_default();
-            census.is_proxy_awake |= name == "symheap-proxy" && state != 'S';
-            if OWN_THREADS.contains(&&*name) || state == 'Z' {
+            let (name, snapshot) = stat(thread).unwrap_or_default();
+            census.is_proxy_awake |= name == "symheap-proxy" && snapshot != 'S';
+            if OWN_THREADS.contains(&&*name) || snapshot == 'Z' {
                 continue;
             }
             let sleep = Sleep::of(thread);

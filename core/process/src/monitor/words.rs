@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use symheap_proxy::trigger::Awaited;
 
-use super::state::{Need, Polled, Word};
+use crate::x::{Need, Polled, Word};
 use super::symbols;
 use crate::condition::Compare;
 use crate::gpu::Probe;
@@ -58,7 +58,7 @@ pub fn complete(pe: &Pe, need: &mut Need, is_detailed: bool) {
         {
             *object = object_name(pe, *address)
         }
-        Need::Meeting(meeting) if !is_detailed => meeting.members.clear(),
+        Need::Exchange(exchange) if !is_detailed => exchange.members.clear(),
         _ => {}
     }
 }

@@ -124,7 +124,7 @@ impl Call<'_> {
             let mut probe = Probe::new(self.pe, Some(counter), 8);
             // SAFETY: the view is of the checked word.
             let look = || Some(unsafe { load(probe.look()?, 8) }).filter(|sum| *sum != 0);
-            let need = || Need::Meeting(team.meeting(signature.to_string(), sender, false));
+            let need = || Need::Exchange(team.meeting(signature.to_string(), sender, false));
             let sum = self.until_about(look, need).await;
             // With two tokens the sender has left this meeting, which it does only if all agree.
             let seen = if sum % (1 << COUNT_BITS) == 1 { sum } else { token };

@@ -26,7 +26,7 @@ use crate::error::{Error, SmallResult};
 use crate::space::Symmetric;
 use crate::team::Team;
 use crate::wait::Call;
-use crate::watch::{Meeting, Need};
+use crate::watch::{Exchange, Need};
 
 /// The most bytes that ride in a slot.
 pub const PAYLOAD_BYTES: usize = 496;
@@ -176,7 +176,7 @@ impl Step<'_> {
     #[cold]
     fn need(&self, rank: u32) -> Need {
         let awaited = self.team.members[rank as usize].pe;
-        Need::Meeting(Meeting {
+        Need::Exchange(Exchange {
             step: self.number,
             is_world: ptr::eq(self.team, &**self.call.pe.world()),
             is_finalize: (0..2)

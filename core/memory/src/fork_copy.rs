@@ -5,16 +5,16 @@ use std::ffi::c_int;
 use std::ops::Range;
 use std::{io, ptr, slice};
 
-use super::mapping::{READ_WRITE, page_size};
-use super::runs::protect;
-use super::statics::Statics;
+use crate::mapping::{READ_WRITE, page_size};
+use crate::runs::protect;
+use crate::statics::Statics;
 
 type Run = (Range<usize>, c_int);
 
 /// One private mapping: the copy, and behind that room for a run for each page. It refers to no
 /// static, since the child may have none until it has put this in place.
 #[derive(Clone, Copy)]
-pub struct Snapshot {
+pub struct ForkCopy {
     copy: usize,
     /// Where the copy belongs.
     home: usize,
@@ -23,7 +23,7 @@ pub struct Snapshot {
     runs: usize,
 }
 
-impl Snapshot {
+impl ForkCopy {
     /// An empty one, or `None` if there is no memory for it.
     pub fn new(statics: &Statics) -> Option<Self> {
         let span = statics.span();

@@ -1,0 +1,30 @@
+//! What every crate under `core/` shares: errors, the messages that report them, the job's layout,
+//! and the table in which long waits describe themselves.
+//!
+//! This crate is a part of symheap and has no stable interface of its own.
+
+pub mod cgroup;
+mod compare;
+mod descriptors;
+mod error;
+mod layout;
+mod limits;
+mod message;
+mod need;
+mod routine;
+pub mod symbols;
+pub mod threads;
+pub mod vendors;
+pub mod waits;
+
+pub use compare::Compare;
+pub use descriptors::{MOST_UNPROVEN, Room, make_room};
+pub use error::{Error, Result, SmallResult, bytes};
+pub use layout::{FAN_OUT, Layout};
+pub use limits::{Limits, TICK};
+pub use message::{report, say};
+pub use need::{Exchange, Need, Pace, Polled, Word};
+pub use routine::Routine;
+pub use symbols::{Site, Stack};
+pub use threads::as_library_threads;
+pub use waits::{LASTING, WaitId, Waits};

@@ -1,0 +1,17 @@
+//! The layout of the *system space*, which holds the library's own symmetric words.
+//!
+//! | From | Holds |
+//! |---|---|
+//! | 0 | An area for each team's collectives in kernels. The GPU heap starts with the same |
+//! | `MAILBOX_OFFSET` | The mailbox, through which neighbours ask for atomics on this PE's GPU |
+//! | `PINS_OFFSET` | The word that says whether a GPU has pinned this PE's memory |
+//! | `AREAS_OFFSET` | An area for each team's collectives on the host. Only those in use are mapped |
+
+use symheap_proxy::gpu::Mailbox;
+
+pub const KERNEL_AREAS: usize = 2048;
+pub const KERNEL_AREA_BYTES: usize = 4096;
+pub const KERNEL_BYTES: usize = KERNEL_AREAS * KERNEL_AREA_BYTES;
+pub const MAILBOX_OFFSET: usize = KERNEL_BYTES;
+pub(crate) const PINS_OFFSET: usize = MAILBOX_OFFSET + size_of::<Mailbox>();
+pub const AREAS_OFFSET: usize = PINS_OFFSET + align_of::<Mailbox>();

@@ -1,0 +1,20 @@
+//! The watchdog's reasoning: from the PEs' snapshots to a finding and its report.
+//!
+//! It reads no clock and has no socket, so it is tested with no job. The `monitor` of
+//! `symheap-process` takes the snapshots and carries them to PE 0.
+//!
+//! This crate is a part of symheap and has no stable interface of its own.
+
+mod findings;
+mod judge;
+mod report;
+mod snapshot;
+mod state;
+#[cfg(test)]
+mod tests;
+
+pub use findings::{CANCEL_AFTER, Finding};
+pub use judge::{Judge, Ruling};
+pub use report::{activities, report, silence};
+pub use snapshot::{Question, Snapshot, Stall, State, Urgency, Waiting};
+pub use state::{Facts, state};
