@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use symheap_base::{Limits, Need, Word};
+
 use crate::findings::{CANCEL_AFTER, STUCK_AFTER};
 use crate::snapshot::{Stall, Waiting};
 use super::*;
