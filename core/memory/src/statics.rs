@@ -18,7 +18,6 @@ use crate::mapping::{PAGE, page_size};
 use crate::registered;
 
 /// The space's name, in messages.
-pub(super) const NAME: &str = "static data";
 
 const SHARED: c_int = libc::MAP_SHARED | libc::MAP_FIXED | libc::MAP_NORESERVE;
 

@@ -93,13 +93,13 @@ impl Table {
     /// The space of either side that holds an address.
     pub fn search(&self, address: usize) -> Option<&Space> {
         let live = self.live.read();
-        let found = live.iter().find(|space| space.offset_of(address, 1).is_some())?;
+        let found = live.iter().find(|space| space.holds(address))?;
         // SAFETY: as in `around`.
         Some(unsafe { &*Arc::as_ptr(found) })
     }
 
     pub fn was_destroyed(&self, address: usize) -> bool {
-        self.destroyed.lock().iter().any(|(space, _)| space.offset_of(address, 1).is_some())
+        self.destroyed.lock().iter().any(|(space, _)| space.holds(address))
     }
 
     /// As `was_destroyed`, where nothing else can have been given the address.
@@ -107,7 +107,7 @@ impl Table {
         let destroyed = self.destroyed.lock();
         destroyed
             .iter()
-            .any(|(space, kept)| kept.is_some() && space.offset_of(address, 1).is_some())
+            .any(|(space, kept)| kept.is_some() && space.holds(address))
     }
 
     fn cover(&self, space: &Space, len: usize, to: *const Space) {

@@ -1,284 +1,218 @@
 //! The `wait_until` and `test` families: conditions on words of this PE's symmetric memory.
 
 use std::cell::Cell;
-use std::cmp::Ordering;
 use std::hash::{DefaultHasher, Hasher};
-use std::sync::atomic::Ordering::Acquire;
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+use std::time::{Duration, Instant};
 
+use symheap_base::{Compare, Need, Result, Word};
+use symheap_memory::Symmetric;
 use symheap_proxy::descriptor::Amo;
-use symheap_proxy::{Atomic, Side};
+use symheap_proxy::{Atomic, Source};
 
-use crate::error::{Error, Result};
-use crate::gpu::Probe;
-use crate::pe::{Detour, Pe};
-use crate::routine::Routine;
-use crate::space::Symmetric;
-use crate::watch::{Need, Reading, Word};
+use crate::blocks::Blocks;
+use crate::call::Call;
+use crate::local::{Probe, Words, own_atomic};
+use crate::ordering::fire_due_triggers;
+use crate::polls::Reading;
+use crate::slow_path::Reason;
+use crate::transport::Transport;
 
-/// A condition on each word of an array, as C passes it.
-#[repr(C)]
-pub struct Watch {
-    pub words: *const u8,
+/// A comparison of each word of an array with a value.
+pub struct Condition<'a> {
+    /// From `Spaces::find_words`, or `None` if there are no words.
+    pub words: Option<Symmetric<'a>>,
     pub count: usize,
-    /// Null, or an entry for each word: non-zero leaves the word out.
-    pub mask: *const i32,
-    /// One value for all the words, or if `vector`, one for each.
-    pub values: *const u8,
-    /// A `Compare`.
-    pub compare: i32,
-    /// 2, 4 or 8.
+    /// The bytes in a word: 2, 4 or 8.
     pub width: u8,
     pub is_signed: bool,
-    pub vector: bool,
-}
-
-/// A word's bits. Acquire pairs with the writer's fence, signal or atomic, so that its earlier puts
-/// are seen too.
-///
-/// # Safety
-/// The word is valid and aligned for `width`, which is 1, 2, 4 or 8.
-#[inline(always)]
-pub(crate) unsafe fn load(word: *mut u8, width: u8) -> u64 {
-    // SAFETY: passed on from the caller.
-    unsafe {
-        match width {
-            8 => AtomicU64::from_ptr(word.cast()).load(Acquire),
-            4 => AtomicU32::from_ptr(word.cast()).load(Acquire).into(),
-            2 => AtomicU16::from_ptr(word.cast()).load(Acquire).into(),
-            _ => AtomicU8::from_ptr(word).load(Acquire).into(),
-        }
-    }
-}
-
-/// A checked `Watch`.
-pub struct Condition<'a> {
-    watch: &'a Watch,
-    compare: Compare,
-    /// `None` if there are no words.
-    at: Option<Symmetric<'a>>,
-    /// Where the latest look found the words, or a copy of them.
-    words: Cell<*const u8>,
-    /// The words before this one have met the condition, in a wait for all.
-    passed: Cell<usize>,
+    pub compare: Compare,
+    /// The bytes of one value for all the words, or of one for each.
+    pub values: &'a [u8],
+    /// Empty, or an entry for each word. One that is not 0 leaves its word out.
+    pub mask: &'a [i32],
 }
 
 impl Condition<'_> {
-    /// Makes `test` run on a fresh view of the words each time, or fail if there is none yet.
+    /// Waits for each word in turn, and returns the bits that the last one had.
     #[inline]
-    fn looking<T>(&self, pe: &Pe, mut test: impl FnMut() -> T) -> impl FnMut() -> Option<T> {
-        let mut probe = Probe::new(pe, self.at, self.watch.count * usize::from(self.watch.width));
-        move || {
-            self.words.set(probe.look()?);
-            Some(test())
-        }
+    pub fn wait_all(&self, call: Call) -> u64 {
+        let (passed, mut seen) = (Cell::new(0), 0);
+        let last = self.wait(call, &passed, |words| {
+            for index in self.included(passed.get()..self.count) {
+                seen = self.check(words, index)?;
+                passed.set(index + 1);
+            }
+            Some(seen)
+        });
+        last.unwrap_or(0)
+    }
+
+    pub fn test_all(&self, call: Call) -> bool {
+        let all = |words: Words| self.included(0..self.count).all(|at| self.check(words, at).is_some());
+        self.test(call, |words| all(words).then_some(())).is_some()
+    }
+
+    /// The index of a word that meets the condition. If it is to `wait`, that is `None` only when
+    /// there are no words. Each search starts at another word, so that none is passed over for ever.
+    pub fn any(&self, call: Call, wait: bool) -> Option<usize> {
+        thread_local!(static SEED: Cell<u64> = const { Cell::new(0) });
+        self.wait_or_test(call, wait, |words| {
+            SEED.set(SEED.get().wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
+            let start = ((u128::from(SEED.get()) * self.count as u128) >> 64) as usize;
+            let mut indices = self.included((start..self.count).chain(0..start));
+            indices.find(|index| self.check(words, *index).is_some())
+        })
+    }
+
+    /// Counts the words that meet the condition. `found` gets each one's index, after how many came
+    /// before it.
+    pub fn some(&self, call: Call, wait: bool, mut found: impl FnMut(usize, usize)) -> usize {
+        let count = self.wait_or_test(call, wait, |words| {
+            let met = self.included(0..self.count).filter(|at| self.check(words, *at).is_some());
+            let count = met.enumerate().map(|(position, index)| found(position, index)).count();
+            (count > 0).then_some(count)
+        });
+        count.unwrap_or(0)
     }
 
     /// The indices that the mask leaves in.
     #[inline]
-    fn watched(&self, indices: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
-        let mask = self.watch.mask;
-        // SAFETY: `Pe::condition` was promised an entry for each word.
-        indices.filter(move |index| mask.is_null() || unsafe { *mask.add(*index) } == 0)
+    fn included(&self, indices: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
+        indices.filter(|index| self.mask.get(*index).is_none_or(|entry| *entry == 0))
     }
 
     /// The bits that a word is compared with.
     #[inline(always)]
     fn value(&self, index: usize) -> u64 {
-        let Watch { values, width, vector, .. } = *self.watch;
-        let value = values.wrapping_add(if vector { index * usize::from(width) } else { 0 });
-        // SAFETY: `Pe::condition` was promised the values.
-        unsafe {
-            match width {
-                2 => value.cast::<u16>().read_unaligned().into(),
-                4 => value.cast::<u32>().read_unaligned().into(),
-                _ => value.cast::<u64>().read_unaligned(),
-            }
+        let width = usize::from(self.width);
+        let value = &self.values[if self.values.len() > width { index * width } else { 0 }..];
+        match width {
+            2 => bytemuck::pod_read_unaligned::<u16>(&value[..2]).into(),
+            4 => bytemuck::pod_read_unaligned::<u32>(&value[..4]).into(),
+            _ => bytemuck::pod_read_unaligned(&value[..8]),
         }
     }
 
-    /// The first word that is still awaited, from `first` on.
-    #[cold]
-    fn need(&self, first: usize) -> Need {
-        let Watch { words, count, compare, width, is_signed, .. } = *self.watch;
-        let index = self.watched(first..count).next().unwrap_or(0);
-        let address = words as usize + index * usize::from(width);
-        let (wanted, others) = (self.value(index), self.watched(0..count).count() - 1);
-        Need::Word(Word { address, width, is_signed, compare, wanted, others, ..Word::default() })
-    }
-
-    /// What a test has read, for the watchdog. A loop may just as well go on while a test holds.
-    #[cold]
-    fn reading(&self) -> Option<Reading> {
-        let Watch { words, count, width, .. } = *self.watch;
-        let first = self.watched(0..count).next()?;
-        let address = words as usize + first * usize::from(width);
-        let mut reading = Reading::of_word(None, address, width.into(), self.bits(first));
-        if let Some(unmet) = self.watched(0..count).find(|index| self.check(*index).is_none()) {
-            reading.need = self.need(unmet);
-        }
-        let mut hasher = DefaultHasher::new();
-        self.watched(0..count).for_each(|index| hasher.write_u64(self.bits(index)));
-        Some(Reading { words: count, value: hasher.finish(), ..reading })
-    }
-
+    /// A word's bits, if they meet the condition.
     #[inline(always)]
-    fn bits(&self, index: usize) -> u64 {
-        let width = self.watch.width;
-        let word = self.words.get().wrapping_add(index * usize::from(width));
-        // SAFETY: `Pe::condition` checked the words, and `looking` keeps the view of them valid.
-        unsafe { load(word.cast_mut(), width) }
-    }
-
-    /// The word's bits, if they meet the condition.
-    #[inline]
-    fn check(&self, index: usize) -> Option<u64> {
-        let Watch { width, is_signed, .. } = *self.watch;
-        let (word, value) = (self.bits(index), self.value(index));
+    fn check(&self, words: Words, index: usize) -> Option<u64> {
+        let (word, value) = (words.load(index), self.value(index));
         // Flipping the sign bit puts signed numbers in unsigned order.
-        let flip = u64::from(is_signed) << (8 * width - 1);
+        let flip = u64::from(self.is_signed) << (8 * self.width - 1);
         self.compare.accepts((word ^ flip).cmp(&(value ^ flip))).then_some(word)
     }
 
-    fn is_empty(&self) -> bool {
-        self.watched(0..self.watch.count).next().is_none()
+    fn address(&self, index: usize) -> usize {
+        self.words.map_or(0, Symmetric::address) + index * usize::from(self.width)
     }
 
-    pub fn all(&self) -> bool {
-        self.watched(0..self.watch.count).all(|index| self.check(index).is_some())
+    /// Describes a wait for the first word from `first` on that the mask leaves in.
+    #[cold]
+    fn need(&self, first: usize) -> Need {
+        let index = self.included(first..self.count).next().unwrap_or(0);
+        Need::Word(Word {
+            address: self.address(index),
+            width: self.width,
+            is_signed: self.is_signed,
+            compare: self.compare as i32,
+            wanted: self.value(index),
+            others: self.included(0..self.count).count() - 1,
+            ..Word::default()
+        })
     }
 
-    /// Starts at a different word each time, so that every word that holds is returned in the end.
-    pub fn any(&self) -> Option<usize> {
-        thread_local!(static SEED: Cell<u64> = const { Cell::new(0) });
-        SEED.set(SEED.get().wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
-        let count = self.watch.count;
-        let start = ((u128::from(SEED.get()) * count as u128) >> 64) as usize;
-        self.watched((start..count).chain(0..start)).find(|index| self.check(*index).is_some())
-    }
-
-    /// Passes each word that holds to `found`, with how many came before it, and counts them.
-    pub fn some(&self, mut found: impl FnMut(usize, usize)) -> usize {
-        let holding =
-            self.watched(0..self.watch.count).filter(|index| self.check(*index).is_some());
-        holding.enumerate().map(|(position, index)| found(position, index)).count()
-    }
-}
-
-impl Pe {
-    /// # Safety
-    /// The watch's mask and values are as long as it says, and stay so while it is borrowed.
-    #[inline]
-    pub unsafe fn condition<'a>(&'a self, watch: &'a Watch) -> Result<Condition<'a>> {
-        let mut at = None;
-        if watch.count > 0 {
-            at = Some(self.spaces().find_words(
-                watch.words as usize,
-                watch.width.into(),
-                watch.count,
-            )?);
-            crate::rma::non_null(watch.values, "cmp_values")?;
-            self.on_host(watch.mask.cast(), "status")?;
-            if watch.vector {
-                self.on_host(watch.values, "cmp_values")?;
-            }
+    /// What a test has read, for `polls`. It describes a test that holds too, since a loop may just
+    /// as well go on for as long as one does.
+    #[cold]
+    fn reading(&self, words: Words) -> Option<Reading> {
+        let indices = || self.included(0..self.count);
+        let first = indices().next()?;
+        let mut reading =
+            Reading::of_word(None, self.address(first), self.width.into(), words.load(first));
+        if let Some(unmet) = indices().find(|index| self.check(words, *index).is_none()) {
+            reading.need = self.need(unmet);
         }
-        let compare = Compare::from_code(watch.compare)?;
-        Ok(Condition {
-            watch,
-            compare,
-            at,
-            words: Cell::new(std::ptr::null()),
-            passed: Cell::new(0),
-        })
+        let mut hasher = DefaultHasher::new();
+        indices().for_each(|index| hasher.write_u64(words.load(index)));
+        Some(Reading { words: self.count, value: hasher.finish(), ..reading })
     }
 
-    /// Checks an array that the CPU must read or write itself.
-    #[inline]
-    pub fn on_host(&self, array: *const u8, what: &'static str) -> Result<()> {
-        if self.side_of(array) == Side::Host { Ok(()) } else { Err(Error::OnGpu { what }) }
-    }
-
-    /// Waits for each word in turn, and returns the bits that the last one had.
-    #[inline]
-    pub fn wait_for_all(&self, routine: Routine, condition: &Condition) -> u64 {
-        let mut seen = 0;
-        let passed = self.wait_for(routine, condition, || {
-            for index in condition.watched(condition.passed.get()..condition.watch.count) {
-                seen = condition.check(index)?;
-                condition.passed.set(index + 1);
-            }
-            Some(seen)
-        });
-        passed.unwrap_or(0)
-    }
-
-    /// Waits until `test` finds something. `None` if the condition watches nothing.
-    #[inline]
-    pub fn wait_for<T>(
-        &self,
-        routine: Routine,
-        condition: &Condition,
-        test: impl FnMut() -> Option<T>,
-    ) -> Option<T> {
-        let mut look = condition.looking(self, test);
-        (!condition.is_empty()).then(|| {
-            let found = self.block_on(routine, async |call| {
-                call.allow_cancellation();
-                call.until_about(|| look()?, || condition.need(condition.passed.get())).await
-            });
-            self.notice_counters(routine);
-            self.note_change(routine);
-            found
-        })
+    /// Returns a function that runs `test` on a fresh view of the words, or fails if none has come.
+    #[inline(always)]
+    fn looking<T>(&self, call: Call, mut test: impl FnMut(Words) -> T) -> impl FnMut() -> Option<T> {
+        let words = self.words.map_or(Source::EMPTY, |words| words.local().source());
+        let mut probe = Probe::new(call.engine().gpu(), words, self.width.into());
+        move || Some(test(probe.look()?))
     }
 
     #[inline(always)]
-    fn look_once<T>(&self, routine: Routine, condition: &Condition, test: impl FnMut() -> T) -> T {
-        let mut look = condition.looking(self, test);
-        look().unwrap_or_else(|| self.block_on(routine, async |call| call.until_some(look).await))
+    fn wait_or_test<T>(&self, call: Call, wait: bool, test: impl FnMut(Words) -> Option<T>) -> Option<T> {
+        if wait { self.wait(call, &Cell::new(0), test) } else { self.test(call, test) }
+    }
+
+    /// Waits until `test` finds something, unless no word is included. A report names the first
+    /// word that has not `passed`.
+    #[inline]
+    fn wait<T>(&self, call: Call, passed: &Cell<usize>, test: impl FnMut(Words) -> Option<T>) -> Option<T> {
+        self.included(0..self.count).next()?;
+        let mut look = self.looking(call, test);
+        let found = call.block_on(async |waiter| {
+            waiter.allow_cancellation();
+            waiter.until_about(|| look()?, || self.need(passed.get())).await
+        });
+        fire_due_triggers(call);
+        call.note_change();
+        Some(found)
+    }
+
+    #[inline(always)]
+    fn look_once<T>(&self, call: Call, test: impl FnMut(Words) -> T) -> T {
+        let mut look = self.looking(call, test);
+        look().unwrap_or_else(|| call.block_on(async |waiter| waiter.until_some(look).await))
     }
 
     /// Tries `test` once.
-    pub fn test<T>(
-        &self,
-        routine: Routine,
-        condition: &Condition,
-        test: impl FnMut() -> Option<T>,
-    ) -> Option<T> {
-        let found = self.look_once(routine, condition, test);
-        let describe = |()| self.look_once(routine, condition, || condition.reading());
+    #[inline]
+    fn test<T>(&self, call: Call, test: impl FnMut(Words) -> Option<T>) -> Option<T> {
+        let found = self.look_once(call, test);
+        let describe = |()| self.look_once(call, |words| self.reading(words));
         if found.is_some() {
             // It is sampled as a write is, so that one success among many failures is seen.
-            self.sampled(
-                Detour::SampledWrites,
-                routine,
-                || self.notice_counters(routine),
-                describe,
-            );
+            call.sampled(Reason::SampleWrites, || fire_due_triggers(call), describe);
         } else {
-            self.sampled(Detour::SampledReads, routine, || self.help(), describe);
+            call.sampled(Reason::SampleReads, || call.transport.progress_once(), describe);
         }
         found
     }
+}
 
-    /// Programs poll with this, so it helps as a failed test does.
-    pub fn signal_fetch(&self, routine: Routine, address: usize) -> Result<u64> {
-        let signal = self.spaces().find_words(address, 8, 1)?;
-        let fetch = || {
-            self.help();
-            let value = self.on_own_word(routine, signal, 8, Atomic::new(Amo::Load, 0));
-            self.notice_counters(routine);
-            value
-        };
-        let describe = |value| Some(Reading::of_word(None, address, 8, value));
-        Ok(self.sampled(Detour::SampledReads, routine, fetch, describe))
-    }
+/// Reads a signal of this PE. Programs poll with it, so it makes progress as a failed test does.
+pub fn signal_fetch(call: Call, address: usize) -> Result<u64> {
+    let signal = call.spaces().find_words(address, 8, 1)?;
+    let fetch = || {
+        call.transport.progress_once();
+        let value = own_atomic(call, signal.local(), Atomic::new(Amo::Load, 0));
+        fire_due_triggers(call);
+        value
+    };
+    let describe = |value| Some(Reading::of_word(None, address, 8, value));
+    Ok(call.sampled(Reason::SampleReads, fetch, describe))
+}
 
-    /// What a test that has failed does before it returns: the caller is probably in a loop.
-    pub(crate) fn help(&self) {
-        if !self.engine.drive_in_passing() && self.placement.is_crowded() {
-            std::thread::yield_now();
+/// Reads the word that some other thread's wait has named, for a report. That wait may be over and
+/// the word gone. It gives up on a lock, and on the GPU, after `patience`.
+pub fn peek_word(transport: &Transport, blocks: &Blocks, word: &Word, patience: Duration) -> Option<u64> {
+    let width = Some(usize::from(word.width)).filter(|width| [1, 2, 4, 8].contains(width))?;
+    blocks.while_mapped(patience, || {
+        let word = transport.spaces().find_words(word.address, width, 1).ok()?;
+        let mut probe = Probe::new(transport.engine().gpu(), word.local().source(), width);
+        let deadline = Instant::now() + patience;
+        while Instant::now() < deadline {
+            if let Some(words) = probe.look() {
+                return Some(words.load(0));
+            }
+            transport.engine().sleep(Duration::from_millis(1));
         }
-    }
+        None
+    })?
 }

@@ -1,44 +1,37 @@
 //! Contexts: streams of operations that are ordered and completed apart from each other.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Release, SeqCst};
-use std::sync::atomic::fence;
 
-use symheap_proxy::{LaneId, MAX_LANES};
+use parking_lot::Mutex;
+use symheap_base::Result;
+use symheap_proxy::{Action, LaneId, MAX_LANES, Side};
 
-use crate::error::Result;
-use crate::kernels::ContextView;
-use crate::pe::Pe;
-use crate::routine::Routine;
+use crate::buffer::{Input, Output};
+use crate::call::Call;
+use crate::ordering;
+use crate::rma::Target;
 use crate::team::Team;
-use crate::wait::Call;
-
-/// The lane of collectives' own traffic, so that a user's quiet does not wait for it.
-pub(crate) const SYSTEM_LANE: LaneId = LaneId(1);
-
-pub(crate) fn user_lanes() -> impl Iterator<Item = LaneId> {
-    (0..MAX_LANES as u16).map(LaneId).filter(|lane| *lane != SYSTEM_LANE)
-}
-
-/// How many contexts use each lane. A context has one to itself until they run out.
-pub(crate) struct Lanes([u32; MAX_LANES]);
-
-impl Lanes {
-    pub fn new() -> Self {
-        Self([0; MAX_LANES])
-    }
-}
+use crate::transport::Transport;
 
 pub struct Context {
-    pub(crate) lane: LaneId,
+    lane: LaneId,
     team: Arc<Team>,
-    /// Whether the team is the world, whose numbers need no translation.
-    pub(crate) on_world: bool,
+    /// Whether the team is the world, whose numbers need no translation. It saves a load.
+    on_world: bool,
+}
+
+/// A context, as kernels use it.
+#[derive(Clone, Copy)]
+pub struct ContextView {
+    /// The area of its team.
+    pub team: usize,
+    /// The first of its rings.
+    pub ring: usize,
 }
 
 impl Context {
-    pub(crate) fn default_on(world: Arc<Team>) -> Self {
-        Self { lane: LaneId::DEFAULT, team: world, on_world: true }
+    fn new(lane: LaneId, team: Arc<Team>) -> Self {
+        Self { lane, on_world: team.is_world, team }
     }
 
     pub fn team(&self) -> &Arc<Team> {
@@ -48,106 +41,100 @@ impl Context {
     pub fn view(&self) -> ContextView {
         ContextView { team: self.team.area(), ring: self.lane.rings().start }
     }
-}
 
-impl Call<'_> {
-    /// Waits for what the lane holds, toward one PE or all.
-    pub(crate) async fn drain_lane(&self, lane: LaneId, only: Option<u32>) {
-        let engine = &self.pe.engine;
-        if let Some(epoch) = engine.fence(lane) {
-            self.until(|| engine.is_quiet(lane, epoch, only)).await;
-        }
-    }
-
-    async fn drain_rings(&self, lane: LaneId) {
-        for drain in self.pe.engine.drains(lane) {
-            self.until(|| drain.is_done()).await;
-        }
-    }
-
-    /// Completes a lane's operations, and those in the rings that its contexts' kernels use.
-    pub(crate) async fn quiet(&self, lane: LaneId, only: Option<u32>) {
-        self.drain_rings(lane).await;
-        if lane == LaneId::DEFAULT {
-            self.settle_triggers().await;
-        }
-        self.drain_lane(lane, only).await;
-    }
-
-    /// Completes everything that this PE has issued.
-    pub(crate) async fn quiet_all(&self) {
-        for lane in user_lanes().chain([SYSTEM_LANE]) {
-            self.quiet(lane, None).await;
-        }
-    }
-}
-
-impl Pe {
-    /// A context that `wants_ring` gets one of its own, unless all are taken.
-    pub fn create_context(&self, team: Arc<Team>, wants_ring: bool) -> Context {
-        let users = &mut self.lanes.lock().0;
-        let with_ring = LaneId::PRIVATE.into_iter().find(|lane| wants_ring && users[*lane] == 0);
-        let least_used = || (LaneId::PRIVATE.end..MAX_LANES).min_by_key(|lane| users[*lane]);
-        let lane = with_ring.or_else(least_used).expect("there are lanes without rings");
-        if with_ring.is_some() {
-            self.engine.open_rings(LaneId(lane as u16));
-        }
-        users[lane] += 1;
-        Context { lane: LaneId(lane as u16), on_world: Arc::ptr_eq(&team, self.world()), team }
-    }
-
-    /// Completes the context's operations first.
-    pub fn destroy_context(&self, routine: Routine, context: Context) {
-        self.quiet(routine, &context);
-        self.lanes.lock().0[usize::from(context.lane.0)] -= 1;
-    }
-
-    /// The world's number for the PE that a context calls `pe`.
+    /// The world's number for the PE that this context calls `pe`.
     #[inline(always)]
-    pub(crate) fn translate(&self, context: &Context, pe: i32) -> Result<u32> {
-        if context.on_world && (pe as u32) < self.npes() {
-            Ok(pe as u32)
-        } else {
-            context.team.member(pe)
-        }
+    fn translate(&self, transport: &Transport, pe: i32) -> Result<u32> {
+        if self.on_world && (pe as u32) < transport.npes() { Ok(pe as u32) } else { self.team.member(pe) }
+    }
+
+    /// Checks a PE's number, and gives what operates on that PE through this context.
+    #[inline(always)]
+    pub fn target<'a>(&self, call: Call<'a>, pe: i32) -> Result<Target<'a>> {
+        Ok(Target::new(call, self.lane, self.translate(call.transport, pe)?))
+    }
+
+    /// Carries out an action on the host, if it needs nothing but a load or a store. A caller that
+    /// tries this first spends no registers or stack on the other routes, or on reports. After
+    /// `false` nothing has been done and nothing is known: go on to [`Context::target`].
+    #[inline(always)]
+    pub fn try_direct(&self, transport: &Transport, address: usize, action: Action, pe: i32) -> bool {
+        // With no slow path there is no GPU, so the local side is on the host too.
+        let target = transport.spaces().map_quickly(address, action.len(), pe as u32);
+        target.is_some_and(|target| {
+            self.on_world && !transport.slow_path.applies_to(action) && action.try_apply(target)
+        })
+    }
+
+    /// [`Context::try_direct`] for a put.
+    #[inline(always)]
+    pub fn try_put(&self, transport: &Transport, dest: usize, source: Input, pe: i32) -> bool {
+        let source = source.on(Side::Host).filter(|_| source.address() != 0);
+        source.is_some_and(|source| self.try_direct(transport, dest, Action::Put(source), pe))
+    }
+
+    /// [`Context::try_direct`] for a get.
+    #[inline(always)]
+    pub fn try_get(&self, transport: &Transport, dest: Output, source: usize, pe: i32) -> bool {
+        let dest = dest.on(Side::Host).filter(|_| dest.address() != 0);
+        dest.is_some_and(|dest| self.try_direct(transport, source, Action::Get(dest), pe))
     }
 
     /// Orders the context's earlier operations before its later ones, toward each PE.
     #[inline]
-    pub fn fence(&self, routine: Routine, context: &Context) {
-        if self.engine.has_rings() {
-            self.block_on(routine, async |call| call.drain_rings(context.lane).await);
-        }
-        self.engine.fence(context.lane);
-        // Pairs with the acquire of whichever wait sees a later direct store.
-        fence(Release);
+    pub fn fence(&self, call: Call) {
+        ordering::fence(call, self.lane);
     }
 
     /// Completes the context's operations.
     #[inline]
-    pub fn quiet(&self, routine: Routine, context: &Context) {
-        if self.engine.has_duties() {
-            self.quiet_engine(routine, context.lane);
-        }
-        // Direct stores become visible before any later load. It pairs with the same fence, or
-        // an atomic, on the PE that looks.
-        fence(SeqCst);
-    }
-
-    /// Out of line, so that a quiet with nothing to drive needs no stack frame.
-    #[inline(never)]
-    fn quiet_engine(&self, routine: Routine, lane: LaneId) {
-        self.block_on(routine, async |call| call.quiet(lane, None).await);
+    pub fn quiet(&self, call: Call) {
+        ordering::quiet(call, self.lane);
     }
 
     /// Completes the context's operations toward some PEs.
-    pub fn quiet_toward(&self, routine: Routine, context: &Context, pes: &[i32]) -> Result<()> {
+    pub fn quiet_pes(&self, call: Call, pes: &[i32]) -> Result<()> {
         for pe in pes {
-            let pe = self.translate(context, *pe)?;
-            self.block_on(routine, async |call| call.quiet(context.lane, Some(pe)).await);
+            ordering::quiet_engine(call, self.lane, Some(self.translate(call.transport, *pe)?));
         }
-        // As in `quiet`.
-        fence(SeqCst);
+        ordering::flush_stores();
         Ok(())
+    }
+}
+
+/// A PE's default context, and the lanes that it hands out to the others.
+pub struct Contexts {
+    default: Context,
+    /// By lane: how many contexts use it. Each has a lane to itself until they run out.
+    users: Mutex<[u32; MAX_LANES]>,
+}
+
+impl Contexts {
+    pub(crate) fn new(world: Arc<Team>) -> Self {
+        Self { default: Context::new(LaneId::DEFAULT, world), users: Mutex::new([0; MAX_LANES]) }
+    }
+
+    #[inline(always)]
+    pub fn default(&self) -> &Context {
+        &self.default
+    }
+
+    /// A context that `wants_ring` gets one of its own for its kernels, unless all are taken.
+    pub fn create(&self, transport: &Transport, team: Arc<Team>, wants_ring: bool) -> Context {
+        let users = &mut *self.users.lock();
+        let with_ring = LaneId::PRIVATE.into_iter().find(|lane| wants_ring && users[*lane] == 0);
+        let least_used = || (LaneId::PRIVATE.end..MAX_LANES).min_by_key(|lane| users[*lane]);
+        let lane = with_ring.or_else(least_used).expect("there are lanes without rings");
+        if with_ring.is_some() {
+            transport.engine().open_rings(LaneId(lane as u16));
+        }
+        users[lane] += 1;
+        Context::new(LaneId(lane as u16), team)
+    }
+
+    /// Completes the context's operations first.
+    pub fn destroy(&self, call: Call, context: Context) {
+        context.quiet(call);
+        self.users.lock()[usize::from(context.lane.0)] -= 1;
     }
 }

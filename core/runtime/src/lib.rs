@@ -1,63 +1,69 @@
-//! The inside of symheap: the job, spaces, contexts, teams, waits, collectives and the watchdog,
-//! with no element types. The C API and the safe Rust API are both built on it.
+//! OpenSHMEM's operations on bytes, with no element types. The C API and the safe Rust API are both
+//! built on this crate.
 //!
-//! **This crate is not for programs**, and changes without notice. Depend on `symheap`.
+//! A [`Pe`] is a value that owns its parts. The lowest part is the [`Transport`], which reaches
+//! other PEs' memory. Each of the program's calls becomes a [`Call`] on it, and a function takes
+//! that and whichever other part it needs. Whatever can block is an `async fn` on a [`Waiter`].
+//!
+//! | To find | Read |
+//! |---|---|
+//! | A put, a get or an atomic | `rma`, then `strided` and `trigger` |
+//! | Fence and quiet | `ordering` |
+//! | `wait_until` and `test` | `condition` |
+//! | The loop behind every wait | `wait` |
+//! | Barriers, reductions and the like | [`collective`] |
+//! | Splitting teams | `teams` |
+//! | `shmem_malloc`, the GPU heap and created spaces | `heap` |
+//! | What kernels are told | `platform` |
+//!
+//! This crate is a part of symheap and has no stable interface of its own.
 
-mod cgroup;
-mod collective;
+mod area;
+mod blocks;
+mod buffer;
+mod call;
+pub mod collective;
 mod condition;
 mod context;
-mod error;
-mod gpu;
 mod heap;
-mod job;
-mod kernels;
-mod layout;
+mod idle;
+mod local;
 mod lock;
-pub mod network;
+pub mod ordering;
+mod owner;
 mod pe;
-mod placement;
-pub mod process;
-mod retire;
+mod platform;
+mod polls;
+pub mod retire;
 mod rma;
-mod routine;
-pub mod settings;
-mod space;
-mod startup;
-mod stats;
+mod slow_path;
 mod strided;
 mod team;
+mod teams;
 #[cfg(test)]
 mod tests;
-mod trigger;
+mod transport;
+pub mod trigger;
+mod triplet;
 mod wait;
-mod watch;
 
-pub use symheap_proxy::descriptor::Amo;
-pub use symheap_proxy::{Action, Atomic, Side};
-
-pub use crate::collective::{
-    ActiveSet, Group, Kernel, Number, Operation, Prefix, Reduction, Triplet,
-};
-pub use crate::condition::{Compare, Condition, Watch};
-pub use crate::context::Context;
-pub use crate::error::{Error, Result, SmallResult, bytes};
-pub use crate::gpu::{Fold, Folded, GpuMemory, GpuParts, GpuReducer, Slab};
-pub use crate::job::say;
-pub use crate::kernels::{Change, ContextView, KernelWait, Platform};
-pub use crate::lock::Lock;
-pub use crate::pe::Pe;
-pub use crate::rma::{Mode, Signal, Toward};
-pub use crate::routine::{Api, ApiSet, Routine, report};
-pub use crate::space::{Created, STATICS, Share, SpaceView, Spaces};
-pub use crate::stats::Stats;
-pub use crate::strided::Strided;
-pub use crate::team::{KERNEL_AREA_BYTES, KERNEL_BYTES, MAX_TEAMS, Team};
-pub use crate::trigger::When;
-pub use crate::wait::Call;
-pub use crate::watch::{Exchange, Need, Polled, Site, Word};
-
-pub mod status {
-    pub use crate::job::{Running, running_jobs};
-    pub use crate::watch::{State, activities, silence};
-}
+pub use area::{MAX_TEAMS, SYSTEM_BYTES};
+pub use blocks::Blocks;
+pub use buffer::{Input, Output};
+pub use call::Call;
+pub use condition::{Condition, peek_word, signal_fetch};
+pub use context::{Context, ContextView, Contexts};
+pub use heap::{Created, CreatedSpaces, GpuParts, Heaps, ShareListener};
+pub use idle::Synchronize;
+pub use local::copy;
+pub use lock::Lock;
+pub use pe::{Config, Pe, Stats};
+pub use platform::{Change, KernelWait, Platform, Platforms};
+pub use polls::Poll;
+pub use rma::{Mode, Signal, Target};
+pub use strided::Strided;
+pub use team::Team;
+pub use teams::Teams;
+pub use triplet::Triplet;
+pub use transport::Transport;
+pub use wait::Waiter;

@@ -1,164 +1,147 @@
-//! Distributed locks: a queue lock (MCS), so they are fair and waiters poll only their own memory.
+//! Distributed locks. They are MCS queue locks, so they are fair and waiters poll their own memory.
 //!
-//! The user's `long` is two 32-bit words. The first, on the lock's *home* PE, is the *tail*: the
-//! last PE in the queue, plus one. The second, on every PE, is its *seat*: its successor, plus
-//! one, and two flags. All are zero when the lock is free.
+//! The program's `long` is two words of 32 bits. The first, on the lock's *home* PE, is the *tail*:
+//! the last PE in the queue. The second, on every PE, is that PE's queue *node*: its successor, and
+//! two flags. A PE is stored as its number plus one, so both words are zero when the lock is free.
 
-use std::ptr;
-use std::sync::atomic::Ordering::Relaxed;
-
+use symheap_base::{Error, Need, Result};
+use symheap_memory::Symmetric;
 use symheap_proxy::descriptor::{Amo, Place};
 use symheap_proxy::{Action, Atomic, LaneId};
 
-use crate::condition::load;
-use crate::error::{Error, Result};
-use crate::gpu::Probe;
-use crate::pe::{Detour, Pe};
-use crate::rma::{Mode, Toward};
-use crate::routine::Routine;
-use crate::space::Symmetric;
-use crate::watch::{Need, Reading};
+use crate::call::Call;
+use crate::local::{Probe, own_atomic};
+use crate::ordering;
+use crate::polls::Reading;
+use crate::rma::{Mode, Target};
+use crate::slow_path::Reason;
 
-/// A thread of this PE holds the lock or is queueing for it.
+/// In a node: a thread of this PE holds the lock or is queueing for it.
 const TAKEN: u32 = 1 << 31;
-/// The predecessor has passed the lock on.
+/// In a node: the predecessor has passed the lock on.
 const GRANTED: u32 = 1 << 30;
 const SUCCESSOR: u32 = GRANTED - 1;
 
 pub struct Lock<'a> {
-    pe: &'a Pe,
-    routine: Routine,
+    call: Call<'a>,
     tail: Symmetric<'a>,
+    node: Symmetric<'a>,
 }
 
-impl Pe {
-    /// # Safety
-    /// The word is used only as a lock, on every PE.
-    pub unsafe fn lock_at(&self, routine: Routine, address: usize) -> Result<Lock<'_>> {
-        let tail = self.spaces().find_words(address, 8, 1)?;
-        self.spaces().require_one_program([address], 0..self.npes())?;
-        Ok(Lock { pe: self, routine, tail })
+impl<'a> Lock<'a> {
+    pub fn at(call: Call<'a>, address: usize) -> Result<Self> {
+        let words = call.spaces().find_words(address, 8, 1)?;
+        call.spaces().require_one_program([address], 0..call.transport.npes())?;
+        Ok(Self { call, tail: words.slice(0, 4), node: words.slice(4, 4) })
     }
-}
 
-impl Lock<'_> {
-    fn act(&self, target: u32, word: Symmetric, atomic: Atomic, old: *mut u32) {
-        let toward = Toward { pe: self.pe, routine: self.routine, lane: LaneId::DEFAULT, target };
-        let action = Action::Atomic { atomic, old: old.cast() };
-        // SAFETY: the word is checked, and `old` is null or outlives this blocking call.
-        unsafe { toward.perform(word, 4, action, Mode::Blocking) };
+    pub fn acquire(&self) -> Result<()> {
+        self.unsampled(|| self.queue())
+    }
+
+    pub fn try_acquire(&self) -> bool {
+        let describe = |acquired: bool| (!acquired).then(|| Reading::of_lock(self.tail.address()));
+        self.call.sampled(Reason::SampleWrites, || self.unsampled(|| self.try_once()), describe)
+    }
+
+    /// Completes the default context's operations first.
+    pub fn release(&self) -> Result<()> {
+        self.unsampled(|| self.pass_on())
+    }
+
+    fn unsampled<T>(&self, operation: impl FnOnce() -> T) -> T {
+        self.call.transport.polls.locking(&self.call.transport.slow_path, operation)
+    }
+
+    /// How this PE is stored in the words.
+    fn me(&self) -> u32 {
+        self.call.transport.me() + 1
     }
 
     /// Returns the old tail. Locks have different homes, so that no PE serves them all.
     fn on_tail(&self, amo: Amo, operand: u32, comparand: u32) -> u32 {
-        let home = self
-            .tail
-            .member_from((self.tail.place().offset / 8 % u64::from(self.pe.npes())) as u32);
-        let mut old = 0;
-        self.act(
-            home,
-            self.tail,
-            Atomic { amo, operand: operand.into(), comparand: comparand.into() },
-            &raw mut old,
-        );
-        old
+        let npes = u64::from(self.call.transport.npes());
+        let home = self.tail.member_from((self.tail.place().offset / 8 % npes) as u32);
+        let atomic = Atomic { amo, operand: operand.into(), comparand: comparand.into() };
+        Target::new(self.call, LaneId::DEFAULT, home).fetch_from(self.tail, atomic) as u32
     }
 
-    fn tell(&self, ticket: u32, bits: u32) {
-        self.act(ticket - 1, self.tail.plus(4), Atomic::new(Amo::Or, bits.into()), ptr::null_mut());
-        self.pe.engine.flush();
+    /// Sets bits in the node of the PE that is stored as `other`.
+    fn set_in_node(&self, other: u32, bits: u32) {
+        let or = Action::Atomic { atomic: Atomic::new(Amo::Or, bits.into()), width: 4 };
+        Target::new(self.call, LaneId::DEFAULT, other - 1).perform(self.node, or, Mode::Blocking);
+        self.call.engine().flush();
     }
 
-    fn ticket(&self) -> u32 {
-        self.pe.me() + 1
+    /// Returns what this PE's node held.
+    fn on_own_node(&self, amo: Amo, operand: u32) -> u32 {
+        own_atomic(self.call, self.node.local(), Atomic::new(amo, operand.into())) as u32
     }
 
-    /// Returns what this PE's seat held.
-    fn on_seat(&self, amo: Amo, operand: u32) -> u32 {
-        let atomic = Atomic::new(amo, operand.into());
-        self.pe.on_own_word(self.routine, self.tail.plus(4), 4, atomic) as u32
+    /// A PE has one node for the lock, so its threads queue for that first.
+    fn take_node(&self) -> bool {
+        self.on_own_node(Amo::CompareSwap, TAKEN) == 0
     }
 
-    fn take_seat(&self) -> bool {
-        self.on_seat(Amo::CompareSwap, TAKEN) == 0
+    fn clear_node(&self) {
+        self.on_own_node(Amo::Swap, 0);
     }
 
-    fn leave_seat(&self) {
-        self.on_seat(Amo::Swap, 0);
-    }
-
-    /// Waits until `test` finds something in the seat, which the PE `ahead` will put there.
-    fn await_seat<T>(&self, ahead: Option<u32>, test: impl Fn(u32) -> Option<T>) -> T {
-        let mut probe = Probe::new(self.pe, Some(self.tail.plus(4)), 4);
-        // SAFETY: the view is of the checked word.
-        let look = || test(unsafe { load(probe.look()?, 4) } as u32);
-        let (Place { space, offset }, address) = (self.tail.place(), self.tail.local() as usize);
+    /// Waits until `test` finds something in this PE's node, which the PE `ahead` will put there.
+    fn await_node<T>(&self, ahead: Option<u32>, test: impl Fn(u32) -> Option<T>) -> T {
+        let mut probe = Probe::new(self.call.engine().gpu(), self.node.local().source(), 4);
+        let look = || test(probe.look()?.load(0) as u32);
+        let (Place { space, offset }, address) = (self.tail.place(), self.tail.address());
         let need = || Need::Lock { lock: (space, offset), address, object: String::new(), ahead };
-        self.pe.block_on(self.routine, async |call| call.until_about(look, need).await)
+        self.call.block_on(async |waiter| waiter.until_about(look, need).await)
     }
 
-    /// Waits for some of `bits` in the seat, and returns them.
+    /// Waits for some of `bits` in this PE's node, and returns them.
     fn await_bits(&self, ahead: Option<u32>, bits: u32) -> u32 {
-        self.await_seat(ahead, |seat| Some(seat & bits).filter(|seen| *seen != 0))
-    }
-
-    pub fn acquire(&self) -> Result<()> {
-        self.pe.locking(|| self.queue())
+        self.await_node(ahead, |node| Some(node & bits).filter(|seen| *seen != 0))
     }
 
     fn queue(&self) -> Result<()> {
-        while !self.take_seat() {
-            if !self.pe.multithreaded.load(Relaxed) {
-                return Err(Error::LockHeld { address: self.tail.local() as usize });
+        while !self.take_node() {
+            if !self.call.transport.is_multithreaded() {
+                return Err(Error::LockHeld { address: self.tail.address() });
             }
-            self.await_seat(None, |seat| (seat == 0).then_some(()));
+            self.await_node(None, |node| (node == 0).then_some(()));
         }
-        let predecessor = self.on_tail(Amo::Swap, self.ticket(), 0);
-        if predecessor > self.pe.npes() {
-            return Err(Error::LockHeld { address: self.tail.local() as usize });
+        let predecessor = self.on_tail(Amo::Swap, self.me(), 0);
+        if predecessor > self.call.transport.npes() {
+            return Err(Error::LockHeld { address: self.tail.address() });
         }
         if predecessor != 0 {
-            self.tell(predecessor, self.ticket());
+            self.set_in_node(predecessor, self.me());
             self.await_bits(Some(predecessor - 1), GRANTED);
         }
         Ok(())
     }
 
-    pub fn try_acquire(&self) -> bool {
-        let describe =
-            |acquired: bool| (!acquired).then(|| Reading::of_lock(self.tail.local() as usize));
-        let call = || self.pe.locking(|| self.try_once());
-        self.pe.sampled(Detour::SampledWrites, self.routine, call, describe)
-    }
-
     fn try_once(&self) -> bool {
-        let seated = self.take_seat();
-        let acquired = seated && self.on_tail(Amo::CompareSwap, self.ticket(), 0) == 0;
+        let has_node = self.take_node();
+        let acquired = has_node && self.on_tail(Amo::CompareSwap, self.me(), 0) == 0;
         if !acquired {
-            if seated {
-                self.leave_seat();
+            if has_node {
+                self.clear_node();
             }
-            self.pe.help();
+            self.call.transport.progress_once();
         }
         acquired
     }
 
-    /// Completes the default context's operations first.
-    pub fn release(&self) -> Result<()> {
-        self.pe.locking(|| self.pass_on())
-    }
-
     fn pass_on(&self) -> Result<()> {
-        if self.on_seat(Amo::Load, 0) & TAKEN == 0 {
-            return Err(Error::LockNotHeld { address: self.tail.local() as usize });
+        if self.on_own_node(Amo::Load, 0) & TAKEN == 0 {
+            return Err(Error::LockNotHeld { address: self.tail.address() });
         }
-        self.pe.quiet(self.routine, self.pe.default_context());
-        let is_last = self.on_seat(Amo::Load, 0) & SUCCESSOR == 0
-            && self.on_tail(Amo::CompareSwap, 0, self.ticket()) == self.ticket();
+        ordering::quiet(self.call, LaneId::DEFAULT);
+        let is_last = self.on_own_node(Amo::Load, 0) & SUCCESSOR == 0
+            && self.on_tail(Amo::CompareSwap, 0, self.me()) == self.me();
         if !is_last {
-            self.tell(self.await_bits(None, SUCCESSOR), GRANTED);
+            self.set_in_node(self.await_bits(None, SUCCESSOR), GRANTED);
         }
-        self.leave_seat();
+        self.clear_node();
         Ok(())
     }
 }

@@ -1,8 +1,8 @@
 //! Finds the threads that only poll: those whose calls read the same words and change nothing.
 //!
-//! The calls are too short to carry any bookkeeping, so they are sampled. At each tick the observer
-//! sets two detours, one for reads and one for writes, and each stays set for a few calls. So a loop
-//! that polls a million times for each put still has its put seen.
+//! The calls are too short to carry any bookkeeping, so they are sampled. At each tick of the control
+//! thread, the next few reads and the next few writes are sent down the slow path, which records them.
+//! The two have separate budgets, so a loop that polls a million times for each put has its put seen.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -13,12 +13,9 @@ use std::time::{Duration, Instant};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::gettid;
 use parking_lot::Mutex;
+use symheap_base::{Need, Pace, Polled, Routine, Stack, threads};
 
-use super::state::{Need, Pace, Polled};
-use super::symbols::Stack;
-use super::threads;
-use crate::pe::{Detour, Pe};
-use crate::routine::Routine;
+use crate::slow_path::{Reason, SlowPath};
 
 /// What the samples of one tick may cost, for reads and for writes. A read of a word costs 1.
 const BUDGET: isize = 128;
@@ -37,10 +34,11 @@ const STALE: Duration = Duration::from_secs(1);
 /// A signal handler may have interrupted the thread that holds the lock.
 const LOCK_PATIENCE: Duration = Duration::from_millis(50);
 
+// Set while a call is being sampled or takes a lock, so that the calls within it are not sampled.
 thread_local!(static IS_NESTED: Cell<bool> = const { Cell::new(false) });
 
 /// What a call has read, if it changed nothing.
-pub struct Reading {
+pub(crate) struct Reading {
     /// `None` for a call that takes no PE.
     pub pe: Option<u32>,
     pub address: usize,
@@ -99,7 +97,7 @@ struct Poller {
     addresses_of_gets: Vec<usize>,
     streak: Streak,
     samples: Samples,
-    /// As of that tick.
+    /// The thread's CPU time and its count of sleeps, at the last tick that had samples.
     cpu_time: Duration,
     sleeps: u64,
     /// The time since that tick, and the time between it and the one before.
@@ -127,7 +125,7 @@ struct Table {
 }
 
 #[derive(Default)]
-pub struct Polls {
+pub(crate) struct Polls {
     /// For reads, and for writes. Relaxed: a sample more or less does no harm.
     budgets: [AtomicIsize; 2],
     table: Mutex<Table>,
@@ -139,7 +137,7 @@ fn cpu_time(thread: i32) -> Option<Duration> {
 }
 
 impl Poller {
-    /// Returns whether the thread has read just that before.
+    /// Records a reading. Returns whether the thread had read the same value there before.
     fn remember(&mut self, reading: &Reading) -> bool {
         if reading.is_get && !self.addresses_of_gets.contains(&reading.address) {
             if self.addresses_of_gets.len() == MOST_ADDRESSES_OF_GETS {
@@ -180,7 +178,7 @@ impl Poller {
         self.streak.ticks += 1;
     }
 
-    /// Interrupts and preemption spoil a few ticks of any loop.
+    /// The pace that most ticks showed. Interrupts and preemption spoil a few ticks of any loop.
     fn pace(&self) -> Pace {
         let Streak { paces, ticks, .. } = self.streak;
         let quarters = |pace: Pace| 4 * paces[pace as usize] / (ticks - 1);
@@ -193,21 +191,21 @@ impl Poller {
     }
 }
 
-impl Pe {
-    /// Makes a call. If `detour` is set, `describe` says what it has read, unless it has changed something.
+impl Polls {
+    /// See `Call::sampled`.
     #[inline(always)]
     pub(crate) fn sampled<T: Copy + Default>(
         &self,
-        detour: Detour,
-        routine: Routine,
+        slow_path: &SlowPath,
+        (kind, routine): (Reason, Routine),
         call: impl Fn() -> T,
         describe: impl Fn(T) -> Option<Reading>,
     ) -> T {
-        if !self.has_detour(detour) {
+        if !slow_path.has(kind) {
             return call();
         }
         let mut result = T::default();
-        self.sample(detour, routine, &mut || {
+        self.sample(slow_path, kind, routine, &mut || {
             result = call();
             describe(result)
         });
@@ -216,7 +214,7 @@ impl Pe {
 
     #[cold]
     #[inline(never)]
-    fn sample(&self, detour: Detour, routine: Routine, call: &mut dyn FnMut() -> Option<Reading>) {
+    fn sample(&self, slow_path: &SlowPath, kind: Reason, routine: Routine, call: &mut dyn FnMut() -> Option<Reading>) {
         if IS_NESTED.replace(true) {
             return drop(call());
         }
@@ -226,8 +224,8 @@ impl Pe {
         IS_NESTED.set(false);
 
         let cost = reading.as_ref().map_or(COST_OF_A_CHANGE, |read| 1 + read.words as isize / 64);
-        self.spend(detour, cost);
-        let Some(mut table) = self.polls.table.try_lock_for(LOCK_PATIENCE) else { return };
+        self.spend(slow_path, kind, cost);
+        let Some(mut table) = self.table.try_lock_for(LOCK_PATIENCE) else { return };
         let Table { pollers, moves } = &mut *table;
         let poller = pollers.entry(thread).or_default();
         let Some(reading) = reading.filter(|reading| poller.remember(reading)) else {
@@ -248,46 +246,40 @@ impl Pe {
         samples.last_return = Some(Instant::now());
     }
 
-    fn spend(&self, detour: Detour, cost: isize) {
-        let budget = &self.polls.budgets[usize::from(detour == Detour::SampledWrites)];
+    fn spend(&self, slow_path: &SlowPath, kind: Reason, cost: isize) {
+        let budget = &self.budgets[usize::from(kind == Reason::SampleWrites)];
         if budget.fetch_sub(cost, Relaxed) <= cost {
-            self.remove_detour(detour);
+            slow_path.remove(kind);
         }
     }
 
     /// Takes or gives up a lock, which is neither progress, nor a poll, nor the program's work.
     #[inline]
-    pub(crate) fn locking<T>(&self, call: impl FnOnce() -> T) -> T {
-        let start = self.has_detour(Detour::SampledWrites).then(Instant::now);
+    pub(crate) fn locking<T>(&self, slow_path: &SlowPath, call: impl FnOnce() -> T) -> T {
+        let start = slow_path.has(Reason::SampleWrites).then(Instant::now);
         let was_nested = IS_NESTED.replace(true);
         let result = call();
         IS_NESTED.set(was_nested);
-        start.inspect(|start| self.note_locking(start.elapsed()));
+        start.inspect(|start| self.note_locking(slow_path, start.elapsed()));
         result
     }
 
     #[cold]
-    fn note_locking(&self, time: Duration) {
-        self.spend(Detour::SampledWrites, 1);
-        let Some(mut table) = self.polls.table.try_lock_for(LOCK_PATIENCE) else { return };
+    fn note_locking(&self, slow_path: &SlowPath, time: Duration) {
+        self.spend(slow_path, Reason::SampleWrites, 1);
+        let Some(mut table) = self.table.try_lock_for(LOCK_PATIENCE) else { return };
         if let Some(Poller { samples, .. }) = table.pollers.get_mut(&gettid().as_raw()) {
             samples.longest_locking = samples.longest_locking.max(time);
         }
     }
 
-    /// Samples a call that changes something, if that is due.
-    #[inline]
-    pub(crate) fn note_change(&self, routine: Routine) {
-        self.sampled(Detour::SampledWrites, routine, || (), |()| None);
-    }
-
     /// Takes in the samples of the last `elapsed`, and asks for more.
-    pub(super) fn resample(&self, elapsed: Duration) {
-        let Some(mut table) = self.polls.table.try_lock_for(LOCK_PATIENCE) else { return };
+    pub(crate) fn resample(&self, slow_path: &SlowPath, elapsed: Duration) {
+        let Some(mut table) = self.table.try_lock_for(LOCK_PATIENCE) else { return };
         table.pollers.iter_mut().for_each(|(thread, poller)| poller.tick(*thread, elapsed));
-        self.polls.budgets.iter().for_each(|budget| budget.store(BUDGET, Relaxed));
-        self.add_detour(Detour::SampledReads);
-        self.add_detour(Detour::SampledWrites);
+        self.budgets.iter().for_each(|budget| budget.store(BUDGET, Relaxed));
+        slow_path.add(Reason::SampleReads);
+        slow_path.add(Reason::SampleWrites);
         table.pollers.retain(|thread, poller| {
             let Some(now) = cpu_time(*thread) else { return false };
             if poller.unseen.is_zero() {
@@ -296,11 +288,9 @@ impl Pe {
             true
         });
     }
-}
 
-impl Polls {
     /// The threads that poll or have polled, and a count that grows whenever this PE moves.
-    pub(super) fn look(&self) -> Option<(Vec<Poll>, u64)> {
+    pub(crate) fn look(&self) -> Option<(Vec<Poll>, u64)> {
         let table = self.table.try_lock_for(LOCK_PATIENCE)?;
         let describe = |poller: &Poller| {
             let Streak { id, age, ticks, ref call, .. } = poller.streak;

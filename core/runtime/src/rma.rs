@@ -1,19 +1,22 @@
 //! Puts, gets, atomics and signals: checks each one, and chooses its route.
+//!
+//! If the target's copy is mapped here, the operation takes the *direct* route. Otherwise it goes to
+//! the engine as a request, for the *fabric* route.
 
-use std::ptr;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use symheap_base::{Error, Result, Routine};
+use symheap_memory::{Spaces, Symmetric};
 use symheap_proxy::descriptor::Amo;
 use symheap_proxy::{
-    Action, Atomic, Engine, LaneId, Located, Memory, Receipt, Request, Sequel, Side,
+    Action, Atomic, Dest, Engine, LaneId, LocalSignal, Memory, Receipt, Request, Side, Word,
 };
 
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::pe::{Detour, Pe};
-use crate::routine::{Routine, report};
-use crate::space::Symmetric;
-use crate::wait::Call;
-use crate::watch::Reading;
+use crate::buffer::{Input, Output};
+use crate::call::Call;
+use crate::local;
+use crate::polls::Reading;
+use crate::slow_path::Reason;
 
 /// When a call returns.
 #[repr(C)]
@@ -25,7 +28,7 @@ pub enum Mode {
     NonBlocking,
 }
 
-/// The update that follows a put's data.
+/// The update that follows a put's or a get's data.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Signal {
@@ -47,361 +50,239 @@ impl Signal {
             unknown => Err(Error::SignalOp(unknown)),
         }
     }
-}
 
-/// An operation's routine, context and target PE. The PE is in the job.
-#[derive(Clone, Copy)]
-pub struct Toward<'a> {
-    pub(crate) pe: &'a Pe,
-    pub(crate) routine: Routine,
-    pub(crate) lane: LaneId,
-    pub(crate) target: u32,
-}
-
-impl Pe {
-    /// Sends what is being packed, without waiting for more.
-    pub fn flush(&self) {
-        self.engine.flush();
-    }
-
-    /// A checked signal on this PE.
-    pub(crate) fn own_signal(&self, signal: Signal) -> Result<(Symmetric<'_>, Sequel)> {
-        let (atomic, word) = (signal.atomic()?, self.spaces().find_words(signal.address, 8, 1)?);
-        Ok((word, Sequel { word: Located { address: word.local(), side: word.side() }, atomic }))
-    }
-
-    /// Ends the job unless `pe` has a copy. The direct route need not ask, since it found one.
+    /// Checks the operation and the word.
     #[inline]
-    fn expect_member(&self, routine: Routine, at: Symmetric, pe: u32) {
-        if let Err(error) = at.require_member(pe) {
-            self.home.job.fail(report(self.me(), routine, error));
-        }
-    }
-
-    /// Where an operation that needs nothing but a load or a store should make it. A caller that
-    /// tries this first spends no registers or stack on the other routes, or on reports. `None`
-    /// says nothing: go on to `toward`.
-    #[inline(always)]
-    pub fn shortcut(
-        &self,
-        context: &Context,
-        (address, len, action): (usize, usize, Action),
-        pe: i32,
-    ) -> Option<*mut u8> {
-        let at = self.spaces().find_quickly(address, len)?.mapped(pe as u32)?;
-        (context.on_world && !self.has_detours(action)).then_some(at.address)
-    }
-
-    #[inline(always)]
-    pub fn toward(&self, routine: Routine, context: &Context, pe: i32) -> Result<Toward<'_>> {
-        Ok(Toward { pe: self, routine, lane: context.lane, target: self.translate(context, pe)? })
+    pub(crate) fn check(self, spaces: &Spaces) -> Result<(Symmetric<'_>, Atomic)> {
+        let atomic = self.atomic()?;
+        Ok((spaces.find_words(self.address, 8, 1)?, atomic))
     }
 }
 
-#[inline(always)]
-pub(crate) fn non_null(pointer: *const u8, what: &'static str) -> Result<()> {
-    if pointer.is_null() { Err(Error::Null { what }) } else { Ok(()) }
+/// One PE of the job, as a call reaches it through a context's lane.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub(crate) call: Call<'a>,
+    lane: LaneId,
+    pub(crate) pe: u32,
 }
 
+/// The engine's test of whether a request has got far enough for its call to return.
 type Completion = fn(&Engine, LaneId, Receipt) -> bool;
 
 /// What a call must wait for before it returns, if anything.
 #[inline]
-fn completion(request: &Request, mode: Mode) -> Option<Completion> {
-    match request.action {
+fn completion(action: Action, mode: Mode) -> Option<Completion> {
+    match action {
         _ if mode == Mode::NonBlocking => None,
-        Action::Put { .. } if Engine::copies(request.len) && request.side == Side::Host => None,
-        Action::Atomic { old, .. } if old.is_null() => None,
-        Action::Put { .. } => Some(Engine::has_released),
-        Action::Get { .. } | Action::Atomic { .. } => Some(Engine::has_finished),
+        Action::Put(source) if Engine::copies(source.len()) && source.side() == Side::Host => None,
+        Action::Atomic { .. } => None,
+        Action::Put(_) => Some(Engine::has_released),
+        Action::Get(_) | Action::FetchAtomic { .. } => Some(Engine::has_finished),
     }
 }
 
-impl Toward<'_> {
+impl<'a> Target<'a> {
+    #[inline(always)]
+    pub(crate) fn new(call: Call<'a>, lane: LaneId, pe: u32) -> Self {
+        Self { call, lane, pe }
+    }
+
     /// The same target, for another routine.
     #[inline(always)]
     #[must_use]
     pub fn named(self, routine: Routine) -> Self {
-        Self { routine, ..self }
+        Self { call: Call { routine, ..self.call }, ..self }
     }
 
-    /// # Safety
-    /// `source` is valid for `len` bytes, for as long as `mode` says.
+    /// The target's number in the world.
+    pub fn pe(self) -> u32 {
+        self.pe
+    }
+
     #[inline(always)]
-    pub unsafe fn put(self, dest: usize, source: *const u8, len: usize, mode: Mode) -> Result<()> {
-        if len > 0 {
-            let dest = self.pe.spaces().find(dest, len)?;
-            non_null(source, "source")?;
-            // SAFETY: `dest` is checked, and the caller vouches for `source`.
-            unsafe { self.perform(dest, len, Action::Put { source }, mode) };
+    pub fn put(self, dest: usize, source: Input, mode: Mode) -> Result<()> {
+        if !source.is_empty() {
+            let dest = self.call.spaces().find(dest, source.len())?;
+            self.perform(dest, Action::Put(source.check(self.call.transport, "source")?), mode);
         }
         Ok(())
     }
 
-    /// # Safety
-    /// `dest` is valid for `len` bytes, for as long as `mode` says.
     #[inline(always)]
-    pub unsafe fn get(self, dest: *mut u8, source: usize, len: usize, mode: Mode) -> Result<()> {
-        if len > 0 {
-            let source = self.pe.spaces().find_source(source, len)?;
-            non_null(dest, "dest")?;
-            // SAFETY: `source` is checked, and the caller vouches for `dest`.
-            unsafe { self.perform(source, len, Action::Get { dest }, mode) };
+    pub fn get(self, dest: Output, source: usize, mode: Mode) -> Result<()> {
+        if !dest.is_empty() {
+            let source = self.call.spaces().find_source(source, dest.len())?;
+            self.perform(source, Action::Get(dest.check(self.call.transport, "dest")?), mode);
         }
         Ok(())
     }
 
-    /// An atomic on a word of `width` bytes, 4 or 8.
-    ///
-    /// # Safety
-    /// `old` is null, or valid for `width` bytes for as long as `mode` says.
+    /// An atomic that fetches nothing, on a word of `width` bytes, 4 or 8.
     #[inline(always)]
-    pub unsafe fn atomic(
-        self,
-        word: usize,
-        width: usize,
-        atomic: Atomic,
-        old: *mut u8,
-        mode: Mode,
-    ) -> Result<()> {
-        let word = self.pe.spaces().find_words(word, width, 1)?;
-        // SAFETY: the word is checked, and the caller vouches for `old`.
-        unsafe { self.perform(word, width, Action::Atomic { atomic, old }, mode) };
+    pub fn update(self, word: usize, width: usize, atomic: Atomic) -> Result<()> {
+        let word = self.call.spaces().find_words(word, width, 1)?;
+        self.perform(word, Action::Atomic { atomic, width }, Mode::Blocking);
         Ok(())
+    }
+
+    /// As `update`, but waits for the word's old value.
+    #[inline(always)]
+    pub fn fetch(self, word: usize, width: usize, atomic: Atomic) -> Result<u64> {
+        Ok(self.fetch_from(self.call.spaces().find_words(word, width, 1)?, atomic))
+    }
+
+    #[inline(always)]
+    pub(crate) fn fetch_from(self, word: Symmetric, atomic: Atomic) -> u64 {
+        let perform = |action| self.perform(word, action, Mode::Blocking);
+        // SAFETY: a blocking fetch returns only when its value has been delivered.
+        unsafe { local::fetching(atomic, word.len(), perform) }
+    }
+
+    /// As `fetch`, but the old value is in `old` only after the context's next quiet.
+    #[inline(always)]
+    pub fn fetch_nbi(self, word: usize, atomic: Atomic, old: Output) -> Result<()> {
+        let word = self.call.spaces().find_words(word, old.len(), 1)?;
+        match old.check(self.call.transport, "fetch")? {
+            old if old.side() == Side::Gpu => self.fetch_to_gpu(word, atomic, old),
+            old => self.perform(word, Action::FetchAtomic { atomic, old }, Mode::NonBlocking),
+        }
+        Ok(())
+    }
+
+    /// The engine delivers an atomic's value only to the host, so this waits for it there.
+    #[cold]
+    fn fetch_to_gpu(self, word: Symmetric, atomic: Atomic, old: Dest) {
+        let value = self.fetch_from(word, atomic).to_le_bytes();
+        self.call.block_on(async |waiter| local::write(waiter, old, &value[..old.len()]).await);
     }
 
     /// A put, and then a signal that cannot be seen before the data.
-    ///
-    /// # Safety
-    /// As for `put`.
     #[inline]
-    pub unsafe fn put_signal(
-        self,
-        dest: usize,
-        source: *const u8,
-        len: usize,
-        signal: Signal,
-        mode: Mode,
-    ) -> Result<()> {
-        let update = Action::Atomic { atomic: signal.atomic()?, old: ptr::null_mut() };
-        let word = self.pe.spaces().find_words(signal.address, 8, 1)?;
-        word.require_member(self.target)?;
-        if len == 0 || self.pe.spaces().is_near(self.target) {
-            // SAFETY: passed on from the caller; and the word is checked.
-            return unsafe {
-                self.put(dest, source, len, mode).map(|()| self.perform(word, 8, update, mode))
-            };
+    pub fn put_signal(self, dest: usize, source: Input, signal: Signal, mode: Mode) -> Result<()> {
+        let spaces = self.call.spaces();
+        let (word, atomic) = signal.check(spaces)?;
+        let update = Action::Atomic { atomic, width: 8 };
+        word.require_member(self.pe)?;
+        if source.is_empty() || spaces.is_near(self.pe) {
+            return self.put(dest, source, mode).map(|()| self.perform(word, update, mode));
         }
-        let dest = self.pe.spaces().find(dest, len)?;
-        dest.require_member(self.target)?;
-        non_null(source, "source")?;
-        self.pe.note_change(self.routine);
-        let mut data = self.pe.request(dest, len, Action::Put { source });
-        let is_done = completion(&data, mode);
-        // SAFETY: as above. A lane keeps its requests in order.
-        unsafe {
-            let receipt = self.submit(&mut data, true);
-            self.submit(&mut Request::new(word.place(), 8, update), false);
-            self.finish(receipt, is_done);
-        }
+        let dest = spaces.find(dest, source.len())?;
+        dest.require_member(self.pe)?;
+        let put = Action::Put(source.check(self.call.transport, "source")?);
+        self.call.note_change();
+        // A lane keeps its requests in order.
+        let receipt = self.submit(&mut Request::new(dest.place(), put), true);
+        self.submit(&mut Request::new(word.place(), update), false);
+        self.finish(receipt, completion(put, mode));
         Ok(())
     }
 
     /// A non-blocking get, and then a signal on this PE that cannot be seen before the data.
-    ///
-    /// # Safety
-    /// `dest` is valid for `len` bytes until the signal.
-    pub unsafe fn get_signal(
-        self,
-        dest: *mut u8,
-        source: usize,
-        len: usize,
-        signal: Signal,
-    ) -> Result<()> {
-        let (word, sequel) = self.pe.own_signal(signal)?;
-        self.pe.spaces().check_local(dest as usize)?;
-        let from = (len > 0).then(|| self.pe.spaces().find_source(source, len)).transpose()?;
-        let Some(from) = from.filter(|from| from.mapped(self.target).is_none()) else {
-            // SAFETY: passed on from the caller.
-            unsafe { self.get(dest, source, len, Mode::Blocking) }?;
-            self.pe.on_own_word(self.routine, word, 8, sequel.atomic);
+    pub fn get_signal(self, dest: Output, source: usize, signal: Signal) -> Result<()> {
+        let spaces = self.call.spaces();
+        let (word, atomic) = signal.check(spaces)?;
+        spaces.check_local(dest.address())?;
+        let from = (!dest.is_empty()).then(|| spaces.find_source(source, dest.len())).transpose()?;
+        let Some(from) = from.filter(|from| from.mapped(self.pe).is_none()) else {
+            self.get(dest, source, Mode::Blocking)?;
+            local::own_atomic(self.call, word.local(), atomic);
             return Ok(());
         };
-        from.require_member(self.target)?;
-        non_null(dest, "dest")?;
-        self.pe.note_change(self.routine);
-        let mut request = self.pe.request(from, len, Action::Get { dest });
-        // SAFETY: both symmetric ranges are checked, and the caller vouches for `dest`.
-        self.insist(|| unsafe {
-            self.pe.engine.submit_followed(self.lane, self.target, &mut request, sequel)
-        });
+        from.require_member(self.pe)?;
+        let get = Action::Get(dest.check(self.call.transport, "dest")?);
+        self.call.note_change();
+        let (mut request, signal) =
+            (Request::new(from.place(), get), LocalSignal { word: word.local(), atomic });
+        self.retry(|| self.call.engine().submit_with_signal(self.lane, self.pe, &mut request, signal));
         Ok(())
     }
 
-    /// Takes the direct route if the target is mapped, and the fabric route if not.
-    ///
-    /// # Safety
-    /// `len` is not 0, `at` is checked for it, and the action's pointer is valid as `mode` says.
+    /// Carries out an action, which is not empty, on a range of its length.
     #[inline(always)]
-    pub(crate) unsafe fn perform(self, at: Symmetric, len: usize, action: Action, mode: Mode) {
-        // SAFETY: passed on from the caller. Without detours all memory is the host's.
-        unsafe {
-            match at.mapped(self.target) {
-                _ if self.pe.has_detours(action) => self.detour(at, len, action, mode),
-                Some(target) => Request::new(at.place(), len, action).apply(target.address),
-                None => {
-                    self.pe.expect_member(self.routine, at, self.target);
-                    self.send(&mut Request::new(at.place(), len, action), mode);
-                }
+    pub(crate) fn perform(self, range: Symmetric, action: Action, mode: Mode) {
+        match range.mapped(self.pe) {
+            _ if self.call.transport.slow_path.applies_to(action) => {
+                self.perform_slowly(range, action, mode)
             }
+            Some(target) => action.apply(target),
+            None => self.send(range, action, mode),
         }
     }
 
-    /// Either route, after a detour. The watchdog may want to see the operation.
-    ///
-    /// # Safety
-    /// As for `perform`.
+    /// Takes either route, when a side may be on a GPU or operations are being counted or sampled.
     #[cold]
     #[inline(never)]
-    unsafe fn detour(self, at: Symmetric, len: usize, action: Action, mode: Mode) {
-        // SAFETY: passed on from the caller.
-        let perform = || unsafe { self.indirect(at, len, action, mode) };
-        // SAFETY: likewise.
-        let describe = |()| unsafe { self.reading(at, len, action, mode) };
-        self.pe.sampled(Detour::sampling(action), self.routine, perform, describe);
+    fn perform_slowly(self, range: Symmetric, action: Action, mode: Mode) {
+        let perform = || match range.mapped(self.pe) {
+            Some(target) => {
+                self.call.transport.count_direct();
+                self.call.block_on(async |waiter| local::apply(waiter, target, action).await);
+            }
+            None => self.send(range, action, mode),
+        };
+        let describe = |()| self.reading(range, action, mode);
+        self.call.sampled(Reason::to_sample(action), perform, describe);
     }
 
     /// What an operation has read, if it is small and has changed nothing. A non-blocking one may
-    /// not have its result yet, but a loop that polls has left the last in its place.
-    ///
-    /// # Safety
-    /// As for `perform`.
-    unsafe fn reading(
-        self,
-        at: Symmetric,
-        len: usize,
-        action: Action,
-        mode: Mode,
-    ) -> Option<Reading> {
-        let (mut words, local) = ([0u64; 16], action.local());
-        let is_get = matches!(action, Action::Get { .. });
-        let only_reads = Detour::sampling(action) == Detour::SampledReads;
-        let has_result = !local.is_null() && !matches!(action, Action::Put { .. });
-        if !has_result
-            || !only_reads && mode != Mode::Blocking
-            || len > size_of_val(&words)
-            || self.pe.side_of(local) == Side::Gpu
-        {
+    /// not have its result yet, but a loop that polls has left the previous result in its place.
+    fn reading(self, range: Symmetric, action: Action, mode: Mode) -> Option<Reading> {
+        let (Action::Get(result) | Action::FetchAtomic { old: result, .. }) = action else {
+            return None;
+        };
+        let mut words = [0u64; 16];
+        let may_write = Reason::to_sample(action) == Reason::SampleWrites;
+        if may_write && mode != Mode::Blocking || result.side() == Side::Gpu {
             return None;
         }
-        // SAFETY: the action's pointer is the caller's and on the host, and its bytes fit.
-        unsafe { Action::Get { dest: words.as_mut_ptr().cast() }.apply(local.cast_mut(), len) };
-        let mut after = words[0];
-        if let Action::Atomic { atomic, .. } = action {
-            // SAFETY: a copy of the word shows what the atomic has made of it.
-            unsafe { atomic.apply((&raw mut after).cast(), len) };
+        result.source().read(bytemuck::bytes_of_mut(&mut words).get_mut(..result.len())?);
+        if action.atomic().is_some_and(|atomic| changes(atomic, words[0], result.len())) {
+            return None;
         }
-        let first = Reading::of_word(Some(self.target), at.local() as usize, len.min(8), words[0]);
+        let first = Reading::of_word(Some(self.pe), range.address(), result.len().min(8), words[0]);
         let value = words.iter().fold(0u64, |hash, word| hash.wrapping_mul(31).wrapping_add(*word));
-        (after == words[0]).then_some(Reading { is_get, value, ..first })
+        Some(Reading { is_get: matches!(action, Action::Get(_)), value, ..first })
     }
 
     /// The fabric route.
-    ///
-    /// # Safety
-    /// As for `Engine::submit`, for as long as `mode` says.
+    #[inline(always)]
+    fn send(self, range: Symmetric, action: Action, mode: Mode) {
+        self.call.expect_member(range, self.pe);
+        self.send_request(&mut Request::new(range.place(), action), mode);
+    }
+
     #[inline(never)]
-    unsafe fn send(&self, request: &mut Request, mode: Mode) {
-        let is_done = completion(request, mode);
-        // SAFETY: passed on from the caller.
-        self.finish(unsafe { self.submit(request, false) }, is_done);
+    fn send_request(&self, request: &mut Request, mode: Mode) {
+        let completion = completion(request.action(), mode);
+        self.finish(self.submit(request, false), completion);
     }
 
-    /// Either route, when a side may be on a GPU or operations are being counted.
-    ///
-    /// # Safety
-    /// As for `perform`.
-    unsafe fn indirect(self, at: Symmetric, len: usize, action: Action, mode: Mode) {
-        if let Action::Atomic { atomic, old } = action
-            && mode == Mode::NonBlocking
-            && self.pe.side_of(old) == Side::Gpu
-        {
-            let mut fetched = [0; 8];
-            let action = Action::Atomic { atomic, old: fetched.as_mut_ptr() };
-            // SAFETY: passed on from the caller, and `fetched` outlives both blocking steps.
-            return unsafe {
-                self.indirect(at, len, action, Mode::Blocking);
-                self.pe.block_on(self.routine, async |call| {
-                    call.copy(old, fetched.as_ptr(), len).await
-                })
-            };
+    /// Hands a request to the engine. `more` promises another at once, which may share its message.
+    #[inline]
+    fn submit(self, request: &mut Request, more: bool) -> Receipt {
+        self.retry(|| self.call.engine().submit(self.lane, self.pe, request, more))
+    }
+
+    /// Repeats a submission for as long as the lane pushes back.
+    #[inline]
+    fn retry(self, mut submit: impl FnMut() -> Option<Receipt>) -> Receipt {
+        submit().unwrap_or_else(|| self.call.block_on(async |waiter| waiter.until_some(submit).await))
+    }
+
+    #[inline]
+    fn finish(self, receipt: Receipt, completion: Option<Completion>) {
+        if let Some(is_done) = completion {
+            let is_done = || is_done(self.call.engine(), self.lane, receipt);
+            self.call.block_on(async |waiter| waiter.until(is_done).await);
         }
-        let mut request = self.pe.request(at, len, action);
-        // SAFETY: passed on from the caller.
-        unsafe {
-            let Some(target) = at.mapped(self.target) else {
-                self.pe.expect_member(self.routine, at, self.target);
-                return self.send(&mut request, mode);
-            };
-            self.pe.count_direct();
-            self.pe.block_on(self.routine, async |call| call.apply(target, &request).await);
-        }
-    }
-
-    /// Hands a request to the engine, waiting for as long as the lane pushes back.
-    ///
-    /// # Safety
-    /// As for `Engine::submit`.
-    #[inline]
-    unsafe fn submit(self, request: &mut Request, more: bool) -> Receipt {
-        // SAFETY: passed on from the caller.
-        self.insist(|| unsafe { self.pe.engine.submit(self.lane, self.target, request, more) })
-    }
-
-    #[inline]
-    fn insist(self, mut attempt: impl FnMut() -> Option<Receipt>) -> Receipt {
-        attempt().unwrap_or_else(|| {
-            self.pe.block_on(self.routine, async |call| call.until_some(attempt).await)
-        })
-    }
-
-    #[inline]
-    fn finish(self, receipt: Receipt, is_done: Option<Completion>) {
-        let Some(is_done) = is_done else { return };
-        let engine = &*self.pe.engine;
-        self.pe.block_on(self.routine, async |call| {
-            call.until(|| is_done(engine, self.lane, receipt)).await
-        });
     }
 }
 
-impl Call<'_> {
-    /// Starts one of the library's own operations, by either route, and leaves it uncounted.
-    /// It is posted by the time that the call waits or ends.
-    ///
-    /// # Safety
-    /// `at` is checked for `len` bytes, and the action's pointer is valid until the lane has
-    /// drained; a small put's on the host only for this call.
-    #[inline]
-    pub(crate) async unsafe fn start(
-        &self,
-        lane: LaneId,
-        pe: u32,
-        at: Symmetric<'_>,
-        len: usize,
-        action: Action,
-    ) {
-        let mut request = self.pe.request(at, len, action);
-        match at.mapped(pe) {
-            _ if len == 0 => {}
-            // SAFETY: passed on from the caller.
-            Some(target) => unsafe { self.apply(target, &request) }.await,
-            None => {
-                self.pe.expect_member(self.routine, at, pe);
-                // SAFETY: as above.
-                let submit = || unsafe { self.pe.engine.submit(lane, pe, &mut request, true) };
-                self.until_some(submit).await;
-            }
-        }
-    }
+/// Whether an atomic changes a word of `width` bytes that holds `before`.
+fn changes(atomic: Atomic, before: u64, width: usize) -> bool {
+    let (narrow, wide) = (AtomicU32::new(before as u32), AtomicU64::new(before));
+    let word = if width == 4 { Word::U32(&narrow) } else { Word::U64(&wide) };
+    word.apply(atomic);
+    word.load() != before
 }

@@ -1,12 +1,15 @@
-//! Strided and block-strided transfers.
+//! Strided and block-strided transfers, which are one put or get for each block.
 
+use symheap_base::{Error, Result, bytes};
+use symheap_memory::Symmetric;
 use symheap_proxy::Action;
 
-use crate::error::{Error, Result, bytes};
-use crate::rma::{Mode, Toward, non_null};
-use crate::space::Symmetric;
+use crate::buffer::{Input, Output};
+use crate::rma::{Mode, Target};
 
 /// `count` blocks of `block` bytes. The strides are in bytes, and may have any sign.
+///
+/// On each side the *span* is the bytes from the lowest block's start to the highest block's end.
 #[derive(Clone, Copy, Debug)]
 pub struct Strided {
     pub block: usize,
@@ -14,6 +17,9 @@ pub struct Strided {
     pub symmetric_stride: isize,
     pub local_stride: isize,
 }
+
+/// What messages call a strided transfer's local side.
+pub(crate) const LOCAL_ARRAY: &str = "the local array";
 
 impl Strided {
     /// From a block's length and the two strides, each in elements of `width` bytes.
@@ -36,101 +42,87 @@ impl Strided {
         })
     }
 
-    /// How far block `index` is from the first, modulo the address space.
-    pub(crate) fn symmetric_offset(self, index: usize) -> usize {
-        index.wrapping_mul(self.symmetric_stride as usize)
+    /// The same shape for each of a team's `members`, one after another.
+    pub fn repeated(self, members: u32) -> Result<Self> {
+        Ok(Self { count: bytes(self.count, members as usize)?, ..self })
     }
 
-    pub(crate) fn local_offset(self, index: usize) -> usize {
-        index.wrapping_mul(self.local_stride as usize)
+    pub(crate) fn is_empty(self) -> bool {
+        self.block == 0 || self.count == 0
     }
 
-    /// The bytes from the lowest block's start to the highest one's end. `count` is not 0.
-    fn span(self, stride: isize) -> Result<usize> {
-        let reach = bytes(self.count - 1, stride.unsigned_abs())?;
-        reach
-            .checked_add(self.block)
-            .ok_or(Error::Overflow { count: self.count, size: stride.unsigned_abs() })
+    /// Where block `index` starts in the span of a side that has this stride.
+    #[inline]
+    pub(crate) fn offset(self, stride: isize, index: usize) -> usize {
+        stride.unsigned_abs() * if stride < 0 { self.count - 1 - index } else { index }
     }
 
-    /// The first symmetric block, once all are checked. `None` if there is nothing to move.
-    pub(crate) fn check<'a>(
-        self,
-        find: impl FnOnce(usize, usize) -> Result<Symmetric<'a>>,
-        first: usize,
-        local: *const u8,
-    ) -> Result<Option<Symmetric<'a>>> {
-        if self.block == 0 || self.count == 0 {
-            return Ok(None);
+    /// The start and the length of a span, given the address of its first block.
+    fn span(self, stride: isize, first: usize) -> Result<(usize, usize)> {
+        if self.is_empty() {
+            return Ok((first, 0));
         }
-        let span = self.span(self.symmetric_stride)?;
-        let below = if self.symmetric_stride < 0 { span - self.block } else { 0 };
-        let lowest = find(first.wrapping_sub(below), span)?;
-        self.span(self.local_stride)?;
-        non_null(local, "the local array")?;
-        Ok(Some(lowest.plus(below)))
+        let overflow = || Error::Overflow { count: self.count, size: stride.unsigned_abs() };
+        let reach = bytes(self.count - 1, stride.unsigned_abs())?;
+        let len = reach.checked_add(self.block).ok_or_else(overflow)?;
+        Ok((first.wrapping_sub(self.offset(stride, 0)), len))
     }
 
-    /// Each block's two sides and its length. Blocks that touch on both sides become one.
+    /// The start and the length of the local span, which is what the transfers take. It is null if
+    /// `first` is.
+    pub fn local_span(self, first: *const u8) -> Result<(*mut u8, usize)> {
+        let (start, len) = self.span(self.local_stride, first.addr())?;
+        Ok((first.with_addr(if first.is_null() { 0 } else { start }).cast_mut(), len))
+    }
+
+    pub(crate) fn symmetric_span(self, first: usize) -> Result<(usize, usize)> {
+        self.span(self.symmetric_stride, first)
+    }
+
+    /// Takes `count` blocks, from one index on each side. Gives each block's offset in the symmetric
+    /// span, its offset in the local span, and its length. Blocks that touch on both sides become one.
     pub(crate) fn blocks(
         self,
-        first: Symmetric<'_>,
-        local: *mut u8,
-    ) -> impl Iterator<Item = (Symmetric<'_>, *mut u8, usize)> {
+        [symmetric, local]: [usize; 2],
+        count: usize,
+    ) -> impl Iterator<Item = (usize, usize, usize)> {
         let touching = [self.symmetric_stride, self.local_stride] == [self.block as isize; 2];
-        let (count, len) =
-            if touching { (1, self.block * self.count) } else { (self.count, self.block) };
+        let (count, len) = if touching { (1, self.block * count) } else { (count, self.block) };
         (0..count).map(move |index| {
-            (
-                first.plus(self.symmetric_offset(index)),
-                local.wrapping_add(self.local_offset(index)),
-                len,
-            )
+            let there = self.offset(self.symmetric_stride, symmetric + index);
+            (there, self.offset(self.local_stride, local + index), len)
         })
     }
-}
 
-impl Toward<'_> {
-    /// # Safety
-    /// `source` is valid for the shape.
-    pub unsafe fn put_strided(self, dest: usize, source: *const u8, shape: Strided) -> Result<()> {
-        if let Some(dest) = shape.check(|at, len| self.pe.spaces().find(at, len), dest, source)? {
-            // SAFETY: passed on from the caller.
-            unsafe {
-                self.strided(dest, source.cast_mut(), shape, |source| Action::Put { source })
-            };
+    /// `dest` is the address of the first block, and `source` is the local span.
+    pub fn put(self, target: Target, dest: usize, source: Input) -> Result<()> {
+        if !self.is_empty() {
+            let (start, len) = self.symmetric_span(dest)?;
+            let dest = target.call.spaces().find(start, len)?;
+            let source = source.check(target.call.transport, LOCAL_ARRAY)?;
+            self.perform(target, dest, |offset, len| Action::Put(source.slice(offset, len)));
         }
         Ok(())
     }
 
-    /// # Safety
-    /// `dest` is valid for the shape.
-    pub unsafe fn get_strided(self, dest: *mut u8, source: usize, shape: Strided) -> Result<()> {
-        if let Some(source) =
-            shape.check(|at, len| self.pe.spaces().find_source(at, len), source, dest)?
-        {
-            // SAFETY: passed on from the caller.
-            unsafe { self.strided(source, dest, shape, |dest| Action::Get { dest }) };
+    /// `dest` is the local span, and `source` is the address of the first block.
+    pub fn get(self, target: Target, dest: Output, source: usize) -> Result<()> {
+        if !self.is_empty() {
+            let (start, len) = self.symmetric_span(source)?;
+            let source = target.call.spaces().find_source(start, len)?;
+            let dest = dest.check(target.call.transport, LOCAL_ARRAY)?;
+            self.perform(target, source, |offset, len| Action::Get(dest.slice(offset, len)));
         }
         Ok(())
     }
 
-    /// # Safety
-    /// `first` is checked for the shape, and `local` is valid for it.
     #[inline]
-    unsafe fn strided(
-        self,
-        first: Symmetric,
-        local: *mut u8,
-        shape: Strided,
-        action: impl Fn(*mut u8) -> Action,
-    ) {
-        let mut blocks = shape.blocks(first, local).peekable();
-        while let Some((at, local, len)) = blocks.next() {
+    fn perform(self, target: Target, span: Symmetric, action: impl Fn(usize, usize) -> Action) {
+        let mut blocks = self.blocks([0, 0], self.count).peekable();
+        while let Some((there, here, len)) = blocks.next() {
             // A link finishes its requests in order, so waiting for the last covers them all.
             let mode = if blocks.peek().is_some() { Mode::NonBlocking } else { Mode::Blocking };
-            // SAFETY: every block is checked, and the caller vouches for its local side.
-            unsafe { self.perform(at, len, action(local), mode) };
+            target.perform(span.slice(there, len), action(here, len), mode);
         }
     }
 }

@@ -1,8 +1,9 @@
 //! The one loop that every host wait runs.
 //!
 //! Whatever can block is an `async fn`, which makes it a resumable state machine: one thread can
-//! step many PEs. No executor or waker is involved. `Pe::block_on` polls it, drives the engine
-//! between polls, and backs off while nothing moves. A wait that lasts shows itself to the watchdog.
+//! advance many PEs in turn. No executor or waker is involved. `block_on` polls the future, drives
+//! the engine between polls, and backs off while nothing moves. A wait that lasts registers itself in
+//! the job's table of waits, where the hang monitor finds it.
 
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -10,12 +11,12 @@ use std::pin::pin;
 use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use symheap_proxy::Driving;
+use symheap_base::{LASTING, Need, Routine, WaitId};
+use symheap_memory::Spaces;
+use symheap_proxy::{Driving, Engine};
 use symheap_proxy::stack::with_stack_for;
 
-use crate::pe::Pe;
-use crate::routine::Routine;
-use crate::watch::{LASTING, Need, WaitId};
+use crate::transport::Transport;
 
 /// Polls before the first yield: a few microseconds' worth. A PE without a core of its own has none.
 const SPINS: u32 = 256;
@@ -24,41 +25,54 @@ const SPINS_PER_PASS: u32 = 3;
 /// How long a wait yields before it starts to sleep.
 const YIELDING: Duration = Duration::from_millis(2);
 /// A wait that has been idle for this long is not part of a tight loop.
-const UNHURRIED: Duration = Duration::from_micros(200);
+const SLOW: Duration = Duration::from_micros(200);
 /// A yield that takes this long has lost the core to a thread that computes.
 const TIME_SLICE: Duration = Duration::from_micros(500);
 /// A wait sleeps for this share of its age, up to a limit.
 const SLEEP_SHARE: u32 = 32;
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
-/// A wait that keeps serving other PEs never gives way, so it checks its age after this many passes.
+/// A wait that keeps serving other PEs never yields, so it checks its age after this many passes.
 const BUSY_PASSES: u32 = 1024;
 
-/// One blocking call in progress.
-pub struct Call<'a> {
-    pub pe: &'a Pe,
+/// The state of a call that may block.
+///
+/// A future that uses one is polled to its end, so it may lend its own memory to an operation that
+/// it awaits. The two exceptions, `allow_cancellation` and `give_up_when`, lend none.
+pub struct Waiter<'a> {
+    pub transport: &'a Transport,
     pub(crate) routine: Routine,
-    /// Set whenever the call gets past a wait, so that its next starts fresh.
+    /// Set whenever the call gets past a wait, so that its next wait starts a new backoff.
     advanced: Cell<bool>,
-    /// The watchdog's query, which the next failed check answers.
+    /// A query from the hang monitor, which the next failed check answers.
     query: Cell<Option<(WaitId, u64)>>,
     is_cancellable: Cell<bool>,
 }
 
-impl<'a> Call<'a> {
+impl<'a> Waiter<'a> {
     #[inline]
-    pub fn new(pe: &'a Pe, routine: Routine) -> Self {
+    pub(crate) fn new(transport: &'a Transport, routine: Routine) -> Self {
         let (advanced, query, is_cancellable) = Default::default();
-        Self { pe, routine, advanced, query, is_cancellable }
+        Self { transport, routine, advanced, query, is_cancellable }
     }
 
-    /// Lets `pthread_cancel` end the thread once the wait has lasted. It is for a call that leaves
-    /// nothing half done, as a collective or a place in a lock's queue would be.
+    #[inline(always)]
+    pub fn spaces(&self) -> &'a Spaces {
+        self.transport.spaces()
+    }
+
+    #[inline(always)]
+    pub fn engine(&self) -> &'a Engine {
+        self.transport.engine()
+    }
+
+    /// Lets `pthread_cancel` end the thread once the wait has lasted. It is only for a call that
+    /// leaves nothing half done. A collective would, and so would a place in a lock's queue.
     #[inline]
     pub(crate) fn allow_cancellation(&self) {
         self.is_cancellable.set(true);
     }
 
-    /// Waits until `check` returns something. `need` is called only if the wait lasts.
+    /// Waits until `check` returns something. `need` describes the wait, if it lasts.
     #[inline]
     pub fn until_about<T>(
         &self,
@@ -79,7 +93,7 @@ impl<'a> Call<'a> {
     #[cold]
     fn answer(&self, need: &dyn Fn() -> Need) {
         if let Some((id, query)) = self.query.take().filter(|_| !self.advanced.get()) {
-            self.pe.home.job.waits().answer(id, query, need());
+            self.transport.job().waits().answer(id, query, need());
         }
     }
 
@@ -95,7 +109,7 @@ impl<'a> Call<'a> {
     }
 
     /// Runs `work`, but abandons it as soon as `hopeless` says so. Returns whether it finished.
-    pub(crate) async fn give_up_when(
+    pub async fn give_up_when(
         &self,
         work: impl Future<Output = ()>,
         hopeless: impl Fn() -> bool,
@@ -109,16 +123,17 @@ impl<'a> Call<'a> {
     }
 }
 
-/// Spin, yield, sleep.
+/// What a wait does between its polls: first it spins, then it yields, and then it sleeps.
 #[derive(Default)]
 struct Backoff<'a> {
     /// Held while the wait spins and yields.
     driving: Option<Driving<'a>>,
     /// Set while the engine is left to the proxy.
     is_resting: bool,
-    is_unhurried: bool,
-    /// Whether it has lost its core. From then on the proxy answers other PEs sooner than it would.
-    is_displaced: bool,
+    /// Whether the wait has been idle for too long to be part of a tight loop.
+    is_slow: bool,
+    /// Whether another thread has taken its core. The proxy then answers other PEs sooner than it could.
+    has_lost_core: bool,
     spins: u32,
     /// When the yielding began. Short waits never read the clock.
     since: Option<Instant>,
@@ -126,42 +141,42 @@ struct Backoff<'a> {
     passes: u32,
     /// When the call was first found not to have advanced. Serving others does not reset it.
     stuck_since: Option<Instant>,
-    /// Its entry with the watchdog, and the latest query that it has been given.
-    shown: Option<(WaitId, u64)>,
+    /// Its entry in the table of waits, and the latest query that it has been given.
+    registration: Option<(WaitId, u64)>,
 }
 
 impl<'a> Backoff<'a> {
     #[inline]
-    fn step(&mut self, call: &Call<'a>) {
-        let engine = &call.pe.engine;
-        if self.driving.is_none() && !self.is_resting && engine.has_duties() {
+    fn pause(&mut self, waiter: &Waiter<'a>) {
+        let engine = waiter.engine();
+        if self.driving.is_none() && !self.is_resting && engine.needs_progress() {
             self.driving = Some(engine.start_driving());
         }
-        let advanced = call.advanced.take();
+        let advanced = waiter.advanced.take();
         if advanced {
-            self.withdraw(call);
+            self.deregister(waiter);
         }
         if engine.drive() | advanced {
             self.passes = self.passes.wrapping_add(1);
             if self.passes.is_multiple_of(BUSY_PASSES) && !advanced {
-                self.show(call, Instant::now());
+                self.register(waiter, Instant::now());
             }
             self.restart();
-        } else if self.spins < SPINS && call.pe.has_own_core() {
-            if engine.has_duties() {
+        } else if self.spins < SPINS && has_own_core(waiter.transport) {
+            if engine.needs_progress() {
                 self.spins += SPINS_PER_PASS;
             } else {
                 self.spins += 1;
                 std::hint::spin_loop();
             }
         } else {
-            self.give_way(call);
+            self.yield_or_sleep(waiter);
         }
     }
 
     #[inline]
     fn restart(&mut self) {
-        (self.spins, self.since, self.is_resting) = (0, None, self.is_displaced);
+        (self.spins, self.since, self.is_resting) = (0, None, self.has_lost_core);
     }
 
     /// Leaves the engine to the proxy.
@@ -169,96 +184,98 @@ impl<'a> Backoff<'a> {
     fn rest(&mut self) {
         self.is_resting = true;
         match self.driving.take() {
-            Some(driving) if self.is_unhurried => driving.end_loop(),
+            Some(driving) if self.is_slow => driving.end_loop(),
             Some(driving) => driving.end_call(),
             None => {}
         }
     }
 
     #[inline]
-    fn withdraw(&mut self, call: &Call) {
+    fn deregister(&mut self, waiter: &Waiter) {
         self.stuck_since = None;
-        if let Some((id, _)) = self.shown.take() {
-            call.query.set(None);
-            call.pe.home.job.waits().end(id);
+        if let Some((id, _)) = self.registration.take() {
+            waiter.query.set(None);
+            waiter.transport.job().waits().end(id);
         }
     }
 
-    /// Enters the wait with the watchdog once it has lasted, and passes on its queries.
+    /// Enters the wait in the table once it has lasted, and passes on the hang monitor's queries.
     #[cold]
-    fn show(&mut self, call: &Call, now: Instant) {
+    fn register(&mut self, waiter: &Waiter, now: Instant) {
         if now - *self.stuck_since.get_or_insert(now) < LASTING {
             return;
         }
-        let waits = call.pe.home.job.waits();
-        let (id, latest) = self.shown.get_or_insert_with(|| (waits.begin(call.routine), 0));
-        if call.is_cancellable.get() {
+        let waits = waiter.transport.job().waits();
+        let (id, latest) = self.registration.get_or_insert_with(|| (waits.begin(waiter.routine), 0));
+        if waiter.is_cancellable.get() {
             waits.test_cancel(*id);
         }
         let query = waits.query();
         if std::mem::replace(latest, query) != query {
-            call.query.set(Some((*id, query)));
+            waiter.query.set(Some((*id, query)));
         }
     }
 
     #[cold]
-    fn give_way(&mut self, call: &Call) {
+    fn yield_or_sleep(&mut self, waiter: &Waiter) {
         let now = Instant::now();
-        self.show(call, now);
+        self.register(waiter, now);
         let age = now - *self.since.get_or_insert(now);
-        let Pe { engine, home, .. } = call.pe;
-        self.is_unhurried |= age >= UNHURRIED;
+        let engine = waiter.engine();
+        self.is_slow |= age >= SLOW;
         if age >= YIELDING {
-            home.job.exit_if_over();
+            waiter.transport.job().exit_if_over();
         }
-        if age < YIELDING || engine.needs_host_to_poll() && !self.is_displaced {
+        if age < YIELDING || engine.needs_host_to_poll() && !self.has_lost_core {
             std::thread::yield_now();
             let away = now.elapsed();
-            if call.pe.has_own_core() {
-                call.pe.placement.note_yield(now, away);
+            if has_own_core(waiter.transport) {
+                waiter.transport.placement().note_yield(now, away);
             }
             if away >= TIME_SLICE {
-                (self.is_displaced, self.is_unhurried) = (true, true);
+                (self.has_lost_core, self.is_slow) = (true, true);
                 self.rest();
             }
         } else {
             self.rest();
-            if engine.doze((age / SLEEP_SHARE).min(LONGEST_SLEEP)) {
-                (self.since, self.is_resting) = (None, self.is_displaced);
+            if engine.sleep((age / SLEEP_SHARE).min(LONGEST_SLEEP)) {
+                (self.since, self.is_resting) = (None, self.has_lost_core);
             }
         }
     }
 }
 
-impl Pe {
-    /// Not if PEs outnumber cores, or if kernels and the proxy may want one.
-    #[inline]
-    fn has_own_core(&self) -> bool {
-        !self.placement.is_crowded() && !self.engine.has_rings()
-    }
+/// A wait may spin only if its PE has a core to itself, which no kernel or proxy may want.
+#[inline]
+fn has_own_core(transport: &Transport) -> bool {
+    !transport.placement().is_crowded() && !transport.engine().has_rings()
+}
 
-    /// Runs `body` to its end on this thread.
-    #[inline]
-    pub fn block_on<T>(&self, routine: Routine, body: impl AsyncFnOnce(&Call) -> T) -> T {
-        let call = Call::new(self, routine);
-        with_stack_for(body, |body| body(&call), |body| self.poll_to_end(routine, body))
-    }
+/// Runs `body` to its end on this thread, on a larger stack if its future needs one.
+#[inline]
+pub(crate) fn block_on<T>(
+    transport: &Transport,
+    routine: Routine,
+    body: impl AsyncFnOnce(&Waiter) -> T,
+) -> T {
+    let waiter = Waiter::new(transport, routine);
+    with_stack_for(body, |body| body(&waiter), |body| poll_to_end(transport, routine, body))
+}
 
-    #[inline]
-    fn poll_to_end<T>(&self, routine: Routine, body: impl AsyncFnOnce(&Call) -> T) -> T {
-        let call = Call::new(self, routine);
-        let mut body = pin!(body(&call));
-        let mut backoff = Backoff::default();
-        let result = loop {
-            match body.as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
-                Poll::Ready(result) => break result,
-                Poll::Pending => backoff.step(&call),
-            }
-        };
-        backoff.withdraw(&call);
-        // A call that never had to wait may still have packed something that a peer waits for.
-        self.engine.flush();
-        backoff.rest();
-        result
-    }
+#[inline]
+fn poll_to_end<T>(transport: &Transport, routine: Routine, body: impl AsyncFnOnce(&Waiter) -> T) -> T {
+    let waiter = Waiter::new(transport, routine);
+    let mut body = pin!(body(&waiter));
+    let mut backoff = Backoff::default();
+    let result = loop {
+        match body.as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
+            Poll::Ready(result) => break result,
+            Poll::Pending => backoff.pause(&waiter),
+        }
+    };
+    backoff.deregister(&waiter);
+    // A call that never had to wait may still have packed something that a peer waits for.
+    transport.engine().flush();
+    backoff.rest();
+    result
 }

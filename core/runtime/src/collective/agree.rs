@@ -1,31 +1,71 @@
-//! Making one member's failure every member's, so that all return from a collective alike.
+//! Small all-gathers, by which the members of a team reach the library's own decisions.
 
-use super::Signature;
-use super::exchange::{PAYLOAD_BYTES, Payload};
-use crate::error::{Error, Result};
+use bytemuck::cast_slice_mut;
+use symheap_base::{Error, Result};
+use symheap_proxy::{Action, Dest};
+
+use super::exchange::{PAYLOAD_BYTES, merge_bytes};
+use super::group::Group;
+use super::signature::{Kind, Signature};
+use super::transfer;
+use crate::call::Call;
+use crate::local;
 use crate::team::Team;
-use crate::wait::Call;
+use crate::wait::Waiter;
 
+/// What a member that has failed gives instead of its word.
 const FAILED: u64 = u64::MAX;
 
-impl Call<'_> {
-    /// Every member's word by rank, or else `Error::Refused` with the first failure.
-    pub(crate) async fn agree(
-        &self,
-        team: &Team,
-        signature: Signature,
-        mine: std::result::Result<u64, &Error>,
-    ) -> Result<Vec<u64>> {
-        let words = self.gather_words(team.into(), signature, mine.unwrap_or(FAILED)).await?;
-        let Some(rank) = words.iter().position(|word| *word == FAILED) else { return Ok(words) };
-        let cause = mine.err().filter(|_| rank == team.rank() as usize).map(Error::to_string);
-        let cause = cause.as_deref().unwrap_or_default().as_bytes();
-        let (part, mut text) = (&cause[..cause.len().min(PAYLOAD_BYTES)], [0; PAYLOAD_BYTES]);
-        let part = Payload::with(0, part);
-        // SAFETY: `text` has room for a whole payload.
-        unsafe { self.merge(team, signature, part.as_ptr(), text.as_mut_ptr(), text.len()) }
-            .await?;
-        let cause = String::from_utf8_lossy(&text).trim_end_matches('\0').into();
-        Err(Error::Refused { pe: team.members[rank].pe, cause })
+/// Every member's word, by rank.
+pub async fn gather_words(
+    waiter: &Waiter<'_>,
+    group: Group<'_>,
+    signature: Signature,
+    mine: u64,
+) -> Result<Vec<u64>> {
+    let team = group.team;
+    let mut words = vec![0u64; team.size() as usize];
+    if group.has_slot_for(8 * words.len()) {
+        words[team.rank() as usize] = mine;
+        merge_bytes(waiter, team, &signature, cast_slice_mut(&mut words)).await?;
+        return Ok(words);
     }
+    // The others read this PE's word only between the two synchronizations.
+    let posted = |rank| group.posted_word(waiter.spaces(), rank);
+    local::write(waiter, posted(team.rank()).local().dest(), &mine.to_ne_bytes()).await;
+    group.sync(waiter, &signature).await?;
+    // SAFETY: `words` is left alone until the gets have been drained.
+    let all = unsafe { Dest::of(cast_slice_mut(&mut words)) };
+    for rank in group.staggered_ranks() {
+        let get = Action::Get(all.slice(8 * rank as usize, 8));
+        transfer::start(waiter, team.pe(rank), posted(rank), get).await;
+    }
+    group.drain_and_sync(waiter, &signature).await?;
+    local::write(waiter, posted(team.rank()).local().dest(), &[0; 8]).await;
+    Ok(words)
+}
+
+/// Every member's word by rank. If any member has failed, all get `Error::Refused` with the first
+/// failure, so that they return from their collective alike.
+pub async fn agree(
+    waiter: &Waiter<'_>,
+    team: &Team,
+    signature: Signature,
+    mine: Result<u64, &Error>,
+) -> Result<Vec<u64>> {
+    let words = gather_words(waiter, team.into(), signature, mine.unwrap_or(FAILED)).await?;
+    let Some(rank) = words.iter().position(|word| *word == FAILED) else { return Ok(words) };
+    let cause = mine.err().filter(|_| rank == team.rank() as usize).map(Error::to_string);
+    let mut text = cause.unwrap_or_default().into_bytes();
+    text.resize(PAYLOAD_BYTES, 0);
+    merge_bytes(waiter, team, &signature, &mut text).await?;
+    let cause = String::from_utf8_lossy(&text).trim_end_matches('\0').into();
+    Err(Error::Refused { pe: team.members[rank].pe, cause })
+}
+
+/// Synchronizes all PEs in a finalize that is not the last, but after which nothing may be queued.
+/// The watchdog takes it for the last, and so cancels a queued wait that keeps some PE from it.
+pub fn sync_nested_finalize(call: Call, world: &Team) -> Result<()> {
+    let signature = Signature::new(Kind::Finalize, 1);
+    call.block_on(async |waiter| gather_words(waiter, world.into(), signature, 0).await).map(drop)
 }

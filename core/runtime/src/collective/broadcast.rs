@@ -1,98 +1,95 @@
 //! Broadcast.
 //!
-//! A small one rides in the slots. In a large one the root's neighbours copy from its source.
+//! A small one goes through exchanges. In a large one the root's neighbours copy from its source.
 //! The other nodes' leaders each fetch one piece from the root and the rest from each other, so
 //! that no link carries the data more than once, and their own neighbours copy from them.
 
-use std::mem::MaybeUninit;
+use std::ops::Range;
 
-use symheap_proxy::Action;
+use symheap_base::SmallResult;
+use symheap_memory::Symmetric;
+use symheap_proxy::{Action, Source};
 
-use super::exchange::Payload;
-use super::{Group, Signature, piece};
-use crate::context::SYSTEM_LANE;
-use crate::error::SmallResult;
-use crate::rma::non_null;
-use crate::space::Symmetric;
-use crate::wait::Call;
+use super::exchange::{PAYLOAD_BYTES, combine, merge_bytes, merging};
+use super::group::Group;
+use super::signature::Signature;
+use super::transfer::{self, piece};
+use crate::buffer::Input;
+use crate::local;
+use crate::wait::Waiter;
 
-impl Call<'_> {
-    /// The deprecated form leaves the root's own `dest` alone, which `to_root` says.
-    ///
-    /// # Safety
-    /// On the root, `source` is valid for `len` bytes.
-    pub async unsafe fn broadcast(
-        &self,
-        group: Group<'_>,
-        (dest, source, len): (usize, *const u8, usize),
-        root: i32,
-        to_root: bool,
-    ) -> SmallResult<()> {
-        let (team, root_pe) = (group.team, group.team.member(root)?);
-        let signature = Signature::of_broadcast(len, root as u32);
-        if len == 0 {
-            return self.meet_empty(group, signature).await;
-        }
-        let dest = self.pe.spaces().find(dest, len)?;
-        let is_root = team.rank() == root as u32;
-        if let Some(parts) = group.in_slots(len) {
-            if is_root {
-                non_null(source, "source")?;
-            }
-            for (at, len) in parts {
-                let mine = if is_root { source.wrapping_add(at) } else { Payload::ZEROS.as_ptr() };
-                let mut unwanted = MaybeUninit::<Payload>::uninit();
-                let is_wanted = !is_root || to_root;
-                let into =
-                    if is_wanted { dest.plus(at).local() } else { unwanted.as_mut_ptr().cast() };
-                // SAFETY: the caller vouches for `source`, and the others have room for `len` bytes.
-                unsafe { self.merge(team, &signature, mine, into, len) }.await?;
-            }
-            return Ok(());
-        }
+/// What the members other than the root merge with its data.
+#[inline]
+fn zeros(len: usize) -> Source {
+    static ZEROS: [u8; PAYLOAD_BYTES] = [0; PAYLOAD_BYTES];
+    // SAFETY: the bytes are static, and never written.
+    unsafe { Source::of(&ZEROS[..len]) }
+}
 
-        let source = self.pe.spaces().find_source(source as usize, len)?;
-        let mut signature = signature.with_source(source);
-        if team.nodes() > 1 {
-            signature = signature.with_dest(dest);
-        }
-        let fetch = async |pe: u32, from: Symmetric<'_>, range: std::ops::Range<usize>| {
-            let get = Action::Get { dest: dest.plus(range.start).local() };
-            // SAFETY: both are checked for `len` bytes, and each phase ends by settling.
-            unsafe { self.start(SYSTEM_LANE, pe, from.plus(range.start), range.len(), get) }.await;
-        };
-        let node_of = |pe| self.pe.layout.leader(pe);
-        let far_leaders = || {
-            team.leaders
-                .iter()
-                .map(|rank| group.pe(*rank))
-                .filter(|pe| node_of(*pe) != node_of(root_pe))
-        };
-        let (me, far_nodes) = (self.pe.me(), team.leaders.len() - 1);
-        let is_near_root = node_of(me) == node_of(root_pe);
-        let seat = far_leaders().position(|pe| pe == me);
-
-        self.meet_group(group, signature).await?;
-        if let Some(seat) = seat {
-            fetch(root_pe, source, piece(len, far_nodes, seat)).await;
-        } else if is_near_root && !(is_root && (!to_root || dest.local() == source.local())) {
-            fetch(root_pe, source, 0..len).await;
-        }
-        self.settle(group, signature).await?;
-        if far_nodes > 1 {
-            for (other, pe) in
-                far_leaders().enumerate().filter(|(_, pe)| seat.is_some() && *pe != me)
-            {
-                fetch(pe, dest, piece(len, far_nodes, other)).await;
-            }
-            self.settle(group, signature).await?;
-        }
-        if far_nodes > 0 && team.leaders.len() < team.members.len() {
-            if !is_near_root && seat.is_none() {
-                fetch(group.pe(team.near[0]), dest, 0..len).await;
-            }
-            self.meet_group(group, signature).await?;
-        }
-        Ok(())
+/// Only the root's `source` is read. The deprecated form leaves the root's own `dest` alone, which
+/// `to_root` says.
+pub async fn broadcast(
+    waiter: &Waiter<'_>,
+    group: Group<'_>,
+    (dest, source): (usize, Input),
+    root: i32,
+    to_root: bool,
+) -> SmallResult<()> {
+    let (team, root_pe, len) = (group.team, group.team.member(root)?, source.len());
+    let signature = Signature::of_broadcast(len, root as u32);
+    if len == 0 {
+        return group.sync_empty(waiter, &signature).await;
     }
+    let dest = waiter.spaces().find(dest, len)?;
+    let is_root = team.rank() == root as u32;
+    if let Some(parts) = group.in_slots(len) {
+        let source = is_root.then(|| source.check(waiter.transport, "source")).transpose()?;
+        for (start, len) in parts {
+            let mine = source.map_or(zeros(len), |source| source.slice(start, len));
+            if is_root && !to_root {
+                let bytes = &mut [0; PAYLOAD_BYTES][..len];
+                local::read(waiter, mine, bytes).await;
+                merge_bytes(waiter, team, &signature, bytes).await?;
+            } else {
+                let dest = dest.local().dest().slice(start, len);
+                combine(waiter, team, &signature, (dest, mine), &merging()).await?;
+            }
+        }
+        return Ok(());
+    }
+
+    let source = waiter.spaces().find_source(source.address(), len)?;
+    let signature = signature.with_source(source);
+    let signature = &if team.nodes() > 1 { signature.with_dest(dest) } else { signature };
+    let fetch = async |pe: u32, from: Symmetric<'_>, part: Range<usize>| {
+        let get = Action::Get(dest.local().dest().slice(part.start, part.len()));
+        transfer::start(waiter, pe, from.slice(part.start, part.len()), get).await;
+    };
+    let node_of = |pe| waiter.transport.layout().leader(pe);
+    let far_leaders =
+        || team.leaders.iter().map(|rank| team.pe(*rank)).filter(|pe| node_of(*pe) != node_of(root_pe));
+    let (me, far_nodes) = (waiter.transport.me(), team.nodes() - 1);
+    let is_near_root = node_of(me) == node_of(root_pe);
+    let own_piece = far_leaders().position(|pe| pe == me);
+
+    group.sync(waiter, signature).await?;
+    if let Some(index) = own_piece {
+        fetch(root_pe, source, piece(len, far_nodes, index)).await;
+    } else if is_near_root && !(is_root && (!to_root || dest.address() == source.address())) {
+        fetch(root_pe, source, 0..len).await;
+    }
+    group.drain_and_sync(waiter, signature).await?;
+    if far_nodes > 1 {
+        for (index, pe) in far_leaders().enumerate().filter(|(_, pe)| own_piece.is_some() && *pe != me) {
+            fetch(pe, dest, piece(len, far_nodes, index)).await;
+        }
+        group.drain_and_sync(waiter, signature).await?;
+    }
+    if far_nodes > 0 && team.nodes() < team.members.len() {
+        if !is_near_root && own_piece.is_none() {
+            fetch(team.pe(team.near[0]), dest, 0..len).await;
+        }
+        group.sync(waiter, signature).await?;
+    }
+    Ok(())
 }

@@ -1,208 +1,175 @@
-//! The step that every team collective is built from: all members meet, and a small value is
-//! combined across them.
+//! The *exchange*, which every team collective is built from: all members synchronize, and a small
+//! value is combined across them.
 //!
-//! Each member has an *area* of *slots* in its system space. A slot holds a payload and a *stamp*
-//! that names the step and the call, and is written stamp last. Every step waits for every member, so two
-//! slots for each purpose, used in turn, let steps run back to back: nobody can start step
-//! `s + 2` while another still reads step `s`.
+//! Each member has *slots* in its area. A slot holds a payload, the call's arguments, and a *stamp*
+//! that names the exchange and the call. The stamp is written last. Every exchange waits for every
+//! member, so nobody can start exchange `n + 2` while another still reads exchange `n`. Two slots
+//! for each purpose, used alternately, therefore let exchanges run back to back.
 //!
-//! A small team on one node reads each other's slots. Otherwise each node's leader gathers its
-//! neighbours, the leaders combine by recursive doubling, and each publishes the result. Values
-//! are always combined lower ranks first, so every member gets the same bits.
+//! The members of a small team on one node read each other's slots. Otherwise each node's leader
+//! gathers its neighbours, the leaders combine by recursive doubling, and each publishes the result.
+//! Values are always combined lower ranks first, so every member gets the same bits.
 
-use std::borrow::Borrow;
-use std::mem::{MaybeUninit, offset_of};
-use std::ptr;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::mem::MaybeUninit;
 
+use bytemuck::cast_slice;
+use symheap_base::{Error, Exchange, Need, SmallResult};
+use symheap_memory::Symmetric;
 use symheap_proxy::descriptor::Amo;
-use symheap_proxy::{Action, Atomic, MAX_PES};
+use symheap_proxy::{Action, Atomic, Dest, Mapped, Side, Source};
 
-use super::signature::ARGUMENTS;
-use super::{Kind, Operation, Reduction, Signature};
-use crate::context::SYSTEM_LANE;
-use crate::error::{Error, SmallResult};
-use crate::space::Symmetric;
+use super::operation::{Operation, Reduction};
+use super::signature::{ARGUMENTS, Kind, Signature};
+use super::transfer;
+use crate::area::{SLOT_BYTES, area_offset};
+use crate::call::Call;
+use crate::local;
 use crate::team::Team;
-use crate::wait::Call;
-use crate::watch::{Exchange, Need};
+use crate::wait::Waiter;
 
-/// The most bytes that ride in a slot.
-pub const PAYLOAD_BYTES: usize = 496;
+/// A slot starts with its stamp: the exchange's number, and in the low 16 bits the signature's tag.
+const STAMP: usize = 0;
+/// Then comes the signature's first argument. Any others take the payload's place, which keeps them
+/// in the stamp's cache line.
+const ARGUMENT: usize = 8;
+const PAYLOAD: usize = 16;
+/// The most bytes that an exchange combines.
+pub const PAYLOAD_BYTES: usize = SLOT_BYTES - PAYLOAD;
 /// The largest team whose members all read each other.
 const MOST_FLAT: usize = 32;
-
-#[repr(C, align(128))]
-struct Slot {
-    /// The step, and in the low 16 bits the signature's tag.
-    stamp: AtomicU64,
-    /// The signature's first argument. Any others take the payload's place, in the same cache line.
-    argument: u64,
-    payload: MaybeUninit<[u8; PAYLOAD_BYTES]>,
-}
 
 /// What a pair of slots is for.
 #[derive(Clone, Copy)]
 enum Purpose {
-    /// Written by the owner for its neighbours.
+    /// The owner's own value, for its neighbours.
     Arrival,
+    /// A leader's result, for its neighbours.
     Outcome,
-    /// Written by another leader: when the count of nodes is no power of two, and in each round.
-    Fold,
+    /// Written by the leader that this one is paired with, if the nodes are no power of two.
+    Pair,
+    /// Written by the other leader in a round of recursive doubling.
     Round(u32),
 }
 
-/// After the slots comes the *board*, a word that its owner posts for members to get.
-pub const BOARD_OFFSET: usize = (3 + MAX_PES.ilog2() as usize) * 2 * size_of::<Slot>();
-pub const AREA_BYTES: usize = BOARD_OFFSET + align_of::<Slot>();
-
-/// One member's part of a value, with zeros where the others' parts go.
-pub struct Payload([u8; PAYLOAD_BYTES]);
-
-impl Payload {
-    pub const ZEROS: &Self = &Self([0; PAYLOAD_BYTES]);
-
-    pub fn with(offset: usize, part: &[u8]) -> Self {
-        let mut payload = [0; PAYLOAD_BYTES];
-        payload[offset..offset + part.len()].copy_from_slice(part);
-        Self(payload)
-    }
-
-    pub fn as_ptr(&self) -> *const u8 {
-        self.0.as_ptr()
-    }
-
-    pub fn as_mut_ptr(&mut self) -> *mut u8 {
-        self.0.as_mut_ptr()
-    }
-}
-
-/// Folds the second operand, of `len` bytes, into the first.
-pub type Combine<'a> = &'a dyn Fn(*mut u8, *const u8, usize);
-
-/// One step in progress.
-struct Step<'a> {
-    call: &'a Call<'a>,
+/// One member's side of an exchange that is under way.
+struct Participant<'a> {
+    waiter: &'a Waiter<'a>,
     team: &'a Team,
     number: u64,
-    stamp: u64,
     signature: &'a Signature,
-    /// Where the value is built up, and its length.
-    value: *mut u8,
-    len: usize,
-    combine: Combine<'a>,
+    /// Where the combined value is built up, on the host.
+    value: Dest,
+    /// `None` if there is no value.
+    operation: Option<&'a Operation>,
 }
 
-impl Step<'_> {
-    #[inline]
-    fn arguments(&self) -> &[u64] {
-        &self.signature.arguments[..Signature::count(self.signature.tag)]
+impl Participant<'_> {
+    #[inline(always)]
+    fn stamp(&self) -> u64 {
+        self.number << 16 | u64::from(self.signature.tag)
     }
 
-    /// A member's PE, and its slot for this step.
-    #[inline]
+    /// A member's PE, and its slot for this exchange.
+    #[inline(always)]
     fn slot(&self, rank: u32, purpose: Purpose) -> (u32, Symmetric<'_>) {
         let pair = match purpose {
             Purpose::Arrival => 0,
             Purpose::Outcome => 1,
-            Purpose::Fold => 2,
+            Purpose::Pair => 2,
             Purpose::Round(round) => 3 + round as usize,
         };
-        let member = self.team.members[rank as usize];
-        let offset =
-            member.area_offset() + (2 * pair + self.number as usize % 2) * size_of::<Slot>();
-        (member.pe, self.call.pe.spaces().in_system(offset))
+        let (member, index) = (self.team.members[rank as usize], 2 * pair + self.number as usize % 2);
+        let offset = area_offset(member.area) + index * SLOT_BYTES;
+        (member.pe, self.waiter.spaces().in_system(offset, SLOT_BYTES))
     }
 
+    #[inline(always)]
+    fn near_slot(&self, rank: u32, purpose: Purpose) -> Mapped {
+        let (pe, slot) = self.slot(rank, purpose);
+        slot.on_host(pe).expect("a far slot")
+    }
+
+    /// Fills one of this PE's own slots. Its readers of two exchanges ago have finished.
     #[inline]
-    fn publish(&self, purpose: Purpose, payload: *const u8) {
-        let slot = self.slot(self.team.rank, purpose).1.local().cast::<Slot>();
-        // SAFETY: the slot is this PE's, and its readers of two steps ago have finished.
-        unsafe {
-            self.copy(payload, (&raw mut (*slot).payload).cast());
-            let arguments = &raw mut (*slot).argument;
-            match Signature::count(self.signature.tag) {
-                0 => {}
-                1 => arguments.write(self.signature.arguments[0]),
-                _ => arguments.cast::<[u64; ARGUMENTS]>().write(self.signature.arguments),
-            }
-            // Release pairs with the acquire in `arrival`.
-            (*slot).stamp.store(self.stamp, Release);
+    fn publish(&self, purpose: Purpose, payload: Source) {
+        let (slot, arguments) = (self.near_slot(self.team.rank, purpose), &self.signature.arguments);
+        if !payload.is_empty() {
+            slot.dest().slice(PAYLOAD, payload.len()).copy_from(payload);
         }
+        match Signature::count(self.signature.tag) {
+            0 => {}
+            1 => slot.dest().slice(ARGUMENT, 8).write(&arguments[0].to_ne_bytes()),
+            _ => slot.dest().slice(ARGUMENT, 8 * ARGUMENTS).write(cast_slice(arguments)),
+        }
+        // This release pairs with the acquire in `arrival`.
+        slot.slice(STAMP, 8).word().expect("a slot is aligned").store(self.stamp());
     }
 
     /// Writes the value into a far leader's slot.
     async fn send(&self, rank: u32, purpose: Purpose) {
-        let (pe, slot) = self.slot(rank, purpose);
-        let arguments = Action::Put { source: self.arguments().as_ptr().cast() };
-        let stamp =
-            Action::Atomic { atomic: Atomic::new(Amo::Swap, self.stamp), old: ptr::null_mut() };
-        let parts = [
-            (offset_of!(Slot, payload), self.len, Action::Put { source: self.value }),
-            (offset_of!(Slot, argument), size_of_val(self.arguments()), arguments),
-            (offset_of!(Slot, stamp), 8, stamp),
-        ];
-        for (offset, len, action) in parts {
-            // SAFETY: each part lies in the slot, and is small enough to be copied at once.
-            unsafe { self.call.start(SYSTEM_LANE, pe, slot.plus(offset), len, action) }.await;
-        }
+        let (waiter, (pe, slot)) = (self.waiter, self.slot(rank, purpose));
+        let arguments = &self.signature.arguments[..Signature::count(self.signature.tag)];
+        let stamp = Action::Atomic { atomic: Atomic::new(Amo::Swap, self.stamp()), width: 8 };
+        // A payload is small enough for the engine to copy at once, so the value may change next.
+        let payload = slot.slice(PAYLOAD, self.value.len());
+        transfer::start(waiter, pe, payload, Action::Put(self.value.source())).await;
+        transfer::put_bytes(waiter, pe, slot.slice(ARGUMENT, 8 * ARGUMENTS), cast_slice(arguments)).await;
+        transfer::start(waiter, pe, slot.slice(STAMP, 8), stamp).await;
         // This PE may find its own wait over and go on to long work, while the other still waits.
-        self.call.pe.flush();
+        waiter.engine().flush();
     }
 
     /// Waits for a near member's slot, which `writer` fills, and returns its payload.
     #[inline]
-    async fn arrival(&self, owner: u32, purpose: Purpose, writer: u32) -> SmallResult<*mut u8> {
-        let (pe, slot) = self.slot(owner, purpose);
-        let slot = slot.near(pe).expect("a far slot").cast::<Slot>();
-        // SAFETY: the slot is mapped, and this field is only ever accessed atomically.
-        let stamp = unsafe { &(*slot).stamp };
-        // A later step counts too: after a team's last, its owner may reuse the area at once.
-        // That last step has no arguments, which could be overwritten before the stamp is.
-        // Acquire pairs with the release in `publish`, or with the engine's atomic for `send`.
-        let look = || Some(stamp.load(Acquire)).filter(|seen| seen >> 16 >= self.number);
-        let seen = self.call.until_about(look, || self.need(writer)).await;
-        // SAFETY: the slot has room for any arguments, and those of this stamp stay for two steps.
-        let argument = move |index| unsafe { (&raw const (*slot).argument).add(index).read() };
-        let agrees = seen == self.stamp && self.signature.has_arguments(argument);
+    async fn arrival(&self, owner: u32, purpose: Purpose, writer: u32) -> SmallResult<Dest> {
+        let slot = self.near_slot(owner, purpose);
+        let stamp = slot.slice(STAMP, 8);
+        let stamp = stamp.word().expect("a slot is aligned");
+        // A later exchange counts too: after a team's last, its owner may reuse the area at once.
+        // That last exchange has no arguments, which could be overwritten before the stamp is.
+        // This acquire pairs with the release in `publish`, or with the engine's atomic for `send`.
+        let look = || Some(stamp.load()).filter(|seen| seen >> 16 >= self.number);
+        let seen = self.waiter.until_about(look, || self.need(writer)).await;
+        let argument = move |index: usize| {
+            let mut bytes = [0; 8];
+            slot.source().slice(ARGUMENT + 8 * index, 8).read(&mut bytes);
+            u64::from_ne_bytes(bytes)
+        };
+        let agrees = seen == self.stamp() && self.signature.has_arguments(argument);
         if !agrees && seen >> 16 == self.number {
             return Err(self.mismatch(writer, Signature::received(seen as u16, argument)));
         }
-        // SAFETY: a field of the mapped slot.
-        Ok(unsafe { (&raw mut (*slot).payload).cast() })
+        Ok(slot.dest().slice(PAYLOAD, self.value.len()))
     }
 
     #[cold]
-    fn need(&self, rank: u32) -> Need {
-        let awaited = self.team.members[rank as usize].pe;
+    fn need(&self, awaited: u32) -> Need {
+        let is_finalize = |nested| *self.signature == Signature::new(Kind::Finalize, nested);
         Need::Exchange(Exchange {
-            step: self.number,
-            is_world: ptr::eq(self.team, &**self.call.pe.world()),
-            is_finalize: (0..2)
-                .any(|nested| *self.signature == Signature::new(Kind::Finalize, nested)),
-            ..self.team.meeting(self.signature.to_string(), awaited, false)
+            number: self.number,
+            is_world: self.team.is_world,
+            is_finalize: (0..2).any(is_finalize),
+            ..self.team.describe_exchange(self.signature.to_string(), self.team.pe(awaited), false)
         })
     }
 
     #[cold]
     fn mismatch(&self, rank: u32, theirs: Signature) -> Box<Error> {
-        let pe = self.team.members[rank as usize].pe;
-        self.signature.mismatch(self.call.pe.spaces(), pe, theirs).into()
+        self.signature.mismatch(self.waiter.spaces(), self.team.pe(rank), theirs).into()
     }
 
     #[inline]
-    fn copy(&self, source: *const u8, dest: *mut u8) {
-        if self.len > 0 {
-            // SAFETY: callers pass the value, the source or a payload, each of `len` bytes.
-            unsafe { ptr::copy(source, dest, self.len) };
+    fn set_value(&self, payload: Dest) {
+        if self.operation.is_some() {
+            self.value.copy_from(payload.source());
         }
     }
 
+    /// Combines a higher rank's value into a lower one's.
     #[inline]
-    fn fold(&self, into: *mut u8, higher: *const u8) {
-        if self.len > 0 {
-            (self.combine)(into, higher, self.len);
+    fn fold(&self, lower: Dest, higher: Dest) {
+        if let Some(operation) = self.operation {
+            operation.apply(lower, higher.source());
         }
     }
 
@@ -211,13 +178,13 @@ impl Step<'_> {
     async fn gather_node(&self) -> SmallResult<()> {
         for (index, &rank) in self.team.near.iter().enumerate() {
             let payload = self.arrival(rank, Purpose::Arrival, rank).await?;
-            if index == 0 { self.copy(payload, self.value) } else { self.fold(self.value, payload) }
+            if index == 0 { self.set_value(payload) } else { self.fold(self.value, payload) }
         }
         Ok(())
     }
 
-    /// Recursive doubling. Where the nodes exceed a power of two, the first few pair up, and
-    /// one of each pair sits out.
+    /// Recursive doubling among the leaders. Where the nodes exceed a power of two, the first few
+    /// pair up, and the second of each pair only gives its value and gets the result.
     async fn combine_nodes(&self) -> SmallResult<()> {
         let Team { leaders, node, rank: me, .. } = self.team;
         let rounds = leaders.len().ilog2();
@@ -225,124 +192,123 @@ impl Step<'_> {
         let mate = (*node < 2 * pairs).then(|| leaders[node ^ 1]);
         if let Some(mate) = mate {
             if node % 2 == 1 {
-                self.send(mate, Purpose::Fold).await;
-                self.copy(self.arrival(*me, Purpose::Fold, mate).await?, self.value);
+                self.send(mate, Purpose::Pair).await;
+                self.set_value(self.arrival(*me, Purpose::Pair, mate).await?);
                 return Ok(());
             }
-            self.fold(self.value, self.arrival(*me, Purpose::Fold, mate).await?);
+            self.fold(self.value, self.arrival(*me, Purpose::Pair, mate).await?);
         }
-        let seat = if mate.is_some() { node / 2 } else { node - pairs };
+        // This leader's index among those that take part in the rounds.
+        let index = if mate.is_some() { node / 2 } else { node - pairs };
         for round in 0..rounds {
-            let other = seat ^ (1 << round);
+            let other = index ^ (1 << round);
             let partner = leaders[if other < pairs { 2 * other } else { other + pairs }];
             self.send(partner, Purpose::Round(round)).await;
             let theirs = self.arrival(*me, Purpose::Round(round), partner).await?;
-            if seat < other {
+            if index < other {
                 self.fold(self.value, theirs);
             } else {
                 self.fold(theirs, self.value);
-                self.copy(theirs, self.value);
+                self.set_value(theirs);
             }
         }
         if let Some(mate) = mate {
-            self.send(mate, Purpose::Fold).await;
+            self.send(mate, Purpose::Pair).await;
         }
         Ok(())
     }
 }
 
-impl Call<'_> {
-    /// Meets the team, and leaves the combination of every member's `source` in `dest`. Here and
-    /// below, the quickest calls lend their signature to save a copy.
-    ///
-    /// # Safety
-    /// Both are valid for `len` bytes, at most `PAYLOAD_BYTES`, and suit `combine`. They may overlap.
-    #[inline]
-    pub(crate) async unsafe fn exchange(
-        &self,
-        team: &Team,
-        signature: impl Borrow<Signature>,
-        (dest, source, len): (*mut u8, *const u8, usize),
-        combine: Combine<'_>,
-    ) -> SmallResult<()> {
-        let mut copy = MaybeUninit::<Payload>::uninit();
-        let is_staged = self.pe.has_gpu() || team.has_racing_arrays();
-        let copy = is_staged.then_some(copy.as_mut_ptr().cast::<u8>());
-        // SAFETY: passed on from the caller, and the copy has room for any value.
-        unsafe {
-            if let Some(copy) = copy {
-                self.copy(copy, source, len).await;
-            }
-            let sides = copy.map_or((dest, source, len), |copy| (copy, copy, len));
-            self.exchange_on_host(team, signature.borrow(), sides, combine).await?;
-            if let Some(copy) = copy {
-                self.copy(dest, copy, len).await;
-            }
-        }
-        Ok(())
+/// One exchange. Both buffers are on the host, and nothing else uses `value` meanwhile.
+#[inline]
+async fn exchange(
+    waiter: &Waiter<'_>,
+    team: &Team,
+    signature: &Signature,
+    (value, mine): (Dest, Source),
+    operation: Option<&Operation>,
+) -> SmallResult<()> {
+    debug_assert!(value.is_empty() || Signature::count(signature.tag) <= 1);
+    Call::of(waiter).note_change();
+    let me = Participant { waiter, team, number: team.next_exchange(), signature, value, operation };
+    let is_flat = team.leaders.len() == 1 && team.near.len() <= MOST_FLAT;
+    let leader = team.near[0];
+    me.publish(Purpose::Arrival, mine);
+    if is_flat || team.rank == leader {
+        me.gather_node().await?;
+    } else {
+        me.set_value(me.arrival(leader, Purpose::Outcome, leader).await?);
     }
+    if !is_flat && team.rank == leader {
+        me.combine_nodes().await?;
+        me.publish(Purpose::Outcome, value.source());
+    }
+    Ok(())
+}
 
-    /// # Safety
-    /// As for `exchange`, with both in host memory.
-    #[inline]
-    pub(crate) async unsafe fn exchange_on_host(
-        &self,
-        team: &Team,
-        signature: &Signature,
-        (dest, source, len): (*mut u8, *const u8, usize),
-        combine: Combine<'_>,
-    ) -> SmallResult<()> {
-        debug_assert!(len <= PAYLOAD_BYTES && (len == 0 || Signature::count(signature.tag) <= 1));
-        self.pe.note_change(self.routine);
-        let number = team.next_step();
-        let stamp = number << 16 | u64::from(signature.tag);
-        let step = Step { call: self, team, number, stamp, signature, value: dest, len, combine };
-        let flat = team.leaders.len() == 1 && team.near.len() <= MOST_FLAT;
-        let leader = team.near[0];
-        step.publish(Purpose::Arrival, source);
-        if flat || team.rank == leader {
-            step.gather_node().await?;
-        } else {
-            step.copy(step.arrival(leader, Purpose::Outcome, leader).await?, dest);
-        }
-        if !flat && team.rank == leader {
-            step.combine_nodes().await?;
-            step.publish(Purpose::Outcome, dest);
-        }
-        Ok(())
-    }
+/// Returns once every member has called it.
+#[inline]
+pub fn sync_team(
+    waiter: &Waiter<'_>,
+    team: &Team,
+    signature: &Signature,
+) -> impl Future<Output = SmallResult<()>> {
+    exchange(waiter, team, signature, (Dest::EMPTY, Source::EMPTY), None)
+}
 
-    /// Puts the members' parts together in `dest`.
-    ///
-    /// # Safety
-    /// `mine` and `dest` are valid for `len` bytes, at most `PAYLOAD_BYTES`. They may overlap.
-    pub(crate) async unsafe fn merge(
-        &self,
-        team: &Team,
-        signature: impl Borrow<Signature>,
-        mine: *const u8,
-        dest: *mut u8,
-        len: usize,
-    ) -> SmallResult<()> {
-        let or = Operation::of::<u8>(Reduction::Or).expect("bytes have a bitwise or");
-        // SAFETY: `exchange` passes on two payloads of `len` bytes.
-        let combine = |into, other, len| unsafe { or.apply(into, other, len) };
-        // SAFETY: passed on from the caller.
-        unsafe { self.exchange(team, signature.borrow(), (dest, mine, len), &combine) }.await
+/// Leaves the combination of every member's `source` in `dest`. They are the program's arrays, on
+/// either side, of at most `PAYLOAD_BYTES`, and may overlap.
+#[inline]
+pub async fn combine(
+    waiter: &Waiter<'_>,
+    team: &Team,
+    signature: &Signature,
+    (dest, source): (Dest, Source),
+    operation: &Operation,
+) -> SmallResult<()> {
+    let on_host = dest.side() == Side::Host && source.side() == Side::Host;
+    let mut room = MaybeUninit::<[u8; PAYLOAD_BYTES]>::uninit();
+    // SAFETY: the room is filled before it is read, and outlives the copies and the exchange.
+    let room = unsafe { Dest::new(room.as_mut_ptr().cast(), PAYLOAD_BYTES, Side::Host) };
+    let staged = (!on_host || team.has_racing_arrays()).then(|| room.slice(0, source.len()));
+    if let Some(staged) = staged {
+        local::copy(waiter, staged, source).await;
     }
+    let sides = staged.map_or((dest, source), |staged| (staged, staged.source()));
+    exchange(waiter, team, signature, sides, Some(operation)).await?;
+    if let Some(staged) = staged {
+        local::copy(waiter, dest, staged.source()).await;
+    }
+    Ok(())
+}
 
-    /// Returns once every member has called it.
-    #[inline]
-    pub(crate) async fn meet(
-        &self,
-        team: &Team,
-        signature: impl Borrow<Signature>,
-    ) -> SmallResult<()> {
-        let signature = signature.borrow();
-        // SAFETY: no bytes move.
-        unsafe {
-            self.exchange_on_host(team, signature, (ptr::null_mut(), ptr::null(), 0), &|_, _, _| {})
-        }
-        .await
-    }
+/// Replaces a value of the library's, of at most `PAYLOAD_BYTES`, with its combination over the team.
+#[inline]
+pub async fn combine_bytes(
+    waiter: &Waiter<'_>,
+    team: &Team,
+    signature: &Signature,
+    value: &mut [u8],
+    operation: Operation,
+) -> SmallResult<()> {
+    // SAFETY: an exchange has finished with its value when it returns.
+    let value = unsafe { Dest::of(value) };
+    exchange(waiter, team, signature, (value, value.source()), Some(&operation)).await
+}
+
+/// The operation that puts a value together from parts. Each member has zeros for the others' parts.
+#[inline]
+pub fn merging() -> Operation {
+    Operation::of::<u8>(Reduction::Or).expect("bytes have a bitwise or")
+}
+
+/// `combine_bytes` with `merging`.
+#[inline]
+pub fn merge_bytes(
+    waiter: &Waiter<'_>,
+    team: &Team,
+    signature: &Signature,
+    value: &mut [u8],
+) -> impl Future<Output = SmallResult<()>> {
+    combine_bytes(waiter, team, signature, value, merging())
 }

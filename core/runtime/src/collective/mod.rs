@@ -1,55 +1,39 @@
-//! Collectives. Each is a resumable state machine, built on `exchange` and on puts and gets.
+//! The host's collectives. Each is an `async fn`, built on `exchange` and on puts and gets.
+//!
+//! | File | Holds |
+//! |---|---|
+//! | `exchange` | How a team's members synchronize and combine a small value |
+//! | `active_set` | How one of the deprecated active sets synchronizes instead |
+//! | `group` | Either of those, for the algorithms above them |
+//! | `signature` | What members compare, so that a mismatch is reported |
+//! | `broadcast`, `gather`, `reduce` | The algorithms |
+//! | `agree` | Small all-gathers for the library's own decisions |
 
 mod active_set;
 mod agree;
 mod broadcast;
 mod exchange;
 mod gather;
+mod gpu_reducer;
 mod group;
 mod operation;
 mod reduce;
+mod reduce_on_cpu;
 mod reduce_on_gpu;
 mod signature;
-mod split;
-
-use std::borrow::Borrow;
-use std::ops::Range;
+mod transfer;
+mod work;
 
 pub use active_set::ActiveSet;
-pub use exchange::AREA_BYTES;
-pub use group::Group;
-pub use operation::{Arithmetic, Kernel, Number, Operation, Reduction};
-pub use reduce::Prefix;
-pub use signature::{Kind, Signature};
-pub use split::Triplet;
-use symheap_proxy::LaneId;
-
-use crate::error::{Result, SmallResult};
-use crate::pe::Pe;
-use crate::routine::Routine;
-use crate::wait::Call;
-
-/// The part of `len` bytes that falls to one of `owners`. Parts are whole cache lines, and so
-/// whole elements; a short array has few owners, since each costs a message to every member.
-fn piece(len: usize, owners: usize, owner: usize) -> Range<usize> {
-    let each = len.div_ceil(owners).max(4096).next_multiple_of(64);
-    (owner * each).min(len)..((owner + 1) * each).min(len)
-}
-
-impl Call<'_> {
-    /// Completes the default context's operations, and then meets every PE. Direct stores need
-    /// no fence of their own: the meeting's release and acquire carry them.
-    #[inline]
-    pub(crate) async fn barrier(&self, signature: impl Borrow<Signature>) -> SmallResult<()> {
-        if self.pe.engine.has_duties() {
-            self.quiet(LaneId::DEFAULT, None).await;
-        }
-        self.meet(self.pe.world(), signature.borrow()).await
-    }
-}
-
-impl Pe {
-    pub fn barrier_all(&self, routine: Routine) -> Result<()> {
-        Ok(self.block_on(routine, async |call| call.barrier(&Signature::BARRIER).await)?)
-    }
-}
+pub(crate) use agree::{agree, gather_words};
+pub use agree::sync_nested_finalize;
+pub use broadcast::broadcast;
+pub(crate) use exchange::{combine_bytes, merge_bytes, sync_team};
+pub use gather::{alltoall, collect, fcollect};
+pub use gpu_reducer::{Fold, Folded, GpuReducer};
+pub(crate) use group::barrier_with;
+pub use group::{Group, barrier_all};
+pub use operation::{Arithmetic, Class, Combine, Number, Operation, Prefix, Reduction};
+pub use reduce::Reductions;
+pub(crate) use signature::{Kind, Signature};
+pub use signature::mismatch;

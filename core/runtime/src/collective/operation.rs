@@ -1,6 +1,7 @@
 //! The arithmetic of reductions, written once for every type that Rust has.
 
 use num_complex::Complex;
+use symheap_proxy::{Dest, Side, Source};
 
 /// How a reduction combines two elements.
 #[repr(u8)]
@@ -20,6 +21,14 @@ pub enum Reduction {
     Sum,
     /// The product. Integers wrap.
     Product,
+}
+
+/// Which prefix a scan gives each member.
+#[repr(C)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Prefix {
+    Inclusive,
+    Exclusive,
 }
 
 /// What kind of number an element is. The first four are the device headers' `Number`.
@@ -44,36 +53,31 @@ pub struct Arithmetic {
 }
 
 /// Folds the elements of the second array, of so many bytes, into those of the first.
-pub type Kernel = unsafe extern "C" fn(*mut u8, *const u8, usize);
+pub type Combine = unsafe extern "C" fn(*mut u8, *const u8, usize);
 
 /// A reduction on one type.
 #[derive(Clone, Copy)]
 pub struct Operation {
-    kernel: Kernel,
+    combine: Combine,
     reduction: Reduction,
     width: usize,
     class: Class,
 }
 
 impl Operation {
-    /// For the floating types that only C has. The width is a power of two up to 16.
-    pub fn new(kernel: Kernel, reduction: Reduction, width: usize) -> Self {
-        Self { kernel, reduction, width, class: Class::Foreign }
-    }
-
-    /// For the two real types of 16 bits, which a GPU has and Rust lacks.
-    pub fn on_halves(kernel: Kernel, reduction: Reduction, is_bfloat: bool) -> Self {
-        let class = if is_bfloat { Class::Bfloat } else { Class::Float };
-        Self { kernel, reduction, width: 2, class }
+    /// For a floating type that Rust lacks. A GPU has those of class `Float` and `Bfloat`, and only
+    /// the CPU those of class `Foreign`. The width is a power of two up to 16.
+    ///
+    /// # Safety
+    /// `combine` needs no more than two arrays on the host that have the length which it is given.
+    pub unsafe fn foreign(combine: Combine, reduction: Reduction, class: Class, width: usize) -> Self {
+        Self { combine, reduction, width, class }
     }
 
     /// `None` if the type lacks that reduction.
     #[inline]
     pub fn of<T: Number>(reduction: Reduction) -> Option<Self> {
-        Some(Self {
-            class: T::CLASS,
-            ..Self::new(T::kernel(reduction)?, reduction, size_of::<T>())
-        })
+        Some(Self { combine: T::combine(reduction)?, reduction, width: size_of::<T>(), class: T::CLASS })
     }
 
     /// `None` if only the CPU has it.
@@ -88,12 +92,13 @@ impl Operation {
 
     pub(super) const CODE_BITS: u32 = 9;
 
-    /// What a signature says of it. A sign changes only which integer is the greater.
+    /// The operation as a signature has it. Signed and unsigned integers count as the same unless they
+    /// are compared, since their sums, products and bitwise results have the same bits.
     #[inline]
     pub(super) fn code(self) -> usize {
         let compares = matches!(self.reduction, Reduction::Max | Reduction::Min);
-        let is_moot = self.class == Class::Signed && !compares;
-        let class = if is_moot { Class::Unsigned } else { self.class };
+        let ignores_sign = self.class == Class::Signed && !compares;
+        let class = if ignores_sign { Class::Unsigned } else { self.class };
         (self.width.trailing_zeros() as usize) << 6
             | (class as usize) << 3
             | self.reduction as usize
@@ -113,23 +118,25 @@ impl Operation {
         format!("{name} of {}-byte {class}", 1 << (code >> 6 & 7))
     }
 
-    /// # Safety
-    /// Both are valid for `len` bytes of whole elements, and do not overlap.
+    /// Folds the elements of `other` into those of `into`. It uses plain loads and stores, so the
+    /// collectives give it only memory that nobody else is using: see `Team::has_racing_arrays`.
     #[inline]
-    pub(crate) unsafe fn apply(self, into: *mut u8, other: *const u8, len: usize) {
-        // SAFETY: passed on from the caller.
-        unsafe { (self.kernel)(into, other, len) }
+    pub(super) fn apply(self, into: Dest, other: Source) {
+        assert!(into.side() == Side::Host && other.side() == Side::Host && into.len() == other.len());
+        // SAFETY: both arrays are on the host, and have that length.
+        unsafe { (self.combine)(into.address(), other.address(), into.len()) }
     }
 }
 
+/// A type whose reductions are written here.
 pub trait Number: Copy {
     const CLASS: Class;
 
-    fn kernel(reduction: Reduction) -> Option<Kernel>;
+    fn combine(reduction: Reduction) -> Option<Combine>;
 }
 
 /// # Safety
-/// As for `Operation::apply`. Neither side need be aligned.
+/// Both arrays are valid for `len` bytes. Neither need be aligned.
 #[inline(always)]
 unsafe fn fold<T: Copy>(into: *mut u8, other: *const u8, len: usize, combine: impl Fn(T, T) -> T) {
     let (into, other) = (into.cast::<T>(), other.cast::<T>());
@@ -151,14 +158,14 @@ macro_rules! numbers {
             const CLASS: Class = $class;
 
             #[inline]
-            fn kernel(reduction: Reduction) -> Option<Kernel> {
+            fn combine(reduction: Reduction) -> Option<Combine> {
                 $(if reduction == Reduction::$reduction {
                     type Element = $type;
-                    unsafe extern "C" fn kernel(into: *mut u8, other: *const u8, len: usize) {
-                        // SAFETY: a kernel has the conditions of `Operation::apply`.
+                    unsafe extern "C" fn combine(into: *mut u8, other: *const u8, len: usize) {
+                        // SAFETY: `Operation::apply` gives two arrays of that length.
                         unsafe { fold::<Element>(into, other, len, $combine) }
                     }
-                    return Some(kernel);
+                    return Some(combine);
                 })+
                 None
             }

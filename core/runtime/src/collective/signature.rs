@@ -6,13 +6,13 @@
 
 use std::fmt;
 
+use symheap_base::Error;
+use symheap_memory::{Spaces, Symmetric};
 use symheap_proxy::{MAX_PES, Side};
 
-use super::Operation;
-use super::split::Triplet;
-use crate::error::Error;
-use crate::space::{Spaces, Symmetric};
+use super::operation::Operation;
 use crate::strided::Strided;
+use crate::triplet::Triplet;
 
 /// The collectives, as mismatch reports name them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,7 +110,7 @@ impl Signature {
         Self { tag: self.tag | (detail as u16) << KIND_BITS, ..self }
     }
 
-    /// Only for meetings with no payload, whose place these arguments take.
+    /// Only for exchanges with no payload, whose place these arguments take.
     #[inline]
     fn with_argument(mut self, index: usize, value: u64) -> Self {
         self.tag |= HAS_ALL;
@@ -150,7 +150,7 @@ impl Signature {
         if len >> 32 == 0 { low } else { low.with_argument(HIGH_SIZE, len as u64 >> 32) }
     }
 
-    /// Its members' sizes may differ.
+    /// A collect's sizes may differ between members, so its one argument is the destination.
     pub(super) fn of_collect(dest: Option<Symmetric>) -> Self {
         Self::new(Kind::Collect, dest.map_or(0, array) as usize)
     }
@@ -169,17 +169,17 @@ impl Signature {
     }
 
     /// The triplet fits its parent. With a size of 1 the stride makes no difference.
-    pub(super) fn of_split(Triplet { start, stride, size }: Triplet) -> Self {
+    pub fn of_split(Triplet { start, stride, size }: Triplet) -> Self {
         let stride = if size == 1 { 1 } else { stride };
         let fields = (stride as usize) << FIELD_BITS | size as usize;
         Self::new(Kind::Split, fields << FIELD_BITS | start as usize)
     }
 
-    pub(super) fn of_split_in_rows(width: i32) -> Self {
+    pub fn of_split_in_rows(width: i32) -> Self {
         Self::new(Kind::Split, width as usize).with(IN_ROWS)
     }
 
-    pub(super) fn of_refused_split() -> Self {
+    pub fn of_refused_split() -> Self {
         Self::new(Kind::Split, 0).with(REFUSED)
     }
 
@@ -202,7 +202,7 @@ impl Signature {
         Self { tag, arguments: std::array::from_fn(read) }
     }
 
-    /// All that a tag alone says.
+    /// The name of a tag's kind, for when its arguments are not known.
     pub(super) fn noun(tag: u16) -> &'static str {
         KINDS[usize::from(tag) % KINDS.len()].1
     }
@@ -222,25 +222,23 @@ impl Signature {
 
     #[cold]
     pub(super) fn mismatch(self, spaces: &Spaces, pe: u32, theirs: Self) -> Error {
-        spaces.mismatch(pe, [self, theirs].map(|side| (side.to_string(), side.arrays())))
+        mismatch(spaces, pe, [self, theirs].map(|side| (side.to_string(), side.arrays())))
     }
 }
 
-impl Spaces {
     /// The error for this PE's call and that of `pe`: each in words, with its `dest` and `source`
     /// as a signature has them. Those are named only if nothing else differs.
-    pub fn mismatch(&self, pe: u32, sides: [(String, [u64; 2]); 2]) -> Error {
+    pub fn mismatch(spaces: &Spaces, pe: u32, sides: [(String, [u64; 2]); 2]) -> Error {
         let [(our_call, our_arrays), (their_call, their_arrays)] = &sides;
-        let odd = (0..2).find(|i| our_call == their_call && our_arrays[*i] != their_arrays[*i]);
+        let differing = (0..2).find(|i| our_call == their_call && our_arrays[*i] != their_arrays[*i]);
         let [ours, theirs] = sides.map(|(call, arrays)| {
-            let Some(odd) = odd else { return call };
-            let (name, offset) = (["dest", "source"][odd], arrays[odd] % (1 << OFFSET_BITS));
-            let space = self.name_of((arrays[odd] >> OFFSET_BITS) as u16);
+            let Some(differing) = differing else { return call };
+            let (name, offset) = (["dest", "source"][differing], arrays[differing] % (1 << OFFSET_BITS));
+            let space = spaces.name_of((arrays[differing] >> OFFSET_BITS) as u16);
             format!("{call} with its {name} at byte {offset} of {space}")
         });
         Error::Mismatch { ours, pe, theirs }
     }
-}
 
 impl fmt::Display for Signature {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -263,7 +261,7 @@ impl fmt::Display for Signature {
             }
             Kind::GpuHeap if size == 0 => write!(out, "its first attach or allocation on a GPU"),
             Kind::GpuHeap if size == 1 => {
-                write!(out, "an init or a barrier of NVSHMEM's, with no GPU bound yet")
+                write!(out, "an init or a barrier that would bind a GPU")
             }
             Kind::GpuHeap => write!(out, "an allocation that grows the GPU heap to {size} bytes"),
             Kind::Split if detail == REFUSED => write!(out, "{noun} whose arguments make no team"),

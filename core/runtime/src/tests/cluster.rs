@@ -1,4 +1,4 @@
-//! Many PEs, stepped by one thread.
+//! Many PEs on a simulated network, which one thread advances in turn.
 
 use std::sync::Arc;
 use std::task::{Context, Waker};
@@ -6,21 +6,23 @@ use std::time::Duration;
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use symheap_base::{Layout, Waits};
+use symheap_job::Job;
+use symheap_memory::{Sizes, Spaces};
 use symheap_proxy::libfabric::{Catalog, Endpoint};
-use symheap_proxy::{Fabric, Side};
+use symheap_proxy::{Fabric, Mapped, Side};
 use symheap_simulator::{LIBRARY, Network, Profile, Random};
 
-use crate::layout::Layout;
-use crate::pe::{Job, Parts, Pe};
-use crate::space::{Sizes, Spaces};
-use crate::team::SYSTEM_BYTES;
-use crate::wait::Call;
+use crate::area::SYSTEM_BYTES;
+use crate::buffer::Input;
+use crate::pe::{Config, Pe};
+use crate::wait::Waiter;
 
 pub const HEAP: usize = 1 << 20;
 
 /// A report is a panic.
 #[derive(Default)]
-struct NoJob(crate::watch::Waits);
+struct NoJob(Waits);
 
 impl Job for NoJob {
     fn fail(&self, report: String) -> ! {
@@ -30,7 +32,7 @@ impl Job for NoJob {
         false
     }
     fn exit_if_over(&self) {}
-    fn waits(&self) -> &crate::watch::Waits {
+    fn waits(&self) -> &Waits {
         &self.0
     }
 }
@@ -64,12 +66,13 @@ impl Cluster {
         let make = |me: usize| {
             let sizes = Sizes { statics: 0, system: SYSTEM_BYTES, heap: HEAP, file: usize::MAX };
             let (file, spill) = (&files[nodes[me]], Default::default());
-            let spaces = Spaces::map(file, &layout, me as u32, sizes, None, spill).unwrap();
-            spaces.open_heap(HEAP);
+            let spaces = Spaces::map(file, (&layout, me as u32), sizes, None, spill, Default::default()).unwrap();
+            spaces.stores().heap().map(HEAP, true).unwrap();
+            spaces.set_heap_size(Side::Host, HEAP);
             let (layout, job, fabric) =
                 (layout.clone(), Arc::new(NoJob::default()), Some(connect(layout.npes())));
-            let (heap_capacity, placement, multithreaded) = (HEAP, Default::default(), false);
-            Pe::new(Parts {
+            let (heap_capacity, placement) = (HEAP, Default::default());
+            Pe::new(Config {
                 me: me as u32,
                 layout,
                 job,
@@ -78,7 +81,6 @@ impl Cluster {
                 wanted_heap: 0,
                 fabric,
                 placement,
-                multithreaded,
             })
             .unwrap()
         };
@@ -86,7 +88,7 @@ impl Cluster {
     }
 
     /// Runs `body` on every PE, each at a pace of its own.
-    pub fn run(&self, random: &mut Random, body: impl AsyncFn(&Call)) {
+    pub fn run(&self, random: &mut Random, body: impl AsyncFn(&Pe, &Waiter)) {
         // A PE that has found nothing to do looks again less often, until the network wakes it.
         let (mut idle, mut refusals) = (vec![0; self.pes.len()], vec![0; self.pes.len()]);
         self.schedule(body, |me, pass| {
@@ -102,11 +104,11 @@ impl Cluster {
     /// and its *pass*, which goes on with the body and says whether the engine then moved.
     pub fn schedule(
         &self,
-        body: impl AsyncFn(&Call),
+        body: impl AsyncFn(&Pe, &Waiter),
         mut turn: impl FnMut(usize, &mut dyn FnMut() -> bool),
     ) -> usize {
-        let calls = Vec::from_iter(self.pes.iter().map(|pe| Call::new(pe, c"test".into())));
-        let mut bodies = Vec::from_iter(calls.iter().map(|call| Some(Box::pin(body(call)))));
+        let waiters = Vec::from_iter(self.pes.iter().map(|pe| Waiter::new(&pe.transport, c"test".into())));
+        let mut bodies = Vec::from_iter(self.pes.iter().zip(&waiters).map(|(pe, waiter)| Some(Box::pin(body(pe, waiter)))));
         let (context, mut ticks) = (&mut Context::from_waker(Waker::noop()), 0);
         while bodies.iter().any(Option::is_some) {
             self.network.tick();
@@ -114,7 +116,7 @@ impl Cluster {
             for (me, body) in bodies.iter_mut().enumerate() {
                 turn(me, &mut || {
                     body.take_if(|body| body.as_mut().poll(context).is_ready());
-                    self.pes[me].engine.drive()
+                    self.pes[me].transport.engine().drive()
                 });
             }
         }
@@ -122,13 +124,19 @@ impl Cluster {
     }
 
     /// Drives every engine for one tick, and returns whether any moved.
-    pub fn step(&self) -> bool {
+    pub fn tick(&self) -> bool {
         self.network.tick();
-        self.pes.iter().filter(|pe| pe.engine.drive()).count() > 0
+        self.pes.iter().filter(|pe| pe.transport.engine().drive()).count() > 0
     }
 }
 
-/// The heap's first half is a source and its second a destination, as arrays of `f64`.
-pub fn half(call: &Call, half: usize) -> *mut f64 {
-    call.pe.spaces().in_heap(Side::Host, half * HEAP / 2).local().cast()
+/// One half of a PE's heap. The first is the tests' source, and the second their destination.
+pub fn half(pe: &Pe, half: usize) -> Mapped {
+    let spaces = pe.transport.spaces();
+    spaces.find(spaces.heap_base(Side::Host) + half * HEAP / 2, HEAP / 2).unwrap().local()
+}
+
+/// Some bytes of the source.
+pub fn input(pe: &Pe, offset: usize, len: usize) -> Input {
+    half(pe, 0).source().slice(offset, len).into()
 }

@@ -1,12 +1,15 @@
 //! Each collective against its definition.
 
 use parking_lot::Mutex;
-use symheap_simulator::{Profile, Random, Weather, for_seeds, is_thorough};
+use symheap_simulator::{Profile, Random, Conditions, for_seeds, is_thorough};
 
-use super::cluster::{Cluster, HEAP, half};
-use crate::collective::{Kind, Operation, Prefix, Reduction, Signature};
+use super::cluster::{Cluster, HEAP, half, input};
+use crate::buffer::Input;
+use crate::collective::{
+ Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect, fcollect, sync_team};
+use crate::pe::Pe;
 use crate::strided::Strided;
-use crate::wait::Call;
+use crate::wait::Waiter;
 
 /// One node, a node each, nodes dealt round-robin, and uneven ones.
 fn layouts() -> [Vec<usize>; 4] {
@@ -19,79 +22,65 @@ fn layouts() -> [Vec<usize>; 4] {
 }
 
 /// Fills the source, and returns the arguments of a collective on it, in place or not.
-fn fill(
-    call: &Call,
-    into: usize,
-    count: usize,
-    value: impl Fn(usize) -> f64,
-) -> (usize, *const u8, usize) {
-    assert!(8 * count <= HEAP / 2);
-    // SAFETY: just checked.
-    (0..count).for_each(|index| unsafe { half(call, 0).add(index).write(value(index)) });
-    (half(call, into) as usize, half(call, 0).cast(), 8 * count)
+fn fill(pe: &Pe, into: usize, count: usize, value: impl Fn(usize) -> f64) -> (usize, Input) {
+    let values = Vec::from_iter((0..count).map(value));
+    half(pe, 0).dest().slice(0, 8 * count).write(bytemuck::cast_slice(&values));
+    (half(pe, into).address() as usize, input(pe, 0, 8 * count))
 }
 
-fn contents<'a>(call: &'a Call, of: usize, count: usize) -> &'a [f64] {
-    assert!(8 * count <= HEAP / 2);
-    // SAFETY: just checked.
-    unsafe { std::slice::from_raw_parts(half(call, of), count) }
+fn contents(pe: &Pe, of: usize, count: usize) -> Vec<f64> {
+    let mut values = vec![0.0; count];
+    half(pe, of).source().slice(0, 8 * count).read(bytemuck::cast_slice_mut(&mut values));
+    values
 }
 
 #[track_caller]
-fn check(call: &Call, of: usize, count: usize, value: impl Fn(usize) -> usize) {
-    let wrong =
-        contents(call, of, count).iter().zip(0..).find(|(seen, at)| **seen != value(*at) as f64);
-    assert_eq!(wrong, None, "on PE {}", call.pe.me());
+fn check(pe: &Pe, of: usize, count: usize, value: impl Fn(usize) -> usize) {
+    let mut seen = contents(pe, of, count).into_iter().zip(0..);
+    assert_eq!(seen.find(|(seen, at)| *seen != value(*at) as f64), None, "on PE {}", pe.transport.me());
 }
 
 /// The collectives whose traffic grows no faster than the team.
-async fn combine(call: &Call<'_>, count: usize, root: usize, inexact: &Mutex<Option<Vec<f64>>>) {
-    let (world, me) = (call.pe.world().as_ref().into(), call.pe.me() as usize);
+async fn combine(pe: &Pe, waiter: &Waiter<'_>, count: usize, root: usize, inexact: &Mutex<Option<Vec<f64>>>) {
+    let (world, me) = (pe.teams.world().as_ref().into(), pe.transport.me() as usize);
     let sum = Operation::of::<f64>(Reduction::Sum).unwrap();
-    let mine = || fill(call, 0, count, |index| (me + index) as f64);
+    let mine = || fill(pe, 0, count, |index| (me + index) as f64);
     let sums = |pes: usize| move |index| pes * index + (pes * pes - pes) / 2;
 
-    // SAFETY: here and below, `fill` returns arrays of its own length.
-    unsafe { call.reduce(world, mine(), sum) }.await.unwrap();
-    check(call, 0, count, sums(call.pe.npes() as usize));
-    // SAFETY: as above.
-    unsafe { call.broadcast(world, mine(), root as i32, true) }.await.unwrap();
-    check(call, 0, count, |index| root + index);
+    pe.reductions.reduce(waiter, world, mine(), sum).await.unwrap();
+    check(pe, 0, count, sums(pe.transport.npes() as usize));
+    broadcast(waiter, world, mine(), root as i32, true).await.unwrap();
+    check(pe, 0, count, |index| root + index);
     for (prefix, pes) in [(Prefix::Exclusive, me), (Prefix::Inclusive, me + 1)] {
-        let (array, _, len) = mine();
-        // SAFETY: the array is in the heap.
-        unsafe { call.scan(world, (array, array, len), sum, prefix) }.await.unwrap();
-        check(call, 0, count, sums(pes));
+        let (array, _) = mine();
+        pe.reductions.scan(waiter, world, (array, array, 8 * count), sum, prefix).await.unwrap();
+        check(pe, 0, count, sums(pes));
     }
-    let fractions = fill(call, 0, count, |index| 1.0 / (1 + me + index) as f64);
-    // SAFETY: as above.
-    unsafe { call.reduce(world, fractions, sum) }.await.unwrap();
-    let result = contents(call, 0, count);
-    assert!(inexact.lock().get_or_insert_with(|| result.to_vec()) == result, "the bits differ");
+    let fractions = fill(pe, 0, count, |index| 1.0 / (1 + me + index) as f64);
+    pe.reductions.reduce(waiter, world, fractions, sum).await.unwrap();
+    let result = contents(pe, 0, count);
+    assert!(*inexact.lock().get_or_insert_with(|| result.clone()) == result, "the bits differ");
 }
 
 /// The collectives in which every member addresses every other.
-async fn concatenate(call: &Call<'_>, count: usize) {
-    let (world, me) = (call.pe.world().as_ref().into(), call.pe.me() as usize);
-    let npes = call.pe.npes() as usize;
+async fn concatenate(pe: &Pe, waiter: &Waiter<'_>, count: usize) {
+    let (world, me) = (pe.teams.world().as_ref().into(), pe.transport.me() as usize);
+    let npes = pe.transport.npes() as usize;
 
-    let piece = fill(call, 1, count, |index| (me * count + index) as f64);
-    // SAFETY: here and below, `fill` returns a source of its own length.
-    unsafe { call.fcollect(world, piece) }.await.unwrap();
-    check(call, 1, npes * count, |index| index);
+    let (dest, piece) = fill(pe, 1, count, |index| (me * count + index) as f64);
+    fcollect(waiter, world, dest, piece).await.unwrap();
+    check(pe, 1, npes * count, |index| index);
 
     // Odd PEs give nothing.
-    let piece = fill(call, 1, count * (1 - me % 2), |index| (7 + me / 2 * count + index) as f64);
-    // SAFETY: as above.
-    let total = unsafe { call.collect(world, piece, HEAP / 2) }.await.unwrap();
+    let (dest, piece) = fill(pe, 1, count * (1 - me % 2), |index| (7 + me / 2 * count + index) as f64);
+    let total = collect(waiter, world, (dest, HEAP / 2), piece).await.unwrap();
     assert_eq!(total, 8 * count * npes.div_ceil(2));
-    check(call, 1, total / 8, |index| 7 + index);
+    check(pe, 1, total / 8, |index| 7 + index);
 
-    let (dest, source, _) = fill(call, 1, npes * count, |index| (index * npes + me) as f64);
+    let arrays = fill(pe, 1, npes * count, |index| (index * npes + me) as f64);
     let shape = Strided::new(8, count, 1, [count as isize; 2]).unwrap();
-    // SAFETY: as above.
-    unsafe { call.alltoall(world, dest, source, shape) }.await.unwrap();
-    check(call, 1, npes * count, |index| (me * count + index % count) * npes + index / count);
+    alltoall(waiter, world, arrays, shape).await.unwrap();
+    check(pe, 1, npes * count, |index| (me * count + index % count) * npes + index / count);
 }
 
 /// Runs the collectives on arrays of each of the `counts`, and of `piece` for each pair of PEs.
@@ -103,15 +92,15 @@ fn check_collectives(
 ) {
     let (root, arrivals) = (random.below(cluster.pes.len()), Mutex::new(0));
     let inexact: Vec<_> = counts.iter().map(|_| Mutex::default()).collect();
-    cluster.run(random, async |call| {
+    cluster.run(random, async |pe, waiter| {
         *arrivals.lock() += 1;
-        call.barrier(Signature::new(Kind::Barrier, 0)).await.unwrap();
+        sync_team(waiter, pe.teams.world(), &Signature::new(Kind::Barrier, 0)).await.unwrap();
         assert_eq!(*arrivals.lock(), cluster.pes.len());
         for (count, inexact) in counts.iter().zip(&inexact) {
-            combine(call, *count, root, inexact).await;
+            combine(pe, waiter, *count, root, inexact).await;
         }
         if let Some(piece) = piece {
-            concatenate(call, piece).await;
+            concatenate(pe, waiter, piece).await;
         }
     });
 }
@@ -142,6 +131,6 @@ fn collectives_work_on_1024_pes() {
     let piece = is_thorough().then_some(1);
     let random = &mut Random(0);
     let cluster = Cluster::new(&nodes, Profile::VERBS, random);
-    cluster.network.set_weather(Weather { refusals: 5, delay: 1 });
+    cluster.network.set_conditions(Conditions { refusals: 5, delay: 1 });
     check_collectives(&cluster, &[1, 63], piece, random);
 }

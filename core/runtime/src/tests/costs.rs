@@ -1,19 +1,21 @@
-//! How each collective's messages and steps grow with the job.
+//! How each collective's messages and hops grow with the job.
 //!
-//! Every PE is a node. The network is calm and PEs are infinitely quick, so a *step* is one
+//! Every PE is a node. The network is ideal and PEs are infinitely quick, so a *hop* is one
 //! crossing of the network on the longest chain of them.
 
-use symheap_simulator::{Profile, Random, Weather, is_thorough};
+use symheap_simulator::{Profile, Random, Conditions, is_thorough};
 
-use super::cluster::{Cluster, HEAP, half};
-use crate::collective::{Kind, Operation, Prefix, Reduction, Signature};
+use super::cluster::{Cluster, HEAP, half, input};
+use crate::collective::{
+ Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect, fcollect, sync_team};
+use crate::pe::Pe;
 use crate::strided::Strided;
-use crate::wait::Call;
+use crate::wait::Waiter;
 
 /// A large array is cut into this many pieces, of the least size that a piece has.
 const OWNERS: usize = 2;
 const LARGE: usize = OWNERS * 4096;
-/// The most 8-byte words that ride in a meeting.
+/// The most 8-byte words that ride in an exchange.
 const SLOT_WORDS: usize = 62;
 
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +32,7 @@ use Collective::*;
 
 /// What an algorithm is made of.
 struct Plan {
-    meetings: usize,
+    exchanges: usize,
     /// Rounds of puts or gets that all run at once.
     phases: usize,
     /// The puts and gets of all the phases.
@@ -40,7 +42,7 @@ struct Plan {
 impl Collective {
     /// As docs/architecture.md describes it, for `n` nodes.
     fn plan(self, n: usize) -> Plan {
-        let (meetings, phases, transfers) = match self {
+        let (exchanges, phases, transfers) = match self {
             Barrier | Reduce(..LARGE) | Broadcast(..LARGE) => (1, 0, 0),
             // Each owner gets its piece from all, and puts the result to all.
             Reduce(_) if n <= 512 => (2, 2, 2 * OWNERS * (n - 1)),
@@ -57,64 +59,60 @@ impl Collective {
             // The sizes are fetched first.
             Collect => (3, 2, 2 * n * (n - 1)),
         };
-        Plan { meetings, phases, transfers }
+        Plan { exchanges, phases, transfers }
     }
 
-    async fn run(self, call: &Call<'_>) {
-        let world = call.pe.world().as_ref().into();
-        let sum = Operation::of::<f64>(Reduction::Sum).unwrap();
-        let (source, dest) = (half(call, 0).cast::<u8>().cast_const(), half(call, 1) as usize);
-        let word = Strided::new(8, 1, 1, [1, 1]).unwrap();
-        // SAFETY: the source is half of the heap.
-        let outcome = unsafe {
-            match self {
-                Barrier => call.barrier(Signature::new(Kind::Barrier, 0)).await,
-                Reduce(len) => call.reduce(world, (dest, source, len), sum).await,
-                Broadcast(len) => call.broadcast(world, (dest, source, len), 0, true).await,
-                Scan => call.scan(world, (dest, source as usize, 8), sum, Prefix::Inclusive).await,
-                Fcollect => call.fcollect(world, (dest, source, 8)).await,
-                Collect => call.collect(world, (dest, source, 8), HEAP / 2).await.map(drop),
-                Alltoall => call.alltoall(world, dest, source, word).await,
-            }
+    async fn run(self, pe: &Pe, waiter: &Waiter<'_>) {
+        let (team, sum) = (pe.teams.world().as_ref(), Operation::of::<f64>(Reduction::Sum).unwrap());
+        let (world, source, dest) = (team.into(), |len| input(pe, 0, len), half(pe, 1).address() as usize);
+        let (word, scanned) = (Strided::new(8, 1, 1, [1, 1]).unwrap(), (dest, source(8).address(), 8));
+        let outcome = match self {
+            Barrier => sync_team(waiter, team, &Signature::new(Kind::Barrier, 0)).await,
+            Reduce(len) => pe.reductions.reduce(waiter, world, (dest, source(len)), sum).await,
+            Broadcast(len) => broadcast(waiter, world, (dest, source(len)), 0, true).await,
+            Scan => pe.reductions.scan(waiter, world, scanned, sum, Prefix::Inclusive).await,
+            Fcollect => fcollect(waiter, world, dest, source(8)).await,
+            Collect => collect(waiter, world, (dest, HEAP / 2), source(8)).await.map(drop),
+            Alltoall => alltoall(waiter, world, (dest, source(HEAP / 2)), word).await,
         };
         outcome.unwrap();
     }
 
-    /// Its steps, and the messages that all PEs send, acknowledgements included.
+    /// Its hops, and the messages that all PEs send, acknowledgements included.
     fn measure(self, cluster: &Cluster) -> (usize, usize) {
         let sent = || (0..cluster.pes.len()).map(|pe| cluster.network.counts(pe).sends).sum();
         let before: usize = sent();
-        let ticks = cluster.schedule(async |call| self.run(call).await, |_, pass| while pass() {});
-        while cluster.step() || !cluster.network.is_idle() {}
+        let ticks = cluster.schedule(async |pe, waiter| self.run(pe, waiter).await, |_, pass| while pass() {});
+        while cluster.tick() || !cluster.network.is_idle() {}
         (ticks - 1, sent() - before)
     }
 }
 
-/// The steps and messages of recursive doubling. Nodes beyond a power of two fold in and out.
-fn meeting(n: usize) -> (usize, usize) {
+/// The hops and messages of recursive doubling. Nodes beyond a power of two fold in and out.
+fn exchange(n: usize) -> (usize, usize) {
     let rounds = n.ilog2() as usize;
     let extra = n - (1 << rounds);
     (rounds + 2 * extra.min(1), (rounds << rounds) + 2 * extra)
 }
 
 #[test]
-fn messages_and_steps_grow_as_each_algorithm_says() {
+fn messages_and_hops_grow_as_each_algorithm_says() {
     let sparse = [Barrier, Reduce(8), Broadcast(8), Reduce(LARGE), Broadcast(LARGE), Scan];
     let dense = [Fcollect, Collect, Alltoall];
     for n in [2, 3, 4, 13, 16, 64, 100, 256, 1024] {
         let cluster = Cluster::new(&Vec::from_iter(0..n), Profile::EFA, &mut Random(0));
-        cluster.network.set_weather(Weather::CALM);
+        cluster.network.set_conditions(Conditions::IDEAL);
         for collective in sparse.iter().chain(dense.iter().filter(|_| n <= 64 || is_thorough())) {
-            let (steps, messages) = collective.measure(&cluster);
-            let case = format!("{collective:?} on {n} PEs: {steps} steps, {messages} messages");
+            let (hops, messages) = collective.measure(&cluster);
+            let case = format!("{collective:?} on {n} PEs: {hops} hops, {messages} messages");
             println!("{case}");
-            let (Plan { meetings, phases, transfers }, each) = (collective.plan(n), meeting(n));
-            // A phase is a round trip. Uneven meetings let some nodes start the next one early.
-            let most = meetings * each.0 + 2 * phases;
-            let least = if n.is_power_of_two() { most } else { most - 2 * meetings };
-            assert!((least..=most).contains(&steps), "{case}");
+            let (Plan { exchanges, phases, transfers }, each) = (collective.plan(n), exchange(n));
+            // A phase is a round trip. Uneven exchanges let some nodes start the next one early.
+            let most = exchanges * each.0 + 2 * phases;
+            let least = if n.is_power_of_two() { most } else { most - 2 * exchanges };
+            assert!((least..=most).contains(&hops), "{case}");
             // Each is answered once, by a message of its own if there is none to ride on.
-            let requests = meetings * each.1 + transfers;
+            let requests = exchanges * each.1 + transfers;
             assert!((requests..=2 * requests).contains(&messages), "{case}");
         }
     }
@@ -128,5 +126,5 @@ fn only_leaders_speak_for_their_nodes() {
         collective.measure(&cluster);
     }
     let speakers = (0..32).filter(|pe| cluster.network.counts(*pe).sends > 0);
-    assert!(speakers.eq((0..32).step_by(4)));
+    assert!(speakers.eq((0..32).hop_by(4)));
 }

@@ -2,33 +2,35 @@
 
 use std::cell::RefCell;
 
+use symheap_base::{Error, SmallResult};
 use symheap_proxy::Side;
 use symheap_simulator::{Profile, Random, for_seeds};
 
-use super::cluster::{Cluster, half};
-use crate::collective::{Kind, Operation, Prefix, Reduction, Signature};
-use crate::error::{Error, SmallResult};
+use super::cluster::{Cluster, half, input};
+use crate::collective::{
+ Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect, fcollect, sync_team};
+use crate::pe::Pe;
 use crate::strided::Strided;
-use crate::wait::Call;
+use crate::wait::Waiter;
 
 /// Runs `body` on each PE, and tells one that it is odd. Returns the first report.
 fn report(
     nodes: &[usize],
     random: &mut Random,
-    body: impl AsyncFn(&Call, bool) -> SmallResult<()>,
+    body: impl AsyncFn(&Pe, &Waiter, bool) -> SmallResult<()>,
 ) -> String {
     let cluster = Cluster::new(nodes, Profile::random(random), random);
     let (odd, report) = (random.below(nodes.len()) as u32, RefCell::new(None));
-    cluster.run(random, async |call| {
+    cluster.run(random, async |pe, waiter| {
         let work = async {
-            match body(call, call.pe.me() == odd).await.map_err(Error::from) {
+            match body(pe, waiter, pe.transport.me() == odd).await.map_err(Error::from) {
                 Err(error @ Error::Mismatch { .. }) => {
                     *report.borrow_mut() = Some(error.to_string())
                 }
-                other => panic!("PE {} of {nodes:?} got {other:?}", call.pe.me()),
+                other => panic!("PE {} of {nodes:?} got {other:?}", pe.transport.me()),
             }
         };
-        call.give_up_when(work, || report.borrow().is_some()).await;
+        waiter.give_up_when(work, || report.borrow().is_some()).await;
     });
     report.into_inner().unwrap()
 }
@@ -47,9 +49,9 @@ fn every_bit_of_a_size_counts() {
     for_seeds(65, |random| {
         let bit = 1usize.checked_shl(random.0 as u32 % 65);
         let sizes = [100, bit.map_or(7137, |bit| 100 ^ bit)];
-        let report = report(&layout(random), random, async |call, is_odd| {
+        let report = report(&layout(random), random, async |pe, waiter, is_odd| {
             let size = sizes[usize::from(is_odd)];
-            call.barrier(Signature::of_heap(Kind::Allocate, size, 1, Side::Host)).await
+            sync_team(waiter, pe.teams.world(), &Signature::of_heap(Kind::Allocate, size, 1, Side::Host)).await
         });
         assert!(sizes.iter().all(|size| report.contains(&format!(" of {size} bytes"))), "{report}");
     });
@@ -70,30 +72,28 @@ const CASES: [[&str; 2]; 11] = [
     ["dst 2, sst 3", "dst 2, sst 5"],
 ];
 
-async fn disagree(call: &Call<'_>, case: usize, is_odd: bool) -> SmallResult<()> {
-    let (world, odd) = (call.pe.world().as_ref().into(), usize::from(is_odd));
-    let (source, dest) = (half(call, 0).cast::<u8>().cast_const(), half(call, 1) as usize);
-    let (other_source, other_dest) = (source.wrapping_add(8 * odd), dest + 8 * odd);
+async fn disagree(pe: &Pe, waiter: &Waiter<'_>, case: usize, is_odd: bool) -> SmallResult<()> {
+    let (world, odd) = (pe.teams.world().as_ref().into(), usize::from(is_odd));
+    let (source, dest) = (|len| input(pe, 0, len), half(pe, 1).address() as usize);
+    let (other_source, other_dest) = (input(pe, 8 * odd, 8000), dest + 8 * odd);
     let sum = Operation::of::<f64>(Reduction::Sum).unwrap();
     let maxes = [Operation::of::<i64>, Operation::of::<u64>].map(|of| of(Reduction::Max).unwrap());
     let sums = [sum, Operation::of::<num_complex::Complex<f32>>(Reduction::Sum).unwrap()];
     let prefix = [Prefix::Inclusive, Prefix::Exclusive][odd];
     let gaps = |dst, sst| Strided::new(8, 1, 3, [dst as isize, sst as isize]).unwrap();
-    // SAFETY: each array is nearly half of the heap.
-    unsafe {
-        match case {
-            0 => call.reduce(world, (dest, source, 8), maxes[odd]).await,
-            1 => call.reduce(world, (dest, source, 8), sums[odd]).await,
-            2 => call.reduce(world, (other_dest, source, 8000), sum).await,
-            3 => call.reduce(world, (dest, other_source, 8000), sum).await,
-            4 => call.broadcast(world, (dest, source, 8000), odd as i32, true).await,
-            5 => call.broadcast(world, (dest, other_source, 8000), 0, true).await,
-            6 => call.scan(world, (dest, source as usize, 8), sum, prefix).await,
-            7 => call.fcollect(world, (other_dest, source, 800)).await,
-            8 => call.collect(world, (other_dest, source, 8), 8000).await.map(drop),
-            9 => call.alltoall(world, dest, source, gaps(2 + 2 * odd, 3)).await,
-            _ => call.alltoall(world, dest, source, gaps(2, 3 + 2 * odd)).await,
-        }
+    let reduce = |arrays, operation| pe.reductions.reduce(waiter, world, arrays, operation);
+    match case {
+        0 => reduce((dest, source(8)), maxes[odd]).await,
+        1 => reduce((dest, source(8)), sums[odd]).await,
+        2 => reduce((other_dest, source(8000)), sum).await,
+        3 => reduce((dest, other_source), sum).await,
+        4 => broadcast(waiter, world, (dest, source(8000)), odd as i32, true).await,
+        5 => broadcast(waiter, world, (dest, other_source), 0, true).await,
+        6 => pe.reductions.scan(waiter, world, (dest, source(8).address(), 8), sum, prefix).await,
+        7 => fcollect(waiter, world, other_dest, source(800)).await,
+        8 => collect(waiter, world, (other_dest, 8000), source(8)).await.map(drop),
+        9 => alltoall(waiter, world, (dest, source(8000)), gaps(2 + 2 * odd, 3)).await,
+        _ => alltoall(waiter, world, (dest, source(8000)), gaps(2, 3 + 2 * odd)).await,
     }
 }
 
@@ -101,7 +101,7 @@ async fn disagree(call: &Call<'_>, case: usize, is_odd: bool) -> SmallResult<()>
 fn every_argument_counts() {
     for_seeds(66, |random| {
         let case = random.0 as usize % CASES.len();
-        let body = async |call: &Call, is_odd| disagree(call, case, is_odd).await;
+        let body = async |pe: &Pe, waiter: &Waiter, is_odd| disagree(pe, waiter, case, is_odd).await;
         let report = report(&layout(random), random, body);
         assert!(CASES[case].iter().all(|side| report.contains(side)), "case {case}: {report}");
     });

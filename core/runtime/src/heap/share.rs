@@ -7,11 +7,13 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 
-use crate::collective::Signature;
-use crate::error::{Error, Result};
-use crate::job::{Peer, bind_local, call_local, random};
+use symheap_base::{Error, Result};
+use symheap_job::{Peer, bind_local, call_local, random};
+use symheap_memory::Share;
+
+use crate::collective::{Signature, agree, gather_words, sync_team};
 use crate::team::Team;
-use crate::wait::Call;
+use crate::wait::Waiter;
 
 /// What comes before the descriptor: the sender's own name, which only the team has been told;
 /// its share's bytes; and whether a descriptor follows.
@@ -43,16 +45,17 @@ fn receive_all(listener: &UnixListener) -> io::Result<Vec<(u64, Share)>> {
     }
 }
 
-pub(super) fn failed(cause: io::Error) -> Error {
+fn failed(cause: io::Error) -> Error {
     Error::system("pass memory to a neighbour")(cause)
 }
 
-pub(super) struct Listener {
+/// One PE's socket for the shares of one call.
+pub struct ShareListener {
     pub name: u64,
     socket: UnixListener,
 }
 
-impl Listener {
+impl ShareListener {
     pub fn new() -> Result<Self> {
         let name = random()?;
         let socket = bind_local(&address(name)).map_err(failed)?;
@@ -63,28 +66,27 @@ impl Listener {
         names.try_for_each(|to| send(to, self.name, share)).map_err(failed)
     }
 
-    /// Comes after a barrier with the senders.
+    /// Takes what has been sent, each share with its sender's name. A barrier with the senders comes first.
     pub fn receive(&self) -> Result<Vec<(u64, Share)>> {
         receive_all(&self.socket).map_err(failed)
     }
 }
 
-impl Call<'_> {
     /// Gives `mine`, if there is one, to the team's other members on this node, and returns
     /// theirs with their ranks.
-    pub(crate) async fn exchange_shares(
-        &self,
+    pub(super) async fn exchange_shares(
+        waiter: &Waiter<'_>,
         team: &Team,
         signature: Signature,
         mine: Option<&Share>,
     ) -> Result<Vec<(u32, Share)>> {
-        let listener = Listener::new()?;
-        let names = self.gather_words(team.into(), signature, listener.name).await?;
+        let listener = ShareListener::new()?;
+        let names = gather_words(waiter, team.into(), signature, listener.name).await?;
         let others = || team.near.iter().copied().filter(|rank| *rank != team.rank());
         if let Some(mine) = mine {
             listener.send(others().map(|rank| names[rank as usize]), mine)?;
         }
-        self.meet(team, signature).await?;
+        sync_team(waiter, team, &signature).await?;
         let sender = |name| others().find(|rank| names[*rank as usize] == name);
         let shares = listener.receive()?.into_iter();
         Ok(shares.filter_map(|(name, share)| Some((sender(name)?, share))).collect())
@@ -93,18 +95,18 @@ impl Call<'_> {
     /// Returns the `count` files that the first member on this node has `made`. Nodes' counts may
     /// differ. `Error::Refused` comes on every member.
     pub(super) async fn pass_files(
-        &self,
+        waiter: &Waiter<'_>,
         team: &Team,
         signature: Signature,
         count: usize,
         made: io::Result<Vec<OwnedFd>>,
     ) -> Result<Vec<OwnedFd>> {
         let made = made.map_err(Error::system("create shared memory"));
-        let counts = self.agree(team, signature, made.as_ref().map(|_| count as u64)).await?;
+        let counts = agree(waiter, team, signature, made.as_ref().map(|_| count as u64)).await?;
         let (mut made, mut files) = (made?.into_iter(), Vec::new());
         for _ in 0..counts.into_iter().max().unwrap_or(0) {
             let own = made.next().map(|file| Share { bytes: Vec::new(), fd: Some(file) });
-            let given = self.exchange_shares(team, signature, own.as_ref()).await?;
+            let given = exchange_shares(waiter, team, signature, own.as_ref()).await?;
             let share = own.or(given.into_iter().next().map(|(_, share)| share));
             files.extend(share.and_then(|share| share.fd));
         }
@@ -114,7 +116,6 @@ impl Call<'_> {
             .ok_or(nix::Error::EBADF)
             .map_err(Error::system("receive shared memory"))
     }
-}
 
 #[cfg(test)]
 mod tests {

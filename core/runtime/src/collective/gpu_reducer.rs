@@ -1,9 +1,9 @@
 //! What a host's reduction of GPU memory asks of a back end.
 
-use std::ptr::NonNull;
+use symheap_base::Result;
+use symheap_proxy::Dest;
 
-use crate::collective::{Arithmetic, Prefix};
-use crate::error::Result;
+use super::operation::{Arithmetic, Prefix};
 
 /// One reduction or scan of arrays that the GPU can reach.
 pub struct Fold<'a> {
@@ -25,8 +25,9 @@ pub enum Folded {
 
 /// Combines arrays with a kernel. No method waits, or calls a driver.
 pub trait GpuReducer: Send {
-    /// Host memory that the kernel can reach, for arrays that it otherwise cannot.
-    fn staging(&self) -> NonNull<[u8]>;
+    /// Host memory that the kernel can reach, for arrays that it otherwise cannot. It lives as long
+    /// as the reducer.
+    fn staging(&self) -> Dest;
 
     /// Whether to try a fold of that many members. Not while a cancelled kernel is still held up.
     fn is_ready(&self, members: usize) -> bool;

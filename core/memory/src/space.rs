@@ -1,0 +1,232 @@
+//! One space, and checked ranges within it.
+//!
+//! Any PE may write symmetric memory at any time, so nothing holds a plain reference to it. A range
+//! stays mapped until a free or a space's destruction, whose callers promise that it is unused.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use symheap_base::{Error, Result};
+use symheap_proxy::descriptor::{Place, SpaceId};
+use symheap_proxy::{Mapped, Side};
+
+pub(crate) const HEAP: SpaceId = 0;
+pub const STATICS: SpaceId = 1;
+/// The library's own words. `system` has their layout.
+pub(crate) const SYSTEM: SpaceId = 2;
+pub(crate) const GPU_HEAP: SpaceId = 3;
+/// The executable's constants. No descriptor names them, since each PE reads its own copy.
+pub(crate) const CONSTANTS: SpaceId = SpaceId::MAX;
+
+/// A space, for a platform that describes it to kernels.
+#[derive(Clone, Copy, Debug)]
+pub struct SpaceView<'a> {
+    pub id: SpaceId,
+    pub side: Side,
+    /// Where this PE's program sees its own copy.
+    pub base: usize,
+    /// The bytes that are valid now.
+    pub size: usize,
+    /// By PE: where its copy is mapped here, or 0.
+    pub copies: &'a [usize],
+}
+
+/// A range of symmetric addresses, and where each PE's copy of it is. The first `size` bytes of
+/// every copy that has an address are mapped.
+pub struct Space {
+    pub(crate) id: SpaceId,
+    pub(crate) side: Side,
+    /// The address of this PE's copy.
+    pub(crate) base: usize,
+    /// Relaxed throughout: it changes beside a barrier, which orders it against every user.
+    pub(crate) size: AtomicUsize,
+    /// By PE: where its copy is mapped here, or 0 if it is far.
+    pub(crate) copies: Box<[usize]>,
+    /// By PE: whether it has no copy. Empty if all have one.
+    pub(crate) outsiders: Box<[bool]>,
+    /// How much of this PE's copy may be registered with the NIC.
+    pub(crate) reach: AtomicUsize,
+    /// The most that `size` can become. It is 0 for the GPU heap, whose back end keeps that limit.
+    pub(crate) stride: usize,
+}
+
+impl Space {
+    /// A space that the program has created. `copies` is by PE: `None` for a PE outside its team, 0
+    /// for a member on another node, and otherwise the address of that member's copy.
+    ///
+    /// # Safety
+    /// Each of those copies is `size` bytes on that side, and stays mapped while the space is used.
+    pub unsafe fn created(
+        id: SpaceId,
+        side: Side,
+        size: usize,
+        copies: &[Option<usize>],
+        me: u32,
+    ) -> Self {
+        Self {
+            id,
+            side,
+            base: copies[me as usize].expect("this PE is a member"),
+            size: size.into(),
+            copies: copies.iter().map(|copy| copy.unwrap_or(0)).collect(),
+            outsiders: copies.iter().map(Option::is_none).collect(),
+            reach: size.into(),
+            stride: size,
+        }
+    }
+
+    pub fn view(&self) -> SpaceView<'_> {
+        let Self { id, side, base, ref copies, .. } = *self;
+        SpaceView { id, side, base, size: self.size.load(Relaxed), copies }
+    }
+
+    /// What messages call the space.
+    pub(crate) fn name(&self) -> &'static str {
+        match self.id {
+            HEAP => "the symmetric heap",
+            STATICS | CONSTANTS => "static data",
+            SYSTEM => "the library's space",
+            GPU_HEAP => "the GPU heap",
+            _ => "a space from shmemx_space_create",
+        }
+    }
+
+    /// The `len` bytes from `offset`, if they are valid now.
+    #[inline(always)]
+    pub fn range(&self, offset: usize, len: usize) -> Option<Symmetric<'_>> {
+        let fits = len <= self.size.load(Relaxed).checked_sub(offset)?;
+        fits.then_some(Symmetric { space: self, offset, len })
+    }
+
+    /// As `range`, for an address in this PE's copy.
+    #[inline(always)]
+    pub(crate) fn find(&self, address: usize, len: usize) -> Option<Symmetric<'_>> {
+        self.range(address.wrapping_sub(self.base), len)
+    }
+
+    #[inline]
+    pub(crate) fn holds(&self, address: usize) -> bool {
+        self.find(address, 1).is_some()
+    }
+
+    #[inline]
+    pub(crate) fn has_member(&self, pe: u32) -> bool {
+        self.outsiders.get(pe as usize) != Some(&true)
+    }
+
+    /// Checks that a PE of the job has a copy. `offset` is for the message.
+    #[inline]
+    pub(crate) fn require_member(&self, pe: u32, offset: usize) -> Result<()> {
+        let address = self.base.wrapping_add(offset);
+        match self.id {
+            _ if self.has_member(pe) => Ok(()),
+            STATICS | CONSTANTS => Err(Error::OtherProgram { pe, address }),
+            _ => Err(Error::Outsider { pe, address }),
+        }
+    }
+
+    /// This PE's copy from `offset` to its reach, whether or not blocks have been allocated there.
+    pub(crate) fn reachable_from(&self, offset: usize) -> Option<Mapped> {
+        let len = self.reach.load(Relaxed).checked_sub(offset)?;
+        Some(Symmetric { space: self, offset, len }.local()).filter(|_| self.base != 0)
+    }
+}
+
+/// A symmetric range that has been checked: it lies within a live space, on every PE that has one.
+#[derive(Clone, Copy)]
+pub struct Symmetric<'a> {
+    space: &'a Space,
+    offset: usize,
+    len: usize,
+}
+
+impl Symmetric<'_> {
+    /// Where the range starts, as descriptors name it.
+    #[inline(always)]
+    pub fn place(self) -> Place {
+        Place { space: self.space.id, offset: self.offset as u64 }
+    }
+
+    /// Where the range starts, as this PE's program names it.
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.space.base + self.offset
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.len == 0
+    }
+
+    #[inline(always)]
+    pub fn side(self) -> Side {
+        self.space.side
+    }
+
+    /// The `len` bytes from `offset`. Panics unless they lie within the range.
+    #[inline(always)]
+    #[must_use]
+    pub fn slice(self, offset: usize, len: usize) -> Self {
+        assert!(offset <= self.len && len <= self.len - offset, "a part lies outside its range");
+        Self { offset: self.offset + offset, len, ..self }
+    }
+
+    #[inline(always)]
+    fn in_copy(self, copy: usize, side: Side) -> Mapped {
+        // SAFETY: the range was checked against the space, whose copies are mapped that far, and
+        // stay so while operations use them: see the module's comment.
+        unsafe { Mapped::new((copy + self.offset) as *mut u8, self.len, side) }
+    }
+
+    /// This PE's copy of the range.
+    #[inline(always)]
+    pub fn local(self) -> Mapped {
+        self.in_copy(self.space.base, self.side())
+    }
+
+    #[inline(always)]
+    fn copy_of(self, pe: u32) -> Option<usize> {
+        self.space.copies.get(pe as usize).copied().filter(|copy| *copy != 0)
+    }
+
+    /// The copy that `pe` has, if that is mapped here.
+    #[inline(always)]
+    pub fn mapped(self, pe: u32) -> Option<Mapped> {
+        self.copy_of(pe).map(|copy| self.in_copy(copy, self.side()))
+    }
+
+    /// As `mapped`, but only if the CPU can touch the copy.
+    #[inline(always)]
+    pub fn on_host(self, pe: u32) -> Option<Mapped> {
+        self.known_on_host(pe).filter(|_| self.side() == Side::Host)
+    }
+
+    /// As `on_host`, for a range that came from the table of host spaces.
+    #[inline(always)]
+    pub(crate) fn known_on_host(self, pe: u32) -> Option<Mapped> {
+        self.copy_of(pe).map(|copy| self.in_copy(copy, Side::Host))
+    }
+
+    /// Checks that a PE of the job has a copy.
+    #[inline]
+    pub fn require_member(self, pe: u32) -> Result<()> {
+        self.space.require_member(pe, self.offset)
+    }
+
+    /// The first PE with a copy, counting up from `pe` and wrapping round.
+    pub fn member_from(self, pe: u32) -> u32 {
+        (pe..self.space.copies.len() as u32)
+            .chain(0..pe)
+            .find(|pe| self.space.has_member(*pe))
+            .unwrap_or(pe)
+    }
+
+    pub fn space_name(self) -> &'static str {
+        self.space.name()
+    }
+}

@@ -1,0 +1,113 @@
+//! The program's local buffers, as it passes them.
+//!
+//! An [`Input`] or an [`Output`] carries the caller's promise that its memory is valid, but it may be
+//! null, and nobody knows yet which side it is on. Checking it gives the `Source` or the `Dest` that
+//! the engine takes. An operation does that once it has checked its symmetric address.
+
+use symheap_base::{Error, Result};
+use symheap_proxy::{Dest, Side, Source};
+
+use crate::transport::Transport;
+
+/// Memory that a call reads.
+#[derive(Clone, Copy, Debug)]
+pub struct Input {
+    address: *const u8,
+    len: usize,
+}
+
+/// Memory that a call writes.
+#[derive(Clone, Copy, Debug)]
+pub struct Output(Input);
+
+impl Input {
+    /// # Safety
+    /// `address` is null, or valid for `len` bytes until each call that is given it has finished
+    /// with it. For a non-blocking call that is at the next quiet, or at its signal.
+    #[inline(always)]
+    pub unsafe fn new(address: *const u8, len: usize) -> Self {
+        Self { address, len }
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.address as usize
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.len == 0
+    }
+
+    /// Refuses a null pointer, which the message calls `what`, unless there are no bytes.
+    #[inline(always)]
+    pub(crate) fn check(self, transport: &Transport, what: &'static str) -> Result<Source> {
+        self.on(transport.side_of(self.address())).ok_or(Error::Null { what })
+    }
+
+    /// As `check`, for a caller that knows the side. A wrong one is harmless until it is used.
+    #[inline(always)]
+    pub(crate) fn on(self, side: Side) -> Option<Source> {
+        // SAFETY: `new` was promised the memory unless it is null, and the caller knows its side.
+        let source = unsafe { Source::new(self.address, self.len, side) };
+        (!self.address.is_null() || self.len == 0).then_some(source)
+    }
+}
+
+impl Output {
+    /// # Safety
+    /// As for [`Input::new`], and the memory may be written meanwhile.
+    #[inline(always)]
+    pub unsafe fn new(address: *mut u8, len: usize) -> Self {
+        Self(Input { address, len })
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0.address()
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.0.len
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// As [`Input::check`].
+    #[inline(always)]
+    pub(crate) fn check(self, transport: &Transport, what: &'static str) -> Result<Dest> {
+        self.on(transport.side_of(self.address())).ok_or(Error::Null { what })
+    }
+
+    /// As [`Input::on`].
+    #[inline(always)]
+    pub(crate) fn on(self, side: Side) -> Option<Dest> {
+        // SAFETY: `new` was promised writable memory unless it is null, and the caller knows its side.
+        let dest = unsafe { Dest::new(self.0.address.cast_mut(), self.len(), side) };
+        self.0.on(side).map(|_| dest)
+    }
+}
+
+/// Memory of the library's that is already known to be good, such as a symmetric range.
+impl From<Source> for Input {
+    #[inline(always)]
+    fn from(source: Source) -> Self {
+        Self { address: source.address(), len: source.len() }
+    }
+}
+
+impl From<Dest> for Output {
+    #[inline(always)]
+    fn from(dest: Dest) -> Self {
+        Self(dest.source().into())
+    }
+}

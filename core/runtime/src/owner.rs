@@ -1,0 +1,47 @@
+//! The PE as its engine sees it: the memory that requests name, and somebody to report faults to.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use symheap_base::{Error, report};
+use symheap_job::Job;
+use symheap_memory::Spaces;
+use symheap_proxy::{EngineOwner, Fault, Memory};
+
+use crate::platform::Platforms;
+
+/// How long a broken connection waits to hear that a PE has ended, which makes the better report.
+const ENDING_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Owner {
+    pub me: u32,
+    pub job: Arc<dyn Job>,
+    pub platforms: Arc<Platforms>,
+    pub spaces: Arc<Spaces>,
+}
+
+impl EngineOwner for Owner {
+    fn memory(&self) -> &dyn Memory {
+        &*self.spaces
+    }
+
+    fn fail(&self, fault: Fault) {
+        let report = match fault {
+            Fault::Kernel { platform, entry } => {
+                match self.platforms.get(platform).explain(&entry, &self.spaces) {
+                    (_, Error::GlobalExit(status)) => self.job.exit(status),
+                    (routine, error) => report(self.me, routine, error),
+                }
+            }
+            Fault::BadEntry(entry) => {
+                match self.spaces.outsider(entry.descriptor.place(), entry.pe) {
+                    Some(error) => report(self.me, "a kernel's call", error),
+                    None => report(self.me, "proxy", fault),
+                }
+            }
+            Fault::Provider(_) if self.job.is_ending(ENDING_PATIENCE) => return,
+            fault => report(self.me, "proxy", fault),
+        };
+        self.job.fail(report)
+    }
+}
