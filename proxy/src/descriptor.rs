@@ -1,4 +1,6 @@
-//! The one vocabulary of operations, shared by kernels, host threads and the wire.
+//! The 16 bytes that describe an operation, in a ring's entry, in a message or in a mailbox.
+//!
+//! The device headers' `layout.hpp` is generated from this file.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -6,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 /// that a late descriptor for a destroyed space cannot land in the next one at that index.
 pub type SpaceId = u16;
 
-/// Declares a byte-sized enum with the checked conversion that untrusted descriptors need.
+/// Gives a byte-sized enum the checked conversion that untrusted descriptors need.
 macro_rules! from_byte {
     ($name:ident: $($variant:ident),+) => {
         impl $name {
@@ -31,15 +33,15 @@ pub enum Op {
     Fence = 5,
     /// Wire only: asks for the key of the segment at `offset`, to use RMA on it.
     Locate = 7,
-    /// Wire only: the answer to the request that `offset` numbers.
+    /// Wire only: the answer to the request whose number is in `offset`.
     Reply = 8,
-    /// Rings only: a kernel asks for what only the host can do. See `ring::errand`.
-    Errand = 9,
-    /// Rings only: a get into a space, and then the `amo` with `payload[1]` on this PE's own word at
-    /// offset `payload[2]` of the space in the low half of `payload[3]`.
+    /// Rings only: a kernel asks for what only the host can do. See `ring::host_call`.
+    HostCall = 9,
+    /// Rings only: a get into a space, and then a signal on this PE. The signal applies `amo` with the
+    /// operand `payload[1]`, at offset `payload[2]` of the space in the low half of `payload[3]`.
     GetSignal = 10,
 }
-from_byte!(Op: Put, Get, Atomic, FetchAtomic, Fence, Locate, Reply, Errand, GetSignal);
+from_byte!(Op: Put, Get, Atomic, FetchAtomic, Fence, Locate, Reply, HostCall, GetSignal);
 
 /// An atomic memory operation on a word of 4 or 8 bytes.
 #[repr(u8)]

@@ -6,7 +6,7 @@
 //! than a round trip lasts, and opens it as it leaves. A tight loop of calls saves those system
 //! calls with a *lease*: the gate stays closed until the alarm, which the loop keeps pushing back.
 
-use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -50,7 +50,7 @@ pub struct Doorbell {
     event: EventFd,
     alarm: TimerFd,
     /// With the descriptor behind it.
-    gate: OnceLock<(Epoll, RawFd)>,
+    gate: OnceLock<(Epoll, BorrowedFd<'static>)>,
     state: Mutex<State>,
     /// Host threads that are driving the engine in a wait.
     waiters: AtomicU32,
@@ -77,13 +77,9 @@ impl Doorbell {
     }
 
     /// Puts the provider's descriptor behind the gate, which starts closed.
-    ///
-    /// # Safety
-    /// The descriptor stays open for as long as the doorbell is used.
-    pub unsafe fn listen_to(&self, fd: RawFd) -> std::io::Result<()> {
+    pub fn listen_to(&self, fd: BorrowedFd<'static>) -> std::io::Result<()> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
-        // SAFETY: passed on from the caller.
-        epoll.add(unsafe { BorrowedFd::borrow_raw(fd) }, EpollEvent::empty())?;
+        epoll.add(fd, EpollEvent::empty())?;
         assert!(self.gate.set((epoll, fd)).is_ok(), "an engine has one provider");
         Ok(())
     }
@@ -189,9 +185,8 @@ impl Doorbell {
                 None => state.opened = Some(Instant::now()),
             }
             let events = if is_host_driving { EpollFlags::empty() } else { EpollFlags::EPOLLIN };
-            // SAFETY: the caller of `listen_to` keeps it open. So the call cannot fail, either.
-            let _ = epoll
-                .modify(unsafe { BorrowedFd::borrow_raw(*fd) }, &mut EpollEvent::new(events, 0));
+            // The call cannot fail, since the descriptor is open and in the set.
+            let _ = epoll.modify(fd, &mut EpollEvent::new(events, 0));
         }
         is_host_driving
     }

@@ -1,13 +1,19 @@
 //! The engine that carries out what a caller cannot do with a load or a store.
 //!
-//! A kernel's put travels through these modules in order: [`ring`] hands its entry to
-//! `ring::server`, `fabric::lane` packs it, `fabric::network` posts it through a [`Provider`],
-//! and on the far PE `fabric::target` applies it to that PE's [`Memory`]. The [`Engine`] ties
-//! them together, and whichever thread has time drives it: a waiting host thread, or the
-//! [`Proxy`].
+//! A kernel's put travels through these modules in order. [`ring`] hands its entry to
+//! `ring_server`, which makes it a [`Request`]. `fabric::lane` packs that into a message, and
+//! `fabric::network` posts the message through a [`Provider`]. On the far PE, `fabric::target`
+//! applies it to that PE's [`Memory`]. Whatever touches GPU memory on the way goes through [`gpu`].
+//!
+//! The [`Engine`] ties them together, and whichever thread has time drives it: a waiting host
+//! thread, or the [`Proxy`] thread.
+//!
+//! A *near* PE is this one or a *neighbour* on the same node, and a *far* PE is on another node.
 //!
 //! This crate is a part of symheap and has no stable interface of its own.
 
+mod atomic;
+mod buffer;
 mod copy;
 pub mod descriptor;
 mod doorbell;
@@ -15,18 +21,18 @@ mod engine;
 mod fabric;
 mod fault;
 pub mod gpu;
-pub mod handlers;
 pub mod libfabric;
 mod memory;
 mod outstanding;
-#[cfg(test)]
-mod planted;
+mod prefetch;
 mod progress;
 pub mod provider;
 mod request;
 pub mod ring;
+mod ring_server;
 mod routes;
 mod scheduler;
+pub mod signal_handlers;
 pub mod stack;
 pub mod sync;
 #[cfg(all(test, not(loom)))]
@@ -34,12 +40,14 @@ mod tests;
 mod thread;
 pub mod trigger;
 
-pub use engine::{Counts, Driving, Engine, Fabric, Host, MAX_PLATFORMS};
+pub use atomic::{Atomic, Word};
+pub use buffer::{Dest, Mapped, Side, Source};
+pub use engine::{Counts, Driving, Engine, EngineOwner, Fabric, MAX_PLATFORMS};
 pub use fabric::{Epoch, LaneId, MAX_LANES, MAX_PES, Receipt, SEGMENT_BYTES};
 pub use fault::Fault;
-pub use memory::{Located, Memory, Side};
+pub use memory::Memory;
 pub use outstanding::{GpuState, LinkState, Outstanding, RingState};
 pub use progress::Progress;
 pub use provider::Provider;
-pub use request::{Action, Atomic, Request, Sequel};
+pub use request::{Action, LocalSignal, Request};
 pub use thread::{Proxy, ProxyOptions, spawn_without_signals};

@@ -1,11 +1,12 @@
-//! What the engine asks of a network: unordered reliable messages, and RMA.
+//! What the engine asks of a network: reliable messages in no order, and RMA.
+//!
+//! `fabric` is written against the [`Provider`] trait, and `libfabric` implements it.
 
 use std::os::fd::RawFd;
-use std::ptr::NonNull;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::memory::Side;
+use crate::buffer::{Dest, Mapped, Source};
 
 /// A failed call to the network library, and what it said.
 #[derive(Debug, thiserror::Error)]
@@ -19,17 +20,17 @@ pub struct ProviderError {
 
 pub type Result<T> = std::result::Result<T, ProviderError>;
 
-/// Memory that its owner has opened to RMA.
+/// Memory that its owner has registered for RMA, as its peers name it.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Region {
     pub key: u64,
-    /// What a peer calls the region's first byte.
+    /// The address that a peer gives for the region's first byte.
     pub address: u64,
 }
 
 impl Region {
-    /// Says that the provider cannot reach the memory, so transfers must be packed.
+    /// Says that the provider cannot reach the memory, so transfers must be packed into messages.
     pub const NONE: Self = Self { key: 0, address: u64::MAX };
 }
 
@@ -44,37 +45,32 @@ pub enum Accelerator {
 pub struct Limits {
     /// The most bytes in one read or write.
     pub max_transfer: usize,
-    /// The bits of the notice that a write carries, which its target sees once the data has landed.
-    /// They are the low 32 or more, or none if there are no notices.
-    pub notice_mask: u64,
+    /// The bits of remote CQ data that a write carries to its target. They are the low 32 or more,
+    /// or none if the provider's writes carry no such data.
+    pub cq_data_mask: u64,
 }
 
-/// One unit of work. `local` stays valid until the work completes.
-#[derive(Clone, Copy, Debug)]
-pub struct Post {
-    pub work: Work,
-    pub local: NonNull<[u8]>,
-    /// Only a write or a read can be on the GPU, and only once `use_gpu` has agreed.
-    pub side: Side,
-    /// Comes back in the completion.
-    pub tag: u64,
-}
-
+/// Something to post. A message's buffer is one of those given to `use_buffers`. Only a write or a
+/// read may have its buffer on the GPU, and only once `use_gpu` has agreed.
 #[derive(Clone, Copy, Debug)]
 pub enum Work {
-    /// From any PE, into a message buffer.
-    Receive,
-    /// From a message buffer.
+    /// Receives a message from any PE.
+    Receive {
+        dest: Dest,
+    },
     Send {
         pe: u32,
+        source: Source,
     },
     Write {
         pe: u32,
+        source: Source,
         remote: Region,
-        notice: u64,
+        cq_data: u64,
     },
     Read {
         pe: u32,
+        dest: Dest,
         remote: Region,
     },
 }
@@ -91,45 +87,41 @@ pub enum Posted {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
-    /// The post's local memory is its owner's again. `len` is the length of a received message.
+    /// The work with this tag has finished with its buffer. `len` is the length of a received message.
     Completed { tag: u64, len: usize },
-    /// A peer's write has landed here.
-    Landed { notice: u64 },
+    /// All of a peer's write has arrived here.
+    RemoteWrite { cq_data: u64 },
 }
 
-/// One PE's endpoint. It promises no order, among messages, writes or completions.
-pub trait Provider: Send {
+/// One PE's endpoint. It promises no order among messages, writes or completions.
+///
+/// # Safety
+/// The provider has finished with each buffer at the moment that the method which takes it names. It
+/// reports one completion for each post that it has started, and no others.
+pub unsafe trait Provider: Send {
     fn limits(&self) -> Limits;
 
-    /// Names the memory that every message is sent from and received into.
-    ///
-    /// # Safety
-    /// The memory outlives the provider.
-    unsafe fn use_buffers(&mut self, buffers: NonNull<[u8]>) -> Result<()>;
+    /// Names the memory that every message is sent from and received into. The provider uses it until
+    /// it is dropped.
+    fn use_buffers(&mut self, buffers: Dest) -> Result<()>;
 
-    /// Whether RMA works on this GPU's memory, of which `sample` is some.
-    ///
-    /// # Safety
-    /// The sample is live.
-    unsafe fn use_gpu(&mut self, gpu: Accelerator, sample: NonNull<[u8]>) -> bool;
+    /// Whether RMA works on this GPU's memory. `sample` is some, and is used only during the call.
+    fn use_gpu(&mut self, gpu: Accelerator, sample: Mapped) -> bool;
 
-    /// Opens memory to peers' reads and writes.
-    ///
-    /// # Safety
-    /// The memory outlives the provider, or is withdrawn first.
-    unsafe fn expose(&mut self, memory: NonNull<[u8]>, side: Side) -> Result<Region>;
+    /// Opens memory to peers' reads and writes, until it is withdrawn or the provider is dropped.
+    fn expose(&mut self, memory: Mapped) -> Result<Region>;
 
-    /// Takes back what `expose` opened.
+    /// Closes a region that `expose` opened.
     fn withdraw(&mut self, region: Region);
 
-    /// # Safety
-    /// `post.local` is valid until its completion, and a message's lies within the buffers.
-    unsafe fn post(&mut self, post: Post) -> Result<Posted>;
+    /// If this returns `Started`, the buffer is in use until the completion with that tag.
+    fn post(&mut self, work: Work, tag: u64) -> Result<Posted>;
 
     /// Makes progress, and appends some of what has happened.
     fn poll(&mut self, events: &mut Vec<Event>) -> Result<()>;
 
-    /// A descriptor that becomes readable when `poll` has work, if the provider has one.
+    /// A file descriptor that becomes readable when `poll` has work, if the provider has one. It stays
+    /// open until the provider is dropped.
     fn wait_fd(&self) -> Option<RawFd>;
 
     /// Arms `wait_fd`. False means that work is waiting already.

@@ -1,5 +1,6 @@
-//! Locks that the proxy may wait for, and the triggers' atomics: the usual ones, or loom's when they
-//! are being checked. Also what keeps `pthread_cancel` away from a thread that holds a lock.
+//! The mutex that the proxy may wait for, and a guard against `pthread_cancel`.
+//!
+//! Under loom the mutex and the atomics here are loom's, so that it can check the triggers.
 
 use std::ffi::c_int;
 #[cfg(not(loom))]
@@ -15,7 +16,7 @@ use loom::sync as base;
 
 /// The standard mutex, without poisoning. parking_lot's yields before it blocks, which on a shared
 /// core would cost the proxy a whole time slice.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Mutex<T>(base::Mutex<T>);
 
 impl<T> Mutex<T> {
@@ -37,7 +38,7 @@ impl<T> Mutex<T> {
         }
     }
 
-    /// Gives up if the holder keeps the lock, as one that a signal handler has interrupted does.
+    /// Waits only briefly, for a report. The holder may be stuck, or interrupted by a signal handler.
     pub fn lock_unless_held(&self) -> Option<MutexGuard<'_, T>> {
         self.try_lock_for(Duration::from_millis(10))
     }
@@ -56,11 +57,13 @@ impl<T> Mutex<T> {
 }
 
 unsafe extern "C" {
-    fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
+    /// It rejects an unknown state, and writes only `old`.
+    safe fn pthread_setcancelstate(state: c_int, old: &mut c_int) -> c_int;
 }
 
 /// While it lives, `pthread_cancel` does not end this thread. Otherwise nearly any system call
 /// would, with libfabric's locks held.
+#[derive(Debug)]
 pub struct Uncancellable(c_int);
 
 impl Uncancellable {
@@ -69,8 +72,7 @@ impl Uncancellable {
     pub fn new() -> Self {
         const PTHREAD_CANCEL_DISABLE: c_int = 1;
         let mut before = 0;
-        // SAFETY: the call only fills in `before`.
-        unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before) };
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before);
         Self(before)
     }
 }
@@ -78,7 +80,7 @@ impl Uncancellable {
 impl Drop for Uncancellable {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: as above. A deferred cancellation does not act here.
-        unsafe { pthread_setcancelstate(self.0, &mut 0) };
+        // This is no cancellation point, so a deferred cancellation does not act here.
+        pthread_setcancelstate(self.0, &mut 0);
     }
 }

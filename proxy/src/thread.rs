@@ -12,7 +12,8 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 
 use crate::engine::Engine;
 use crate::progress::{
-    Action, Kernels, Load, Progress, SHORTEST_TIMER, Situation, TURN, could_have_free_core,
+    Action, HostThreads, Kernels, Load, Progress, SHORTEST_TIMER, Situation, TURN,
+    could_have_free_core,
 };
 use crate::scheduler::{Follower, bind_this_thread, others_cpu_time, set_time_slice};
 
@@ -50,6 +51,7 @@ pub struct ProxyOptions {
 }
 
 /// The running thread. Dropping it stops the thread and waits for it.
+#[derive(Debug)]
 pub struct Proxy {
     engine: Arc<Engine>,
     stop: Arc<AtomicBool>,
@@ -58,14 +60,14 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn start(engine: Arc<Engine>, options: ProxyOptions) -> io::Result<Self> {
-        engine.listen()?;
+        engine.handover.listen(&engine.parts)?;
         let stop = Arc::new(AtomicBool::new(false));
         let (report, started) = mpsc::sync_channel(1);
         let thread = spawn_without_signals("symheap-proxy", {
             let (engine, stop) = (engine.clone(), stop.clone());
             move || {
                 if options.may_move && !could_have_free_core(options.cores, Kernels::None) {
-                    engine.follower.get_or_init(Follower::of_this_thread);
+                    engine.handover.follower.get_or_init(Follower::of_this_thread);
                 }
                 let _ = report.send(options.core.map_or(Ok(()), bind_this_thread));
                 // The default slack is 50 µs, which is longer than most of the proxy's timers.
@@ -86,9 +88,27 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         // Relaxed: the doorbell's system calls order this before the proxy's next look.
         self.stop.store(true, Relaxed);
-        self.engine.doorbell.ring();
-        self.engine.follower.get().map(Follower::release);
+        self.engine.handover.doorbell.ring();
+        self.engine.handover.follower.get().map(Follower::release);
         self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn host_threads(engine: &Engine) -> HostThreads {
+    if engine.handover.doorbell.has_waiters() {
+        HostThreads::Waiting
+    } else if engine.sleepers.is_empty() {
+        HostThreads::Away
+    } else {
+        HostThreads::Sleeping
+    }
+}
+
+fn kernels(engine: &Engine) -> Kernels {
+    match engine.has_rings() {
+        false => Kernels::None,
+        true if engine.has_host_kernels() => Kernels::OnHost,
+        true => Kernels::OnDevice,
     }
 }
 
@@ -135,7 +155,7 @@ impl<'a> Worker<'a> {
         if mem::replace(&mut self.ring_passes, ring_passes) != ring_passes {
             self.rings_moved_at = Some(now);
         }
-        if could_have_free_core(options.cores, engine.kernels()) {
+        if could_have_free_core(options.cores, kernels(engine)) {
             load.sample(now, others_cpu_time);
         }
         let since = |then: Option<Instant>| then.map_or(LONG_AGO, |then| now - then);
@@ -144,8 +164,8 @@ impl<'a> Worker<'a> {
             cores: options.cores,
             busy_cores: load.busy_cores,
             is_displaced: load.is_displaced(now),
-            host: engine.host_threads(),
-            kernels: engine.kernels(),
+            host: host_threads(engine),
+            kernels: kernels(engine),
             idle: since(self.moved_at),
             rings_idle: since(self.rings_moved_at),
             is_gpu_busy: engine.gpu().is_busy(),
@@ -157,9 +177,9 @@ impl<'a> Worker<'a> {
         let now = Instant::now();
         let situation = self.observe(now);
         let action = situation.action();
-        self.engine.ask_host_to_poll(situation.needs_host_to_poll());
+        self.engine.sleepers.set_must_stay_awake(situation.needs_host_to_poll());
         if mem::replace(&mut self.blocks, action == Action::Block) != self.blocks {
-            self.engine.doorbell.set_polling(!self.blocks);
+            self.engine.handover.doorbell.set_polling(!self.blocks);
             set_time_slice(if self.blocks { SHORT_SLICE } else { Duration::ZERO });
         }
         match action {
@@ -169,29 +189,29 @@ impl<'a> Worker<'a> {
     }
 
     /// A dozer that wakes may take the proxy's core, so this waits until the proxy has finished.
-    fn wake_dozers(&mut self) {
+    fn wake_sleepers(&mut self) {
         if self.news_since.take().is_some() {
-            self.engine.wake_dozers();
+            self.engine.sleepers.wake_all();
         }
     }
 
     /// Makes passes from `now` until one moves something, or for `length`.
     fn poll(&mut self, now: Instant, length: Duration) -> bool {
-        while !self.engine.serve() {
+        while !self.engine.parts.try_pass() {
             if length.is_zero() || now.elapsed() >= length {
                 return false;
             }
         }
         self.moved_at = Some(now);
         if now - *self.news_since.get_or_insert(now) > LATEST_NEWS {
-            self.wake_dozers();
+            self.wake_sleepers();
         }
         true
     }
 
     fn poll_or_yield(&mut self, now: Instant, takes_turns: bool) {
         let turn = if self.is_alone { TURN } else { Duration::ZERO };
-        let doorbell = &self.engine.doorbell;
+        let doorbell = &self.engine.handover.doorbell;
         let calls = doorbell.calls();
         if mem::replace(&mut self.calls, calls) != calls || doorbell.has_waiters() {
             // A host thread is driving, and passes here would only keep the engine's lock from it.
@@ -201,7 +221,7 @@ impl<'a> Worker<'a> {
         } else if self.poll(now, turn) {
             return;
         }
-        self.wake_dozers();
+        self.wake_sleepers();
         let yielded = Instant::now();
         thread::yield_now();
         let back = Instant::now();
@@ -214,15 +234,15 @@ impl<'a> Worker<'a> {
         if situation.last_look().is_some_and(|length| self.poll(now, length)) {
             return;
         }
-        engine.doorbell.set_armed(true);
-        if let Some(sleep) = engine.prepare_to_sleep() {
+        engine.handover.doorbell.set_armed(true);
+        if let Some(sleep) = engine.handover.prepare_to_sleep(&engine.parts) {
             // What host threads did before the doorbell was armed shows only in a fresh look.
             let timer = self.observe(now).timer(sleep.must_poll);
             let timer = if sleep.is_contended { Some(SHORTEST_TIMER) } else { timer };
-            self.wake_dozers();
-            engine.doorbell.sleep(!sleep.is_contended, timer);
+            self.wake_sleepers();
+            engine.handover.doorbell.sleep(!sleep.is_contended, timer);
         }
-        engine.doorbell.set_armed(false);
+        engine.handover.doorbell.set_armed(false);
         self.poll(Instant::now(), Duration::ZERO);
     }
 }

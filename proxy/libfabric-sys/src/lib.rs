@@ -15,13 +15,15 @@ pub use bindings::*;
 /// The name that the dynamic linker looks for. Releases 1.x and 2.x share it.
 pub const SONAME: &str = "libfabric.so.1";
 
-/// For `fi_setopt`: a level, and an option that came after the bindings' release, in 1.18.
+/// The level of an endpoint's options, for `fi_setopt`.
 pub const FI_OPT_ENDPOINT: c_int = 0;
+/// An endpoint's option from release 1.18, which is later than the bindings.
 pub const FI_OPT_CUDA_API_PERMITTED: c_int = 10;
 
 /// The exported functions.
+#[derive(Debug)]
 pub struct Library {
-    pub fi_version: unsafe extern "C" fn() -> u32,
+    pub fi_version: extern "C" fn() -> u32,
     pub fi_getinfo: unsafe extern "C" fn(
         version: u32,
         node: *const c_char,

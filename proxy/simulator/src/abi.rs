@@ -9,8 +9,8 @@ use std::ptr;
 use symheap_libfabric_sys::*;
 
 use crate::memory::{Local, Memory, Registration, Remote, is_mapped, is_on_gpu, mask};
-use crate::world::{Port, Transmit, World, with};
-use crate::{Gpus, Network, Profile};
+use crate::profile::{Gpus, Profile};
+use crate::world::{Class, Port, Transmit, World, address_of, with};
 
 const KEY_NOT_AVAILABLE: u64 = u64::MAX;
 
@@ -39,17 +39,6 @@ tables! {
 
 fn table<T>(table: &'static T) -> *mut T {
     ptr::from_ref(table).cast_mut()
-}
-
-/// In the order that they can be opened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
-pub enum Class {
-    Fabric,
-    Domain,
-    Addresses,
-    Queue,
-    Endpoint,
-    Registration,
 }
 
 /// Any object. The largest is an endpoint.
@@ -407,7 +396,7 @@ unsafe extern "C" fn close(object: *mut fid) -> c_int {
 unsafe extern "C" fn getname(endpoint: fid_t, name: *mut c_void, len: *mut usize) -> c_int {
     // SAFETY: as above.
     unsafe {
-        let address = Network::address(identify(endpoint).0 as u32);
+        let address = address_of(identify(endpoint).0 as u32);
         if len.replace(address.len()) < address.len() {
             return -(FI_ETOOSMALL as c_int);
         }

@@ -15,10 +15,10 @@ use std::marker::PhantomData;
 
 pub use abi::LIBRARY;
 pub use memory::{backing, is_on_gpu, on_gpu};
-pub use profile::{Gpus, Profile, Weather};
+pub use profile::{Conditions, Gpus, Profile};
 pub use seeds::{Random, for_seeds, is_thorough};
 pub use users::{NOBODY, can_change_user};
-pub use world::{Counts, Failure, Intrusion};
+pub use world::{Counts, Failure, Stray};
 use world::{WORLD, World, with};
 
 /// This thread's network, which [`LIBRARY`] reaches. PEs are numbered in the order that they open
@@ -30,14 +30,14 @@ impl Network {
         // Otherwise malloc learns to recycle a PE's buffers, and touches every page to clear them.
         // SAFETY: it takes numbers.
         unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20) };
-        let world = World::new(profile, Weather::random(random), random.fork());
+        let world = World::new(profile, Conditions::random(random), random.fork());
         assert!(WORLD.replace(Some(world)).is_none(), "a second network on one thread");
         Self(PhantomData)
     }
 
     /// What `fi_getname` gives that PE.
     pub fn address(pe: u32) -> [u8; 4] {
-        pe.to_ne_bytes()
+        world::address_of(pe)
     }
 
     /// Panics if a PE has broken one of libfabric's rules.
@@ -51,8 +51,8 @@ impl Network {
         with(World::tick);
     }
 
-    pub fn set_weather(&self, weather: Weather) {
-        with(|world| world.weather = weather);
+    pub fn set_conditions(&self, conditions: Conditions) {
+        with(|world| world.conditions = conditions);
     }
 
     /// Whether the PE's wait descriptor would wake it.
@@ -81,7 +81,7 @@ impl Network {
 
     /// Makes one send, write or read fail, after `count` more have gone.
     pub fn fail_after(&self, count: usize) {
-        with(|world| world.fuse = Some(count));
+        with(|world| world.posts_until_failure = Some(count));
     }
 
     pub fn failure(&self) -> Option<Failure> {
@@ -89,8 +89,8 @@ impl Network {
     }
 
     /// Delivers something that no PE sent.
-    pub fn intrude(&self, pe: usize, intrusion: Intrusion) {
-        with(|world| world.intrude(pe, intrusion));
+    pub fn deliver_stray(&self, pe: usize, stray: Stray) {
+        with(|world| world.deliver_stray(pe, stray));
     }
 }
 

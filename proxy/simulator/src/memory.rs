@@ -6,7 +6,7 @@ use std::{mem, ptr, slice};
 
 use symheap_libfabric_sys::*;
 
-use crate::Profile;
+use crate::profile::Profile;
 
 /// No process has an address with this bit, so a CPU that touches GPU memory crashes.
 const GPU_BIT: usize = 1 << 53;

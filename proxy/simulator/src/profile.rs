@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use symheap_libfabric_sys::*;
 
-use crate::Random;
+use crate::seeds::Random;
 
 /// Where `FI_HMEM` is offered, and where registering GPU memory then works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,15 +111,15 @@ impl Profile {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Weather {
+pub struct Conditions {
     /// The share of posts that are refused for no reason, in percent.
     pub refusals: usize,
     /// The ticks that each stage of a transfer may take. One in 16 may take eight times as many.
     pub delay: usize,
 }
 
-impl Weather {
-    pub const CALM: Self = Self { refusals: 0, delay: 0 };
+impl Conditions {
+    pub const IDEAL: Self = Self { refusals: 0, delay: 0 };
 
     pub fn random(random: &mut Random) -> Self {
         Self { refusals: random.pick(&[0, 5, 30, 70]), delay: random.pick(&[0, 1, 3, 8]) }

@@ -1,5 +1,5 @@
 //! The network. A transfer goes through *stages*, each of which waits a random time in some PE's
-//! *agenda*, and then until that PE reads its queue.
+//! *schedule*, and then until that PE reads its queue.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -8,9 +8,9 @@ use std::slice;
 
 use symheap_libfabric_sys::*;
 
-use crate::abi::Class;
 use crate::memory::{Local, Memory, Remote, mask};
-use crate::{Gpus, Profile, Random, Weather};
+use crate::profile::{Conditions, Gpus, Profile};
+use crate::seeds::Random;
 
 /// Ticks with no post accepted and no stage run, after which a job is taken to hang.
 const SILENCE: usize = 20_000;
@@ -23,6 +23,22 @@ thread_local! {
 
 pub fn with<T>(action: impl FnOnce(&mut World) -> T) -> T {
     WORLD.with_borrow_mut(|world| action(world.as_mut().expect("this thread has no network")))
+}
+
+/// What `fi_getname` gives that PE.
+pub fn address_of(pe: u32) -> [u8; 4] {
+    pe.to_ne_bytes()
+}
+
+/// The kinds of libfabric object, in the order that they can be opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
+pub enum Class {
+    Fabric,
+    Domain,
+    Addresses,
+    Queue,
+    Endpoint,
+    Registration,
 }
 
 /// The posts that a PE has had accepted and refused.
@@ -43,10 +59,10 @@ pub struct Failure {
 }
 
 /// What anyone who can reach an endpoint can cause there, without a key.
-pub enum Intrusion {
+pub enum Stray {
     Message(Vec<u8>),
     /// The remote CQ data of an empty write.
-    Notice(u64),
+    CqData(u64),
 }
 
 pub enum Transmit {
@@ -99,16 +115,16 @@ pub struct Port {
     receives: VecDeque<Post>,
     unexpected: VecDeque<(Vec<u8>, Option<Post>)>,
     /// By tick, and then in a random order.
-    agenda: BTreeMap<(usize, u64), Stage>,
+    schedule: BTreeMap<(usize, u64), Stage>,
     queue: VecDeque<Completion>,
 }
 
 pub struct World {
     pub profile: Profile,
-    pub weather: Weather,
+    pub conditions: Conditions,
     pub random: Random,
     pub ports: Vec<Port>,
-    pub fuse: Option<usize>,
+    pub posts_until_failure: Option<usize>,
     pub failure: Option<Failure>,
     /// The first rule that a PE broke. A panic could not unwind through the C interface.
     violation: Option<String>,
@@ -117,9 +133,19 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(profile: Profile, weather: Weather, random: Random) -> Self {
-        let (ports, fuse, failure, violation, now, last_active) = Default::default();
-        Self { profile, weather, random, ports, fuse, failure, violation, now, last_active }
+    pub fn new(profile: Profile, conditions: Conditions, random: Random) -> Self {
+        let (ports, posts_until_failure, failure, violation, now, last_active) = Default::default();
+        Self {
+            profile,
+            conditions,
+            random,
+            ports,
+            posts_until_failure,
+            failure,
+            violation,
+            now,
+            last_active,
+        }
     }
 
     pub fn require(&mut self, pe: usize, holds: bool, rule: &str) -> Result<(), i32> {
@@ -139,7 +165,7 @@ impl World {
         self.check();
         self.now += 1;
         let is_alive = self.now < LIFETIME.min(self.last_active + SILENCE);
-        assert!(is_alive, "the job hangs, on {:?} in {:?}", self.profile, self.weather);
+        assert!(is_alive, "the job hangs, on {:?} in {:?}", self.profile, self.conditions);
     }
 
     pub fn reaches_gpu(&self, pe: usize) -> bool {
@@ -147,29 +173,29 @@ impl World {
     }
 
     pub fn is_readable(&self, pe: usize) -> bool {
-        let Port { agenda, queue, .. } = &self.ports[pe];
-        !queue.is_empty() || agenda.first_key_value().is_some_and(|(key, _)| key.0 <= self.now)
+        let Port { schedule, queue, .. } = &self.ports[pe];
+        !queue.is_empty() || schedule.first_key_value().is_some_and(|(key, _)| key.0 <= self.now)
     }
 
     pub fn is_idle(&self) -> bool {
         self.ports.iter().all(|port| {
-            port.agenda.is_empty() && port.queue.is_empty() && port.unexpected.is_empty()
+            port.schedule.is_empty() && port.queue.is_empty() && port.unexpected.is_empty()
         })
     }
 
-    pub fn intrude(&mut self, pe: usize, intrusion: Intrusion) {
-        match intrusion {
-            Intrusion::Message(bytes) => self.plan(pe, Stage::Arrive(bytes, None)),
-            Intrusion::Notice(data) => self.notify(pe, data),
+    pub fn deliver_stray(&mut self, pe: usize, stray: Stray) {
+        match stray {
+            Stray::Message(bytes) => self.plan(pe, Stage::Arrive(bytes, None)),
+            Stray::CqData(data) => self.notify(pe, data),
         }
     }
 
     fn plan(&mut self, pe: usize, stage: Stage) {
-        let longest = self.weather.delay * if self.random.one_in(16) { 8 } else { 1 };
-        // Nothing crosses within a tick, so in calm weather ticks count a job's steps.
+        let longest = self.conditions.delay * if self.random.one_in(16) { 8 } else { 1 };
+        // Nothing crosses within a tick, so in calm conditions ticks count a job's steps.
         let crosses = !matches!(stage, Stage::Depart(..) | Stage::Complete(_));
         let due = self.now + usize::from(crosses) + self.random.below(longest + 1);
-        self.ports[pe].agenda.insert((due, self.random.word()), stage);
+        self.ports[pe].schedule.insert((due, self.random.word()), stage);
     }
 
     /// The part of a post's context that the modes give to the provider.
@@ -199,7 +225,7 @@ impl World {
         if let Some((local, _)) = &lent {
             self.check_local(pe, local)?;
         }
-        if is_full || self.random.below(100) < self.weather.refusals {
+        if is_full || self.random.below(100) < self.conditions.refusals {
             self.ports[pe].counts.refusals += 1;
             return Err(libc::EAGAIN);
         }
@@ -299,8 +325,8 @@ impl World {
 
     fn depart(&mut self, from: usize, to: usize, transmit: Transmit, post: Option<Post>) {
         self.ports[from].transmits -= usize::from(post.is_none());
-        let fails = self.fuse == Some(0);
-        self.fuse = self.fuse.and_then(|count| count.checked_sub(1));
+        let fails = self.posts_until_failure == Some(0);
+        self.posts_until_failure = self.posts_until_failure.and_then(|count| count.checked_sub(1));
         if fails {
             self.failure = Some(Failure { from, to, was_injected: post.is_none() });
         }
@@ -374,7 +400,7 @@ impl World {
 
     /// Runs the stages that are due.
     pub fn progress(&mut self, pe: usize) {
-        while let Some(next) = self.ports[pe].agenda.first_entry()
+        while let Some(next) = self.ports[pe].schedule.first_entry()
             && next.key().0 <= self.now
         {
             let stage = next.remove();

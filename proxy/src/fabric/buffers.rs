@@ -1,14 +1,19 @@
-//! The fixed set of message buffers, and a message being written into one.
+//! The memory that messages are sent from and received into, and how one is written there.
+//!
+//! It is one fixed block, so that a provider can register it once. `lane` and `target` take buffers to
+//! fill, and `network` gives them back when the provider has finished with them.
 
 use std::ops::Range;
-use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use bytemuck::Pod;
+
 use super::message::{Header, MESSAGE_BYTES, record_bytes};
+use crate::buffer::{Dest, Side, Source};
 use crate::descriptor::Descriptor;
 
-/// Requests and replies draw on separate pools, so a PE that floods can still answer.
+/// Requests and replies draw on separate pools, so a PE that sends a flood can still reply.
 #[derive(Clone, Copy)]
 pub enum Pool {
     Requests,
@@ -20,33 +25,31 @@ const POOLED: usize = POOL_WORDS * 64;
 /// The buffers that are always posted to receive.
 pub const RECEIVE_BUFFERS: Range<usize> = POOLED..POOLED + 32;
 
+/// A buffer has one owner at a time: the pool, a `Packet`, or the provider that it is posted to.
 pub struct Buffers {
-    memory: NonNull<[u64]>,
+    /// Owns the memory, which is reached only through `all`.
+    _memory: Vec<u64>,
+    all: Dest,
     /// A set bit is a free buffer. The lowest goes first, so light traffic touches few pages.
     free: [AtomicU64; POOL_WORDS],
 }
 
-// SAFETY: a buffer has one owner at a time: its `Packet`, or the provider that it is posted to.
-unsafe impl Send for Buffers {}
-// SAFETY: as above; `free` hands ownership over.
-unsafe impl Sync for Buffers {}
-
 impl Buffers {
     pub fn new() -> Self {
-        let memory = vec![0u64; RECEIVE_BUFFERS.end * MESSAGE_BYTES / 8].into_boxed_slice();
-        Self { memory: Box::leak(memory).into(), free: [u64::MAX; POOL_WORDS].map(AtomicU64::new) }
+        let mut memory = vec![0u64; RECEIVE_BUFFERS.end * MESSAGE_BYTES / 8];
+        let (start, len) = (memory.as_mut_ptr().cast(), size_of_val(&*memory));
+        // SAFETY: the `Network` keeps the buffers until its provider has closed. All else that uses
+        // them is a lane or a GPU job, which only a live engine advances.
+        let all = unsafe { Dest::new(start, len, Side::Host) };
+        Self { _memory: memory, all, free: [u64::MAX; POOL_WORDS].map(AtomicU64::new) }
     }
 
-    pub fn all(&self) -> NonNull<[u8]> {
-        NonNull::slice_from_raw_parts(self.memory.cast(), self.memory.len() * 8)
+    pub fn all(&self) -> Dest {
+        self.all
     }
 
-    /// The first `len` bytes of a buffer.
-    pub fn get(&self, index: usize, len: usize) -> NonNull<[u8]> {
-        assert!(index < RECEIVE_BUFFERS.end && len <= MESSAGE_BYTES);
-        // SAFETY: the index was just checked.
-        let start = unsafe { self.memory.cast::<u8>().add(index * MESSAGE_BYTES) };
-        NonNull::slice_from_raw_parts(start, len)
+    pub fn get(&self, index: usize) -> Dest {
+        self.all.slice(index * MESSAGE_BYTES, MESSAGE_BYTES)
     }
 
     /// An empty message, if the pool has a buffer left.
@@ -61,12 +64,7 @@ impl Buffers {
             let free = self.free[word].fetch_update(Acquire, Relaxed, without_lowest).ok()?;
             Some(word * 64 + free.trailing_zeros() as usize)
         })?;
-        Some(Packet {
-            index,
-            start: self.get(index, 0).cast(),
-            len: size_of::<Header>(),
-            records: 0,
-        })
+        Some(Packet { index, buffer: self.get(index), len: size_of::<Header>(), records: 0 })
     }
 
     pub fn give_back(&self, index: usize) {
@@ -75,53 +73,47 @@ impl Buffers {
     }
 }
 
-impl Drop for Buffers {
-    fn drop(&mut self) {
-        // SAFETY: `new` leaked this box, and the provider that used it is closed.
-        drop(unsafe { Box::from_raw(self.memory.as_ptr()) });
-    }
-}
-
 /// A message under construction. It owns its buffer.
 pub struct Packet {
     index: usize,
-    start: NonNull<u8>,
+    buffer: Dest,
+    /// The bytes so far, with room for the header.
     len: usize,
     pub records: usize,
 }
-
-// SAFETY: nothing else points into the buffer.
-unsafe impl Send for Packet {}
 
 impl Packet {
     pub fn index(&self) -> usize {
         self.index
     }
 
+    /// Whether there is room for a record with a payload of that many bytes.
     #[inline]
     pub fn fits(&self, payload: usize) -> bool {
         self.len + record_bytes(payload) <= MESSAGE_BYTES
     }
 
-    /// Appends a record, and returns where its `payload` bytes go.
+    /// A plain store, where `Dest::write` would call `memmove`.
+    #[inline(always)]
+    fn write<T: Pod>(&mut self, offset: usize, value: T) {
+        let room = self.buffer.slice(offset, size_of::<T>());
+        // SAFETY: the room is host memory of that size. The packet owns it, and lends only payloads.
+        unsafe { room.address().cast::<T>().write_unaligned(value) };
+    }
+
+    /// Appends a record, and returns the room for its `payload` bytes. Panics unless it `fits`.
     #[inline]
-    pub fn push(&mut self, descriptor: Descriptor, payload: usize) -> *mut u8 {
-        assert!(self.fits(payload));
-        // SAFETY: the record fits, and `len` is a multiple of 8 in a buffer aligned to 8.
-        let payload_start = unsafe {
-            let record = self.start.add(self.len).cast::<Descriptor>();
-            record.write(descriptor);
-            record.add(1)
-        };
+    pub fn push(&mut self, descriptor: Descriptor, payload: usize) -> Dest {
+        let start = self.len;
+        self.write(start, descriptor);
         self.len += record_bytes(payload);
         self.records += 1;
-        payload_start.as_ptr().cast()
+        self.buffer.slice(start + size_of::<Descriptor>(), payload)
     }
 
     /// Writes the header, and returns the whole message.
-    pub fn seal(&mut self, header: Header) -> NonNull<[u8]> {
-        // SAFETY: the buffer is aligned to 8 and starts with room for the header.
-        unsafe { self.start.cast().write(header) };
-        NonNull::slice_from_raw_parts(self.start, self.len)
+    pub fn seal(&mut self, header: Header) -> Source {
+        self.write(0, header);
+        self.buffer.source().slice(0, self.len)
     }
 }

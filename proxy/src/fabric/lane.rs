@@ -1,31 +1,32 @@
-//! One context's outgoing traffic: turns requests into steps on its links.
+//! One context's outgoing traffic: turns requests into work requests on its links.
+//!
+//! A small request is packed as a record into its link's open message. A large one becomes RMA, once
+//! the target has sent the key to its segment. The lane also matches replies to what asked for them.
 
 use std::collections::HashMap;
-use std::ptr::NonNull;
 use std::sync::Arc;
 
-use bytemuck::{bytes_of, pod_read_unaligned};
+use bytemuck::pod_read_unaligned;
 
-use super::SEGMENT_BYTES;
 use super::buffers::{Buffers, Pool};
-use super::link::{Cargo, Departure, Link};
-use super::message::{Fetch, MAX_PACKED, Record};
-use crate::copy::copy;
+use super::link::{Link, Outgoing, Transfer};
+use super::message::{MAX_PACKED, Record, SEGMENT_BYTES};
+use crate::buffer::{Dest, Side};
 use crate::descriptor::{Descriptor, Op, Place};
-use crate::gpu::{Gpu, Mark};
-use crate::memory::{Located, Side};
+use crate::gpu::Gpu;
 use crate::outstanding::LinkState;
 use crate::provider::{Limits, Region};
 use crate::request::{Action, Request};
 
 /// The most replies that a lane waits for at once.
 const MAX_AWAITED: usize = 4096;
+const WORD: usize = size_of::<u64>();
 
-/// Names the last step of a submitted request, to ask later whether it has finished.
+/// Names the last work request of a submitted request, to ask later whether it has finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Receipt {
     pub(super) pe: u32,
-    pub(super) step: u64,
+    pub(super) index: u64,
 }
 
 /// Names everything submitted to a lane before some moment.
@@ -35,40 +36,49 @@ pub struct Epoch(u64);
 /// A reply that is still to come.
 struct Awaited {
     pe: u32,
-    step: u64,
-    len: usize,
-    purpose: Purpose,
+    /// The work request that asked for it.
+    index: u64,
+    content: Content,
 }
 
-enum Purpose {
-    Data(Located),
+/// What a reply brings.
+enum Content {
+    /// A get's data or an atomic's old value, which goes there.
+    Data(Dest),
+    /// The `Region` of that segment.
     Region(Place),
 }
 
-// SAFETY: the caller that submitted a get lends its memory to whichever thread sees the reply.
-unsafe impl Send for Purpose {}
+impl Content {
+    fn len(&self) -> usize {
+        match self {
+            Self::Data(dest) => dest.len(),
+            Self::Region(_) => size_of::<Region>(),
+        }
+    }
+}
 
 pub struct Lane {
     limits: Limits,
     gpu: Arc<Gpu>,
-    /// By PE, made on first use.
+    /// Indexed by PE. A link is made on first use.
     links: Vec<Option<Box<Link>>>,
     /// The PEs whose links are not idle. Quiet visits only these.
     active: Vec<u32>,
-    /// The PEs whose links have steps to post, or steps that wait for the GPU.
+    /// The PEs whose links have work requests to post, or some that wait for the GPU.
     pub ready: Vec<u32>,
     /// Grows at each fence and quiet.
     epoch: u64,
-    /// By request number.
+    /// Indexed by the number that the request carries and its reply repeats.
     awaited: Vec<Option<Awaited>>,
     spare_numbers: Vec<usize>,
-    /// Peers' segments. `None` while the owner is being asked.
+    /// The keys to peers' segments. One is `None` while its owner is being asked.
     regions: HashMap<(u32, Place), Option<Region>>,
-    /// Requests submitted whole.
+    /// How many requests have been queued in full.
     pub operations: u64,
     /// Set when waiting for more to pack would gain nothing: no burst is likely, a message has
-    /// filled, or a transfer is queued. Whoever acts on it clears it.
-    pub urgent: bool,
+    /// filled, or RMA is queued. The submitter clears it, and posts at once.
+    pub is_urgent: bool,
 }
 
 impl Lane {
@@ -84,7 +94,7 @@ impl Lane {
             spare_numbers: Vec::with_capacity(MAX_AWAITED),
             regions: HashMap::new(),
             operations: 0,
-            urgent: false,
+            is_urgent: false,
         }
     }
 
@@ -103,169 +113,133 @@ impl Lane {
 
     /// Queues as much of the request as there is room for. If that is not all, returns `None`
     /// and leaves the rest in `request`.
-    ///
-    /// # Safety
-    /// `len` is not 0, and the action's pointer is valid until the request has finished, or for
-    /// a put, until its memory is released.
     #[inline]
-    pub unsafe fn submit(
-        &mut self,
-        buffers: &Buffers,
-        pe: u32,
-        request: &mut Request,
-    ) -> Option<Receipt> {
-        while request.len > 0 {
-            let remote = match request.len {
+    pub fn submit(&mut self, buffers: &Buffers, pe: u32, request: &mut Request) -> Option<Receipt> {
+        assert!(!request.is_empty(), "an empty request has no work request to wait for");
+        while !request.is_empty() {
+            let remote = match request.len() {
                 ..=MAX_PACKED => Region::NONE,
                 _ => self.remote(buffers, pe, request)?,
             };
             let len = if remote == Region::NONE {
-                // SAFETY: passed on from the caller.
-                unsafe { self.pack(buffers, pe, request) }?
+                self.pack(buffers, pe, request)?
             } else {
-                self.transfer(pe, request, remote)?
+                self.push_rma(pe, request, remote)?
             };
             request.advance(len);
         }
         self.operations += 1;
-        Some(Receipt { pe, step: self.link(pe).end() - 1 })
+        Some(Receipt { pe, index: self.link(pe).last() })
     }
 
     /// Packs the start of the request, and returns how many bytes that was.
-    ///
-    /// # Safety
-    /// As for `submit`.
     #[inline]
-    unsafe fn pack(&mut self, buffers: &Buffers, pe: u32, request: &Request) -> Option<usize> {
-        let len = request.len.min(MAX_PACKED);
-        let describe = |op| Descriptor::new(op, request.place, len);
-        match request.action {
-            Action::Put { source } => {
+    fn pack(&mut self, buffers: &Buffers, pe: u32, request: &Request) -> Option<usize> {
+        let len = request.len().min(MAX_PACKED);
+        let describe = |op| Descriptor::new(op, request.place(), len);
+        match request.action() {
+            Action::Put(source) => {
                 let payload = self.record(buffers, pe, describe(Op::Put), len)?;
-                let source = Located { address: source.cast_mut(), side: request.side };
-                // SAFETY: the record has room for `len` bytes; the caller vouches for `source`.
-                if let Some(mark) = unsafe { self.copy(Located::host(payload), source, len) } {
+                if let Some(job) = self.gpu.copy(payload, source.slice(0, len)) {
                     let link = self.link(pe);
-                    link.hold(link.end() - 1, mark);
+                    link.hold(link.last(), job);
                 }
             }
-            Action::Get { dest } => {
-                let dest = Located { address: dest, side: request.side };
-                self.ask(buffers, pe, describe(Op::Get), &[], Purpose::Data(dest))?;
+            Action::Get(dest) => {
+                self.ask(buffers, pe, describe(Op::Get), &[], Content::Data(dest.slice(0, len)))?;
             }
-            Action::Atomic { atomic, old } if old.is_null() => {
+            Action::Atomic { atomic, .. } => {
                 let descriptor = Descriptor { amo: atomic.amo as u8, ..describe(Op::Atomic) };
-                let payload = self.record(buffers, pe, descriptor, size_of::<u64>())?;
-                // SAFETY: the record has room for one aligned word.
-                unsafe { payload.cast::<u64>().write(atomic.operand) };
+                self.record(buffers, pe, descriptor, WORD)?.write(&atomic.operand.to_ne_bytes());
             }
-            Action::Atomic { atomic, old } => {
+            Action::FetchAtomic { atomic, old } => {
                 let descriptor = Descriptor { amo: atomic.amo as u8, ..describe(Op::FetchAtomic) };
-                let fetch =
-                    Fetch { operand: atomic.operand, comparand: atomic.comparand, request: 0 };
-                let arguments = &bytes_of(&fetch)[..std::mem::offset_of!(Fetch, request)];
-                self.ask(buffers, pe, descriptor, arguments, Purpose::Data(Located::host(old)))?;
+                // With the number that `ask` adds, these make a `message::Fetch`.
+                let arguments = [atomic.operand, atomic.comparand];
+                self.ask(buffers, pe, descriptor, &arguments, Content::Data(old))?;
             }
         }
         Some(len)
     }
 
-    /// Copies at once, or has the GPU do it.
+    /// The remote address and key of a request's start, or `Region::NONE` if it must be packed. It is
+    /// `None` until the target has sent the key.
     ///
-    /// # Safety
-    /// As for `Gpu::copy`, with nothing lent.
-    #[inline]
-    unsafe fn copy(&self, dest: Located, source: Located, len: usize) -> Option<Mark> {
-        // SAFETY: passed on from the caller.
-        unsafe {
-            if (dest.side, source.side) != (Side::Host, Side::Host) {
-                return Some(self.gpu.copy(dest, source, len, false));
-            }
-            copy(source.address, dest.address, len);
-        }
-        None
-    }
-
-    /// Where RMA finds the start of a request, which is `Region::NONE` if it must be packed. `None`
-    /// until the target has answered. Packing is also how GPU memory is staged: the GPU fills or
-    /// empties some messages while the network carries others.
+    /// Packing is also how GPU memory is staged: the GPU fills or empties some messages while the
+    /// network carries others.
     #[cold]
     fn remote(&mut self, buffers: &Buffers, pe: u32, request: &Request) -> Option<Region> {
-        // Without notices nothing would tell the target that a write has landed.
-        let is_announced =
-            self.limits.notice_mask != 0 || matches!(request.action, Action::Get { .. });
-        if !is_announced || request.side == Side::Gpu && !self.gpu.has_rma() {
+        let (place, action) = (request.place(), request.action());
+        // Without remote CQ data, nothing would tell the target that a write has arrived.
+        let can_be_ordered = self.limits.cq_data_mask != 0 || matches!(action, Action::Get(_));
+        if !can_be_ordered || action.side() == Side::Gpu && !self.gpu.has_rma() {
             return Some(Region::NONE);
         }
-        let within = request.place.offset % SEGMENT_BYTES;
-        let segment = Place { offset: request.place.offset - within, ..request.place };
-        let region = self.region(buffers, pe, segment)?;
+        let within = place.offset % SEGMENT_BYTES;
+        let region = self.region(buffers, pe, Place { offset: place.offset - within, ..place })?;
         Some(Region { address: region.address.saturating_add(within), ..region })
     }
 
     /// Queues one RMA transfer for the start of the request, and returns its length.
     #[cold]
-    fn transfer(&mut self, pe: u32, request: &Request, remote: Region) -> Option<usize> {
+    fn push_rma(&mut self, pe: u32, request: &Request, remote: Region) -> Option<usize> {
         if self.link(pe).is_full() {
             return None;
         }
-        let room = SEGMENT_BYTES - request.place.offset % SEGMENT_BYTES;
-        let len = request.len.min(room as usize).min(self.limits.max_transfer);
-        let start = NonNull::new(request.action.local().cast_mut()).expect("a null buffer");
-        let (local, side) = (NonNull::slice_from_raw_parts(start, len), request.side);
-        let (cargo, op) = match request.action {
-            Action::Put { .. } => (Cargo::Write { local, side, remote }, Op::Put),
-            Action::Get { .. } => (Cargo::Read { local, side, remote }, Op::Get),
-            Action::Atomic { .. } => unreachable!("an atomic is one word"),
+        let room = SEGMENT_BYTES - request.place().offset % SEGMENT_BYTES;
+        let len = request.len().min(room as usize).min(self.limits.max_transfer);
+        let (transfer, op) = match request.action().slice(0, len) {
+            Action::Put(source) => (Transfer::Write { source, remote }, Op::Put),
+            Action::Get(dest) => (Transfer::Read { dest, remote }, Op::Get),
+            Action::Atomic { .. } | Action::FetchAtomic { .. } => panic!("an atomic is one word"),
         };
-        self.push(pe, cargo, (op, len));
-        self.urgent = true;
+        self.push(pe, transfer, (op, len));
+        self.is_urgent = true;
         Some(len)
     }
 
-    /// A peer's segment, or `None` until its owner has answered.
+    /// The key to a peer's segment, or `None` until its owner has answered.
     fn region(&mut self, buffers: &Buffers, pe: u32, segment: Place) -> Option<Region> {
         if let Some(known) = self.regions.get(&(pe, segment)) {
             return *known;
         }
         let descriptor = Descriptor::new(Op::Locate, segment, size_of::<Region>());
-        self.ask(buffers, pe, descriptor, &[], Purpose::Region(segment))?;
+        self.ask(buffers, pe, descriptor, &[], Content::Region(segment))?;
         self.regions.insert((pe, segment), None);
         None
     }
 
-    /// Packs a record that the target answers with `descriptor.len` bytes. Its payload is the
-    /// arguments and then the request's number.
+    /// Packs a record that the target replies to. Its payload is the arguments, and then a number by
+    /// which the reply is recognised.
     fn ask(
         &mut self,
         buffers: &Buffers,
         pe: u32,
         descriptor: Descriptor,
-        arguments: &[u8],
-        purpose: Purpose,
+        arguments: &[u64],
+        content: Content,
     ) -> Option<()> {
         if self.spare_numbers.is_empty() && self.awaited.len() == MAX_AWAITED {
             return None;
         }
-        let payload = self.record(buffers, pe, descriptor, arguments.len() + size_of::<u64>())?;
+        let payload = self.record(buffers, pe, descriptor, size_of_val(arguments) + WORD)?;
         let number = self.spare_numbers.pop().unwrap_or_else(|| {
             self.awaited.push(None);
             self.awaited.len() - 1
         });
-        // SAFETY: the record has room for both.
-        unsafe {
-            payload.copy_from_nonoverlapping(arguments.as_ptr(), arguments.len());
-            payload.add(arguments.len()).cast::<u64>().write_unaligned(number as u64);
+        for (at, word) in arguments.iter().enumerate() {
+            payload.slice(at * WORD, WORD).write(&word.to_ne_bytes());
         }
+        payload.skip(size_of_val(arguments)).write(&(number as u64).to_ne_bytes());
         let link = self.link(pe);
-        let step = link.end() - 1;
-        link.expect_reply(step);
-        self.awaited[number] = Some(Awaited { pe, step, len: descriptor.len as usize, purpose });
+        let index = link.last();
+        link.expect_reply(index);
+        self.awaited[number] = Some(Awaited { pe, index, content });
         Some(())
     }
 
-    /// Appends a record to the link's open message or to a new one, and returns where its
-    /// payload goes.
+    /// Appends a record to the link's open message or to a new one, and returns the room for its
+    /// payload. `None` if the link is full or there is no buffer.
     #[inline]
     fn record(
         &mut self,
@@ -273,43 +247,43 @@ impl Lane {
         pe: u32,
         descriptor: Descriptor,
         payload: usize,
-    ) -> Option<*mut u8> {
+    ) -> Option<Dest> {
         let link = self.link(pe);
-        let filled = match link.open_packet() {
+        let has_filled = match link.open_packet() {
             Some(packet) if packet.fits(payload) => return Some(packet.push(descriptor, payload)),
             open => open.is_some(),
         };
         if link.is_full() {
             return None;
         }
-        let urgent = filled || link.is_idle() && !link.is_bursty;
-        self.urgent |= urgent;
+        let is_urgent = has_filled || link.is_idle() && !link.is_bursty;
+        self.is_urgent |= is_urgent;
         let mut packet = buffers.take(Pool::Requests)?;
         let room = packet.push(descriptor, payload);
         let op = Op::from_byte(descriptor.op).unwrap_or(Op::Put);
-        self.push(pe, Cargo::Message(packet), (op, descriptor.len as usize));
+        self.push(pe, Transfer::Message(packet), (op, descriptor.len as usize));
         Some(room)
     }
 
-    fn push(&mut self, pe: u32, cargo: Cargo, what: (Op, usize)) {
+    fn push(&mut self, pe: u32, transfer: Transfer, first_op: (Op, usize)) {
         let epoch = self.epoch;
         let link = self.link(pe);
         let was_idle = link.is_idle();
-        link.push(cargo, what, epoch);
+        link.push(transfer, first_op, epoch);
         if was_idle {
             self.active.push(pe);
         }
-        self.mark_ready(pe);
+        self.list_as_ready(pe);
     }
 
-    fn mark_ready(&mut self, pe: u32) {
-        if !std::mem::replace(&mut self.link(pe).listed, true) {
+    fn list_as_ready(&mut self, pe: u32) {
+        if !std::mem::replace(&mut self.link(pe).is_listed, true) {
             self.ready.push(pe);
         }
     }
 
     /// Ends the current epoch, which is all that a fence needs: the target keeps messages in
-    /// order, and `Link::depart` holds RMA back.
+    /// order, and `Link::take_next` holds RMA back.
     pub fn end_epoch(&mut self) -> Epoch {
         self.epoch += 1;
         Epoch(self.epoch - 1)
@@ -317,12 +291,11 @@ impl Lane {
 
     /// Whether all that was submitted up to `epoch` has finished, toward one PE or toward all.
     pub fn is_quiet(&mut self, Epoch(epoch): Epoch, only: Option<u32>) -> bool {
-        let mut is_late = |pe: u32| {
-            self.links[pe as usize].as_mut().is_some_and(|link| link.keeps_waiting(epoch))
-        };
+        let mut is_late =
+            |pe: u32| self.links[pe as usize].as_mut().is_some_and(|link| link.delays_quiet(epoch));
         match only {
             Some(pe) => !is_late(pe),
-            // Every link learns that it is waited for.
+            // Counting visits every link, so that each learns that a quiet waits for it.
             None => self.active.iter().filter(|pe| is_late(**pe)).count() == 0,
         }
     }
@@ -334,64 +307,64 @@ impl Lane {
         let result = change(link);
         link.retire(&self.gpu);
         if link.awaits_gpu() {
-            self.mark_ready(pe);
+            self.list_as_ready(pe);
         } else if link.is_idle() && !was_idle {
             self.active.retain(|active| *active != pe);
         }
         result
     }
 
-    /// Forgets peers' segments of a space that is gone.
+    /// Forgets the keys to peers' segments that are gone.
     pub fn forget(&mut self, is_gone: impl Fn(&Place) -> bool) {
         self.regions.retain(|(_, place), _| !is_gone(place));
     }
 
-    /// The link's next step to post. With none, the link leaves the ready list if it can.
+    /// The link's next work request to post. If there is none, the link's turn ends.
     #[inline]
-    pub fn depart(&mut self, pe: u32) -> Option<Departure> {
+    pub fn take_next(&mut self, pe: u32) -> Option<Outgoing> {
         if self.link(pe).awaits_gpu() {
             let finished = self.gpu.finished();
             self.update(pe, |link| link.observe(finished));
         }
-        let departure = self.link(pe).depart();
-        if departure.is_none() {
-            self.put_down(pe);
+        let outgoing = self.link(pe).take_next();
+        if outgoing.is_none() {
+            self.end_turn(pe);
         }
-        departure
+        outgoing
     }
 
-    /// Ends the driver's turn at a link that it took from the ready list.
-    pub fn put_down(&mut self, pe: u32) {
+    /// Says that `network` has finished with a link that it took from the `ready` list. The link goes
+    /// back on the list if it still has work.
+    pub fn end_turn(&mut self, pe: u32) {
         let link = self.link(pe);
-        link.listed = false;
+        link.is_listed = false;
         if link.has_unposted() || link.awaits_gpu() {
-            self.mark_ready(pe);
+            self.list_as_ready(pe);
         }
     }
 
     /// Delivers a reply from `pe`. Returns false if nothing asked for it.
     pub fn deliver(&mut self, pe: u32, reply: &Record) -> bool {
         let number = reply.descriptor.offset as usize;
-        let matches =
-            |awaited: &mut Awaited| awaited.pe == pe && awaited.len == reply.payload.len();
+        let matches = |awaited: &mut Awaited| {
+            awaited.pe == pe && awaited.content.len() == reply.payload.len()
+        };
         let Some(awaited) = self.awaited.get_mut(number).and_then(|slot| slot.take_if(matches))
         else {
             return false;
         };
         self.spare_numbers.push(number);
-        match awaited.purpose {
-            Purpose::Data(dest) => {
-                let payload = Located::host(reply.payload.as_ptr().cast_mut());
-                // SAFETY: the submitter lends `len` bytes there until the step retires.
-                if let Some(mark) = unsafe { self.copy(dest, payload, awaited.len) } {
-                    self.link(pe).hold(awaited.step, mark);
+        match awaited.content {
+            Content::Data(dest) => {
+                if let Some(job) = self.gpu.write(dest, reply.payload) {
+                    self.link(pe).hold(awaited.index, job);
                 }
             }
-            Purpose::Region(segment) => {
+            Content::Region(segment) => {
                 self.regions.insert((pe, segment), Some(pod_read_unaligned(reply.payload)));
             }
         }
-        self.update(pe, |link| link.replied(awaited.step));
+        self.update(pe, |link| link.note_reply(awaited.index));
         true
     }
 }

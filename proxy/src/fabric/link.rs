@@ -1,264 +1,278 @@
-//! One lane's bounded queue of steps toward one PE.
+//! One lane's bounded queue of work requests toward one PE.
+//!
+//! `lane` pushes work requests, and `network` takes them to post. The link tracks what each still
+//! waits for, and retires them in order. Quiet, and the end of a blocking call, wait for that.
 
 use std::collections::VecDeque;
-use std::ptr::NonNull;
 
 use super::buffers::Packet;
 use super::message::WINDOW;
+use crate::buffer::{Dest, Source};
 use crate::descriptor::Op;
-use crate::gpu::{Gpu, Mark};
-use crate::memory::Side;
+use crate::gpu::{Gpu, JobNumber};
 use crate::outstanding::LinkState;
 use crate::provider::Region;
-use crate::request::Sequel;
+use crate::request::LocalSignal;
 
-/// A message of so many records shows a burst. A put with its signal has two, and a collective three.
-const BURST: usize = 8;
+/// A message with this many records is taken for part of a burst. A put with its signal has two
+/// records, and a collective three.
+const BURST_RECORDS: usize = 8;
 
-/// Behind so many unfinished steps, a message stays open. It would only queue at the target, and
-/// a window of tiny messages would keep a busy caller to one operation a message.
-const CROWD: usize = 4;
+/// Behind this many unfinished work requests, the last message stays open for more records. Posted, it
+/// would only queue at the target, and a window of tiny messages would hold a busy caller to one
+/// operation a message.
+const BACKED_UP: usize = 4;
 
-/// What a step posts.
-pub enum Cargo {
+/// What a work request posts.
+pub enum Transfer {
     Message(Packet),
-    Write { local: NonNull<[u8]>, side: Side, remote: Region },
-    Read { local: NonNull<[u8]>, side: Side, remote: Region },
+    Write { source: Source, remote: Region },
+    Read { dest: Dest, remote: Region },
 }
 
-// SAFETY: the caller that submitted a transfer lends its memory to whichever thread posts it.
-unsafe impl Send for Cargo {}
-
-struct Step {
+struct WorkRequest {
     /// `None` once posted.
-    cargo: Option<Cargo>,
-    /// Its first operation and the bytes of that, for reports.
-    what: (Op, usize),
-    /// The number that the target acknowledges. A read has 0: the target never sees it.
+    transfer: Option<Transfer>,
+    /// The first operation that it carries, and the bytes of that, for reports.
+    first_op: (Op, usize),
+    /// The number that the target acknowledges. A read has 0, since the target never sees it.
     number: u64,
-    /// The lane's epoch when the step began.
+    /// The lane's epoch when the work request was pushed.
     epoch: u64,
     /// Replies still to come.
     replies: u32,
-    /// Whether the provider still has, or will have, the caller's memory.
+    /// Whether the provider still has, or will have, the caller's buffer.
     borrows: bool,
-    /// The GPU's latest job for it: filling its message, or delivering a reply.
-    mark: Mark,
+    /// The GPU's latest job for it, which fills its message or delivers a reply or a signal.
+    job: JobNumber,
 }
 
-/// A step on its way to the provider.
-pub struct Departure {
-    pub step: u64,
+/// A work request on its way to the provider.
+pub struct Outgoing {
+    pub index: u64,
     pub number: u64,
-    pub cargo: Cargo,
+    pub transfer: Transfer,
     /// Whether someone is likely to wait for its acknowledgement.
-    pub prompt: bool,
+    pub wants_prompt_ack: bool,
 }
 
-/// Steps are counted from 0, posted in order and retired in order.
+/// Each work request has an *index*, which counts from 0. They are posted and retired in that order.
 pub struct Link {
-    /// At most `WINDOW`, so it never reallocates.
-    steps: VecDeque<Step>,
-    /// Steps below this have finished. It is the count of `steps[0]`.
+    /// The unfinished work requests. There are at most `WINDOW`, so this never reallocates.
+    queue: VecDeque<WorkRequest>,
+    /// The index of `queue[0]`. All below it have finished.
     retired: u64,
-    /// Steps below this have gone to the provider.
+    /// All indices below this have gone to the provider.
     posted: u64,
     /// The number of the latest message or write.
     sent: u64,
     /// The target has applied the numbers up to this.
     acknowledged: u64,
-    /// Whether the lane's `ready` list, or the driver that has taken that list, names this link.
-    pub listed: bool,
-    /// Whether a quiet has waited for the present burst of steps, and for the one before it.
-    awaited: [bool; 2],
-    /// Whether the latest message was part of a burst, and so the next operation likely starts one.
+    /// Whether the link is on its lane's `ready` list, or on a list that `network` has taken.
+    pub is_listed: bool,
+    /// Whether a quiet has waited on the link since it was last idle, and in the busy period before.
+    was_awaited: [bool; 2],
+    /// Whether the latest message was part of a burst, so that the next operation likely starts one.
     pub is_bursty: bool,
-    /// The latest of the steps' marks, and how far the GPU had got at the last look.
-    last_mark: Mark,
-    gpu_finished: Mark,
-    /// Signals to apply as steps finish, in order.
-    sequels: VecDeque<(u64, Sequel)>,
+    /// The latest GPU job that a work request waits for.
+    last_job: JobNumber,
+    /// How far the GPU had got at the last `observe`.
+    gpu_finished: JobNumber,
+    /// Signals, each with the index of the work request that must finish first.
+    signals: VecDeque<(u64, LocalSignal)>,
 }
 
 impl Link {
     pub fn new() -> Self {
-        let steps = VecDeque::with_capacity(WINDOW as usize);
         Self {
-            steps,
+            queue: VecDeque::with_capacity(WINDOW as usize),
             retired: 0,
             posted: 0,
             sent: 0,
             acknowledged: 0,
-            listed: false,
-            awaited: [false; 2],
+            is_listed: false,
+            was_awaited: [false; 2],
             is_bursty: false,
-            last_mark: Mark::default(),
-            gpu_finished: Mark::default(),
-            sequels: VecDeque::new(),
+            last_job: JobNumber::default(),
+            gpu_finished: JobNumber::default(),
+            signals: VecDeque::new(),
         }
     }
 
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.steps.is_empty()
+        self.queue.is_empty()
     }
 
     pub fn is_full(&self) -> bool {
-        self.steps.len() == WINDOW as usize
+        self.queue.len() == WINDOW as usize
     }
 
-    /// The count of the oldest unfinished step.
+    /// The index of the oldest unfinished work request.
     pub fn oldest(&self) -> u64 {
         self.retired
     }
 
-    /// The count of the next step to be pushed.
+    /// The index that the next work request will have.
     #[inline]
-    pub fn end(&self) -> u64 {
-        self.retired + self.steps.len() as u64
+    fn end(&self) -> u64 {
+        self.retired + self.queue.len() as u64
     }
 
-    /// `None` if it is idle.
+    /// The index of the latest work request. There has been one.
+    #[inline]
+    pub fn last(&self) -> u64 {
+        self.end() - 1
+    }
+
+    /// What the link has unfinished, for a report. `None` if it is idle.
     pub fn state(&self, lane: u16, pe: u32) -> Option<LinkState> {
         let (submitted, posted, completed) = (self.end(), self.posted, self.retired);
-        Some(LinkState { lane, pe, oldest: self.steps.front()?.what, submitted, posted, completed })
+        let oldest = self.queue.front()?.first_op;
+        Some(LinkState { lane, pe, oldest, submitted, posted, completed })
     }
 
     pub fn has_unposted(&self) -> bool {
         self.posted < self.end()
     }
 
-    /// Whether some step cannot go on until `observe` has seen more.
+    /// Whether some work request waits for a GPU job that `observe` has not seen finish.
     #[inline]
     pub fn awaits_gpu(&self) -> bool {
-        self.last_mark > self.gpu_finished
+        self.last_job > self.gpu_finished
     }
 
-    pub fn observe(&mut self, gpu_finished: Mark) {
+    pub fn observe(&mut self, gpu_finished: JobNumber) {
         self.gpu_finished = gpu_finished;
     }
 
-    /// Holds a step until the GPU has finished a job.
-    pub fn hold(&mut self, step: u64, mark: Mark) {
-        (self.step(step).mark, self.last_mark) = (mark, mark);
+    /// Keeps a work request from being posted or retired until the GPU has finished a job.
+    pub fn hold(&mut self, index: u64, job: JobNumber) {
+        (self.at(index).job, self.last_job) = (job, job);
     }
 
-    pub fn has_retired(&self, step: u64) -> bool {
-        step < self.retired
+    pub fn has_retired(&self, index: u64) -> bool {
+        index < self.retired
     }
 
-    /// Whether the steps up to `step` have finished with their callers' memory.
-    pub fn has_released(&self, step: u64) -> bool {
-        let live = (step + 1).saturating_sub(self.retired) as usize;
-        !self.steps.iter().take(live).any(|step| step.borrows || step.mark > self.gpu_finished)
+    /// Whether the work requests up to `index` have finished with their callers' buffers.
+    pub fn has_released(&self, index: u64) -> bool {
+        let live = (index + 1).saturating_sub(self.retired) as usize;
+        !self.queue.iter().take(live).any(|work| work.borrows || work.job > self.gpu_finished)
     }
 
-    /// Whether a quiet must go on waiting for a step that began in `epoch` or before.
-    pub fn keeps_waiting(&mut self, epoch: u64) -> bool {
-        let unfinished = self.steps.front().is_some_and(|step| step.epoch <= epoch);
-        self.awaited[0] |= unfinished;
-        unfinished
+    /// Whether a work request of `epoch` or before is unfinished. If so, the link notes that a quiet
+    /// waits for it, and asks for prompt acknowledgements.
+    pub fn delays_quiet(&mut self, epoch: u64) -> bool {
+        let is_unfinished = self.queue.front().is_some_and(|work| work.epoch <= epoch);
+        self.was_awaited[0] |= is_unfinished;
+        is_unfinished
     }
 
-    /// The last step's message, if it is still here to be added to.
+    /// The last work request's message, if it is still here to be added to.
     #[inline]
     pub fn open_packet(&mut self) -> Option<&mut Packet> {
-        match &mut self.steps.back_mut()?.cargo {
-            Some(Cargo::Message(packet)) => Some(packet),
+        match &mut self.queue.back_mut()?.transfer {
+            Some(Transfer::Message(packet)) => Some(packet),
             _ => None,
         }
     }
 
-    pub fn push(&mut self, cargo: Cargo, what: (Op, usize), epoch: u64) {
+    pub fn push(&mut self, transfer: Transfer, first_op: (Op, usize), epoch: u64) {
         assert!(!self.is_full());
         if self.is_idle() {
-            self.awaited = [false, self.awaited[0]];
+            self.was_awaited = [false, self.was_awaited[0]];
         }
-        let numbered = !matches!(cargo, Cargo::Read { .. });
-        let borrows = !matches!(cargo, Cargo::Message(_));
-        self.sent += u64::from(numbered);
-        let number = if numbered { self.sent } else { 0 };
-        let (cargo, mark) = (Some(cargo), Mark::default());
-        self.steps.push_back(Step { cargo, what, number, epoch, replies: 0, borrows, mark });
+        let is_numbered = !matches!(transfer, Transfer::Read { .. });
+        let borrows = !matches!(transfer, Transfer::Message(_));
+        self.sent += u64::from(is_numbered);
+        self.queue.push_back(WorkRequest {
+            transfer: Some(transfer),
+            first_op,
+            number: if is_numbered { self.sent } else { 0 },
+            epoch,
+            replies: 0,
+            borrows,
+            job: JobNumber::default(),
+        });
     }
 
-    fn step(&mut self, step: u64) -> &mut Step {
-        &mut self.steps[(step - self.retired) as usize]
+    fn at(&mut self, index: u64) -> &mut WorkRequest {
+        &mut self.queue[(index - self.retired) as usize]
     }
 
-    /// Takes the next step to post. RMA bypasses the target's ordering, so a transfer that
-    /// follows a fence stays until everything before the fence has finished.
-    pub fn depart(&mut self) -> Option<Departure> {
-        let oldest = self.steps.front()?.epoch;
-        #[cfg(test)]
-        let oldest = if crate::planted::Bug::RmaIgnoresFences.is_on() { u64::MAX } else { oldest };
+    /// Takes the next work request, if it may be posted now.
+    pub fn take_next(&mut self) -> Option<Outgoing> {
+        let oldest_epoch = self.queue.front()?.epoch;
         let ahead = (self.posted - self.retired) as usize;
-        if ahead >= CROWD && ahead + 1 == self.steps.len() && self.open_packet().is_some() {
+        if ahead >= BACKED_UP && ahead + 1 == self.queue.len() && self.open_packet().is_some() {
             return None;
         }
-        let next = self.steps.get_mut(ahead)?;
-        if next.borrows && next.epoch > oldest || next.mark > self.gpu_finished {
+        let next = self.queue.get_mut(ahead)?;
+        // RMA bypasses the target's ordering, so after a fence it waits for all that came before.
+        let is_fenced = next.borrows && next.epoch > oldest_epoch;
+        if is_fenced || next.job > self.gpu_finished {
             return None;
         }
-        let (number, cargo) = (next.number, next.cargo.take()?);
-        self.is_bursty = matches!(&cargo, Cargo::Message(packet) if packet.records >= BURST);
-        let prompt = self.awaited.contains(&true) || ahead + 1 >= CROWD;
-        let departure = Departure { step: self.posted, number, cargo, prompt };
+        let (index, number, transfer) = (self.posted, next.number, next.transfer.take()?);
+        self.is_bursty =
+            matches!(&transfer, Transfer::Message(packet) if packet.records >= BURST_RECORDS);
+        let wants_prompt_ack = self.was_awaited.contains(&true) || ahead + 1 >= BACKED_UP;
         self.posted += 1;
-        Some(departure)
+        Some(Outgoing { index, number, transfer, wants_prompt_ack })
     }
 
-    /// Takes back the latest departure, which the provider refused.
-    pub fn turn_back(&mut self, departure: Departure) {
-        self.posted = departure.step;
-        self.step(departure.step).cargo = Some(departure.cargo);
+    /// Undoes the latest `take_next`, because the provider refused the work request.
+    pub fn put_back(&mut self, outgoing: Outgoing) {
+        self.posted = outgoing.index;
+        self.at(outgoing.index).transfer = Some(outgoing.transfer);
     }
 
-    pub fn expect_reply(&mut self, step: u64) {
-        self.step(step).replies += 1;
+    pub fn expect_reply(&mut self, index: u64) {
+        self.at(index).replies += 1;
     }
 
-    pub fn replied(&mut self, step: u64) {
-        self.step(step).replies -= 1;
+    pub fn note_reply(&mut self, index: u64) {
+        self.at(index).replies -= 1;
     }
 
-    pub fn transferred(&mut self, step: u64) {
-        self.step(step).borrows = false;
+    /// Notes the completion of a read or a write.
+    pub fn note_completion(&mut self, index: u64) {
+        self.at(index).borrows = false;
     }
 
-    /// Returns false if that number has not been used.
+    /// Notes the target's acknowledgement. Returns false if no such number has been sent.
     pub fn acknowledge(&mut self, number: u64) -> bool {
         self.acknowledged = self.acknowledged.max(number.min(self.sent));
         number <= self.sent
     }
 
-    /// Has a signal applied once the last step has finished, before it retires.
-    ///
-    /// # Safety
-    /// As for `Sequel::apply`, until then.
-    pub unsafe fn follow(&mut self, sequel: Sequel) {
-        self.sequels.push_back((self.end() - 1, sequel));
+    /// Has a signal applied once the latest work request has finished, and before it retires.
+    pub fn add_signal(&mut self, signal: LocalSignal) {
+        self.signals.push_back((self.last(), signal));
     }
 
+    /// Removes the work requests at the front that have finished.
     pub fn retire(&mut self, gpu: &Gpu) {
         let (acknowledged, gpu_finished) = (self.acknowledged, self.gpu_finished);
-        let finished = |step: &Step| {
-            step.cargo.is_none()
-                && step.number <= acknowledged
-                && step.replies == 0
-                && !step.borrows
-                && step.mark <= gpu_finished
+        let has_finished = |work: &WorkRequest| {
+            work.transfer.is_none()
+                && work.number <= acknowledged
+                && work.replies == 0
+                && !work.borrows
+                && work.job <= gpu_finished
         };
-        while self.steps.front().is_some_and(finished) {
-            if let Some(&(step, sequel)) =
-                self.sequels.front().filter(|(step, _)| *step == self.retired)
+        while self.queue.front().is_some_and(has_finished) {
+            if let Some(&(index, signal)) =
+                self.signals.front().filter(|(index, _)| *index == self.retired)
             {
-                self.sequels.pop_front();
-                // SAFETY: promised to `follow`.
-                unsafe { sequel.apply(gpu) }.into_iter().for_each(|mark| self.hold(step, mark));
+                self.signals.pop_front();
+                if let Some(job) = gpu.signal(signal) {
+                    self.hold(index, job);
+                }
                 continue;
             }
-            self.steps.pop_front();
+            self.queue.pop_front();
             self.retired += 1;
         }
     }

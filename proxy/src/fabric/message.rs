@@ -10,16 +10,20 @@ pub const MESSAGE_BYTES: usize = 16 << 10;
 /// The most data in one record. Larger transfers use RMA.
 pub const MAX_PACKED: usize = MESSAGE_BYTES - size_of::<Header>() - size_of::<Descriptor>();
 
-// A write's notice has 32 bits for its origin, its lane and the low bits of its number.
+/// Spaces are registered for RMA in segments of this size, each when a peer first needs it, because
+/// RDMA providers pin what is registered.
+pub const SEGMENT_BYTES: u64 = 32 << 20;
+
+// A `TransferId` has 32 bits for a PE, a lane and the low bits of a number, which sets these limits.
 const NUMBER_BITS: u32 = 5;
 const LANE_BITS: u32 = 9;
-/// The most steps that a link has unfinished.
+/// The most work requests that a link has unfinished.
 pub const WINDOW: u64 = 1 << NUMBER_BITS;
 pub const MAX_LANES: usize = 1 << LANE_BITS;
 pub const MAX_PES: u32 = 1 << (32 - LANE_BITS - NUMBER_BITS);
 
-/// Says that the origin is likely to be waiting for this message's acknowledgement.
-pub const PROMPT: u16 = 1 << 15;
+/// A flag in `Header::lane`: the origin is likely to be waiting for this message's acknowledgement.
+pub const PROMPT_ACK: u16 = 1 << 15;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -28,26 +32,27 @@ pub struct Header {
     pub token: u64,
     pub origin: u32,
     /// The origin's lane for requests, and the receiver's own lane for replies. It may have
-    /// `PROMPT` added.
+    /// `PROMPT_ACK` added.
     pub lane: u16,
-    /// The receiver's lane that `acknowledged` speaks of.
+    /// The receiver's lane that `acknowledged` applies to.
     pub acknowledged_lane: u16,
-    /// The message's number on its link, from 1. With 0 the records are replies, in no order.
+    /// The message's number on its link, from 1. A message with 0 carries replies, in no order.
     pub number: u64,
     /// The sender has applied the receiver's messages and writes up to this number.
     pub acknowledged: u64,
 }
 
-/// Tells a target whose write has landed.
+/// Names an RMA transfer in 32 bits: the PE at the link's other end, the lane, and the transfer's place
+/// in the link's window. A write carries one to its target as remote CQ data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Notice(pub u32);
+pub struct TransferId(pub u32);
 
-impl Notice {
-    pub fn new(origin: u32, lane: u16, number: u64) -> Self {
-        Self((origin << LANE_BITS | u32::from(lane)) << NUMBER_BITS | (number % WINDOW) as u32)
+impl TransferId {
+    pub fn new(pe: u32, lane: u16, number: u64) -> Self {
+        Self((pe << LANE_BITS | u32::from(lane)) << NUMBER_BITS | (number % WINDOW) as u32)
     }
 
-    pub fn origin(self) -> u32 {
+    pub fn pe(self) -> u32 {
         self.0 >> (LANE_BITS + NUMBER_BITS)
     }
 
@@ -61,14 +66,14 @@ impl Notice {
     }
 }
 
-/// The payload of a fetching atomic. A plain atomic sends the operand alone, and a get or a
-/// locate the request's number alone.
+/// The payload of a fetching atomic. That of a plain atomic is just the operand, and that of a get or
+/// an `Op::Locate` just the request's number.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Fetch {
     pub operand: u64,
     pub comparand: u64,
-    /// Comes back as the reply's offset.
+    /// The origin's number for the request, which comes back as the reply's offset.
     pub request: u64,
 }
 
@@ -101,7 +106,7 @@ pub fn split_record(records: &[u8]) -> Option<(Record<'_>, &[u8])> {
         Op::Put | Op::Reply => len,
         Op::Get | Op::Atomic | Op::Locate => size_of::<u64>(),
         Op::FetchAtomic => size_of::<Fetch>(),
-        Op::Fence | Op::Errand | Op::GetSignal => return None,
+        Op::Fence | Op::HostCall | Op::GetSignal => return None,
     };
     let (padded, rest) = rest.split_at_checked(payload.next_multiple_of(8))?;
     Some((Record { op, descriptor, payload: &padded[..payload] }, rest))

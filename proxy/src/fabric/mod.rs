@@ -1,10 +1,14 @@
 //! The fabric route: operations on PEs of other nodes.
 //!
-//! A *lane* is one context's traffic. Its *link* to each destination is a bounded queue of
-//! *steps*: packed messages, and RMA transfers too large to pack. Messages and writes are
-//! numbered, the *target* applies them in that order whatever order they arrive in, and it
-//! acknowledges the number that it has reached. Signal-after-data, fence and quiet rest on
-//! those numbers alone.
+//! A *lane* is one context's traffic. Its *link* to each destination is a bounded queue of *work
+//! requests*: packed messages, and RMA transfers too large to pack. Messages and writes are numbered
+//! on their link. The *target* applies them in that order, whatever order they arrive in, and
+//! acknowledges the number that it has reached. Signal-after-data, fence and quiet rest on those
+//! numbers alone.
+//!
+//! A request goes through `origin`, which locks its `lane`, onto a `link`. `network` posts it from
+//! there, and on the far PE hands it to `target`. `message` has the wire format, and `buffers` the
+//! memory that messages lie in.
 
 mod buffers;
 mod lane;
@@ -16,11 +20,7 @@ mod target;
 
 pub use lane::{Epoch, Receipt};
 pub(crate) use message::MESSAGE_BYTES;
-pub use message::{MAX_LANES, MAX_PES};
+pub use message::{MAX_LANES, MAX_PES, SEGMENT_BYTES};
 pub(crate) use network::Network;
 pub use origin::LaneId;
 pub(crate) use origin::Origin;
-
-/// Spaces are opened to RMA in segments of this size, each when a peer first needs it, because
-/// RDMA providers pin what is registered.
-pub const SEGMENT_BYTES: u64 = 32 << 20;

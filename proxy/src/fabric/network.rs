@@ -1,25 +1,32 @@
-//! Moves steps and answers to the provider, and what it delivers to lanes and the target.
+//! The one place that talks to the provider.
+//!
+//! It posts the lanes' work requests and the target's answers. It reads the completions, checks that
+//! each message has the job's token, and hands it on: requests to `target`, and replies and
+//! acknowledgements to their lanes. Only the thread with the engine's lock comes here.
 
-use std::mem;
+use std::sync::Arc;
+use std::{mem, slice};
 
-use super::buffers::{Packet, Pool, RECEIVE_BUFFERS};
+use super::buffers::{Buffers, Packet, Pool, RECEIVE_BUFFERS};
 use super::lane::Lane;
-use super::link::{Cargo, Departure};
+use super::link::{Outgoing, Transfer};
 use super::message::{
-    Header, MAX_LANES, MESSAGE_BYTES, Notice, PROMPT, WINDOW, split_header, split_record,
+    Header, MAX_LANES, PROMPT_ACK, TransferId, WINDOW, split_header, split_record,
 };
 use super::origin::{LaneId, Origin};
-use super::target::{Means, Sender, Target, malformed};
+use super::target::{Sender, Target, ThisPe, malformed};
+use crate::buffer::Side;
 use crate::descriptor::{Op, Place};
 use crate::fault::Fault;
-use crate::memory::{Memory, Side};
-use crate::provider::{Event, Post, Posted, Provider, Work};
+use crate::memory::Memory;
+use crate::provider::{Event, Posted, Provider, Work};
 
 /// What a completion's tag stands for.
 enum Tag {
+    /// A send or a receive, by its buffer's index.
     Buffer(usize),
-    /// The notice's format serves here too, with the destination and the step's count.
-    Transfer(Notice),
+    /// A read or a write, by its destination, its lane and its work request's index.
+    Transfer(TransferId),
 }
 
 impl Tag {
@@ -28,7 +35,7 @@ impl Tag {
     fn encode(self) -> u64 {
         match self {
             Self::Buffer(index) => index as u64,
-            Self::Transfer(notice) => Self::TRANSFER | u64::from(notice.0),
+            Self::Transfer(id) => Self::TRANSFER | u64::from(id.0),
         }
     }
 
@@ -36,22 +43,24 @@ impl Tag {
         if tag < Self::TRANSFER {
             Self::Buffer(tag as usize)
         } else {
-            Self::Transfer(Notice(tag as u32))
+            Self::Transfer(TransferId(tag as u32))
         }
     }
 }
 
 pub struct Network {
     pub provider: Box<dyn Provider>,
+    /// The origin's buffers. This field follows `provider`, so that they outlive it.
+    buffers: Arc<Buffers>,
     me: u32,
     npes: u32,
     token: u64,
-    /// A notice has no room for the token, so it travels mixed with these bits of it.
-    notice_mask: u64,
+    /// Remote CQ data has no room for the token, so it travels XORed with these bits of the token.
+    cq_data_mask: u64,
     target: Target,
     /// Receive buffers that are not with the provider.
     unposted: Vec<usize>,
-    /// Whether a peer is likely to be waiting for what this pass has received.
+    /// Whether a peer is likely to be waiting for an acknowledgement of what this pass has received.
     is_awaited: bool,
     /// Scratch space, kept so that a pass allocates nothing.
     events: Vec<Event>,
@@ -61,19 +70,18 @@ pub struct Network {
 }
 
 impl Network {
-    /// # Safety
-    /// The network is dropped before `origin`, and is used with no other.
-    pub unsafe fn new(
+    /// Every later call must be given the same `origin`.
+    pub fn new(
         mut provider: Box<dyn Provider>,
         origin: &Origin,
         (me, npes): (u32, u32),
         token: u64,
     ) -> Result<Self, Fault> {
-        // SAFETY: the buffers are the origin's, which outlives the provider.
-        unsafe { provider.use_buffers(origin.buffers.all()) }?;
+        provider.use_buffers(origin.buffers.all())?;
         let mut network = Self {
-            notice_mask: provider.limits().notice_mask,
+            cq_data_mask: provider.limits().cq_data_mask,
             provider,
+            buffers: origin.buffers.clone(),
             me,
             npes,
             token,
@@ -84,12 +92,12 @@ impl Network {
             ready: Vec::with_capacity(npes as usize),
             posts: 0,
         };
-        network.post_receives(origin)?;
+        network.post_receives()?;
         Ok(network)
     }
 
-    /// Whether there is work that no event will announce. Every pass retries it: a backlog that
-    /// is retried only on completions hangs once the completions stop.
+    /// Whether there is work that no event will announce. Every pass retries it, because the
+    /// completions that could prompt a retry may never come.
     pub fn has_backlog(&self) -> bool {
         self.target.has_backlog() || !self.unposted.is_empty()
     }
@@ -103,12 +111,8 @@ impl Network {
         self.target.outbox.forget(self.provider.as_mut(), is_gone);
     }
 
-    /// Posts every lane's steps, open messages included. Returns whether any went.
+    /// Posts every lane's work requests, open messages included. Returns whether any went.
     pub fn flush(&mut self, origin: &Origin) -> Result<bool, Fault> {
-        #[cfg(test)]
-        if crate::planted::awaits_a_completion(self.me, &self.events) {
-            return Ok(false);
-        }
         let before = self.posts;
         for lane in origin.ready_lanes() {
             origin.with(lane, |lane| mem::swap(&mut lane.ready, &mut self.ready));
@@ -122,13 +126,11 @@ impl Network {
 
     /// The lane is unlocked during each post, so that its owner can go on packing.
     fn flush_link(&mut self, origin: &Origin, id: LaneId, pe: u32) -> Result<(), Fault> {
-        while let Some(mut departure) = origin.with(id, |lane| lane.depart(pe)) {
-            if !self.post_step(origin, id, pe, &mut departure)? {
-                #[cfg(test)]
-                crate::planted::note_refusal(self.me);
+        while let Some(mut outgoing) = origin.with(id, |lane| lane.take_next(pe)) {
+            if !self.post(origin, id, pe, &mut outgoing)? {
                 origin.with(id, |lane| {
-                    lane.link(pe).turn_back(departure);
-                    lane.put_down(pe);
+                    lane.link(pe).put_back(outgoing);
+                    lane.end_turn(pe);
                 });
                 break;
             }
@@ -136,53 +138,49 @@ impl Network {
         Ok(())
     }
 
-    fn post_step(
+    /// Posts one work request. Returns false if the provider has no room for it.
+    fn post(
         &mut self,
         origin: &Origin,
         LaneId(lane): LaneId,
         pe: u32,
-        Departure { step, number, cargo, prompt }: &mut Departure,
+        Outgoing { index, number, transfer, wants_prompt_ack }: &mut Outgoing,
     ) -> Result<bool, Fault> {
-        let (work, local, side) = match cargo {
-            Cargo::Message(packet) => {
-                let lane = if *prompt { lane | PROMPT } else { lane };
-                return self.send(origin, Sender { pe, lane }, *number, packet);
+        let (work, side) = match *transfer {
+            Transfer::Message(ref mut packet) => {
+                let lane = if *wants_prompt_ack { lane | PROMPT_ACK } else { lane };
+                return self.send(Sender { pe, lane }, *number, packet);
             }
-            Cargo::Write { local, side, remote } => {
-                let Notice(notice) = Notice::new(self.me, lane, *number);
-                let notice = (u64::from(notice) ^ self.token) & self.notice_mask;
-                (Work::Write { pe, remote: *remote, notice }, *local, *side)
+            Transfer::Write { source, remote } => {
+                let TransferId(id) = TransferId::new(self.me, lane, *number);
+                let cq_data = (u64::from(id) ^ self.token) & self.cq_data_mask;
+                (Work::Write { pe, source, remote, cq_data }, source.side())
             }
-            Cargo::Read { local, side, remote } => {
-                (Work::Read { pe, remote: *remote }, *local, *side)
-            }
+            Transfer::Read { dest, remote } => (Work::Read { pe, dest, remote }, dest.side()),
         };
-        let tag = Tag::Transfer(Notice::new(pe, lane, *step)).encode();
-        let post = Post { work, local, side, tag };
-        // SAFETY: the submitter lends the memory until the step is marked as transferred.
-        let mut post = || unsafe { self.provider.post(post) };
-        // A post registers its local side.
+        let tag = Tag::Transfer(TransferId::new(pe, lane, *index)).encode();
+        let mut post = || self.provider.post(work, tag);
+        // The provider registers the local buffer, which for GPU memory calls the GPU's driver.
         let posted = if side == Side::Gpu { origin.gpu.in_driver(post) } else { post() };
-        let accepted = posted? != Posted::Refused;
-        self.posts += u64::from(accepted);
-        Ok(accepted)
+        let is_accepted = posted? != Posted::Refused;
+        self.posts += u64::from(is_accepted);
+        Ok(is_accepted)
     }
 
-    /// Posts a message, with an acknowledgement if that PE is owed one. Unless this returns
-    /// false, the packet is spent.
+    /// Posts a message, with an acknowledgement if that PE is owed one. Returns false if the
+    /// provider has no room. Otherwise the packet's buffer is no longer the caller's.
     fn send(
         &mut self,
-        origin: &Origin,
         Sender { pe, lane }: Sender,
         number: u64,
         packet: &mut Packet,
     ) -> Result<bool, Fault> {
         let owed = &mut self.target.outbox.owed;
-        let debt = owed.iter().rposition(|(sender, _)| sender.pe == pe);
+        let owed_at = owed.iter().rposition(|(sender, _)| sender.pe == pe);
         let (acknowledged_lane, acknowledged) =
-            debt.map_or((0, 0), |at| (owed[at].0.lane, owed[at].1));
+            owed_at.map_or((0, 0), |at| (owed[at].0.lane, owed[at].1));
         let (token, me) = (self.token, self.me);
-        let local = packet.seal(Header {
+        let source = packet.seal(Header {
             token,
             origin: me,
             lane,
@@ -191,51 +189,42 @@ impl Network {
             acknowledged,
         });
         let tag = Tag::Buffer(packet.index()).encode();
-        let post = Post { work: Work::Send { pe }, local, side: Side::Host, tag };
-        // SAFETY: the buffer returns to its pool only once the provider has finished with it.
-        match unsafe { self.provider.post(post) }? {
+        match self.provider.post(Work::Send { pe, source }, tag)? {
             Posted::Refused => return Ok(false),
-            Posted::Copied => origin.buffers.give_back(packet.index()),
+            Posted::Copied => self.buffers.give_back(packet.index()),
             Posted::Started => {}
         }
-        if let Some(at) = debt {
+        if let Some(at) = owed_at {
             owed.swap_remove(at);
         }
         self.posts += 1;
         Ok(true)
     }
 
-    fn send_replies(&mut self, origin: &Origin) -> Result<(), Fault> {
+    fn send_replies(&mut self) -> Result<(), Fault> {
         for _ in 0..self.target.outbox.replies.len() {
             let Some((sender, mut packet)) = self.target.outbox.replies.pop_front() else { break };
-            if !self.send(origin, sender, 0, &mut packet)? {
+            if !self.send(sender, 0, &mut packet)? {
                 self.target.outbox.replies.push_back((sender, packet));
             }
         }
         Ok(())
     }
 
-    fn send_acknowledgements(&mut self, origin: &Origin) -> Result<(), Fault> {
+    fn send_acknowledgements(&mut self) -> Result<(), Fault> {
         for index in (0..self.target.outbox.owed.len()).rev() {
-            let Some(mut packet) = origin.buffers.take(Pool::Replies) else { break };
-            if !self.send(origin, self.target.outbox.owed[index].0, 0, &mut packet)? {
-                origin.buffers.give_back(packet.index());
+            let Some(mut packet) = self.buffers.take(Pool::Replies) else { break };
+            if !self.send(self.target.outbox.owed[index].0, 0, &mut packet)? {
+                self.buffers.give_back(packet.index());
             }
         }
         Ok(())
     }
 
-    fn post_receives(&mut self, origin: &Origin) -> Result<(), Fault> {
+    fn post_receives(&mut self) -> Result<(), Fault> {
         while let Some(&index) = self.unposted.last() {
-            let local = origin.buffers.get(index, MESSAGE_BYTES);
-            let post = Post {
-                work: Work::Receive,
-                local,
-                side: Side::Host,
-                tag: Tag::Buffer(index).encode(),
-            };
-            // SAFETY: nothing reads a receive buffer until its completion.
-            if unsafe { self.provider.post(post) }? == Posted::Refused {
+            let work = Work::Receive { dest: self.buffers.get(index) };
+            if self.provider.post(work, Tag::Buffer(index).encode())? == Posted::Refused {
                 break;
             }
             self.unposted.pop();
@@ -243,35 +232,36 @@ impl Network {
         Ok(())
     }
 
-    /// Sends the acknowledgements and returns the buffers that the previous pass left.
-    pub fn catch_up(&mut self, origin: &Origin) -> Result<(), Fault> {
-        self.send_acknowledgements(origin)?;
-        self.post_receives(origin)
+    /// Sends the acknowledgements that the previous pass left owing, and posts its receive buffers again.
+    pub fn catch_up(&mut self) -> Result<(), Fault> {
+        self.send_acknowledgements()?;
+        self.post_receives()
     }
 
     /// Serves what has arrived. Returns whether anything happened.
     pub fn poll(&mut self, origin: &Origin, memory: &dyn Memory) -> Result<bool, Fault> {
         let before = self.posts;
-        // The delay lets the previous pass's caller return sooner, and lets a PE that answers a put
-        // with a put send one message instead of two.
-        self.catch_up(origin)?;
+        // Doing this a pass late lets that pass's caller return sooner. It also lets a PE that answers
+        // a put with a put send one message instead of two.
+        self.catch_up()?;
 
         self.events.clear();
         self.provider.poll(&mut self.events)?;
-        let is_transfer =
+        // Kernels see what RMA has written to GPU memory only after a flush.
+        let is_rma =
             |event: &Event| !matches!(event, Event::Completed { tag: ..Tag::TRANSFER, .. });
-        if origin.gpu.has_rma() && self.events.iter().any(is_transfer) {
+        if origin.gpu.has_rma() && self.events.iter().any(is_rma) {
             origin.gpu.flush_network_writes()?;
         }
         for index in 0..self.events.len() {
             self.handle(origin, memory, self.events[index])?;
         }
-        let (target, mut means) = self.target(origin, memory);
-        let resumed = target.resume(&mut means)?;
-        self.send_replies(origin)?;
-        // This thread may now leave the library, and the proxy take a while to notice.
+        let (target, mut this_pe) = self.target(origin, memory);
+        let resumed = target.resume(&mut this_pe)?;
+        self.send_replies()?;
+        // A waiting peer cannot be left to the next pass, since this thread may now leave the library.
         if mem::take(&mut self.is_awaited) {
-            self.send_acknowledgements(origin)?;
+            self.send_acknowledgements()?;
         }
         Ok(resumed || !self.events.is_empty() || self.posts != before)
     }
@@ -280,39 +270,42 @@ impl Network {
         &'a mut self,
         origin: &'a Origin,
         memory: &'a dyn Memory,
-    ) -> (&'a mut Target, Means<'a>) {
-        let (provider, buffers, gpu) = (self.provider.as_mut(), &origin.buffers, &*origin.gpu);
-        (&mut self.target, Means { me: self.me, memory, gpu, buffers, provider })
+    ) -> (&'a mut Target, ThisPe<'a>) {
+        let (provider, buffers, gpu) = (self.provider.as_mut(), &*origin.buffers, &*origin.gpu);
+        (&mut self.target, ThisPe { me: self.me, memory, gpu, buffers, provider })
     }
 
     fn handle(&mut self, origin: &Origin, memory: &dyn Memory, event: Event) -> Result<(), Fault> {
         let (tag, len) = match event {
             Event::Completed { tag, len } => (Tag::decode(tag), len),
-            Event::Landed { .. } if self.notice_mask == 0 => return Ok(()),
-            Event::Landed { notice } => {
-                let Ok(notice) = ((notice ^ self.token) & self.notice_mask).try_into() else {
+            Event::RemoteWrite { .. } if self.cq_data_mask == 0 => return Ok(()),
+            Event::RemoteWrite { cq_data } => {
+                let Ok(id) = ((cq_data ^ self.token) & self.cq_data_mask).try_into() else {
                     return Ok(());
                 };
                 self.is_awaited = true;
-                let (target, mut means) = self.target(origin, memory);
-                return target.landed(&mut means, Notice(notice));
+                let (target, mut this_pe) = self.target(origin, memory);
+                return target.note_write(&mut this_pe, TransferId(id));
             }
         };
         match tag {
             Tag::Buffer(index) if RECEIVE_BUFFERS.contains(&index) => {
                 self.unposted.push(index);
-                // SAFETY: the provider has finished with the buffer, and gets it back only later.
-                let message = unsafe { origin.buffers.get(index, len).as_ref() };
+                let buffer = self.buffers.get(index).slice(0, len);
+                // SAFETY: the provider has finished with the buffer, and gets it back only in a later
+                // call of `catch_up`.
+                let message = unsafe { slice::from_raw_parts(buffer.address(), len) };
                 return self.receive(origin, memory, message);
             }
-            Tag::Buffer(index) => origin.buffers.give_back(index),
-            Tag::Transfer(step) => origin.with(LaneId(step.lane()), |lane| {
-                lane.update(step.origin(), |link| link.transferred(step.number(link.oldest())));
+            Tag::Buffer(index) => self.buffers.give_back(index),
+            Tag::Transfer(id) => origin.with(LaneId(id.lane()), |lane| {
+                lane.update(id.pe(), |link| link.note_completion(id.number(link.oldest())));
             }),
         }
         Ok(())
     }
 
+    /// Handles one message. It is dropped if it is not from a PE of this job.
     fn receive(
         &mut self,
         origin: &Origin,
@@ -322,8 +315,8 @@ impl Network {
         let ours =
             |(header, _): &(Header, _)| header.token == self.token && header.origin < self.npes;
         let Some((header, mut records)) = split_header(message).filter(ours) else { return Ok(()) };
-        self.is_awaited |= header.lane & PROMPT != 0;
-        let sender = Sender { pe: header.origin, lane: header.lane & !PROMPT };
+        self.is_awaited |= header.lane & PROMPT_ACK != 0;
+        let sender = Sender { pe: header.origin, lane: header.lane & !PROMPT_ACK };
         if usize::from(sender.lane.max(header.acknowledged_lane)) >= MAX_LANES {
             return Err(malformed(sender));
         }
@@ -333,8 +326,8 @@ impl Network {
             return Err(malformed(sender));
         }
         if header.number != 0 {
-            let (target, mut means) = self.target(origin, memory);
-            return target.receive(&mut means, sender, header.number, records);
+            let (target, mut this_pe) = self.target(origin, memory);
+            return target.receive(&mut this_pe, sender, header.number, records);
         }
         if records.is_empty() {
             return Ok(());

@@ -1,4 +1,7 @@
-//! The lanes of one PE, each behind a lock that only its context and the driver take.
+//! The sending side of a PE: all its lanes, each behind its own lock.
+//!
+//! Only a lane's contexts and the thread that drives the engine take that lock. Two flags for each lane
+//! let a quiet, and a pass, skip the lanes that have nothing to do.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,11 +17,11 @@ use crate::descriptor::Place;
 use crate::gpu::Gpu;
 use crate::outstanding::Outstanding;
 use crate::provider::Limits;
-use crate::request::{Request, Sequel};
+use crate::request::{LocalSignal, Request};
 use crate::ring::{PRIVATE_RINGS, SHARED_RINGS};
 use crate::sync::Mutex;
 
-/// Which lane. Any number below `MAX_LANES` is one, and contexts may share it.
+/// Names a lane, by any number below `MAX_LANES`. Several contexts may share one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaneId(pub u16);
 
@@ -55,19 +58,20 @@ pub struct Origin {
     npes: u32,
     limits: Limits,
     lanes: Box<[OnceCell<Box<Shared>>]>,
-    /// A set bit is a lane with steps to post. It changes only under that lane's lock.
+    /// A set bit is a lane with work requests to post. It changes only under that lane's lock.
     ready: [AtomicU64; MAX_LANES / 64],
-    pub(super) buffers: Buffers,
+    pub(super) buffers: Arc<Buffers>,
     pub(super) gpu: Arc<Gpu>,
 }
 
 impl Origin {
     pub fn new(npes: u32, limits: Limits, gpu: Arc<Gpu>) -> Self {
         let lanes = (0..MAX_LANES).map(|_| OnceCell::new()).collect();
-        Self { npes, limits, lanes, ready: Default::default(), buffers: Buffers::new(), gpu }
+        let buffers = Arc::new(Buffers::new());
+        Self { npes, limits, lanes, ready: Default::default(), buffers, gpu }
     }
 
-    /// Runs `action` on a locked lane, and keeps the lane's two flags true to it.
+    /// Runs `action` on a locked lane, and then updates the lane's `busy` flag and `ready` bit.
     #[inline]
     pub(super) fn with<T>(&self, id: LaneId, action: impl FnOnce(&mut Lane) -> T) -> T {
         let index = usize::from(id.0);
@@ -78,55 +82,37 @@ impl Origin {
         let mut lane = shared.lane.lock();
         let was_ready = !lane.ready.is_empty();
         let result = action(&mut lane);
-        // Release pairs with the acquire in `end_epoch`, which may then use what gets delivered.
+        // Release pairs with the acquire in `end_epoch`, whose caller may then read what was delivered.
         shared.busy.store(!lane.is_idle(), Release);
         if was_ready == lane.ready.is_empty() {
-            // SeqCst pairs with `Doorbell`: either the proxy sees this bit or we see it asleep.
+            // SeqCst pairs with the doorbell's flags: either the proxy sees this bit, or the caller
+            // sees that the proxy is asleep.
             self.ready[index / 64].fetch_xor(1 << (index % 64), SeqCst);
         }
         result
     }
 
-    /// Also returns whether the lane wants posting now, which it never does if `more` is coming.
-    ///
-    /// # Safety
-    /// As for `Lane::submit`.
+    /// As `Lane::submit`. The signal is applied once the whole request has finished. Also returns whether
+    /// the lane should be posted now, which it never should if `more` is coming.
     #[inline]
-    pub unsafe fn submit(
+    pub fn submit(
         &self,
         lane: LaneId,
         pe: u32,
         request: &mut Request,
+        signal: Option<LocalSignal>,
         more: bool,
     ) -> (Option<Receipt>, bool) {
         self.with(lane, |lane| {
-            // SAFETY: passed on from the caller.
-            let receipt = unsafe { lane.submit(&self.buffers, pe, request) };
-            (receipt, !more && std::mem::take(&mut lane.urgent))
+            let receipt = lane.submit(&self.buffers, pe, request);
+            if let Some(signal) = signal.filter(|_| receipt.is_some()) {
+                lane.link(pe).add_signal(signal);
+            }
+            (receipt, !more && std::mem::take(&mut lane.is_urgent))
         })
     }
 
-    /// As `submit`, for a get that is followed by a signal on this PE.
-    ///
-    /// # Safety
-    /// As for `Lane::submit` and `Link::follow`.
-    pub unsafe fn submit_followed(
-        &self,
-        lane: LaneId,
-        pe: u32,
-        request: &mut Request,
-        sequel: Sequel,
-    ) -> (Option<Receipt>, bool) {
-        self.with(lane, |lane| {
-            // SAFETY: passed on from the caller.
-            let receipt = unsafe {
-                lane.submit(&self.buffers, pe, request).inspect(|_| lane.link(pe).follow(sequel))
-            };
-            (receipt, std::mem::take(&mut lane.urgent))
-        })
-    }
-
-    /// Forgets peers' segments that are gone.
+    /// Forgets the keys to peers' segments that are gone.
     pub fn forget(&self, is_gone: impl Fn(&Place) -> bool) {
         self.lanes
             .iter()
@@ -134,21 +120,21 @@ impl Origin {
             .for_each(|shared| shared.lane.lock().forget(&is_gone));
     }
 
-    /// Whether a put of this size is copied as it is submitted.
+    /// Whether a put of this size always fits in one message, and so is copied as it is submitted.
     #[inline]
-    pub fn copies(len: usize) -> bool {
+    pub const fn copies(len: usize) -> bool {
         len <= MAX_PACKED
     }
 
     pub fn has_finished(&self, lane: LaneId, receipt: Receipt) -> bool {
-        self.with(lane, |lane| lane.link(receipt.pe).has_retired(receipt.step))
+        self.with(lane, |lane| lane.link(receipt.pe).has_retired(receipt.index))
     }
 
     pub fn has_released(&self, lane: LaneId, receipt: Receipt) -> bool {
-        self.with(lane, |lane| lane.link(receipt.pe).has_released(receipt.step))
+        self.with(lane, |lane| lane.link(receipt.pe).has_released(receipt.index))
     }
 
-    /// `None` if the lane has nothing unfinished.
+    /// As `Lane::end_epoch`, but `None` if the lane has nothing unfinished.
     #[inline]
     pub fn end_epoch(&self, lane: LaneId) -> Option<Epoch> {
         // Acquire pairs with the release in `with`.
@@ -162,11 +148,11 @@ impl Origin {
 
     #[inline]
     pub fn has_ready(&self) -> bool {
-        // SeqCst: see `with`.
+        // SeqCst pairs with the update in `with`.
         self.ready.iter().any(|word| word.load(SeqCst) != 0)
     }
 
-    /// The lanes with steps to post.
+    /// The lanes with work requests to post.
     pub(super) fn ready_lanes(&self) -> impl Iterator<Item = LaneId> {
         self.ready.iter().enumerate().flat_map(|(index, word)| {
             // Relaxed: the lane's lock orders what the bit announces.
@@ -179,7 +165,7 @@ impl Origin {
         })
     }
 
-    /// Adds the links with unfinished steps, and the requests so far.
+    /// Adds to a report the links that are not idle, and the count of requests so far.
     pub fn add_lanes(&self, outstanding: &mut Outstanding) {
         let lanes = (0..).zip(&self.lanes).filter_map(|(id, shared)| Some((id, shared.get()?)));
         for (id, shared) in lanes {
@@ -192,7 +178,7 @@ impl Origin {
         }
     }
 
-    /// The requests that a lane has taken.
+    /// How many requests a lane has taken.
     pub fn operations(&self, lane: LaneId) -> u64 {
         self.lanes[usize::from(lane.0)].get().map_or(0, |shared| shared.lane.lock().operations)
     }

@@ -1,33 +1,37 @@
-//! Atomics on a neighbour's GPU, where the link between the two GPUs has none. The *owner* of the
-//! memory has its own GPU apply them.
+//! Atomics on a neighbour's GPU memory, where the link between the two GPUs cannot carry atomics.
+//!
+//! The PE that has the job sends it through its `mailbox` to the *owner* of the memory. The owner's
+//! engine adds it to its own GPU's batch, and answers with the old value.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::INBOX_ORDERS;
 use super::batch::Batch;
+use super::inbox::INBOX_ORDERS;
 use super::job::Job;
-use super::mailbox::{Forwarded, Mailboxes};
-use crate::copy::copy;
+use super::mailbox::{Forwarded, MAILBOX_ATOMICS, Mailboxes};
+use crate::atomic::Atomic;
+use crate::buffer::{Dest, Side};
 use crate::descriptor::{Amo, Descriptor, Op, Place, SpaceId};
 use crate::fault::Fault;
-use crate::memory::{Memory, Side};
-use crate::request::Atomic;
+use crate::memory::Memory;
 
-/// A neighbour's copy of a space, on which this PE's GPU has no atomics.
-pub struct Foreign {
+/// A neighbour's copy of a space, on which this PE's GPU cannot apply atomics.
+#[derive(Debug)]
+pub struct ForwardedRange {
+    /// The copy's addresses in this process.
     pub memory: Range<usize>,
     pub owner: u32,
     pub space: SpaceId,
 }
 
-/// The end that has the jobs.
+/// The half that sends this PE's atomics to their owners.
 #[derive(Default)]
 pub struct Sender {
-    pub foreign: Vec<Foreign>,
-    /// For each atomic in this PE's own mailbox: where its old value goes, and its width.
-    forwarded: Vec<(usize, usize)>,
-    /// The PE that those went to.
+    pub ranges: Vec<ForwardedRange>,
+    /// For each atomic in this PE's mailbox, where its old value goes.
+    forwarded: Vec<Option<Dest>>,
+    /// The PE that those atomics went to.
     owner: u32,
 }
 
@@ -38,29 +42,29 @@ impl Sender {
     }
 
     /// The neighbour's memory that the job names, if it is an atomic that must go to the owner.
-    pub fn foreign_of(&self, job: Job) -> Option<&Foreign> {
+    pub fn range_of(&self, job: Job) -> Option<&ForwardedRange> {
         let Job::Atomic { word, .. } = job else { return None };
-        self.foreign.iter().find(|foreign| foreign.memory.contains(&word))
+        self.ranges.iter().find(|range| range.memory.contains(&word.address().addr()))
     }
 
-    /// Sends the next jobs to their owner, if they are atomics for one and the mailbox is free.
+    /// If the mailbox is free, sends the next jobs for as long as they are atomics for one owner.
     pub fn send(&mut self, mailboxes: &Mailboxes, waiting: &mut VecDeque<Job>) {
         if !self.forwarded.is_empty() {
             return;
         }
-        while let Some(&job @ Job::Atomic { word, width, atomic, old }) = waiting.front()
-            && let Some(&Foreign { ref memory, owner, space }) = self.foreign_of(job)
-            && let Some(slot) = mailboxes.own().atomics.get(self.forwarded.len())
+        while let Some(&job @ Job::Atomic { word, atomic, old }) = waiting.front()
+            && let Some(&ForwardedRange { ref memory, owner, space }) = self.range_of(job)
+            && self.forwarded.len() < MAILBOX_ATOMICS
             && (self.forwarded.is_empty() || owner == self.owner)
         {
-            let place = Place { space, offset: (word - memory.start) as u64 };
+            let place = Place { space, offset: (word.address().addr() - memory.start) as u64 };
             let Atomic { amo, operand, comparand } = atomic;
             let descriptor =
-                Descriptor { amo: amo as u8, ..Descriptor::new(Op::Atomic, place, width) };
-            // SAFETY: the last sending is answered, so the mailbox is this PE's.
-            unsafe { slot.get().write(Forwarded { descriptor, operand, comparand }) };
+                Descriptor { amo: amo as u8, ..Descriptor::new(Op::Atomic, place, word.len()) };
+            let index = self.forwarded.len();
+            mailboxes.own().set_atomic(index, Forwarded { descriptor, operand, comparand });
             self.owner = owner;
-            self.forwarded.push((old, width));
+            self.forwarded.push(old);
             waiting.pop_front();
         }
         if !self.forwarded.is_empty() {
@@ -68,67 +72,66 @@ impl Sender {
         }
     }
 
-    /// Delivers the answer, if it has come. Returns how many jobs that finishes.
+    /// Delivers the owner's answer, if it has come. Returns how many jobs that finishes.
     pub fn collect(&mut self, mailboxes: &Mailboxes) -> usize {
         if self.forwarded.is_empty() || !mailboxes.own().is_answered() {
             return 0;
         }
         let count = self.forwarded.len();
-        for ((old, width), result) in self.forwarded.drain(..).zip(&mailboxes.own().results) {
-            if old != 0 {
-                // SAFETY: the job's owner lends `old`, and the mailbox is this PE's again.
-                unsafe { copy(result.get().cast(), old as *mut u8, width) };
-            }
+        for (index, old) in self.forwarded.drain(..).enumerate() {
+            old.inspect(|old| old.write_word(mailboxes.own().result(index)));
         }
         count
     }
 }
 
-/// The owner's end.
+/// The half that applies neighbours' atomics to this PE's memory.
 #[derive(Default)]
 pub struct Receiver {
-    /// The neighbours whose atomics are in the batch, by their place among the mailboxes.
-    answering: Vec<usize>,
-    /// Where the next search of the mailboxes starts, so that none is starved.
-    next_mailbox: usize,
+    /// Each neighbour whose atomics are in the batch, by its index, with the numbers of their orders.
+    answering: Vec<(usize, Range<u64>)>,
+    /// The neighbour at which the next search starts, so that none is starved.
+    next_neighbour: usize,
 }
 
 impl Receiver {
-    /// Answers what it has taken. The batch is applied.
-    pub fn answer(&mut self, mailboxes: &Mailboxes) {
-        for place in self.answering.drain(..) {
-            mailboxes.others().nth(place).expect("a neighbour").1.answer();
+    /// Answers the atomics that `take` added to the batch, which the GPU has now applied.
+    pub fn answer(&mut self, mailboxes: &Mailboxes, batch: &Batch) {
+        for (neighbour, orders) in self.answering.drain(..) {
+            let (_, mailbox) = mailboxes.neighbours()[neighbour];
+            for (index, order) in orders.enumerate() {
+                mailbox.set_result(index, batch.old_value(order));
+            }
+            mailbox.answer();
         }
     }
 
-    /// Adds the neighbours' atomics to the batch, up to half of it. Returns whether there were any.
+    /// Adds the neighbours' atomics to the batch, until it is half full. Returns whether any came.
     pub fn take(
         &mut self,
         mailboxes: &Mailboxes,
         memory: &dyn Memory,
         batch: &mut Batch,
     ) -> Result<bool, Fault> {
-        let others = || mailboxes.others().enumerate();
-        let first = self.next_mailbox;
-        for (place, (origin, mailbox)) in others().skip(first).chain(others().take(first)) {
+        let (neighbours, first) = (mailboxes.neighbours(), self.next_neighbour);
+        for neighbour in (first..neighbours.len()).chain(0..first) {
+            let (origin, mailbox) = neighbours[neighbour];
             let count = mailbox.waiting_for(mailboxes.me);
             if count == 0 || batch.orders() >= INBOX_ORDERS / 2 {
                 continue;
             }
-            for (atomic, result) in mailbox.atomics.iter().zip(&mailbox.results).take(count) {
-                // SAFETY: the mailbox is this PE's until it answers.
-                let Forwarded { descriptor, operand, comparand } = unsafe { atomic.get().read() };
-                let width = descriptor.len as usize;
-                let word = memory.find(mailboxes.me, descriptor.place(), width);
+            let mut end = 0;
+            for index in 0..count {
+                let Forwarded { descriptor, operand, comparand } = mailbox.atomic(index);
+                let word = memory.find(mailboxes.me, descriptor.place(), descriptor.len as usize);
                 let (word, amo) = word
-                    .filter(|word| word.side == Side::Gpu)
+                    .filter(|word| word.side() == Side::Gpu && word.is_word())
                     .zip(Amo::from_byte(descriptor.amo))
                     .ok_or(Fault::OutOfBounds { origin, descriptor })?;
-                let atomic = Atomic { amo, operand, comparand };
-                batch.atomic(word.address as usize, width, atomic, result.get() as usize);
+                end = batch.atomic(word, Atomic { amo, operand, comparand }, None) + 1;
             }
-            self.answering.push(place);
-            self.next_mailbox = place + 1;
+            self.answering.push((neighbour, end - count as u64..end));
+            self.next_neighbour = neighbour + 1;
         }
         Ok(!self.answering.is_empty())
     }

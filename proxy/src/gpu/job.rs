@@ -1,37 +1,71 @@
-//! What can be done to GPU memory.
+//! The jobs that wait in the GPU's queue, and their numbers.
 
-use crate::request::Atomic;
+use crate::atomic::Atomic;
+use crate::buffer::{Dest, Mapped, Source};
 
-/// A job, or what is left of one.
+/// A job's place in the queue, from 1. The default names no job, and so has always finished.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct JobNumber(pub(super) u64);
+
+/// A job, or what is left of one. The two sides of a copy have the same length.
 #[derive(Clone, Copy)]
 pub enum Job {
-    /// From the host. The source is `None` if the bytes are in `Queue::carried`.
+    /// A copy from the host to the GPU. The source is `None` if the bytes are in `Queue::saved`.
     Store {
-        dest: usize,
-        source: Option<usize>,
-        len: usize,
+        dest: Dest,
+        source: Option<Source>,
     },
-    /// To the host. A peek does not count as progress.
+    /// A copy from the GPU to the host. A peek is one for a wait, and does not count as progress.
     Load {
-        dest: usize,
-        source: usize,
-        len: usize,
+        dest: Dest,
+        source: Source,
         is_peek: bool,
     },
+    /// A copy with both sides on a GPU.
     Within {
-        dest: usize,
-        source: usize,
-        len: usize,
+        dest: Dest,
+        source: Source,
     },
     Zero {
-        dest: usize,
-        len: usize,
+        dest: Dest,
     },
-    /// The old value goes to the host at `old`, unless that is 0.
+    /// An atomic on an aligned word of the GPU. `old` is on the host.
     Atomic {
-        word: usize,
-        width: usize,
+        word: Mapped,
         atomic: Atomic,
-        old: usize,
+        old: Option<Dest>,
     },
+}
+
+impl Job {
+    pub fn is_peek(self) -> bool {
+        matches!(self, Self::Load { is_peek: true, .. })
+    }
+}
+
+/// The bytes that a store takes from the host.
+#[derive(Clone, Copy)]
+pub enum HostBytes<'a> {
+    /// The caller's own memory, which other threads may be using.
+    Lent(Source),
+    Slice(&'a [u8]),
+}
+
+impl HostBytes<'_> {
+    /// Fills `into` with the bytes from `offset` on.
+    #[inline(always)]
+    pub fn read(self, offset: usize, into: &mut [u8]) {
+        match self {
+            Self::Lent(source) => source.slice(offset, into.len()).read(into),
+            Self::Slice(bytes) => into.copy_from_slice(&bytes[offset..][..into.len()]),
+        }
+    }
+
+    /// Fills `dest`, on the host, with the first bytes.
+    pub fn copy_to(self, dest: Dest) {
+        match self {
+            Self::Lent(source) => dest.copy_from(source.slice(0, dest.len())),
+            Self::Slice(bytes) => dest.write(&bytes[..dest.len()]),
+        }
+    }
 }

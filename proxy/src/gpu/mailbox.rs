@@ -1,44 +1,67 @@
-//! Each PE's mailbox in the node's shared memory, where it leaves atomics for one neighbour, which
-//! answers there.
+//! The shared memory through which `forward` sends atomics to a neighbour.
+//!
+//! Each PE has one mailbox. As the *sender*, it leaves atomics there for one neighbour at a time, the
+//! *owner* of the memory, which answers in the same mailbox with the words' old values.
 
-use std::cell::UnsafeCell;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use bytemuck::{Pod, Zeroable};
 
 use crate::descriptor::Descriptor;
 
 /// The most atomics in a mailbox at once.
 pub const MAILBOX_ATOMICS: usize = 16;
 
+/// An atomic as it lies in a mailbox.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Forwarded {
     pub descriptor: Descriptor,
     pub operand: u64,
     pub comparand: u64,
 }
 
-/// All zeros is the initial state. The atomics and their results are the owner's from `send` until
-/// `answer`, and otherwise the sender's.
-#[repr(C, align(128))]
-pub struct Mailbox {
-    /// By the sender: the owner's number, below the count of atomics, below a count of sendings.
-    sent: AtomicU64,
-    /// By the owner: the value of `sent` that it has answered.
-    answered: AtomicU64,
-    pub(super) atomics: [UnsafeCell<Forwarded>; MAILBOX_ATOMICS],
-    pub(super) results: [UnsafeCell<u64>; MAILBOX_ATOMICS],
-}
+const FORWARDED_WORDS: usize = size_of::<Forwarded>() / size_of::<u64>();
 
-// SAFETY: `sent` and `answered` hand the cells from one side to the other.
-unsafe impl Sync for Mailbox {}
+/// One PE's mailbox. All zeros is the initial state.
+///
+/// The atomics and their results belong to the owner from `send` until `answer`, and otherwise to the
+/// sender. Those two calls order them, so their own accesses are relaxed.
+#[repr(C, align(128))]
+#[derive(Debug, Default)]
+pub struct Mailbox {
+    /// Written by the sender. From the low bits up: the owner, the number of atomics, and a serial.
+    sent: AtomicU64,
+    /// Written by the owner: the value of `sent` that it has answered.
+    answered: AtomicU64,
+    atomics: [[AtomicU64; FORWARDED_WORDS]; MAILBOX_ATOMICS],
+    results: [AtomicU64; MAILBOX_ATOMICS],
+}
 
 const COUNT_SHIFT: u32 = 32;
 const SERIAL_SHIFT: u32 = 40;
 
 impl Mailbox {
-    /// Sends the first `count` atomics. The last sending is answered.
+    pub(super) fn set_atomic(&self, index: usize, atomic: Forwarded) {
+        let values: [u64; FORWARDED_WORDS] = bytemuck::cast(atomic);
+        self.atomics[index].iter().zip(values).for_each(|(word, value)| word.store(value, Relaxed));
+    }
+
+    pub(super) fn atomic(&self, index: usize) -> Forwarded {
+        bytemuck::cast(self.atomics[index].each_ref().map(|word| word.load(Relaxed)))
+    }
+
+    pub(super) fn set_result(&self, index: usize, old: u64) {
+        self.results[index].store(old, Relaxed);
+    }
+
+    pub(super) fn result(&self, index: usize) -> u64 {
+        self.results[index].load(Relaxed)
+    }
+
+    /// Sends the first `count` atomics. Whatever was sent before has been answered.
     pub(super) fn send(&self, owner: u32, count: usize) {
         let serial = (self.sent.load(Relaxed) >> SERIAL_SHIFT) + 1;
         let sent = serial << SERIAL_SHIFT | (count as u64) << COUNT_SHIFT | u64::from(owner);
@@ -54,13 +77,13 @@ impl Mailbox {
     /// How many atomics wait for that owner's answer.
     #[inline]
     pub(super) fn waiting_for(&self, owner: u32) -> usize {
-        // Acquire pairs with the release in `answer`. Reading it first keeps a sending that is over
-        // from being paired with a later answer by another owner.
+        // Acquire pairs with the release in `answer`. This load comes first: otherwise an old
+        // `sent` could be compared with another owner's later answer, and seem unanswered.
         let answered = self.answered.load(Acquire);
         // Acquire pairs with the release in `send`.
         let sent = self.sent.load(Acquire);
         let is_open = sent as u32 == owner && answered != sent;
-        if is_open { usize::from((sent >> COUNT_SHIFT) as u8) } else { 0 }
+        if is_open { usize::from((sent >> COUNT_SHIFT) as u8).min(MAILBOX_ATOMICS) } else { 0 }
     }
 
     pub(super) fn answer(&self) {
@@ -70,40 +93,39 @@ impl Mailbox {
 }
 
 /// The mailboxes of a node, as one PE has them mapped.
+#[derive(Debug)]
 pub struct Mailboxes {
     pub(super) me: u32,
-    own: NonNull<Mailbox>,
-    neighbours: Vec<(u32, NonNull<Mailbox>)>,
+    // The references are not truly static, so none leaves with a longer life than `self`.
+    own: &'static Mailbox,
+    neighbours: Vec<(u32, &'static Mailbox)>,
 }
 
-// SAFETY: they only point to mailboxes, which are `Sync`.
-unsafe impl Send for Mailboxes {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Mailboxes {}
-
 impl Mailboxes {
+    /// `all` has each PE of the node with its mailbox, `me` included.
+    ///
     /// # Safety
-    /// Each is its PE's mailbox, started zeroed, and outlives this. One is that of `me`.
+    /// Each mailbox started zeroed, and outlives the result.
     pub unsafe fn new(me: u32, all: impl IntoIterator<Item = (u32, NonNull<Mailbox>)>) -> Self {
-        let (own, neighbours): (Vec<_>, _) = all.into_iter().partition(|(pe, _)| *pe == me);
+        // SAFETY: the mailbox is initialised, and outlives every use of the reference.
+        let all = all.into_iter().map(|(pe, mailbox)| (pe, unsafe { mailbox.as_ref() }));
+        let (own, neighbours): (Vec<_>, _) = all.partition(|(pe, _)| *pe == me);
         Self { me, own: own[0].1, neighbours }
     }
 
     pub(super) fn own(&self) -> &Mailbox {
-        // SAFETY: by the contract of `new`.
-        unsafe { self.own.as_ref() }
+        self.own
     }
 
-    /// The others' mailboxes, with their PEs.
+    /// Each neighbour, with its mailbox.
     #[inline]
-    pub(super) fn others(&self) -> impl Iterator<Item = (u32, &Mailbox)> {
-        // SAFETY: by the contract of `new`.
-        self.neighbours.iter().map(|(pe, mailbox)| (*pe, unsafe { mailbox.as_ref() }))
+    pub(super) fn neighbours(&self) -> &[(u32, &Mailbox)] {
+        &self.neighbours
     }
 
     /// Whether a neighbour waits for this PE's answer.
     #[inline]
     pub(super) fn has_requests(&self) -> bool {
-        self.others().any(|(_, mailbox)| mailbox.waiting_for(self.me) != 0)
+        self.neighbours.iter().any(|(_, mailbox)| mailbox.waiting_for(self.me) != 0)
     }
 }

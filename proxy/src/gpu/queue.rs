@@ -1,20 +1,19 @@
 //! Takes jobs in order, and gives each to the CPU, to the inbox or to a neighbour's engine.
 //!
 //! A job starts when those before it have finished, or are ahead of it in the same batch or mailbox.
-//! The next ones gather in the meantime.
+//! Later jobs wait here in the meantime, and so form the next batch.
 
 use std::collections::VecDeque;
-use std::io::Read;
-use std::ptr::NonNull;
-use std::slice;
+use std::mem;
 use std::sync::Arc;
 
 use super::batch::{Batch, LONGEST_RANGE};
+use super::cpu_mapping::{CpuMapping, MOST_LOADED, MOST_STORED};
+use super::device::{Device, Resources};
 use super::forward::{Receiver, Sender};
-use super::job::Job;
+use super::job::{HostBytes, Job};
 use super::mailbox::Mailboxes;
-use super::{Device, mapped};
-use crate::copy::copy;
+use crate::buffer::{Dest, Source};
 use crate::fault::Fault;
 use crate::memory::Memory;
 
@@ -22,29 +21,39 @@ pub struct Queue {
     device: Arc<dyn Device>,
     pub sender: Sender,
     receiver: Receiver,
-    /// Callers' windows bound these two, which keep their memory once grown.
+    /// Jobs that have not started. Callers limit how many they have unfinished, which bounds this.
     waiting: VecDeque<Job>,
-    carried: VecDeque<u8>,
+    /// The bytes of the waiting stores that have no source, in the same order.
+    saved: VecDeque<u8>,
     batch: Batch,
-    /// The jobs that end with the batch, and whether it has more than peeks.
+    /// How many jobs finish when the batch does.
     batched: u64,
+    /// Whether the batch has anything but peeks.
     batch_counts: bool,
-    /// The CPU's latest store, unless it is known to have arrived.
-    unflushed: Option<usize>,
+    /// Where the CPU last stored, unless that store is known to have arrived.
+    unflushed: Option<CpuMapping>,
     finished: u64,
-    /// Whether more than peeks have finished since `advance` last said so.
+    /// Whether anything but a peek has finished since `advance` last said so.
     moved: bool,
 }
 
+/// The bytes of the next store: its source, or else the first of those that were saved.
+fn bytes_of(source: Option<Source>, saved: &mut VecDeque<u8>) -> HostBytes<'_> {
+    match source {
+        Some(source) => HostBytes::Lent(source),
+        None => HostBytes::Slice(saved.make_contiguous()),
+    }
+}
+
 impl Queue {
-    pub fn new(device: Arc<dyn Device>, batch: Batch) -> Self {
+    pub fn new(resources: Resources) -> Self {
         Self {
-            device,
+            device: resources.device.clone(),
             sender: Sender::default(),
             receiver: Receiver::default(),
             waiting: VecDeque::new(),
-            carried: VecDeque::new(),
-            batch,
+            saved: VecDeque::new(),
+            batch: Batch::new(resources),
             batched: 0,
             batch_counts: false,
             unflushed: None,
@@ -58,56 +67,46 @@ impl Queue {
         self.finished
     }
 
-    /// # Safety
-    /// The job's memory is valid until it has finished.
-    pub unsafe fn push(&mut self, job: Job) {
-        // SAFETY: passed on from the caller.
-        if !(self.waiting.is_empty() && self.has_no_job_out() && unsafe { self.by_cpu(job) }) {
+    pub fn push(&mut self, job: Job) {
+        if !(self.is_idle() && self.try_with_cpu(job)) {
             self.waiting.push_back(job);
         }
     }
 
-    /// Pushes a store whose bytes need not outlive the call.
-    ///
-    /// # Safety
-    /// As for `push`.
-    pub unsafe fn push_bytes(&mut self, dest: usize, bytes: &[u8]) {
-        // SAFETY: passed on from the caller. If the job has to wait, it takes a copy of the bytes.
-        unsafe {
-            self.push(Job::Store { dest, source: Some(bytes.as_ptr() as usize), len: bytes.len() })
-        };
-        if let Some(Job::Store { source, .. }) = self.waiting.back_mut() {
-            *source = None;
-            self.carried.extend(bytes);
+    /// Pushes a store whose bytes need not outlive the call. They are saved if it has to wait.
+    pub fn push_bytes(&mut self, dest: Dest, bytes: &[u8]) {
+        let job = Job::Store { dest, source: None };
+        if self.is_idle()
+            && let Some(mapping) = self.mapping(job)
+        {
+            mapping.store(HostBytes::Slice(bytes));
+            self.finish_with_cpu(job, mapping);
+        } else {
+            self.waiting.push_back(job);
+            self.saved.extend(bytes);
         }
     }
 
-    fn has_no_job_out(&self) -> bool {
-        self.batched == 0 && self.sender.awaited().is_none()
+    /// Whether every job so far has finished.
+    fn is_idle(&self) -> bool {
+        self.waiting.is_empty() && self.batched == 0 && self.sender.awaited().is_none()
     }
 
-    /// Returns whether anything but a peek has finished.
+    /// Collects what has finished and starts more. Returns whether anything but a peek has finished.
     pub fn advance(&mut self, mailboxes: &Mailboxes, memory: &dyn Memory) -> Result<bool, Fault> {
         let answered = self.sender.collect(mailboxes);
         self.finished += answered as u64;
         self.moved |= answered > 0;
-        // SAFETY: a job's owner lends its memory until it has finished, and a neighbour its
-        // mailbox until it is answered.
-        if !unsafe { self.batch.finish() } {
+        if !self.batch.finish() {
             self.flush();
-            return self
-                .device
-                .check()
-                .map(|()| std::mem::take(&mut self.moved))
-                .map_err(Fault::Gpu);
+            return self.device.check().map(|()| mem::take(&mut self.moved)).map_err(Fault::Gpu);
         }
-        self.finished += std::mem::take(&mut self.batched);
-        self.moved |= std::mem::take(&mut self.batch_counts);
-        self.receiver.answer(mailboxes);
+        self.finished += mem::take(&mut self.batched);
+        self.moved |= mem::take(&mut self.batch_counts);
+        self.receiver.answer(mailboxes, &self.batch);
         while let Some(&job) = self.waiting.front()
             && self.sender.awaited().is_none()
-            // SAFETY: by the contract of `push`.
-            && unsafe { self.by_cpu(job) }
+            && self.try_with_cpu(job)
         {
             self.waiting.pop_front();
         }
@@ -119,96 +118,92 @@ impl Queue {
         if let Some(published) = self.batch.publish() {
             self.device.request_service(published);
         }
-        Ok(std::mem::take(&mut self.moved))
+        Ok(mem::take(&mut self.moved))
     }
 
-    /// The mapping through which the CPU can do the job.
-    fn mapping(&self, job: Job) -> Option<NonNull<u8>> {
+    /// The mapping through which the CPU can do the job, if the job suits the CPU.
+    fn mapping(&self, job: Job) -> Option<CpuMapping> {
+        let on_gpu = match job {
+            Job::Store { dest, .. } if (1..=MOST_STORED).contains(&dest.len()) => dest.source(),
+            Job::Load { source, .. } if source.len() <= MOST_LOADED => source,
+            _ => return None,
+        };
+        let mapping = self.device.mapping(on_gpu.address() as usize, on_gpu.len())?;
+        assert_eq!(mapping.len(), on_gpu.len(), "a mapping of the wrong length");
+        Some(mapping)
+    }
+
+    /// Does the job through a mapping, if there is one. The jobs before it have finished.
+    fn try_with_cpu(&mut self, job: Job) -> bool {
+        let Some(mapping) = self.mapping(job) else { return false };
         match job {
-            Job::Store { dest, len: len @ 1..=mapped::MOST_STORED, .. } => {
-                self.device.mapping(dest, len)
-            }
-            Job::Load { source, len, .. } if len <= mapped::MOST_LOADED => {
-                self.device.mapping(source, len)
-            }
-            _ => None,
-        }
-    }
-
-    /// Does the job through a mapping, if there is one.
-    ///
-    /// # Safety
-    /// As for `push`, and the jobs before it have finished.
-    unsafe fn by_cpu(&mut self, job: Job) -> bool {
-        let Some(mapping) = self.mapping(job).map(NonNull::as_ptr) else { return false };
-        // SAFETY: the mapping has the job's length, and the caller vouches for the host's side.
-        unsafe {
-            match job {
-                Job::Load { dest, len, .. } => mapped::load(dest as *mut u8, mapping, len),
-                Job::Store { source: Some(source), len, .. } => {
-                    mapped::store(mapping, slice::from_raw_parts(source as *const u8, len));
+            Job::Load { dest, .. } => mapping.load(dest),
+            Job::Store { dest, source } => {
+                mapping.store(bytes_of(source, &mut self.saved));
+                if source.is_none() {
+                    self.saved.drain(..dest.len());
                 }
-                Job::Store { len, .. } => {
-                    mapped::store(mapping, &self.carried.make_contiguous()[..len]);
-                    self.carried.drain(..len);
-                }
-                _ => unreachable!("only those have a mapping"),
             }
+            _ => unreachable!("only loads and stores have a mapping"),
         }
-        if matches!(job, Job::Store { .. }) {
-            self.unflushed = Some(mapping as usize);
-        }
-        self.finished += 1;
-        self.moved |= !matches!(job, Job::Load { is_peek: true, .. });
+        self.finish_with_cpu(job, mapping);
         true
     }
 
+    fn finish_with_cpu(&mut self, job: Job, mapping: CpuMapping) {
+        if matches!(job, Job::Store { .. }) {
+            self.unflushed = Some(mapping);
+        }
+        self.finished += 1;
+        self.moved |= !job.is_peek();
+    }
+
+    /// Waits for the CPU's stores to arrive. Their jobs are not reported as finished until then, so
+    /// the memory is still mapped.
     fn flush(&mut self) {
-        if let Some(address) = self.unflushed.take() {
-            // SAFETY: the store's job is not yet known to have finished, so its memory is mapped.
-            unsafe { mapped::flush(address as *const u8) };
+        if let Some(mapping) = self.unflushed.take() {
+            mapping.flush();
         }
     }
 
-    /// Adds the next job to the batch, or as much of it as fits. Returns false if it is not the
-    /// inbox's to do.
+    /// Adds the next job to the batch, or as much of it as fits. Returns false if there is none, or
+    /// if it must go to a neighbour.
     fn add_to_batch(&mut self) -> bool {
         let Some(&job) = self.waiting.front() else { return false };
-        if self.sender.foreign_of(job).is_some() {
+        if self.sender.range_of(job).is_some() {
             return false;
         }
         let rest = match job {
-            Job::Store { dest, source, len } => {
-                let done = self.batch.store(dest, len, |room| match source {
-                    // SAFETY: the job's owner lends the source.
-                    Some(source) => unsafe { copy(source as _, room.as_mut_ptr(), room.len()) },
-                    None => self.carried.read_exact(room).expect("a job's bytes are carried"),
-                });
-                let source = source.map(|source| source + done);
-                (done < len).then_some(Job::Store { dest: dest + done, source, len: len - done })
+            Job::Store { dest, source } => {
+                let done = self.batch.store(dest, bytes_of(source, &mut self.saved));
+                if source.is_none() {
+                    self.saved.drain(..done);
+                }
+                let (dest, source) = (dest.skip(done), source.map(|source| source.skip(done)));
+                (!dest.is_empty()).then_some(Job::Store { dest, source })
             }
-            Job::Load { dest, source, len, is_peek } => {
-                let done = self.batch.load(dest, source, len);
-                let (dest, source) = (dest + done, source + done);
-                (done < len).then_some(Job::Load { dest, source, len: len - done, is_peek })
+            Job::Load { dest, source, is_peek } => {
+                let done = self.batch.load(dest, source);
+                let (dest, source) = (dest.skip(done), source.skip(done));
+                (!dest.is_empty()).then_some(Job::Load { dest, source, is_peek })
             }
-            Job::Within { dest, source, len } => {
-                let done = len.min(LONGEST_RANGE);
-                self.batch.copy(dest, source, done);
-                let (dest, source) = (dest + done, source + done);
-                (done < len).then_some(Job::Within { dest, source, len: len - done })
+            Job::Within { dest, source } => {
+                let done = dest.len().min(LONGEST_RANGE);
+                self.batch.copy(dest.slice(0, done), source);
+                let (dest, source) = (dest.skip(done), source.skip(done));
+                (!dest.is_empty()).then_some(Job::Within { dest, source })
             }
-            Job::Zero { dest, len } => {
-                let done = len.min(LONGEST_RANGE);
-                self.batch.zero(dest, done);
-                (done < len).then_some(Job::Zero { dest: dest + done, len: len - done })
+            Job::Zero { dest } => {
+                let done = dest.len().min(LONGEST_RANGE);
+                self.batch.zero(dest.slice(0, done));
+                (done < dest.len()).then_some(Job::Zero { dest: dest.skip(done) })
             }
-            Job::Atomic { word, width, atomic, old } => {
-                self.batch.atomic(word, width, atomic, old);
+            Job::Atomic { word, atomic, old } => {
+                self.batch.atomic(word, atomic, old);
                 None
             }
         };
-        self.batch_counts |= !matches!(job, Job::Load { is_peek: true, .. });
+        self.batch_counts |= !job.is_peek();
         match rest {
             Some(rest) => self.waiting[0] = rest,
             None => {

@@ -5,20 +5,19 @@ use std::net::IpAddr;
 
 use symheap_libfabric_sys::Library;
 
-use super::OpenError;
 use super::info::{Info, Offer, Query, list};
-use super::library::{self, keeping_signal_handlers};
+use super::library::{self, OpenError, keeping_signal_handlers};
 use crate::provider::Result;
 
 /// Providers over TCP, best first. On libfabric 1.17, `net` is what later became `tcp`.
 const OVER_TCP: [&str; 4] = ["tcp", "net", "tcp;ofi_rxm", "net;ofi_rxm"];
 const WITHIN_A_MACHINE: [&str; 3] = ["shm", "sm2", "lnx"];
 
-/// A kind of provider. The better is the lesser.
+/// A kind of provider. They sort with the best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Class {
     Hardware,
-    /// With its place among those.
+    /// Over TCP, with the provider's rank among those that are.
     Tcp(usize),
     /// Meant for testing, or RMA emulated over datagrams.
     Emulated,
@@ -44,9 +43,9 @@ impl Class {
 /// One provider on one device, with one address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Port {
-    /// With its layers, such as `verbs;ofi_rxm`.
+    /// The provider's name with its layers, such as `verbs;ofi_rxm`.
     pub provider: String,
-    /// As the kernel names it: `eth0`, `mlx5_0`, `cxi0`.
+    /// The device as Linux names it: `eth0`, `mlx5_0`, `cxi0`.
     pub device: String,
     /// libfabric's name for the fabric, which for TCP is the subnet.
     pub network: String,
@@ -68,6 +67,8 @@ impl Port {
     }
 }
 
+/// The ports that this machine's libfabric offers.
+#[derive(Debug)]
 pub struct Catalog {
     pub(super) library: &'static Library,
     suitable: Option<Info>,
@@ -82,7 +83,7 @@ fn find(list: &Option<Info>, port: &Port) -> Option<Info> {
 }
 
 impl Catalog {
-    /// Loads libfabric, and asks it.
+    /// Loads libfabric, and asks what it offers.
     pub fn load() -> std::result::Result<Self, OpenError> {
         Ok(Self::of(library::load()?)?)
     }
@@ -94,12 +95,11 @@ impl Catalog {
 
     /// libfabric's release, such as `1.17`.
     pub fn version(&self) -> String {
-        // SAFETY: `fi_version` has no conditions.
-        let version = unsafe { (self.library.fi_version)() };
+        let version = (self.library.fi_version)();
         format!("{}.{}", version >> 16, version & 0xffff)
     }
 
-    /// The best class first, and otherwise in libfabric's own order. A port may come twice.
+    /// The usable ports: the best class first, and otherwise in libfabric's own order. A port may come twice.
     pub fn ports(&self) -> Vec<Port> {
         let mut ports = Vec::from_iter(usable(&self.suitable).map(Port::of));
         ports.sort_by_key(Port::class);
@@ -138,14 +138,14 @@ impl Catalog {
         Ok(names.map(|name| (name.clone(), reason(&name))).collect())
     }
 
-    /// What opens the port. With `gpu_rma` that has `FI_HMEM`, if the hardware has. Software
-    /// providers that claim it copy with calls that wait for the program's kernels.
+    /// The offer with which to open a port. With `gpu_rma` it has `FI_HMEM`, if a hardware provider
+    /// has that. Software providers that claim it copy with calls that wait for the program's kernels.
     pub(super) fn offer(&self, port: &Port, gpu_rma: bool) -> Result<Info> {
         let is_asked = gpu_rma && port.class() == Class::Hardware;
         let for_gpus = if is_asked { list(self.library, Query::ForGpus)? } else { None };
         let offer = find(&for_gpus, port).or_else(|| find(&self.suitable, port));
         let mut offer = offer.expect("the port is the catalog's");
-        // fi_efa(7): otherwise it also opens shm, and then has no descriptor to sleep on.
+        // Otherwise efa also opens shm, and then has no file descriptor to sleep on: see fi_efa(7).
         if port.provider == "efa" {
             offer.forgo_local_peers();
         }

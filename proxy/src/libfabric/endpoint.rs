@@ -1,122 +1,177 @@
-//! Posts work to an open endpoint and reads its completions.
+//! The open endpoint, as a [`Provider`]: posts work, and turns completions into events.
+//!
+//! It meets whatever modes the provider demands, such as contexts and registered local buffers, so
+//! that the engine need not know of them.
 
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
+use std::fmt;
 use std::os::fd::RawFd;
-use std::ptr::{NonNull, null_mut};
+use std::ptr::null_mut;
+use std::rc::Rc;
 
 use symheap_libfabric_sys::*;
 
 use super::catalog::{Catalog, Port};
-use super::library::{check, error, keeping_signal_handlers};
+use super::domain::{Domain, Registration};
+use super::info::API_VERSION;
+use super::library::{check, error, keeping_signal_handlers, outcome};
 use super::object::{Object, call};
-use super::open::{Objects, QUEUE_SIZE};
-use crate::memory::Side;
-use crate::provider::{Accelerator, Event, Limits, Post, Posted, Provider, Region, Result, Work};
+use super::queue::{CompletionQueue, Completions, QUEUE_SIZE};
+use crate::buffer::{Dest, Mapped, Side, Source};
+use crate::provider::{Accelerator, Event, Limits, Posted, Provider, Region, Result, Work};
 
 /// Any peer, as the source of a receive.
 const FI_ADDR_UNSPEC: fi_addr_t = fi_addr_t::MAX;
-const AGAIN: isize = -(FI_EAGAIN as isize);
+/// The most posts that are unfinished at once. The queue's other half is left for peers' writes.
+const CONTEXTS: usize = QUEUE_SIZE / 2;
 
-/// What a completion points back to.
+/// What is kept for an unfinished post. Its completion points back to it.
 #[repr(C)]
 #[derive(Default)]
 struct Context {
     /// The provider's own, under `FI_CONTEXT` and `FI_CONTEXT2`.
     scratch: fi_context2,
     tag: u64,
-    /// For the message, should the work fail.
+    /// The libfabric call and the peer, for the message if the work fails.
     what: (&'static str, Option<u32>),
-    /// The transfer's local side, where the provider needs that registered.
-    registration: Option<Object<fid_mr>>,
+    /// The transfer's local buffer, where the provider needs that registered.
+    registration: Option<Registration>,
 }
 
-/// Registrations must close before the objects, and the objects before the contexts are freed.
-pub struct Endpoint {
-    registrations: Vec<Object<fid_mr>>,
-    exposed: Vec<Object<fid_mr>>,
-    objects: Objects,
+struct Contexts {
     /// Never resized, since the provider holds pointers into it.
-    contexts: Box<[Context]>,
+    all: Vec<Context>,
+    /// The indices of those that no post has.
     spare: Vec<usize>,
-    /// By PE.
+}
+
+impl Contexts {
+    /// Frees the context that a completion points to, and returns it.
+    fn recycle(&mut self, context: *mut c_void) -> Option<&Context> {
+        let index = context.addr().checked_sub(self.all.as_ptr().addr())? / size_of::<Context>();
+        let context = self.all.get_mut(index)?;
+        context.registration = None;
+        self.spare.push(index);
+        Some(context)
+    }
+}
+
+/// One PE's libfabric endpoint.
+pub struct Endpoint {
+    // Fields drop in this order: registrations close before the endpoint, the endpoint before what it
+    // is bound to, and all of them before the contexts are freed.
+    /// The message buffers, under `FI_MR_LOCAL`.
+    buffers: Option<Registration>,
+    exposed: Vec<Registration>,
+    object: Object<fid_ep>,
+    addresses: Object<fid_av>,
+    queue: CompletionQueue,
+    domain: Rc<Domain>,
+    contexts: Contexts,
+    /// Indexed by PE.
     peers: Vec<fi_addr_t>,
-    /// The message buffers' descriptor, under `FI_MR_LOCAL`.
-    buffers: *mut c_void,
     inject_size: usize,
-    /// The GPU whose memory RMA reaches.
+    /// Whether RMA may be tried on GPU memory.
+    reaches_gpus: bool,
+    /// The GPU on whose memory RMA has been found to work.
     gpu: Option<Accelerator>,
 }
 
-// SAFETY: the raw pointers are libfabric's, and `FI_THREAD_DOMAIN` allows one thread at a time.
+// SAFETY: `FI_THREAD_DOMAIN` allows any thread, one at a time. Every object of the domain, and every
+// `Rc` of it, is inside the endpoint and moves with it.
 unsafe impl Send for Endpoint {}
+
+/// Where its device cannot reach a GPU, efa would copy with CUDA calls, which may wait for the
+/// program's kernels. Returns whether it can do without them.
+fn forbid_cuda_calls(endpoint: &Object<fid_ep>) -> bool {
+    let (level, option, permitted) = (FI_OPT_ENDPOINT, FI_OPT_CUDA_API_PERMITTED, false);
+    // SAFETY: the endpoint is open, and the option is a `bool`.
+    unsafe { call!(endpoint, ops.setopt(level, option, (&raw const permitted).cast(), 1)) == 0 }
+}
 
 impl Endpoint {
     /// Opens one of the catalog's ports. With `gpu_rma`, RMA reaches GPU memory if it can.
     pub fn open(catalog: &Catalog, port: &Port, npes: u32, gpu_rma: bool) -> Result<Self> {
-        let open = || Objects::open(catalog.library, catalog.offer(port, gpu_rma)?, npes);
-        let objects = keeping_signal_handlers(open)?;
-        // Half of the queue is left for the notices of peers' writes.
-        let contexts = QUEUE_SIZE / 2;
+        keeping_signal_handlers(|| {
+            Self::open_on(Domain::open(catalog.library, catalog.offer(port, gpu_rma)?)?, npes)
+        })
+    }
+
+    fn open_on(domain: Rc<Domain>, npes: u32) -> Result<Self> {
+        let queue = CompletionQueue::open(&domain)?;
+        let mut attr =
+            fi_av_attr { type_: FI_AV_TABLE, count: npes as usize, ..Default::default() };
+        // SAFETY: the domain is open, and the attributes outlive the call.
+        let addresses = Object::open("fi_av_open", |out| unsafe {
+            call!(domain.object, ops.av_open(&mut attr, out, null_mut()))
+        })?;
+        // SAFETY: the domain is open, and was opened from this offer.
+        let object = Object::open("fi_endpoint", |out| unsafe {
+            call!(domain.object, ops.endpoint(domain.info.as_ptr(), out, null_mut()))
+        })?;
+        let offer = domain.info.first();
+        let may_call_cuda = offer.core_name() == "efa" && domain.version >= API_VERSION;
+        let reaches_gpus = offer.reaches_gpus() && (!may_call_cuda || forbid_cuda_calls(&object));
+        object.bind("fi_ep_bind", &addresses, 0)?;
+        object.bind("fi_ep_bind", &queue.object, FI_TRANSMIT | FI_RECV)?;
+        object.enable("fi_enable")?;
+        let all = (0..CONTEXTS).map(|_| Context::default()).collect();
         Ok(Self {
-            registrations: Vec::new(),
+            buffers: None,
             exposed: Vec::new(),
-            inject_size: objects.info.first().inject_size(),
-            objects,
-            contexts: (0..contexts).map(|_| Context::default()).collect(),
-            spare: (0..contexts).collect(),
+            object,
+            addresses,
+            queue,
+            inject_size: offer.inject_size,
+            domain,
+            contexts: Contexts { all, spare: (0..CONTEXTS).collect() },
             peers: vec![FI_ADDR_UNSPEC; npes as usize],
-            buffers: null_mut(),
+            reaches_gpus,
             gpu: None,
         })
     }
 
-    /// What peers pass to `add_peer`.
+    /// This endpoint's address, which peers pass to `add_peer`.
     pub fn address(&self) -> Result<Vec<u8>> {
-        self.objects.own_address()
+        let mut address = vec![0u8; 512];
+        let mut len = address.len();
+        // SAFETY: the endpoint is open, and `len` says how much room there is.
+        check("fi_getname", unsafe {
+            call!(self.object, cm.getname(address.as_mut_ptr().cast(), &mut len))
+        })?;
+        address.truncate(len);
+        Ok(address)
     }
 
-    /// Connections are made on first use, not here.
+    /// Notes a PE's address. The connection to it is made on first use.
     ///
     /// # Safety
     /// `address` came from an endpoint of the same provider.
     pub unsafe fn add_peer(&mut self, pe: u32, address: &[u8]) -> Result<()> {
         let (address, peer) = (address.as_ptr().cast(), &mut self.peers[pe as usize]);
         // SAFETY: one address goes in, in the provider's format, and one handle comes out.
-        match unsafe { call!(self.objects.addresses, ops.insert(address, 1, peer, 0, null_mut())) }
-        {
+        match unsafe { call!(self.addresses, ops.insert(address, 1, peer, 0, null_mut())) } {
             1 => Ok(()),
             0 => Err(error("fi_av_insert", Some(pe), libc::EADDRNOTAVAIL)),
             status => Err(error("fi_av_insert", Some(pe), status)),
         }
     }
 
-    /// Frees the context that a completion points to, and returns it.
-    fn recycle(&mut self, context: *mut c_void) -> Option<&Context> {
-        let index =
-            context.addr().checked_sub(self.contexts.as_ptr().addr())? / size_of::<Context>();
-        let context = self.contexts.get_mut(index)?;
-        context.registration = None;
-        self.spare.push(index);
-        Some(context)
+    fn register(&self, memory: Source, access: u32) -> Result<Registration> {
+        let gpu = self.gpu.filter(|_| memory.side() == Side::Gpu);
+        Registration::new(&self.domain, &self.object, memory, gpu, access)
     }
 
-    /// `-FI_EAVAIL` stays until the failure has been read.
+    /// Turns a failed completion into an error, unless a stranger can have caused it.
     #[cold]
-    fn read_failure(&mut self, events: &mut Vec<Event>) -> Result<()> {
-        let mut failure = fi_cq_err_entry::default();
-        // SAFETY: the entry has the layout of the interface version that was asked for.
-        let status = unsafe { call!(self.objects.queue, ops.readerr(&mut failure, 0)) };
-        if status < 0 {
-            return outcome("fi_cq_readerr", None, status).map(drop);
-        }
-        match self.recycle(failure.op_context) {
-            // No PE sends more than a buffer holds, so this is a stranger's. Empty, it is dropped.
+    fn explain(&mut self, failure: fi_cq_err_entry) -> Result<Event> {
+        match self.contexts.recycle(failure.op_context) {
+            // No PE sends more than a buffer holds, so a truncated message is a stranger's. The engine
+            // drops an empty one.
             Some(&Context { tag, what: (_, None), .. })
                 if failure.err.abs() == FI_ETRUNC as i32 =>
             {
-                events.push(Event::Completed { tag, len: 0 });
-                Ok(())
+                Ok(Event::Completed { tag, len: 0 })
             }
             Some(&Context { what: (call, pe), .. }) => Err(error(call, pe, failure.err)),
             None => Err(error("a transfer", None, failure.err)),
@@ -126,31 +181,26 @@ impl Endpoint {
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
-        self.contexts.iter_mut().for_each(|context| context.registration = None);
+        // The registrations of unfinished transfers must close before the endpoint, too.
+        self.contexts.all.iter_mut().for_each(|context| context.registration = None);
     }
 }
 
-/// Whether a call went through. `-FI_EAGAIN` is no error.
-#[inline]
-fn outcome(call: &'static str, pe: Option<u32>, status: isize) -> Result<bool> {
-    match status {
-        0.. => Ok(true),
-        AGAIN => Ok(false),
-        _ => Err(error(call, pe, status as i32)),
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let provider = self.domain.info.first().name();
+        out.debug_struct("Endpoint").field("provider", &provider).finish_non_exhaustive()
     }
 }
 
-fn descriptor(registration: &Object<fid_mr>) -> *mut c_void {
-    // SAFETY: the registration is open.
-    unsafe { (*registration.as_ptr()).mem_desc }
-}
-
-impl Provider for Endpoint {
+// SAFETY: libfabric has finished with a post's buffer at its one completion, and with registered
+// memory when the registration closes. Each completion's tag is that of its own post's context.
+unsafe impl Provider for Endpoint {
     fn limits(&self) -> Limits {
-        let offer = self.objects.info.first();
+        let offer = self.domain.info.first();
         Limits {
-            max_transfer: offer.endpoint().max_msg_size,
-            notice_mask: match offer.write_data_size() {
+            max_transfer: offer.endpoint.max_msg_size,
+            cq_data_mask: match offer.write_data_size() {
                 ..4 => 0,
                 4..8 => u32::MAX.into(),
                 8.. => u64::MAX,
@@ -158,85 +208,71 @@ impl Provider for Endpoint {
         }
     }
 
-    unsafe fn use_buffers(&mut self, buffers: NonNull<[u8]>) -> Result<()> {
-        if self.objects.has_mode(FI_MR_LOCAL) {
-            // SAFETY: passed on from the caller.
-            let registration = unsafe { self.objects.register(buffers, None, FI_SEND | FI_RECV) }?;
-            self.buffers = descriptor(&registration);
-            self.registrations.push(registration);
+    fn use_buffers(&mut self, buffers: Dest) -> Result<()> {
+        if self.domain.has_mode(FI_MR_LOCAL) {
+            self.buffers = Some(self.register(buffers.source(), FI_SEND | FI_RECV)?);
         }
         Ok(())
     }
 
-    unsafe fn use_gpu(&mut self, gpu: Accelerator, sample: NonNull<[u8]>) -> bool {
+    fn use_gpu(&mut self, gpu: Accelerator, sample: Mapped) -> bool {
         // A provider offers the capability even where the kernel module for it is missing.
-        // SAFETY: the registration closes at once.
-        let registers =
-            || unsafe { self.objects.register(sample, Some(gpu), FI_REMOTE_WRITE) }.is_ok();
-        self.gpu = (self.objects.reaches_gpus && registers()).then_some(gpu);
+        let Self { domain, object, .. } = self;
+        let register =
+            || Registration::new(domain, object, sample.source(), Some(gpu), FI_REMOTE_WRITE);
+        self.gpu = (self.reaches_gpus && register().is_ok()).then_some(gpu);
         self.gpu.is_some()
     }
 
-    unsafe fn expose(&mut self, memory: NonNull<[u8]>, side: Side) -> Result<Region> {
-        let gpu = self.gpu.filter(|_| side == Side::Gpu);
-        // SAFETY: passed on from the caller.
-        let registration =
-            unsafe { self.objects.register(memory, gpu, FI_REMOTE_READ | FI_REMOTE_WRITE) }?;
-        // SAFETY: the registration is open.
-        let key = unsafe { (*registration.as_ptr()).key };
+    fn expose(&mut self, memory: Mapped) -> Result<Region> {
+        let registration = self.register(memory.source(), FI_REMOTE_READ | FI_REMOTE_WRITE)?;
+        let key = registration.key();
         self.exposed.push(registration);
-        let address =
-            if self.objects.has_mode(FI_MR_VIRT_ADDR) { memory.addr().get() as u64 } else { 0 };
-        Ok(Region { key, address })
+        let is_virtual = self.domain.has_mode(FI_MR_VIRT_ADDR);
+        Ok(Region { key, address: if is_virtual { memory.address() as u64 } else { 0 } })
     }
 
     fn withdraw(&mut self, Region { key, .. }: Region) {
-        // SAFETY: the registrations are open.
-        let is_other =
-            |registration: &Object<fid_mr>| unsafe { (*registration.as_ptr()).key } != key;
-        self.exposed.retain(is_other);
+        self.exposed.retain(|registration| registration.key() != key);
     }
 
-    unsafe fn post(&mut self, Post { work, local, side, tag }: Post) -> Result<Posted> {
-        let (start, len) = (local.as_ptr().cast::<c_void>(), local.len());
-        let endpoint = &self.objects.endpoint;
-        let (call, pe, access) = match work {
-            Work::Receive => ("fi_recv", None, None),
-            Work::Send { pe } => ("fi_send", Some(pe), None),
-            Work::Write { pe, .. } => ("fi_writedata", Some(pe), Some(FI_WRITE)),
-            Work::Read { pe, .. } => ("fi_read", Some(pe), Some(FI_READ)),
+    fn post(&mut self, work: Work, tag: u64) -> Result<Posted> {
+        let (call, pe, local, access) = match work {
+            Work::Receive { dest } => ("fi_recv", None, dest.source(), None),
+            Work::Send { pe, source } => ("fi_send", Some(pe), source, None),
+            Work::Write { pe, source, .. } => ("fi_writedata", Some(pe), source, Some(FI_WRITE)),
+            Work::Read { pe, dest, .. } => ("fi_read", Some(pe), dest.source(), Some(FI_READ)),
         };
+        let is_on_gpu = local.side() == Side::Gpu;
+        assert!(!is_on_gpu || access.is_some() && self.gpu.is_some(), "{call} of GPU memory");
+        let (start, len) = (local.address().cast_mut().cast::<c_void>(), local.len());
+        let endpoint = &self.object;
         let peer = pe.map_or(FI_ADDR_UNSPEC, |pe| self.peers[pe as usize]);
         if matches!(work, Work::Send { .. }) && len <= self.inject_size {
-            // SAFETY: the message is copied before this returns.
-            let sent =
-                outcome("fi_inject", pe, unsafe { call!(endpoint, msg.inject(start, len, peer)) })?;
-            return Ok(if sent { Posted::Copied } else { Posted::Refused });
+            // SAFETY: the source is valid host memory, and is copied before the call returns.
+            let status = unsafe { call!(endpoint, msg.inject(start, len, peer)) };
+            let is_sent = outcome("fi_inject", pe, status)?;
+            return Ok(if is_sent { Posted::Copied } else { Posted::Refused });
         }
 
-        let Some(&index) = self.spare.last() else { return Ok(Posted::Refused) };
+        let Some(&index) = self.contexts.spare.last() else { return Ok(Posted::Refused) };
         // Providers that need this keep a cache of registrations, so repeating it is cheap.
-        let gpu = self.gpu.filter(|_| side == Side::Gpu);
-        let access = access.filter(|_| gpu.is_some() || self.objects.has_mode(FI_MR_LOCAL));
-        // SAFETY: the registration closes at the completion, until which the memory is lent.
-        let registration = access
-            .map(|access| unsafe { self.objects.register(local, gpu, access) })
-            .transpose()?;
-        let desc = registration.as_ref().map_or(self.buffers, descriptor);
-        let slot = &mut self.contexts[index];
+        let access = access.filter(|_| is_on_gpu || self.domain.has_mode(FI_MR_LOCAL));
+        let registration = access.map(|access| self.register(local, access)).transpose()?;
+        let desc = registration.as_ref().or(self.buffers.as_ref());
+        let desc = desc.map_or(null_mut(), Registration::descriptor);
+        let slot = &mut self.contexts.all[index];
         (slot.tag, slot.what) = (tag, (call, pe));
-        let context = (&raw mut *slot).cast();
-        // SAFETY: the memory and the context stay valid until the completion.
+        let context = self.contexts.all.as_mut_ptr().wrapping_add(index).cast();
+        // SAFETY: the buffer and the context stay valid until the completion, and only a `Dest` is written.
         let status = unsafe {
             match work {
-                Work::Receive => call!(endpoint, msg.recv(start, len, desc, peer, context)),
+                Work::Receive { .. } => call!(endpoint, msg.recv(start, len, desc, peer, context)),
                 Work::Send { .. } => call!(endpoint, msg.send(start, len, desc, peer, context)),
-                Work::Write { remote: Region { address, key }, notice, .. } => {
-                    call!(
-                        endpoint,
-                        rma.writedata(start, len, desc, notice, peer, address, key, context)
-                    )
-                }
+                Work::Write { remote: Region { address, key }, cq_data, .. } => call!(
+                    endpoint,
+                    rma.writedata(start, len, desc, cq_data, peer, address, key, context)
+                ),
                 Work::Read { remote: Region { address, key }, .. } => {
                     call!(endpoint, rma.read(start, len, desc, peer, address, key, context))
                 }
@@ -245,29 +281,22 @@ impl Provider for Endpoint {
         if !outcome(call, pe, status)? {
             return Ok(Posted::Refused);
         }
-        self.contexts[index].registration = registration;
-        self.spare.pop();
+        self.contexts.all[index].registration = registration;
+        self.contexts.spare.pop();
         Ok(Posted::Started)
     }
 
     fn poll(&mut self, events: &mut Vec<Event>) -> Result<()> {
-        let mut entries = [const { MaybeUninit::<fi_cq_data_entry>::uninit() }; 32];
-        // SAFETY: the queue writes at most that many entries, in the format it was opened with.
-        let count = unsafe {
-            call!(self.objects.queue, ops.read(entries.as_mut_ptr().cast(), entries.len()))
+        let entries = match self.queue.read()? {
+            Completions::Succeeded(entries) => entries,
+            Completions::Failed(failure) => {
+                return self.explain(failure).map(|event| events.push(event));
+            }
         };
-        if count == -(FI_EAVAIL as isize) {
-            return self.read_failure(events);
-        }
-        if !outcome("fi_cq_read", None, count)? {
-            return Ok(());
-        }
-        for entry in &entries[..count as usize] {
-            // SAFETY: the queue wrote `count` entries.
-            let entry = unsafe { entry.assume_init_ref() };
+        for entry in entries {
             if entry.flags & u64::from(FI_REMOTE_WRITE) != 0 {
-                events.push(Event::Landed { notice: entry.data });
-            } else if let Some(context) = self.recycle(entry.op_context) {
+                events.push(Event::RemoteWrite { cq_data: entry.data });
+            } else if let Some(context) = self.contexts.recycle(entry.op_context) {
                 events.push(Event::Completed { tag: context.tag, len: entry.len });
             }
         }
@@ -275,23 +304,10 @@ impl Provider for Endpoint {
     }
 
     fn wait_fd(&self) -> Option<RawFd> {
-        self.objects.wait_fd
+        self.queue.wait_fd
     }
 
     fn may_sleep(&mut self) -> Result<bool> {
-        if let Some(set) = &self.objects.wait_set {
-            // SAFETY: the set is open. With no time allowed, the call only arms it.
-            let status = unsafe { call!(set, ops.wait(0)) };
-            let idle = status == -(FI_ETIMEDOUT as i32);
-            return if idle { Ok(true) } else { check("fi_wait", status).map(|()| false) };
-        }
-        if self.objects.wait_fd.is_none() {
-            return Ok(true);
-        }
-        let mut queue = self.objects.queue.fid().as_ptr();
-        // SAFETY: the list holds one open queue.
-        outcome("fi_trywait", None, unsafe {
-            call!(self.objects.fabric, ops.trywait(&mut queue, 1))
-        } as isize)
+        self.queue.may_sleep()
     }
 }

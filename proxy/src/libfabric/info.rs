@@ -1,50 +1,62 @@
-//! Asks `fi_getinfo` what there is, and reads its answers.
+//! Asks `fi_getinfo` what there is, and reads its answers. Each entry of its list is an *offer*.
 
+use std::ffi::{CStr, c_char};
 use std::iter;
 use std::net::IpAddr;
 use std::ptr::{self, NonNull};
 
 use symheap_libfabric_sys::*;
 
-use super::library::{check, string};
+use super::library::check;
 use crate::fabric::MESSAGE_BYTES;
 use crate::provider::Result;
 
-/// Its structures are those of 1.17, which the bindings describe. A caller that names 1.17 gets no
-/// RDMA from the earlier EFA devices.
+/// The interface version that symheap asks for, 1.18. Its structures are those of 1.17, which the
+/// bindings describe, but a caller that names 1.17 gets no RDMA from the earlier EFA devices.
 pub const API_VERSION: u32 = 1 << 16 | 18;
 
-/// What a provider may demand of us.
+/// The modes that a provider may demand.
 const MODES: u64 = FI_CONTEXT | FI_CONTEXT2;
 const MR_MODES: u32 =
     FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
 
 /// An owned `fi_info`, with any that are linked after it.
+#[derive(Debug)]
 pub struct Info {
     library: &'static Library,
     head: NonNull<fi_info>,
 }
 
-// SAFETY: it is plain heap memory.
+// SAFETY: the list is plain heap memory.
 unsafe impl Send for Info {}
 
 impl Info {
-    /// A copy of one entry, or an empty one for null.
-    fn copy(library: &'static Library, entry: *const fi_info) -> Self {
-        // SAFETY: callers pass null or a live entry.
+    /// A copy of one offer, or an empty entry.
+    fn new(library: &'static Library, offer: Option<Offer>) -> Self {
+        let entry = offer.map_or(ptr::null(), |offer| offer.info);
+        // SAFETY: the entry is null, or is one of libfabric's and live.
         let head = NonNull::new(unsafe { (library.fi_dupinfo)(entry) }).expect("out of memory");
         Self { library, head }
     }
 
     /// A copy of one of its entries.
     pub fn only(&self, offer: Offer) -> Self {
-        Self::copy(self.library, offer.0)
+        Self::new(self.library, Some(offer))
     }
 
-    /// Says that no PE of this node is reached through it.
+    /// The first entry and two of its attributes, for changes to their numbers.
+    fn edit(&mut self) -> (&mut fi_info, &mut fi_ep_attr, &mut fi_domain_attr) {
+        // SAFETY: `self` owns the entry, and libfabric has allocated each of its attributes.
+        unsafe {
+            let info = self.head.as_mut();
+            let (endpoint, domain) = (&mut *info.ep_attr, &mut *info.domain_attr);
+            (info, endpoint, domain)
+        }
+    }
+
+    /// Tells the provider that no PE of this node is reached through it.
     pub fn forgo_local_peers(&mut self) {
-        // SAFETY: `self` owns the entry.
-        let info = unsafe { self.head.as_mut() };
+        let (info, ..) = self.edit();
         info.caps = info.caps & !FI_LOCAL_COMM | FI_REMOTE_COMM;
     }
 
@@ -53,13 +65,38 @@ impl Info {
     }
 
     pub fn first(&self) -> Offer<'_> {
-        // SAFETY: `self` owns the entry.
-        Offer(unsafe { self.head.as_ref() })
+        self.offers().next().expect("a list has a head")
     }
 
     pub fn offers(&self) -> impl Iterator<Item = Offer<'_>> {
-        // SAFETY: `self` owns the whole list.
-        iter::successors(Some(self.first()), |offer| unsafe { offer.0.next.as_ref() }.map(Offer))
+        let mut next = self.head.as_ptr();
+        iter::from_fn(move || {
+            // SAFETY: `self` owns the list, and libfabric has allocated each entry's attributes.
+            let (info, endpoint, domain, fabric, transmit) = unsafe {
+                let info = next.as_ref()?;
+                (
+                    info,
+                    &*info.ep_attr,
+                    &*info.domain_attr,
+                    &*info.fabric_attr,
+                    info.tx_attr.as_ref(),
+                )
+            };
+            let name = |name: *mut c_char| {
+                // SAFETY: a name that is not null is a C string, which the entry owns.
+                if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } }
+            };
+            next = info.next;
+            Some(Offer {
+                info,
+                endpoint,
+                domain,
+                inject_size: transmit.map_or(0, |transmit| transmit.inject_size),
+                provider_name: name(fabric.prov_name),
+                fabric_name: name(fabric.name),
+                domain_name: name(domain.name),
+            })
+        })
     }
 }
 
@@ -70,54 +107,44 @@ impl Drop for Info {
     }
 }
 
-/// One entry. libfabric fills in every attribute pointer, which is why the reads here are sound.
+/// One entry of a list: a provider on a device, with the attributes that it would have.
 #[derive(Clone, Copy)]
-pub struct Offer<'a>(&'a fi_info);
+pub struct Offer<'a> {
+    info: &'a fi_info,
+    pub endpoint: &'a fi_ep_attr,
+    pub domain: &'a fi_domain_attr,
+    pub inject_size: usize,
+    provider_name: &'a CStr,
+    fabric_name: &'a CStr,
+    domain_name: &'a CStr,
+}
 
-impl<'a> Offer<'a> {
-    pub fn domain(self) -> &'a fi_domain_attr {
-        // SAFETY: see `Offer`.
-        unsafe { &*self.0.domain_attr }
-    }
-
-    pub fn endpoint(self) -> &'a fi_ep_attr {
-        // SAFETY: see `Offer`.
-        unsafe { &*self.0.ep_attr }
-    }
-
-    pub fn inject_size(self) -> usize {
-        // SAFETY: see `Offer`.
-        unsafe { (*self.0.tx_attr).inject_size }
-    }
-
-    pub fn fabric(self) -> *mut fi_fabric_attr {
-        self.0.fabric_attr
+impl Offer<'_> {
+    pub fn fabric_attributes(self) -> *mut fi_fabric_attr {
+        self.info.fabric_attr
     }
 
     /// The provider with its layers, such as `verbs;ofi_rxm`.
     pub fn name(self) -> String {
-        // SAFETY: see `Offer`.
-        unsafe { string((*self.0.fabric_attr).prov_name) }.to_lowercase()
+        self.provider_name.to_string_lossy().to_lowercase()
     }
 
     /// The remote CQ data that a write can carry, in bytes. cxi offers some but means it for
     /// messages: its `fi_writedata` is missing, or off by default.
     pub fn write_data_size(self) -> usize {
-        if self.core_name() == "cxi" { 0 } else { self.domain().cq_data_size }
+        if self.core_name() == "cxi" { 0 } else { self.domain.cq_data_size }
     }
 
     pub fn reaches_gpus(self) -> bool {
-        self.0.caps & FI_HMEM != 0
+        self.info.caps & FI_HMEM != 0
     }
 
     pub fn fabric_name(self) -> String {
-        // SAFETY: see `Offer`.
-        unsafe { string((*self.0.fabric_attr).name) }
+        self.fabric_name.to_string_lossy().into()
     }
 
     pub fn domain_name(self) -> String {
-        // SAFETY: see `Offer`.
-        unsafe { string(self.domain().name) }
+        self.domain_name.to_string_lossy().into()
     }
 
     /// The provider without its layers.
@@ -126,10 +153,10 @@ impl<'a> Offer<'a> {
     }
 
     pub fn address(self) -> Option<IpAddr> {
-        let source = self.0.src_addr;
+        let source = self.info.src_addr;
         // SAFETY: the source is null, or in the format that the entry names.
         unsafe {
-            match self.0.addr_format {
+            match self.info.addr_format {
                 FI_SOCKADDR_IN => (source.cast::<libc::sockaddr_in>().as_ref())
                     .map(|source| source.sin_addr.s_addr.to_ne_bytes().into()),
                 FI_SOCKADDR_IN6 => (source.cast::<libc::sockaddr_in6>().as_ref())
@@ -139,15 +166,15 @@ impl<'a> Offer<'a> {
         }
     }
 
-    /// What keeps symheap from using it. `hints` rules out only some of these.
+    /// What keeps symheap from using the offer. `hints` rules out only some of these.
     pub fn lacks(self) -> Vec<String> {
-        let (caps, domain) = (self.0.caps, self.domain());
-        let (modes, mr_modes) = (self.0.mode & !MODES, domain.mr_mode as u32 & !MR_MODES);
+        let (caps, domain) = (self.info.caps, self.domain);
+        let (modes, mr_modes) = (self.info.mode & !MODES, domain.mr_mode as u32 & !MR_MODES);
         // fi_efa(7): this fabric's `max_msg_size` is for RMA, and a message must fit one packet.
         let is_short =
-            self.endpoint().max_msg_size < MESSAGE_BYTES || self.fabric_name() == "efa-direct";
+            self.endpoint.max_msg_size < MESSAGE_BYTES || self.fabric_name() == "efa-direct";
         let lacks = [
-            (self.endpoint().type_ != FI_EP_RDM, "reliable datagrams (FI_EP_RDM)".into()),
+            (self.endpoint.type_ != FI_EP_RDM, "reliable datagrams (FI_EP_RDM)".into()),
             (caps & u64::from(FI_MSG) == 0, "messages (FI_MSG)".into()),
             (caps & u64::from(FI_RMA) == 0, "remote reads and writes (FI_RMA)".into()),
             (is_short, format!("messages of {MESSAGE_BYTES} bytes")),
@@ -160,13 +187,8 @@ impl<'a> Offer<'a> {
 }
 
 fn hints(library: &'static Library, with_gpus: bool) -> Info {
-    let hints = Info::copy(library, ptr::null());
-    // SAFETY: the entry and its attributes were just allocated, and nothing else refers to them.
-    let (info, endpoint, domain) = unsafe {
-        let info = &mut *hints.as_ptr();
-        let (endpoint, domain) = (&mut *info.ep_attr, &mut *info.domain_attr);
-        (info, endpoint, domain)
-    };
+    let mut hints = Info::new(library, None);
+    let (info, endpoint, domain) = hints.edit();
     info.caps = (FI_MSG | FI_RMA).into();
     info.mode = MODES;
     endpoint.type_ = FI_EP_RDM;
@@ -184,9 +206,9 @@ fn hints(library: &'static Library, with_gpus: bool) -> Info {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Query {
-    /// The offers that meet our hints.
+    /// The offers that meet symheap's hints.
     Suitable,
-    /// Likewise, with `FI_HMEM`.
+    /// The offers that meet them and have `FI_HMEM`.
     ForGpus,
     /// Every offer.
     All,
@@ -194,18 +216,17 @@ pub enum Query {
     Names,
 }
 
-/// `None` if there is no such offer.
+/// Calls `fi_getinfo`. `None` if there is no such offer.
 pub fn list(library: &'static Library, query: Query) -> Result<Option<Info>> {
     let hints = matches!(query, Query::Suitable | Query::ForGpus)
         .then(|| hints(library, query == Query::ForGpus));
     let hints = hints.as_ref().map_or(ptr::null_mut(), Info::as_ptr);
     let flags = if query == Query::Names { FI_PROV_ATTR_ONLY } else { 0 };
     let mut head = ptr::null_mut();
+    let version = (library.fi_version)().min(API_VERSION);
     // SAFETY: the hints are null or valid, and `head` receives the list.
-    let status = unsafe {
-        let version = (library.fi_version)().min(API_VERSION);
-        (library.fi_getinfo)(version, ptr::null(), ptr::null(), flags, hints, &mut head)
-    };
+    let status =
+        unsafe { (library.fi_getinfo)(version, ptr::null(), ptr::null(), flags, hints, &mut head) };
     if status != -(FI_ENODATA as i32) {
         check("fi_getinfo", status)?;
     }

@@ -1,25 +1,39 @@
-//! Loads libfabric once for the process.
+//! Loads libfabric once for the process, and turns its statuses into errors.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
 use std::{mem, ptr};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 use once_cell::sync::OnceCell;
-use symheap_libfabric_sys::Library;
+use symheap_libfabric_sys::{FI_EAGAIN, Library};
 
-use super::OpenError;
-use crate::handlers;
 use crate::provider::ProviderError;
+use crate::signal_handlers;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(
+        "a job that spans nodes needs libfabric, which did not load ({0}); \
+         install it (Debian: libfabric1) or add its folder to LD_LIBRARY_PATH"
+    )]
+    Missing(String),
+
+    #[error(transparent)]
+    Provider(#[from] ProviderError),
+}
 
 static LIBRARY: OnceCell<Library> = OnceCell::new();
 
 pub fn load() -> Result<&'static Library, OpenError> {
-    // SAFETY: the one harm known of the constructors is to signal handlers, which are put back.
+    // SAFETY: the only harm that the libraries' constructors are known to do is to replace signal
+    // handlers, which are put back.
     LIBRARY
         .get_or_try_init(|| keeping_signal_handlers(|| unsafe { Library::load() }))
         .map_err(|error| OpenError::Missing(error.to_string()))
 }
 
+/// Runs `action`, and then restores the signal handlers.
+///
 /// Some of the libraries behind libfabric's providers take over SIGSEGV, SIGINT, SIGTERM and
 /// others as they load or start. A signal for this thread waits until the handlers are back.
 pub fn keeping_signal_handlers<T>(action: impl FnOnce() -> T) -> T {
@@ -33,34 +47,25 @@ pub fn keeping_signal_handlers<T>(action: impl FnOnce() -> T) -> T {
             handler
         }
     });
-    handlers::take_turn();
+    signal_handlers::lock();
     let saved: Vec<_> = saved.collect();
-    handlers::end_turn();
+    signal_handlers::unlock();
     let result = action();
-    handlers::take_turn();
+    signal_handlers::lock();
     for (signal, handler) in signals.zip(&saved) {
         // SAFETY: this reinstates what the program had. SIGKILL and SIGSTOP refuse, harmlessly.
         unsafe { libc::sigaction(signal, handler, ptr::null_mut()) };
     }
-    handlers::end_turn();
+    signal_handlers::unlock();
     let _ = mask.and_then(|mask| mask.thread_set_mask());
     result
-}
-
-/// # Safety
-/// `text` is null or a C string.
-pub unsafe fn string(text: *const c_char) -> String {
-    if text.is_null() {
-        return String::new();
-    }
-    // SAFETY: passed on from the caller.
-    unsafe { CStr::from_ptr(text) }.to_string_lossy().into()
 }
 
 #[cold]
 pub fn error(call: &'static str, pe: Option<u32>, code: i32) -> ProviderError {
     // SAFETY: `fi_strerror` takes any number, and returns a static string.
-    let reason = LIBRARY.get().map(|library| unsafe { string((library.fi_strerror)(code.abs())) });
+    let describe = |library: &Library| unsafe { CStr::from_ptr((library.fi_strerror)(code.abs())) };
+    let reason = LIBRARY.get().map(|library| describe(library).to_string_lossy().into());
     let remedy = match code.abs() {
         libc::EMFILE | libc::ENFILE => "raise the limit on open files (ulimit -n)",
         libc::ENOMEM => "raise the limit on locked memory (ulimit -l), or free some memory",
@@ -71,6 +76,16 @@ pub fn error(call: &'static str, pe: Option<u32>, code: i32) -> ProviderError {
         }
     };
     ProviderError { call, pe, reason: reason.unwrap_or_default(), remedy }
+}
+
+/// Whether a call went through. `-FI_EAGAIN` says that it did not, and is no error.
+#[inline]
+pub fn outcome(call: &'static str, pe: Option<u32>, status: isize) -> Result<bool, ProviderError> {
+    match status {
+        0.. => Ok(true),
+        _ if status == -(FI_EAGAIN as isize) => Ok(false),
+        _ => Err(error(call, pe, status as i32)),
+    }
 }
 
 /// libfabric reports failure as a negative error number.

@@ -1,25 +1,17 @@
 //! The provider that real jobs use: one libfabric endpoint of type `FI_EP_RDM`.
+//!
+//! `library` loads libfabric, and `catalog` lists the ports that symheap can use, from what `info`
+//! reads. `endpoint` opens one, on a `domain` and with a completion `queue`. Each of those owns its
+//! libfabric handles through `object`.
 
 mod catalog;
+mod domain;
 mod endpoint;
 mod info;
 mod library;
 mod object;
-mod open;
+mod queue;
 
 pub use catalog::{Catalog, Class, Port};
 pub use endpoint::Endpoint;
-
-use crate::provider::ProviderError;
-
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    #[error(
-        "a job that spans nodes needs libfabric, which did not load ({0}); \
-         install it (Debian: libfabric1) or add its folder to LD_LIBRARY_PATH"
-    )]
-    Missing(String),
-
-    #[error(transparent)]
-    Provider(#[from] ProviderError),
-}
+pub use library::OpenError;

@@ -1,14 +1,13 @@
 //! Ownership of libfabric's objects, and calls through their tables.
 
-use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 
-use symheap_libfabric_sys::fid;
+use symheap_libfabric_sys::{FI_ENABLE, fid};
 
 use super::library::check;
 use crate::provider::Result;
 
-/// `call!(object.table.function(arguments))` is what libfabric's inline C functions do: it finds
+/// `call!(object, table.function(arguments))` is what libfabric's inline C functions do: it finds
 /// the function in the object's table and passes the object first. It needs an `unsafe` block.
 macro_rules! call {
     ($object:expr, $table:ident.$function:ident($($argument:expr),* $(,)?)) => {{
@@ -21,9 +20,6 @@ pub(super) use call;
 
 /// An open object, closed on drop. `T` starts with a `fid`, as all of libfabric's do.
 pub struct Object<T>(NonNull<T>);
-
-// SAFETY: `FI_THREAD_DOMAIN` allows any thread, one at a time, and `Object` is not `Sync`.
-unsafe impl<T> Send for Object<T> {}
 
 impl<T> Object<T> {
     /// Runs one of libfabric's constructors, which writes the object through its argument.
@@ -41,21 +37,16 @@ impl<T> Object<T> {
         self.0.cast()
     }
 
+    /// Binds `other` to this object. Their owner must close this one first.
     pub fn bind<U>(&self, call: &'static str, other: &Object<U>, flags: u32) -> Result<()> {
         // SAFETY: both objects are open.
         check(call, unsafe { call!(self.fid(), ops.bind(other.fid().as_ptr(), flags.into())) })
     }
 
-    /// # Safety
-    /// `argument` is what `command` takes.
-    pub unsafe fn control(
-        &self,
-        call: &'static str,
-        command: u32,
-        argument: *mut c_void,
-    ) -> Result<()> {
-        // SAFETY: the object is open, and the caller vouches for the argument.
-        check(call, unsafe { call!(self.fid(), ops.control(command as i32, argument)) })
+    /// Enables an endpoint or a registration, once it is bound.
+    pub fn enable(&self, call: &'static str) -> Result<()> {
+        // SAFETY: the object is open, and the command takes no argument.
+        check(call, unsafe { call!(self.fid(), ops.control(FI_ENABLE as i32, ptr::null_mut())) })
     }
 }
 

@@ -47,7 +47,7 @@ pub enum HostThreads {
     /// One drives the engine in a wait.
     Waiting,
     /// One sleeps in a wait, and takes its core back as soon as anything moves.
-    Dozing,
+    Sleeping,
 }
 
 #[derive(Clone, Copy, Debug)]

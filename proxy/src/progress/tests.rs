@@ -38,10 +38,10 @@ fn with_kernels_it_polls_for_as_long_as_a_core_is_free() {
     let action =
         |cores, busy_cores, host| Situation { cores, busy_cores, host, ..ATTACHED }.action();
     assert_eq!(action(2.0, 1.0, HostThreads::Away), Action::Poll);
-    assert_eq!(action(2.0, 0.0, HostThreads::Dozing), Action::Poll);
+    assert_eq!(action(2.0, 0.0, HostThreads::Sleeping), Action::Poll);
     assert_eq!(action(1.0, 0.05, HostThreads::Away), Action::Poll);
     assert_eq!(action(1.0, 1.0, HostThreads::Away), Action::Block);
-    assert_eq!(action(1.0, 0.05, HostThreads::Dozing), Action::Block);
+    assert_eq!(action(1.0, 0.05, HostThreads::Sleeping), Action::Block);
     assert_eq!(action(8.0, 7.9, HostThreads::Away), Action::Block);
     assert_eq!(action(0.5, 0.0, HostThreads::Away), Action::Block);
     assert_eq!(Situation { cores: 8.0, is_displaced: true, ..ATTACHED }.action(), Action::Block);

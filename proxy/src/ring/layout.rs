@@ -1,9 +1,12 @@
-//! The memory that kernels and the proxy share. The device headers' copy is generated from it.
+//! The memory that kernels and the proxy share. The device headers' `layout.hpp` is generated
+//! from this file.
 //!
 //! Every word here is written by one side only, because a GPU cannot in general do an atomic
 //! read-modify-write on host memory. All zeros is the initial state.
 
-use super::sync::{AtomicU64, UnsafeCell};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use super::sync::{self, AtomicU64, UnsafeCell};
 use crate::descriptor::{Descriptor, from_byte};
 
 /// The rings that contexts share. Blocks spread over them, so that one busy block delays few others.
@@ -26,16 +29,17 @@ pub const MARKS_PER_WORD: usize = 8;
 #[cfg(loom)]
 pub const MARKS_PER_WORD: usize = 1;
 pub const MARK_WORDS: usize = MARK_COUNT / MARKS_PER_WORD;
-/// Set beside the PE if an entry has a second half. Without one, the fields there are zeros.
+/// A flag beside the PE: the entry is long, and has a second half. In a short one, the fields of the
+/// second half count as zeros.
 pub const IS_LONG: u32 = 0x8000_0000;
-/// Every entry is long if its tag is a multiple of this, so no second half is left until its tag
-/// comes round again.
+/// Every entry whose tag is a multiple of this is long. So a stale second half is overwritten before
+/// its tag comes round again.
 pub const LONG_LAPS: u8 = 128;
 /// Words of payload in a slot.
 pub const PAYLOAD_WORDS: usize = 4;
-/// Bytes in a slot's bounce buffer.
+/// Bytes in a slot's bounce buffer, where a kernel puts data that is too long for the payload.
 pub const BOUNCE_BYTES: usize = 512;
-/// The cells of the shared rings, which come first.
+/// A cell is where the proxy delivers a kernel's get or fetch. The shared rings' cells come first.
 pub const SHARED_CELLS: usize = 128;
 /// The cells of each private ring.
 pub const PRIVATE_CELLS: usize = 16;
@@ -56,7 +60,7 @@ pub enum Local {
     /// A put's bytes are in the slot's bounce buffer.
     Bounce = 1,
     /// Either direction: space `local_index` of this PE, at offset `payload[0]`. The high
-    /// half of `payload[3]` is that of the length.
+    /// half of `payload[3]` holds the high 32 bits of the length.
     Space = 2,
     /// A get or a fetching atomic delivers to cell `local_index`, which the kernel holds.
     Cell = 3,
@@ -75,8 +79,9 @@ pub struct Entry {
     pub payload: [u64; PAYLOAD_WORDS],
 }
 
-/// Each word has its lap's tag in the low byte.
+/// Half of a slot. Each word has its lap's tag in the low byte.
 #[repr(C)]
+#[derive(Debug)]
 pub struct Half {
     pub words: [AtomicU64; 4],
 }
@@ -84,34 +89,38 @@ pub struct Half {
 /// One cache line, written by kernels. Ticket `t` uses slot `t % RING_SLOTS`. The first half has
 /// the entry's descriptor, PE and first word of payload, and the second has the rest.
 #[repr(C)]
+#[derive(Debug)]
 pub struct Slot {
     pub halves: [Half; 2],
 }
 
-/// What the first kernel that is given bad input says of it.
+/// The report of the first kernel that is given bad input.
 #[repr(C)]
+#[derive(Debug)]
 pub struct Report {
-    /// 1 once the entry is whole. Stored last, with release.
+    /// 1 once the rest is written. It is stored last, with release.
     pub stamp: AtomicU64,
     pub entry: UnsafeCell<Entry>,
-    /// For a mismatch: this PE's, and the other's.
+    /// If members disagree in a collective: this PE's arguments, and the other member's.
     pub arguments: UnsafeCell<[[u64; ARGUMENT_WORDS]; 2]>,
 }
 
 /// One ring. The padding gives each side's words cache lines of their own.
 #[repr(C)]
+#[derive(Debug)]
 pub struct Ring {
-    /// By the proxy: tickets below this are issued in order, and their slots are free.
+    /// Written by the proxy: tickets below this are issued in order, and their slots are free.
     pub consumed: AtomicU64,
-    /// By the proxy: tickets below this have taken effect, and their results are delivered.
+    /// Written by the proxy: tickets below this have taken effect, and their results are delivered.
     pub completed: AtomicU64,
-    /// By the proxy, for the watchdog: the operations so far, less those that fetch one word.
+    /// Written by the proxy, for the watchdog: the operations so far, less those that fetch one
+    /// word and so may be polls.
     pub changes: AtomicU64,
     pub proxy_padding: [u64; 13],
-    /// By kernels: 1 from before the first entry.
+    /// Written by kernels: it is set to 1 before the ring's first entry.
     pub in_use: AtomicU64,
     pub kernel_padding: [u64; 15],
-    /// By kernels: `t / MARK_COUNT + 1` once ticket `t` is published, for a host's quiet.
+    /// Written by kernels: `t / MARK_COUNT + 1` once ticket `t` is published, for a host's quiet.
     pub marks: [AtomicU64; MARK_WORDS],
     pub slots: [Slot; RING_SLOTS],
     pub bounce: [UnsafeCell<[u8; BOUNCE_BYTES]>; RING_SLOTS],
@@ -119,6 +128,7 @@ pub struct Ring {
 
 /// All that one platform's kernels share with the proxy. Allocate it zeroed and page-aligned.
 #[repr(C)]
+#[derive(Debug)]
 pub struct Rings {
     pub rings: [Ring; RING_COUNT],
     /// Written by the proxy, and read by the kernel that holds the cell once its ticket completes.
@@ -128,6 +138,54 @@ pub struct Rings {
 
 #[cfg(not(loom))]
 const _: () = assert!(size_of::<Slot>() == 64 && size_of::<Ring>().is_multiple_of(128));
+
+impl Ring {
+    /// Whether every ticket below `ticket` has taken effect.
+    #[inline]
+    pub fn has_completed(&self, ticket: u64) -> bool {
+        // Acquire pairs with the release in `Consumer::complete`.
+        self.completed.load(Acquire) >= ticket
+    }
+}
+
+impl Rings {
+    /// The address of a cell's `CELL_BYTES`, if there is such a cell.
+    #[inline]
+    pub(crate) fn cell(&self, index: usize) -> Option<*mut u8> {
+        Some(sync::contents(self.cells.get(index)?).cast_mut().cast())
+    }
+
+    /// A kernel's report of bad input, if there is one.
+    #[inline]
+    fn report(&self) -> Option<(Entry, [[u64; ARGUMENT_WORDS]; 2])> {
+        let Report { stamp, entry, arguments } = &self.fault;
+        // Acquire pairs with the release in the headers' `report`.
+        let is_published = stamp.load(Acquire) != 0;
+        // SAFETY: a report is written only once, before its stamp.
+        is_published.then(|| unsafe { (*sync::contents(entry), *sync::contents(arguments)) })
+    }
+
+    /// The entry with which a kernel has reported bad input, if one has.
+    #[inline]
+    pub fn fault(&self) -> Option<Entry> {
+        self.report().map(|(entry, _)| entry)
+    }
+
+    /// The arguments that go with the fault.
+    pub fn fault_arguments(&self) -> Option<[[u64; ARGUMENT_WORDS]; 2]> {
+        self.report().map(|(_, arguments)| arguments)
+    }
+
+    /// A count that grows with each operation that cannot be a poll.
+    pub fn changes(&self) -> u64 {
+        self.rings.iter().map(|ring| ring.changes.load(Relaxed)).sum()
+    }
+
+    /// How many entries the rings have completed between them.
+    pub(crate) fn completed(&self) -> u64 {
+        self.rings.iter().map(|ring| ring.completed.load(Relaxed)).sum()
+    }
+}
 
 // SAFETY: the tags and the two counters hand each `UnsafeCell` from one side to the other.
 unsafe impl Sync for Ring {}

@@ -17,64 +17,65 @@ const LINE: u64 = (LINE_WORDS * MARKS_PER_WORD) as u64;
 /// line from producers that are still writing it.
 const LAG: u64 = RING_SLOTS as u64 / 2;
 
-// A mark is checked before `published` can look at its place for the next, let alone a producer.
+// The consumer checks a mark before `published` can expect the next mark in that byte, and before a
+// producer can write that one.
 const _: () = assert!(LINE <= LAG && LAG + RING_SLOTS as u64 + LINE <= MARK_COUNT as u64);
 
-/// It counts the uses of the ticket's place.
+/// A ticket's mark, which counts the uses of its byte among the marks.
 #[inline]
 fn mark(ticket: u64) -> u8 {
     (ticket / MARK_COUNT as u64 + 1) as u8
 }
 
+/// A word in which every mark is this one.
 #[inline]
 fn word_of(mark: u8) -> u64 {
     u64::from(mark) * (0x0101_0101_0101_0101 >> (64 - 8 * MARKS_PER_WORD))
 }
 
-impl Ring {
-    pub(super) fn set_mark(&self, ticket: u64) {
-        let index = ticket as usize % MARK_COUNT;
-        sync::store_byte(&self.marks[index / MARKS_PER_WORD], index % MARKS_PER_WORD, mark(ticket));
-    }
+pub(super) fn set_mark(ring: &Ring, ticket: u64) {
+    let index = ticket as usize % MARK_COUNT;
+    sync::store_byte(&ring.marks[index / MARKS_PER_WORD], index % MARKS_PER_WORD, mark(ticket));
+}
 
-    /// The marks from `first`, which is a multiple of `LINE`.
-    #[inline]
-    fn line(&self, first: u64) -> &[AtomicU64; LINE_WORDS] {
-        &self.marks.as_chunks().0[first as usize % MARK_COUNT / LINE as usize]
-    }
+/// The cache line of marks that starts at ticket `first`, which is a multiple of `LINE`.
+#[inline]
+fn line(ring: &Ring, first: u64) -> &[AtomicU64; LINE_WORDS] {
+    &ring.marks.as_chunks().0[first as usize % MARK_COUNT / LINE as usize]
+}
 
-    #[inline]
-    fn line_is_all(&self, first: u64, mark: u8) -> bool {
-        self.line(first).iter().fold(0, |bits, word| bits | word.load(Relaxed) ^ word_of(mark)) == 0
-    }
+#[inline]
+fn line_is_all(ring: &Ring, first: u64, mark: u8) -> bool {
+    line(ring, first).iter().fold(0, |bits, word| bits | word.load(Relaxed) ^ word_of(mark)) == 0
+}
 
-    /// Whether the consumer may pass a ticket. Nothing orders a mark with its entry, and one that
-    /// was still on its way could overwrite the next in its place.
-    #[inline]
-    pub(super) fn has_marks_behind(&self, ticket: u64) -> bool {
-        let first = ticket.checked_sub(LAG).filter(|first| first.is_multiple_of(LINE));
-        first.is_none_or(|first| self.line_is_all(first, mark(first)))
-    }
+/// Whether the consumer may pass a ticket. It waits for the marks `LAG` tickets back, because nothing
+/// orders a mark with its entry, and one that came late could overwrite the next mark in its byte.
+#[inline]
+pub(super) fn has_marks_behind(ring: &Ring, ticket: u64) -> bool {
+    let first = ticket.checked_sub(LAG).filter(|first| first.is_multiple_of(LINE));
+    first.is_none_or(|first| line_is_all(ring, first, mark(first)))
+}
 
-    /// One past the highest ticket that is marked or consumed. Relaxed marks will do, as the caller
-    /// has synchronised with the kernels whose entries it cares about.
-    pub(super) fn published(&self) -> u64 {
-        // Acquire pairs with `Consumer::release`, so no mark is older than the last in its place.
-        let start = self.consumed.load(Acquire);
-        let old = |first| mark(first).wrapping_sub(1);
-        let lines = start / LINE..(start + RING_SLOTS as u64).div_ceil(LINE);
-        let first = lines.map(|line| line * LINE).rfind(|at| !self.line_is_all(*at, old(*at)));
-        let end = first.and_then(|first| {
-            self.line(first).iter().enumerate().rev().find_map(|(index, word)| {
-                let changed = (word.load(Relaxed) ^ word_of(old(first))).to_le();
-                let last = changed.checked_ilog2()? / 8;
-                Some(first + (index * MARKS_PER_WORD) as u64 + u64::from(last) + 1)
-            })
-        });
-        // If this thread was held up until a mark came round again, the consumer is far past it.
-        sync::fence(Acquire);
-        end.unwrap_or(0).max(self.consumed.load(Relaxed))
-    }
+/// One past the highest ticket that is marked or consumed. Relaxed marks will do, as the caller
+/// has synchronised with the kernels whose entries it cares about.
+pub(super) fn published(ring: &Ring) -> u64 {
+    // Acquire pairs with `Consumer::release`, so each byte holds this round's mark or the last one's.
+    let start = ring.consumed.load(Acquire);
+    let old = |first| mark(first).wrapping_sub(1);
+    let lines = start / LINE..(start + RING_SLOTS as u64).div_ceil(LINE);
+    let first = lines.map(|line| line * LINE).rfind(|at| !line_is_all(ring, *at, old(*at)));
+    let end = first.and_then(|first| {
+        line(ring, first).iter().enumerate().rev().find_map(|(index, word)| {
+            let changed = (word.load(Relaxed) ^ word_of(old(first))).to_le();
+            let last = changed.checked_ilog2()? / 8;
+            Some(first + (index * MARKS_PER_WORD) as u64 + u64::from(last) + 1)
+        })
+    });
+    // If this thread was held up until the marks were reused, it has misread them. But then the consumer
+    // is far ahead, and this fence keeps the load of `consumed` after the loads of the marks.
+    sync::fence(Acquire);
+    end.unwrap_or(0).max(ring.consumed.load(Relaxed))
 }
 
 #[cfg(all(test, not(loom)))]
@@ -87,7 +88,7 @@ mod tests {
     fn consumed_to(start: u64) -> Box<Ring> {
         // SAFETY: all zeros is a ring's initial state.
         let ring: Box<Ring> = Box::new(unsafe { std::mem::zeroed() });
-        (start.saturating_sub(COUNT)..start).for_each(|ticket| ring.set_mark(ticket));
+        (start.saturating_sub(COUNT)..start).for_each(|ticket| set_mark(&ring, ticket));
         ring.consumed.store(start, Relaxed);
         ring
     }
@@ -95,16 +96,16 @@ mod tests {
     #[test]
     fn the_highest_mark_is_found_from_any_position() {
         for start in [0, 5, LINE, SLOTS - 1, COUNT - 1, COUNT, 255 * COUNT - 3, 256 * COUNT + 9] {
-            assert_eq!(consumed_to(start).published(), start);
+            assert_eq!(published(&consumed_to(start)), start);
             let crowded = consumed_to(start);
             for ticket in start..start + SLOTS {
-                crowded.set_mark(ticket);
-                assert_eq!(crowded.published(), ticket + 1);
+                set_mark(&crowded, ticket);
+                assert_eq!(published(&crowded), ticket + 1);
             }
             for ticket in (start..start + SLOTS).rev().step_by(13) {
                 let lone = consumed_to(start);
-                lone.set_mark(ticket);
-                assert_eq!(lone.published(), ticket + 1);
+                set_mark(&lone, ticket);
+                assert_eq!(published(&lone), ticket + 1);
             }
         }
     }
@@ -114,10 +115,10 @@ mod tests {
         for late in [0, LINE - 1, COUNT + 70] {
             let ring = consumed_to(late);
             let others = late + 1..late + SLOTS;
-            others.clone().for_each(|ticket| ring.set_mark(ticket));
-            assert!(!others.clone().all(|ticket| ring.has_marks_behind(ticket)));
-            ring.set_mark(late);
-            assert!(others.clone().all(|ticket| ring.has_marks_behind(ticket)));
+            others.clone().for_each(|ticket| set_mark(&ring, ticket));
+            assert!(!others.clone().all(|ticket| has_marks_behind(&ring, ticket)));
+            set_mark(&ring, late);
+            assert!(others.clone().all(|ticket| has_marks_behind(&ring, ticket)));
         }
     }
 }

@@ -3,17 +3,17 @@
 use std::cell::UnsafeCell;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use parking_lot::Mutex;
 use symheap_simulator::{Network, backing, is_on_gpu};
 
-use crate::Atomic;
 use crate::descriptor::Amo;
 use crate::gpu::{
-    Device, INBOX_ORDERS, Inbox, InboxOrder, Mailbox, OrderKind, Published, Resources,
+    CpuMapping, Device, INBOX_ORDERS, Inbox, InboxOrder, Mailbox, OrderKind, Published, Resources,
     STAGING_BYTES,
 };
+use crate::{Atomic, Dest, Mapped, Side};
 
 #[derive(Default)]
 struct State {
@@ -27,7 +27,7 @@ pub struct LateGpu {
     state: Mutex<State>,
     staging: Box<UnsafeCell<[u128; STAGING_BYTES / 16]>>,
     inbox: Box<Inbox>,
-    pub mailbox: Box<Mailbox>,
+    pub mailbox: Mailbox,
     pe: usize,
     is_mapped: bool,
 }
@@ -40,20 +40,24 @@ unsafe impl Sync for LateGpu {}
 /// # Safety
 /// All zeros is a `T`.
 pub unsafe fn zeroed<T>() -> Box<T> {
-    // SAFETY: passed on from the caller.
+    // SAFETY: the allocation has the layout of a `T`, and zeros make one.
     unsafe { Box::from_raw(std::alloc::alloc_zeroed(std::alloc::Layout::new::<T>()).cast()) }
 }
 
 impl LateGpu {
     pub fn new(pe: usize, is_mapped: bool) -> Self {
-        // SAFETY: all start as zeros.
-        let (staging, inbox, mailbox) = unsafe { (zeroed(), zeroed(), zeroed()) };
-        Self { state: Mutex::default(), staging, inbox, mailbox, pe, is_mapped }
+        // SAFETY: both start as zeros.
+        let (staging, inbox) = unsafe { (zeroed(), zeroed()) };
+        Self { state: Mutex::default(), staging, inbox, mailbox: Mailbox::default(), pe, is_mapped }
     }
 
-    pub fn resources(self: &Arc<Self>) -> Resources {
-        let (staging, inbox) = (NonNull::from(&*self.staging).cast(), NonNull::from(&*self.inbox));
-        Resources { device: self.clone(), staging, inbox }
+    /// The memory that it shares with a queue. The test keeps `self` for as long as `device`.
+    pub fn resources(&self, device: Arc<dyn Device>) -> Resources {
+        // SAFETY: both started zeroed and are kept, and each test opens one queue on them.
+        unsafe {
+            let staging = Dest::new(self.staging.get().cast(), STAGING_BYTES, Side::Host);
+            Resources::new(device, staging, NonNull::from(&*self.inbox))
+        }
     }
 
     /// The bytes that orders have copied, and that the CPU has been given mappings of.
@@ -81,7 +85,7 @@ impl LateGpu {
         }
     }
 
-    /// Returns the bytes that it copied.
+    /// Carries out one order, and returns how many bytes it copied.
     fn carry_out(&self, number: u64) -> usize {
         let InboxOrder { kind, dest, operand, comparand, amo, len, width, .. } = self.order(number);
         let (dest, source) = (dest as usize, operand as usize);
@@ -93,7 +97,7 @@ impl LateGpu {
         for host in sides.into_iter().filter(|address| !is_on_gpu(*address)) {
             assert!(staging <= host && host + len <= staging + STAGING_BYTES, "unpinned memory");
         }
-        // SAFETY: the engine lends both sides, and the result's place, until the batch is applied.
+        // SAFETY: the engine lends both sides until the batch is applied.
         unsafe {
             match kind {
                 OrderKind::Copy => ptr::copy_nonoverlapping(backing(source), backing(dest), len),
@@ -103,8 +107,9 @@ impl LateGpu {
                 }),
                 OrderKind::Atomic => {
                     let atomic = Atomic { amo: Amo::from_byte(amo).unwrap(), operand, comparand };
-                    *self.inbox.results[number as usize % INBOX_ORDERS].get() =
-                        atomic.apply(backing(dest), width);
+                    let word = Mapped::new(backing(dest), width, Side::Host);
+                    let old = word.word().unwrap().apply(atomic);
+                    self.inbox.results[number as usize % INBOX_ORDERS].store(old, Relaxed);
                     return 0;
                 }
             }
@@ -114,11 +119,12 @@ impl LateGpu {
 }
 
 impl Device for LateGpu {
-    fn mapping(&self, address: usize, len: usize) -> Option<NonNull<u8>> {
+    fn mapping(&self, address: usize, len: usize) -> Option<CpuMapping> {
         assert!(is_on_gpu(address));
         let mapping = NonNull::new(backing(address)).filter(|_| self.is_mapped)?;
         self.state.lock().copied += len;
-        Some(mapping)
+        // SAFETY: the host memory behind the GPU's lives as long as that does.
+        Some(unsafe { CpuMapping::new(mapping, len) })
     }
 
     fn request_service(&self, batch: Published) {

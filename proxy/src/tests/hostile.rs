@@ -1,7 +1,7 @@
-//! Messages and notices that no PE of the job sent.
+//! Messages and remote CQ data that no PE of the job sent.
 
 use bytemuck::bytes_of;
-use symheap_simulator::{Intrusion, Random, for_seeds};
+use symheap_simulator::{Random, Stray, for_seeds};
 
 use super::job::{Job, SPACE_BYTES, TOKEN, at};
 use super::model;
@@ -14,7 +14,7 @@ fn message(token: u64, descriptor: Descriptor, payload: &[u8]) -> Vec<u8> {
 }
 
 /// A message that is well formed, or nearly, with its fields near the edges of what is valid.
-fn forgery(token: u64, number: u64, random: &mut Random) -> Vec<u8> {
+fn forged_message(token: u64, number: u64, random: &mut Random) -> Vec<u8> {
     let mut rarely =
         |usual: u64, odd: &[u64]| if random.one_in(12) { random.pick(odd) } else { usual };
     let lanes = rarely(0, &[1, 511, 512, 1 << 15, 511 << 16, 512 << 16, u32::MAX.into()]);
@@ -60,23 +60,23 @@ fn strangers_messages_do_not_disturb_a_job() {
             if stranger.one_in(16) {
                 let guess = stranger.word();
                 let token = stranger.pick(&[0, guess, TOKEN ^ 1 << (guess % 64)]);
-                let bytes = forgery(token, 1 + guess % 32, &mut stranger);
+                let bytes = forged_message(token, 1 + guess % 32, &mut stranger);
                 // A mutation may hit upon a token that is one bit away.
                 if !bytes.starts_with(bytes_of(&TOKEN)) {
-                    job.network.intrude(stranger.below(2), Intrusion::Message(bytes));
+                    job.network.deliver_stray(stranger.below(2), Stray::Message(bytes));
                 }
             }
         });
         let last = at(SPACE_BYTES - 16_336);
-        assert!(job.homes.iter().all(|home| home.holds(last, &[0; 16_336])));
+        assert!(job.pes.iter().all(|test_pe| test_pe.holds(last, &[0; 16_336])));
     });
 }
 
 #[test]
-fn strangers_notices_do_not_disturb_a_job() {
+fn strangers_cq_data_does_not_disturb_a_job() {
     for_seeds(40, |random| {
         let (job, mut stranger) = (Job::new(2, random), random.fork());
-        // A provider with less than this has its notices ignored, but must not trip over one.
+        // On a provider with fewer than 32 bits the engine ignores CQ data, but must not trip over it.
         let width = if job.profile.cq_data_size == 8 { u64::MAX } else { u32::MAX.into() };
         model::pass(&job, random, || {
             // What a PE would send but for the token, what another job's does, and what a PE
@@ -85,19 +85,19 @@ fn strangers_notices_do_not_disturb_a_job() {
                 | stranger.pick(&[0, 511]) << 5
                 | stranger.below(32)) as u64;
             let (other_job, idle_lane) = (plain ^ stranger.word(), plain ^ TOKEN ^ 7 << 5);
-            let notice = stranger.pick(&[plain, other_job, idle_lane]) & width;
-            job.network.intrude(stranger.below(2), Intrusion::Notice(notice));
+            let cq_data = stranger.pick(&[plain, other_job, idle_lane]) & width;
+            job.network.deliver_stray(stranger.below(2), Stray::CqData(cq_data));
         });
     });
 }
 
 /// Delivers a message to PE 1, and returns the fault that it causes there.
 fn deliver(job: &Job, message: Vec<u8>) -> Option<Fault> {
-    job.network.intrude(1, Intrusion::Message(message));
+    job.network.deliver_stray(1, Stray::Message(message));
     while !job.network.is_idle() || job.engines[1].gpu().is_busy() {
         job.step();
         // PE 0 gets answers to what it never asked.
-        job.homes[0].faults.lock().clear();
+        job.pes[0].faults.lock().clear();
         if let Some((_, fault)) = job.fault() {
             return Some(fault);
         }
@@ -113,7 +113,7 @@ fn a_members_bad_message_is_reported_and_never_reaches_memory() {
         let mut forge = |descriptor| {
             let job = Job::new(2, random);
             let fault = deliver(&job, message(TOKEN, descriptor, &[1; 8]));
-            (fault, job.homes[1].word(0) | job.homes[1].word(SPACE_BYTES - 8) != 0)
+            (fault, job.pes[1].word(0) | job.pes[1].word(SPACE_BYTES - 8) != 0)
         };
         assert!(matches!(forge(put(0, 8)), (None, true)), "a good message is applied");
         let elsewhere = Descriptor { space: 256, ..put(0, 8) };
@@ -135,7 +135,7 @@ fn the_decoder_survives_any_message_with_the_token() {
         // A fault would end a real job. Going on after one only asks more of the decoder.
         let mut number = 1;
         for _ in 0..30 {
-            match deliver(&job, forgery(TOKEN, number, random)) {
+            match deliver(&job, forged_message(TOKEN, number, random)) {
                 None => number += 1,
                 Some(Fault::Protocol { what: "a message out of sequence", .. }) => {
                     number = 1 + random.below(number as usize + 1) as u64;

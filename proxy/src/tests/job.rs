@@ -12,7 +12,7 @@ use crate::descriptor::Place;
 use crate::gpu::Mailboxes;
 use crate::libfabric::{Catalog, Endpoint};
 use crate::provider::Accelerator;
-use crate::{Engine, Fabric, Fault, Host, LaneId, Located, Memory, Receipt, Request, Side};
+use crate::{Engine, EngineOwner, Fabric, Fault, LaneId, Mapped, Memory, Receipt, Request, Side};
 
 pub const TOKEN: u64 = 0x8d3c_51f7_a2e9_64b1;
 /// A little over one segment, so that transfers can cross into the next.
@@ -20,14 +20,19 @@ pub const SPACE_BYTES: usize = 34 << 20;
 const GUARD_BYTES: usize = 64 << 10;
 pub const SIDES: [Side; 2] = [Side::Host, Side::Gpu];
 
-/// In the first space.
+/// A place in the first space.
 pub fn at(offset: usize) -> Place {
     Place { space: 0, offset: offset as u64 }
 }
 
-/// The address that memory has if it is on that side.
-pub fn address_on(side: Side, memory: *mut u8) -> *mut u8 {
-    if side == Side::Gpu { on_gpu(memory) } else { memory }
+/// A test's own memory, as if it were on that side.
+///
+/// # Safety
+/// The test keeps the memory until the operations on it have finished.
+pub unsafe fn lend<T: ?Sized>(side: Side, memory: *mut T) -> Mapped {
+    let address = if side == Side::Gpu { on_gpu(memory.cast()) } else { memory.cast() };
+    // SAFETY: the memory is live now, and the caller keeps it so.
+    unsafe { Mapped::new(address, size_of_val(&*memory), side) }
 }
 
 /// Zeroed memory between two guards.
@@ -42,7 +47,8 @@ fn map_space() -> NonNull<[u64]> {
     }
 }
 
-pub struct Home {
+/// The little that an engine needs of a PE: two spaces, a GPU, and a list for its faults.
+pub struct TestPe {
     me: u32,
     spaces: [(Side, NonNull<[u64]>); 2],
     pub gpu: Arc<LateGpu>,
@@ -50,11 +56,11 @@ pub struct Home {
 }
 
 // SAFETY: the tests use one thread.
-unsafe impl Send for Home {}
+unsafe impl Send for TestPe {}
 // SAFETY: as above.
-unsafe impl Sync for Home {}
+unsafe impl Sync for TestPe {}
 
-impl Home {
+impl TestPe {
     fn new(me: u32, first: Side, is_mapped: bool) -> Self {
         let sides = if first == Side::Host { SIDES } else { [Side::Gpu, Side::Host] };
         let space = |side| (side, map_space());
@@ -70,14 +76,14 @@ impl Home {
         space[place.offset as usize..].starts_with(bytes)
     }
 
-    /// In the first space.
+    /// A word of the first space.
     pub fn word(&self, offset: usize) -> u64 {
-        // SAFETY: as above.
+        // SAFETY: nothing else runs meanwhile.
         unsafe { self.spaces[0].1.as_ref()[offset / 8] }
     }
 }
 
-impl Drop for Home {
+impl Drop for TestPe {
     fn drop(&mut self) {
         for (_, space) in self.spaces {
             let whole = space.as_ptr().cast::<libc::c_void>().wrapping_byte_sub(GUARD_BYTES);
@@ -87,32 +93,30 @@ impl Drop for Home {
     }
 }
 
-impl Memory for Home {
+impl Memory for TestPe {
     fn is_near(&self, pe: u32) -> bool {
         pe == self.me
     }
 
-    fn find(&self, _: u32, place: Place, len: usize) -> Option<Located> {
-        let mapping = self.mapping(place).filter(|mapping| len <= mapping.len())?;
-        Some(Located {
-            address: mapping.as_ptr().cast(),
-            side: self.spaces[place.space as usize].0,
-        })
+    fn find(&self, _: u32, place: Place, len: usize) -> Option<Mapped> {
+        self.mapping(place)?.try_slice(0, len)
     }
 
     fn is_member(&self, _: u32, _: crate::descriptor::SpaceId) -> bool {
         true
     }
 
-    fn mapping(&self, place: Place) -> Option<NonNull<[u8]>> {
+    fn mapping(&self, place: Place) -> Option<Mapped> {
         let (side, space) = *self.spaces.get(place.space as usize)?;
-        let len = SPACE_BYTES.checked_sub(place.offset as usize)?;
-        let start = address_on(side, space.as_ptr().cast()).wrapping_add(place.offset as usize);
-        Some(NonNull::slice_from_raw_parts(NonNull::new(start)?, len))
+        let (start, offset) = (space.as_ptr().cast(), place.offset as usize);
+        let start = if side == Side::Gpu { on_gpu(start) } else { start };
+        // SAFETY: the engine keeps its owner, and so the space, alive.
+        let space = unsafe { Mapped::new(start, SPACE_BYTES, side) };
+        space.try_slice(offset, SPACE_BYTES.checked_sub(offset)?)
     }
 }
 
-impl Host for Home {
+impl EngineOwner for TestPe {
     fn memory(&self) -> &dyn Memory {
         self
     }
@@ -129,8 +133,8 @@ fn open(npes: u32) -> Endpoint {
 
 pub struct Job {
     pub engines: Vec<Engine>,
-    pub homes: Vec<Arc<Home>>,
-    /// By PE: one tick in so many runs its proxy, and one in so many its GPU.
+    pub pes: Vec<Arc<TestPe>>,
+    /// For each PE, the mean number of ticks between runs of its proxy, and between those of its GPU.
     paces: Vec<[usize; 2]>,
     random: RefCell<Random>,
     pub profile: Profile,
@@ -145,32 +149,32 @@ impl Job {
 
     pub fn on(profile: Profile, first: Side, npes: u32, random: &mut Random) -> Self {
         let network = Network::new(profile, random);
-        let homes: Vec<_> =
-            (0..npes).map(|me| Arc::new(Home::new(me, first, random.one_in(2)))).collect();
-        let engine = |home: &Arc<Home>| {
+        let pes: Vec<_> =
+            (0..npes).map(|me| Arc::new(TestPe::new(me, first, random.one_in(2)))).collect();
+        let engine = |test_pe: &Arc<TestPe>| {
             let mut provider = Box::new(open(npes));
-            assert_eq!(provider.address().unwrap(), Network::address(home.me));
+            assert_eq!(provider.address().unwrap(), Network::address(test_pe.me));
             // Backwards, so that a PE's number is not its `fi_addr_t`.
             for pe in (0..npes).rev() {
                 // SAFETY: it is that PE's address.
                 unsafe { provider.add_peer(pe, &Network::address(pe)) }.unwrap();
             }
             let fabric = Fabric { provider, token: TOKEN };
-            let engine = Engine::new(home.me, npes, home.clone(), Some(fabric));
+            let engine = Engine::new(test_pe.me, npes, test_pe.clone(), Some(fabric));
             network.check();
             let engine = engine.unwrap();
-            let sample = home.mapping(Place { space: (first == Side::Host).into(), offset: 0 });
-            let sample = (Accelerator::Cuda { ordinal: 0 }, sample.unwrap());
-            // SAFETY: the GPU owns what it shares, and the engine keeps the home alive.
-            unsafe {
-                let mailboxes = Mailboxes::new(home.me, [(home.me, (&*home.gpu.mailbox).into())]);
-                engine.open_gpu(home.gpu.resources(), mailboxes, sample);
-            }
+            let sample = test_pe.mapping(Place { space: (first == Side::Host).into(), offset: 0 });
+            let mailbox = (test_pe.me, (&test_pe.gpu.mailbox).into());
+            // SAFETY: the mailbox is new, and the engine keeps the PE and its GPU alive.
+            let mailboxes = unsafe { Mailboxes::new(test_pe.me, [mailbox]) };
+            let (resources, gpu) =
+                (test_pe.gpu.resources(test_pe.gpu.clone()), Accelerator::Cuda { ordinal: 0 });
+            engine.open_gpu(resources, mailboxes, gpu, sample.unwrap());
             engine
         };
         Self {
-            engines: homes.iter().map(engine).collect(),
-            homes,
+            engines: pes.iter().map(engine).collect(),
+            pes,
             paces: (0..npes).map(|_| [(); 2].map(|()| random.pick(&[1, 1, 2, 5]))).collect(),
             random: random.fork().into(),
             profile,
@@ -185,28 +189,29 @@ impl Job {
     /// A pass of the proxy thread, which sleeps whenever the engine allows, until it is woken.
     fn serve(&self, pe: usize) {
         let engine = &self.engines[pe];
-        if engine.doorbell.is_armed() && !self.network.is_readable(pe) {
+        if engine.handover.doorbell.is_armed() && !self.network.is_readable(pe) {
             return;
         }
-        engine.doorbell.set_polling(false);
-        engine.doorbell.set_armed(false);
-        if !engine.serve() {
-            let sleep = engine.prepare_to_sleep();
+        engine.handover.doorbell.set_polling(false);
+        engine.handover.doorbell.set_armed(false);
+        if !engine.parts.try_pass() {
+            let sleep = engine.handover.prepare_to_sleep(&engine.parts);
             engine
+                .handover
                 .doorbell
                 .set_armed(sleep.is_some_and(|sleep| !sleep.must_poll && !engine.has_rings()));
         }
     }
 
-    /// No PE makes more than one pass, so a test sees every state that a waiter could.
+    /// Lets one tick pass. No PE makes more than one pass, so a test sees every state that a waiter could.
     pub fn step(&self) {
         self.network.tick();
         for (pe, [proxy, gpu]) in self.paces.iter().enumerate() {
-            if self.random().one_in(*proxy) && self.homes[pe].faults.lock().is_empty() {
+            if self.random().one_in(*proxy) && self.pes[pe].faults.lock().is_empty() {
                 self.serve(pe);
             }
             if self.random().one_in(*gpu) {
-                self.homes[pe].gpu.step();
+                self.pes[pe].gpu.step();
             }
         }
     }
@@ -214,8 +219,8 @@ impl Job {
     /// The first fault, with its PE.
     pub fn fault(&self) -> Option<(usize, Fault)> {
         self.network.check();
-        self.homes.iter().enumerate().find_map(|(pe, home)| {
-            let mut faults = home.faults.lock();
+        self.pes.iter().enumerate().find_map(|(pe, test_pe)| {
+            let mut faults = test_pe.faults.lock();
             (!faults.is_empty()).then(|| (pe, faults.remove(0)))
         })
     }
@@ -229,12 +234,11 @@ impl Job {
         }
     }
 
-    /// The test keeps the request's memory alive.
+    /// Submits a request, and steps the job for as long as the lane pushes back.
     pub fn submit(&self, (from, lane): (usize, LaneId), to: u32, mut request: Request) -> Receipt {
         let mut receipt = None;
         self.until(|| {
-            // SAFETY: see above.
-            receipt = unsafe { self.engines[from].submit(lane, to, &mut request, false) };
+            receipt = self.engines[from].submit(lane, to, &mut request, false);
             receipt.is_some()
         });
         receipt.unwrap()

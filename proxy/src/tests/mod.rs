@@ -9,31 +9,39 @@ mod providers;
 mod reports;
 mod rings;
 
-use std::ptr;
-
 use job::{Job, at};
-use symheap_simulator::{Profile, Random, Weather, for_seeds};
+use symheap_simulator::{Conditions, Profile, Random, for_seeds};
 
 use crate::descriptor::Amo;
-use crate::{Action, Atomic, LaneId, Request, Side};
+use crate::{Action, Atomic, Dest, LaneId, Request, Side, Source};
 
 const FIRST: (usize, LaneId) = (0, LaneId::DEFAULT);
 
+// Every test keeps the buffers that it gives to these until their requests have finished.
+
 fn put(offset: usize, data: &[u8]) -> Request {
-    Request::new(at(offset), data.len(), Action::Put { source: data.as_ptr() })
+    // SAFETY: see above.
+    Request::new(at(offset), Action::Put(unsafe { Source::of(data) }))
 }
 
-fn add(offset: usize, old: *mut u64) -> Request {
-    Request::new(
-        at(offset),
-        8,
-        Action::Atomic { atomic: Atomic::new(Amo::Add, 1), old: old.cast() },
-    )
+fn get(offset: usize, dest: &mut [u8]) -> Request {
+    // SAFETY: see above.
+    Request::new(at(offset), Action::Get(unsafe { Dest::of(dest) }))
 }
 
-fn calm_job() -> Job {
+fn fetch_add(offset: usize, old: &mut u64) -> Request {
+    // SAFETY: see above.
+    let old = unsafe { Dest::of(bytemuck::bytes_of_mut(old)) };
+    Request::new(at(offset), Action::FetchAtomic { atomic: Atomic::new(Amo::Add, 1), old })
+}
+
+fn add(offset: usize) -> Request {
+    Request::new(at(offset), Action::Atomic { atomic: Atomic::new(Amo::Add, 1), width: 8 })
+}
+
+fn ideal_job() -> Job {
     let job = Job::on(Profile::EFA, Side::Host, 2, &mut Random(0));
-    job.network.set_weather(Weather::CALM);
+    job.network.set_conditions(Conditions::IDEAL);
     job
 }
 
@@ -44,7 +52,7 @@ fn every_fetch_of_an_all_to_one_burst_is_answered_once() {
         let senders: Vec<_> = (1..5).flat_map(|pe| [(pe, LaneId(0)), (pe, LaneId(511))]).collect();
         let mut olds = vec![u64::MAX; 4000];
         for (index, old) in olds.iter_mut().enumerate() {
-            job.submit(senders[index % senders.len()], 0, add(8, old));
+            job.submit(senders[index % senders.len()], 0, fetch_add(8, old));
         }
         senders.iter().for_each(|sender| job.quiet(*sender));
         olds.sort_unstable();
@@ -60,11 +68,7 @@ fn replies_that_outgrow_their_buffers_wait_their_turn() {
         job.submit(FIRST, 1, put(0, &pattern));
         let mut copies = vec![vec![0u8; pattern.len()]; 300];
         for copy in &mut copies {
-            job.submit(
-                FIRST,
-                1,
-                Request::new(at(0), copy.len(), Action::Get { dest: copy.as_mut_ptr() }),
-            );
+            job.submit(FIRST, 1, get(0, copy));
         }
         job.quiet(FIRST);
         assert!(copies.iter().all(|copy| *copy == pattern));
@@ -73,45 +77,41 @@ fn replies_that_outgrow_their_buffers_wait_their_turn() {
 
 #[test]
 fn a_refused_burst_is_bounded_and_goes_on_with_no_completion_to_prompt_it() {
-    let job = calm_job();
-    job.network.set_weather(Weather { refusals: 100, delay: 0 });
-    // SAFETY: an atomic that fetches nothing borrows nothing.
-    let submit = || unsafe {
-        job.engines[0].submit(LaneId::DEFAULT, 1, &mut add(0, ptr::null_mut()), false)
-    };
+    let job = ideal_job();
+    job.network.set_conditions(Conditions { refusals: 100, delay: 0 });
+    let submit = || job.engines[0].submit(LaneId::DEFAULT, 1, &mut add(0), false);
     let accepted = std::iter::from_fn(submit).take(1 << 20).count() as u64;
     assert!((1000..1 << 20).contains(&accepted), "{accepted}");
-    job.network.set_weather(Weather::CALM);
-    job.until(|| job.homes[1].word(0) == accepted);
+    job.network.set_conditions(Conditions::IDEAL);
+    job.until(|| job.pes[1].word(0) == accepted);
     assert!(job.engines[0].counts().messages * 100 < accepted, "small operations are packed");
 }
 
 #[test]
 fn eager_passes_do_not_spend_the_window_on_tiny_messages() {
-    let job = calm_job();
-    job.submit(FIRST, 1, add(0, ptr::null_mut()));
+    let job = ideal_job();
+    job.submit(FIRST, 1, add(0));
     job.quiet(FIRST);
     // The target makes no pass, as when it has lost its core.
     let submit = || {
         job.engines[0].drive();
-        // SAFETY: an atomic that fetches nothing borrows nothing.
-        unsafe { job.engines[0].submit(LaneId::DEFAULT, 1, &mut add(0, ptr::null_mut()), false) }
+        job.engines[0].submit(LaneId::DEFAULT, 1, &mut add(0), false)
     };
     let accepted = std::iter::from_fn(submit).count() as u64;
     assert!(accepted > 10_000, "{accepted}");
-    job.until(|| job.homes[1].word(0) == accepted + 1);
+    job.until(|| job.pes[1].word(0) == accepted + 1);
 }
 
 #[test]
 fn a_target_that_stops_driving_has_acknowledged_an_origin_that_quiets() {
-    let job = calm_job();
+    let job = ideal_job();
     for round in 1..20 {
-        job.submit(FIRST, 1, add(0, ptr::null_mut()));
+        job.submit(FIRST, 1, add(0));
         let epoch = job.engines[0].fence(LaneId::DEFAULT).unwrap();
         let is_quiet = || job.engines[0].is_quiet(LaneId::DEFAULT, epoch, None);
         assert!(!is_quiet());
         // The first round shows that this origin quiets.
-        job.until(|| job.homes[1].word(0) == round && (round > 1 || is_quiet()));
+        job.until(|| job.pes[1].word(0) == round && (round > 1 || is_quiet()));
         assert_eq!(job.network.counts(1).sends as u64, round, "posted in the pass that applied it");
         job.until(is_quiet);
     }

@@ -1,14 +1,11 @@
-//! Random programs on random fabrics, sound and broken, and with bugs planted in the engine.
+//! Random programs on random fabrics, sound and broken.
+//!
+//! `scripts/planted.sh` runs two of these tests against an engine with a fault planted in it.
 
-use std::panic::catch_unwind;
-use std::thread;
-
-use symheap_libfabric_sys::{FI_MR_ENDPOINT, FI_MR_LOCAL, FI_MR_VIRT_ADDR};
-use symheap_simulator::{Profile, Random, Weather, for_seeds};
+use symheap_simulator::{Conditions, Profile, Random, for_seeds};
 
 use super::job::Job;
 use super::model;
-use crate::planted::{Bug, PLANTED};
 use crate::{Fault, Side};
 
 fn job(random: &mut Random) -> Job {
@@ -56,44 +53,11 @@ fn a_failed_transfer_is_a_fault_that_names_the_peer() {
     });
 }
 
-/// What the first failure says, among the seeds that CI runs. A thread keeps the bug to itself.
-fn first_failure(bug: Bug, program: fn(&mut Random)) -> Option<String> {
-    let search = move || {
-        PLANTED.set(Some(bug));
-        // A region that is not bound to the endpoint also fails transfers to it, in some seeds first.
-        let is_unbound = matches!(bug, Bug::ModeIgnored(FI_MR_ENDPOINT));
-        (0..40)
-            .filter_map(|seed| catch_unwind(|| program(&mut Random(seed))).err())
-            .map(|panic| *panic.downcast::<String>().unwrap())
-            .find(|text| !(is_unbound && text.contains("toward PE")))
-    };
-    thread::spawn(search).join().unwrap()
-}
-
 #[test]
-fn planted_bugs_are_caught() {
-    for (bug, symptom) in [
-        (Bug::BacklogAwaitsCompletions, "the job hangs"),
-        (Bug::RmaIgnoresFences, "wrong data"),
-        (Bug::GpuWritesUnflushed, "wrong data"),
-        (Bug::ModeIgnored(FI_MR_LOCAL), "lacks its descriptor"),
-        (Bug::ModeIgnored(FI_MR_VIRT_ADDR), "toward PE"),
-        (Bug::ModeIgnored(FI_MR_ENDPOINT), "lacks its descriptor"),
-    ] {
-        let failure = first_failure(bug, one_program);
-        assert!(
-            failure.as_ref().is_some_and(|text| text.contains(symptom)),
-            "{bug:?}: {failure:?}"
-        );
-    }
-}
-
-#[test]
-fn a_fabric_that_refuses_nothing_would_hide_the_backlogs_bug() {
-    let calm = |random: &mut Random| {
+fn random_programs_match_the_model_on_a_fabric_that_refuses_nothing() {
+    for_seeds(40, |random| {
         let job = Job::on(Profile::EFA, Side::Host, 2, random);
-        job.network.set_weather(Weather::CALM);
+        job.network.set_conditions(Conditions::IDEAL);
         model::pass(&job, random, || {});
-    };
-    assert_eq!(first_failure(Bug::BacklogAwaitsCompletions, calm), None);
+    });
 }

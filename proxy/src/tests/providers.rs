@@ -2,7 +2,7 @@
 
 use symheap_simulator::{Gpus, LIBRARY, Network, Profile, Random, for_seeds};
 
-use super::job::{Job, SIDES, address_on, at};
+use super::job::{Job, SIDES, at, lend};
 use super::{FIRST, put};
 use crate::libfabric::Catalog;
 use crate::{Action, Request, Side};
@@ -35,13 +35,13 @@ fn large_transfers_use_rma_where_it_reaches_and_are_staged_elsewhere() {
         let (sender, to) = ((from, FIRST.1), 1 - from);
         let mut source = vec![random.word() as u8 | 1; LEN];
         let mut dest = vec![0; LEN];
-        let request = |action| Request { place: at(0), len: LEN, action, side: near };
-        let action = Action::Put { source: address_on(near, source.as_mut_ptr()) };
-        job.submit(sender, to as u32, request(action));
+        // SAFETY: the buffers are kept, and are looked at only after each quiet.
+        let [put, get] =
+            [&mut source, &mut dest].map(|bytes| unsafe { lend(near, &mut bytes[..]) });
+        job.submit(sender, to as u32, Request::new(at(0), Action::Put(put.source())));
         job.quiet(sender);
-        assert!(job.homes[to].holds(at(0), &source));
-        let action = Action::Get { dest: address_on(near, dest.as_mut_ptr()) };
-        job.submit(sender, to as u32, request(action));
+        assert!(job.pes[to].holds(at(0), &source));
+        job.submit(sender, to as u32, Request::new(at(0), Action::Get(get.dest())));
         job.quiet(sender);
         assert!(dest == source);
 
@@ -60,7 +60,7 @@ fn large_transfers_use_rma_where_it_reaches_and_are_staged_elsewhere() {
         for (pe, side) in ends {
             let staged: usize =
                 [writes, reads].map(|rma| if rma { packed } else { LEN }).iter().sum();
-            assert_eq!(job.homes[pe].gpu.copied(), if side == Side::Gpu { staged } else { 0 });
+            assert_eq!(job.pes[pe].gpu.copied(), if side == Side::Gpu { staged } else { 0 });
         }
     });
 }

@@ -1,17 +1,16 @@
 //! What the engine tells a report of a GPU that is held up.
 
-use std::ptr::NonNull;
 use std::sync::{Arc, Barrier};
 use std::thread;
 
 use super::gpu::LateGpu;
-use crate::gpu::{Device, Gpu, Mailboxes, Published, Resources};
+use crate::gpu::{CpuMapping, Device, Gpu, Mailboxes, Published};
 
-/// Its flush passes the barrier twice.
+/// A GPU whose flush waits at the barrier twice, so that a test can look in between.
 struct SlowFlush(Barrier);
 
 impl Device for SlowFlush {
-    fn mapping(&self, _: usize, _: usize) -> Option<NonNull<u8>> {
+    fn mapping(&self, _: usize, _: usize) -> Option<CpuMapping> {
         None
     }
 
@@ -36,11 +35,9 @@ impl Device for SlowFlush {
 fn a_flush_that_does_not_return_is_named() {
     let (memory, device) = (Arc::new(LateGpu::new(0, false)), Arc::new(SlowFlush(Barrier::new(2))));
     let gpu = Gpu::default();
-    // SAFETY: `memory` owns what is shared, and outlives the queue.
-    unsafe {
-        let mailboxes = Mailboxes::new(0, [(0, (&*memory.mailbox).into())]);
-        gpu.open(Resources { device: device.clone(), ..memory.resources() }, mailboxes);
-    }
+    // SAFETY: the mailbox is new, and `memory` outlives the queue.
+    let mailboxes = unsafe { Mailboxes::new(0, [(0, (&memory.mailbox).into())]) };
+    gpu.open(memory.resources(device.clone()), mailboxes);
     let during = thread::scope(|scope| {
         scope.spawn(|| gpu.flush_network_writes().unwrap());
         device.0.wait();

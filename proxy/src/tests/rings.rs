@@ -9,7 +9,7 @@ use symheap_simulator::{Random, for_seeds};
 use super::gpu::zeroed;
 use super::job::{Job, SPACE_BYTES, at};
 use crate::descriptor::{Amo, Descriptor, Op};
-use crate::ring::{Drain, Entry, Local, RING_SLOTS, Rings, errand};
+use crate::ring::{self, Entry, Local, RING_SLOTS, Rings, host_call};
 use crate::{Fault, LaneId};
 
 fn attach(job: &Job) -> &'static Rings {
@@ -24,7 +24,7 @@ fn publish(job: &Job, rings: &Rings, ticket: u64, entry: Entry) {
     let ring = &rings.rings[3];
     job.until(|| ticket < ring.consumed.load(Acquire) + RING_SLOTS as u64);
     ring.in_use.store(1, Release);
-    ring.publish(ticket, &entry, Release);
+    ring::publish(ring, ticket, &entry, Release);
 }
 
 fn add(op: Op, pe: u32) -> Entry {
@@ -40,7 +40,7 @@ fn a_completed_ticket_has_taken_effect_near_and_far() {
         for ticket in 0..1500 {
             publish(&job, rings, ticket, add(Op::Atomic, ticket as u32 % 3));
             let completed = rings.rings[3].completed.load(Acquire);
-            assert!((0..3).all(|pe| job.homes[pe].word(0) >= (completed + 2 - pe as u64) / 3));
+            assert!((0..3).all(|pe| job.pes[pe].word(0) >= (completed + 2 - pe as u64) / 3));
         }
         publish(&job, rings, 1500, add(Op::FetchAtomic, 2));
         job.until(|| rings.rings[3].has_completed(1501));
@@ -70,7 +70,7 @@ fn a_kernels_fence_holds_a_write_back_behind_a_packed_put() {
                 .zip([small, fence, zeros])
                 .for_each(|(ticket, entry)| publish(&job, rings, ticket, entry));
             job.until(|| rings.rings[3].has_completed(3 * round + 3));
-            assert_eq!(job.homes[1].word(0), 0);
+            assert_eq!(job.pes[1].word(0), 0);
         }
     });
 }
@@ -79,29 +79,29 @@ fn a_kernels_fence_holds_a_write_back_behind_a_packed_put() {
 fn a_hosts_quiet_waits_for_an_entry_behind_an_unwritten_slot() {
     let job = Job::new(2, &mut Random(1));
     let rings = attach(&job);
-    let is_quiet = || job.engines[0].drains(LaneId::DEFAULT).all(|drain| Drain::is_done(&drain));
+    let is_quiet = || job.engines[0].pending_entries(LaneId::DEFAULT).all(|ring| ring.is_done());
     assert!(is_quiet());
     publish(&job, rings, 1, add(Op::Atomic, 1));
     (0..500).for_each(|_| job.step());
     assert!(!is_quiet());
     publish(&job, rings, 0, add(Op::Atomic, 1));
     job.until(is_quiet);
-    assert_eq!(job.homes[1].word(0), 2);
+    assert_eq!(job.pes[1].word(0), 2);
 }
 
 #[test]
-fn an_errand_is_run_before_its_ticket_completes() {
+fn a_host_call_is_run_before_its_ticket_completes() {
     static SUM: AtomicU64 = AtomicU64::new(0);
-    extern "C" fn runner(payload: *const u64, bounce: *const u8) {
+    extern "C" fn handler(payload: *const u64, bounce: *const u8) {
         // SAFETY: both belong to the entry, which the server holds.
         SUM.fetch_add(unsafe { *payload + u64::from(*bounce) }, Release);
     }
-    errand::run_with(runner);
+    host_call::set_handler(handler);
     let job = Job::new(2, &mut Random(1));
     let rings = attach(&job);
     // SAFETY: the slot is free.
     unsafe { (*rings.rings[3].bounce[0].get())[0] = 2 };
-    let descriptor = Descriptor::new(Op::Errand, at(0), 0);
+    let descriptor = Descriptor::new(Op::HostCall, at(0), 0);
     publish(&job, rings, 0, Entry { descriptor, payload: [40; 4], ..Entry::default() });
     job.until(|| rings.rings[3].has_completed(1));
     assert_eq!(SUM.load(Acquire), 42);
@@ -121,6 +121,6 @@ fn an_invalid_entry_is_a_fault() {
         let rings = attach(&job);
         publish(&job, rings, 0, entry);
         job.engines[0].drive();
-        assert!(matches!(job.homes[0].faults.lock()[..], [Fault::BadEntry(bad)] if bad == entry));
+        assert!(matches!(job.pes[0].faults.lock()[..], [Fault::BadEntry(bad)] if bad == entry));
     }
 }

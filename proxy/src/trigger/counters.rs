@@ -1,16 +1,15 @@
-//! The armed triggers, by counter and then by threshold. A sweep looks once at each counter.
+//! The armed triggers, by counter and then by threshold. A *sweep* reads each counter once, and takes
+//! out the triggers that are due.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::atomic::Ordering::Acquire;
 
-use super::Trigger;
-use crate::gpu::{Gpu, Mark};
-use crate::memory::{Located, Side};
-use crate::sync::AtomicU64;
+use super::operation::Trigger;
+use crate::buffer::{Dest, Mapped};
+use crate::gpu::{Gpu, JobNumber};
 
-/// A counter that has triggers armed.
+/// A counter that has triggers armed, for a report.
 #[derive(Clone, Copy, Debug)]
-pub struct Awaited {
+pub struct ArmedCounter {
     pub address: usize,
     /// The lowest threshold.
     pub threshold: u64,
@@ -19,61 +18,60 @@ pub struct Awaited {
 
 /// A read of a counter in GPU memory, which arrives later.
 struct Peek {
-    value: Box<u64>,
-    mark: Mark,
-    /// The latest `ask` before it began. `None` if a trigger has been armed since, when the
-    /// counter may have been set back.
-    asked: Option<u64>,
+    /// The 8 bytes that the job writes.
+    value: Vec<u8>,
+    job: JobNumber,
+    /// The latest sweep request before the read began. It is `None` if a trigger has been armed since:
+    /// the counter may have been set back for that trigger, so the value is of no use.
+    request: Option<u64>,
 }
 
 struct Counter {
-    word: Located,
+    word: Mapped,
     /// By threshold, and then in the order of arming.
     armed: BTreeMap<(u64, u64), Trigger>,
     /// At most the lowest threshold, so that an idle sweep need not walk the tree.
     floor: u64,
     peek: Option<Peek>,
-    /// The latest `ask` before the latest look.
+    /// The latest sweep request that the counter has been read since.
     seen: u64,
 }
 
 #[derive(Default)]
 pub struct Counters {
     all: Vec<Counter>,
-    /// By address: the index in `all`.
-    places: HashMap<usize, usize>,
+    /// Each counter's index in `all`, by its address.
+    indices: HashMap<usize, usize>,
+    /// Counts the triggers, to keep those with one threshold in order.
     serial: u64,
 }
 
-// SAFETY: the words are those of triggers, which are lent to any thread.
-unsafe impl Send for Counters {}
-
 impl Counter {
-    fn look(&mut self, gpu: &Gpu, asked: u64) -> Option<u64> {
-        if self.word.side == Side::Host {
-            self.seen = asked;
-            // SAFETY: a counter is valid while it has triggers. Acquire pairs with whoever moved
-            // it, so a trigger reads its source as they left it.
-            return Some(unsafe { &*self.word.address.cast::<AtomicU64>() }.load(Acquire));
+    /// The counter's value. One in GPU memory gives `None` until a read of it has arrived.
+    fn read(&mut self, gpu: &Gpu, request: u64) -> Option<u64> {
+        if let Some(word) = self.word.word() {
+            self.seen = request;
+            // The load acquires, so a trigger reads its source as whoever moved the counter left it.
+            return Some(word.load());
         }
         let Some(peek) = &self.peek else {
-            let mut value = Box::new(0);
-            // SAFETY: as above, and the counter keeps the box until the mark has finished.
-            let mark = unsafe { gpu.peek((&raw mut *value).cast(), self.word.address, 8) };
-            self.peek = Some(Peek { value, mark, asked: Some(asked) });
+            let mut value = vec![0; size_of::<u64>()];
+            // SAFETY: the `Peek` keeps the bytes, and is neither read nor removed until its job is over.
+            let job = gpu.peek(unsafe { Dest::of(&mut value) }, self.word.source());
+            self.peek = Some(Peek { value, job, request: Some(request) });
             return None;
         };
-        let Peek { value, asked, .. } =
-            (peek.mark <= gpu.finished()).then(|| self.peek.take())??;
-        self.seen = asked?;
-        Some(*value)
+        let peek = (peek.job <= gpu.finished()).then(|| self.peek.take())??;
+        self.seen = peek.request?;
+        Some(bytemuck::pod_read_unaligned(&peek.value))
     }
 }
 
 impl Counters {
     pub fn insert(&mut self, trigger: Trigger) {
-        let place = *self.places.entry(trigger.counter.address as usize).or_insert(self.all.len());
-        if place == self.all.len() {
+        let index =
+            *self.indices.entry(trigger.counter.address() as usize).or_insert(self.all.len());
+        if index == self.all.len() {
             self.all.push(Counter {
                 word: trigger.counter,
                 armed: BTreeMap::new(),
@@ -83,25 +81,27 @@ impl Counters {
             });
         }
         self.serial += 1;
-        let counter = &mut self.all[place];
+        let counter = &mut self.all[index];
         counter.word = trigger.counter;
         counter.armed.insert((trigger.threshold, self.serial), trigger);
         counter.floor = counter.floor.min(trigger.threshold);
-        counter.peek.iter_mut().for_each(|peek| peek.asked = None);
+        counter.peek.iter_mut().for_each(|peek| peek.request = None);
     }
 
-    /// Moves what is due to `fired`. Returns the latest `ask` that every counter has been seen since.
-    pub fn sweep(&mut self, gpu: &Gpu, asked: u64, fired: &mut VecDeque<Trigger>) -> u64 {
-        let mut seen = asked;
-        for place in (0..self.all.len()).rev() {
-            let counter = &mut self.all[place];
+    /// Moves what is due to `fired`. `request` is the latest sweep request. Returns the latest one
+    /// that every counter has been read since.
+    pub fn sweep(&mut self, gpu: &Gpu, request: u64, fired: &mut VecDeque<Trigger>) -> u64 {
+        let mut seen = request;
+        for index in (0..self.all.len()).rev() {
+            let counter = &mut self.all[index];
             if counter.armed.is_empty() {
-                if counter.peek.as_ref().is_none_or(|peek| peek.mark <= gpu.finished()) {
-                    self.forget(place);
+                if counter.peek.as_ref().is_none_or(|peek| peek.job <= gpu.finished()) {
+                    self.forget(index);
                 }
                 continue;
             }
-            if let Some(value) = counter.look(gpu, asked).filter(|value| *value >= counter.floor) {
+            if let Some(value) = counter.read(gpu, request).filter(|value| *value >= counter.floor)
+            {
                 while let Some(due) =
                     counter.armed.first_entry().filter(|first| first.key().0 <= value)
                 {
@@ -114,32 +114,34 @@ impl Counters {
         seen
     }
 
-    fn forget(&mut self, place: usize) {
-        self.places.remove(&(self.all.swap_remove(place).word.address as usize));
-        if let Some(moved) = self.all.get(place) {
-            self.places.insert(moved.word.address as usize, place);
+    fn forget(&mut self, index: usize) {
+        self.indices.remove(&(self.all.swap_remove(index).word.address() as usize));
+        if let Some(moved) = self.all.get(index) {
+            self.indices.insert(moved.word.address() as usize, index);
         }
     }
 
-    pub fn remove(&mut self, counter: Option<usize>, doomed: impl Fn(&Trigger) -> bool) -> u64 {
-        let places = match counter {
-            Some(address) => self.places.get(&address).map_or(0..0, |place| *place..place + 1),
+    /// Removes the triggers that match, from one counter or from all, and returns how many.
+    pub fn remove(&mut self, counter: Option<usize>, matches: impl Fn(&Trigger) -> bool) -> u64 {
+        let indices = match counter {
+            Some(address) => self.indices.get(&address).map_or(0..0, |index| *index..index + 1),
             None => 0..self.all.len(),
         };
-        let thin = |counter: &mut Counter| {
+        let remove_from = |counter: &mut Counter| {
             let before = counter.armed.len();
-            counter.armed.retain(|_, trigger| !doomed(trigger));
+            counter.armed.retain(|_, trigger| !matches(trigger));
             (before - counter.armed.len()) as u64
         };
-        self.all[places].iter_mut().map(thin).sum()
+        self.all[indices].iter_mut().map(remove_from).sum()
     }
 
-    pub fn awaited(&self, such: &impl Fn(&Trigger) -> bool) -> impl Iterator<Item = Awaited> {
+    /// The counters that have matching triggers.
+    pub fn armed(&self, matches: &impl Fn(&Trigger) -> bool) -> impl Iterator<Item = ArmedCounter> {
         self.all.iter().filter_map(move |Counter { word, armed, .. }| {
-            let mut triggers = armed.values().filter(|trigger| such(trigger));
+            let mut triggers = armed.values().filter(|trigger| matches(trigger));
             let threshold = triggers.next()?.threshold;
-            Some(Awaited {
-                address: word.address as usize,
+            Some(ArmedCounter {
+                address: word.address() as usize,
                 threshold,
                 triggers: 1 + triggers.count(),
             })

@@ -1,34 +1,42 @@
 //! Arming against arrival, in every order, with a proxy that sleeps when it sees nothing to poll.
 
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicBool, AtomicU64};
 use loom::thread;
 
-use super::*;
+use super::{Trigger, Triggers};
 use crate::descriptor::{Amo, Place};
-use crate::{Action, Atomic, Memory};
+use crate::gpu::Gpu;
+use crate::routes::Routes;
+use crate::{Action, Atomic, Mapped, Memory, Request, Side};
+
+/// Under loom, a `Word` of 8 bytes is one of loom's atomics.
+fn map(word: &AtomicU64) -> Mapped {
+    // SAFETY: the job owns the word, and outlives its triggers.
+    unsafe { Mapped::new(ptr::from_ref(word).cast_mut().cast(), size_of_val(word), Side::Host) }
+}
 
 /// One word, which the trigger adds to.
 #[derive(Default)]
-struct Tally(std::sync::atomic::AtomicU64);
+struct Tally(AtomicU64);
 
 impl Memory for Tally {
     fn is_near(&self, _: u32) -> bool {
         true
     }
 
-    fn find(&self, _: u32, _: Place, _: usize) -> Option<Located> {
-        Some(Located::host(self.0.as_ptr().cast()))
+    fn find(&self, _: u32, _: Place, _: usize) -> Option<Mapped> {
+        Some(map(&self.0))
     }
 
     fn is_member(&self, _: u32, _: crate::descriptor::SpaceId) -> bool {
         true
     }
 
-    fn mapping(&self, _: Place) -> Option<NonNull<[u8]>> {
+    fn mapping(&self, _: Place) -> Option<Mapped> {
         None
     }
 }
@@ -39,26 +47,21 @@ struct Job {
     counter: AtomicU64,
     tally: Tally,
     gpu: Gpu,
-    /// Stands for the bell's flag.
+    /// Stands for the doorbell's `armed` flag.
     is_asleep: AtomicBool,
 }
 
 impl Job {
     fn arm(&self) {
-        let add = Action::Atomic { atomic: Atomic::new(Amo::Add, 1), old: ptr::null_mut() };
-        let requests = [0, 8].map(|len| Request::new(Place { space: 0, offset: 0 }, len, add));
-        let counter = Located::host(ptr::from_ref(&self.counter).cast_mut().cast());
-        // SAFETY: the job outlives its triggers.
-        assert!(unsafe {
-            self.triggers.arm(Trigger {
-                counter,
-                threshold: 1,
-                pe: 0,
-                requests,
-                sequel: None,
-                spaces: [0; 4],
-            })
-        });
+        let add = |width| Action::Atomic { atomic: Atomic::new(Amo::Add, 1), width };
+        assert!(self.triggers.arm(Trigger {
+            counter: map(&self.counter),
+            threshold: 1,
+            pe: 0,
+            requests: [0, 8].map(|width| Request::new(Place { space: 0, offset: 0 }, add(width))),
+            signal: None,
+            spaces: [0; 4],
+        }));
     }
 
     fn poll(&self) {

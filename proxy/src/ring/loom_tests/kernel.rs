@@ -8,7 +8,7 @@ use loom::thread;
 
 use crate::descriptor::{Descriptor, Op, Place};
 use crate::ring::sync::{AtomicU64, UnsafeCell, fence};
-use crate::ring::{BOUNCE_BYTES, Entry, Half, RING_SLOTS, Ring, Slot};
+use crate::ring::{BOUNCE_BYTES, Entry, Half, RING_SLOTS, Ring, Slot, publish};
 
 pub const RINGS: usize = 2;
 
@@ -133,7 +133,7 @@ impl Device {
     /// Returns one past the entry's ticket.
     pub fn enqueue(&self, index: usize, entry: Entry, order: Ordering) -> u64 {
         let ticket = self.claim(index);
-        self.rings[index].publish(ticket, &entry, order);
+        publish(&self.rings[index], ticket, &entry, order);
         ticket + 1
     }
 

@@ -1,4 +1,4 @@
-//! Checks the ring's protocol under loom: the real slots, consumer and `Drain`, against a model of
+//! Checks the ring's protocol under loom: the real slots, consumer and `PendingEntries`, against a model of
 //! the kernels. A scenario that takes a flaw or an ordering is also run with one that must fail.
 
 mod kernel;
@@ -9,7 +9,7 @@ use loom::thread;
 
 use self::kernel::{Device, Flaw, put, until};
 use super::sync::{AtomicU64, UnsafeCell};
-use super::{Consumer, Drain, Entry, MARK_COUNT, RING_SLOTS};
+use super::{Consumer, Entry, MARK_COUNT, PendingEntries, RING_SLOTS, publish};
 use crate::descriptor::Op;
 
 struct Fixture {
@@ -28,7 +28,7 @@ impl Fixture {
     }
 
     fn write(&self, value: u64) {
-        // SAFETY: likewise, with no access.
+        // SAFETY: loom checks that this races with no other access.
         self.memory.with_mut(|word| unsafe { *word = value });
     }
 
@@ -62,7 +62,8 @@ impl Fixture {
     /// What a host's fence or quiet would wait for now.
     fn host_awaits(&self) -> u64 {
         let ring = &self.device.rings[0];
-        Drain::of(0, ring).map_or(ring.completed.load(Acquire), |drain| drain.state().submitted)
+        PendingEntries::of(0, ring)
+            .map_or(ring.completed.load(Acquire), |pending| pending.state().submitted)
     }
 }
 
@@ -112,7 +113,7 @@ fn bounce_buffers(flaw: Flaw, order: Ordering) {
                 let bounce = &ring.bounce[ticket as usize % RING_SLOTS];
                 // SAFETY: loom checks that this races with no read.
                 bounce.with_mut(|bytes| unsafe { (*bytes)[0] = value });
-                ring.publish(ticket, &put(value), order);
+                publish(ring, ticket, &put(value), order);
             }
         });
         let mut consumer = fixture.consumer(0);
@@ -264,9 +265,11 @@ fn a_ring_must_be_in_use_before_it_has_room() {
 
 /// A host's quiet, or its fence, that has heard of the first `heard` puts, of at most `sent`.
 fn host_quiets(fixture: &Fixture, heard: u64, sent: u64) {
-    let drain = Drain::of(0, &fixture.device.rings[0]);
-    assert!(drain.as_ref().is_none_or(|drain| (heard..=sent).contains(&drain.state().submitted)));
-    if drain.is_none_or(|drain| drain.is_done()) {
+    let pending = PendingEntries::of(0, &fixture.device.rings[0]);
+    assert!(
+        pending.as_ref().is_none_or(|pending| (heard..=sent).contains(&pending.state().submitted))
+    );
+    if pending.is_none_or(|pending| pending.is_done()) {
         assert!(fixture.device.rings[0].completed.load(Relaxed) >= heard);
         assert!(heard < sent || fixture.read() == sent);
     }
@@ -292,7 +295,8 @@ fn a_slow_producers_mark_does_not_overwrite_a_later_one() {
     const LAST: u8 = MARK_COUNT as u8 + 1;
     model(Flaw::None, |fixture| {
         let ticket = fixture.device.claim(0);
-        let slow = thread::spawn(move || fixture.device.rings[0].publish(ticket, &put(1), Relaxed));
+        let slow =
+            thread::spawn(move || publish(&fixture.device.rings[0], ticket, &put(1), Relaxed));
         let mut consumer = fixture.consumer(0);
         for value in 2..=LAST {
             fixture.device.enqueue(0, put(value), Relaxed);

@@ -1,0 +1,382 @@
+//! The engine, through which a PE submits requests, learns that they have finished, and makes progress.
+//!
+//! Progress is made in *passes* (`parts`), under one lock. To *drive* the engine is to make passes. A
+//! thread that finds the lock taken does not wait for it, since another is driving; only setting up,
+//! tearing down and counting do wait. Submitting takes just the lock of its own lane. `handover` makes
+//! sure that the proxy thread drives whenever no host thread does.
+
+mod handover;
+mod parts;
+mod sleepers;
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use std::{fmt, mem};
+
+use self::handover::Handover;
+pub use self::parts::{EngineOwner, Fabric, MAX_PLATFORMS};
+use self::parts::{Locked, Parts};
+use self::sleepers::Sleepers;
+use crate::buffer::Mapped;
+use crate::descriptor::{Place, SpaceId};
+use crate::fabric::{Epoch, LaneId, Origin, Receipt};
+use crate::fault::Fault;
+use crate::gpu::{Gpu, Mailboxes, Resources};
+use crate::outstanding::Outstanding;
+use crate::provider::Accelerator;
+use crate::request::{LocalSignal, Request};
+use crate::ring::{PendingEntries, RING_COUNT, Rings};
+use crate::ring_server::RingServer;
+use crate::scheduler::Follower;
+use crate::trigger::{Trigger, Triggers};
+
+/// What an engine has done, for the statistics.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    /// Operations taken from rings.
+    pub ring: u64,
+    /// Sends, writes and reads posted.
+    pub messages: u64,
+}
+
+/// One PE's engine. A pass never blocks and reads no clock, so one thread can drive any number.
+pub struct Engine {
+    pub(crate) parts: Parts,
+    pub(crate) handover: Handover,
+    pub(crate) sleepers: Sleepers,
+    /// False while there is no network, ring, GPU or trigger, so that waits can skip driving.
+    needs_progress: AtomicBool,
+    has_host_kernels: AtomicBool,
+}
+
+impl Engine {
+    /// `fabric` is `None` in a job of one node.
+    pub fn new(
+        me: u32,
+        npes: u32,
+        owner: Arc<dyn EngineOwner>,
+        fabric: Option<Fabric>,
+    ) -> Result<Self, Fault> {
+        Ok(Self {
+            needs_progress: AtomicBool::new(fabric.is_some()),
+            parts: Parts::new(me, npes, owner, fabric)?,
+            handover: Handover::new().map_err(Fault::System)?,
+            sleepers: Sleepers::default(),
+            has_host_kernels: AtomicBool::new(false),
+        })
+    }
+
+    /// Starts serving a platform's rings.
+    ///
+    /// # Safety
+    /// The rings started zeroed, outlive the engine, and have no other consumer.
+    pub unsafe fn attach(&self, platform: usize, rings: NonNull<Rings>) {
+        // SAFETY: the rings outlive the engine, and no reference to them outlives it.
+        let rings = unsafe { rings.as_ref() };
+        assert!(self.parts.rings[platform].set(rings).is_ok(), "attached twice");
+        let locked = &mut *self.parts.locked.lock();
+        locked.platforms.push((platform, rings));
+        locked.servers.extend((0..locked.open_rings).map(|ring| RingServer::new(rings, ring)));
+        self.needs_progress.store(true, Relaxed);
+        // Kernels need the proxy on whichever core is free.
+        self.handover.follower.get().map(Follower::release);
+        self.handover.doorbell.ring();
+    }
+
+    /// Makes sure that a lane's rings are served. A private ring is not polled until then.
+    pub fn open_rings(&self, lane: LaneId) {
+        let Locked { servers, platforms, open_rings, .. } = &mut *self.parts.locked.lock();
+        for ring in *open_rings..lane.rings().end {
+            servers.extend(platforms.iter().map(|&(_, rings)| RingServer::new(rings, ring)));
+            *open_rings = ring + 1;
+        }
+    }
+
+    /// Starts taking requests that have a side in GPU memory. `sample` is some of that memory, on which
+    /// the provider tries a registration.
+    pub fn open_gpu(
+        &self,
+        resources: Resources,
+        mailboxes: Mailboxes,
+        accelerator: Accelerator,
+        sample: Mapped,
+    ) {
+        self.gpu().open(resources, mailboxes);
+        if let Some(network) = &mut self.parts.locked.lock().network {
+            self.gpu().set_has_rma(network.provider.use_gpu(accelerator, sample));
+        }
+        self.needs_progress.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub fn gpu(&self) -> &Gpu {
+        &self.parts.gpu
+    }
+
+    #[inline]
+    pub fn triggers(&self) -> &Triggers {
+        &self.parts.triggers
+    }
+
+    #[inline]
+    fn origin(&self) -> &Origin {
+        self.parts.origin.as_ref().expect("a job of one node has no far PE")
+    }
+
+    /// Queues a request, which is not empty, for a far PE. If the lane pushes back, this returns `None`
+    /// and leaves the rest in `request`: drive the engine and try again. `more` promises another
+    /// request on the lane at once, such as a put's signal, which may then share the message.
+    ///
+    /// The request uses its buffer until `has_finished`. A put uses its source only until
+    /// `has_released`, and only during this call if the source is on the host and `copies` is true.
+    #[inline]
+    pub fn submit(
+        &self,
+        lane: LaneId,
+        pe: u32,
+        request: &mut Request,
+        more: bool,
+    ) -> Option<Receipt> {
+        let (receipt, is_urgent) = self.origin().submit(lane, pe, request, None, more);
+        self.after_submit(is_urgent, more);
+        receipt
+    }
+
+    /// As `submit`, for a get. The signal is applied after the data, and before `has_finished`.
+    pub fn submit_with_signal(
+        &self,
+        lane: LaneId,
+        pe: u32,
+        request: &mut Request,
+        signal: LocalSignal,
+    ) -> Option<Receipt> {
+        let (receipt, is_urgent) = self.origin().submit(lane, pe, request, Some(signal), false);
+        self.after_submit(is_urgent, false);
+        receipt
+    }
+
+    #[inline]
+    fn after_submit(&self, is_urgent: bool, more: bool) {
+        if is_urgent {
+            self.flush();
+        } else if !more && self.handover.is_unattended() {
+            // The caller may not come back, so the proxy must post the last message of a burst.
+            self.handover.ring_soon(&self.parts);
+        }
+    }
+
+    /// Arms a trigger. Returns false if too many are armed.
+    pub fn arm(&self, trigger: Trigger) -> bool {
+        self.needs_progress.store(true, Relaxed);
+        let is_armed = self.triggers().arm(trigger);
+        self.handover.ring_soon(&self.parts);
+        is_armed
+    }
+
+    /// Whether a put of this size is copied into a message, where a larger one may use RMA.
+    #[inline]
+    pub fn copies(len: usize) -> bool {
+        Origin::copies(len)
+    }
+
+    /// Whether the request has taken effect, and its result is delivered.
+    pub fn has_finished(&self, lane: LaneId, receipt: Receipt) -> bool {
+        self.origin().has_finished(lane, receipt)
+    }
+
+    /// Whether a put's source may be reused.
+    pub fn has_released(&self, lane: LaneId, receipt: Receipt) -> bool {
+        self.origin().has_released(lane, receipt)
+    }
+
+    /// Orders what the lane holds before what follows, toward each PE. Returns the epoch that names
+    /// what it holds, or `None` if that is nothing.
+    #[inline]
+    pub fn fence(&self, lane: LaneId) -> Option<Epoch> {
+        self.parts.origin.as_ref()?.end_epoch(lane)
+    }
+
+    /// Whether the epoch's requests have finished: those toward `only`, or all.
+    pub fn is_quiet(&self, lane: LaneId, epoch: Epoch, only: Option<u32>) -> bool {
+        self.origin().is_quiet(lane, epoch, only)
+    }
+
+    #[inline]
+    pub fn has_rings(&self) -> bool {
+        self.parts.rings[0].get().is_some()
+    }
+
+    /// What a lane's rings have unfinished now.
+    #[inline]
+    pub fn pending_entries(&self, lane: LaneId) -> impl Iterator<Item = PendingEntries<'_>> {
+        self.parts
+            .attached_rings()
+            .flat_map(move |rings| PendingEntries::among(rings, lane.rings()))
+    }
+
+    /// Drops the registrations and keys of a space that `Memory` no longer finds. On return no pass is
+    /// using the space.
+    pub fn forget(&self, space: SpaceId) {
+        self.gpu().forget(space);
+        if let Some(network) = &mut self.parts.locked.lock().network {
+            network.forget(self.origin(), |place| place.space == space);
+        }
+    }
+
+    /// Closes this PE's segment to RMA, and forgets the keys to its peers' copies. Every PE must do so
+    /// before any uses the segment again. Returns whether it was registered.
+    pub fn withdraw(&self, segment: Place) -> bool {
+        let Some(origin) = &self.parts.origin else { return false };
+        self.parts.locked.lock().network.as_mut().is_some_and(|network| {
+            let was_registered = network.is_registered(segment);
+            network.forget(origin, |place| *place == segment);
+            was_registered
+        })
+    }
+
+    /// Runs `action` if the segment is not registered, and keeps it from being registered meanwhile.
+    pub fn unless_registered<T>(&self, segment: Place, action: impl FnOnce() -> T) -> Option<T> {
+        let locked = self.parts.origin.as_ref().map(|_| self.parts.locked.lock());
+        let network = locked.as_ref().and_then(|locked| locked.network.as_ref());
+        network.is_none_or(|network| !network.is_registered(segment)).then(action)
+    }
+
+    /// Whether `drive` has anything to look at.
+    #[inline]
+    pub fn needs_progress(&self) -> bool {
+        self.needs_progress.load(Relaxed)
+    }
+
+    /// Posts what is queued, without waiting to pack more.
+    #[inline]
+    pub fn flush(&self) {
+        if let Some(origin) = self.parts.origin.as_ref().filter(|origin| origin.has_ready()) {
+            self.handover.flush(&self.parts, origin);
+        }
+    }
+
+    /// Makes one pass on a host thread, unless another thread is driving. Returns whether anything moved.
+    #[inline]
+    pub fn drive(&self) -> bool {
+        self.needs_progress()
+            && self.handover.on_host_thread(&self.parts, |locked| self.parts.pass(locked))
+    }
+
+    /// As `drive`, for a call such as `shmem_test`, which returns at once and is probably in a loop.
+    #[inline]
+    pub fn poll(&self) -> bool {
+        self.needs_progress() && {
+            self.handover.doorbell.count_call();
+            self.drive()
+        }
+    }
+
+    /// Promises that this thread will keep calling `drive`, until the result is dropped.
+    #[inline]
+    pub fn start_driving(&self) -> Driving<'_> {
+        self.handover.doorbell.enter(true);
+        Driving(self)
+    }
+
+    /// Sleeps for at most `limit`, leaving the engine to the proxy. Returns true if the proxy cut the
+    /// sleep short because something moved.
+    pub fn sleep(&self, limit: Duration) -> bool {
+        self.sleepers.sleep(limit)
+    }
+
+    /// Whether a wait should go on driving and not sleep, because the proxy has no core to poll rings on.
+    pub fn needs_host_to_poll(&self) -> bool {
+        self.sleepers.must_stay_awake()
+    }
+
+    /// Says that some kernels run on host threads, and so compete with the proxy for cores.
+    pub fn note_host_kernels(&self) {
+        self.has_host_kernels.store(true, Relaxed);
+    }
+
+    pub fn has_host_kernels(&self) -> bool {
+        self.has_host_kernels.load(Relaxed)
+    }
+
+    /// Ends all progress for good, so that libraries can unload under an exiting process.
+    /// Returns false if a pass is under way and does not end.
+    pub fn halt(&self) -> bool {
+        self.parts.locked.try_lock_for(Duration::from_secs(1)).map(mem::forget).is_some()
+    }
+
+    /// What the engine has yet to finish, for the watchdog.
+    pub fn outstanding(&self) -> Outstanding {
+        let Parts { locked, origin, passes, .. } = &self.parts;
+        // The rings are read before the links, because their entries move on to the links.
+        let pending = self.parts.attached_rings();
+        let pending = pending.flat_map(|rings| PendingEntries::among(rings, 0..RING_COUNT));
+        let rings = pending.filter(|ring| !ring.is_done()).map(|ring| ring.state()).collect();
+        let mut outstanding = Outstanding {
+            rings,
+            gpu: self.gpu().state(),
+            activity: self.activity_off_lanes(),
+            pass: locked.is_locked().then(|| passes.load(Relaxed)),
+            has_held_lock: self.handover.doorbell.is_lock_held(),
+            ..Outstanding::default()
+        };
+        origin.iter().for_each(|origin| origin.add_lanes(&mut outstanding));
+        outstanding
+    }
+
+    /// A count that grows with every ring entry that completes, and every trigger that is issued.
+    pub fn activity_off_lanes(&self) -> u64 {
+        self.parts.activity_off_lanes()
+    }
+
+    /// How many passes have moved a ring's entry or a GPU job.
+    pub fn ring_passes(&self) -> u64 {
+        self.parts.ring_passes.load(Relaxed)
+    }
+
+    pub fn counts(&self) -> Counts {
+        let locked = self.parts.locked.lock();
+        Counts {
+            ring: locked.servers.iter().map(|server| server.operations).sum(),
+            messages: locked.network.as_ref().map_or(0, |network| network.posts),
+        }
+    }
+
+    /// How many requests a lane has taken.
+    pub fn operations(&self, lane: LaneId) -> u64 {
+        self.parts.operations(lane)
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_struct("Engine").field("passes", &self.parts.passes).finish_non_exhaustive()
+    }
+}
+
+/// A host thread's promise to keep driving the engine. While it lasts, the network's events do not
+/// wake the proxy.
+#[derive(Debug)]
+pub struct Driving<'a>(&'a Engine);
+
+impl Driving<'_> {
+    /// Ends a call. If such calls come in a tight loop, the loop may keep the engine between them.
+    #[inline]
+    pub fn end_call(self) {
+        self.0.handover.doorbell.count_call();
+    }
+
+    /// Hands the engine back to the proxy now, even if the call was one of a loop.
+    pub fn end_loop(self) {
+        self.0.handover.doorbell.end_lease();
+    }
+}
+
+impl Drop for Driving<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.handover.leave(&self.0.parts);
+    }
+}

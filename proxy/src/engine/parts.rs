@@ -1,0 +1,183 @@
+//! The parts that an engine is made of, and the *pass* that gives each of them a turn.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+
+use crate::fabric::{LaneId, MAX_LANES, Network, Origin};
+use crate::fault::Fault;
+use crate::gpu::Gpu;
+use crate::memory::Memory;
+use crate::provider::Provider;
+use crate::ring::{RING_SLOTS, Rings, SHARED_RINGS};
+use crate::ring_server::RingServer;
+use crate::routes::Routes;
+use crate::trigger::Triggers;
+
+/// The most sets of rings that one engine serves. Each platform that runs kernels has one set.
+pub const MAX_PLATFORMS: usize = 4;
+/// The most entries that a pass takes from one ring, so that a flood cannot starve the others.
+const LONG_TURN: usize = RING_SLOTS;
+/// The same once a private ring is open. It is not used before, since short turns pack less well.
+const SHORT_TURN: usize = 32;
+
+/// The PE that an engine works for.
+pub trait EngineOwner: Send + Sync {
+    fn memory(&self) -> &dyn Memory;
+
+    /// Ends the job. It returns only if the PE is shutting down and the fault no longer matters.
+    fn fail(&self, fault: Fault);
+}
+
+/// The way to other nodes.
+pub struct Fabric {
+    pub provider: Box<dyn Provider>,
+    /// The job's secret, which every message carries.
+    pub token: u64,
+}
+
+impl fmt::Debug for Fabric {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.debug_struct("Fabric").field("limits", &self.provider.limits()).finish_non_exhaustive()
+    }
+}
+
+/// The parts that only the thread with the engine's lock may touch.
+pub struct Locked {
+    pub network: Option<Network>,
+    pub servers: Vec<RingServer<'static>>,
+    /// Each attached platform's number and rings.
+    pub platforms: Vec<(usize, &'static Rings)>,
+    /// How many rings of each platform have servers.
+    pub open_rings: usize,
+}
+
+pub struct Parts {
+    // Fields drop in this order, so the provider closes before the owner's spaces are freed.
+    /// The engine's lock. A pass only ever tries it. It is a fair lock, so that a polling proxy cannot
+    /// starve the few calls that wait for it.
+    pub locked: Mutex<Locked>,
+    /// `None` in a job of one node.
+    pub origin: Option<Origin>,
+    pub gpu: Arc<Gpu>,
+    pub triggers: Triggers,
+    owner: Arc<dyn EngineOwner>,
+    me: u32,
+    npes: u32,
+    /// Each platform's rings, for threads that do not have the lock.
+    pub rings: [OnceCell<&'static Rings>; MAX_PLATFORMS],
+    /// Counts the passes, which tells a busy engine from a stuck one. Written under the lock.
+    pub passes: AtomicU64,
+    /// Counts the passes in which a ring's entry or a GPU job moved. Written under the lock.
+    pub ring_passes: AtomicU64,
+}
+
+impl Parts {
+    pub fn new(
+        me: u32,
+        npes: u32,
+        owner: Arc<dyn EngineOwner>,
+        fabric: Option<Fabric>,
+    ) -> Result<Self, Fault> {
+        let gpu = Arc::<Gpu>::default();
+        let origin =
+            fabric.as_ref().map(|fabric| Origin::new(npes, fabric.provider.limits(), gpu.clone()));
+        let network = fabric.zip(origin.as_ref()).map(|(Fabric { provider, token }, origin)| {
+            Network::new(provider, origin, (me, npes), token)
+        });
+        let locked = Mutex::new(Locked {
+            network: network.transpose()?,
+            servers: Vec::new(),
+            platforms: Vec::new(),
+            open_rings: SHARED_RINGS,
+        });
+        let (triggers, rings, passes, ring_passes) = Default::default();
+        Ok(Self { locked, origin, gpu, triggers, owner, me, npes, rings, passes, ring_passes })
+    }
+
+    /// Does whatever can be done without waiting. Returns whether anything moved.
+    pub fn pass(&self, locked: &mut Locked) -> Result<bool, Fault> {
+        self.passes.store(self.passes.load(Relaxed) + 1, Relaxed);
+        let memory = self.owner.memory();
+        let Self { me, npes, .. } = *self;
+        let routes = Routes { me, npes, memory, gpu: &self.gpu, origin: self.origin.as_ref() };
+        let mut moved = false;
+        // The GPU's jobs raise no event either, so the proxy's policy counts them with the rings.
+        let mut rings_moved = self.gpu.advance(memory)?;
+        for &(platform, rings) in &locked.platforms {
+            rings.fault().map_or(Ok(()), |entry| Err(Fault::Kernel { platform, entry }))?;
+        }
+        let turn = if locked.open_rings > SHARED_RINGS { SHORT_TURN } else { LONG_TURN };
+        for server in &mut locked.servers {
+            rings_moved |= server.consume(&routes, turn)?;
+        }
+        let mut network = locked.network.as_mut().zip(routes.origin);
+        if let Some((network, origin)) = &mut network {
+            moved |= origin.has_ready() && network.flush(origin)?;
+            moved |= network.poll(origin, memory)?;
+        }
+        // Triggers come after the network, so that one fires in the pass that moved its counter.
+        if self.triggers.poll(&routes) {
+            moved = true;
+            network.map(|(network, origin)| network.flush(origin)).transpose()?;
+        }
+        for server in &mut locked.servers {
+            rings_moved |= server.complete(&routes);
+        }
+        if rings_moved {
+            self.ring_passes.store(self.ring_passes.load(Relaxed) + 1, Relaxed);
+        }
+        Ok(moved | rings_moved)
+    }
+
+    /// Makes a pass for the proxy thread, unless another thread has the lock.
+    pub fn try_pass(&self) -> bool {
+        self.locked.try_lock().is_some_and(|mut locked| self.or_fail(self.pass(&mut locked)))
+    }
+
+    /// Hands a fault to the owner, which ends the job.
+    pub fn or_fail(&self, outcome: Result<bool, Fault>) -> bool {
+        outcome.unwrap_or_else(|fault| {
+            self.owner.fail(fault);
+            false
+        })
+    }
+
+    /// Whether there is work that no event will announce, so that only more passes can finish it.
+    pub fn has_backlog(&self, locked: &Locked) -> bool {
+        locked.network.as_ref().is_some_and(Network::has_backlog)
+            || self.origin.as_ref().is_some_and(Origin::has_ready)
+            || self.gpu.is_busy()
+    }
+
+    /// Sends the acknowledgements that are owed, and makes the provider's file descriptor announce the
+    /// next event. Returns false if an event has come already.
+    pub fn arm_provider(&self, locked: &mut Locked) -> bool {
+        locked.network.as_mut().is_none_or(|network| {
+            self.or_fail(network.catch_up().and_then(|()| Ok(network.provider.may_sleep()?)))
+        })
+    }
+
+    #[inline]
+    pub fn attached_rings(&self) -> impl Iterator<Item = &Rings> {
+        self.rings.iter().filter_map(|rings| rings.get().copied())
+    }
+
+    /// A count that grows with every request, ring entry and trigger.
+    pub fn activity(&self) -> u64 {
+        let requests = (0..MAX_LANES as u16).map(|lane| self.operations(LaneId(lane)));
+        requests.sum::<u64>() + self.activity_off_lanes()
+    }
+
+    pub fn activity_off_lanes(&self) -> u64 {
+        self.attached_rings().map(Rings::completed).sum::<u64>() + self.triggers.issued()
+    }
+
+    pub fn operations(&self, lane: LaneId) -> u64 {
+        self.origin.as_ref().map_or(0, |origin| origin.operations(lane))
+    }
+}
