@@ -1,12 +1,16 @@
-//! The one copy to and from symmetric memory.
+//! The copy that moves all data to and from symmetric memory. `buffer` is its safe interface.
 //!
-//! Another thread may be using either side: a program's, with atomics, or the proxy, with this. A
-//! plain copy would then be a data race. Atomics will not do either, since they must have the size
-//! of those that they race with, and bytes have no element type. So the moves are made where the
-//! compiler cannot see, as another process or a NIC makes them. To Rust they are relaxed atomics of
-//! the program's own size, which may read and leave any mixture of the racing values.
+//! Another thread may be using either side: a program's thread with atomics, or the proxy with this
+//! copy. A plain copy would then be a data race. Rust's atomics will not do either, since they must
+//! have the same size as those that they race with, and the copy does not know the element type.
+//!
+//! So the moves are made where the compiler cannot see them, as another process or a NIC makes
+//! them. To Rust they are relaxed atomics of the program's own size, which may read and leave any
+//! mixture of the racing values.
+//!
+//! The Miri test in `core/api/races` builds this file alone, so it imports nothing of the crate.
 
-// Miri calls no C, so it can check only the words for races.
+// Miri cannot call C, so under Miri only the copies of single words tolerate races.
 #[cfg(miri)]
 use std::ptr::copy as memmove;
 
@@ -33,6 +37,8 @@ pub(crate) unsafe fn copy(source: *const u8, dest: *mut u8, len: usize) {
     }
 }
 
+/// Moves one word with one load and one store.
+///
 /// # Safety
 /// As for `copy`, with a `LEN` of 1, 2, 4 or 8.
 #[cfg(all(target_arch = "x86_64", not(miri)))]
@@ -50,7 +56,7 @@ unsafe fn copy_word<const LEN: usize>(source: *const u8, dest: *mut u8) {
             )
         };
     }
-    // SAFETY: passed on from the caller.
+    // SAFETY: each arm reads and writes `LEN` bytes, which are valid. x86 needs no alignment.
     unsafe {
         match LEN {
             8 => moves!("mov {word}, [{source}]", "mov [{dest}], {word}"),
@@ -61,7 +67,8 @@ unsafe fn copy_word<const LEN: usize>(source: *const u8, dest: *mut u8) {
     }
 }
 
-/// Without assembly, a word that is aligned is taken for an element of that size.
+/// The same without assembly. It assumes that an aligned word is one element, and so uses an atomic
+/// of that size.
 ///
 /// # Safety
 /// As for `copy`, with a `LEN` of 1, 2, 4 or 8.
@@ -77,7 +84,7 @@ unsafe fn copy_word<const LEN: usize>(source: *const u8, dest: *mut u8) {
                 .store(<$atomic>::from_ptr(source.cast_mut().cast()).load(Relaxed), Relaxed)
         };
     }
-    // SAFETY: passed on from the caller, and the atomics are aligned.
+    // SAFETY: each arm moves `LEN` bytes, which are valid, and the atomics are aligned.
     unsafe {
         match LEN {
             _ if !(source.addr() | dest.addr()).is_multiple_of(LEN) => memmove(source, dest, LEN),
@@ -89,7 +96,8 @@ unsafe fn copy_word<const LEN: usize>(source: *const u8, dest: *mut u8) {
     }
 }
 
-/// The C library's, which the compiler would otherwise take for a plain copy of its own.
+/// The C library's `memmove`, through a pointer that the compiler cannot see through. It would
+/// treat a direct call as a plain copy.
 ///
 /// # Safety
 /// As for `copy`.
@@ -98,15 +106,16 @@ unsafe fn copy_word<const LEN: usize>(source: *const u8, dest: *mut u8) {
 #[inline(always)]
 unsafe fn memmove(source: *const u8, dest: *mut u8, len: usize) {
     let mut function: unsafe extern "C" fn(_, _, _) -> _ = libc::memmove;
-    // SAFETY: the assembly is empty, and the rest is passed on from the caller.
+    // SAFETY: the assembly is empty, so the function is `memmove`, and both ranges are valid.
     unsafe {
         std::arch::asm!("/* {} */", inout(reg) function, options(pure, nomem, nostack, preserves_flags));
         function(dest.cast(), source.cast(), len);
     }
 }
 
-/// Past the size of a core's cache glibc stops using `rep movsb` on AMD, but on processors with
-/// AVX-512 it stays a fifth faster than the vector loop, when the two sides line up.
+/// Copies a megabyte or more. On AMD, glibc stops using `rep movsb` past the size of a core's
+/// cache. But on processors with AVX-512 it stays a fifth faster than glibc's vector loop, as long
+/// as the two sides have the same offset in a cache line.
 ///
 /// # Safety
 /// As for `copy`.

@@ -37,8 +37,9 @@ pub enum Op {
     Reply = 8,
     /// Rings only: a kernel asks for what only the host can do. See `ring::host_call`.
     HostCall = 9,
-    /// Rings only: a get into a space, and then a signal on this PE. The signal applies `amo` with the
-    /// operand `payload[1]`, at offset `payload[2]` of the space in the low half of `payload[3]`.
+    /// Rings only: a get into a space, and then a signal on this PE. The signal applies `amo` with
+    /// the operand `payload[1]`, at offset `payload[2]` of the space in the low half of
+    /// `payload[3]`.
     GetSignal = 10,
 }
 from_byte!(Op: Put, Get, Atomic, FetchAtomic, Fence, Locate, Reply, HostCall, GetSignal);

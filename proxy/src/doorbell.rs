@@ -1,10 +1,13 @@
 //! How the proxy thread sleeps, and how host threads wake it or keep it asleep.
 //!
-//! The proxy sleeps on an eventfd, an alarm, and the provider's descriptor. That descriptor is
+//! The proxy sleeps on an eventfd, an alarm, and the provider's file descriptor. That descriptor is
 //! behind an epoll of its own, the *gate*, which a host thread can close without waking the proxy.
-//! A thread that drives the engine closes it, since a woken proxy would take its core for longer
-//! than a round trip lasts, and opens it as it leaves. A tight loop of calls saves those system
-//! calls with a *lease*: the gate stays closed until the alarm, which the loop keeps pushing back.
+//!
+//! A host thread closes the gate while it drives the engine, and opens it as it leaves. Otherwise
+//! each reply would wake the proxy, which would take the thread's core for longer than a round trip
+//! lasts. A tight loop of calls saves those system calls with a *lease*: the gate stays closed
+//! until the alarm, which the loop keeps pushing back. `progress::pace` decides how long a lease
+//! is.
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::OnceLock;
@@ -17,7 +20,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
-use crate::progress::{BACKSTOP, Burst, CALLS_PER_LOOK, Pace, SHORTEST_TIMER};
+use crate::progress::{BACKSTOP, Burst, CALLS_PER_SAMPLE, Pace, SHORTEST_TIMER};
 use crate::sync::Mutex;
 
 /// What the alarm is set for.
@@ -29,11 +32,12 @@ enum Alarm {
     Flush,
     /// To end a lease.
     Lease,
-    /// To stand in for a waiter that is stuck in a driver or on a lock, with the gate closed.
+    /// To make a pass anyway, in case the thread that closed the gate is stuck in a driver or on a
+    /// lock.
     Backstop,
 }
 
-/// What changes only together with a system call.
+/// The part of the doorbell that is behind a lock. It changes only together with a system call.
 #[derive(Default)]
 struct State {
     /// When the gate opened. `None` while it is closed.
@@ -49,19 +53,21 @@ struct State {
 pub struct Doorbell {
     event: EventFd,
     alarm: TimerFd,
-    /// With the descriptor behind it.
+    /// The gate, and the provider's file descriptor behind it.
     gate: OnceLock<(Epoll, BorrowedFd<'static>)>,
     state: Mutex<State>,
-    /// Host threads that are driving the engine in a wait.
+    /// How many host threads are driving the engine in a wait.
     waiters: AtomicU32,
-    /// Host calls that have driven it. Racing threads may lose a count.
+    /// How many host calls have driven the engine. Racing threads may lose a count.
     calls: AtomicU32,
-    /// An arrival has woken the proxy since the last look at the pace. It is only a hint.
+    /// Whether the provider has woken the proxy since the last `update_lease`. It is only a hint.
     has_arrival: AtomicBool,
+    /// Whether the alarm is set for a lease.
     leased: AtomicBool,
-    /// The proxy is awake for good, so host threads owe it nothing.
+    /// Whether the proxy is polling and never blocks, so that host threads need not wake it.
     polling: AtomicBool,
-    /// The proxy will not look for work soon unless it is told to.
+    /// Whether the proxy is asleep, or about to be, and will not look for work soon unless it is
+    /// told to.
     armed: AtomicBool,
 }
 
@@ -71,7 +77,7 @@ impl Doorbell {
         let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
         let alarm = TimerFd::new(ClockId::CLOCK_MONOTONIC, flags)?;
         let (gate, state, waiters, calls, has_arrival, leased, armed) = Default::default();
-        // A proxy that has yet to block will look for itself first.
+        // The proxy looks for work before it first blocks, so until then it counts as polling.
         let polling = AtomicBool::new(true);
         Ok(Self { event, alarm, gate, state, waiters, calls, has_arrival, leased, polling, armed })
     }
@@ -89,7 +95,7 @@ impl Doorbell {
         self.waiters.load(SeqCst) != 0
     }
 
-    /// Whether a host thread has undertaken to drive the engine, and to hand it back.
+    /// Whether a host thread has promised to drive the engine, and to hand it back.
     #[inline]
     pub fn is_host_driving(&self) -> bool {
         self.has_waiters() || self.leased.load(SeqCst)
@@ -131,7 +137,8 @@ impl Doorbell {
     }
 
     /// Makes sure that the proxy looks for work soon. Waking it at once would let it take the
-    /// caller's core after each operation of a burst. `operations` counts all so far.
+    /// caller's core after each operation of a burst. `operations` gives the count of all
+    /// operations so far, from which a burst is recognised.
     #[inline]
     pub fn ring_soon(&self, operations: impl FnOnce() -> u64) {
         if self.is_armed() && self.armed.swap(false, SeqCst) {
@@ -154,7 +161,7 @@ impl Doorbell {
     }
 
     fn set_alarm(&self, state: &mut State, alarm: Alarm, after: Duration) {
-        // It fails only on arguments that are not these.
+        // The call fails only on invalid arguments.
         let _ = self.alarm.set(Expiration::OneShot(after.into()), TimerSetTimeFlags::empty());
         self.note_alarm(state, alarm);
     }
@@ -164,13 +171,13 @@ impl Doorbell {
         self.leased.store(alarm == Alarm::Lease, SeqCst);
     }
 
-    /// Replaces a sooner alarm, whose work the caller takes on.
+    /// Sets the backstop in place of a sooner alarm. The caller takes on that alarm's work.
     fn set_backstop(&self, state: &mut State) {
         self.set_alarm(state, Alarm::Backstop, BACKSTOP);
         self.set_armed(true);
     }
 
-    /// Opens the gate or closes it, as `is_host_driving` now says, and returns that.
+    /// Closes the gate if a host thread is driving, and otherwise opens it. Returns whether one is.
     pub fn update_gate(&self) -> bool {
         self.move_gate(&mut self.state.lock())
     }
@@ -191,7 +198,8 @@ impl Doorbell {
         is_host_driving
     }
 
-    /// A host thread starts to drive the engine. One that `may_get_stuck` needs the backstop.
+    /// Notes that a host thread starts to drive the engine. If it `may_get_stuck`, the backstop is
+    /// set.
     #[inline]
     pub fn enter(&self, may_get_stuck: bool) {
         self.waiters.fetch_add(1, SeqCst);
@@ -217,17 +225,17 @@ impl Doorbell {
             && !self.polling.load(SeqCst)
     }
 
-    /// Counts a host call that has driven the engine, toward a lease.
+    /// Counts a host call that has driven the engine. Enough of them in a tight loop earn a lease.
     #[inline]
     pub fn count_call(&self) {
         let calls = self.calls().wrapping_add(1);
         self.calls.store(calls, Relaxed);
-        if calls.is_multiple_of(CALLS_PER_LOOK) && self.has_listener() {
-            self.look_at_pace();
+        if calls.is_multiple_of(CALLS_PER_SAMPLE) && self.has_listener() {
+            self.update_lease();
         }
     }
 
-    fn look_at_pace(&self) {
+    fn update_lease(&self) {
         let Some(mut state) = self.state.try_lock() else { return };
         if let Some(lease) = state.pace.lease(Instant::now(), self.has_arrival.swap(false, Relaxed))
         {
@@ -236,7 +244,7 @@ impl Doorbell {
         }
     }
 
-    /// Tells a waiter's `leave` that its loop, if it was in one, is over.
+    /// Ends the caller's loop and any lease that it has, so that its `leave` hands the engine back.
     #[cold]
     pub fn end_lease(&self) {
         let state = &mut *self.state.lock();

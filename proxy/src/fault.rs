@@ -25,7 +25,8 @@ pub enum Fault {
     #[error("{0}")]
     Gpu(String),
 
-    /// A kernel found its own input bad. Its platform can say why.
+    /// A kernel's call found that its arguments were bad. The platform that runs it can decode the
+    /// entry.
     #[error("a kernel on platform {platform} reported bad input: {entry:?}")]
     Kernel { platform: usize, entry: Entry },
 

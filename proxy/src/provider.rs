@@ -87,7 +87,8 @@ pub enum Posted {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
-    /// The work with this tag has finished with its buffer. `len` is the length of a received message.
+    /// The work with this tag has finished with its buffer. `len` is the length of a received
+    /// message.
     Completed { tag: u64, len: usize },
     /// All of a peer's write has arrived here.
     RemoteWrite { cq_data: u64 },
@@ -96,13 +97,13 @@ pub enum Event {
 /// One PE's endpoint. It promises no order among messages, writes or completions.
 ///
 /// # Safety
-/// The provider has finished with each buffer at the moment that the method which takes it names. It
-/// reports one completion for each post that it has started, and no others.
+/// The provider has finished with each buffer at the moment that the method which takes it names.
+/// It reports one completion for each post that it has started, and no others.
 pub unsafe trait Provider: Send {
     fn limits(&self) -> Limits;
 
-    /// Names the memory that every message is sent from and received into. The provider uses it until
-    /// it is dropped.
+    /// Names the memory that every message is sent from and received into. The provider uses it
+    /// until it is dropped.
     fn use_buffers(&mut self, buffers: Dest) -> Result<()>;
 
     /// Whether RMA works on this GPU's memory. `sample` is some, and is used only during the call.
@@ -120,8 +121,8 @@ pub unsafe trait Provider: Send {
     /// Makes progress, and appends some of what has happened.
     fn poll(&mut self, events: &mut Vec<Event>) -> Result<()>;
 
-    /// A file descriptor that becomes readable when `poll` has work, if the provider has one. It stays
-    /// open until the provider is dropped.
+    /// A file descriptor that becomes readable when `poll` has work, if the provider has one. It
+    /// stays open until the provider is dropped.
     fn wait_fd(&self) -> Option<RawFd>;
 
     /// Arms `wait_fd`. False means that work is waiting already.

@@ -1,7 +1,7 @@
 //! Carries out the entries of one ring, and tells the ring how far they have completed.
 //!
-//! Kernels write the entries, so every field is checked before it becomes a request. A request for a
-//! near PE is applied by the CPU or the GPU, and one for a far PE goes to the ring's lane.
+//! Kernels write the entries, so every field is checked before it becomes a request. A request for
+//! a near PE is applied by the CPU or the GPU, and one for a far PE goes to the ring's lane.
 
 use std::collections::VecDeque;
 
@@ -189,8 +189,8 @@ impl<'a> RingServer<'a> {
         };
         let in_cell = || {
             let cell = self.rings.cell(entry.local_index.into())?;
-            // SAFETY: the rings outlive the engine, and the kernel that holds the cell leaves it alone
-            // until the entry has completed.
+            // SAFETY: the rings outlive the engine, and the kernel that holds the cell leaves it
+            // alone until the entry has completed.
             unsafe { Dest::new(cell, CELL_BYTES, Side::Host) }.try_slice(0, len)
         };
         let atomic = || {
@@ -199,7 +199,8 @@ impl<'a> RingServer<'a> {
         };
         Some(match (op, local) {
             (Op::Put, Local::Space) => Action::Put(in_space()?.source()),
-            // SAFETY: `issue` gives this only to a lane, which copies so few bytes as it takes them.
+            // SAFETY: `issue` gives this only to a lane, which copies so few bytes as it takes
+            // them.
             (Op::Put, _) => Action::Put(unsafe { Source::of(in_slot?) }),
             (Op::Get | Op::GetSignal, Local::Space) => Action::Get(in_space()?.dest()),
             (Op::Get, Local::Cell) => Action::Get(in_cell()?),

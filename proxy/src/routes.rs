@@ -1,4 +1,5 @@
-//! What the engine carries a ring's entry or a trigger out with.
+//! The three ways in which a request can reach its target: mapped memory, the GPU's queue and the
+//! fabric. Each pass of the engine lends them to the rings' servers and the triggers.
 
 use crate::fabric::Origin;
 use crate::gpu::Gpu;

@@ -1,4 +1,4 @@
-//! What the proxy asks of Linux's scheduler.
+//! What the proxy thread asks of Linux's scheduler: its core, its time slice, and CPU times.
 
 use std::mem;
 use std::sync::atomic::AtomicUsize;
@@ -20,8 +20,11 @@ pub fn bind_this_thread(core: usize) -> nix::Result<()> {
     sched_setaffinity(gettid(), &only(core)?)
 }
 
+/// Sets this thread's time slice.
+///
 /// From Linux 6.12, a thread with a shorter slice than the running one takes the core as it wakes.
-/// Zero is the default, which threads that yield to each other need. Earlier releases ignore it.
+/// Zero is the default, which threads that yield to each other need. Earlier releases ignore
+/// the setting.
 pub fn set_time_slice(slice: Duration) {
     // SAFETY: all zeros is a valid value, and the calls use only `size` bytes of it.
     unsafe {
@@ -41,15 +44,18 @@ pub fn others_cpu_time() -> Duration {
     all.saturating_sub(own)
 }
 
-/// Keeps a thread on the core where its host last left the library.
+/// Keeps the proxy thread on the core where a host thread last left the library.
 ///
 /// When every core is busy, Linux tends to wake the proxy on the core that a message came through.
-/// There it holds up another PE, and contends for the engine with its own, which goes on running.
+/// There it holds up another PE, and contends for the engine with its own PE's thread, which goes
+/// on running.
 pub struct Follower {
     thread: Pid,
-    /// The core that it was last sent to. Relaxed: a stale value costs a call, or delays one.
+    /// The core that the proxy was last sent to. Relaxed: a stale value costs a call, or delays
+    /// one.
     core: AtomicUsize,
-    /// The affinity that it started with, and the one that it has now. `None` once it is released.
+    /// The affinity that the proxy started with, and the one that it has now. `None` after
+    /// `release`.
     affinities: Mutex<Option<[CpuSet; 2]>>,
 }
 
@@ -60,7 +66,7 @@ impl Follower {
         Self { thread, core: AtomicUsize::new(usize::MAX), affinities }
     }
 
-    /// Sends it to the caller's core.
+    /// Sends the proxy to the caller's core.
     #[inline]
     pub fn follow(&self) {
         if let Ok(core) = sched_getcpu()
@@ -71,12 +77,13 @@ impl Follower {
         }
     }
 
-    /// Gives it back its affinity, for good.
+    /// Gives the proxy back its first affinity, and moves it no more.
     pub fn release(&self) {
         self.set_affinity(None);
     }
 
-    /// If someone else has bound the thread meanwhile, it stays as they left it.
+    /// Sets the affinity, or with `None` restores it. If someone else has bound the thread
+    /// meanwhile, it stays as they left it.
     #[cold]
     fn set_affinity(&self, wanted: Option<CpuSet>) {
         let mut affinities = self.affinities.lock();

@@ -1,7 +1,7 @@
 //! A lock on the process's signal handlers.
 //!
-//! symheap's `fork` replaces one handler for a moment. Code that saves and restores all the handlers
-//! takes this lock, so that it does not mistake the replacement for the program's own.
+//! symheap's `fork` replaces one handler for a moment. Code that saves and restores all the
+//! handlers takes this lock, so that it does not mistake the replacement for the program's own.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};

@@ -1,7 +1,7 @@
 //! Lends a large stack to a thread that has a small one.
 //!
 //! A program's thread or coroutine may have 16 KiB of stack. One poll of libfabric takes nearly
-//! that, and init or a look at debug information several times more.
+//! that, and init or reading debug information several times more.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -11,18 +11,22 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-/// With this much left, a thread stays on its own stack.
+/// With this much stack left, a thread stays on its own.
 const ROOM: usize = 256 << 10;
-/// A lent stack, of which the lowest part is its guard.
+/// The size of a lent stack.
 const BYTES: usize = 2 << 20;
+/// The lowest part of a lent stack, which faults if it is touched.
 const GUARD: usize = 64 << 10;
-/// How much of a stack is trusted. One with no limit seems to reach over later mappings.
+/// The most of a thread's stack that is counted on. A stack with no limit is reported as reaching
+/// down over addresses that later mappings may take.
 const DEEPEST: usize = 1 << 30;
-/// A collective's future is larger than this, and its frames take up to 10 KiB. A transfer's is not.
+/// A size between that of a transfer's future and that of a collective's, whose frames take up to
+/// 10 KiB.
 const LARGE_FUTURE: usize = 512;
 
-/// The main thread's `ROOMY`, as a start and a length, which spares it the look at thread-local
-/// storage. The length is written last, with a release that pairs with the acquire in `with_stack`.
+/// The main thread's `ROOMY`, as a start and a length, which saves that thread an access to
+/// thread-local storage. The length is written last, with a release that pairs with the acquire in
+/// `with_stack`.
 static MAIN: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 
 thread_local! {
@@ -30,7 +34,8 @@ thread_local! {
     static ROOMY: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
 }
 
-/// One is enough to keep, since threads take turns in libfabric and all else is rare.
+/// A lent stack that is not in use. One is enough to keep, since threads take turns in libfabric
+/// and all other uses are rare.
 static SPARE: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
 /// Roughly the caller's stack pointer.
@@ -48,8 +53,8 @@ pub fn with_stack<T>(work: impl FnOnce() -> T) -> T {
     if is_on_main || cfg!(miri) { call(work) } else { off_main(work) }
 }
 
-/// Passes `body` to `run`, as `with_stack` does if the future that `body` makes is large. `_start` is
-/// never called: it only names that future's type, so the choice costs nothing.
+/// Passes `body` to `run`, as `with_stack` does if the future that `body` makes is large. `_start`
+/// is never called: it only names that future's type, so the choice costs nothing.
 #[inline(always)]
 pub fn with_stack_for<B, F, T>(
     body: B,
@@ -78,12 +83,13 @@ fn has_room() -> bool {
     (low..high).contains(&stack_pointer())
 }
 
+/// Sets `ROOMY` for this thread, and `MAIN` if it is the main thread.
 #[cold]
 fn measure() {
     let (low, high) = on_lent_stack(own_stack).unwrap_or((0, 0));
     let low = (low + ROOM).max(high.saturating_sub(DEEPEST));
     ROOMY.set((low, high));
-    // Another thread's stack may be freed, and a smaller one take its place.
+    // Only the main thread's stack stays. Another's may be freed, and a smaller one take its place.
     if nix::unistd::gettid() == nix::unistd::getpid() && MAIN[1].load(Relaxed) == 0 {
         MAIN[0].store(low, Relaxed);
         MAIN[1].store(high.saturating_sub(low), Release);
@@ -147,7 +153,8 @@ unsafe fn switch(run: &mut &mut dyn FnMut(), _: usize) {
     enter(run);
 }
 
-/// Runs `work` on this thread, on a stack of the library's. Without memory for one it stays put.
+/// Runs `work` on this thread, on a stack of the library's. If there is no memory for one, it runs
+/// `work` on the thread's own.
 #[cold]
 #[inline(never)]
 pub fn on_lent_stack<T>(work: impl FnOnce() -> T) -> T {

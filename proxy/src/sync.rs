@@ -38,7 +38,8 @@ impl<T> Mutex<T> {
         }
     }
 
-    /// Waits only briefly, for a report. The holder may be stuck, or interrupted by a signal handler.
+    /// Waits only briefly, for a report. The holder may be stuck, or interrupted by a signal
+    /// handler.
     pub fn lock_unless_held(&self) -> Option<MutexGuard<'_, T>> {
         self.try_lock_for(Duration::from_millis(10))
     }

@@ -1,4 +1,7 @@
-//! The proxy thread: drives the engine whenever no host thread does.
+//! The proxy thread, which drives the engine whenever no host thread does.
+//!
+//! In a loop, it observes the situation, asks the policy in `progress` what to do, and then either
+//! polls or sleeps on the `doorbell`.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,7 +21,7 @@ use crate::progress::{
 use crate::scheduler::{Follower, bind_this_thread, others_cpu_time, set_time_slice};
 
 /// The longest that a busy proxy puts off waking a host thread.
-const LATEST_NEWS: Duration = Duration::from_micros(50);
+const LATEST_WAKING: Duration = Duration::from_micros(50);
 /// The shortest time slice that Linux grants.
 const SHORT_SLICE: Duration = Duration::from_micros(100);
 /// Stands for the time since something that has never happened.
@@ -44,9 +47,9 @@ pub struct ProxyOptions {
     pub progress: Progress,
     /// The cores that the proxy and the PE's other threads have between them.
     pub cores: f32,
-    /// The one that it is bound to. Otherwise it may run wherever its creator may.
+    /// The core to bind the proxy to. With none, it may run wherever its creator may.
     pub core: Option<usize>,
-    /// Whether the library may change its affinity, which nobody else has chosen.
+    /// Whether the library may change the proxy's affinity, because nobody else has chosen it.
     pub may_move: bool,
 }
 
@@ -74,7 +77,7 @@ impl Proxy {
                 let _ = prctl::set_timerslack(1000);
                 let mut worker = Worker::new(&engine, options);
                 while !stop.load(Relaxed) {
-                    worker.step();
+                    worker.act();
                 }
             }
         })?;
@@ -112,16 +115,18 @@ fn kernels(engine: &Engine) -> Kernels {
     }
 }
 
-/// Observes the situation, and does what the policy says.
+/// The proxy thread's own state, from which it describes the situation to the policy.
 struct Worker<'a> {
     engine: &'a Engine,
     options: ProxyOptions,
     load: Load,
+    /// When a pass of this thread last moved anything.
     moved_at: Option<Instant>,
+    /// When a pass of any thread was last seen to have moved a ring's entry or a GPU job.
     rings_moved_at: Option<Instant>,
-    /// When the first thing moved that dozing host threads have not been woken for.
-    news_since: Option<Instant>,
-    /// Whether the latest step blocked.
+    /// When something first moved that sleeping host threads have not been woken for.
+    unannounced_since: Option<Instant>,
+    /// Whether the policy's latest choice was to block.
     blocks: bool,
     /// `Engine::ring_passes` and `Doorbell::calls`, as last seen.
     ring_passes: u64,
@@ -133,7 +138,7 @@ struct Worker<'a> {
 impl<'a> Worker<'a> {
     fn new(engine: &'a Engine, options: ProxyOptions) -> Self {
         let load = Load::new(Instant::now(), others_cpu_time());
-        let (moved_at, rings_moved_at, news_since, blocks, ring_passes, calls, is_alone) =
+        let (moved_at, rings_moved_at, unannounced_since, blocks, ring_passes, calls, is_alone) =
             Default::default();
         Self {
             engine,
@@ -141,7 +146,7 @@ impl<'a> Worker<'a> {
             load,
             moved_at,
             rings_moved_at,
-            news_since,
+            unannounced_since,
             blocks,
             ring_passes,
             calls,
@@ -163,7 +168,7 @@ impl<'a> Worker<'a> {
             setting: options.progress,
             cores: options.cores,
             busy_cores: load.busy_cores,
-            is_displaced: load.is_displaced(now),
+            is_preempted: load.is_preempted(now),
             host: host_threads(engine),
             kernels: kernels(engine),
             idle: since(self.moved_at),
@@ -173,7 +178,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn step(&mut self) {
+    /// Does one thing that the policy asks for.
+    fn act(&mut self) {
         let now = Instant::now();
         let situation = self.observe(now);
         let action = situation.action();
@@ -188,14 +194,15 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// A dozer that wakes may take the proxy's core, so this waits until the proxy has finished.
+    /// Wakes sleeping host threads if something has moved. One that wakes may take the proxy's
+    /// core, so the proxy calls this once it has run out of work, or after `LATEST_WAKING`.
     fn wake_sleepers(&mut self) {
-        if self.news_since.take().is_some() {
+        if self.unannounced_since.take().is_some() {
             self.engine.sleepers.wake_all();
         }
     }
 
-    /// Makes passes from `now` until one moves something, or for `length`.
+    /// Makes passes from `now` until one moves something, or for `length`. Returns whether one did.
     fn poll(&mut self, now: Instant, length: Duration) -> bool {
         while !self.engine.parts.try_pass() {
             if length.is_zero() || now.elapsed() >= length {
@@ -203,12 +210,13 @@ impl<'a> Worker<'a> {
             }
         }
         self.moved_at = Some(now);
-        if now - *self.news_since.get_or_insert(now) > LATEST_NEWS {
+        if now - *self.unannounced_since.get_or_insert(now) > LATEST_WAKING {
             self.wake_sleepers();
         }
         true
     }
 
+    /// Polls briefly, and yields the core if nothing moves.
     fn poll_or_yield(&mut self, now: Instant, takes_turns: bool) {
         let turn = if self.is_alone { TURN } else { Duration::ZERO };
         let doorbell = &self.engine.handover.doorbell;
@@ -231,12 +239,13 @@ impl<'a> Worker<'a> {
     /// Sleeps, and then makes a pass before anything else, since someone is probably waiting.
     fn block(&mut self, now: Instant, situation: Situation) {
         let Self { engine, .. } = *self;
-        if situation.last_look().is_some_and(|length| self.poll(now, length)) {
+        if situation.last_poll().is_some_and(|length| self.poll(now, length)) {
             return;
         }
         engine.handover.doorbell.set_armed(true);
         if let Some(sleep) = engine.handover.prepare_to_sleep(&engine.parts) {
-            // What host threads did before the doorbell was armed shows only in a fresh look.
+            // What host threads did before the doorbell was armed shows only in a fresh
+            // observation.
             let timer = self.observe(now).timer(sleep.must_poll);
             let timer = if sleep.is_contended { Some(SHORTEST_TIMER) } else { timer };
             self.wake_sleepers();

@@ -1,6 +1,7 @@
 //! libfabric's entry points and tables. A function that symheap does not call is null.
 //!
 //! Every function here is called as its manual page says, which is what makes its pointers valid.
+//! The safety comments call that "the manual's contract".
 
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::zeroed;
@@ -41,7 +42,8 @@ fn table<T>(table: &'static T) -> *mut T {
     ptr::from_ref(table).cast_mut()
 }
 
-/// Any object. The largest is an endpoint.
+/// An object of any class. `room` holds its libfabric struct, of which an endpoint's is the
+/// largest.
 #[repr(C)]
 struct Object {
     room: fid_ep,
@@ -49,10 +51,12 @@ struct Object {
     pe: usize,
 }
 
+/// An object's PE and class.
+///
 /// # Safety
 /// `create` made the object, and it is open.
 unsafe fn identify<T>(object: *mut T) -> (usize, Class) {
-    // SAFETY: passed on from the caller.
+    // SAFETY: `create` allocated a whole `Object`.
     let Object { pe, class, .. } = unsafe { &*object.cast::<Object>() };
     (*pe, *class)
 }
@@ -62,7 +66,7 @@ unsafe fn identify<T>(object: *mut T) -> (usize, Class) {
 /// # Safety
 /// As for `identify`.
 unsafe fn on<T>(object: *mut T, call: impl FnOnce(&mut World, usize) -> Result<(), i32>) -> c_int {
-    // SAFETY: passed on from the caller.
+    // SAFETY: the object is one of `create`'s, and open.
     let (pe, _) = unsafe { identify(object) };
     with(|world| call(world, pe)).map_or_else(|code| -code, |()| 0)
 }
@@ -152,7 +156,7 @@ unsafe extern "C" fn fi_getinfo(
     let hints = unsafe { hints.cast::<Info>().as_ref() }.unwrap_or(&any);
     let offer = hints.offer(with(|world| world.profile));
     let Some(offer) = offer else { return -(FI_ENODATA as c_int) };
-    // SAFETY: see the top of the file, here and below.
+    // SAFETY: the manual's contract.
     unsafe { out.write(offer.leak()) };
     0
 }
@@ -175,7 +179,7 @@ unsafe extern "C" fn fi_fabric(
     let fields = fid_fabric { ops: table(&FABRIC), ..Default::default() };
     with(|world| {
         world.ports.push(Port::default());
-        // SAFETY: as above.
+        // SAFETY: the manual's contract.
         unsafe { create(world, world.ports.len() - 1, Class::Fabric, fields, out) };
     });
     0
@@ -184,7 +188,7 @@ unsafe extern "C" fn fi_fabric(
 /// # Safety
 /// As for `identify` and `create`.
 unsafe fn open<P, T>(parent: *mut P, class: Class, fields: T, out: *mut *mut T) -> c_int {
-    // SAFETY: passed on from the caller.
+    // SAFETY: the parent is open, `T` is the class's struct, and `out` is writable.
     with(|world| unsafe { create(world, identify(parent).0, class, fields, out) });
     0
 }
@@ -196,14 +200,14 @@ unsafe extern "C" fn open_domain(
     _: *mut c_void,
 ) -> c_int {
     let fields = fid_domain { ops: table(&DOMAIN), mr: table(&MEMORY), ..Default::default() };
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     let (info, (pe, _)) = unsafe { (*info, identify(fabric)) };
     with(|world| {
         world.ports[pe].has_hmem = info.caps & FI_HMEM != 0;
         let is_modelled = info.mode & (Profile::MSG_PREFIX | Profile::RX_CQ_DATA) == 0;
         _ = world.require(pe, is_modelled, "it accepts a mode that the simulator must first learn");
     });
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe { open(fabric, Class::Domain, fields, out) }
 }
 
@@ -214,7 +218,7 @@ unsafe extern "C" fn open_addresses(
     _: *mut c_void,
 ) -> c_int {
     let fields = fid_av { ops: table(&ADDRESSES), ..Default::default() };
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe { open(domain, Class::Addresses, fields, out) }
 }
 
@@ -224,13 +228,13 @@ unsafe extern "C" fn open_queue(
     out: *mut *mut fid_cq,
     _: *mut c_void,
 ) -> c_int {
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     let fi_cq_attr { format, wait_obj, .. } = unsafe { *attr };
     let can_wait = wait_obj == FI_WAIT_FD && with(|world| world.profile.has_wait_fd);
     if format != FI_CQ_FORMAT_DATA || wait_obj != FI_WAIT_NONE && !can_wait {
         return -libc::ENOSYS;
     }
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe { open(domain, Class::Queue, fid_cq { ops: table(&QUEUE), ..Default::default() }, out) }
 }
 
@@ -242,7 +246,7 @@ unsafe extern "C" fn open_endpoint(
 ) -> c_int {
     let (ops, cm, msg, rma) = (table(&OPTIONS), table(&NAMES), table(&MESSAGES), table(&RMA));
     let fields = fid_ep { ops, cm, msg, rma, ..Default::default() };
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe { open(domain, Class::Endpoint, fields, out) }
 }
 
@@ -254,14 +258,14 @@ unsafe extern "C" fn setopt(
     _: usize,
 ) -> c_int {
     assert_eq!((level, option), (FI_OPT_ENDPOINT, FI_OPT_CUDA_API_PERMITTED));
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     let forbids = !unsafe { value.cast::<bool>().read() };
     let set = |world: &mut World, pe: usize| {
         world.ports[pe].forbids_cuda = forbids && world.reaches_gpu(pe);
         // Linux's EOPNOTSUPP.
         if world.ports[pe].forbids_cuda == forbids { Ok(()) } else { Err(95) }
     };
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe { on(endpoint, set) }
 }
 
@@ -289,7 +293,7 @@ unsafe extern "C" fn register(
     _: u64,
     out: *mut *mut fid_mr,
 ) -> c_int {
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     let (attr, iovec { iov_base, iov_len }) = unsafe { (&*attr, *(*attr).mr_iov) };
     let range = iov_base as usize..iov_base as usize + iov_len;
     let call = |world: &mut World, pe: usize| {
@@ -310,11 +314,11 @@ unsafe extern "C" fn register(
         world.ports[pe].memory.registrations.insert(descriptor, known);
         let key = if is_enabled { key } else { KEY_NOT_AVAILABLE };
         let fields = fid_mr { mem_desc: descriptor as *mut c_void, key, ..Default::default() };
-        // SAFETY: as above.
+        // SAFETY: the manual's contract.
         unsafe { create(world, pe, Class::Registration, fields, out) };
         Ok(())
     };
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe { on(domain, call) }
 }
 
@@ -323,7 +327,7 @@ unsafe extern "C" fn register(
 /// # Safety
 /// As for `identify`.
 unsafe fn descriptor(object: *mut fid) -> Option<usize> {
-    // SAFETY: passed on from the caller, and the class says which struct it is.
+    // SAFETY: the object is one of `create`'s, and the class says which struct it is.
     unsafe {
         (identify(object).1 == Class::Registration)
             .then(|| (*object.cast::<fid_mr>()).mem_desc as usize)
@@ -331,7 +335,7 @@ unsafe fn descriptor(object: *mut fid) -> Option<usize> {
 }
 
 unsafe extern "C" fn bind(object: *mut fid, other: *mut fid, _: u64) -> c_int {
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     let (descriptor, (_, class)) = unsafe { (descriptor(object), identify(other)) };
     let call = |world: &mut World, pe: usize| {
         let port = &mut world.ports[pe];
@@ -341,19 +345,20 @@ unsafe extern "C" fn bind(object: *mut fid, other: *mut fid, _: u64) -> c_int {
         }
         Ok(())
     };
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe { on(object, call) }
 }
 
 unsafe extern "C" fn control(object: *mut fid, command: c_int, argument: *mut c_void) -> c_int {
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     let (descriptor, (_, class)) = unsafe { (descriptor(object), identify(object)) };
     let call = |world: &mut World, pe: usize| {
         let Port { bound, memory, .. } = &mut world.ports[pe];
         let known = descriptor.and_then(|descriptor| memory.registrations.get_mut(&descriptor));
         let is_bound = match (command as u32, class, known) {
             (FI_GETWAIT, Class::Queue, _) if world.profile.has_wait_fd => {
-                // SAFETY: as above. No descriptor has this number: `Network::is_readable` stands in.
+                // SAFETY: the manual's contract. No file descriptor has this number, and tests
+                // ask `Network::is_readable` instead.
                 unsafe { argument.cast::<c_int>().write(c_int::MAX) };
                 true
             }
@@ -363,7 +368,7 @@ unsafe extern "C" fn control(object: *mut fid, command: c_int, argument: *mut c_
             }
             (FI_ENABLE, _, Some(known)) => {
                 known.is_enabled = true;
-                // SAFETY: as above.
+                // SAFETY: the manual's contract.
                 unsafe { (*object.cast::<fid_mr>()).key = known.key };
                 known.is_bound
             }
@@ -371,12 +376,12 @@ unsafe extern "C" fn control(object: *mut fid, command: c_int, argument: *mut c_
         };
         world.require(pe, is_bound, "an object is enabled before it is bound")
     };
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe { on(object, call) }
 }
 
 unsafe extern "C" fn close(object: *mut fid) -> c_int {
-    // SAFETY: as above; `create` made the box.
+    // SAFETY: the manual's contract, and `create` made the box.
     let (descriptor, object) = unsafe { (descriptor(object), Box::from_raw(object.cast())) };
     let Object { pe, class, .. } = *object;
     with(|world| {
@@ -394,7 +399,7 @@ unsafe extern "C" fn close(object: *mut fid) -> c_int {
 }
 
 unsafe extern "C" fn getname(endpoint: fid_t, name: *mut c_void, len: *mut usize) -> c_int {
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe {
         let address = address_of(identify(endpoint).0 as u32);
         if len.replace(address.len()) < address.len() {
@@ -413,7 +418,7 @@ unsafe extern "C" fn insert(
     _: u64,
     _: *mut c_void,
 ) -> c_int {
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     with(|world| unsafe {
         let peers = &mut world.ports[identify(addresses).0].peers;
         for index in 0..count {
@@ -425,14 +430,14 @@ unsafe extern "C" fn insert(
 }
 
 unsafe extern "C" fn trywait(fabric: *mut fid_fabric, _: *mut *mut fid, _: c_int) -> c_int {
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe {
         on(fabric, |world, pe| if world.is_readable(pe) { Err(libc::EAGAIN) } else { Ok(()) })
     }
 }
 
 unsafe extern "C" fn read_queue(queue: *mut fid_cq, out: *mut c_void, room: usize) -> isize {
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     let (pe, _) = unsafe { identify(queue) };
     with(|world| {
         world.progress(pe);
@@ -445,7 +450,7 @@ unsafe extern "C" fn read_queue(queue: *mut fid_cq, out: *mut c_void, room: usiz
                     Err(_) => return index as isize,
                 };
             let entry = fi_cq_data_entry { op_context, flags, len, buf, data };
-            // SAFETY: as above.
+            // SAFETY: the manual's contract.
             unsafe { out.cast::<fi_cq_data_entry>().add(index).write(entry) };
         }
         room as isize
@@ -453,7 +458,7 @@ unsafe extern "C" fn read_queue(queue: *mut fid_cq, out: *mut c_void, room: usiz
 }
 
 unsafe extern "C" fn read_error(queue: *mut fid_cq, out: *mut fi_cq_err_entry, _: u64) -> isize {
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     match unsafe { on(queue, |world, pe| world.take(pe, true).map(|entry| out.write(entry))) } {
         0 => 1,
         status => status as isize,
@@ -473,7 +478,7 @@ unsafe extern "C" fn recv(
     context: *mut c_void,
 ) -> isize {
     let lent = (local(start, len, descriptor, FI_RECV), context);
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe { on(endpoint, |world, pe| world.receive(pe, lent)) as isize }
 }
 
@@ -483,7 +488,7 @@ unsafe extern "C" fn inject(
     len: usize,
     peer: fi_addr_t,
 ) -> isize {
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe {
         let message = Transmit::Inject(Memory::load(start as usize, len));
         on(endpoint, |world, pe| world.transmit((pe, peer), message, None)) as isize
@@ -499,7 +504,7 @@ unsafe extern "C" fn send(
     context: *mut c_void,
 ) -> isize {
     let lent = Some((local(start, len, descriptor, FI_SEND), context));
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe { on(endpoint, |world, pe| world.transmit((pe, peer), Transmit::Send, lent)) as isize }
 }
 
@@ -515,7 +520,7 @@ unsafe extern "C" fn read(
 ) -> isize {
     let lent = Some((local(start, len, descriptor, FI_READ), context));
     let read = Transmit::Read(Remote { address, key });
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe { on(endpoint, |world, pe| world.transmit((pe, peer), read, lent)) as isize }
 }
 
@@ -532,6 +537,6 @@ unsafe extern "C" fn writedata(
 ) -> isize {
     let lent = Some((local(start, len, descriptor, FI_WRITE), context));
     let write = Transmit::Write(Remote { address, key }, data);
-    // SAFETY: as above.
+    // SAFETY: the manual's contract.
     unsafe { on(endpoint, |world, pe| world.transmit((pe, peer), write, lent)) as isize }
 }

@@ -3,6 +3,11 @@
 //! It does its worst within the interface. It orders nothing, moves data only for a PE that reads
 //! its queue, touches buffers as late as it may, refuses posts, and holds its caller to every mode
 //! of a [`Profile`]. All its choices come from one seed.
+//!
+//! A test makes a [`Network`], and gives [`LIBRARY`] to the code under test. `abi` takes that
+//! code's calls and checks them, `world` moves the transfers, and `memory` keeps each PE's
+//! registrations. The patches in `faults/` plant faults in the engine, to show that the simulation
+//! finds them.
 
 mod abi;
 mod memory;
@@ -23,12 +28,13 @@ use world::{WORLD, World, with};
 
 /// This thread's network, which [`LIBRARY`] reaches. PEs are numbered in the order that they open
 /// it, and must close before it drops.
+#[derive(Debug)]
 pub struct Network(PhantomData<*const ()>);
 
 impl Network {
     pub fn new(profile: Profile, random: &mut Random) -> Self {
         // Otherwise malloc learns to recycle a PE's buffers, and touches every page to clear them.
-        // SAFETY: it takes numbers.
+        // SAFETY: the call only sets one of malloc's thresholds.
         unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20) };
         let world = World::new(profile, Conditions::random(random), random.fork());
         assert!(WORLD.replace(Some(world)).is_none(), "a second network on one thread");
@@ -45,7 +51,7 @@ impl Network {
         with(|world| world.check());
     }
 
-    /// Lets a moment pass. Panics as `check` does, or if nothing has happened for so long that
+    /// Lets one tick pass. Panics as `check` does, or if nothing has happened for so long that
     /// nothing will.
     pub fn tick(&self) {
         with(World::tick);
@@ -55,7 +61,7 @@ impl Network {
         with(|world| world.conditions = conditions);
     }
 
-    /// Whether the PE's wait descriptor would wake it.
+    /// Whether the PE's file descriptor would wake a thread that slept on it.
     pub fn is_readable(&self, pe: usize) -> bool {
         with(|world| world.is_readable(pe))
     }
@@ -74,7 +80,7 @@ impl Network {
         with(|world| world.reaches_gpu(pe))
     }
 
-    /// What the network has written to a PE's GPU is invisible until this.
+    /// Makes visible what the network has written to a PE's GPU memory. Until then it is held back.
     pub fn flush_gpu(pe: usize) {
         with(|world| world.ports[pe].memory.flush());
     }
@@ -84,6 +90,7 @@ impl Network {
         with(|world| world.posts_until_failure = Some(count));
     }
 
+    /// The transfer that `fail_after` made fail, once that has happened.
     pub fn failure(&self) -> Option<Failure> {
         with(|world| world.failure)
     }

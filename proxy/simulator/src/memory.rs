@@ -1,4 +1,4 @@
-//! A PE's memory as its network card sees it: registrations, and GPU addresses.
+//! A PE's memory as its NIC sees it: registrations, and GPU addresses.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use crate::profile::Profile;
 /// No process has an address with this bit, so a CPU that touches GPU memory crashes.
 const GPU_BIT: usize = 1 << 53;
 
-/// The GPU address that some host memory stands behind.
+/// The simulated GPU address of some host memory, which then backs that GPU memory.
 pub fn on_gpu(backing: *mut u8) -> *mut u8 {
     backing.map_addr(|address| address | GPU_BIT)
 }
@@ -20,12 +20,12 @@ pub fn is_on_gpu(address: usize) -> bool {
     address & GPU_BIT != 0
 }
 
-/// The host memory behind an address of either kind.
+/// The host memory that backs a host address or a GPU address.
 pub fn backing(address: usize) -> *mut u8 {
     (address & !GPU_BIT) as *mut u8
 }
 
-/// The low `bytes` of a word.
+/// A mask for the low `bytes` of a word.
 pub(crate) fn mask(bytes: usize) -> u64 {
     u64::MAX.checked_shr(64 - 8 * bytes.min(8) as u32).unwrap_or(0)
 }
@@ -55,7 +55,7 @@ impl Registration {
     }
 }
 
-/// The caller's side of a post.
+/// The local buffer of a post.
 #[derive(Clone)]
 pub(crate) struct Local {
     pub range: Range<usize>,
@@ -63,6 +63,7 @@ pub(crate) struct Local {
     pub access: u32,
 }
 
+/// The remote side of a read or a write.
 #[derive(Clone, Copy)]
 pub(crate) struct Remote {
     pub address: u64,
@@ -73,6 +74,7 @@ pub(crate) struct Remote {
 pub(crate) struct Memory {
     /// By descriptor.
     pub registrations: BTreeMap<usize, Registration>,
+    /// Writes to GPU memory that are not visible yet, each with its address.
     unflushed: Vec<(usize, Vec<u8>)>,
 }
 
@@ -97,7 +99,7 @@ impl Memory {
     /// # Safety
     /// The range is lent or registered.
     pub unsafe fn load(start: usize, len: usize) -> Vec<u8> {
-        // SAFETY: passed on from the caller.
+        // SAFETY: lent or registered memory is live, on either side.
         unsafe { slice::from_raw_parts(backing(start), len) }.to_vec()
     }
 
@@ -107,13 +109,13 @@ impl Memory {
         if is_on_gpu(start) {
             return self.unflushed.push((start, bytes));
         }
-        // SAFETY: passed on from the caller.
+        // SAFETY: lent or registered memory is live, and the bytes are a copy.
         unsafe { ptr::copy(bytes.as_ptr(), backing(start), bytes.len()) };
     }
 
     pub fn flush(&mut self) {
         for (start, bytes) in mem::take(&mut self.unflushed) {
-            // SAFETY: see `store`.
+            // SAFETY: the caller of `store` keeps the range live until this flush.
             unsafe { self.store(backing(start).addr(), bytes) };
         }
     }

@@ -14,6 +14,7 @@ pub enum Gpus {
     Everywhere,
 }
 
+/// A provider's modes, limits and features.
 #[derive(Clone, Copy, Debug)]
 pub struct Profile {
     pub name: &'static CStr,
@@ -85,7 +86,8 @@ impl Profile {
         ..Self::VERBS
     };
 
-    /// One of the three, or as often a mix of anything that a provider may demand.
+    /// Half of the time one of the three real providers, and otherwise any mix of what one may
+    /// demand.
     pub fn random(random: &mut Random) -> Self {
         let gpus = random.pick(&[Gpus::NotOffered, Gpus::OnEvenPes, Gpus::Everywhere]);
         if random.one_in(2) {
@@ -110,11 +112,13 @@ impl Profile {
     }
 }
 
+/// How often the network refuses a post, and how long it delays a transfer.
 #[derive(Clone, Copy, Debug)]
 pub struct Conditions {
     /// The share of posts that are refused for no reason, in percent.
     pub refusals: usize,
-    /// The ticks that each stage of a transfer may take. One in 16 may take eight times as many.
+    /// The most ticks that each stage of a transfer may take. One in 16 may take eight times as
+    /// many.
     pub delay: usize,
 }
 

@@ -5,7 +5,9 @@ use std::ffi::c_int;
 use std::sync::Once;
 use std::{env, mem, ptr, thread};
 
-/// SplitMix64. A library's generator could change between releases, and with it every seed.
+/// The generator SplitMix64. A library's could change between releases, and with it what each seed
+/// does.
+#[derive(Debug)]
 pub struct Random(pub u64);
 
 impl Random {
@@ -49,7 +51,7 @@ impl Random {
 }
 
 thread_local! {
-    /// What to say if this thread crashes.
+    /// The advice to print if this thread crashes.
     static REPLAY: Cell<*const str> = const { Cell::new("") };
 }
 
@@ -79,6 +81,7 @@ pub fn for_seeds(count: u64, mut test: impl FnMut(&mut Random)) {
     }
 }
 
+/// Says how to replay a seed. It is printed if a panic drops it.
 struct Advice(String);
 
 impl Drop for Advice {
@@ -90,7 +93,7 @@ impl Drop for Advice {
     }
 }
 
-/// A CPU's touch of GPU memory is a crash, which must name its seed too.
+/// Prints the advice on a fatal signal too, since a CPU that touches GPU memory crashes.
 fn catch(signal: c_int) {
     extern "C" fn advise(signal: c_int) {
         // SAFETY: the text lives until `REPLAY` is reset, and both calls are safe in a handler.
@@ -100,7 +103,7 @@ fn catch(signal: c_int) {
             libc::raise(signal);
         }
     }
-    // SAFETY: all zeros is a valid `sigaction`, and the handler takes what it is given.
+    // SAFETY: all zeros is a valid `sigaction`, and the handler has the signature for these flags.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         action.sa_sigaction = advise as extern "C" fn(c_int) as usize;

@@ -1,12 +1,14 @@
-//! For the tests in which a stranger is another user of the machine.
+//! Helps the tests in which a process of another user tries to join a job.
 
 use std::io::Write;
 
+/// The user ID of `nobody`.
 pub const NOBODY: u32 = 65_534;
 
-/// Only root can. Otherwise this says that the test is skipped, or in CI fails it.
+/// Whether this process is root, and so can become another user. If not, this says that the test is
+/// skipped, or in CI fails it.
 pub fn can_change_user() -> bool {
-    // SAFETY: it has no conditions.
+    // SAFETY: `geteuid` has no conditions.
     let is_root = unsafe { libc::geteuid() } == 0;
     if !is_root {
         let advice = "a test of other users needs root";

@@ -1,5 +1,7 @@
-//! The network. A transfer goes through *stages*, each of which waits a random time in some PE's
-//! *schedule*, and then until that PE reads its queue.
+//! The simulated network's state, and how transfers move through it.
+//!
+//! A transfer goes through *stages*. Each waits a random time in some PE's schedule, and then until
+//! that PE reads its completion queue. Time is counted in *ticks*, which the test gives.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -14,7 +16,7 @@ use crate::seeds::Random;
 
 /// Ticks with no post accepted and no stage run, after which a job is taken to hang.
 const SILENCE: usize = 20_000;
-/// Ticks after which it is, however busy.
+/// Ticks after which a job is taken to hang, however busy it is.
 const LIFETIME: usize = 5_000_000;
 
 thread_local! {
@@ -50,15 +52,17 @@ pub struct Counts {
     pub refusals: usize,
 }
 
+/// A transfer that was made to fail.
 #[derive(Clone, Copy, Debug)]
 pub struct Failure {
     pub from: usize,
     pub to: usize,
-    /// An injected message has no context, so its failure says nothing of it.
+    /// An injected message has no context, so its failure does not say which message it was.
     pub was_injected: bool,
 }
 
-/// What anyone who can reach an endpoint can cause there, without a key.
+/// What anyone who can reach an endpoint can deliver there, without a key.
+#[derive(Debug)]
 pub enum Stray {
     Message(Vec<u8>),
     /// The remote CQ data of an empty write.
@@ -77,17 +81,23 @@ pub struct Post {
     pe: usize,
     local: Local,
     context: *mut c_void,
-    /// What fills the part of the context that is the provider's.
+    /// The byte that fills the provider's part of the context, to show whether the caller touches
+    /// that.
     scribble: u8,
 }
 
 enum Stage {
+    /// A transfer leaves for that PE, and its local buffer is read.
     Depart(usize, Transmit, Option<Post>),
-    /// With the send, if that completes only when a receive takes it.
+    /// A message arrives. It brings its send, if that completes only when a receive takes it.
     Arrive(Vec<u8>, Option<Post>),
+    /// A write, or the rest of one, reaches its target's memory.
     Land(Remote, Vec<u8>, u64),
+    /// A read reaches its target's memory.
     Fetch(Remote, Post),
+    /// A read's data comes back.
     Return(Vec<u8>, Post),
+    /// A completion enters the queue.
     Complete(Completion),
 }
 
@@ -96,14 +106,16 @@ struct Completion {
     entry: fi_cq_err_entry,
 }
 
+/// One PE's objects, and its part of the network.
 #[derive(Default)]
 pub struct Port {
+    /// The objects that the PE has open.
     pub open: Vec<Class>,
-    /// What the endpoint is bound to, and itself once enabled.
+    /// The objects that the endpoint is bound to, and `Class::Endpoint` once it is enabled.
     pub bound: Vec<Class>,
     pub has_hmem: bool,
     pub forbids_cuda: bool,
-    /// By `fi_addr_t`.
+    /// The PE that each `fi_addr_t` stands for.
     pub peers: Vec<u32>,
     pub memory: Memory,
     /// Whether the next key that the caller picks turns out to be in use.
@@ -114,7 +126,7 @@ pub struct Port {
     transmits: usize,
     receives: VecDeque<Post>,
     unexpected: VecDeque<(Vec<u8>, Option<Post>)>,
-    /// By tick, and then in a random order.
+    /// The stages to come, by tick and then in a random order.
     schedule: BTreeMap<(usize, u64), Stage>,
     queue: VecDeque<Completion>,
 }
@@ -148,6 +160,7 @@ impl World {
         }
     }
 
+    /// Notes the rule as broken unless it `holds`, for `check` to report.
     pub fn require(&mut self, pe: usize, holds: bool, rule: &str) -> Result<(), i32> {
         if !holds {
             self.violation.get_or_insert_with(|| format!("PE {pe} broke a rule: {rule}"));
@@ -192,7 +205,8 @@ impl World {
 
     fn plan(&mut self, pe: usize, stage: Stage) {
         let longest = self.conditions.delay * if self.random.one_in(16) { 8 } else { 1 };
-        // Nothing crosses within a tick, so in calm conditions ticks count a job's steps.
+        // Nothing crosses within a tick, so in ideal conditions ticks count crossings of the
+        // network.
         let crosses = !matches!(stage, Stage::Depart(..) | Stage::Complete(_));
         let due = self.now + usize::from(crosses) + self.random.below(longest + 1);
         self.ports[pe].schedule.insert((due, self.random.word()), stage);
@@ -214,7 +228,8 @@ impl World {
         self.require(pe, admits, "a buffer lacks its descriptor (FI_MR_LOCAL, FI_MR_HMEM)")
     }
 
-    /// Checks a post and takes its context, unless it is refused. An injection has neither part.
+    /// Checks a post and takes its context, unless it is refused. An injection lends no buffer or
+    /// context.
     fn accept(
         &mut self,
         pe: usize,
@@ -285,7 +300,8 @@ impl World {
         Ok(())
     }
 
-    /// `len` is valid only for a receive, so others get rubbish.
+    /// Schedules a completion. libfabric defines `len` only for a receive, so other posts get
+    /// rubbish.
     fn complete(&mut self, post: Post, len: Option<usize>, err: i32) {
         let access = post.local.access;
         let kind = if access & (FI_SEND | FI_RECV) == 0 { FI_RMA } else { FI_MSG };
@@ -307,6 +323,7 @@ impl World {
         self.plan(pe, Stage::Complete(Completion { post: None, entry }));
     }
 
+    /// Gives messages that have arrived to receives that are posted.
     fn pair_up(&mut self, pe: usize) {
         while !self.ports[pe].receives.is_empty()
             && let Some((mut bytes, send)) = self.ports[pe].unexpected.pop_front()

@@ -1,8 +1,8 @@
 //! How the engine passes between host threads and the proxy, so that no work is left with neither.
 //!
-//! The proxy sleeps only once the provider is armed and there is no backlog. A host thread that uses
-//! the engine meanwhile undoes that. So before it returns, it either restores that state itself or
-//! rings the `doorbell`.
+//! The proxy sleeps only once the provider is armed and there is no backlog. A host thread that
+//! uses the engine meanwhile undoes that. So before it returns, it either restores that state
+//! itself or rings the `doorbell`.
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -55,8 +55,8 @@ impl Handover {
         if !self.doorbell.has_waiters() {
             self.doorbell.count_call();
         }
-        // An answer can come before the post returns, and would wake the proxy only to find the lock
-        // taken. So this thread counts as driving meanwhile.
+        // An answer can come before the post returns, and would wake the proxy only to find the
+        // lock taken. So this thread counts as driving meanwhile.
         let must_enter = self.is_unattended();
         if must_enter {
             self.doorbell.enter(false);
@@ -69,8 +69,9 @@ impl Handover {
         }
     }
 
-    /// Does `work` under the engine's lock, unless another thread has that. Returns whether anything
-    /// moved. The caller may leave the library next, so the proxy is told of whatever remains.
+    /// Does `work` under the engine's lock, unless another thread has that. Returns whether
+    /// anything moved. The caller may leave the library next, so the proxy is told of whatever
+    /// remains.
     #[inline(never)]
     pub fn on_host_thread(
         &self,
@@ -128,7 +129,8 @@ impl Handover {
     pub fn listen(&self, parts: &Parts) -> io::Result<()> {
         let fd =
             parts.locked.lock().network.as_ref().and_then(|network| network.provider.wait_fd());
-        // SAFETY: the provider keeps the descriptor open until the engine, with its doorbell, is dropped.
+        // SAFETY: the provider keeps the descriptor open until the engine, with its doorbell, is
+        // dropped.
         fd.map_or(Ok(()), |fd| self.doorbell.listen_to(unsafe { BorrowedFd::borrow_raw(fd) }))
     }
 

@@ -1,9 +1,10 @@
-//! The engine, through which a PE submits requests, learns that they have finished, and makes progress.
+//! The engine, through which a PE submits requests, learns that they have finished, and makes
+//! progress.
 //!
-//! Progress is made in *passes* (`parts`), under one lock. To *drive* the engine is to make passes. A
-//! thread that finds the lock taken does not wait for it, since another is driving; only setting up,
-//! tearing down and counting do wait. Submitting takes just the lock of its own lane. `handover` makes
-//! sure that the proxy thread drives whenever no host thread does.
+//! Progress is made in *passes* (`parts`), under one lock. To *drive* the engine is to make passes.
+//! A thread that finds the lock taken does not wait for it, since another is driving; only setting
+//! up, tearing down and counting do wait. Submitting takes just the lock of its own lane.
+//! `handover` makes sure that the proxy thread drives whenever no host thread does.
 
 mod handover;
 mod parts;
@@ -95,8 +96,8 @@ impl Engine {
         }
     }
 
-    /// Starts taking requests that have a side in GPU memory. `sample` is some of that memory, on which
-    /// the provider tries a registration.
+    /// Starts taking requests that have a side in GPU memory. `sample` is some of that memory, on
+    /// which the provider tries a registration.
     pub fn open_gpu(
         &self,
         resources: Resources,
@@ -126,9 +127,10 @@ impl Engine {
         self.parts.origin.as_ref().expect("a job of one node has no far PE")
     }
 
-    /// Queues a request, which is not empty, for a far PE. If the lane pushes back, this returns `None`
-    /// and leaves the rest in `request`: drive the engine and try again. `more` promises another
-    /// request on the lane at once, such as a put's signal, which may then share the message.
+    /// Queues a request, which is not empty, for a far PE. If the lane pushes back, this returns
+    /// `None` and leaves the rest in `request`: drive the engine and try again. `more` promises
+    /// another request on the lane at once, such as a put's signal, which may then share the
+    /// message.
     ///
     /// The request uses its buffer until `has_finished`. A put uses its source only until
     /// `has_released`, and only during this call if the source is on the host and `copies` is true.
@@ -217,8 +219,8 @@ impl Engine {
             .flat_map(move |rings| PendingEntries::among(rings, lane.rings()))
     }
 
-    /// Drops the registrations and keys of a space that `Memory` no longer finds. On return no pass is
-    /// using the space.
+    /// Drops the registrations and keys of a space that `Memory` no longer finds. On return no pass
+    /// is using the space.
     pub fn forget(&self, space: SpaceId) {
         self.gpu().forget(space);
         if let Some(network) = &mut self.parts.locked.lock().network {
@@ -226,8 +228,8 @@ impl Engine {
         }
     }
 
-    /// Closes this PE's segment to RMA, and forgets the keys to its peers' copies. Every PE must do so
-    /// before any uses the segment again. Returns whether it was registered.
+    /// Closes this PE's segment to RMA, and forgets the keys to its peers' copies. Every PE must do
+    /// so before any uses the segment again. Returns whether it was registered.
     pub fn withdraw(&self, segment: Place) -> bool {
         let Some(origin) = &self.parts.origin else { return false };
         self.parts.locked.lock().network.as_mut().is_some_and(|network| {
@@ -237,7 +239,8 @@ impl Engine {
         })
     }
 
-    /// Runs `action` if the segment is not registered, and keeps it from being registered meanwhile.
+    /// Runs `action` if the segment is not registered, and keeps it from being registered
+    /// meanwhile.
     pub fn unless_registered<T>(&self, segment: Place, action: impl FnOnce() -> T) -> Option<T> {
         let locked = self.parts.origin.as_ref().map(|_| self.parts.locked.lock());
         let network = locked.as_ref().and_then(|locked| locked.network.as_ref());
@@ -258,14 +261,16 @@ impl Engine {
         }
     }
 
-    /// Makes one pass on a host thread, unless another thread is driving. Returns whether anything moved.
+    /// Makes one pass on a host thread, unless another thread is driving. Returns whether anything
+    /// moved.
     #[inline]
     pub fn drive(&self) -> bool {
         self.needs_progress()
             && self.handover.on_host_thread(&self.parts, |locked| self.parts.pass(locked))
     }
 
-    /// As `drive`, for a call such as `shmem_test`, which returns at once and is probably in a loop.
+    /// As `drive`, for a call such as `shmem_test`, which returns at once and is probably in a
+    /// loop.
     #[inline]
     pub fn poll(&self) -> bool {
         self.needs_progress() && {
@@ -281,13 +286,14 @@ impl Engine {
         Driving(self)
     }
 
-    /// Sleeps for at most `limit`, leaving the engine to the proxy. Returns true if the proxy cut the
-    /// sleep short because something moved.
+    /// Sleeps for at most `limit`, leaving the engine to the proxy. Returns true if the proxy cut
+    /// the sleep short because something moved.
     pub fn sleep(&self, limit: Duration) -> bool {
         self.sleepers.sleep(limit)
     }
 
-    /// Whether a wait should go on driving and not sleep, because the proxy has no core to poll rings on.
+    /// Whether a wait should go on driving and not sleep, because the proxy has no core to poll
+    /// rings on.
     pub fn needs_host_to_poll(&self) -> bool {
         self.sleepers.must_stay_awake()
     }

@@ -58,8 +58,8 @@ pub struct Locked {
 
 pub struct Parts {
     // Fields drop in this order, so the provider closes before the owner's spaces are freed.
-    /// The engine's lock. A pass only ever tries it. It is a fair lock, so that a polling proxy cannot
-    /// starve the few calls that wait for it.
+    /// The engine's lock. A pass only ever tries it. It is a fair lock, so that a polling proxy
+    /// cannot starve the few calls that wait for it.
     pub locked: Mutex<Locked>,
     /// `None` in a job of one node.
     pub origin: Option<Origin>,
@@ -154,8 +154,8 @@ impl Parts {
             || self.gpu.is_busy()
     }
 
-    /// Sends the acknowledgements that are owed, and makes the provider's file descriptor announce the
-    /// next event. Returns false if an event has come already.
+    /// Sends the acknowledgements that are owed, and makes the provider's file descriptor announce
+    /// the next event. Returns false if an event has come already.
     pub fn arm_provider(&self, locked: &mut Locked) -> bool {
         locked.network.as_mut().is_none_or(|network| {
             self.or_fail(network.catch_up().and_then(|()| Ok(network.provider.may_sleep()?)))

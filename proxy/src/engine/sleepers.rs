@@ -41,7 +41,8 @@ impl Sleepers {
     }
 
     pub fn set_must_stay_awake(&self, must: bool) {
-        // The proxy calls this all the time, and a store would take the cache line from the waiters.
+        // The proxy calls this all the time, and a store would take the cache line from the
+        // waiters.
         if self.must_stay_awake() != must {
             self.must_stay_awake.store(must, Relaxed);
         }

@@ -1,7 +1,7 @@
 //! The memory that messages are sent from and received into, and how one is written there.
 //!
-//! It is one fixed block, so that a provider can register it once. `lane` and `target` take buffers to
-//! fill, and `network` gives them back when the provider has finished with them.
+//! It is one fixed block, so that a provider can register it once. `lane` and `target` take buffers
+//! to fill, and `network` gives them back when the provider has finished with them.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
@@ -97,7 +97,8 @@ impl Packet {
     #[inline(always)]
     fn write<T: Pod>(&mut self, offset: usize, value: T) {
         let room = self.buffer.slice(offset, size_of::<T>());
-        // SAFETY: the room is host memory of that size. The packet owns it, and lends only payloads.
+        // SAFETY: the room is host memory of that size. The packet owns it, and lends only
+        // payloads.
         unsafe { room.address().cast::<T>().write_unaligned(value) };
     }
 

@@ -1,7 +1,8 @@
 //! One context's outgoing traffic: turns requests into work requests on its links.
 //!
-//! A small request is packed as a record into its link's open message. A large one becomes RMA, once
-//! the target has sent the key to its segment. The lane also matches replies to what asked for them.
+//! A small request is packed as a record into its link's open message. A large one becomes RMA,
+//! once the target has sent the key to its segment. The lane also matches replies to what asked for
+//! them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -162,8 +163,8 @@ impl Lane {
         Some(len)
     }
 
-    /// The remote address and key of a request's start, or `Region::NONE` if it must be packed. It is
-    /// `None` until the target has sent the key.
+    /// The remote address and key of a request's start, or `Region::NONE` if it must be packed. It
+    /// is `None` until the target has sent the key.
     ///
     /// Packing is also how GPU memory is staged: the GPU fills or empties some messages while the
     /// network carries others.
@@ -209,8 +210,8 @@ impl Lane {
         None
     }
 
-    /// Packs a record that the target replies to. Its payload is the arguments, and then a number by
-    /// which the reply is recognised.
+    /// Packs a record that the target replies to. Its payload is the arguments, and then a number
+    /// by which the reply is recognised.
     fn ask(
         &mut self,
         buffers: &Buffers,
@@ -333,8 +334,8 @@ impl Lane {
         outgoing
     }
 
-    /// Says that `network` has finished with a link that it took from the `ready` list. The link goes
-    /// back on the list if it still has work.
+    /// Says that `network` has finished with a link that it took from the `ready` list. The link
+    /// goes back on the list if it still has work.
     pub fn end_turn(&mut self, pe: u32) {
         let link = self.link(pe);
         link.is_listed = false;

@@ -18,8 +18,8 @@ use crate::request::LocalSignal;
 /// records, and a collective three.
 const BURST_RECORDS: usize = 8;
 
-/// Behind this many unfinished work requests, the last message stays open for more records. Posted, it
-/// would only queue at the target, and a window of tiny messages would hold a busy caller to one
+/// Behind this many unfinished work requests, the last message stays open for more records. Posted,
+/// it would only queue at the target, and a window of tiny messages would hold a busy caller to one
 /// operation a message.
 const BACKED_UP: usize = 4;
 
@@ -56,7 +56,8 @@ pub struct Outgoing {
     pub wants_prompt_ack: bool,
 }
 
-/// Each work request has an *index*, which counts from 0. They are posted and retired in that order.
+/// Each work request has an *index*, which counts from 0. They are posted and retired in that
+/// order.
 pub struct Link {
     /// The unfinished work requests. There are at most `WINDOW`, so this never reallocates.
     queue: VecDeque<WorkRequest>,
@@ -70,9 +71,11 @@ pub struct Link {
     acknowledged: u64,
     /// Whether the link is on its lane's `ready` list, or on a list that `network` has taken.
     pub is_listed: bool,
-    /// Whether a quiet has waited on the link since it was last idle, and in the busy period before.
+    /// Whether a quiet has waited on the link since it was last idle, and in the busy period
+    /// before.
     was_awaited: [bool; 2],
-    /// Whether the latest message was part of a burst, so that the next operation likely starts one.
+    /// Whether the latest message was part of a burst, so that the next operation likely starts
+    /// one.
     pub is_bursty: bool,
     /// The latest GPU job that a work request waits for.
     last_job: JobNumber,
@@ -161,8 +164,8 @@ impl Link {
         !self.queue.iter().take(live).any(|work| work.borrows || work.job > self.gpu_finished)
     }
 
-    /// Whether a work request of `epoch` or before is unfinished. If so, the link notes that a quiet
-    /// waits for it, and asks for prompt acknowledgements.
+    /// Whether a work request of `epoch` or before is unfinished. If so, the link notes that a
+    /// quiet waits for it, and asks for prompt acknowledgements.
     pub fn delays_quiet(&mut self, epoch: u64) -> bool {
         let is_unfinished = self.queue.front().is_some_and(|work| work.epoch <= epoch);
         self.was_awaited[0] |= is_unfinished;

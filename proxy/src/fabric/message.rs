@@ -14,7 +14,8 @@ pub const MAX_PACKED: usize = MESSAGE_BYTES - size_of::<Header>() - size_of::<De
 /// RDMA providers pin what is registered.
 pub const SEGMENT_BYTES: u64 = 32 << 20;
 
-// A `TransferId` has 32 bits for a PE, a lane and the low bits of a number, which sets these limits.
+// A `TransferId` has 32 bits for a PE, a lane and the low bits of a number, which sets these
+// limits.
 const NUMBER_BITS: u32 = 5;
 const LANE_BITS: u32 = 9;
 /// The most work requests that a link has unfinished.
@@ -42,8 +43,8 @@ pub struct Header {
     pub acknowledged: u64,
 }
 
-/// Names an RMA transfer in 32 bits: the PE at the link's other end, the lane, and the transfer's place
-/// in the link's window. A write carries one to its target as remote CQ data.
+/// Names an RMA transfer in 32 bits: the PE at the link's other end, the lane, and the transfer's
+/// place in the link's window. A write carries one to its target as remote CQ data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TransferId(pub u32);
 
@@ -66,8 +67,8 @@ impl TransferId {
     }
 }
 
-/// The payload of a fetching atomic. That of a plain atomic is just the operand, and that of a get or
-/// an `Op::Locate` just the request's number.
+/// The payload of a fetching atomic. That of a plain atomic is just the operand, and that of a get
+/// or an `Op::Locate` just the request's number.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Fetch {

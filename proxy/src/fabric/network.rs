@@ -1,7 +1,7 @@
 //! The one place that talks to the provider.
 //!
-//! It posts the lanes' work requests and the target's answers. It reads the completions, checks that
-//! each message has the job's token, and hands it on: requests to `target`, and replies and
+//! It posts the lanes' work requests and the target's answers. It reads the completions, checks
+//! that each message has the job's token, and hands it on: requests to `target`, and replies and
 //! acknowledgements to their lanes. Only the thread with the engine's lock comes here.
 
 use std::sync::Arc;
@@ -60,7 +60,8 @@ pub struct Network {
     target: Target,
     /// Receive buffers that are not with the provider.
     unposted: Vec<usize>,
-    /// Whether a peer is likely to be waiting for an acknowledgement of what this pass has received.
+    /// Whether a peer is likely to be waiting for an acknowledgement of what this pass has
+    /// received.
     is_awaited: bool,
     /// Scratch space, kept so that a pass allocates nothing.
     events: Vec<Event>,
@@ -232,7 +233,8 @@ impl Network {
         Ok(())
     }
 
-    /// Sends the acknowledgements that the previous pass left owing, and posts its receive buffers again.
+    /// Sends the acknowledgements that the previous pass left owing, and posts its receive buffers
+    /// again.
     pub fn catch_up(&mut self) -> Result<(), Fault> {
         self.send_acknowledgements()?;
         self.post_receives()
@@ -241,8 +243,8 @@ impl Network {
     /// Serves what has arrived. Returns whether anything happened.
     pub fn poll(&mut self, origin: &Origin, memory: &dyn Memory) -> Result<bool, Fault> {
         let before = self.posts;
-        // Doing this a pass late lets that pass's caller return sooner. It also lets a PE that answers
-        // a put with a put send one message instead of two.
+        // Doing this a pass late lets that pass's caller return sooner. It also lets a PE that
+        // answers a put with a put send one message instead of two.
         self.catch_up()?;
 
         self.events.clear();
@@ -259,7 +261,8 @@ impl Network {
         let (target, mut this_pe) = self.target(origin, memory);
         let resumed = target.resume(&mut this_pe)?;
         self.send_replies()?;
-        // A waiting peer cannot be left to the next pass, since this thread may now leave the library.
+        // A waiting peer cannot be left to the next pass, since this thread may now leave the
+        // library.
         if mem::take(&mut self.is_awaited) {
             self.send_acknowledgements()?;
         }
@@ -292,8 +295,8 @@ impl Network {
             Tag::Buffer(index) if RECEIVE_BUFFERS.contains(&index) => {
                 self.unposted.push(index);
                 let buffer = self.buffers.get(index).slice(0, len);
-                // SAFETY: the provider has finished with the buffer, and gets it back only in a later
-                // call of `catch_up`.
+                // SAFETY: the provider has finished with the buffer, and gets it back only in a
+                // later call of `catch_up`.
                 let message = unsafe { slice::from_raw_parts(buffer.address(), len) };
                 return self.receive(origin, memory, message);
             }

@@ -1,7 +1,7 @@
 //! The sending side of a PE: all its lanes, each behind its own lock.
 //!
-//! Only a lane's contexts and the thread that drives the engine take that lock. Two flags for each lane
-//! let a quiet, and a pass, skip the lanes that have nothing to do.
+//! Only a lane's contexts and the thread that drives the engine take that lock. Two flags for each
+//! lane let a quiet, and a pass, skip the lanes that have nothing to do.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -82,7 +82,8 @@ impl Origin {
         let mut lane = shared.lane.lock();
         let was_ready = !lane.ready.is_empty();
         let result = action(&mut lane);
-        // Release pairs with the acquire in `end_epoch`, whose caller may then read what was delivered.
+        // Release pairs with the acquire in `end_epoch`, whose caller may then read what was
+        // delivered.
         shared.busy.store(!lane.is_idle(), Release);
         if was_ready == lane.ready.is_empty() {
             // SeqCst pairs with the doorbell's flags: either the proxy sees this bit, or the caller
@@ -92,8 +93,8 @@ impl Origin {
         result
     }
 
-    /// As `Lane::submit`. The signal is applied once the whole request has finished. Also returns whether
-    /// the lane should be posted now, which it never should if `more` is coming.
+    /// As `Lane::submit`. The signal is applied once the whole request has finished. Also returns
+    /// whether the lane should be posted now, which it never should if `more` is coming.
     #[inline]
     pub fn submit(
         &self,

@@ -1,8 +1,8 @@
 //! The receiving side: applies each link's messages in order, and prepares the answers.
 //!
-//! `network` brings messages in any order. One that is early, or that must wait for the GPU or for a
-//! reply buffer, is held until a later pass. Replies and acknowledgements go to the `Outbox`, from
-//! which `network` sends them.
+//! `network` brings messages in any order. One that is early, or that must wait for the GPU or for
+//! a reply buffer, is held until a later pass. Replies and acknowledgements go to the `Outbox`,
+//! from which `network` sends them.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::mem;
@@ -110,8 +110,8 @@ impl Target {
 
     /// Gives a write, whose data has arrived already, its turn as a message with no records.
     ///
-    /// An empty write needs no key, so this may be a stranger's. Without the token its id names a link
-    /// at random, and almost never one that has asked for a key, so it is ignored.
+    /// An empty write needs no key, so this may be a stranger's. Without the token its id names a
+    /// link at random, and almost never one that has asked for a key, so it is ignored.
     pub fn note_write(&mut self, this_pe: &mut ThisPe, id: TransferId) -> Result<(), Fault> {
         let sender = Sender { pe: id.pe(), lane: id.lane() };
         match self.links.get(&sender).filter(|link| link.may_write) {
@@ -194,8 +194,8 @@ impl IncomingLink {
         Ok(true)
     }
 
-    /// Checks and applies one record. Returns false, having done nothing, if the record must wait for
-    /// the GPU or for a reply buffer.
+    /// Checks and applies one record. Returns false, having done nothing, if the record must wait
+    /// for the GPU or for a reply buffer.
     #[inline]
     fn apply(
         &mut self,
@@ -327,7 +327,8 @@ impl Outbox {
 }
 
 /// Prefetches the words of the atomics at the start of `records`, and returns how many bytes follow
-/// them. A CPU overlaps nothing with an atomic's cache miss, so a run would take its misses one by one.
+/// them. A CPU overlaps nothing with an atomic's cache miss, so a run would take its misses one by
+/// one.
 fn prefetch_atomics(this_pe: &ThisPe, mut records: &[u8]) -> usize {
     const RUN: usize = 32;
     for _ in 0..RUN {

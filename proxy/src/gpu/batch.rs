@@ -39,8 +39,8 @@ pub struct Batch {
     staged: usize,
     /// The `after` of the latest order.
     after: u64,
-    /// If the latest job was bulk data through the staging memory: the GPU address at which it ended,
-    /// and whether it was a copy to the GPU.
+    /// If the latest job was bulk data through the staging memory: the GPU address at which it
+    /// ended, and whether it was a copy to the GPU.
     bulk_end: Option<(usize, bool)>,
     deliveries: Vec<Delivery>,
 }
@@ -87,15 +87,16 @@ impl Batch {
     fn push(&mut self, order: InboxOrder) {
         assert!(!self.is_published && self.orders() < INBOX_ORDERS);
         let slot = self.resources.inbox().orders[self.shape.end as usize % INBOX_ORDERS].get();
-        // SAFETY: the last batch is applied and this one is not published, so the slot is the host's.
+        // SAFETY: the last batch is applied and this one is not published, so the slot is the
+        // host's.
         unsafe { slot.write(InboxOrder { after: self.after as u32, ..order }) };
         self.shape.end += 1;
         self.shape.blocks = self.shape.blocks.max((self.shape.end - self.after) as u32);
         self.shape.is_bulky |= order.len as usize > WAITER_BYTES;
     }
 
-    /// Pushes the orders for a copy or a fill. No word that is aligned on both sides is split, since a
-    /// kernel may be polling it.
+    /// Pushes the orders for a copy or a fill. No word that is aligned on both sides is split,
+    /// since a kernel may be polling it.
     fn push_range(&mut self, whole: InboxOrder, len: usize) {
         let (dest, copies) = (whole.dest as usize, whole.kind == OrderKind::Copy);
         let skew = if copies { dest ^ whole.operand as usize } else { 0 };
@@ -141,7 +142,8 @@ impl Batch {
     pub fn store(&mut self, dest: Dest, bytes: HostBytes) -> usize {
         let (address, len) = (dest.address() as usize, dest.len());
         if len <= size_of::<u64>() && width_of(address, len) == len {
-            // A word in the order itself saves the GPU a read across the bus. GPUs are little-endian.
+            // A word in the order itself saves the GPU a read across the bus. GPUs are
+            // little-endian.
             let mut word = [0; 8];
             bytes.read(0, &mut word[..len]);
             let operand = u64::from_le_bytes(word);
@@ -189,7 +191,8 @@ impl Batch {
         number
     }
 
-    /// The old value that an atomic order found. It is there from `finish` until the next `publish`.
+    /// The old value that an atomic order found. It is there from `finish` until the next
+    /// `publish`.
     pub fn old_value(&self, order: u64) -> u64 {
         // Relaxed: `finish` has acquired it.
         self.resources.inbox().results[order as usize % INBOX_ORDERS].load(Relaxed)
@@ -206,7 +209,8 @@ impl Batch {
         Some(self.shape)
     }
 
-    /// If the GPU has applied the batch, delivers its results, starts an empty one and returns true.
+    /// If the GPU has applied the batch, delivers its results, starts an empty one and returns
+    /// true.
     pub fn finish(&mut self) -> bool {
         let end = self.shape.end;
         // Acquire pairs with the release in the headers' `finish_order`.

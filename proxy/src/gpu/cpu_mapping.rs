@@ -39,8 +39,8 @@ unsafe impl Send for CpuMapping {}
 
 impl CpuMapping {
     /// # Safety
-    /// The `len` bytes at `start` stay mapped for as long as this is used. The queue uses the result
-    /// of `Device::mapping` until the job on that GPU memory has finished.
+    /// The `len` bytes at `start` stay mapped for as long as this is used. The queue uses the
+    /// result of `Device::mapping` until the job on that GPU memory has finished.
     pub unsafe fn new(start: NonNull<u8>, len: usize) -> Self {
         Self { start, len }
     }
@@ -97,8 +97,8 @@ impl CpuMapping {
         device_fence();
     }
 
-    /// Returns when the writes so far have reached the GPU. It reads the range's first byte, because
-    /// on the bus a read cannot pass a write.
+    /// Returns when the writes so far have reached the GPU. It reads the range's first byte,
+    /// because on the bus a read cannot pass a write.
     pub fn flush(self) {
         device_fence();
         self.load_word::<u8>(0);

@@ -58,8 +58,8 @@ impl Resources {
     /// `staging` is `STAGING_BYTES` of host memory, aligned to 16.
     ///
     /// # Safety
-    /// The inbox started zeroed. It and `staging` live as long as the device, which sees them at the
-    /// same addresses and follows the inbox's protocol. No other queue uses them.
+    /// The inbox started zeroed. It and `staging` live as long as the device, which sees them at
+    /// the same addresses and follows the inbox's protocol. No other queue uses them.
     pub unsafe fn new(device: Arc<dyn Device>, staging: Dest, inbox: NonNull<Inbox>) -> Self {
         assert_eq!((staging.len(), staging.side()), (STAGING_BYTES, Side::Host));
         assert!(staging.address().addr().is_multiple_of(16), "unaligned staging memory");

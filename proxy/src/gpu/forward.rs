@@ -88,7 +88,8 @@ impl Sender {
 /// The half that applies neighbours' atomics to this PE's memory.
 #[derive(Default)]
 pub struct Receiver {
-    /// Each neighbour whose atomics are in the batch, by its index, with the numbers of their orders.
+    /// Each neighbour whose atomics are in the batch, by its index, with the numbers of their
+    /// orders.
     answering: Vec<(usize, Range<u64>)>,
     /// The neighbour at which the next search starts, so that none is starved.
     next_neighbour: usize,

@@ -1,4 +1,5 @@
-//! The handle through which any thread gives the GPU's queue a job, and learns that it has finished.
+//! The handle through which any thread gives the GPU's queue a job, and learns that it has
+//! finished.
 
 use std::fmt;
 use std::sync::Arc;
@@ -38,7 +39,8 @@ pub struct Gpu {
     /// Counts entries to `in_driver` and returns from it, so it is odd during a call. Relaxed: only
     /// reports read it.
     driver_calls: AtomicU64,
-    /// Whether the provider reads and writes GPU memory. Relaxed: it is set before any is allocated.
+    /// Whether the provider reads and writes GPU memory. Relaxed: it is set before any is
+    /// allocated.
     has_rma: AtomicBool,
 }
 
@@ -69,8 +71,8 @@ impl Gpu {
     fn push_with(&self, push: impl FnOnce(&mut Queue)) -> JobNumber {
         let queue = &mut *self.queue();
         push(queue);
-        // SeqCst pairs with the doorbell's flags: either the proxy sees this job, or the caller sees
-        // that the proxy is asleep.
+        // SeqCst pairs with the doorbell's flags: either the proxy sees this job, or the caller
+        // sees that the proxy is asleep.
         JobNumber(self.started.fetch_add(1, SeqCst) + 1)
     }
 
@@ -78,8 +80,8 @@ impl Gpu {
         self.push_with(|queue| queue.push(job))
     }
 
-    /// Copies between ranges of the same length, wherever they are. If both are on the host, the CPU
-    /// does it at once and there is no job. Only then may they overlap.
+    /// Copies between ranges of the same length, wherever they are. If both are on the host, the
+    /// CPU does it at once and there is no job. Only then may they overlap.
     #[inline(always)]
     pub fn copy(&self, dest: Dest, source: Source) -> Option<JobNumber> {
         (!dest.try_copy_from(source)).then(|| self.push_copy(dest, source))

@@ -2,8 +2,8 @@
 //! device headers' `layout.hpp` is generated from this file.
 //!
 //! The host publishes a *batch* of orders, and the next once the GPU has applied all of that one.
-//! Any thread on the GPU may claim the next order: one of a kernel that waits in the library, or one
-//! of the service kernel. So no order depends on a launch, which a waiting kernel can block.
+//! Any thread on the GPU may claim the next order: one of a kernel that waits in the library, or
+//! one of the service kernel. So no order depends on a launch, which a waiting kernel can block.
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -39,7 +39,8 @@ pub struct InboxOrder {
     pub kind: OrderKind,
     /// An `Amo`.
     pub amo: u8,
-    /// The bytes in a unit, which is one access: 1 to 16. The addresses and `len` are multiples of it.
+    /// The bytes in a unit, which is one access: 1 to 16. The addresses and `len` are multiples of
+    /// it.
     pub width: u8,
     pub padding: [u8; 29],
 }
@@ -52,9 +53,11 @@ pub struct Inbox {
     /// Written by the host, with release: the orders below this are ready for the GPU.
     pub published: AtomicU32,
     pub host_padding: [u32; 31],
-    /// Written by the GPU, with release: the orders below this have taken effect, with their results.
+    /// Written by the GPU, with release: the orders below this have taken effect, with their
+    /// results.
     pub applied: AtomicU32,
-    /// Written by the GPU: 1 if a waiting kernel finished the last batch, 0 if the service kernel did.
+    /// Written by the GPU: 1 if a waiting kernel finished the last batch, 0 if the service kernel
+    /// did.
     pub by_waiter: AtomicU32,
     pub gpu_padding: [u32; 30],
     pub orders: [UnsafeCell<InboxOrder>; INBOX_ORDERS],

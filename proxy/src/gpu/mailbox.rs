@@ -1,7 +1,7 @@
 //! The shared memory through which `forward` sends atomics to a neighbour.
 //!
-//! Each PE has one mailbox. As the *sender*, it leaves atomics there for one neighbour at a time, the
-//! *owner* of the memory, which answers in the same mailbox with the words' old values.
+//! Each PE has one mailbox. As the *sender*, it leaves atomics there for one neighbour at a time,
+//! the *owner* of the memory, which answers in the same mailbox with the words' old values.
 
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
@@ -27,8 +27,8 @@ const FORWARDED_WORDS: usize = size_of::<Forwarded>() / size_of::<u64>();
 
 /// One PE's mailbox. All zeros is the initial state.
 ///
-/// The atomics and their results belong to the owner from `send` until `answer`, and otherwise to the
-/// sender. Those two calls order them, so their own accesses are relaxed.
+/// The atomics and their results belong to the owner from `send` until `answer`, and otherwise to
+/// the sender. Those two calls order them, so their own accesses are relaxed.
 #[repr(C, align(128))]
 #[derive(Debug, Default)]
 pub struct Mailbox {

@@ -1,8 +1,9 @@
 //! Copies and atomics on GPU memory, which the CPU cannot simply touch.
 //!
-//! Each such operation becomes a *job* in one queue, which [`Gpu`] owns. Jobs are numbered and finish
-//! in order, so one [`JobNumber`] says how far the GPU has got. The engine advances the queue, and
-//! holds back signals, replies and acknowledgements until the jobs before them have finished.
+//! Each such operation becomes a *job* in one queue, which [`Gpu`] owns. Jobs are numbered and
+//! finish in order, so one [`JobNumber`] says how far the GPU has got. The engine advances the
+//! queue, and holds back signals, replies and acknowledgements until the jobs before them have
+//! finished.
 //!
 //! A kernel may be waiting for a job while it blocks the GPU's driver, so no job depends on a call
 //! to the driver. `queue` has each job done in one of three ways:

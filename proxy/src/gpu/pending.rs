@@ -1,8 +1,8 @@
 //! Keeps the CPU's operations in order behind the GPU's.
 //!
-//! The GPU keeps its own jobs in order, but an operation on host memory is done at once, so a signal
-//! there could overtake its data. Each ring, each incoming link and the triggers therefore remember
-//! their latest job, and wait for it before they touch host memory.
+//! The GPU keeps its own jobs in order, but an operation on host memory is done at once, so a
+//! signal there could overtake its data. Each ring, each incoming link and the triggers therefore
+//! remember their latest job, and wait for it before they touch host memory.
 
 use super::handle::Gpu;
 use super::job::JobNumber;

@@ -1,7 +1,7 @@
 //! Takes jobs in order, and gives each to the CPU, to the inbox or to a neighbour's engine.
 //!
-//! A job starts when those before it have finished, or are ahead of it in the same batch or mailbox.
-//! Later jobs wait here in the meantime, and so form the next batch.
+//! A job starts when those before it have finished, or are ahead of it in the same batch or
+//! mailbox. Later jobs wait here in the meantime, and so form the next batch.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -92,7 +92,8 @@ impl Queue {
         self.waiting.is_empty() && self.batched == 0 && self.sender.awaited().is_none()
     }
 
-    /// Collects what has finished and starts more. Returns whether anything but a peek has finished.
+    /// Collects what has finished and starts more. Returns whether anything but a peek has
+    /// finished.
     pub fn advance(&mut self, mailboxes: &Mailboxes, memory: &dyn Memory) -> Result<bool, Fault> {
         let answered = self.sender.collect(mailboxes);
         self.finished += answered as u64;
@@ -112,7 +113,8 @@ impl Queue {
         }
         self.flush();
         self.sender.send(mailboxes, &mut self.waiting);
-        // A neighbour's atomics never wait for this PE's own, which may be waiting for that neighbour.
+        // A neighbour's atomics never wait for this PE's own, which may be waiting for that
+        // neighbour.
         self.batch_counts = self.receiver.take(mailboxes, memory, &mut self.batch)?;
         while self.sender.awaited().is_none() && self.batch.has_room() && self.add_to_batch() {}
         if let Some(published) = self.batch.publish() {

@@ -99,7 +99,8 @@ impl Catalog {
         format!("{}.{}", version >> 16, version & 0xffff)
     }
 
-    /// The usable ports: the best class first, and otherwise in libfabric's own order. A port may come twice.
+    /// The usable ports: the best class first, and otherwise in libfabric's own order. A port may
+    /// come twice.
     pub fn ports(&self) -> Vec<Port> {
         let mut ports = Vec::from_iter(usable(&self.suitable).map(Port::of));
         ports.sort_by_key(Port::class);
@@ -139,7 +140,8 @@ impl Catalog {
     }
 
     /// The offer with which to open a port. With `gpu_rma` it has `FI_HMEM`, if a hardware provider
-    /// has that. Software providers that claim it copy with calls that wait for the program's kernels.
+    /// has that. Software providers that claim it copy with calls that wait for the program's
+    /// kernels.
     pub(super) fn offer(&self, port: &Port, gpu_rma: bool) -> Result<Info> {
         let is_asked = gpu_rma && port.class() == Class::Hardware;
         let for_gpus = if is_asked { list(self.library, Query::ForGpus)? } else { None };

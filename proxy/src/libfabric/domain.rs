@@ -65,8 +65,9 @@ pub struct Registration {
 }
 
 impl Registration {
-    /// Registers host memory, or that of `gpu`, for use through `endpoint`. The memory is in use until
-    /// the result is dropped. `access` allows writes only if the memory is a view of a `Dest`.
+    /// Registers host memory, or that of `gpu`, for use through `endpoint`. The memory is in use
+    /// until the result is dropped. `access` allows writes only if the memory is a view of a
+    /// `Dest`.
     pub fn new(
         domain: &Rc<Domain>,
         endpoint: &Object<fid_ep>,

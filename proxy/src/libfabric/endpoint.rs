@@ -58,8 +58,8 @@ impl Contexts {
 
 /// One PE's libfabric endpoint.
 pub struct Endpoint {
-    // Fields drop in this order: registrations close before the endpoint, the endpoint before what it
-    // is bound to, and all of them before the contexts are freed.
+    // Fields drop in this order: registrations close before the endpoint, the endpoint before what
+    // it is bound to, and all of them before the contexts are freed.
     /// The message buffers, under `FI_MR_LOCAL`.
     buffers: Option<Registration>,
     exposed: Vec<Registration>,
@@ -77,8 +77,8 @@ pub struct Endpoint {
     gpu: Option<Accelerator>,
 }
 
-// SAFETY: `FI_THREAD_DOMAIN` allows any thread, one at a time. Every object of the domain, and every
-// `Rc` of it, is inside the endpoint and moves with it.
+// SAFETY: `FI_THREAD_DOMAIN` allows any thread, one at a time. Every object of the domain, and
+// every `Rc` of it, is inside the endpoint and moves with it.
 unsafe impl Send for Endpoint {}
 
 /// Where its device cannot reach a GPU, efa would copy with CUDA calls, which may wait for the
@@ -166,8 +166,8 @@ impl Endpoint {
     #[cold]
     fn explain(&mut self, failure: fi_cq_err_entry) -> Result<Event> {
         match self.contexts.recycle(failure.op_context) {
-            // No PE sends more than a buffer holds, so a truncated message is a stranger's. The engine
-            // drops an empty one.
+            // No PE sends more than a buffer holds, so a truncated message is a stranger's. The
+            // engine drops an empty one.
             Some(&Context { tag, what: (_, None), .. })
                 if failure.err.abs() == FI_ETRUNC as i32 =>
             {
@@ -264,7 +264,8 @@ unsafe impl Provider for Endpoint {
         let slot = &mut self.contexts.all[index];
         (slot.tag, slot.what) = (tag, (call, pe));
         let context = self.contexts.all.as_mut_ptr().wrapping_add(index).cast();
-        // SAFETY: the buffer and the context stay valid until the completion, and only a `Dest` is written.
+        // SAFETY: the buffer and the context stay valid until the completion, and only a `Dest` is
+        // written.
         let status = unsafe {
             match work {
                 Work::Receive { .. } => call!(endpoint, msg.recv(start, len, desc, peer, context)),

@@ -73,7 +73,8 @@ impl CompletionQueue {
     #[inline]
     pub fn read(&mut self) -> Result<Completions<'_>> {
         let entries = self.entries.as_mut_ptr().cast();
-        // SAFETY: the queue writes at most that many entries, in the format that it was opened with.
+        // SAFETY: the queue writes at most that many entries, in the format that it was opened
+        // with.
         let count = unsafe { call!(self.object, ops.read(entries, READ_SIZE)) };
         if count == -(FI_EAVAIL as isize) {
             return self.read_failure();

@@ -1,5 +1,8 @@
-//! What else wants the proxy's core: the PE's own threads, by their CPU time, and anything at all,
-//! by how long the proxy's yields take while it polls.
+//! Estimates whether the proxy has a core to itself.
+//!
+//! The CPU time of the PE's other threads shows how many cores they use. How long the proxy's
+//! yields take while it polls shows whether anything at all wants its core. If so, it counts as
+//! *preempted*.
 
 use std::time::{Duration, Instant};
 
@@ -7,12 +10,12 @@ use std::time::{Duration, Instant};
 const SAMPLE: Duration = Duration::from_millis(10);
 /// A yield that comes back sooner than this ran nothing else.
 const EMPTY_YIELD: Duration = Duration::from_micros(2);
-/// One that takes this long ran a thread that computes.
+/// A yield that takes this long ran a thread that computes.
 const TIME_SLICE: Duration = Duration::from_micros(500);
-/// A core is not free either if a third of this span goes to threads that yield.
+/// The proxy also counts as preempted if short yields add up to a third of this span.
 const SPAN: Duration = Duration::from_millis(2);
-/// A displaced proxy blocks for a time. That doubles while it is displaced again at once, since
-/// each try can cost a time slice.
+/// A preempted proxy blocks for a time, the *hold*, before it tries polling again. The hold doubles
+/// whenever it is preempted again at once, since each try can cost a time slice.
 const FIRST_HOLD: Duration = Duration::from_millis(2);
 const LONGEST_HOLD: Duration = Duration::from_secs(1);
 
@@ -22,7 +25,7 @@ pub struct Load {
     sample: (Instant, Duration),
     /// When the span began, and how much of it yields have taken.
     span: (Instant, Duration),
-    /// The time spent polling since the proxy was last displaced.
+    /// The time spent polling since the proxy was last preempted.
     polled: Duration,
     hold: Duration,
     held_until: Instant,
@@ -49,12 +52,13 @@ impl Load {
         }
     }
 
-    pub fn is_displaced(&self, now: Instant) -> bool {
+    pub fn is_preempted(&self, now: Instant) -> bool {
         now < self.held_until
     }
 
     /// Notes that the proxy polled for a time and then yielded, and was `away` until `now`. Returns
-    /// whether it was alone on its core. While it `takes_turns`, it does not expect to be.
+    /// whether it was alone on its core. While it `takes_turns` with a kernel, short yields
+    /// are expected and are not held against the core.
     pub fn note_yield(
         &mut self,
         now: Instant,

@@ -1,5 +1,8 @@
 //! When the proxy polls and when it sleeps. docs/progress.md states the policy as a table.
 //!
+//! `policy` makes the decision, `load` tells it whether a core is free, and `pace` times the leases
+//! and delays of the doorbell.
+//!
 //! Nothing here reads a clock or makes a system call: the thread and the doorbell pass the time in.
 
 mod load;
@@ -9,7 +12,7 @@ mod policy;
 mod tests;
 
 pub(crate) use load::Load;
-pub(crate) use pace::{Burst, CALLS_PER_LOOK, Pace};
+pub(crate) use pace::{Burst, CALLS_PER_SAMPLE, Pace};
 pub use policy::Progress;
 pub(crate) use policy::{
     Action, BACKSTOP, HostThreads, Kernels, SHORTEST_TIMER, Situation, TURN, could_have_free_core,

@@ -1,30 +1,35 @@
 //! How long a host thread's loop may keep the proxy asleep.
 //!
 //! Nothing tells the library that a loop has ended, so the proxy takes over only when its alarm
-//! rings. Each delay here grows with the time that the loop has run. Whatever the program does
+//! rings. Each delay here grows with the time that the loop has run. So whatever the program does
 //! next, it loses no more than that time.
+//!
+//! [`Pace`] times the doorbell's lease for a loop of calls that wait, and [`Burst`] the delay
+//! before the proxy posts for a loop of calls that do not.
 
 use std::mem;
 use std::time::{Duration, Instant};
 
-use super::SHORTEST_TIMER;
+use super::policy::SHORTEST_TIMER;
 
-/// The clock is read once in so many calls.
-pub const CALLS_PER_LOOK: u32 = 4;
+/// The clock is read once in this many calls. Each reading is a *sample*.
+pub const CALLS_PER_SAMPLE: u32 = 4;
 /// A loop is tight if it spends at most this long between calls, where arrivals would have to wait.
 const LONGEST_GAP: Duration = Duration::from_micros(40);
-/// Or this long, if the proxy has had work in those gaps: the program may be waiting for it there.
+/// The same limit if the proxy has had work in those gaps, where the program may be waiting for it.
 const LONGEST_SERVED_GAP: Duration = Duration::from_micros(5);
 /// Calls that take longer than this gain nothing from a lease.
 const SLOWEST_CALL: Duration = Duration::from_millis(1);
 /// Under a lease the gaps are not measured, so a loop that slows down by this factor loses it.
 const SLOWING: u32 = 3;
+/// A lease is renewed for the loop's age divided by this, up to `LONGEST_DELAY`.
 const LEASE_SHARE: u32 = 4;
 /// Setting the alarm takes a few microseconds, which a shorter lease would not repay.
 const SHORTEST_LEASE: Duration = Duration::from_micros(60);
 const LONGEST_DELAY: Duration = Duration::from_millis(2);
-/// A lease has saved more than it can cost once it has lasted for so many looks.
-const LOOKS_THAT_PAY: u32 = 4;
+/// A lease has saved more than it can cost once it has lasted for this many samples.
+const SAMPLES_THAT_PAY: u32 = 4;
+/// The limit of `Pace::patience`.
 const MOST_PATIENCE: u32 = 32;
 /// A burst has an operation at least this often.
 const BURST_PERIOD: Duration = Duration::from_micros(2);
@@ -32,18 +37,19 @@ const BURST_PERIOD: Duration = Duration::from_micros(2);
 /// Finds tight loops of calls that use the engine.
 pub struct Pace {
     calls: Option<Loop>,
-    /// The time between calls since the last look.
+    /// The time between calls since the last sample.
     gaps: Duration,
-    /// A loop gets its first lease once it has run for this many times the lease's length. A loop
-    /// that stops soon after makes the next one wait longer: it may have stopped for the proxy.
+    /// A loop gets its first lease once it has run for this many times the lease's length. The
+    /// number doubles when a loop stops soon after that, since the program may then be waiting for
+    /// the proxy.
     patience: u32,
 }
 
 #[derive(Clone, Copy)]
 struct Loop {
     began: Instant,
-    looked: Instant,
-    /// The most that the next look may come after the last.
+    sampled: Instant,
+    /// The most that the next sample may come after the last.
     slowest: Duration,
     lease: Option<Lease>,
 }
@@ -51,7 +57,7 @@ struct Loop {
 #[derive(Clone, Copy)]
 struct Lease {
     until: Instant,
-    looks: u32,
+    samples: u32,
 }
 
 impl Default for Pace {
@@ -65,31 +71,31 @@ impl Pace {
         self.gaps += gap;
     }
 
-    /// Takes a look, after `CALLS_PER_LOOK` more calls. Returns a new lease, if one is due.
-    /// `was_served` says that an arrival has woken the proxy since the last look.
+    /// Takes a sample, after `CALLS_PER_SAMPLE` more calls. Returns a new lease, if one is due.
+    /// `was_served` says that an arrival has woken the proxy since the last sample.
     pub fn lease(&mut self, now: Instant, was_served: bool) -> Option<Duration> {
         let longest_gap = if was_served { LONGEST_SERVED_GAP } else { LONGEST_GAP };
-        let is_tight = mem::take(&mut self.gaps) <= longest_gap * CALLS_PER_LOOK;
-        let goes_on = |calls: &&mut Loop| is_tight && now - calls.looked <= calls.slowest;
+        let is_tight = mem::take(&mut self.gaps) <= longest_gap * CALLS_PER_SAMPLE;
+        let goes_on = |calls: &&mut Loop| is_tight && now - calls.sampled <= calls.slowest;
         let Some(calls) = self.calls.as_mut().filter(goes_on) else {
             self.end_loop();
-            let slowest = SLOWEST_CALL * CALLS_PER_LOOK;
-            self.calls = Some(Loop { began: now, looked: now, slowest, lease: None });
+            let slowest = SLOWEST_CALL * CALLS_PER_SAMPLE;
+            self.calls = Some(Loop { began: now, sampled: now, slowest, lease: None });
             return None;
         };
-        let (age, interval) = (now - calls.began, now - mem::replace(&mut calls.looked, now));
-        // A lease must outlast the next look, with room to spare.
+        let (age, interval) = (now - calls.began, now - mem::replace(&mut calls.sampled, now));
+        // A lease must outlast the next sample, with room to spare.
         let shortest = interval * 2 + SHORTEST_LEASE;
         let length = shortest.max((age / LEASE_SHARE).min(LONGEST_DELAY));
         match &mut calls.lease {
             None if age < shortest * self.patience => return None,
             None => {
-                calls.slowest = (interval * SLOWING).max(LONGEST_GAP * CALLS_PER_LOOK);
-                calls.lease = Some(Lease { until: now + shortest, looks: 0 });
+                calls.slowest = (interval * SLOWING).max(LONGEST_GAP * CALLS_PER_SAMPLE);
+                calls.lease = Some(Lease { until: now + shortest, samples: 0 });
                 return Some(shortest);
             }
-            Some(Lease { until, looks }) => {
-                *looks = looks.saturating_add(1);
+            Some(Lease { until, samples }) => {
+                *samples = samples.saturating_add(1);
                 if *until >= now + interval * 3 / 2 + SHORTEST_LEASE / 2 {
                     return None;
                 }
@@ -100,8 +106,8 @@ impl Pace {
     }
 
     pub fn end_loop(&mut self) {
-        if let Some(Lease { looks, .. }) = self.calls.take().and_then(|calls| calls.lease) {
-            let has_paid = looks >= LOOKS_THAT_PAY;
+        if let Some(Lease { samples, .. }) = self.calls.take().and_then(|calls| calls.lease) {
+            let has_paid = samples >= SAMPLES_THAT_PAY;
             self.patience = if has_paid { 1 } else { (self.patience * 2).min(MOST_PATIENCE) };
         }
     }
@@ -114,7 +120,7 @@ pub struct Burst(Option<Started>);
 #[derive(Clone, Copy)]
 struct Started {
     began: Instant,
-    /// When a delay was last asked for, and the operations until then.
+    /// When a delay was last asked for, and the count of operations then.
     asked: (Instant, u64),
     delay: Duration,
 }

@@ -1,29 +1,32 @@
-//! The one decision: whether the proxy polls or blocks, and for how long.
+//! Decides whether the proxy polls or blocks, and for how long, from a description of its
+//! situation.
 
 use std::time::Duration;
 
-/// How long after something moved more is expected at once.
+/// For this long after something has moved, the proxy expects more to follow.
 const HOT: Duration = Duration::from_micros(300);
 /// A yield or a sleep is slower than a ring's round trip, so the proxy polls for this long before
-/// one. A kernel that has had its answer usually asks again as soon.
+/// either. A kernel that has had its answer usually asks again within this time.
 pub const TURN: Duration = Duration::from_micros(5);
-/// So much of a core counts as a whole one, since a sleeping thread still wakes now and then.
+/// This much of a core counts as a whole one, since a sleeping thread still wakes now and then.
 const WHOLE_CORE: f32 = 0.75;
 
-/// A timer is this share of the time that nothing has moved, within these bounds. The upper one
-/// sets what an idle job costs.
+/// A timer is the time that nothing has moved divided by this, within the two bounds below. The
+/// upper bound sets what an idle job costs.
 const IDLE_SHARE: u32 = 8;
 pub const SHORTEST_TIMER: Duration = Duration::from_micros(20);
 const LONGEST_TIMER: Duration = Duration::from_millis(4);
 /// The most that a kernel waits for a PE that has one core, after a pause of up to 50 ms. Each
-/// waking takes 3 to 13 µs from the program's thread. Longer pauses get a small share of their length.
+/// waking takes 3 to 13 µs from the program's thread.
 const RING_TIMER: Duration = Duration::from_micros(100);
+/// After a longer pause, a kernel waits for at most the pause divided by this.
 const PAUSE_SHARE: u32 = 512;
-/// The proxy makes a pass this often even while a host thread waits, in case that is stuck. It is
-/// longer than a scheduler tick, because an alarm that is due sooner reprograms the hardware's timer.
+/// The proxy makes a pass this often even while a host thread waits, in case that thread is stuck.
+/// It is longer than a scheduler tick, because an alarm that is due sooner reprograms the
+/// hardware's timer.
 pub const BACKSTOP: Duration = Duration::from_millis(12);
 
-/// `SYMHEAP_PROGRESS`.
+/// The setting `SYMHEAP_PROGRESS`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Progress {
     #[default]
@@ -32,14 +35,16 @@ pub enum Progress {
     Sleep,
 }
 
+/// Where the kernels that use the rings run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kernels {
     None,
     OnDevice,
-    /// Host threads. They need a core, and yield it whenever they wait.
+    /// On host threads. They need a core, and yield it whenever they wait.
     OnHost,
 }
 
+/// What the program's threads are doing.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HostThreads {
     /// None is in a wait.
@@ -55,15 +60,15 @@ pub struct Situation {
     pub setting: Progress,
     /// The PE's share of the machine, in cores.
     pub cores: f32,
-    /// How many of them its other threads have been using.
+    /// How many of those cores the PE's other threads have been using.
     pub busy_cores: f32,
     /// Whether the proxy has lately lost its core while polling.
-    pub is_displaced: bool,
+    pub is_preempted: bool,
     pub host: HostThreads,
     pub kernels: Kernels,
-    /// Since the proxy last moved anything.
+    /// The time since the proxy last moved anything.
     pub idle: Duration,
-    /// Since a ring's entry or a job on the GPU moved, on any thread.
+    /// The time since a ring's entry or a job on the GPU moved, on any thread.
     pub rings_idle: Duration,
     pub is_gpu_busy: bool,
     pub has_triggers: bool,
@@ -90,33 +95,36 @@ impl Situation {
         match self.setting {
             Progress::Poll => Action::Poll,
             Progress::Sleep => Action::Block,
-            Progress::Auto if self.is_displaced => Action::Block,
+            Progress::Auto if self.is_preempted => Action::Block,
             Progress::Auto if takes_turns => Action::TakeTurns,
             Progress::Auto if expects_work && self.has_free_core() => Action::Poll,
             Progress::Auto => Action::Block,
         }
     }
 
-    /// A proxy that is polling when a thread takes its core cannot be woken until that thread's
-    /// time slice ends. So it leaves one core to the host, unless only polling can see a kernel's
-    /// entry and the host sleeps outside the library.
+    /// Whether the proxy can poll without competing for a core.
+    ///
+    /// If a thread takes the core from a polling proxy, nothing can wake the proxy until that
+    /// thread's time slice ends. So one core is set aside for host threads, even idle ones. The
+    /// exception is when kernels are attached, whose entries only polling can see, and no host
+    /// thread is in a wait.
     fn has_free_core(&self) -> bool {
         let takes_last_core = self.kernels != Kernels::None && self.host == HostThreads::Away;
         let taken = if takes_last_core { self.busy_cores } else { self.busy_cores.max(1.0) };
         self.cores - taken >= WHOLE_CORE
     }
 
-    /// Whether a host thread that waits should stay awake and poll in the proxy's place: kernels are
-    /// attached, it has a core, and the proxy has no other.
+    /// Whether a host thread that waits should stay awake and poll in the proxy's place: kernels
+    /// are attached, and the PE has one core but no second one for the proxy.
     pub fn needs_host_to_poll(&self) -> bool {
         self.setting == Progress::Auto
             && self.kernels != Kernels::None
             && (WHOLE_CORE..1.0 + WHOLE_CORE).contains(&self.cores)
     }
 
-    /// How long the proxy looks for more before it blocks. Nothing announces a ring's entry or a
+    /// How long the proxy polls for more before it blocks. Nothing announces a ring's entry or a
     /// counter, so those need at least one pass that finds nothing.
-    pub fn last_look(&self) -> Option<Duration> {
+    pub fn last_poll(&self) -> Option<Duration> {
         let expects_more = self.kernels == Kernels::OnDevice && self.rings_idle < TURN
             || self.has_triggers && self.idle < TURN;
         let length = if expects_more { TURN } else { Duration::ZERO };

@@ -1,3 +1,5 @@
+//! The policy and its estimates, on made-up situations and times.
+
 use std::time::{Duration, Instant};
 
 use super::*;
@@ -13,7 +15,7 @@ const QUIET: Situation = Situation {
     setting: Progress::Auto,
     cores: 1.0,
     busy_cores: 1.0,
-    is_displaced: false,
+    is_preempted: false,
     host: HostThreads::Away,
     kernels: Kernels::None,
     idle: NEVER,
@@ -44,7 +46,7 @@ fn with_kernels_it_polls_for_as_long_as_a_core_is_free() {
     assert_eq!(action(1.0, 0.05, HostThreads::Sleeping), Action::Block);
     assert_eq!(action(8.0, 7.9, HostThreads::Away), Action::Block);
     assert_eq!(action(0.5, 0.0, HostThreads::Away), Action::Block);
-    assert_eq!(Situation { cores: 8.0, is_displaced: true, ..ATTACHED }.action(), Action::Block);
+    assert_eq!(Situation { cores: 8.0, is_preempted: true, ..ATTACHED }.action(), Action::Block);
 }
 
 #[test]
@@ -53,22 +55,22 @@ fn on_a_shared_core_it_takes_turns_only_with_a_host_thread_kernel_that_is_using_
     assert_eq!(hot.action(), Action::TakeTurns);
     assert_eq!(Situation { kernels: Kernels::OnDevice, ..hot }.action(), Action::Block);
     assert_eq!(Situation { rings_idle: us(1000), ..hot }.action(), Action::Block);
-    assert_eq!(Situation { is_displaced: true, ..hot }.action(), Action::Block);
+    assert_eq!(Situation { is_preempted: true, ..hot }.action(), Action::Block);
 }
 
 #[test]
 fn it_stays_awake_through_a_loop_that_raises_no_event() {
     let served = Situation { idle: us(1), ..QUIET };
-    assert_eq!(served.last_look(), None);
-    assert_eq!(Situation { has_triggers: true, ..served }.last_look(), Some(TURN));
-    assert_eq!(Situation { rings_idle: us(1), ..ATTACHED }.last_look(), Some(TURN));
-    assert_eq!(Situation { has_triggers: true, ..QUIET }.last_look(), Some(Duration::ZERO));
-    assert_eq!(ATTACHED.last_look(), Some(Duration::ZERO));
+    assert_eq!(served.last_poll(), None);
+    assert_eq!(Situation { has_triggers: true, ..served }.last_poll(), Some(TURN));
+    assert_eq!(Situation { rings_idle: us(1), ..ATTACHED }.last_poll(), Some(TURN));
+    assert_eq!(Situation { has_triggers: true, ..QUIET }.last_poll(), Some(Duration::ZERO));
+    assert_eq!(ATTACHED.last_poll(), Some(Duration::ZERO));
 }
 
 #[test]
 fn the_setting_overrides_what_it_observes() {
-    let crowded = Situation { cores: 0.25, is_displaced: true, ..QUIET };
+    let crowded = Situation { cores: 0.25, is_preempted: true, ..QUIET };
     assert_eq!(Situation { setting: Progress::Poll, ..crowded }.action(), Action::Poll);
     let roomy = Situation { cores: 64.0, kernels: Kernels::OnHost, rings_idle: us(1), ..QUIET };
     assert_eq!(Situation { setting: Progress::Sleep, ..roomy }.action(), Action::Block);
@@ -111,14 +113,15 @@ impl Program {
         Self { pace: Pace::default(), now, leased_until: now, is_served: false }
     }
 
-    /// Makes the calls of some looks. Returns the looks that had no lease, and the leases taken.
-    fn run(&mut self, looks: u32, call: Duration, gap: Duration) -> (u32, u32) {
+    /// Makes the calls of some samples. Returns how many had no lease, and how many leases were
+    /// taken.
+    fn run(&mut self, samples: u32, call: Duration, gap: Duration) -> (u32, u32) {
         let (mut unleased, mut leases) = (0, 0);
-        for _ in 0..looks {
-            self.now += (call + gap) * CALLS_PER_LOOK;
+        for _ in 0..samples {
+            self.now += (call + gap) * CALLS_PER_SAMPLE;
             if self.now > self.leased_until {
                 unleased += 1;
-                self.pace.note_gap(gap * CALLS_PER_LOOK);
+                self.pace.note_gap(gap * CALLS_PER_SAMPLE);
             }
             if let Some(lease) = self.pace.lease(self.now, self.is_served) {
                 (self.leased_until, leases) = (self.now + lease, leases + 1);
@@ -191,7 +194,7 @@ fn a_lost_time_slice_holds_the_proxy_off_for_longer_each_time() {
     let mut hold_after = |polled| {
         assert!(load.note_yield(now, [polled, us(1)], false));
         assert!(!load.note_yield(now, [us(5), us(3000)], true));
-        let hold = (0..).take_while(|ms| load.is_displaced(now + us(1000 * ms))).count();
+        let hold = (0..).take_while(|ms| load.is_preempted(now + us(1000 * ms))).count();
         now += us(1000 * hold as u64);
         hold
     };
@@ -208,7 +211,7 @@ fn a_core_that_threads_yield_around_is_not_free_unless_they_take_turns() {
         for turn in 0..100 {
             load.note_yield(start + us(15 * turn), [us(5), us(10)], takes_turns);
         }
-        assert_eq!(load.is_displaced(start + us(1500)), !takes_turns);
+        assert_eq!(load.is_preempted(start + us(1500)), !takes_turns);
     }
 }
 

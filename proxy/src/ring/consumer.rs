@@ -1,6 +1,7 @@
 //! The host's end of a ring: reads entries in ticket order, and reports the two positions back.
 //!
-//! The ThreadSanitizer test builds this file and those that it imports without the rest of the crate.
+//! The ThreadSanitizer test builds this file and those that it imports without the rest of the
+//! crate.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 

@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use super::sync::{self, AtomicU64, UnsafeCell};
 use crate::descriptor::{Descriptor, from_byte};
 
-/// The rings that contexts share. Blocks spread over them, so that one busy block delays few others.
+/// The rings that contexts share. Blocks spread over them, so that one busy block delays few
+/// others.
 pub const SHARED_RINGS: usize = 8;
 /// The rings after those, each of which belongs to one private context.
 pub const PRIVATE_RINGS: usize = 16;
@@ -29,11 +30,11 @@ pub const MARKS_PER_WORD: usize = 8;
 #[cfg(loom)]
 pub const MARKS_PER_WORD: usize = 1;
 pub const MARK_WORDS: usize = MARK_COUNT / MARKS_PER_WORD;
-/// A flag beside the PE: the entry is long, and has a second half. In a short one, the fields of the
-/// second half count as zeros.
+/// A flag beside the PE: the entry is long, and has a second half. In a short one, the fields of
+/// the second half count as zeros.
 pub const IS_LONG: u32 = 0x8000_0000;
-/// Every entry whose tag is a multiple of this is long. So a stale second half is overwritten before
-/// its tag comes round again.
+/// Every entry whose tag is a multiple of this is long. So a stale second half is overwritten
+/// before its tag comes round again.
 pub const LONG_LAPS: u8 = 128;
 /// Words of payload in a slot.
 pub const PAYLOAD_WORDS: usize = 4;
@@ -189,5 +190,6 @@ impl Rings {
 
 // SAFETY: the tags and the two counters hand each `UnsafeCell` from one side to the other.
 unsafe impl Sync for Ring {}
-// SAFETY: as for `Ring`; a cell belongs to the proxy from its entry's publishing until it completes.
+// SAFETY: as for `Ring`; a cell belongs to the proxy from its entry's publishing until it
+// completes.
 unsafe impl Sync for Rings {}

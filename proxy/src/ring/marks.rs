@@ -49,8 +49,9 @@ fn line_is_all(ring: &Ring, first: u64, mark: u8) -> bool {
     line(ring, first).iter().fold(0, |bits, word| bits | word.load(Relaxed) ^ word_of(mark)) == 0
 }
 
-/// Whether the consumer may pass a ticket. It waits for the marks `LAG` tickets back, because nothing
-/// orders a mark with its entry, and one that came late could overwrite the next mark in its byte.
+/// Whether the consumer may pass a ticket. It waits for the marks `LAG` tickets back, because
+/// nothing orders a mark with its entry, and one that came late could overwrite the next mark in
+/// its byte.
 #[inline]
 pub(super) fn has_marks_behind(ring: &Ring, ticket: u64) -> bool {
     let first = ticket.checked_sub(LAG).filter(|first| first.is_multiple_of(LINE));
@@ -60,7 +61,8 @@ pub(super) fn has_marks_behind(ring: &Ring, ticket: u64) -> bool {
 /// One past the highest ticket that is marked or consumed. Relaxed marks will do, as the caller
 /// has synchronised with the kernels whose entries it cares about.
 pub(super) fn published(ring: &Ring) -> u64 {
-    // Acquire pairs with `Consumer::release`, so each byte holds this round's mark or the last one's.
+    // Acquire pairs with `Consumer::release`, so each byte holds this round's mark or the last
+    // one's.
     let start = ring.consumed.load(Acquire);
     let old = |first| mark(first).wrapping_sub(1);
     let lines = start / LINE..(start + RING_SLOTS as u64).div_ceil(LINE);
@@ -72,8 +74,9 @@ pub(super) fn published(ring: &Ring) -> u64 {
             Some(first + (index * MARKS_PER_WORD) as u64 + u64::from(last) + 1)
         })
     });
-    // If this thread was held up until the marks were reused, it has misread them. But then the consumer
-    // is far ahead, and this fence keeps the load of `consumed` after the loads of the marks.
+    // If this thread was held up until the marks were reused, it has misread them. But then the
+    // consumer is far ahead, and this fence keeps the load of `consumed` after the loads of the
+    // marks.
     sync::fence(Acquire);
     end.unwrap_or(0).max(ring.consumed.load(Relaxed))
 }

@@ -5,8 +5,8 @@
 //! reads tickets in order, and reports two positions back: `consumed`, which frees slots, and
 //! `completed`, which ends a kernel's quiet, get or fetch.
 //!
-//! This folder has the shared memory and the host's half of that protocol. The producer's half is in
-//! the device headers, and `ring_server` carries the entries out.
+//! This folder has the shared memory and the host's half of that protocol. The producer's half is
+//! in the device headers, and `ring_server` carries the entries out.
 
 mod consumer;
 pub mod host_call;

@@ -1,5 +1,5 @@
-//! What a ring holds at one moment. A host thread's fence and quiet wait for that much, so that they
-//! cover what kernels have published.
+//! What a ring holds at one moment. A host thread's fence and quiet wait for that much, so that
+//! they cover what kernels have published.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,7 +21,8 @@ impl<'a> PendingEntries<'a> {
     /// Covers every entry whose publishing happened before the call. `None` if all have completed.
     #[inline]
     pub(super) fn of(index: usize, ring: &'a Ring) -> Option<Self> {
-        // Relaxed: each entry's producer set the flag, or acquired the headers' `room` from one that had.
+        // Relaxed: each entry's producer set the flag, or acquired the headers' `room` from one
+        // that had.
         let is_in_use = ring.in_use.load(Relaxed) != 0;
         let pending = is_in_use.then(|| Self { index, ring, end: marks::published(ring) });
         pending.filter(|pending| !pending.is_done())

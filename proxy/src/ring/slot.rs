@@ -2,7 +2,8 @@
 //!
 //! A GPU's writes reach the host in any order, unless a fence waits for them, and only 8 bytes
 //! arrive in one piece. So every word of a slot says for itself which *lap* of the ring it belongs
-//! to, with a *tag* in its low byte. An entry is published once all of its words have its lap's tag.
+//! to, with a *tag* in its low byte. An entry is published once all of its words have its lap's
+//! tag.
 
 use std::array;
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed};

@@ -13,8 +13,8 @@ pub use loom::{
     sync::atomic::{AtomicU64, fence},
 };
 
-/// Stores one byte of a word, relaxed, as a kernel does. Rust may not mix sizes of atomic access, so it
-/// updates the whole word. Under loom a word holds only one byte, and a plain store will do.
+/// Stores one byte of a word, relaxed, as a kernel does. Rust may not mix sizes of atomic access,
+/// so it updates the whole word. Under loom a word holds only one byte, and a plain store will do.
 pub fn store_byte(word: &AtomicU64, index: usize, byte: u8) {
     let with_byte = |old: u64| {
         let mut bytes = old.to_ne_bytes();

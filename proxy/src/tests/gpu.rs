@@ -1,4 +1,5 @@
-//! A GPU that serves its inbox late, and whose memory faults if the CPU touches it without a mapping.
+//! A GPU that serves its inbox late, and whose memory faults if the CPU touches it without a
+//! mapping.
 
 use std::cell::UnsafeCell;
 use std::ptr::{self, NonNull};

@@ -76,7 +76,8 @@ fn strangers_messages_do_not_disturb_a_job() {
 fn strangers_cq_data_does_not_disturb_a_job() {
     for_seeds(40, |random| {
         let (job, mut stranger) = (Job::new(2, random), random.fork());
-        // On a provider with fewer than 32 bits the engine ignores CQ data, but must not trip over it.
+        // On a provider with fewer than 32 bits the engine ignores CQ data, but must not trip over
+        // it.
         let width = if job.profile.cq_data_size == 8 { u64::MAX } else { u32::MAX.into() };
         model::pass(&job, random, || {
             // What a PE would send but for the token, what another job's does, and what a PE

@@ -134,7 +134,8 @@ fn open(npes: u32) -> Endpoint {
 pub struct Job {
     pub engines: Vec<Engine>,
     pub pes: Vec<Arc<TestPe>>,
-    /// For each PE, the mean number of ticks between runs of its proxy, and between those of its GPU.
+    /// For each PE, the mean number of ticks between runs of its proxy, and between those of its
+    /// GPU.
     paces: Vec<[usize; 2]>,
     random: RefCell<Random>,
     pub profile: Profile,
@@ -203,7 +204,8 @@ impl Job {
         }
     }
 
-    /// Lets one tick pass. No PE makes more than one pass, so a test sees every state that a waiter could.
+    /// Lets one tick pass. No PE makes more than one pass, so a test sees every state that a waiter
+    /// could.
     pub fn step(&self) {
         self.network.tick();
         for (pe, [proxy, gpu]) in self.paces.iter().enumerate() {

@@ -1,5 +1,8 @@
 //! The real engine and endpoint, over the simulated fabric and a GPU that finishes late.
+//!
+//! `job` and `gpu` set that up, and `model` runs random programs on it. The rest are tests.
 
+mod faults;
 mod gpu;
 mod hostile;
 mod job;

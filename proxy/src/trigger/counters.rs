@@ -1,5 +1,5 @@
-//! The armed triggers, by counter and then by threshold. A *sweep* reads each counter once, and takes
-//! out the triggers that are due.
+//! The armed triggers, by counter and then by threshold. A *sweep* reads each counter once, and
+//! takes out the triggers that are due.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
@@ -21,8 +21,8 @@ struct Peek {
     /// The 8 bytes that the job writes.
     value: Vec<u8>,
     job: JobNumber,
-    /// The latest sweep request before the read began. It is `None` if a trigger has been armed since:
-    /// the counter may have been set back for that trigger, so the value is of no use.
+    /// The latest sweep request before the read began. It is `None` if a trigger has been armed
+    /// since: the counter may have been set back for that trigger, so the value is of no use.
     request: Option<u64>,
 }
 
@@ -51,12 +51,14 @@ impl Counter {
     fn read(&mut self, gpu: &Gpu, request: u64) -> Option<u64> {
         if let Some(word) = self.word.word() {
             self.seen = request;
-            // The load acquires, so a trigger reads its source as whoever moved the counter left it.
+            // The load acquires, so a trigger reads its source as whoever moved the counter left
+            // it.
             return Some(word.load());
         }
         let Some(peek) = &self.peek else {
             let mut value = vec![0; size_of::<u64>()];
-            // SAFETY: the `Peek` keeps the bytes, and is neither read nor removed until its job is over.
+            // SAFETY: the `Peek` keeps the bytes, and is neither read nor removed until its job is
+            // over.
             let job = gpu.peek(unsafe { Dest::of(&mut value) }, self.word.source());
             self.peek = Some(Peek { value, job, request: Some(request) });
             return None;

@@ -24,8 +24,8 @@ pub struct Trigger {
 }
 
 impl Trigger {
-    /// Takes a fired trigger as far as it can go now, and keeps the rest. Returns whether it is done.
-    /// `job` orders it behind the triggers that fired before.
+    /// Takes a fired trigger as far as it can go now, and keeps the rest. Returns whether it is
+    /// done. `job` orders it behind the triggers that fired before.
     pub(super) fn issue(&mut self, job: &mut PendingJob, routes: &Routes) -> bool {
         let Self { pe, requests, signal, .. } = self;
         let (gpu, far) = (routes.gpu, routes.origin.filter(|_| !routes.memory.is_near(*pe)));

@@ -41,7 +41,8 @@ impl Triggers {
     /// How many are armed, or fired and not yet issued.
     #[inline]
     pub fn pending(&self) -> u64 {
-        // Acquire pairs with the release in `sweep`, so a quiet that sees none finds their requests.
+        // Acquire pairs with the release in `sweep`, so a quiet that sees none finds their
+        // requests.
         let ended = self.issued.load(Acquire) + self.cancelled.load(Acquire);
         self.armed.load(Relaxed) - ended
     }
@@ -60,8 +61,8 @@ impl Triggers {
             self.armed.fetch_add(1, Relaxed);
         }
         drop(arrivals);
-        // Pairs with the fence in `need_polling`: either the proxy sees this trigger, or the caller sees
-        // that the proxy is asleep.
+        // Pairs with the fence in `need_polling`: either the proxy sees this trigger, or the caller
+        // sees that the proxy is asleep.
         fence(SeqCst);
         has_room
     }
@@ -73,9 +74,11 @@ impl Triggers {
         self.pending() != 0
     }
 
-    /// Asks for every counter to be read again. Drive the engine until `has_swept` is true of the result.
+    /// Asks for every counter to be read again. Drive the engine until `has_swept` is true of the
+    /// result.
     pub fn request_sweep(&self) -> u64 {
-        // Release pairs with the acquire in `sweep`, which then sees the counters as the caller has.
+        // Release pairs with the acquire in `sweep`, which then sees the counters as the caller
+        // has.
         self.requested.fetch_add(1, Release) + 1
     }
 
@@ -85,7 +88,8 @@ impl Triggers {
         self.swept.load(Acquire) >= request || self.pending() == 0
     }
 
-    /// Disarms the triggers that match, on the counter at that address or on all, and says how many.
+    /// Disarms the triggers that match, on the counter at that address or on all, and says how
+    /// many.
     pub fn cancel(&self, counter: Option<usize>, matches: impl Fn(&Trigger) -> bool) -> u64 {
         let state = &mut *self.state.lock();
         self.admit(state);

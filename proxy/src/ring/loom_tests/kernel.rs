@@ -65,7 +65,7 @@ pub fn until(mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// Each word of its slot differs from that of any other value's.
+/// An entry that differs from any other value's in every word of its slot, so that tearing shows.
 pub fn put(value: u8) -> Entry {
     let descriptor = Descriptor::new(Op::Put, Place { space: 0, offset: u64::from(value) << 8 }, 8);
     let descriptor = Descriptor { space: value.into(), ..descriptor };

@@ -1,5 +1,6 @@
-//! Checks the ring's protocol under loom: the real slots, consumer and `PendingEntries`, against a model of
-//! the kernels. A scenario that takes a flaw or an ordering is also run with one that must fail.
+//! Checks the ring's protocol under loom: the real slots, consumer and `PendingEntries`, against a
+//! model of the kernels. A scenario that takes a flaw or an ordering is also run with one that must
+//! fail.
 
 mod kernel;
 
@@ -49,7 +50,7 @@ impl Fixture {
         Some(entry)
     }
 
-    /// The PE of the next entry, once that is carried out.
+    /// Waits for the next entry, carries it out, and returns its PE.
     fn serve_next(&self, consumer: &mut Consumer) -> u32 {
         let mut served = None;
         until(|| {
@@ -263,7 +264,8 @@ fn a_ring_must_be_in_use_before_it_has_room() {
     heard_from_one(Flaw::LateInUse);
 }
 
-/// A host's quiet, or its fence, that has heard of the first `heard` puts, of at most `sent`.
+/// Checks a host's quiet or fence. Its thread knows of the first `heard` puts, out of at most
+/// `sent`.
 fn host_quiets(fixture: &Fixture, heard: u64, sent: u64) {
     let pending = PendingEntries::of(0, &fixture.device.rings[0]);
     assert!(
@@ -289,7 +291,7 @@ fn a_hosts_quiet_is_right_while_the_proxy_crosses_a_lap() {
     });
 }
 
-/// Nothing but the ring orders the first producer's mark before the last one's, in the same place.
+/// The first producer's mark and the last one's use the same byte, and only the ring orders them.
 #[test]
 fn a_slow_producers_mark_does_not_overwrite_a_later_one() {
     const LAST: u8 = MARK_COUNT as u8 + 1;
@@ -317,8 +319,8 @@ fn a_hosts_quiet_during_a_put_does_not_hide_it_from_the_next() {
     });
 }
 
-/// Why there are marks. Here producers store their position in one word, with release, and the host
-/// looks at the slots only when that word has changed.
+/// Shows why there are marks. Here producers store their position in one word, with release, and
+/// the host looks at the slots only when that word has changed.
 #[test]
 #[should_panic(expected = "missed")]
 fn one_word_for_all_slots_would_hide_an_entry() {
