@@ -4,6 +4,8 @@
 //! each load crosses the bus. A read-modify-write through it is not atomic.
 
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
 
 use bytemuck::{Pod, bytes_of_mut};
 
@@ -108,6 +110,9 @@ impl CpuMapping {
 
 /// A full fence that also covers device memory, which the language's fences need not.
 fn device_fence() {
+    if cfg!(miri) {
+        return fence(SeqCst);
+    }
     // SAFETY: the instruction is only a fence, and every processor of its architecture has it.
     unsafe {
         #[cfg(target_arch = "x86_64")]

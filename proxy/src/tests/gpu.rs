@@ -66,6 +66,11 @@ impl LateGpu {
         self.state.lock().copied
     }
 
+    /// How many orders it has carried out.
+    pub fn orders(&self) -> u64 {
+        self.state.lock().next
+    }
+
     fn order(&self, number: u64) -> InboxOrder {
         // SAFETY: a published order is the GPU's.
         unsafe { *self.inbox.orders[number as usize % INBOX_ORDERS].get() }

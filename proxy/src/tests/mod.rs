@@ -4,6 +4,7 @@
 
 mod faults;
 mod gpu;
+mod gpu_jobs;
 mod hostile;
 mod job;
 mod model;
