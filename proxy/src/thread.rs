@@ -1,4 +1,7 @@
-//! The proxy thread: drives the engine whenever no host thread does.
+//! The proxy thread, which drives the engine whenever no host thread does.
+//!
+//! In a loop, it observes the situation, asks the policy in `progress` what to do, and then either
+//! polls or sleeps on the `doorbell`.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,12 +15,13 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 
 use crate::engine::Engine;
 use crate::progress::{
-    Action, Kernels, Load, Progress, SHORTEST_TIMER, Situation, TURN, could_have_free_core,
+    Action, HostThreads, Kernels, Load, Progress, SHORTEST_TIMER, Situation, TURN,
+    could_have_free_core,
 };
 use crate::scheduler::{Follower, bind_this_thread, others_cpu_time, set_time_slice};
 
 /// The longest that a busy proxy puts off waking a host thread.
-const LATEST_NEWS: Duration = Duration::from_micros(50);
+const LATEST_WAKING: Duration = Duration::from_micros(50);
 /// The shortest time slice that Linux grants.
 const SHORT_SLICE: Duration = Duration::from_micros(100);
 /// Stands for the time since something that has never happened.
@@ -43,13 +47,14 @@ pub struct ProxyOptions {
     pub progress: Progress,
     /// The cores that the proxy and the PE's other threads have between them.
     pub cores: f32,
-    /// The one that it is bound to. Otherwise it may run wherever its creator may.
+    /// The core to bind the proxy to. With none, it may run wherever its creator may.
     pub core: Option<usize>,
-    /// Whether the library may change its affinity, which nobody else has chosen.
+    /// Whether the library may change the proxy's affinity, because nobody else has chosen it.
     pub may_move: bool,
 }
 
 /// The running thread. Dropping it stops the thread and waits for it.
+#[derive(Debug)]
 pub struct Proxy {
     engine: Arc<Engine>,
     stop: Arc<AtomicBool>,
@@ -58,21 +63,21 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn start(engine: Arc<Engine>, options: ProxyOptions) -> io::Result<Self> {
-        engine.listen()?;
+        engine.handover.listen(&engine.parts)?;
         let stop = Arc::new(AtomicBool::new(false));
         let (report, started) = mpsc::sync_channel(1);
         let thread = spawn_without_signals("symheap-proxy", {
             let (engine, stop) = (engine.clone(), stop.clone());
             move || {
                 if options.may_move && !could_have_free_core(options.cores, Kernels::None) {
-                    engine.follower.get_or_init(Follower::of_this_thread);
+                    engine.handover.follower.get_or_init(Follower::of_this_thread);
                 }
                 let _ = report.send(options.core.map_or(Ok(()), bind_this_thread));
                 // The default slack is 50 µs, which is longer than most of the proxy's timers.
                 let _ = prctl::set_timerslack(1000);
                 let mut worker = Worker::new(&engine, options);
                 while !stop.load(Relaxed) {
-                    worker.step();
+                    worker.act();
                 }
             }
         })?;
@@ -86,22 +91,42 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         // Relaxed: the doorbell's system calls order this before the proxy's next look.
         self.stop.store(true, Relaxed);
-        self.engine.doorbell.ring();
-        self.engine.follower.get().map(Follower::release);
+        self.engine.handover.doorbell.ring();
+        self.engine.handover.follower.get().map(Follower::release);
         self.thread.take().map(JoinHandle::join);
     }
 }
 
-/// Observes the situation, and does what the policy says.
+fn host_threads(engine: &Engine) -> HostThreads {
+    if engine.handover.doorbell.has_waiters() {
+        HostThreads::Waiting
+    } else if engine.sleepers.is_empty() {
+        HostThreads::Away
+    } else {
+        HostThreads::Sleeping
+    }
+}
+
+fn kernels(engine: &Engine) -> Kernels {
+    match engine.has_rings() {
+        false => Kernels::None,
+        true if engine.has_host_kernels() => Kernels::OnHost,
+        true => Kernels::OnDevice,
+    }
+}
+
+/// The proxy thread's own state, from which it describes the situation to the policy.
 struct Worker<'a> {
     engine: &'a Engine,
     options: ProxyOptions,
     load: Load,
+    /// When a pass of this thread last moved anything.
     moved_at: Option<Instant>,
+    /// When a pass of any thread was last seen to have moved a ring's entry or a GPU job.
     rings_moved_at: Option<Instant>,
-    /// When the first thing moved that dozing host threads have not been woken for.
-    news_since: Option<Instant>,
-    /// Whether the latest step blocked.
+    /// When something first moved that sleeping host threads have not been woken for.
+    unannounced_since: Option<Instant>,
+    /// Whether the policy's latest choice was to block.
     blocks: bool,
     /// `Engine::ring_passes` and `Doorbell::calls`, as last seen.
     ring_passes: u64,
@@ -113,7 +138,7 @@ struct Worker<'a> {
 impl<'a> Worker<'a> {
     fn new(engine: &'a Engine, options: ProxyOptions) -> Self {
         let load = Load::new(Instant::now(), others_cpu_time());
-        let (moved_at, rings_moved_at, news_since, blocks, ring_passes, calls, is_alone) =
+        let (moved_at, rings_moved_at, unannounced_since, blocks, ring_passes, calls, is_alone) =
             Default::default();
         Self {
             engine,
@@ -121,7 +146,7 @@ impl<'a> Worker<'a> {
             load,
             moved_at,
             rings_moved_at,
-            news_since,
+            unannounced_since,
             blocks,
             ring_passes,
             calls,
@@ -135,7 +160,7 @@ impl<'a> Worker<'a> {
         if mem::replace(&mut self.ring_passes, ring_passes) != ring_passes {
             self.rings_moved_at = Some(now);
         }
-        if could_have_free_core(options.cores, engine.kernels()) {
+        if could_have_free_core(options.cores, kernels(engine)) {
             load.sample(now, others_cpu_time);
         }
         let since = |then: Option<Instant>| then.map_or(LONG_AGO, |then| now - then);
@@ -143,9 +168,9 @@ impl<'a> Worker<'a> {
             setting: options.progress,
             cores: options.cores,
             busy_cores: load.busy_cores,
-            is_displaced: load.is_displaced(now),
-            host: engine.host_threads(),
-            kernels: engine.kernels(),
+            is_preempted: load.is_preempted(now),
+            host: host_threads(engine),
+            kernels: kernels(engine),
             idle: since(self.moved_at),
             rings_idle: since(self.rings_moved_at),
             is_gpu_busy: engine.gpu().is_busy(),
@@ -153,13 +178,14 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn step(&mut self) {
+    /// Does one thing that the policy asks for.
+    fn act(&mut self) {
         let now = Instant::now();
         let situation = self.observe(now);
         let action = situation.action();
-        self.engine.ask_host_to_poll(situation.needs_host_to_poll());
+        self.engine.sleepers.set_must_stay_awake(situation.needs_host_to_poll());
         if mem::replace(&mut self.blocks, action == Action::Block) != self.blocks {
-            self.engine.doorbell.set_polling(!self.blocks);
+            self.engine.handover.doorbell.set_polling(!self.blocks);
             set_time_slice(if self.blocks { SHORT_SLICE } else { Duration::ZERO });
         }
         match action {
@@ -168,30 +194,32 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// A dozer that wakes may take the proxy's core, so this waits until the proxy has finished.
-    fn wake_dozers(&mut self) {
-        if self.news_since.take().is_some() {
-            self.engine.wake_dozers();
+    /// Wakes sleeping host threads if something has moved. One that wakes may take the proxy's
+    /// core, so the proxy calls this once it has run out of work, or after `LATEST_WAKING`.
+    fn wake_sleepers(&mut self) {
+        if self.unannounced_since.take().is_some() {
+            self.engine.sleepers.wake_all();
         }
     }
 
-    /// Makes passes from `now` until one moves something, or for `length`.
+    /// Makes passes from `now` until one moves something, or for `length`. Returns whether one did.
     fn poll(&mut self, now: Instant, length: Duration) -> bool {
-        while !self.engine.serve() {
+        while !self.engine.parts.try_pass() {
             if length.is_zero() || now.elapsed() >= length {
                 return false;
             }
         }
         self.moved_at = Some(now);
-        if now - *self.news_since.get_or_insert(now) > LATEST_NEWS {
-            self.wake_dozers();
+        if now - *self.unannounced_since.get_or_insert(now) > LATEST_WAKING {
+            self.wake_sleepers();
         }
         true
     }
 
+    /// Polls briefly, and yields the core if nothing moves.
     fn poll_or_yield(&mut self, now: Instant, takes_turns: bool) {
         let turn = if self.is_alone { TURN } else { Duration::ZERO };
-        let doorbell = &self.engine.doorbell;
+        let doorbell = &self.engine.handover.doorbell;
         let calls = doorbell.calls();
         if mem::replace(&mut self.calls, calls) != calls || doorbell.has_waiters() {
             // A host thread is driving, and passes here would only keep the engine's lock from it.
@@ -201,7 +229,7 @@ impl<'a> Worker<'a> {
         } else if self.poll(now, turn) {
             return;
         }
-        self.wake_dozers();
+        self.wake_sleepers();
         let yielded = Instant::now();
         thread::yield_now();
         let back = Instant::now();
@@ -211,18 +239,19 @@ impl<'a> Worker<'a> {
     /// Sleeps, and then makes a pass before anything else, since someone is probably waiting.
     fn block(&mut self, now: Instant, situation: Situation) {
         let Self { engine, .. } = *self;
-        if situation.last_look().is_some_and(|length| self.poll(now, length)) {
+        if situation.last_poll().is_some_and(|length| self.poll(now, length)) {
             return;
         }
-        engine.doorbell.set_armed(true);
-        if let Some(sleep) = engine.prepare_to_sleep() {
-            // What host threads did before the doorbell was armed shows only in a fresh look.
+        engine.handover.doorbell.set_armed(true);
+        if let Some(sleep) = engine.handover.prepare_to_sleep(&engine.parts) {
+            // What host threads did before the doorbell was armed shows only in a fresh
+            // observation.
             let timer = self.observe(now).timer(sleep.must_poll);
             let timer = if sleep.is_contended { Some(SHORTEST_TIMER) } else { timer };
-            self.wake_dozers();
-            engine.doorbell.sleep(!sleep.is_contended, timer);
+            self.wake_sleepers();
+            engine.handover.doorbell.sleep(!sleep.is_contended, timer);
         }
-        engine.doorbell.set_armed(false);
+        engine.handover.doorbell.set_armed(false);
         self.poll(Instant::now(), Duration::ZERO);
     }
 }

@@ -3,6 +3,11 @@
 //! It does its worst within the interface. It orders nothing, moves data only for a PE that reads
 //! its queue, touches buffers as late as it may, refuses posts, and holds its caller to every mode
 //! of a [`Profile`]. All its choices come from one seed.
+//!
+//! A test makes a [`Network`], and gives [`LIBRARY`] to the code under test. `abi` takes that
+//! code's calls and checks them, `world` moves the transfers, and `memory` keeps each PE's
+//! registrations. The patches in `faults/` plant faults in the engine, to show that the simulation
+//! finds them.
 
 mod abi;
 mod files;
@@ -17,29 +22,30 @@ use std::marker::PhantomData;
 pub use abi::LIBRARY;
 pub use memory::{backing, is_on_gpu, on_gpu};
 pub use files::file_tree;
-pub use profile::{Gpus, Profile, Weather};
+pub use profile::{Conditions, Gpus, Profile};
 pub use seeds::{Random, for_seeds, is_thorough};
 pub use users::{NOBODY, can_change_user};
-pub use world::{Counts, Failure, Intrusion};
+pub use world::{Counts, Failure, Stray};
 use world::{WORLD, World, with};
 
 /// This thread's network, which [`LIBRARY`] reaches. PEs are numbered in the order that they open
 /// it, and must close before it drops.
+#[derive(Debug)]
 pub struct Network(PhantomData<*const ()>);
 
 impl Network {
     pub fn new(profile: Profile, random: &mut Random) -> Self {
         // Otherwise malloc learns to recycle a PE's buffers, and touches every page to clear them.
-        // SAFETY: it takes numbers.
+        // SAFETY: the call only sets one of malloc's thresholds.
         unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20) };
-        let world = World::new(profile, Weather::random(random), random.fork());
+        let world = World::new(profile, Conditions::random(random), random.fork());
         assert!(WORLD.replace(Some(world)).is_none(), "a second network on one thread");
         Self(PhantomData)
     }
 
     /// What `fi_getname` gives that PE.
     pub fn address(pe: u32) -> [u8; 4] {
-        pe.to_ne_bytes()
+        world::address_of(pe)
     }
 
     /// Panics if a PE has broken one of libfabric's rules.
@@ -47,17 +53,17 @@ impl Network {
         with(|world| world.check());
     }
 
-    /// Lets a moment pass. Panics as `check` does, or if nothing has happened for so long that
+    /// Lets one tick pass. Panics as `check` does, or if nothing has happened for so long that
     /// nothing will.
     pub fn tick(&self) {
         with(World::tick);
     }
 
-    pub fn set_weather(&self, weather: Weather) {
-        with(|world| world.weather = weather);
+    pub fn set_conditions(&self, conditions: Conditions) {
+        with(|world| world.conditions = conditions);
     }
 
-    /// Whether the PE's wait descriptor would wake it.
+    /// Whether the PE's file descriptor would wake a thread that slept on it.
     pub fn is_readable(&self, pe: usize) -> bool {
         with(|world| world.is_readable(pe))
     }
@@ -76,23 +82,24 @@ impl Network {
         with(|world| world.reaches_gpu(pe))
     }
 
-    /// What the network has written to a PE's GPU is invisible until this.
+    /// Makes visible what the network has written to a PE's GPU memory. Until then it is held back.
     pub fn flush_gpu(pe: usize) {
         with(|world| world.ports[pe].memory.flush());
     }
 
     /// Makes one send, write or read fail, after `count` more have gone.
     pub fn fail_after(&self, count: usize) {
-        with(|world| world.fuse = Some(count));
+        with(|world| world.posts_until_failure = Some(count));
     }
 
+    /// The transfer that `fail_after` made fail, once that has happened.
     pub fn failure(&self) -> Option<Failure> {
         with(|world| world.failure)
     }
 
     /// Delivers something that no PE sent.
-    pub fn intrude(&self, pe: usize, intrusion: Intrusion) {
-        with(|world| world.intrude(pe, intrusion));
+    pub fn deliver_stray(&self, pe: usize, stray: Stray) {
+        with(|world| world.deliver_stray(pe, stray));
     }
 }
 

@@ -1,5 +1,7 @@
-//! The network. A transfer goes through *stages*, each of which waits a random time in some PE's
-//! *agenda*, and then until that PE reads its queue.
+//! The simulated network's state, and how transfers move through it.
+//!
+//! A transfer goes through *stages*. Each waits a random time in some PE's schedule, and then until
+//! that PE reads its completion queue. Time is counted in *ticks*, which the test gives.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -8,13 +10,13 @@ use std::slice;
 
 use symheap_libfabric_sys::*;
 
-use crate::abi::Class;
 use crate::memory::{Local, Memory, Remote, mask};
-use crate::{Gpus, Profile, Random, Weather};
+use crate::profile::{Conditions, Gpus, Profile};
+use crate::seeds::Random;
 
 /// Ticks with no post accepted and no stage run, after which a job is taken to hang.
 const SILENCE: usize = 20_000;
-/// Ticks after which it is, however busy.
+/// Ticks after which a job is taken to hang, however busy it is.
 const LIFETIME: usize = 5_000_000;
 
 thread_local! {
@@ -23,6 +25,22 @@ thread_local! {
 
 pub fn with<T>(action: impl FnOnce(&mut World) -> T) -> T {
     WORLD.with_borrow_mut(|world| action(world.as_mut().expect("this thread has no network")))
+}
+
+/// What `fi_getname` gives that PE.
+pub fn address_of(pe: u32) -> [u8; 4] {
+    pe.to_ne_bytes()
+}
+
+/// The kinds of libfabric object, in the order that they can be opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
+pub enum Class {
+    Fabric,
+    Domain,
+    Addresses,
+    Queue,
+    Endpoint,
+    Registration,
 }
 
 /// The posts that a PE has had accepted and refused.
@@ -34,19 +52,21 @@ pub struct Counts {
     pub refusals: usize,
 }
 
+/// A transfer that was made to fail.
 #[derive(Clone, Copy, Debug)]
 pub struct Failure {
     pub from: usize,
     pub to: usize,
-    /// An injected message has no context, so its failure says nothing of it.
+    /// An injected message has no context, so its failure does not say which message it was.
     pub was_injected: bool,
 }
 
-/// What anyone who can reach an endpoint can cause there, without a key.
-pub enum Intrusion {
+/// What anyone who can reach an endpoint can deliver there, without a key.
+#[derive(Debug)]
+pub enum Stray {
     Message(Vec<u8>),
     /// The remote CQ data of an empty write.
-    Notice(u64),
+    CqData(u64),
 }
 
 pub enum Transmit {
@@ -61,17 +81,23 @@ pub struct Post {
     pe: usize,
     local: Local,
     context: *mut c_void,
-    /// What fills the part of the context that is the provider's.
+    /// The byte that fills the provider's part of the context, to show whether the caller touches
+    /// that.
     scribble: u8,
 }
 
 enum Stage {
+    /// A transfer leaves for that PE, and its local buffer is read.
     Depart(usize, Transmit, Option<Post>),
-    /// With the send, if that completes only when a receive takes it.
+    /// A message arrives. It brings its send, if that completes only when a receive takes it.
     Arrive(Vec<u8>, Option<Post>),
+    /// A write, or the rest of one, reaches its target's memory.
     Land(Remote, Vec<u8>, u64),
+    /// A read reaches its target's memory.
     Fetch(Remote, Post),
+    /// A read's data comes back.
     Return(Vec<u8>, Post),
+    /// A completion enters the queue.
     Complete(Completion),
 }
 
@@ -80,14 +106,16 @@ struct Completion {
     entry: fi_cq_err_entry,
 }
 
+/// One PE's objects, and its part of the network.
 #[derive(Default)]
 pub struct Port {
+    /// The objects that the PE has open.
     pub open: Vec<Class>,
-    /// What the endpoint is bound to, and itself once enabled.
+    /// The objects that the endpoint is bound to, and `Class::Endpoint` once it is enabled.
     pub bound: Vec<Class>,
     pub has_hmem: bool,
     pub forbids_cuda: bool,
-    /// By `fi_addr_t`.
+    /// The PE that each `fi_addr_t` stands for.
     pub peers: Vec<u32>,
     pub memory: Memory,
     /// Whether the next key that the caller picks turns out to be in use.
@@ -98,17 +126,17 @@ pub struct Port {
     transmits: usize,
     receives: VecDeque<Post>,
     unexpected: VecDeque<(Vec<u8>, Option<Post>)>,
-    /// By tick, and then in a random order.
-    agenda: BTreeMap<(usize, u64), Stage>,
+    /// The stages to come, by tick and then in a random order.
+    schedule: BTreeMap<(usize, u64), Stage>,
     queue: VecDeque<Completion>,
 }
 
 pub struct World {
     pub profile: Profile,
-    pub weather: Weather,
+    pub conditions: Conditions,
     pub random: Random,
     pub ports: Vec<Port>,
-    pub fuse: Option<usize>,
+    pub posts_until_failure: Option<usize>,
     pub failure: Option<Failure>,
     /// The first rule that a PE broke. A panic could not unwind through the C interface.
     violation: Option<String>,
@@ -117,11 +145,22 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(profile: Profile, weather: Weather, random: Random) -> Self {
-        let (ports, fuse, failure, violation, now, last_active) = Default::default();
-        Self { profile, weather, random, ports, fuse, failure, violation, now, last_active }
+    pub fn new(profile: Profile, conditions: Conditions, random: Random) -> Self {
+        let (ports, posts_until_failure, failure, violation, now, last_active) = Default::default();
+        Self {
+            profile,
+            conditions,
+            random,
+            ports,
+            posts_until_failure,
+            failure,
+            violation,
+            now,
+            last_active,
+        }
     }
 
+    /// Notes the rule as broken unless it `holds`, for `check` to report.
     pub fn require(&mut self, pe: usize, holds: bool, rule: &str) -> Result<(), i32> {
         if !holds {
             self.violation.get_or_insert_with(|| format!("PE {pe} broke a rule: {rule}"));
@@ -139,7 +178,7 @@ impl World {
         self.check();
         self.now += 1;
         let is_alive = self.now < LIFETIME.min(self.last_active + SILENCE);
-        assert!(is_alive, "the job hangs, on {:?} in {:?}", self.profile, self.weather);
+        assert!(is_alive, "the job hangs, on {:?} in {:?}", self.profile, self.conditions);
     }
 
     pub fn reaches_gpu(&self, pe: usize) -> bool {
@@ -147,29 +186,30 @@ impl World {
     }
 
     pub fn is_readable(&self, pe: usize) -> bool {
-        let Port { agenda, queue, .. } = &self.ports[pe];
-        !queue.is_empty() || agenda.first_key_value().is_some_and(|(key, _)| key.0 <= self.now)
+        let Port { schedule, queue, .. } = &self.ports[pe];
+        !queue.is_empty() || schedule.first_key_value().is_some_and(|(key, _)| key.0 <= self.now)
     }
 
     pub fn is_idle(&self) -> bool {
         self.ports.iter().all(|port| {
-            port.agenda.is_empty() && port.queue.is_empty() && port.unexpected.is_empty()
+            port.schedule.is_empty() && port.queue.is_empty() && port.unexpected.is_empty()
         })
     }
 
-    pub fn intrude(&mut self, pe: usize, intrusion: Intrusion) {
-        match intrusion {
-            Intrusion::Message(bytes) => self.plan(pe, Stage::Arrive(bytes, None)),
-            Intrusion::Notice(data) => self.notify(pe, data),
+    pub fn deliver_stray(&mut self, pe: usize, stray: Stray) {
+        match stray {
+            Stray::Message(bytes) => self.plan(pe, Stage::Arrive(bytes, None)),
+            Stray::CqData(data) => self.notify(pe, data),
         }
     }
 
     fn plan(&mut self, pe: usize, stage: Stage) {
-        let longest = self.weather.delay * if self.random.one_in(16) { 8 } else { 1 };
-        // Nothing crosses within a tick, so in calm weather ticks count a job's steps.
+        let longest = self.conditions.delay * if self.random.one_in(16) { 8 } else { 1 };
+        // Nothing crosses within a tick, so in ideal conditions ticks count crossings of the
+        // network.
         let crosses = !matches!(stage, Stage::Depart(..) | Stage::Complete(_));
         let due = self.now + usize::from(crosses) + self.random.below(longest + 1);
-        self.ports[pe].agenda.insert((due, self.random.word()), stage);
+        self.ports[pe].schedule.insert((due, self.random.word()), stage);
     }
 
     /// The part of a post's context that the modes give to the provider.
@@ -188,7 +228,8 @@ impl World {
         self.require(pe, admits, "a buffer lacks its descriptor (FI_MR_LOCAL, FI_MR_HMEM)")
     }
 
-    /// Checks a post and takes its context, unless it is refused. An injection has neither part.
+    /// Checks a post and takes its context, unless it is refused. An injection lends no buffer or
+    /// context.
     fn accept(
         &mut self,
         pe: usize,
@@ -199,7 +240,7 @@ impl World {
         if let Some((local, _)) = &lent {
             self.check_local(pe, local)?;
         }
-        if is_full || self.random.below(100) < self.weather.refusals {
+        if is_full || self.random.below(100) < self.conditions.refusals {
             self.ports[pe].counts.refusals += 1;
             return Err(libc::EAGAIN);
         }
@@ -259,7 +300,8 @@ impl World {
         Ok(())
     }
 
-    /// `len` is valid only for a receive, so others get rubbish.
+    /// Schedules a completion. libfabric defines `len` only for a receive, so other posts get
+    /// rubbish.
     fn complete(&mut self, post: Post, len: Option<usize>, err: i32) {
         let access = post.local.access;
         let kind = if access & (FI_SEND | FI_RECV) == 0 { FI_RMA } else { FI_MSG };
@@ -281,6 +323,7 @@ impl World {
         self.plan(pe, Stage::Complete(Completion { post: None, entry }));
     }
 
+    /// Gives messages that have arrived to receives that are posted.
     fn pair_up(&mut self, pe: usize) {
         while !self.ports[pe].receives.is_empty()
             && let Some((mut bytes, send)) = self.ports[pe].unexpected.pop_front()
@@ -299,8 +342,8 @@ impl World {
 
     fn depart(&mut self, from: usize, to: usize, transmit: Transmit, post: Option<Post>) {
         self.ports[from].transmits -= usize::from(post.is_none());
-        let fails = self.fuse == Some(0);
-        self.fuse = self.fuse.and_then(|count| count.checked_sub(1));
+        let fails = self.posts_until_failure == Some(0);
+        self.posts_until_failure = self.posts_until_failure.and_then(|count| count.checked_sub(1));
         if fails {
             self.failure = Some(Failure { from, to, was_injected: post.is_none() });
         }
@@ -374,7 +417,7 @@ impl World {
 
     /// Runs the stages that are due.
     pub fn progress(&mut self, pe: usize) {
-        while let Some(next) = self.ports[pe].agenda.first_entry()
+        while let Some(next) = self.ports[pe].schedule.first_entry()
             && next.key().0 <= self.now
         {
             let stage = next.remove();

@@ -8,7 +8,7 @@ use loom::thread;
 
 use crate::descriptor::{Descriptor, Op, Place};
 use crate::ring::sync::{AtomicU64, UnsafeCell, fence};
-use crate::ring::{BOUNCE_BYTES, Entry, Half, RING_SLOTS, Ring, Slot};
+use crate::ring::{BOUNCE_BYTES, Entry, Half, RING_SLOTS, Ring, Slot, publish};
 
 pub const RINGS: usize = 2;
 
@@ -65,7 +65,7 @@ pub fn until(mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// Each word of its slot differs from that of any other value's.
+/// An entry that differs from any other value's in every word of its slot, so that tearing shows.
 pub fn put(value: u8) -> Entry {
     let descriptor = Descriptor::new(Op::Put, Place { space: 0, offset: u64::from(value) << 8 }, 8);
     let descriptor = Descriptor { space: value.into(), ..descriptor };
@@ -133,7 +133,7 @@ impl Device {
     /// Returns one past the entry's ticket.
     pub fn enqueue(&self, index: usize, entry: Entry, order: Ordering) -> u64 {
         let ticket = self.claim(index);
-        self.rings[index].publish(ticket, &entry, order);
+        publish(&self.rings[index], ticket, &entry, order);
         ticket + 1
     }
 

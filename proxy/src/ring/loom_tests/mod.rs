@@ -1,5 +1,6 @@
-//! Checks the ring's protocol under loom: the real slots, consumer and `Drain`, against a model of
-//! the kernels. A scenario that takes a flaw or an ordering is also run with one that must fail.
+//! Checks the ring's protocol under loom: the real slots, consumer and `PendingEntries`, against a
+//! model of the kernels. A scenario that takes a flaw or an ordering is also run with one that must
+//! fail.
 
 mod kernel;
 
@@ -9,7 +10,7 @@ use loom::thread;
 
 use self::kernel::{Device, Flaw, put, until};
 use super::sync::{AtomicU64, UnsafeCell};
-use super::{Consumer, Drain, Entry, MARK_COUNT, RING_SLOTS};
+use super::{Consumer, Entry, MARK_COUNT, PendingEntries, RING_SLOTS, publish};
 use crate::descriptor::Op;
 
 struct Fixture {
@@ -28,7 +29,7 @@ impl Fixture {
     }
 
     fn write(&self, value: u64) {
-        // SAFETY: likewise, with no access.
+        // SAFETY: loom checks that this races with no other access.
         self.memory.with_mut(|word| unsafe { *word = value });
     }
 
@@ -49,7 +50,7 @@ impl Fixture {
         Some(entry)
     }
 
-    /// The PE of the next entry, once that is carried out.
+    /// Waits for the next entry, carries it out, and returns its PE.
     fn serve_next(&self, consumer: &mut Consumer) -> u32 {
         let mut served = None;
         until(|| {
@@ -62,7 +63,8 @@ impl Fixture {
     /// What a host's fence or quiet would wait for now.
     fn host_awaits(&self) -> u64 {
         let ring = &self.device.rings[0];
-        Drain::of(0, ring).map_or(ring.completed.load(Acquire), |drain| drain.state().submitted)
+        PendingEntries::of(0, ring)
+            .map_or(ring.completed.load(Acquire), |pending| pending.state().submitted)
     }
 }
 
@@ -112,7 +114,7 @@ fn bounce_buffers(flaw: Flaw, order: Ordering) {
                 let bounce = &ring.bounce[ticket as usize % RING_SLOTS];
                 // SAFETY: loom checks that this races with no read.
                 bounce.with_mut(|bytes| unsafe { (*bytes)[0] = value });
-                ring.publish(ticket, &put(value), order);
+                publish(ring, ticket, &put(value), order);
             }
         });
         let mut consumer = fixture.consumer(0);
@@ -262,11 +264,14 @@ fn a_ring_must_be_in_use_before_it_has_room() {
     heard_from_one(Flaw::LateInUse);
 }
 
-/// A host's quiet, or its fence, that has heard of the first `heard` puts, of at most `sent`.
+/// Checks a host's quiet or fence. Its thread knows of the first `heard` puts, out of at most
+/// `sent`.
 fn host_quiets(fixture: &Fixture, heard: u64, sent: u64) {
-    let drain = Drain::of(0, &fixture.device.rings[0]);
-    assert!(drain.as_ref().is_none_or(|drain| (heard..=sent).contains(&drain.state().submitted)));
-    if drain.is_none_or(|drain| drain.is_done()) {
+    let pending = PendingEntries::of(0, &fixture.device.rings[0]);
+    assert!(
+        pending.as_ref().is_none_or(|pending| (heard..=sent).contains(&pending.state().submitted))
+    );
+    if pending.is_none_or(|pending| pending.is_done()) {
         assert!(fixture.device.rings[0].completed.load(Relaxed) >= heard);
         assert!(heard < sent || fixture.read() == sent);
     }
@@ -286,13 +291,14 @@ fn a_hosts_quiet_is_right_while_the_proxy_crosses_a_lap() {
     });
 }
 
-/// Nothing but the ring orders the first producer's mark before the last one's, in the same place.
+/// The first producer's mark and the last one's use the same byte, and only the ring orders them.
 #[test]
 fn a_slow_producers_mark_does_not_overwrite_a_later_one() {
     const LAST: u8 = MARK_COUNT as u8 + 1;
     model(Flaw::None, |fixture| {
         let ticket = fixture.device.claim(0);
-        let slow = thread::spawn(move || fixture.device.rings[0].publish(ticket, &put(1), Relaxed));
+        let slow =
+            thread::spawn(move || publish(&fixture.device.rings[0], ticket, &put(1), Relaxed));
         let mut consumer = fixture.consumer(0);
         for value in 2..=LAST {
             fixture.device.enqueue(0, put(value), Relaxed);
@@ -313,8 +319,8 @@ fn a_hosts_quiet_during_a_put_does_not_hide_it_from_the_next() {
     });
 }
 
-/// Why there are marks. Here producers store their position in one word, with release, and the host
-/// looks at the slots only when that word has changed.
+/// Shows why there are marks. Here producers store their position in one word, with release, and
+/// the host looks at the slots only when that word has changed.
 #[test]
 #[should_panic(expected = "missed")]
 fn one_word_for_all_slots_would_hide_an_entry() {
