@@ -1,12 +1,16 @@
-//! The command lines of `symheap` and `oshrun`.
+//! The command lines of `symheap` and `oshrun`. clap makes `--help` and the man pages from the doc
+//! comments on their fields.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::error::ContextKind;
-use clap::{Args, Parser, ValueHint};
+use clap::{Args, Parser, ValueEnum, ValueHint};
 
-/// Far more than any machine has cores, and few enough that a typing error is no fork bomb.
+use crate::error::Error;
+
+/// The most PEs of a job. No machine has this many cores, and it keeps a mistyped count from
+/// becoming a fork bomb.
 const MAX_PES: usize = 4096;
 
 /// OpenSHMEM with GPU-initiated communication
@@ -82,7 +86,18 @@ pub struct Info {
 
     /// Be a PE of one of --check's jobs
     #[arg(long, hide = true)]
-    pub exercise: Option<crate::info::Exercise>,
+    pub exercise: Option<Exercise>,
+}
+
+/// The operations that a job of `symheap info --check` tries.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Exercise {
+    /// Puts, gets and atomics on the host heap.
+    Host,
+    /// Puts that the proxy takes from a kernel's ring.
+    Ring,
+    /// As `Host`, on a heap in the GPU.
+    Cuda,
 }
 
 #[derive(Args)]
@@ -131,8 +146,8 @@ fn seconds(text: &str) -> Result<f64, &'static str> {
     seconds.filter(|seconds| (0.001..=60.0).contains(seconds)).ok_or("give from 0.001 to 60")
 }
 
-/// What to do instead of one of mpirun's options.
-fn mpirun_habit(option: &str) -> Option<String> {
+/// If `option` is a common one of mpirun's, the error that says what to do instead.
+fn mpirun_advice(option: &str) -> Option<String> {
     let remedy = match option {
         "-x" => "the PEs get the whole environment, so export the variable",
         "-H" | "--host" | "--hostfile" => "use mpirun, mpiexec or srun for several machines",
@@ -144,10 +159,11 @@ fn mpirun_habit(option: &str) -> Option<String> {
     Some(format!("error: {option} is an option of mpirun's, and not of ours; {remedy}"))
 }
 
-/// Parses this process's arguments, among which a job's options start at `first_option`.
+/// Parses this process's arguments, or exits. `first_option` is the index at which `-np` may stand.
 pub fn parse<P: Parser>(first_option: usize) -> P {
     let mut args: Vec<OsString> = std::env::args_os().collect();
-    // clap would read the customary `-np` as `-n p`. Further on, the word is the program's.
+    // clap would read the customary `-np` as `-n p`, so it is rewritten. A later `-np` is left
+    // alone, since it is an argument of the user's program.
     if let Some(option) = args.get_mut(first_option)
         && let Some(rest) = option.to_str().and_then(|text| text.strip_prefix("-np"))
     {
@@ -158,10 +174,10 @@ pub fn parse<P: Parser>(first_option: usize) -> P {
     }
     P::try_parse_from(args).unwrap_or_else(|error| {
         let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string);
-        let text = unknown.and_then(|option| mpirun_habit(&option)).unwrap_or(error.to_string());
+        let text = unknown.and_then(|option| mpirun_advice(&option)).unwrap_or(error.to_string());
         match text.strip_prefix("error: ") {
             Some(message) => {
-                crate::finish(Err(crate::Error::usage(message.trim_end().to_owned())));
+                Error::usage(message.trim_end().to_owned()).report();
                 std::process::exit(error.exit_code())
             }
             None => error.exit(),

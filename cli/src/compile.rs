@@ -10,9 +10,11 @@ use std::process::Command;
 
 use clap::{Arg, ArgAction};
 
-use crate::{Error, program};
+use crate::error::Error;
+use crate::program;
+use crate::stdout::print;
 
-/// Set for the compiler, so that a wrapper which it leads back to can tell.
+/// Each wrapper adds a character to this variable, to notice a "compiler" that is a wrapper again.
 const NESTED: &str = "SYMHEAP_INSIDE_WRAPPER";
 
 /// Options with which the compiler stops before linking, or links only objects into one (`-r`).
@@ -24,7 +26,7 @@ const STATIC: &[&str] = &["-static", "--static", "-static-pie", "--static-pie"];
 /// The endings of inputs that are precompiled, and never linked.
 const HEADERS: &[&str] = &[".h", ".hh", ".hpp", ".hxx"];
 
-/// nvcc's own options of that kind, which also take two hyphens.
+/// The options with which nvcc stops before linking. Each takes one hyphen or two.
 const NVCC_NO_LINK: &[&str] =
     &["dc", "dw", "device-c", "device-w", "ptx", "cubin", "fatbin", "cuda", "lib", "preprocess"];
 
@@ -35,11 +37,13 @@ const TAKES_VALUE: &[&str] = &[
     "-Xlinker", "-Xcompiler", "-Xpreprocessor", "-Xassembler", "-Xclang", "-Xptxas",
 ];
 
+/// What differs between `oshcc` and `oshc++`.
 pub struct Language {
     wrapper: &'static str,
+    /// The environment variable that names the compiler.
     setting: &'static str,
     default: &'static str,
-    /// Under the prefix.
+    /// The include folders, relative to the install tree.
     headers: &'static [&'static str],
 }
 
@@ -53,7 +57,8 @@ impl Language {
         headers: &["include", "include/symheap/compat"],
     };
 
-    /// For the man page. The wrapper reads its arguments itself, since most are the compiler's.
+    /// Describes the wrapper for its man page. clap does not parse the wrapper's arguments, since
+    /// most are the compiler's.
     pub fn command(&self) -> clap::Command {
         let Self { wrapper, setting, default, .. } = *self;
         let flag = |name, help| Arg::new(name).long(name).help(help).action(ArgAction::SetTrue);
@@ -132,7 +137,8 @@ pub fn run(language: &Language) -> Result<u8, Error> {
             }
         }
         let link = links(&args) || (shown.is_some() && args.is_empty());
-        // Ours come last, so that the user's folders are searched first and their objects resolve.
+        // symheap's flags come last, so that the user's folders are searched first, and the library
+        // follows the objects that need it.
         command.extend(args);
         command.extend(flags.compile);
         command.extend(flags.link.into_iter().filter(|_| link));
@@ -157,7 +163,7 @@ pub fn run(language: &Language) -> Result<u8, Error> {
     })
 }
 
-/// For `--showme` and its kin, the part that is asked for: empty for the whole command.
+/// If `arg` is a form of `--showme`, the part that it asks for, or "" for the whole command.
 fn query(arg: &OsStr) -> Option<&str> {
     match arg.to_str()? {
         "-show" => Some(""),
@@ -173,12 +179,12 @@ fn values(option: &str, flags: &[OsString]) -> Vec<OsString> {
 
 fn show(words: &[OsString]) -> Result<u8, Error> {
     let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"+,-./:=@_".contains(byte);
-    // Quotes only where a shell needs them: the output of `$(oshcc --showme:link)` keeps them.
+    // A word is quoted only if it must be, since `$(oshcc --showme:link)` does not remove quotes.
     let words = words.iter().map(|word| match word.as_bytes() {
         word if !word.is_empty() && word.iter().all(plain) => word.into(),
         word => shlex::bytes::try_quote(word).expect("an argument holds no NUL"),
     });
-    crate::print(&[words.collect::<Vec<_>>().join(&b' '), vec![b'\n']].concat())
+    print(&[words.collect::<Vec<_>>().join(&b' '), vec![b'\n']].concat())
 }
 
 /// The real path of the compiler `name`, if the command runs it (perhaps behind ccache).
@@ -232,11 +238,12 @@ impl Flags {
         // -Xlinker rather than -Wl, which splits a path at commas and which nvcc lacks.
         let rpath = ["-Xlinker", "-rpath", "-Xlinker"].map(OsString::from);
         let nvcc = find("nvcc", command);
-        // `_Fork` runs no handlers, so only this gives its child static data of its own.
+        // `_Fork` runs no fork handlers. The library wraps it, to give the child a private copy of
+        // the static data, which is in shared memory.
         link.extend(["-Xlinker", "--wrap=_Fork"].map(OsString::from));
         if command.iter().chain(args).any(|word| STATIC.iter().any(|option| word == option)) {
-            // libc's variables become symmetric too, so the library must see `fork` make its system
-            // call. There is no rpath, which would crash a static PIE as it starts.
+            // In a static program libc's variables are in shared memory too, so the wrapper must also
+            // catch `fork`'s own call of `_Fork`. An rpath would crash a static PIE as it starts.
             link.extend(["-Xlinker", "--undefined=_Fork"].map(OsString::from));
         } else {
             link.extend(rpath.clone());

@@ -1,9 +1,8 @@
-//! `symheap demo`: `examples/stencil`, with no compiler and no checkout.
-
-use std::ffi::OsString;
+//! `symheap demo`: runs a prebuilt `examples/stencil`, so the user needs no compiler or checkout.
 
 use crate::args::{Demo, Job};
-use crate::{Error, launch, program};
+use crate::error::Error;
+use crate::launch;
 
 const PES_PER_NODE: &str = "SYMHEAP_PES_PER_NODE";
 
@@ -11,17 +10,18 @@ pub fn run(demo: &Demo) -> Result<u8, Error> {
     if demo.as_pe {
         return stencil::become_pe();
     }
-    if std::env::var(PES_PER_NODE).unwrap_or_default().trim().is_empty() {
-        // SAFETY: the process has one thread.
-        unsafe { std::env::set_var(PES_PER_NODE, demo.pes.div_ceil(2).to_string()) };
-    }
-    launch::run(&Job { pes: demo.pes, command: stencil::command()? })
+    let is_unset = std::env::var(PES_PER_NODE).unwrap_or_default().trim().is_empty();
+    let two_nodes = is_unset.then(|| (PES_PER_NODE, demo.pes.div_ceil(2).to_string()));
+    launch::run(&Job { pes: demo.pes, command: stencil::command()? }, two_nodes.as_slice())
 }
 
 /// After `cargo install`, the stencil is part of this program.
 #[cfg(feature = "stencil")]
 mod stencil {
-    use super::*;
+    use std::ffi::OsString;
+
+    use crate::error::Error;
+    use crate::program;
 
     pub fn command() -> Result<Vec<OsString>, Error> {
         Ok(vec![program::own_path()?.into(), "demo".into(), "--as-pe".into()])
@@ -32,12 +32,14 @@ mod stencil {
     }
 }
 
-/// In an install tree it is an ordinary program, so the demo tries the tree's library.
+/// In an install tree the stencil is a separate program, so the demo tests the tree's library.
 #[cfg(not(feature = "stencil"))]
 mod stencil {
+    use std::ffi::OsString;
     use std::os::unix::process::CommandExt;
 
-    use super::*;
+    use crate::error::Error;
+    use crate::program;
 
     pub fn command() -> Result<Vec<OsString>, Error> {
         const FILE: &str = "libexec/symheap/stencil";

@@ -1,25 +1,30 @@
 //! The programs `symheap`, `oshrun`, `oshcc` and `oshc++`. Each `main` is one call into this crate.
+//!
+//! `args` defines the command lines. `launch` is `oshrun`, `compile` is the two compiler wrappers,
+//! and `bench`, `demo`, `info`, `manual` and `status` are the commands of `symheap`.
 
 mod args;
 mod bench;
 mod compile;
 mod demo;
+mod error;
 mod info;
 mod launch;
 mod manual;
 mod program;
 mod status;
+mod stdout;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use args::{Oshrun, Symheap};
 use compile::Language;
+use error::Error;
 
 /// Runs `symheap`.
 pub fn symheap() -> ExitCode {
     finish(match args::parse(2) {
-        Symheap::Run(job) => launch::run(&job),
+        Symheap::Run(job) => launch::run(&job, &[]),
         Symheap::Bench(bench) => bench::run(&bench),
         Symheap::Demo(demo) => demo::run(&demo),
         Symheap::Manual { folder } => manual::write(&folder),
@@ -31,7 +36,7 @@ pub fn symheap() -> ExitCode {
 /// Runs `oshrun`.
 pub fn oshrun() -> ExitCode {
     let Oshrun { job } = args::parse(1);
-    finish(launch::run(&job))
+    finish(launch::run(&job, &[]))
 }
 
 /// Runs `oshcc`.
@@ -44,36 +49,6 @@ pub fn oshcxx() -> ExitCode {
     finish(compile::run(&Language::CXX))
 }
 
-/// Why a program could not do its work, and the status that it exits with.
-struct Error {
-    status: u8,
-    message: String,
-}
-
-impl Error {
-    fn new(message: String) -> Self {
-        Self { status: 1, message }
-    }
-
-    fn usage(message: String) -> Self {
-        Self { status: 2, message }
-    }
-}
-
 fn finish(result: Result<u8, Error>) -> ExitCode {
-    ExitCode::from(result.unwrap_or_else(|Error { status, message }| {
-        // With stderr closed, the status is all that can be reported.
-        let _ = writeln!(std::io::stderr(), "symheap: {message}");
-        status
-    }))
-}
-
-/// Prints to stdout, where a reader that has left is no error.
-fn print(text: &[u8]) -> Result<u8, Error> {
-    match std::io::stdout().write_all(text) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Error::new(format!("cannot write to stdout: {error}")))
-        }
-        _ => Ok(0),
-    }
+    ExitCode::from(result.unwrap_or_else(Error::report))
 }

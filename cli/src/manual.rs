@@ -6,9 +6,9 @@ use std::{fs, io};
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::Error;
 use crate::args::{Oshrun, Symheap};
 use crate::compile::Language;
+use crate::error::Error;
 
 /// Writes under `share`, in the places where man and the shells look.
 pub fn write(share: &Path) -> Result<u8, Error> {
@@ -28,7 +28,7 @@ fn man_pages(share: &Path) -> io::Result<()> {
         .try_for_each(|command| clap_mangen::generate_to(command, &folder))
 }
 
-/// The wrappers get none: a shell's default, file names, suits a compiler.
+/// The wrappers get no completions, because a shell's default of file names suits a compiler.
 fn completions(share: &Path) -> io::Result<()> {
     for mut command in [Symheap::command(), Oshrun::command()] {
         let name = command.get_name().to_owned();

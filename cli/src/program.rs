@@ -1,4 +1,4 @@
-//! Finding a program as a shell does, and reporting one that will not start.
+//! Finds programs: this one and its install tree, and others on `PATH`, as a shell does.
 
 use std::ffi::OsStr;
 use std::io;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
-use crate::Error;
+use crate::error::Error;
 
 pub fn own_path() -> Result<PathBuf, Error> {
     std::env::current_exe().map_err(|error| {
@@ -15,7 +15,8 @@ pub fn own_path() -> Result<PathBuf, Error> {
     })
 }
 
-/// The install tree that holds this program, `name`, in its `bin`. It must also hold `needed`.
+/// The install tree whose `bin` holds this program. Fails, calling the program `name`, unless the
+/// tree has the file `needed`.
 pub fn own_tree(name: &str, needed: &str) -> Result<PathBuf, Error> {
     let tree = own_path()?.ancestors().nth(2).unwrap_or(Path::new("/")).to_owned();
     let needed = tree.join(needed);
@@ -28,7 +29,7 @@ pub fn own_tree(name: &str, needed: &str) -> Result<PathBuf, Error> {
     Ok(tree)
 }
 
-/// The files that `name` may mean, best first. A name with a slash means itself.
+/// The executables called `name`, in the order of `PATH`. A name with a slash is a path already.
 pub fn candidates(name: &OsStr) -> Vec<PathBuf> {
     if name.as_bytes().contains(&b'/') {
         return vec![name.into()];

@@ -1,4 +1,6 @@
 //! `symheap status`: what each PE of this user's running jobs is doing.
+//!
+//! Each job's watchdog supplies a snapshot of its PEs. This module prints it as a table or as JSON.
 
 use std::fmt::Write;
 
@@ -6,7 +8,8 @@ use serde::Serialize;
 use symheap_core::status::{Running, activities, running_jobs, silence};
 
 use crate::args::Status;
-use crate::{Error, print};
+use crate::error::Error;
+use crate::stdout::print;
 
 #[derive(Serialize)]
 struct Job {
@@ -19,21 +22,21 @@ struct Job {
 struct Pe {
     pe: u32,
     pid: Option<u32>,
-    /// `running`, `waiting`, `exited`, `silent`, or `remote` for one that cannot be asked from here.
+    /// `running`, `waiting`, `exited`, `silent`, or `remote` for a PE that cannot be asked from here.
     state: &'static str,
-    /// The call of its oldest wait, and how long that has lasted.
+    /// The routine of the PE's oldest wait. `seconds` is how long that wait has lasted.
     call: Option<String>,
     seconds: Option<f64>,
     doing: Vec<String>,
 }
 
-fn survey(job: &Running) -> Job {
+fn snapshot(job: &Running) -> Job {
     let states = job.survey();
-    let is_surveyed = states[0].is_some();
+    let pe0_answered = states[0].is_some();
     let describe = |((pe, state), doing): ((u32, &Option<_>), _)| {
         let pid = job.local.get(&pe).map(|pid| *pid as u32);
         let Some(symheap_core::status::State { pid, standing, waits, .. }) = state else {
-            let (state, why) = match pid.is_some() || is_surveyed {
+            let (state, why) = match pid.is_some() || pe0_answered {
                 true => ("silent", silence()),
                 false => ("remote", "on another machine; ask on PE 0's"),
             };
@@ -64,7 +67,7 @@ fn survey(job: &Running) -> Job {
     }
 }
 
-/// Names come from the program, and must not steer the terminal.
+/// Replaces control characters, so that a name from the user's program cannot command the terminal.
 fn plain(text: &str) -> String {
     text.replace(char::is_control, "?")
 }
@@ -101,7 +104,7 @@ pub fn run(Status { job: wanted, json }: &Status) -> Result<u8, Error> {
             "you have no running job{which} on this machine; ask as the job's owner, where one of its PEs runs"
         )));
     }
-    let jobs = Vec::from_iter(jobs.iter().map(survey));
+    let jobs = Vec::from_iter(jobs.iter().map(snapshot));
     let text = match json {
         true => {
             serde_json::to_string_pretty(&serde_json::json!({ "jobs": jobs })).expect("plain data")
@@ -112,7 +115,7 @@ pub fn run(Status { job: wanted, json }: &Status) -> Result<u8, Error> {
     print(text.as_bytes())
 }
 
-/// Whether a process is the one with that id, or was started by it.
+/// Whether `pid` is the process whose id is `ancestor`, or a descendant of it.
 fn descends_from(pid: i32, ancestor: &str) -> bool {
     let parent = |pid: &String| {
         let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;

@@ -22,7 +22,7 @@ fn main() -> io::Result<()> {
 
     let mut build = cc::Build::new();
     build.include(out.join("include")).includes(INCLUDES.map(|folder| top.join(folder)));
-    // entry.h has helpers for the functions that are left out.
+    // helpers.h has static functions that only the omitted routines call.
     build.debug(false).flag("-Wno-unused-function");
     build.clone().cpp(true).std("c++17").file("src/stencil.cpp").compile("stencil");
     build.file(out.join("api.c")).compile("api");

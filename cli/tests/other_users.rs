@@ -22,7 +22,8 @@ fn launch(user: u32) -> String {
     String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
 }
 
-/// In a PE, the user to try. Outside, checks what the job prints for its owner and for another.
+/// In a PE, returns the user to try. In the test's own process, runs the job as its owner and as
+/// another user, and checks what it prints.
 fn other_user(for_owner: &str, for_stranger: &str) -> Option<u32> {
     if let Ok(user) = env::var("OTHER_USER") {
         return user.parse().ok();
@@ -45,7 +46,7 @@ fn heaps() -> Vec<PathBuf> {
     links.map(|link| link.unwrap().path()).filter(is_heap).collect()
 }
 
-/// It has the launcher's socket, and so the job's token and its leader's address.
+/// The other user's process has the launcher's socket, and so the job's token and its leader's address.
 #[test]
 fn a_stranger_in_a_pes_place_is_not_given_the_heap() {
     let Some(user) = other_user("joined: true, heap: true", "joined: false, heap: false") else {

@@ -12,7 +12,7 @@ use std::process::{Command, Output};
 use symheap::{Array, Compare, ErrorKind, Reduction, Result, Shmem, Signal};
 
 const NPES: usize = 4;
-/// PEs to a node.
+/// The layouts that a test runs in, each as the number of PEs on a node.
 const LAYOUTS: [usize; 3] = [NPES, 2, 1];
 
 fn launch(pes_per_node: usize) -> Output {
@@ -221,7 +221,7 @@ fn drop_is_never_collective() {
             shmem.world().context(),
         );
         let flag = shmem.alloc::<u32>(1)?;
-        // The others hold theirs, and make no collective call, until PE 0 has dropped its own.
+        // The other PEs keep their arrays, and make no collective call, until PE 0 has dropped its own.
         if shmem.my_pe() == 0 {
             drop(owned);
             (0..NPES).try_for_each(|pe| shmem.pe(pe).map(|peer| peer.store(&flag[0], 1)))?;
@@ -231,7 +231,7 @@ fn drop_is_never_collective() {
     });
 }
 
-/// Words enough to be still on their way after a barrier.
+/// A transfer of this many words is still in flight after a barrier.
 const LONG: usize = 1 << 19;
 
 /// Lets `start` begin a transfer from an array of ones to a second array, and frees the second.
@@ -323,7 +323,7 @@ fn a_word_is_not_two_smaller_ones_on_another_pe() {
 #[test]
 fn a_reduction_shows_other_threads_no_partial_result() {
     on_each_route(|shmem, _, _| {
-        // One fits in a slot, and the other does not.
+        // The short array fits in one exchange of a collective, and the long one does not.
         for len in [8, 20_000] {
             let (ones, sums) = (shmem.alloc::<u8>(len)?, shmem.alloc::<u8>(len)?);
             ones.iter().for_each(|one| one.store(1));
@@ -338,7 +338,7 @@ fn a_reduction_shows_other_threads_no_partial_result() {
                 }
                 reductions.join().unwrap().map(|()| seen)
             })?;
-            // Only where all are near or all are far does no node's own sum pass through `dest`.
+            // With several nodes of several PEs, a node's partial sum passes through `dest`.
             if len == 8 || matches!(shmem.shared().n_pes(), 1 | NPES) {
                 assert!(seen.is_subset(&[0, NPES as u8].into()), "{len}: {seen:?}");
             }

@@ -1,104 +1,24 @@
 //! `symheap bench`: runs the programs of `perf-tests/` over a sweep of sizes, and between
 //! compute phases.
+//!
+//! `figures` lists what to measure. This module starts the jobs and parses their output, and `report`
+//! and `plot` present the results.
 
+mod figures;
 mod plot;
 mod report;
 
 use std::io::{BufRead, BufReader, IsTerminal};
 use std::process::{Command, Stdio};
 
-use serde::Serialize;
-
+use self::figures::{FAMILIES, Family, Figure, ISSUERS, PATTERNS, Pattern, size_name};
 use crate::args::Bench;
-use crate::{Error, program};
-
-/// Lines that differ only in size.
-struct Family {
-    /// The benchmark programs' name for it.
-    name: &'static str,
-    title: &'static str,
-    /// The largest size worth measuring, or 0 if it moves no data.
-    largest: usize,
-}
-
-const FAMILIES: [Family; 9] = [
-    Family { name: "put_quiet", title: "Latency of a put and a quiet", largest: 16 << 10 },
-    Family { name: "get", title: "Latency of a get", largest: 16 << 10 },
-    Family { name: "fetch_add", title: "Latency of a fetch-add", largest: 0 },
-    Family { name: "put_rate", title: "Rate of puts, 256 to a quiet", largest: 4 << 10 },
-    Family { name: "put_bw", title: "Bandwidth of a put and a quiet", largest: usize::MAX },
-    Family { name: "get_bw", title: "Bandwidth of a get", largest: usize::MAX },
-    Family { name: "barrier_all", title: "A barrier", largest: 0 },
-    Family { name: "sum_reduce", title: "A sum over all PEs", largest: usize::MAX },
-    Family { name: "bcast_barrier", title: "A broadcast and a barrier", largest: usize::MAX },
-];
-
-/// Who issues the operations, and the program in which they do.
-const ISSUERS: [(&str, &str); 2] = [("host", "shmem_bench"), ("kernel", "kernel_bench")];
-
-/// A job whose lines are not swept over sizes.
-struct Pattern {
-    title: &'static str,
-    from: &'static str,
-    /// The program, and any options.
-    command: &'static [&'static str],
-    lines: &'static [&'static str],
-}
-
-const PATTERNS: [Pattern; 4] = [
-    Pattern {
-        title: "A host between compute phases",
-        from: "host",
-        command: &["phases_bench"],
-        lines: &["hot_get", "get_from_a_computing_pe", "last_put_before_computing"],
-    },
-    Pattern {
-        title: "The same, each PE bound to one core",
-        from: "bound host",
-        command: &["phases_bench", "bound"],
-        lines: &["hot_get", "get_from_a_computing_pe"],
-    },
-    Pattern {
-        title: "A kernel between compute phases",
-        from: "kernel",
-        command: &["phases_bench"],
-        lines: &["hot_kernel_get", "kernel_get_after_a_phase"],
-    },
-    Pattern {
-        title: "Patterns from programs",
-        from: "host",
-        command: &["patterns_bench"],
-        lines: &[
-            "poll_pingpong",
-            "bcast_512B",
-            "bcast_4KiB",
-            "bcast_16KiB",
-            "bcast_64KiB",
-            "fcollect_512B",
-            "fcollect_4KiB",
-            "fcollect_16KiB",
-            "fcollect_64KiB",
-        ],
-    },
-];
+use crate::error::Error;
+use crate::program;
+use crate::stdout::print;
 
 /// A line's name, family and size.
 type Line = (String, &'static str, Option<usize>);
-
-#[derive(Serialize)]
-struct Figure {
-    line: &'static str,
-    from: &'static str,
-    bytes: Option<usize>,
-    value: f64,
-    unit: String,
-}
-
-/// A power of two, as the programs spell it.
-fn size_name(bytes: usize) -> String {
-    let power = (bytes.ilog2() / 10).min(2);
-    format!("{}{}", bytes >> (10 * power), ["B", "KiB", "MiB"][power as usize])
-}
 
 fn sweep(largest: usize) -> Vec<Line> {
     let mut lines = Vec::new();
@@ -180,7 +100,5 @@ pub fn run(bench: &Bench) -> Result<u8, Error> {
         figures.extend(measure(bench, from, command, &lines)?);
     }
     report::write(bench, &figures).map_err(unwritable)?;
-    crate::print(
-        format!("{}\nJSON and plots are in {folder:?}\n", report::table(&figures)).as_bytes(),
-    )
+    print(format!("{}\nJSON and plots are in {folder:?}\n", report::table(&figures)).as_bytes())
 }

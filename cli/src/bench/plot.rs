@@ -1,8 +1,8 @@
-//! Value against size as SVG, on logarithmic axes.
+//! Draws a family's figures against the message size, as SVG with logarithmic axes.
 
 use std::ops::RangeInclusive;
 
-use super::{Figure, size_name};
+use super::figures::{Figure, size_name};
 
 /// The frame's edges, in a picture of 640 by 360.
 const LEFT: f64 = 64.0;
@@ -11,7 +11,7 @@ const TOP: f64 = 40.0;
 const BOTTOM: f64 = 324.0;
 const COLOURS: [&str; 2] = ["#0072b2", "#d55e00"];
 
-/// The whole exponents that cover some logarithms.
+/// The smallest range of whole exponents that contains all the logarithms: the extent of an axis.
 fn cover(logarithms: impl Iterator<Item = f64> + Clone) -> RangeInclusive<i32> {
     let low = logarithms.clone().fold(f64::MAX, f64::min).floor() as i32;
     low..=(logarithms.fold(f64::MIN, f64::max).ceil() as i32).max(low + 1)
@@ -26,7 +26,7 @@ fn label(x: f64, y: f64, anchor: &str, colour: &str, text: &str) -> String {
     format!(r#"<text x="{x}" y="{y}" text-anchor="{anchor}" fill="{colour}">{text}</text>"#)
 }
 
-/// No series is empty.
+/// Returns the SVG, with a curve for each series. Every series must have a figure.
 pub fn draw(title: &str, series: &[Vec<&Figure>]) -> String {
     let point = |each: &&Figure| ((each.bytes.unwrap_or(1) as f64).log2(), each.value.log10());
     let points = series.iter().flatten().map(point);

@@ -1,9 +1,10 @@
-//! The figures as a table, as JSON and as plots.
+//! Presents the figures of `symheap bench`: as a table for the terminal, and as JSON and plots in files.
 
 use std::fmt::Write;
 use std::{fs, io};
 
-use super::{FAMILIES, Figure, ISSUERS, PATTERNS, Pattern, plot, size_name};
+use super::figures::{FAMILIES, Figure, ISSUERS, PATTERNS, Pattern, size_name};
+use super::plot;
 use crate::args::Bench;
 
 /// A family's figures from each issuer, by size.

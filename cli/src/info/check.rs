@@ -1,58 +1,25 @@
-//! `symheap info --check`: a job of two PEs for each route. The PEs are this program, so no
-//! compiler is needed.
+//! `symheap info --check`: runs a job of two PEs for each route. The PEs are this program again,
+//! running `exercise`, so no compiler is needed.
 
 use std::process::{Command, Stdio};
 
-use serde::Serialize;
+use super::report::{Check, Found, Outcome, Report};
+use crate::error::Error;
 
-use super::{Found, Report};
-use crate::Error;
-
-/// Ends a job that hangs, with the watchdog's report, unless the user has set a limit.
+/// The jobs' `SYMHEAP_TIMEOUT` unless the user has set one, so a hang ends with the watchdog's report.
 const TIMEOUT: &str = "20";
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Outcome {
-    Passed,
-    Skipped,
-    Failed,
-}
-
-#[derive(Serialize)]
-pub struct Check {
-    pub route: String,
-    pub outcome: Outcome,
-    /// What the job did, what it said as it failed, or why there was none.
-    pub detail: String,
-    pub remedy: Option<&'static str>,
-}
-
-impl Check {
-    pub fn of_own_job(detail: String) -> Self {
-        Self { route: "this job".into(), outcome: Outcome::Passed, detail, remedy: None }
-    }
-
-    fn skipped(route: &str, why: &str) -> Self {
-        Self { route: route.into(), outcome: Outcome::Skipped, detail: why.into(), remedy: None }
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.outcome == Outcome::Failed
-    }
-}
-
 /// A route, and the job that takes it.
-struct Trial<'a> {
+struct CheckJob<'a> {
     route: String,
     exercise: &'static str,
-    /// With two PEs, 1 makes two nodes.
+    /// "1" puts the two PEs on separate nodes, and "2" on the same one.
     pes_per_node: &'static str,
     provider: Option<&'a str>,
     remedy: &'static str,
 }
 
-impl Trial<'_> {
+impl CheckJob<'_> {
     fn run(self, report: &Report) -> Result<Check, Error> {
         let failure = |error| Error::new(format!("info: cannot start symheap again: {error}"));
         let program = std::env::current_exe().map_err(failure)?;
@@ -102,13 +69,13 @@ fn fabric_remedy(provider: &str) -> &'static str {
     }
 }
 
-/// The provider that is set, or else each that a job might take. With none of those, `None` lets a
-/// job say why.
+/// The providers to check: the one in `SYMHEAP_PROVIDER`, or else each that a job might choose. If
+/// there is none, the list holds `None`, so that a job still runs and reports the reason.
 fn providers(report: &Report) -> Vec<Option<&str>> {
     let automatic = match (&report.libfabric, setting(report, "SYMHEAP_PROVIDER")) {
         (_, Some(wanted)) => vec![Some(wanted.trim())],
-        (Found::Yes(survey), None) => {
-            let providers = survey.providers.iter().filter(|provider| provider.allowed);
+        (Found::Yes(libfabric), None) => {
+            let providers = libfabric.providers.iter().filter(|provider| provider.allowed);
             providers.map(|provider| Some(&*provider.name)).collect()
         }
         (Found::No { .. }, None) => Vec::new(),
@@ -117,7 +84,7 @@ fn providers(report: &Report) -> Vec<Option<&str>> {
 }
 
 pub fn run_all(report: &Report) -> Result<Vec<Check>, Error> {
-    let on_one_node = |route: &str, exercise, remedy| Trial {
+    let on_one_node = |route: &str, exercise, remedy| CheckJob {
         route: route.into(),
         exercise,
         pes_per_node: "2",
@@ -137,8 +104,8 @@ pub fn run_all(report: &Report) -> Result<Vec<Check>, Error> {
         for provider in providers(report) {
             let route = provider.map_or("fabric".into(), |name| format!("fabric ({name})"));
             let remedy = fabric_remedy(&provider.unwrap_or_default().to_lowercase());
-            let trial = Trial { route, exercise: "host", pes_per_node: "1", provider, remedy };
-            checks.push(trial.run(report)?);
+            let job = CheckJob { route, exercise: "host", pes_per_node: "1", provider, remedy };
+            checks.push(job.run(report)?);
         }
     }
 
@@ -149,10 +116,10 @@ pub fn run_all(report: &Report) -> Result<Vec<Check>, Error> {
         checks.push(on_one_node("CUDA heap", "cuda", remedy).run(report)?);
         if let Found::Yes(_) = report.libfabric {
             let remedy = "mend any failure above first, and then try SYMHEAP_GPU_STAGING=1";
-            let trial = on_one_node("CUDA heap over the fabric", "cuda", remedy);
-            // A job on one machine would take loopback by itself, and prove less.
+            let job = on_one_node("CUDA heap over the fabric", "cuda", remedy);
+            // Unless a provider is named, a job on one machine uses loopback and tests no NIC.
             let provider = providers(report)[0];
-            checks.push(Trial { pes_per_node: "1", provider, ..trial }.run(report)?);
+            checks.push(CheckJob { pes_per_node: "1", provider, ..job }.run(report)?);
         }
     }
     if let Found::Yes(_) = report.level_zero {

@@ -1,81 +1,21 @@
 //! `symheap info`: what a job would find on this machine.
+//!
+//! `report` gathers the facts, and `text` formats them. With `--check`, `check` starts a small job
+//! for each route, whose PEs run `exercise`.
 
 mod check;
 mod exercise;
+mod report;
 mod text;
 
-use std::collections::BTreeSet;
+use symheap_core::process;
 
-use serde::Serialize;
-use symheap_core::process::{self, Launcher};
-use symheap_core::{network, settings};
-use symheap_device::probe;
+use self::report::{Check, Report};
+use crate::args::{Exercise, Info};
+use crate::error::Error;
+use crate::stdout::print;
 
-use self::check::Check;
-pub use self::exercise::Exercise;
-use crate::args::Info;
-use crate::{Error, print};
-
-/// What was found, or why nothing was.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Found<T> {
-    Yes(T),
-    No { error: String },
-}
-
-impl<T, E: ToString> From<Result<T, E>> for Found<T> {
-    fn from(result: Result<T, E>) -> Self {
-        result.map_or_else(|error| Self::No { error: error.to_string() }, Self::Yes)
-    }
-}
-
-#[derive(Serialize)]
-struct Driver {
-    version: String,
-    gpus: Vec<String>,
-}
-
-fn driver(inventory: Result<probe::Inventory, String>) -> Found<Driver> {
-    inventory.map(|probe::Inventory { version, gpus }| Driver { version, gpus }).into()
-}
-
-#[derive(Serialize)]
-struct Report {
-    version: &'static str,
-    launcher: String,
-    libfabric: Found<network::Survey>,
-    cuda: Found<Driver>,
-    level_zero: Found<Driver>,
-    settings: Vec<settings::Setting>,
-    /// Other libraries' variables that are set.
-    ignored: BTreeSet<String>,
-    warnings: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    checks: Option<Vec<Check>>,
-}
-
-impl Report {
-    fn gather() -> Self {
-        Self {
-            version: env!("CARGO_PKG_VERSION"),
-            launcher: Launcher::find().to_string(),
-            libfabric: network::survey().into(),
-            cuda: driver(probe::cuda()),
-            level_zero: driver(probe::level_zero()),
-            settings: settings::present(),
-            ignored: settings::ignored(),
-            warnings: settings::misspellings(),
-            checks: None,
-        }
-    }
-
-    fn bad_settings(&self) -> impl Iterator<Item = &String> {
-        self.settings.iter().filter_map(|setting| setting.error.as_ref())
-    }
-}
-
-/// The status is 1 if a setting is bad or a check has failed.
+/// The exit status is 1 if a setting is bad or a check has failed.
 pub fn run(&Info { check, json, exercise }: &Info) -> Result<u8, Error> {
     if let Some(exercise) = exercise {
         return print(exercise::run(exercise).unwrap_or_default().as_bytes());
@@ -97,8 +37,8 @@ pub fn run(&Info { check, json, exercise }: &Info) -> Result<u8, Error> {
     }
     let output = match json {
         true => serde_json::to_string_pretty(&report).expect("plain data") + "\n",
-        false if check => text::overview(&report) + &text::verdicts(&report),
-        false => text::overview(&report) + &text::settings() + &text::verdicts(&report),
+        false if check => text::overview(&report) + &text::problems_and_checks(&report),
+        false => text::overview(&report) + &text::settings() + &text::problems_and_checks(&report),
     };
     print(output.as_bytes())?;
     let has_failed = report.checks.iter().flatten().any(Check::has_failed);

@@ -1,11 +1,10 @@
-//! The report, for a terminal.
+//! Formats the report of `symheap info` for a terminal.
 
 use std::fmt::Write;
 
 use symheap_core::network::{Device, Provider, Survey};
 
-use super::check::{Check, Outcome};
-use super::{Driver, Found, Report};
+use super::report::{Check, Driver, Found, Outcome, Report};
 
 fn device(Device { name, addresses, numa_node }: &Device) -> String {
     let addresses = addresses.iter().map(ToString::to_string);
@@ -65,8 +64,8 @@ fn check(Check { route, outcome, detail, remedy }: &Check) -> String {
     format!("{outcome:<8}{route}: {}", lines.join("\n            "))
 }
 
-/// Whatever is wrong, and the checks. They come last, where they are seen.
-pub fn verdicts(report: &Report) -> String {
+/// The warnings, the bad settings and the checks. They are printed last, so that they stay on screen.
+pub fn problems_and_checks(report: &Report) -> String {
     let warnings = report.warnings.iter().map(|warning| format!("warning: {warning}"));
     let errors = report.bad_settings().map(|error| format!("error: {error}"));
     let lines = warnings.chain(errors).chain(report.checks.iter().flatten().map(check));

@@ -1,8 +1,8 @@
 //! Notices a program that is built on another SHMEM or MPI, and that never joins the job.
 //!
-//! Such a library finds no launcher of its own, and makes each process a job of one without a word.
-//! Until a PE joins, the PEs' processes are looked at for what they have loaded. That sees through
-//! wrapper scripts and `dlopen`.
+//! Such a library finds no launcher of its own, and silently runs each process as a job of one PE.
+//! So until a PE makes a PMI request, the supervisor has this module scan `/proc` for the libraries
+//! that the PEs and their children have loaded. That also works behind wrapper scripts and `dlopen`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 
-/// SHMEMs come first, since most of them load an MPI too.
+/// The warning names the earliest of these that is found. SHMEMs come first, since most load an MPI.
 const LIBRARIES: [&str; 10] = [
     "liboshmem",
     "libsma",
@@ -24,14 +24,14 @@ const LIBRARIES: [&str; 10] = [
     "libmpich",
     "libmpifort",
 ];
-/// Part of Open MPI, which never speaks our PMI, so its programs need not end before we say so.
+/// A library of Open MPI's. Open MPI never uses PMI-1, so the warning need not wait for the job's end.
 const OPEN_MPI: &str = "libopen-pal";
-/// How long a program that has loaded that gets to load symheap too.
+/// How long the warning waits after Open MPI is seen, in case the program loads symheap too.
 const TIME_TO_JOIN: Duration = Duration::from_secs(5);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// Whether the file is `stem`, as `libmpi_cray.so.12` is `libmpi`.
+/// Whether `file` is a build of the library `stem`, as `libmpi_cray.so.12` is of `libmpi`.
 fn is_library(file: &str, stem: &str) -> bool {
     file.strip_prefix(stem).is_some_and(|rest| rest.starts_with(['.', '_']) && rest.contains(".so"))
 }
@@ -51,7 +51,7 @@ fn children(pid: &str) -> Vec<String> {
     lists.split_whitespace().map(String::from).collect()
 }
 
-pub struct Search {
+pub struct LibraryScan {
     program: PathBuf,
     began: Instant,
     pub next_look: Instant,
@@ -59,11 +59,11 @@ pub struct Search {
     /// The library's place in `LIBRARIES`, its file, and the program that has it.
     found: Option<(usize, String, PathBuf)>,
     open_mpi_since: Option<Instant>,
-    /// Whether a process has symheap, or can import it at any time.
+    /// Whether a process has loaded symheap, or is Python, which can import it at any time.
     may_join: bool,
 }
 
-impl Search {
+impl LibraryScan {
     pub fn new(program: PathBuf) -> Self {
         let began = Instant::now();
         let next_look = began + SHORTEST_PAUSE;
@@ -111,9 +111,9 @@ impl Search {
         }
     }
 
-    /// What to say, now that no PE has joined.
+    /// The warning for a job that no PE has joined, if another library was found.
     pub fn report(mut self) -> Option<String> {
-        // The program may have ended before any look.
+        // A short program may have ended before it was scanned, so its file is checked too.
         let ldd = Command::new("ldd").arg("--").arg(&self.program).stdin(Stdio::null()).output();
         let linked = ldd.map(|output| output.stdout).unwrap_or_default();
         self.note(self.program.clone(), &String::from_utf8_lossy(&linked));

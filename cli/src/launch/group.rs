@@ -1,8 +1,8 @@
 //! The process group that holds the PEs and whatever they start.
 //!
-//! Outside oshrun's group, a PE gets each signal once, from oshrun, even behind a wrapper script.
-//! The group's leader is a guard that kills it when oshrun is gone: `PR_SET_PDEATHSIG` alone would
-//! end a wrapper and spare its child.
+//! The group is separate from oshrun's, so a PE gets each signal once, from oshrun, even behind a
+//! wrapper script. Its leader is the *guard*, a child of oshrun that kills the group if oshrun dies.
+//! `PR_SET_PDEATHSIG` alone would kill a wrapper script and spare the program that it started.
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 
@@ -14,8 +14,8 @@ use nix::unistd::{Pid, getpgid, getpid, setpgid};
 
 pub struct Group {
     guard: Pid,
-    /// The guard acts when this closes.
-    _lifeline: PipeWriter,
+    /// The guard kills the group when this pipe closes, as it does when oshrun dies.
+    _to_guard: PipeWriter,
 }
 
 impl Group {
@@ -23,19 +23,20 @@ impl Group {
     pub fn new() -> io::Result<Self> {
         // A wrapper's orphans become our children, so that we can wait for them.
         prctl::set_child_subreaper(true)?;
-        let (watched, lifeline) = io::pipe()?;
-        // A fork with no exit signal: only a wait with `__WALL` sees such a child.
+        let (from_oshrun, to_guard) = io::pipe()?;
+        // This is a fork whose child has no exit signal. Only a wait with `__WALL` sees such a child,
+        // so `is_occupied` does not count the guard.
         // SAFETY: with all arguments zero the child has a copy of this single-threaded process.
         match unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) } {
             -1 => Err(io::Error::last_os_error()),
             0 => {
-                drop(lifeline);
-                guard(watched)
+                drop(to_guard);
+                guard(from_oshrun)
             }
             pid => {
                 let guard = Pid::from_raw(pid as i32);
                 setpgid(guard, guard)?;
-                Ok(Self { guard, _lifeline: lifeline })
+                Ok(Self { guard, _to_guard: to_guard })
             }
         }
     }
@@ -72,12 +73,13 @@ impl Drop for Group {
     }
 }
 
-fn guard(mut lifeline: PipeReader) -> ! {
+fn guard(mut from_oshrun: PipeReader) -> ! {
     let _ = SigSet::all().thread_block();
-    // Under another name it survives a kill of every process called oshrun.
+    // With a name of its own, the guard survives a kill of every process called oshrun.
     let _ = prctl::set_name(c"symheap-guard");
-    let _ = lifeline.read_exact(&mut [0]);
+    let _ = from_oshrun.read_exact(&mut [0]);
     let _ = killpg(getpid(), Signal::SIGKILL);
-    // SAFETY: `_exit` is always safe, and runs none of the parent's clean-up.
-    unsafe { libc::_exit(0) }
+    // There is no such group if oshrun died before it could create it.
+    let _ = kill(getpid(), Signal::SIGKILL);
+    std::process::abort()
 }

@@ -1,4 +1,4 @@
-//! Merging byte streams so that no line holds bytes of two of them.
+//! Merges byte streams so that no line holds bytes of two of them. `output` uses it for the PEs'.
 
 use std::io::{self, Write};
 
@@ -9,7 +9,7 @@ pub struct Merger<W> {
     sink: W,
     /// For each stream, what followed its last newline and has not been written.
     held: Vec<Vec<u8>>,
-    /// The stream whose unfinished line the sink ends with.
+    /// If the last thing written was an unfinished line, the stream that it came from.
     mid_line: Option<usize>,
 }
 

@@ -1,4 +1,4 @@
-//! How a PE ended, and which ending speaks for the job.
+//! How a PE exited, and which PE's status becomes the job's.
 
 use std::fmt;
 use std::os::unix::process::ExitStatusExt;
@@ -14,9 +14,9 @@ pub fn signal_status(signal: i32) -> u8 {
 }
 
 #[derive(Clone, Copy)]
-pub struct Ending(pub ExitStatus);
+pub struct Exit(pub ExitStatus);
 
-impl Ending {
+impl Exit {
     /// The status that a shell would report.
     pub fn status(self) -> u8 {
         self.0.signal().map_or_else(|| self.0.code().unwrap_or(1) as u8, signal_status)
@@ -27,7 +27,7 @@ impl Ending {
     }
 }
 
-impl fmt::Display for Ending {
+impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Some(number) = self.0.signal() else {
             return write!(f, "exited with status {}", self.status());
@@ -37,18 +37,19 @@ impl fmt::Display for Ending {
     }
 }
 
-/// The job's exit status: that of its first failure, where a cause outranks its consequences.
+/// The job's exit status: that of its first failure. `PEER_DIED` is only a consequence of another
+/// failure, so any later status replaces it.
 #[derive(Default)]
 pub struct Outcome(Option<u8>);
 
 impl Outcome {
-    /// Records a failure, and returns whether it now speaks for the job.
+    /// Records a failure, and returns whether its status has become the job's.
     pub fn fail(&mut self, status: u8) -> bool {
-        let speaks = self.0.is_none_or(|first| first == PEER_DIED && status != PEER_DIED);
-        if speaks {
+        let counts = self.0.is_none_or(|first| first == PEER_DIED && status != PEER_DIED);
+        if counts {
             self.0 = Some(status);
         }
-        speaks
+        counts
     }
 
     pub fn has_failed(&self) -> bool {

@@ -18,11 +18,13 @@ use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
 use nix::unistd::Pid;
 
 use super::lines::Merger;
+use super::poll::readable;
 
 /// How long PE 0's unfinished line waits before it may be shown as a prompt.
 const PROMPT_DELAY: Duration = Duration::from_millis(100);
 const READ_SIZE: usize = 1 << 16;
-/// The most that a pipe can hold. Anything more after the job's end comes from a stray process.
+/// How much is read from a source after the job's end. A pipe holds no more, so the rest would come
+/// from a process that a PE left behind.
 const LAST_BYTES: usize = 1 << 20;
 
 /// A channel for a PE's output: our end, which never blocks, and the PE's.
@@ -34,7 +36,7 @@ pub fn pipe() -> io::Result<(File, OwnedFd)> {
 
 /// As [`pipe`], but a terminal if our stdout is one, so that C's stdio flushes each line.
 pub fn stdout_channel() -> io::Result<(File, OwnedFd)> {
-    // The system has only so many terminals.
+    // A large job can use up the pseudo-terminals, and its remaining PEs then get pipes.
     if io::stdout().is_terminal() { terminal().or_else(|_| pipe()) } else { pipe() }
 }
 
@@ -56,10 +58,10 @@ pub struct Output {
     notes: File,
     /// Closed to tell the threads that the job has ended.
     running: Option<PipeWriter>,
-    /// Reaches its end when every thread has.
+    /// Reads end-of-file once every thread has finished.
     done: PipeReader,
     threads: Vec<JoinHandle<bool>>,
-    /// Set before a failed thread closes its sources.
+    /// Set when a destination fails, before its thread closes the PEs' pipes.
     broken: Arc<OnceLock<()>>,
 }
 
@@ -92,7 +94,7 @@ impl Output {
         for (name, sink, sources, prompting) in routes {
             let mut forwarder = Forwarder {
                 to_terminal: sink.is_terminal(),
-                merger: Merger::new(Patient(sink), sources.len()),
+                merger: Merger::new(Blocking(sink), sources.len()),
                 sources: sources.into_iter().map(Some).collect(),
                 buffer: vec![0; READ_SIZE],
                 prompting,
@@ -127,7 +129,7 @@ impl Output {
         self.broken.get().is_some()
     }
 
-    /// Has the threads deliver what is left. The descriptor becomes readable when they have.
+    /// Tells the threads to deliver what is left. Returns a descriptor that is readable once they have.
     pub fn drain(&mut self) -> BorrowedFd<'_> {
         self.running = None;
         self.done.as_fd()
@@ -144,13 +146,14 @@ fn note(mut to: impl Write, message: &str) {
     let _ = to.write_all(format!("symheap: oshrun: {message}\n").as_bytes());
 }
 
+/// One thread's work: it copies whole lines from its sources to one destination.
 struct Forwarder {
     /// `None` once a source has ended.
     sources: Vec<Option<File>>,
-    merger: Merger<Patient>,
+    merger: Merger<Blocking>,
     buffer: Vec<u8>,
     to_terminal: bool,
-    /// The sources that are PE 0's.
+    /// The indices of PE 0's sources, whose unfinished line may be a prompt.
     prompting: Vec<usize>,
     pe0: Pid,
 }
@@ -161,7 +164,7 @@ impl Forwarder {
         let mut prompt_due = None;
         loop {
             let sources = self.sources.iter().map(|source| source.as_ref().map(File::as_fd));
-            let ready = super::readable(sources.chain([Some(ended.as_fd())]), prompt_due)?;
+            let ready = readable(sources.chain([Some(ended.as_fd())]), prompt_due)?;
             if ready.contains(&count) {
                 return (0..count).try_for_each(|index| self.finish(index));
             }
@@ -180,7 +183,7 @@ impl Forwarder {
                 return self.merger.push(index, &self.buffer[..count]).map(|()| count);
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            // A terminal ends with an error.
+            // A pseudo-terminal reports its end with EIO, where a pipe returns 0.
             Ok(0) | Err(_) => {
                 self.sources[index] = None;
                 self.merger.release(index)?;
@@ -189,7 +192,8 @@ impl Forwarder {
         Ok(0)
     }
 
-    /// Delivers what a source holds now, without waiting for its end: a stray process may share it.
+    /// Delivers what a source holds now. It does not wait for end-of-file, because a process that a
+    /// PE left behind may keep the source open.
     fn finish(&mut self, index: usize) -> io::Result<()> {
         let mut total = 0;
         while total < LAST_BYTES
@@ -200,7 +204,8 @@ impl Forwarder {
         self.merger.release(index)
     }
 
-    /// Shows PE 0's unfinished line if it is due and someone waits for it. Returns the next time.
+    /// Shows PE 0's unfinished line once it is `due`, if it seems to be a prompt. Returns when to
+    /// check again.
     fn show_prompt(&mut self, due: Option<Instant>) -> io::Result<Option<Instant>> {
         if !self.prompting.iter().any(|&index| self.merger.holds(index)) {
             return Ok(None);
@@ -224,9 +229,9 @@ fn is_reading_stdin(process: Pid) -> bool {
 }
 
 /// A destination whose writes block even if another process has made it non-blocking.
-struct Patient(File);
+struct Blocking(File);
 
-impl Write for Patient {
+impl Write for Blocking {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         loop {
             match self.0.write(bytes) {

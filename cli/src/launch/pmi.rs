@@ -85,13 +85,14 @@ impl Server {
     }
 
     /// A PE that others wait for in a barrier, and that can never join it.
-    pub fn deserter(&self) -> Option<usize> {
+    pub fn absent_from_barrier(&self) -> Option<usize> {
         let gone = |client: &Client| client.finalized || client.socket.is_none();
-        let deserted = |client: &Client| gone(client) && !client.in_barrier;
-        (self.waiting > 0).then(|| self.clients.iter().position(deserted))?
+        let is_absent = |client: &Client| gone(client) && !client.in_barrier;
+        (self.waiting > 0).then(|| self.clients.iter().position(is_absent))?
     }
 
-    /// Whether `rank` has put a key and not finalized, as a PE that reports an early error has.
+    /// Whether `rank` has put a key and not finalized. A PE that has printed an error during init
+    /// exits in that state.
     pub fn is_mid_exchange(&self, rank: usize) -> bool {
         self.clients[rank].has_put && !self.clients[rank].finalized
     }
@@ -150,7 +151,8 @@ impl Server {
         if key.len() > KEY_MAX || value.len() > VALUE_MAX {
             return Err("key_or_value_too_long".to_owned());
         }
-        // The library elects the PE that reports an early error by this refusal.
+        // The library relies on this refusal: of the PEs that fail during init, only the first to put
+        // a certain key prints the error.
         if self.store.contains_key(key) {
             return Err(format!("duplicate_key{key}"));
         }
@@ -203,8 +205,7 @@ mod tests {
         "cmd=abort exitcode=-2147483648",
     ];
 
-    /// Serves the bytes to their end, as they arrive in pieces. Returns the replies, unless the
-    /// job is stopped.
+    /// Sends `bytes` to the server in pieces. Returns its replies, unless it stops the job.
     fn converse(
         server: &mut Server,
         (rank, mut client): (usize, &UnixStream),

@@ -1,7 +1,6 @@
-//! The signals that oshrun takes, as events on a descriptor.
+//! Turns the signals that oshrun handles into events, which the supervisor reads from a signalfd.
 
 use std::io;
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::libc;
@@ -10,6 +9,7 @@ use nix::sys::signal::{SigHandler, SigSet, raise, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
+/// The signals that ask oshrun to end the job.
 const ENDING: [Signal; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
 
 pub enum Event {
@@ -19,30 +19,36 @@ pub enum Event {
     End { signal: Signal, typed: bool },
     /// Ctrl-Z.
     Suspend,
-    /// A signal whose meaning is the program's business.
+    /// A signal that oshrun only passes on to the PEs.
     Other(Signal),
 }
 
 pub struct Signals {
     fd: SignalFd,
+    /// Delivers only the signals of `ending`, which `fd` delivers too.
+    ending_fd: SignalFd,
     ending: SigSet,
 }
 
 impl Signals {
     /// Must be called before any thread starts, for threads inherit the mask.
     pub fn take_over() -> io::Result<Self> {
-        let under_nohup = |signal: &Signal| *signal == SIGHUP && is_ignored(SIGHUP);
-        let ending: SigSet = ENDING.into_iter().filter(|signal| !under_nohup(signal)).collect();
-        let taken = ending | SIGCHLD | SIGTSTP | SIGUSR1 | SIGUSR2;
+        let mut ending = SigSet::from_iter(ENDING);
+        let others = SIGCHLD | SIGTSTP | SIGUSR1 | SIGUSR2;
         // With SIGTTIN blocked, reading the terminal from the background fails instead of stopping us.
-        (taken | SIGTTIN).thread_block()?;
-        // An inherited SIG_IGN would discard the PEs' statuses, or deafen them to what we pass on.
-        for taken in &taken {
-            // SAFETY: the default action runs no code of ours.
-            unsafe { signal(taken, SigHandler::SigDfl) }?;
+        (ending | others | SIGTTIN).thread_block()?;
+        // An inherited SIG_IGN would discard the PEs' statuses, or make the PEs ignore what we pass on.
+        for signal in &(ending | others) {
+            let was_ignored = set_ignored(signal, false)?;
+            // The exception is `nohup`, whose job must outlive the terminal.
+            if signal == SIGHUP && was_ignored {
+                set_ignored(SIGHUP, true)?;
+                SigSet::from(SIGHUP).thread_unblock()?;
+                ending.remove(SIGHUP);
+            }
         }
-        let fd = SignalFd::with_flags(&taken, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        Ok(Self { fd, ending })
+        let open = |set| SignalFd::with_flags(&set, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC);
+        Ok(Self { fd: open(ending | others)?, ending_fd: open(ending)?, ending })
     }
 
     pub fn fd(&self) -> BorrowedFd<'_> {
@@ -61,15 +67,10 @@ impl Signals {
         }))
     }
 
-    /// Looks for an [`Event::End`] without taking any event.
-    pub fn pending_request_to_end(&self) -> Option<Signal> {
-        let mut pending = *SigSet::empty().as_ref();
-        // SAFETY: `pending` is an initialised set, before the call and after it.
-        let pending = unsafe {
-            libc::sigpending(&mut pending);
-            SigSet::from_sigset_t_unchecked(pending)
-        };
-        self.ending.iter().find(|signal| pending.contains(*signal))
+    /// Takes the signal of a pending [`Event::End`], and leaves every other event for `next`.
+    pub fn take_request_to_end(&self) -> io::Result<Option<Signal>> {
+        let Some(info) = self.ending_fd.read_signal()? else { return Ok(None) };
+        Ok(Some(Signal::try_from(info.ssi_signo as i32)?))
     }
 }
 
@@ -85,18 +86,15 @@ pub fn suspend() -> io::Result<()> {
 pub fn reset_for_pe() -> nix::Result<()> {
     // PEs are never the terminal's foreground, so touching /dev/tty would stop the job in silence.
     for stop in [SIGTTIN, SIGTTOU] {
-        // SAFETY: ignoring a signal runs no code of ours.
-        unsafe { signal(stop, SigHandler::SigIgn) }?;
+        set_ignored(stop, true)?;
     }
     SigSet::empty().thread_set_mask()
 }
 
-fn is_ignored(signal: Signal) -> bool {
-    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
-    // SAFETY: a null new action only reads the current one, and zeroes are a valid `sigaction`.
-    let action = unsafe {
-        libc::sigaction(signal as i32, std::ptr::null(), action.as_mut_ptr());
-        action.assume_init()
-    };
-    action.sa_sigaction == libc::SIG_IGN
+/// Ignores a signal, or gives it its default action. Returns whether it was ignored before.
+fn set_ignored(which: Signal, ignored: bool) -> nix::Result<bool> {
+    let action = if ignored { SigHandler::SigIgn } else { SigHandler::SigDfl };
+    // SAFETY: neither action runs a handler, and the former handler is never called.
+    let former = unsafe { signal(which, action) }?;
+    Ok(matches!(former, SigHandler::SigIgn))
 }

@@ -3,26 +3,27 @@
 use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{ChildStdin, Command, Stdio};
+use std::sync::{Arc, Mutex};
 
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::Signal;
-use nix::unistd::{Pid, execve, getpid, getppid};
+use nix::unistd::{Pid, dup2, execve, getpid, getppid};
 
 use super::group::Group;
 use super::{output, signals};
 use crate::args::Job;
-use crate::{Error, program};
+use crate::error::Error;
+use crate::program;
 
-/// PMI, stdout and stderr.
+/// oshrun holds a descriptor for the PMI socket, the stdout and the stderr of each PE.
 const DESCRIPTORS_PER_PE: rlim_t = 3;
 const OWN_DESCRIPTORS: rlim_t = 32;
 
@@ -30,7 +31,7 @@ const OWN_DESCRIPTORS: rlim_t = 32;
 pub struct Pe {
     pub pid: Pid,
     pub pmi: UnixStream,
-    /// For PE 0, if stdin is a terminal.
+    /// The pipe to the PE's stdin. Only PE 0 has one, and only if our stdin is a terminal.
     pub stdin: Option<ChildStdin>,
     pub stdout: File,
     pub stderr: File,
@@ -39,25 +40,34 @@ pub struct Pe {
 pub struct Spawner<'a> {
     job: &'a Job,
     pub path: PathBuf,
-    /// Ours, less the PMI variables of any launcher above us.
+    /// The PEs' environment. It has none of the PMI variables of a launcher that started oshrun.
     environment: Vec<CString>,
     /// The soft and hard limits that we were started with.
     descriptor_limits: (rlim_t, rlim_t),
+    /// Reserves the lowest descriptor that oshrun did not inherit, where each child puts its PMI
+    /// socket. The socket's own number may exceed the restored limit, and a shell can name only 0 to 9.
+    pmi_fd: Arc<Mutex<OwnedFd>>,
 }
 
 impl<'a> Spawner<'a> {
-    pub fn new(job: &'a Job) -> Result<Self, Error> {
+    /// Must be called before oshrun opens any other descriptor.
+    pub fn new(job: &'a Job, variables: &[(&str, String)]) -> Result<Self, Error> {
         let name = &job.command[0];
         let path = program::candidates(name).into_iter().next();
         let path = path.unwrap_or_else(|| Path::new(".").join(name));
         let environment = std::env::vars_os()
             .filter(|(name, _)| !name.as_bytes().starts_with(b"PMI_"))
+            .filter(|(name, _)| variables.iter().all(|(overridden, _)| name != overridden))
+            .chain(variables.iter().map(|(name, value)| (name.into(), value.into())))
             .map(|(name, value)| c_string([name, value].join(OsStr::new("="))))
             .collect();
-        Ok(Self { job, path, environment, descriptor_limits: raise_descriptor_limit(job.pes)? })
+        let descriptor_limits = raise_descriptor_limit(job.pes)?;
+        let pmi_fd = Arc::new(Mutex::new(io::stderr().as_fd().try_clone_to_owned()?));
+        Ok(Self { job, path, environment, descriptor_limits, pmi_fd })
     }
 
-    /// Must be called on the main thread, whose end kills the PE, while it is the only one.
+    /// Must be called on the main thread, before any other starts. The PE is killed when the thread
+    /// that started it ends.
     pub fn spawn(&self, rank: usize, group: &Group) -> Result<Pe, Error> {
         let (pmi, their_pmi) = UnixStream::pair()?;
         pmi.set_nonblocking(true)?;
@@ -87,16 +97,20 @@ impl<'a> Spawner<'a> {
         let mut environment = self.environment.clone();
         environment.push(c_string(format!("PMI_RANK={rank}")));
         environment.push(c_string(format!("PMI_SIZE={}", self.job.pes)));
+        let pmi_fd = Arc::clone(&self.pmi_fd);
         move || {
             prctl::set_pdeathsig(Signal::SIGKILL)?;
             // The launcher may have died before the line above.
             if getppid() != launcher {
                 return Err(Errno::ESRCH.into());
             }
-            environment.push(c_string(format!("PMI_FD={}", pass_on(&pmi)?)));
+            let mut pmi_fd = pmi_fd.lock().expect("only this child's one thread takes the lock");
+            // The duplicate stays open across exec, unlike every other descriptor of ours.
+            dup2(&pmi, &mut pmi_fd)?;
+            environment.push(c_string(format!("PMI_FD={}", pmi_fd.as_raw_fd())));
             setrlimit(RLIMIT_NOFILE, soft, hard)?;
             signals::reset_for_pe()?;
-            // `Command` would use execvp, which hands a foreign binary to a shell on every PE.
+            // `Command` would use execvp, which runs a binary for another machine as a shell script.
             let Err(errno) = execve(&path, &args, &environment);
             Err(errno.into())
         }
@@ -123,25 +137,7 @@ impl<'a> Spawner<'a> {
     }
 }
 
-/// In the child, lets `fd` survive exec, and returns its number there.
-///
-/// That is the lowest number that the program would not inherit anyway: ours may lie above the
-/// restored limit, and a shell can name only 0 to 9.
-fn pass_on(fd: &OwnedFd) -> nix::Result<i32> {
-    // This finds the first that we opened, never the one by which `Command` reports a failed exec.
-    let closes_on_exec = |number: &i32| {
-        // SAFETY: the descriptor is only queried, which is harmless if it is not open.
-        let flags = fcntl(unsafe { BorrowedFd::borrow_raw(*number) }, FcntlArg::F_GETFD);
-        flags.is_ok_and(|flags| flags & FdFlag::FD_CLOEXEC.bits() != 0)
-    };
-    match (3..fd.as_raw_fd()).find(closes_on_exec) {
-        // SAFETY: this replaces a descriptor that exec is about to close, and nothing uses before.
-        Some(number) => Errno::result(unsafe { nix::libc::dup2(fd.as_raw_fd(), number) }),
-        None => fcntl(fd, FcntlArg::F_SETFD(FdFlag::empty())).map(|_| fd.as_raw_fd()),
-    }
-}
-
-/// Makes room for the job's channels, and returns the former limits.
+/// Raises the limit on open files to fit the job's channels, and returns the former limits.
 fn raise_descriptor_limit(pes: usize) -> Result<(rlim_t, rlim_t), Error> {
     let (soft, hard) = getrlimit(RLIMIT_NOFILE).map_err(io::Error::from)?;
     let needed = pes as rlim_t * DESCRIPTORS_PER_PE + OWN_DESCRIPTORS;

@@ -10,18 +10,19 @@ use nix::sys::signal::SigSet;
 use nix::sys::signal::Signal::{self, SIGCONT, SIGKILL, SIGPIPE, SIGTERM, SIGTSTP};
 use nix::unistd::Pid;
 
-use super::foreign::Search;
+use super::foreign::LibraryScan;
 use super::group::Group;
-use super::outcome::{Ending, Outcome, signal_status};
+use super::input;
+use super::outcome::{Exit, Outcome, signal_status};
 use super::output::Output;
 use super::pmi::{Server, Stop};
+use super::poll::readable;
 use super::signals::{self, Event, Signals};
 use super::spawn::Pe;
-use super::{input, readable};
 
 /// How long PEs have to end by themselves after a failure, and then again after SIGTERM.
 const FAILURE_GRACE: Duration = Duration::from_secs(1);
-/// How long they have after a signal from outside, which a program may answer by saving its work.
+/// How long PEs have after a signal from outside, which a program may answer by saving its work.
 const SIGNAL_GRACE: Duration = Duration::from_secs(3);
 /// How long a process that the PEs left behind has, such as the `tee` of a wrapper script.
 const STRAY_GRACE: Duration = Duration::from_millis(250);
@@ -39,8 +40,8 @@ enum Phase {
 }
 
 pub struct Supervisor {
-    /// By rank.
-    pes: Vec<(Pid, Option<Ending>)>,
+    /// Each PE's process, and its exit once it has been reaped, by rank.
+    pes: Vec<(Pid, Option<Exit>)>,
     group: Group,
     signals: Signals,
     pmi: Server,
@@ -51,11 +52,12 @@ pub struct Supervisor {
     sent: SigSet,
     /// The first signal that asked oshrun to end the job.
     interrupt: Option<Signal>,
-    /// A failure that nobody is known to have reported. We do, if it makes us end other PEs.
+    /// A PE's failure that may have had no message. oshrun prints it if it has to end other PEs.
     unreported: Option<String>,
+    /// Whether the job's failure has been explained already, by oshrun or by the library.
     reported: bool,
-    /// Until a PE joins.
-    search: Option<Search>,
+    /// Looks for another SHMEM or MPI in the PEs, until one of them joins the job.
+    scan: Option<LibraryScan>,
 }
 
 impl Supervisor {
@@ -63,7 +65,7 @@ impl Supervisor {
         mut pes: Vec<Pe>,
         group: Group,
         signals: Signals,
-        search: Option<Search>,
+        scan: Option<LibraryScan>,
     ) -> io::Result<Self> {
         pes[0].stdin.take().map(input::relay).transpose()?;
         let pe0 = pes[0].pid;
@@ -81,31 +83,31 @@ impl Supervisor {
             interrupt: None,
             unreported: None,
             reported: false,
-            search,
+            scan,
         })
     }
 
     /// Returns the job's exit status, once its processes are gone and its output is delivered.
     pub fn run(mut self) -> io::Result<u8> {
         while self.running().next().is_some() {
-            self.step()?;
+            self.handle_events()?;
         }
         if matches!(self.phase, Phase::Running | Phase::Failing(_)) {
             self.phase = Phase::Terminating(Instant::now() + STRAY_GRACE);
         }
         while self.phase != Phase::Killed && self.group.is_occupied() {
-            self.step()?;
+            self.handle_events()?;
         }
-        self.end_search();
+        self.end_scan();
         self.deliver_output()
     }
 
-    fn step(&mut self) -> io::Result<()> {
+    fn handle_events(&mut self) -> io::Result<()> {
         let deadline = match self.phase {
             Phase::Failing(deadline) | Phase::Terminating(deadline) => Some(deadline),
             Phase::Running | Phase::Killed => None,
         };
-        let next_look = self.search.as_ref().map(|search| search.next_look);
+        let next_look = self.scan.as_ref().map(|scan| scan.next_look);
         let deadline = deadline.into_iter().chain(next_look).min();
         for index in readable(self.pmi.sockets().chain([Some(self.signals.fd())]), deadline)? {
             if index < self.pes.len() {
@@ -115,7 +117,7 @@ impl Supervisor {
             }
         }
         self.check_barrier();
-        self.go_on_searching();
+        self.continue_scan();
         match self.phase {
             Phase::Failing(deadline) if deadline <= Instant::now() => self.terminate(),
             Phase::Terminating(deadline) if deadline <= Instant::now() => self.kill(),
@@ -124,25 +126,25 @@ impl Supervisor {
         Ok(())
     }
 
-    fn go_on_searching(&mut self) {
-        self.search.take_if(|_| self.pmi.is_used);
-        if let Some(mut search) = self.search.take() {
-            let is_over = search.look(&Vec::from_iter(self.running()));
-            self.search = Some(search);
+    fn continue_scan(&mut self) {
+        self.scan.take_if(|_| self.pmi.is_used);
+        if let Some(mut scan) = self.scan.take() {
+            let is_over = scan.look(&Vec::from_iter(self.running()));
+            self.scan = Some(scan);
             if is_over {
-                self.end_search();
+                self.end_scan();
             }
         }
     }
 
-    fn end_search(&mut self) {
-        if let Some(message) = self.search.take().and_then(Search::report) {
+    fn end_scan(&mut self) {
+        if let Some(message) = self.scan.take().and_then(LibraryScan::report) {
             self.output.note(&message);
         }
     }
 
     fn running(&self) -> impl Iterator<Item = Pid> {
-        self.pes.iter().filter(|(_, ending)| ending.is_none()).map(|(pid, _)| *pid)
+        self.pes.iter().filter(|(_, exit)| exit.is_none()).map(|(pid, _)| *pid)
     }
 
     fn serve(&mut self, rank: usize) {
@@ -162,7 +164,8 @@ impl Supervisor {
         while let Some(event) = self.signals.next()? {
             match event {
                 Event::Child(first) => {
-                    // `waitpid` goes by the order of starting, so begin with the first to end.
+                    // `waitpid(-1)` returns children in the order in which they were started, but
+                    // the job's status is that of the first to end.
                     self.reap(first.as_raw());
                     while self.reap(-1) {}
                 }
@@ -181,39 +184,40 @@ impl Supervisor {
     /// Reaps one child, if one has ended.
     fn reap(&mut self, which: libc::pid_t) -> bool {
         let mut status = 0;
-        // nix's `waitpid` loses the child that a real-time signal killed.
+        // nix's `waitpid` reaps a child that a real-time signal killed, but returns only an error.
         // SAFETY: `status` is a valid place for the result.
         let pid = unsafe { libc::waitpid(which, &mut status, libc::WNOHANG) };
         if let Some(rank) = self.pes.iter().position(|pe| pe.0.as_raw() == pid && pe.1.is_none()) {
-            self.ended(rank, Ending(ExitStatus::from_raw(status)));
+            self.ended(rank, Exit(ExitStatus::from_raw(status)));
         }
         pid > 0
     }
 
-    fn ended(&mut self, rank: usize, ending: Ending) {
-        self.pes[rank].1 = Some(ending);
-        // Its last request may still be unread, and a stray process may hold its socket open.
+    fn ended(&mut self, rank: usize, exit: Exit) {
+        self.pes[rank].1 = Some(exit);
+        // The PE's last request may still be unread, and a process that it left behind may hold its
+        // socket open.
         self.serve(rank);
         self.pmi.disconnect(rank);
 
-        let status = ending.status();
+        let status = exit.status();
         let is_from = |signal: Signal| status == signal_status(signal as i32);
-        let our_doing = self.sent.iter().any(is_from);
-        if status == 0 || our_doing && self.interrupt.is_none() {
+        let is_our_signal = self.sent.iter().any(is_from);
+        if status == 0 || is_our_signal && self.interrupt.is_none() {
             return;
         }
         let status = match self.interrupt {
-            Some(signal) if our_doing => signal_status(signal as i32),
+            Some(signal) if is_our_signal => signal_status(signal as i32),
             _ => status,
         };
-        if self.outcome.fail(status) && !our_doing {
-            let what = format!("PE {rank} {ending}");
+        if self.outcome.fail(status) && !is_our_signal {
+            let what = format!("PE {rank} {exit}");
             if is_from(SIGPIPE) && self.output.is_broken()
                 || status == LIBRARY_ERROR && self.pmi.is_mid_exchange(rank)
             {
-                // The one is how `| head` ends a job, and the other has printed its own message.
+                // SIGPIPE is how `| head` ends a job, and the library prints its own errors.
                 self.reported = true;
-            } else if ending.by_signal() {
+            } else if exit.by_signal() {
                 self.report(&what);
             } else {
                 self.unreported = Some(what);
@@ -228,9 +232,9 @@ impl Supervisor {
         }
     }
 
-    /// Ends a job whose PEs wait for one that will never come.
+    /// Ends the job if PEs wait in a PMI barrier for a PE that has left.
     fn check_barrier(&mut self) {
-        match self.pmi.deserter() {
+        match self.pmi.absent_from_barrier() {
             Some(rank) if self.pes[rank].1.is_some() => self.terminate(),
             // A socket closes just before its process ends, and the status is worth waiting for.
             Some(_) => self.start_failing(),
@@ -238,14 +242,14 @@ impl Supervisor {
         }
     }
 
-    /// Sends SIGTERM because of a failure, and says which unless someone has.
+    /// Sends SIGTERM because of a failure, and prints the failure unless it has been reported.
     fn terminate(&mut self) {
         if !matches!(self.phase, Phase::Running | Phase::Failing(_)) {
             return;
         }
         if !self.reported {
-            if let Some(rank) = self.pmi.deserter() {
-                let what = self.pes[rank].1.map_or("left PMI".into(), |ending| ending.to_string());
+            if let Some(rank) = self.pmi.absent_from_barrier() {
+                let what = self.pes[rank].1.map_or("left PMI".into(), |exit| exit.to_string());
                 self.report(&format!(
                     "PE {rank} {what} while other PEs wait for it to start; every PE must call shmem_init"
                 ));
@@ -263,7 +267,8 @@ impl Supervisor {
 
     fn interrupt(&mut self, signal: Signal, typed: bool) {
         self.interrupt.get_or_insert(signal);
-        // `timeout` signals both us and our group, so only a repeat from the keyboard is meant.
+        // A second Ctrl-C kills the job at once. Other repeats are ignored, because `timeout` sends
+        // its signal twice: to oshrun and to oshrun's group.
         if !self.sent.contains(signal) {
             self.ask_to_end(signal, SIGNAL_GRACE);
         } else if typed {
@@ -274,7 +279,7 @@ impl Supervisor {
     fn ask_to_end(&mut self, signal: Signal, grace: Duration) {
         self.sent.add(signal);
         self.signal(signal);
-        // A stopped PE would not act on it.
+        // A stopped PE acts on the signal only once it is continued.
         self.signal(SIGCONT);
         if matches!(self.phase, Phase::Running | Phase::Failing(_)) {
             self.phase = Phase::Terminating(Instant::now() + grace);
@@ -283,7 +288,7 @@ impl Supervisor {
 
     fn kill(&mut self) {
         if let Some(signal) = self.interrupt
-            && let Some(rank) = self.pes.iter().position(|(_, ending)| ending.is_none())
+            && let Some(rank) = self.pes.iter().position(|(_, exit)| exit.is_none())
         {
             self.report(&format!("PE {rank} did not end after {signal}; killing the job"));
         }

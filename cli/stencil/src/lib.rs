@@ -4,7 +4,7 @@
 use symheap_ffi as _;
 
 unsafe extern "C" {
-    /// Is one PE of the stencil's job, and returns its exit status.
+    /// Runs the stencil's `main`, as one PE of a job, and returns its exit status.
     #[link_name = "symheap_stencil"]
     pub safe fn run() -> std::ffi::c_int;
 }

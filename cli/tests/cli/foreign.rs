@@ -1,4 +1,4 @@
-//! Programs that are built on another SHMEM or MPI. Empty libraries of those names play them.
+//! Programs that are built on another SHMEM or MPI. Empty libraries stand in for those.
 
 use std::path::Path;
 

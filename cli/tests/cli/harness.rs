@@ -46,7 +46,7 @@ pub fn run(command: &mut Command) -> Finished {
 
 #[derive(Debug)]
 pub struct Finished {
-    /// Minus the signal, if one killed the program itself.
+    /// The exit status, or the negated number of the signal that killed the program.
     pub status: i32,
     pub stdout: Vec<u8>,
     pub stderr: String,
@@ -144,7 +144,7 @@ pub fn state(pid: impl std::fmt::Display) -> Option<char> {
     stat.rsplit_once(") ")?.1.chars().next().filter(|state| !"ZX".contains(*state))
 }
 
-/// Waits for a change in a process that is not our child, of which nothing tells us.
+/// Polls for a change in a process that is not our child, since `wait` cannot report that.
 #[track_caller]
 pub fn eventually(condition: impl Fn() -> bool) {
     let start = Instant::now();

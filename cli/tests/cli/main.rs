@@ -1,4 +1,4 @@
-//! The programs, run as users run them. Shell scripts play the PEs and the compilers.
+//! The programs, run as users run them. Shell scripts stand in for the PEs and the compilers.
 
 mod demo;
 mod endings;

@@ -36,7 +36,7 @@ fn many_pes_exchange_values_and_go_on_with_the_socket_closed() {
 
 #[test]
 fn an_error_before_init_stays_one_message() {
-    // The PEs that lose the key wait to be ended, and one that has no error waits in a barrier.
+    // The PEs whose put is refused wait to be ended, and a PE that has no error waits in a barrier.
     let script = r#"
         [ $PMI_RANK = 3 ] && barrier
         pmi put kvsname=k key=error value=$PMI_RANK

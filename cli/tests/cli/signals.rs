@@ -21,7 +21,7 @@ fn each_pe_gets_a_signal_once_and_is_killed_if_it_stays() {
     let script = "trap 'echo got' TERM; echo ready; while :; do sleep 600 & wait; done";
     let mut running = Running::start(&mut job(2, script));
     running.read_lines(2);
-    // As `timeout` does.
+    // `timeout` sends its signal twice in this way.
     running.signal(SIGTERM);
     assert_eq!(running.read_lines(2), ["got", "got"]);
     killpg(running.pid(), SIGTERM).unwrap();
@@ -57,7 +57,7 @@ fn nothing_outlives_sigkill() {
 
 #[test]
 fn a_stalled_reader_does_not_delay_a_signal() {
-    // More than our pipe holds, and less than that and the PE's pipe together.
+    // The output overfills our pipe, but fits in it and the PE's pipe together, so the PE can end.
     let mut running = Running::start(&mut job(1, "seq 20000; echo full >&2; exec sleep 600"));
     let _unread = running.stdout.take();
     let stderr = running.child.stderr.as_mut().unwrap();

@@ -1,0 +1,99 @@
+//! What `symheap info` reports, and how it is gathered. Serialised, it is the output of `--json`.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use symheap_core::process::Launcher;
+use symheap_core::{network, settings};
+use symheap_device::probe;
+
+/// A library or driver that was found, or the reason why it was not.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Found<T> {
+    Yes(T),
+    No { error: String },
+}
+
+impl<T, E: ToString> From<Result<T, E>> for Found<T> {
+    fn from(result: Result<T, E>) -> Self {
+        result.map_or_else(|error| Self::No { error: error.to_string() }, Self::Yes)
+    }
+}
+
+#[derive(Serialize)]
+pub struct Driver {
+    pub version: String,
+    pub gpus: Vec<String>,
+}
+
+fn driver(inventory: Result<probe::Inventory, String>) -> Found<Driver> {
+    inventory.map(|probe::Inventory { version, gpus }| Driver { version, gpus }).into()
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub version: &'static str,
+    pub launcher: String,
+    pub libfabric: Found<network::Survey>,
+    pub cuda: Found<Driver>,
+    pub level_zero: Found<Driver>,
+    pub settings: Vec<settings::Setting>,
+    /// NVSHMEM's and Intel SHMEM's variables that are set, and that symheap does not read.
+    pub ignored: BTreeSet<String>,
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checks: Option<Vec<Check>>,
+}
+
+impl Report {
+    pub fn gather() -> Self {
+        Self {
+            version: env!("CARGO_PKG_VERSION"),
+            launcher: Launcher::find().to_string(),
+            libfabric: network::survey().into(),
+            cuda: driver(probe::cuda()),
+            level_zero: driver(probe::level_zero()),
+            settings: settings::present(),
+            ignored: settings::ignored(),
+            warnings: settings::misspellings(),
+            checks: None,
+        }
+    }
+
+    pub fn bad_settings(&self) -> impl Iterator<Item = &String> {
+        self.settings.iter().filter_map(|setting| setting.error.as_ref())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Passed,
+    Skipped,
+    Failed,
+}
+
+/// The result of checking one route.
+#[derive(Serialize)]
+pub struct Check {
+    pub route: String,
+    pub outcome: Outcome,
+    /// The job's result, its error messages, or the reason why it was skipped.
+    pub detail: String,
+    pub remedy: Option<&'static str>,
+}
+
+impl Check {
+    pub fn of_own_job(detail: String) -> Self {
+        Self { route: "this job".into(), outcome: Outcome::Passed, detail, remedy: None }
+    }
+
+    pub fn skipped(route: &str, why: &str) -> Self {
+        Self { route: route.into(), outcome: Outcome::Skipped, detail: why.into(), remedy: None }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.outcome == Outcome::Failed
+    }
+}
