@@ -1,4 +1,6 @@
-//! `symheap-ffi` as a static library. That crate is also a Rust dependency, of the demo, and Cargo
-//! does no link-time optimisation of a crate that is both.
+//! `symheap-ffi` as a static library, which `scripts/stage.sh` links with the C layer into libsymheap.
+//!
+//! It is a crate of its own because the demo has `symheap-ffi` as a Rust dependency, and Cargo builds
+//! all of a crate's types whenever it builds one.
 
 use symheap_ffi as _;

@@ -1,4 +1,5 @@
-//! Turns families into C and C++ text.
+//! Turns the table's families into text: C prototypes and definitions, C11 generic macros, and
+//! C++ overloads.
 
 use std::collections::HashSet;
 
@@ -21,13 +22,13 @@ pub fn body(function: &Function) -> String {
     function.body.replacen("const shmem_ctx_t ctx", &format!("{UNUSED} const shmem_ctx_t ctx"), 1)
 }
 
-/// The profiling name is the real function, and the plain name a weak alias that a tool can replace.
-/// Its parentheses keep a generic macro of the same name from expanding.
+/// Defines the function under its `pshmem` name. The plain name is a weak alias, which a profiling
+/// tool can replace. The parentheses around the alias keep a generic macro of that name from expanding.
 pub fn definition(function: &Function) -> String {
     let (name, body) = (&function.name, body(function));
     let (real, alias) = (head(function, &format!("p{name}")), head(function, &format!("({name})")));
     format!(
-        "{real}\n{{ {UNUSED} const routine_t routine = \"{name}\"; {body} }}\n{alias} __attribute__((weak, alias(\"p{name}\")));\n"
+        "{real}\n{{ {UNUSED} const Routine routine = \"{name}\"; {body} }}\n{alias} __attribute__((weak, alias(\"p{name}\")));\n"
     )
 }
 
@@ -45,7 +46,8 @@ fn choices(family: &Family) -> Vec<(&'static str, Function)> {
         .collect()
 }
 
-/// C++ overloads. `taken` holds the names and parameters of the C functions, which need none.
+/// A family's C++ overloads. `taken` holds the name and the parameters of every C function, which
+/// no overload may repeat.
 pub fn overloads(family: &Family, taken: &HashSet<(String, String)>) -> String {
     let name = family.generic_name();
     let needed = choices(family)
@@ -53,7 +55,7 @@ pub fn overloads(family: &Family, taken: &HashSet<(String, String)>) -> String {
         .filter(|(_, function)| !taken.contains(&(name.clone(), function.parameters.clone())));
     let exact = needed.map(|(_, function)| forward(&function, &name, ""));
     let generic = choices(family).into_iter().flat_map(|(_, function)| lenient(&function, &name));
-    // `shmem_wait_until` is a plain function too, and its generic family has covered it.
+    // `shmem_wait_until` is both a plain function and a generic name, which has its own overloads.
     let typed =
         family.functions().into_iter().filter(|function| function.name != "shmem_wait_until");
     exact
@@ -106,7 +108,8 @@ fn forward(function: &Function, name: &str, changed: &str) -> String {
     )
 }
 
-/// A C11 macro. It looks at its first argument, or at its second if the first is a handle.
+/// A family's C11 generic macro. It selects by the type of its first argument, or of its second if
+/// the first is a team or a context.
 pub fn generic(family: &Family) -> String {
     let (choices, (after_team, is_const)) = (choices(family), family.selector());
     if choices.is_empty() {

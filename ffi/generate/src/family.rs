@@ -1,12 +1,13 @@
-//! A family of routines, and the functions that it stands for.
+//! A *family* is a routine for all its types, sizes and contexts. This module expands one into its
+//! C functions.
 
 use crate::types;
 
-/// One row of the table: a prototype and a body, with holes.
+/// One row of the table: a prototype and a body, with placeholders.
 ///
 /// In the name, `TYPE` becomes a type's name and `SIZE` a width in bits or `mem`. Elsewhere `$T`
 /// becomes the type, and `$W` its width in bytes. The body can use `routine`, which is the
-/// function's name, `ctx`, and the helpers of `entry.h`.
+/// function's name, `ctx`, and the helpers of `helpers.h`.
 #[derive(Clone, Default)]
 pub struct Family {
     prototype: String,
@@ -22,18 +23,19 @@ pub fn family(prototype: impl Into<String>, body: impl Into<String>) -> Family {
     Family { prototype: prototype.into(), body: body.into(), ..Family::default() }
 }
 
+/// One C function of a family, with the placeholders filled in.
 pub struct Function {
     pub returns: String,
     pub name: String,
     pub parameters: String,
     pub body: String,
     pub takes_context: bool,
-    /// The type that generic selection chooses it by.
+    /// The element type by which a generic name selects this function.
     pub underlying: Option<&'static str>,
 }
 
 impl Family {
-    /// One function for each type in the sets, and a generic name that chooses among them.
+    /// Makes one function for each type in the sets, and a generic name that selects one.
     pub fn typed(self, types: u32) -> Self {
         Self { types, has_generic: true, ..self }
     }
@@ -42,34 +44,34 @@ impl Family {
         Self { has_generic: false, ..self }
     }
 
-    /// One function on `void` for each size.
+    /// Makes one function on `void` for each size.
     pub fn sized(self, sizes: &'static [&'static str]) -> Self {
         Self { sizes, ..self }
     }
 
-    /// Each function again as `shmem_ctx_...`, with a context before its other parameters.
+    /// Adds each function again as `shmem_ctx_...`, with a context before its other parameters.
     pub fn with_context(self) -> Self {
         Self { has_context: true, ..self }
     }
 
-    /// A family without types whose generic name only chooses the `shmem_ctx_` form.
+    /// Gives a family without types a generic name, which selects the form with or without a context.
     pub fn with_generic(self) -> Self {
         Self { has_generic: true, ..self }
     }
 
-    /// Gives it a deprecated name too, which has no form with a context.
+    /// Adds a deprecated name, which has no form with a context.
     pub fn formerly(self, name: &'static str) -> Self {
         Self { old_name: Some(name), ..self }
     }
 
-    /// The family, and its deprecated twin if it has one.
-    pub fn with_twin(self) -> impl Iterator<Item = Self> {
-        let twin = self.old_name.map(|old| Self {
+    /// The family, followed by a copy under its deprecated name if it has one.
+    pub fn with_deprecated(self) -> impl Iterator<Item = Self> {
+        let deprecated = self.old_name.map(|old| Self {
             prototype: self.prototype.replacen(self.parts().1, old, 1),
             has_context: false,
             ..self.clone()
         });
-        [self].into_iter().chain(twin)
+        [self].into_iter().chain(deprecated)
     }
 
     /// The return type, the name and the parameters.
@@ -83,8 +85,8 @@ impl Family {
         self.parts().1.replace("TYPE_", "").replace("SIZE", "")
     }
 
-    /// Whether a team comes before the pointer that generic selection looks at, and whether that
-    /// points to const.
+    /// Describes the pointer by whose type a generic name selects: whether a team comes before it,
+    /// and whether it points to const.
     pub fn selector(&self) -> (bool, bool) {
         let mut parameters = self.parts().2.split(", ").peekable();
         let after_team = parameters.next_if(|first| first.starts_with("shmem_team_t")).is_some();

@@ -1,4 +1,8 @@
-//! Makes the C API's headers and functions from one table.
+//! Generates the C API's headers, and the C functions that call the entry points of `symheap-ffi`.
+//!
+//! `table` has a row for each `family` of routines, and `types` a row for each element type. `emit`
+//! turns them into text, which goes into the files of `templates/`. `compat` does the same for the
+//! headers of NVSHMEM and Intel SHMEM.
 
 mod compat;
 mod emit;

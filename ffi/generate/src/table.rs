@@ -1,4 +1,7 @@
-//! Every routine of the C API. `Family` explains the holes, and `entry.h` the bodies.
+//! Every routine of the C API, as a row for each family: its prototype and its body in C.
+//!
+//! `Family` explains the placeholders. The bodies call the Rust entry points, which `ffi/src/entry.h`
+//! declares, with the macros of `ffi/src/helpers.h`.
 
 use crate::family::{Family, family};
 use crate::types::*;
@@ -8,10 +11,10 @@ const BITS_AND_MEM: &[&str] = &["8", "16", "32", "64", "128", "mem"];
 const ACTIVE_SET: &str = "int PE_start, int logPE_stride, int PE_size";
 
 pub fn families() -> impl Iterator<Item = Family> {
-    current_families().flat_map(Family::with_twin)
+    current_families().flat_map(Family::with_deprecated)
 }
 
-/// Without the deprecated names of each.
+/// The families under their current names only, without those that `formerly` adds.
 pub fn current_families() -> impl Iterator<Item = Family> {
     [setup(), memory(), teams(), rma(), atomics(), waits(), collectives()].into_iter().flatten()
 }
@@ -51,69 +54,73 @@ fn memory() -> Vec<Family> {
         family("void shmem_free(void *ptr)", "symheap_reallocate(routine, CALLER, ptr, 0);").formerly("shfree"),
         family("int shmem_addr_accessible(const void *addr, int pe)",
             "return pe < symheap_n_pes(routine) && pe >= 0 && symheap_is_symmetric(routine, addr, pe);"),
-        family("void *shmem_ptr(const void *dest, int pe)", "return symheap_pointer(routine, SHMEM_TEAM_WORLD, dest, pe);"),
-        family("void *shmem_team_ptr(shmem_team_t team, const void *dest, int pe)", "return symheap_pointer(routine, team, dest, pe);"),
+        family("void *shmem_ptr(const void *dest, int pe)", "return symheap_pointer(routine, HANDLE(SHMEM_TEAM_WORLD), dest, pe);"),
+        family("void *shmem_team_ptr(shmem_team_t team, const void *dest, int pe)", "return symheap_pointer(routine, HANDLE(team), dest, pe);"),
     ]
 }
 
 #[rustfmt::skip]
 fn teams() -> Vec<Family> {
-    let create = |team| format!("return (*NOT_NULL(ctx) = symheap_context_create(routine, {team}, options & SHMEM_CTX_PRIVATE)) == SHMEM_CTX_INVALID;");
+    let create = |team| format!("shmem_ctx_t *result = NOT_NULL(ctx); \
+        return (*result = (shmem_ctx_t)symheap_context_create(routine, HANDLE({team}), options & SHMEM_CTX_PRIVATE)) == SHMEM_CTX_INVALID;");
     vec![
-        family("int shmem_team_my_pe(shmem_team_t team)", "return symheap_team_facts(routine, team).rank;"),
-        family("int shmem_team_n_pes(shmem_team_t team)", "return symheap_team_facts(routine, team).size;"),
+        family("int shmem_team_my_pe(shmem_team_t team)", "return symheap_team_facts(routine, HANDLE(team)).rank;"),
+        family("int shmem_team_n_pes(shmem_team_t team)", "return symheap_team_facts(routine, HANDLE(team)).size;"),
         family("int shmem_team_get_config(shmem_team_t team, long config_mask, shmem_team_config_t *config)",
-            "facts_t facts = symheap_team_facts(routine, team); if (facts.size < 0) { return 1; } \
+            "Facts facts = symheap_team_facts(routine, HANDLE(team)); if (facts.size < 0) { return 1; } \
              if (config_mask & SHMEM_TEAM_NUM_CONTEXTS) { NOT_NULL(config)->num_contexts = facts.num_contexts; } return 0;"),
         family("int shmem_team_translate_pe(shmem_team_t src_team, int src_pe, shmem_team_t dest_team)",
-            "return symheap_team_translate(routine, src_team, src_pe, dest_team);"),
+            "return symheap_team_translate(routine, HANDLE(src_team), src_pe, HANDLE(dest_team));"),
         family("int shmem_team_split_strided(shmem_team_t parent_team, int start, int stride, int size, \
                 const shmem_team_config_t *config, long config_mask, shmem_team_t *new_team)",
-            "return symheap_split_strided(routine, parent_team, start, stride, size, NUM_CONTEXTS(config, config_mask), NOT_NULL(new_team));"),
+            "return symheap_split_strided(routine, HANDLE(parent_team), start, stride, size, NUM_CONTEXTS(config, config_mask), (Handle *)NOT_NULL(new_team));"),
         family("int shmem_team_split_2d(shmem_team_t parent_team, int xrange, \
                 const shmem_team_config_t *xaxis_config, long xaxis_mask, shmem_team_t *xaxis_team, \
                 const shmem_team_config_t *yaxis_config, long yaxis_mask, shmem_team_t *yaxis_team)",
-            "return symheap_split_2d(routine, parent_team, xrange, NUM_CONTEXTS(xaxis_config, xaxis_mask), NOT_NULL(xaxis_team), \
-             NUM_CONTEXTS(yaxis_config, yaxis_mask), NOT_NULL(yaxis_team));"),
-        family("void shmem_team_destroy(shmem_team_t team)", "symheap_team_destroy(routine, team);"),
+            "return symheap_split_2d(routine, HANDLE(parent_team), xrange, NUM_CONTEXTS(xaxis_config, xaxis_mask), (Handle *)NOT_NULL(xaxis_team), \
+             NUM_CONTEXTS(yaxis_config, yaxis_mask), (Handle *)NOT_NULL(yaxis_team));"),
+        family("void shmem_team_destroy(shmem_team_t team)", "symheap_team_destroy(routine, HANDLE(team));"),
         family("int shmem_ctx_create(long options, shmem_ctx_t *ctx)", create("SHMEM_TEAM_WORLD")),
         family("int shmem_team_create_ctx(shmem_team_t team, long options, shmem_ctx_t *ctx)", create("team")),
-        family("void shmem_ctx_destroy(shmem_ctx_t ctx)", "symheap_context_destroy(routine, ctx);"),
+        family("void shmem_ctx_destroy(shmem_ctx_t ctx)", "symheap_context_destroy(routine, HANDLE(ctx));"),
         family("int shmem_ctx_get_team(shmem_ctx_t ctx, shmem_team_t *team)",
-            "return (*NOT_NULL(team) = symheap_context_team(routine, ctx)) == SHMEM_TEAM_INVALID;"),
+            "shmem_team_t *result = NOT_NULL(team); \
+             return (*result = (shmem_team_t)symheap_context_team(routine, HANDLE(ctx))) == SHMEM_TEAM_INVALID;"),
         family("void shmem_ctx_session_start(shmem_ctx_t ctx, long options, const shmem_ctx_session_config_t *config, long config_mask)",
-            "symheap_session(routine, ctx);"),
-        family("void shmem_ctx_session_stop(shmem_ctx_t ctx)", "symheap_session(routine, ctx);"),
+            "symheap_session(routine, HANDLE(ctx));"),
+        family("void shmem_ctx_session_stop(shmem_ctx_t ctx)", "symheap_session(routine, HANDLE(ctx));"),
     ]
 }
 
 #[rustfmt::skip]
 fn rma() -> Vec<Family> {
+    // An entry point takes the remote side as an address, and the local side as a pointer.
+    let verbs = [("put", "ADDRESS(dest), source"), ("get", "dest, ADDRESS(source)")];
     let mut rows = vec![
-        family("void shmem_TYPE_p($T *dest, $T value, int pe)", "symheap_put(routine, ctx, dest, &value, $W, pe);").typed(RMA),
+        family("void shmem_TYPE_p($T *dest, $T value, int pe)", "symheap_put(routine, HANDLE(ctx), ADDRESS(dest), &value, $W, pe);").typed(RMA),
         family("$T shmem_TYPE_g(const $T *source, int pe)",
-            "$T value; symheap_get(routine, ctx, &value, source, $W, pe); return value;").typed(RMA),
+            "$T value; symheap_get(routine, HANDLE(ctx), &value, ADDRESS(source), $W, pe); return value;").typed(RMA),
         family("void shmem_signal_add(uint64_t *sig_addr, uint64_t signal, int pe)",
             "ATOMIC(sig_addr, ADD, signal, 0, NULL, BLOCKING);").with_generic(),
         family("void shmem_signal_set(uint64_t *sig_addr, uint64_t signal, int pe)",
             "ATOMIC(sig_addr, SWAP, signal, 0, NULL, BLOCKING);").with_generic(),
-        family("void shmem_fence(void)", "symheap_fence(routine, ctx);"),
-        family("void shmem_quiet(void)", "symheap_quiet(routine, ctx);"),
-        family("void shmem_pe_quiet(const int *target_pes, size_t npes)", "symheap_quiet_toward(routine, ctx, target_pes, npes);"),
+        family("void shmem_fence(void)", "symheap_fence(routine, HANDLE(ctx));"),
+        family("void shmem_quiet(void)", "symheap_quiet(routine, HANDLE(ctx));"),
+        family("void shmem_pe_quiet(const int *target_pes, size_t npes)", "symheap_quiet_toward(routine, HANDLE(ctx), target_pes, npes);"),
     ];
     for (nbi, mode) in [("", "BLOCKING"), ("_nbi", "NON_BLOCKING")] {
-        rows.extend(["put", "get"].map(|verb| {
+        rows.extend(verbs.map(|(verb, arrays)| {
             family(format!("void shmem_TYPE_{verb}SIZE{nbi}($T *dest, const $T *source, size_t nelems, int pe)"),
-                format!("symheap_{verb}{nbi}(routine, ctx, dest, source, BYTES(nelems, $W), pe);")).typed(RMA).sized(BITS_AND_MEM)
+                format!("symheap_{verb}{nbi}(routine, HANDLE(ctx), {arrays}, BYTES(nelems, $W), pe);")).typed(RMA).sized(BITS_AND_MEM)
         }));
         rows.push(family(format!("void shmem_TYPE_putSIZE_signal{nbi}($T *dest, const $T *source, size_t nelems, \
                                   uint64_t *sig_addr, uint64_t signal, int sig_op, int pe)"),
-            format!("symheap_put_signal(routine, ctx, dest, source, BYTES(nelems, $W), pe, SIGNAL, {mode});")).typed(RMA).sized(BITS_AND_MEM));
+            format!("symheap_put_signal(routine, HANDLE(ctx), ADDRESS(dest), source, BYTES(nelems, $W), pe, SIGNAL(sig_addr), MODE_{mode});")).typed(RMA).sized(BITS_AND_MEM));
     }
     for (kind, counts, shape) in [("i", "size_t nelems", "1, nelems"), ("ib", "size_t bsize, size_t nblocks", "bsize, nblocks")] {
-        rows.extend(["put", "get"].map(|verb| {
+        rows.extend(verbs.map(|(verb, arrays)| {
             family(format!("void shmem_TYPE_{kind}{verb}SIZE($T *dest, const $T *source, ptrdiff_t dst, ptrdiff_t sst, {counts}, int pe)"),
-                format!("symheap_{verb}_strided(routine, ctx, dest, source, SHAPE($W, {shape}, dst, sst), pe);")).typed(RMA).sized(BITS)
+                format!("symheap_{verb}_strided(routine, HANDLE(ctx), {arrays}, SHAPE($W, {shape}, dst, sst), pe);")).typed(RMA).sized(BITS)
         }));
     }
     rows.into_iter().map(Family::with_context).collect()
@@ -122,7 +129,7 @@ fn rma() -> Vec<Family> {
 #[rustfmt::skip]
 fn atomics() -> Vec<Family> {
     const EXTENDED: u32 = AMO | FLOATING_AMO;
-    // The parameters, and the first four arguments of ATOMIC.
+    // Each of these gives a routine's parameters, and the first four arguments of its ATOMIC.
     let with_value = |amo| ("$T *dest, $T value", format!("dest, {amo}, BITS(value), 0"));
     let increment = || ("$T *dest", "dest, ADD, 1, 0".to_string());
     let compare = ("$T *dest, $T cond, $T value", "dest, COMPARE_SWAP, BITS(value), BITS(cond)".into());
@@ -136,7 +143,7 @@ fn atomics() -> Vec<Family> {
         ("fetch_or", None, BITWISE_AMO, with_value("OR")),
         ("fetch_xor", None, BITWISE_AMO, with_value("XOR")),
     ];
-    let silent = [
+    let non_fetching = [
         ("set", Some("shmem_TYPE_set"), EXTENDED, with_value("SWAP")),
         ("inc", Some("shmem_TYPE_inc"), AMO, increment()),
         ("add", Some("shmem_TYPE_add"), AMO, with_value("ADD")),
@@ -152,7 +159,7 @@ fn atomics() -> Vec<Family> {
         add(family(format!("void shmem_TYPE_atomic_{name}_nbi($T *fetch, {parameters}, int pe)"),
             format!("ATOMIC({arguments}, NOT_NULL(fetch), NON_BLOCKING);")), None, types);
     }
-    for (name, old, types, (parameters, arguments)) in silent {
+    for (name, old, types, (parameters, arguments)) in non_fetching {
         add(family(format!("void shmem_TYPE_atomic_{name}({parameters}, int pe)"), format!("ATOMIC({arguments}, NULL, BLOCKING);")), old, types);
     }
     rows
@@ -172,10 +179,10 @@ fn waits() -> Vec<Family> {
             format!("return symheap_test_all(routine, {});", one("$T", "ivar", "cmp"))).typed(WAIT),
         family("uint64_t shmem_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value)",
             format!("return symheap_wait_all(routine, {});", one("uint64_t", "sig_addr", "cmp"))),
-        family("uint64_t shmem_signal_fetch(const uint64_t *sig_addr)", "return symheap_signal_fetch(routine, sig_addr);"),
-        family("void shmem_set_lock(long *lock)", "symheap_set_lock(routine, lock);"),
-        family("int shmem_test_lock(long *lock)", "return !symheap_try_lock(routine, lock);"),
-        family("void shmem_clear_lock(long *lock)", "symheap_clear_lock(routine, lock);"),
+        family("uint64_t shmem_signal_fetch(const uint64_t *sig_addr)", "return symheap_signal_fetch(routine, ADDRESS(sig_addr));"),
+        family("void shmem_set_lock(long *lock)", "symheap_set_lock(routine, ADDRESS(lock));"),
+        family("int shmem_test_lock(long *lock)", "return !symheap_try_lock(routine, ADDRESS(lock));"),
+        family("void shmem_clear_lock(long *lock)", "symheap_clear_lock(routine, ADDRESS(lock));"),
     ];
     for (vector, parameter, values) in [("", "$T cmp_value", "&cmp_value, false"), ("_vector", "const $T *cmp_values", "cmp_values, true")] {
         let watch = format!("WATCH($T, ivars, nelems, status, cmp, {values})");
@@ -212,28 +219,28 @@ fn collectives() -> Vec<Family> {
         ("alltoall", "size_t nelems", "alltoall", "SHAPE($W, 1, nelems, 1, 1)"),
         ("alltoalls", "ptrdiff_t dst, ptrdiff_t sst, size_t nelems", "alltoall", "SHAPE($W, 1, nelems, dst, sst)"),
     ] {
-        let (parameters, arguments) = (format!("$T *dest, const $T *source, {parameters}"), format!("dest, source, {arguments}"));
+        let (parameters, arguments) = (format!("$T *dest, const $T *source, {parameters}"), format!("ADDRESS(dest), source, {arguments}"));
         rows.push(on_team(&format!("TYPE_{name}SIZE"), &format!(", {parameters}"), entry, &arguments).typed(RMA).sized(&["mem"]));
         rows.push(family(format!("void shmem_{name}SIZE({parameters}, {ACTIVE_SET}, long *pSync)"),
             format!("symheap_{entry}(routine, ACTIVE_SET, {arguments});")).sized(&["32", "64"]));
     }
 
     let arrays = |count| format!(", $T *dest, const $T *source, size_t {count}");
-    let arguments = |count, op| format!("dest, source, BYTES({count}, $W), ELEMENT($T, {op})");
+    let arguments = |source, count, op| format!("ADDRESS(dest), {source}, BYTES({count}, $W), ELEMENT($T, {op})");
     for (ops, types, old_types) in [
         (&["and", "or", "xor"][..], BITWISE_REDUCE, OLD_INTEGER),
         (&["max", "min"], RMA, OLD_INTEGER | OLD_REAL),
         (&["sum", "prod"], RMA | COMPLEX, OLD_INTEGER | OLD_REAL | COMPLEX),
     ] {
-        for op in ops.iter().copied() {
-            let arguments = arguments("nreduce", op);
+        for op in ops {
+            let arguments = arguments("source", "nreduce", op.replace("prod", "product").to_uppercase());
             rows.push(on_team(&format!("TYPE_{op}_reduce"), &arrays("nreduce"), "reduce", &arguments).typed(types));
             rows.push(family(format!("void shmem_TYPE_{op}_to_all($T *dest, const $T *source, int nreduce, {ACTIVE_SET}, $T *pWrk, long *pSync)"),
                 format!("symheap_reduce(routine, ACTIVE_SET, {arguments});")).typed(old_types).without_generic());
         }
     }
     for (name, prefix) in [("inscan", "INCLUSIVE"), ("exscan", "EXCLUSIVE")] {
-        let arguments = format!("{}, {prefix}", arguments("nelems", "sum"));
+        let arguments = format!("{}, PREFIX_{prefix}", arguments("ADDRESS(source)", "nelems", "SUM".into()));
         rows.push(on_team(&format!("TYPE_sum_{name}"), &arrays("nelems"), "scan", &arguments).typed(RMA | COMPLEX));
     }
     rows

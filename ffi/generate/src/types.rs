@@ -1,10 +1,10 @@
 //! The element types, and the sets of them that the specification gives each family.
 
 pub struct Type {
-    /// As it appears in a routine's name.
+    /// The type as it is spelled in a routine's name.
     pub name: &'static str,
     pub c: &'static str,
-    /// What it is a typedef of on a 64-bit Linux. Generic selection cannot tell the two apart.
+    /// For a typedef, the type behind it on 64-bit Linux. `_Generic` cannot tell the two apart.
     pub underlying: &'static str,
     sets: u32,
 }

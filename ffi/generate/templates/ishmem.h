@@ -39,7 +39,7 @@
 #define ISHMEM_SIGNAL_ADD SHMEM_SIGNAL_ADD
 #define ISHMEM_TEAM_NUM_CONTEXTS SHMEM_TEAM_NUM_CONTEXTS
 
-// The host's routine of that name, which messages call by the name of the function that it is in.
+// Calls the host's routine of that name. Messages name the function in which the macro is used.
 #define SYMHEAP_NAMED_(name, ...) symheap::detail::named::name(__func__, __VA_ARGS__)
 
 #define ISHMEM_TEAM_INVALID (-1)
@@ -49,7 +49,7 @@
 typedef int ishmem_team_t;
 typedef shmem_team_config_t ishmem_team_config_t;
 
-// Templates, so that only the source that calls one holds the service kernel.
+// These are templates, so that only a source that calls one contains the service kernel.
 template <class Late = symheap::detail::State>
 void ishmem_init() {
     symheap::detail::ishmem::start<Late>("ishmem_init", {});

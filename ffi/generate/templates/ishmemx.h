@@ -50,7 +50,7 @@ static void ishmemx_init_attr(ishmemx_attr_t *attr) {
     ishmem::start<Late>(routine, options);
 }
 
-// Without MPI it is OpenSHMEM, since shmem.h is there to use beside this header.
+// Without MPI the runtime is OpenSHMEM, since shmem.h can be used beside this header.
 inline ishmemx_runtime_type_t ishmemx_runtime_get_type() {
     const bool has_mpi = symheap::detail::ishmem::Library::one().options.world.allgather;
     return has_mpi ? ISHMEMX_RUNTIME_MPI : ISHMEMX_RUNTIME_OPENSHMEM;

@@ -11,7 +11,7 @@ extern "C++" {
 #include "../nvshmem/streams.hpp"
 #include "../nvshmem/teams.hpp"
 
-// symheap's tests define the second, to run a file's device routines on host threads.
+// symheap's tests define the second of these macros, to run a file's device routines on host threads.
 #if defined(__CUDA_ARCH__) || defined(SYMHEAP_NVSHMEM_SIMULATED_)
 #define SYMHEAP_EITHER_(in_kernel, on_host) in_kernel
 #else

@@ -1,10 +1,10 @@
 //! Intel SHMEM 1.5: `ishmem.h` and `ishmemx.h`.
 //!
 //! A typed name is a template whose parameter has a default and is never deduced. So a program
-//! instantiates only what it calls, and holds no kernel of a queue call that it does not make.
-//! Every name of a form calls one function of the library's namespace, and passes itself for messages.
+//! instantiates only what it calls, and has no SYCL kernel for an `_on_queue` routine that it does
+//! not use. A routine's typed names all call one shared function, and pass their own name for messages.
 
-use super::Header;
+use super::header::Header;
 use crate::types::{self, AMO, BITWISE_AMO, BITWISE_REDUCE, FLOATING_AMO, RMA};
 
 const BITS: &[&str] = &["8", "16", "32", "64", "128"];
@@ -12,7 +12,7 @@ const BITS_AND_MEM: &[&str] = &["8", "16", "32", "64", "128", "mem"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
-    /// For the host and for a work-item.
+    /// The routine with no suffix, which the host or one work-item calls.
     Plain,
     WorkGroup,
     OnQueue,
@@ -30,9 +30,9 @@ struct Row {
     forms: &'static [Form],
     types: u32,
     sizes: &'static [&'static str],
-    /// Even the plain form is an `ishmemx_` name.
+    /// Whether the plain form starts with `ishmemx_`, as the other forms always do.
     is_extension: bool,
-    /// It comes with a team before its parameters, and without for the world.
+    /// Whether the routine has two overloads: one that takes a team first, and one for the world.
     is_collective: bool,
 }
 
@@ -186,7 +186,7 @@ impl Overload<'_> {
         list(&[if self.has_team { "ishmem_team_t team" } else { "" }, parameters, &last])
     }
 
-    /// The call to our own API, for the generic name or for one size.
+    /// The expression that calls symheap's own API. `size` is empty for the typed routines.
     fn call(&self, size: &str) -> String {
         let Row { returns, name, parameters, is_collective, .. } = self.row;
         let team = match (self.has_team, is_collective) {

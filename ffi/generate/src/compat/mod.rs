@@ -1,11 +1,13 @@
-//! Other libraries' headers, over ours. Each vendor is a module with its own table of families.
+//! Generates the headers of NVSHMEM and Intel SHMEM, whose inline routines call symheap's.
+//!
+//! Each vendor is a module with its own table of families. Their host routines call those of `named`.
 
+mod header;
 mod ishmem;
 pub mod named;
 mod nvshmem;
 
-/// A file's name in `include/symheap/compat/`, and its text.
-pub type Header = (&'static str, String);
+use self::header::Header;
 
 const VENDORS: &[fn() -> Vec<Header>] = &[ishmem::headers, nvshmem::headers];
 

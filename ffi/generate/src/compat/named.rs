@@ -1,23 +1,23 @@
-//! `symheap_named.hpp`: the host's routines again, each with its caller's name as a first argument.
+//! `symheap_named.hpp`: the host's routines again, each with a routine's name as a first argument.
 //!
 //! The vendors' headers call these, so that a message names the routine that the program wrote. That
 //! costs nothing, since the standard routine would pass its own name just the same.
 
 use std::collections::HashSet;
 
-use super::Header;
+use super::header::Header;
 use crate::emit;
 use crate::family::Function;
 use crate::table;
 
-/// Neither vendor has a routine with one of these in its prototype, or needs ours for it.
+/// A routine whose prototype contains one of these is left out: the vendors' headers do not call it.
 #[rustfmt::skip]
 const UNUSED: &[&str] = &[
     "ctx", "pSync", "_Complex", "_lock", "init(", "init_thread", "start_pes", "finalize", "exit",
     "pcontrol", "info_", "_wait(", "alltoalls", "realloc", "free", "hints", "pe_quiet",
 ];
 
-/// Each with its name in C++, where overloads tell the types apart.
+/// The functions to offer, each with its C++ name. That name has no type, since it is overloaded.
 fn functions() -> Vec<(String, Function)> {
     let (mut chosen, mut seen) = (Vec::new(), HashSet::new());
     for family in table::current_families() {
@@ -25,7 +25,7 @@ fn functions() -> Vec<(String, Function)> {
             let prototype = format!("{}({})", function.name, function.parameters);
             let name = function.underlying.map_or(function.name.clone(), |_| family.generic_name());
             let is_used = !UNUSED.iter().any(|part| prototype.contains(part));
-            // The one plain function that shares its name with a typed family adds nothing to that.
+            // The plain `shmem_wait_until` would repeat the typed family's overload for `long`.
             let is_repeat = function.name == "shmem_wait_until";
             if is_used && !is_repeat && seen.insert((name.clone(), function.underlying)) {
                 chosen.push((name.replacen("shmem_", "", 1), function));
@@ -60,7 +60,7 @@ pub fn header() -> Header {
     ("symheap_named.hpp", text)
 }
 
-/// For `api.c`.
+/// The definitions of the `wanted` functions, for `api.c`.
 pub fn definitions(wanted: impl Fn(&str) -> bool) -> String {
     let functions = functions().into_iter().map(|(_, function)| (symbol(&function), function));
     let define = |(symbol, function): (String, Function)| {

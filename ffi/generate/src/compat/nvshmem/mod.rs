@@ -1,10 +1,13 @@
-//! `nvshmem.h`: the API of NVSHMEM 3.
+//! Generates `nvshmem.h`, the API of NVSHMEM 3.
+//!
+//! `table` lists the families, `row` expands one into functions, and `refusals` defines the routines
+//! that symheap does not offer.
 
 mod refusals;
 mod row;
 mod table;
 
-use super::Header;
+use super::header::Header;
 
 pub fn headers() -> Vec<Header> {
     let (mut on_host, mut in_kernels) = (String::new(), String::new());

@@ -1,5 +1,5 @@
-//! NVSHMEM's routines that are not offered. The host's link and fail when called, and a kernel's
-//! do not compile.
+//! NVSHMEM's routines that symheap does not offer. A call of one from the host ends the job with
+//! the reason, and a call from a kernel does not compile.
 
 use super::row::{HALVES, row};
 use crate::types::RMA;

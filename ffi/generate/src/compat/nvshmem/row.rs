@@ -2,19 +2,22 @@
 
 use crate::types;
 
-/// A family's forms: for one thread, for that and the host, for a warp and a block, on a stream.
+/// A family's forms are a set of these bits. This form is for one thread of a kernel only.
 pub const DEVICE: u8 = 1;
+/// The form that one thread of a kernel, or the host, calls.
 pub const BOTH: u8 = 2;
+/// The `_warp` and `_block` forms.
 pub const GROUPS: u8 = 4;
+/// The `_on_stream` form.
 pub const STREAM: u8 = 8;
 
 /// A set of types beside those of the type table: CUDA's half and bfloat16.
 pub const HALVES: u32 = 1 << 31;
 
-/// One row of the table: a prototype without its prefix, with the holes of a `Family`.
+/// One row of the table: a prototype without its prefix, with the placeholders of a `Family`.
 ///
-/// Each form forwards to our routine of the same name, unless the row gives an expression. There
-/// `$ARGS` is the converted arguments, `$ON` the stream, and `$NV` the helpers' namespace.
+/// Each form forwards to our routine of the same name, unless the row gives an expression. In
+/// that, `$ARGS` is the converted arguments, `$ON` the stream, and `$NV` the helpers' namespace.
 #[derive(Default)]
 pub struct Row {
     forms: u8,
@@ -44,9 +47,11 @@ struct Member {
     name: String,
     /// Our host routine, without its prefix or its type.
     on_host: String,
-    /// The element in NVSHMEM's prototype, in our host routine, and in our templates.
+    /// The element type in NVSHMEM's prototype.
     theirs: &'static str,
+    /// The element type in our host routine.
     plain: &'static str,
+    /// The element type in our templates for kernels and streams.
     ours: String,
 }
 
@@ -59,12 +64,12 @@ impl Row {
         Self { sizes, ..self }
     }
 
-    /// Even its plain form starts with `nvshmemx_`.
+    /// Makes the plain form start with `nvshmemx_`, as the other forms always do.
     pub fn extension(self) -> Self {
         Self { is_extension: true, ..self }
     }
 
-    /// Gives its name in the device API, where that differs.
+    /// Gives the routine's name in symheap's API for kernels, where that is not NVSHMEM's.
     pub fn named(self, ours: &'static str) -> Self {
         Self { ours: Some(ours), ..self }
     }

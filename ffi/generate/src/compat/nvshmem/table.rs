@@ -1,4 +1,5 @@
-//! NVSHMEM's families. What has no type and no device form is in `include/symheap/nvshmem/`.
+//! NVSHMEM's families of routines. The untyped routines that only the host calls are written by
+//! hand, in `include/symheap/nvshmem/`.
 
 use super::row::{BOTH, DEVICE, GROUPS, HALVES, Row, STREAM, row};
 use crate::types::*;
@@ -102,7 +103,8 @@ fn collectives() -> Vec<Row> {
     let on_team = |name: &str, rest: &str| row(ALL, format!("int {name}(nvshmem_team_t team{rest})"));
     let mut rows = vec![on_team("barrier", "").host("($NV::named::quiet(__func__), $NV::named::team_sync(__func__, $ARGS))")];
     rows.extend(["sync", "team_sync"].map(|name| on_team(name, "").named("sync").host("$NV::named::team_sync(__func__, $ARGS)")));
-    // A program may choose its GPU after init, meet, and launch a kernel with nothing allocated.
+    // A program may choose its GPU after init, and then make no call but a barrier before it
+    // launches a kernel. So these two attach the GPU.
     rows.extend(["barrier_all", "sync_all"].map(|name| {
         row(ALL, format!("void {name}()")).host(format!("($NV::bind_if_chosen(__func__), $NV::named::{name}(__func__))"))
     }));
