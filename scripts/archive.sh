@@ -7,12 +7,14 @@ archive=$1 object=${1%.a}.o exports=${1%.a}.exports imports=${1%.a}.imports
 
 nm --dynamic --defined-only --portability "$2" | cut -d ' ' -f 1 >"$exports"
 mapfile -t roots < <(sed 's/^/--undefined=/' "$exports")
-# A section group must not stay one: the program's link could drop ours for another's of its name.
+# Section groups are dissolved, or the program's link could drop ours for another library's group of
+# the same name.
 ld --relocatable --gc-sections --strip-debug --force-group-allocation \
     "${roots[@]}" "${@:3}" -o "$object"
 # Rust leaves bitcode in its objects, which the binutils' plugin for another LLVM would choke on.
 objcopy --remove-section='.llvm*' "$object"
-# ld keeps the imports of what it collected, and makes the weak ones strong for the whole program.
+# ld keeps the undefined symbols of the sections that it discarded, and makes the weak ones strong.
+# They are stripped, or the program's link would have to resolve them.
 nm --undefined-only --portability "$object" | cut -d ' ' -f 1 >"$imports"
 objcopy --keep-global-symbols="$exports" --strip-unneeded-symbols="$imports" "$object"
 rm -f "$archive"

@@ -5,7 +5,7 @@ source "$(dirname "$0")/common.sh"
 scripts/need.sh cargo cc c++
 
 profile=${PROFILE:-release}
-# The tree's demo is a program of its own, so the stencil is not linked into `symheap` here.
+# An install tree has the demo's stencil in libexec/, so --no-default-features keeps it out of `symheap`.
 cargo_build=(cargo build --locked -p symheap-archive -p symheap-generate -p symheap-cli
     --no-default-features --features wrappers)
 case $profile in
@@ -61,6 +61,9 @@ if stale "$work/api.o" "$work/api.c" "$prefix"/include/*.h ffi/src/*.h "$0"; the
     say "compiling the C API"
     "${CC:-cc}" -O2 -fPIC -Wall -Wextra -Iffi/src -I"$prefix/include" -c "$work/api.c" -o "$work/api.o"
 fi
+# Cargo cannot make these libraries. A cdylib, with cargo-c too, exports only functions that are
+# written in Rust. Exporting C's takes a second version script, which GNU ld refuses, or the link
+# modifier +export-symbols, which Rust 1.88 lacks. And a staticlib shows all of Rust's symbols.
 objects=("$work/api.o" "$work/libsymheap_archive.a")
 if stale "$prefix/lib/$shared" "${objects[@]}" ffi/exports.map scripts/archive.sh; then
     say "linking $shared and libsymheap.a"
@@ -75,8 +78,9 @@ fi
 ln -sf "$shared" "$prefix/lib/$soname"
 ln -sf "$soname" "$prefix/lib/libsymheap.so"
 
-# carry SOURCE COMPILER...: builds a program that `symheap` runs, from the source's whole folder.
-carry() {
+# build_program SOURCE COMPILER...: builds a program that `symheap` runs. It is rebuilt when any
+# file in the source's folder changes.
+build_program() {
     local name=${1##*/}
     local program=$prefix/libexec/symheap/${name%.*}
     stale "$program" "${1%/*}" examples/*.hpp "$prefix"/include/{*.h,symheap/device*} || return 0
@@ -87,11 +91,11 @@ carry() {
         -L"$prefix/lib" -lsymheap -Wl,-rpath,'$ORIGIN/../../lib' -o "$program"
 }
 
-carry examples/stencil/stencil.cpp "${CXX:-c++}" -std=c++17
-carry perf-tests/shmem_bench.c "${CC:-cc}"
-carry perf-tests/kernel_bench.cpp "${CXX:-c++}" -std=c++17
-carry perf-tests/phases_bench.cpp "${CXX:-c++}" -std=c++17
-carry perf-tests/patterns_bench.c "${CC:-cc}"
+build_program examples/stencil/stencil.cpp "${CXX:-c++}" -std=c++17
+build_program perf-tests/shmem_bench.c "${CC:-cc}"
+build_program perf-tests/kernel_bench.cpp "${CXX:-c++}" -std=c++17
+build_program perf-tests/phases_bench.cpp "${CXX:-c++}" -std=c++17
+build_program perf-tests/patterns_bench.c "${CC:-cc}"
 
 configure symheap.pc lib/pkgconfig
 configure symheap-config.cmake lib/cmake/symheap
@@ -105,6 +109,6 @@ share=$work/generated/share
 "$built/symheap" manual "$share"
 install -D -t "$share/doc/symheap" LICENSE-APACHE LICENSE-MIT README.md
 cp -R docs examples "$share/doc/symheap"
-# Those build the examples as tests, and work only in the checkout.
+# The examples' CMakeLists.txt files build them as tests, and work only in the checkout.
 find "$share" -name CMakeLists.txt -delete
 mirror "$share" "$prefix/share"
