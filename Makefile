@@ -3,9 +3,11 @@
 # make dist                 pack that tree as $(BUILD)/symheap-VERSION-linux-ARCH.tar.gz
 # make demo                 run the stencil, on an NVIDIA GPU if there is one; takes NP=N and
 #                           PLATFORM=host|sycl|cuda|hip
+# make check CRATE=NAME     after an edit: rustfmt, cycles, and one crate's clippy and unit tests
 # make test                 lint, cargo-test, loom, miri and ctest; FULL=1 adds PE counts and long tests
 # make ctest                the multi-PE tests; takes IN=FOLDER and ONLY=REGEX
 # make simulate             thousands of seeds on the simulated fabric; takes SEED=N and ONLY=NAME
+# make planted              prove that the simulator catches faults that are planted in the code
 # make soak                 survival tests under load, and kills; takes ROUNDS=N, KILLS=N, SEED=N
 # make install-check        build symheap from a git URL, with FetchContent and with Cargo
 # make slurm, make torchrun the launchers' tests under that one, as root; take ONLY=REGEX
@@ -13,7 +15,8 @@
 # make bench                compare with Open MPI 4 and 5; takes BENCH=OPTIONS
 # make gpu-check            build $(BUILD)/gpu-check, to run on a machine with an NVIDIA GPU
 #
-# PROFILE=quick rebuilds sooner after an edit. Each target installs what it lacks.
+# PROFILE=quick rebuilds sooner after an edit. `make demo` and `make test` install the system
+# packages that they lack, and say which first. The other targets stop, and print the command to run.
 
 BUILD ?= build
 CARGO_TARGET_DIR ?= target
@@ -23,11 +26,27 @@ NP ?= 2
 TIMES ?= 20
 
 # The scripts take these from the environment, so a path needs no quoting here.
-export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY FULL
+export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY FULL CRATE
 
-.PHONY: all install dist install-check demo test lint cargo-test loom miri ctest simulate soak \
-    slurm torchrun providers bench gpu-check clean
+TARGETS := all install dist install-check demo check test lint cargo-test loom miri ctest simulate \
+    planted soak slurm torchrun providers bench gpu-check clean
+.PHONY: $(TARGETS) locked
 .NOTPARALLEL:
+
+# One run must not change files that another is using. So make first starts itself again under
+# scripts/lock.sh, which sets HOLDS_LOCK. A make that a recipe starts inherits it, and does not wait.
+ifndef HOLDS_LOCK
+
+$(TARGETS): locked
+	@:
+
+locked:
+	@scripts/lock.sh "$(or $(MAKECMDGOALS),all)" $(MAKE) --no-print-directory $(MAKECMDGOALS)
+
+else
+
+# scripts/need.sh installs only with this. It also holds for these targets' prerequisites.
+demo test: export MAY_INSTALL_PACKAGES := 1
 
 all:
 	@scripts/stage.sh
@@ -43,6 +62,9 @@ install-check:
 
 demo: all
 	@scripts/demo.sh
+
+check:
+	@scripts/check.sh
 
 test:
 	@scripts/test.sh
@@ -69,6 +91,9 @@ simulate:
 	SIMULATE_TIMES=$(TIMES) SIMULATE_SEED=$(SEED) \
 	    cargo test --profile simulate --locked --lib -p symheap-proxy -p symheap-core -p symheap-cli -- $$ONLY
 
+planted:
+	@scripts/planted.sh
+
 soak: all
 	@scripts/soak.sh
 
@@ -91,3 +116,5 @@ clean:
 	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library demo tests lint gpu-check gpu-check-work \
 	    tests-slurm tests-torchrun install-check crates.log symheap-*.tar.gz
 	rmdir "$$BUILD" 2>/dev/null || true
+
+endif

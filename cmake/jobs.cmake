@@ -1,5 +1,7 @@
+# The functions that register multi-PE tests with ctest. run_job.py runs and checks each job.
+
 find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
-# A version manager's shim would take longer to start than most jobs take to run.
+# Use the real interpreter: a version manager's shim takes longer to start than most jobs take to run.
 execute_process(COMMAND "${Python3_EXECUTABLE}" -c "import sys; print(sys.executable, end='')"
                 OUTPUT_VARIABLE Python3_EXECUTABLE COMMAND_ERROR_IS_FATAL ANY)
 find_program(SYMHEAP_HYDRA mpiexec.hydra)
@@ -25,7 +27,7 @@ find_program(SYMHEAP_HYDRA mpiexec.hydra)
 #   LIBFABRIC2  also runs the last PE count's last route on libfabric 2.x, as <test>.libfabric2,
 #               with the library's folder in TEST_LIBFABRIC.
 #   MORE_PES    are further PE counts, for `make test FULL=1`.
-#   FULL        leaves the whole test to that.
+#   FULL        runs the test only under `make test FULL=1`.
 function(symheap_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "LIBFABRIC2;FULL" "PROGRAM;STATUS;TIMEOUT;LAUNCHER"
                         "PES;MORE_PES;ROUTES;ARGS;ENV;MATCH;REJECT")
@@ -123,8 +125,8 @@ function(_symheap_add_job test pes)
   get_target_property(platform ${arg_PROGRAM} SYMHEAP_PLATFORM)
   if(platform STREQUAL "sycl")
     # The SYCL runtime compiles a kernel when it first runs, so a folder's tests share a cache.
-    # Other kernels and PEs wait meanwhile, on a busy machine for minutes. So only a wait that
-    # takes most of the test's time is warned of.
+    # Other kernels and PEs wait meanwhile, on a busy machine for minutes. So the watchdog warns
+    # only of a wait that takes most of the test's time.
     math(EXPR warn_after "${arg_TIMEOUT} * 9 / 10")
     list(APPEND environment SYCL_CACHE_PERSISTENT=1 "SYCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/jit"
          SYMHEAP_WARN_AFTER=${warn_after})
@@ -137,7 +139,7 @@ function(_symheap_add_job test pes)
     COMMAND "${Python3_EXECUTABLE}" -IS "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/run_job.py"
             --status=${arg_STATUS} --timeout=${arg_TIMEOUT} ${environment} ${arg_MATCH} ${arg_REJECT}
             -- ${launcher} "${program}" ${arg_ARGS})
-  # The runner's limit comes first, because it also ends what the job leaves behind.
+  # run_job.py's limit must expire before ctest's, because it also kills what the job leaves behind.
   math(EXPR limit "${arg_TIMEOUT} + 30")
   set_tests_properties(${test} PROPERTIES TIMEOUT ${limit})
 endfunction()

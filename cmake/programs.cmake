@@ -1,3 +1,5 @@
+# The function that builds a test, an example or a benchmark with the wrappers of a staged symheap.
+
 find_program(SYMHEAP_HIP hipcc DOC "hipcc; without it HIP is skipped")
 
 option(SYMHEAP_OPTIMISE_GPU "Optimise the CUDA and HIP programs, which the tests only build" OFF)

@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def environment(additions: list[str]) -> dict[str, str]:
-    """Drops the user's settings, but for the provider, which lets the suite try a real network."""
+    """Drops the user's settings, except SYMHEAP_PROVIDER, with which tests try a real network."""
     setting = re.compile("SHMEM_|SMA_|SYMHEAP_(?!PROVIDER$)")
     kept = {name: value for name, value in os.environ.items() if not setting.match(name)}
     return kept | dict(addition.split("=", 1) for addition in additions)
@@ -47,7 +47,7 @@ def childless_within(seconds: float) -> bool:
 
 
 def kill_descendants() -> None:
-    """Each round orphans the next generation, which this process then adopts."""
+    """Kills our children, then their orphans, which become our children, until none is left."""
     while not childless_within(0.05):
         for child in Path(f"/proc/self/task/{os.getpid()}/children").read_text().split():
             os.kill(int(child), signal.SIGKILL)
@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> tuple[str, list[str]]:
         sys.exit("cannot become a subreaper")
     faults = []
     with tempfile.NamedTemporaryFile() as log, open(log.name, "a+", errors="replace") as output:
-        # A witness that outlives the launcher, and so its pipes, appends to the file by name.
+        # A test's process that outlives the launcher loses its stdout, so it appends to TEST_OUTPUT.
         variables = environment([*args.env, f"TEST_OUTPUT={log.name}"])
         try:
             status = subprocess.call(

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by the scripts that build with the far machine's toolkit.
+# Sourced by the scripts that build with the GPU machine's own CUDA toolkit.
 
 # first FILE...: prints the first that exists.
 first() {

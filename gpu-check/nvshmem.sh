@@ -17,7 +17,7 @@ skip() {
 if [[ ${NVSHMEM_HOME:-} ]]; then
     homes=("$NVSHMEM_HOME")
 else
-    # Python's packages come last. PyTorch brings one.
+    # The last place to look is among Python's packages, since PyTorch installs an NVSHMEM.
     mapfile -t homes < <(python3 -c 'import sys; print(*sys.path, sep="\n")' 2>/dev/null)
     homes=(/usr/local/nvshmem /opt/nvshmem /usr "${homes[@]/%//nvidia/nvshmem}")
 fi
@@ -37,7 +37,7 @@ build() {
 }
 build nvshmem_bench perf-tests/gpu/nvshmem_bench.cu &
 build nvshmem_api unit-tests/compat/nvshmem/api.cu &
-# run.sh takes silence for a hang.
+# run.sh treats a step that prints nothing as hung.
 for ((tenths = 0; $(jobs -pr | wc -l) > 0; ++tenths)); do
     ((tenths % 50 != 5)) || echo "building with $nvcc and $library"
     sleep 0.1

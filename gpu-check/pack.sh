@@ -18,9 +18,9 @@ install -D -m 644 "$recipes" "$folder/source/programs.txt"
 (cd "$top" && find device/kernels examples gpu-check perf-tests unit-tests \
     -regex '.*\.\(h\|hpp\|cpp\|cu\|ptx\)' -exec cp --parents -t "$folder/source" {} +)
 
-# add PATH FILE: the library and the programs keep their symbols and line tables, for the stacks of a
-# hang. The libraries that a file needs travel too, but for the driver and glibc, which must be the
-# machine's own.
+# add PATH FILE [OBJCOPY_OPTION]: copies a binary and the libraries that it needs, except the driver
+# and glibc, which must be the GPU machine's own. By default it keeps its symbols and line tables, for
+# the stacks of a hang.
 binaries=()
 add() {
     local path=$folder/$1 name arrow needed
@@ -38,7 +38,7 @@ add() {
         add "$libraries/$name" "$needed" --strip-all
     done < <(ldd "$2")
 }
-# First, since its libstdc++ is newer than the system's.
+# libfabric comes first, so that the folder gets its libstdc++, which is newer than the system's.
 add lib/libfabric.so.1 "$libfabric/lib/libfabric.so.1" --strip-debug
 add lib/libsymheap.so.0 "$symheap/lib/libsymheap.so.0"
 for tool in "$symheap"/bin/{oshrun,symheap} "$(command -v eu-stack)"; do

@@ -138,7 +138,7 @@ for ((round = 1; ${#pending[@]} > 0 && SECONDS < budget; ++round)); do
         began=$SECONDS
         turn=$((((budget - began) * shares[step] + total - 1) / total))
         ((total -= shares[step]))
-        # A shorter turn than its share would only start it and end it again.
+        # With less time than its share, a step would only be started and ended again.
         ((round == 1 || turn >= shares[step])) || turn=${shares[step]}
         advance "$step" $((began + turn < budget ? began + turn : budget))
         ((spent[step] += SECONDS - began))

@@ -1,16 +1,16 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # it shares its variables with run.sh
-# Sourced by run.sh: runs one command, and shows where a job stands before ending it.
+# Sourced by run.sh: runs one command, and prints the state of a hung job before ending it.
 #
 # Output goes straight to the report, so that it is there whatever happens next, and no pipe waits
 # for a process that is stuck in the driver. The terminal gets a copy.
 
-# Between asking a command to end and killing it. oshrun needs 3 to kill its PEs.
+# The seconds between asking a command to end and killing it. oshrun needs 3 to kill its PEs.
 grace=4
 exec {reader}<"$report"
 partial='' running='' cases=0
 
 # Copies the report's new lines to the terminal, and notes the cases and the time of the last sign of
-# life. The library's warnings are none.
+# life. The library's warnings do not count as one.
 follow() {
     local line
     while IFS= read -ru "$reader" line; do
@@ -34,7 +34,7 @@ interrupt() {
 }
 trap interrupt INT TERM HUP
 
-# children_of PID, in which a process may end at any time.
+# children_of PID: prints its children. Any process may end meanwhile, which is no error.
 children_of() {
     local file stat
     for file in /proc/[0-9]*/stat; do
@@ -43,7 +43,7 @@ children_of() {
     done
 }
 
-# describe PID: prints the library's account of each job below a process, and its PEs' stacks. Those
+# describe PID: prints `symheap status` for each job below a process, and its PEs' stacks. Those
 # show a thread that is stuck in the driver, of which the library may know nothing.
 describe() {
     local child task
@@ -67,7 +67,7 @@ describe() {
 watch() {
     local silence=$1 deadline=$((SECONDS + $2))
     heard=$((SECONDS + 2 * silence)) cases=0 ending=''
-    # This limit is only for a run.sh that is itself killed.
+    # This time limit ends the command if run.sh itself is killed.
     timeout -k "$grace" $(($2 + 60)) "${@:3}" </dev/null >>"$report" 2>&1 {reader}<&- &
     running=$!
     while kill -0 "$running" 2>/dev/null; do

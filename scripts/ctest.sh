@@ -3,7 +3,7 @@
 # match $ONLY. With an argument it stops after that step.
 source "$(dirname "$0")/common.sh"
 scripts/need.sh autoconf c++ cmake eu-stack hipcc hydra iproute2 level-zero libfabric \
-    libfabric-headers mpich openmpi pkg-config python3 tsan ucx
+    libfabric-headers mpich openmpi pip pkg-config python3 tsan ucx
 
 options=(-DSYMHEAP_PREFIX="$prefix" -DSYMHEAP_FULL="${FULL:-0}")
 for tool in sycl cuda libfabric2; do
@@ -21,10 +21,10 @@ cmake -S . -B "$build/tests" -G "Unix Makefiles" --log-level=WARNING "${options[
 make -C "$build/tests/${IN:-}" --no-print-directory --jobs "$(nproc)"
 [[ ${1:-} != build ]] || exit 0
 
-# As libfabric loads, its verbs provider reads the kernel's whole symbol table. That would be a
-# sixth of the tests' time, so it is hidden where that is allowed and no provider has been named.
+# As libfabric loads, its verbs provider reads all of /proc/kallsyms, which would be a sixth of the
+# tests' time. So that file is hidden, if we may mount and the user has named no provider.
 hide=(unshare --mount sh -c 'mount --bind /dev/null /proc/kallsyms && exec "$@"' sh)
 [[ -z ${SYMHEAP_PROVIDER:-} ]] && "${hide[@]}" true 2>/dev/null || hide=()
-# Many tests sleep until a watchdog or a deadline acts, so one more runs than there are cores.
+# Many tests sleep until a watchdog or a deadline acts, so ctest runs one more than there are cores.
 "${hide[@]}" ctest --test-dir "$build/tests/${IN:-}" --tests-regex "${ONLY:-.}" \
     --parallel "$(($(nproc) + 1))" --timeout 300 --no-tests=error --output-on-failure

@@ -4,8 +4,9 @@
 source "$(dirname "$0")/common.sh"
 scripts/need.sh c++ libfabric
 
-# choose_compiler COMMAND TOOLCHAIN: prefers the user's compiler, which matches their driver.
-# Sets `libraries` to the folder of its run-time libraries.
+# choose_compiler COMMAND TOOLCHAIN: prefers the user's compiler, which matches their driver, to the
+# pinned toolchain.
+# Sets `libraries` to the folder of that compiler's run-time libraries.
 choose_compiler() {
     SYMHEAP_CXX=$(command -v "${SYMHEAP_CXX:-$1}") || SYMHEAP_CXX=$(scripts/toolchain.sh "$2")/bin/$1
     export SYMHEAP_CXX
@@ -62,7 +63,7 @@ program=$build/demo/stencil-$platform
 mkdir -p "$build/demo"
 show_and_run "$prefix/bin/oshc++" -O2 -std=c++17 "${flags[@]}" examples/stencil/stencil.cpp -o "$program"
 pes=${NP:-2}
-# oshrun explains a count that is not a number.
+# A count that is not a number is passed on, for oshrun to report.
 [[ $pes =~ ^[1-9][0-9]*$ ]] && per_node=$(((pes + 1) / 2)) || per_node=1
 # --foreground lets Ctrl-C reach oshrun, which ends the PEs.
 show_and_run env SYMHEAP_PES_PER_NODE="${SYMHEAP_PES_PER_NODE:-$per_node}" \

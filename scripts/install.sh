@@ -7,7 +7,7 @@ destination=$(absolute "${DESTDIR:-}$(absolute "$PREFIX")")
 [[ ! $destination -ef $prefix ]] || exit 0
 
 umask 022
-# Replacing a file, not overwriting it, spares the jobs that have the old one mapped.
+# Each file is replaced, not overwritten, so that running jobs keep the copy that they have mapped.
 { mkdir -p "$destination" && cp -RP --remove-destination "$prefix"/* "$destination"; } ||
     die "cannot install in $destination; choose a PREFIX that you can write to"
 say "installed in $destination"

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# launcher.sh slurm|torchrun: runs the launchers' tests whose names match $ONLY under that one.
+# launcher.sh slurm|torchrun: runs the launchers' tests whose names match $ONLY, under that launcher.
 #
 # It runs in namespaces of its own. There it has only loopback and an empty /run, and the kernel
 # kills whatever is left when this script ends.
 source "$(dirname "$0")/common.sh"
 
-# offer PROGRAM [NAME=VALUE...]: puts it on PATH, with those variables.
-offer() {
+# add_to_path PROGRAM [NAME=VALUE...]: puts a wrapper on PATH that runs the program with those variables.
+add_to_path() {
     printf '#!/bin/bash\nexec env %s"$@"\n' "$(printf '%q ' "${@:2}" "$1")" >"/run/bin/${1##*/}"
     chmod +x "/run/bin/${1##*/}"
 }
@@ -15,7 +15,7 @@ start_slurm() {
     local plugins=("$tool"/usr/lib/*/slurm-wlm)
     export SLURM_CONF=/run/slurm.conf
     for program in bin/srun bin/sinfo sbin/slurmctld-wlm sbin/slurmd-wlm; do
-        offer "$tool/usr/$program" "LD_LIBRARY_PATH=${plugins[0]}"
+        add_to_path "$tool/usr/$program" "LD_LIBRARY_PATH=${plugins[0]}"
     done
     mkdir /run/state /run/spool
     # Nobody else can reach these daemons, so they need no authentication.
@@ -55,7 +55,7 @@ if [[ $1 == --inside ]]; then
     ip link set lo up
     # The resolver offers IPv4 only if there is an address besides 127.0.0.1.
     ip address add 127.0.0.2/8 dev lo
-    if [[ $name == slurm ]]; then start_slurm; else offer "$tool/bin/torchrun"; fi
+    if [[ $name == slurm ]]; then start_slurm; else add_to_path "$tool/bin/torchrun"; fi
     ctest --test-dir "$work/unit-tests/launchers" --tests-regex "${ONLY:-.}" --parallel "$(nproc)" \
         --no-tests=error --output-on-failure
     exit

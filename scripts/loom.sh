@@ -7,6 +7,8 @@ scripts/need.sh cargo cc
 export RUSTFLAGS="--cfg loom" CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/loom
 loom=(cargo test --locked --package symheap-proxy --lib loom)
 "${loom[@]}" --no-run
-timeout -v -k 10 600 "${loom[@]}" | tee "$CARGO_TARGET_DIR/output"
-grep -q '^test result: ok\. [1-9]' "$CARGO_TARGET_DIR/output" ||
+output=$(mktemp)
+trap 'rm "$output"' EXIT
+timeout -v -k 10 600 "${loom[@]}" | tee "$output"
+grep -q '^test result: ok\. [1-9]' "$output" ||
     die "loom ran no test; a model needs 'loom' in its path"

@@ -1,5 +1,8 @@
 #!/usr/bin/env bash
-# need.sh NAME...: installs, through apt, each named system component that is missing.
+# need.sh NAME...: makes sure that each named system component is there.
+#
+# If some are missing it fails, and prints the command that installs them. With MAY_INSTALL_PACKAGES
+# set, as it is under `make demo` and `make test`, it says what is missing and runs that command.
 source "$(dirname "$0")/common.sh"
 
 # Asks the dynamic loader itself, so a vendor's copy on LD_LIBRARY_PATH counts.
@@ -35,18 +38,24 @@ for name; do
     missing+=("${packages[@]}")
 done
 ((${#missing[@]})) || exit 0
+mapfile -t missing < <(printf '%s\n' "${missing[@]}" | sort -u)
 
 have apt-get || die "install your system's equivalent of these Debian packages: ${missing[*]}"
-apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 -o Acquire::Retries=3)
+sudo='' run=run
 if ((EUID != 0)); then
-    have sudo || die "packages are missing; as root, run: apt-get install ${missing[*]}"
-    apt=(sudo "${apt[@]}")
+    if have sudo; then sudo='sudo '; else run="as root, run"; fi
 fi
-say "installing ${missing[*]}"
-# apt-get update would not wait for another that this project has started.
+advice="$run: ${sudo}apt-get update && ${sudo}apt-get install --no-install-recommends ${missing[*]}"
+if [[ -z ${MAY_INSTALL_PACKAGES:-} ]] || [[ $EUID != 0 && -z $sudo ]]; then
+    die "system packages are missing; $advice"
+fi
+
+say "installing these system packages with ${sudo}apt-get: ${missing[*]}"
+apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 -o Acquire::Retries=3)
+[[ -z $sudo ]] || apt=(sudo "${apt[@]}")
+# Both halves of `make test` may get here, and apt-get update fails if another is running.
 exec {lock}<"$0"
 flock "$lock"
 # One unreachable third-party source fails the update, yet leaves Debian's own lists usable.
 "${apt[@]}" update >&2 || say "apt-get update failed; trying with the lists at hand"
-"${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||
-    die "apt-get failed; as root, run: apt-get install ${missing[*]}"
+"${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null || die "apt-get failed; $advice"

@@ -7,7 +7,7 @@ for name in ROUNDS KILLS SEED REPORTS; do
     [[ ${!name} =~ ^(0|[1-9][0-9]*)$ ]] || die "$name takes a whole number, not '${!name}'"
 done
 
-# This configures the tests, and builds and tries the smallest survival test.
+# Running the smallest survival test first also configures the tests and builds that folder.
 IN=unit-tests/survival ONLY='^survival-host\.np1\.' scripts/ctest.sh
 unset MAKEFLAGS MAKELEVEL
 make -s -C "$build/tests" progress hangs
@@ -28,7 +28,7 @@ for _ in $(seq "$(nproc)"); do
     loops+=($!)
 done
 
-# `progress` holds the flood of a stopped PE, in which the sender's memory must stay bounded.
+# `progress` has the case that floods a stopped PE, in which the sender's memory must stay bounded.
 repeat "$ROUNDS" '^(survival-|progress\.np2\.two)' --parallel "$(nproc)"
 say "$KILLS kills from SEED=$SEED"
 repeat $((KILLS > 0)) '^soak-kills$'

@@ -1,11 +1,18 @@
 #!/usr/bin/env bash
-# Runs the linters and every test. Builds have long stretches on one core, so two go side by side.
+# Runs the linters and every test. A build uses only one core for long stretches, so two halves run
+# side by side: the linters and the crates' tests, and the build of the library and the multi-PE tests.
 source "$(dirname "$0")/common.sh"
 unset MAKEFLAGS MAKELEVEL
 mkdir -p "$build"
 
 log=$build/crates.log
-{ scripts/ctest.sh fetch && make lint cargo-test loom miri; } &>"$log" &
+# Packages are installed only where the user sees it. So those that the logged targets need, beyond
+# ctest.sh's, are named here.
+: >"$log"
+{
+    scripts/need.sh cargo cc shellcheck && scripts/ctest.sh fetch &&
+        MAY_INSTALL_PACKAGES='' make lint cargo-test loom miri &>"$log"
+} &
 crates=$!
 
 programs=0

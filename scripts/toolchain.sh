@@ -1,6 +1,9 @@
 #!/usr/bin/env bash
 # toolchain.sh sycl|cuda|libfabric2|openmpi5|linters|miri|slurm|torchrun: prints the folder of a
 # pinned tool, which is fetched into the user's cache on first use.
+#
+# Any target may fetch one, since that needs no root and changes nothing outside the cache. Building
+# and installing symheap need none.
 source "$(dirname "$0")/common.sh"
 
 from_conda() {
@@ -74,7 +77,8 @@ mkdir -p "$(dirname "$dir")"
 exec {lock}>"$dir.lock"
 flock "$lock"
 
-# A conda environment cannot be moved into place, so a marker outlives an interrupted fetch.
+# A conda environment cannot be moved, so it is built in place. The file $dir.partial marks a fetch
+# that was interrupted.
 if [[ -e $dir.partial || ! -e $dir/$root/$proof ]]; then
     say "fetching $name into $dir"
     touch "$dir.partial"

@@ -32,7 +32,8 @@ PRELUDE = """
 set -euo pipefail
 start=$PWD
 make() {
-    [[ $PWD != "$start" ]] || set -- -C "$CHECKOUT" --old-file=all BUILD="$start/build" "$@"
+    [[ $PWD != "$start" ]] ||
+        set -- -C "$CHECKOUT" --old-file=all HOLDS_LOCK=1 BUILD="$start/build" "$@"
     command make "$@"
 }
 """

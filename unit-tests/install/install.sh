@@ -12,7 +12,8 @@ unset LD_LIBRARY_PATH MAKEFLAGS
 set -x
 
 # --old-file: the other tests are using the staged tree, so it must not be rebuilt under them.
-install=(make -C "$checkout" --old-file=all install BUILD="$build")
+# HOLDS_LOCK: for the same reason this make must not wait for the one that runs the tests.
+install=(make -C "$checkout" --old-file=all HOLDS_LOCK=1 install BUILD="$build")
 "${install[@]}" PREFIX="$scratch/first place"
 "${install[@]}" PREFIX="/opt/sym heap" DESTDIR="$scratch/dest dir"
 diff -r "first place" "dest dir/opt/sym heap"

@@ -10,6 +10,7 @@ endfunction()
 
 cmake_path(GET SYMHEAP_PREFIX PARENT_PATH build)
 add_script_test(install -- "${CMAKE_CURRENT_LIST_DIR}/install.sh" "${build}")
+add_script_test(install.make -- "${CMAKE_CURRENT_LIST_DIR}/make.sh")
 
 set(follow "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_LIST_DIR}/follow.py" "--prefix=${SYMHEAP_PREFIX}")
 set(docs "${PROJECT_SOURCE_DIR}/docs")
