@@ -41,7 +41,7 @@ $(TARGETS): locked
 	@:
 
 locked:
-	@scripts/lock.sh "$(or $(MAKECMDGOALS),all)" $(MAKE) --no-print-directory $(MAKECMDGOALS)
+	@exec scripts/lock.sh "$(or $(MAKECMDGOALS),all)" $(MAKE) --no-print-directory $(MAKECMDGOALS)
 
 else
 

@@ -38,4 +38,8 @@ if $uses_build; then
 fi
 
 # The command does not inherit the locks, or a daemon that it started would hold them for ever.
-HOLDS_LOCK=1 "${@:2}" {checkout_lock}<&- {build_lock}<&-
+# It runs in the background so that SIGTERM can be passed on to it. There it would lose stdin and
+# ignore Ctrl-C, so both are restored.
+(trap - INT QUIT && HOLDS_LOCK=1 exec "${@:2}") <&0 {checkout_lock}<&- {build_lock}<&- &
+trap 'kill $! 2>/dev/null; wait $!' TERM INT
+wait $!
