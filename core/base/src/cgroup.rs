@@ -1,18 +1,19 @@
-//! Finds this process's control groups, v1 or v2.
+//! Finds the folders of this process's control groups, v1 or v2, from which other crates read its
+//! limits on memory and CPU time.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// The device and the inode of a group's folder, which are the same for all its processes.
+/// Identifies a group among the processes of a machine: the device and the inode of its folder.
 pub type Id = (u64, u64);
 
 pub fn id(group: &Path) -> Option<Id> {
     fs::metadata(group).ok().map(|folder| (folder.dev(), folder.ino()))
 }
 
-/// The folders of this process's group for a controller and of those above it, on the file system
-/// at `root`.
+/// The folders of this process's group for `controller`, and of that group's ancestors. `root` is
+/// `/`, except in tests.
 pub fn folders(root: &Path, controller: &str) -> Vec<PathBuf> {
     let read = |file| fs::read_to_string(root.join("proc/self").join(file)).unwrap_or_default();
     let (groups, mounts) = (read("cgroup"), read("mountinfo"));
@@ -24,7 +25,8 @@ pub fn folders(root: &Path, controller: &str) -> Vec<PathBuf> {
     folders
 }
 
-/// If a line of mountinfo can hold the controller: its mount point, and our group's path from there.
+/// Reads one line of mountinfo. If that mount can hold the controller, returns its mount point and
+/// the path from there to this process's group.
 fn group_under<'a>(mount: &'a str, groups: &str, controller: &str) -> Option<(&'a str, PathBuf)> {
     let has_it = |list: &str| list.split(',').any(|name| name == controller);
     let (place, kind) = mount.split_once(" - ")?;

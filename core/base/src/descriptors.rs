@@ -1,7 +1,8 @@
-//! Makes room for a job's sockets and memory files under the limit on open files.
+//! Raises the limit on open files, to make room for a job's sockets and memory files.
 //!
-//! What the library needs is added to the soft limit, so that the program keeps what it had. It goes
-//! no further, since programs size tables by that limit, and close every number below it.
+//! What the library needs is added to the soft limit, so that the program keeps as many as it had.
+//! The limit is raised no further, since some programs size tables by it, or close every descriptor
+//! below it.
 
 use std::{fs, io};
 
@@ -9,45 +10,50 @@ use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use parking_lot::Mutex;
 
 /// The most connections that one listener keeps open before they have finished the handshake.
-pub const MOST_UNPROVEN: usize = 64;
-/// For each other PE: the control channel's socket, and libfabric's two while both ends connect.
+pub const MOST_UNAUTHENTICATED: usize = 64;
+/// Descriptors for each other PE: the control channel's socket, and libfabric's two while both ends
+/// connect at once.
 const FOR_EACH_PE: u64 = 3;
-/// For two listeners' callers, and for what libfabric and a GPU's driver open once.
-const FIXED: u64 = 2 * MOST_UNPROVEN as u64 + 128;
-/// For the sockets that pass a memory file to the neighbours.
+/// Descriptors for the unauthenticated clients of two listeners, and for what libfabric and a GPU's
+/// driver open once.
+const FIXED: u64 = 2 * MOST_UNAUTHENTICATED as u64 + 128;
+/// Descriptors for the sockets that pass a memory file to the node's other PEs.
 const FOR_PASSING: u64 = 8;
 
+/// How many descriptors the library needs now.
 struct Needs {
     sockets: u64,
     files: u64,
-    /// The most that those have come to, which the soft limit has been raised by.
+    /// How far the soft limit has been raised: the largest sum of `sockets` and `files` so far.
     added: u64,
 }
 
 static NEEDS: Mutex<Needs> = Mutex::new(Needs { sockets: 0, files: 0, added: 0 });
 
 impl Needs {
-    /// Adds what is new to the soft limit, and makes that at least `least`.
+    /// Raises the soft limit by whatever need is new, and to at least `least`.
     fn raise_limit(&mut self, least: u64) {
         let Ok((soft, hard)) = getrlimit(RLIMIT_NOFILE) else { return };
         let more = (self.sockets + self.files).saturating_sub(self.added);
         let wanted = soft.saturating_add(more).max(least).min(hard);
         if wanted > soft {
-            // The job may well fit without it, and otherwise the call that fails names the limit.
+            // A failure is ignored: the job may fit anyway, and otherwise the call that runs out of
+            // descriptors names the limit.
             let _ = setrlimit(RLIMIT_NOFILE, wanted, hard);
         }
         self.added += more;
     }
 }
 
-/// For the sockets of a job of this size.
+/// Raises the limit for the sockets of a job of this size.
 pub fn make_room(npes: u32) {
     let mut needs = NEEDS.lock();
     needs.sockets = needs.sockets.max(FIXED + FOR_EACH_PE * u64::from(npes));
     needs.raise_limit(0);
 }
 
-/// The room that one space's memory files have. Once it is dropped, another's can use that.
+/// The descriptors that are set aside for one space's memory files. Dropping it frees them for
+/// another space.
 #[derive(Default)]
 pub struct Room(u64);
 

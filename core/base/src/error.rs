@@ -1,11 +1,11 @@
-//! Everything that a call can refuse. Each message gives the value and then the remedy; whoever
-//! reports it adds the PE and the call.
+//! Every error that a call can return. Each message gives the bad value and then the remedy.
+//! `message::report` adds the PE and the routine.
 
 use std::{fmt, io};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What collectives return. It fits in registers. A `Result` is as large as an `Error` even when
+/// A result that fits in registers, for collectives. A `Result` is as large as an `Error` even when
 /// it is `Ok`, and copying that from one future to the next takes a third of a barrier's time.
 pub type SmallResult<T> = Result<T, Box<Error>>;
 
@@ -195,6 +195,7 @@ pub enum Error {
 }
 
 impl Error {
+    /// For `map_err` after a system call. `action` completes "cannot ...".
     pub fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
         move |cause| Self::System { action, cause: cause.into() }
     }

@@ -1,23 +1,27 @@
-//! Which PEs share a node, and which share a machine.
+//! Which PEs share a node and which share a machine, and the tree of the control channel that
+//! follows from that.
 
 use std::collections::HashMap;
 use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
-/// The most leaders that report to one. Each is sent data about every PE, so with no such bound
-/// PE 0's work would grow with the square of the job.
+/// The most node leaders that have the same parent on the control channel. A parent sends each
+/// child data about every PE, so without this bound PE 0's work would grow with the square of the
+/// job's size.
 pub const FAN_OUT: usize = 32;
 
-/// PEs of one *node* share memory. A *machine* is one node, unless `SYMHEAP_PES_PER_NODE` cuts
-/// it up. Each is named by its lowest PE, which for a node is its *leader*.
+/// Where each PE runs. The PEs of a *node* share memory. A *machine* is one node, unless
+/// `SYMHEAP_PES_PER_NODE` divides it into several. A node's lowest PE is its *leader*.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
+    /// By PE: the lowest PE of its node.
     nodes: Vec<u32>,
+    /// By PE: the lowest PE of its machine.
     machines: Vec<u32>,
 }
 
-/// For each key, the position of the first that equals it.
+/// For each key, the position of the first key that equals it.
 fn first_equal<K: Hash + Eq>(keys: impl Iterator<Item = K>) -> Vec<u32> {
     let mut first = HashMap::new();
     keys.zip(0..).map(|(key, position)| *first.entry(key).or_insert(position)).collect()
@@ -68,7 +72,8 @@ impl Layout {
         self.machines[one as usize] == self.machines[other as usize]
     }
 
-    /// Whom each PE reports to on the control channel: its leader, or for a leader an earlier one.
+    /// By PE: its parent on the control channel. That is its node's leader, or for a leader an
+    /// earlier leader. PE 0 has none.
     pub fn parents(&self) -> Vec<Option<u32>> {
         let mut leaders = Vec::new();
         let parent = |pe| {
@@ -82,16 +87,16 @@ impl Layout {
         (0..self.npes()).map(parent).collect()
     }
 
-    /// The PEs that have the same place in their nodes as `pe` has in its own.
+    /// The PEs that have the same index in their nodes as `pe` has in its own, itself included.
     pub fn counterparts(&self, pe: u32) -> Vec<u32> {
-        let place = self.node(pe).take_while(|other| *other != pe).count();
+        let index = self.node(pe).take_while(|other| *other != pe).count();
         let mut passed = vec![0; self.nodes.len()];
-        let has_place = |other: &u32| {
+        let has_index = |other: &u32| {
             let count = &mut passed[self.leader(*other) as usize];
             *count += 1;
-            *count == place + 1
+            *count == index + 1
         };
-        (0..self.npes()).filter(has_place).collect()
+        (0..self.npes()).filter(has_index).collect()
     }
 }
 

@@ -1,5 +1,10 @@
-//! What every crate under `core/` shares: errors, the messages that report them, the job's layout,
-//! and the table in which long waits describe themselves.
+//! What every crate under `core/` shares.
+//!
+//! - Errors and messages: `error`, `message`, `routine` and `vendors`.
+//! - The job's shape: `layout` says which PEs share a node.
+//! - What the watchdog is told: `waits` is the table of long waits, `need` says what each is for,
+//!   and `symbols` finds where the program made the call.
+//! - What Linux says of this process: `cgroup`, `threads` and `descriptors`.
 //!
 //! This crate is a part of symheap and has no stable interface of its own.
 
@@ -13,12 +18,13 @@ mod message;
 mod need;
 mod routine;
 pub mod symbols;
+mod thin_cstr;
 pub mod threads;
 pub mod vendors;
 pub mod waits;
 
 pub use compare::Compare;
-pub use descriptors::{MOST_UNPROVEN, Room, make_room};
+pub use descriptors::{MOST_UNAUTHENTICATED, Room, make_room};
 pub use error::{Error, Result, SmallResult, bytes};
 pub use layout::{FAN_OUT, Layout};
 pub use limits::{Limits, TICK};
@@ -27,5 +33,6 @@ pub use message::{log, log_always, report, set_log_level, set_logger, warn};
 pub use need::{Exchange, Need, Pace, Polled, Word};
 pub use routine::Routine;
 pub use symbols::{Site, Stack};
+pub use thin_cstr::ThinCStr;
 pub use threads::as_library_threads;
 pub use waits::{LASTING, WaitId, Waits};

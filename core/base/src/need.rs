@@ -1,4 +1,5 @@
-//! What a long wait is waiting for. The waiter fills it in, and the watchdog reports it.
+//! What a long wait is waiting for. The waiting thread writes that into the table in `waits`, and
+//! the watchdog puts it into words.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,53 +9,55 @@ pub struct Word {
     pub address: usize,
     pub width: u8,
     pub is_signed: bool,
-    /// A `Compare`.
+    /// The code of a `Compare`.
     pub compare: i32,
     pub wanted: u64,
     /// How many more words the call watches.
     pub others: usize,
-    /// The observer fills in these two.
+    /// The word's present value, if it can be read. The monitor fills it in.
     pub seen: Option<u64>,
+    /// The word's name in the program. The monitor fills it in.
     pub object: String,
 }
 
-/// A word that a loop fetches, or a lock that it tries.
+/// A word that a loop of the program's keeps fetching, or a lock that it keeps trying.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Polled {
     pub pe: Option<u32>,
     pub address: usize,
-    /// `None` for a lock.
+    /// The value that the loop keeps getting, or `None` for a lock.
     pub seen: Option<i64>,
-    /// The observer fills it in.
+    /// The word's name in the program. The monitor fills it in.
     pub object: String,
 }
 
-/// What a thread does between its polls.
+/// What a polling thread does between its polls.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Pace {
-    /// Nothing.
+    /// It does nothing else.
     Tight,
+    /// It sleeps.
     Sleeping,
-    /// A little, which may be work or may be a backoff.
+    /// It computes a little, which may be work or may be a backoff.
     Busy,
-    /// More than any backoff.
+    /// It computes for longer than any backoff would.
     Working,
 }
 
-/// One exchange of a collective.
+/// An exchange of a collective: the point at which all of a team's members wait for each other.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exchange {
-    /// The same on all members, and only on them.
+    /// Identifies the team: all of its members have this value, and no other team's do.
     pub team: u64,
-    /// Its number on the team, or 0 on an active set or in a kernel.
+    /// The exchange's sequence number on the team, or 0 on an active set or in a kernel.
     pub number: u64,
     pub is_world: bool,
     pub is_finalize: bool,
     /// What the collective is, in words.
     pub what: String,
-    /// Numbers in the world. They travel only in a detailed survey.
+    /// The team's PEs, by their numbers in the world team. Only a detailed snapshot has them.
     pub members: Vec<u32>,
-    /// The PE whose message this one needs next.
+    /// The PE whose message this PE needs next.
     pub awaited: u32,
 }
 
@@ -62,9 +65,10 @@ pub struct Exchange {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Need {
     Word(Word),
-    /// Any change of a word. Only the program knows which it wants.
+    /// Any change of a polled word. Only the program knows which value it wants.
     Change(Polled),
-    /// `lock` is its space and offset. With nobody `ahead`, another thread of this PE has it.
+    /// A lock, which `lock` names by space and offset. `ahead` is the PE before this one in its
+    /// queue, or `None` if another thread of this PE has taken the lock.
     Lock {
         lock: (u16, u64),
         address: usize,
@@ -72,11 +76,11 @@ pub enum Need {
         ahead: Option<u32>,
     },
     Exchange(Exchange),
-    /// The rest of a group of host threads, in a kernel's call.
+    /// The other threads of a group, when host threads make a kernel's call together.
     Group {
         size: u32,
     },
-    /// This PE's own operations, or room for another.
+    /// The completion of this PE's own operations, or room in a queue for another.
     Transfers,
     /// The end of this PE's kernels and queued work, in finalize.
     Kernels,
@@ -84,18 +88,19 @@ pub enum Need {
     Queued,
     /// The return of a call to the GPU's driver.
     Driver,
-    /// Every PE, on the control channel.
+    /// Every PE's part of an all-gather on the control channel.
     Everyone,
-    /// This PE is exiting without finalize, and serves the others until they do too.
+    /// The other PEs' exits. This PE is exiting without finalize, and serves their operations until
+    /// they exit too.
     Dismissal {
         status: i32,
     },
 }
 
 impl Need {
-    /// Whether the thread is blocked outside the library's polling, where anything may end the wait.
+    /// Whether the wait depends on something that the watchdog cannot see, and so may end at any
+    /// time.
     pub fn is_external(&self) -> bool {
         matches!(self, Self::Kernels | Self::Queued | Self::Driver | Self::Everyone)
     }
 }
-

@@ -1,29 +1,26 @@
-//! The name of the call that the user made, carried along for messages.
+//! The name of the routine that the program called, which is carried along for messages.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
 use std::fmt;
 
-/// A pointer to a static C string, so that passing one costs the hot path nothing.
+use crate::thin_cstr::ThinCStr;
+
+/// A routine's name. It is one pointer, so passing it costs the hot path nothing, and C can pass
+/// `__func__` for it.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
-pub struct Routine(*const c_char);
-
-// SAFETY: the string is static and never written.
-unsafe impl Send for Routine {}
-// SAFETY: as above.
-unsafe impl Sync for Routine {}
+pub struct Routine(ThinCStr<'static>);
 
 impl From<&'static CStr> for Routine {
     #[inline(always)]
     fn from(name: &'static CStr) -> Self {
-        Self(name.as_ptr())
+        Self(ThinCStr::new(name))
     }
 }
 
 impl Routine {
     pub fn text(self) -> &'static CStr {
-        // SAFETY: it came from a `&'static CStr`, or from C as `__func__`.
-        unsafe { CStr::from_ptr(self.0) }
+        self.0.get()
     }
 }
 
@@ -32,4 +29,3 @@ impl fmt::Display for Routine {
         formatter.write_str(&self.text().to_string_lossy())
     }
 }
-

@@ -1,4 +1,5 @@
-//! Names for addresses: source lines from debug information, and variables from the symbol table.
+//! Turns addresses into names for the watchdog's reports: a return address into the program's
+//! source line, and a data address into its variable.
 
 use std::ops::Range;
 use std::panic::Location;
@@ -6,9 +7,11 @@ use std::path::Path;
 
 use symheap_proxy::stack::with_stack;
 
-/// Enough to get out of the library, in an unoptimised build too.
+/// How many frames a `Stack` keeps. They reach past the library's own, even in an unoptimised
+/// build.
 const MOST_FRAMES: usize = 48;
-/// How the names of the library's frames start, where it is linked into the executable.
+/// Prefixes of the library's function names. They tell its frames from the program's when both are
+/// in one executable.
 const LIBRARY_NAMES: [&str; 10] = [
     "symheap::",
     "<symheap::",
@@ -21,7 +24,8 @@ const LIBRARY_NAMES: [&str; 10] = [
     "std::",
     "<std::",
 ];
-/// Headers whose inline functions only forward.
+/// The library's headers. Their inline functions are compiled into the program, but are not its
+/// code.
 const LIBRARY_FILES: [&str; 2] = ["include/shmem", "include/symheap/"];
 
 /// Where the program made a call.
@@ -45,15 +49,16 @@ impl Site {
 #[derive(Clone)]
 pub struct Stack(Vec<usize>);
 
-/// The library's own code, if it is a shared object. `dladdr` would take the loader's lock.
+/// The addresses of the library's code if it is a shared object, and otherwise an empty range. It
+/// avoids `dladdr`, which takes the loader's lock, since a hung thread may hold that.
 fn own_code() -> Range<usize> {
     unsafe extern "C" {
         static __ehdr_start: u8;
         static _etext: u8;
+        safe fn getauxval(kind: libc::c_ulong) -> libc::c_ulong;
     }
     let code = &raw const __ehdr_start as usize..&raw const _etext as usize;
-    // SAFETY: `getauxval` has no conditions.
-    let executable = unsafe { libc::getauxval(libc::AT_PHDR) } as usize;
+    let executable = getauxval(libc::AT_PHDR) as usize;
     if code.contains(&executable) { 0..0 } else { code }
 }
 
@@ -81,13 +86,14 @@ impl Stack {
     }
 }
 
-/// Reading debug information takes more stack than a program's thread may have.
+/// Looks an address up on a large stack, because reading debug information takes more than a
+/// program's thread may have.
 fn resolve(address: *mut std::ffi::c_void, visit: impl FnMut(&backtrace::Symbol)) {
     with_stack(|| backtrace::resolve(address, visit));
 }
 
-/// `None` within the library. Otherwise the file and line, or without debug information the
-/// function, if the program has kept its symbols.
+/// Describes a return address by its file and line, or without debug information by its function.
+/// Returns `None` if the address is in the library, and `Some(None)` if it has no symbol.
 fn describe_code(return_address: usize) -> Option<Option<String>> {
     let (mut found, mut is_within) = (None, false);
     // Inlined functions come innermost first.
@@ -109,7 +115,7 @@ fn describe_code(return_address: usize) -> Option<Option<String>> {
     (found.is_some() || !is_within).then_some(found)
 }
 
-/// The variable that holds an address, and how far into it that is.
+/// The name of the variable that holds an address, and the address's offset in it.
 pub fn variable(address: usize) -> Option<(String, usize)> {
     let name_at = |address: usize| {
         let mut name = None;
@@ -127,7 +133,7 @@ pub fn variable(address: usize) -> Option<(String, usize)> {
             offset += 1 << bit;
         }
     }
-    // GCC numbers a function's static variables.
+    // GCC appends a number to the name of a function's static variable, as in `flag.0`.
     let plain = name.rsplit_once('.').filter(|(_, number)| number.parse::<u32>().is_ok());
     Some((plain.map_or(&*name, |(plain, _)| plain).into(), offset))
 }

@@ -1,14 +1,17 @@
-//! What Linux says of this process's threads, and a mark for those that our dependencies start.
+//! Reads what Linux says of this process's threads, and names the threads that libfabric and PMIx
+//! start, so that the watchdog does not take them for the program's.
 
 use std::ffi::CStr;
 use std::fs;
 
 use nix::sys::prctl;
 
-/// A thread starts with its creator's name. No executable can have this one, because of the slash.
+/// The name that marks those threads. A program's threads are named after its executable by
+/// default, and no file has a slash in its name.
 const FABRIC_THREAD: &CStr = c"symheap/fabric";
 
-/// Runs `open`, and counts the threads that it starts as the library's own.
+/// Runs `open`, and marks the threads that it starts as the library's own. A new thread inherits
+/// its creator's name, so the calling thread takes the marking name meanwhile.
 pub fn as_library_threads<T>(open: impl FnOnce() -> T) -> T {
     let name = prctl::get_name().ok().filter(|_| prctl::set_name(FABRIC_THREAD).is_ok());
     let result = open();
@@ -27,4 +30,3 @@ pub fn sleeps(thread: i32) -> u64 {
     let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
     count.and_then(|count| count.trim().parse().ok()).unwrap_or(0)
 }
-

@@ -1,5 +1,9 @@
-//! The waits that have lasted. Each is described by its own thread, just after it has looked at
-//! what it needs and found it missing, so an answer also proves that it was still waiting.
+//! The table of this PE's long waits, which the watchdog reads.
+//!
+//! A wait enters the table once it is `LASTING` old, so short waits pay nothing. To learn whether
+//! the waits still hold, the watchdog starts a numbered *query*. Each waiting thread then checks
+//! its condition again, and if that is still false it answers with what it needs. So an answer
+//! proves that the thread was still waiting after the query began.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -10,26 +14,30 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use crate::need::Need;
-use crate::symbols::Stack;
 use crate::routine::Routine;
+use crate::symbols::Stack;
 
-/// The age at which a wait enters itself.
+/// The age at which a wait enters the table.
 pub const LASTING: Duration = Duration::from_millis(100);
-/// A waiter looks every few milliseconds, unless it has no core to run on.
-const ANSWER_PATIENCE: Duration = Duration::from_millis(300);
+/// How long `confirm` waits for answers. A waiter checks every few milliseconds, unless it has no
+/// core to run on.
+const ANSWER_TIMEOUT: Duration = Duration::from_millis(300);
 
-/// The answer of a wait that cannot look again, which stands for every query.
-const EVERY: u64 = u64::MAX;
+/// Counts as the answer to every query. It marks a wait that cannot check again, because it is
+/// blocked or a signal handler has interrupted it.
+const EVERY_QUERY: u64 = u64::MAX;
 
 pub type WaitId = u64;
 
+/// One wait in the table.
 #[derive(Clone)]
 pub struct Entry {
     pub thread: i32,
     pub routine: Routine,
     pub stack: Stack,
+    /// `None` until the wait has answered a query, and while it is interrupted.
     pub need: Option<Need>,
-    /// The latest query that it has answered.
+    /// The latest query that this wait has answered.
     pub answered: u64,
 }
 
@@ -48,36 +56,42 @@ impl Waits {
         self.ids.fetch_add(1, Relaxed)
     }
 
-    /// Enters a wait of the calling thread.
+    /// Adds a wait of the calling thread to the table.
     pub fn begin(&self, routine: Routine) -> WaitId {
         let (thread, stack) = (nix::unistd::gettid().as_raw(), Stack::here());
         let id = self.new_id();
         let mut entries = self.entries.lock();
-        // A signal handler has interrupted such a wait. It is left out until it answers again.
-        let is_interrupted = |entry: &&mut Entry| entry.thread == thread && entry.answered != EVERY;
+        // If this thread already has a polling wait, a signal handler has interrupted it. That wait
+        // is left out of reports until it answers again, which a new query makes it do.
+        let is_interrupted =
+            |entry: &&mut Entry| entry.thread == thread && entry.answered != EVERY_QUERY;
         for entry in entries.values_mut().filter(is_interrupted) {
-            (entry.need, entry.answered) = (None, EVERY);
+            (entry.need, entry.answered) = (None, EVERY_QUERY);
             self.queries.fetch_add(1, Relaxed);
         }
         entries.insert(id, Entry { thread, routine, stack, need: None, answered: 0 });
         id
     }
 
-    /// It takes no lock and allocates nothing, since it may be called in a signal handler.
+    /// Records that the calling thread is exiting without finalize. It takes no lock and allocates
+    /// nothing, since it may run in a signal handler.
     pub fn begin_exit(&self, status: i32) {
         let _ = self.exit.set((nix::unistd::gettid().as_raw(), status));
     }
 
+    /// The thread and the status that `begin_exit` has recorded.
     pub fn exit(&self) -> Option<(i32, i32)> {
         self.exit.get().copied()
     }
 
     /// The number of the latest query, from 1.
     pub fn query(&self) -> u64 {
-        // Acquire pairs with the release in `confirm`, so the waiter's next look comes after it.
+        // Acquire pairs with the release in `confirm`, so the waiter checks its condition after the
+        // query has begun.
         self.queries.load(Acquire) + 1
     }
 
+    /// Records that a wait found its condition false after it had read `query`.
     pub fn answer(&self, id: WaitId, query: u64, need: Need) {
         if let Some(entry) = self.entries.lock().get_mut(&id) {
             (entry.need, entry.answered) = (Some(need), query);
@@ -95,40 +109,42 @@ impl Waits {
         unsafe extern "C-unwind" {
             fn pthread_testcancel();
         }
-        struct Withdrawal<'a>(&'a Waits, WaitId);
-        impl Drop for Withdrawal<'_> {
+        struct EndOnUnwind<'a>(&'a Waits, WaitId);
+        impl Drop for EndOnUnwind<'_> {
             fn drop(&mut self) {
                 self.0.end(self.1);
             }
         }
-        let withdrawal = Withdrawal(self, id);
+        let guard = EndOnUnwind(self, id);
         // SAFETY: glibc cancels by unwinding, which drops what each frame holds as a panic does.
         // The caller holds no lock, and its entry point may unwind.
         unsafe { pthread_testcancel() };
-        std::mem::forget(withdrawal);
+        std::mem::forget(guard);
     }
 
-    /// Enters a wait that blocks instead of polling, for as long as `wait` runs.
+    /// Keeps a wait in the table while `wait` runs. It is for waits that block and so cannot answer
+    /// queries.
     pub fn during<T>(&self, routine: Routine, need: Need, wait: impl FnOnce() -> T) -> T {
         let id = self.begin(routine);
-        self.answer(id, EVERY, need);
+        self.answer(id, EVERY_QUERY, need);
         let result = wait();
         self.end(id);
         result
     }
 
-    /// Has every waiter look again, and returns the number that their answers carry.
+    /// Starts a query, waits a little for every answer, and returns the query's number.
     pub fn confirm(&self) -> u64 {
+        // Release pairs with the acquire in `query`.
         let query = self.queries.fetch_add(1, Release) + 2;
-        let is_open =
+        let lacks_answer =
             |entries: &mut BTreeMap<_, Entry>| entries.values().any(|entry| entry.answered < query);
-        self.answered.wait_while_for(&mut self.entries.lock(), is_open, ANSWER_PATIENCE);
+        self.answered.wait_while_for(&mut self.entries.lock(), lacks_answer, ANSWER_TIMEOUT);
         query
     }
 
-    /// Whether some thread is in a lasting wait that uses the PE.
+    /// Whether some wait in the table is polling, and is neither blocked nor interrupted.
     pub fn is_any_polling(&self) -> bool {
-        self.entries.lock().values().any(|entry| entry.answered != EVERY)
+        self.entries.lock().values().any(|entry| entry.answered != EVERY_QUERY)
     }
 
     pub fn entries(&self) -> BTreeMap<WaitId, Entry> {

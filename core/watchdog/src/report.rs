@@ -1,13 +1,13 @@
-//! Puts a survey into words. docs/hangs.md shows each report.
+//! Puts a finding and its job snapshot into words. docs/hangs.md shows each report.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
-use symheap_base::{Exchange, Need, Pace, Polled, Word, Compare};
 use nix::sys::signal::Signal;
+use symheap_base::{Compare, Exchange, Need, Pace, Polled, Word};
 
 use crate::findings::{CANCEL_AFTER, Finding, answers};
-use crate::snapshot::{Stall, Snapshot, Waiting};
+use crate::snapshot::{Snapshot, Stall, Waiting};
 
 /// The most lines for one PE's waits, and for its stalls.
 const MOST_LINES: usize = 8;
@@ -17,7 +17,7 @@ pub fn silence() -> &'static str {
     "no answer: stopped (in a debugger?), starved of CPU, or cut off"
 }
 
-/// `PE 3`, or `PEs 0-2, 5`. The numbers are in order.
+/// Names PEs as `PE 3` or `PEs 0-2, 5`. The numbers must be sorted.
 fn name_pes(pes: &[u32]) -> String {
     let runs = pes.chunk_by(|low, high| low + 1 == *high).map(|run| match run {
         [first, .., last] => format!("{first}-{last}"),
@@ -35,7 +35,8 @@ fn exchanges(snapshot: &Snapshot) -> impl Iterator<Item = (&Waiting, &Exchange)>
 
 struct Writer<'a> {
     snapshots: &'a [Option<Snapshot>],
-    /// By team and number: the members that are not there. Finding them takes a pass over the team.
+    /// For each exchange, by team and sequence number: the members that have not reached it. They
+    /// are found once, since that takes a pass over the team.
     absentees: HashMap<(u64, u64), Vec<u32>>,
 }
 
@@ -45,7 +46,8 @@ impl<'a> Writer<'a> {
         for (_, exchange) in snapshots.iter().flatten().flat_map(exchanges) {
             let key = (exchange.team, exchange.number);
             let is_there = |pe: &u32| {
-                let mut theirs = snapshots.get(*pe as usize).into_iter().flatten().flat_map(exchanges);
+                let mut theirs =
+                    snapshots.get(*pe as usize).into_iter().flatten().flat_map(exchanges);
                 theirs.any(|(_, other)| (other.team, other.number) == key)
             };
             absentees.entry(key).or_insert_with(|| {
@@ -62,9 +64,10 @@ impl<'a> Writer<'a> {
         self.absentees[&(exchange.team, exchange.number)].binary_search(&pe).is_ok()
     }
 
-    /// Two PEs in collectives that each need the other.
-    fn crossed(&self) -> Option<Finding> {
-        let of = |pe: u32| self.snapshots.get(pe as usize).into_iter().flatten().flat_map(exchanges);
+    /// Finds two PEs that wait for each other in different collectives.
+    fn mismatched_pair(&self) -> Option<Finding> {
+        let of =
+            |pe: u32| self.snapshots.get(pe as usize).into_iter().flatten().flat_map(exchanges);
         answers(self.snapshots).find_map(|(pe, snapshot)| {
             exchanges(snapshot).find_map(|(_, ours)| {
                 let other = ours.awaited;
@@ -80,15 +83,20 @@ impl<'a> Writer<'a> {
         })
     }
 
-    /// The head of a lock's queue, from a PE that is in it.
+    /// The PE that holds a lock, found by following its queue from `first`.
     fn holder(&self, wanted: (u16, u64), first: u32) -> u32 {
         let ahead_of = |pe: &u32| {
-            self.snapshots.get(*pe as usize)?.as_ref()?.waits.iter().find_map(|wait| match wait.need {
-                Need::Lock { lock, ahead, .. } if lock == wanted => ahead,
-                _ => None,
+            self.snapshots.get(*pe as usize)?.as_ref()?.waits.iter().find_map(|wait| {
+                match wait.need {
+                    Need::Lock { lock, ahead, .. } if lock == wanted => ahead,
+                    _ => None,
+                }
             })
         };
-        std::iter::successors(Some(first), ahead_of).take(self.snapshots.len()).last().unwrap_or(first)
+        std::iter::successors(Some(first), ahead_of)
+            .take(self.snapshots.len())
+            .last()
+            .unwrap_or(first)
     }
 
     fn wait(&self, wait: &Waiting) -> String {
@@ -112,13 +120,18 @@ impl<'a> Writer<'a> {
             Need::Lock { object, .. } => {
                 format!("waits for the lock {object}, which this PE has taken already")
             }
-            Need::Exchange(exchange) => match &self.absentees[&(exchange.team, exchange.number)][..] {
-                [] => {
-                    format!("is in {}, and waits to hear from PE {}", exchange.what, exchange.awaited)
+            Need::Exchange(exchange) => {
+                match &self.absentees[&(exchange.team, exchange.number)][..] {
+                    [] => {
+                        format!(
+                            "is in {}, and waits to hear from PE {}",
+                            exchange.what, exchange.awaited
+                        )
+                    }
+                    absent if exchange.is_finalize => format!("lacks {}", name_pes(absent)),
+                    absent => format!("is in {}, which lacks {}", exchange.what, name_pes(absent)),
                 }
-                absent if exchange.is_finalize => format!("lacks {}", name_pes(absent)),
-                absent => format!("is in {}, which lacks {}", exchange.what, name_pes(absent)),
-            },
+            }
             Need::Group { size } => format!("waits for the rest of its group of {size} threads"),
             Need::Transfers => "waits for its transfers".into(),
             Need::Kernels => "waits for its kernels and queued calls".into(),
@@ -140,6 +153,7 @@ impl<'a> Writer<'a> {
         format!("{routine}{place}{source} {need}{work}")
     }
 
+    /// A line for each thing that one PE is doing.
     fn activities(&self, snapshot: &Snapshot) -> Vec<String> {
         let limited = |mut lines: Vec<String>, what: &str| {
             lines.sort();
@@ -181,7 +195,8 @@ impl<'a> Writer<'a> {
     }
 
     fn mismatch(&self, pe: u32, other: u32) -> String {
-        let sides = [pe, other].map(|pe| self.snapshots[pe as usize].iter().flat_map(exchanges).next());
+        let sides =
+            [pe, other].map(|pe| self.snapshots[pe as usize].iter().flat_map(exchanges).next());
         let [ours, theirs] =
             sides.map(|side| side.map_or("a collective", |(wait, _)| &wait.routine));
         let [our_team, their_team] = sides.map(|side| side.map(|(_, exchange)| exchange.team));
@@ -273,23 +288,28 @@ pub fn activities(snapshots: &[Option<Snapshot>]) -> Vec<Vec<String>> {
     let writer = Writer::new(snapshots);
     snapshots
         .iter()
-        .map(|snapshot| snapshot.as_ref().map_or(Vec::new(), |snapshot| writer.activities(snapshot)))
+        .map(|snapshot| {
+            snapshot.as_ref().map_or(Vec::new(), |snapshot| writer.activities(snapshot))
+        })
         .collect()
 }
 
-/// A headline, and under it each thing that some PEs are doing.
+/// The report: a headline for the finding, and under it a line for each activity, with the PEs that
+/// share it.
 pub fn report(finding: Finding, snapshots: &[Option<Snapshot>]) -> String {
     let writer = Writer::new(snapshots);
     let mut text = format!("symheap: {}", writer.headline(finding));
-    if let Some(crossed) = writer
-        .crossed()
+    if let Some(mismatched_pair) = writer
+        .mismatched_pair()
         .filter(|_| matches!(finding, Finding::Deadlock | Finding::AwaitsSignal { .. }))
     {
-        let _ = write!(text, "\nsymheap:   {}", writer.headline(crossed));
+        let _ = write!(text, "\nsymheap:   {}", writer.headline(mismatched_pair));
     }
     let mut lines = BTreeMap::<_, Vec<u32>>::new();
     for (pe, snapshot) in (0..).zip(snapshots) {
-        let own = snapshot.as_ref().map_or(vec![silence().into()], |snapshot| writer.activities(snapshot));
+        let own = snapshot
+            .as_ref()
+            .map_or(vec![silence().into()], |snapshot| writer.activities(snapshot));
         own.into_iter().for_each(|line| lines.entry(line).or_default().push(pe));
     }
     let mut lines = Vec::from_iter(lines);

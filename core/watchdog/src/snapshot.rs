@@ -1,21 +1,23 @@
-//! What a PE says of itself on the control channel.
+//! What the PEs' monitors send each other on the control channel: PE 0's `Question`, and each PE's
+//! `State` and `Snapshot`.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use symheap_base::{Need, Pace, Word};
 
+/// One long wait of a thread or a kernel.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Waiting {
-    /// A wait that moves on gets a new one.
+    /// Changes whenever the wait makes progress, so the same id in two snapshots means none.
     pub id: u64,
     pub routine: String,
     pub need: Need,
     pub age: Duration,
     pub in_kernel: bool,
-    /// `None` unless it is a loop of the program's, which may end by itself.
+    /// `Some` if the wait is a polling loop of the program's own, which may give up by itself.
     pub pace: Option<Pace>,
-    /// Whether it has looked again since it was asked, and still waits.
+    /// Whether the waiter has checked its condition again since the question came, and still waits.
     pub is_confirmed: bool,
     /// Where the program made the call.
     pub source: Option<String>,
@@ -31,7 +33,7 @@ impl Waiting {
 /// A link, a ring, a GPU or the engine itself, which has work and has not moved.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stall {
-    /// `None` unless it is a link.
+    /// The PE at the other end, if the stall is on a link.
     pub peer: Option<u32>,
     /// Whether the cause is on this PE: its GPU, or a lock of its engine.
     pub is_local: bool,
@@ -41,52 +43,55 @@ pub struct Stall {
     pub detail: String,
 }
 
-/// Enough of a snapshot for PE 0 to know when a survey is worth taking.
+/// A summary of a PE, from which PE 0 decides whether to ask for snapshots.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
     /// No thread can act, and nothing that this PE issued is in flight.
     pub is_blocked: bool,
-    /// It is exiting without finalize, and has delivered everything.
+    /// The PE is exiting without finalize, and has delivered everything.
     pub has_left: bool,
-    /// It is in its last finalize, and has no kernel running but in a wait.
+    /// The PE is in its last finalize, and any kernel that still runs is in a wait.
     pub is_finalizing: bool,
-    /// It has reached finalize's exchange, and has delivered everything.
+    /// The PE has reached finalize's exchange, and has delivered everything.
     pub has_finished: bool,
-    /// It waits in a collective: that of finalize, and any other.
+    /// The PE waits in finalize's exchange.
     pub in_finalize: bool,
+    /// The PE waits in any other collective.
     pub in_collective: bool,
     pub has_kernel_wait: bool,
     pub has_stall: bool,
     /// Some thread or kernel waits, or polls without working.
     pub is_waiting: bool,
-    /// So does every thread that could act.
+    /// Every thread that could act is waiting or polling.
     pub only_waits: bool,
-    /// A loop that does something between its polls is old enough to be reported, if the job is still.
+    /// A loop that computes a little between its polls is old enough to be reported, provided that
+    /// no PE makes progress.
     pub has_doubtful_poll: bool,
-    /// The status, once the process has begun to exit without finalize.
+    /// The exit status, once the process has begun to exit without finalize.
     pub exit_status: Option<i32>,
     /// A thread has kept one of the engine's locks, so this PE neither delivers nor serves.
     pub is_locked_up: bool,
 }
 
+/// All that one PE tells the watchdog about itself.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     pub pid: u32,
     pub state: State,
     pub waits: Vec<Waiting>,
     pub stalls: Vec<Stall>,
-    /// The first counters that have triggers armed, each at its lowest threshold. `others` counts
-    /// the rest of its triggers.
+    /// The first few counters that have triggers armed, each with its lowest threshold. `others`
+    /// counts the rest of that counter's triggers.
     pub triggers: Vec<Word>,
     /// The threads and child processes that may still act, apart from those that poll.
     pub free_threads: usize,
-    /// The threads that the program's own code has parked.
+    /// The threads that are blocked on one of the program's own locks or conditions.
     pub parked_threads: usize,
     /// The signals that the program handles.
     pub signals: Vec<i32>,
     /// The time since this PE last did more than wait and poll.
     pub still_for: Duration,
-    /// The collectives that it has entered on the world team.
+    /// How many exchanges this PE has entered on the world team.
     pub world_exchanges: u64,
     /// Changes whenever this PE does anything that the watchdog can see.
     pub fingerprint: u64,
@@ -102,21 +107,23 @@ impl Snapshot {
     }
 }
 
-/// Which of its limits a PE has reached.
+/// Which limit a wait has reached: `SYMHEAP_WARN_AFTER` or `SYMHEAP_TIMEOUT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Urgency {
     Warning,
     Timeout(Duration),
 }
 
+/// PE 0's request for a snapshot from every PE.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Question {
-    pub survey: u64,
+    /// Each answer repeats it, so that a late answer is not taken for a later question's.
+    pub number: u64,
     /// Whether to look up names and source lines, which is slow.
     pub is_detailed: bool,
     /// Whether the answers will be printed, so that these waits need no further warning.
     pub is_warning: bool,
-    /// The least `still_for` of the survey before.
+    /// The least `still_for` in the previous job snapshot.
     pub job_still_for: Option<Duration>,
     /// Whether every PE has seemed blocked for a while, so that each may ask its GPU's driver.
     pub asks_gpus: bool,

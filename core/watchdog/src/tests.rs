@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use symheap_base::{Limits, Need, Word};
+use symheap_base::{Limits, Need, TICK, Word};
 
 use crate::findings::{CANCEL_AFTER, STUCK_AFTER};
-use crate::snapshot::{Stall, Waiting};
-use super::*;
+use crate::judge::{Action, Judge};
+use crate::snapshot::{Snapshot, Stall, State, Waiting};
 
 fn verdict(
     npes: u32,
@@ -16,8 +16,8 @@ fn verdict(
     verdict_within(Limits::default(), npes, seconds, snapshot)
 }
 
-/// Runs a job for `seconds`, in which `snapshot(pe, time)` is what a PE would say. Returns when it was
-/// ended or warned, and with what report.
+/// Runs the judge for `seconds`, where `snapshot(pe, time)` is what a PE would answer. Returns the
+/// time and the text of the first report.
 fn verdict_within(
     limits: Limits,
     npes: u32,
@@ -38,12 +38,12 @@ fn verdict_within(
                 judge.note_state(pe, state);
             }
         }
-        for ruling in judge.advance(start + time) {
-            match ruling {
-                Ruling::Ask(question) => snapshots().for_each(|(pe, snapshot)| {
-                    _ = judge.note_answer(pe, question.survey, snapshot, start + time)
+        for action in judge.advance(start + time) {
+            match action {
+                Action::Ask(question) => snapshots().for_each(|(pe, snapshot)| {
+                    _ = judge.note_answer(pe, question.number, snapshot, start + time)
                 }),
-                Ruling::End { report, .. } | Ruling::Warn(report) => return Some((time, report)),
+                Action::End { report, .. } | Action::Warn(report) => return Some((time, report)),
                 other => panic!("{other:?}"),
             }
         }
@@ -106,13 +106,14 @@ fn pes_in_one_state_share_a_line_of_the_deadlock() {
 }
 
 #[test]
-fn a_job_that_is_blocked_at_every_survey_but_moves_between_them_is_no_deadlock() {
+fn a_job_that_is_blocked_in_every_snapshot_but_moves_between_them_is_no_deadlock() {
     let snapshot = |_, time: Duration| {
         Some(Snapshot { fingerprint: time.as_millis() as u64, ..on_flag(blocked()) })
     };
     assert_eq!(verdict(2, 300, snapshot), None);
-    let snapshot =
-        |_, time: Duration| Some(Snapshot { wakeups: time.as_millis() as u64, ..on_flag(blocked()) });
+    let snapshot = |_, time: Duration| {
+        Some(Snapshot { wakeups: time.as_millis() as u64, ..on_flag(blocked()) })
+    };
     assert_eq!(verdict(2, 300, snapshot), None);
 }
 
@@ -145,9 +146,10 @@ fn stalled_toward(peer: u32, age: Duration) -> Snapshot {
 }
 
 fn locked_up(exit_status: Option<i32>) -> Snapshot {
-    let state =
-        State { has_stall: true, is_locked_up: true, exit_status, ..State::default() };
-    Snapshot { stalls: vec![stalls::lock()], state, free_threads: 1, ..Snapshot::default() }
+    let state = State { has_stall: true, is_locked_up: true, exit_status, ..State::default() };
+    let (what, detail) = ("the engine".into(), "a thread holds its lock".into());
+    let stall = Stall { peer: None, is_local: true, what, age: Duration::ZERO, detail };
+    Snapshot { stalls: vec![stall], state, free_threads: 1, ..Snapshot::default() }
 }
 
 #[test]
@@ -163,7 +165,8 @@ fn a_pause_of_pe_0_is_no_fault_of_the_network() {
 
 #[test]
 fn the_links_timeout_gives_a_stalled_transfer_longer() {
-    let snapshot = |pe, age| Some(if pe == 0 { stalled_toward(1, age) } else { Snapshot::default() });
+    let snapshot =
+        |pe, age| Some(if pe == 0 { stalled_toward(1, age) } else { Snapshot::default() });
     let within = |outage| verdict_within(Limits { outage, ..Limits::default() }, 2, 600, snapshot);
     let (time, report) = within(Some(Duration::from_secs(400))).unwrap();
     assert!(time.as_secs() >= 400 && report.contains("for 400 s"), "{report}");
@@ -178,7 +181,8 @@ fn a_peer_in_a_long_signal_handler_is_no_fault_of_the_network() {
 
 #[test]
 fn a_transfer_to_a_pe_that_has_exited_from_a_handler_ends_the_job() {
-    let snapshot = |pe, age| Some(if pe == 0 { stalled_toward(1, age) } else { locked_up(Some(0)) });
+    let snapshot =
+        |pe, age| Some(if pe == 0 { stalled_toward(1, age) } else { locked_up(Some(0)) });
     let (_, report) = verdict(2, 5, snapshot).unwrap();
     assert!(report.starts_with("symheap: PE 1 exited with status 0"), "{report}");
 }
