@@ -1,8 +1,16 @@
-//! Ending the process at once.
+//! Ends the process at once, when the library ends a job.
 
-/// Ends the process without its exit handlers, which its other threads are not ready for.
+use std::ffi::c_int;
+
+use crate::bootstrap;
+
+unsafe extern "C" {
+    safe fn _exit(status: c_int) -> !;
+}
+
+/// Ends the process without running its exit handlers, since other threads may still use what those
+/// would destroy. It flushes no output: `flush_streams` does that.
 pub fn exit_now(status: i32) -> ! {
-    crate::bootstrap::before_abrupt_exit();
-    // SAFETY: `_exit` has no conditions.
-    unsafe { libc::_exit(status) }
+    bootstrap::before_abrupt_exit();
+    _exit(status)
 }

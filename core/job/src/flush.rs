@@ -1,13 +1,17 @@
-//! Flushes a program's output for it, when it will not run its own exit handlers.
+//! Flushes the program's output for it, when the library ends the process and so its exit handlers
+//! will not run.
 
 use std::ffi::c_void;
 use std::io::Write;
+use std::mem;
+use std::ptr::{self, NonNull};
 use std::sync::mpsc;
 use std::time::Duration;
-use std::{mem, ptr};
+
+use crate::loader;
 
 /// How long to wait for streams that another thread may hold for ever, as a blocked read holds stdin.
-const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(500);
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -15,19 +19,23 @@ unsafe extern "C" {
     fn funlockfile(stream: *mut libc::FILE);
 }
 
-/// `std::cout` has a buffer of its own once a program has called `sync_with_stdio(false)`.
+/// Flushes `std::cout`, which in libstdc++ has a buffer of its own after `sync_with_stdio(false)`.
 fn flush_cout() {
-    // SAFETY: the names are C strings.
-    let [cout, flush] = [c"_ZSt4cout", c"_ZNSo5flushEv"]
-        .map(|name| unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) });
-    // SAFETY: an object that has not been constructed is all zeros, its table pointer too.
-    if !flush.is_null() && !cout.is_null() && unsafe { cout.cast::<usize>().read() } != 0 {
-        // SAFETY: these are libstdc++'s `std::cout` and `std::ostream::flush()`.
-        unsafe { mem::transmute::<*mut c_void, extern "C" fn(*mut c_void)>(flush)(cout) };
+    let symbols = [c"_ZSt4cout", c"_ZNSo5flushEv"].map(|name| loader::symbol(None, name));
+    let [Some(cout), Some(flush)] = symbols.map(|symbol| symbol.map(NonNull::as_ptr)) else {
+        return;
+    };
+    // SAFETY: these are libstdc++'s `std::cout` and `std::ostream::flush()`. The stream starts with
+    // its pointer to a virtual table, which is null until it has been constructed.
+    unsafe {
+        if cout.cast::<usize>().read() != 0 {
+            mem::transmute::<*mut c_void, extern "C" fn(*mut c_void)>(flush)(cout);
+        }
     }
 }
 
-/// Standard output takes as long as its reader does. Only waits for locks are limited.
+/// Flushes the C streams, `std::cout` and Rust's standard output. Writing `stdout` may take as long
+/// as its reader does, but waits for locks are limited, which is why another thread does the work.
 pub fn flush_streams() {
     let (report, stages) = mpsc::channel();
     let flusher = symheap_proxy::spawn_without_signals("symheap-flush", move || {
@@ -39,14 +47,15 @@ pub fn flush_streams() {
             funlockfile(stdout);
         }
         let _ = report.send(());
-        // This takes the loader's lock, which a PE that fails inside `dlopen` holds.
+        // This comes after `stdout`, because it takes the loader's lock, which a PE that fails
+        // inside `dlopen` holds.
         flush_cout();
         // SAFETY: null means every stream.
         unsafe { libc::fflush(ptr::null_mut()) };
         let _ = std::io::stdout().flush();
     });
-    if flusher.is_ok() && stages.recv_timeout(LOCK_PATIENCE).is_ok() && stages.recv().is_ok() {
+    if flusher.is_ok() && stages.recv_timeout(LOCK_TIMEOUT).is_ok() && stages.recv().is_ok() {
         // The channel closes when the thread ends.
-        let _ = stages.recv_timeout(LOCK_PATIENCE);
+        let _ = stages.recv_timeout(LOCK_TIMEOUT);
     }
 }

@@ -1,46 +1,46 @@
-//! Being one of a job's processes: finding the others, and ending together.
+//! Being one of a job's processes: reading the settings, finding the other PEs, and ending together.
 //!
-//! The PEs first exchange addresses, most often by a launcher (`bootstrap`, `join`). They then build the
-//! control channel, a tree of sockets with PE 0 at its root and node leaders below. It carries
-//! start-up, finalize, exits and failures, apart from the data path and under any launcher.
+//! An init goes through these modules in order:
 //!
-//! Each connection is made by a `dialer` to a `listener`, starts with a `handshake`, and over TCP
-//! has its `link` watched.
+//! 1. `settings` reads the environment.
+//! 2. `bootstrap` opens a first, slow channel to PE 0, through the launcher or a rendezvous.
+//! 3. `join` passes addresses over that, and connects the PEs in a tree. The result is this
+//!    process's `membership`, which lasts until it exits.
+//! 4. `control` runs the *control channel* on that tree. It carries init's all-gathers, finalize,
+//!    exits and failures, apart from the data path and under any launcher.
+//! 5. `network` opens the data path between nodes, and `placement` works out the PE's cores.
+//!
+//! `socket` makes and checks the connections for steps 2 to 4. `status` lets `symheap status` find
+//! a running job.
+//!
+//! This crate is a part of symheap and has no stable interface of its own.
 
-mod address;
 mod bootstrap;
 mod control;
-mod dialer;
+mod debug;
 mod exit;
 mod flush;
-mod handshake;
+mod interfaces;
 mod join;
-mod launcher;
-mod link;
-mod listener;
-mod monitor;
+mod loader;
+mod membership;
 pub mod network;
-mod overdue;
-mod peer;
 mod placement;
-mod plan;
-mod relay;
-mod root;
+mod random;
 pub mod settings;
+mod socket;
 pub mod status;
-#[cfg(test)]
-mod tests;
 
-pub use address::{bind_local, call_local};
 pub use bootstrap::{
-    ID_BYTES, Launcher, Way, claim_report, is_mpi_running, launcher_rank, launcher_size, new_id,
+    Bootstrap, ID_BYTES, Launcher, claim_report, is_mpi_running, launcher_rank, launcher_size,
+    new_id,
 };
-pub use control::{Control, Job};
+pub use control::{Control, Job, Monitor, Verdict};
 pub use exit::exit_now;
 pub use flush::flush_streams;
-pub use join::{Membership, confirm, join, random};
-pub use monitor::{Monitor, Verdict};
-pub use overdue::within_limits;
-pub use peer::Peer;
+pub use join::{confirm, join, within_limits};
+pub use membership::Membership;
 pub use placement::{Cores, Placement};
+pub use random::random;
 pub use settings::Settings;
+pub use socket::{Connection, bind_local, connect_local};

@@ -1,47 +1,51 @@
-//! Whether the program also uses MPI, which then shares the launcher with us.
+//! Tells whether the program also uses MPI, which then shares the launcher's connection with us.
 //!
-//! Only `MPI_Initialized` and `MPI_Finalized` are called. Any thread may call them at any time,
-//! and they are the same in every MPI's ABI.
+//! Of MPI only `MPI_Initialized` and `MPI_Finalized` are called. Any thread may call them at any
+//! time, and they are the same in every MPI's ABI.
 
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::mem;
+use std::ptr::NonNull;
 
-/// The names of the loaded libraries that may be MPI's or its PMI client's.
-fn libraries() -> Vec<CString> {
-    unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, out: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an object, and `libraries` passed the list.
-        let (name, names) =
-            unsafe { (CStr::from_ptr((*info).dlpi_name), &mut *out.cast::<Vec<CString>>()) };
-        if name.to_string_lossy().contains("/libmpi") {
-            names.push(name.into());
+use crate::loader;
+
+/// Also looks into each library that may be an MPI, since Python's modules load theirs outside the
+/// global scope.
+fn find(symbol: &CStr) -> Option<NonNull<c_void>> {
+    loader::symbol(None, symbol).or_else(|| {
+        let libraries = loader::libraries();
+        let mut likely = libraries.iter().filter(|path| path.to_string_lossy().contains("/libmpi"));
+        likely.find_map(|path| loader::symbol(Some(path), symbol))
+    })
+}
+
+/// The functions that ask about MPI's state. Each is `None` unless the program has loaded it.
+struct Functions {
+    initialized: Option<Query>,
+    finalized: Option<Query>,
+    pmi2_initialized: Option<extern "C" fn() -> c_int>,
+}
+
+type Query = extern "C" fn(flag: &mut c_int) -> c_int;
+
+fn functions() -> Functions {
+    let [initialized, finalized, pmi2_initialized] =
+        [c"MPI_Initialized", c"MPI_Finalized", c"PMI2_Initialized"].map(find);
+    // SAFETY: each function has its field's type, by the MPI standard or by pmi2.h.
+    #[expect(clippy::missing_transmute_annotations, reason = "the fields give the types")]
+    unsafe {
+        Functions {
+            initialized: mem::transmute(initialized),
+            finalized: mem::transmute(finalized),
+            pmi2_initialized: mem::transmute(pmi2_initialized),
         }
-        0
     }
-    let mut names = Vec::new();
-    // SAFETY: `note` treats the pointer as the list that it is.
-    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut names).cast()) };
-    names
 }
 
-/// Also looks where Python's modules put an MPI: outside the global scope.
-fn find(symbol: &CStr) -> Option<*mut c_void> {
-    let loaded = libraries().into_iter().map(|name| {
-        // SAFETY: this loads nothing. The handle is kept, so the library stays.
-        unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }
-    });
-    let scopes = [libc::RTLD_DEFAULT].into_iter().chain(loaded);
-    // SAFETY: each is a scope, and the name is a C string.
-    scopes.map(|scope| unsafe { libc::dlsym(scope, symbol.as_ptr()) }).find(|at| !at.is_null())
-}
-
-fn ask(question: &CStr) -> bool {
-    let mut answer = 0;
-    if let Some(function) = find(question) {
-        // SAFETY: both questions have this type.
-        let function: extern "C" fn(&mut c_int) -> c_int = unsafe { mem::transmute(function) };
-        function(&mut answer);
-    }
-    answer != 0
+fn ask(query: Option<Query>) -> bool {
+    let mut flag = 0;
+    query.map(|query| query(&mut flag));
+    flag != 0
 }
 
 /// Whether an MPI is loaded, or this is Python, where the next import may load one.
@@ -50,21 +54,19 @@ pub fn is_likely() -> bool {
 }
 
 pub fn has_started() -> bool {
-    ask(c"MPI_Initialized")
+    ask(functions().initialized)
 }
 
 pub fn has_finalized() -> bool {
-    ask(c"MPI_Finalized")
+    ask(functions().finalized)
 }
 
 pub fn is_running() -> bool {
-    has_started() && !has_finalized()
+    let Functions { initialized, finalized, .. } = functions();
+    ask(initialized) && !ask(finalized)
 }
 
 /// Whether MPI has opened `PMI_FD` in version 2 of the protocol, which then allows no other.
 pub fn speaks_pmi2() -> bool {
-    find(c"PMI2_Initialized").is_some_and(|function| {
-        // SAFETY: that is its type.
-        unsafe { mem::transmute::<*mut c_void, extern "C" fn() -> c_int>(function)() != 0 }
-    })
+    functions().pmi2_initialized.is_some_and(|initialized| initialized() != 0)
 }

@@ -1,30 +1,32 @@
-//! A PMI-1 client: the line protocol that `oshrun`, Hydra and Slurm's pmi2 plugin serve.
+//! The key-value store of a PMI-1 launcher: the line protocol that `oshrun`, Hydra and Slurm's pmi2
+//! plugin serve.
 //!
-//! A process has one connection, which the first `finalize` closes. So beside MPI we leave that
-//! to MPI, and finalize at exit if MPI never started.
+//! A process has one connection, which the first `finalize` closes. So if the program may use MPI,
+//! we leave the finalize to MPI, and send it at exit only if MPI never started.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 
-use symheap_base::{Error, Result, say};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use once_cell::sync::OnceCell;
+use symheap_base::{Error, Level, Result, log};
 use symheap_proxy::spawn_without_signals;
 
-use super::duties::{Duties, owe};
-use super::environment::{Launcher, number, pmi_socket, text};
+use super::channel::check_place;
+use super::exit_hooks::{ExitHooks, set_exit_hooks};
+use super::launcher::{Launcher, number, pmi_socket, text};
+use super::mpi;
 use super::store::Store;
-use super::{check_place, mpi};
-use crate::peer::send_all;
+use crate::socket::send_all;
 
 const LONGEST_LINE: u64 = 4096;
 const INIT: &str = "cmd=init pmi_version=1 pmi_subversion=1";
-/// How long an ending process waits for the launcher to take its last word, in milliseconds.
-const PARTING_PATIENCE: u16 = 5000;
-/// How long the launcher gets to end a PE whose error another has reported.
-const REPORT_PATIENCE: u16 = 1000;
+/// How long an ending process waits for the launcher to answer its last command, in milliseconds.
+const LAST_ANSWER_TIMEOUT: u16 = 5000;
+/// How long the launcher gets to end a PE whose error another has reported, in milliseconds.
+const REPORT_TIMEOUT: u16 = 1000;
 const PMI2_REFUSAL: &str = "this MPI speaks PMI-2 and symheap speaks PMI-1, and they have one \
     connection; use srun --mpi=pmix, or call MPI_Init and then shmemx_init_with_allgather";
 
@@ -55,32 +57,33 @@ fn socket() -> Result<&'static UnixStream> {
     })
 }
 
-fn await_launcher(socket: &UnixStream, patience: u16) {
-    while poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], patience) == Err(Errno::EINTR)
+fn await_launcher(socket: &UnixStream, timeout: u16) {
+    while poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], timeout) == Err(Errno::EINTR)
     {
     }
 }
 
-/// The send fails, harmlessly, if MPI has finalized.
-fn part(last_word: &str) {
-    if let Some(socket) = SOCKET.get().filter(|to| send_all(to, last_word.as_bytes()).is_ok()) {
-        await_launcher(socket, PARTING_PATIENCE);
+/// Sends the connection's last command, and waits for the answer. The send fails, harmlessly, if
+/// MPI has finalized.
+fn send_last(command: &str) {
+    if let Some(socket) = SOCKET.get().filter(|to| send_all(to, command.as_bytes()).is_ok()) {
+        await_launcher(socket, LAST_ANSWER_TIMEOUT);
     }
 }
 
 fn finalize() {
-    part("cmd=finalize\n");
+    send_last("cmd=finalize\n");
 }
 
-/// Keeps Hydra from taking the end of the job, with MPI running, for a crash.
-pub fn excuse_mpi() {
+/// Keeps Hydra from seeing a crash, if the library ends the job while MPI is running.
+pub fn finalize_at_job_end() {
     if socket().is_ok() {
-        owe(Duties { at_job_end: finalize, ..Duties::NONE });
+        set_exit_hooks(ExitHooks { at_job_end: finalize, ..ExitHooks::NONE });
     }
 }
 
-/// Slurm answers only a connection's first `init`, and we have used that. So `PMI_FD` becomes a
-/// socket to ourselves, where MPI's `init` is answered and the rest is passed on.
+/// Lets MPI start after us under Slurm, which answers only a connection's first `init`. `PMI_FD`
+/// becomes a socket to a thread of ours, which answers MPI's `init` and relays the rest.
 fn answer_second_init(launcher: &'static UnixStream) -> io::Result<()> {
     let (ours, theirs) = UnixStream::pair()?;
     let fd = pmi_socket().ok_or(io::ErrorKind::NotFound)?;
@@ -91,7 +94,7 @@ fn answer_second_init(launcher: &'static UnixStream) -> io::Result<()> {
         requests.read_line(&mut line)?;
         let is_ours = field(&line, "pmi_version") == Some("1");
         if !is_ours && !line.is_empty() {
-            say(format_args!("symheap: MPI_Init: {PMI2_REFUSAL}"));
+            log(Level::Error, format_args!("symheap: MPI_Init: {PMI2_REFUSAL}"));
         }
         let code = if is_ours { 0 } else { -1 };
         let reply = format!("cmd=response_to_init pmi_version=1 pmi_subversion=1 rc={code}\n");
@@ -130,18 +133,19 @@ impl Pmi {
             pmi.ask(INIT, "cmd")?;
         }
         if pmi.is_slurm {
-            // The others end a job when one of its processes leaves.
-            owe(Duties::abort_by(|| part("cmd=abort exitcode=1\n")));
+            // Unlike the other launchers, srun does not end a job when one of its processes leaves.
+            set_exit_hooks(ExitHooks::abort_by(|| send_last("cmd=abort exitcode=1\n")));
         }
         pmi.store = pmi.ask("cmd=get_my_kvsname", "kvsname")?;
         Ok(pmi)
     }
 
-    /// Under oshrun the first to put a key wins, and the others wait here for the job's end.
+    /// Whether this PE is the first to report an error. `oshrun` refuses a second put of a key, so
+    /// the later PEs lose, and wait here for the job's end.
     pub fn claim_report(mut self) -> bool {
         let wins = self.put("symheap-reported", "1").is_ok();
         if !wins {
-            await_launcher(self.replies.get_ref(), REPORT_PATIENCE);
+            await_launcher(self.replies.get_ref(), REPORT_TIMEOUT);
         }
         wins
     }
@@ -182,8 +186,8 @@ impl Store for Pmi {
 
     fn release(mut self) -> Result<()> {
         if !mpi::is_likely() {
-            // Hydra would otherwise kill the job at a PE's death, before we have named that PE.
-            owe(Duties::NONE);
+            // Until we finalize, Hydra kills the job at a PE's death, before we have named that PE.
+            set_exit_hooks(ExitHooks::NONE);
             return self.ask("cmd=finalize", "cmd").map(drop);
         }
         if self.is_slurm && !mpi::has_started() {
@@ -195,7 +199,7 @@ impl Store for Pmi {
                 finalize();
             }
         };
-        owe(Duties { at_exit, at_job_end: finalize, ..Duties::NONE });
+        set_exit_hooks(ExitHooks { at_exit, at_job_end: finalize, ..ExitHooks::NONE });
         Ok(())
     }
 }

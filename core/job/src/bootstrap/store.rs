@@ -1,30 +1,31 @@
-//! An exchange through a launcher's key-value store.
+//! A bootstrap channel through a launcher's key-value store, which `pmi` and `pmix` supply.
 //!
-//! Only PE 0 reads every PE's note, so the launcher's work grows with the job and not with its
-//! square.
+//! Only PE 0 reads every PE's note, so the launcher's work grows with the job's size and not with
+//! its square.
 
-use symheap_base::{Result};
+use symheap_base::Result;
 
-use super::Exchange;
+use super::channel::Channel;
 
+/// A launcher's key-value store.
 pub trait Store {
-    /// This PE, and the job's size.
+    /// This PE's number, and the job's size.
     fn place(&self) -> (u32, u32);
     fn put(&mut self, key: &str, value: &str) -> Result<()>;
     /// Waits for every PE, and makes what they have put visible.
     fn fence(&mut self) -> Result<()>;
     fn get(&mut self, writer: u32, key: &str) -> Result<String>;
-    /// Until this the launcher watches over us, and ends the job if this PE exits.
+    /// Ends our use of the store. Until then, the launcher ends the job if this PE exits.
     fn release(self) -> Result<()>;
 }
 
-pub struct ThroughStore<S> {
+pub struct StoreChannel<S> {
     store: S,
-    /// A key can be put only once.
+    /// Counts the gathers and scatters. It is a part of each key, since a key can be put only once.
     round: u32,
 }
 
-impl<S> ThroughStore<S> {
+impl<S> StoreChannel<S> {
     pub fn new(store: S) -> Self {
         Self { store, round: 0 }
     }
@@ -34,7 +35,7 @@ impl<S> ThroughStore<S> {
     }
 }
 
-impl<S: Store> Exchange for ThroughStore<S> {
+impl<S: Store> Channel for StoreChannel<S> {
     fn place(&self) -> (u32, u32) {
         self.store.place()
     }

@@ -1,52 +1,56 @@
-//! Which provider a job takes, and which NIC each PE takes.
+//! Decides which provider a job takes, and which NIC each PE takes. It only compares lists of
+//! ports, so it is tested with made-up ones.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::Ipv4Addr;
 
-use symheap_base::{Error, Result, Layout};
 use serde::{Deserialize, Serialize};
+use symheap_base::{Error, Layout, Result};
 use symheap_proxy::libfabric::{Class, Port};
 
-use super::interfaces::{Allowed, Interface};
-use super::topology::Seat;
+use super::topology::Locality;
+use crate::interfaces::{Allowed, Interface};
 
 /// How far a port must reach.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
+    /// All of the job's nodes are on this machine.
     ThisMachine,
-    /// With this machine's address on the control channel, which is known to reach them.
+    /// Some nodes are on other machines. It holds this machine's address on the control channel,
+    /// which is known to reach them.
     OtherMachines(Option<Ipv4Addr>),
 }
 
-/// What a PE asks of a port.
-pub struct Wish<'a> {
+/// What a PE requires of a port: the settings, and the job's reach.
+pub struct Requirements<'a> {
     pub provider: Option<&'a str>,
     pub allowed: &'a Allowed,
     pub interfaces: &'a [Interface],
     pub reach: Reach,
 }
 
-/// One provider's ports that suit a PE equally well, each on a device of its own. Never empty.
-pub struct Shortlist<'a>(pub Vec<&'a Port>);
+/// One provider's ports that suit a PE equally well, each on a device of its own. It is never
+/// empty.
+pub struct Candidates<'a>(pub Vec<&'a Port>);
 
-/// What the other PEs hear of a shortlist.
+/// What the other PEs are told of a PE's candidates.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Bid {
+pub struct Summary {
     provider: String,
-    /// A hash of their names.
+    /// A hash of the devices' names.
     devices: u64,
 }
 
-impl Shortlist<'_> {
+impl Candidates<'_> {
     pub fn provider(&self) -> &str {
         &self.0[0].provider
     }
 
-    pub fn bid(&self) -> Bid {
+    pub fn summary(&self) -> Summary {
         let mut hasher = DefaultHasher::new();
         self.0.iter().for_each(|port| port.device.hash(&mut hasher));
-        Bid { provider: self.provider().into(), devices: hasher.finish() }
+        Summary { provider: self.provider().into(), devices: hasher.finish() }
     }
 }
 
@@ -62,7 +66,7 @@ fn keep_best<K: Ord>(ports: &mut Vec<&Port>, cost: impl Fn(&Port) -> K) {
     }
 }
 
-/// The ports of each provider, in the order of its first.
+/// Groups ports by provider, in the order in which the providers first appear.
 pub fn by_provider<'a>(ports: impl IntoIterator<Item = &'a Port>) -> Vec<Vec<&'a Port>> {
     let mut groups: Vec<Vec<&Port>> = Vec::new();
     for port in ports {
@@ -80,18 +84,29 @@ fn devices(ports: &[&Port]) -> String {
     Vec::from_iter(names).join(", ")
 }
 
-/// Why a port will not do. The later ones are the nearer misses.
+/// Each provider with its devices, for a message.
+pub fn describe<'a>(ports: impl IntoIterator<Item = &'a Port>) -> String {
+    let providers = by_provider(ports).into_iter();
+    let providers = providers.map(|ports| format!("{} ({})", ports[0].provider, devices(&ports)));
+    Some(Vec::from_iter(providers).join(", "))
+        .filter(|all| !all.is_empty())
+        .unwrap_or("nothing".into())
+}
+
+/// Why a port cannot be used. A later variant is a nearer miss, and so the better one to report.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Objection {
+enum Rejection {
     OtherProvider,
     OtherInterface,
-    TooShort,
-    TooOpen,
+    /// The port reaches no other machine.
+    LocalOnly,
+    /// The job is on one machine, and by default then keeps off the real network.
+    NotLoopback,
     NotAutomatic,
 }
 
-impl Wish<'_> {
-    fn objection(&self, port: &Port) -> Option<Objection> {
+impl Requirements<'_> {
+    fn rejection(&self, port: &Port) -> Option<Rejection> {
         let class = port.class();
         let is_named = self.provider.map(|wanted| match wanted {
             "tcp" => matches!(class, Class::Tcp(_)),
@@ -99,47 +114,50 @@ impl Wish<'_> {
         });
         let is_local = is_loopback(port) || class == Class::WithinAMachine;
         let is_default = is_named.is_none() && !self.allowed.is_set();
-        let objections = [
-            (is_named == Some(false), Objection::OtherProvider),
-            (!self.allowed.allows(port, self.interfaces), Objection::OtherInterface),
-            (self.reach != Reach::ThisMachine && is_local, Objection::TooShort),
-            (self.reach == Reach::ThisMachine && !is_local && is_default, Objection::TooOpen),
-            (is_named.is_none() && !class.is_automatic(), Objection::NotAutomatic),
+        let rejections = [
+            (is_named == Some(false), Rejection::OtherProvider),
+            (!self.allowed.allows(port, self.interfaces), Rejection::OtherInterface),
+            (self.reach != Reach::ThisMachine && is_local, Rejection::LocalOnly),
+            (self.reach == Reach::ThisMachine && !is_local && is_default, Rejection::NotLoopback),
+            (is_named.is_none() && !class.is_automatic(), Rejection::NotAutomatic),
         ];
-        objections.into_iter().find_map(|(holds, objection)| holds.then_some(objection))
+        rejections.into_iter().find_map(|(holds, rejection)| holds.then_some(rejection))
     }
 
-    /// Whether the settings leave the port open, to a job of some reach.
+    /// Whether the settings allow the port, for a job on either one machine or several.
     pub fn permits(&self, port: &Port) -> bool {
         let reaches = [Reach::ThisMachine, Reach::OtherMachines(None)];
-        reaches.into_iter().any(|reach| Self { reach, ..*self }.objection(port).is_none())
+        reaches.into_iter().any(|reach| Self { reach, ..*self }.rejection(port).is_none())
     }
 
-    /// A shortlist for each provider that will do, best first.
-    pub fn shortlists<'a>(&self, ports: &'a [Port], seat: &Seat) -> Vec<Shortlist<'a>> {
-        let shorten = |mut ports: Vec<&'a Port>| {
+    /// The candidates of each provider that can be used, with the best provider first.
+    pub fn candidates<'a>(&self, ports: &'a [Port], locality: &Locality) -> Vec<Candidates<'a>> {
+        let narrow = |mut ports: Vec<&'a Port>| {
             keep_best(&mut ports, |port| !is_loopback(port));
             keep_best(&mut ports, |port| !port.address.is_some_and(|address| address.is_ipv4()));
-            // An IP interface may lead nowhere, as a container bridge does.
-            if let Reach::OtherMachines(Some(proven)) = self.reach
+            // An IP interface may lead nowhere, as a container bridge does, so only the network
+            // that the control channel already uses is kept.
+            if let Reach::OtherMachines(Some(routable)) = self.reach
                 && ports[0].class() != Class::Hardware
                 && !self.allowed.is_set()
-                && let Some(&known) = ports.iter().find(|port| port.address == Some(proven.into()))
+                && let Some(&known) =
+                    ports.iter().find(|port| port.address == Some(routable.into()))
             {
                 ports.retain(|port| port.network == known.network);
             }
-            keep_best(&mut ports, |port| seat.cost(&port.device));
+            keep_best(&mut ports, |port| locality.cost(&port.device));
             ports.sort_by_key(|port| (port.device.len(), &port.device));
             ports.dedup_by_key(|port| &port.device);
-            Shortlist(ports)
+            Candidates(ports)
         };
-        let fitting = ports.iter().filter(|port| self.objection(port).is_none());
-        by_provider(fitting).into_iter().map(shorten).collect()
+        let fitting = ports.iter().filter(|port| self.rejection(port).is_none());
+        by_provider(fitting).into_iter().map(narrow).collect()
     }
 
-    /// For when no port will do: a line for each provider. `unusable` has those without ports.
+    /// The error for when no port can be used, with a line for each provider. `unusable` has the
+    /// providers that have no ports.
     pub fn refusal(&self, ports: &[Port], mut unusable: BTreeMap<String, String>) -> String {
-        // Some providers do not so much as give their names on a machine without their hardware.
+        // Some providers are not even listed on a machine without their hardware.
         let name = self.provider.and_then(|wanted| wanted.split(';').next());
         if let Some(name) =
             name.filter(|name| !ports.iter().any(|port| port.provider.starts_with(name)))
@@ -147,18 +165,20 @@ impl Wish<'_> {
             let why = "is not in this libfabric, or has found no device";
             unusable.entry(name.into()).or_insert(why.into());
         }
-        let verdicts = by_provider(ports).into_iter().map(|ports| {
+        let reasons = by_provider(ports).into_iter().map(|ports| {
             let on = devices(&ports);
-            let verdict = match ports.iter().filter_map(|port| self.objection(port)).max() {
-                None | Some(Objection::OtherProvider) => format!("is usable, on {on}"),
-                Some(Objection::OtherInterface) => format!("is not on that interface, but on {on}"),
-                Some(Objection::TooShort) => format!("reaches no other machine (it is on {on})"),
-                Some(Objection::TooOpen) => format!("has no loopback interface (it is on {on})"),
-                Some(Objection::NotAutomatic) => "is used only if SYMHEAP_PROVIDER names it".into(),
+            let reason = match ports.iter().filter_map(|port| self.rejection(port)).max() {
+                None | Some(Rejection::OtherProvider) => format!("is usable, on {on}"),
+                Some(Rejection::OtherInterface) => format!("is not on that interface, but on {on}"),
+                Some(Rejection::LocalOnly) => format!("reaches no other machine (it is on {on})"),
+                Some(Rejection::NotLoopback) => {
+                    format!("has no loopback interface (it is on {on})")
+                }
+                Some(Rejection::NotAutomatic) => "is used only if SYMHEAP_PROVIDER names it".into(),
             };
-            (ports[0].provider.clone(), verdict)
+            (ports[0].provider.clone(), reason)
         });
-        let lines = verdicts.chain(unusable).map(|(name, why)| format!("\n    {name} {why}"));
+        let lines = reasons.chain(unusable).map(|(name, why)| format!("\n    {name} {why}"));
 
         let settings = [
             ("SYMHEAP_PROVIDER", self.provider.map(String::from)),
@@ -183,14 +203,21 @@ impl Wish<'_> {
     }
 }
 
-/// The best provider that every PE has bid, and a warning if that is not every PE's best.
-pub fn agree(bids: &[Vec<Bid>]) -> Result<(&str, Option<String>)> {
-    let lacking = |wanted: &Bid| {
-        bids.iter().position(|own| own.iter().all(|bid| bid.provider != wanted.provider))
+/// The best provider that every PE has, and a warning if that is not every PE's best. `summaries`
+/// is by PE.
+pub fn agree(summaries: &[Vec<Summary>]) -> Result<(&str, Option<String>)> {
+    let lacking = |wanted: &Summary| {
+        summaries
+            .iter()
+            .position(|own| own.iter().all(|summary| summary.provider != wanted.provider))
     };
-    let names = |pe: usize| Vec::from_iter(bids[pe].iter().map(|bid| &*bid.provider)).join(", ");
-    let Some(Bid { provider, .. }) = bids[0].iter().find(|bid| lacking(bid).is_none()) else {
-        let other = bids[0].first().and_then(lacking).unwrap_or(0);
+    let names = |pe: usize| {
+        Vec::from_iter(summaries[pe].iter().map(|summary| &*summary.provider)).join(", ")
+    };
+    let Some(Summary { provider, .. }) =
+        summaries[0].iter().find(|summary| lacking(summary).is_none())
+    else {
+        let other = summaries[0].first().and_then(lacking).unwrap_or(0);
         return Err(Error::Network(format!(
             "no libfabric provider is on every PE: PE 0 has {}, and PE {other} has {}; install \
              the same libfabric on every machine, and give every PE the same settings",
@@ -198,7 +225,8 @@ pub fn agree(bids: &[Vec<Bid>]) -> Result<(&str, Option<String>)> {
             names(other)
         )));
     };
-    let better = bids.iter().filter_map(|own| own.first()).find(|best| best.provider != *provider);
+    let better =
+        summaries.iter().filter_map(|own| own.first()).find(|best| best.provider != *provider);
     let warning = better.and_then(|better| {
         let (pe, better) = (lacking(better)?, &better.provider);
         Some(format!(
@@ -209,13 +237,13 @@ pub fn agree(bids: &[Vec<Bid>]) -> Result<(&str, Option<String>)> {
     Ok((provider, warning))
 }
 
-impl<'a> Shortlist<'a> {
-    /// PE `me`'s port. The PEs of a machine that have the same shortlist share it out in blocks, as
-    /// they most often share out its GPUs.
-    pub fn share(&self, bids: &[Vec<Bid>], layout: &Layout, me: u32) -> &'a Port {
-        let own = self.bid();
-        let rivals = layout.machine(me).filter(|pe| bids[*pe as usize].contains(&own));
-        let rivals = Vec::from_iter(rivals);
-        self.0[rivals.partition_point(|pe| *pe < me) * self.0.len() / rivals.len()]
+impl<'a> Candidates<'a> {
+    /// Picks PE `me`'s port. The PEs of a machine that have the same candidates divide them in
+    /// consecutive blocks, as they most often divide its GPUs.
+    pub fn share(&self, summaries: &[Vec<Summary>], layout: &Layout, me: u32) -> &'a Port {
+        let own = self.summary();
+        let sharers = layout.machine(me).filter(|pe| summaries[*pe as usize].contains(&own));
+        let sharers = Vec::from_iter(sharers);
+        self.0[sharers.partition_point(|pe| *pe < me) * self.0.len() / sharers.len()]
     }
 }

@@ -3,13 +3,13 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use symheap_base::{Layout};
+use symheap_base::Layout;
 use symheap_proxy::libfabric::Port;
 use tempfile::TempDir;
 
-use super::choice::{Bid, Reach, Wish, agree};
-use super::topology::Seat;
-use super::{Allowed, Interface};
+use super::choice::{Reach, Requirements, Summary, agree};
+use super::topology::Locality;
+use crate::interfaces::{Allowed, Interface};
 
 const VERBS: &str = "verbs;ofi_rxm";
 const FAR: Reach = Reach::OtherMachines(None);
@@ -74,22 +74,35 @@ fn ports() -> Vec<Port> {
     rdma.chain(rest).collect()
 }
 
-fn wishing<T>(settings: [&str; 2], reach: Reach, test: impl FnOnce(&Wish) -> T) -> T {
+fn with_requirements<T>(
+    settings: [&str; 2],
+    reach: Reach,
+    test: impl FnOnce(&Requirements) -> T,
+) -> T {
     let provider = Some(settings[0]).filter(|name| !name.is_empty());
     let allowed = &Allowed::parse(settings[1]).unwrap_or_default();
-    test(&Wish { provider, allowed, interfaces: &[Interface::new("ib2", "10.9.0.2/24")], reach })
+    test(&Requirements {
+        provider,
+        allowed,
+        interfaces: &[Interface::new("ib2", "10.9.0.2/24")],
+        reach,
+    })
 }
 
 /// The device of each PE of one machine, given its GPU and cores.
 fn devices(settings: [&str; 2], reach: Reach, pes: &[(Option<&str>, &[usize])]) -> String {
     let (root, ports) = (sysfs(), ports());
     let lists = Vec::from_iter(pes.iter().map(|(gpu, cores)| {
-        let seat = Seat::new(root.path(), *gpu, cores);
-        wishing(settings, reach, |wish| wish.shortlists(&ports, &seat))
+        let locality = Locality::new(root.path(), *gpu, cores);
+        with_requirements(settings, reach, |requirements| {
+            requirements.candidates(&ports, &locality)
+        })
     }));
-    let bids = Vec::from_iter(lists.iter().map(|own| own.iter().map(|list| list.bid()).collect()));
+    let summaries =
+        Vec::from_iter(lists.iter().map(|own| own.iter().map(|list| list.summary()).collect()));
     let layout = Layout::new(&vec![(); pes.len()], None);
-    let chosen = lists.iter().zip(0..).map(|(own, pe)| &*own[0].share(&bids, &layout, pe).device);
+    let chosen =
+        lists.iter().zip(0..).map(|(own, pe)| &*own[0].share(&summaries, &layout, pe).device);
     Vec::from_iter(chosen).join(" ")
 }
 
@@ -133,10 +146,10 @@ fn the_settings_overrule_the_default() {
 
 #[test]
 fn a_refusal_says_what_each_provider_lacks() {
-    let (ports, seat) = (&ports()[9..], Seat::new(sysfs().path(), None, &[]));
-    let text = wishing(["", ""], FAR, |wish| {
-        assert!(wish.shortlists(ports, &seat).is_empty());
-        wish.refusal(ports, [("efa".into(), "has found no device".into())].into())
+    let (ports, locality) = (&ports()[9..], Locality::new(sysfs().path(), None, &[]));
+    let text = with_requirements(["", ""], FAR, |requirements| {
+        assert!(requirements.candidates(ports, &locality).is_empty());
+        requirements.refusal(ports, [("efa".into(), "has found no device".into())].into())
     });
     let lines = [
         "tcp reaches no other machine (it is on lo)",
@@ -149,15 +162,17 @@ fn a_refusal_says_what_each_provider_lacks() {
 
 #[test]
 fn the_job_takes_the_best_provider_that_every_pe_has() {
-    let (ports, seat) = (ports(), Seat::new(sysfs().path(), None, &[]));
-    let bid = |ports: &[Port]| -> Vec<Bid> {
-        let lists = wishing(["", ""], FAR, |wish| wish.shortlists(ports, &seat));
-        lists.iter().map(|list| list.bid()).collect()
+    let (ports, locality) = (ports(), Locality::new(sysfs().path(), None, &[]));
+    let summary = |ports: &[Port]| -> Vec<Summary> {
+        let lists = with_requirements(["", ""], FAR, |requirements| {
+            requirements.candidates(ports, &locality)
+        });
+        lists.iter().map(|list| list.summary()).collect()
     };
-    let (both, verbs, tcp) = (bid(&ports), bid(&ports[..5]), bid(&ports[5..]));
+    let (both, verbs, tcp) = (summary(&ports), summary(&ports[..5]), summary(&ports[5..]));
     assert_eq!(agree(&[both.clone(), verbs.clone()]).unwrap(), (VERBS, None));
-    for (bids, pe) in [([both.clone(), tcp.clone()], 1), ([tcp.clone(), both], 0)] {
-        let (provider, warning) = agree(&bids).unwrap();
+    for (summaries, pe) in [([both.clone(), tcp.clone()], 1), ([tcp.clone(), both], 0)] {
+        let (provider, warning) = agree(&summaries).unwrap();
         assert_eq!(provider, "tcp");
         assert!(warning.unwrap().contains(&format!("PE {pe} lacks the provider {VERBS}")));
     }

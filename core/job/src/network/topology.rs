@@ -1,13 +1,18 @@
-//! How far each NIC is from this PE's GPU or cores, as sysfs has it. Whatever sysfs does not say
+//! How far each NIC is from this PE's GPU or cores, according to sysfs. Whatever sysfs does not say
 //! counts the same for every NIC.
 
 use std::cmp::Reverse;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Where a PE works.
-pub struct Seat {
+use symheap_base::vendors;
+
+use crate::placement::allowed_cores;
+
+/// Where in the machine a PE works.
+pub struct Locality {
     sysfs: PathBuf,
+    /// The GPU's folder in the tree of devices.
     gpu: Option<PathBuf>,
     /// The NUMA nodes of the GPU, or else of the cores.
     nodes: Vec<usize>,
@@ -18,7 +23,8 @@ fn number(file: PathBuf) -> Option<f64> {
     fs::read_to_string(file).ok()?.split_whitespace().next()?.parse().ok()
 }
 
-/// A virtio device leaves this to its parent.
+/// A device's NUMA node. The folders above it are tried too, since a virtio device leaves this to
+/// its parent.
 fn numa_node(device: &Path) -> Option<usize> {
     let node = device.ancestors().find_map(|folder| number(folder.join("numa_node")))?;
     (node >= 0.0).then_some(node as usize)
@@ -28,7 +34,7 @@ fn entries(folder: PathBuf) -> impl Iterator<Item = fs::DirEntry> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
-/// In order, as the columns of a node's distances are.
+/// The machine's NUMA nodes, sorted, which is the order of the columns in a node's `distance` file.
 fn numa_nodes(sysfs: &Path) -> Vec<usize> {
     let nodes = entries(sysfs.join("devices/system/node"))
         .filter_map(|entry| entry.file_name().to_str()?.strip_prefix("node")?.parse().ok());
@@ -37,7 +43,13 @@ fn numa_nodes(sysfs: &Path) -> Vec<usize> {
     nodes
 }
 
-impl Seat {
+impl Locality {
+    /// The locality of the GPU that the calling thread has chosen, and of the cores that it may run
+    /// on.
+    pub fn of_this_thread() -> Self {
+        Self::new("/sys".as_ref(), (vendors::get().current_gpu)().as_deref(), &allowed_cores())
+    }
+
     /// `gpu` is a PCI address.
     pub fn new(sysfs: &Path, gpu: Option<&str>, cores: &[usize]) -> Self {
         let gpu = gpu.and_then(|gpu| sysfs.join("bus/pci/devices").join(gpu).canonicalize().ok());
@@ -52,14 +64,14 @@ impl Seat {
         Self { sysfs: sysfs.into(), gpu, nodes }
     }
 
-    /// The NIC's place in the tree of devices.
+    /// The NIC's folder in the tree of devices.
     fn locate(&self, device: &str) -> Option<PathBuf> {
         ["infiniband", "cxi", "net"].iter().find_map(|class| {
             self.sysfs.join(format!("class/{class}/{device}/device")).canonicalize().ok()
         })
     }
 
-    /// Of an RDMA device, in Gb/s.
+    /// The speed of an RDMA device's fastest port in Gb/s, and 0 for any other NIC.
     fn rate(&self, device: &str) -> u32 {
         let ports = entries(self.sysfs.join(format!("class/infiniband/{device}/ports")));
         let rates = ports.filter_map(|port| number(port.path().join("rate")));
@@ -75,8 +87,9 @@ impl Seat {
         ours.filter_map(|(_, distance)| distance.parse().ok()).min()
     }
 
-    /// The lesser is the better. Speed comes first, because a slower NIC is most likely on another
-    /// network, such as the one for management. Then come the PCI bridges shared with the GPU.
+    /// Ranks a NIC, with the best lowest. Speed comes first, because a slower NIC is most likely on
+    /// another network, such as the one for management. Then come the PCI bridges shared with the
+    /// GPU, and then the NUMA distance.
     pub fn cost(&self, device: &str) -> impl Ord + Copy + use<> {
         let nic = self.locate(device);
         let shared = nic.as_ref().zip(self.gpu.as_ref()).map(|(nic, gpu)| {
@@ -86,7 +99,7 @@ impl Seat {
         (Reverse(self.rate(device)), Reverse(shared), distance)
     }
 
-    /// For `symheap info`.
+    /// A NIC's NUMA node, for `symheap info`.
     pub fn numa_node_of(&self, device: &str) -> Option<usize> {
         numa_node(&self.locate(device)?)
     }

@@ -10,15 +10,15 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::{env, fs, ptr};
 
 const VARIABLE: &str = "FI_UNIVERSE_SIZE";
-/// libfabric's own value since release 1.11 at the latest, though its manual says 256.
+/// libfabric's default, since release 1.11 at the latest, though its manual says 256.
 const USUAL_PEERS: u32 = 1024;
 
 unsafe extern "C" {
     safe static environ: AtomicPtr<*mut c_char>;
 }
 
-/// `setenv` may free the list that another thread's `getenv` is reading. This puts a longer copy in
-/// its place, and frees neither.
+/// Adds a variable to the environment. `setenv` could free the list while another thread's `getenv`
+/// is reading it, so this puts a longer copy in its place, and frees neither.
 fn add_to_environment(entry: CString) {
     let entry = entry.into_raw();
     let extended = |old: *mut *mut c_char| {
@@ -28,11 +28,13 @@ fn add_to_environment(entry: CString) {
         let entries = (0..).map_while(at).take_while(|entry| !entry.is_null());
         Some(Vec::from_iter(entries.chain([entry, ptr::null_mut()])).leak().as_mut_ptr())
     };
+    // The release lets a thread that loads `environ` read the new list, and pairs with the acquire of
+    // another call of this function.
     let _ = environ.fetch_update(AcqRel, Acquire, extended);
 }
 
-/// Comes before libfabric is loaded. Returns whether that may be too late, as it is once an MPI has
-/// used libfabric.
+/// Sets the variable for a large job, and must come before we load libfabric. Returns whether that
+/// may be too late, as it is once an MPI has used libfabric.
 pub fn announce(npes: u32) -> bool {
     if npes <= USUAL_PEERS || env::var_os(VARIABLE).is_some() {
         return false;
@@ -42,7 +44,7 @@ pub fn announce(npes: u32) -> bool {
     String::from_utf8_lossy(&maps).contains("/libfabric.so")
 }
 
-/// For a PE whose `announce` may have come too late.
+/// The warning for a job whose `announce` may have come too late, if its provider needs one.
 pub fn overrun_warning(provider: &str, npes: u32) -> Option<String> {
     (provider == "verbs;ofi_rxm").then(|| {
         format!(

@@ -9,13 +9,14 @@ use std::time::{Duration, Instant};
 
 use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-use super::{Placement, THIS_THREAD, members};
+use super::affinity::{THIS_THREAD, members};
 
-/// A yield that takes this long ran something else.
-const SLOW_YIELD: Duration = Duration::from_micros(4);
-/// So many of those in a row mean that the core is shared.
+/// A yield that takes this long has run another thread.
+pub const SLOW_YIELD: Duration = Duration::from_micros(4);
+/// This many slow yields in a row mean that the core is shared.
 const STREAK: u32 = 8;
-/// On a busy machine moving does not help, so it must cost little.
+/// The least time between two moves. On a busy machine moving does not help, so it must cost
+/// little.
 const BETWEEN_MOVES: Duration = Duration::from_millis(10);
 
 thread_local! {
@@ -23,23 +24,19 @@ thread_local! {
     static MOVED: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-impl Placement {
-    /// Notes how long a yield took, for a thread that should have a core to itself. Returns whether
-    /// that made it move.
-    pub fn note_yield(&self, now: Instant, away: Duration) -> bool {
-        let Some(unbound) = self.unbound_cores else { return false };
-        SLOW_YIELDS.set(if away < SLOW_YIELD { 0 } else { SLOW_YIELDS.get().saturating_add(1) });
-        SLOW_YIELDS.get() >= STREAK
-            && MOVED.get().is_none_or(|moved| now - moved > BETWEEN_MOVES)
-            && {
-                SLOW_YIELDS.set(0);
-                MOVED.set(Some(now));
-                move_away(unbound) == Ok(true)
-            }
+/// Moves this thread to another core after a streak of slow yields, and returns whether it did.
+/// `away` is how long the latest yield took, and `unbound` how many cores an unbound thread has.
+pub fn note_yield(unbound: usize, now: Instant, away: Duration) -> bool {
+    SLOW_YIELDS.set(if away < SLOW_YIELD { 0 } else { SLOW_YIELDS.get().saturating_add(1) });
+    SLOW_YIELDS.get() >= STREAK && MOVED.get().is_none_or(|moved| now - moved > BETWEEN_MOVES) && {
+        SLOW_YIELDS.set(0);
+        MOVED.set(Some(now));
+        move_away(unbound) == Ok(true)
     }
 }
 
-/// A thread that may run on fewer than `unbound` cores has been bound, and stays where it is.
+/// Makes Linux move this thread, by taking its core out of its affinity for a moment. A thread that
+/// may run on fewer than `unbound` cores has been bound, and stays where it is.
 fn move_away(unbound: usize) -> nix::Result<bool> {
     let allowed = sched_getaffinity(THIS_THREAD)?;
     if members(&allowed).count() < unbound {
@@ -49,31 +46,4 @@ fn move_away(unbound: usize) -> nix::Result<bool> {
     elsewhere.unset(sched_getcpu()?)?;
     sched_setaffinity(THIS_THREAD, &elsewhere)?;
     sched_setaffinity(THIS_THREAD, &allowed).map(|()| true)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::allowed_cores;
-    use super::*;
-
-    /// How often a new thread moves in a streak of slow yields that lasts 25 ms.
-    fn moves(unbound_cores: Option<usize>) -> usize {
-        let placement = Placement { unbound_cores, ..Default::default() };
-        let waiter = std::thread::spawn(move || {
-            let (before, start) = (allowed_cores(), Instant::now());
-            let times = (0..250).map(|yields| start + Duration::from_micros(100) * yields);
-            let moves = times.filter(|now| placement.note_yield(*now, SLOW_YIELD)).count();
-            assert_eq!(allowed_cores(), before);
-            moves
-        });
-        waiter.join().unwrap()
-    }
-
-    #[test]
-    fn only_an_unbound_thread_moves_and_its_affinity_stays_as_it_was() {
-        let cores = allowed_cores().len();
-        assert_eq!(moves(Some(cores)), if cores > 1 { 3 } else { 0 });
-        assert_eq!(moves(Some(cores + 1)), 0, "bound to all cores but one");
-        assert_eq!(moves(None), 0, "turned off");
-    }
 }

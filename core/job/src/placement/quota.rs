@@ -6,9 +6,8 @@
 use std::fs;
 use std::path::Path;
 
-use symheap_base::{cgroup};
 use serde::{Deserialize, Serialize};
-
+use symheap_base::cgroup;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quota {

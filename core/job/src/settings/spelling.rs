@@ -1,12 +1,14 @@
-//! Finds the variables that were meant as settings, and are none.
+//! Finds the variables that look like settings but are none, and suggests the nearest real name.
 
-use super::{Lookup, environment, names_in_environment, rows};
+use super::table::rows;
+use super::variables::{Lookup, environment, names_in_environment};
 
 const PREFIX: &str = "SYMHEAP_";
-/// What the compiler wrappers tell each other.
+/// A variable that the compiler wrappers set for each other.
 const INTERNAL: &str = "SYMHEAP_INSIDE_WRAPPER";
 
-/// What follows the prefix. `SYMHEAP_DEBUG` is nearest to `SHMEM_DEBUG`.
+/// A name without its prefix. Names are compared by this, so that `SYMHEAP_DEBUG` is nearest to
+/// `SHMEM_DEBUG`.
 fn stem(name: &str) -> &str {
     name.split_once('_').map_or(name, |(_, stem)| stem)
 }
@@ -38,7 +40,7 @@ fn misspellings_among(set: impl Iterator<Item = String>, lookup: Lookup) -> Vec<
     names.iter().map(warn).collect()
 }
 
-/// A warning for each.
+/// A warning for each such variable in the environment.
 pub fn misspellings() -> Vec<String> {
     misspellings_among(names_in_environment(), &environment)
 }

@@ -4,15 +4,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sched::CpuSet;
+use symheap_base::Level;
 use symheap_proxy::Progress;
 
-use crate::network::Allowed;
+use crate::interfaces::Allowed;
 
 /// Shown in place of a secret.
 pub const HIDDEN: &str = "(hidden)";
 
 /// A type of setting.
 pub trait Value: Sized + Default {
+    /// The forms that it takes, in words, for errors and listings.
     const ACCEPTED: &str;
     const KEEPS_CASE: bool = false;
     const IS_HIDDEN: bool = false;
@@ -38,7 +40,7 @@ impl Value for bool {
     }
 }
 
-/// A switch that is on unless it is set.
+/// A switch that is on unless it is set to off.
 #[derive(Clone, Copy, Debug)]
 pub struct OnByDefault(pub bool);
 
@@ -64,6 +66,19 @@ impl Value for Progress {
             "sleep" => Some(Self::Sleep),
             _ => None,
         }
+    }
+}
+
+impl Value for Option<Level> {
+    const ACCEPTED: &str = "error, warn, info or debug";
+    fn parse(text: &str) -> Option<Self> {
+        Some(Some(match text {
+            "error" => Level::Error,
+            "warn" | "warning" => Level::Warn,
+            "info" => Level::Info,
+            "debug" => Level::Debug,
+            _ => return None,
+        }))
     }
 }
 
@@ -173,7 +188,7 @@ pub fn parse_size(text: &str) -> Option<usize> {
     Size::parse(&text.trim().to_lowercase()).map(|size| size.0)
 }
 
-/// A time limit. Zero is none.
+/// A time limit. Zero means no limit.
 impl Value for Option<Duration> {
     const ACCEPTED: &str = "seconds, or a time with ms, s, m or h (90, 1.5m), or 0 or never";
     fn parse(text: &str) -> Option<Self> {

@@ -1,0 +1,22 @@
+//! The control channel: messages up to PE 0 and down to all PEs, on the tree that `join` has built.
+//!
+//! It carries init's all-gathers, finalize, exits, failures and the watchdog's questions. It has a
+//! thread of its own, so neither a full data path nor a hung program can block it.
+//!
+//! The PE's other threads use the `handle`, which implements the trait in `job`. They talk to the
+//! control thread through `shared`. That thread runs the `relay`, which forwards `messages`, calls
+//! the hang `monitor`, and on PE 0 lets `root` decide. `local_pes` deals with this machine's other
+//! processes when the job ends.
+
+mod handle;
+mod job;
+mod local_pes;
+mod messages;
+mod monitor;
+mod relay;
+mod root;
+mod shared;
+
+pub use handle::Control;
+pub use job::Job;
+pub use monitor::{Monitor, Verdict};
