@@ -1,5 +1,9 @@
 //! How far each NIC is from this PE's GPU or cores, according to sysfs. Whatever sysfs does not say
 //! counts the same for every NIC.
+//!
+//! hwloc would not replace this file. It does not report a port's rate, which is the first thing
+//! compared, and a machine without hwloc would still need the rest. Nor would it replace
+//! `placement`, since it reads no CPU quota.
 
 use std::cmp::Reverse;
 use std::fs;
