@@ -20,6 +20,11 @@ unsafe extern "C" {
 }
 
 /// Flushes `std::cout`, which in libstdc++ has a buffer of its own after `sync_with_stdio(false)`.
+/// In libc++ it writes through `stdout`, and needs nothing.
+///
+/// The mangled names are fixed by the C++ ABI, and no C function flushes that buffer. A callback
+/// that `<shmem.h>` registered would miss the C++ libraries of a C, Rust or Python program, and
+/// would dangle after `dlclose`. The lookup misses only a libstdc++ that is linked statically.
 fn flush_cout() {
     let symbols = [c"_ZSt4cout", c"_ZNSo5flushEv"].map(|name| loader::symbol(None, name));
     let [Some(cout), Some(flush)] = symbols.map(|symbol| symbol.map(NonNull::as_ptr)) else {
