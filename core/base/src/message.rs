@@ -23,7 +23,8 @@ struct Destination {
     logger: Option<Arc<dyn Log>>,
 }
 
-static DESTINATION: Mutex<Destination> = Mutex::new(Destination { level: Level::Warn, logger: None });
+static DESTINATION: Mutex<Destination> =
+    Mutex::new(Destination { level: Level::Warn, logger: None });
 
 pub fn set_log_level(level: Level) {
     DESTINATION.lock().level = level;

@@ -6,8 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use symheap_base::{cgroup, Error, Result};
-
+use symheap_base::{Error, Result, cgroup};
 
 /// Page tables take 8 bytes for each page of 4 KiB, and the page cache's index about as much.
 const OVERHEAD_SHARE: usize = 256;

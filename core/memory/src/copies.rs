@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use nix::sys::mman::{self, MmapAdvise};
 
-use crate::mapping::PAGE;
 use crate::files::{Files, Part};
 use crate::mapping;
+use crate::mapping::PAGE;
 use crate::usage::CHUNK;
 use crate::window::Window;
 

@@ -9,12 +9,12 @@ use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use symheap_base::{Room};
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::fstat;
 use nix::unistd::{Whence, ftruncate, lseek};
+use symheap_base::Room;
 
 use crate::mapping::PAGE;
 

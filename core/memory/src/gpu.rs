@@ -3,9 +3,8 @@
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 
-use symheap_base::{Result};
+use symheap_base::Result;
 use symheap_proxy::provider::Accelerator;
-
 
 /// What a neighbour needs to map some memory.
 #[derive(Default)]

@@ -388,13 +388,16 @@ impl Spaces {
             let SpaceView { base, size, .. } = self.own(id).view();
             mapping::resident(base..base + size)
         };
-        self.stores.map_block(store, block, self.has_fabric(), || resident(STATICS) + resident(SYSTEM))
+        self.stores
+            .map_block(store, block, self.has_fabric(), || resident(STATICS) + resident(SYSTEM))
     }
 
     /// Returns this PE's heap and system space to the machine, and to all zeros.
     pub fn discard(&self) -> Result<()> {
         let system = self.system.lock().discard();
-        system.and_then(|()| self.stores.heap().discard()).map_err(Error::system("release the heap"))
+        system
+            .and_then(|()| self.stores.heap().discard())
+            .map_err(Error::system("release the heap"))
     }
 }
 

@@ -11,13 +11,12 @@ use nix::errno::Errno;
 use nix::unistd::{Whence, lseek};
 
 use crate::executable::{Executable, holds_libc};
-use crate::runs::{for_each_run, protect};
-use crate::untouched::Untouched;
 use crate::files::reserve;
 use crate::mapping::{PAGE, page_size};
 use crate::registered;
+use crate::runs::{for_each_run, protect};
+use crate::untouched::Untouched;
 
-/// The space's name, in messages.
 
 const SHARED: c_int = libc::MAP_SHARED | libc::MAP_FIXED | libc::MAP_NORESERVE;
 

@@ -14,8 +14,8 @@ use parking_lot::{Mutex, RwLock};
 use symheap_proxy::Side;
 use symheap_proxy::descriptor::SpaceId;
 
-use crate::space::Space;
 use crate::mapping::Mapping;
+use crate::space::Space;
 use crate::window::Window;
 
 pub const GRANULE: usize = 128 << 20;
@@ -105,9 +105,7 @@ impl Table {
     /// As `was_destroyed`, where nothing else can have been given the address.
     pub fn is_kept_empty(&self, address: usize) -> bool {
         let destroyed = self.destroyed.lock();
-        destroyed
-            .iter()
-            .any(|(space, kept)| kept.is_some() && space.holds(address))
+        destroyed.iter().any(|(space, kept)| kept.is_some() && space.holds(address))
     }
 
     fn cover(&self, space: &Space, len: usize, to: *const Space) {

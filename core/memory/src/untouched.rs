@@ -70,7 +70,7 @@ mod tests {
 
     #[test]
     fn only_an_anonymous_page_that_nobody_wrote_is_untouched() {
-        let page = crate::space::mapping::page_size();
+        let page = crate::mapping::page_size();
         let mut file = tempfile::tempfile().unwrap();
         file.write_all(&[1]).unwrap();
         let (access, private) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE);

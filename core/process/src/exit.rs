@@ -7,14 +7,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
+use symheap_base::{Level, Need, Routine, TICK, log, report};
+use symheap_job::{self as job, Control, Job, exit_now};
 use symheap_proxy::spawn_without_signals;
 use symheap_proxy::sync::Uncancellable;
+use symheap_runtime::ordering::complete_all;
+use symheap_runtime::{Call, Pe, Platforms};
+use symheap_watchdog::CANCEL_AFTER;
 
-use super::{EXITING, LIFE, control, current, fail, finalize};
-use crate::job::{self, Control, exit_now, say};
-use crate::pe::{Job, Pe};
-use crate::routine::{Routine, report};
-use crate::watch::{CANCEL_AFTER, Need, TICK};
+use crate::finalize::finalize;
+use crate::globals::{EXITING, RUNNING, control, current, fail};
 
 /// How long a PE that has failed goes on delivering while nothing moves. Its exit ends the job.
 const STALL_OF_A_FAILURE: Duration = Duration::from_secs(5);
@@ -27,7 +29,8 @@ static STATUS: AtomicI32 = AtomicI32::new(0);
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCTOR: extern "C" fn() = at_exit;
 
-pub(super) fn watch_exit() {
+/// Arranges for `at_exit` to run, and to know the status.
+pub fn register() {
     unsafe extern "C" {
         fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
     }
@@ -40,13 +43,18 @@ pub(super) fn watch_exit() {
     std::hint::black_box(&DESTRUCTOR);
 }
 
+fn exiting_pe() -> Option<&'static Pe> {
+    // SAFETY: the process is exiting, and a finalize that races with that is the program's error.
+    unsafe { current() }
+}
+
 /// Ends every PE. This one runs its exit handlers; the others only flush their streams.
 pub fn global_exit(status: i32) -> ! {
     let _guard = Uncancellable::new();
     let status = control().map_or(status, |control| control.end_job(status));
     halt(status);
-    // SAFETY: as in `halt`.
-    if unsafe { current() }.is_some_and(Pe::has_kernel_waits) || job::is_mpi_running() {
+    let has_kernel_waits = |pe: &Pe| pe.platforms.waits(&pe.transport).count() > 0;
+    if exiting_pe().is_some_and(has_kernel_waits) || job::is_mpi_running() {
         // A GPU runtime's exit handler would wait for those kernels, and one that finalizes MPI
         // for the other PEs.
         job::flush_streams();
@@ -58,8 +66,7 @@ pub fn global_exit(status: i32) -> ! {
 /// Keeps every thread out of libfabric and the rings, which are about to be torn down.
 fn halt(status: i32) {
     EXITING.store(true, Relaxed);
-    // SAFETY: the process is exiting, and a finalize racing with that is the program's error.
-    if unsafe { current() }.is_some_and(|pe| !pe.engine.halt()) {
+    if exiting_pe().is_some_and(|pe| !pe.transport.engine().halt()) {
         // A signal handler has interrupted libfabric, whose destructor could wait for itself.
         job::flush_streams();
         exit_now(status);
@@ -69,58 +76,60 @@ fn halt(status: i32) {
 /// This may run in a signal handler, and then block for good on a lock that the interrupted call
 /// holds. So it first tells the control thread, which can end the process in its stead.
 extern "C" fn at_exit() {
-    let (routine, status) = (c"exit".into(), STATUS.load(Relaxed));
-    // SAFETY: as in `halt`.
-    let (Some(pe), Some(control)) = (unsafe { current() }, control()) else { return };
+    let (routine, status) = (Routine::from(c"exit"), STATUS.load(Relaxed));
+    let (Some(pe), Some(control)) = (exiting_pe(), control()) else { return };
     let _guard = Uncancellable::new();
     control.waits().begin_exit(status);
-    let implicit = LIFE.try_lock().and_then(|mut life| {
-        life.as_mut()
-            .filter(|life| life.implicit_finalize && status == 0)
-            .map(|life| life.depth = 1)
+    let implicit = RUNNING.try_lock().and_then(|mut running| {
+        running
+            .as_mut()
+            .filter(|running| running.implicit_finalize && status == 0)
+            .map(|running| running.depth = 1)
     });
     if implicit.is_some() {
         // SAFETY: the program has ended.
         return unsafe { finalize(routine) }.map_or_else(|error| fail(routine, error), drop);
     }
     job::flush_streams();
-    deliver(pe, &control, routine, status);
+    let call = pe.call(routine);
+    deliver(call, &control, status);
     control.leave(status);
     // An interrupted wait may have kept the engine from the proxy, so this thread serves.
-    pe.block_on(routine, async |call| {
-        call.until_about(|| control.is_dismissed().then_some(()), || Need::Dismissal { status })
+    call.block_on(async |waiter| {
+        waiter
+            .until_about(|| control.is_dismissed().then_some(()), || Need::Dismissal { status })
             .await
     });
     control.resume_exit(status);
     // Nobody is left to end a kernel's wait, or to report it.
-    await_kernels(pe, routine, status);
+    await_kernels(call, &pe.platforms, status);
     halt(status);
-    if pe.engine.has_host_kernels() {
+    if call.engine().has_host_kernels() {
         // A kernel may not have begun its wait yet, and its runtime's destructor waits for it.
         let _ = spawn_without_signals("symheap-control", move || {
             loop {
                 thread::sleep(TICK);
-                await_kernels(pe, routine, status);
+                await_kernels(call, &pe.platforms, status);
             }
         });
     }
 }
 
 /// Gives the kernels' waits and operations as long as finalize would, and then ends the process.
-fn await_kernels(pe: &Pe, routine: Routine, status: i32) {
+fn await_kernels(call: Call, platforms: &Platforms, status: i32) {
     let unfinished = || {
-        let mut waits = pe.platforms().flat_map(|platform| platform.waits(pe));
-        let has_entries = || !pe.engine.outstanding().rings.is_empty();
+        let mut waits = platforms.waits(call.transport);
+        let has_entries = || !call.engine().outstanding().rings.is_empty();
         waits.next().map(|wait| wait.routine).or_else(|| has_entries().then(|| "a call".into()))
     };
     let mut waited = Duration::ZERO;
-    while let Some(call) = unfinished() {
+    while let Some(routine) = unfinished() {
         if waited >= CANCEL_AFTER {
             let loss = format_args!(
-                "every PE has exited, and {call} in a kernel is still unfinished, so it is \
+                "every PE has exited, and {routine} in a kernel is still unfinished, so it is \
                  cancelled; wait for kernels and queued calls before exit"
             );
-            say(format_args!("{}", report(pe.me(), routine, loss)));
+            log(Level::Error, report(call.transport.me(), call.routine, loss));
             job::flush_streams();
             exit_now(status.max(1));
         }
@@ -130,9 +139,9 @@ fn await_kernels(pe: &Pe, routine: Routine, status: i32) {
 }
 
 /// Completes what this PE has issued, however long that takes, unless its status is a failure.
-fn deliver(pe: &Pe, control: &Control, routine: Routine, status: i32) {
+fn deliver(call: Call, control: &Control, status: i32) {
     let positions = || {
-        let links = pe.engine.outstanding().links;
+        let links = call.engine().outstanding().links;
         links.iter().map(|link| link.completed + 1).sum::<u64>()
     };
     let latest = Cell::new((Instant::now(), 0));
@@ -147,18 +156,18 @@ fn deliver(pe: &Pe, control: &Control, routine: Routine, status: i32) {
     if status != 0 {
         latest.set((Instant::now(), positions()));
     }
-    let is_delivered = pe.block_on(routine, async |call| {
+    let is_delivered = call.block_on(async |waiter| {
         let hopeless = || control.is_dismissed() || status != 0 && has_stalled();
-        call.give_up_when(call.quiet_all(), hopeless).await
+        waiter.give_up_when(complete_all(waiter), hopeless).await
     });
     if !is_delivered && !control.is_dismissed() {
-        let links = pe.engine.outstanding().links;
+        let links = call.engine().outstanding().links;
         let target = links.first().map_or("their target".into(), |link| format!("PE {}", link.pe));
         let seconds = STALL_OF_A_FAILURE.as_secs();
         let loss = format_args!(
             "its last operations are undelivered, as none has reached {target} for {seconds} s; \
              check that it is running, and the network"
         );
-        say(format_args!("{}", report(pe.me(), routine, loss)));
+        log(Level::Error, report(call.transport.me(), call.routine, loss));
     }
 }

@@ -1,1 +1,30 @@
+//! The one PE that this process is, from init to exit. The C API and the Rust API both use it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `globals` | The process-wide state, which the rest of `core/` does without |
+//! | `init`, `startup` | Joining the job, and making the PE |
+//! | `finalize`, `exit` | The ways in which that ends |
+//! | `statics`, `fork`, `hold` | Making static data symmetric, and giving a forked child its own |
+//! | `monitor` | Taking this PE's snapshots for the watchdog |
+//!
+//! This crate is a part of symheap and has no stable interface of its own.
 
+mod exit;
+mod finalize;
+mod fork;
+mod globals;
+mod hold;
+mod init;
+mod monitor;
+mod programs;
+mod spill;
+mod startup;
+mod statics;
+
+pub use exit::global_exit;
+pub use finalize::{finalize, is_nested};
+pub use fork::{note_wrapped_fork, watch_forks, wrap_fork};
+pub use globals::{absence, current, fail, identity, is_exiting, own_number, own_place};
+pub use init::{Options, init, while_starting};
+pub use monitor::job_snapshot;

@@ -3,22 +3,17 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use symheap_base::{Error, Level, Result, cgroup, log};
+use symheap_job::{Control, Cores, Membership, Placement, Settings, network, settings};
+use symheap_memory::{Budget, Image, Sizes, Spaces, largest_file};
+use symheap_runtime::{Config, Pe, SYSTEM_BYTES};
 
-use crate::cgroup;
-use crate::error::{Error, Result};
-use crate::job::{Control, Membership, say};
-use crate::network;
-use crate::pe::{Parts, Pe};
-use crate::placement::{Cores, Placement};
-use crate::settings::{self, Settings};
-use crate::space::spill::{self, Spill};
-use crate::space::statics::Image;
-use crate::space::{Budget, Program, Sizes, Spaces, largest_file};
-use crate::team::SYSTEM_BYTES;
+use crate::programs::{Program, other_programs};
+use crate::spill;
 
 /// What each PE tells the others.
 #[derive(Serialize, Deserialize)]
-struct Card {
+struct Offer {
     heap_capacity: usize,
     largest_file: usize,
     has_own_statics: bool,
@@ -50,7 +45,7 @@ pub fn make_pe(
     // Its share of the machine, or the setting if that is more. Other limits apply as it grows.
     let heap_capacity = (total / layout.machine(*me).count()).max(wanted.min(total));
     let mut budget = Budget::new("/".as_ref(), total, wanted);
-    let cards = control.all_gather(&Card {
+    let offers = control.all_gather(&Offer {
         heap_capacity,
         largest_file: largest_file(),
         has_own_statics: spill::has_own_statics(),
@@ -60,48 +55,56 @@ pub fn make_pe(
         program: Program::of_this_pe(statics.is_some()),
     })?;
 
-    let heap_capacity = cards.iter().map(|card| card.heap_capacity).min().unwrap_or(heap_capacity);
-    let machine = Vec::from_iter(layout.machine(*me).map(|pe| &cards[pe as usize].cores));
+    let heap_capacity =
+        offers.iter().map(|offer| offer.heap_capacity).min().unwrap_or(heap_capacity);
+    let machine = Vec::from_iter(layout.machine(*me).map(|pe| &offers[pe as usize].cores));
     let placement = Placement::new(settings, &machine, index);
-    let groups = layout.machine(*me).map(|pe| cards[pe as usize].memory_groups.as_slice());
+    let groups = layout.machine(*me).map(|pe| offers[pe as usize].memory_groups.as_slice());
     budget.share_among(&Vec::from_iter(groups));
-    let file = cards.iter().map(|card| card.largest_file).min().unwrap_or(0);
+    let file = offers.iter().map(|offer| offer.largest_file).min().unwrap_or(0);
     let sizes = Sizes { statics: *static_bytes, system: SYSTEM_BYTES, heap: heap_capacity, file };
-    if settings.debug.0 {
-        let leader = layout.leader(*me);
-        let provider =
-            port.map_or("none".into(), |port| format!("{} on {}", port.provider, port.device));
-        say(format_args!(
+    let leader = layout.leader(*me);
+    let provider =
+        port.map_or("none".into(), |port| format!("{} on {}", port.provider, port.device));
+    log(
+        Level::Info,
+        format_args!(
             "symheap: PE {me}: node of PE {leader}, heap of up to {heap_capacity} bytes, {placement}, provider {provider}"
-        ));
-    }
+        ),
+    );
     if *me == 0 && placement.polls_on_shared_core() {
-        say(format_args!(
-            "symheap: PE 0: SYMHEAP_PROGRESS=poll needs a core for the proxy, but this PE has {placement} \
+        log(
+            Level::Warn,
+            format_args!(
+                "symheap: PE 0: SYMHEAP_PROGRESS=poll needs a core for the proxy, but this PE has {placement} \
              in all, so an operation may wait for milliseconds; give each PE two cores, or use auto"
-        ));
+            ),
+        );
     }
     if *me == 0 && (settings.version.0 || settings.info.0) {
         let table = if settings.info.0 { settings::describe() } else { String::new() };
         print!("symheap {}\n{table}", env!("CARGO_PKG_VERSION"));
     }
-    let has_statics = cards.iter().any(|card| card.has_own_statics);
-    let spill = Spill::new(membership, control, sizes, has_statics)?;
-    let mut spaces = Spaces::map(memory, layout, *me, sizes, statics, spill)?;
-    spaces.budget = budget;
-    Pe::new(Parts {
+    let has_statics = offers.iter().any(|offer| offer.has_own_statics);
+    let spill = spill::pass_spilled_files(membership, control, sizes, has_statics)?;
+    let mut spaces = Spaces::map(memory, (layout, *me), sizes, statics, spill, budget)?;
+    spaces.exclude_other_programs(&other_programs(
+        control,
+        *me,
+        offers.iter().map(|offer| &offer.program),
+    )?);
+    let pe = Pe::new(Config {
         me: *me,
         layout: layout.clone(),
         job: control.clone(),
-        spaces: spaces.apart_from_other_programs(
-            control,
-            *me,
-            cards.iter().map(|card| &card.program),
-        )?,
+        spaces,
         heap_capacity,
         wanted_heap: wanted,
         fabric,
         placement,
-        multithreaded: cards.iter().any(|card| card.multithreaded),
-    })
+    })?;
+    if offers.iter().any(|offer| offer.multithreaded) {
+        pe.transport.allow_threads();
+    }
+    Ok(pe)
 }

@@ -2,11 +2,12 @@
 
 use std::os::fd::OwnedFd;
 
+use symheap_base::{Error, Result};
+use symheap_memory::Segments;
 use symheap_proxy::stack::on_lent_stack;
 
-use super::{STATICS, fork, hold};
-use crate::error::{Error, Result};
-use crate::space::statics::Segments;
+use crate::globals::STATICS;
+use crate::{fork, hold};
 
 /// Moves the pages to `offset` in the file, keeping their addresses.
 pub fn share(segments: Segments, file: &'static OwnedFd, offset: usize) -> Result<()> {

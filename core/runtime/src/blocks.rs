@@ -33,7 +33,11 @@ impl Blocks {
     }
 
     /// Runs `look` while no space can be unmapped, unless the lock stays taken for `patience`.
-    pub(crate) fn while_mapped<T>(&self, patience: Duration, look: impl FnOnce() -> T) -> Option<T> {
+    pub(crate) fn while_mapped<T>(
+        &self,
+        patience: Duration,
+        look: impl FnOnce() -> T,
+    ) -> Option<T> {
         let _held = self.0.try_lock_for(patience)?;
         Some(look())
     }
@@ -50,7 +54,8 @@ impl Blocks {
         let within =
             |offset, whole| if offset == 0 { whole } else { format!("byte {offset} of {whole}") };
         if let Some((offset, block)) = self.at(address) {
-            let site = block.site.describe().map_or(String::new(), |site| format!(" allocated {site}"));
+            let site =
+                block.site.describe().map_or(String::new(), |site| format!(" allocated {site}"));
             return within(offset, format!("a heap block of {} bytes{site}", block.size));
         }
         match (symbols::variable(address), spaces.find(address, 1)) {

@@ -48,7 +48,8 @@ impl Condition<'_> {
     }
 
     pub fn test_all(&self, call: Call) -> bool {
-        let all = |words: Words| self.included(0..self.count).all(|at| self.check(words, at).is_some());
+        let all =
+            |words: Words| self.included(0..self.count).all(|at| self.check(words, at).is_some());
         self.test(call, |words| all(words).then_some(())).is_some()
     }
 
@@ -57,7 +58,9 @@ impl Condition<'_> {
     pub fn any(&self, call: Call, wait: bool) -> Option<usize> {
         thread_local!(static SEED: Cell<u64> = const { Cell::new(0) });
         self.wait_or_test(call, wait, |words| {
-            SEED.set(SEED.get().wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
+            SEED.set(
+                SEED.get().wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407),
+            );
             let start = ((u128::from(SEED.get()) * self.count as u128) >> 64) as usize;
             let mut indices = self.included((start..self.count).chain(0..start));
             indices.find(|index| self.check(words, *index).is_some())
@@ -139,21 +142,35 @@ impl Condition<'_> {
 
     /// Returns a function that runs `test` on a fresh view of the words, or fails if none has come.
     #[inline(always)]
-    fn looking<T>(&self, call: Call, mut test: impl FnMut(Words) -> T) -> impl FnMut() -> Option<T> {
+    fn looking<T>(
+        &self,
+        call: Call,
+        mut test: impl FnMut(Words) -> T,
+    ) -> impl FnMut() -> Option<T> {
         let words = self.words.map_or(Source::EMPTY, |words| words.local().source());
         let mut probe = Probe::new(call.engine().gpu(), words, self.width.into());
         move || Some(test(probe.look()?))
     }
 
     #[inline(always)]
-    fn wait_or_test<T>(&self, call: Call, wait: bool, test: impl FnMut(Words) -> Option<T>) -> Option<T> {
+    fn wait_or_test<T>(
+        &self,
+        call: Call,
+        wait: bool,
+        test: impl FnMut(Words) -> Option<T>,
+    ) -> Option<T> {
         if wait { self.wait(call, &Cell::new(0), test) } else { self.test(call, test) }
     }
 
     /// Waits until `test` finds something, unless no word is included. A report names the first
     /// word that has not `passed`.
     #[inline]
-    fn wait<T>(&self, call: Call, passed: &Cell<usize>, test: impl FnMut(Words) -> Option<T>) -> Option<T> {
+    fn wait<T>(
+        &self,
+        call: Call,
+        passed: &Cell<usize>,
+        test: impl FnMut(Words) -> Option<T>,
+    ) -> Option<T> {
         self.included(0..self.count).next()?;
         let mut look = self.looking(call, test);
         let found = call.block_on(async |waiter| {
@@ -201,7 +218,12 @@ pub fn signal_fetch(call: Call, address: usize) -> Result<u64> {
 
 /// Reads the word that some other thread's wait has named, for a report. That wait may be over and
 /// the word gone. It gives up on a lock, and on the GPU, after `patience`.
-pub fn peek_word(transport: &Transport, blocks: &Blocks, word: &Word, patience: Duration) -> Option<u64> {
+pub fn peek_word(
+    transport: &Transport,
+    blocks: &Blocks,
+    word: &Word,
+    patience: Duration,
+) -> Option<u64> {
     let width = Some(usize::from(word.width)).filter(|width| [1, 2, 4, 8].contains(width))?;
     blocks.while_mapped(patience, || {
         let word = transport.spaces().find_words(word.address, width, 1).ok()?;

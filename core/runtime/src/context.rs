@@ -45,7 +45,11 @@ impl Context {
     /// The world's number for the PE that this context calls `pe`.
     #[inline(always)]
     fn translate(&self, transport: &Transport, pe: i32) -> Result<u32> {
-        if self.on_world && (pe as u32) < transport.npes() { Ok(pe as u32) } else { self.team.member(pe) }
+        if self.on_world && (pe as u32) < transport.npes() {
+            Ok(pe as u32)
+        } else {
+            self.team.member(pe)
+        }
     }
 
     /// Checks a PE's number, and gives what operates on that PE through this context.
@@ -58,7 +62,13 @@ impl Context {
     /// tries this first spends no registers or stack on the other routes, or on reports. After
     /// `false` nothing has been done and nothing is known: go on to [`Context::target`].
     #[inline(always)]
-    pub fn try_direct(&self, transport: &Transport, address: usize, action: Action, pe: i32) -> bool {
+    pub fn try_direct(
+        &self,
+        transport: &Transport,
+        address: usize,
+        action: Action,
+        pe: i32,
+    ) -> bool {
         // With no slow path there is no GPU, so the local side is on the host too.
         let target = transport.spaces().map_quickly(address, action.len(), pe as u32);
         target.is_some_and(|target| {

@@ -64,6 +64,6 @@ pub use rma::{Mode, Signal, Target};
 pub use strided::Strided;
 pub use team::Team;
 pub use teams::Teams;
-pub use triplet::Triplet;
 pub use transport::Transport;
+pub use triplet::Triplet;
 pub use wait::Waiter;

@@ -33,7 +33,8 @@ fn parts(len: usize, sides: [Side; 2]) -> impl Iterator<Item = (usize, usize)> {
 pub(crate) async fn apply(waiter: &Waiter<'_>, target: Mapped, action: Action) {
     if !action.try_apply(target) {
         for (start, len) in parts(action.len(), [target.side(), action.side()]) {
-            let job = waiter.engine().gpu().start(target.slice(start, len), action.slice(start, len));
+            let job =
+                waiter.engine().gpu().start(target.slice(start, len), action.slice(start, len));
             finish(waiter, job).await;
         }
     }

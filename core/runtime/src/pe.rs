@@ -48,18 +48,32 @@ pub struct Pe {
 
 impl Pe {
     pub fn new(config: Config) -> Result<Self> {
-        let Config { me, layout, job, spaces, heap_capacity, wanted_heap, fabric, placement } = config;
+        let Config { me, layout, job, spaces, heap_capacity, wanted_heap, fabric, placement } =
+            config;
         spaces.map_system(areas_end(NODE_TEAM_AREAS[1]))?;
         let (spaces, blocks) = (Arc::new(spaces), Arc::<Blocks>::default());
-let platforms = Arc::new(Platforms::new(spaces.clone()));
-        let owner = Owner { me, job: job.clone(), platforms: platforms.clone(), spaces: spaces.clone() };
-        let engine = Engine::new(me, layout.npes(), Arc::new(owner), fabric).map_err(Error::network)?;
+        let platforms = Arc::new(Platforms::new(spaces.clone()));
+        let owner =
+            Owner { me, job: job.clone(), platforms: platforms.clone(), spaces: spaces.clone() };
+        let engine =
+            Engine::new(me, layout.npes(), Arc::new(owner), fabric).map_err(Error::network)?;
         let teams = Arc::new(Teams::new(&layout, me));
         let world = teams.world();
         Ok(Self {
             reductions: Reductions::default(),
-            heaps: Heaps::new(heap_capacity, wanted_heap, world.clone(), blocks.clone(), platforms.clone()),
-            created: CreatedSpaces::new(heap_capacity, teams.clone(), blocks.clone(), platforms.clone()),
+            heaps: Heaps::new(
+                heap_capacity,
+                wanted_heap,
+                world.clone(),
+                blocks.clone(),
+                platforms.clone(),
+            ),
+            created: CreatedSpaces::new(
+                heap_capacity,
+                teams.clone(),
+                blocks.clone(),
+                platforms.clone(),
+            ),
             contexts: Contexts::new(world.clone()),
             teams,
             blocks,
@@ -80,7 +94,8 @@ let platforms = Arc::new(Platforms::new(spaces.clone()));
         if transport.start_counting() {
             platforms.announce(transport, Change::Spaces)?;
         }
-        let by_kernels: u64 = platforms.iter().map(|kernels| kernels.direct_operations(transport)).sum();
+        let by_kernels: u64 =
+            platforms.iter().map(|kernels| kernels.direct_operations(transport)).sum();
         let counts = transport.engine().counts();
         Ok(Stats {
             direct: transport.direct_operations() + by_kernels,

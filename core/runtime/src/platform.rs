@@ -53,7 +53,10 @@ pub enum Change {
     Spaces,
     /// The program has created a space. Unless it `has_neighbour_atomics`, a GPU's atomics on a
     /// neighbour's copy are not atomic against that copy's owner.
-    SpaceCreated { space: Arc<Space>, has_neighbour_atomics: bool },
+    SpaceCreated {
+        space: Arc<Space>,
+        has_neighbour_atomics: bool,
+    },
     SpaceDestroyed(Arc<Space>),
     Team(usize, Option<Arc<Team>>),
     Context(usize, Option<ContextView>),
@@ -95,7 +98,9 @@ impl Platforms {
         let Directory { spaces, teams, contexts, .. } = &*self.directory.lock();
         let index = self.attached.iter().position(|slot| slot.set(platform.clone()).is_ok());
         let index = index.ok_or_else(|| {
-            Error::Device(format!("{MAX_PLATFORMS} kernel platforms are attached already; use fewer"))
+            Error::Device(format!(
+                "{MAX_PLATFORMS} kernel platforms are attached already; use fewer"
+            ))
         })?;
         // SAFETY: the engine's owner keeps these platforms, and so the rings, alive.
         unsafe { transport.engine().attach(index, rings) };
@@ -135,7 +140,10 @@ impl Platforms {
     /// Waits for every platform's work, and for host threads that are still in a kernel's wait.
     pub fn drain(&self, call: Call) -> Result<()> {
         for platform in self.iter() {
-            call.transport.job().waits().during(call.routine, Need::Kernels, || platform.drain())?;
+            call.transport
+                .job()
+                .waits()
+                .during(call.routine, Need::Kernels, || platform.drain())?;
         }
         call.poll_until(Need::Kernels, || self.waits(call.transport).all(|wait| wait.is_poll));
         Ok(())
@@ -159,7 +167,8 @@ impl Platforms {
 
     /// False if some GPU is known to have work. It asks no driver.
     pub fn may_gpus_be_idle(&self, transport: &Transport) -> bool {
-        let may_be_idle = |gpu: &Arc<IdleCheck>| gpu.may_be_idle() && self.waits(transport).count() == 0;
+        let may_be_idle =
+            |gpu: &Arc<IdleCheck>| gpu.may_be_idle() && self.waits(transport).count() == 0;
         self.gpus().is_some_and(|gpus| gpus.iter().all(may_be_idle))
     }
 

@@ -214,7 +214,13 @@ impl Polls {
 
     #[cold]
     #[inline(never)]
-    fn sample(&self, slow_path: &SlowPath, kind: Reason, routine: Routine, call: &mut dyn FnMut() -> Option<Reading>) {
+    fn sample(
+        &self,
+        slow_path: &SlowPath,
+        kind: Reason,
+        routine: Routine,
+        call: &mut dyn FnMut() -> Option<Reading>,
+    ) {
         if IS_NESTED.replace(true) {
             return drop(call());
         }

@@ -183,7 +183,8 @@ impl<'a> Target<'a> {
         let spaces = self.call.spaces();
         let (word, atomic) = signal.check(spaces)?;
         spaces.check_local(dest.address())?;
-        let from = (!dest.is_empty()).then(|| spaces.find_source(source, dest.len())).transpose()?;
+        let from =
+            (!dest.is_empty()).then(|| spaces.find_source(source, dest.len())).transpose()?;
         let Some(from) = from.filter(|from| from.mapped(self.pe).is_none()) else {
             self.get(dest, source, Mode::Blocking)?;
             local::own_atomic(self.call, word.local(), atomic);
@@ -194,7 +195,9 @@ impl<'a> Target<'a> {
         self.call.note_change();
         let (mut request, signal) =
             (Request::new(from.place(), get), LocalSignal { word: word.local(), atomic });
-        self.retry(|| self.call.engine().submit_with_signal(self.lane, self.pe, &mut request, signal));
+        self.retry(|| {
+            self.call.engine().submit_with_signal(self.lane, self.pe, &mut request, signal)
+        });
         Ok(())
     }
 
@@ -267,7 +270,8 @@ impl<'a> Target<'a> {
     /// Repeats a submission for as long as the lane pushes back.
     #[inline]
     fn retry(self, mut submit: impl FnMut() -> Option<Receipt>) -> Receipt {
-        submit().unwrap_or_else(|| self.call.block_on(async |waiter| waiter.until_some(submit).await))
+        submit()
+            .unwrap_or_else(|| self.call.block_on(async |waiter| waiter.until_some(submit).await))
     }
 
     #[inline]

@@ -25,7 +25,11 @@ impl Reason {
     #[inline(always)]
     pub fn to_sample(action: Action) -> Self {
         let is_load = action.atomic().is_some_and(|atomic| atomic.amo == Amo::Load);
-        if is_load || matches!(action, Action::Get(_)) { Self::SampleReads } else { Self::SampleWrites }
+        if is_load || matches!(action, Action::Get(_)) {
+            Self::SampleReads
+        } else {
+            Self::SampleWrites
+        }
     }
 }
 

@@ -72,7 +72,10 @@ impl Teams {
         areas.spare.drain(..NODE_TEAM_AREAS.len());
         areas.has_node_teams = true;
         let members = [layout.node(me).collect(), layout.counterparts(me)].into_iter();
-        Ok(members.zip(NODE_TEAM_AREAS).map(|(pes, area)| predefined(layout, me, pes, area)).collect())
+        Ok(members
+            .zip(NODE_TEAM_AREAS)
+            .map(|(pes, area)| predefined(layout, me, pes, area))
+            .collect())
     }
 
     /// Whether `predefine_node_teams` made the team.
@@ -95,8 +98,8 @@ impl Teams {
         // An offer is an area in the low 16 bits, and the last exchange that was stamped there.
         let no_offer = if joins { NO_AREA } else { 0 };
         let offer = area.map_or(no_offer, |(area, exchange)| exchange << 16 | u64::from(area));
-        let offers =
-            call.block_on(async |waiter| gather_words(waiter, parent.into(), signature, offer).await)?;
+        let offers = call
+            .block_on(async |waiter| gather_words(waiter, parent.into(), signature, offer).await)?;
         if let Some(rank) = offers.iter().position(|offer| *offer == NO_AREA) {
             self.areas.lock().spare.extend(area);
             return Err(Error::TooManyTeams { pe: parent.members[rank].pe, limit: MAX_TEAMS });

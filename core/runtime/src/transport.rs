@@ -40,7 +40,19 @@ impl Transport {
     ) -> Self {
         let (slow_path, multithreaded, direct, polls) = Default::default();
         let (npes, engine) = (layout.npes(), Arc::new(engine));
-        Self { me, npes, slow_path, multithreaded, spaces, engine, job, layout, placement, direct, polls }
+        Self {
+            me,
+            npes,
+            slow_path,
+            multithreaded,
+            spaces,
+            engine,
+            job,
+            layout,
+            placement,
+            direct,
+            polls,
+        }
     }
 
     #[inline(always)]

@@ -32,7 +32,9 @@ fn request(target: Target, address: usize, action: Action) -> Result<Option<Requ
         return Ok(None);
     }
     let range = target.call.spaces().find(address, action.len())?;
-    action.local().map_or(Ok(()), |local| target.call.spaces().check_local(local.address().addr()))?;
+    action
+        .local()
+        .map_or(Ok(()), |local| target.call.spaces().check_local(local.address().addr()))?;
     range.require_member(target.pe)?;
     Ok(Some(Request::new(range.place(), action)))
 }
@@ -58,7 +60,8 @@ impl When {
         let counter = self.find_counter(spaces)?;
         let own = counter.place().space;
         let [first, second] = requests.map(|request| request.map(|request| request.place().space));
-        let local = requests[0].and_then(|request| spaces.id_at(request.action().local()?.address().addr()));
+        let local = requests[0]
+            .and_then(|request| spaces.id_at(request.action().local()?.address().addr()));
         let last = signal.map(|(word, _)| word.place().space).or(second);
         let nothing = Request::new(Place { space: own, offset: 0 }, Action::Put(Source::EMPTY));
         let trigger = Trigger {
@@ -78,13 +81,26 @@ impl When {
         Ok(())
     }
 
-    pub fn put_signal(self, target: Target, dest: usize, source: Input, signal: Signal) -> Result<()> {
-        let put = request(target, dest, Action::Put(source.check(target.call.transport, "source")?))?;
+    pub fn put_signal(
+        self,
+        target: Target,
+        dest: usize,
+        source: Input,
+        signal: Signal,
+    ) -> Result<()> {
+        let put =
+            request(target, dest, Action::Put(source.check(target.call.transport, "source")?))?;
         self.arm(target, [put, update(target, signal.address, signal.atomic()?)?], None)
     }
 
     /// The signal is this PE's own.
-    pub fn get_signal(self, target: Target, dest: Output, source: usize, signal: Signal) -> Result<()> {
+    pub fn get_signal(
+        self,
+        target: Target,
+        dest: Output,
+        source: usize,
+        signal: Signal,
+    ) -> Result<()> {
         let get = request(target, source, Action::Get(dest.check(target.call.transport, "dest")?))?;
         self.arm(target, [get, None], Some(signal.check(target.call.spaces())?))
     }

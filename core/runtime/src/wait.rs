@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 
 use symheap_base::{LASTING, Need, Routine, WaitId};
 use symheap_memory::Spaces;
-use symheap_proxy::{Driving, Engine};
 use symheap_proxy::stack::with_stack_for;
+use symheap_proxy::{Driving, Engine};
 
 use crate::transport::Transport;
 
@@ -206,7 +206,8 @@ impl<'a> Backoff<'a> {
             return;
         }
         let waits = waiter.transport.job().waits();
-        let (id, latest) = self.registration.get_or_insert_with(|| (waits.begin(waiter.routine), 0));
+        let (id, latest) =
+            self.registration.get_or_insert_with(|| (waits.begin(waiter.routine), 0));
         if waiter.is_cancellable.get() {
             waits.test_cancel(*id);
         }
@@ -263,7 +264,11 @@ pub(crate) fn block_on<T>(
 }
 
 #[inline]
-fn poll_to_end<T>(transport: &Transport, routine: Routine, body: impl AsyncFnOnce(&Waiter) -> T) -> T {
+fn poll_to_end<T>(
+    transport: &Transport,
+    routine: Routine,
+    body: impl AsyncFnOnce(&Waiter) -> T,
+) -> T {
     let waiter = Waiter::new(transport, routine);
     let mut body = pin!(body(&waiter));
     let mut backoff = Backoff::default();

@@ -17,14 +17,14 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32};
 
 use nix::errno::Errno;
+use symheap_job::exit_now;
+use symheap_memory::Statics;
+use symheap_memory::fork_copy::ForkCopy;
 
 use self::trap::Trap;
-use super::hold::signal::Blocked;
-use super::hold::{pause, with_others_still};
-use super::{CURRENT, FORKED, MEMBERSHIP, STATICS, fail};
-use crate::job::exit_now;
-use crate::space::snapshot::ForkCopy;
-use crate::space::statics::Statics;
+use crate::globals::{CURRENT, FORKED, MEMBERSHIP, STATICS, fail};
+use crate::hold::signal::Blocked;
+use crate::hold::{pause, with_others_still};
 
 /// Whether a thread is between `prepare` and `in_parent`. They take turns. SeqCst keeps its look at
 /// `STATICS` behind this, which the thread that moves the data reads while it is held.
@@ -149,7 +149,7 @@ fn is_wrapped() -> bool {
 /// only in a static libc, whose lock of thread stacks is `stacks_lock`.
 pub fn note_wrapped_fork(stacks_lock: Option<&'static AtomicI32>) {
     stacks_lock.map(|lock| stacks::LOCK.set(lock));
-    IS_WRAPPED.store(crate::space::executable::holds_libc(), Relaxed);
+    IS_WRAPPED.store(symheap_memory::executable::holds_libc(), Relaxed);
 }
 
 /// Stands for glibc's `_Fork`, which is `real`: the system call, with no handlers around it.

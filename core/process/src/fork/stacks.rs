@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::process::hold::pause;
+use crate::hold::pause;
 
 /// glibc's `_dl_stack_cache_lock`: 0 if free, 1 if taken, and more if a thread may sleep on it.
 pub static LOCK: OnceLock<&AtomicI32> = OnceLock::new();

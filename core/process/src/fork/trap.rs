@@ -10,9 +10,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::{mem, ptr};
 
 use libc::{SIGSEGV, sigaction};
-use symheap_proxy::handlers;
+use symheap_proxy::signal_handlers;
 
-use crate::process::hold::signal::{bit, change_mask};
+use crate::hold::signal::{bit, change_mask};
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
@@ -61,7 +61,7 @@ pub struct Trap {
 
 impl Trap {
     pub fn set() -> Self {
-        handlers::take_turn();
+        signal_handlers::lock();
         let (old, ours) = (action(), handle as Handler as usize);
         if old.sa_sigaction != ours {
             PROGRAMS_HANDLER.store(old.sa_sigaction, SeqCst);
@@ -76,7 +76,7 @@ impl Trap {
         if action().sa_sigaction == handle as Handler as usize {
             set_action(&self.old);
         }
-        handlers::end_turn();
+        signal_handlers::unlock();
         if self.was_blocked {
             change_mask(libc::SIG_BLOCK, bit(SIGSEGV));
         }

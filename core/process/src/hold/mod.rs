@@ -20,11 +20,12 @@ mod tracer;
 use std::sync::{Mutex, PoisonError};
 use std::{io, ptr};
 
+use symheap_base::{Error, Result};
+
 use self::scratch::Scratch;
 use self::signal::{Blocked, Summons, Ticket};
 use self::tasks::{Status, Task, Tasks};
 use self::tracer::Tracer;
-use crate::error::{Error, Result};
 
 /// The pause between two passes over the threads.
 const PAUSE: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 200_000 };

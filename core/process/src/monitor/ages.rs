@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::waits::{WaitId, Waits};
+use symheap_base::{WaitId, Waits};
 
 /// Something whose age is kept. A stall is named by how far it has got.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -15,8 +15,6 @@ const RUNTIMES: &str = "libgomp libomp libiomp5 libtbb libtbbmalloc libopenblas*
                         libmpi_gnu* libmpi_intel libopen-pal libopen-rte libpmi libpmi2 libpmix \
                         pmix_mca_* mca_* libucs libuct libuct_* libucp libfabric libpsm2 libpsm3-fi \
                         libpsm_infinipath libinfinipath libibverbs librdmacm";
-const GPU_DRIVERS: &str = "libcuda libcudart libnvidia-* libnccl libze_* libur_* libsycl \
-                           libamdhip64 libhsa-runtime64";
 const PYTHON: &str = "python3* libpython3*";
 /// A deeper stack is not that of an idle worker.
 const DEEPEST_STACK: usize = 1 << 20;
@@ -50,7 +48,7 @@ fn owner_of_file(path: &str) -> Owner {
     let owners = [
         (SYSTEM, Owner::System),
         (RUNTIMES, Owner::Runtime),
-        (GPU_DRIVERS, Owner::GpuDriver),
+        (symheap_base::vendors::get().driver_libraries, Owner::GpuDriver),
         (PYTHON, Owner::Python),
     ];
     let found = owners.into_iter().find(|(patterns, _)| patterns.split_whitespace().any(matches));

@@ -5,20 +5,15 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use symheap_base::{LASTING, Limits, Need, Pace, Stack, Waits};
 use symheap_proxy::{LinkState, Outstanding, RingState};
+use symheap_runtime::{KernelWait, Pe, Poll};
+use symheap_watchdog::{Facts, Question, Snapshot, Stall, State, Urgency, Waiting, state};
 
 use super::ages::{Ages, Record, Subject};
-use super::polls::Poll;
-use super::state::{Facts, state};
-use crate::x::{Need, Pace};
-use symheap_watchdog::{Question, Stall, State, Snapshot, Urgency, Waiting};
-use super::symbols::Stack;
 use super::threads::{self, Census};
-use super::waits::{LASTING, Waits};
-use super::words::{armed, complete, seen, settle_triggers};
+use super::words::{armed_counters, complete, issue_due_triggers, seen};
 use super::{outsiders, stalls};
-use crate::kernels::KernelWait;
-use crate::pe::Pe;
 
 /// A longer gap between looks means that the process was stopped, which is no fault of a wait's.
 const LONGEST_TICK: Duration = Duration::from_secs(1);
@@ -58,10 +53,10 @@ impl Observer {
 
     /// The PE's state, and the limit that something on it has reached.
     pub fn tick(&mut self, pe: Option<&Pe>) -> (State, Option<Urgency>) {
-        pe.inspect(|pe| pe.release_idle_memory());
+        pe.inspect(|pe| pe.transport.release_idle_memory());
         let elapsed = time_since(&mut self.last_tick);
         let snapshot = self.look(pe, None, Question::default());
-        pe.inspect(|pe| pe.resample(elapsed));
+        pe.inspect(|pe| pe.transport.resample(elapsed));
         let records = self.ages.records.values().filter(|record| record.can_time_out);
         let oldest = records.map(|record| record.age).max();
         let timeout = self.limits.timeout.filter(|limit| oldest >= Some(*limit));
@@ -108,8 +103,9 @@ impl Observer {
     fn kernel_waits(&mut self, pe: &Pe) -> (Vec<Waiting>, Vec<Poll>) {
         let (mut waits, mut polls) = (Vec::new(), Vec::new());
         // Only a host thread can be seen not to work between its polls.
-        let pace = if pe.engine.has_host_kernels() { Pace::Sleeping } else { Pace::Busy };
-        for wait in pe.platforms().flat_map(|platform| platform.waits(pe)) {
+        let pace =
+            if pe.transport.engine().has_host_kernels() { Pace::Sleeping } else { Pace::Busy };
+        for wait in pe.platforms.waits(&pe.transport) {
             let KernelWait { key, routine, need, is_poll } = wait;
             let record = self.ages.track(Subject::KernelWait(key), LASTING);
             let Record { id, age, .. } = *record;
@@ -178,8 +174,9 @@ impl Observer {
         let rings = rings.into_iter().map(|snapshot @ RingState { ring, completed, .. }| {
             (Subject::Ring { ring, completed }, stalls::ring(snapshot))
         });
-        let gpu =
-            gpu.map(|snapshot| (Subject::Gpu { completed: snapshot.completed }, stalls::gpu(snapshot)));
+        let gpu = gpu.map(|snapshot| {
+            (Subject::Gpu { completed: snapshot.completed }, stalls::gpu(snapshot))
+        });
         let is_locked_up = lock.is_some();
         (links.chain(rings).chain(gpu).filter_map(aged).chain(lock).collect(), is_locked_up)
     }
@@ -198,25 +195,28 @@ impl Observer {
     /// With a `query`, only the waits that have answered it count as blocked.
     fn look(&mut self, pe: Option<&Pe>, query: Option<u64>, question: Question) -> Snapshot {
         let Question { is_detailed, asks_gpus, .. } = question;
-        let (elapsed, is_survey) = (time_since(&mut self.last_look), query.is_some());
+        let (elapsed, is_answer) = (time_since(&mut self.last_look), query.is_some());
         self.ages.start_look(elapsed);
         let (mut waits, blocked) = self.host_waits(query, is_detailed);
         let (kernel_waits, kernel_polls) = pe.map(|pe| self.kernel_waits(pe)).unwrap_or_default();
         // A thread may poll many words, so a kernel's polls stand for only one.
         let in_kernels = kernel_waits.len() + kernel_polls.len().min(1);
 
-        let (mut polls, moves) = pe.and_then(|pe| pe.polls.look()).unwrap_or_default();
+        let (mut polls, moves) =
+            pe.and_then(|pe| pe.transport.polling_threads()).unwrap_or_default();
         polls.extend(kernel_polls);
         // A kernel that waits or polls uses the rings without moving the job.
-        let entries = pe.filter(|_| in_kernels == 0).map(|pe| pe.engine.activity_off_lanes());
+        let entries =
+            pe.filter(|_| in_kernels == 0).map(|pe| pe.transport.engine().activity_off_lanes());
         let moves = moves + entries.unwrap_or(0);
         let has_moved = std::mem::replace(&mut self.stillness.0, moves) != moves;
         self.stillness.1 = if has_moved { Duration::ZERO } else { self.stillness.1 + elapsed };
         let (polls, has_doubtful_poll) = self.polls(polls, is_detailed);
 
         // A trigger that can fire does so now, and shows as activity.
-        let is_settled = pe.filter(|_| is_survey).is_none_or(settle_triggers);
-        let outstanding = pe.map(|pe| pe.engine.outstanding()).unwrap_or_default();
+        let is_settled =
+            pe.filter(|_| is_answer).is_none_or(|pe| issue_due_triggers(pe.transport.engine()));
+        let outstanding = pe.map(|pe| pe.transport.engine().outstanding()).unwrap_or_default();
         let Outstanding { links, rings, has_held_lock, activity, .. } = &outstanding;
         let is_idle = is_settled && links.is_empty() && rings.is_empty() && !has_held_lock;
         let activity = polls.is_empty().then_some(*activity);
@@ -225,15 +225,15 @@ impl Observer {
         let host_polls = polls.iter().filter(|wait| !wait.in_kernel);
         // A loop that does more than poll may be about to end by itself.
         let is_idling = |wait: &&Waiting| wait.pace == Some(Pace::Tight);
-        let on_host = pe.is_some_and(|pe| pe.engine.has_host_kernels());
+        let on_host = pe.is_some_and(|pe| pe.transport.engine().has_host_kernels());
         let in_host_kernels = if on_host { kernel_waits.len() } else { 0 };
         let waiting_threads = host_polls.clone().filter(is_idling).count() + in_host_kernels;
         let exit_status = self.waits.exit().map(|(_, status)| status);
-        let counts_all = is_survey || has_held_lock || exit_status.is_some();
+        let counts_all = is_answer || has_held_lock || exit_status.is_some();
         let is_counted = counts_all || !blocked.is_empty() || waiting_threads > 0;
         let census = if is_counted || threads::is_main_idle() {
             let enough = if counts_all { usize::MAX } else { waiting_threads + 1 };
-            Census::take(&blocked, pe.is_some_and(Pe::knows_gpu), enough)
+            Census::take(&blocked, pe.is_some_and(|pe| pe.platforms.knows_gpu()), enough)
         } else {
             Census::running()
         };
@@ -244,14 +244,16 @@ impl Observer {
 
         let free_threads = census.free.saturating_sub(host_polls.count());
         waits.extend(kernel_waits.into_iter().chain(polls));
-        if let Some(pe) = pe.filter(|_| is_survey) {
-            waits.iter_mut().for_each(|wait| complete(pe, &mut wait.need, is_detailed));
+        if let Some(pe) = pe.filter(|_| is_answer) {
+            waits
+                .iter_mut()
+                .for_each(|wait| complete(&pe.transport, &pe.blocks, &mut wait.need, is_detailed));
         }
         let facts = Facts { is_idle, free_threads: census.free, waiting_threads, is_locked_up };
-        let is_gpu_idle = |pe: &Pe| match is_survey {
-            true if asks_gpus => pe.is_gpu_idle(),
-            true => pe.may_gpu_be_idle() && !pe.knows_gpu(),
-            false => pe.may_gpu_be_idle(),
+        let is_gpu_idle = |pe: &Pe| match is_answer {
+            true if asks_gpus => pe.platforms.are_gpus_idle(&pe.transport),
+            true => pe.platforms.may_gpus_be_idle(&pe.transport) && !pe.platforms.knows_gpu(),
+            false => pe.platforms.may_gpus_be_idle(&pe.transport),
         };
         let state = state(&waits, &stalls, facts, || pe.is_some_and(is_gpu_idle));
         let seen = Vec::from_iter(waits.iter().map(|wait| (wait.id, seen(&wait.need))));
@@ -264,18 +266,20 @@ impl Observer {
             state: State { has_doubtful_poll, exit_status, ..state },
             fingerprint: hash((activity, moves, seen)),
             wakeups: census.wakeups,
-            triggers: pe.filter(|_| is_detailed && !has_held_lock).map_or(Vec::new(), armed),
+            triggers: pe
+                .filter(|_| is_detailed && !has_held_lock)
+                .map_or(Vec::new(), |pe| armed_counters(&pe.transport, &pe.blocks)),
             waits,
             stalls,
             free_threads,
             parked_threads: census.parked,
-            signals: if is_survey {
+            signals: if is_answer {
                 outsiders::handled_signals(is_main_waiting)
             } else {
                 Vec::new()
             },
             still_for: self.stillness.1,
-            world_exchanges: pe.map_or(0, |pe| pe.world().steps()),
+            world_exchanges: pe.map_or(0, |pe| pe.teams.world().exchanges()),
             is_overdue: self.ages.records.values().any(is_overdue),
         }
     }

@@ -1,131 +1,224 @@
-//! The watchdog's work on one PE's control thread: ticks, answers, and callers for its status.
+//! The monitor's part of the control thread: ticks, PE 0's questions, and callers for the status.
 
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::control::Control;
-use super::peer::{Peer, Up};
-use super::say;
-use super::status::{self, Inquiry, Running};
-use crate::watch::{Finding, Observer, Question, State, Snapshot, TICK, Urgency, report};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use symheap_base::{Level, Limits, TICK, Waits, log};
+use symheap_job::status::{self, Running};
+use symheap_job::{Connection, Membership, Monitor, Verdict};
+use symheap_runtime::Pe;
+use symheap_watchdog::{Action, Finding, Judge, Question, Snapshot, State, Urgency, report};
 
-/// How long PE 0 gets to take up an urgent matter, before a PE reports in its stead.
+use super::observer::Observer;
+use super::status::{Request, ask_missing};
+
+/// How long PE 0 gets to take up a wait that is past a limit, before a PE reports it instead.
 const ROOT_PATIENCE: Duration = Duration::from_secs(3);
 
-pub struct Vigil<'a> {
-    control: &'a Control,
+/// The PE to observe. The control thread starts before there is one.
+static OBSERVED: Mutex<Weak<Pe>> = Mutex::new(Weak::new());
+
+pub fn observe(pe: &Arc<Pe>) {
+    *OBSERVED.lock() = Arc::downgrade(pe);
+}
+
+fn observed() -> Option<Arc<Pe>> {
+    OBSERVED.lock().upgrade()
+}
+
+/// From any PE to PE 0.
+#[derive(Serialize, Deserialize)]
+enum Message {
+    State { pe: u32, state: State },
+    Urgent(Urgency),
+    Answer { pe: u32, question: u64, snapshot: Box<Snapshot> },
+}
+
+fn encode(message: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(message).expect("plain data can be serialized")
+}
+
+pub struct HangMonitor {
+    membership: &'static Membership,
     observer: Observer,
-    pub next_tick: Instant,
+    next_tick: Instant,
     /// What PE 0 was last told.
     state: State,
     /// The limit that PE 0 has been told of and has not asked about, and since when.
     raised: Option<(Urgency, Instant)>,
-    /// Callers that wait for PE 0's survey.
-    inquirers: Vec<Peer>,
-    /// Whether a timeout has been reported in PE 0's stead, so that this PE must end the job.
-    pub has_timed_out: bool,
+    has_timed_out: bool,
+    /// Only PE 0 has one.
+    judge: Option<Judge>,
+    /// Whether a tick or a caller has come since the judge last ran.
+    is_judge_due: bool,
+    /// The callers that wait for PE 0's next job snapshot.
+    callers: Vec<Connection>,
 }
 
-impl<'a> Vigil<'a> {
-    pub fn new(control: &'a Control) -> Self {
+impl HangMonitor {
+    pub fn new(membership: &'static Membership, waits: Arc<Waits>, limits: Limits) -> Self {
+        // The program may still hold the PE of an earlier init.
+        *OBSERVED.lock() = Weak::new();
+        let now = Instant::now();
         Self {
-            control,
-            observer: Observer::new(control.waits.clone(), control.limits),
-            next_tick: Instant::now() + TICK,
+            membership,
+            observer: Observer::new(waits, limits),
+            next_tick: now + TICK,
             state: State::default(),
             raised: None,
-            inquirers: Vec::new(),
             has_timed_out: false,
+            judge: (membership.me == 0).then(|| Judge::new(membership.layout.npes(), limits, now)),
+            is_judge_due: false,
+            callers: Vec::new(),
         }
     }
 
     fn snapshot(&mut self, question: Question) -> Snapshot {
-        self.observer.answer(self.control.pe().as_deref(), question)
+        self.observer.answer(observed().as_deref(), question)
     }
 
-    /// What to tell PE 0.
-    pub fn tick(&mut self, now: Instant) -> Vec<Up> {
+    /// Returns what to tell PE 0.
+    fn tick(&mut self, now: Instant) -> Vec<Message> {
         self.next_tick = now + TICK;
-        let (state, urgency) = self.observer.tick(self.control.pe().as_deref());
-        let pe = self.control.membership.me;
-        let mut news = Vec::new();
+        let (state, urgency) = self.observer.tick(observed().as_deref());
+        let mut messages = Vec::new();
         if std::mem::replace(&mut self.state, state) != state {
-            news.push(Up::State { pe, state });
+            messages.push(Message::State { pe: self.membership.me, state });
         }
         match (urgency, self.raised) {
             (None, _) => self.raised = None,
             (Some(urgency), Some((raised, since))) if raised == urgency => {
                 if now >= since + ROOT_PATIENCE {
-                    self.stand_in(urgency, now >= since + 2 * ROOT_PATIENCE);
+                    self.report_without_root(urgency, now >= since + 2 * ROOT_PATIENCE);
                 }
             }
             (Some(urgency), _) => {
                 self.raised = Some((urgency, now));
-                news.push(Up::Urgent(urgency));
+                messages.push(Message::Urgent(urgency));
             }
         }
-        news
+        messages
     }
 
-    /// One PE of each machine reports for all that it can reach there. The others let it, unless
-    /// they have waited in vain for that too.
-    fn stand_in(&mut self, urgency: Urgency, insists: bool) {
-        let membership = self.control.membership;
-        let voice = status::claim_voice(membership.token);
-        if voice.is_none() && !insists {
+    /// PE 0 has not answered, so one PE of each machine reports for all that it can reach there. The
+    /// others leave it to that PE, unless they have waited in vain for it too and so `insist`.
+    fn report_without_root(&mut self, urgency: Urgency, insist: bool) {
+        let Membership { me, layout, token, .. } = self.membership;
+        let claim = status::claim_reporter(*token);
+        if claim.is_none() && !insist {
             return;
         }
-        let mut snapshots = vec![None; membership.layout.npes() as usize];
-        snapshots[membership.me as usize] = Some(self.state_to_report(urgency));
-        let _waiting =
-            Running::around(membership).ask_missing(&mut snapshots, Inquiry::Report(urgency));
-        let finding = match urgency {
-            Urgency::Warning => Finding::Slow,
-            Urgency::Timeout(limit) => Finding::Timeout(limit),
-        };
-        say(format_args!("{}", report(finding, &snapshots)));
+        let mut snapshots = vec![None; layout.npes() as usize];
+        snapshots[*me as usize] = Some(self.snapshot_to_report(urgency));
+        // The PEs that have answered stay alive for as long as these are open.
+        let _connections = ask_missing(
+            &Running::around(self.membership),
+            &mut snapshots,
+            Request::Report(urgency),
+        );
+        match urgency {
+            Urgency::Warning => log(Level::Warn, report(Finding::Slow, &snapshots)),
+            Urgency::Timeout(limit) => {
+                log(Level::Error, report(Finding::Timeout(limit), &snapshots))
+            }
+        }
     }
 
-    fn state_to_report(&mut self, urgency: Urgency) -> Snapshot {
+    fn snapshot_to_report(&mut self, urgency: Urgency) -> Snapshot {
         self.has_timed_out |= urgency != Urgency::Warning;
         self.snapshot(Question { is_detailed: true, is_warning: true, ..Question::default() })
     }
 
-    pub fn answer(&mut self, question: Question) -> Up {
-        let snapshot = self.snapshot(question).into();
-        // PE 0 is there, so it gets its time again.
-        self.raised = self
-            .raised
-            .filter(|_| !question.is_warning)
-            .map(|(urgency, _)| (urgency, Instant::now()));
-        Up::Answer { pe: self.control.membership.me, survey: question.survey, snapshot }
-    }
-
-    /// Takes a caller. Returns whether it needs a survey.
-    pub fn take_call(&mut self) -> bool {
-        match self.control.membership.status.as_ref().and_then(status::accept) {
-            Some((caller, Inquiry::Own)) => {
-                let _ =
-                    caller.send(&self.snapshot(Question { is_detailed: true, ..Question::default() }));
+    /// Accepts one connection to the status socket.
+    fn serve_caller(&mut self) {
+        match status::accept(self.membership) {
+            Some((caller, Request::Own)) => {
+                let _ = caller
+                    .send(&self.snapshot(Question { is_detailed: true, ..Question::default() }));
             }
-            Some((caller, Inquiry::Report(urgency))) => {
-                let _ = caller.send(&self.state_to_report(urgency));
+            Some((caller, Request::Report(urgency))) => {
+                let _ = caller.send(&self.snapshot_to_report(urgency));
                 if self.has_timed_out {
                     // The caller hangs up once it has printed, and a launcher may kill it as soon
                     // as this PE exits.
-                    caller.set_patience(ROOT_PATIENCE);
+                    caller.set_receive_timeout(ROOT_PATIENCE);
                     let _ = caller.receive::<()>();
                 }
             }
-            Some((caller, Inquiry::All)) if self.control.membership.me == 0 => {
-                self.inquirers.push(caller);
-                return true;
+            Some((caller, Request::All)) => {
+                if let Some(judge) = &mut self.judge {
+                    judge.note_status_request();
+                    self.callers.push(caller);
+                    self.is_judge_due = true;
+                }
             }
-            _ => {}
+            None => {}
         }
-        false
     }
 
-    pub fn tell(&mut self, snapshots: &[Option<Snapshot>]) {
-        self.inquirers.drain(..).for_each(|caller| _ = caller.send(&snapshots));
+    fn run_judge(&mut self) -> Option<Verdict> {
+        let mut verdict = None;
+        for action in self.judge.as_mut()?.advance(Instant::now()) {
+            match action {
+                Action::Ask(question) => verdict = Some(Verdict::Ask(encode(&question))),
+                Action::Warn(report) => log(Level::Warn, report),
+                Action::End { status, report } => verdict = Some(Verdict::End { status, report }),
+                Action::Dismiss => verdict = Some(Verdict::Dismiss),
+                Action::SendStatus(snapshots) => {
+                    self.callers.drain(..).for_each(|caller| _ = caller.send(&snapshots));
+                }
+            }
+        }
+        verdict
+    }
+}
+
+impl Monitor for HangMonitor {
+    fn next_tick(&self) -> Instant {
+        self.next_tick
+    }
+
+    fn observe(&mut self, has_caller: bool) -> Vec<Vec<u8>> {
+        let now = Instant::now();
+        if has_caller {
+            self.serve_caller();
+        }
+        if now < self.next_tick || self.has_timed_out {
+            return Vec::new();
+        }
+        self.is_judge_due = true;
+        self.tick(now).iter().map(encode).collect()
+    }
+
+    fn answer(&mut self, question: &[u8]) -> Vec<u8> {
+        let question: Question = postcard::from_bytes(question).unwrap_or_default();
+        let snapshot = self.snapshot(question).into();
+        // PE 0 is there, so it gets its time again.
+        let raised = self.raised.filter(|_| !question.is_warning);
+        self.raised = raised.map(|(urgency, _)| (urgency, Instant::now()));
+        encode(&Message::Answer { pe: self.membership.me, question: question.number, snapshot })
+    }
+
+    fn has_timed_out(&self) -> bool {
+        self.has_timed_out
+    }
+
+    fn receive(&mut self, message: &[u8]) -> Option<Verdict> {
+        let judge = self.judge.as_mut()?;
+        match postcard::from_bytes(message).ok()? {
+            Message::State { pe, state } => judge.note_state(pe, state),
+            Message::Urgent(urgency) => judge.note_urgency(urgency),
+            Message::Answer { pe, question, snapshot } => {
+                let is_last = judge.note_answer(pe, question, *snapshot, Instant::now());
+                return is_last.then(|| self.run_judge())?;
+            }
+        }
+        None
+    }
+
+    fn decide(&mut self) -> Option<Verdict> {
+        std::mem::take(&mut self.is_judge_due).then(|| self.run_judge())?
     }
 }

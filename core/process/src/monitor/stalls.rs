@@ -5,7 +5,7 @@ use std::time::Duration;
 use symheap_proxy::descriptor::Op;
 use symheap_proxy::{GpuState, LinkState, RingState};
 
-use symheap_watchdog::{Stall};
+use symheap_watchdog::Stall;
 
 pub fn link(
     LinkState { pe, oldest: (op, bytes), submitted, posted, completed, .. }: LinkState,

@@ -3,49 +3,49 @@
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use symheap_job::Peer;
+use symheap_job::Connection;
 use symheap_job::status::Running;
 use symheap_watchdog::{Snapshot, Urgency};
 
-/// How long PE 0 gets for a survey, and then the PEs that it missed for their own answers.
-const SURVEY_PATIENCE: Duration = Duration::from_secs(4);
+/// How long PE 0 gets for a job snapshot, and then the PEs that it missed for their own answers.
+const ROOT_PATIENCE: Duration = Duration::from_secs(4);
 const OWN_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) enum Inquiry {
+pub(super) enum Request {
     /// Answered with the PE's own snapshot.
     Own,
-    /// Answered by PE 0 with a survey.
+    /// Answered by PE 0 with a job snapshot.
     All,
     /// As `Own`, for a PE that reports in PE 0's stead.
     Report(Urgency),
 }
 
-    /// By PE. Those on other machines are reached through PE 0, if that is on this one.
-    pub fn snapshots(job: &Running) -> Vec<Option<Snapshot>> {
-        let surveyed = job.ask(0, Inquiry::All).and_then(|root| {
-            root.set_patience(SURVEY_PATIENCE);
-            root.receive::<Vec<Option<Snapshot>>>().ok()
-        });
-        let mut snapshots = surveyed.unwrap_or_default();
-        snapshots.resize(job.npes as usize, None);
-        // A stopped PE also silences those that report through it.
-        ask_missing(job, &mut snapshots, Inquiry::Own);
-        snapshots
-    }
+/// By PE. Those on other machines are reached through PE 0, if that is on this one.
+pub fn job_snapshot(job: &Running) -> Vec<Option<Snapshot>> {
+    let from_root = job.ask(0, Request::All).and_then(|root| {
+        root.set_receive_timeout(ROOT_PATIENCE);
+        root.receive::<Vec<Option<Snapshot>>>().ok()
+    });
+    let mut snapshots = from_root.unwrap_or_default();
+    snapshots.resize(job.npes as usize, None);
+    // A stopped PE also silences those that report through it.
+    ask_missing(job, &mut snapshots, Request::Own);
+    snapshots
+}
 
-    /// Asks each PE of this machine whose snapshot is not known. Returns the connections.
-    pub(super) fn ask_missing(
-        job: &Running,
-        snapshots: &mut [Option<Snapshot>],
-        inquiry: Inquiry,
-    ) -> Vec<(u32, Peer)> {
-        let missed = job.local.keys().filter(|pe| snapshots[**pe as usize].is_none());
-        let asked = Vec::from_iter(missed.filter_map(|pe| Some((*pe, job.ask(*pe, inquiry)?))));
-        let deadline = Instant::now() + OWN_PATIENCE;
-        for (pe, peer) in &asked {
-            peer.set_deadline(deadline);
-            snapshots[*pe as usize] = peer.receive().ok();
-        }
-        asked
+/// Asks each PE of this machine whose snapshot is not known. Returns the connections.
+pub(super) fn ask_missing(
+    job: &Running,
+    snapshots: &mut [Option<Snapshot>],
+    request: Request,
+) -> Vec<(u32, Connection)> {
+    let missed = job.local.keys().filter(|pe| snapshots[**pe as usize].is_none());
+    let asked = Vec::from_iter(missed.filter_map(|pe| Some((*pe, job.ask(*pe, request)?))));
+    let deadline = Instant::now() + OWN_PATIENCE;
+    for (pe, peer) in &asked {
+        peer.set_deadline(deadline);
+        snapshots[*pe as usize] = peer.receive().ok();
     }
+    asked
+}

@@ -1,95 +1,66 @@
-//! The words that waits and triggers watch: what each holds, and what the program calls it.
+//! The words that waits and triggers are waiting on: what each holds, and what the program calls it.
 
 use std::time::{Duration, Instant};
 
-use symheap_proxy::trigger::Awaited;
+use symheap_base::{Compare, Need, Polled, Word};
+use symheap_proxy::Engine;
+use symheap_proxy::trigger::ArmedCounter;
+use symheap_runtime::trigger::MOST_NAMED;
+use symheap_runtime::{Blocks, Transport, peek_word};
 
-use crate::x::{Need, Polled, Word};
-use super::symbols;
-use crate::condition::Compare;
-use crate::gpu::Probe;
-use crate::pe::Pe;
-use crate::trigger::MOST_NAMED;
-
+/// How long a snapshot waits for the engine, which may be the very thing that is stuck.
 const ENGINE_PATIENCE: Duration = Duration::from_millis(100);
 
-/// Returns whether every trigger that was due has been issued.
-pub fn settle_triggers(pe: &Pe) -> bool {
-    let (triggers, deadline) = (pe.engine.triggers(), Instant::now() + ENGINE_PATIENCE);
-    let asked = triggers.ask();
-    while !triggers.has_settled(asked) && Instant::now() < deadline {
-        pe.engine.doze(Duration::from_millis(1));
+/// Has the engine issue every trigger that is due, and returns whether it did so in time.
+pub fn issue_due_triggers(engine: &Engine) -> bool {
+    let (triggers, deadline) = (engine.triggers(), Instant::now() + ENGINE_PATIENCE);
+    let sweep = triggers.request_sweep();
+    while !triggers.has_swept(sweep) && Instant::now() < deadline {
+        engine.sleep(Duration::from_millis(1));
     }
-    triggers.has_settled(asked)
+    triggers.has_swept(sweep)
 }
 
-pub fn armed(pe: &Pe) -> Vec<Word> {
-    let describe = |Awaited { address, threshold, triggers }| {
-        let (compare, object) = (Compare::GreaterOrEqual as i32, object_name(pe, address));
+/// The first counters that have triggers armed, each as a wait for its lowest threshold.
+pub fn armed_counters(transport: &Transport, blocks: &Blocks) -> Vec<Word> {
+    let describe = |ArmedCounter { address, threshold, triggers }| {
         let word = Word {
             address,
             width: 8,
-            compare,
+            compare: Compare::GreaterOrEqual as i32,
             wanted: threshold,
             others: triggers - 1,
-            object,
+            object: blocks.name(transport.spaces(), address),
             ..Word::default()
         };
-        Word { seen: read(pe, &word), ..word }
+        Word { seen: peek_word(transport, blocks, &word, ENGINE_PATIENCE), ..word }
     };
-    pe.engine.triggers().awaited(MOST_NAMED, |_| true).into_iter().map(describe).collect()
+    let counters = transport.engine().triggers().armed_counters(MOST_NAMED, |_| true);
+    counters.into_iter().map(describe).collect()
 }
 
+/// The value in the word that a wait is for, once `complete` has read it.
 pub fn seen(need: &Need) -> Option<u64> {
     if let Need::Word(word) = need { word.seen } else { None }
 }
 
-/// Adds what the waiter left for a survey to find out.
-pub fn complete(pe: &Pe, need: &mut Need, is_detailed: bool) {
+/// Adds what the waiter has left out of its description: the word's value and, for a detailed
+/// snapshot, its name. A brief snapshot loses a collective's list of members instead.
+pub fn complete(transport: &Transport, blocks: &Blocks, need: &mut Need, is_detailed: bool) {
+    let name = |address| blocks.name(transport.spaces(), address);
     match need {
         Need::Word(word) => {
-            word.seen = read(pe, word);
+            word.seen = peek_word(transport, blocks, word, ENGINE_PATIENCE);
             if is_detailed {
-                word.object = object_name(pe, word.address);
+                word.object = name(word.address);
             }
         }
         Need::Lock { address, object, .. } | Need::Change(Polled { address, object, .. })
             if is_detailed =>
         {
-            *object = object_name(pe, *address)
+            *object = name(*address)
         }
         Need::Exchange(exchange) if !is_detailed => exchange.members.clear(),
         _ => {}
-    }
-}
-
-fn read(pe: &Pe, &Word { address, width, .. }: &Word) -> Option<u64> {
-    let width = Some(usize::from(width)).filter(|width| [1, 2, 4, 8].contains(width))?;
-    // The wait may be over. A space's end takes this lock between hiding it and unmapping it.
-    let _blocks = pe.blocks.try_lock_for(ENGINE_PATIENCE)?;
-    let mut probe = Probe::new(pe, Some(pe.spaces().find_words(address, width, 1).ok()?), width);
-    let deadline = Instant::now() + ENGINE_PATIENCE;
-    while Instant::now() < deadline {
-        if let Some(view) = probe.look() {
-            // SAFETY: the view is of a checked word, which that lock keeps mapped.
-            return Some(unsafe { crate::condition::load(view, width as u8) });
-        }
-        pe.engine.doze(Duration::from_millis(1));
-    }
-    None
-}
-
-/// The same on every PE, so that their lines can be shared.
-pub fn object_name(pe: &Pe, address: usize) -> String {
-    let within =
-        |offset, whole| if offset == 0 { whole } else { format!("byte {offset} of {whole}") };
-    if let Some((offset, block)) = pe.block_at(address) {
-        let site = block.site.describe().map_or(String::new(), |site| format!(" allocated {site}"));
-        return within(offset, format!("a heap block of {} bytes{site}", block.size));
-    }
-    match (symbols::variable(address), pe.spaces().find(address, 1)) {
-        (Some((name, offset)), _) => within(offset, name),
-        (None, Ok(at)) => format!("byte {} of {}", at.place().offset, at.space_name()),
-        (None, Err(_)) => "memory that has been freed".into(),
     }
 }

@@ -98,7 +98,12 @@ impl<'a> SyncArray<'a> {
     }
 
     /// `team` lists the set's members, and counts the synchronizations of this one call.
-    pub async fn sync(&self, waiter: &Waiter<'_>, team: &Team, signature: &Signature) -> SmallResult<()> {
+    pub async fn sync(
+        &self,
+        waiter: &Waiter<'_>,
+        team: &Team,
+        signature: &Signature,
+    ) -> SmallResult<()> {
         Call::of(waiter).note_change();
         let (rank, size, me) = (team.rank(), team.size(), waiter.transport.me());
         let token = self.members.0 << SET_SHIFT | u64::from(signature.tag) << COUNT_BITS | 1;
@@ -116,7 +121,8 @@ impl<'a> SyncArray<'a> {
             waiter.engine().flush();
             let mut probe = Probe::new(waiter.engine().gpu(), counter.local().source(), 8);
             let look = || Some(probe.look()?.load(0)).filter(|sum| *sum != 0);
-            let need = || Need::Exchange(team.describe_exchange(signature.to_string(), sender, false));
+            let need =
+                || Need::Exchange(team.describe_exchange(signature.to_string(), sender, false));
             let sum = waiter.until_about(look, need).await;
             // With two tokens the sender has gone on, which it does only if all members agree.
             let seen = if sum % (1 << COUNT_BITS) == 1 { sum } else { token };

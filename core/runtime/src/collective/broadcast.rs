@@ -66,8 +66,9 @@ pub async fn broadcast(
         transfer::start(waiter, pe, from.slice(part.start, part.len()), get).await;
     };
     let node_of = |pe| waiter.transport.layout().leader(pe);
-    let far_leaders =
-        || team.leaders.iter().map(|rank| team.pe(*rank)).filter(|pe| node_of(*pe) != node_of(root_pe));
+    let far_leaders = || {
+        team.leaders.iter().map(|rank| team.pe(*rank)).filter(|pe| node_of(*pe) != node_of(root_pe))
+    };
     let (me, far_nodes) = (waiter.transport.me(), team.nodes() - 1);
     let is_near_root = node_of(me) == node_of(root_pe);
     let own_piece = far_leaders().position(|pe| pe == me);
@@ -80,7 +81,9 @@ pub async fn broadcast(
     }
     group.drain_and_sync(waiter, signature).await?;
     if far_nodes > 1 {
-        for (index, pe) in far_leaders().enumerate().filter(|(_, pe)| own_piece.is_some() && *pe != me) {
+        for (index, pe) in
+            far_leaders().enumerate().filter(|(_, pe)| own_piece.is_some() && *pe != me)
+        {
             fetch(pe, dest, piece(len, far_nodes, index)).await;
         }
         group.drain_and_sync(waiter, signature).await?;

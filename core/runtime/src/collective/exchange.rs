@@ -78,7 +78,8 @@ impl Participant<'_> {
             Purpose::Pair => 2,
             Purpose::Round(round) => 3 + round as usize,
         };
-        let (member, index) = (self.team.members[rank as usize], 2 * pair + self.number as usize % 2);
+        let (member, index) =
+            (self.team.members[rank as usize], 2 * pair + self.number as usize % 2);
         let offset = area_offset(member.area) + index * SLOT_BYTES;
         (member.pe, self.waiter.spaces().in_system(offset, SLOT_BYTES))
     }
@@ -92,7 +93,8 @@ impl Participant<'_> {
     /// Fills one of this PE's own slots. Its readers of two exchanges ago have finished.
     #[inline]
     fn publish(&self, purpose: Purpose, payload: Source) {
-        let (slot, arguments) = (self.near_slot(self.team.rank, purpose), &self.signature.arguments);
+        let (slot, arguments) =
+            (self.near_slot(self.team.rank, purpose), &self.signature.arguments);
         if !payload.is_empty() {
             slot.dest().slice(PAYLOAD, payload.len()).copy_from(payload);
         }
@@ -113,7 +115,8 @@ impl Participant<'_> {
         // A payload is small enough for the engine to copy at once, so the value may change next.
         let payload = slot.slice(PAYLOAD, self.value.len());
         transfer::start(waiter, pe, payload, Action::Put(self.value.source())).await;
-        transfer::put_bytes(waiter, pe, slot.slice(ARGUMENT, 8 * ARGUMENTS), cast_slice(arguments)).await;
+        transfer::put_bytes(waiter, pe, slot.slice(ARGUMENT, 8 * ARGUMENTS), cast_slice(arguments))
+            .await;
         transfer::start(waiter, pe, slot.slice(STAMP, 8), stamp).await;
         // This PE may find its own wait over and go on to long work, while the other still waits.
         waiter.engine().flush();
@@ -230,7 +233,8 @@ async fn exchange(
 ) -> SmallResult<()> {
     debug_assert!(value.is_empty() || Signature::count(signature.tag) <= 1);
     Call::of(waiter).note_change();
-    let me = Participant { waiter, team, number: team.next_exchange(), signature, value, operation };
+    let me =
+        Participant { waiter, team, number: team.next_exchange(), signature, value, operation };
     let is_flat = team.leaders.len() == 1 && team.near.len() <= MOST_FLAT;
     let leader = team.near[0];
     me.publish(Purpose::Arrival, mine);

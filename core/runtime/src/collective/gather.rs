@@ -16,7 +16,13 @@ use crate::strided::{LOCAL_ARRAY, Strided};
 use crate::wait::Waiter;
 
 /// Starts a put of `source` at `offset` in every member's `dest`.
-async fn put_to_all(waiter: &Waiter<'_>, group: Group<'_>, dest: Symmetric<'_>, offset: usize, source: Source) {
+async fn put_to_all(
+    waiter: &Waiter<'_>,
+    group: Group<'_>,
+    dest: Symmetric<'_>,
+    offset: usize,
+    source: Source,
+) {
     let piece = dest.slice(offset, source.len());
     for rank in group.staggered_ranks() {
         transfer::start(waiter, group.team.pe(rank), piece, Action::Put(source)).await;
@@ -24,7 +30,12 @@ async fn put_to_all(waiter: &Waiter<'_>, group: Group<'_>, dest: Symmetric<'_>, 
 }
 
 /// Concatenates pieces of one size.
-pub async fn fcollect(waiter: &Waiter<'_>, group: Group<'_>, dest: usize, source: Input) -> SmallResult<()> {
+pub async fn fcollect(
+    waiter: &Waiter<'_>,
+    group: Group<'_>,
+    dest: usize,
+    source: Input,
+) -> SmallResult<()> {
     let (team, len) = (group.team, source.len());
     let signature = Signature::new(Kind::Fcollect, len);
     if len == 0 {
@@ -55,14 +66,16 @@ pub async fn collect(
 ) -> SmallResult<usize> {
     let signature = Signature::of_collect(waiter.spaces().find(dest, 1).ok());
     let sizes = gather_words(waiter, group, signature, source.len() as u64).await?;
-    let sum = |sizes: &[u64]| sizes.iter().fold(0usize, |sum, size| sum.saturating_add(*size as usize));
+    let sum =
+        |sizes: &[u64]| sizes.iter().fold(0usize, |sum, size| sum.saturating_add(*size as usize));
     let total = sum(&sizes);
     if total > room {
         let space = "the destination";
         return Err(Error::PastTheEnd { address: dest, len: total, space, room }.into());
     }
     if total > 0 {
-        let (dest, offset) = (waiter.spaces().find(dest, total)?, sum(&sizes[..group.team.rank() as usize]));
+        let (dest, offset) =
+            (waiter.spaces().find(dest, total)?, sum(&sizes[..group.team.rank() as usize]));
         put_to_all(waiter, group, dest, offset, source.check(waiter.transport, "source")?).await;
     }
     group.drain_and_sync(waiter, &signature).await.map(|()| total)

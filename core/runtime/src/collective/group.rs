@@ -91,13 +91,21 @@ impl<'a> Group<'a> {
     }
 
     /// Completes this PE's transfers for a collective, and then synchronizes.
-    pub(super) async fn drain_and_sync(self, waiter: &Waiter<'_>, signature: &Signature) -> SmallResult<()> {
+    pub(super) async fn drain_and_sync(
+        self,
+        waiter: &Waiter<'_>,
+        signature: &Signature,
+    ) -> SmallResult<()> {
         transfer::drain(waiter).await;
         self.sync(waiter, signature).await
     }
 
     /// The whole of a collective that moves no bytes.
-    pub(super) async fn sync_empty(self, waiter: &Waiter<'_>, signature: &Signature) -> SmallResult<()> {
+    pub(super) async fn sync_empty(
+        self,
+        waiter: &Waiter<'_>,
+        signature: &Signature,
+    ) -> SmallResult<()> {
         // An active set must synchronize again after it has compared arguments.
         for _ in 0..=usize::from(self.array.is_some()) {
             self.sync(waiter, signature).await?;
@@ -122,7 +130,9 @@ impl<'a> Group<'a> {
 
     /// The word that a member writes for the others to get.
     pub(super) fn posted_word(self, spaces: &'a Spaces, rank: u32) -> Symmetric<'a> {
-        let in_area = || spaces.in_system(area_offset(self.team.members[rank as usize].area) + POSTED_WORD, 8);
+        let in_area = || {
+            spaces.in_system(area_offset(self.team.members[rank as usize].area) + POSTED_WORD, 8)
+        };
         self.array.map_or_else(in_area, SyncArray::posted_word)
     }
 

@@ -25,8 +25,8 @@ mod transfer;
 mod work;
 
 pub use active_set::ActiveSet;
-pub(crate) use agree::{agree, gather_words};
 pub use agree::sync_nested_finalize;
+pub(crate) use agree::{agree, gather_words};
 pub use broadcast::broadcast;
 pub(crate) use exchange::{combine_bytes, merge_bytes, sync_team};
 pub use gather::{alltoall, collect, fcollect};
@@ -35,5 +35,5 @@ pub(crate) use group::barrier_with;
 pub use group::{Group, barrier_all};
 pub use operation::{Arithmetic, Class, Combine, Number, Operation, Prefix, Reduction};
 pub use reduce::Reductions;
-pub(crate) use signature::{Kind, Signature};
 pub use signature::mismatch;
+pub(crate) use signature::{Kind, Signature};

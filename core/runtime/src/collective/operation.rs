@@ -70,14 +70,24 @@ impl Operation {
     ///
     /// # Safety
     /// `combine` needs no more than two arrays on the host that have the length which it is given.
-    pub unsafe fn foreign(combine: Combine, reduction: Reduction, class: Class, width: usize) -> Self {
+    pub unsafe fn foreign(
+        combine: Combine,
+        reduction: Reduction,
+        class: Class,
+        width: usize,
+    ) -> Self {
         Self { combine, reduction, width, class }
     }
 
     /// `None` if the type lacks that reduction.
     #[inline]
     pub fn of<T: Number>(reduction: Reduction) -> Option<Self> {
-        Some(Self { combine: T::combine(reduction)?, reduction, width: size_of::<T>(), class: T::CLASS })
+        Some(Self {
+            combine: T::combine(reduction)?,
+            reduction,
+            width: size_of::<T>(),
+            class: T::CLASS,
+        })
     }
 
     /// `None` if only the CPU has it.
@@ -122,7 +132,9 @@ impl Operation {
     /// collectives give it only memory that nobody else is using: see `Team::has_racing_arrays`.
     #[inline]
     pub(super) fn apply(self, into: Dest, other: Source) {
-        assert!(into.side() == Side::Host && other.side() == Side::Host && into.len() == other.len());
+        assert!(
+            into.side() == Side::Host && other.side() == Side::Host && into.len() == other.len()
+        );
         // SAFETY: both arrays are on the host, and have that length.
         unsafe { (self.combine)(into.address(), other.address(), into.len()) }
     }

@@ -96,7 +96,8 @@ impl Reductions {
         if len == 0 {
             return group.sync_empty(waiter, &signature).await;
         }
-        let (dest, source) = (waiter.spaces().find(dest, len)?, waiter.spaces().find_source(source, len)?);
+        let (dest, source) =
+            (waiter.spaces().find(dest, len)?, waiter.spaces().find_source(source, len)?);
         let signature = signature.with_dest(dest).with_source(source);
         group.sync(waiter, &signature).await?;
         let plan = Plan::Scan(prefix);
@@ -108,7 +109,9 @@ impl Reductions {
     async fn combine_own_piece(&self, work: Work<'_>) -> SmallResult<()> {
         let team = work.group.team;
         let (owners, index) = match work.plan {
-            Plan::Reduce { contributors, .. } => (contributors.len(), contributors.binary_search(&team.rank())),
+            Plan::Reduce { contributors, .. } => {
+                (contributors.len(), contributors.binary_search(&team.rank()))
+            }
             Plan::Scan(_) => (team.size() as usize, Ok(team.rank() as usize)),
         };
         let Ok(index) = index else { return Ok(()) };
@@ -116,14 +119,22 @@ impl Reductions {
         while !rest.is_empty() {
             let mut end = rest.end;
             if let Some(arithmetic) = reduce_on_gpu::arithmetic(&work) {
-                rest.start = reduce_on_gpu::combine(&work, &self.gpu, arithmetic, rest.clone()).await?;
+                rest.start =
+                    reduce_on_gpu::combine(&work, &self.gpu, arithmetic, rest.clone()).await?;
                 end = end.min(rest.start + STAND_IN_BYTES);
             }
             let part = rest.start..end;
             match work.plan {
                 _ if rest.is_empty() => {}
                 Plan::Reduce { contributors, receivers } => {
-                    reduce_on_cpu::reduce(&work, &self.scratch, (contributors, receivers), index, part).await;
+                    reduce_on_cpu::reduce(
+                        &work,
+                        &self.scratch,
+                        (contributors, receivers),
+                        index,
+                        part,
+                    )
+                    .await;
                 }
                 Plan::Scan(prefix) => reduce_on_cpu::scan(&work, &self.scratch, prefix, part).await,
             }

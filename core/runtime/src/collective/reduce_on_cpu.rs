@@ -47,7 +47,10 @@ impl<'a> Scratch<'a> {
 
     /// The offsets and lengths in which a piece passes through the blocks.
     fn cut(&self, piece: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
-        piece.clone().step_by(self.block).map(move |start| (start, self.block.min(piece.end - start)))
+        piece
+            .clone()
+            .step_by(self.block)
+            .map(move |start| (start, self.block.min(piece.end - start)))
     }
 }
 
@@ -72,7 +75,8 @@ pub async fn reduce(
     let fetched = || contributors.iter().copied().filter(|rank| readable(*rank).is_none());
     let count = fetched().count();
     let is_near = count == 0 || !is_direct && group.team.nodes() == 1;
-    let scratch = Scratch::new(pool, &piece, 1 + count, if is_near { NEAR_BLOCK } else { FAR_BLOCK });
+    let scratch =
+        Scratch::new(pool, &piece, 1 + count, if is_near { NEAR_BLOCK } else { FAR_BLOCK });
     let me = contributors[index];
     // Building the result in `dest` saves a copy. It saves another if the first values arrive
     // there, and every operation commutes, so either of the first two contributors' may.
@@ -83,7 +87,8 @@ pub async fn reduce(
     let arrives_in_dest =
         fetched().next().filter(|rank| in_dest && contributors.iter().take(2).any(|r| r == rank));
     for (start, len) in scratch.cut(piece) {
-        let result = if in_dest { dest.local().dest().slice(start, len) } else { scratch.at(0, len) };
+        let result =
+            if in_dest { dest.local().dest().slice(start, len) } else { scratch.at(0, len) };
         for (rank, block) in fetched().zip(1..) {
             let into = if arrives_in_dest == Some(rank) { result } else { scratch.at(block, len) };
             work.get(rank, start, into).await;
@@ -115,7 +120,8 @@ pub async fn reduce(
 pub async fn scan(work: &Work<'_>, pool: &ScratchPool, prefix: Prefix, piece: Range<usize>) {
     let size = work.group.size() as usize;
     let is_near = work.group.team.nodes() == 1 && work.source.side() == Side::Host;
-    let scratch = Scratch::new(pool, &piece, 1 + size, if is_near { NEAR_BLOCK } else { FAR_BLOCK });
+    let scratch =
+        Scratch::new(pool, &piece, 1 + size, if is_near { NEAR_BLOCK } else { FAR_BLOCK });
     // SAFETY: the block is private host memory, which no transfer uses yet. Zero bytes are every
     // type's 0.
     unsafe { scratch.at(0, scratch.block).address().write_bytes(0, scratch.block) };

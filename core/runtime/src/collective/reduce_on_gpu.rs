@@ -43,13 +43,15 @@ fn locate(&Work { source, dest, group, plan, .. }: &Work) -> (Vec<Member>, usize
         })
     };
     let members = match plan {
-        Plan::Reduce { contributors, receivers } => Vec::from_iter(contributors.iter().map(|&rank| {
-            let dest = || mapped(dest, rank).unwrap_or(Location::Staged(0));
-            (rank, place(source, rank), receivers.binary_search(&rank).is_ok().then(dest))
-        })),
-        Plan::Scan(_) => {
-            (0..group.size()).map(|rank| (rank, place(source, rank), Some(place(dest, rank)))).collect()
+        Plan::Reduce { contributors, receivers } => {
+            Vec::from_iter(contributors.iter().map(|&rank| {
+                let dest = || mapped(dest, rank).unwrap_or(Location::Staged(0));
+                (rank, place(source, rank), receivers.binary_search(&rank).is_ok().then(dest))
+            }))
         }
+        Plan::Scan(_) => (0..group.size())
+            .map(|rank| (rank, place(source, rank), Some(place(dest, rank))))
+            .collect(),
     };
     (members, blocks)
 }
@@ -105,7 +107,9 @@ pub async fn combine(
         work.drain().await;
         let address = |location| memory(location).address() as usize;
         addresses.clear();
-        addresses.extend(members.iter().map(|&(_, source, dest)| (address(source), dest.map_or(0, address))));
+        addresses.extend(
+            members.iter().map(|&(_, source, dest)| (address(source), dest.map_or(0, address))),
+        );
         // SAFETY: the arrays are checked and aligned, and only this PE touches its piece.
         unsafe { reducer.start(&Fold { arithmetic, prefix, members: &addresses, len }) };
         if work.waiter.until_some(|| reducer.poll()).await? == Folded::Cancelled {

@@ -226,19 +226,20 @@ impl Signature {
     }
 }
 
-    /// The error for this PE's call and that of `pe`: each in words, with its `dest` and `source`
-    /// as a signature has them. Those are named only if nothing else differs.
-    pub fn mismatch(spaces: &Spaces, pe: u32, sides: [(String, [u64; 2]); 2]) -> Error {
-        let [(our_call, our_arrays), (their_call, their_arrays)] = &sides;
-        let differing = (0..2).find(|i| our_call == their_call && our_arrays[*i] != their_arrays[*i]);
-        let [ours, theirs] = sides.map(|(call, arrays)| {
-            let Some(differing) = differing else { return call };
-            let (name, offset) = (["dest", "source"][differing], arrays[differing] % (1 << OFFSET_BITS));
-            let space = spaces.name_of((arrays[differing] >> OFFSET_BITS) as u16);
-            format!("{call} with its {name} at byte {offset} of {space}")
-        });
-        Error::Mismatch { ours, pe, theirs }
-    }
+/// The error for this PE's call and that of `pe`: each in words, with its `dest` and `source`
+/// as a signature has them. Those are named only if nothing else differs.
+pub fn mismatch(spaces: &Spaces, pe: u32, sides: [(String, [u64; 2]); 2]) -> Error {
+    let [(our_call, our_arrays), (their_call, their_arrays)] = &sides;
+    let differing = (0..2).find(|i| our_call == their_call && our_arrays[*i] != their_arrays[*i]);
+    let [ours, theirs] = sides.map(|(call, arrays)| {
+        let Some(differing) = differing else { return call };
+        let (name, offset) =
+            (["dest", "source"][differing], arrays[differing] % (1 << OFFSET_BITS));
+        let space = spaces.name_of((arrays[differing] >> OFFSET_BITS) as u16);
+        format!("{call} with its {name} at byte {offset} of {space}")
+    });
+    Error::Mismatch { ours, pe, theirs }
+}
 
 impl fmt::Display for Signature {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {

@@ -32,7 +32,12 @@ impl Allocation<'_> {
     ///
     /// # Safety
     /// If the block is to be `zeroed`, the allocator has just given it.
-    pub unsafe fn back(self, block: &Range<usize>, zeroed: bool, publish: impl Fn() -> Result<()>) -> Result<()> {
+    pub unsafe fn back(
+        self,
+        block: &Range<usize>,
+        zeroed: bool,
+        publish: impl Fn() -> Result<()>,
+    ) -> Result<()> {
         // SAFETY: no PE has a new block before the barrier.
         unsafe { self.store.take(pinning(self.call), block, zeroed) };
         if let Some(len) = self.store.files_needed(block.end) {
@@ -79,6 +84,9 @@ impl Allocation<'_> {
         store.expire(pinning(call), 0);
         call.block_on(async |waiter| sync_team(waiter, team, &signature).await)?;
         let mine = attempt()?;
-        call.block_on(async |waiter| agree(waiter, team, signature, mine.as_ref().map(|()| 0)).await).map(drop)
+        call.block_on(async |waiter| {
+            agree(waiter, team, signature, mine.as_ref().map(|()| 0)).await
+        })
+        .map(drop)
     }
 }

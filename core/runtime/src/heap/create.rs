@@ -5,8 +5,8 @@ use std::sync::Arc;
 use symheap_base::{Error, Result};
 use symheap_memory::table::{FIRST_INDEX, INDICES, index_of};
 use symheap_memory::{Files, Slab, Space, Spaces, Store};
-use symheap_proxy::descriptor::SpaceId;
 use symheap_proxy::Side;
+use symheap_proxy::descriptor::SpaceId;
 
 use super::share::{exchange_shares, pass_files};
 use crate::call::Call;
@@ -56,7 +56,8 @@ impl Creation<'_> {
             });
         }
         // SAFETY: the backing has mapped those copies, and is kept until the space is destroyed.
-        let space = unsafe { Space::created(id, side, self.size, &copies, self.waiter.transport.me()) };
+        let space =
+            unsafe { Space::created(id, side, self.size, &copies, self.waiter.transport.me()) };
         if matches!(backing, Backing::Gpu(_)) {
             // No other member has the space before the creation's last synchronization.
             let whole = space.range(0, self.size).expect("a space has its own size");
@@ -78,7 +79,8 @@ impl Creation<'_> {
         loop {
             let mut taken = claims.lock().taken;
             merge_bytes(self.waiter, self.team, &self.signature, &mut taken).await?;
-            let free = (FIRST_INDEX..INDICES).filter(|index| taken[index / 8] >> (index % 8) & 1 == 0);
+            let free =
+                (FIRST_INDEX..INDICES).filter(|index| taken[index / 8] >> (index % 8) & 1 == 0);
             let index = free.cycle().nth(skip).ok_or(Error::TooManySpaces { limit: MAX_SPACES })?;
             let offer = {
                 let claims = &mut *claims.lock();
@@ -111,14 +113,18 @@ impl Creation<'_> {
         let made = files.create(&all, own == 0);
         let opened = pass_files(self.waiter, self.team, self.signature, all.len(), made).await?;
         files.insert(all.into_iter().zip(opened));
-        let store = Store::of_created_space(id, self.team.size() as usize, files, self.size, (own, count));
-        self.agree(store.map_err(|cause| Error::cannot_map(self.size, count, cause))).await.map(Backing::Host)
+        let store =
+            Store::of_created_space(id, self.team.size() as usize, files, self.size, (own, count));
+        self.agree(store.map_err(|cause| Error::cannot_map(self.size, count, cause)))
+            .await
+            .map(Backing::Host)
     }
 
     async fn on_gpu(&self) -> Result<Backing> {
         let (call, (own, count)) = (Call::of(self.waiter), self.place_on_node());
         let memory = call.spaces().gpu_memory().expect("the GPU heap is open");
-        let (mut slab, share) = self.agree(call.in_driver(|| memory.slab(self.size, own, count))).await?;
+        let (mut slab, share) =
+            self.agree(call.in_driver(|| memory.slab(self.size, own, count))).await?;
         let given = exchange_shares(self.waiter, self.team, self.signature, Some(&share)).await?;
         let map = |(rank, share)| slab.map(self.team.index_on_node(rank), share);
         let mapped = call.in_driver(|| given.into_iter().try_for_each(map));

@@ -60,17 +60,34 @@ pub struct CreatedSpaces {
 }
 
 impl CreatedSpaces {
-    pub(crate) fn new(host_limit: usize, teams: Arc<Teams>, blocks: Arc<Blocks>, platforms: Arc<Platforms>) -> Self {
+    pub(crate) fn new(
+        host_limit: usize,
+        teams: Arc<Teams>,
+        blocks: Arc<Blocks>,
+        platforms: Arc<Platforms>,
+    ) -> Self {
         Self { live: Mutex::default(), host_limit, teams, blocks, platforms }
     }
 
     /// Collective over `parent`. `side` is where this PE would put the space, or why it cannot.
     /// `Error::Refused`, `Error::TooManySpaces` and `Error::TooManyTeams` come on every member.
-    pub fn create(&self, call: Call, parent: &Team, bytes: usize, side: Result<Side>) -> Result<Arc<Created>> {
+    pub fn create(
+        &self,
+        call: Call,
+        parent: &Team,
+        bytes: usize,
+        side: Result<Side>,
+    ) -> Result<Arc<Created>> {
         with_stack(|| self.create_on_this_stack(call, parent, bytes, side))
     }
 
-    fn create_on_this_stack(&self, call: Call, parent: &Team, bytes: usize, side: Result<Side>) -> Result<Arc<Created>> {
+    fn create_on_this_stack(
+        &self,
+        call: Call,
+        parent: &Team,
+        bytes: usize,
+        side: Result<Side>,
+    ) -> Result<Arc<Created>> {
         let asked = side.as_ref().map_or(Side::Host, |side| *side);
         let signature = Signature::of_heap(Kind::CreateSpace, bytes, 1, asked);
         // The allocator pads blocks, which must fit even when their sizes add up to `bytes`.
@@ -79,8 +96,9 @@ impl CreatedSpaces {
             let limit = if side == Side::Host { self.host_limit } else { isize::MAX as usize };
             if bytes <= limit { Ok(side) } else { Err(Error::SpaceTooLarge { bytes, limit }) }
         });
-        let (space, backing) = call
-            .block_on(async |waiter| Creation { waiter, team: parent, signature, size }.run(side).await)?;
+        let (space, backing) = call.block_on(async |waiter| {
+            Creation { waiter, team: parent, signature, size }.run(side).await
+        })?;
         let (space, spaces) = (Arc::new(space), call.spaces());
 
         let everyone = Triplet { start: 0, stride: 1, size: parent.size() as i32 };
@@ -97,14 +115,19 @@ impl CreatedSpaces {
             space: space.clone(),
             team: team.expect("a member of its own team"),
             bytes,
-            state: Mutex::new(State { allocator: Allocator::new(size), room: bytes, backing: Some(backing) }),
+            state: Mutex::new(State {
+                allocator: Allocator::new(size),
+                room: bytes,
+                backing: Some(backing),
+            }),
         });
         self.live.lock().push(created.clone());
         spaces.table().insert(&space);
         if !has_neighbour_atomics {
             forward_atomics(call.transport, space.view(), size);
         }
-        self.platforms.announce(call.transport, Change::SpaceCreated { space, has_neighbour_atomics })?;
+        self.platforms
+            .announce(call.transport, Change::SpaceCreated { space, has_neighbour_atomics })?;
         call.block_on(async |waiter| sync_team(waiter, &created.team, &signature).await)?;
         Ok(created)
     }
@@ -129,7 +152,8 @@ impl CreatedSpaces {
             return Err(Error::SpaceFull { asked: size, free: *room, capacity: created.bytes });
         };
         if let Some(Backing::Host(store)) = backing {
-            let (allocation, block) = (Allocation { call, team, signature, store }, offset..offset + size);
+            let (allocation, block) =
+                (Allocation { call, team, signature, store }, offset..offset + size);
             // SAFETY: the allocator has just given the block.
             unsafe { allocation.back(&block, zeroed, || Ok(())) }.inspect_err(|_| {
                 allocator.free(offset);
@@ -172,7 +196,8 @@ impl CreatedSpaces {
     pub unsafe fn destroy(&self, call: Call, created: &Created) -> Result<()> {
         let (mut state, spaces) = (created.state.lock(), call.spaces());
         let Created { space, team, .. } = created;
-        let (SpaceView { id, base, size, .. }, signature) = (space.view(), Signature::new(Kind::DestroySpace, 0));
+        let (SpaceView { id, base, size, .. }, signature) =
+            (space.view(), Signature::new(Kind::DestroySpace, 0));
         call.block_on(async |waiter| {
             // The space may be the local side of a transfer to any PE, on any context.
             quiesce(waiter, &self.blocks, team, signature, Some(id)).await?;

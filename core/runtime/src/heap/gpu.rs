@@ -46,7 +46,8 @@ impl GpuBacking {
         wanted: usize,
         parts: Result<GpuParts>,
     ) -> Result<Self> {
-        let (transport, spaces, signature) = (call.transport, call.spaces(), Signature::new(Kind::GpuHeap, 0));
+        let (transport, spaces, signature) =
+            (call.transport, call.spaces(), Signature::new(Kind::GpuHeap, 0));
         let offer = parts.and_then(|parts| Ok((parts.memory.capacity(wanted)?, parts)));
         let (capacity, parts) = call.block_on(async |waiter| {
             let mine = offer.as_ref().map(|(capacity, _)| *capacity as u64);
@@ -88,7 +89,12 @@ impl GpuBacking {
 }
 
 /// Backs a piece on every PE and maps the neighbours', or fails on every PE.
-async fn add_piece(waiter: &Waiter<'_>, world: &Team, memory: &dyn GpuMemory, piece: Range<usize>) -> Result<()> {
+async fn add_piece(
+    waiter: &Waiter<'_>,
+    world: &Team,
+    memory: &dyn GpuMemory,
+    piece: Range<usize>,
+) -> Result<()> {
     let (call, signature) = (Call::of(waiter), Signature::new(Kind::GpuHeap, piece.end));
     let mine = call.in_driver(|| memory.create(piece.clone()));
     if let Err(error) = agree(waiter, world, signature, mine.as_ref().map(|_| 0)).await {

@@ -87,14 +87,20 @@ impl Heaps {
     pub fn all_ready_for_gpu(&self, call: Call, is_ready: bool) -> Result<bool> {
         // The other calls of this kind give the end of a piece of the heap, which is never 1.
         let (world, signature) = (&*self.world, Signature::new(Kind::GpuHeap, 1));
-        let answers = call
-            .block_on(async |waiter| gather_words(waiter, world.into(), signature, is_ready.into()).await)?;
+        let answers = call.block_on(async |waiter| {
+            gather_words(waiter, world.into(), signature, is_ready.into()).await
+        })?;
         Ok(!answers.contains(&0))
     }
 
     /// Opens the GPU heap, once. It is collective. If any PE has no parts to give, all get
     /// `Error::Refused`.
-    pub fn open_gpu(&self, call: Call, reductions: &Reductions, parts: Result<GpuParts>) -> Result<()> {
+    pub fn open_gpu(
+        &self,
+        call: Call,
+        reductions: &Reductions,
+        parts: Result<GpuParts>,
+    ) -> Result<()> {
         let backing = GpuBacking::open(call, &self.world, reductions, self.wanted, parts)?;
         self.state.lock().gpu = Some((Heap::new(backing.capacity, KERNEL_BYTES), backing));
         Ok(())
@@ -120,7 +126,8 @@ impl Heaps {
         let mut locked = self.lock(call, side);
         let bytes = usize::try_from(size).unwrap_or(usize::MAX);
         let most = if side == Side::Gpu { GPU_ALIGNMENT } else { call.spaces().heap_alignment() };
-        let offset = (alignment <= most).then(|| locked.heap().allocator.allocate(bytes, alignment));
+        let offset =
+            (alignment <= most).then(|| locked.heap().allocator.allocate(bytes, alignment));
         let Some(offset) = offset.flatten() else {
             locked.barrier(Kind::Allocate, bytes, alignment)?;
             return Err(locked.heap().exhausted(size, alignment));
@@ -158,7 +165,12 @@ impl Heaps {
     ///
     /// # Safety
     /// As for `free`, unless it fails.
-    pub unsafe fn reallocate(&self, (call, site): (Call, Site), address: usize, size: usize) -> Result<NonNull<u8>> {
+    pub unsafe fn reallocate(
+        &self,
+        (call, site): (Call, Site),
+        address: usize,
+        size: usize,
+    ) -> Result<NonNull<u8>> {
         let mut locked = self.lock(call, call.transport.side_of(address));
         let (offset, old_size) = locked.block(address)?;
         locked.barrier(Kind::Reallocate, offset, 1)?;
@@ -234,7 +246,11 @@ impl LockedHeap<'_> {
     }
 
     fn barrier(&self, kind: Kind, size: usize, alignment: usize) -> Result<()> {
-        barrier_with(self.call, &self.heaps.world, &Signature::of_heap(kind, size, alignment, self.side))
+        barrier_with(
+            self.call,
+            &self.heaps.world,
+            &Signature::of_heap(kind, size, alignment, self.side),
+        )
     }
 
     fn publish(&mut self) -> Result<()> {
@@ -270,13 +286,19 @@ impl LockedHeap<'_> {
     /// Backs the GPU heap up to its highest block. After a failure, `undo` takes the new one back.
     fn back_on_gpu(&mut self, undo: impl FnOnce(&mut Allocator)) -> Result<()> {
         let (heap, backing) = self.state.gpu.as_mut().expect("the GPU heap is open");
-        backing.grow(self.call, &self.heaps.world, heap.top()).inspect_err(|_| undo(&mut heap.allocator))
+        backing
+            .grow(self.call, &self.heaps.world, heap.top())
+            .inspect_err(|_| undo(&mut heap.allocator))
     }
 
     /// Lets go of the memory that a block has left, once the heap's new end is published.
     fn release(&self, range: Range<usize>) {
         if self.side == Side::Host {
-            self.call.spaces().stores().heap().free(pinning(self.call), &self.state.host.allocator, &range);
+            self.call.spaces().stores().heap().free(
+                pinning(self.call),
+                &self.state.host.allocator,
+                &range,
+            );
         }
     }
 

@@ -8,7 +8,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 
 use symheap_base::{Error, Result};
-use symheap_job::{Peer, bind_local, call_local, random};
+use symheap_job::{Connection, bind_local, connect_local, random};
 use symheap_memory::Share;
 
 use crate::collective::{Signature, agree, gather_words, sync_team};
@@ -24,7 +24,7 @@ fn address(name: u64) -> String {
 }
 
 fn send(to: u64, from: u64, share: &Share) -> io::Result<()> {
-    let (peer, _) = call_local(&address(to))?;
+    let (peer, _) = connect_local(&address(to))?;
     peer.send(&(from, &share.bytes, share.fd.is_some()))?;
     share.fd.iter().try_for_each(|fd| peer.send_fd(fd))
 }
@@ -39,7 +39,7 @@ fn receive_all(listener: &UnixListener) -> io::Result<Vec<(u64, Share)>> {
             other => other?.0,
         };
         stream.set_nonblocking(true)?;
-        let Some((peer, _)) = Peer::of_same_user(stream.into()) else { continue };
+        let Some((peer, _)) = Connection::of_same_user(stream.into()) else { continue };
         let Ok((name, bytes, has_fd)) = peer.receive::<Label>() else { continue };
         shares.push((name, Share { bytes, fd: has_fd.then(|| peer.receive_fd()).transpose()? }));
     }
@@ -72,50 +72,50 @@ impl ShareListener {
     }
 }
 
-    /// Gives `mine`, if there is one, to the team's other members on this node, and returns
-    /// theirs with their ranks.
-    pub(super) async fn exchange_shares(
-        waiter: &Waiter<'_>,
-        team: &Team,
-        signature: Signature,
-        mine: Option<&Share>,
-    ) -> Result<Vec<(u32, Share)>> {
-        let listener = ShareListener::new()?;
-        let names = gather_words(waiter, team.into(), signature, listener.name).await?;
-        let others = || team.near.iter().copied().filter(|rank| *rank != team.rank());
-        if let Some(mine) = mine {
-            listener.send(others().map(|rank| names[rank as usize]), mine)?;
-        }
-        sync_team(waiter, team, &signature).await?;
-        let sender = |name| others().find(|rank| names[*rank as usize] == name);
-        let shares = listener.receive()?.into_iter();
-        Ok(shares.filter_map(|(name, share)| Some((sender(name)?, share))).collect())
+/// Gives `mine`, if there is one, to the team's other members on this node, and returns
+/// theirs with their ranks.
+pub(super) async fn exchange_shares(
+    waiter: &Waiter<'_>,
+    team: &Team,
+    signature: Signature,
+    mine: Option<&Share>,
+) -> Result<Vec<(u32, Share)>> {
+    let listener = ShareListener::new()?;
+    let names = gather_words(waiter, team.into(), signature, listener.name).await?;
+    let others = || team.near.iter().copied().filter(|rank| *rank != team.rank());
+    if let Some(mine) = mine {
+        listener.send(others().map(|rank| names[rank as usize]), mine)?;
     }
+    sync_team(waiter, team, &signature).await?;
+    let sender = |name| others().find(|rank| names[*rank as usize] == name);
+    let shares = listener.receive()?.into_iter();
+    Ok(shares.filter_map(|(name, share)| Some((sender(name)?, share))).collect())
+}
 
-    /// Returns the `count` files that the first member on this node has `made`. Nodes' counts may
-    /// differ. `Error::Refused` comes on every member.
-    pub(super) async fn pass_files(
-        waiter: &Waiter<'_>,
-        team: &Team,
-        signature: Signature,
-        count: usize,
-        made: io::Result<Vec<OwnedFd>>,
-    ) -> Result<Vec<OwnedFd>> {
-        let made = made.map_err(Error::system("create shared memory"));
-        let counts = agree(waiter, team, signature, made.as_ref().map(|_| count as u64)).await?;
-        let (mut made, mut files) = (made?.into_iter(), Vec::new());
-        for _ in 0..counts.into_iter().max().unwrap_or(0) {
-            let own = made.next().map(|file| Share { bytes: Vec::new(), fd: Some(file) });
-            let given = exchange_shares(waiter, team, signature, own.as_ref()).await?;
-            let share = own.or(given.into_iter().next().map(|(_, share)| share));
-            files.extend(share.and_then(|share| share.fd));
-        }
-        let is_whole = files.len() == count;
-        is_whole
-            .then_some(files)
-            .ok_or(nix::Error::EBADF)
-            .map_err(Error::system("receive shared memory"))
+/// Returns the `count` files that the first member on this node has `made`. Nodes' counts may
+/// differ. `Error::Refused` comes on every member.
+pub(super) async fn pass_files(
+    waiter: &Waiter<'_>,
+    team: &Team,
+    signature: Signature,
+    count: usize,
+    made: io::Result<Vec<OwnedFd>>,
+) -> Result<Vec<OwnedFd>> {
+    let made = made.map_err(Error::system("create shared memory"));
+    let counts = agree(waiter, team, signature, made.as_ref().map(|_| count as u64)).await?;
+    let (mut made, mut files) = (made?.into_iter(), Vec::new());
+    for _ in 0..counts.into_iter().max().unwrap_or(0) {
+        let own = made.next().map(|file| Share { bytes: Vec::new(), fd: Some(file) });
+        let given = exchange_shares(waiter, team, signature, own.as_ref()).await?;
+        let share = own.or(given.into_iter().next().map(|(_, share)| share));
+        files.extend(share.and_then(|share| share.fd));
     }
+    let is_whole = files.len() == count;
+    is_whole
+        .then_some(files)
+        .ok_or(nix::Error::EBADF)
+        .map_err(Error::system("receive shared memory"))
+}
 
 #[cfg(test)]
 mod tests {
@@ -148,7 +148,7 @@ mod tests {
             let fd = memfd_create("test", MFdFlags::MFD_CLOEXEC).ok();
             let listener = as_user(user, || listen(theirs));
             assert_eq!(send(theirs, ours, &Share { bytes: Vec::new(), fd }).is_ok(), is_us);
-            let taker = Peer::new(listener.accept().unwrap().0.into());
+            let taker = Connection::new(listener.accept().unwrap().0.into());
             assert_eq!(taker.receive::<Label>().and_then(|_| taker.receive_fd()).is_ok(), is_us);
 
             let listener = listen(ours);
@@ -157,7 +157,7 @@ mod tests {
             })
             .unwrap();
             let label: Label = (theirs, vec![1], false);
-            Peer::new(stream.into()).send(&label).unwrap();
+            Connection::new(stream.into()).send(&label).unwrap();
             assert_eq!(receive_all(&listener).unwrap().len(), usize::from(is_us));
         }
     }

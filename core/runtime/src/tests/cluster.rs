@@ -66,7 +66,9 @@ impl Cluster {
         let make = |me: usize| {
             let sizes = Sizes { statics: 0, system: SYSTEM_BYTES, heap: HEAP, file: usize::MAX };
             let (file, spill) = (&files[nodes[me]], Default::default());
-            let spaces = Spaces::map(file, (&layout, me as u32), sizes, None, spill, Default::default()).unwrap();
+            let spaces =
+                Spaces::map(file, (&layout, me as u32), sizes, None, spill, Default::default())
+                    .unwrap();
             spaces.stores().heap().map(HEAP, true).unwrap();
             spaces.set_heap_size(Side::Host, HEAP);
             let (layout, job, fabric) =
@@ -107,8 +109,11 @@ impl Cluster {
         body: impl AsyncFn(&Pe, &Waiter),
         mut turn: impl FnMut(usize, &mut dyn FnMut() -> bool),
     ) -> usize {
-        let waiters = Vec::from_iter(self.pes.iter().map(|pe| Waiter::new(&pe.transport, c"test".into())));
-        let mut bodies = Vec::from_iter(self.pes.iter().zip(&waiters).map(|(pe, waiter)| Some(Box::pin(body(pe, waiter)))));
+        let waiters =
+            Vec::from_iter(self.pes.iter().map(|pe| Waiter::new(&pe.transport, c"test".into())));
+        let mut bodies = Vec::from_iter(
+            self.pes.iter().zip(&waiters).map(|(pe, waiter)| Some(Box::pin(body(pe, waiter)))),
+        );
         let (context, mut ticks) = (&mut Context::from_waker(Waker::noop()), 0);
         while bodies.iter().any(Option::is_some) {
             self.network.tick();

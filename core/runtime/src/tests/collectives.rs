@@ -1,12 +1,14 @@
 //! Each collective against its definition.
 
 use parking_lot::Mutex;
-use symheap_simulator::{Profile, Random, Conditions, for_seeds, is_thorough};
+use symheap_simulator::{Conditions, Profile, Random, for_seeds, is_thorough};
 
 use super::cluster::{Cluster, HEAP, half, input};
 use crate::buffer::Input;
 use crate::collective::{
- Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect, fcollect, sync_team};
+    Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect, fcollect,
+    sync_team,
+};
 use crate::pe::Pe;
 use crate::strided::Strided;
 use crate::wait::Waiter;
@@ -37,11 +39,22 @@ fn contents(pe: &Pe, of: usize, count: usize) -> Vec<f64> {
 #[track_caller]
 fn check(pe: &Pe, of: usize, count: usize, value: impl Fn(usize) -> usize) {
     let mut seen = contents(pe, of, count).into_iter().zip(0..);
-    assert_eq!(seen.find(|(seen, at)| *seen != value(*at) as f64), None, "on PE {}", pe.transport.me());
+    assert_eq!(
+        seen.find(|(seen, at)| *seen != value(*at) as f64),
+        None,
+        "on PE {}",
+        pe.transport.me()
+    );
 }
 
 /// The collectives whose traffic grows no faster than the team.
-async fn combine(pe: &Pe, waiter: &Waiter<'_>, count: usize, root: usize, inexact: &Mutex<Option<Vec<f64>>>) {
+async fn combine(
+    pe: &Pe,
+    waiter: &Waiter<'_>,
+    count: usize,
+    root: usize,
+    inexact: &Mutex<Option<Vec<f64>>>,
+) {
     let (world, me) = (pe.teams.world().as_ref().into(), pe.transport.me() as usize);
     let sum = Operation::of::<f64>(Reduction::Sum).unwrap();
     let mine = || fill(pe, 0, count, |index| (me + index) as f64);
@@ -72,7 +85,8 @@ async fn concatenate(pe: &Pe, waiter: &Waiter<'_>, count: usize) {
     check(pe, 1, npes * count, |index| index);
 
     // Odd PEs give nothing.
-    let (dest, piece) = fill(pe, 1, count * (1 - me % 2), |index| (7 + me / 2 * count + index) as f64);
+    let (dest, piece) =
+        fill(pe, 1, count * (1 - me % 2), |index| (7 + me / 2 * count + index) as f64);
     let total = collect(waiter, world, (dest, HEAP / 2), piece).await.unwrap();
     assert_eq!(total, 8 * count * npes.div_ceil(2));
     check(pe, 1, total / 8, |index| 7 + index);

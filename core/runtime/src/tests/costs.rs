@@ -3,11 +3,13 @@
 //! Every PE is a node. The network is ideal and PEs are infinitely quick, so a *hop* is one
 //! crossing of the network on the longest chain of them.
 
-use symheap_simulator::{Profile, Random, Conditions, is_thorough};
+use symheap_simulator::{Conditions, Profile, Random, is_thorough};
 
 use super::cluster::{Cluster, HEAP, half, input};
 use crate::collective::{
- Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect, fcollect, sync_team};
+    Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect, fcollect,
+    sync_team,
+};
 use crate::pe::Pe;
 use crate::strided::Strided;
 use crate::wait::Waiter;
@@ -63,9 +65,12 @@ impl Collective {
     }
 
     async fn run(self, pe: &Pe, waiter: &Waiter<'_>) {
-        let (team, sum) = (pe.teams.world().as_ref(), Operation::of::<f64>(Reduction::Sum).unwrap());
-        let (world, source, dest) = (team.into(), |len| input(pe, 0, len), half(pe, 1).address() as usize);
-        let (word, scanned) = (Strided::new(8, 1, 1, [1, 1]).unwrap(), (dest, source(8).address(), 8));
+        let (team, sum) =
+            (pe.teams.world().as_ref(), Operation::of::<f64>(Reduction::Sum).unwrap());
+        let (world, source, dest) =
+            (team.into(), |len| input(pe, 0, len), half(pe, 1).address() as usize);
+        let (word, scanned) =
+            (Strided::new(8, 1, 1, [1, 1]).unwrap(), (dest, source(8).address(), 8));
         let outcome = match self {
             Barrier => sync_team(waiter, team, &Signature::new(Kind::Barrier, 0)).await,
             Reduce(len) => pe.reductions.reduce(waiter, world, (dest, source(len)), sum).await,
@@ -82,7 +87,8 @@ impl Collective {
     fn measure(self, cluster: &Cluster) -> (usize, usize) {
         let sent = || (0..cluster.pes.len()).map(|pe| cluster.network.counts(pe).sends).sum();
         let before: usize = sent();
-        let ticks = cluster.schedule(async |pe, waiter| self.run(pe, waiter).await, |_, pass| while pass() {});
+        let ticks = cluster
+            .schedule(async |pe, waiter| self.run(pe, waiter).await, |_, pass| while pass() {});
         while cluster.tick() || !cluster.network.is_idle() {}
         (ticks - 1, sent() - before)
     }
@@ -126,5 +132,5 @@ fn only_leaders_speak_for_their_nodes() {
         collective.measure(&cluster);
     }
     let speakers = (0..32).filter(|pe| cluster.network.counts(*pe).sends > 0);
-    assert!(speakers.eq((0..32).hop_by(4)));
+    assert!(speakers.eq((0..32).step_by(4)));
 }

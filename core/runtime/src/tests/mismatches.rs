@@ -8,7 +8,9 @@ use symheap_simulator::{Profile, Random, for_seeds};
 
 use super::cluster::{Cluster, half, input};
 use crate::collective::{
- Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect, fcollect, sync_team};
+    Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect, fcollect,
+    sync_team,
+};
 use crate::pe::Pe;
 use crate::strided::Strided;
 use crate::wait::Waiter;
@@ -51,7 +53,12 @@ fn every_bit_of_a_size_counts() {
         let sizes = [100, bit.map_or(7137, |bit| 100 ^ bit)];
         let report = report(&layout(random), random, async |pe, waiter, is_odd| {
             let size = sizes[usize::from(is_odd)];
-            sync_team(waiter, pe.teams.world(), &Signature::of_heap(Kind::Allocate, size, 1, Side::Host)).await
+            sync_team(
+                waiter,
+                pe.teams.world(),
+                &Signature::of_heap(Kind::Allocate, size, 1, Side::Host),
+            )
+            .await
         });
         assert!(sizes.iter().all(|size| report.contains(&format!(" of {size} bytes"))), "{report}");
     });
@@ -101,7 +108,8 @@ async fn disagree(pe: &Pe, waiter: &Waiter<'_>, case: usize, is_odd: bool) -> Sm
 fn every_argument_counts() {
     for_seeds(66, |random| {
         let case = random.0 as usize % CASES.len();
-        let body = async |pe: &Pe, waiter: &Waiter, is_odd| disagree(pe, waiter, case, is_odd).await;
+        let body =
+            async |pe: &Pe, waiter: &Waiter, is_odd| disagree(pe, waiter, case, is_odd).await;
         let report = report(&layout(random), random, body);
         assert!(CASES[case].iter().all(|side| report.contains(side)), "case {case}: {report}");
     });

@@ -61,7 +61,8 @@ fn a_late_put_to_a_destroyed_space_never_lands_in_its_successor() {
         let (cluster, len) = (Cluster::new(&[0, 1], profile, random), random.pick(&[8, 40_000]));
         let (owner, call) = (&cluster.pes[1], cluster.pes[1].call(c"test"));
         let create = || {
-            let space = owner.created.create(call, owner.teams.shared(), len, Ok(Side::Host)).unwrap();
+            let space =
+                owner.created.create(call, owner.teams.shared(), len, Ok(Side::Host)).unwrap();
             let start = Place { space: space.view().id, offset: 0 };
             assert_eq!(put(&cluster, start, &vec![0; len]), None);
             (space, start)

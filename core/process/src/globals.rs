@@ -1,0 +1,103 @@
+//! The process-wide state: the current PE, and what outlives it.
+
+use std::fmt::Display;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use symheap_base::{Error, Level, Routine, log, report};
+use symheap_job::{self as job, Control, Job, Membership};
+use symheap_memory::Statics;
+use symheap_proxy::Proxy;
+use symheap_proxy::sync::Uncancellable;
+use symheap_runtime::Pe;
+
+/// What lasts from an init to its finalize.
+pub struct Running {
+    // The proxy stops before the PE is freed.
+    pub proxy: Proxy,
+    pub pe: Arc<Pe>,
+    pub control: Arc<Control>,
+    /// Inits that no finalize has matched yet.
+    pub depth: u32,
+    pub prints_stats: bool,
+    pub implicit_finalize: bool,
+}
+
+/// These two last from the first init until the process exits.
+pub static MEMBERSHIP: OnceCell<Membership> = OnceCell::new();
+pub static STATICS: OnceCell<Statics> = OnceCell::new();
+/// Held throughout an init or a finalize.
+pub static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
+/// Apart from `RUNNING`, because a failure may come while init or finalize holds that.
+pub static CONTROL: Mutex<Option<Arc<Control>>> = Mutex::new(None);
+/// The PE in `RUNNING`, for calls to find without a lock.
+pub static CURRENT: AtomicPtr<Pe> = AtomicPtr::new(ptr::null_mut());
+/// Set in a forked child, which is not a PE. Relaxed: the child has one thread then.
+pub static FORKED: AtomicBool = AtomicBool::new(false);
+/// Set once the job is ending, when exit handlers that finalize must not wait for anyone. Relaxed:
+/// they run on the thread that set it.
+pub static EXITING: AtomicBool = AtomicBool::new(false);
+
+/// The PE, if the library is initialized.
+///
+/// # Safety
+/// The reference is not used after the last finalize.
+#[inline(always)]
+pub unsafe fn current<'a>() -> Option<&'a Pe> {
+    // SAFETY: `RUNNING` keeps the PE until then. Acquire pairs with the release in `init`.
+    unsafe { CURRENT.load(Acquire).as_ref() }
+}
+
+/// Why there is no current PE.
+#[cold]
+pub fn absence() -> Error {
+    match MEMBERSHIP.get() {
+        _ if FORKED.load(Relaxed) => Error::Forked,
+        Some(_) => Error::Finalized,
+        None => Error::NotInitialized,
+    }
+}
+
+/// This PE's number and the job's size, from the first init on.
+pub fn identity() -> Option<(u32, u32)> {
+    MEMBERSHIP.get().map(|membership| (membership.me, membership.layout.npes()))
+}
+
+/// This PE's number for a message, at any time.
+pub fn own_number() -> u32 {
+    identity().map_or_else(job::launcher_rank, |(me, _)| me)
+}
+
+/// This process's PE and the job's size, before init too.
+pub fn own_place() -> (u32, u32) {
+    identity().unwrap_or_else(|| (job::launcher_rank(), job::launcher_size()))
+}
+
+/// Whether the job has ended, and this process is running its exit handlers.
+pub fn is_exiting() -> bool {
+    EXITING.load(Relaxed)
+}
+
+/// The control channel, if this process may still use it.
+pub fn control() -> Option<Arc<Control>> {
+    (!FORKED.load(Relaxed) && !is_exiting()).then(|| CONTROL.lock().clone())?
+}
+
+/// Reports an error, once for the job, and ends every PE.
+#[cold]
+pub fn fail(routine: Routine, error: impl Display) -> ! {
+    let _guard = Uncancellable::new();
+    let report = report(own_number(), routine, error);
+    if let Some(control) = control() {
+        control.fail(report);
+    }
+    job::flush_streams();
+    if job::claim_report() {
+        log(Level::Error, report);
+    }
+    job::exit_now(1)
+}
