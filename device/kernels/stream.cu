@@ -17,7 +17,7 @@ INTERPRETER(strided)
 INTERPRETER(word)
 INTERPRETER(wait)
 INTERPRETER(sync)
-INTERPRETER(exchange)
+INTERPRETER(movement)
 INTERPRETER(reduce)
 
 extern "C" __global__ void __launch_bounds__(symheap::detail::FOLD_THREADS)

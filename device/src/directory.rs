@@ -1,10 +1,11 @@
-//! How kernels find a created space from an address, in a few loads however many there are.
+//! Builds the hash table in which a kernel finds a created space from an address, in a few loads
+//! however many spaces there are. `find`, in the headers' `call.hpp`, reads it.
 
 use std::ops::Range;
 
 use crate::state::{DIRECTORY_SLOTS, EXTENT_BYTES, SLOT_BYTES};
 
-/// A space's word in `SpaceTable::extents`.
+/// The value of a space's word in `SpaceTable::extents`.
 pub fn extent(bytes: &Range<usize>) -> u64 {
     let (start, end) = (bytes.start / EXTENT_BYTES, bytes.end.div_ceil(EXTENT_BYTES));
     u64::from(start as u32) | ((end - start) as u64) << 32
@@ -19,13 +20,14 @@ impl Default for Directory {
     }
 }
 
+/// The slot for the addresses whose quotient by `SLOT_BYTES` is `unit`.
 fn slot(unit: usize) -> usize {
     unit as u32 as usize % DIRECTORY_SLOTS
 }
 
 impl Directory {
-    /// Lists exactly these spaces, which come by rising index. Returns the first slot that has
-    /// changed, and the words from there to the last that has.
+    /// Rebuilds the directory for these spaces, which come by rising index. Returns the first slot
+    /// that has changed, and the words from there to the last slot that has.
     pub fn list(&mut self, spaces: impl Iterator<Item = (usize, Range<usize>)>) -> (usize, &[u64]) {
         let old = std::mem::take(self).0;
         for (index, bytes) in spaces {

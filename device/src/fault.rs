@@ -1,114 +1,24 @@
-//! How a kernel reports bad input: in `Rings::fault`, whose payload is a `Routine`, a `Fault`, and
-//! the fault's two values.
+//! Turns a kernel's report of bad input into the error that the same call would have had on the
+//! host.
+//!
+//! A kernel writes the report to `Rings::fault`. Its payload is a `Routine`, a `Fault`, and the
+//! fault's two values. The headers' copy of these definitions is generated from this file.
 
 #![allow(dead_code, reason = "only the headers construct these values")]
-
-use std::fmt;
 
 use bytemuck::Contiguous;
 use symheap_core::{Error, Side, Spaces};
 use symheap_proxy::ring::{ARGUMENT_WORDS, Entry};
 
-/// In a collective's signature: its meeting carries the call's arguments.
+use crate::names;
+use crate::routine::Routine;
+
+/// Set in a collective's signature if its exchange carries the call's arguments.
 pub const HAS_ARGUMENTS: u64 = 0x8000;
-/// In the detail of a reduction: each member gets one piece of the result.
+/// Set in a reduction's signature, beside the type, if each member gets one piece of the result.
 pub const SCATTERED: u32 = 0x100;
-/// In a team's handle: the low half is a vendor's number for it. No live team has this bit.
+/// Set in a team's handle if its low half is a vendor's number that names no team.
 pub const NUMBERED: u64 = 0x8000_0000_0000_0000;
-
-/// The call that a kernel made. Its name in the headers is this one in snake case.
-#[repr(u8)]
-#[derive(Clone, Copy, Debug, Contiguous)]
-pub enum Routine {
-    Put,
-    PutNbi,
-    Get,
-    GetNbi,
-    P,
-    G,
-    Iput,
-    Iget,
-    Ibput,
-    Ibget,
-    PutSignal,
-    PutSignalNbi,
-    GetSignalNbi,
-    SignalSet,
-    SignalAdd,
-    SignalFetch,
-    SignalWaitUntil,
-    AtomicSet,
-    AtomicFetch,
-    AtomicFetchNbi,
-    AtomicSwap,
-    AtomicSwapNbi,
-    AtomicCompareSwap,
-    AtomicCompareSwapNbi,
-    AtomicInc,
-    AtomicFetchInc,
-    AtomicFetchIncNbi,
-    AtomicAdd,
-    AtomicFetchAdd,
-    AtomicFetchAddNbi,
-    AtomicAnd,
-    AtomicFetchAnd,
-    AtomicFetchAndNbi,
-    AtomicOr,
-    AtomicFetchOr,
-    AtomicFetchOrNbi,
-    AtomicXor,
-    AtomicFetchXor,
-    AtomicFetchXorNbi,
-    WaitUntil,
-    WaitUntilAll,
-    WaitUntilAllVector,
-    WaitUntilAny,
-    WaitUntilAnyVector,
-    WaitUntilSome,
-    WaitUntilSomeVector,
-    Test,
-    TestAll,
-    TestAllVector,
-    TestAny,
-    TestAnyVector,
-    TestSome,
-    TestSomeVector,
-    Fence,
-    Quiet,
-    Ptr,
-    TeamPtr,
-    TeamMyPe,
-    TeamNPes,
-    TeamTranslatePe,
-    Sync,
-    SyncAll,
-    Barrier,
-    BarrierAll,
-    Broadcast,
-    Collect,
-    Fcollect,
-    Alltoall,
-    Alltoalls,
-    AndReduce,
-    OrReduce,
-    XorReduce,
-    MaxReduce,
-    MinReduce,
-    SumReduce,
-    ProdReduce,
-    SumInscan,
-    SumExscan,
-}
-
-impl fmt::Display for Routine {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str("symheap::")?;
-        format!("{self:?}").char_indices().try_for_each(|(index, letter)| {
-            let gap = if index > 0 && letter.is_ascii_uppercase() { "_" } else { "" };
-            write!(out, "{gap}{}", letter.to_ascii_lowercase())
-        })
-    }
-}
 
 /// What was wrong with the call.
 #[repr(u8)]
@@ -137,27 +47,23 @@ pub enum Fault {
     NullIndices,
     NullValues,
     NullFetch,
-    /// Values: this PE's signature, and that of the entry's PE. From the low end, a signature is 15
-    /// bits of a size, `HAS_ARGUMENTS`, a root, a type or a width of 32 bits, and a `Routine`. The
-    /// arguments are `dest`, the whole size, and then `source` or the two strides.
+    /// Members of a team made different calls. Values: this PE's signature, and that of the entry's
+    /// PE. From the low end, a signature has 15 bits of a size, `HAS_ARGUMENTS`, 32 bits for a
+    /// root, a type or a width, and a `Routine`. The arguments are `dest`, the whole size, and then
+    /// `source` or the two strides.
     Mismatch,
     /// No fault: the kernel ends the job. Values: the status.
     GlobalExit,
 }
 
-pub fn name(routine: u64) -> String {
-    let routine = u8::try_from(routine).ok().and_then(Routine::from_integer);
-    routine.map_or("a kernel".into(), crate::names::of)
-}
-
-/// A collective in words, and its `dest` and `source`.
+/// Describes a collective for a message. Also returns its `dest` and `source`.
 fn collective(signature: u64, arguments: [u64; ARGUMENT_WORDS]) -> (String, [u64; 2]) {
     let (detail, routine) = ((signature >> 16) as u32, (signature >> 48) as u8);
     let [dest, size, source, last] = match signature & HAS_ARGUMENTS {
         0 => [0, signature % HAS_ARGUMENTS, 0, 0],
         _ => arguments,
     };
-    let name = name(routine.into());
+    let name = names::of_number(routine.into());
     let words = match Routine::from_integer(routine) {
         Some(Routine::Sync) => "a barrier or sync".into(),
         Some(Routine::Collect) => return (name, [dest, 0]),
@@ -225,5 +131,5 @@ pub fn explain(
         None => Error::Device(format!("unknown fault {fault}; look for a stray write in a kernel")),
     };
     // A fault ends the job, so this leaks once.
-    (name(routine).leak(), error)
+    (names::of_number(routine).leak(), error)
 }

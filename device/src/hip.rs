@@ -1,7 +1,6 @@
-//! HIP kernels, on a heap in pinned host memory. The headers lend the HIP runtime's calls, so the
-//! library loads nothing.
+//! The HIP back end. It has no GPU heap: kernels use the host's spaces, pinned. The library loads
+//! no HIP library, and reaches the program's own HIP runtime through callbacks into the headers.
 
-use std::ffi::{CStr, c_char};
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -9,35 +8,32 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use symheap_core::{Error, Pe, Result};
 
-use crate::kernels::Kernels;
-use crate::pages::Pages;
+use crate::kernels::{Kernels, second_device};
+use crate::mmap::Pages;
+use crate::outcome::{self, Outcome};
+use crate::region::Region;
 use crate::runtime::{HostMemory, Runtime};
-use crate::second_device;
 use crate::state::State;
 
-/// As `symheap/device/base.hpp` declares it.
+/// The callbacks, which `symheap/device/base.hpp` declares and describes. Only C++ makes this.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct HipCalls {
-    allocate: unsafe extern "C" fn(start: &mut usize, bytes: usize) -> *const c_char,
-    free: unsafe extern "C" fn(start: usize) -> *const c_char,
-    copy: unsafe extern "C" fn(dest: usize, source: usize, bytes: usize) -> *const c_char,
-    pin: unsafe extern "C" fn(start: usize, bytes: usize) -> *const c_char,
-    unpin: unsafe extern "C" fn(start: usize) -> *const c_char,
-    drain: unsafe extern "C" fn() -> *const c_char,
+    allocate: extern "C" fn(start: &mut usize, bytes: usize) -> Outcome,
+    free: unsafe extern "C" fn(start: usize) -> Outcome,
+    copy: unsafe extern "C" fn(dest: usize, source: usize, bytes: usize) -> Outcome,
+    pin: unsafe extern "C" fn(start: usize, bytes: usize) -> Outcome,
+    unpin: extern "C" fn(start: usize) -> Outcome,
+    drain: extern "C" fn() -> Outcome,
 }
 
-/// # Safety
-/// `reason` is null or a C string.
-unsafe fn check(action: &str, reason: *const c_char) -> Result<()> {
-    if reason.is_null() {
-        return Ok(());
-    }
-    // SAFETY: by the contract.
-    let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
-    Err(Error::Device(format!(
-        "HIP cannot {action}: {reason}; check the GPU with rocm-smi, and earlier kernels for errors"
-    )))
+fn check(action: &str, outcome: Outcome) -> Result<()> {
+    outcome::check(outcome).map_err(|reason| {
+        Error::Device(format!(
+            "HIP cannot {action}: {reason}; check the GPU with rocm-smi, and earlier kernels for \
+             errors"
+        ))
+    })
 }
 
 struct Hip {
@@ -45,11 +41,13 @@ struct Hip {
     device: i32,
     native_atomics: bool,
     state: usize,
+    /// The device memory to free when this drops, and the start of each range to unpin.
     allocations: Mutex<Vec<usize>>,
     pinned: Mutex<Vec<usize>>,
     pages: Pages,
 }
 
+/// `native_atomics` says whether the GPU's atomics on host memory are atomic against the CPU's.
 pub fn attach_hip(
     pe: &Pe,
     device: i32,
@@ -62,45 +60,46 @@ pub fn attach_hip(
     let (allocations, pinned, pages) = Default::default();
     let mut hip = Hip { calls, device, native_atomics, state: 0, allocations, pinned, pages };
     hip.state = hip.allocate(size_of::<State>())?;
+    // The state is never freed.
     hip.allocations.get_mut().clear();
-    // SAFETY: the call has no conditions.
-    let synchronize = move || unsafe { (calls.drain)() }.is_null();
-    pe.watch_gpu(Some(Arc::new(synchronize)));
+    pe.watch_gpu(Some(Arc::new(move || outcome::check((calls.drain)()).is_ok())));
     Kernels::attach(pe, Arc::new(hip), None)
 }
 
-impl Runtime for Hip {
+// SAFETY: the headers' `allocate` and `Pages` give zeroed memory, which only `drop` frees.
+unsafe impl Runtime for Hip {
     fn state(&self) -> usize {
         self.state
     }
 
     fn allocate(&self, bytes: usize) -> Result<usize> {
         let mut start = 0;
-        // SAFETY: the headers' calls return what `check` takes, here and below.
-        unsafe { check("allocate device memory", (self.calls.allocate)(&mut start, bytes)) }?;
+        check("allocate device memory", (self.calls.allocate)(&mut start, bytes))?;
         self.allocations.lock().push(start);
         Ok(start)
     }
 
     fn allocate_shared(&self, bytes: usize) -> Result<NonNull<u8>> {
         let start = self.pages.zeroed(bytes)?;
-        // SAFETY: the pages are new, and are unpinned before they are unmapped.
+        // SAFETY: the pages are new, and `drop` unpins them before they are unmapped.
         unsafe { self.pin(start.addr().get()..start.addr().get() + bytes) }.map(|()| start)
     }
 
-    unsafe fn write(&self, to: usize, words: &[u64]) -> Result<()> {
-        // SAFETY: passed on from the caller.
-        unsafe { check("copy", (self.calls.copy)(to, words.as_ptr() as usize, size_of_val(words))) }
+    fn write(&self, to: Region, words: &[u64]) -> Result<()> {
+        let (dest, source) = (to.address_of_words(words.len()), words.as_ptr() as usize);
+        // SAFETY: both sides hold the words, and the callback returns when the copy has finished.
+        check("copy", unsafe { (self.calls.copy)(dest, source, size_of_val(words)) })
     }
 
-    unsafe fn read(&self, from: usize) -> Result<u64> {
-        let mut word = 0u64;
-        // SAFETY: passed on from the caller, and the word outlives the copy.
-        unsafe { check("copy", (self.calls.copy)(&raw mut word as usize, from, 8)) }.map(|()| word)
+    fn read(&self, from: Region) -> Result<u64> {
+        let (mut word, source) = (0u64, from.address_of_words(1));
+        // SAFETY: both sides hold a word, and the callback returns when the copy has finished.
+        check("copy", unsafe { (self.calls.copy)(&raw mut word as usize, source, 8) })?;
+        Ok(word)
     }
 
     fn host_memory(&self) -> HostMemory {
-        if self.native_atomics { HostMemory::Atomic } else { HostMemory::Reachable }
+        HostMemory::new(true, self.native_atomics)
     }
 
     fn must_pin(&self) -> bool {
@@ -108,31 +107,30 @@ impl Runtime for Hip {
     }
 
     unsafe fn pin(&self, pages: Range<usize>) -> Result<()> {
-        // SAFETY: passed on from the caller.
-        unsafe { check("pin host memory", (self.calls.pin)(pages.start, pages.len())) }?;
+        // SAFETY: the caller keeps the pages mapped while they are pinned.
+        check("pin host memory", unsafe { (self.calls.pin)(pages.start, pages.len()) })?;
         self.pinned.lock().push(pages.start);
         Ok(())
     }
 
-    unsafe fn unpin(&self, start: usize) -> Result<()> {
+    fn unpin(&self, start: usize) -> Result<()> {
         self.pinned.lock().retain(|pinned| *pinned != start);
-        // SAFETY: passed on from the caller.
-        unsafe { check("unpin a space", (self.calls.unpin)(start)) }
+        check("unpin a space", (self.calls.unpin)(start))
     }
 
     fn drain(&self) -> Result<()> {
-        // SAFETY: the call has no conditions.
-        unsafe { check("wait for the GPU", (self.calls.drain)()) }
+        check("wait for the GPU", (self.calls.drain)())
     }
 }
 
 impl Drop for Hip {
     fn drop(&mut self) {
-        // SAFETY: kernels are drained, and later ones stop at the detached state. A call fails
-        // only if the device is broken, and its resources go with it.
-        unsafe {
-            self.pinned.get_mut().iter().for_each(|start| _ = (self.calls.unpin)(*start));
-            self.allocations.get_mut().iter().for_each(|start| _ = (self.calls.free)(*start));
+        // A call fails only if the device is broken, and its resources go with it.
+        self.pinned.get_mut().iter().for_each(|start| _ = (self.calls.unpin)(*start));
+        for start in self.allocations.get_mut() {
+            // SAFETY: `allocate` gave it. Kernels have ended, and later ones stop at the detached
+            // state.
+            unsafe { (self.calls.free)(*start) };
         }
     }
 }

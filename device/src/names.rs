@@ -1,16 +1,17 @@
-//! What messages call a kernel's routine.
+//! Spells the name of a kernel's routine for a message, as the program would have written it.
 //!
-//! A kernel reports a number, which is the same by every set of names, and on a stream or off it.
-//! So the host notes which the program has used, and a message gives each name that it can have been.
+//! A kernel reports only a number, which is the same for symheap's, NVSHMEM's and Intel SHMEM's
+//! name, and whether or not the call was queued on a stream. So the host notes which of those APIs
+//! the program has used, and a message gives every name that the call can have had.
 
 use bytemuck::Contiguous;
 use symheap_core::{Api, ApiSet};
 
-use crate::fault::Routine;
+use crate::routine::Routine;
 
-/// Those by which kernels have been attached.
+/// The APIs through which the program has attached kernels.
 static ATTACHED: ApiSet = ApiSet::new();
-/// By routine: those by which it has been queued.
+/// For each routine, the APIs through which the program has queued it on a stream.
 static QUEUED: [ApiSet; ROUTINES] = [const { ApiSet::new() }; ROUTINES];
 const ROUTINES: usize = Routine::MAX_VALUE as usize + 1;
 
@@ -38,7 +39,13 @@ fn spelling(api: Api, routine: Routine, is_queued: bool) -> String {
     format!("{library}{x}_{name}{}", if is_queued { suffix } else { "" })
 }
 
-pub(crate) fn of(routine: Routine) -> String {
+/// The name of a routine whose number a kernel has written, and which may therefore be no routine.
+pub(crate) fn of_number(routine: u64) -> String {
+    let routine = u8::try_from(routine).ok().and_then(Routine::from_integer);
+    routine.map_or("a kernel".into(), of)
+}
+
+fn of(routine: Routine) -> String {
     let mut names = Vec::new();
     for api in Api::ALL {
         let used = [(true, &QUEUED[routine as usize]), (false, &ATTACHED)];

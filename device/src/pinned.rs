@@ -1,4 +1,7 @@
-//! Which host pages are registered with the GPU. Registering pins, so it follows a space's use.
+//! Tracks which host pages have been registered with a GPU's driver, and decides which to add.
+//!
+//! Registering pins the pages and is slow, so it follows a space's growth. The driver may refuse,
+//! and kernels then reach the rest of the space through the proxy.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -8,26 +11,28 @@ use symheap_core::{STATICS, SpaceView};
 use crate::state::{PIECE_COUNT, SPACE_COUNT};
 use crate::variables::{pieces, variables};
 
-/// What is tried of static data that the driver has refused whole.
+/// The bytes of static data to try once the driver has refused all of it.
 const SMALL_STATICS: usize = 8 << 20;
 
 /// What kernels can reach of one of the library's spaces.
 #[derive(Clone)]
 pub struct Reach {
-    /// The bytes from its start that are pinned in every copy.
+    /// How many bytes from the space's start are pinned in every PE's copy on this node.
     pub everywhere: usize,
-    /// All that is pinned of this PE's own.
+    /// The ranges that are pinned in this PE's own copy.
     pub own: Vec<Range<usize>>,
 }
 
-/// Regions that grow at their end. Each is registered in pieces, which must not overlap and cannot
-/// be merged while kernels run.
+/// The registered part of each copy of a space, which grows at its end. Each growth is registered
+/// as a piece of its own, because pieces must not overlap and cannot be merged while kernels run.
 pub struct Pinned {
     page: usize,
-    /// By region's start: the end of its registered part.
+    /// For the copy that starts at each address, the end of its registered part.
     ends: HashMap<usize, usize>,
-    /// By region's start: the fewest bytes that were refused. A refusal can take seconds.
+    /// Likewise, the fewest bytes that were refused. No more is tried, since a refusal can take
+    /// seconds.
     refused: HashMap<usize, usize>,
+    /// The most static data to pin, and what was pinned of it, which is decided once.
     static_limit: usize,
     statics: Option<Reach>,
 }
@@ -37,7 +42,7 @@ impl Pinned {
         Self { page, ends: HashMap::new(), refused: HashMap::new(), static_limit, statics: None }
     }
 
-    /// Has `register` add whatever is missing from the first `bytes` of the region at `start`.
+    /// Has `register` add whatever is missing from the first `bytes` of the copy at `start`.
     pub fn cover<E>(
         &mut self,
         start: usize,
@@ -80,6 +85,7 @@ impl Pinned {
         self.statics.insert(reach).clone()
     }
 
+    /// Registers as long a prefix as it can of this PE's copy, and then of its neighbours'.
     fn prefix<E>(
         &mut self,
         view: SpaceView,
@@ -94,6 +100,7 @@ impl Pinned {
         Reach { everywhere, own: Vec::from_iter(Some(view.base..view.base + own)) }
     }
 
+    /// Registers all of the static data if it can, and otherwise the pieces with small variables.
     fn choose_statics<E>(
         &mut self,
         view: SpaceView,
@@ -108,7 +115,8 @@ impl Pinned {
             }
             limit = SMALL_STATICS;
         }
-        // The other spaces have a piece each, and the list ends with zeros.
+        // Leave room in the kernels' list for a piece of each other space, and for the closing
+        // zeros.
         let most = PIECE_COUNT - SPACE_COUNT;
         let mut own =
             pieces(view.base..view.base + view.size, variables(), (limit, most), self.page);
@@ -116,7 +124,8 @@ impl Pinned {
         Reach { everywhere: 0, own }
     }
 
-    /// Returns whether any of the region at `start`, which is on a page's edge, was registered.
+    /// Forgets the copy at `start`, which is page-aligned. Returns whether any of it was
+    /// registered.
     pub fn forget(&mut self, start: usize) -> bool {
         self.refused.remove(&start);
         self.ends.remove(&start).is_some_and(|end| end > start)

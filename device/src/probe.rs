@@ -1,6 +1,5 @@
 //! What `symheap info` asks of the back ends: the GPUs that they see, and a put through a ring.
 
-use std::ffi::c_char;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
@@ -8,26 +7,16 @@ use symheap_core::{Pe, Result};
 use symheap_proxy::descriptor::{Descriptor, Op};
 use symheap_proxy::ring::{Entry, Local};
 
-use crate::{attach_host_threads, cuda, level_zero};
+pub use crate::inventory::Inventory;
+use crate::system::attach_host_threads;
+use crate::{cuda, level_zero};
 
-/// What a GPU driver has to offer.
-pub struct Inventory {
-    pub version: String,
-    pub gpus: Vec<String>,
-}
-
-/// A driver's string, which ends at its first zero.
-pub(crate) fn text(letters: &[c_char]) -> String {
-    let bytes: &[u8] = bytemuck::cast_slice(letters);
-    String::from_utf8_lossy(bytes.split(|byte| *byte == 0).next().unwrap_or_default()).into()
-}
-
-/// Loads and starts the driver. An error says what is missing.
+/// Loads and starts the CUDA driver. An error says what is missing.
 pub fn cuda() -> Result<Inventory, String> {
     cuda::inventory().map_err(|error| error.to_string())
 }
 
-/// As for `cuda`.
+/// Loads and starts Level Zero. An error says what is missing.
 pub fn level_zero() -> Result<Inventory, String> {
     level_zero::inventory()
 }
@@ -45,7 +34,7 @@ pub unsafe fn put_through_ring(pe: &Pe, dest: usize, value: u64, target: u32) ->
     // SAFETY: this platform's state is in host memory, and the caller is its only producer.
     let (ring, tickets) = unsafe {
         let state = state.as_ref();
-        (&(*state.rings).rings[0], &mut (*state.words).producers[0].tickets)
+        (&(*state.rings).rings[0], &mut (*state.counters).producers[0].tickets)
     };
     // Every earlier ticket has completed, so the slot is free. No quiet need cover this one.
     ring.publish(*tickets, &entry, Relaxed);

@@ -1,4 +1,5 @@
-//! What a platform's back end supplies, so that the rest is written once.
+//! The trait that every platform's back end implements: how to allocate, write and pin the memory
+//! that its kernels use. `memory` gives that memory types, and `kernels` does the rest.
 
 use std::any::Any;
 use std::ops::Range;
@@ -6,23 +7,39 @@ use std::ptr::NonNull;
 
 use symheap_core::Result;
 
+use crate::region::Region;
 use crate::state::State;
 
 /// What kernels can do with the spaces in host memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum HostMemory {
     Unreachable,
-    /// Load and store, at the host's addresses, once the pages are pinned.
+    /// They can load and store, at the host's addresses, once the pages are pinned.
     Reachable,
-    /// Also read-modify-write, atomically against the CPU.
+    /// They can also read-modify-write, atomically against the CPU.
     Atomic,
 }
 
-/// Memory that kernels use. Only the program's threads call these, never the proxy, and on
-/// a GPU any may wait for the program's kernels. Dropping it frees and unpins
-/// everything.
-pub trait Runtime: Any + Send + Sync {
-    /// Room for a `State`, zeroed at first and never freed: a late kernel must find it detached.
+impl HostMemory {
+    pub fn new(is_reachable: bool, has_atomics: bool) -> Self {
+        match (is_reachable, has_atomics) {
+            (false, _) => Self::Unreachable,
+            (true, false) => Self::Reachable,
+            (true, true) => Self::Atomic,
+        }
+    }
+}
+
+/// A platform's memory. On a GPU any method may wait for the program's kernels, so only the
+/// program's threads call them, never the proxy. Dropping the runtime frees and unpins everything.
+///
+/// # Safety
+/// `state`, `allocate` and `allocate_shared` return the memory that they describe, and it stays
+/// allocated until the runtime is dropped. `write` and `read` pass their region to no other
+/// runtime.
+pub unsafe trait Runtime: Any + Send + Sync {
+    /// The address of room for a `State`, which starts as zeros. It is never freed, because a
+    /// kernel that runs after finalize must find it detached.
     fn state(&self) -> usize;
 
     /// Gives the state to kernels that keep a copy of their own. It is called when attaching ends,
@@ -31,30 +48,28 @@ pub trait Runtime: Any + Send + Sync {
         Ok(())
     }
 
-    /// Zeroed memory that only kernels touch. It is asked for only while attaching.
+    /// Allocates zeroed memory that only kernels load and store. It is called only while attaching.
     fn allocate(&self, bytes: usize) -> Result<usize>;
 
-    /// Zeroed, page-aligned host memory that kernels see at the same address. Likewise.
+    /// Allocates zeroed, page-aligned host memory that kernels see at the same address. It too is
+    /// called only while attaching.
     fn allocate_shared(&self, bytes: usize) -> Result<NonNull<u8>>;
 
-    /// Returns when kernels can see the words. Each word changes in one piece.
-    ///
-    /// # Safety
-    /// The range lies in `state`, in what `allocate` gave, or in a space that kernels can reach.
-    unsafe fn write(&self, to: usize, words: &[u64]) -> Result<()>;
+    /// Copies words to the start of a region, and returns when kernels can see them. No kernel sees
+    /// half of a word.
+    fn write(&self, to: Region, words: &[u64]) -> Result<()>;
 
-    /// # Safety
-    /// As for `write`.
-    unsafe fn read(&self, from: usize) -> Result<u64>;
+    /// Reads the first word of a region.
+    fn read(&self, from: Region) -> Result<u64>;
 
     fn host_memory(&self) -> HostMemory;
 
-    /// Whether `pin` does anything.
+    /// Whether kernels reach host pages only after `pin`.
     fn must_pin(&self) -> bool {
         false
     }
 
-    /// Opens host pages to kernels. Most platforms that reach host memory reach every page as it is.
+    /// Registers host pages with the GPU's driver, so that kernels can reach them.
     ///
     /// # Safety
     /// The pages stay mapped until they are unpinned or the runtime drops. None is pinned already.
@@ -62,11 +77,8 @@ pub trait Runtime: Any + Send + Sync {
         Ok(())
     }
 
-    /// Undoes the `pin` that began at `start`. The driver may wait for running kernels.
-    ///
-    /// # Safety
-    /// No kernel uses the pages again.
-    unsafe fn unpin(&self, _start: usize) -> Result<()> {
+    /// Undoes the `pin` that began at `start`. A kernel that touches the pages afterwards faults.
+    fn unpin(&self, _start: usize) -> Result<()> {
         Ok(())
     }
 

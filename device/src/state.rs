@@ -1,49 +1,56 @@
-//! What a kernel reads to find everything else. The device headers' copy is generated from it.
+//! The layout of all that kernels read to find everything else: the `State`, the tables of spaces,
+//! teams and contexts, the kernels' own counters, and the records that they write for the watchdog.
+//!
+//! The headers' `layout.hpp` is generated from this file, with its comments.
 
 use std::ptr;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use symheap_proxy::descriptor::SpaceId;
 use symheap_proxy::gpu::Inbox;
 use symheap_proxy::ring::{CELL_COUNT, RING_COUNT, Rings};
 
-/// Headers and library must agree on this. Raise it with any change to the generated header.
-pub const ABI_VERSION: u32 = 6;
-/// The library's spaces that a kernel can address.
+/// Headers and library must agree on this. Raise it with any change to a layout in the generated
+/// header, or to the entry points and kernels that the headers name.
+pub const ABI_VERSION: u32 = 7;
+/// How many of the library's own spaces a kernel can address.
 pub const SPACE_COUNT: usize = 3;
-/// A created space's index is the low byte of its id, from this up.
+/// The lowest index of a created space. Its index is its id modulo `INDEX_COUNT`.
 pub const FIRST_CREATED: usize = SPACE_COUNT + 1;
 pub const INDEX_COUNT: usize = 256;
-/// A library's space that is not all pinned on every PE of the node has two more entries, at its
-/// index plus these. One is for what is pinned only in this PE's own copy, and one for the rest.
+/// One of the library's spaces that is not all pinned on every PE of the node has two more entries.
+/// That at its index plus `OWN_ONLY` is for what is pinned only in this PE's own copy, and that at
+/// its index plus `UNPINNED` is for the rest.
 pub const OWN_ONLY: usize = INDEX_COUNT;
 pub const UNPINNED: usize = OWN_ONLY + SPACE_COUNT;
 pub const ENTRY_COUNT: usize = UNPINNED + SPACE_COUNT;
-/// Room for `SpaceTable::pinned`.
+/// The length of `SpaceTable::pinned`.
 pub const PIECE_COUNT: usize = 64;
-/// Set in `Space::size` while direct operations are counted. So one load gives a call both.
+/// Set in `Space::size` while direct operations are counted. It shares that word so that one load
+/// gives a call both.
 pub const COUNTED: u64 = 0x8000_0000_0000_0000;
-/// Set there by a kernel that polls, and cleared by the next that does anything else.
+/// Set in `Space::size` by a kernel that polls, and cleared by the next call that does anything
+/// else there. So while it stays set, kernels have only polled.
 #[allow(dead_code, reason = "only the headers use it")]
-pub const WATCHED: u64 = 0x4000_0000_0000_0000;
+pub const ONLY_POLLED: u64 = 0x4000_0000_0000_0000;
 /// An address is in slot `(address / SLOT_BYTES) as u32 % DIRECTORY_SLOTS` of the directory. The
 /// count is prime, since spaces tend to lie a power of two apart.
 pub const DIRECTORY_SLOTS: usize = 4093;
 pub const SLOT_BYTES: usize = 2097152;
-/// The unit of an extent.
+/// The unit in which `SpaceTable::extents` gives starts and lengths.
 pub const EXTENT_BYTES: usize = 4096;
 /// The team with handle `h` is at index `(h - 1) % TEAM_COUNT`.
 pub const TEAM_COUNT: usize = 2048;
 /// The context with handle `h`, unless it is the default one, is at index `h % CONTEXT_COUNT`.
 pub const CONTEXT_COUNT: usize = 16384;
-/// Area `a` is this many bytes, from offset `a * AREA_BYTES` of `State::areas`. It is all zeros
-/// when its team is made.
+/// Each team has an *area* on each member, for its kernels' collectives. Area `a` is this many
+/// bytes, from offset `a * AREA_BYTES` of `State::areas`. It is all zeros when its team is made.
 pub const AREA_BYTES: usize = 4096;
-/// Lasting waits that can be on show at once.
+/// How many long waits kernels can record at once.
 pub const WAIT_COUNT: usize = 32;
-/// The samples of polls that the log keeps.
+/// How many samples of polls the log keeps.
 pub const POLL_COUNT: usize = 256;
-/// Blocks spread over these to count their polls, where they have no clock.
+/// On a platform with no clock, blocks count their polls in this many counters.
 pub const POLL_COUNTERS: usize = 64;
 /// The threads in a block of the service kernel.
 pub const SERVICE_THREADS: u32 = 256;
@@ -54,16 +61,18 @@ pub const SERVICE_THREADS: u32 = 256;
 pub struct Space {
     /// Where the program sees this PE's own copy.
     pub base: u64,
-    /// Bytes that are valid now, `COUNTED` and `WATCHED`. It may change while kernels run.
+    /// The bytes that are valid now, with the flags `COUNTED` and `ONLY_POLLED`. It may change
+    /// while kernels run.
     pub size: u64,
     pub id: SpaceId,
     /// Whether a kernel's read-modify-write on this PE's own copy is atomic against all others.
     pub own_atomics: bool,
-    /// Likewise on a neighbour's.
+    /// The same for a neighbour's copy.
     pub neighbour_atomics: bool,
     pub padding: u32,
 }
 
+/// One member of a team.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Member {
@@ -79,7 +88,7 @@ pub struct Member {
 pub struct Team {
     /// Its `shmem_team_t`, or 0 if there is no team here.
     pub handle: u64,
-    /// By rank.
+    /// The members, in rank order.
     pub members: *const Member,
     pub size: u32,
     pub rank: u32,
@@ -94,60 +103,63 @@ pub struct Team {
 pub struct Context {
     /// Its `shmem_ctx_t`, or 0 if there is no context here.
     pub handle: u64,
-    /// The index of its team, whose ranks it takes for PEs.
+    /// The index of its team. The context's calls name a PE by its rank there.
     pub team: u32,
     /// Its own ring, or 0 if it uses the shared ones.
     pub ring: u32,
 }
 
-/// A kernel's wait that has lasted, on show for the host's reports. Only the holder of its lock
-/// writes it.
+/// The record of a kernel's wait that has lasted long, for the watchdog. Only the holder of its
+/// lock in `KernelCounters::wait_locks` writes it.
 #[repr(C)]
 pub struct Wait {
-    /// Grows by one, with release, when a wait has been written here and when it ends.
-    pub turn: AtomicU32,
+    /// Odd while the record is valid. It grows by one, with release, when a wait has been written
+    /// here and when the wait ends.
+    pub sequence: AtomicU32,
     /// A `Routine`.
-    pub routine: u8,
+    pub routine: AtomicU8,
     /// A `SHMEM_CMP_` constant, or 0 in a collective.
-    pub compare: u8,
+    pub compare: AtomicU8,
     /// The bytes in a word, or 0 in a wait for the rest of a group.
-    pub width: u8,
-    pub is_signed: u8,
+    pub width: AtomicU8,
+    pub is_signed: AtomicU8,
     /// The first word that is awaited.
-    pub address: u64,
+    pub address: AtomicU64,
     /// What that word is compared with. In a collective, the team's handle.
-    pub value: u64,
-    /// How many words are watched. In a collective, the PE that is awaited. In a group, its size.
-    pub count: u64,
+    pub value: AtomicU64,
+    /// How many words are awaited. In a collective, the PE that is awaited. In a group, its size.
+    pub count: AtomicU64,
 }
 
 /// A sample of a call that found nothing, or changed nothing. Its fields are as a `Wait`'s.
 #[repr(C)]
-#[derive(Clone, Copy)]
 pub struct Poll {
-    pub routine: u8,
+    pub routine: AtomicU8,
     /// 0 for a fetch, which has no `is_signed`, `value` or `count`.
-    pub compare: u8,
-    pub width: u8,
-    pub is_signed: u8,
-    /// Whose word it is, in the world.
-    pub pe: u32,
-    pub address: u64,
-    pub value: u64,
-    pub count: u64,
-    /// The word, or a hash of the words.
-    pub seen: u64,
+    pub compare: AtomicU8,
+    pub width: AtomicU8,
+    pub is_signed: AtomicU8,
+    /// The PE whose word was polled, by its number in the world.
+    pub pe: AtomicU32,
+    pub address: AtomicU64,
+    pub value: AtomicU64,
+    pub count: AtomicU64,
+    /// The value that the poll saw, or a hash of the values if it tested several words.
+    pub seen: AtomicU64,
 }
 
-/// Only the holder of `poll_lock` writes the kernels' part. All zeros is the initial state.
+/// The log of sampled polls. Only the holder of `KernelCounters::poll_lock` writes the kernels'
+/// part. All zeros is the initial state.
 #[repr(C)]
 pub struct PollLog {
-    /// By the host: it grows to ask whether kernels have done more than poll since the last answer.
+    /// The host adds one to ask whether kernels have done more than poll since their last answer.
     pub question: AtomicU32,
     pub host_padding: [u32; 31],
-    /// Twice the latest question that has been answered, plus 1 if they have.
+    /// Twice the latest question that has been answered, plus 1 if kernels have done more than
+    /// poll.
     pub answer: AtomicU32,
-    /// The samples so far, with release. Sample `n` is at index `n % POLL_COUNT`.
+    /// How many samples have been logged, stored with release. Sample `n` is at index `n %
+    /// POLL_COUNT`.
     pub written: AtomicU32,
     pub polls: [Poll; POLL_COUNT],
 }
@@ -157,28 +169,28 @@ pub struct PollLog {
 pub struct Producer {
     /// The next ticket to hand out.
     pub tickets: u64,
-    /// `RING_SLOTS` more than a value that the ring's `consumed` has had, since reading the real
-    /// one may cross a bus. It is 0 until the ring is in use.
+    /// Tickets below this have a free slot. It caches the ring's `consumed` plus `RING_SLOTS`,
+    /// since reading that may cross a bus. It is 0 until the ring is in use.
     pub room: u64,
-    /// A value that the ring's `completed` has had.
+    /// A cached copy of the ring's `completed`, which may be stale.
     pub completed: u64,
     pub padding: [u64; 13],
 }
 
-/// The kernels' own end of the inbox, in the GPU's memory. It starts as zeros.
+/// How far kernels have got with the inbox. It is in the GPU's memory, and starts as zeros.
 #[repr(C)]
-pub struct InboxWords {
-    /// The orders that are claimed, and those that have taken effect.
+pub struct InboxProgress {
+    /// How many orders have been claimed, and how many have taken effect.
     pub next: u32,
     pub done: u32,
-    /// A value that the inbox's `published` has had lately.
+    /// A recent copy of the inbox's `published`.
     pub published: u32,
-    /// 1 while a waiter looks at the inbox.
+    /// 1 while a waiting kernel checks the inbox.
     pub lock: u32,
-    /// 1 if the last to look found orders unclaimed.
+    /// 1 if the last check found unclaimed orders.
     pub has_backlog: u32,
-    /// How often waiters have left an order to the service kernel since that last ran.
-    pub looks: u32,
+    /// How often waiting kernels have left an order to the service kernel since that last ran.
+    pub deferrals: u32,
     /// Counts the polls that found nothing.
     pub polls: u32,
 }
@@ -189,16 +201,22 @@ pub struct InboxWords {
 pub struct InboxAccess {
     /// Null unless the platform's GPU holds a heap.
     pub shared: *mut Inbox,
-    pub words: *mut InboxWords,
-    /// A wait first looks after this many polls, and then whenever their count has no bit of the mask.
-    pub first_look: u32,
-    pub look_mask: u32,
+    pub progress: *mut InboxProgress,
+    /// A wait first checks the inbox after this many polls, and from then on whenever their count
+    /// has no bit of `check_mask`.
+    pub first_check: u32,
+    pub check_mask: u32,
 }
+
+// SAFETY: its pointers are only addresses for kernels, to memory that belongs to no one thread.
+unsafe impl Send for InboxAccess {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for InboxAccess {}
 
 impl InboxAccess {
     /// cbindgen:ignore
     pub const NONE: Self =
-        Self { shared: ptr::null_mut(), words: ptr::null_mut(), first_look: 0, look_mask: 0 };
+        Self { shared: ptr::null_mut(), progress: ptr::null_mut(), first_check: 0, check_mask: 0 };
 }
 
 /// The service kernel's argument. It needs no state, so it can run in any context.
@@ -211,25 +229,26 @@ pub struct Service {
     pub padding: u32,
 }
 
-/// The words that only kernels write, so they can be in a GPU's memory. They start as zeros.
+/// The counters and locks that only kernels write, so they can be in a GPU's memory. They start as
+/// zeros.
 #[repr(C)]
-pub struct KernelWords {
+pub struct KernelCounters {
     pub producers: [Producer; RING_COUNT],
     /// A bit for each ring, set from before its first entry.
     pub rings_in_use: u32,
-    /// 1 while a kernel holds the cell of the same index.
+    /// 1 while a kernel holds the result cell of the same index.
     pub cell_locks: [u32; CELL_COUNT],
-    /// Likewise for the waits.
+    /// 1 while a kernel holds the `Wait` of the same index.
     pub wait_locks: [u32; WAIT_COUNT],
-    /// Operations by the direct route while `COUNTED` was set.
+    /// Counts the operations by the direct route while `COUNTED` is set.
     pub direct: AtomicU64,
-    /// Counts the searches for any word, so that each starts at a different one.
-    pub draws: u32,
+    /// Counts the calls of the `any` routines, so that each starts its search at a different word.
+    pub searches: u32,
     /// 1 for ever, once a kernel has begun to report bad input.
     pub fault_lock: u32,
     /// 1 while a kernel writes to the log of polls.
     pub poll_lock: u32,
-    /// The holder's copies of `PollLog::written`, and of the question that was last answered.
+    /// That lock's holder keeps here a copy of `PollLog::written`, and the last question answered.
     pub polls_logged: u32,
     pub question_answered: u32,
     /// Each counter is the first word of a cache line's worth.
@@ -241,14 +260,17 @@ pub struct KernelWords {
 pub struct SpaceTable {
     /// 1 for ever, once some of this PE's own symmetric memory may be out of kernels' reach.
     pub is_partial: u64,
-    /// By index: the library's spaces, the teams' areas, the created spaces, and `OWN_ONLY` on.
+    /// The spaces by index: the library's, the teams' areas, the created ones, and then the entries
+    /// from `OWN_ONLY` on.
     pub spaces: [Space; ENTRY_COUNT],
     /// The start and the end of each pinned piece of this PE's own copies, and then zeros.
     pub pinned: [[u64; 2]; PIECE_COUNT],
-    /// By index: a created space's start in the low half, cut to fit, and its length in the high
-    /// half; or 0. Being one word, it is safe to read while that space comes or goes.
+    /// For each index, a created space's start in the low half, truncated, and its length in the
+    /// high half, both in `EXTENT_BYTES`; or 0. Being one word, it is safe to read while that space
+    /// comes or goes.
     pub extents: [u64; INDEX_COUNT],
-    /// By slot: the created spaces there have indices from its low 16 bits to below the next 16.
+    /// For each slot, the range of indices of the created spaces that may be there: the first in
+    /// the low 16 bits, and one past the last in the next 16.
     pub directory: [u64; DIRECTORY_SLOTS],
 }
 
@@ -262,20 +284,25 @@ pub struct State {
     pub me: u32,
     pub npes: u32,
     pub rings: *mut Rings,
-    pub words: *mut KernelWords,
-    /// `WAIT_COUNT` of them, in host memory.
+    pub counters: *mut KernelCounters,
+    /// `WAIT_COUNT` records, in host memory.
     pub waits: *mut Wait,
     pub inbox: InboxAccess,
     pub teams: *const Team,
     pub contexts: *const Context,
     pub table: *mut SpaceTable,
-    /// At `index * npes + pe`: 1 more than the distance from this PE's copy of a space to that PE's,
-    /// or 0 if kernels cannot reach that one. Even this PE's own may be out of reach.
+    /// At `index * npes + pe`: 1 more than the distance from this PE's copy of a space to that
+    /// PE's, or 0 if kernels cannot reach that one. Even this PE's own may be out of reach.
     pub distances: *const u64,
-    /// Those of the library's spaces, as in the table.
+    /// The bases of the library's spaces, as in the table.
     pub bases: [u64; SPACE_COUNT],
     /// The base of the teams' areas. Kernels can always reach their own PE's copy.
     pub areas: u64,
-    /// In host memory.
+    /// The log is in host memory.
     pub polls: *mut PollLog,
 }
+
+// SAFETY: as for `InboxAccess`.
+unsafe impl Send for State {}
+// SAFETY: as for `InboxAccess`.
+unsafe impl Sync for State {}

@@ -1,4 +1,5 @@
-//! What the library knows of queued calls: their names, and how many jobs host streams hold.
+//! The library's small part in calls on streams, which the headers otherwise carry out: it supplies
+//! their names, and counts the jobs on `symheap::host_stream`s so that finalize can wait for them.
 
 use std::ffi::{CStr, CString};
 use std::sync::LazyLock;
@@ -6,7 +7,7 @@ use std::sync::LazyLock;
 use bytemuck::Contiguous;
 use parking_lot::{Condvar, Mutex};
 
-use crate::fault::Routine;
+use crate::routine::Routine;
 
 static HOST_JOBS: Mutex<usize> = Mutex::new(0);
 static HOST_IDLE: Condvar = Condvar::new();
@@ -33,6 +34,7 @@ pub fn release_host() {
     }
 }
 
+/// Waits until no host stream has a job left.
 pub(crate) extern "C" fn drain_host() {
     HOST_IDLE.wait_while(&mut HOST_JOBS.lock(), |jobs| *jobs != 0);
 }

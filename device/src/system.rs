@@ -1,29 +1,31 @@
-//! Platforms whose kernels use ordinary host memory: host threads, and SYCL devices that can.
+//! The back end for kernels that use ordinary host memory as it is: host threads, and SYCL devices
+//! with system allocations. It needs no driver and pins nothing.
 
 use std::ptr::{self, NonNull};
+use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use symheap_core::{Pe, Result};
 
-use crate::kernels::Kernels;
-use crate::pages::Pages;
+use crate::kernels::{Kernels, second_device};
+use crate::mmap::Pages;
+use crate::region::Region;
 use crate::runtime::{HostMemory, Runtime};
-use crate::second_device;
 use crate::state::State;
 use crate::streams;
 
-/// Room for a state.
-type Home = [AtomicU64; size_of::<State>() / 8];
+/// Room for a `State`. It is static, because a kernel may look for it after finalize.
+type StateWords = [AtomicU64; size_of::<State>() / 8];
 
-static HOST_THREADS: Home = [const { AtomicU64::new(0) }; size_of::<State>() / 8];
-static SYCL: Home = [const { AtomicU64::new(0) }; size_of::<State>() / 8];
+static HOST_THREADS: StateWords = [const { AtomicU64::new(0) }; size_of::<State>() / 8];
+static SYCL: StateWords = [const { AtomicU64::new(0) }; size_of::<State>() / 8];
 
 struct System {
-    home: &'static Home,
+    state: &'static StateWords,
     pages: Pages,
-    /// Tells one device from another.
+    /// An identifier that differs between SYCL devices.
     device: u64,
     native_atomics: bool,
     /// Waits for the attached queues, or for host streams. Other threads are the program's to join.
@@ -33,9 +35,11 @@ struct System {
 pub fn attach_host_threads(pe: &Pe) -> Result<NonNull<State>> {
     let (pages, drain) = (Pages::default(), streams::drain_host);
     pe.note_host_kernels();
-    attach(pe, System { home: &HOST_THREADS, pages, device: 0, native_atomics: true, drain })
+    attach(pe, System { state: &HOST_THREADS, pages, device: 0, native_atomics: true, drain })
 }
 
+/// `drain` waits for the attached queues. `native_atomics` says whether the device's atomics are
+/// atomic against the CPU's.
 pub fn attach_sycl(
     pe: &Pe,
     device: u64,
@@ -43,25 +47,33 @@ pub fn attach_sycl(
     drain: extern "C" fn(),
     is_cpu: bool,
 ) -> Result<NonNull<State>> {
-    // A CPU's kernels are threads, which the watchdog sees. SYCL cannot wait for a whole device.
-    if !is_cpu && !Kernels::runtimes::<System>(pe).any(|(known, _)| ptr::eq(known.home, &SYCL)) {
+    // A CPU device's kernels are threads, which the watchdog sees anyway. Any other device is
+    // registered with no idle check, because SYCL cannot wait for a whole device.
+    if !is_cpu && !Kernels::runtimes::<System>(pe).any(|(known, _)| ptr::eq(known.state, &SYCL)) {
         pe.watch_gpu(None);
     }
     let pages = Pages::default();
-    attach(pe, System { home: &SYCL, pages, device, native_atomics, drain })
+    attach(pe, System { state: &SYCL, pages, device, native_atomics, drain })
 }
 
 fn attach(pe: &Pe, system: System) -> Result<NonNull<State>> {
-    match Kernels::runtimes::<System>(pe).find(|(known, _)| ptr::eq(known.home, system.home)) {
-        Some((known, state)) if known.device == system.device => Ok(state),
+    match Kernels::runtimes::<System>(pe).find(|(known, _)| ptr::eq(known.state, system.state)) {
+        Some((known, address)) if known.device == system.device => Ok(address),
         Some(_) => Err(second_device()),
         None => Kernels::attach(pe, Arc::new(system), None),
     }
 }
 
-impl Runtime for System {
+/// The first `count` words of a region that a `System` has been given.
+fn words_of(region: Region<'_>, count: usize) -> &[AtomicU64] {
+    // SAFETY: this platform's regions are in host memory, and a region is aligned and allocated.
+    unsafe { slice::from_raw_parts(region.address_of_words(count) as *const AtomicU64, count) }
+}
+
+// SAFETY: the state is static, and `Pages` keeps its zeroed pages until it is dropped.
+unsafe impl Runtime for System {
     fn state(&self) -> usize {
-        self.home.as_ptr() as usize
+        self.state.as_ptr() as usize
     }
 
     fn allocate(&self, bytes: usize) -> Result<usize> {
@@ -72,22 +84,20 @@ impl Runtime for System {
         self.pages.zeroed(bytes)
     }
 
-    unsafe fn write(&self, to: usize, words: &[u64]) -> Result<()> {
-        for (index, word) in words.iter().enumerate() {
-            // SAFETY: the caller vouches for the range. Release pairs with the acquire of
-            // `attached` in the headers' `state`.
-            unsafe { AtomicU64::from_ptr((to as *mut u64).add(index)) }.store(*word, Release);
+    fn write(&self, to: Region, words: &[u64]) -> Result<()> {
+        for (to, word) in words_of(to, words.len()).iter().zip(words) {
+            // Release pairs with the acquire of `attached` in the headers' `state`.
+            to.store(*word, Release);
         }
         Ok(())
     }
 
-    unsafe fn read(&self, from: usize) -> Result<u64> {
-        // SAFETY: the caller vouches for the word.
-        Ok(unsafe { AtomicU64::from_ptr(from as *mut u64) }.load(Relaxed))
+    fn read(&self, from: Region) -> Result<u64> {
+        Ok(words_of(from, 1)[0].load(Relaxed))
     }
 
     fn host_memory(&self) -> HostMemory {
-        if self.native_atomics { HostMemory::Atomic } else { HostMemory::Reachable }
+        HostMemory::new(true, self.native_atomics)
     }
 
     fn drain(&self) -> Result<()> {

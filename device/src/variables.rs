@@ -1,43 +1,38 @@
-//! Chooses what to pin of static data that is too large to pin whole.
+//! Chooses which pieces of the program's static data to pin, when it is too large to pin whole.
 //!
-//! Kernels wait on small variables and load from them, and large arrays are mostly sent and
-//! fetched, which a ring can do. So the largest are left out, by the executable's symbol table.
+//! Kernels wait on small variables and load from them, which needs pinned memory. Large arrays are
+//! mostly sent and fetched, which the proxy can do for them. So the largest variables in the
+//! executable's symbol table are left out.
 
 use std::cmp::Reverse;
 use std::fs::File;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
-use std::{ptr, slice};
+use std::os::fd::AsFd;
+use std::slice;
 
 use object::read::elf::ElfFile64;
 use object::{NativeEndian, Object, ObjectSymbol, SymbolKind};
 
-/// The executable's variables. One that has been stripped has few or none.
+use crate::mmap::Mmap;
+
+/// The addresses of the executable's variables. A stripped executable has few or none.
 pub fn variables() -> Vec<Range<usize>> {
     let Ok(file) = File::open("/proc/self/exe") else { return Vec::new() };
     let len = file.metadata().map_or(0, |file| file.len() as usize);
-    // SAFETY: a new mapping wherever the kernel likes disturbs nothing.
-    let start = unsafe {
-        libc::mmap(ptr::null_mut(), len, libc::PROT_READ, libc::MAP_PRIVATE, file.as_raw_fd(), 0)
-    };
-    if start == libc::MAP_FAILED {
-        return Vec::new();
-    }
-    // SAFETY: it was just mapped, and a running executable cannot be written.
-    let elf = ElfFile64::<NativeEndian>::parse(unsafe { slice::from_raw_parts(start.cast(), len) });
-    let found = elf.map_or(Vec::new(), |elf| {
+    let Ok(mapping) = Mmap::read_only(file.as_fd(), len) else { return Vec::new() };
+    // SAFETY: the mapping outlives the slice, and a running executable cannot be written.
+    let contents = unsafe { slice::from_raw_parts(mapping.start().as_ptr(), len) };
+    ElfFile64::<NativeEndian>::parse(contents).map_or(Vec::new(), |elf| {
         // SAFETY: `getauxval` has no conditions.
         let bias = unsafe { libc::getauxval(libc::AT_ENTRY) }.wrapping_sub(elf.entry());
         let data = elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Data);
         let starts = data.map(|symbol| (symbol.address().wrapping_add(bias), symbol.size()));
         starts.map(|(start, size)| start as usize..start.saturating_add(size) as usize).collect()
-    });
-    // SAFETY: nothing that borrows from it is left.
-    unsafe { libc::munmap(start, len) };
-    found
+    })
 }
 
-/// At most `most` pieces of `data`, which is whole pages, of at most `limit` bytes in all.
+/// Cuts the largest variables out of `data`, which is whole pages, until at most `limit` bytes are
+/// left. Returns what is left, in at most `most` pieces.
 pub fn pieces(
     data: Range<usize>,
     variables: Vec<Range<usize>>,
@@ -61,7 +56,8 @@ pub fn pieces(
         pieces = pieces.iter().flat_map(around).filter(|piece| !piece.is_empty()).collect();
     }
     if !fits(&pieces) {
-        // The variables that have values come first, and a lone large array leaves the rest last.
+        // Without enough symbols, take the two ends. Initialized variables come first, and if there
+        // is one large array, the other small ones follow it.
         let end = limit / 8 / page * page;
         pieces = vec![data.start..data.start + end, data.end - end..data.end];
     }

@@ -1,40 +1,38 @@
-//! Reads the waits that kernels have put on show.
+//! Reads, for the watchdog, the long waits that kernels have recorded with `wait_record.hpp`.
+//!
+//! Each record is a sequence lock: it is valid if its sequence number is odd, and is the same
+//! before and after the other fields are read.
 
+use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::fence;
 
 use symheap_core::{KernelWait, Need, Pe, Word};
 
-use crate::fault;
-use crate::kernels::PREDEFINED;
+use crate::names;
 use crate::state::Wait;
+use crate::tables::predefined_teams;
 
-/// `None` if the slot is free, or changed hands while it was read.
-///
-/// # Safety
-/// The slot is live.
-pub unsafe fn read(pe: &Pe, slot: *const Wait) -> Option<KernelWait> {
-    // SAFETY: by the contract. Only this field is borrowed, and it is atomic.
-    let turn = unsafe { &(*slot).turn };
-    // Acquire pairs with the kernel's release of an odd turn.
-    let before = Some(turn.load(Acquire)).filter(|turn| turn % 2 == 1)?;
-    // SAFETY: by the contract. Any bits are a valid value, and a torn one is thrown away.
-    let Wait { routine, compare, width, is_signed, address, value, count, .. } =
-        unsafe { slot.read_volatile() };
-    // Keeps the second look at the turn after the fields.
+/// Returns `None` if the record is free, or changed while it was read.
+pub fn read(pe: &Pe, record: &Wait) -> Option<KernelWait> {
+    // Acquire pairs with the release in the headers' `advance_sequence`.
+    let sequence = Some(record.sequence.load(Acquire)).filter(|sequence| sequence % 2 == 1)?;
+    let [routine, compare, width, is_signed] =
+        [&record.routine, &record.compare, &record.width, &record.is_signed]
+            .map(|field| field.load(Relaxed));
+    let [address, value, count] =
+        [&record.address, &record.value, &record.count].map(|field| field.load(Relaxed));
+    // Keeps the second load of the sequence number after those of the fields.
     fence(Acquire);
-    if turn.load(Relaxed) != before {
+    if record.sequence.load(Relaxed) != sequence {
         return None;
     }
     let need = if width == 0 {
         Need::Group { size: count as u32 }
     } else if compare == 0 {
-        let predefined = PREDEFINED.into_iter().zip([pe.world(), pe.shared()]);
-        let team = predefined
-            .into_iter()
-            .find(|(handle, _)| *handle == value as usize)
-            .map(|(_, team)| team.clone());
-        let team = team.or_else(|| pe.team_by_handle(value as usize))?;
+        let team = predefined_teams(pe).into_iter().find(|(handle, _)| *handle == value as usize);
+        let team =
+            team.map(|(_, team)| team.clone()).or_else(|| pe.team_by_handle(value as usize))?;
         Need::Meeting(team.meeting("a collective of kernels".into(), count as u32, true))
     } else {
         Need::Word(Word {
@@ -48,8 +46,8 @@ pub unsafe fn read(pe: &Pe, slot: *const Wait) -> Option<KernelWait> {
         })
     };
     Some(KernelWait {
-        key: (slot as usize, before),
-        routine: fault::name(routine.into()),
+        key: (ptr::from_ref(record).addr(), sequence),
+        routine: names::of_number(routine.into()),
         need,
         is_poll: false,
     })

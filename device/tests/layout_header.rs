@@ -5,11 +5,12 @@ use std::{env, fs};
 
 use cbindgen::{Builder, Config, DocumentationStyle, Language};
 
-const SOURCES: [&str; 6] = [
+const SOURCES: [&str; 7] = [
     "../proxy/src/descriptor.rs",
     "../proxy/src/ring/layout.rs",
     "../proxy/src/gpu/inbox.rs",
     "src/state.rs",
+    "src/routine.rs",
     "src/fault.rs",
     "src/reducer/layout.rs",
 ];
@@ -22,7 +23,7 @@ const ROOTS: [&str; 11] = [
     "Routine",
     "Fault",
     "FoldKind",
-    "FoldBoard",
+    "FoldControl",
     "FoldScratch",
     "FoldLaunch",
 ];
@@ -44,7 +45,9 @@ fn generate(root: &Path) -> String {
     };
     config.export.include = ROOTS.map(String::from).into();
     // The headers choose the atomic access at each use, so the words themselves are plain.
-    for (atomic, plain) in [("AtomicU32", "uint32_t"), ("AtomicU64", "uint64_t")] {
+    for (atomic, plain) in
+        [("AtomicU8", "uint8_t"), ("AtomicU32", "uint32_t"), ("AtomicU64", "uint64_t")]
+    {
         config.export.rename.insert(atomic.into(), plain.into());
     }
 

@@ -8,13 +8,13 @@ use symheap_device::{LevelZeroQueue, State};
 use crate::device::attach_as;
 
 /// # Safety
-/// As for `attach_level_zero`. The queue is read only if `abi` is the library's.
+/// `queue` is valid if `abi` is the library's. Otherwise it is not read.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn symheap_device_attach_level_zero(
     abi: u32,
     queue: *const LevelZeroQueue,
     routine: Routine,
 ) -> NonNull<State> {
-    // SAFETY: passed on from the caller.
-    attach_as(abi, routine, |pe| unsafe { symheap_device::attach_level_zero(pe, routine, *queue) })
+    // SAFETY: the versions match by now, so the headers have passed a `LevelZeroQueue`.
+    attach_as(abi, routine, |pe| symheap_device::attach_level_zero(pe, routine, unsafe { *queue }))
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use symheap_core::{Pe, Result, Routine};
-use symheap_device::cuda::{self, Loaded};
+use symheap_device::cuda::{self, Module};
 
 use crate::{warn, with_pe};
 
@@ -35,18 +35,18 @@ extern "C" fn symheap_device_is_bound(routine: Routine) -> bool {
 }
 
 /// # Safety
-/// As for `cuda::point`.
+/// As for `cuda::Module::from_raw`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_device_point_module(
+unsafe extern "C" fn symheap_device_init_module(
     routine: Routine,
     handle: *mut c_void,
     is_library: bool,
-    at_state: bool,
+    attaches: bool,
 ) -> bool {
-    let loaded = if is_library { Loaded::Library(handle) } else { Loaded::Module(handle) };
+    // SAFETY: the program keeps its module loaded during the call.
+    let module = unsafe { Module::from_raw(handle, is_library) };
     with_pe(routine, |pe| {
-        // SAFETY: by the contract.
-        let pointed = pe.in_driver(routine, || unsafe { cuda::point(pe, loaded, at_state) });
-        Ok(pointed.inspect_err(|error| warn(pe, routine, error)).is_ok())
+        let outcome = pe.in_driver(routine, || cuda::init_module(pe, &module, attaches));
+        Ok(outcome.inspect_err(|error| warn(pe, routine, error)).is_ok())
     })
 }

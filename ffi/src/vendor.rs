@@ -95,7 +95,7 @@ extern "C" fn symheap_device_team(routine: Routine, number: c_int) -> Handle {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_run_errands_with(runner: errand::Runner) {
+extern "C" fn symheap_device_set_host_call_handler(runner: errand::Runner) {
     errand::run_with(runner);
 }
 

@@ -77,8 +77,8 @@ void an_allocation_attaches_every_module() {
         Module<1>::load();
         // Kernels of the first may be running, so its constants are left alone.
         cuMemcpy(Module<0>::pointer + offsetof(State, me), CUdeviceptr(&npes), sizeof npes);
-        CHECK(read(symheap_device_attach_cuda(ABI_VERSION)).words == state.words);
-        CHECK(Module<1>::state().attached && Module<1>::state().words == state.words);
+        CHECK(read(symheap_device_attach_cuda(ABI_VERSION)).counters == state.counters);
+        CHECK(Module<1>::state().attached && Module<1>::state().counters == state.counters);
         CHECK_EQ(Module<0>::state().me, npes);
         Module<1>::unload();
     }
@@ -197,12 +197,12 @@ void a_capture_does_not_stop_the_engine() {
 void a_short_wait_does_not_look_at_the_inbox() {
     using namespace symheap::detail;
     static Inbox inbox;
-    static InboxWords words;
+    static InboxProgress words;
     uint32_t word = 0;
     inbox.orders[0] = {address_of(&word), 1, 0, 0, sizeof word, OrderKind::Fill, 0, sizeof word, {}};
     inbox.published = 1;
     State state = read(symheap_device_attach_cuda(ABI_VERSION));
-    state.inbox.shared = &inbox, state.inbox.words = &words;
+    state.inbox.shared = &inbox, state.inbox.progress = &words;
     int polls = 0;
     retry(state, [&] { return word == 1 || (++polls, false); });
     CHECK_EQ(polls, is_one_node() ? 64 : 16);

@@ -10,9 +10,9 @@ struct FoldCounter {
     void count(const symheap::detail::FoldLaunch &launch, const Group &group) {
         using namespace symheap::detail;
         by_leader(group, [&] {
-            const bool acts = may_act(*reinterpret_cast<FoldBoard *>(launch.board), launch.ticket);
+            const bool acts = may_act(*reinterpret_cast<FoldControl *>(launch.control), launch.ticket);
             const std::lock_guard<std::mutex> lock(mutex_);
-            if (!acts || (launch.board == counted_.board && launch.ticket == counted_.ticket)) return;
+            if (!acts || (launch.control == counted_.control && launch.ticket == counted_.ticket)) return;
             counted_ = launch;
             bytes_ += launch.bytes;
         });

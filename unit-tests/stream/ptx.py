@@ -49,7 +49,7 @@ def check_loops(ptx: str) -> list[str]:
         found = [loop for name in bodies if function in name for loop in loops(bodies[name])]
         if len(found) != LOOPS or not all(re.fullmatch(shape, loop) for loop in found):
             faults.append(f"{function} needs {LOOPS} loops of '{shape}', and has {found}")
-    for kernel, reduces in (("reduce", True), ("fold", True), ("exchange", False), ("sync", False)):
+    for kernel, reduces in (("reduce", True), ("fold", True), ("movement", False), ("sync", False)):
         if reaches(bodies, f"symheap_{kernel}", VECTOR_LOOPS) != reduces:
             faults.append(f"symheap_{kernel} should {'' if reduces else 'not '}hold the loops")
     if (lines := ptx.count("\n")) > MOST_LINES:

@@ -3,8 +3,11 @@
 // Call symheap::attach on the host after shmem_init and before the first kernel. Mark functions
 // that kernels call with SYMHEAP_DEVICE to keep them portable.
 //
-// Arguments are OpenSHMEM's, and counts are in elements. Where a call takes a group, every member
-// makes the call with the same arguments and it acts once. The members meet on entry and on return.
+// Arguments are OpenSHMEM's, and counts are in elements. A *group* is some threads of one block,
+// such as a warp. Where a call takes a group, every member makes the call with the same arguments
+// and it acts once. The members synchronize on entry and on return.
+//
+// device/api/ declares the calls. The rest of device/ implements them, on bytes: start at rma.hpp.
 #pragma once
 
 #include <shmem.h>

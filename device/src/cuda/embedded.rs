@@ -1,19 +1,16 @@
-//! The library's own kernels. `device/kernels/regenerate.py` makes their PTX, and the driver
-//! compiles it for whichever GPU is there.
+//! Loads the library's own kernels: the service kernel, the reducer's, and those behind calls on
+//! streams. `device/kernels/regenerate.py` makes their PTX, and the driver compiles it for
+//! whichever GPU is there.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString};
 use std::path::Path;
-use std::{fs, io, ptr};
+use std::sync::Arc;
+use std::{fs, io};
 
-use cudarc::driver::sys::CUjit_option::{
-    CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
-};
-use cudarc::driver::sys::{CUfunction, CUmodule, CUstream};
 use symheap_core::settings::Settings;
 use symheap_core::{Error, Result};
 
-use super::driver::{Context, call};
-use super::resources::{Resource, Resources};
+use super::driver::{Context, Function, Global, Module, Resources};
 
 const PTX: &[&str] = &[
     include_str!("../../kernels/inbox.ptx"),
@@ -25,22 +22,17 @@ pub const STATE: &CStr = c"symheap_state";
 
 struct Kernel {
     name: CString,
-    function: CUfunction,
+    function: Function,
     argument_bytes: usize,
 }
 
-/// Its methods need the context to be current.
+/// Some of the library's modules, loaded in one context.
 #[derive(Default)]
 pub struct Modules {
     kernels: Vec<Kernel>,
-    /// Where the modules keep their copies of the state.
-    pub states: Vec<usize>,
+    /// The modules' copies of the state.
+    pub states: Vec<Global>,
 }
-
-// SAFETY: the driver's handles may be used from any thread.
-unsafe impl Send for Modules {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Modules {}
 
 /// Each kernel's name, and the size of its one parameter.
 fn entries(ptx: &str) -> impl Iterator<Item = (&str, usize)> {
@@ -81,23 +73,14 @@ fn chosen_ptx() -> Result<Vec<String>> {
     })
 }
 
-fn compile(context: &Context, ptx: &str) -> Result<CUmodule> {
+fn compile(context: &Context, owner: &Arc<Resources>, ptx: &str) -> Result<Module> {
     let text = CString::new(ptx).expect("PTX is text");
-    let (mut module, mut log) = (ptr::null_mut(), [0u8; 512]);
-    let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-    let mut values = [log.as_mut_ptr().cast(), (log.len() - 1) as *mut c_void];
-    let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
-    // SAFETY: the pointers are to locals, and a number is passed in place of its pointer.
-    let loaded =
-        unsafe { call!(cuModuleLoadDataEx(&mut module, text.as_ptr().cast(), 2, options, values)) };
-    loaded.map(|()| module).map_err(|failure| {
-        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+    Module::compile(owner, &text).map_err(|(failure, log)| {
         let needs =
             ptx.lines().filter(|line| line.starts_with(".version") || line.starts_with(".target"));
         Error::Device(format!(
-            "{failure} {:?}: the library's kernels are PTX ({}), and the driver supports {}; \
+            "{failure} {log:?}: the library's kernels are PTX ({}), and the driver supports {}; \
              check that the GPU is new enough, and that libnvidia-ptxjitcompiler is installed",
-            log.trim(),
             Vec::from_iter(needs).join(", "),
             context.driver
         ))
@@ -105,59 +88,40 @@ fn compile(context: &Context, ptx: &str) -> Result<CUmodule> {
 }
 
 impl Modules {
-    /// Loads the modules whose PTX is `wanted`.
+    /// Loads the modules whose PTX is `wanted`. The context must be current.
     pub fn load(
         context: &Context,
-        resources: &Resources,
+        owner: &Arc<Resources>,
         wanted: fn(&str) -> bool,
     ) -> Result<Self> {
         let mut modules = Self::default();
         for ptx in chosen_ptx()?.iter().filter(|ptx| wanted(ptx)) {
-            let module = compile(context, ptx)?;
-            resources.hold(Resource::Module(module));
-            // Under lazy loading this is what loads a kernel, which may wait for running ones.
+            let module = compile(context, owner, ptx)?;
+            // Every kernel is loaded now, because a lazy load at its launch may wait for running
+            // ones.
             for (name, argument_bytes) in entries(ptx) {
                 let name = CString::new(name).expect("PTX is text");
-                let mut function = ptr::null_mut();
-                // SAFETY: the module is loaded, and the pointers are to locals.
-                unsafe { call!(cuModuleGetFunction(&mut function, module, name.as_ptr())) }?;
+                let function = module.function(&name)?;
                 modules.kernels.push(Kernel { name, function, argument_bytes });
             }
             if ptx.contains(&*STATE.to_string_lossy()) {
-                let (mut address, mut bytes, name) = (0, 0, STATE.as_ptr());
-                // SAFETY: likewise.
-                unsafe { call!(cuModuleGetGlobal_v2(&mut address, &mut bytes, module, name)) }?;
-                modules.states.push(address as usize);
+                modules.states.push(module.global(STATE)?);
             }
         }
         Ok(modules)
     }
 
-    /// Queues a kernel, and does nothing else that a graph's capture would have to see.
-    pub fn launch(
-        &self,
-        name: &CStr,
-        argument: &[u8],
-        blocks: u32,
-        threads: u32,
-        stream: CUstream,
-    ) -> Result<()> {
+    /// The kernel of that name whose one parameter has the size of `argument`.
+    pub fn kernel(&self, name: &CStr, argument: &[u8]) -> Result<&Function> {
         let fits =
             |kernel: &&Kernel| *kernel.name == *name && kernel.argument_bytes == argument.len();
-        let Kernel { function, .. } = *self.kernels.iter().find(fits).ok_or_else(|| {
+        self.kernels.iter().find(fits).map(|kernel| &kernel.function).ok_or_else(|| {
             Error::Device(format!(
                 "the library has no kernel {name:?} that takes {} bytes, so the program's headers \
                  are of another version; rebuild it with this library's oshc++",
                 argument.len()
             ))
-        })?;
-        let mut parameter = argument.as_ptr() as *mut c_void;
-        let (list, extra) = (&raw mut parameter, ptr::null_mut());
-        // SAFETY: the driver copies the one parameter, whose size is the kernel's, and returns.
-        unsafe {
-            call!(cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, list, extra))
-        }?;
-        Ok(())
+        })
     }
 }
 

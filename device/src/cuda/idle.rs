@@ -3,41 +3,31 @@
 use std::sync::Arc;
 
 use cudarc::driver::sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED as INVALIDATED;
-use cudarc::driver::sys::{CUstream, CUstreamCaptureStatus};
 use symheap_core::{Pe, Result, process, report, say};
 
-use super::Cuda;
-use super::driver::{Context, call, devices};
-use crate::gpu::Watched;
+use super::backend::Cuda;
+use super::driver::{Context, Device};
+use crate::gpu::IdleCheck;
 
-/// `CU_STREAM_LEGACY`.
-const NULL_STREAM: CUstream = 1 as CUstream;
-
-impl Watched for Cuda {
-    fn show_to_watchdog(&self, pe: &Pe) {
-        let context = self.context;
-        let synchronize = move || synchronize(&context).unwrap_or(false);
-        pe.watch_gpu(Some(Arc::new(synchronize)));
+impl IdleCheck for Cuda {
+    fn register_idle_check(&self, pe: &Pe) {
+        let context = self.context.clone();
+        pe.watch_gpu(Some(Arc::new(move || wait_until_idle(&context).unwrap_or(false))));
     }
 }
 
-/// Waits for every stream, with its graphs and host functions. `cuCtxRecordEvent` would not block,
-/// but it needs CUDA 12.5, and invalidates a capture just the same.
-fn synchronize(context: &Context) -> Result<bool> {
-    for device in devices()?.into_iter().filter(|device| *device != context.device) {
-        let (mut flags, mut is_in_use) = (0, 0);
-        // SAFETY: the pointers are to locals.
-        unsafe { call!(cuDevicePrimaryCtxGetState(device, &mut flags, &mut is_in_use)) }?;
-        if is_in_use != 0 {
+/// Waits for all of the context's work. Returns false at once if the program uses another GPU too,
+/// whose work could end a wait. `cuCtxRecordEvent` would not block, but it needs CUDA 12.5, and
+/// invalidates a capture just the same.
+fn wait_until_idle(context: &Context) -> Result<bool> {
+    for device in Device::all()?.into_iter().filter(|device| *device != context.device) {
+        if device.is_in_use()? {
             return Ok(false);
         }
     }
     context.enter(|| {
-        let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        // SAFETY: the pointer is to a local. It fails, harmlessly, while a blocking stream captures.
-        unsafe { call!(cuStreamIsCapturing(NULL_STREAM, &mut status)) }?;
-        // SAFETY: the call takes no pointer.
-        unsafe { call!(cuCtxSynchronize()) }.map(|()| true).inspect_err(|failure| {
+        context.require_no_capture()?;
+        context.synchronize().map(|()| true).inspect_err(|failure| {
             if failure.status == INVALIDATED {
                 let error = "warning: the check for a deadlock has invalidated a graph's capture; \
                              end the capture before the host waits for a kernel";

@@ -1,30 +1,37 @@
-//! The program's modules. Each translation unit that nvcc compiles has its own copy of the
-//! state, and registers from its static constructor, so this may run before `main`.
+//! The list of the program's CUDA modules, each of which needs its own copy of the state.
+//!
+//! Each translation unit that nvcc compiles is a module. It registers from a static constructor, so
+//! this code may run before `main`.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::c_int;
 use std::ptr;
 
 use parking_lot::Mutex;
 use symheap_core::{Error, Result};
 
 use super::driver::{Context, Version};
+use crate::abi::check_abi;
+use crate::outcome::{self, Outcome};
+use crate::region::Region;
+use crate::state::State;
 
-/// Gives the device address of a module's copy of the state, in the current context. Returns
-/// null, or says why it failed.
-pub type Locate = unsafe extern "C" fn(address: &mut usize) -> *const c_char;
+/// A callback that gives the device address of a module's copy of the state, in the current
+/// context.
+pub type Locate = unsafe extern "C" fn(address: &mut usize) -> Outcome;
 
 #[derive(Clone, Copy)]
 struct Module {
     abi: u32,
     toolkit: Version,
     locate: Locate,
-    /// Where its copy of the state is, while that says that it is attached.
+    /// The address of its copy of the state, while that copy is attached.
     attached_at: Option<usize>,
 }
 
 static MODULES: Mutex<Vec<Module>> = Mutex::new(Vec::new());
-/// Held while modules' code is called. It is not the list's lock, because that code may load a
-/// library, and a constructor registers with the loader's lock held.
+/// Held while a module's callback runs, so that the module cannot unregister. It is not the list's
+/// lock, because a callback may load a library, and a constructor registers with the loader's lock
+/// held.
 static CALLING: Mutex<()> = Mutex::new(());
 
 /// `abi` is the module's `ABI_VERSION`, and `toolkit` its `CUDART_VERSION`.
@@ -43,15 +50,12 @@ pub fn unregister(locate: Locate) {
 impl Module {
     /// Loads the module, and returns the address of its state. `CALLING` is held.
     fn load(&self, context: &Context) -> Result<usize> {
-        crate::check_abi(self.abi)?;
+        check_abi(self.abi)?;
         let mut address = 0;
         // SAFETY: the module cannot be unloaded while `CALLING` is held.
-        let reason = unsafe { (self.locate)(&mut address) };
-        if reason.is_null() {
+        let Err(reason) = outcome::check(unsafe { (self.locate)(&mut address) }) else {
             return Ok(address);
-        }
-        // SAFETY: likewise, and the reason is a static string.
-        let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
+        };
         Err(Error::Device(format!(
             "cannot load the program's kernels: {reason}; they were built with {}, and the driver \
              supports {}; build them for this GPU, with a toolkit no newer than the driver",
@@ -67,14 +71,16 @@ pub fn load(context: &Context) -> Result<()> {
     modules.iter().try_for_each(|module| module.load(context).map(drop))
 }
 
-/// Has `write` attach or detach the state, by its address, of each module that needs it. The others
-/// are left alone, since their kernels may be running. The context is current.
+/// Calls `write` with the copy of the state of each module that must be attached, or detached. The
+/// others are left alone, since their kernels may be running. The context is current.
 pub fn install(
     context: &Context,
     attaches: bool,
-    write: impl Fn(usize) -> Result<()>,
+    write: impl Fn(Region) -> Result<()>,
 ) -> Result<()> {
     let _calling = CALLING.lock();
+    // SAFETY: each address is that of a module's state, and no module goes while `CALLING` is held.
+    let write = |address| write(unsafe { Region::new(address, size_of::<State>()) });
     let modules = MODULES.lock().clone();
     // While `CALLING` is held the list only grows, so indices stay valid.
     let update = |(index, module): (usize, &Module)| match (module.attached_at, attaches) {

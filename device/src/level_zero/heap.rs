@@ -1,5 +1,5 @@
-//! The GPU heap and created spaces: one allocation for each PE. The heap's is made whole at its
-//! first piece.
+//! What the PE asks of Level Zero for its GPU heap and its created spaces. `space` holds their
+//! memory. An allocation cannot grow, so the whole heap is allocated with its first piece.
 
 use std::ops::Range;
 
@@ -7,69 +7,13 @@ use symheap_core::{Error, GpuMemory, KERNEL_BYTES, Result, Share, Slab};
 use symheap_proxy::SEGMENT_BYTES;
 use symheap_proxy::provider::Accelerator;
 
-use super::LevelZero;
-use super::gpu::Gpu;
-use super::loader;
-use super::mapping::Mapping;
-use super::memory::Memory;
-use super::transfers::Transfers;
+use super::backend::LevelZero;
+use super::space::SpaceCopies;
 
 const GRAIN: usize = SEGMENT_BYTES as usize;
-/// The default is this or an eighth of the GPU's memory, whichever is less, since all of it is
-/// taken from the program at once.
+/// The heap's default size is this or an eighth of the GPU's memory, whichever is less, since all
+/// of it is taken from the program at once.
 const DEFAULT_BYTES: usize = 1 << 30;
-
-/// A node's copies of one space.
-pub struct Allocations {
-    gpu: Gpu,
-    capacity: usize,
-    own_index: usize,
-    /// The CPU's view of this PE's own copy. It drops before the copies.
-    mapping: Option<Mapping>,
-    /// By neighbour.
-    copies: Vec<Option<Memory>>,
-    has_neighbour_atomics: bool,
-}
-
-impl Allocations {
-    pub fn new(gpu: Gpu, capacity: usize, own_index: usize, count: usize) -> Self {
-        let copies = (0..count).map(|_| None).collect();
-        Self { gpu, capacity, own_index, mapping: None, copies, has_neighbour_atomics: true }
-    }
-
-    /// Allocates this PE's whole copy, zeroes its first `zeroed` bytes, and shares it.
-    fn create(&mut self, zeroed: usize, transfers: &mut Transfers) -> loader::Result<Share> {
-        let own = Memory::on_device(self.gpu, self.capacity)?;
-        let share = if self.copies.len() > 1 { own.export()? } else { Share::default() };
-        let own = self.copies[self.own_index].insert(own);
-        // SAFETY: the copy is new, and `zeroed` is within it.
-        unsafe {
-            self.mapping = Mapping::new(own, self.capacity, transfers);
-            if zeroed > 0 {
-                transfers.zero(own.start(), zeroed)?;
-            }
-        }
-        Ok(share)
-    }
-}
-
-impl Slab for Allocations {
-    fn map(&mut self, seat: usize, share: Share) -> Result<()> {
-        let (copy, has_atomics) =
-            Memory::import(self.gpu, share, self.capacity).map_err(Error::Device)?;
-        self.copies[seat] = Some(copy);
-        self.has_neighbour_atomics &= has_atomics;
-        Ok(())
-    }
-
-    fn address(&self, seat: usize) -> usize {
-        self.copies[seat].as_ref().expect("the first piece is mapped").start()
-    }
-
-    fn has_neighbour_atomics(&self) -> bool {
-        self.has_neighbour_atomics
-    }
-}
 
 impl GpuMemory for LevelZero {
     fn capacity(&self, wanted: usize) -> Result<usize> {
@@ -79,7 +23,7 @@ impl GpuMemory for LevelZero {
             let share = self.gpu.memory_size().map_err(Error::Device)? / 8;
             return Ok(DEFAULT_BYTES.min(share).min(most));
         }
-        // The teams' areas come first.
+        // The teams' areas take the heap's first `KERNEL_BYTES`.
         let room = most.saturating_sub(KERNEL_BYTES);
         if wanted > room {
             return Err(Error::Device(format!(
@@ -91,7 +35,7 @@ impl GpuMemory for LevelZero {
     }
 
     fn reserve(&self, capacity: usize, own_index: usize, node_size: usize) -> Result<()> {
-        *self.heap.lock() = Allocations::new(self.gpu, capacity, own_index, node_size);
+        *self.heap.lock() = SpaceCopies::new(self.gpu, capacity, own_index, node_size);
         Ok(())
     }
 
@@ -99,14 +43,12 @@ impl GpuMemory for LevelZero {
         if piece.start != 0 {
             return Ok(Share::default());
         }
-        self.heap.lock().create(piece.end, &mut self.transfers.lock()).map_err(Error::Device)
+        self.heap.lock().create(piece.end, &mut self.copier.lock()).map_err(Error::Device)
     }
 
     fn abandon(&self, piece: Range<usize>) -> Result<()> {
-        let heap = &mut *self.heap.lock();
         if piece.start == 0 {
-            heap.mapping = None;
-            heap.copies[heap.own_index] = None;
+            self.heap.lock().abandon();
         }
         Ok(())
     }
@@ -120,14 +62,14 @@ impl GpuMemory for LevelZero {
     }
 
     fn has_neighbour_atomics(&self) -> bool {
-        self.heap.lock().has_neighbour_atomics
+        self.heap.lock().has_neighbour_atomics()
     }
 
-    fn slab(&self, bytes: usize, seat: usize, seats: usize) -> Result<(Box<dyn Slab>, Share)> {
+    fn slab(&self, bytes: usize, own_index: usize, count: usize) -> Result<(Box<dyn Slab>, Share)> {
         let limit = self.gpu.allocation_limit().map_err(Error::Device)?;
-        crate::gpu::check_slab(bytes, limit.saturating_sub(1))?;
-        let mut slab = Allocations::new(self.gpu, bytes, seat, seats);
-        let share = slab.create(0, &mut self.transfers.lock()).map_err(Error::Device)?;
+        crate::gpu::check_space_size(bytes, limit.saturating_sub(1))?;
+        let mut slab = SpaceCopies::new(self.gpu, bytes, own_index, count);
+        let share = slab.create(0, &mut self.copier.lock()).map_err(Error::Device)?;
         Ok((Box::new(slab), share))
     }
 

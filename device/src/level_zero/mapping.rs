@@ -1,54 +1,36 @@
-//! Maps device memory for the CPU, through the descriptor in its IPC handle.
+//! Maps device memory for the CPU, through the file descriptor in its IPC handle. The proxy can
+//! then store to the GPU's memory with no help from a kernel.
 
-use std::os::fd::AsRawFd;
-use std::ptr;
+use std::os::fd::AsFd;
 
-use super::memory::Memory;
-use super::transfers::Transfers;
-use crate::mappings::{self, Listed};
+use super::driver::{Copier, Memory};
+use crate::mappings::{self, Registration};
+use crate::mmap::Mmap;
 
 /// Drop it before the memory.
 pub struct Mapping {
-    listed: Option<Listed>,
-    start: *mut libc::c_void,
-    len: usize,
+    /// It drops first, so that the proxy cannot find a mapping that has gone.
+    _registration: Registration,
+    _mmap: Mmap,
 }
-
-// SAFETY: a mapping belongs to no one thread.
-unsafe impl Send for Mapping {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Mapping {}
 
 impl Mapping {
-    /// `None` if the driver gives no such mapping. The inbox then serves.
-    ///
-    /// # Safety
-    /// The memory is this process's device memory of `len` bytes. Its first word is overwritten.
-    pub unsafe fn new(memory: &Memory, len: usize, transfers: &mut Transfers) -> Option<Self> {
+    /// Maps a new allocation of this process's, and overwrites its first word to test the mapping.
+    /// Returns `None` if the driver gives none that works. The proxy then uses the inbox.
+    pub fn new(memory: &Memory, copier: &mut Copier) -> Option<Self> {
         let fd = mappings::are_allowed().then(|| memory.export().ok()?.fd)??;
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: the mapping is new.
-        let start = unsafe {
-            libc::mmap(ptr::null_mut(), len, access, libc::MAP_SHARED, fd.as_raw_fd(), 0)
-        };
-        let mut mapping = (start != libc::MAP_FAILED).then(|| Self { listed: None, start, len })?;
+        let mmap = Mmap::shared(fd.as_fd(), memory.bytes()).ok()?;
         // The driver may cut small allocations from a larger one, whose start the descriptor names.
         let token = !(memory.start() as u64);
-        // SAFETY: by the contract, and the mapping has a first word.
-        let seen = unsafe {
-            transfers.write(memory.start(), &[token]).ok()?;
-            start.cast::<u64>().read_volatile()
-        };
-        let on_gpu = memory.start()..memory.start() + len;
-        mapping.listed = Some((seen == token).then(|| Listed::new(on_gpu, start as usize))?);
-        Some(mapping)
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        self.listed = None;
-        // SAFETY: no job uses the mapping any more.
-        unsafe { libc::munmap(self.start, self.len) };
+        copier.write(memory.region(), &[token]).ok()?;
+        // SAFETY: the write has shown that the memory has a first word, and so the mapping has.
+        if unsafe { mmap.start().cast::<u64>().read_volatile() } != token {
+            return None;
+        }
+        let on_gpu = memory.start()..memory.start() + memory.bytes();
+        Some(Self {
+            _registration: Registration::new(on_gpu, mmap.start().addr().get()),
+            _mmap: mmap,
+        })
     }
 }

@@ -1,4 +1,5 @@
-//! What the host shares with the kernel that does its reductions. `layout.hpp` is generated from it.
+//! The layout of what the host shares with the reducer's kernel. The headers' `layout.hpp` is
+//! generated from this file.
 
 use std::sync::atomic::AtomicU64;
 
@@ -6,11 +7,11 @@ use std::sync::atomic::AtomicU64;
 pub const FOLD_MEMBERS: usize = 1024;
 /// How much of each array a block combines at a time.
 pub const FOLD_TILE_BYTES: usize = 8192;
-/// The most blocks in a launch. With these the scratch fits in two of a GPU's 2 MiB pages.
+/// The most blocks in a launch. With this many, `FoldScratch` fits in two of a GPU's 2 MiB pages.
 pub const FOLD_BLOCKS: usize = 250;
-/// The threads in each.
+/// The threads in each block.
 pub const FOLD_THREADS: u32 = 256;
-/// A block's room for one running total, which may start up to a vector further on.
+/// A block's room for one running total. The total is offset to line up with the arrays.
 pub const FOLD_TOTAL_BYTES: usize = FOLD_TILE_BYTES + 128;
 
 /// Which result each member gets.
@@ -25,35 +26,37 @@ pub enum FoldKind {
 /// The addresses of one member's arrays. A member that gets no result has a `dest` of 0.
 #[repr(C)]
 pub struct FoldMember {
-    pub source: u64,
-    pub dest: u64,
+    pub source: AtomicU64,
+    pub dest: AtomicU64,
 }
 
-/// In host memory, and zeros at first. Launches are numbered by tickets, from 1.
+/// How the host and the kernel agree whether a launch acts. It is in host memory, and starts as
+/// zeros. Launches are numbered by tickets, from 1.
 #[repr(C)]
-pub struct FoldBoard {
-    /// By the GPU: the latest launch that has begun to run.
+pub struct FoldControl {
+    /// Written by the GPU: the latest launch that has begun to run.
     pub arrived: AtomicU64,
-    /// By the GPU, with release: the latest launch whose results are all written.
+    /// Written by the GPU, with release: the latest launch whose results are all stored.
     pub finished: AtomicU64,
     gpu_padding: [u64; 14],
-    /// By the host, with release: twice the latest ticket that it has answered, plus 1 if that
-    /// launch may act.
+    /// Written by the host, with release: twice the latest ticket that it has answered, plus 1 if
+    /// that launch may act.
     pub answer: AtomicU64,
     host_padding: [u64; 15],
-    /// By the host, in rank order.
+    /// Written by the host, in rank order.
     pub members: [FoldMember; FOLD_MEMBERS],
 }
 
-/// In the GPU's memory, and zeros at first.
+/// The kernel's working memory. It is on the GPU, and starts as zeros.
 #[repr(C)]
 pub struct FoldScratch {
-    /// By the ticket's parity: the tiles that blocks have taken. A launch clears the next one's.
+    /// How many tiles blocks have taken, indexed by the ticket's parity. A launch clears the next
+    /// one's.
     taken: [u64; 2],
-    /// Likewise, those that they have finished.
+    /// How many they have finished, indexed in the same way.
     finished: [u64; 2],
     padding: [u64; 12],
-    /// Two for each block.
+    /// Two running totals for each block.
     totals: [[[u8; FOLD_TOTAL_BYTES]; 2]; FOLD_BLOCKS],
 }
 
@@ -61,12 +64,12 @@ pub struct FoldScratch {
 #[repr(C)]
 #[derive(Clone, Copy, bytemuck::NoUninit)]
 pub struct FoldLaunch {
-    /// The address of the `FoldBoard`.
-    pub board: u64,
+    /// The address of the `FoldControl`.
+    pub control: u64,
     /// The address of the `FoldScratch`.
     pub scratch: u64,
     pub ticket: u64,
-    /// In each array.
+    /// The length of each array.
     pub bytes: u64,
     pub members: u32,
     /// A `FoldKind`.

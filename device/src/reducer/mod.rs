@@ -1,4 +1,5 @@
-//! Runs the host's reductions of GPU memory as kernels, without relying on any to start.
+//! Runs the host's reductions and scans of GPU memory as a kernel, without relying on that to
+//! start. A *fold* is either of the two: it combines the members' arrays in rank order.
 //!
 //! The program's grid may fill the chip and wait for what the host does after the reduction, and
 //! any driver call may block until that grid ends. So a thread of its own makes the launch, and the
@@ -20,23 +21,44 @@ use symheap_proxy::spawn_without_signals;
 
 use self::layout::*;
 pub use self::layout::{FOLD_THREADS, FoldLaunch};
+use crate::memory::{DeviceArray, HostBox, SharedWithKernels};
 use crate::runtime::Runtime;
 
 const STAGING_BYTES: usize = 2 << 20;
-/// Many launches' time, and little beside a step of a program whose grid fills the chip.
+/// How long the caller waits for the kernel to arrive. That is many times what a launch takes, and
+/// little beside the run of a grid that fills the chip.
 const PATIENCE: Duration = Duration::from_millis(1);
 /// How often the thread asks whether an unfinished kernel has failed.
 const CHECK_EVERY: Duration = Duration::from_millis(100);
 
+// SAFETY: it holds only integers, and those that change are atomic.
+unsafe impl SharedWithKernels for FoldControl {}
+
+/// One launch of the kernel. Only `Reducer::start` makes one, whose caller vouches for the arrays,
+/// so a `FoldQueue` can pass the argument to the kernel.
+pub struct FoldRequest(FoldLaunch);
+
+impl FoldRequest {
+    pub fn argument(&self) -> &FoldLaunch {
+        &self.0
+    }
+
+    pub fn blocks(&self) -> u32 {
+        (self.0.bytes as usize).div_ceil(FOLD_TILE_BYTES).min(FOLD_BLOCKS) as u32
+    }
+}
+
+/// A GPU that can run the kernel.
 pub trait FoldBackend: Runtime {
-    /// It is called once, while attaching.
+    /// Makes the kernel's queue. It is called once, while attaching.
     fn fold_queue(self: Arc<Self>) -> Result<impl FoldQueue>;
 }
 
-/// A back end's queue for the kernel that calls `run_fold`. One thread uses it, and may be blocked.
+/// A back end's queue for the kernel, which is `run_fold` in the headers' `fold.hpp`. One thread
+/// uses it, and the driver may block that thread.
 pub trait FoldQueue: Send + 'static {
-    /// Launches run one after another. False if this GPU can never run the kernel.
-    fn launch(&mut self, launch: &FoldLaunch, blocks: u32) -> Result<bool>;
+    /// Queues a launch after the earlier ones. Returns false if this GPU can never run the kernel.
+    fn launch(&mut self, request: &FoldRequest) -> Result<bool>;
 
     fn is_idle(&mut self) -> Result<bool>;
 }
@@ -49,23 +71,19 @@ enum Stop {
 }
 
 struct Reducer {
-    board: NonNull<FoldBoard>,
-    scratch: usize,
-    staging: NonNull<u8>,
+    control: HostBox<FoldControl>,
+    scratch: DeviceArray<FoldScratch>,
+    staging: HostBox<[u8; STAGING_BYTES]>,
     patience: Duration,
     ticket: u64,
-    /// When the latest launch is cancelled, until it has been answered.
+    /// The time at which the latest launch will be cancelled. `None` once it has been answered.
     deadline: Option<Instant>,
     stop: Arc<OnceLock<Stop>>,
-    thread: Option<(Sender<FoldLaunch>, JoinHandle<()>)>,
-    /// It owns the memory above.
-    _runtime: Arc<dyn Runtime>,
+    thread: Option<(Sender<FoldRequest>, JoinHandle<()>)>,
 }
 
-// SAFETY: the pointers are to memory that the runtime keeps, and that any thread may use.
-unsafe impl Send for Reducer {}
-
-/// `None` if the user wants the CPU to do all reductions. The back end is being attached.
+/// Starts the reducer of a back end that is being attached. Returns `None` if the user wants the
+/// CPU to do all reductions.
 pub fn open(backend: &Arc<impl FoldBackend>) -> Result<Option<Box<dyn GpuReducer>>> {
     let patience = Settings::usable().gpu_reduce_wait.unwrap_or(PATIENCE);
     if patience.is_zero() {
@@ -79,28 +97,27 @@ pub fn open(backend: &Arc<impl FoldBackend>) -> Result<Option<Box<dyn GpuReducer
         reason.get_or_init(|| ended.map_or_else(|e| Stop::Failed(e.to_string()), |()| Stop::Done));
     };
     let no_thread = |error| Error::Device(format!("cannot start a thread: {error}"));
+    let runtime: Arc<dyn Runtime> = backend.clone();
     Ok(Some(Box::new(Reducer {
-        board: backend.allocate_shared(size_of::<FoldBoard>())?.cast(),
-        scratch: backend.allocate(size_of::<FoldScratch>())?,
-        staging: backend.allocate_shared(STAGING_BYTES)?,
+        control: HostBox::zeroed(&runtime)?,
+        scratch: DeviceArray::zeroed(&runtime, 1)?,
+        staging: HostBox::zeroed(&runtime)?,
         patience,
         ticket: 0,
         deadline: None,
         stop,
         thread: Some((sender, spawn_without_signals("symheap-reduce", body).map_err(no_thread)?)),
-        _runtime: backend.clone(),
     })))
 }
 
-/// The thread. It makes every launch, even one that is cancelled, since each clears the next one's
+/// The thread's body. It makes every launch, even a cancelled one, since each clears the next one's
 /// counters.
-fn launch_all(mut queue: impl FoldQueue, launches: &Receiver<FoldLaunch>) -> Result<()> {
+fn launch_all(mut queue: impl FoldQueue, launches: &Receiver<FoldRequest>) -> Result<()> {
     let mut is_idle = true;
     loop {
         match launches.recv_timeout(if is_idle { Duration::MAX } else { CHECK_EVERY }) {
-            Ok(launch) => {
-                let blocks = (launch.bytes as usize).div_ceil(FOLD_TILE_BYTES).min(FOLD_BLOCKS);
-                if !queue.launch(&launch, blocks as u32)? {
+            Ok(request) => {
+                if !queue.launch(&request)? {
                     return Ok(());
                 }
                 is_idle = false;
@@ -112,26 +129,21 @@ fn launch_all(mut queue: impl FoldQueue, launches: &Receiver<FoldLaunch>) -> Res
 }
 
 impl Reducer {
-    fn board(&self) -> &FoldBoard {
-        // SAFETY: the runtime keeps it, and kernels write only its atomics.
-        unsafe { self.board.as_ref() }
-    }
-
     /// Relaxed: the arrival carries no data.
     fn has_arrived(&self) -> bool {
-        self.board().arrived.load(Relaxed) == self.ticket
+        self.control.arrived.load(Relaxed) == self.ticket
     }
 
     fn answer(&mut self, may_act: bool) {
         self.deadline = None;
         // Release pairs with the acquire in the kernel's `may_act`.
-        self.board().answer.store(2 * self.ticket + u64::from(may_act), Release);
+        self.control.answer.store(2 * self.ticket + u64::from(may_act), Release);
     }
 }
 
 impl GpuReducer for Reducer {
     fn staging(&self) -> NonNull<[u8]> {
-        NonNull::slice_from_raw_parts(self.staging, STAGING_BYTES)
+        NonNull::slice_from_raw_parts(self.staging.pointer().cast(), STAGING_BYTES)
     }
 
     fn is_ready(&self, members: usize) -> bool {
@@ -143,10 +155,11 @@ impl GpuReducer for Reducer {
     }
 
     unsafe fn start(&mut self, fold: &Fold) {
-        // SAFETY: only blocks that hold a tile read the list, and the last fold has none left.
-        let list = unsafe { &mut (*self.board.as_ptr()).members };
-        for (entry, &(source, dest)) in list.iter_mut().zip(fold.members) {
-            *entry = FoldMember { source: source as u64, dest: dest as u64 };
+        // Only a block that holds a tile reads the list, and the last fold has no tile left.
+        // Relaxed: the release in `answer` publishes it.
+        for (entry, &(source, dest)) in self.control.members.iter().zip(fold.members) {
+            entry.source.store(source as u64, Relaxed);
+            entry.dest.store(dest as u64, Relaxed);
         }
         let kind = match fold.prefix {
             None => FoldKind::Reduction,
@@ -156,8 +169,8 @@ impl GpuReducer for Reducer {
         self.ticket += 1;
         self.deadline = Some(Instant::now() + self.patience);
         let launch = FoldLaunch {
-            board: self.board.addr().get() as u64,
-            scratch: self.scratch as u64,
+            control: self.control.addresses().start as u64,
+            scratch: self.scratch.as_ptr() as u64,
             ticket: self.ticket,
             bytes: fold.len as u64,
             members: fold.members.len() as u32,
@@ -168,7 +181,7 @@ impl GpuReducer for Reducer {
         };
         let (launches, _) = self.thread.as_ref().expect("the thread runs until the drop");
         // If the thread has stopped, `poll` finds out why.
-        let _ = launches.send(launch);
+        let _ = launches.send(FoldRequest(launch));
     }
 
     fn poll(&mut self) -> Option<Result<Folded>> {
@@ -184,7 +197,7 @@ impl GpuReducer for Reducer {
             }
         }
         // Acquire pairs with the release in the kernel's `run_fold`.
-        (self.board().finished.load(Acquire) == self.ticket).then_some(Ok(Folded::Done))
+        (self.control.finished.load(Acquire) == self.ticket).then_some(Ok(Folded::Done))
     }
 }
 

@@ -14,7 +14,7 @@
 #endif
 
 // These use <shmem.h>, so they follow the above.
-#include "../ishmem/rotation.hpp"
+#include "../ishmem/round_robin.hpp"
 #include "../ishmem/setup.hpp"
 
 #define ISHMEM_MAJOR_VERSION 1
@@ -50,14 +50,14 @@ typedef int ishmem_team_t;
 typedef shmem_team_config_t ishmem_team_config_t;
 
 // Templates, so that only the source that calls one holds the service kernel.
-template <class Late = symheap::detail::State>
+template <class Deferred = symheap::detail::State>
 void ishmem_init() {
-    symheap::detail::ishmem::start<Late>("ishmem_init", {});
+    symheap::detail::ishmem::start<Deferred>("ishmem_init", {});
 }
 
-template <class Late = symheap::detail::State>
+template <class Deferred = symheap::detail::State>
 int ishmem_init_thread(int, int *provided) {
-    const int level = symheap::detail::ishmem::start<Late>("ishmem_init_thread", {});
+    const int level = symheap::detail::ishmem::start<Deferred>("ishmem_init_thread", {});
     if (provided) *provided = level;
     return 0;
 }

@@ -29,7 +29,7 @@ struct ishmemx_attr_t {
 
 // If the program has called shmem_init itself, this init nests in that one. It is static because
 // only some of a program's sources may see mpi.h.
-template <class Late = symheap::detail::State>
+template <class Deferred = symheap::detail::State>
 static void ishmemx_init_attr(ishmemx_attr_t *attr) {
     using namespace symheap::detail;
     const char *routine = "ishmemx_init_attr";
@@ -47,7 +47,7 @@ static void ishmemx_init_attr(ishmemx_attr_t *attr) {
     if (attr->runtime == ISHMEMX_RUNTIME_MPI || attr->mpi_comm) {
         options.world = ishmem::mpi_world(routine, attr->mpi_comm, attr->initialize_runtime);
     }
-    ishmem::start<Late>(routine, options);
+    ishmem::start<Deferred>(routine, options);
 }
 
 // Without MPI it is OpenSHMEM, since shmem.h is there to use beside this header.
@@ -93,16 +93,16 @@ inline ishmemx_ts_handle_t ishmemx_ts_handle(unsigned long *pointer) {
 
 // Stores the host's cycle counter. A kernel's _nbi form is complete after a quiet.
 inline void ishmemx_timestamp(ishmemx_ts_handle_t dst) {
-    symheap::detail::ishmem::visit_host(dst, true);
+    symheap::detail::ishmem::take_timestamp(dst, true);
 }
 
 inline void ishmemx_timestamp_nbi(ishmemx_ts_handle_t dst) {
-    symheap::detail::ishmem::visit_host(dst, false);
+    symheap::detail::ishmem::take_timestamp(dst, false);
 }
 
 // From a kernel, an empty trip to the proxy: there and back, or one way.
-inline void ishmemx_nop() { symheap::detail::ishmem::visit_host(0, true); }
+inline void ishmemx_nop() { symheap::detail::ishmem::take_timestamp(0, true); }
 
-inline void ishmemx_nop_no_r() { symheap::detail::ishmem::visit_host(0, false); }
+inline void ishmemx_nop_no_r() { symheap::detail::ishmem::take_timestamp(0, false); }
 
 @DEFINITIONS@

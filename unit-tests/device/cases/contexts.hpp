@@ -52,7 +52,7 @@ struct Blockade {
 
     SYMHEAP_DEVICE void operator()(const launch::Item &) const {
         using namespace symheap::detail;
-        KernelWords &words = *state().words;
+        KernelCounters &words = *state().counters;
         uint64_t tickets[SHARED_RINGS];
         symheap::quiet();
         for (unsigned i = 0; i < SHARED_RINGS; ++i) tickets[i] = words.producers[i].tickets++;

@@ -199,15 +199,15 @@ struct Linger {
     }
 };
 
-// PE 0's host lets each of its kernel's waits and polls end only once it has seen it on show.
-void test_on_show(Suite &suite) {
+// PE 0's host lets each of its kernel's waits and polls end only once it has seen its record.
+void test_wait_records(Suite &suite) {
     using namespace symheap::detail;
-    suite.context = "waits on show";
+    suite.context = "recorded waits";
     int *word = suite.zeroed<int>(1);
     const auto is_active = [](const Wait &wait) {
-        return __atomic_load_n(&wait.turn, __ATOMIC_ACQUIRE) % 2 != 0;
+        return __atomic_load_n(&wait.sequence, __ATOMIC_ACQUIRE) % 2 != 0;
     };
-    const auto await_shown = [&](Routine routine) {
+    const auto await_record = [&](Routine routine) {
         for (size_t i = 0;; i = (i + 1) % WAIT_COUNT) {
             const Wait &wait = suite.waits[i];
             if (is_active(wait) && wait.routine == uint8_t(routine)) return wait;
@@ -229,12 +229,12 @@ void test_on_show(Suite &suite) {
         poll = await_sample(Routine::G);
         CHECK(poll.compare == 0 && poll.pe == 0 && poll.width == 4 && poll.seen == 6);
         suite.write_one(word, 7);
-        Wait wait = await_shown(Routine::WaitUntil);
+        Wait wait = await_record(Routine::WaitUntil);
         CHECK(wait.address == uintptr_t(word) && int(wait.value) == -3 && wait.count == 1);
         CHECK(wait.compare == SHMEM_CMP_LT && wait.width == 4 && wait.is_signed);
         suite.write_one(word, -4);
         if (suite.pes > 1) {
-            wait = await_shown(Routine::SyncAll);
+            wait = await_record(Routine::SyncAll);
             CHECK(wait.compare == 0 && wait.value == uintptr_t(SHMEM_TEAM_WORLD));
             CHECK(wait.count == 1);
         }
@@ -258,5 +258,5 @@ void test_waits(Suite &suite) {
     test_comparisons<short>(suite);
     test_comparisons<long>(suite);
     test_searches(suite);
-    test_on_show(suite);
+    test_wait_records(suite);
 }

@@ -37,7 +37,7 @@ __global__ void ticket(uint64_t *counter) { counter[1] = take_ticket(counter, []
 
 __global__ void inbox(const State *state) { serve_inbox(state->inbox); }
 
-__global__ void watch(int *word) { word[1] = int(watch_of(word, 1, nullptr, 0, 0).read(0)); }
+__global__ void watch(int *word) { word[1] = int(condition_of(word, 1, nullptr, 0, 0).read(0)); }
 
 __global__ void signal_set(uint64_t *word, int pe) { symheap::signal_set(word, 1, pe); }
 

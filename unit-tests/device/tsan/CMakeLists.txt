@@ -69,6 +69,6 @@ add_tsan_test(device-tsan-weak-position producers.cpp ring.hpp ", Scope::system>
 add_tsan_test(device-tsan-weak-cache producers.cpp ring.hpp ", Scope::device>.cache, fresh")
 
 add_tsan_test(device-tsan-job job.cpp)
-add_tsan_test(device-tsan-weak-meeting job.cpp meeting.hpp ", Scope::system>.word")
+add_tsan_test(device-tsan-weak-exchange job.cpp exchange.hpp ", Scope::system>.word")
 add_tsan_test(device-tsan-weak-wait job.cpp waits.hpp ">.static_cast")
 add_tsan_test(device-tsan-weak-inbox job.cpp inbox.hpp ", Scope::system>.&shared_of.inbox..applied")

@@ -21,11 +21,11 @@ struct Heap {
 struct Pe {
     alignas(4096) Rings rings;
     Heap heap;
-    KernelWords words;
+    KernelCounters words;
     Wait waits[WAIT_COUNT];
     PollLog polls;
     Inbox inbox;
-    InboxWords inbox_words;
+    InboxProgress inbox_words;
     Team teams[BLOCKS + PES];
     Context contexts[BLOCKS];
     SpaceTable table;

@@ -15,7 +15,7 @@ struct Heap {
 static Heap near, far;
 static char shared_by_block[BLOCKS][MOST];
 alignas(4096) static Rings rings;
-static KernelWords words;
+static KernelCounters words;
 static Wait waits[WAIT_COUNT];
 static PollLog polls;
 static SpaceTable table;
@@ -82,7 +82,7 @@ int main() {
     pe_0.attached = 1;
     pe_0.npes = 2;
     pe_0.rings = &rings;
-    pe_0.words = &words;
+    pe_0.counters = &words;
     pe_0.waits = waits;
     pe_0.polls = &polls;
     pe_0.table = &table;

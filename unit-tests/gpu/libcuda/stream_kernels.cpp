@@ -12,7 +12,7 @@ TEST_CUDA_KERNEL(symheap_strided);
 TEST_CUDA_KERNEL(symheap_word);
 TEST_CUDA_KERNEL(symheap_wait);
 TEST_CUDA_KERNEL(symheap_sync);
-TEST_CUDA_KERNEL(symheap_exchange);
+TEST_CUDA_KERNEL(symheap_movement);
 TEST_CUDA_KERNEL(symheap_reduce);
 
 namespace {

@@ -9,7 +9,8 @@ inline namespace SYMHEAP_PLATFORM {
 enum class Number : uint8_t { Unsigned, Signed, Float, Bfloat };
 enum class Reduction : uint8_t { And, Or, Xor, Max, Min, Sum, Prod };
 
-// With a size of 3, the SYCL CPU runtime gives most work-items of a full vector the wrong bytes.
+// An operation and an element type. It is padded to 4 bytes, because with 3 the SYCL CPU runtime
+// gives most work-items of a full vector the wrong bytes.
 struct alignas(4) Arithmetic {
     Reduction reduction;
     Number number;
@@ -43,7 +44,8 @@ SYMHEAP_DEVICE Real combine_reals(Reduction reduction, Real a, Real b) {
     return (reduction == Reduction::Max ? b > a : b < a) || a != a ? b : a;
 }
 
-// For any real type but double, which some SYCL devices refuse even where it is not reached.
+// Combines two values of any real type but double. That has its own function, because some SYCL
+// devices refuse code with a double even where it is not reached.
 SYMHEAP_DEVICE inline uint64_t combine_floats(Arithmetic how, uint64_t a, uint64_t b) {
     const auto widen = [&](uint64_t bits) {
         return how.width == 4                 ? from_bits<float>(bits)
@@ -60,12 +62,12 @@ SYMHEAP_DEVICE inline uint64_t combine_doubles(Arithmetic how, uint64_t a, uint6
     return to_bits(combine_reals(how.reduction, from_bits<double>(a), from_bits<double>(b)));
 }
 
-// Flipping this bit puts signed numbers in unsigned order.
+// The bit whose flipping puts signed numbers in unsigned order, or 0 for an unsigned type.
 SYMHEAP_DEVICE inline uint64_t sign_bit(unsigned width, bool is_signed) {
     return uint64_t{is_signed} << (8 * width - 1);
 }
 
-// Integers wrap.
+// Sums and products wrap.
 template <class Word>
 SYMHEAP_DEVICE Word combine_unsigned(Reduction reduction, Word a, Word b) {
     switch (reduction) {
@@ -107,8 +109,9 @@ struct __attribute__((may_alias, aligned(16))) WordPair {
     uint64_t low, high;
 };
 
-// The caller alone does `to[i] = left[i] op right[i]`, where `to` may be either of the others. It
-// is for a meeting's few bytes, so that a kernel that only meets holds none of combine.hpp's loops.
+// One thread computes `to[i] = left[i] op right[i]`, where `to` may be either of the others. This
+// small loop serves an exchange's few bytes, so that a kernel with only barriers need not hold the
+// many loops of combine.hpp.
 SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void combine_few(Arithmetic how, char *to, const char *left,
                                                         const char *right, unsigned bytes) {
     const bool aligned = (address_of(to) | address_of(left) | address_of(right)) % 16 == 0;

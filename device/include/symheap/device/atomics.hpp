@@ -1,9 +1,10 @@
-// Atomics and signals, by either route.
+// Atomics and signals. Each is an atomic instruction if that is atomic against everyone else who
+// can reach the word. Otherwise it is an entry in a ring, for the proxy to apply.
 #pragma once
 
 #include "arithmetic.hpp"
-#include "cells.hpp"
 #include "polls.hpp"
+#include "result_cells.hpp"
 
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
@@ -29,7 +30,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_atomic_at(const Call &call, co
         return fetch_word(call.queue(), target, {Op::FetchAtomic, width, amo, operand, comparand});
     }
     count_fetch(call.state, target.place);
-    // Acquire and release, as by ring, so that a lock made of these protects its data.
+    // Acquire and release, as the proxy would give, so that a lock made of these protects its data.
     return apply<Order::acq_rel>(target.mapped, width, amo, operand, comparand);
 }
 
@@ -40,7 +41,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_atomic(const Call &call, const
     const Target target = call.word(dest, width, pe);
     const bool by_ring = !can_modify_directly(call.state, target);
     const uint64_t old = fetch_atomic_at(call, target, width, amo, operand, comparand);
-    // One that has changed its word is work. A lock's loop swaps in what is there already, or fails.
+    // For the watchdog, an atomic that leaves its word unchanged is a poll, as in a loop on a lock.
     const bool is_poll = amo == Amo::Swap          ? old == operand
                          : amo == Amo::CompareSwap ? old != comparand || old == operand
                          : amo == Amo::And         ? (old & operand) == old
@@ -51,12 +52,13 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_atomic(const Call &call, const
     return old;
 }
 
-// An atomic whose old value nobody wants. It is complete after a quiet.
+// Starts an atomic that returns nothing. It is complete after a quiet.
 SYMHEAP_PATH SYMHEAP_DEVICE inline void post_atomic(const Call &call, void *dest, unsigned width,
                                                     Amo amo, uint64_t operand, int pe) {
     const Target target = call.word(dest, width, pe);
     if (!can_modify_directly(call.state, target)) {
-        // On its own PE, the caller may just have stored to the word. A direct atomic follows that.
+        // The caller may just have stored to a word of its own PE. A direct atomic would come after
+        // that store, so this one must too.
         const Order order = target.pe == call.state.me ? Order::release : Order::relaxed;
         return enqueue_atomic(call.queue(), target, width, amo, operand, order);
     }
@@ -64,7 +66,8 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void post_atomic(const Call &call, void *dest
     apply<Order::relaxed>(target.mapped, width, amo, operand, 0);
 }
 
-// Adds to a real number by compare-and-swap, on the word of 4 bytes around it if it has only 2.
+// Adds to a real number by compare-and-swap. For a type of 2 bytes, that acts on the aligned 4
+// bytes around it.
 template <bool is_double>
 SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_add_real(const Call &call, void *dest,
                                                            Arithmetic sum, uint64_t operand,
@@ -91,8 +94,9 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_add_real(const Call &call, voi
     return old;
 }
 
-// Sets (Amo::Swap) or adds to a signal, after the caller's direct stores and its entries in
-// `queue`. Clear `target.mapped` if such entries must come first. Returns whether it went directly.
+// Sets (Amo::Swap) or adds to a signal, after the caller's direct stores. If the caller's entries
+// in `queue` must come first too, pass a target whose `mapped` is null. Returns whether the signal
+// took the direct route.
 SYMHEAP_PATH SYMHEAP_DEVICE inline bool send_signal(const Queue &queue, const Target &target,
                                                     Amo amo, uint64_t value) {
     uint64_t *word = reinterpret_cast<uint64_t *>(target.mapped);

@@ -1,4 +1,5 @@
-// The host's side of CUDA kernels: how the state reaches each module.
+// The host code that attaches CUDA. Each module has its own copy of the state, so each registers
+// with the library, which then writes that copy.
 #pragma once
 
 #include "platform_cuda.hpp"
@@ -23,7 +24,8 @@ const char *locate_state(void **address) {
     return status == cudaSuccess ? nullptr : cudaGetErrorString(status);
 }
 
-// The library writes the state whenever CUDA is attached, whichever file or call does that.
+// Registers this module. The library writes its state whenever CUDA is attached, whichever file or
+// call does that.
 const struct Registration {
     Registration() {
         symheap_device_register_cuda(ABI_VERSION, CUDART_VERSION, locate_state);

@@ -1,5 +1,5 @@
-// The host's side of HIP kernels: the runtime's calls that the library needs, and how the state
-// reaches each module.
+// The host code that attaches HIP: the callbacks through which the library uses the HIP runtime,
+// and how each module learns the state's address.
 #pragma once
 
 #include <list>
@@ -11,6 +11,7 @@
 namespace symheap::detail {
 inline namespace on_hip {
 
+// Lists each module's `state_pointer`, across all shared libraries, for attach to set.
 class __attribute__((visibility("default"))) Module {
 public:
     explicit Module(const void *symbol) : symbol_(symbol) { symbols().push_back(symbol); }
@@ -58,7 +59,8 @@ hipError_t on_own_stream(Work work) {
     return status == hipSuccess ? restored : status;
 }
 
-// The same, for the calls that the library makes outside a wait of its own.
+// As `on_own_stream`, and tells the watchdog that this thread is in the driver. It is for the
+// callbacks around which the library does not say so itself.
 template <class Work>
 hipError_t awaited_on_own_stream(Work work) {
     hipError_t status;
@@ -108,7 +110,7 @@ inline void attach_hip() {
     int count = 0;
     require(hipGetDeviceCount(&count), "hipGetDeviceCount");
     require(hipGetDevice(&attached_device), "hipGetDevice");
-    // PCIe has no and, or or xor, and HIP cannot say whether the link is better.
+    // No native atomics: PCIe has no and, or or xor, and HIP cannot say whether the link is better.
     const State *state = symheap_device_attach_hip(ABI_VERSION, attached_device, false, &calls);
     for (const void *symbol : Module::symbols()) {
         void *address = nullptr;

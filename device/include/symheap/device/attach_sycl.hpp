@@ -1,5 +1,6 @@
-// The host's side of SYCL kernels: how the state reaches them, the queues that finalize waits for,
-// and the kernels that serve a GPU's inbox and do the host's reductions.
+// The host code that attaches a SYCL queue. It gives kernels the state's address, and remembers the
+// queues that finalize must wait for. On Level Zero it also supplies the library's two kernels: the
+// service kernel (inbox.hpp) and the one for the host's reductions (fold.hpp).
 #pragma once
 
 #include <exception>
@@ -33,7 +34,7 @@ const char *outcome_of(const char *action, Call call) noexcept {
     }
 }
 
-// All that is attached, in every shared library.
+// All that is attached. One instance serves every shared library of the program.
 struct __attribute__((visibility("default"))) Attached {
     // Never destroyed, because at exit the SYCL runtime may be gone first.
     static Attached &all() {
@@ -41,7 +42,8 @@ struct __attribute__((visibility("default"))) Attached {
         return *only;
     }
 
-    // Finalize calls it, and the next shmem_init starts with nothing attached.
+    // Waits for the attached queues and forgets them. Finalize calls it, so the next shmem_init
+    // starts with nothing attached.
     static const char *drain() noexcept {
         return outcome_of("wait for an attached queue", [] {
             std::unique_lock<std::mutex> lock(all().mutex);
@@ -57,24 +59,25 @@ struct __attribute__((visibility("default"))) Attached {
 
     std::mutex mutex;
     std::unordered_set<sycl::queue> queues;
-    // Those whose `state_pointer` is set.
+    // The contexts whose `state_pointer` is set.
     std::unordered_set<sycl::context> contexts;
-    // Those that hold a state, which outlives finalize.
+    // The contexts in which the library has allocated a state. They are kept, as it outlives
+    // finalize.
     std::unordered_set<sycl::context> kept;
     // The service kernel's queue and its latest launch, which the library uses from one thread at
     // a time.
     std::optional<sycl::queue> service;
     sycl::event served;
-    // Likewise for the host's reductions, whose kernel must not hold the service kernel up.
+    // The same for the host's reductions, whose kernel must not hold the service kernel up.
     std::optional<sycl::queue> folds;
     sycl::event folded;
 };
 
-// Needing a GPU gives it a device image of its own, which a CPU device never compiles. `Late` is
-// any type, and lets run_service be declared after this header.
-template <class Late>
+// Requiring a GPU gives this kernel a device image of its own, which a CPU device never compiles.
+// `Deferred` is any type. It defers the lookup of run_service, which is declared after this header.
+template <class Deferred>
 struct ServiceKernel {
-    std::conditional_t<true, Service, Late> service;
+    std::conditional_t<true, Service, Deferred> service;
 
     [[sycl::device_has(sycl::aspect::gpu, sycl::aspect::atomic64)]] void operator()(
         sycl::nd_item<1> item) const {
@@ -82,19 +85,19 @@ struct ServiceKernel {
     }
 };
 
-template <class Late>
+template <class Deferred>
 const char *launch_service(const Service *service, unsigned groups) noexcept {
     return outcome_of("launch the service kernel", [=] {
         Attached &all = Attached::all();
         const sycl::nd_range<1> grid(groups * SERVICE_THREADS, SERVICE_THREADS);
-        all.served = all.service->parallel_for(grid, ServiceKernel<Late>{*service});
+        all.served = all.service->parallel_for(grid, ServiceKernel<Deferred>{*service});
     });
 }
 
-// As ServiceKernel. It is compiled at its first launch, and the CPU reduces meanwhile.
-template <class Late>
+// Declared as ServiceKernel is. It is compiled at its first launch, and the CPU reduces meanwhile.
+template <class Deferred>
 struct FoldKernel {
-    std::conditional_t<true, FoldLaunch, Late> launch;
+    std::conditional_t<true, FoldLaunch, Deferred> launch;
 
     [[sycl::device_has(sycl::aspect::gpu, sycl::aspect::atomic64, sycl::aspect::fp16,
                        sycl::aspect::fp64)]] void
@@ -103,14 +106,14 @@ struct FoldKernel {
     }
 };
 
-template <class Late>
+template <class Deferred>
 const char *launch_fold(const FoldLaunch *launch, unsigned groups, bool *is_launched) noexcept {
     return outcome_of("launch a reduction", [=] {
         Attached &all = Attached::all();
         const sycl::device device = all.folds->get_device();
         *is_launched = device.has(sycl::aspect::fp16) && device.has(sycl::aspect::fp64);
         const sycl::nd_range<1> grid(groups * FOLD_THREADS, FOLD_THREADS);
-        if (*is_launched) all.folded = all.folds->parallel_for(grid, FoldKernel<Late>{*launch});
+        if (*is_launched) all.folded = all.folds->parallel_for(grid, FoldKernel<Deferred>{*launch});
     });
 }
 
@@ -148,7 +151,7 @@ inline void require(const char *routine, const sycl::device &device, sycl::aspec
                          .c_str());
 }
 
-template <class Late>
+template <class Deferred>
 const State *attach_level_zero(const sycl::queue &queue, const char *routine) {
     constexpr sycl::backend backend = sycl::backend::ext_oneapi_level_zero;
     const sycl::context context = queue.get_context();
@@ -156,25 +159,26 @@ const State *attach_level_zero(const sycl::queue &queue, const char *routine) {
     Attached &all = Attached::all();
     if (!all.service) {
         all.kept.insert(context);
-        // An immediate list, or the runtime would hold a launch back to fill a batch.
+        // Without an immediate command list, the runtime would hold a launch back to fill a batch.
         const sycl::property_list urgent{
             sycl::property::queue::in_order(), sycl::ext::oneapi::property::queue::priority_high(),
             sycl::ext::intel::property::queue::immediate_command_list()};
         all.service.emplace(context, device, urgent);
         all.folds.emplace(context, device, urgent);
     }
-    const LevelZeroQueue native = {sycl::get_native<backend>(device.get_platform()),
-                                   sycl::get_native<backend>(context),
-                                   sycl::get_native<backend>(device),
-                                   launch_service<Late>,
-                                   has_finished<&Attached::served>,
-                                   stop_service,
-                                   Attached::drain,
-                                   {launch_fold<Late>, has_finished<&Attached::folded>, stop_folds}};
+    const LevelZeroQueue native = {
+        sycl::get_native<backend>(device.get_platform()),
+        sycl::get_native<backend>(context),
+        sycl::get_native<backend>(device),
+        launch_service<Deferred>,
+        has_finished<&Attached::served>,
+        stop_service,
+        Attached::drain,
+        {launch_fold<Deferred>, has_finished<&Attached::folded>, stop_folds}};
     return symheap_device_attach_level_zero(ABI_VERSION, &native, routine);
 }
 
-// Any other device has the heap in host memory.
+// Attaches a device that is not on Level Zero. Its heap is in host memory.
 inline const State *attach_system(const sycl::device &device, const char *routine) {
     require(routine, device, sycl::aspect::usm_system_allocations, "usm_system_allocations");
     return symheap_device_attach_sycl(ABI_VERSION, std::hash<sycl::device>{}(device),
@@ -183,7 +187,7 @@ inline const State *attach_system(const sycl::device &device, const char *routin
                                       device.is_cpu(), routine);
 }
 
-template <class Late>
+template <class Deferred>
 void attach_sycl(const sycl::queue &queue, const char *routine) {
     Attached &all = Attached::all();
     const std::lock_guard<std::mutex> lock(all.mutex);
@@ -192,10 +196,10 @@ void attach_sycl(const sycl::queue &queue, const char *routine) {
     const sycl::device device = queue.get_device();
     require(routine, device, sycl::aspect::atomic64, "atomic64");
     const State *state = queue.get_backend() == sycl::backend::ext_oneapi_level_zero
-                             ? attach_level_zero<Late>(queue, routine)
+                             ? attach_level_zero<Deferred>(queue, routine)
                              : attach_system(device, routine);
     if (!all.contexts.count(queue.get_context())) {
-        // On a queue of its own, because the program's may hold work that waits for a peer.
+        // Copy on a new queue, because the program's may hold work that waits for a peer.
         sycl::queue own(queue.get_context(), device);
         sycl::event copied = own.copy(&state, state_pointer);
         block_in(routine, Awaited::driver, [&] {
@@ -217,9 +221,9 @@ inline namespace on_sycl {
 // context, and the first call is collective.
 //
 // It is a template so that only the sources that call it hold the library's kernels.
-template <class Late = detail::State>
+template <class Deferred = detail::State>
 void attach(const sycl::queue &queue) {
-    detail::attach_sycl<Late>(queue, "symheap::attach");
+    detail::attach_sycl<Deferred>(queue, "symheap::attach");
 }
 
 }  // namespace on_sycl

@@ -1,4 +1,5 @@
-// What the platform headers build on: the orderings, and the library's entry points.
+// What the platform headers build on: memory orders and scopes, and the library's entry points for
+// attaching.
 #pragma once
 
 #include "layout.hpp"
@@ -10,13 +11,13 @@ enum class Order { relaxed, acquire, release, acq_rel };
 // Who else uses a word: the caller's block, any kernel on its device, or anyone at all.
 enum class Scope { block, device, system };
 
-// The HIP runtime's calls, which the library makes only through these. Each returns null, or says
-// why it failed.
+// The callbacks through which the library uses the HIP runtime. Each returns null, or says why it
+// failed.
 struct HipCalls {
-    // Zeroed device memory.
+    // Allocates zeroed device memory.
     const char *(*allocate)(void **start, size_t bytes);
     const char *(*free)(void *start);
-    // Between device memory and any host memory. It waits for the copy, and for no kernel.
+    // Copies between device memory and any host memory. It waits for the copy, and for no kernel.
     const char *(*copy)(void *dest, const void *source, size_t bytes);
     // Opens host pages to kernels, coherently and at the host's addresses.
     const char *(*pin)(void *start, size_t bytes);
@@ -35,7 +36,7 @@ void symheap_device_refuse(const char *reason);
 
 }  // namespace symheap::detail
 
-// With no state there is no ring to report through, so the kernel prints this itself.
+// Without a state a kernel cannot report to the proxy, so it prints this itself.
 #ifndef SYMHEAP_NOT_ATTACHED
 #define SYMHEAP_NOT_ATTACHED                                                                    \
     "symheap: a kernel called the library while it was not attached; call shmem_init and then " \

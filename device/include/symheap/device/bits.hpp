@@ -1,4 +1,5 @@
-// Values as bits. It needs only the macros of a platform.
+// Converts values to their bits and back, so that most code need not be a template on their type.
+// Include it after a platform's macros.
 #pragma once
 
 #include <stdint.h>
@@ -13,7 +14,7 @@ inline namespace SYMHEAP_PLATFORM {
 template <class T>
 using Same = std::enable_if_t<!std::is_void_v<T>, T>;
 
-// Whether one access moves a T.
+// Whether a single load or store moves a T.
 template <class T>
 constexpr bool IS_WORD = sizeof(T) <= 8 && sizeof(T) == alignof(T);
 

@@ -1,4 +1,5 @@
-// Checking a call's arguments, and finding the bytes that they name.
+// The start of every call from a kernel: checking its arguments, turning a symmetric address into a
+// space and a target's copy, and reporting bad input to the host.
 #pragma once
 
 #include <shmem.h>
@@ -8,28 +9,28 @@
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-// In the table, the teams' areas and then the created spaces follow the library's.
+// Indices in `SpaceTable::spaces`: that of the teams' areas, and one that stands for no space.
 constexpr unsigned AREAS = SPACE_COUNT, NO_SPACE = ENTRY_COUNT;
 
-// A symmetric address, as this PE sees it. All else is looked up where it is used, so that a GPU's
-// thread holds few registers while it waits.
+// A symmetric address of this PE's, and the index of its space. All else is looked up where it is
+// used, so that a GPU's thread holds few registers while it waits.
 struct Place {
     unsigned index;
     uint64_t address;
-    // Its space's `COUNTED` and `WATCHED` when it was found, in the high half of the word.
+    // The space's `COUNTED` and `ONLY_POLLED` bits when it was found, shifted down by 32.
     uint32_t flags = 0;
 
     SYMHEAP_DEVICE bool exists() const { return index != NO_SPACE; }
 
     SYMHEAP_DEVICE const Space &space(const State &state) const {
-        return state.table->spaces[afresh(index)];
+        return state.table->spaces[opaque(index)];
     }
 
     SYMHEAP_DEVICE uint64_t offset(const State &state) const { return address - space(state).base; }
 
     // Where kernels can reach `pe`'s copy, or null.
     SYMHEAP_DEVICE char *on(const State &state, uint32_t pe) const {
-        const uint64_t distance = state.distances[afresh(index) * state.npes + pe];
+        const uint64_t distance = state.distances[opaque(index) * state.npes + pe];
         return reinterpret_cast<char *>(distance ? address + distance - 1 : 0);
     }
 };
@@ -66,10 +67,10 @@ SYMHEAP_DEVICE inline Target target_at(const State &state, Place place, uint32_t
     return {place, pe, place.on(state, pe)};
 }
 
-// Whether the place's space holds that many bytes from its `offset` on. It sets `flags`.
+// Whether the place's space holds `bytes` from `offset` on. It also sets the place's `flags`.
 SYMHEAP_DEVICE inline bool holds(const State &state, Place &place, uint64_t offset, size_t bytes) {
     const uint64_t word = load<Order::relaxed, Scope::block>(&place.space(state).size);
-    const uint64_t size = word & ~(COUNTED | WATCHED);
+    const uint64_t size = word & ~(COUNTED | ONLY_POLLED);
     place.flags = uint32_t((word ^ size) >> 32);
     return offset < size && bytes <= size - offset;
 }
@@ -79,11 +80,12 @@ SYMHEAP_DEVICE inline bool is_partial(const State &state) {
     return load<Order::relaxed, Scope::block>(&state.table->is_partial) != 0;
 }
 
+// Whether a range of this PE's own copy lies in one pinned piece.
 SYMHEAP_PATH SYMHEAP_DEVICE inline bool is_pinned(const State &state, uint64_t address,
                                                   size_t bytes) {
     SYMHEAP_ROLLED
     for (unsigned piece = 0;; ++piece) {
-        const uint64_t *ends = state.table->pinned[afresh(piece)];
+        const uint64_t *ends = state.table->pinned[opaque(piece)];
         const uint64_t start = load<Order::relaxed, Scope::block>(&ends[0]);
         if (start == 0) return false;
         if (start > address) continue;
@@ -91,7 +93,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline bool is_pinned(const State &state, uint64_t a
     }
 }
 
-// The space that holds all of a range.
+// Finds the space that holds all of a range. The place does not exist if there is none.
 SYMHEAP_PATH SYMHEAP_DEVICE inline Place find(const State &state, const void *address,
                                               size_t bytes) {
     // Of the library's spaces, only the nearest below the address can hold it.
@@ -108,8 +110,9 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline Place find(const State &state, const void *ad
         return place;
     }
     const SpaceTable &table = *state.table;
-    // Relaxed: the program has ordered this call with the making of the space that it names.
-    // Others may be coming and going, so only their extents are read.
+    // Look among the created spaces. Relaxed: the program has ordered this call after the creation
+    // of the space that it names. Other spaces may be coming and going, so only their extents are
+    // read.
     const unsigned slot = unsigned(place.address / SLOT_BYTES) % unsigned(DIRECTORY_SLOTS);
     const auto indices = unsigned(load<Order::relaxed, Scope::block>(&table.directory[slot]));
     // In C++20, nvcc reads `.index <` as a template if any function has that name, as libc's does.
@@ -132,14 +135,14 @@ SYMHEAP_DEVICE inline bool can_reach(const State &state, const void *local, size
     return !is_partial(state) || can_reach(state, find(state, local, bytes));
 }
 
-// Tells the proxy, which prints the message and ends the job. Every member of a group reports,
-// because one that only waited might keep the reporter from running. It uses no ring, so that
-// nothing can hold it up.
+// Reports a fault to the proxy, which prints the message and ends the job. `amend` may add to the
+// report. Every member of a group calls this, because one that only waited might keep the reporter
+// from running. It uses no ring, so that nothing can hold it up.
 template <class Amend>
 SYMHEAP_IN_REGISTERS void report_with(Routine routine, Fault fault, uint64_t first, uint64_t second,
                                       uint32_t pe, Amend amend) {
     const State &state = checked_state();
-    if (exchange<Order::relaxed, Scope::device>(&state.words->fault_lock, 1u) == 0) {
+    if (fetch_store<Order::relaxed, Scope::device>(&state.counters->fault_lock, 1u) == 0) {
         Report &slot = state.rings->fault;
         amend(slot);
         slot.entry.pe = pe;
@@ -151,16 +154,17 @@ SYMHEAP_IN_REGISTERS void report_with(Routine routine, Fault fault, uint64_t fir
         store<Order::release, Scope::system>(&slot.stamp, uint64_t{1});
     }
     SYMHEAP_ROLLED
-    while (load<Order::relaxed, Scope::device>(&state.words->fault_lock)) pause(LASTING_PAUSES);
+    while (load<Order::relaxed, Scope::device>(&state.counters->fault_lock)) pause(LASTING_PAUSES);
 }
 
-SYMHEAP_DEAD_END SYMHEAP_DEVICE inline void report(Routine routine, Fault fault, uint64_t first,
+SYMHEAP_NORETURN SYMHEAP_DEVICE inline void report(Routine routine, Fault fault, uint64_t first,
                                                    uint64_t second) {
     report_with(routine, fault, first, second, 0, [](Report &) {});
     halted();
 }
 
-// One call from a kernel. A check that fails does not return.
+// One call from a kernel: its routine, its context, and the checks of its arguments. A check that
+// fails does not return.
 struct Call {
     const State &state;
     Routine routine;
@@ -168,7 +172,7 @@ struct Call {
     // The team whose ranks the call takes for PEs, or null for the world.
     const Team *ranks = nullptr;
 
-    // `block` is that of the calling group.
+    // `block` is the index of the calling group's block, which chooses a shared ring.
     SYMHEAP_DEVICE explicit Call(Routine called, shmem_ctx_t context = SHMEM_CTX_DEFAULT,
                                  unsigned block = block_index())
         : state(detail::state()), routine(called), ring(shared_ring(block)) {
@@ -219,7 +223,7 @@ struct Call {
                 width);
     }
 
-    // An empty range may have any address, and has no place.
+    // Checks a range on `pe`. An empty range may have any address, and has no place.
     SYMHEAP_PATH SYMHEAP_DEVICE Target range(const void *address, size_t bytes, int pe) const {
         const uint32_t target = translate(pe);
         if (bytes == 0) return {{NO_SPACE, address_of(address)}, target, nullptr};
@@ -232,7 +236,7 @@ struct Call {
         return target;
     }
 
-    // A range of this PE's that the kernel must touch itself, in elements of `width` bytes.
+    // Checks a range of this PE's that the kernel must touch itself, in elements of `width` bytes.
     SYMHEAP_PATH SYMHEAP_DEVICE Target own(const void *address, size_t bytes,
                                            unsigned width) const {
         if (bytes == 0) return {{NO_SPACE, address_of(address)}, state.me, nullptr};
@@ -250,27 +254,28 @@ SYMHEAP_DEVICE Call call_by(const Group &group, Routine routine,
     return Call(routine, context, group.block());
 }
 
-// For a direct operation that may be a poll.
+// Counts, for the statistics, a direct operation that may be a poll.
 SYMHEAP_DEVICE inline void count_fetch(const State &state, Place place) {
     if (place.flags & uint32_t(COUNTED >> 32)) {
-        fetch_add<Order::relaxed, Scope::device>(&state.words->direct, uint64_t{1});
+        fetch_add<Order::relaxed, Scope::device>(&state.counters->direct, uint64_t{1});
     }
 }
 
-// Says that the kernels do more than poll, if the host has asked. See polls.hpp.
+// Records that kernels do more than poll, if the watchdog has asked. See polls.hpp.
 SYMHEAP_DEVICE inline void note_work(const State &state, Place place) {
-    if (place.flags & uint32_t(WATCHED >> 32)) {
-        fetch_and<Order::relaxed, Scope::device>(&state.table->spaces[afresh(place.index)].size,
-                                                 ~WATCHED);
+    if (place.flags & uint32_t(ONLY_POLLED >> 32)) {
+        fetch_and<Order::relaxed, Scope::device>(&state.table->spaces[opaque(place.index)].size,
+                                                 ~ONLY_POLLED);
     }
 }
 
-// For any other direct operation.
+// Counts a direct operation that is not a poll, and records it as work.
 SYMHEAP_DEVICE inline void count_direct(const State &state, Place place) {
     if (__builtin_expect(place.flags != 0, false)) count_fetch(state, place), note_work(state, place);
 }
 
-// For a transfer, which can better afford a load than a register that is held throughout.
+// A place that has only current flags. A transfer loads them again through this, which costs less
+// than holding its own place in registers throughout.
 SYMHEAP_DEVICE inline Place flags_only(const State &state) {
     Place areas{AREAS, 0};
     holds(state, areas, 0, 0);

@@ -1,13 +1,14 @@
 // The collectives that only move bytes, and what all collectives share.
 //
-// A few bytes ride in one meeting. More move between two meetings, shared among the whole group.
-// Both arrays are symmetric, so the proxy can move any part of them in place.
+// A few bytes travel inside one exchange (exchange.hpp). More are moved by puts and gets between
+// two exchanges, and the whole group shares that work. Both arrays are symmetric, so the proxy can
+// move any part of them in place.
 //
-// A stream runs a large collective in stages (see parts.hpp). The meetings are the same, so it
-// pairs with a member that runs it whole.
+// A stream runs a large collective in stages (parts.hpp). The exchanges are the same, so it pairs
+// with a member whose kernel makes the call in one piece.
 #pragma once
 
-#include "meeting.hpp"
+#include "exchange.hpp"
 #include "ordering.hpp"
 #include "parts.hpp"
 #include "strided.hpp"
@@ -15,11 +16,12 @@
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-// A grid shares the direct moves in slices. Those by ring stay whole, which suits the network.
+// Moves are started one route at a time. The blocks of a grid share the direct ones in slices,
+// while those by ring stay whole, which suits the network.
 enum class Route : bool { direct, ring };
 
-// Starts the caller's share of a put from `here` to a member's `there`, or of a get the other way,
-// if `route` is the one to that member.
+// Starts the caller's share of a put from `here` to a member's `there`, or of a get the other way.
+// It does nothing unless `route` is the route to that member.
 SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void move(const Collective &collective, Share share,
                                                  Route route, Op op, unsigned rank, Place there,
                                                  const Target &here, size_t bytes) {
@@ -33,15 +35,16 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void move(const Collective &collective, S
     }
 }
 
-// The rank `step` after this member's. Members that visit all others start apart.
+// The rank `step` places after this member's. Visiting in this order, members start at different
+// ranks.
 SYMHEAP_DEVICE inline unsigned rank_after(const Team &team, unsigned step) {
     return team.rank + step - (team.rank + step < team.size ? 0 : team.size);
 }
 
 // Starts the caller's share of a put to every member on that route but `except`.
-SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void spread(const Collective &collective, Share share,
-                                                   Route route, Place there, const Target &here,
-                                                   size_t bytes, unsigned except = ~0u) {
+SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void put_to_all(const Collective &collective, Share share,
+                                                       Route route, Place there, const Target &here,
+                                                       size_t bytes, unsigned except = ~0u) {
     SYMHEAP_ROLLED
     for (unsigned step = 0; step < collective.team.size && bytes != 0; ++step) {
         const unsigned rank = rank_after(collective.team, step);
@@ -54,53 +57,57 @@ SYMHEAP_DEVICE inline void await_moves(const Collective &collective) {
     queue.await_completed(queue.end());
 }
 
-// An array as an argument: its space's id, above its offset. Members reach each other's arrays at
-// their own offsets.
+// Encodes an array for members to compare: its space's id, above its offset. They must agree on
+// both, because each reaches the others' arrays at its own offset.
 SYMHEAP_DEVICE inline uint64_t argument_of(const State &state, Place array) {
     return array.exists() ? uint64_t{array.space(state).id} << 48 | array.offset(state) : 0;
 }
 
-// The caller alone makes the first meeting of a collective that has more. See `Fault::Mismatch`.
-SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void meet_first(const Collective &collective, size_t bytes,
-                                                       Place dest, Place source,
-                                                       const Strided *gaps = nullptr) {
+// One thread makes the first exchange of a large collective, in which members compare their
+// arguments. See `Fault::Mismatch`.
+SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void exchange_arguments(const Collective &collective,
+                                                               size_t bytes, Place dest,
+                                                               Place source,
+                                                               const Strided *gaps = nullptr) {
     const State &state = collective.call.state;
     const uint64_t arguments[ARGUMENT_WORDS] = {
         argument_of(state, dest), bytes,
         gaps ? uint64_t(gaps->remote_stride) : argument_of(state, source),
         gaps ? uint64_t(gaps->local_stride) : 0};
-    Offer offer{sizeof arguments};
-    offer.own = reinterpret_cast<const char *>(arguments);
-    offer.own_bytes = offer.agreed = sizeof arguments;
-    meet(collective.with_arguments(), offer);
+    Contribution input{sizeof arguments};
+    input.own = reinterpret_cast<const char *>(arguments);
+    input.own_bytes = input.argument_bytes = sizeof arguments;
+    exchange(collective.with_arguments(), input);
 }
 
-// In place of an array that only its own member touches.
+// Stands for an array that only its own member touches, and so need not be compared.
 SYMHEAP_DEVICE inline Place local_array() { return {NO_SPACE, 0}; }
 
 template <class Group>
-SYMHEAP_DEVICE void enter(const Collective &collective, const Group &group, size_t bytes,
-                          Place dest, Place source, const Strided *gaps = nullptr) {
-    by_leader(group, [&] { meet_first(collective, bytes, dest, source, gaps); });
+SYMHEAP_DEVICE void begin_collective(const Collective &collective, const Group &group, size_t bytes,
+                                     Place dest, Place source, const Strided *gaps = nullptr) {
+    by_leader(group, [&] { exchange_arguments(collective, bytes, dest, source, gaps); });
 }
 
-// Returns when every member's moves are complete.
+// Ends a large collective. Returns when every member's moves are complete.
 template <class Group>
-SYMHEAP_DEVICE void settle(const Collective &collective, const Group &group) {
+SYMHEAP_DEVICE void end_collective(const Collective &collective, const Group &group) {
     by_leader(group, [&] {
         await_moves(collective);
-        meet(collective);
+        exchange(collective);
     });
 }
 
-// A collective that is one meeting.
-SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void meet_into(const Collective &collective, char *dest,
-                                                      const Offer &offer, bool add_own = false) {
-    const char *result = meet(collective, offer);
+// Does a small collective, as one exchange, and stores its result. `add_own` turns an exclusive
+// scan into an inclusive one.
+SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void exchange_into(const Collective &collective, char *dest,
+                                                          const Contribution &input,
+                                                          bool add_own = false) {
+    const char *result = exchange(collective, input);
     if (add_own) {
-        combine_few(offer.how, dest, result, offer.own, offer.bytes);
-    } else if (offer.bytes != 0) {
-        copy({0, 1}, dest, result, offer.bytes);
+        combine_few(input.how, dest, result, input.own, input.bytes);
+    } else if (input.bytes != 0) {
+        copy({0, 1}, dest, result, input.bytes);
     }
 }
 
@@ -111,7 +118,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void sync_team(const Call &call, const Group 
     const Collective collective(call, team, Routine::Sync);
     by_leader(group, [&] {
         if (barrier) quiet_rings(call.queue());
-        meet(collective);
+        exchange(collective);
     });
 }
 
@@ -127,9 +134,9 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void broadcast_bytes(const Call &call, const Gro
     const Target to = call.own(dest, bytes, 1), from = call.own(source, bytes, 1);
     const bool is_root = rank == unsigned(root);
     if (bytes <= collective.capacity()) {
-        Offer offer{unsigned(bytes)};
-        if (is_root) offer.own = from.mapped, offer.own_bytes = offer.bytes;
-        return by_leader(group, [&] { meet_into(collective, to.mapped, offer); });
+        Contribution input{unsigned(bytes)};
+        if (is_root) input.own = from.mapped, input.own_bytes = input.bytes;
+        return by_leader(group, [&] { exchange_into(collective, to.mapped, input); });
     }
     const Piece piece = is_root ? Piece(bytes, 1, 0)
                                 : Piece(bytes, size - 1, rank - (rank > unsigned(root)));
@@ -137,7 +144,7 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void broadcast_bytes(const Call &call, const Gro
     const Share share = share_of(group);
     if (part.does(Stage::open)) {
         by_leader(group, [&] {
-            meet_first(collective, bytes, to.place, from.place);
+            exchange_arguments(collective, bytes, to.place, from.place);
             move(collective, {0, 1}, Route::ring, Op::Get, root, original.place, mine, piece.bytes);
             await_moves(collective);
         });
@@ -148,29 +155,33 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void broadcast_bytes(const Call &call, const Gro
         move(collective, share, Route::direct, Op::Get, root, original.plus(slice.start).place, here,
              slice.bytes);
         group.sync();
-        if (!is_root) spread(collective, share, Route::direct, here.place, here, slice.bytes, root);
+        if (!is_root) {
+            put_to_all(collective, share, Route::direct, here.place, here, slice.bytes, root);
+        }
     }
     if (part.does(Stage::close)) {
-        if (!is_root) spread(collective, share, Route::ring, mine.place, mine, piece.bytes, root);
-        settle(collective, group);
+        if (!is_root) {
+            put_to_all(collective, share, Route::ring, mine.place, mine, piece.bytes, root);
+        }
+        end_collective(collective, group);
     }
 }
 
-// The rest of a collect, once the members have met: it puts `from` to every member's `to`.
+// The rest of a collect, after its first exchange: it puts `from` to every member's `to`.
 template <class Group>
-SYMHEAP_DEVICE void give_to_all(const Collective &collective, const Group &group, const Target &to,
-                                const Target &from, size_t bytes, Part part) {
+SYMHEAP_DEVICE void finish_collect(const Collective &collective, const Group &group,
+                                   const Target &to, const Target &from, size_t bytes, Part part) {
     const Share share = share_of(group);
-    if (part.does(Stage::open)) spread(collective, share, Route::ring, to.place, from, bytes);
+    if (part.does(Stage::open)) put_to_all(collective, share, Route::ring, to.place, from, bytes);
     if (part.does(Stage::bulk)) {
         const Piece slice = part.slice(bytes);
-        spread(collective, share, Route::direct, to.plus(slice.start).place, from.plus(slice.start),
-               slice.bytes);
+        put_to_all(collective, share, Route::direct, to.plus(slice.start).place,
+                   from.plus(slice.start), slice.bytes);
     }
-    if (part.does(Stage::close)) settle(collective, group);
+    if (part.does(Stage::close)) end_collective(collective, group);
 }
 
-// `bytes` may differ between members. The first meeting sums those of the lower ranks.
+// `bytes` may differ between members. The first exchange sums those of the lower ranks.
 template <class Group>
 SYMHEAP_OUTLINED SYMHEAP_DEVICE void collect_bytes(const Call &call, const Group &group,
                                                    shmem_team_t team, void *dest,
@@ -182,12 +193,15 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void collect_bytes(const Call &call, const Group
         by_leader(group, [&] {
             const Arithmetic sum{Reduction::Sum, Number::Unsigned, 8};
             const uint64_t words[] = {argument_of(call.state, find(call.state, dest, 1)), bytes};
-            const Offer offer{16, sum, reinterpret_cast<const char *>(words), 16, 0, true, 8};
-            collective.own_area().collected = word_of(meet(collective.with_arguments(), offer), 1);
+            const char *const own = reinterpret_cast<const char *>(words);
+            const Contribution input{16, sum, own, 16, 0, true, 8};
+            collective.own_area().collected =
+                word_of(exchange(collective.with_arguments(), input), 1);
         });
     }
     const size_t start = collective.own_area().collected;
-    give_to_all(collective, group, call.own(dest, start + bytes, 1).plus(start), from, bytes, part);
+    finish_collect(collective, group, call.own(dest, start + bytes, 1).plus(start), from, bytes,
+                   part);
 }
 
 template <class Group>
@@ -200,19 +214,20 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void fcollect_bytes(const Call &call, const Grou
     const size_t start = collective.team.rank * bytes;
     const Target to = call.own(dest, total, 1), from = call.own(source, bytes, 1);
     if (total <= collective.capacity()) {
-        Offer offer{unsigned(total)};
-        offer.own = from.mapped, offer.own_bytes = unsigned(bytes), offer.offset = unsigned(start);
-        return by_leader(group, [&] { meet_into(collective, to.mapped, offer); });
+        Contribution input{unsigned(total)};
+        input.own = from.mapped, input.own_bytes = unsigned(bytes), input.offset = unsigned(start);
+        return by_leader(group, [&] { exchange_into(collective, to.mapped, input); });
     }
-    if (part.does(Stage::open)) enter(collective, group, bytes, to.place, local_array());
-    give_to_all(collective, group, to.plus(start), from, bytes, part);
+    if (part.does(Stage::open)) begin_collective(collective, group, bytes, to.place, local_array());
+    finish_collect(collective, group, to.plus(start), from, bytes, part);
 }
 
 // Starts the caller's share of an alltoall's puts on one route, which the groups of `grid` share.
-SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void deal(const Collective &collective, Share share,
-                                                 Route route, const Target &to, const Target &from,
-                                                 const Strided &shape, Share grid) {
-    // Here the piece counts blocks.
+SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void start_alltoall(const Collective &collective,
+                                                           Share share, Route route,
+                                                           const Target &to, const Target &from,
+                                                           const Strided &shape, Share grid) {
+    // Here a piece's `start` and `bytes` count the shape's blocks.
     const Piece slice(shape.count, grid.size, grid.rank, SLICE_GRAIN / 16);
     Strided sliced = shape;
     sliced.count = slice.bytes;
@@ -259,13 +274,14 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void alltoall_bytes(const Call &call, const Grou
         from = call.own(source, 1, 1);
     }
     if (part.does(Stage::open)) {
-        enter(collective, group, bytes, first, local_array(), has_gaps ? &shape : nullptr);
-        deal(collective, share_of(group), Route::ring, to, from, shape, {0, 1});
+        begin_collective(collective, group, bytes, first, local_array(),
+                         has_gaps ? &shape : nullptr);
+        start_alltoall(collective, share_of(group), Route::ring, to, from, shape, {0, 1});
     }
     if (part.does(Stage::bulk)) {
-        deal(collective, share_of(group), Route::direct, to, from, shape, part.grid);
+        start_alltoall(collective, share_of(group), Route::direct, to, from, shape, part.grid);
     }
-    if (part.does(Stage::close)) settle(collective, group);
+    if (part.does(Stage::close)) end_collective(collective, group);
 }
 
 }  // namespace SYMHEAP_PLATFORM

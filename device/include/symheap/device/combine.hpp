@@ -21,14 +21,14 @@ struct Operands {
     const char *left, *right;
 };
 
-// What one access moves.
+// The elements that one load or store moves.
 template <class Word, unsigned bytes>
 struct __attribute__((may_alias, aligned(bytes < VECTOR_BYTES ? bytes : VECTOR_ALIGNMENT), packed))
 Lanes {
     Word lane[bytes / sizeof(Word)];
 };
 
-// A range of offsets, in which the members that share it take accesses in turn.
+// A range of offsets. The threads that share it take one access each, in turn.
 struct Sweep {
     size_t start, end;
     Share share;
@@ -83,14 +83,15 @@ SYMHEAP_DEVICE void choose_type(Arithmetic how, const Loop &loop) {
     }
 }
 
-// The bits whose flipping makes a minimum or a maximum that of `choose_type`.
+// The bits to flip in each value, so that `choose_type`'s maximum gives the minimum or maximum
+// wanted.
 SYMHEAP_DEVICE inline uint64_t bits_to_flip(Arithmetic how) {
     const bool least_wins = how.reduction == Reduction::Min;
     if (how.number >= Number::Float) return sign_bit(how.width, least_wins);
     return sign_bit(how.width, how.number == Number::Signed) ^ -uint64_t{least_wins};
 }
 
-// A sweep by whole vectors, or by elements.
+// A sweep by whole vectors if `wide`, and otherwise by elements.
 template <bool wide>
 struct Loop {
     Operands arrays;
@@ -117,8 +118,8 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void sweep_by(Arithmetic how, Operands arrays, S
     }
 }
 
-// The caller's share of some arrays, of which the offsets from `head` to `tail` are whole accesses
-// of `wide` bytes.
+// The caller's share of some arrays, cut in three. The offsets from `head` to `tail` are whole
+// accesses of `wide` bytes, and those before and after are not.
 struct Cut {
     size_t start, head, tail, end;
     Share share;
@@ -169,7 +170,8 @@ SYMHEAP_DEVICE void swap_as(char *a, char *b, const Sweep &sweep) {
 
 // Swaps the caller's share of two arrays.
 SYMHEAP_DEVICE inline void swap_bytes(Share share, char *a, char *b, size_t bytes) {
-    // Short stores that alternate between two PEs' copies of an address stall some CPUs.
+    // A CPU swaps in long runs: short stores that alternate between two PEs' copies of an address
+    // stall some of them.
     constexpr unsigned WIDE = INTERLEAVE_COPIES ? VECTOR_BYTES : 1024;
     const Cut cut(share, a, address_of(a) ^ address_of(b), bytes, WIDE);
     swap_as<char>(a, b, cut.before());

@@ -1,4 +1,4 @@
-// Copying a range that the caller can reach, shared among a group.
+// Copies memory that the caller can reach directly. The threads of a group share the work.
 #pragma once
 
 #include "platform.hpp"
@@ -36,12 +36,13 @@ SYMHEAP_DEVICE inline void write_element(char *to, unsigned width, uint64_t bits
     }
 }
 
-// Neighbouring members take neighbouring units, which a GPU merges into one wide access. In a
-// range that may be long, each has two loads in flight.
+// Copies from `start` to `end` in units of `Piece`. Neighbouring threads take neighbouring units,
+// which a GPU merges into one wide access. In a range that may be long, each has two loads in
+// flight.
 template <class Piece, class To, class Size>
 SYMHEAP_DEVICE void copy_as(Share share, To to, const char *from, Size start, Size end) {
-    const unsigned step = afresh(share.size) * unsigned(sizeof(Piece));
-    Size at = start + afresh(share.rank) * unsigned(sizeof(Piece));
+    const unsigned step = opaque(share.size) * unsigned(sizeof(Piece));
+    Size at = start + opaque(share.rank) * unsigned(sizeof(Piece));
     if constexpr (sizeof(Piece) == 16 && sizeof(Size) == 8) {
         SYMHEAP_ROLLED
         for (; at + step < end; at += 2 * step) {

@@ -1,30 +1,36 @@
-// The GPU's end of the inbox, through which the CPU asks for copies and atomics on the GPU's memory.
+// The GPU's end of the *inbox*: a queue in host memory, in which the proxy leaves *orders* for
+// copies and atomics on the GPU's memory.
+//
+// The library's service kernel carries them out. So does any *waiter*, which is a kernel of the
+// program's that waits in the library, since it may be keeping the service kernel from running.
 //
 // A thread claims the next order by moving `next` on, its group carries the order out, and it then
-// counts it in `done`. A waiting kernel claims only an order that can start, and never waits here.
-// The service kernel's blocks claim any, and wait for their turn.
+// counts it in `done`. A waiter claims only an order that can start, and never waits here. The
+// service kernel's blocks claim any, and wait for their turn.
 #pragma once
 
 #include "copy.hpp"
-#include "words.hpp"
+#include "word_access.hpp"
 
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-// After this many looks at orders that are too long for them, waiters stop hoping for the service
-// kernel. On any platform that takes a few milliseconds. One thread copies only some megabytes a
-// second, so a longer order gets one more look for each so many bytes.
-constexpr unsigned PATIENT_LOOKS = LASTING_PAUSES / 32 < 1024 ? LASTING_PAUSES / 32 : 1024;
-constexpr unsigned BYTES_PER_LOOK = 256;
+// Waiters defer a long order to the service kernel this many times, which takes a few milliseconds
+// on any platform, and then do it themselves. One thread copies only some megabytes a second, so an
+// order is deferred once more for every `BYTES_PER_DEFERRAL` of its length.
+constexpr unsigned MOST_DEFERRALS = LASTING_PAUSES / 32 < 1024 ? LASTING_PAUSES / 32 : 1024;
+constexpr unsigned BYTES_PER_DEFERRAL = 256;
 // The most orders that a lone waiter takes before it tries its own condition again.
 constexpr unsigned ORDERS_IN_A_ROW = 4;
 
 // The addresses are worked out at each use, or every wait would hold them in registers throughout.
-SYMHEAP_DEVICE inline InboxWords &words_of(const InboxAccess &inbox) { return inbox.words[afresh(0)]; }
-SYMHEAP_DEVICE inline Inbox &shared_of(const InboxAccess &inbox) { return inbox.shared[afresh(0)]; }
+SYMHEAP_DEVICE inline InboxProgress &progress_of(const InboxAccess &inbox) {
+    return inbox.progress[opaque(0)];
+}
+SYMHEAP_DEVICE inline Inbox &shared_of(const InboxAccess &inbox) { return inbox.shared[opaque(0)]; }
 
 SYMHEAP_DEVICE inline const InboxOrder &order_at(const InboxAccess &inbox, unsigned number) {
-    return inbox.shared->orders[afresh(number) % INBOX_ORDERS];
+    return inbox.shared->orders[opaque(number) % INBOX_ORDERS];
 }
 
 // Order numbers wrap round.
@@ -32,17 +38,17 @@ SYMHEAP_DEVICE inline bool is_before(uint32_t one, uint32_t other) { return int3
 
 SYMHEAP_DEVICE inline bool try_claim(const InboxAccess &inbox, uint32_t number) {
     // Relaxed: the order came with `published`, and the effects of earlier ones come with `done`.
-    return compare_swap<Order::relaxed, Scope::device>(&words_of(inbox).next, number, number + 1) ==
-           number;
+    return compare_swap<Order::relaxed, Scope::device>(&progress_of(inbox).next, number,
+                                                       number + 1) == number;
 }
 
 SYMHEAP_DEVICE inline bool has_done(const InboxAccess &inbox, uint32_t orders) {
     // Acquire pairs with the release in `finish_order`.
-    return !is_before(load<Order::acquire, Scope::device>(&words_of(inbox).done), orders);
+    return !is_before(load<Order::acquire, Scope::device>(&progress_of(inbox).done), orders);
 }
 
-// Does the caller's share of an order. Every wait pays for the registers that are used here, and a
-// lone caller may be in the middle of a transfer, so it does without the widest units.
+// Does the caller's share of an order. The registers that are used here add to those of every wait.
+// A lone thread may be waiting in the middle of a transfer, so it does without the widest units.
 template <class Group>
 SYMHEAP_PATH SYMHEAP_DEVICE inline void carry_out(const InboxAccess &inbox, unsigned index,
                                                   const Group &group) {
@@ -55,7 +61,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void carry_out(const InboxAccess &inbox, unsi
         // Release pairs with the acquire of a wait on the word, which may be a signal.
         const uint64_t old =
             apply<Order::acq_rel>(to, order.width, Amo(order.amo), operand, order.comparand);
-        inbox.shared->results[afresh(index)] = old;
+        inbox.shared->results[opaque(index)] = old;
         return;
     }
     constexpr bool IS_ALONE = std::is_same_v<Group, Alone>;
@@ -78,14 +84,15 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void carry_out(const InboxAccess &inbox, unsi
     }
 }
 
-// The claimer calls it once its whole group has carried the order out. `end` is that of the batch.
+// The thread that claimed an order calls this once its whole group has carried the order out. `end`
+// is the end of the batch.
 SYMHEAP_PATH SYMHEAP_DEVICE inline void finish_order(const InboxAccess &inbox, uint32_t end,
                                                      bool by_waiter) {
     // Each release pairs with a later acquire of `done`. The scope is the system's, because the
     // order may have written to a neighbour's GPU.
-    if (fetch_add<Order::acq_rel, Scope::system>(&words_of(inbox).done, 1u) + 1 != end) return;
-    // Left behind for long, the waiters' copy of this would come to look like a later number.
-    store<Order::relaxed, Scope::device>(&words_of(inbox).published, end);
+    if (fetch_add<Order::acq_rel, Scope::system>(&progress_of(inbox).done, 1u) + 1 != end) return;
+    // Numbers wrap, so if the waiters' copy fell far behind it would come to look like a later one.
+    store<Order::relaxed, Scope::device>(&progress_of(inbox).published, end);
     store<Order::relaxed, Scope::system>(&shared_of(inbox).by_waiter, uint32_t{by_waiter});
     // Release pairs with the acquire in the host's `Batch::finish`.
     store<Order::release, Scope::system>(&shared_of(inbox).applied, end);
@@ -93,7 +100,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void finish_order(const InboxAccess &inbox, u
 
 // While an order that a waiter has claimed is unfinished, this is the end of its batch.
 SYMHEAP_DEVICE inline uint32_t known_end(const InboxAccess &inbox) {
-    return load<Order::relaxed, Scope::device>(&words_of(inbox).published);
+    return load<Order::relaxed, Scope::device>(&progress_of(inbox).published);
 }
 
 // Whether a group of `threads` should take an order now, rather than leave it to the service kernel.
@@ -105,40 +112,40 @@ SYMHEAP_DEVICE inline bool suits_waiter(const InboxAccess &inbox, uint32_t numbe
     const uint32_t len = load<Order::relaxed, Scope::system>(&order.len);
     if (!has_done(inbox, after)) return false;
     if (len <= threads * WAITER_BYTES) return true;
-    const unsigned looks = load<Order::relaxed, Scope::device>(&words_of(inbox).looks);
-    if (looks >= PATIENT_LOOKS + len / BYTES_PER_LOOK) return true;
-    store<Order::relaxed, Scope::device>(&words_of(inbox).looks, looks + 1);
+    const unsigned deferrals = load<Order::relaxed, Scope::device>(&progress_of(inbox).deferrals);
+    if (deferrals >= MOST_DEFERRALS + len / BYTES_PER_DEFERRAL) return true;
+    store<Order::relaxed, Scope::device>(&progress_of(inbox).deferrals, deferrals + 1);
     return false;
 }
 
 // Claims the next order for a group of `threads`, if it can start. Returns one more than its index,
-// or 0. Only with `reads_host` does it look for a new batch, which takes a read across the bus.
+// or 0. Only with `reads_host` does it check for a new batch, which takes a read across the bus.
 SYMHEAP_PATH SYMHEAP_DEVICE inline unsigned claim_as_waiter(const InboxAccess &inbox,
                                                             unsigned threads, bool reads_host) {
-    // Looking first keeps a crowd of waiters off the lock, and the lock keeps them off the bus.
+    // The plain load keeps a crowd of waiters off the lock, and the lock keeps them off the bus.
     // Acquire pairs with the last holder's release below.
-    if (load<Order::relaxed, Scope::device>(&words_of(inbox).lock) != 0 ||
-        exchange<Order::acquire, Scope::device>(&words_of(inbox).lock, 1u) != 0) {
+    if (load<Order::relaxed, Scope::device>(&progress_of(inbox).lock) != 0 ||
+        fetch_store<Order::acquire, Scope::device>(&progress_of(inbox).lock, 1u) != 0) {
         return 0;
     }
-    const uint32_t next = load<Order::relaxed, Scope::device>(&words_of(inbox).next);
+    const uint32_t next = load<Order::relaxed, Scope::device>(&progress_of(inbox).next);
     uint32_t end = known_end(inbox);
     bool has_backlog = is_before(next, end);
     if (reads_host && !has_backlog) {
         // Acquire pairs with the release in the host's `Batch::publish`.
         end = load<Order::acquire, Scope::system>(&shared_of(inbox).published);
-        store<Order::relaxed, Scope::device>(&words_of(inbox).published, end);
+        store<Order::relaxed, Scope::device>(&progress_of(inbox).published, end);
         has_backlog = is_before(next, end);
     }
-    store<Order::relaxed, Scope::device>(&words_of(inbox).has_backlog, uint32_t{has_backlog});
+    store<Order::relaxed, Scope::device>(&progress_of(inbox).has_backlog, uint32_t{has_backlog});
     const bool claims = has_backlog && suits_waiter(inbox, next, threads) && try_claim(inbox, next);
-    store<Order::release, Scope::device>(&words_of(inbox).lock, 0u);
+    store<Order::release, Scope::device>(&progress_of(inbox).lock, 0u);
     return claims ? next % INBOX_ORDERS + 1 : 0;
 }
 
-// Whether the last waiter to look left orders unclaimed. It reads only the GPU's own memory.
+// Whether the last check found unclaimed orders. This reads only the GPU's own memory.
 SYMHEAP_DEVICE inline bool has_backlog(const InboxAccess &inbox) {
-    return load<Order::relaxed, Scope::device>(&words_of(inbox).has_backlog) != 0;
+    return load<Order::relaxed, Scope::device>(&progress_of(inbox).has_backlog) != 0;
 }
 
 // A waiting group carries out the order that its leader has claimed.
@@ -150,7 +157,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void serve_order(const InboxAccess &inbox, co
     if (group.rank() == 0) finish_order(inbox, known_end(inbox), true);
 }
 
-// The caller alone carries out a few orders if it can, and never waits. The platform has an inbox.
+// One thread carries out a few orders if it can, and never waits. The platform must have an inbox.
 SYMHEAP_PATH SYMHEAP_DEVICE inline void serve_inbox(const InboxAccess &inbox) {
     SYMHEAP_ROLLED
     for (unsigned served = 0; served < ORDERS_IN_A_ROW; ++served) {
@@ -160,13 +167,13 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void serve_inbox(const InboxAccess &inbox) {
     }
 }
 
-// Claims the batch's next order, and returns as `claim_as_waiter` does, once it can start. Those
-// before it are claimed by threads that are running, so the wait is short.
+// Claims the batch's next order, waits until it can start, and returns as `claim_as_waiter` does.
+// The earlier orders have been claimed by threads that are running, so the wait is short.
 SYMHEAP_DEVICE inline unsigned claim_as_service(const Service &service) {
     const InboxAccess &inbox = service.inbox;
     uint32_t next;
     do {
-        next = load<Order::relaxed, Scope::device>(&words_of(inbox).next);
+        next = load<Order::relaxed, Scope::device>(&progress_of(inbox).next);
         if (!is_before(next, service.end)) return 0;
     } while (!try_claim(inbox, next));
     const uint32_t after = order_at(inbox, next).after;
@@ -181,7 +188,7 @@ SYMHEAP_DEVICE void run_service(const Service &service, const Block &block) {
     const auto group = members_of(block);
     const InboxAccess &inbox = service.inbox;
     const auto is_current = [&] {
-        store<Order::relaxed, Scope::device>(&words_of(inbox).looks, 0u);
+        store<Order::relaxed, Scope::device>(&progress_of(inbox).deferrals, 0u);
         // Acquire pairs with the release in the host's `Batch::publish`.
         return load<Order::acquire, Scope::system>(&shared_of(inbox).published) == service.end;
     };

@@ -63,33 +63,37 @@ constexpr static const size_t INBOX_ORDERS = 512;
 // kernel for as long as that may still come.
 constexpr static const size_t WAITER_BYTES = 128;
 
-// Headers and library must agree on this. Raise it with any change to the generated header.
-constexpr static const uint32_t ABI_VERSION = 6;
+// Headers and library must agree on this. Raise it with any change to a layout in the generated
+// header, or to the entry points and kernels that the headers name.
+constexpr static const uint32_t ABI_VERSION = 7;
 
-// The library's spaces that a kernel can address.
+// How many of the library's own spaces a kernel can address.
 constexpr static const size_t SPACE_COUNT = 3;
 
-// A created space's index is the low byte of its id, from this up.
+// The lowest index of a created space. Its index is its id modulo `INDEX_COUNT`.
 constexpr static const size_t FIRST_CREATED = (SPACE_COUNT + 1);
 
 constexpr static const size_t INDEX_COUNT = 256;
 
-// A library's space that is not all pinned on every PE of the node has two more entries, at its
-// index plus these. One is for what is pinned only in this PE's own copy, and one for the rest.
+// One of the library's spaces that is not all pinned on every PE of the node has two more entries.
+// That at its index plus `OWN_ONLY` is for what is pinned only in this PE's own copy, and that at
+// its index plus `UNPINNED` is for the rest.
 constexpr static const size_t OWN_ONLY = INDEX_COUNT;
 
 constexpr static const size_t UNPINNED = (OWN_ONLY + SPACE_COUNT);
 
 constexpr static const size_t ENTRY_COUNT = (UNPINNED + SPACE_COUNT);
 
-// Room for `SpaceTable::pinned`.
+// The length of `SpaceTable::pinned`.
 constexpr static const size_t PIECE_COUNT = 64;
 
-// Set in `Space::size` while direct operations are counted. So one load gives a call both.
+// Set in `Space::size` while direct operations are counted. It shares that word so that one load
+// gives a call both.
 constexpr static const uint64_t COUNTED = 9223372036854775808ull;
 
-// Set there by a kernel that polls, and cleared by the next that does anything else.
-constexpr static const uint64_t WATCHED = 4611686018427387904;
+// Set in `Space::size` by a kernel that polls, and cleared by the next call that does anything
+// else there. So while it stays set, kernels have only polled.
+constexpr static const uint64_t ONLY_POLLED = 4611686018427387904;
 
 // An address is in slot `(address / SLOT_BYTES) as u32 % DIRECTORY_SLOTS` of the directory. The
 // count is prime, since spaces tend to lie a power of two apart.
@@ -97,7 +101,7 @@ constexpr static const size_t DIRECTORY_SLOTS = 4093;
 
 constexpr static const size_t SLOT_BYTES = 2097152;
 
-// The unit of an extent.
+// The unit in which `SpaceTable::extents` gives starts and lengths.
 constexpr static const size_t EXTENT_BYTES = 4096;
 
 // The team with handle `h` is at index `(h - 1) % TEAM_COUNT`.
@@ -106,29 +110,29 @@ constexpr static const size_t TEAM_COUNT = 2048;
 // The context with handle `h`, unless it is the default one, is at index `h % CONTEXT_COUNT`.
 constexpr static const size_t CONTEXT_COUNT = 16384;
 
-// Area `a` is this many bytes, from offset `a * AREA_BYTES` of `State::areas`. It is all zeros
-// when its team is made.
+// Each team has an *area* on each member, for its kernels' collectives. Area `a` is this many
+// bytes, from offset `a * AREA_BYTES` of `State::areas`. It is all zeros when its team is made.
 constexpr static const size_t AREA_BYTES = 4096;
 
-// Lasting waits that can be on show at once.
+// How many long waits kernels can record at once.
 constexpr static const size_t WAIT_COUNT = 32;
 
-// The samples of polls that the log keeps.
+// How many samples of polls the log keeps.
 constexpr static const size_t POLL_COUNT = 256;
 
-// Blocks spread over these to count their polls, where they have no clock.
+// On a platform with no clock, blocks count their polls in this many counters.
 constexpr static const size_t POLL_COUNTERS = 64;
 
 // The threads in a block of the service kernel.
 constexpr static const uint32_t SERVICE_THREADS = 256;
 
-// In a collective's signature: its meeting carries the call's arguments.
+// Set in a collective's signature if its exchange carries the call's arguments.
 constexpr static const uint64_t HAS_ARGUMENTS = 32768;
 
-// In the detail of a reduction: each member gets one piece of the result.
+// Set in a reduction's signature, beside the type, if each member gets one piece of the result.
 constexpr static const uint32_t SCATTERED = 256;
 
-// In a team's handle: the low half is a vendor's number for it. No live team has this bit.
+// Set in a team's handle if its low half is a vendor's number that names no team.
 constexpr static const uint64_t NUMBERED = 9223372036854775808ull;
 
 // The most members whose arrays one kernel combines.
@@ -137,13 +141,13 @@ constexpr static const size_t FOLD_MEMBERS = 1024;
 // How much of each array a block combines at a time.
 constexpr static const size_t FOLD_TILE_BYTES = 8192;
 
-// The most blocks in a launch. With these the scratch fits in two of a GPU's 2 MiB pages.
+// The most blocks in a launch. With this many, `FoldScratch` fits in two of a GPU's 2 MiB pages.
 constexpr static const size_t FOLD_BLOCKS = 250;
 
-// The threads in each.
+// The threads in each block.
 constexpr static const uint32_t FOLD_THREADS = 256;
 
-// A block's room for one running total, which may start up to a vector further on.
+// A block's room for one running total. The total is offset to line up with the arrays.
 constexpr static const size_t FOLD_TOTAL_BYTES = (FOLD_TILE_BYTES + 128);
 
 // What a descriptor asks for.
@@ -306,9 +310,10 @@ enum class Fault : uint8_t {
   NullIndices,
   NullValues,
   NullFetch,
-  // Values: this PE's signature, and that of the entry's PE. From the low end, a signature is 15
-  // bits of a size, `HAS_ARGUMENTS`, a root, a type or a width of 32 bits, and a `Routine`. The
-  // arguments are `dest`, the whole size, and then `source` or the two strides.
+  // Members of a team made different calls. Values: this PE's signature, and that of the entry's
+  // PE. From the low end, a signature has 15 bits of a size, `HAS_ARGUMENTS`, 32 bits for a
+  // root, a type or a width, and a `Routine`. The arguments are `dest`, the whole size, and then
+  // `source` or the two strides.
   Mismatch,
   // No fault: the kernel ends the job. Values: the status.
   GlobalExit,
@@ -398,43 +403,45 @@ struct Rings {
 struct Producer {
   // The next ticket to hand out.
   uint64_t tickets;
-  // `RING_SLOTS` more than a value that the ring's `consumed` has had, since reading the real
-  // one may cross a bus. It is 0 until the ring is in use.
+  // Tickets below this have a free slot. It caches the ring's `consumed` plus `RING_SLOTS`,
+  // since reading that may cross a bus. It is 0 until the ring is in use.
   uint64_t room;
-  // A value that the ring's `completed` has had.
+  // A cached copy of the ring's `completed`, which may be stale.
   uint64_t completed;
   uint64_t padding[13];
 };
 
-// The words that only kernels write, so they can be in a GPU's memory. They start as zeros.
-struct KernelWords {
+// The counters and locks that only kernels write, so they can be in a GPU's memory. They start as
+// zeros.
+struct KernelCounters {
   Producer producers[RING_COUNT];
   // A bit for each ring, set from before its first entry.
   uint32_t rings_in_use;
-  // 1 while a kernel holds the cell of the same index.
+  // 1 while a kernel holds the result cell of the same index.
   uint32_t cell_locks[CELL_COUNT];
-  // Likewise for the waits.
+  // 1 while a kernel holds the `Wait` of the same index.
   uint32_t wait_locks[WAIT_COUNT];
-  // Operations by the direct route while `COUNTED` was set.
+  // Counts the operations by the direct route while `COUNTED` is set.
   uint64_t direct;
-  // Counts the searches for any word, so that each starts at a different one.
-  uint32_t draws;
+  // Counts the calls of the `any` routines, so that each starts its search at a different word.
+  uint32_t searches;
   // 1 for ever, once a kernel has begun to report bad input.
   uint32_t fault_lock;
   // 1 while a kernel writes to the log of polls.
   uint32_t poll_lock;
-  // The holder's copies of `PollLog::written`, and of the question that was last answered.
+  // That lock's holder keeps here a copy of `PollLog::written`, and the last question answered.
   uint32_t polls_logged;
   uint32_t question_answered;
   // Each counter is the first word of a cache line's worth.
   uint32_t poll_counts[POLL_COUNTERS][32];
 };
 
-// A kernel's wait that has lasted, on show for the host's reports. Only the holder of its lock
-// writes it.
+// The record of a kernel's wait that has lasted long, for the watchdog. Only the holder of its
+// lock in `KernelCounters::wait_locks` writes it.
 struct Wait {
-  // Grows by one, with release, when a wait has been written here and when it ends.
-  uint32_t turn;
+  // Odd while the record is valid. It grows by one, with release, when a wait has been written
+  // here and when the wait ends.
+  uint32_t sequence;
   // A `Routine`.
   uint8_t routine;
   // A `SHMEM_CMP_` constant, or 0 in a collective.
@@ -446,7 +453,7 @@ struct Wait {
   uint64_t address;
   // What that word is compared with. In a collective, the team's handle.
   uint64_t value;
-  // How many words are watched. In a collective, the PE that is awaited. In a group, its size.
+  // How many words are awaited. In a collective, the PE that is awaited. In a group, its size.
   uint64_t count;
 };
 
@@ -483,19 +490,19 @@ struct Inbox {
   uint64_t results[INBOX_ORDERS];
 };
 
-// The kernels' own end of the inbox, in the GPU's memory. It starts as zeros.
-struct InboxWords {
-  // The orders that are claimed, and those that have taken effect.
+// How far kernels have got with the inbox. It is in the GPU's memory, and starts as zeros.
+struct InboxProgress {
+  // How many orders have been claimed, and how many have taken effect.
   uint32_t next;
   uint32_t done;
-  // A value that the inbox's `published` has had lately.
+  // A recent copy of the inbox's `published`.
   uint32_t published;
-  // 1 while a waiter looks at the inbox.
+  // 1 while a waiting kernel checks the inbox.
   uint32_t lock;
-  // 1 if the last to look found orders unclaimed.
+  // 1 if the last check found unclaimed orders.
   uint32_t has_backlog;
-  // How often waiters have left an order to the service kernel since that last ran.
-  uint32_t looks;
+  // How often waiting kernels have left an order to the service kernel since that last ran.
+  uint32_t deferrals;
   // Counts the polls that found nothing.
   uint32_t polls;
 };
@@ -504,12 +511,14 @@ struct InboxWords {
 struct InboxAccess {
   // Null unless the platform's GPU holds a heap.
   Inbox *shared;
-  InboxWords *words;
-  // A wait first looks after this many polls, and then whenever their count has no bit of the mask.
-  uint32_t first_look;
-  uint32_t look_mask;
+  InboxProgress *progress;
+  // A wait first checks the inbox after this many polls, and from then on whenever their count
+  // has no bit of `check_mask`.
+  uint32_t first_check;
+  uint32_t check_mask;
 };
 
+// One member of a team.
 struct Member {
   // Its number in the world.
   uint32_t pe;
@@ -521,7 +530,7 @@ struct Member {
 struct Team {
   // Its `shmem_team_t`, or 0 if there is no team here.
   uint64_t handle;
-  // By rank.
+  // The members, in rank order.
   const Member *members;
   uint32_t size;
   uint32_t rank;
@@ -534,7 +543,7 @@ struct Team {
 struct Context {
   // Its `shmem_ctx_t`, or 0 if there is no context here.
   uint64_t handle;
-  // The index of its team, whose ranks it takes for PEs.
+  // The index of its team. The context's calls name a PE by its rank there.
   uint32_t team;
   // Its own ring, or 0 if it uses the shared ones.
   uint32_t ring;
@@ -544,12 +553,13 @@ struct Context {
 struct Space {
   // Where the program sees this PE's own copy.
   uint64_t base;
-  // Bytes that are valid now, `COUNTED` and `WATCHED`. It may change while kernels run.
+  // The bytes that are valid now, with the flags `COUNTED` and `ONLY_POLLED`. It may change
+  // while kernels run.
   uint64_t size;
   SpaceId id;
   // Whether a kernel's read-modify-write on this PE's own copy is atomic against all others.
   bool own_atomics;
-  // Likewise on a neighbour's.
+  // The same for a neighbour's copy.
   bool neighbour_atomics;
   uint32_t padding;
 };
@@ -558,14 +568,17 @@ struct Space {
 struct SpaceTable {
   // 1 for ever, once some of this PE's own symmetric memory may be out of kernels' reach.
   uint64_t is_partial;
-  // By index: the library's spaces, the teams' areas, the created spaces, and `OWN_ONLY` on.
+  // The spaces by index: the library's, the teams' areas, the created ones, and then the entries
+  // from `OWN_ONLY` on.
   Space spaces[ENTRY_COUNT];
   // The start and the end of each pinned piece of this PE's own copies, and then zeros.
   uint64_t pinned[PIECE_COUNT][2];
-  // By index: a created space's start in the low half, cut to fit, and its length in the high
-  // half; or 0. Being one word, it is safe to read while that space comes or goes.
+  // For each index, a created space's start in the low half, truncated, and its length in the
+  // high half, both in `EXTENT_BYTES`; or 0. Being one word, it is safe to read while that space
+  // comes or goes.
   uint64_t extents[INDEX_COUNT];
-  // By slot: the created spaces there have indices from its low 16 bits to below the next 16.
+  // For each slot, the range of indices of the created spaces that may be there: the first in
+  // the low 16 bits, and one past the last in the next 16.
   uint64_t directory[DIRECTORY_SLOTS];
 };
 
@@ -576,23 +589,26 @@ struct Poll {
   uint8_t compare;
   uint8_t width;
   uint8_t is_signed;
-  // Whose word it is, in the world.
+  // The PE whose word was polled, by its number in the world.
   uint32_t pe;
   uint64_t address;
   uint64_t value;
   uint64_t count;
-  // The word, or a hash of the words.
+  // The value that the poll saw, or a hash of the values if it tested several words.
   uint64_t seen;
 };
 
-// Only the holder of `poll_lock` writes the kernels' part. All zeros is the initial state.
+// The log of sampled polls. Only the holder of `KernelCounters::poll_lock` writes the kernels'
+// part. All zeros is the initial state.
 struct PollLog {
-  // By the host: it grows to ask whether kernels have done more than poll since the last answer.
+  // The host adds one to ask whether kernels have done more than poll since their last answer.
   uint32_t question;
   uint32_t host_padding[31];
-  // Twice the latest question that has been answered, plus 1 if they have.
+  // Twice the latest question that has been answered, plus 1 if kernels have done more than
+  // poll.
   uint32_t answer;
-  // The samples so far, with release. Sample `n` is at index `n % POLL_COUNT`.
+  // How many samples have been logged, stored with release. Sample `n` is at index `n %
+  // POLL_COUNT`.
   uint32_t written;
   Poll polls[POLL_COUNT];
 };
@@ -605,21 +621,21 @@ struct State {
   uint32_t me;
   uint32_t npes;
   Rings *rings;
-  KernelWords *words;
-  // `WAIT_COUNT` of them, in host memory.
+  KernelCounters *counters;
+  // `WAIT_COUNT` records, in host memory.
   Wait *waits;
   InboxAccess inbox;
   const Team *teams;
   const Context *contexts;
   SpaceTable *table;
-  // At `index * npes + pe`: 1 more than the distance from this PE's copy of a space to that PE's,
-  // or 0 if kernels cannot reach that one. Even this PE's own may be out of reach.
+  // At `index * npes + pe`: 1 more than the distance from this PE's copy of a space to that
+  // PE's, or 0 if kernels cannot reach that one. Even this PE's own may be out of reach.
   const uint64_t *distances;
-  // Those of the library's spaces, as in the table.
+  // The bases of the library's spaces, as in the table.
   uint64_t bases[SPACE_COUNT];
   // The base of the teams' areas. Kernels can always reach their own PE's copy.
   uint64_t areas;
-  // In host memory.
+  // The log is in host memory.
   PollLog *polls;
 };
 
@@ -637,40 +653,42 @@ struct FoldMember {
   uint64_t dest;
 };
 
-// In host memory, and zeros at first. Launches are numbered by tickets, from 1.
-struct FoldBoard {
-  // By the GPU: the latest launch that has begun to run.
+// How the host and the kernel agree whether a launch acts. It is in host memory, and starts as
+// zeros. Launches are numbered by tickets, from 1.
+struct FoldControl {
+  // Written by the GPU: the latest launch that has begun to run.
   uint64_t arrived;
-  // By the GPU, with release: the latest launch whose results are all written.
+  // Written by the GPU, with release: the latest launch whose results are all stored.
   uint64_t finished;
   uint64_t gpu_padding[14];
-  // By the host, with release: twice the latest ticket that it has answered, plus 1 if that
-  // launch may act.
+  // Written by the host, with release: twice the latest ticket that it has answered, plus 1 if
+  // that launch may act.
   uint64_t answer;
   uint64_t host_padding[15];
-  // By the host, in rank order.
+  // Written by the host, in rank order.
   FoldMember members[FOLD_MEMBERS];
 };
 
-// In the GPU's memory, and zeros at first.
+// The kernel's working memory. It is on the GPU, and starts as zeros.
 struct FoldScratch {
-  // By the ticket's parity: the tiles that blocks have taken. A launch clears the next one's.
+  // How many tiles blocks have taken, indexed by the ticket's parity. A launch clears the next
+  // one's.
   uint64_t taken[2];
-  // Likewise, those that they have finished.
+  // How many they have finished, indexed in the same way.
   uint64_t finished[2];
   uint64_t padding[12];
-  // Two for each block.
+  // Two running totals for each block.
   uint8_t totals[FOLD_BLOCKS][2][FOLD_TOTAL_BYTES];
 };
 
 // The kernel's argument.
 struct FoldLaunch {
-  // The address of the `FoldBoard`.
-  uint64_t board;
+  // The address of the `FoldControl`.
+  uint64_t control;
   // The address of the `FoldScratch`.
   uint64_t scratch;
   uint64_t ticket;
-  // In each array.
+  // The length of each array.
   uint64_t bytes;
   uint32_t members;
   // A `FoldKind`.

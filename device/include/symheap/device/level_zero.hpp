@@ -5,7 +5,8 @@
 
 namespace symheap::detail {
 
-// The kernel of the host's reductions. One thread makes these calls, which return as those below.
+// The callbacks for the kernel of the host's reductions. One thread makes them. Each returns null,
+// or says why it failed.
 struct FoldCalls {
     // Launches work-groups that each call run_fold, after the last such launch, unless this GPU
     // cannot run them.
@@ -16,7 +17,8 @@ struct FoldCalls {
     const char *(*stop)();
 };
 
-// Each call returns null, or says why it failed.
+// The queue's handles, and callbacks for all that needs the SYCL runtime. Each returns null, or
+// says why it failed.
 struct LevelZeroQueue {
     // Level Zero's handles, which stay valid until the process ends.
     void *driver, *context, *device;

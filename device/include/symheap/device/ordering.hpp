@@ -1,4 +1,5 @@
-// Fence and quiet. Each is done by one caller, for the context that `own` serves.
+// Fence and quiet, which wait for the proxy to pass the entries in a context's rings. One thread
+// does each. `own` is the ring that it would enqueue to, and stands for the context.
 #pragma once
 
 #include "ring.hpp"
@@ -6,12 +7,12 @@
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-// The rings of a context that have ever had an entry: its private one, or shared ones.
+// Visits those of a context's rings that have ever had an entry: its private one, or shared ones.
 template <class Visit>
 SYMHEAP_DEVICE void for_each_ring(const Queue &own, Visit visit) {
     static_assert(RING_COUNT < 32);
-    // Relaxed: it covers what happened before the call.
-    const unsigned in_use = load<Order::relaxed, Scope::device>(&own.state.words->rings_in_use);
+    // Relaxed: only entries that happened before the call need be covered.
+    const unsigned in_use = load<Order::relaxed, Scope::device>(&own.state.counters->rings_in_use);
     const unsigned rings = in_use & (own.is_private() ? 1u << own.index : (1u << SHARED_RINGS) - 1);
     SYMHEAP_ROLLED
     for (unsigned ring = own.is_private() ? own.index : 0; rings >> ring != 0; ++ring) {
@@ -30,8 +31,8 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void fence_rings(const Queue &own) {
         const uint64_t end = queue.end();
         if (queue.has_completed(end)) return;
         in_flight = true;
-        // The fence entry must reach the proxy after these. In its own ring, its ticket sees to
-        // that.
+        // The fence entry must reach the proxy after this ring's entries. Within its own ring, the
+        // order of tickets sees to that.
         if (queue.index != own.index) queue.await_consumed(end);
     });
     if (in_flight) {

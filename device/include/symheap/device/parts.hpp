@@ -1,4 +1,4 @@
-// Dividing a call's work: a range into pieces, and a large call on a stream into launches.
+// Divides a call's work: a range into pieces, and a large call on a stream into several launches.
 #pragma once
 
 #include "platform.hpp"
@@ -6,15 +6,15 @@
 namespace symheap::detail {
 
 // The blocks of an ordinary launch cannot wait for each other, so a call that needs many blocks is
-// several launches, in this order. It leaves out those that it has no work for.
+// several launches, in this order. A call leaves out the stages that it has no work for.
 enum class Stage : uint8_t {
     // The only launch, or a kernel's own call.
     whole,
-    // One block meets the other members, and starts what goes by ring.
+    // One block makes the first exchange, and starts what goes by ring.
     open,
     // Many blocks copy and combine.
     bulk,
-    // One block sends by ring what the bulk has made, and then meets or signals.
+    // One block sends by ring what the bulk has made, and then makes the last exchange or signals.
     close,
     // Many blocks copy what could not move while other members were reading.
     after,
@@ -36,7 +36,7 @@ struct Piece {
 // One access of 16 bytes by each thread of a block of 256.
 constexpr size_t SLICE_GRAIN = 4096;
 
-// The calling group's part in a collective.
+// The calling group's part in a collective: which stage to do, and which slice of it.
 struct Part {
     Stage stage = Stage::whole;
     // The group's place among the launch's blocks.

@@ -1,27 +1,33 @@
-// Chooses the platform by compiler. Each platform header supplies the same few things:
+// Chooses the platform by compiler, and defines what a group of threads is on all of them.
 //
-//   SYMHEAP_DEVICE                   marks a function that kernels call
-//   SYMHEAP_OUTLINED, SYMHEAP_PATH   mark one that is never inlined, and one that is where it pays
-//   SYMHEAP_DEAD_END                 marks one that never returns
-//   SYMHEAP_ROLLED                   marks a loop that must not be unrolled
-//   INTERLEAVE_COPIES                whether neighbouring members copy neighbouring bytes
-//   IN_LOCKSTEP                      whether a thread that leaves a loop may wait for its siblings
-//   IS_RELEASE_CHEAP                 whether a release costs no wait for the bus
-//   load, store, exchange, fetch_*, compare_swap, system_fence    atomics on 4 or 8 bytes
-//   store_pair, store_byte           stores for the proxy: two words, each whole, or one byte
-//   take_ticket                      adds one to a counter that many threads share, and runs
-//                                    other work while that is under way
-//   will_write                       hints that the caller is about to write a cache line
-//   afresh                           hints that a value is better recomputed from than kept
-//   pause, give_way                  what to do between the polls of a wait, and of a program
-//   TICK_PAUSES, LASTING_PAUSES      the pauses in a slow tick, and in 50 ms or more
-//   is_sampled                       picks the polls that the host is told of
-//   ExitFlag, halted                 how to leave a loop, and to mark a dead end
+// A platform's header holds all that differs from the others. Each supplies:
+//
+//   SYMHEAP_DEVICE                 marks a function that kernels call
+//   SYMHEAP_OUTLINED               marks a function that is never inlined
+//   SYMHEAP_PATH                   marks a step of a call, inlined only on platforms where that pays
+//   SYMHEAP_NORETURN               marks a function that never returns
+//   SYMHEAP_ROLLED                 marks a loop that must not be unrolled
+//   INTERLEAVE_COPIES              whether neighbouring threads should copy neighbouring bytes
+//   IN_LOCKSTEP                    whether a thread that leaves a loop may wait for its siblings
+//   IS_RELEASE_CHEAP               whether a release costs no wait for the bus
+//   load, store, fetch_*, compare_swap, system_fence    atomics on 4 or 8 bytes
+//   store_pair, store_byte         stores for the proxy to read: two words, each whole, or a byte
+//   take_ticket                    adds one to a counter that many threads share, and runs other
+//                                  work while that is under way
+//   will_write                     hints that the caller is about to write a cache line
+//   opaque                         hides a value from the optimizer, so that what is derived from
+//                                  it is computed again and not kept in registers
+//   pause                          backs off between the polls of one of the library's waits
+//   yield_core                     lets other threads run between the polls of a program's loop
+//   TICK_PAUSES, LASTING_PAUSES    the pauses between a wait's periodic checks, and in 50 ms or more
+//   is_sampled                     picks the polls that are logged for the watchdog
+//   ExitFlag                       the type of the flag that ends a wait's loop
+//   halted                         marks a point that is never reached
 //   half, bfloat16, half_to_float, float_to_half
-//   block_index, item_index          who is calling
-//   members_of                       a user's group as rank, size, block, sync and broadcast
-//   state, attach                    where the state lives, and how it gets there
-//   checked_state                    the state, for a caller that has already called `state`
+//   block_index, item_index        the caller's block and thread in the grid
+//   members_of                     adapts a user's group to rank, size, block, sync and broadcast
+//   state, attach                  where the state lives, and how it gets there
+//   checked_state                  the state, for a caller that has already called `state`
 #pragma once
 
 #if defined(__HIP__)
@@ -51,12 +57,13 @@ struct Alone {
 
 SYMHEAP_DEVICE inline Alone members_of(Alone alone) { return alone; }
 
-// Only host threads can show a wait for their siblings. A GPU's barrier runs no code of ours.
+// Tells a group which routine it is in, so that it can record a long wait for its own members. Only
+// host threads can, because a GPU's barrier runs no code of ours.
 template <class Group>
 SYMHEAP_DEVICE void note_call(const Group &, Routine) {}
 
-// The caller's part in work that is divided with no meeting. Code that takes this in place of a
-// group is compiled once for every kind of group.
+// The caller's part in work that a group divides without synchronizing. Code that takes this in
+// place of a group is compiled only once, whatever the kinds of group.
 struct Share {
     unsigned rank, size;
 };
@@ -66,8 +73,8 @@ SYMHEAP_DEVICE Share share_of(const Group &group) {
     return {group.rank(), group.size()};
 }
 
-// The leader does `work` between two meetings of the group, so it covers what every member did
-// before the call, and every member sees its outcome.
+// The leader, which is rank 0, does `work` between two syncs of the group. So the work comes after
+// what every member did before the call, and every member sees its outcome.
 template <class Group, class Work>
 SYMHEAP_DEVICE void by_leader(const Group &group, Work work) {
     group.sync();
@@ -75,7 +82,7 @@ SYMHEAP_DEVICE void by_leader(const Group &group, Work work) {
     group.sync();
 }
 
-// Likewise, and every member gets the result.
+// As `by_leader`, and every member gets the result.
 template <class Group, class Work>
 SYMHEAP_DEVICE uint64_t from_leader(const Group &group, Work work) {
     group.sync();

@@ -18,12 +18,13 @@
 #define SYMHEAP_DEVICE __device__
 #define SYMHEAP_OUTLINED __noinline__
 #ifdef __CUDACC_RDC__
-// A relocatable function keeps clear of its caller's registers, and the linker charges both.
-#define SYMHEAP_DEAD_END [[noreturn]] __attribute__((always_inline))
+// Inlined, because a relocatable function uses other registers than its caller's, and the linker
+// charges the kernel for both.
+#define SYMHEAP_NORETURN [[noreturn]] __attribute__((always_inline))
 #else
-#define SYMHEAP_DEAD_END [[noreturn]] __noinline__
+#define SYMHEAP_NORETURN [[noreturn]] __noinline__
 #endif
-// A call would cost the kernel a stack.
+// Inlined, because a call would cost the kernel a stack.
 #define SYMHEAP_PATH __attribute__((always_inline))
 #ifdef __CUDA_ARCH__
 #define SYMHEAP_ROLLED _Pragma("unroll 1")
@@ -80,7 +81,7 @@ __device__ Word fetch_add(Word *word, Word value) {
 }
 
 template <Order order, Scope scope, class Word>
-__device__ Word exchange(Word *word, Word value) {
+__device__ Word fetch_store(Word *word, Word value) {
     return Atomic<scope, Word>(*word).exchange(value, NATIVE_ORDER<order>);
 }
 
@@ -148,16 +149,17 @@ __device__ inline void pause(unsigned pauses) { __nanosleep(16 + 8 * min(pauses,
 
 constexpr unsigned TICK_PAUSES = 16, LASTING_PAUSES = 1 << 15;
 
-// The same value, but nothing that was derived from it earlier is kept in registers for reuse.
-__device__ inline unsigned afresh(unsigned value) {
+// Returns the same value, but nothing that was derived from it earlier is kept in registers for
+// reuse.
+__device__ inline unsigned opaque(unsigned value) {
     asm volatile("" : "+r"(value));
     return value;
 }
 
-__device__ inline void give_way() {}
+__device__ inline void yield_core() {}
 
-// A thread keeps no count, so the clock picks one poll in 1024, or in 16 of the slow ones by ring.
-// It is scrambled, or a loop of a steady period might never be picked.
+// A thread keeps no count between calls, so the clock picks one poll in 1024, or one in 16 of the
+// slow ones by ring. The clock is hashed, or a loop with a steady period might never be picked.
 __device__ inline bool is_sampled(const State &, bool by_ring) {
     return unsigned(clock()) * 0x9e3779b9u >> (by_ring ? 28 : 22) == 0;
 }
@@ -244,7 +246,7 @@ __device__ inline const State &checked_state() { return symheap_state; }
 __device__ inline const State &state() {
     if (!symheap_state.attached) {
 #ifdef __CUDA_ARCH__
-        // What assert calls, so that NDEBUG does not remove it.
+        // This is what assert calls. It is called directly so that NDEBUG does not remove it.
         __assert_fail(SYMHEAP_NOT_ATTACHED, __FILE__, __LINE__, "symheap");
 #endif
         halted();

@@ -13,7 +13,7 @@
 #define SYMHEAP_DEVICE __device__
 #define SYMHEAP_OUTLINED __attribute__((noinline))
 #define SYMHEAP_PATH __attribute__((noinline))
-#define SYMHEAP_DEAD_END __attribute__((noinline))
+#define SYMHEAP_NORETURN __attribute__((noinline))
 #define SYMHEAP_ROLLED _Pragma("nounroll")
 
 namespace symheap {
@@ -52,7 +52,7 @@ __device__ void store(Word *word, Word value) {
 }
 
 template <Order order, Scope scope, class Word>
-__device__ Word exchange(Word *word, Word value) {
+__device__ Word fetch_store(Word *word, Word value) {
     return __hip_atomic_exchange(word, value, NATIVE_ORDER<order>, NATIVE_SCOPE<scope>);
 }
 
@@ -95,7 +95,7 @@ __device__ inline void store_byte(uint8_t *byte, uint8_t value) {
 
 __device__ inline void system_fence() { __threadfence_system(); }
 
-__device__ inline unsigned afresh(unsigned value) { return value; }
+__device__ inline unsigned opaque(unsigned value) { return value; }
 
 __device__ inline void will_write(const void *) {}
 
@@ -117,10 +117,10 @@ __device__ inline void pause(unsigned pauses) {
 
 constexpr unsigned TICK_PAUSES = 16, LASTING_PAUSES = 1 << 15;
 
-__device__ inline void give_way() {}
+__device__ inline void yield_core() {}
 
-// A thread keeps no count, so the clock picks one poll in 1024, or in 16 of the slow ones by ring.
-// It is scrambled, or a loop of a steady period might never be picked.
+// A thread keeps no count between calls, so the clock picks one poll in 1024, or one in 16 of the
+// slow ones by ring. The clock is hashed, or a loop with a steady period might never be picked.
 __device__ inline bool is_sampled(const State &, bool by_ring) {
     return unsigned(clock()) * 0x9e3779b9u >> (by_ring ? 28 : 22) == 0;
 }
@@ -131,11 +131,11 @@ __device__ inline uint16_t float_to_half(float value) {
     return __builtin_bit_cast(uint16_t, _Float16(value));
 }
 
-// A wavefront runs in lockstep. Volatile, or the compiler would move the work of the last pass out
-// of the loop.
+// A wavefront runs in lockstep, so the work of a loop's last pass must stay in the loop
+// (retry.hpp). Without volatile the compiler would move it out.
 using ExitFlag = volatile bool;
 
-// Nothing: in lockstep every branch must rejoin.
+// It does nothing, because in lockstep every branch must rejoin.
 __device__ inline void halted() {}
 
 __device__ inline unsigned block_index() {
@@ -199,7 +199,7 @@ __device__ inline const State &checked_state() { return *state_pointer; }
 
 __device__ inline const State &state() {
     if (!state_pointer || !state_pointer->attached) {
-        // What assert calls, so that NDEBUG does not remove it.
+        // This is what assert calls. It is called directly so that NDEBUG does not remove it.
         __assert_fail(SYMHEAP_NOT_ATTACHED, __FILE__, __LINE__, "symheap");
     }
     return *state_pointer;

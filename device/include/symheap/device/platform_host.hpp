@@ -12,7 +12,7 @@
 #define SYMHEAP_PLATFORM on_host
 #define SYMHEAP_DEVICE
 #define SYMHEAP_OUTLINED __attribute__((noinline))
-#define SYMHEAP_DEAD_END __attribute__((noinline, noreturn, cold))
+#define SYMHEAP_NORETURN __attribute__((noinline, noreturn, cold))
 #define SYMHEAP_PATH
 #define SYMHEAP_ROLLED
 
@@ -48,7 +48,7 @@ Word fetch_add(Word *word, Word value) {
 }
 
 template <Order order, Scope, class Word>
-Word exchange(Word *word, Word value) {
+Word fetch_store(Word *word, Word value) {
     return __atomic_exchange_n(word, value, NATIVE_ORDER<order>);
 }
 
@@ -101,7 +101,7 @@ uint64_t take_ticket(uint64_t *counter, Meanwhile meanwhile) {
     return ticket;
 }
 
-inline unsigned afresh(unsigned value) { return value; }
+inline unsigned opaque(unsigned value) { return value; }
 
 inline void will_write(const void *line) {
 #ifdef __x86_64__
@@ -120,14 +120,14 @@ constexpr unsigned TICK_PAUSES = 16, LASTING_PAUSES = SPINS + YIELDS + 96;
 constexpr unsigned SPINS_ALONE = 96;
 inline thread_local bool has_own_core = false;
 
-// What picks a thread's polls for the host.
+// The state with which a thread picks the polls to log for the watchdog.
 struct Sampler {
-    // The polls until the next look at the clock, and between the last two.
+    // The polls until the clock is next read, and between its last two readings.
     unsigned left = 1, period = 1;
-    // The polls and the library's own pauses since the last sample, and the times of that.
+    // The polls and the library's own pauses since the last sample, and that sample's times.
     int64_t polls = 0, pauses = 0;
     std::chrono::nanoseconds time{}, cpu_time{};
-    std::chrono::nanoseconds last_look{};
+    std::chrono::nanoseconds last_reading{};
 };
 inline thread_local Sampler sampler;
 
@@ -135,15 +135,16 @@ inline thread_local Sampler sampler;
 SYMHEAP_OUTLINED inline bool is_sample_due() {
     using namespace std::chrono;
     constexpr milliseconds BETWEEN_SAMPLES{4};
-    // No backoff takes this much CPU time for each poll, nor the library for each of its pauses.
+    // A thread that only polls uses less CPU time than this for each poll, and for each of the
+    // library's pauses.
     constexpr microseconds WORK{200}, PAUSE{20};
     constexpr unsigned LONGEST_PERIOD = 251;
     Sampler &own = sampler;
     const nanoseconds now = steady_clock::now().time_since_epoch();
     own.polls += own.period;
-    const bool is_quick = now - own.last_look < BETWEEN_SAMPLES;
+    const bool is_quick = now - own.last_reading < BETWEEN_SAMPLES;
     own.left = own.period = is_quick ? std::min(2 * own.period + 1, LONGEST_PERIOD) : 1;
-    own.last_look = now;
+    own.last_reading = now;
     if (now - own.time < BETWEEN_SAMPLES) return false;
     timespec used;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
@@ -155,17 +156,18 @@ SYMHEAP_OUTLINED inline bool is_sample_due() {
 
 inline bool is_sampled(const State &, bool) { return --sampler.left == 0 && is_sample_due(); }
 
-// Among busy threads a yield takes a time slice, and a whole period of them seconds. So the period
-// ends with the next poll.
-inline void give_way() {
+// Among busy threads a yield takes a time slice, and a whole sampling period of them would take
+// seconds. So this ends the period with the next poll.
+inline void yield_core() {
     sampler.period -= sampler.left - 1;
     sampler.left = 1;
     std::this_thread::yield();
 }
 
+// Yields, and notes whether another thread wanted the core.
 inline void yield_and_learn() {
     const auto before = std::chrono::steady_clock::now();
-    give_way();
+    yield_core();
     has_own_core = std::chrono::steady_clock::now() - before < std::chrono::microseconds(2);
 }
 
@@ -247,7 +249,7 @@ inline const State &checked_state() { return state(); }
 }  // namespace on_host
 }  // namespace symheap::detail
 
-#include "shown.hpp"
+#include "wait_record.hpp"
 
 namespace symheap {
 inline namespace on_host {
@@ -290,9 +292,10 @@ public:
         void sync() const { broadcast(0); }
 
         // As sync, and returns the `value` of rank 0.
-        uint64_t broadcast(uint64_t value) const { return block_->meet(*this, value); }
+        uint64_t broadcast(uint64_t value) const { return block_->arrive_and_wait(*this, value); }
 
-        // For the library, on its own copy. That one's waits then go on show, as the call's.
+        // The library calls this on its own copy of the group. That copy's long waits are then
+        // recorded for the watchdog, under the routine's name.
         void note_call(detail::Routine routine) const { routine_ = routine, is_in_call_ = true; }
 
     private:
@@ -311,7 +314,7 @@ public:
     group member(unsigned rank) { return {this, rank}; }
 
 private:
-    uint64_t meet(const group &member, uint64_t value) {
+    uint64_t arrive_and_wait(const group &member, uint64_t value) {
         using namespace detail;
         const unsigned round = load<Order::relaxed, Scope::block>(&round_);
         if (member.rank_ == 0) values_[round % 2] = value;
@@ -325,15 +328,16 @@ private:
             wait.compare = wait.width = wait.is_signed = 0;
             wait.count = size_;
         };
-        Shown shown;
+        WaitRecorder recorder;
         while (load<Order::acquire, Scope::block>(&round_) == round) {
-            detail::pause(shown.pauses++);
-            // Most wait for a leader that is itself on show, so they all share one slot.
-            if (member.is_in_call_ && shown.pauses >= LASTING_PAUSES) {
-                shown.tick(state(), describe, 1);
+            detail::pause(recorder.pauses++);
+            // Most of these waits are for a leader whose own wait is recorded, so they share one
+            // record.
+            if (member.is_in_call_ && recorder.pauses >= LASTING_PAUSES) {
+                recorder.tick(state(), describe, 1);
             }
         }
-        if (shown.held != WAIT_COUNT) shown.end(state());
+        if (recorder.held != WAIT_COUNT) recorder.end(state());
         return values_[round % 2];
     }
 

@@ -11,7 +11,7 @@
 #define SYMHEAP_OUTLINED __attribute__((noinline))
 // Kernels are compiled when the program runs, so each path is compiled only once.
 #define SYMHEAP_PATH __attribute__((noinline))
-#define SYMHEAP_DEAD_END __attribute__((noinline))
+#define SYMHEAP_NORETURN __attribute__((noinline))
 #define SYMHEAP_ROLLED _Pragma("nounroll")
 
 namespace symheap {
@@ -57,7 +57,7 @@ Word fetch_add(Word *word, Word value) {
 }
 
 template <Order order, Scope scope, class Word>
-Word exchange(Word *word, Word value) {
+Word fetch_store(Word *word, Word value) {
     return Atomic<scope, Word>(*word).exchange(value, NATIVE_ORDER<order>);
 }
 
@@ -99,7 +99,7 @@ inline void system_fence() {
     sycl::atomic_fence(sycl::memory_order::seq_cst, sycl::memory_scope::system);
 }
 
-inline unsigned afresh(unsigned value) { return value; }
+inline unsigned opaque(unsigned value) { return value; }
 
 inline void will_write(const void *) {}
 
@@ -113,21 +113,24 @@ uint64_t take_ticket(uint64_t *counter, Meanwhile meanwhile) {
 
 // A SYCL kernel can neither yield nor sleep, even on a CPU.
 inline void pause(unsigned) {}
-inline void give_way() {}
+inline void yield_core() {}
 
-// Nor has it a clock. This many polls take a CPU some 50 ms, and a GPU some seconds.
+// It has no clock either. `LASTING_PAUSES` polls take a CPU some 50 ms, and a GPU some seconds.
 constexpr unsigned TICK_PAUSES = 64, LASTING_PAUSES = 1 << 24;
 
 inline float half_to_float(uint16_t bits) { return sycl::bit_cast<half>(bits); }
 inline uint16_t float_to_half(float value) { return sycl::bit_cast<uint16_t>(half(value)); }
 
-// Volatile, or the compiler would move the work of the last pass out of the loop.
+// Work-items may run in lockstep, so the work of a loop's last pass must stay in the loop
+// (retry.hpp). Without volatile the compiler would move it out.
 using ExitFlag = volatile bool;
 
-// Nothing: a compiler that runs work-items in lockstep needs every branch to rejoin.
+// It does nothing, because a compiler that runs work-items in lockstep needs every branch to
+// rejoin.
 inline void halted() {}
 
-// Three dimensions cover fewer too. Any value is safe: these only spread callers out.
+// Asking for three dimensions works for a kernel of fewer too. Any value would be correct, since
+// these indices only spread callers out.
 inline unsigned block_index() {
     return unsigned(sycl::ext::oneapi::this_work_item::get_nd_item<3>().get_group_linear_id());
 }
@@ -136,14 +139,14 @@ inline unsigned item_index() {
     return unsigned(sycl::ext::oneapi::this_work_item::get_nd_item<3>().get_global_linear_id());
 }
 
-// With no clock and no memory of its own, a work-item counts its polls with some of the others'.
-// One in 1024 is picked, and every one by ring, which may take a time slice.
+// A work-item has no clock and keeps nothing between calls, so blocks count their polls in shared
+// counters. One poll in 1024 is picked, and every one by ring, since that may take a time slice.
 inline bool is_sampled(const State &state, bool by_ring) {
-    uint32_t *count = state.words->poll_counts[block_index() % POLL_COUNTERS];
+    uint32_t *count = state.counters->poll_counts[block_index() % POLL_COUNTERS];
     // Racing polls may lose a count, which only puts the sample off.
     const uint32_t polls = load<Order::relaxed, Scope::device>(count) + 1;
     store<Order::relaxed, Scope::device>(count, polls);
-    // Scrambled, or a loop over several words might always be caught at the same one.
+    // The count is hashed, or a loop over several words might always be sampled at the same one.
     return by_ring || polls * 0x9e3779b9u >> 22 == 0;
 }
 
@@ -177,7 +180,7 @@ inline const State &checked_state() { return *state_pointer.get(); }
 inline const State &state() {
     const State *known = state_pointer.get();
 #ifdef __SYCL_DEVICE_ONLY__
-    // What assert calls, so that NDEBUG does not remove it.
+    // This is what assert calls. It is called directly so that NDEBUG does not remove it.
     if (!known || !known->attached)
         __assert_fail(SYMHEAP_NOT_ATTACHED, __FILE__, __LINE__, "symheap");
 #endif

@@ -1,9 +1,9 @@
-// Lets the host see a program's own loop round a test, a get or a fetching atomic.
+// Lets the watchdog see a program's own loop round a test, a get or a fetching atomic.
 //
 // A GPU's thread keeps nothing from one call to the next, so a few polls are sampled into a log,
 // and the host looks there for words that stay the same (device/src/polls.rs). It then asks whether
 // the kernels do anything else. That costs their other calls nothing: the answer comes from
-// `WATCHED`, a bit of the size that they load anyway.
+// `ONLY_POLLED`, a bit in the space's size, which they load anyway.
 #pragma once
 
 #include "call.hpp"
@@ -11,43 +11,44 @@
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-// Sets `WATCHED` on every space, and returns whether any lacked it.
-SYMHEAP_PATH SYMHEAP_DEVICE inline bool watch_spaces(const State &state) {
+// Sets `ONLY_POLLED` on every space. Returns whether any lacked it, as it does after other work.
+SYMHEAP_PATH SYMHEAP_DEVICE inline bool set_only_polled(const State &state) {
     bool has_worked = false;
     SYMHEAP_ROLLED
     for (unsigned index = 0; index < ENTRY_COUNT; ++index) {
-        uint64_t *size = &state.table->spaces[afresh(index)].size;
+        uint64_t *size = &state.table->spaces[opaque(index)].size;
         // Relaxed: the bit orders nothing.
-        if (load<Order::relaxed, Scope::device>(size) & WATCHED) continue;
-        fetch_or<Order::relaxed, Scope::device>(size, WATCHED);
+        if (load<Order::relaxed, Scope::device>(size) & ONLY_POLLED) continue;
+        fetch_or<Order::relaxed, Scope::device>(size, ONLY_POLLED);
         has_worked = true;
     }
     return has_worked;
 }
 
-// The caller alone logs its poll, as `describe(poll)` says, unless another is logging one.
+// One thread logs its poll, which `describe(poll)` fills in, and answers the host's latest
+// question. It does nothing if another thread is logging.
 template <class Describe>
 SYMHEAP_DEVICE void log_poll(const State &state, Describe describe) {
-    uint32_t *lock = &state.words->poll_lock;
-    // Looking first keeps a crowd off the lock. Acquire pairs with the last holder's release.
+    uint32_t *lock = &state.counters->poll_lock;
+    // The plain load keeps a crowd off the lock. Acquire pairs with the last holder's release.
     if (load<Order::relaxed, Scope::device>(lock) != 0 ||
-        exchange<Order::acquire, Scope::device>(lock, 1u) != 0) {
+        fetch_store<Order::acquire, Scope::device>(lock, 1u) != 0) {
         return;
     }
     PollLog &log = *state.polls;
-    const uint32_t number = state.words->polls_logged++;
+    const uint32_t number = state.counters->polls_logged++;
     describe(log.polls[number % POLL_COUNT]);
     // Release pairs with the acquire in the host's `Polls::take`.
     store<Order::release, Scope::system>(&log.written, number + 1);
     const uint32_t question = load<Order::relaxed, Scope::system>(&log.question);
-    if (question != state.words->question_answered) {
-        state.words->question_answered = question;
-        store<Order::relaxed, Scope::system>(&log.answer, 2 * question + watch_spaces(state));
+    if (question != state.counters->question_answered) {
+        state.counters->question_answered = question;
+        store<Order::relaxed, Scope::system>(&log.answer, 2 * question + set_only_polled(state));
     }
     store<Order::release, Scope::system>(lock, 0u);
 }
 
-// For a call that has fetched `seen` from one word, which it returns.
+// Samples a call that has fetched `seen` from one word. Returns `seen`.
 SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t note_fetch(const Call &call, const Target &target,
                                                        unsigned width, bool by_ring,
                                                        uint64_t seen) {
@@ -60,8 +61,8 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t note_fetch(const Call &call, const T
         poll.address = target.place.address;
         poll.seen = seen;
     });
-    // As in a wait: this very kernel may keep the service kernel from bringing what it polls for.
-    // A signal's fetch has helped already.
+    // As in a wait, this very kernel may keep the service kernel from delivering what it polls for.
+    // `fetch_signal` has served the inbox already.
     if (call.routine != Routine::SignalFetch && call.state.inbox.shared) {
         serve_inbox(call.state.inbox);
     }

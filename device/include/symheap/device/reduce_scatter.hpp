@@ -1,4 +1,5 @@
-// A reduction whose result is cut into one piece for each member. NVSHMEM has it.
+// Reduce-scatter, for the NVSHMEM headers: a reduction that leaves each member one piece of the
+// result.
 #pragma once
 
 #include "reductions.hpp"
@@ -17,14 +18,17 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void reduce_scatter_bytes(const Call &call, cons
     const Target to = call.own(dest, bytes, how.width);
     const Target from = call.own(source, call.bytes_of(size, bytes), how.width);
     const Target own = from.plus(rank * bytes);
-    // In place, the first member still reads what `dest` holds. Nobody else reads `own`.
+    // If the call is in place, rank 0 still has to read the start of this member's array. So the
+    // sum is made in `own`, which nobody else reads, and is moved afterwards.
     const Piece slice = part.slice(bytes);
     const Target sum = (dest == source ? own : to).plus(slice.start);
-    if (part.does(Stage::open)) enter(collective, group, bytes, local_array(), from.place);
+    if (part.does(Stage::open)) {
+        begin_collective(collective, group, bytes, local_array(), from.place);
+    }
     if (part.does(Stage::bulk)) {
         reduce_range(collective, group, how, sum, own.plus(slice.start), slice.bytes);
     }
-    if (part.does(Stage::close)) settle(collective, group);
+    if (part.does(Stage::close)) end_collective(collective, group);
     if (part.does(Stage::after) && dest == source) {
         move(collective, share_of(group), Route::direct, Op::Get, rank, sum.place,
              to.plus(slice.start), slice.bytes);

@@ -1,8 +1,9 @@
 // Reductions, on bytes.
 //
-// A few bytes ride in one meeting. Otherwise each member owns a piece of the arrays, and between
-// two meetings nobody else touches that piece on any member. So all get the same bits, `dest` may
-// be `source`, and the blocks of a grid can each take a slice of the piece with no more meetings.
+// A few bytes travel inside one exchange. Otherwise each member owns a piece of the arrays, and
+// between two exchanges nobody else touches that piece on any member. So all get the same bits,
+// `dest` may be `source`, and the blocks of a grid can each take a slice of the piece with no more
+// exchanges.
 #pragma once
 
 #include "collectives.hpp"
@@ -11,8 +12,8 @@
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-// Gives a member's bytes to the group by `use(offset, values, bytes)`, in one or more turns, and
-// then syncs the group.
+// Reads a member's bytes, and gives them to the group by `use(offset, values, bytes)`, in one or
+// more chunks. Then it syncs the group.
 template <class Group, class Use>
 SYMHEAP_DEVICE void read_from(const Queue &queue, const Group &group, const Target &from,
                               size_t bytes, Use use) {
@@ -28,16 +29,16 @@ SYMHEAP_DEVICE void read_from(const Queue &queue, const Group &group, const Targ
 
 // Combines `left` with a member's `there`, into `total`, and syncs the group.
 template <class Group>
-SYMHEAP_OUTLINED SYMHEAP_DEVICE void absorb(const Collective &collective, const Group &group,
-                                            Arithmetic how, char *total, const char *left,
-                                            unsigned rank, Place there, size_t bytes) {
+SYMHEAP_OUTLINED SYMHEAP_DEVICE void combine_from(const Collective &collective, const Group &group,
+                                                  Arithmetic how, char *total, const char *left,
+                                                  unsigned rank, Place there, size_t bytes) {
     read_from(collective.call.queue(), group, collective.on(rank, there), bytes,
               [&](size_t at, const char *values, size_t count) {
                   combine(share_of(group), how, {total + at, left + at, values}, count);
               });
 }
 
-// Reduces a range of every member's, of which `own` is this PE's, into `total`.
+// Reduces the same range on every member into `total`. `own` is this PE's copy of the range.
 template <class Group>
 SYMHEAP_DEVICE void reduce_range(const Collective &collective, const Group &group, Arithmetic how,
                                  const Target &total, const Target &own, size_t bytes) {
@@ -46,11 +47,12 @@ SYMHEAP_DEVICE void reduce_range(const Collective &collective, const Group &grou
     }
     SYMHEAP_ROLLED
     for (unsigned step = 1; step < collective.team.size && bytes != 0; ++step) {
-        absorb(collective, group, how, total.mapped, step == 1 ? own.mapped : total.mapped,
-               rank_after(collective.team, step), own.place, bytes);
+        combine_from(collective, group, how, total.mapped, step == 1 ? own.mapped : total.mapped,
+                     rank_after(collective.team, step), own.place, bytes);
     }
 }
 
+// The element type, as a collective's signature holds it.
 SYMHEAP_DEVICE inline unsigned type_code(Arithmetic how) {
     return unsigned(how.number) << 4 | how.width;
 }
@@ -65,21 +67,21 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void reduce_bytes(const Call &call, const Group 
     const Collective collective(call, team, kind, bytes, type_code(how));
     const Target to = call.own(dest, bytes, how.width), from = call.own(source, bytes, how.width);
     if (bytes <= collective.capacity()) {
-        const Offer offer{unsigned(bytes), how, from.mapped, unsigned(bytes)};
-        return by_leader(group, [&] { meet_into(collective, to.mapped, offer); });
+        const Contribution input{unsigned(bytes), how, from.mapped, unsigned(bytes)};
+        return by_leader(group, [&] { exchange_into(collective, to.mapped, input); });
     }
     const Piece piece(bytes, collective.team.size, collective.team.rank);
-    if (part.does(Stage::open)) enter(collective, group, bytes, to.place, from.place);
+    if (part.does(Stage::open)) begin_collective(collective, group, bytes, to.place, from.place);
     if (part.does(Stage::bulk)) {
         const Piece slice = part.slice(piece.bytes);
         const Target mine = to.plus(piece.start + slice.start);
         reduce_range(collective, group, how, mine, from.plus(piece.start + slice.start), slice.bytes);
-        spread(collective, share_of(group), Route::direct, mine.place, mine, slice.bytes);
+        put_to_all(collective, share_of(group), Route::direct, mine.place, mine, slice.bytes);
     }
     if (part.does(Stage::close)) {
         const Target mine = to.plus(piece.start);
-        spread(collective, share_of(group), Route::ring, mine.place, mine, piece.bytes);
-        settle(collective, group);
+        put_to_all(collective, share_of(group), Route::ring, mine.place, mine, piece.bytes);
+        end_collective(collective, group);
     }
 }
 

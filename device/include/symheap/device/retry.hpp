@@ -1,24 +1,25 @@
-// The one loop that every wait shares.
+// The loop that every wait in a kernel goes through. While it waits, it backs off, serves the inbox
+// (inbox.hpp), and records a long wait for the watchdog (wait_record.hpp).
 #pragma once
 
 #include "inbox.hpp"
-#include "shown.hpp"
+#include "wait_record.hpp"
 
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-// A look at the inbox is a read across the bus, which a short wait must not pay for.
+// Checking the inbox is a read across the bus, which a short wait must not pay for.
 SYMHEAP_DEVICE inline bool is_time_to_serve(const InboxAccess &inbox, unsigned pauses) {
-    return inbox.shared && pauses >= inbox.first_look &&
-           ((pauses & inbox.look_mask) == 0 || has_backlog(inbox));
+    return inbox.shared && pauses >= inbox.first_check &&
+           ((pauses & inbox.check_mask) == 0 || has_backlog(inbox));
 }
 
 // Repeats `attempt` until it or `serve` returns true. What the attempt does on success happens
-// inside the loop: in lockstep, code after a loop waits for every sibling to leave it, and a sibling
-// may be waiting for that very code.
+// inside the loop: in lockstep, code after a loop waits for every sibling to leave it, and a
+// sibling may be waiting for that very code.
 //
-// Once it has lasted a few microseconds it calls `serve` to look at the inbox, since this very
-// kernel may keep the service kernel from running. On a slow tick it calls `tick`.
+// After a few microseconds it starts to call `serve` to check the inbox, since this very kernel may
+// keep the service kernel from running. It calls `tick` every `TICK_PAUSES` pauses.
 template <class Attempt, class Serve, class Tick>
 SYMHEAP_DEVICE void retry(const State &state, unsigned &pauses, Attempt attempt, Serve serve,
                           Tick tick) {
@@ -40,7 +41,7 @@ SYMHEAP_DEVICE void retry(const State &state, unsigned &pauses, Attempt attempt,
     retry(state, pauses, attempt, [&] { return serve_inbox(state.inbox), false; }, tick);
 }
 
-// For a wait on a ring or its cells. It needs no show: the watchdog sees the ring stand still.
+// For a wait on a ring or its cells. It needs no record, as the watchdog sees the ring stand still.
 template <class Attempt>
 SYMHEAP_DEVICE void retry(const State &state, Attempt attempt) {
     unsigned pauses = 0;
@@ -66,32 +67,33 @@ SYMHEAP_DEVICE void when_granted(const State &state, const Group &group, Attempt
     }
 }
 
-// As `retry`, but a wait that lasts goes on show, as `describe(wait)` says.
+// As `retry`, but a long wait gets a record, which `describe(wait)` fills in.
 template <class Attempt, class Describe>
-SYMHEAP_DEVICE void retry_on_show(const State &state, Attempt attempt, Describe describe) {
-    Shown shown;
-    retry(state, shown.pauses, attempt, [&] { shown.tick(state, describe); });
-    shown.end(state);
+SYMHEAP_DEVICE void retry_recorded(const State &state, Attempt attempt, Describe describe) {
+    WaitRecorder recorder;
+    retry(state, recorder.pauses, attempt, [&] { recorder.tick(state, describe); });
+    recorder.end(state);
 }
 
-// The leader waits, on show, until `accepts(read())`, and every member gets that value. The whole
-// group carries out the inbox's orders meanwhile, which often hold the data before this very signal.
+// The leader waits, as in `retry_recorded`, until `accepts(read())`, and every member gets that
+// value. Meanwhile the whole group carries out the inbox's orders, which often hold the very data
+// that the awaited signal follows.
 template <class Group, class Read, class Accepts, class Describe>
 SYMHEAP_DEVICE uint64_t retry_together(const State &state, const Group &group, Read read,
                                        Accepts accepts, Describe describe) {
-    Shown shown;
+    WaitRecorder recorder;
     SYMHEAP_ROLLED
     for (;;) {
         unsigned claimed = 0;
         const uint64_t seen = from_leader(group, [&] {
             uint64_t latest;
             retry(
-                state, shown.pauses, [&] { return accepts(latest = read()); },
+                state, recorder.pauses, [&] { return accepts(latest = read()); },
                 [&] { return (claimed = claim_as_waiter(state.inbox, group.size(), true)) != 0; },
-                [&] { shown.tick(state, describe); });
+                [&] { recorder.tick(state, describe); });
             return latest;
         });
-        if (accepts(seen)) return shown.end(state), seen;
+        if (accepts(seen)) return recorder.end(state), seen;
         SYMHEAP_ROLLED
         while ((claimed = unsigned(group.broadcast(claimed))) != 0) {
             serve_order(state.inbox, group, claimed);
@@ -100,17 +102,17 @@ SYMHEAP_DEVICE uint64_t retry_together(const State &state, const Group &group, R
     }
 }
 
-// What a poll that found nothing does before it returns: the program is probably in a loop. The
-// loop's length is not known, so one in every few such polls on the whole GPU serves the inbox.
-SYMHEAP_DEVICE inline void help(const State &state) {
+// What a poll that found nothing does before it returns, since the program is probably in a loop.
+// The loop's length is not known, so one in every few such polls on the whole GPU serves the inbox.
+SYMHEAP_DEVICE inline void after_failed_poll(const State &state) {
     const InboxAccess &inbox = state.inbox;
     if (inbox.shared) {
-        // Racing polls may lose a count, which only puts the look off.
-        const unsigned polls = load<Order::relaxed, Scope::device>(&words_of(inbox).polls) + 1;
-        store<Order::relaxed, Scope::device>(&words_of(inbox).polls, polls);
+        // Racing polls may lose a count, which only delays the check.
+        const unsigned polls = load<Order::relaxed, Scope::device>(&progress_of(inbox).polls) + 1;
+        store<Order::relaxed, Scope::device>(&progress_of(inbox).polls, polls);
         if (polls % TICK_PAUSES == 0 || has_backlog(inbox)) serve_inbox(inbox);
     }
-    give_way();
+    yield_core();
 }
 
 }  // namespace SYMHEAP_PLATFORM

@@ -1,12 +1,13 @@
-// The producing end of a ring.
+// The kernel's end of a ring, through which it asks the proxy for what it cannot do itself.
 //
-// A producer takes a ticket, waits until that ticket's slot is free, and publishes its entry
-// there. The proxy reads tickets in order and reports two positions: `consumed`, below which slots
-// are free, and `completed`, below which entries have taken effect. The proxy's `ring/loom_tests`
-// has a model of this file and of ordering.hpp.
+// A producer takes a ticket, waits until that ticket's slot is free, and publishes its entry there.
+// The proxy reads tickets in order and reports two positions: `consumed`, below which slots are
+// free, and `completed`, below which entries have taken effect. The proxy's `ring/loom_tests` has a
+// model of this file and of ordering.hpp.
 //
-// Siblings may run in lockstep or one after another, so nobody may wait for a sibling's ticket:
-// in lockstep, whoever takes one publishes it inside the loop that waits for its slot (see retry.hpp).
+// Sibling threads may run in lockstep or one after another, so none may wait for a sibling's
+// ticket. In lockstep, whoever takes a ticket publishes it inside the loop that waits for its slot
+// (retry.hpp).
 #pragma once
 
 #include "retry.hpp"
@@ -18,12 +19,14 @@ inline namespace SYMHEAP_PLATFORM {
 // The most entries that one enqueue may take. It must leave room in the ring for others.
 constexpr unsigned BATCH_ENTRIES = 64;
 static_assert(BATCH_ENTRIES <= RING_SLOTS);
+// How many slots ahead a producer prefetches.
 constexpr unsigned LOOKAHEAD = 16;
 
 // All of a block's entries on the shared rings use one of them, and so stay in ticket order.
 SYMHEAP_DEVICE inline unsigned shared_ring(unsigned block) { return block % SHARED_RINGS; }
 
-// It keeps an index and no addresses, which would cost a GPU's thread three more registers.
+// A producer's handle to one ring. It keeps the ring's index and not its addresses, which would
+// cost a GPU's thread three more registers.
 class Queue {
 public:
     const State &state;
@@ -31,7 +34,7 @@ public:
 
     SYMHEAP_DEVICE bool is_private() const { return index >= SHARED_RINGS; }
 
-    // One past the last ticket taken. Relaxed: it covers what happened before the call.
+    // One past the last ticket taken. Relaxed: only those that happened before the call matter.
     SYMHEAP_DEVICE uint64_t end() const {
         return load<Order::relaxed, Scope::device>(&producer().tickets);
     }
@@ -41,7 +44,7 @@ public:
     }
 
     SYMHEAP_PATH SYMHEAP_DEVICE bool has_completed(uint64_t end) const {
-        const uint64_t cached = recall(&producer().completed);
+        const uint64_t cached = load_cached(&producer().completed);
         return cached >= end || refresh(&producer().completed, cached, &ring().completed, 0) >= end;
     }
 
@@ -59,16 +62,17 @@ public:
     }
 
     // Takes `count` tickets for the group. When their slots are free, every member calls
-    // `fill(first ticket)`, and between them they publish each. The leader gets one past the last.
+    // `fill(first ticket)`, and between them they must publish each. Returns, to the leader, one
+    // past the last ticket.
     template <class Group, class Fill>
     SYMHEAP_DEVICE uint64_t enqueue(const Group &group, unsigned count, Fill fill) const {
         uint64_t end = 0, room = 0;
-        // Each is a trip to a GPU's L2 cache, so the two are made together.
-        const auto meanwhile = [&] { room = recall(&producer().room); };
+        // Taking tickets and loading `room` each go to a GPU's L2 cache, so the two are overlapped.
+        const auto meanwhile = [&] { room = load_cached(&producer().room); };
         if (group.rank() == 0) end = take_tickets(count, meanwhile) + count;
         const bool had_room = room >= end;
-        // As `when_granted`, but in fewer registers: `end` is the grant, and only where it must be
-        // is the filling in the loop.
+        // This does what `when_granted` does, in fewer registers. The filling is inside the loop
+        // only where lockstep requires that.
         if constexpr (IN_LOCKSTEP && std::is_same_v<Group, Alone>) {
             retry(state, [&] { return (had_room || has_room(end)) && (fill(end - count), true); });
         } else {
@@ -79,7 +83,7 @@ public:
         return end;
     }
 
-    // The caller alone enqueues the entry that `describe(entry)` writes over zeros.
+    // One thread enqueues an entry, which starts as zeros and which `describe(entry)` fills in.
     template <class Describe>
     SYMHEAP_DEVICE uint64_t enqueue_one(Order order, Describe describe) const {
         return enqueue(Alone{}, 1, [&](uint64_t ticket) {
@@ -95,18 +99,19 @@ public:
         publish(ticket, entry, [&](unsigned word) { return entry.payload[word]; }, order);
     }
 
-    // Likewise, with the words that `payload(index)` gives in place of the entry's.
+    // The same, with the words that `payload(index)` gives in place of the entry's payload.
     template <class Payload>
     SYMHEAP_IN_REGISTERS void publish(uint64_t ticket, const Entry &entry, Payload payload,
                                       Order order) const {
         write_slot(ring(), ticket, entry, payload, order);
-        // The proxy read that slot a lap ago, and taking its line back is most of an enqueue.
+        // The proxy read that slot a lap ago, and taking its cache line back is most of an
+        // enqueue's time.
         will_write(&ring().slots[(ticket + LOOKAHEAD) % RING_SLOTS]);
     }
 
 private:
-    SYMHEAP_DEVICE Ring &ring() const { return state.rings->rings[afresh(index)]; }
-    SYMHEAP_DEVICE Producer &producer() const { return state.words->producers[afresh(index)]; }
+    SYMHEAP_DEVICE Ring &ring() const { return state.rings->rings[opaque(index)]; }
+    SYMHEAP_DEVICE Producer &producer() const { return state.counters->producers[opaque(index)]; }
 
     template <class Meanwhile>
     SYMHEAP_DEVICE uint64_t take_tickets(unsigned count, Meanwhile meanwhile) const {
@@ -118,23 +123,25 @@ private:
 
     // Whether the slots of the tickets below `end` are free.
     SYMHEAP_PATH SYMHEAP_DEVICE bool has_room(uint64_t end) const {
-        const uint64_t cached = recall(&producer().room);
+        const uint64_t cached = load_cached(&producer().room);
         if (cached >= end) return true;
         if (cached == 0) {
-            // Relaxed: `refresh` passes these on to every producer that does not come this way.
-            fetch_or<Order::relaxed, Scope::device>(&state.words->rings_in_use, 1u << afresh(index));
+            // This is the ring's first use. Relaxed: the release in `refresh` passes these stores
+            // on to every producer that finds `room` set.
+            fetch_or<Order::relaxed, Scope::device>(&state.counters->rings_in_use,
+                                                    1u << opaque(index));
             store<Order::relaxed, Scope::system>(&ring().in_use, uint64_t{1});
         }
         return refresh(&producer().room, cached, &ring().consumed, RING_SLOTS) >= end;
     }
 
-    SYMHEAP_DEVICE static uint64_t recall(const uint64_t *cache) {
+    SYMHEAP_DEVICE static uint64_t load_cached(const uint64_t *cache) {
         // Acquire pairs with the release in `refresh`, which passes on the proxy's.
         return load<Order::acquire, Scope::device>(cache);
     }
 
-    // Gives the cache the proxy's own word, plus `lead`. Racing writers may move the cache back,
-    // which costs only another look.
+    // Reads the proxy's position, adds `lead`, and caches the sum. Racing writers may move the
+    // cache back, which costs only another refresh.
     SYMHEAP_DEVICE static uint64_t refresh(uint64_t *cache, uint64_t cached,
                                            const uint64_t *position, uint64_t lead) {
         // Acquire pairs with the release in `Consumer::release` or `Consumer::complete`.

@@ -1,7 +1,9 @@
-// Puts and gets, by either route.
+// Puts and gets. If the kernel has the target mapped it copies directly, and otherwise it asks the
+// proxy through a ring.
 //
-// The proxy never touches a kernel's own memory. So by ring, the local side of a transfer is a
-// space, or else the kernel copies it itself: into slots for a put, and out of cells for a get.
+// The proxy never touches a kernel's own memory. So by ring, either the local side of a transfer is
+// in a space, and the proxy uses it in place, or the kernel copies it: into slots for a put, and
+// out of result cells for a get.
 #pragma once
 
 #include "atomics.hpp"
@@ -12,7 +14,7 @@ inline namespace SYMHEAP_PLATFORM {
 enum class Blocking : bool { no, yes };
 
 constexpr size_t INLINE_BYTES = sizeof(Entry::payload);
-// Up to here, a blocking put is quicker copied than waited for.
+// Up to this size, a blocking put is quicker to copy into the ring than to wait for.
 constexpr size_t COPIED_PUT_BYTES = 16 * BOUNCE_BYTES;
 
 // Fills in an entry for a transfer whose local side is a space.
@@ -23,7 +25,7 @@ SYMHEAP_DEVICE inline void describe_in_place(const State &state, Entry &entry, O
     entry.payload[3] = bytes >> 32 << 32;
 }
 
-// The caller alone enqueues such a transfer, of at least one byte. Returns one past its ticket.
+// One thread enqueues such a transfer, of at least one byte. Returns one past its ticket.
 SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t enqueue_in_place(const Queue &queue, Op op,
                                                              const Target &target, Place local,
                                                              size_t bytes) {
@@ -43,7 +45,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t gather(const char *source, unsigned 
     return word;
 }
 
-// The caller alone enqueues a put that fits in the payload.
+// One thread enqueues a put that fits in the entry's payload.
 SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_inline(const Queue &queue, const Target &target,
                                                        const char *source, unsigned bytes,
                                                        Order order) {
@@ -85,8 +87,8 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void publish_staged(const Queue &queue, unsig
     queue.publish(first + index, entry, Order::release);
 }
 
-// The group copies a put's bytes into slots, in batches of at most an entry for each member. `order`
-// is for a put that fits in its entry.
+// The group copies a put's bytes into slots, in batches of at most one entry for each member.
+// `order` applies only to a put that fits in its entry.
 template <class Group>
 SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_copied(const Queue &queue, const Group &group,
                                                        const Target &target, const char *source,
@@ -98,8 +100,8 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_copied(const Queue &queue, const
         return group.sync();
     }
     unsigned sent = 0;
-    const auto done = [&] { return afresh(sent) * BOUNCE_BYTES; };
-    const auto most = [&] { return unsigned(least(afresh(group.size()), BATCH_ENTRIES)); };
+    const auto done = [&] { return opaque(sent) * BOUNCE_BYTES; };
+    const auto most = [&] { return unsigned(least(opaque(group.size()), BATCH_ENTRIES)); };
     const auto batch = [&] { return unsigned(least(bytes - done(), most() * BOUNCE_BYTES)); };
     const auto entries = [&] { return (batch() - 1) / unsigned(BOUNCE_BYTES) + 1; };
     SYMHEAP_ROLLED
@@ -107,12 +109,12 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_copied(const Queue &queue, const
         queue.enqueue(group, entries(), [&](uint64_t first) {
             stage(queue, share_of(group), unsigned(first % RING_SLOTS), source + done(), batch());
             group.sync();
-            publish_staged(queue, afresh(group.rank()), first, target.plus(done()), batch());
+            publish_staged(queue, opaque(group.rank()), first, target.plus(done()), batch());
         });
     }
 }
 
-// Checks a transfer's local side. One that only the proxy can reach sends the transfer by ring.
+// Checks a transfer's local side. If only the proxy can reach that, the transfer must go by ring.
 SYMHEAP_DEVICE inline void check_local(const Call &call, Target &target, const void *local,
                                        size_t bytes) {
     call.require(local || bytes == 0, Fault::NullArray);
@@ -142,7 +144,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t start_put(const Queue &queue, const 
     return 0;
 }
 
-// Likewise for a get, and for when `dest` holds the data.
+// Starts a get. It returns as `start_put` does, for the time when `dest` holds the data.
 template <class Group>
 SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t start_get(const Queue &queue, const Group &group,
                                                       const Target &target, void *dest,
@@ -201,8 +203,8 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void put_signal_bytes(const Call &call, const
     const Place place = call.word(sig_addr, sizeof signal, pe).place;
     Target target = call.range(dest, bytes, pe);
     check_local(call, target, source, bytes);
-    // Otherwise a GPU's thread would hold the whole address for this.
-    const unsigned by_ring = afresh(bytes != 0 && !target.mapped);
+    // Without `opaque`, a GPU's thread would keep the whole address in registers for this one test.
+    const unsigned by_ring = opaque(bytes != 0 && !target.mapped);
     group.sync();
     const uint64_t end = start_put(call.queue(), group, target, source, bytes, blocking);
     group.sync();
@@ -224,7 +226,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void get_bytes(const Call &call, const Group 
     finish(call.queue(), group, start_get(call.queue(), group, target, dest, bytes), blocking);
 }
 
-// The caller alone enqueues a get of at least one byte, after which the proxy updates `word`.
+// One thread enqueues a get of at least one byte, after which the proxy updates `word`.
 SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_get_signal(const Queue &queue, const Target &target,
                                                            Place local, size_t bytes, Place word,
                                                            Amo amo, uint64_t signal) {

@@ -6,10 +6,10 @@
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-// One group's scan of a range of every member's, in rank order.
+// One group's scan of the same range on every member, in rank order.
 //
 // The running sum needs memory that both the group and the proxy can reach, so it is kept in this
-// PE's `dest`, whose own result comes last. Each step starts and ends with the group synced.
+// PE's `dest`, whose own result comes last. Each method starts and ends with the group synced.
 template <class Group>
 struct Scan {
     const Collective &collective;
@@ -20,8 +20,9 @@ struct Scan {
     size_t bytes;
     bool exclusive;
 
-    // The sum goes up the ranks, and each gets a copy. This member's is then made again.
-    SYMHEAP_DEVICE void apart() const {
+    // For a `dest` that is not `source`. The sum goes up the ranks, and each gets a copy. That has
+    // overwritten this member's own result, which is then computed again.
+    SYMHEAP_DEVICE void out_of_place() const {
         const unsigned me = collective.team.rank, size = collective.team.size;
         SYMHEAP_ROLLED
         for (unsigned rank = 0; rank < size; ++rank) {
@@ -33,28 +34,30 @@ struct Scan {
         advance_to(me);
     }
 
-    // This member's values are in the sum's way, so they first change places with rank 0's. The
-    // sum then goes up the ranks and leaves in each what it was on arrival, which is an exclusive
-    // scan. For an inclusive one it comes down again, and moves each result one rank lower.
+    // For a `dest` that is `source`. This member's values are where the sum must go, so they first
+    // change places with rank 0's. The sum then goes up the ranks and leaves in each what it was on
+    // arrival, which is an exclusive scan. For an inclusive one it comes down again, and moves each
+    // result one rank lower.
     SYMHEAP_DEVICE void in_place() const {
         const unsigned me = collective.team.rank, size = collective.team.size;
         const auto holder = [me](unsigned rank) { return rank == me ? 0 : rank; };
-        if (me != 0) trade(0);
+        if (me != 0) swap_with(0);
         SYMHEAP_ROLLED
-        for (unsigned rank = 1; rank < size; ++rank) trade(holder(rank), true);
+        for (unsigned rank = 1; rank < size; ++rank) swap_with(holder(rank), true);
         if (exclusive) clear();
         SYMHEAP_ROLLED
-        for (unsigned rank = exclusive ? 0 : size - 1; rank != 0; --rank) trade(holder(rank));
-        if (me != 0) trade(0);
+        for (unsigned rank = exclusive ? 0 : size - 1; rank != 0; --rank) swap_with(holder(rank));
+        if (me != 0) swap_with(0);
     }
 
 private:
-    // Makes the sum that rank's result, from the result of the rank below.
+    // Turns the sum from the result of the rank below into that of `rank`.
     SYMHEAP_DEVICE void advance_to(unsigned rank) const {
         const unsigned first = exclusive;
         if (rank < first) return clear();
         if (rank == first) return transfer(Op::Get, 0, source.place);
-        absorb(collective, group, sum, dest.mapped, dest.mapped, rank - first, source.place, bytes);
+        combine_from(collective, group, sum, dest.mapped, dest.mapped, rank - first, source.place,
+                     bytes);
     }
 
     SYMHEAP_OUTLINED SYMHEAP_DEVICE void clear() const {
@@ -70,8 +73,9 @@ private:
         group.sync();
     }
 
-    // Swaps the sum with a member's `dest`. If it `adds`, the sum then gets both.
-    SYMHEAP_OUTLINED SYMHEAP_DEVICE void trade(unsigned rank, bool adds = false) const {
+    // Swaps the sum with a member's `dest`. If `adds`, the new sum is the old one plus those
+    // values.
+    SYMHEAP_OUTLINED SYMHEAP_DEVICE void swap_with(unsigned rank, bool adds = false) const {
         const Queue queue = collective.call.queue();
         const Target theirs = collective.on(rank, dest.place);
         if (theirs.mapped) {
@@ -101,19 +105,19 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void scan_bytes(const Call &call, const Group &g
                                 bytes, type_code(how));
     const Target to = call.own(dest, bytes, how.width), from = call.own(source, bytes, how.width);
     if (bytes <= collective.capacity()) {
-        const Offer offer{unsigned(bytes), how, from.mapped, unsigned(bytes), 0, true};
-        return by_leader(group, [&] { meet_into(collective, to.mapped, offer, !exclusive); });
+        const Contribution input{unsigned(bytes), how, from.mapped, unsigned(bytes), 0, true};
+        return by_leader(group, [&] { exchange_into(collective, to.mapped, input, !exclusive); });
     }
     const Piece piece(bytes, collective.team.size, collective.team.rank);
     const Piece slice = part.slice(piece.bytes);
-    if (part.does(Stage::open)) enter(collective, group, bytes, to.place, from.place);
+    if (part.does(Stage::open)) begin_collective(collective, group, bytes, to.place, from.place);
     if (part.does(Stage::bulk) && slice.bytes != 0) {
         const size_t start = piece.start + slice.start;
         const Scan<Group> scan{collective,       group,       how,      to.plus(start),
                                from.plus(start), slice.bytes, exclusive};
-        dest == source ? scan.in_place() : scan.apart();
+        dest == source ? scan.in_place() : scan.out_of_place();
     }
-    if (part.does(Stage::close)) settle(collective, group);
+    if (part.does(Stage::close)) end_collective(collective, group);
 }
 
 }  // namespace SYMHEAP_PLATFORM

@@ -1,8 +1,8 @@
-// How an entry lies in its slot. The proxy's `ring/slot.rs` reads it.
+// Writes an entry into a ring's slot. The proxy's `ring/slot.rs` reads it.
 //
 // A GPU's writes reach the host in any order, unless a fence waits for them, and only 8 bytes
-// arrive in one piece. So every word says for itself which lap it belongs to, with a tag in its low
-// byte, and an entry that is complete in itself needs no fence.
+// arrive in one piece. So every word says for itself which lap of the ring it belongs to, with a
+// tag in its low byte, and an entry that is complete in itself needs no fence.
 #pragma once
 
 #include "platform.hpp"
@@ -10,10 +10,11 @@
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-// An entry is built and taken apart in registers. Across a call it would go through the stack.
+// Marks a function that takes an entry. Unless it is inlined, the entry goes through the stack.
 #define SYMHEAP_IN_REGISTERS __attribute__((always_inline)) SYMHEAP_DEVICE inline
 
-// The fourth word holds the three bytes that the tags displace, and `field`.
+// Writes half a slot: the three words with tags, and a fourth that holds `field` and the three
+// bytes that the tags displace.
 SYMHEAP_IN_REGISTERS void write_half(Half &half, uint8_t tag, uint64_t a, uint64_t b, uint64_t c,
                                      uint32_t field, Order order) {
     const auto tagged = [=](uint64_t word) { return (word & ~uint64_t{0xff}) | tag; };
@@ -40,7 +41,7 @@ SYMHEAP_IN_REGISTERS void write_slot(Ring &ring, uint64_t ticket, const Entry &e
         uint64_t{what.len} << 32 | uint32_t{what.space} << 16 | uint32_t{what.amo} << 8 | what.op;
     const uint32_t local = uint32_t{entry.local_index} << 16 | entry.local;
     const bool is_long = local != 0 || what.len > 8 || tag % LONG_LAPS == 0;
-    const uint32_t pe = afresh(entry.pe) | (is_long ? IS_LONG : 0);
+    const uint32_t pe = opaque(entry.pe) | (is_long ? IS_LONG : 0);
     Half *halves = ring.slots[index].halves;
     write_half(halves[0], tag, head, what.offset, first, pe, order);
     if (is_long) {

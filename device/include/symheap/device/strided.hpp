@@ -1,4 +1,4 @@
-// Strided and block-strided transfers.
+// Strided and block-strided transfers. Each block is a put or a get of rma.hpp.
 #pragma once
 
 #include "rma.hpp"
@@ -28,7 +28,7 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE inline size_t span_of(const Call &call, const St
     return call.bytes_of(reach + shape.block, shape.width);
 }
 
-// The place of the first block, once all are known to be symmetric. The shape is not empty.
+// Checks that all blocks are symmetric, and returns the place of the first. The shape is not empty.
 SYMHEAP_OUTLINED SYMHEAP_DEVICE inline Place place_of(const Call &call, const void *first,
                                                       const Strided &shape, ptrdiff_t stride) {
     const size_t span = span_of(call, shape, stride);

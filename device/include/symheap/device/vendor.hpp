@@ -12,7 +12,8 @@ namespace symheap::detail {
 extern "C" {
 // Like shmem_init_thread, and makes teams 2 and 3. Returns the level provided, or -1.
 int symheap_device_init(const char *routine, int thread_level);
-// The same through shmemx.h's unique ID, which is the 124 bytes at `id`, or an all-gather.
+// The same, starting from shmemx.h's unique ID, which is the 124 bytes at `id`, or from an
+// all-gather.
 void symheap_device_get_uniqueid(const char *routine, void *id);
 int symheap_device_init_with_uniqueid(const char *routine, int thread_level, const void *id, int pe,
                                       int npes);
@@ -26,14 +27,16 @@ void symheap_device_finalize(const char *routine);
 // `caller`: pass __builtin_return_address(0), from a function that is not inlined.
 void *symheap_device_allocate(const char *routine, void *caller, size_t count, size_t size,
                               size_t alignment, bool zeroed);
-// Also frees, with a size of 0.
+// With a size of 0 this frees the block.
 void *symheap_device_reallocate(const char *routine, void *caller, void *block, size_t size);
 
-// On the host. It ends the job unless `number` is a live team or -1.
+// Gives the host a team's handle. It ends the job unless `number` is a live team or -1.
 shmem_team_t symheap_device_team(const char *routine, int number);
 
-// The proxy calls `runner` for each Op::Errand, with its payload and its slot's bounce buffer.
-void symheap_device_run_errands_with(void (*runner)(const uint64_t *payload, const char *bounce));
+// The proxy calls `handler` for each host call (ishmem/host_calls.hpp), with the entry's payload
+// and its slot's bounce buffer.
+void symheap_device_set_host_call_handler(void (*handler)(const uint64_t *payload,
+                                                          const char *bounce));
 
 // Ends the job. `reason` says why, and what to do instead.
 [[noreturn]] void symheap_device_not_offered(const char *routine, const char *reason);
@@ -46,7 +49,7 @@ inline int number_of(shmem_team_t team) {
 
 inline namespace SYMHEAP_PLATFORM {
 
-// In a kernel. A number that is no team's becomes a handle that is none, which the call reports.
+// Gives a kernel a team's handle. A bad number becomes a bad handle, which the call then reports.
 SYMHEAP_DEVICE inline shmem_team_t team_numbered(int number) {
     const uint64_t wide = unsigned(number);
     if (number >= -1 && number <= 1) return reinterpret_cast<shmem_team_t>(uintptr_t(number + 1));

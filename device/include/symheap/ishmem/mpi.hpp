@@ -1,5 +1,6 @@
-// Starting from an MPI communicator. The calls are made here, so that they follow the program's own
-// mpi.h, and weakly, since a program may have that header in its path and yet link no MPI.
+// Starts Intel SHMEM's API from an MPI communicator. MPI is called from this header, so that the
+// calls follow the program's own mpi.h. The references are weak, since a program may have that
+// header in its path and yet link no MPI.
 #pragma once
 
 #include "../stream/command.hpp"
@@ -18,7 +19,7 @@
 #endif
 
 #ifdef OPEN_MPI
-// Its handles are the addresses of objects.
+// Open MPI's handles are the addresses of these objects.
 #pragma weak ompi_mpi_byte
 #pragma weak ompi_mpi_comm_world
 #endif

@@ -7,22 +7,22 @@
 namespace symheap::detail::ishmem {
 
 // As symheap::on, within the program's call of `routine`.
-template <class Late = State>
+template <class Deferred = State>
 Calls<SyclQueue> on(const char *routine, const sycl::queue &queue, std::vector<sycl::event> after) {
-    attach_sycl<Late>(queue, routine);
+    attach_sycl<Deferred>(queue, routine);
     return Calls<SyclQueue>({queue, std::move(after), routine});
 }
 
-// `call` makes one call on what `on` returns.
+// Queues one call after the queue's earlier ones. `call` makes it, on what `on` returns.
 template <class Call>
 sycl::event enqueue(const char *routine, const sycl::queue &queue,
                     const std::vector<sycl::event> &after, Call call) {
-    return Library::one().queued.in_turn(
+    return Library::one().queued.submit_in_order(
         queue, after, [&](auto events) { return call(ishmem::on(routine, queue, events)); });
 }
 
-// The queue's later work starts after the wait. Programs drop its event and then reuse its words,
-// and a wait that had yet to start would miss the value and never end.
+// Queues a wait, and makes the queue's later work start after it. Programs drop the wait's event
+// and then reuse its words, and a wait that had yet to start would miss the value and never end.
 template <class Call>
 sycl::event enqueue_wait(const char *routine, const void *words, sycl::queue queue,
                          const std::vector<sycl::event> &after, Call call) {
@@ -48,7 +48,7 @@ struct StoreSuccess {
 template <class Int, class Call>
 sycl::event enqueue_collective(const char *routine, Int *result, sycl::queue queue,
                                const std::vector<sycl::event> &after, Call call) {
-    return Library::one().queued.in_turn(queue, after, [&](auto events) {
+    return Library::one().queued.submit_in_order(queue, after, [&](auto events) {
         const sycl::event done = call(ishmem::on(routine, queue, events));
         return result ? queue.single_task(done, StoreSuccess<Int>{result}) : done;
     });

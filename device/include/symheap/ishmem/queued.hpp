@@ -1,5 +1,5 @@
-// The _on_queue calls that may not have ended. Programs drop their events, and then free their
-// memory or finalize, so those two wait for them.
+// Tracks the _on_queue calls that may not have ended. Programs drop those calls' events, and then
+// free their memory or finalize, so ishmem_free and ishmem_finalize wait for them here.
 #pragma once
 
 #include <chrono>
@@ -19,9 +19,11 @@ namespace symheap::detail::ishmem {
 
 class Queued {
 public:
-    // `submit` takes the events that its work must follow, and returns the event of its end.
+    // Submits a call after the queue's previous one. `submit` takes the events that its work must
+    // follow, and returns the event of its end.
     template <class Submit>
-    sycl::event in_turn(const sycl::queue &queue, std::vector<sycl::event> after, Submit submit) {
+    sycl::event submit_in_order(const sycl::queue &queue, std::vector<sycl::event> after,
+                                Submit submit) {
         const std::lock_guard<std::mutex> lock(mutex_);
         const auto [latest, is_first] = latest_.try_emplace(queue);
         if (!is_first && !queue.is_in_order()) after.push_back(latest->second);
@@ -40,7 +42,8 @@ public:
         return block;
     }
 
-    // Only the waits on this block's words: another may be for a put that follows the free.
+    // Waits, before a free, for the queued waits on this block's words. It leaves the others,
+    // because one of them may be for a put that follows the free.
     void release_block(void *block) {
         std::vector<sycl::event> ends;
         std::unique_lock<std::mutex> lock(mutex_);
@@ -75,16 +78,17 @@ private:
     void await_all(const char *routine, Awaited awaited, const std::vector<sycl::event> &ends) {
         for (const sycl::event &end : ends) {
             if (!is_pending(end)) continue;
-            // The CPU device runs the queue's kernels on a thread that waits for an event, later
-            // ones too. One of those may be a wait that only this thread can end.
+            // A helper thread waits for the event. The CPU device runs a queue's kernels, later
+            // ones too, on whichever thread waits, and one of those may be a wait that only this
+            // thread can end.
             auto helper = std::async(std::launch::async, [end] {
                 // A wait can return early, if it begins just as a host task releases the kernel.
                 while (is_pending(end)) sycl::event(end).wait();
             });
             await(routine, awaited, [&] {
                 bool is_over = false;
-                const auto look = [&] { is_over = is_done(helper) || !is_pending(end); };
-                if (const char *failure = outcome_of("query a queued call", look)) {
+                const auto query = [&] { is_over = is_done(helper) || !is_pending(end); };
+                if (const char *failure = outcome_of("query a queued call", query)) {
                     symheap_device_fail(routine, failure);
                 }
                 return is_over;
@@ -111,7 +115,7 @@ private:
     // Each wait's first word, and its end.
     std::deque<std::pair<uint64_t, sycl::event>> waits_;
     std::unordered_map<void *, size_t> block_bytes_;
-    // Threads that may still be running a later kernel. Dropping one would wait for it.
+    // The helper threads that may still be running a later kernel. Dropping one would wait for it.
     std::list<std::future<void>> helpers_;
 };
 

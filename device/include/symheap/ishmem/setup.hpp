@@ -6,11 +6,12 @@
 
 #include "../compat/symheap_named.hpp"
 #include "../device.hpp"
-#include "errands.hpp"
+#include "host_calls.hpp"
 #include "queued.hpp"
 #include "world.hpp"
 
-// Intel SHMEM gives a kernel's call and the host's one name, and SYCL compiles a file for each.
+// In Intel SHMEM one name is both a kernel's call and the host's. SYCL compiles each file once for
+// either side, so this chooses between them.
 #ifdef __SYCL_DEVICE_ONLY__
 #define SYMHEAP_KERNEL_OR_HOST(kernel, host) kernel
 #else
@@ -22,7 +23,7 @@ namespace symheap::detail::ishmem {
 // Collective. It lets the watchdog cancel queued waits in a finalize that is not the last.
 extern "C" void symheap_device_end_queues(const char *routine);
 
-// What the routines named for a size move.
+// The element of the routines that are named for a size, such as ishmem_put128.
 template <size_t width>
 struct Element {
     unsigned char bytes[width];
@@ -33,7 +34,7 @@ struct Options {
     World world;
 };
 
-// One for all shared libraries.
+// The state of Intel SHMEM's API. One instance serves every shared library of the program.
 struct __attribute__((visibility("default"))) Library {
     // Never destroyed, because at exit the SYCL runtime may be gone first.
     static Library &one() {
@@ -55,7 +56,7 @@ inline void *allocate(const char *routine, void *caller, size_t count, size_t si
 }
 
 // Returns the thread level, which is always the highest.
-template <class Late>
+template <class Deferred>
 int start(const char *routine, Options options) {
     const World &world = options.world;
     const int level = world.allgather
@@ -65,10 +66,10 @@ int start(const char *routine, Options options) {
                           : symheap_device_init(routine, SHMEM_THREAD_MULTIPLE);
     Library::one().options = options;
     if (options.uses_device) {
-        symheap_device_run_errands_with(run_errand);
+        symheap_device_set_host_call_handler(handle_host_call);
         // The state reaches every queue of a context, and queues share their platform's by default.
         const char *failure = outcome_of("use the default device",
-                                         [=] { attach_sycl<Late>(sycl::queue(), routine); });
+                                         [=] { attach_sycl<Deferred>(sycl::queue(), routine); });
         if (failure) symheap_device_fail(routine, failure);
     }
     Library::one().is_running = true;
@@ -88,8 +89,8 @@ inline shmem_team_t team([[maybe_unused]] const char *routine, int number) {
     return SYMHEAP_KERNEL_OR_HOST(team_numbered(number), symheap_device_team(routine, number));
 }
 
-// A split's result, which becomes a number at the end of the statement. Null stays null, for the
-// split to report.
+// Takes a split's new team, and gives the program its number at the end of the statement. A null
+// pointer stays null, for the split to report.
 class NewTeam {
 public:
     explicit NewTeam(int *number) : number_(number) {}

@@ -1,3 +1,4 @@
+// How ishmem_init is told which processes form the job, when MPI and not the launcher decides.
 #pragma once
 
 #include <cstddef>

@@ -1,9 +1,9 @@
-// NVSHMEM's arguments as ours, on the host and in kernels.
+// Checks NVSHMEM's arguments and converts them to symheap's, on the host and in kernels.
 #pragma once
 
 #include "types.hpp"
 
-// These follow the check of the language's version.
+// These come after types.hpp, which checks the version of C++.
 #include <string>
 
 #include "../compat/symheap_named.hpp"
@@ -23,7 +23,8 @@ struct Unit {
     char contents[bytes];
 };
 
-// Without nvcc, CUDA's half types are not ours. The host's routines take them as integers.
+// Reinterprets a value's bits. Without nvcc, CUDA's half types are not symheap's, so the host's
+// routines take them as integers.
 template <class To, class From>
 __host__ __device__ To as(From from) {
     static_assert(sizeof(To) == sizeof(From));

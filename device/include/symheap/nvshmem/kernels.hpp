@@ -3,14 +3,14 @@
 
 #include "arguments.hpp"
 
-// These follow the check of the language's version.
+// These come after types.hpp, which checks the version of C++.
 #include "../device.hpp"
 #include "../device/reduce_scatter.hpp"
 
 namespace symheap::nvshmem {
 inline namespace SYMHEAP_PLATFORM {
 
-// The tests run kernels on host threads, and bring their own groups.
+// Without nvcc, as in the tests on host threads, the program defines these two groups.
 #ifdef __CUDACC__
 __device__ inline detail::Warp warp() { return {}; }
 

@@ -3,7 +3,7 @@
 
 #include "arguments.hpp"
 
-// These follow the check of the language's version.
+// These come after types.hpp, which checks the version of C++.
 #include <vector>
 
 #include "../device/arithmetic.hpp"
@@ -11,7 +11,7 @@
 namespace symheap::nvshmem {
 
 struct HalfElement {
-    // Folds the second array into the first, where the library uses the CPU.
+    // Folds the second array into the first. The library calls it when it reduces on the CPU.
     void (*kernel)(char *into, const char *other, size_t bytes);
     uint8_t reduction;
     bool is_bfloat;
@@ -51,7 +51,8 @@ void fold(T &into, T other) {
     }
 }
 
-// Before anything is allocated for it, or written.
+// Ends the job unless `times * count` elements are symmetric. Call it before allocating or writing
+// anything for them.
 template <class T>
 void require_symmetric(const char *routine, const T *array, size_t count, size_t times) {
     size_t bytes;
@@ -68,7 +69,7 @@ void require_symmetric(const char *routine, const T *array, size_t count, size_t
                       " is not all symmetric; allocate enough with nvshmem_malloc");
 }
 
-// Reduces one range of every member's memory, between two meetings.
+// Reduces the same range of every member's memory, between two syncs of the team.
 template <detail::Reduction reduction, class T>
 std::vector<T> reduce_range(const char *routine, shmem_team_t team, const T *range, size_t count) {
     std::vector<T> result(count), other(count);

@@ -1,9 +1,10 @@
-// NVSHMEM's init, finalize, memory and modules, and when a PE is bound to its GPU.
+// NVSHMEM's init, finalize, memory and modules. NVSHMEM may start before the program has chosen its
+// GPU, so CUDA is attached later if need be. That is called *binding* the GPU.
 #pragma once
 
 #include "arguments.hpp"
 
-// These follow the check of the language's version.
+// These come after types.hpp, which checks the version of C++.
 #include <mutex>
 #include <set>
 
@@ -16,8 +17,8 @@ extern "C" {
 void symheap_device_bind_if_chosen(uint32_t abi, const char *routine, bool again);
 void symheap_device_bind(uint32_t abi, const char *routine);
 bool symheap_device_is_bound(const char *routine);
-// Points a CUmodule or a CUlibrary at the state, or at nothing. On failure it says why.
-bool symheap_device_point_module(const char *routine, void *handle, bool is_library, bool at_state);
+// Gives a CUmodule or a CUlibrary the state, or detaches it. On failure it prints why.
+bool symheap_device_init_module(const char *routine, void *handle, bool is_library, bool attaches);
 }
 
 inline namespace SYMHEAP_PLATFORM {
@@ -28,7 +29,7 @@ inline void bind_if_chosen(const char *routine, bool again = false) {
     symheap_device_bind_if_chosen(detail::ABI_VERSION, routine, again);
 }
 
-// Follows an init that returned the thread level `provided`, or -1.
+// Finishes an init that has returned the thread level `provided`, or -1.
 inline int started(const char *routine, int provided) {
     // A library that is loaded later calls init itself, and its kernels get the state then.
     if (provided >= 0) bind_if_chosen(routine, true);
@@ -67,10 +68,10 @@ inline void *allocate(const char *routine, void *caller, size_t count, size_t si
                                            is_weaker ? 512 : alignment, zeroed);
 }
 
-inline int point_module(const char *routine, void *handle, bool is_library, bool at_state) {
-    if (at_state) bind(routine);
-    return symheap_device_point_module(routine, not_null(routine, handle, "the handle"), is_library,
-                                       at_state)
+inline int init_module(const char *routine, void *handle, bool is_library, bool attaches) {
+    if (attaches) bind(routine);
+    return symheap_device_init_module(routine, not_null(routine, handle, "the handle"), is_library,
+                                      attaches)
                ? NVSHMEMX_SUCCESS
                : NVSHMEMX_ERROR_INTERNAL;
 }
@@ -222,17 +223,17 @@ inline int nvshmemx_buffer_unregister(void *addr) {
 inline void nvshmemx_buffer_unregister_all() { symheap::nvshmem::Buffers::all().clear(__func__); }
 
 inline int nvshmemx_cumodule_init(CUmodule module) {
-    return symheap::nvshmem::point_module(__func__, module, false, true);
+    return symheap::nvshmem::init_module(__func__, module, false, true);
 }
 
 inline int nvshmemx_cumodule_finalize(CUmodule module) {
-    return symheap::nvshmem::point_module(__func__, module, false, false);
+    return symheap::nvshmem::init_module(__func__, module, false, false);
 }
 
 inline int nvshmemx_culibrary_init(CUlibrary library) {
-    return symheap::nvshmem::point_module(__func__, library, true, true);
+    return symheap::nvshmem::init_module(__func__, library, true, true);
 }
 
 inline int nvshmemx_culibrary_finalize(CUlibrary library) {
-    return symheap::nvshmem::point_module(__func__, library, true, false);
+    return symheap::nvshmem::init_module(__func__, library, true, false);
 }

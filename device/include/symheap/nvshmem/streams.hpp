@@ -3,14 +3,15 @@
 
 #include "setup.hpp"
 
-// These need the CUDA runtime's header, which the above brings.
+// These need the CUDA runtime's header, which setup.hpp includes.
 #include "../stream/cuda.hpp"
 #include "../stream/launch_gpu.hpp"
 
 namespace symheap::nvshmem {
 inline namespace SYMHEAP_PLATFORM {
 
-// As symheap::on, and static for the same reason. If it `scatters`, so do its reductions.
+// As symheap::on, and static for the same reason. With `scatters`, its reductions are
+// reduce-scatters.
 template <bool scatters = false>
 static inline auto on(const char *routine, cudaStream_t stream) {
     bind(routine);
@@ -20,7 +21,7 @@ static inline auto on(const char *routine, cudaStream_t stream) {
     return detail::Calls<detail::CudaStream, scatters>({{}, stream, routine});
 }
 
-// `synchronize` is the calling file's, which chooses what the null stream means.
+// `synchronize` comes from the calling file, since each file chooses what the null stream means.
 inline void await_stream(const char *routine, cudaStream_t stream,
                          cudaError_t (*synchronize)(cudaStream_t)) {
     cudaError_t status;
@@ -60,5 +61,5 @@ inline int nvshmemx_collective_launch_query_gridsize(const void *func, dim3 bloc
     detail::Resident blocks;
     const auto status = detail::count_resident(func, blockDims, sharedMem, blocks);
     *gridsize = int(blocks.all);
-    return detail::told(__func__, status) ? NVSHMEMX_ERROR_INTERNAL : NVSHMEMX_SUCCESS;
+    return detail::warn_on_error(__func__, status) ? NVSHMEMX_ERROR_INTERNAL : NVSHMEMX_SUCCESS;
 }

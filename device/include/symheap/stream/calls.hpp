@@ -14,19 +14,19 @@ inline namespace SYMHEAP_PLATFORM {
 // The launches of one call, in order.
 using Stages = std::initializer_list<Stage>;
 
-// A stage's share of a call's blocks.
+// How many of a call's blocks a stage is launched with.
 inline unsigned blocks_in(Stage stage, unsigned blocks) {
     return stage == Stage::open || stage == Stage::close ? 1 : blocks;
 }
 
-// A Stream has:
+// What symheap::on returns. Each platform supplies a Stream, which has:
 //
 //   Result                                          what its calls return
 //   most_blocks()                                   how many blocks can usefully share a copy
 //   launch<family>(command, blocks)                 queues the kernel that interprets a command
 //   launch_stages<family>(command, blocks, stages)  queues it for each stage, in order
 //
-// If it `scatters`, each reduction leaves a member only its own piece.
+// With `scatters`, each reduction leaves a member only its own piece of the result.
 template <class Stream, bool scatters = false>
 class Calls {
 public:
@@ -165,38 +165,38 @@ public:
                     indices);
     }
 
-    Result sync(shmem_team_t team) const { return meet(Routine::Sync, team); }
+    Result sync(shmem_team_t team) const { return synchronize(Routine::Sync, team); }
 
-    Result sync_all() const { return meet(Routine::SyncAll, SHMEM_TEAM_WORLD); }
+    Result sync_all() const { return synchronize(Routine::SyncAll, SHMEM_TEAM_WORLD); }
 
-    Result barrier(shmem_team_t team) const { return meet(Routine::Barrier, team); }
+    Result barrier(shmem_team_t team) const { return synchronize(Routine::Barrier, team); }
 
-    Result barrier_all() const { return meet(Routine::BarrierAll, SHMEM_TEAM_WORLD); }
+    Result barrier_all() const { return synchronize(Routine::BarrierAll, SHMEM_TEAM_WORLD); }
 
     template <class T>
     Result broadcast(shmem_team_t team, T *dest, const T *source, size_t count, int root) const {
-        return exchange(team, arrays(Routine::Broadcast, dest, source, count, root));
+        return movement(team, arrays(Routine::Broadcast, dest, source, count, root));
     }
 
     template <class T>
     Result collect(shmem_team_t team, T *dest, const T *source, size_t count) const {
-        return exchange(team, arrays(Routine::Collect, dest, source, count));
+        return movement(team, arrays(Routine::Collect, dest, source, count));
     }
 
     template <class T>
     Result fcollect(shmem_team_t team, T *dest, const T *source, size_t count) const {
-        return exchange(team, arrays(Routine::Fcollect, dest, source, count));
+        return movement(team, arrays(Routine::Fcollect, dest, source, count));
     }
 
     template <class T>
     Result alltoall(shmem_team_t team, T *dest, const T *source, size_t count) const {
-        return exchange(team, arrays(Routine::Alltoall, dest, source, count));
+        return movement(team, arrays(Routine::Alltoall, dest, source, count));
     }
 
     template <class T>
     Result alltoalls(shmem_team_t team, T *dest, const T *source, ptrdiff_t dst, ptrdiff_t sst,
                      size_t count) const {
-        return exchange(team, arrays(Routine::Alltoalls, dest, source, count), dst, sst);
+        return movement(team, arrays(Routine::Alltoalls, dest, source, count), dst, sst);
     }
 
     template <class T>
@@ -245,9 +245,9 @@ public:
     }
 
 private:
-    // Below this much for each, starting more blocks costs more than it saves.
+    // With fewer bytes than this for each block, more blocks cost more than they save.
     static constexpr size_t BLOCK_BYTES = 16 << 10;
-    // Likewise for the further launches of a call in stages.
+    // With fewer bytes than this in all, the extra launches of stages cost more than they save.
     static constexpr size_t STAGED_BYTES = 4 * BLOCK_BYTES;
     // A collective's block has much to check before it starts, so it gets no more blocks than a
     // large GPU holds at once.
@@ -280,7 +280,7 @@ private:
         return stream_.template launch<family>(command, blocks);
     }
 
-    // If the size overflows, any number will do: the kernel reports it.
+    // If the size overflows, any number of blocks will do, because the kernel reports the overflow.
     unsigned blocks_for(const Command &command) const {
         const size_t blocks = command.count * command.width / BLOCK_BYTES;
         return blocks < 2 ? 1 : unsigned(std::min<size_t>(blocks, stream_.most_blocks()));
@@ -343,16 +343,16 @@ private:
         return run<Family::wait>(command);
     }
 
-    Result meet(Routine routine, shmem_team_t team) const {
+    Result synchronize(Routine routine, shmem_team_t team) const {
         Command command = command_for(routine);
         command.team = team;
         return run<Family::sync>(command);
     }
 
-    Result exchange(shmem_team_t team, Command command, ptrdiff_t dst = 1,
+    Result movement(shmem_team_t team, Command command, ptrdiff_t dst = 1,
                     ptrdiff_t sst = 1) const {
         command.team = team, command.dst = dst, command.sst = sst;
-        return collective<Family::exchange>(command, command.routine != Routine::Broadcast);
+        return collective<Family::movement>(command, command.routine != Routine::Broadcast);
     }
 
     template <Routine routine, class T>
@@ -368,7 +368,7 @@ private:
     Stream stream_;
 };
 
-// What a Stream that runs its work in order builds on.
+// The base of a Stream that runs its work in order, so that stages are simply consecutive launches.
 template <class Stream>
 struct InOrder {
     using Result = void;
@@ -383,7 +383,8 @@ struct InOrder {
     }
 };
 
-// Several times what the largest GPU holds at once, so that the last wave is a small part.
+// The most blocks for a copy. It is several times what the largest GPU holds at once, so that the
+// last wave is a small part of the time.
 constexpr unsigned MOST_GPU_BLOCKS = 4096;
 
 }  // namespace SYMHEAP_PLATFORM

@@ -8,8 +8,9 @@
 
 namespace symheap::detail {
 
-// Each family is one kernel, so that a program pays only for those that it uses.
-enum class Family { transfer, strided, word, wait, sync, exchange, reduce };
+// A family of calls shares one kernel, so that a program holds only the kernels that it uses.
+// `movement` is the collectives that only move data.
+enum class Family { transfer, strided, word, wait, sync, movement, reduce };
 
 // The arguments of any call. The library's CUDA kernels read it, so a change raises ABI_VERSION.
 struct Command {
@@ -21,10 +22,10 @@ struct Command {
     bool scatters;
     // A comparison, or a signal operation.
     int op;
-    // Or the root.
+    // The target PE, or a broadcast's root.
     int pe;
     shmem_team_t team;
-    // In a wait, where the indices go and the words.
+    // In a wait, `dest` is where the indices go, and `source` is the words.
     void *dest;
     const void *source;
     // `count` blocks of `block` elements of `width` bytes, `dst` and `sst` elements apart.
@@ -47,9 +48,9 @@ constexpr unsigned threads_for(Family family) {
 // of version `abi`.
 extern "C" {
 const char *symheap_device_name_routine(uint32_t abi, Routine routine);
-// For a call that is about to be queued. `called` is a vendor's name for it, or null.
+// The same, for a call that is about to be queued. `called` is a vendor's name for it, or null.
 const char *symheap_device_name_queued(uint32_t abi, Routine routine, const char *called);
-// 0 if there is no such team.
+// Returns 0 if there is no such team.
 unsigned symheap_device_team_size(const char *routine, shmem_team_t team);
 }
 

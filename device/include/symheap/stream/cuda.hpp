@@ -23,10 +23,10 @@ struct CudaStream : InOrder<CudaStream> {
 
     template <Family family>
     void launch(const Command &command, unsigned blocks) const {
-        // By family.
+        // The kernels' names, in the order of `Family`.
         constexpr const char *KERNELS[] = {
             "symheap_transfer", "symheap_strided",  "symheap_word",  "symheap_wait",
-            "symheap_sync",     "symheap_exchange", "symheap_reduce"};
+            "symheap_sync",     "symheap_movement", "symheap_reduce"};
         symheap_device_launch_cuda(name_to_queue(command, called), KERNELS[int(family)], &command,
                                    sizeof command, blocks, threads_for(family), stream);
     }

@@ -1,4 +1,4 @@
-// Streams for host threads.
+// symheap::host_stream, which gives host threads the queue that CUDA's streams give kernels.
 #pragma once
 
 #include <chrono>
@@ -64,8 +64,8 @@ public:
 private:
     friend detail::HostStream;
 
-    // The library hears only of a wait that lasts. The lock keeps a job unfinished until then, so
-    // another thread's finalize cannot take the library away.
+    // Waits, and tells the library only once the wait has lasted. The lock keeps a job unfinished
+    // until then, so that another thread's finalize cannot take the library away.
     template <class IsOver>
     void await(std::unique_lock<std::mutex> &lock, const char *routine, IsOver is_over) {
         if (has_finished_.wait_for(lock, std::chrono::milliseconds(100), is_over)) return;
@@ -90,7 +90,8 @@ private:
             jobs_.pop_front();
             lock.unlock();
             job();
-            // What it captured may use the library as it goes.
+            // The destructors of what the job captured may use the library, so they run before the
+            // release.
             job = nullptr;
             lock.lock();
             detail::symheap_device_release_host();
@@ -104,7 +105,7 @@ private:
     std::deque<std::function<void()>> jobs_;
     uint64_t queued_ = 0, finished_ = 0;
     bool closing_ = false;
-    // Last, so that it starts when the others are ready.
+    // It is the last member, so that it starts when the others are ready.
     std::thread worker_{[this] { work(); }};
 };
 

@@ -1,4 +1,5 @@
-// Carries out a command in a kernel. Each function does what the device call of that name does.
+// The body of the kernels behind calls on streams. Each unpacks a command, and does what the same
+// call would do in a kernel of the program's.
 #pragma once
 
 #include "../device/reduce_scatter.hpp"
@@ -14,8 +15,8 @@ SYMHEAP_DEVICE bool is_one_of(const Call &call, Routines... routines) {
     return ((call.routine == routines) || ...);
 }
 
-// The blocks share a direct copy, and leave any other to the first.
-// Each checks the whole call, so a bad one writes nothing.
+// All blocks share a direct copy, and the first alone does one by ring. Each checks the whole call,
+// so a bad one writes nothing.
 template <class Group>
 SYMHEAP_DEVICE void run_transfer(const Call &call, const Group &group, const Command &command,
                                  Share grid) {
@@ -57,7 +58,7 @@ SYMHEAP_DEVICE void run_strided(const Call &call, const Group &group, const Comm
                  gets ? command.dest : command.source, shape, command.pe);
 }
 
-// The kernel stores the result itself, so it must be able to.
+// The kernel stores a call's result itself, so it must be able to reach the address.
 SYMHEAP_DEVICE inline void check_result(const Call &call, const void *result) {
     call.require_aligned(result, sizeof(uint64_t));
     call.require(can_reach(call.state, result, sizeof(uint64_t)), Fault::Unreachable,
@@ -86,24 +87,24 @@ SYMHEAP_DEVICE void run_wait(const Call &call, const Group &group, const Command
     const bool vector = is_one_of(call, Routine::WaitUntilAllVector, Routine::WaitUntilAnyVector,
                                   Routine::WaitUntilSomeVector);
     const bool is_signed = Number(command.number) == Number::Signed;
-    const Watch watch{command.source, command.count,          command.status,
-                      command.op,     uint8_t(command.width), is_signed,
-                      vector,         command.value,          command.values};
+    const Condition condition{command.source, command.count,          command.status,
+                              command.op,     uint8_t(command.width), is_signed,
+                              vector,         command.value,          command.values};
     if (is_one_of(call, Routine::WaitUntil, Routine::WaitUntilAll, Routine::WaitUntilAllVector)) {
-        return wait_all(call, group, watch);
+        return wait_all(call, group, condition);
     }
     check_result(call, command.result);
     const bool any = is_one_of(call, Routine::WaitUntilAny, Routine::WaitUntilAnyVector);
     const uint64_t result = call.routine == Routine::SignalWaitUntil
-                                ? wait_one(call, group, watch)
-                                : search(call, group, watch, any ? Seek::Any : Seek::Some,
+                                ? wait_one(call, group, condition)
+                                : search(call, group, condition, any ? Match::Any : Match::Some,
                                          static_cast<size_t *>(command.dest), true);
     static_assert(sizeof(size_t) == sizeof result);
     if (command.result && group.rank() == 0) *static_cast<uint64_t *>(command.result) = result;
 }
 
 template <class Group>
-SYMHEAP_DEVICE void run_exchange(const Call &call, const Group &group, const Command &command,
+SYMHEAP_DEVICE void run_movement(const Call &call, const Group &group, const Command &command,
                                  Part part) {
     const size_t bytes = call.bytes_of(command.count, command.width);
     if (call.routine == Routine::Broadcast) {
@@ -142,7 +143,7 @@ template <Family family, class Block>
 SYMHEAP_DEVICE void interpret(const Command &command, const Block &block, Share grid) {
     const auto group = members_of(block);
     // A collective's last stage waits for what its first has enqueued, so both need one ring.
-    constexpr bool is_staged = family == Family::exchange || family == Family::reduce;
+    constexpr bool is_staged = family == Family::movement || family == Family::reduce;
     const Call call(command.routine, SHMEM_CTX_DEFAULT, is_staged ? grid.rank : group.block());
     if constexpr (family == Family::transfer) {
         run_transfer(call, group, command, grid);
@@ -155,8 +156,8 @@ SYMHEAP_DEVICE void interpret(const Command &command, const Block &block, Share 
     } else if constexpr (family == Family::sync) {
         sync_team(call, Alone{}, command.team,
                   is_one_of(call, Routine::Barrier, Routine::BarrierAll));
-    } else if constexpr (family == Family::exchange) {
-        run_exchange(call, group, command, {command.stage, grid});
+    } else if constexpr (family == Family::movement) {
+        run_movement(call, group, command, {command.stage, grid});
     } else {
         run_reduce(call, group, command, {command.stage, grid});
     }

@@ -26,7 +26,8 @@ inline uint64_t volume_of(dim3 shape) {
     return shape.z != 0 && area > UINT64_MAX / shape.z ? UINT64_MAX : area * shape.z;
 }
 
-inline GpuStatus told(const char *routine, GpuStatus status) {
+// Prints the runtime's error, if there is one, and returns the status.
+inline GpuStatus warn_on_error(const char *routine, GpuStatus status) {
     if (status == SYMHEAP_GPU(Success)) return status;
     const std::string reason = std::string("the GPU's runtime says '") +
                                SYMHEAP_GPU(GetErrorString)(status) +
@@ -38,8 +39,8 @@ inline GpuStatus told(const char *routine, GpuStatus status) {
 // How many of a kernel's blocks the GPU holds at once.
 struct Resident {
     unsigned all = 0;
-    // With a multiprocessor left free. A wait on another stream may hold one, and may be waiting
-    // for this very grid, which starts only when all of it has room.
+    // How many it holds with one multiprocessor left free. A wait on another stream may occupy that
+    // one, and may be waiting for this very grid, which starts only when all of it has room.
     unsigned beside_a_wait = 0;
 };
 
@@ -68,14 +69,14 @@ inline GpuStatus launch_resident(const char *routine, GpuStream stream, const vo
                                  unsigned Resident::*largest) {
     Resident blocks;
     if (const GpuStatus status = count_resident(kernel, block, shared_bytes, blocks)) {
-        return told(routine, status);
+        return warn_on_error(routine, status);
     }
     if (!refusal_of(volume_of(grid), volume_of(block), blocks.all, routine).empty()) {
         return SYMHEAP_GPU(ErrorCooperativeLaunchTooLarge);
     }
     if (volume_of(grid) == 0) grid = dim3(blocks.*largest);
-    return told(routine, SYMHEAP_GPU(LaunchCooperativeKernel)(kernel, grid, block, arguments,
-                                                              shared_bytes, stream));
+    return warn_on_error(routine, SYMHEAP_GPU(LaunchCooperativeKernel)(
+                                      kernel, grid, block, arguments, shared_bytes, stream));
 }
 
 }  // namespace SYMHEAP_PLATFORM
@@ -91,8 +92,8 @@ unsigned largest_grid(detail::GpuStream, void (*kernel)(Parameters...), dim3 blo
                       size_t shared_bytes = 0) {
     detail::Resident blocks;
     const void *const entry = reinterpret_cast<const void *>(kernel);
-    (void)detail::told("symheap::largest_grid",
-                       detail::count_resident(entry, block, shared_bytes, blocks));
+    (void)detail::warn_on_error("symheap::largest_grid",
+                                detail::count_resident(entry, block, shared_bytes, blocks));
     return blocks.beside_a_wait;
 }
 

@@ -1,4 +1,5 @@
-// How the headers say what went wrong on the host. `routine` is a static string.
+// The library's entry points by which the headers' host code prints a warning or an error.
+// `routine` is a static string.
 #pragma once
 
 namespace symheap::detail {

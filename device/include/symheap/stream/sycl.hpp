@@ -35,7 +35,7 @@ struct SyclQueue {
 
     template <Family family>
     sycl::event launch(const Command &command, unsigned blocks) const {
-        // It fails, with the call's name, if the library has been finalized since `on`.
+        // This ends the job, naming the call, if the library has been finalized since `on`.
         name_to_queue(command, called);
         // A CPU runs a group's work-items one after another, so more would only get in the way.
         const size_t threads = queue.get_device().is_cpu() ? 1 : threads_for(family);

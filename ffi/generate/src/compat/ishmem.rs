@@ -204,12 +204,12 @@ impl Overload<'_> {
         };
         let in_kernel = |group| {
             let call = format!("symheap::{ours}({})", list(&[&typed, group]));
-            let watch = match name.split_once("_any") {
+            let condition = match name.split_once("_any") {
                 None => return call,
-                Some((_, "")) => format!("symheap::detail::watch_of({typed})"),
-                Some(_) => format!("symheap::detail::vector_watch_of({typed})"),
+                Some((_, "")) => format!("symheap::detail::condition_of({typed})"),
+                Some(_) => format!("symheap::detail::vector_condition_of({typed})"),
             };
-            format!("SYMHEAP_ISHMEM::in_rotation({})", list(&[&call, &watch, group]))
+            format!("SYMHEAP_ISHMEM::choose_round_robin({})", list(&[&call, &condition, group]))
         };
         match self.form {
             Plain => format!(

@@ -40,7 +40,7 @@ SYMHEAP_DEVICE void post_typed(const Call &call, T *dest, int pe, Same<T> value)
 
 #define SYMHEAP_LIST(...) __VA_ARGS__
 
-// Defines a call with a context and without. `body` may use `call`.
+// Defines a call twice, with a context and without. `body` may use `call`.
 #define SYMHEAP_ATOMIC(Result, name, Name, parameters, body)               \
     template <class T>                                                     \
     SYMHEAP_DEVICE Result name(shmem_ctx_t ctx, SYMHEAP_LIST parameters) { \
@@ -53,7 +53,7 @@ SYMHEAP_DEVICE void post_typed(const Call &call, T *dest, int pe, Same<T> value)
         SYMHEAP_LIST body;                                                 \
     }
 
-// `T name(parameters)`, and `void name_nbi(T *fetch, parameters)`.
+// Defines `T name(parameters)` and `void name_nbi(T *fetch, parameters)`.
 #define SYMHEAP_FETCHING(name, Name, amo, parameters, ...)                           \
     SYMHEAP_ATOMIC(T, name, Name, parameters,                                        \
                    (return detail::fetch_typed<detail::Amo::amo>(call, __VA_ARGS__))) \
@@ -61,7 +61,7 @@ SYMHEAP_DEVICE void post_typed(const Call &call, T *dest, int pe, Same<T> value)
                    (call.require(fetch, detail::Fault::NullFetch),                   \
                     *fetch = detail::fetch_typed<detail::Amo::amo>(call, __VA_ARGS__)))
 
-// `void name(parameters)`, which is complete after a quiet.
+// Defines `void name(parameters)`, which is complete after a quiet.
 #define SYMHEAP_POSTED(name, Name, amo, parameters, ...) \
     SYMHEAP_ATOMIC(void, name, Name, parameters,         \
                    (detail::post_typed<detail::Amo::amo>(call, __VA_ARGS__)))

@@ -12,7 +12,7 @@ SYMHEAP_DEVICE void wait_until(const T *ivar, int cmp, detail::Same<T> value,
                                const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::WaitUntil);
-    detail::wait_all(call, members, detail::watch_of(ivar, 1, nullptr, cmp, value));
+    detail::wait_all(call, members, detail::condition_of(ivar, 1, nullptr, cmp, value));
 }
 
 // Returns the value that met the condition.
@@ -21,7 +21,7 @@ SYMHEAP_DEVICE uint64_t signal_wait_until(const uint64_t *sig_addr, int cmp, uin
                                           const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::SignalWaitUntil);
-    return detail::wait_one(call, members, detail::watch_of(sig_addr, 1, nullptr, cmp, value));
+    return detail::wait_one(call, members, detail::condition_of(sig_addr, 1, nullptr, cmp, value));
 }
 
 SYMHEAP_DEVICE inline uint64_t signal_fetch(const uint64_t *sig_addr) {
@@ -32,8 +32,8 @@ template <class T, class Group = detail::Alone>
 SYMHEAP_DEVICE int test(const T *ivar, int cmp, detail::Same<T> value, const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::Test);
-    const auto watch = detail::watch_of(ivar, 1, nullptr, cmp, value);
-    return int(detail::search(call, members, watch, detail::Seek::All, nullptr, false));
+    const auto condition = detail::condition_of(ivar, 1, nullptr, cmp, value);
+    return int(detail::search(call, members, condition, detail::Match::All, nullptr, false));
 }
 
 // A non-zero entry of `status` leaves its word out. `status` may be null.
@@ -42,8 +42,8 @@ SYMHEAP_DEVICE void wait_until_all(const T *ivars, size_t count, const int *stat
                                    detail::Same<T> value, const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::WaitUntilAll);
-    const auto watch = detail::watch_of(ivars, count, status, cmp, value);
-    detail::wait_all(call, members, watch);
+    const auto condition = detail::condition_of(ivars, count, status, cmp, value);
+    detail::wait_all(call, members, condition);
 }
 
 template <class T, class Group = detail::Alone>
@@ -51,8 +51,8 @@ SYMHEAP_DEVICE void wait_until_all_vector(const T *ivars, size_t count, const in
                                           const T *values, const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::WaitUntilAllVector);
-    const auto watch = detail::vector_watch_of(ivars, count, status, cmp, values);
-    detail::wait_all(call, members, watch);
+    const auto condition = detail::vector_condition_of(ivars, count, status, cmp, values);
+    detail::wait_all(call, members, condition);
 }
 
 template <class T, class Group = detail::Alone>
@@ -60,8 +60,8 @@ SYMHEAP_DEVICE int test_all(const T *ivars, size_t count, const int *status, int
                             detail::Same<T> value, const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::TestAll);
-    const auto watch = detail::watch_of(ivars, count, status, cmp, value);
-    return int(detail::search(call, members, watch, detail::Seek::All, nullptr, false));
+    const auto condition = detail::condition_of(ivars, count, status, cmp, value);
+    return int(detail::search(call, members, condition, detail::Match::All, nullptr, false));
 }
 
 template <class T, class Group = detail::Alone>
@@ -69,18 +69,18 @@ SYMHEAP_DEVICE int test_all_vector(const T *ivars, size_t count, const int *stat
                                    const T *values, const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::TestAllVector);
-    const auto watch = detail::vector_watch_of(ivars, count, status, cmp, values);
-    return int(detail::search(call, members, watch, detail::Seek::All, nullptr, false));
+    const auto condition = detail::vector_condition_of(ivars, count, status, cmp, values);
+    return int(detail::search(call, members, condition, detail::Match::All, nullptr, false));
 }
 
-// Returns the index of a word that holds, or SIZE_MAX.
+// Returns the index of a word that meets the condition, or SIZE_MAX.
 template <class T, class Group = detail::Alone>
 SYMHEAP_DEVICE size_t wait_until_any(const T *ivars, size_t count, const int *status, int cmp,
                                      detail::Same<T> value, const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::WaitUntilAny);
-    const auto watch = detail::watch_of(ivars, count, status, cmp, value);
-    return detail::search(call, members, watch, detail::Seek::Any, nullptr, true);
+    const auto condition = detail::condition_of(ivars, count, status, cmp, value);
+    return detail::search(call, members, condition, detail::Match::Any, nullptr, true);
 }
 
 template <class T, class Group = detail::Alone>
@@ -88,8 +88,8 @@ SYMHEAP_DEVICE size_t wait_until_any_vector(const T *ivars, size_t count, const 
                                             int cmp, const T *values, const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::WaitUntilAnyVector);
-    const auto watch = detail::vector_watch_of(ivars, count, status, cmp, values);
-    return detail::search(call, members, watch, detail::Seek::Any, nullptr, true);
+    const auto condition = detail::vector_condition_of(ivars, count, status, cmp, values);
+    return detail::search(call, members, condition, detail::Match::Any, nullptr, true);
 }
 
 template <class T, class Group = detail::Alone>
@@ -97,8 +97,8 @@ SYMHEAP_DEVICE size_t test_any(const T *ivars, size_t count, const int *status, 
                                detail::Same<T> value, const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::TestAny);
-    const auto watch = detail::watch_of(ivars, count, status, cmp, value);
-    return detail::search(call, members, watch, detail::Seek::Any, nullptr, false);
+    const auto condition = detail::condition_of(ivars, count, status, cmp, value);
+    return detail::search(call, members, condition, detail::Match::Any, nullptr, false);
 }
 
 template <class T, class Group = detail::Alone>
@@ -106,19 +106,19 @@ SYMHEAP_DEVICE size_t test_any_vector(const T *ivars, size_t count, const int *s
                                       const T *values, const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::TestAnyVector);
-    const auto watch = detail::vector_watch_of(ivars, count, status, cmp, values);
-    return detail::search(call, members, watch, detail::Seek::Any, nullptr, false);
+    const auto condition = detail::vector_condition_of(ivars, count, status, cmp, values);
+    return detail::search(call, members, condition, detail::Match::Any, nullptr, false);
 }
 
-// Stores the indices of the words that hold, and returns how many.
+// Stores the indices of the words that meet the condition, and returns how many.
 template <class T, class Group = detail::Alone>
 SYMHEAP_DEVICE size_t wait_until_some(const T *ivars, size_t count, size_t *indices,
                                       const int *status, int cmp, detail::Same<T> value,
                                       const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::WaitUntilSome);
-    const auto watch = detail::watch_of(ivars, count, status, cmp, value);
-    return detail::search(call, members, watch, detail::Seek::Some, indices, true);
+    const auto condition = detail::condition_of(ivars, count, status, cmp, value);
+    return detail::search(call, members, condition, detail::Match::Some, indices, true);
 }
 
 template <class T, class Group = detail::Alone>
@@ -127,8 +127,8 @@ SYMHEAP_DEVICE size_t wait_until_some_vector(const T *ivars, size_t count, size_
                                              const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::WaitUntilSomeVector);
-    const auto watch = detail::vector_watch_of(ivars, count, status, cmp, values);
-    return detail::search(call, members, watch, detail::Seek::Some, indices, true);
+    const auto condition = detail::vector_condition_of(ivars, count, status, cmp, values);
+    return detail::search(call, members, condition, detail::Match::Some, indices, true);
 }
 
 template <class T, class Group = detail::Alone>
@@ -136,8 +136,8 @@ SYMHEAP_DEVICE size_t test_some(const T *ivars, size_t count, size_t *indices, c
                                 int cmp, detail::Same<T> value, const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::TestSome);
-    const auto watch = detail::watch_of(ivars, count, status, cmp, value);
-    return detail::search(call, members, watch, detail::Seek::Some, indices, false);
+    const auto condition = detail::condition_of(ivars, count, status, cmp, value);
+    return detail::search(call, members, condition, detail::Match::Some, indices, false);
 }
 
 template <class T, class Group = detail::Alone>
@@ -146,8 +146,8 @@ SYMHEAP_DEVICE size_t test_some_vector(const T *ivars, size_t count, size_t *ind
                                        const Group &group = {}) {
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, detail::Routine::TestSomeVector);
-    const auto watch = detail::vector_watch_of(ivars, count, status, cmp, values);
-    return detail::search(call, members, watch, detail::Seek::Some, indices, false);
+    const auto condition = detail::vector_condition_of(ivars, count, status, cmp, values);
+    return detail::search(call, members, condition, detail::Match::Some, indices, false);
 }
 
 }  // namespace SYMHEAP_PLATFORM

@@ -1,4 +1,4 @@
-//! Allocations, and how they cross from one process to another.
+//! Level Zero's allocations, and how they pass from one process to another as IPC handles.
 
 use std::ffi::c_char;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
@@ -10,13 +10,15 @@ use symheap_level_zero_sys::*;
 
 use super::gpu::{Gpu, Uuid};
 use super::loader::{Result, ze};
+use crate::region::Region;
 
 /// A page of the GPU's, and a multiple of the host's.
 const ALIGNMENT: usize = 64 << 10;
 
 /// Where Intel's driver keeps a descriptor in an IPC handle. The specification leaves that open.
 const FD_AT: usize = 0;
-/// Its newer releases put the exporter's process id here, and fetch the descriptor themselves.
+/// Newer releases of that driver put the exporter's process id here, and fetch the descriptor
+/// themselves.
 const PID_AT: usize = 16;
 
 /// The bytes of a `Share`.
@@ -32,7 +34,8 @@ struct Export {
 pub struct Memory {
     gpu: Gpu,
     start: usize,
-    /// What it was opened from, if it is another process's.
+    bytes: usize,
+    /// The descriptor that it was opened from, if it is another process's.
     imported: Option<OwnedFd>,
 }
 
@@ -40,32 +43,29 @@ impl Memory {
     pub fn on_host(gpu: Gpu, bytes: usize) -> Result<Self> {
         let stype = ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC;
         let kind = ze_host_mem_alloc_desc_t { stype, ..Default::default() };
-        let (context, mut start) = (gpu.handles.context, ptr::null_mut());
+        let ((library, context, _), mut start) = (gpu.raw(), ptr::null_mut());
         // SAFETY: the structure names its own type.
-        unsafe { ze!(gpu.library.zeMemAllocHost(context, &kind, bytes, ALIGNMENT, &mut start)) }?;
-        Self { gpu, start: start as usize, imported: None }.resident(bytes)
+        unsafe { ze!(library.zeMemAllocHost(context, &kind, bytes, ALIGNMENT, &mut start)) }?;
+        Self { gpu, start: start as usize, bytes, imported: None }.resident()
     }
 
     pub fn on_device(gpu: Gpu, bytes: usize) -> Result<Self> {
         let stype = ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC;
         let kind = ze_device_mem_alloc_desc_t { stype, ..Default::default() };
-        let (context, device, mut start) =
-            (gpu.handles.context, gpu.handles.device, ptr::null_mut());
+        let ((library, context, device), mut start) = (gpu.raw(), ptr::null_mut());
         // SAFETY: the structure names its own type.
         unsafe {
-            ze!(gpu.library.zeMemAllocDevice(context, &kind, bytes, ALIGNMENT, device, &mut start))
+            ze!(library.zeMemAllocDevice(context, &kind, bytes, ALIGNMENT, device, &mut start))
         }?;
-        Self { gpu, start: start as usize, imported: None }.resident(bytes)
+        Self { gpu, start: start as usize, bytes, imported: None }.resident()
     }
 
-    /// Kernels find this memory through pointers in the state, which the driver does not follow.
-    fn resident(self, bytes: usize) -> Result<Self> {
-        let Gpu { library, handles } = self.gpu;
-        let start = self.start as *mut _;
+    /// Makes the memory resident. Kernels find it through pointers in the state, so the driver
+    /// would not know that they need it.
+    fn resident(self) -> Result<Self> {
+        let ((library, context, device), start) = (self.gpu.raw(), self.start as *mut _);
         // SAFETY: the range is this allocation.
-        unsafe {
-            ze!(library.zeContextMakeMemoryResident(handles.context, handles.device, start, bytes))
-        }?;
+        unsafe { ze!(library.zeContextMakeMemoryResident(context, device, start, self.bytes)) }?;
         Ok(self)
     }
 
@@ -73,12 +73,21 @@ impl Memory {
         self.start
     }
 
-    /// It is device memory of this process's.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn region(&self) -> Region<'_> {
+        // SAFETY: this owns the memory and lends no reference to it. Only this back end sees it.
+        unsafe { Region::new(self.start, self.bytes) }
+    }
+
+    /// Returns what another process needs to open this process's device memory.
     pub fn export(&self) -> Result<Share> {
-        let Gpu { library, handles } = self.gpu;
+        let (library, context, _) = self.gpu.raw();
         let mut handle = ze_ipc_mem_handle_t::default();
-        // SAFETY: `start` is what `zeMemAllocDevice` gave.
-        unsafe { ze!(library.zeMemGetIpcHandle(handles.context, self.start as _, &mut handle)) }?;
+        // SAFETY: `start` is a live allocation, and the pointer is to a local.
+        unsafe { ze!(library.zeMemGetIpcHandle(context, self.start as _, &mut handle)) }?;
         let int_at = |at: usize| -> i32 {
             bytemuck::pod_read_unaligned(bytemuck::cast_slice(&handle.data[at..at + 4]))
         };
@@ -111,16 +120,15 @@ impl Memory {
             let number = fd.as_raw_fd().to_ne_bytes();
             handle.data[FD_AT..FD_AT + 4].copy_from_slice(bytemuck::cast_slice(&number));
         }
-        let (context, device, mut start) =
-            (gpu.handles.context, gpu.handles.device, ptr::null_mut());
+        let ((library, context, device), mut start) = (gpu.raw(), ptr::null_mut());
         // SAFETY: the handle is one that the driver made, for memory that is still allocated.
-        unsafe { ze!(gpu.library.zeMemOpenIpcHandle(context, device, handle, 0, &mut start)) }?;
-        let memory = Self { gpu, start: start as usize, imported: Some(fd) }.resident(bytes)?;
+        unsafe { ze!(library.zeMemOpenIpcHandle(context, device, handle, 0, &mut start)) }?;
+        let memory = Self { gpu, start: start as usize, bytes, imported: Some(fd) }.resident()?;
         Ok((memory, access & ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS != 0))
     }
 }
 
-/// The driver keeps its own descriptor until the memory is freed.
+/// Duplicates the driver's descriptor, which the driver itself keeps until the memory is freed.
 fn duplicate(fd: RawFd) -> std::io::Result<OwnedFd> {
     if fd < 0 {
         return Err(std::io::Error::from_raw_os_error(libc::EBADF));
@@ -131,13 +139,13 @@ fn duplicate(fd: RawFd) -> std::io::Result<OwnedFd> {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        let Gpu { library, handles } = self.gpu;
+        let (library, context, _) = self.gpu.raw();
         // SAFETY: each is the partner of the call that gave `start`. They fail only if the device
         // is lost, and its memory with it.
         unsafe {
             match self.imported {
-                Some(_) => library.zeMemCloseIpcHandle(handles.context, self.start as _),
-                None => library.zeMemFree(handles.context, self.start as _),
+                Some(_) => library.zeMemCloseIpcHandle(context, self.start as _),
+                None => library.zeMemFree(context, self.start as _),
             }
         };
     }

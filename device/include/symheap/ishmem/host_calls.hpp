@@ -1,4 +1,5 @@
-// Intel SHMEM's prints and timestamps. A kernel hands them to the proxy as errands.
+// Intel SHMEM's prints and timestamps. A kernel cannot do these itself, so it makes a *host call*:
+// a ring entry for which the proxy runs a handler on the host.
 #pragma once
 
 #include <cstdio>
@@ -10,7 +11,7 @@
 
 namespace symheap::detail::ishmem {
 
-// An errand's first word.
+// The first word of a host call's payload.
 enum class Kind : uint64_t { debug, warning, error, out, err, timestamp };
 
 // A kernel's print, in its slot's bounce buffer. Longer strings are cut short.
@@ -41,15 +42,16 @@ inline void stamp_on_host(uintptr_t address) {
     if (address) *reinterpret_cast<unsigned long *>(address) = __builtin_readcyclecounter();
 }
 
-inline void run_errand(const uint64_t *payload, const char *bounce) {
+inline void handle_host_call(const uint64_t *payload, const char *bounce) {
     if (Kind(payload[0]) == Kind::timestamp) return stamp_on_host(payload[1]);
     const Message &message = *reinterpret_cast<const Message *>(bounce);
     print_on_host(Kind(payload[0]), message.file, long(payload[1]), message.function, message.text);
 }
 
-// `fill` gets the slot's bounce buffer.
+// Enqueues a host call, and if `waits`, waits until it has run. `fill` gets the slot's bounce
+// buffer.
 template <class Fill>
-void send_errand(Kind kind, uint64_t argument, bool waits, Fill fill) {
+void send_host_call(Kind kind, uint64_t argument, bool waits, Fill fill) {
     const Queue queue{state(), shared_ring(block_index())};
     const uint64_t end = queue.enqueue(Alone{}, 1, [&](uint64_t ticket) {
         Entry entry{};
@@ -73,7 +75,7 @@ void copy_string(char (&to)[size], const char *from) {
 
 inline void print(Kind kind, const char *file, long line, const char *function, const char *text) {
 #ifdef __SYCL_DEVICE_ONLY__
-    send_errand(kind, uint64_t(line), true, [&](char *bounce) {
+    send_host_call(kind, uint64_t(line), true, [&](char *bounce) {
         Message &message = *reinterpret_cast<Message *>(bounce);
         copy_string(message.file, file);
         copy_string(message.function, function);
@@ -84,10 +86,10 @@ inline void print(Kind kind, const char *file, long line, const char *function, 
 #endif
 }
 
-// The host stores its cycle counter at `address`, unless that is 0.
-inline void visit_host(uintptr_t address, [[maybe_unused]] bool waits) {
+// Has the host store its cycle counter at `address`, unless that is 0.
+inline void take_timestamp(uintptr_t address, [[maybe_unused]] bool waits) {
 #ifdef __SYCL_DEVICE_ONLY__
-    send_errand(Kind::timestamp, address, waits, [](char *) {});
+    send_host_call(Kind::timestamp, address, waits, [](char *) {});
 #else
     stamp_on_host(address);
 #endif

@@ -1,30 +1,33 @@
-//! The driver's copies and fills, for attaching and detaching. Each returns when it has finished.
+//! Blocking copies and fills of the memory that kernels use, on a command list of the library's
+//! own.
 
-use std::ptr::{self, null_mut};
+use std::ptr::null_mut;
+use std::slice;
 
 use symheap_level_zero_sys::*;
 
 use super::gpu::Gpu;
 use super::loader::{Result, ze};
 use super::memory::Memory;
+use crate::region::Region;
 
 const BOUNCE_WORDS: usize = 8192;
 
-pub struct Transfers {
+pub struct Copier {
     library: &'static Library,
     list: ze_command_list_handle_t,
     pool: ze_event_pool_handle_t,
     event: ze_event_handle_t,
-    /// The specification lets a copy use only memory that the device can reach.
+    /// A copy may use only memory that the device can reach, so the host's words pass through this.
     bounce: Memory,
 }
 
 // SAFETY: a list or an event may be used by any thread, one at a time.
-unsafe impl Send for Transfers {}
+unsafe impl Send for Copier {}
 
-impl Transfers {
+impl Copier {
     pub fn new(gpu: Gpu) -> Result<Self> {
-        let Gpu { library, handles } = gpu;
+        let (library, context, mut device) = gpu.raw();
         let queue = ze_command_queue_desc_t {
             stype: ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
             ordinal: gpu.copy_group()?,
@@ -38,14 +41,13 @@ impl Transfers {
             count: 1,
             ..Default::default()
         };
-        // The host's scope takes in the device's, so kernels see the copies too.
+        // The host's scope includes the device's, so kernels see the copies too.
         let event = ze_event_desc_t {
             stype: ZE_STRUCTURE_TYPE_EVENT_DESC,
             signal: ZE_EVENT_SCOPE_FLAG_HOST,
             wait: ZE_EVENT_SCOPE_FLAG_HOST,
             ..Default::default()
         };
-        let (context, mut device) = (handles.context, handles.device);
         let bounce = Memory::on_host(gpu, BOUNCE_WORDS * size_of::<u64>())?;
         let mut new =
             Self { library, list: null_mut(), pool: null_mut(), event: null_mut(), bounce };
@@ -59,7 +61,7 @@ impl Transfers {
     }
 
     /// Waits for the command that has just been appended.
-    fn finish(&mut self) -> Result<()> {
+    fn finish(&self) -> Result<()> {
         // SAFETY: the event is ours, and that command signals it.
         unsafe {
             ze!(self.library.zeEventHostSynchronize(self.event, u64::MAX))?;
@@ -67,58 +69,50 @@ impl Transfers {
         }
     }
 
-    /// # Safety
-    /// The device can reach the range, and it may be overwritten.
-    pub unsafe fn zero(&mut self, start: usize, len: usize) -> Result<()> {
+    /// Zeroes the first `len` bytes of an allocation.
+    pub fn zero(&mut self, memory: &Memory, len: usize) -> Result<()> {
+        assert!(len <= memory.bytes(), "a fill overruns its allocation");
         // Some engines take no longer pattern.
         static ZERO: u8 = 0;
         let Self { library, list, event, .. } = *self;
-        let (start, zero, none) = (start as _, (&raw const ZERO).cast(), null_mut());
-        // SAFETY: passed on from the caller.
+        let (start, zero, none) = (memory.start() as _, (&raw const ZERO).cast(), null_mut());
+        // SAFETY: the bytes are in the allocation, and the pattern is static.
         unsafe {
             ze!(library.zeCommandListAppendMemoryFill(list, start, zero, 1, len, event, 0, none))
         }?;
         self.finish()
     }
 
-    /// # Safety
-    /// The device can reach both ranges, which do not overlap.
-    unsafe fn copy(&mut self, dest: usize, source: usize, len: usize) -> Result<()> {
+    /// Copies `count` words between two regions, of which one is the bounce buffer.
+    fn copy(&self, to: Region, from: Region, count: usize) -> Result<()> {
         let Self { library, list, event, .. } = *self;
-        let (dest, source, none) = (dest as _, source as _, null_mut());
-        // SAFETY: passed on from the caller.
-        unsafe {
-            ze!(library.zeCommandListAppendMemoryCopy(list, dest, source, len, event, 0, none))
-        }?;
+        let (to, from) = (to.address_of_words(count) as _, from.address_of_words(count) as _);
+        let (len, none) = (count * size_of::<u64>(), null_mut());
+        // SAFETY: both regions hold the words, and the copy finishes before this returns.
+        unsafe { ze!(library.zeCommandListAppendMemoryCopy(list, to, from, len, event, 0, none)) }?;
         self.finish()
     }
 
-    /// # Safety
-    /// As for `zero`.
-    pub unsafe fn write(&mut self, to: usize, words: &[u64]) -> Result<()> {
-        let bounce = self.bounce.start();
-        let places = (to..).step_by(BOUNCE_WORDS * size_of::<u64>());
-        for (to, part) in places.zip(words.chunks(BOUNCE_WORDS)) {
-            // SAFETY: the part fits the bounce buffer, which is idle; the caller vouches for `to`.
-            unsafe {
-                ptr::copy_nonoverlapping(part.as_ptr(), bounce as *mut u64, part.len());
-                self.copy(to, bounce, size_of_val(part))?;
-            }
+    fn bounce_words(&mut self) -> &mut [u64] {
+        // SAFETY: it is aligned host memory of that size, and no copy is under way.
+        unsafe { slice::from_raw_parts_mut(self.bounce.start() as *mut u64, BOUNCE_WORDS) }
+    }
+
+    pub fn write(&mut self, to: Region, words: &[u64]) -> Result<()> {
+        for (index, part) in words.chunks(BOUNCE_WORDS).enumerate() {
+            self.bounce_words()[..part.len()].copy_from_slice(part);
+            self.copy(to.skip_words(index * BOUNCE_WORDS), self.bounce.region(), part.len())?;
         }
         Ok(())
     }
 
-    /// # Safety
-    /// The device can reach the word.
-    pub unsafe fn read(&mut self, from: usize) -> Result<u64> {
-        // SAFETY: passed on from the caller, and the bounce buffer is idle.
-        unsafe { self.copy(self.bounce.start(), from, size_of::<u64>()) }?;
-        // SAFETY: it is aligned host memory, and the copy has finished.
-        Ok(unsafe { (self.bounce.start() as *const u64).read() })
+    pub fn read(&mut self, from: Region) -> Result<u64> {
+        self.copy(self.bounce.region(), from, 1)?;
+        Ok(self.bounce_words()[0])
     }
 }
 
-impl Drop for Transfers {
+impl Drop for Copier {
     fn drop(&mut self) {
         // SAFETY: the list is idle, and each handle that is not null is ours.
         unsafe {

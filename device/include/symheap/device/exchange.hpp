@@ -1,12 +1,14 @@
-// The step that every collective rests on: all members of a team meet, and may combine a few bytes.
+// The *exchange*, on which every collective rests: all members of a team synchronize, and may
+// combine a few bytes.
 //
-// They pair off by recursive doubling. If the size is not a power of two, the first few odd ranks
-// first hand their part to the rank below, and get the result back last. A member writes its
-// partner's slot for the step, and then that slot's stamp. Nobody can be more than one meeting
-// ahead, so two sets of slots, used in turn, need no acknowledgement.
+// It goes in rounds, by recursive doubling. If the team's size is not a power of two, the first few
+// odd ranks are *extra*: each hands its bytes to the rank below in a first round, and gets the
+// result back in a last one. In each round a member writes to its partner's slot for that round,
+// and then to that slot's stamp. Nobody can be more than one exchange ahead, so two sets of slots,
+// used in turn, need no acknowledgement.
 //
-// Members compare their calls bit for bit. The stamp says all about a call of one meeting. A longer
-// call's first meeting carries its arguments too, in the slot.
+// Members compare their calls bit for bit. The stamp says all about a call that is one exchange. A
+// larger call's first exchange carries its arguments too, in the slot.
 #pragma once
 
 #include "rma.hpp"
@@ -14,16 +16,17 @@
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-constexpr unsigned MOST_STEPS = 32;
+constexpr unsigned MOST_ROUNDS = 32;
 
-// What a member keeps for a team.
+// The symmetric memory that a member keeps for a team's exchanges.
 struct Area {
-    // The meetings that this member has entered.
-    uint64_t meetings;
-    // Where this member's part of a collect starts, for the launches that follow its meeting.
+    // How many exchanges this member has entered.
+    uint64_t exchanges;
+    // Where this member's part of a collect starts. A stream's later launches read it here.
     uint64_t collected;
-    // By the meeting's parity and the step: the low byte of its number, above the signature.
-    uint64_t stamps[2][MOST_STEPS];
+    // A stamp for each parity of the exchange, and each round. It holds the low byte of the
+    // exchange's number, above the sender's signature.
+    uint64_t stamps[2][MOST_ROUNDS];
     // Buffers of equal size: the total so far, that of lower ranks, and then the slots.
     char buffers[AREA_BYTES - 16 - sizeof stamps];
 };
@@ -42,24 +45,25 @@ struct Collective {
           team(called.team(handle)),
           signature(uint64_t(kind) << 48 | uint64_t{detail} << 16 | bytes % HAS_ARGUMENTS) {}
 
-    // For a meeting whose offer starts with arguments.
+    // The same collective, for an exchange whose bytes start with the call's arguments.
     SYMHEAP_DEVICE Collective with_arguments() const {
         Collective first = *this;
         first.signature |= HAS_ARGUMENTS;
         return first;
     }
 
-    // The rounds of doubling.
-    SYMHEAP_DEVICE unsigned rounds() const {
+    // How many rounds of doubling there are, which leaves out the two for extra ranks.
+    SYMHEAP_DEVICE unsigned doublings() const {
         unsigned count = 0;
         SYMHEAP_ROLLED
         while (team.size >> count > 1) ++count;
         return count;
     }
 
-    // The most bytes that a meeting combines. One thread handles them, so they are few.
+    // The most bytes that an exchange combines. One thread handles them, so they are few.
     SYMHEAP_DEVICE unsigned capacity() const {
-        return unsigned(least(unsigned(sizeof(Area::buffers)) / (2 * rounds() + 4) / 16 * 16, 256));
+        return unsigned(
+            least(unsigned(sizeof(Area::buffers)) / (2 * doublings() + 4) / 16 * 16, 256));
     }
 
     SYMHEAP_DEVICE Target on(unsigned rank, Place place) const {
@@ -75,24 +79,26 @@ struct Collective {
     }
 };
 
-// What a member brings to a meeting: `bytes` of zeros, but for `own_bytes` from `offset` on.
-struct Offer {
+// What a member puts into an exchange: `bytes` that are zero, except for `own_bytes` from `offset`
+// on.
+struct Contribution {
     unsigned bytes = 0;
     Arithmetic how = {Reduction::Or, Number::Unsigned, 1};
     const char *own = nullptr;
     unsigned own_bytes = 0, offset = 0;
-    // Whether the result is the sum over lower ranks only. Such an offer is all `own`.
+    // Whether the result combines the lower ranks only. Such a contribution is all `own`.
     bool exclusive = false;
-    // The first bytes that are the call's arguments, on which all must agree.
-    unsigned agreed = 0;
+    // How many of the first bytes are the call's arguments, which are compared and not combined.
+    unsigned argument_bytes = 0;
 };
 
 SYMHEAP_DEVICE inline uint64_t word_of(const char *buffer, unsigned index) {
     return reinterpret_cast<const Element<uint64_t> *>(buffer)[index].bits;
 }
 
-// `theirs` is the sender's slot. It and this member's total have arguments if their stamps say so.
-SYMHEAP_DEAD_END SYMHEAP_DEVICE inline void report_mismatch(const Collective &collective,
+// Reports that the sender made another call. `theirs` is the slot that it wrote. That and this
+// member's total start with arguments if their stamps say so.
+SYMHEAP_NORETURN SYMHEAP_DEVICE inline void report_mismatch(const Collective &collective,
                                                             unsigned sender, uint64_t stamp,
                                                             uint64_t seen, const char *theirs) {
     const uint32_t pe = collective.team.members[sender].pe;
@@ -107,12 +113,12 @@ SYMHEAP_DEAD_END SYMHEAP_DEVICE inline void report_mismatch(const Collective &co
     halted();
 }
 
-// Returns the stamp that the sender writes for the same meeting as `stamp`.
+// Waits for the sender to write `word` for the same exchange as `stamp`, and returns what it wrote.
 SYMHEAP_DEVICE inline uint64_t await_stamp(const Collective &collective, const uint64_t *word,
                                            uint64_t stamp, unsigned sender) {
     const Call &call = collective.call;
     uint64_t seen;
-    retry_on_show(
+    retry_recorded(
         call.state,
         // Acquire pairs with the release in the sender's `send_signal`.
         [&] { return (seen = load<Order::acquire, Scope::system>(word)) >> 56 == stamp >> 56; },
@@ -127,40 +133,41 @@ SYMHEAP_DEVICE inline uint64_t await_stamp(const Collective &collective, const u
     return seen;
 }
 
-// The caller alone meets the other members. The result is valid until this member's next meeting,
-// and has the same bits on all of them, because lower ranks are always on the left.
-SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *meet(const Collective &collective,
-                                                  const Offer &offer = {}) {
+// One thread makes an exchange with the other members. The result is valid until this member's next
+// exchange. It has the same bits on all members, because lower ranks are always the left operand.
+SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *exchange(const Collective &collective,
+                                                      const Contribution &input = {}) {
     const Share alone{0, 1};
     const Queue queue = collective.call.queue();
-    const unsigned rank = collective.team.rank, rounds = collective.rounds();
-    const unsigned pairs = collective.team.size - (1u << rounds), bytes = offer.bytes;
-    const bool paired = rank < 2 * pairs, aside = paired && rank % 2;
+    const unsigned rank = collective.team.rank, doublings = collective.doublings();
+    const unsigned pairs = collective.team.size - (1u << doublings), bytes = input.bytes;
+    const bool paired = rank < 2 * pairs, is_extra = paired && rank % 2;
     const unsigned index = paired ? rank / 2 : rank - pairs, capacity = collective.capacity();
 
     Area &area = collective.own_area();
-    const uint64_t number = ++area.meetings, stamp = number << 56 | collective.signature;
+    const uint64_t number = ++area.exchanges, stamp = number << 56 | collective.signature;
     char *total = area.buffers, *below = total + capacity;
     SYMHEAP_ROLLED
     for (unsigned at = 0; at < bytes; at += 16) {
         *reinterpret_cast<WordPair *>(total + at) = *reinterpret_cast<WordPair *>(below + at) = {};
     }
     note_work(queue.state, flags_only(queue.state));
-    if (offer.own_bytes != 0) copy(alone, total + offer.offset, offer.own, offer.own_bytes);
+    if (input.own_bytes != 0) copy(alone, total + input.offset, input.own, input.own_bytes);
 
-    // The first and the last step are those within a pair, which share slot 0.
+    // The first and the last round are between an extra rank and the rank below it, and share slot
+    // 0.
     SYMHEAP_ROLLED
-    for (unsigned step = 0; step <= rounds + 1; ++step) {
-        const bool in_pair = step == 0 || step > rounds;
-        if (in_pair ? !paired : aside) continue;
-        const unsigned other = in_pair ? 0 : index ^ 1u << (step - 1), slot = in_pair ? 0 : step;
+    for (unsigned round = 0; round <= doublings + 1; ++round) {
+        const bool in_pair = round == 0 || round > doublings;
+        if (in_pair ? !paired : is_extra) continue;
+        const unsigned other = in_pair ? 0 : index ^ 1u << (round - 1), slot = in_pair ? 0 : round;
         const unsigned partner = in_pair ? rank ^ 1 : other < pairs ? 2 * other : other + pairs;
-        const bool sends = !in_pair || aside == (step == 0);
+        const bool sends = !in_pair || is_extra == (round == 0);
         uint64_t *word = &area.stamps[number % 2][slot];
         char *theirs = area.buffers + (2 + 2 * slot + number % 2) * capacity;
         if (sends) {
-            if (offer.exclusive && step > rounds) {
-                combine_few(offer.how, total, below, offer.own, bytes);
+            if (input.exclusive && round > doublings) {
+                combine_few(input.how, total, below, input.own, bytes);
             }
             const Target far = collective.area(partner);
             const Target there = far.plus(address_of(theirs) - address_of(&area));
@@ -176,23 +183,24 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *meet(const Collective &collective,
             if (in_pair) continue;
         }
         const uint64_t seen = await_stamp(collective, word, stamp, partner);
-        const unsigned agreed = afresh(offer.agreed);
+        const unsigned argument_bytes = opaque(input.argument_bytes);
         uint64_t differs = seen ^ stamp;
-        // A member that stood aside has been checked by its mate, and gets only the result.
+        // An extra rank's arguments have been checked by its partner, and it gets only the result.
         SYMHEAP_ROLLED
-        for (unsigned at = 0; at < agreed / 8 && !aside; ++at) {
+        for (unsigned at = 0; at < argument_bytes / 8 && !is_extra; ++at) {
             differs |= word_of(theirs, at) ^ word_of(total, at);
         }
         if (differs) report_mismatch(collective, partner, stamp, seen, theirs);
-        if (aside) return theirs;
-        if (bytes == agreed) continue;
+        if (is_extra) return theirs;
+        if (bytes == argument_bytes) continue;
         const bool lower = partner < rank;
-        if (offer.exclusive && lower) combine_few(offer.how, below, theirs, below, bytes);
-        theirs += agreed;
-        char *const sum = total + agreed;
-        combine_few(offer.how, sum, lower ? theirs : sum, lower ? sum : theirs, bytes - agreed);
+        if (input.exclusive && lower) combine_few(input.how, below, theirs, below, bytes);
+        theirs += argument_bytes;
+        char *const sum = total + argument_bytes;
+        combine_few(input.how, sum, lower ? theirs : sum, lower ? sum : theirs,
+                    bytes - argument_bytes);
     }
-    return offer.exclusive ? below : total;
+    return input.exclusive ? below : total;
 }
 
 }  // namespace SYMHEAP_PLATFORM

@@ -1,11 +1,7 @@
 //! Loads Level Zero once for the process, and turns its results into messages.
 
-use std::ptr;
-
 use once_cell::sync::OnceCell;
 use symheap_level_zero_sys::*;
-
-use crate::probe::{Inventory, text};
 
 /// An error is a whole message, which names the call that failed.
 pub type Result<T> = std::result::Result<T, String>;
@@ -16,7 +12,7 @@ const OLDEST: ze_api_version_t = ZE_API_VERSION_1_4;
 /// `ze!(library.zeCall(arguments))` makes the call and checks its result.
 macro_rules! ze {
     ($($library:ident).+ ($($argument:expr),* $(,)?)) => {
-        $crate::level_zero::loader::check(
+        $crate::level_zero::driver::loader::check(
             stringify!($($library).+),
             ($($library).+)($($argument),*),
         )
@@ -24,7 +20,7 @@ macro_rules! ze {
 }
 pub(super) use ze;
 
-/// `call` may be a path of fields, whose last is named.
+/// `call` is what `ze!` was given, such as `self.library.zeInit`. An error names its last part.
 pub fn check(call: &str, result: ze_result_t) -> Result<()> {
     if result == ZE_RESULT_SUCCESS { Ok(()) } else { Err(failure(call, result)) }
 }
@@ -48,11 +44,11 @@ fn failure(call: &str, result: ze_result_t) -> String {
     format!("{call} failed with {result:#x}: {explanation}")
 }
 
-fn dotted(version: ze_api_version_t) -> String {
+pub fn dotted(version: ze_api_version_t) -> String {
     format!("{}.{}", version >> 16, version & 0xffff)
 }
 
-/// `part` is the loader or the driver.
+/// Fails if `version` is too old. `part` is "loader" or "driver".
 pub fn require_version(part: &str, version: ze_api_version_t) -> Result<()> {
     if version >= OLDEST {
         return Ok(());
@@ -87,42 +83,4 @@ pub fn load() -> Result<&'static Library> {
         require_version("loader", own.spec_version)?;
         loader.into_library().map_err(unusable)
     })
-}
-
-/// The newest driver's version, and a line for each GPU.
-pub fn inventory() -> Result<Inventory> {
-    let (library, mut newest, mut gpus) = (load()?, 0, Vec::new());
-    // SAFETY: `list` passes null, or room for `count`.
-    let drivers =
-        list(ptr::null_mut(), |count, out| unsafe { ze!(library.zeDriverGet(count, out)) });
-    for driver in drivers? {
-        let mut version = 0;
-        // SAFETY: the driver is the loader's, and the pointer is to a local.
-        unsafe { ze!(library.zeDriverGetApiVersion(driver, &mut version)) }?;
-        newest = newest.max(version);
-        // SAFETY: as for the drivers.
-        let devices = list(ptr::null_mut(), |count, out| unsafe {
-            ze!(library.zeDeviceGet(driver, count, out))
-        });
-        for device in devices? {
-            let stype = ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES;
-            let mut properties = ze_device_properties_t { stype, ..Default::default() };
-            // SAFETY: the device is the driver's, and the structure names its own type.
-            unsafe { ze!(library.zeDeviceGetProperties(device, &mut properties)) }?;
-            gpus.push(text(&properties.name));
-        }
-    }
-    Ok(Inventory { version: format!("Level Zero {}", dotted(newest)), gpus })
-}
-
-/// Makes a call that first counts its answers, and then writes them over copies of `blank`.
-pub fn list<T: Clone>(blank: T, call: impl Fn(&mut u32, *mut T) -> Result<()>) -> Result<Vec<T>> {
-    let mut count = 0;
-    call(&mut count, ptr::null_mut())?;
-    let mut answers = vec![blank; count as usize];
-    if count > 0 {
-        call(&mut count, answers.as_mut_ptr())?;
-    }
-    answers.truncate(count as usize);
-    Ok(answers)
 }

@@ -1,4 +1,7 @@
-// Cells, where the proxy leaves results for memory that it cannot write.
+// Fetching through the proxy, into memory that the proxy cannot write, such as a kernel's stack.
+//
+// The proxy leaves the data in *result cells*, which are small buffers in host memory. The caller
+// locks some, enqueues an entry for each, waits for those to complete, and copies the data out.
 #pragma once
 
 #include "call.hpp"
@@ -18,19 +21,20 @@ struct Fetch {
     uint64_t operand = 0, comparand = 0;
 };
 
-// Locks as many adjacent cells of the queue's as are free and of use, without waiting, and has the
-// proxy fill them. Returns the first one's index times 256, plus how many; or 0 for none.
+// Locks as many adjacent cells as are free and needed, without waiting for any, and has the proxy
+// fill them. Returns the first one's index times 256, plus how many; or 0 if none was free.
 SYMHEAP_PATH SYMHEAP_DEVICE inline unsigned try_fill_cells(const Queue &queue, const Target &target,
                                                            const Fetch &fetch, unsigned attempt) {
     const bool own = queue.is_private();
     const unsigned start = own ? SHARED_CELLS + (queue.index - SHARED_RINGS) * PRIVATE_CELLS : 0;
     const unsigned count = own ? PRIVATE_CELLS : SHARED_CELLS;
-    // Callers start apart, and an odd step visits every cell. A long get wants all of a few cells.
+    // Callers start at different cells, and an odd stride visits every cell. A private ring has
+    // only a few, so a long get there starts at the first and takes them all.
     const bool from_start = own && fetch.bytes > CELL_BYTES;
     const unsigned first = start + (from_start ? 0 : attempt * (BATCH_CELLS + 1) & (count - 1));
     const auto wanted = unsigned(least((fetch.bytes + CELL_BYTES - 1) / CELL_BYTES,
                                        least(BATCH_CELLS, start + count - first)));
-    uint32_t *locks = queue.state.words->cell_locks + first;
+    uint32_t *locks = queue.state.counters->cell_locks + first;
     unsigned held = 0;
     // Acquire pairs with the last holder's release in `fetch_through_cells`.
     SYMHEAP_ROLLED
@@ -54,10 +58,10 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline unsigned try_fill_cells(const Queue &queue, c
     return first << 8 | held;
 }
 
-// Fetches the start of what is asked for, gives it to every member by `take(cells, bytes)`, and
-// returns how many bytes that was.
+// Fetches as much of `fetch` as the free cells hold, gives it to every member by `take(cells,
+// bytes)`, and returns how many bytes that was.
 //
-// The cells come before the tickets, since a ticket held while waiting would stall the ring.
+// It locks cells before it takes tickets, since a ticket held while waiting would stall the ring.
 template <class Group, class Take>
 SYMHEAP_DEVICE size_t fetch_through_cells(const Queue &queue, const Group &group,
                                           const Target &target, const Fetch &fetch, Take take) {
@@ -73,13 +77,14 @@ SYMHEAP_DEVICE size_t fetch_through_cells(const Queue &queue, const Group &group
             group.sync();
             SYMHEAP_ROLLED
             for (unsigned i = group.rank(); i < held; i += group.size()) {
-                store<Order::release, Scope::device>(&queue.state.words->cell_locks[first + i], 0u);
+                store<Order::release, Scope::device>(&queue.state.counters->cell_locks[first + i],
+                                                     0u);
             }
         });
     return fetched;
 }
 
-// The caller alone fetches one word.
+// One thread fetches one word.
 SYMHEAP_OUTLINED SYMHEAP_DEVICE inline uint64_t fetch_word(Queue queue, Target target,
                                                            Fetch fetch) {
     uint64_t result = 0;

@@ -1,4 +1,5 @@
-// Single words that the caller can reach, with the width and the operation chosen at run time.
+// Loads, stores and atomics on one word that the caller can reach directly, with the width and the
+// operation chosen at run time.
 #pragma once
 
 #include "platform.hpp"
@@ -33,7 +34,7 @@ template <Order order, class Word>
 SYMHEAP_DEVICE Word apply_to(Word *word, Amo amo, Word operand, Word comparand) {
     constexpr Scope scope = Scope::system;
     switch (amo) {
-        case Amo::Swap: return exchange<order, scope>(word, operand);
+        case Amo::Swap: return fetch_store<order, scope>(word, operand);
         case Amo::CompareSwap: return compare_swap<order, scope>(word, comparand, operand);
         case Amo::Add: return fetch_add<order, scope>(word, operand);
         case Amo::And: return fetch_and<order, scope>(word, operand);
