@@ -137,7 +137,7 @@ fn pe_count(text: &str) -> Result<usize, String> {
 }
 
 fn message_size(text: &str) -> Result<usize, &'static str> {
-    let size = symheap_core::settings::parse_size(text);
+    let size = symheap_job::settings::parse_size(text);
     size.filter(|size| (8..=1 << 30).contains(size)).ok_or("give a size from 8 bytes to 1G")
 }
 

@@ -1,6 +1,7 @@
 //! Checks that a program's device headers match this library, before either reads the other's data.
 
-use symheap_core::{Error, Result};
+
+use symheap_base::{Error, Result};
 
 use crate::state::ABI_VERSION;
 

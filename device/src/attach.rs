@@ -3,8 +3,10 @@
 
 use std::ptr::NonNull;
 
+use symheap_runtime::{Pe};
+use symheap_base::{Result, Routine};
+use symheap_proxy::{Side};
 use parking_lot::Mutex;
-use symheap_core::{Pe, Result, Routine, Side};
 use symheap_proxy::stack::with_stack;
 
 use crate::abi::check_abi;
@@ -33,9 +35,9 @@ pub fn attach_cuda(pe: &Pe, routine: Routine) -> Result<NonNull<State>> {
 /// is collective.
 pub fn kernels_heap(pe: &Pe, routine: Routine) -> Result<Side> {
     let _attaching = ATTACHING.lock();
-    if pe.platforms().next().is_none() {
+    if pe.platforms.iter().next().is_none() {
         names::note_attach(routine);
         with_stack(|| cuda::attach(pe, routine))?;
     }
-    Ok(if pe.has_gpu() { Side::Gpu } else { Side::Host })
+    Ok(if pe.transport.has_gpu() { Side::Gpu } else { Side::Host })
 }

@@ -6,10 +6,14 @@
 
 #![allow(dead_code, reason = "only the headers construct these values")]
 
+use symheap_base::{Error};
+use symheap_proxy::{Side};
+use symheap_memory::{Spaces};
 use bytemuck::Contiguous;
-use symheap_core::{Error, Side, Spaces};
+use symheap_runtime::collective::mismatch;
 use symheap_proxy::ring::{ARGUMENT_WORDS, Entry};
 
+use crate::handles::{no_such_handle, no_such_team};
 use crate::names;
 use crate::routine::Routine;
 
@@ -117,16 +121,15 @@ pub fn explain(
         Some(Fault::Overflow) => Error::Overflow { count: first, size: second },
         Some(Fault::Comparison) => Error::Comparison(first as i32),
         Some(Fault::SignalOp) => Error::SignalOp(first as i32),
-        Some(Fault::NoSuchTeam) if ours & NUMBERED != 0 => Error::no_such_team(ours as i32),
-        Some(Fault::NoSuchTeam) => Error::no_such_handle("team", "SHMEM_TEAM_INVALID", first),
-        Some(Fault::NoSuchContext) => Error::no_such_handle("context", "SHMEM_CTX_INVALID", first),
+        Some(Fault::NoSuchTeam) if ours & NUMBERED != 0 => no_such_team(ours as i32),
+        Some(Fault::NoSuchTeam) => no_such_handle("team", "SHMEM_TEAM_INVALID", first),
+        Some(Fault::NoSuchContext) => no_such_handle("context", "SHMEM_CTX_INVALID", first),
         Some(Fault::Unreachable) => out_of_reach(first),
         Some(Fault::NullArray) => Error::Null { what: "the local array" },
         Some(Fault::NullIndices) => Error::Null { what: "indices" },
         Some(Fault::NullValues) => Error::Null { what: "cmp_values" },
         Some(Fault::NullFetch) => Error::Null { what: "fetch" },
-        Some(Fault::Mismatch) => spaces
-            .mismatch(entry.pe, [collective(ours, arguments[0]), collective(theirs, arguments[1])]),
+        Some(Fault::Mismatch) => mismatch(spaces, entry.pe, [collective(ours, arguments[0]), collective(theirs, arguments[1])]),
         Some(Fault::GlobalExit) => Error::GlobalExit(first as i32),
         None => Error::Device(format!("unknown fault {fault}; look for a stray write in a kernel")),
     };

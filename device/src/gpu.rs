@@ -5,7 +5,10 @@
 
 use std::sync::Arc;
 
-use symheap_core::{Error, GpuMemory, GpuParts, Pe, Result, Routine};
+use symheap_base::{Error, Result, Routine};
+use symheap_memory::{GpuMemory};
+use symheap_runtime::{GpuParts, Pe};
+use symheap_runtime::collective::barrier_all;
 
 use crate::kernels::Kernels;
 use crate::reducer::{self, FoldBackend};
@@ -21,7 +24,7 @@ const LAZY: (u32, u32) = (64, 15);
 
 /// A GPU that can tell the watchdog when it has nothing running or queued.
 pub trait IdleCheck {
-    /// Gives `Pe::watch_gpu` a function that waits for all of the GPU's work, if the driver has
+    /// Gives `Platforms::add_gpu` a function that waits for all of the GPU's work, if the driver has
     /// one.
     fn register_idle_check(&self, pe: &Pe);
 }
@@ -35,23 +38,21 @@ pub fn attach<B: Runtime + GpuMemory + ServiceBackend + FoldBackend + IdleCheck>
 ) -> Result<()> {
     let mut kept = None;
     // Loading kernels and allocating may wait for those that the program has launched.
-    let parts = pe.in_driver(routine, || {
+    let parts = pe.call(routine).in_driver(|| {
         let backend = Arc::new(open()?);
         let reducer = reducer::open(&backend)?;
         let (resources, inbox) = service::open(&backend)?;
         kept = Some((backend.clone(), inbox));
         Ok(GpuParts { memory: backend, reducer, resources })
     });
-    // SAFETY: the staging buffer and the inbox are new and zeroed, and `resources.device` owns
-    // them.
-    unsafe { pe.open_gpu(routine, parts) }?;
+    pe.heaps.open_gpu(pe.call(routine), &pe.reductions, parts)?;
     let (backend, inbox) = kept.expect("the heap opened, so the back end did");
     backend.register_idle_check(pe);
-    let is_direct = pe.shared().size() == pe.npes() && backend.has_neighbour_atomics();
+    let is_direct = pe.teams.shared().size() == pe.transport.npes() && backend.has_neighbour_atomics();
     let (first_check, check_mask) = if is_direct { LAZY } else { EAGER };
     Kernels::attach(pe, backend, Some(InboxAccess { first_check, check_mask, ..inbox }))?;
     // No PE may go on to address a GPU heap that is not yet open.
-    pe.barrier_all(routine)
+    barrier_all(pe.call(routine), pe.teams.world())
 }
 
 /// Refuses a created space that is larger than its GPU could ever allocate.

@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use symheap_base::{Error, Result};
+use symheap_runtime::{Pe};
 use parking_lot::Mutex;
-use symheap_core::{Error, Pe, Result};
 
 use crate::kernels::{Kernels, second_device};
 use crate::mmap::Pages;
@@ -62,7 +63,7 @@ pub fn attach_hip(
     hip.state = hip.allocate(size_of::<State>())?;
     // The state is never freed.
     hip.allocations.get_mut().clear();
-    pe.watch_gpu(Some(Arc::new(move || outcome::check((calls.drain)()).is_ok())));
+    pe.platforms.add_gpu(Some(Arc::new(move || outcome::check((calls.drain)()).is_ok())));
     Kernels::attach(pe, Arc::new(hip), None)
 }
 

@@ -11,24 +11,26 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use symheap_runtime::{Change, KernelWait, Pe, Platform, Transport};
+use symheap_base::{Error, Need, Result};
+use symheap_proxy::{Side};
+use symheap_memory::{SpaceView, Spaces};
 use parking_lot::Mutex;
-use symheap_core::{
-    Change, Created, Error, KernelWait, Need, Pe, Platform, Result, Side, SpaceView, Spaces,
-};
 use symheap_proxy::ring::{Entry, Rings};
 
 use crate::directory::{Directory, extent};
+use crate::handles::{TEAM_SHARED, TEAM_WORLD};
 use crate::memory::{DeviceArray, HostBox, SharedWithKernels, Words};
 use crate::mmap::page_size;
 use crate::pinned::{Pinned, Reach};
 use crate::polls::Polls;
 use crate::runtime::{HostMemory, Runtime};
 use crate::state::*;
-use crate::tables::{Tables, UPDATING, predefined_teams};
+use crate::tables::{Tables, updating};
 use crate::{fault, waits};
 
 const _: () =
-    assert!(TEAM_COUNT == symheap_core::MAX_TEAMS && AREA_BYTES == symheap_core::KERNEL_AREA_BYTES);
+    assert!(TEAM_COUNT == symheap_runtime::MAX_TEAMS && AREA_BYTES == symheap_memory::KERNEL_AREA_BYTES);
 
 pub struct Kernels {
     runtime: Arc<dyn Runtime>,
@@ -42,8 +44,10 @@ pub struct Kernels {
     /// Whether `COUNTED` has been set in the created spaces' sizes.
     is_counting: AtomicBool,
     pinned: Mutex<Pinned>,
-    /// The created spaces by index. Holding them keeps their pages mapped while they are pinned.
-    created: Mutex<(BTreeMap<usize, Arc<Created>>, Directory)>,
+    /// The created spaces by index.
+    created: Mutex<(BTreeMap<usize, Arc<symheap_memory::Space>>, Directory)>,
+    /// The live teams by handle, for reports. The lock is never held through a call to a driver.
+    teams: Mutex<BTreeMap<usize, Arc<symheap_runtime::Team>>>,
     polls: Mutex<Polls>,
 }
 
@@ -64,7 +68,7 @@ pub fn second_device() -> Error {
 
 impl Kernels {
     fn all(pe: &Pe) -> impl Iterator<Item = &Self> {
-        pe.platforms().filter_map(|platform| (&**platform as &dyn Any).downcast_ref())
+        pe.platforms.iter().filter_map(|platform| (&**platform as &dyn Any).downcast_ref())
     }
 
     /// The attached platform whose GPU holds the heap.
@@ -94,16 +98,17 @@ impl Kernels {
         runtime: Arc<dyn Runtime>,
         inbox: Option<InboxAccess>,
     ) -> Result<NonNull<State>> {
+        let transport = &pe.transport;
         let side = if inbox.is_some() { Side::Gpu } else { Side::Host };
         let mut bases = [0; SPACE_COUNT];
-        bases.iter_mut().zip(views(pe, side)).for_each(|(base, view)| *base = view.base as u64);
+        bases.iter_mut().zip(views(transport, side)).for_each(|(base, view)| *base = view.base as u64);
         let rings = HostBox::<Rings>::zeroed(&runtime)?;
         let records = HostBox::<WatchdogRecords>::zeroed(&runtime)?;
-        let tables = Tables::allocate(&runtime, side, pe.npes() as usize)?;
+        let tables = Tables::allocate(&runtime, side, transport.npes() as usize)?;
         let state = State {
             attached: 1,
-            me: pe.me(),
-            npes: pe.npes(),
+            me: transport.me(),
+            npes: transport.npes(),
             rings: rings.pointer().as_ptr(),
             counters: tables.counters.as_ptr(),
             waits: records.waits.as_ptr().cast_mut(),
@@ -113,7 +118,7 @@ impl Kernels {
             table: tables.spaces.as_ptr(),
             distances: tables.distances.as_ptr(),
             bases,
-            areas: pe.spaces().kernel_areas(side).base as u64,
+            areas: transport.spaces().kernel_areas(side).base as u64,
             polls: ptr::from_ref(&records.polls).cast_mut(),
         };
         let kernels = Arc::new(Self {
@@ -124,20 +129,21 @@ impl Kernels {
             tables,
             side,
             is_counting: AtomicBool::new(false),
-            pinned: Pinned::new(page_size(), pe.pinnable_statics()).into(),
+            pinned: Pinned::new(page_size(), pe.heaps.pinnable_statics(transport.spaces())).into(),
             created: Mutex::default(),
+            teams: Mutex::default(),
             polls: Mutex::default(),
         });
 
-        let has_atomics = pe.spaces().gpu_memory().is_some_and(|gpu| gpu.has_neighbour_atomics());
-        for (index, view) in kernels.library_spaces(pe) {
-            kernels.describe(pe, index, view, has_atomics)?;
+        let has_atomics = transport.spaces().gpu_memory().is_some_and(|gpu| gpu.has_neighbour_atomics());
+        for (index, view) in kernels.library_spaces(transport) {
+            kernels.describe(transport, index, view, has_atomics)?;
         }
-        for (handle, team) in predefined_teams(pe) {
-            kernels.tables.set_team(pe, handle, team)?;
+        for (handle, team) in [(TEAM_WORLD, pe.teams.world()), (TEAM_SHARED, pe.teams.shared())] {
+            kernels.update(transport, &Change::Team(handle, Some(team.clone())))?;
         }
         // SAFETY: the rings are new, zeroed and page-aligned, and `kernels` owns them.
-        unsafe { pe.attach(kernels.clone(), kernels.rings.pointer()) }?;
+        unsafe { pe.platforms.attach(transport, kernels.clone(), kernels.rings.pointer()) }?;
         kernels.set_state(&state)?;
         Ok(kernels.state())
     }
@@ -152,13 +158,13 @@ impl Kernels {
     }
 
     /// The library's own spaces and the teams' areas, with their indices in the table.
-    fn library_spaces<'a>(&self, pe: &'a Pe) -> impl Iterator<Item = (usize, SpaceView<'a>)> {
-        views(pe, self.side).enumerate().chain([(SPACE_COUNT, pe.spaces().kernel_areas(self.side))])
+    fn library_spaces<'a>(&self, transport: &'a Transport) -> impl Iterator<Item = (usize, SpaceView<'a>)> {
+        views(transport, self.side).enumerate().chain([(SPACE_COUNT, transport.spaces().kernel_areas(self.side))])
     }
 
     /// Writes a space's entry, while no kernel uses what changes in it. For a space on a GPU,
     /// `link_atomics` says whether atomics on the neighbours' copies work.
-    fn describe(&self, pe: &Pe, index: usize, view: SpaceView, link_atomics: bool) -> Result<()> {
+    fn describe(&self, transport: &Transport, index: usize, view: SpaceView, link_atomics: bool) -> Result<()> {
         let host_memory = self.runtime.host_memory();
         let is_reachable = view.side == self.side || host_memory != HostMemory::Unreachable;
         let distance = |copy: &usize| {
@@ -168,47 +174,47 @@ impl Kernels {
             Side::Gpu => (true, link_atomics),
             Side::Host => (host_memory == HostMemory::Atomic, host_memory == HostMemory::Atomic),
         };
-        let (base, size) = (view.base as u64, size_word(pe, view.size));
+        let (base, size) = (view.base as u64, size_word(transport, view.size));
         let space = Space { base, size, id: view.id, own_atomics, neighbour_atomics, padding: 0 };
-        self.tables.set_space(pe, index, space, &Vec::from_iter(view.copies.iter().map(distance)))
+        self.tables.set_space(transport, index, space, &Vec::from_iter(view.copies.iter().map(distance)))
     }
 
     /// Follows the growth of the library's spaces. Each size is written only after its pages have
     /// been pinned, because a running kernel may use them at once.
-    fn set_spaces(&self, pe: &Pe) -> Result<()> {
+    fn set_spaces(&self, transport: &Transport) -> Result<()> {
         let (mut pieces, mut is_partial) = (Vec::new(), false);
-        for (index, view) in self.library_spaces(pe) {
-            let Reach { everywhere, own } = self.pin_library_space(pe, index, view)?;
+        for (index, view) in self.library_spaces(transport) {
+            let Reach { everywhere, own } = self.pin_library_space(transport, index, view)?;
             if everywhere < view.size {
-                self.describe_unpinned(pe, index, view)?;
+                self.describe_unpinned(transport, index, view)?;
                 is_partial = true;
             }
             pieces.extend(own.iter().flat_map(|piece| [piece.start as u64, piece.end as u64]));
-            self.tables.set_space_size(pe, index, size_word(pe, everywhere))?;
+            self.tables.set_space_size(transport, index, size_word(transport, everywhere))?;
         }
         if is_partial {
             // Kernels may be reading the list. Pieces keep their places, and only a heap's end
             // moves.
-            self.tables.set_pinned(pe, &pieces)?;
+            self.tables.set_pinned(transport, &pieces)?;
         }
         if is_partial || self.runtime.host_memory() == HostMemory::Unreachable {
-            self.tables.set_partial(pe)?;
+            self.tables.set_partial(transport)?;
         }
         // Relaxed: the PE makes one update at a time.
-        if pe.counting() && !self.is_counting.swap(true, Relaxed) {
+        if transport.is_counting() && !self.is_counting.swap(true, Relaxed) {
             for (index, space) in &self.created.lock().0 {
-                self.tables.set_space_size(pe, *index, size_word(pe, space.view().size))?;
+                self.tables.set_space_size(transport, *index, size_word(transport, space.view().size))?;
             }
         }
         Ok(())
     }
 
     /// Writes the `UNPINNED` and `OWN_ONLY` entries of a library's space that is not all pinned.
-    fn describe_unpinned(&self, pe: &Pe, index: usize, view: SpaceView) -> Result<()> {
+    fn describe_unpinned(&self, transport: &Transport, index: usize, view: SpaceView) -> Result<()> {
         let mut copies = vec![0; view.copies.len()];
-        self.describe(pe, UNPINNED + index, SpaceView { copies: &copies, ..view }, false)?;
-        copies[pe.me() as usize] = view.base;
-        self.describe(pe, OWN_ONLY + index, SpaceView { copies: &copies, ..view }, false)
+        self.describe(transport, UNPINNED + index, SpaceView { copies: &copies, ..view }, false)?;
+        copies[transport.me() as usize] = view.base;
+        self.describe(transport, OWN_ONLY + index, SpaceView { copies: &copies, ..view }, false)
     }
 
     /// Whether kernels reach the space only once it is pinned.
@@ -224,31 +230,31 @@ impl Kernels {
     }
 
     /// The function with which `Pinned` pins pages of the PE's spaces.
-    fn register(&self, pe: &Pe) -> impl Fn(Range<usize>) -> Result<()> {
-        pe.spaces().prepare_to_pin();
+    fn register(&self, transport: &Transport) -> impl Fn(Range<usize>) -> Result<()> {
+        transport.spaces().prepare_to_pin();
         // SAFETY: the library's spaces outlive platforms, a created one is unpinned before it goes,
         // and `Pinned` names each page once.
-        |pages| pe.in_driver(UPDATING.into(), || unsafe { self.runtime.pin(pages) })
+        |pages| updating(transport).in_driver(|| unsafe { self.runtime.pin(pages) })
     }
 
     /// Pins as much as the driver allows, and leaves the rest to the ring route. The teams' areas
     /// have no such route, so it is an error if they cannot be pinned.
-    fn pin_library_space(&self, pe: &Pe, index: usize, view: SpaceView) -> Result<Reach> {
+    fn pin_library_space(&self, transport: &Transport, index: usize, view: SpaceView) -> Result<Reach> {
         let mut pinned = self.pinned.lock();
         if index < SPACE_COUNT && self.must_pin(view) {
-            return Ok(pinned.reach(view, self.register(pe)));
+            return Ok(pinned.reach(view, self.register(transport)));
         }
-        self.to_pin(view).try_for_each(|copy| pinned.cover(copy, view.size, self.register(pe)))?;
+        self.to_pin(view).try_for_each(|copy| pinned.cover(copy, view.size, self.register(transport)))?;
         Ok(Reach { everywhere: view.size, own: Vec::new() })
     }
 
     /// Pins a created space, this PE's copy first. Returns its copies, with 0 for each that failed.
-    fn pin_created(&self, pe: &Pe, view: SpaceView) -> Vec<usize> {
+    fn pin_created(&self, transport: &Transport, view: SpaceView) -> Vec<usize> {
         let (mut pinned, mut copies) = (self.pinned.lock(), view.copies.to_vec());
         let mut order = Vec::from_iter(copies.iter_mut().filter(|copy| **copy != 0));
         order.sort_by_key(|copy| **copy != view.base);
         for copy in order.into_iter().filter(|_| self.must_pin(view)) {
-            if pinned.try_cover(*copy, view.size, self.register(pe)) < view.size {
+            if pinned.try_cover(*copy, view.size, self.register(transport)) < view.size {
                 *copy = 0;
             }
         }
@@ -265,7 +271,7 @@ impl Kernels {
 
     /// Adds or removes a created space. Kernels may be running, and using other spaces. They do not
     /// use this one until the program has it, nor once the program destroys it.
-    fn set_created(&self, pe: &Pe, space: &Arc<Created>, is_live: bool) -> Result<()> {
+    fn set_created(&self, transport: &Transport, space: &Arc<symheap_memory::Space>, is_live: bool, link_atomics: bool) -> Result<()> {
         let view = space.view();
         if !is_visible(self.side, view) {
             return Ok(());
@@ -276,24 +282,24 @@ impl Kernels {
         let (live, directory) = &mut *self.created.lock();
         if is_live {
             live.insert(index, space.clone());
-            let copies = &self.pin_created(pe, view);
-            if copies[pe.me() as usize] == 0 {
-                self.tables.set_partial(pe)?;
+            let copies = &self.pin_created(transport, view);
+            if copies[transport.me() as usize] == 0 {
+                self.tables.set_partial(transport)?;
             }
             // Kernels skip the entry while its extent is 0.
-            self.describe(pe, index, SpaceView { copies, ..view }, space.has_neighbour_atomics())?;
+            self.describe(transport, index, SpaceView { copies, ..view }, link_atomics)?;
         } else {
             live.remove(&index);
         }
         let (slot, words) =
             directory.list(live.iter().map(|(index, space)| (*index, bytes(space.view()))));
-        self.tables.set_extent(pe, index, if is_live { extent(&bytes(view)) } else { 0 })?;
+        self.tables.set_extent(transport, index, if is_live { extent(&bytes(view)) } else { 0 })?;
         // A kernel may read a slot's old word or its new one. Both cover every other space there.
-        self.tables.set_directory(pe, slot, words)?;
+        self.tables.set_directory(transport, slot, words)?;
         if is_live || !self.must_pin(view) {
             return Ok(());
         }
-        pe.in_driver(UPDATING.into(), || self.unpin_created(view))
+        updating(transport).in_driver(|| self.unpin_created(view))
     }
 }
 
@@ -303,43 +309,51 @@ fn is_visible(side: Side, view: SpaceView) -> bool {
 }
 
 /// The library's spaces that kernels on `side` are told of.
-fn views(pe: &Pe, side: Side) -> impl Iterator<Item = SpaceView<'_>> {
-    pe.spaces().views().filter(move |view| is_visible(side, *view))
+fn views(transport: &Transport, side: Side) -> impl Iterator<Item = SpaceView<'_>> {
+    transport.spaces().views().filter(move |view| is_visible(side, *view))
 }
 
 /// The value of `Space::size` for that many bytes.
-fn size_word(pe: &Pe, bytes: usize) -> u64 {
-    bytes as u64 | if pe.counting() { COUNTED } else { 0 }
+fn size_word(transport: &Transport, bytes: usize) -> u64 {
+    bytes as u64 | if transport.is_counting() { COUNTED } else { 0 }
 }
 
 impl Platform for Kernels {
-    fn update(&self, pe: &Pe, change: &Change) -> Result<()> {
+    fn update(&self, transport: &Transport, change: &Change) -> Result<()> {
         match change {
-            Change::Spaces => self.set_spaces(pe),
-            Change::Space(space, is_live) => self.set_created(pe, space, *is_live),
-            Change::Team(handle, Some(team)) => self.tables.set_team(pe, *handle, team),
-            Change::Team(handle, None) => self.tables.remove_team(pe, *handle),
-            Change::Context(handle, view) => self.tables.set_context(pe, *handle, *view),
+            Change::Spaces => self.set_spaces(transport),
+            Change::SpaceCreated { space, has_neighbour_atomics } => self.set_created(transport, space, true, *has_neighbour_atomics),
+            Change::SpaceDestroyed(space) => self.set_created(transport, space, false, false),
+            Change::Team(handle, Some(team)) => {
+self.teams.lock().insert(*handle, team.clone());
+self.tables.set_team(transport, *handle, team)
+}
+            Change::Team(handle, None) => {
+self.teams.lock().remove(handle);
+self.tables.remove_team(transport, *handle)
+}
+            Change::Context(handle, view) => self.tables.set_context(transport, *handle, *view),
         }
     }
 
-    fn direct_operations(&self, pe: &Pe) -> u64 {
-        self.tables.direct_operations(pe)
+    fn direct_operations(&self, transport: &Transport) -> u64 {
+        self.tables.direct_operations(transport)
     }
 
     fn explain(&self, fault: &Entry, spaces: &Spaces) -> (&'static str, Error) {
         fault::explain(fault, self.rings.fault_arguments().unwrap_or_default(), spaces, self.side)
     }
 
-    fn waits(&self, pe: &Pe) -> Vec<KernelWait> {
-        let recorded = self.records.waits.iter().filter_map(|wait| waits::read(pe, wait));
+    fn waits(&self, transport: &Transport) -> Vec<KernelWait> {
+        let team = |handle| self.teams.lock().get(&handle).cloned();
+        let recorded = self.records.waits.iter().filter_map(|wait| waits::read(wait, team));
         let (in_groups, mut waits): (Vec<_>, Vec<_>) =
             recorded.partition(|wait| matches!(wait.need, Need::Group { .. }));
         // While a group's leader waits, its members wait for it. The leader's wait says more.
         if waits.is_empty() {
             waits = in_groups;
         }
-        waits.extend(self.polls.lock().awaited(&self.records.polls, self.rings.changes(), pe.me()));
+        waits.extend(self.polls.lock().awaited(&self.records.polls, self.rings.changes(), transport.me()));
         waits
     }
 

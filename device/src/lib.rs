@@ -12,14 +12,17 @@
 //! | `kernels`, `tables`, `pinned` | One attached platform, and what its kernels know of the PE |
 //! | `waits`, `polls`, `fault` | Reading what kernels report: long waits, polling and bad input |
 //! | `memory`, `region` | Typed and bounds-checked access to the memory that kernels use |
+//! | `vendors`, `api`, `names` | NVSHMEM's and Intel SHMEM's names, in settings and messages |
 //! | `state`, `routine` | The layouts from which the headers' `layout.hpp` is generated |
 
 mod abi;
+mod api;
 mod attach;
 pub mod cuda;
 mod directory;
 mod fault;
 mod gpu;
+pub mod handles;
 mod hip;
 mod inventory;
 mod kernels;
@@ -42,13 +45,16 @@ pub mod streams;
 mod system;
 mod tables;
 mod variables;
+mod vendors;
 mod waits;
 
-pub use symheap_proxy::ring::errand;
+pub use symheap_proxy::ring::host_call;
 
 pub use self::abi::check_abi;
+pub use self::api::Api;
 pub use self::attach::{attach_cuda, attaching, kernels_heap};
 pub use self::hip::{HipCalls, attach_hip};
 pub use self::level_zero::{LevelZeroQueue, attach_level_zero};
 pub use self::state::State;
 pub use self::system::{attach_host_threads, attach_sycl};
+pub use self::vendors::install_vendors;

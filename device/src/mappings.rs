@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::RwLock;
 
-use symheap_core::settings::Settings;
+use symheap_job::settings::{Settings};
+use symheap_proxy::gpu::CpuMapping;
 
 /// The key is a range's start on the GPU. The value is its end there, and its start for the CPU.
 /// The proxy reads this, so the lock is the standard one, which unlike parking_lot's never yields.
@@ -34,9 +35,11 @@ impl Drop for Registration {
     }
 }
 
-/// The CPU's address for a range of GPU memory, if one mapping holds all of it.
-pub fn find(address: usize, len: usize) -> Option<NonNull<u8>> {
+/// The CPU's mapping of a range of GPU memory, if one mapping holds all of it.
+pub fn find(address: usize, len: usize) -> Option<CpuMapping> {
     let mappings = MAPPINGS.read().expect(UNPOISONED);
     let (&start, &(end, for_cpu)) = mappings.range(..=address).next_back()?;
-    NonNull::new((for_cpu + (address - start)) as *mut u8).filter(|_| address + len <= end)
+    let start = NonNull::new((for_cpu + (address - start)) as *mut u8).filter(|_| address + len <= end)?;
+    // SAFETY: a registered mapping goes only with its GPU memory, which no job then uses.
+    Some(unsafe { CpuMapping::new(start, len) })
 }

@@ -10,7 +10,9 @@ use std::ptr::NonNull;
 use std::slice;
 use std::sync::Arc;
 
-use symheap_core::{Action, Pe, Result, Routine};
+use symheap_runtime::{Call, read_local, write_local};
+use symheap_base::{Result};
+use symheap_proxy::{Side, Dest};
 use symheap_proxy::gpu::Inbox;
 use symheap_proxy::ring::Rings;
 
@@ -152,18 +154,19 @@ impl<T: Words> DeviceArray<T> {
 
     /// Writes them with a job of the proxy's GPU queue, which no kernel that waits in the library
     /// can hold up. The array must be on the GPU that holds the PE's heap.
-    pub fn write_by_job(&self, pe: &Pe, routine: Routine, index: usize, values: &[T]) {
-        let to = self.address_for_job(pe, index, values.len());
-        let put = Action::Put { source: values.as_ptr().cast() };
-        // SAFETY: the GPU is open, and both sides hold the values.
-        unsafe { pe.access_gpu(routine, to, put, size_of_val(values)) }
+    pub fn write_by_job(&self, call: Call, index: usize, values: &[T]) {
+        let bytes = bytemuck::cast_slice(T::words(values));
+        write_local(call, self.for_job(call, index, values.len()), bytes);
     }
 
-    fn address_for_job(&self, pe: &Pe, index: usize, count: usize) -> usize {
+    /// The memory of `count` elements, for a job that finishes while the array is borrowed.
+    fn for_job(&self, call: Call, index: usize, count: usize) -> Dest {
         let owns_heap = |gpu| std::ptr::addr_eq(gpu, Arc::as_ptr(&self.runtime));
-        let gpu = pe.spaces().gpu_memory().map(Arc::as_ptr);
+        let gpu = call.spaces().gpu_memory().map(Arc::as_ptr);
         assert!(gpu.is_some_and(owns_heap), "a job for another GPU than the heap's");
-        self.address_of(index, count)
+        let start = self.address_of(index, count) as *mut u8;
+        // SAFETY: the elements are in the array, which is on the GPU that carries out the jobs.
+        unsafe { Dest::new(start, count * size_of::<T>(), Side::Gpu) }
     }
 }
 
@@ -174,11 +177,9 @@ impl DeviceArray<u64> {
     }
 
     /// Reads a word as `write_by_job` writes one.
-    pub fn read_by_job(&self, pe: &Pe, routine: Routine, index: usize) -> u64 {
-        let (from, mut word) = (self.address_for_job(pe, index, 1), 0u64);
-        let get = Action::Get { dest: (&raw mut word).cast() };
-        // SAFETY: the GPU is open, and both sides hold a word.
-        unsafe { pe.access_gpu(routine, from, get, size_of::<u64>()) };
-        word
+    pub fn read_by_job(&self, call: Call, index: usize) -> u64 {
+        let mut word = [0; 8];
+        read_local(call, self.for_job(call, index, 1).source(), &mut word);
+        u64::from_ne_bytes(word)
     }
 }

@@ -5,8 +5,8 @@
 //! the program has used, and a message gives every name that the call can have had.
 
 use bytemuck::Contiguous;
-use symheap_core::{Api, ApiSet};
 
+use crate::api::{Api, ApiSet};
 use crate::routine::Routine;
 
 /// The APIs through which the program has attached kernels.
@@ -15,8 +15,8 @@ static ATTACHED: ApiSet = ApiSet::new();
 static QUEUED: [ApiSet; ROUTINES] = [const { ApiSet::new() }; ROUTINES];
 const ROUTINES: usize = Routine::MAX_VALUE as usize + 1;
 
-pub fn note_attach(caller: symheap_core::Routine) {
-    ATTACHED.insert(caller.api());
+pub fn note_attach(caller: symheap_base::Routine) {
+    ATTACHED.insert(Api::of(caller));
 }
 
 pub fn note_queued(routine: u8, api: Api) {

@@ -6,7 +6,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use symheap_core::{STATICS, SpaceView};
+
+use symheap_memory::{STATICS, SpaceView};
 
 use crate::state::{PIECE_COUNT, SPACE_COUNT};
 use crate::variables::{pieces, variables};

@@ -10,7 +10,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::fence;
 use std::time::{Duration, Instant};
 
-use symheap_core::{KernelWait, Need, Polled, Word};
+
+use symheap_runtime::{KernelWait};
+use symheap_base::{Need, Polled, Word};
 
 use crate::names;
 use crate::state::{POLL_COUNT, Poll, PollLog};
@@ -238,7 +240,7 @@ mod tests {
     }
 
     fn test(address: u64) -> Sample {
-        Sample { compare: symheap_core::Compare::Equal as u8, ..fetch(address, 0) }
+        Sample { compare: symheap_base::Compare::Equal as u8, ..fetch(address, 0) }
     }
 
     /// The ticks at which a wait is reported. `kernels` gives each tick's samples, its entries by

@@ -3,9 +3,10 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
-use symheap_core::{Pe, Result};
+use symheap_runtime::{Pe};
+use symheap_base::{Result};
 use symheap_proxy::descriptor::{Descriptor, Op};
-use symheap_proxy::ring::{Entry, Local};
+use symheap_proxy::ring::{Entry, Local, publish};
 
 pub use crate::inventory::Inventory;
 use crate::system::attach_host_threads;
@@ -26,7 +27,7 @@ pub fn level_zero() -> Result<Inventory, String> {
 /// # Safety
 /// No kernel runs on host threads meanwhile.
 pub unsafe fn put_through_ring(pe: &Pe, dest: usize, value: u64, target: u32) -> Result<()> {
-    let descriptor = Descriptor::new(Op::Put, pe.spaces().find(dest, 8)?.place(), 8);
+    let descriptor = Descriptor::new(Op::Put, pe.transport.spaces().find(dest, 8)?.place(), 8);
     let mut entry =
         Entry { descriptor, pe: target, local: Local::Inline as u16, ..Entry::default() };
     entry.payload[0] = value;
@@ -37,7 +38,7 @@ pub unsafe fn put_through_ring(pe: &Pe, dest: usize, value: u64, target: u32) ->
         (&(*state.rings).rings[0], &mut (*state.counters).producers[0].tickets)
     };
     // Every earlier ticket has completed, so the slot is free. No quiet need cover this one.
-    ring.publish(*tickets, &entry, Relaxed);
+    publish(ring, *tickets, &entry, Relaxed);
     *tickets += 1;
     // Acquire pairs with the release in `Consumer::complete`. The watchdog sees a ring that stalls.
     while ring.completed.load(Acquire) < *tickets {

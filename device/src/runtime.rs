@@ -5,7 +5,8 @@ use std::any::Any;
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use symheap_core::Result;
+
+use symheap_base::{Result};
 
 use crate::region::Region;
 use crate::state::State;

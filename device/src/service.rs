@@ -7,19 +7,18 @@
 //! itself meanwhile. One that polls plain memory does not, so when a batch is late the second
 //! thread launches it again in a second context.
 
-use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use symheap_base::{Error};
 use once_cell::sync::OnceCell;
-use symheap_core::Error;
 use symheap_proxy::gpu::{
-    Device, INBOX_ORDERS, Inbox, InboxOrder, OrderKind, Published, Resources, STAGING_BYTES,
+    CpuMapping, Device, INBOX_ORDERS, Inbox, InboxOrder, OrderKind, Published, Resources, STAGING_BYTES,
 };
-use symheap_proxy::spawn_without_signals;
+use symheap_proxy::{Dest, Side, spawn_without_signals};
 use symheap_proxy::sync::Mutex;
 
 use crate::mappings;
@@ -109,7 +108,7 @@ struct Launcher {
 /// queue needs, and how kernels reach the inbox.
 pub fn open<B: Runtime + ServiceBackend>(
     backend: &Arc<B>,
-) -> symheap_core::Result<(Resources, InboxAccess)> {
+) -> symheap_base::Result<(Resources, InboxAccess)> {
     let runtime: Arc<dyn Runtime> = backend.clone();
     let staging = HostBox::zeroed(&runtime)?;
     let inbox = HostBox::<Inbox>::zeroed(&runtime)?;
@@ -125,9 +124,11 @@ pub fn open<B: Runtime + ServiceBackend>(
         is_in_driver: AtomicBool::new(false),
         second_context: Mutex::default(),
     };
-    let (staging, inbox) = (shared.staging.pointer().cast(), shared.inbox.pointer());
+    let (staging, inbox) = (shared.staging.pointer().as_ptr().cast(), shared.inbox.pointer());
     let device = Arc::new(Launcher::start(Arc::new(shared)).map_err(Error::Device)?);
-    Ok((Resources { device, staging, inbox }, access))
+    // SAFETY: the staging buffer and the inbox are new and zeroed, and the device owns them.
+    let resources = unsafe { Resources::new(device, Dest::new(staging, STAGING_BYTES, Side::Host), inbox) };
+    Ok((resources, access))
 }
 
 impl Launcher {
@@ -259,7 +260,7 @@ impl Shared {
 }
 
 impl Device for Launcher {
-    fn mapping(&self, address: usize, len: usize) -> Option<NonNull<u8>> {
+    fn mapping(&self, address: usize, len: usize) -> Option<CpuMapping> {
         mappings::find(address, len)
     }
 

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use symheap_core::{Pe, Result};
+
+use symheap_runtime::{Pe};
+use symheap_base::{Result};
 
 use crate::kernels::{Kernels, second_device};
 use crate::mmap::Pages;
@@ -34,7 +36,7 @@ struct System {
 
 pub fn attach_host_threads(pe: &Pe) -> Result<NonNull<State>> {
     let (pages, drain) = (Pages::default(), streams::drain_host);
-    pe.note_host_kernels();
+    pe.transport.engine().note_host_kernels();
     attach(pe, System { state: &HOST_THREADS, pages, device: 0, native_atomics: true, drain })
 }
 
@@ -50,7 +52,7 @@ pub fn attach_sycl(
     // A CPU device's kernels are threads, which the watchdog sees anyway. Any other device is
     // registered with no idle check, because SYCL cannot wait for a whole device.
     if !is_cpu && !Kernels::runtimes::<System>(pe).any(|(known, _)| ptr::eq(known.state, &SYCL)) {
-        pe.watch_gpu(None);
+        pe.platforms.add_gpu(None);
     }
     let pages = Pages::default();
     attach(pe, System { state: &SYCL, pages, device, native_atomics, drain })

@@ -1,22 +1,21 @@
 //! The tables in which one platform's kernels look up spaces, teams and contexts. This is their
 //! typed view, and `kernels` decides what they say. `state` has their layouts.
 
-use std::ffi::CStr;
 use std::mem::offset_of;
 use std::sync::Arc;
 
-use symheap_core::{ContextView, Pe, Result, Side};
+
+use symheap_runtime::{Call, ContextView, Transport};
+use symheap_base::{Result};
+use symheap_proxy::{Side};
 
 use crate::memory::{DeviceArray, Words};
 use crate::runtime::Runtime;
 use crate::state::*;
 
-/// What the report of a hang calls the program's call while that changes the tables.
-pub const UPDATING: &CStr = c"a call that updates the kernels' tables";
-
-/// The world team and the shared team, with their handles.
-pub fn predefined_teams(pe: &Pe) -> [(usize, &Arc<symheap_core::Team>); 2] {
-    [(1, pe.world()), (2, pe.shared())]
+/// Stands for the program's call in the report of a hang, while that call changes the tables.
+pub fn updating(transport: &Transport) -> Call<'_> {
+    Call { transport, routine: c"a call that updates the kernels' tables".into() }
 }
 
 pub struct Tables {
@@ -51,13 +50,13 @@ impl Tables {
     /// holds the heap, the write is a job.
     fn write<T: Words>(
         &self,
-        pe: &Pe,
+        transport: &Transport,
         to: &DeviceArray<T>,
         index: usize,
         values: &[T],
     ) -> Result<()> {
         match self.side {
-            Side::Gpu => to.write_by_job(pe, UPDATING.into(), index, values),
+            Side::Gpu => to.write_by_job(updating(transport), index, values),
             Side::Host => to.write(index, values)?,
         }
         Ok(())
@@ -68,42 +67,42 @@ impl Tables {
     }
 
     /// Writes a space's distances, one for each PE, and then its entry.
-    pub fn set_space(&self, pe: &Pe, index: usize, space: Space, distances: &[u64]) -> Result<()> {
-        self.write(pe, &self.distances, index * distances.len(), distances)?;
-        self.write(pe, &self.space_entries(), index, &[space])
+    pub fn set_space(&self, transport: &Transport, index: usize, space: Space, distances: &[u64]) -> Result<()> {
+        self.write(transport, &self.distances, index * distances.len(), distances)?;
+        self.write(transport, &self.space_entries(), index, &[space])
     }
 
     /// Writes `Space::size` alone, which is safe while kernels use the space.
-    pub fn set_space_size(&self, pe: &Pe, index: usize, size: u64) -> Result<()> {
-        self.write(pe, &self.space_entries().field(index, offset_of!(Space, size), 1), 0, &[size])
+    pub fn set_space_size(&self, transport: &Transport, index: usize, size: u64) -> Result<()> {
+        self.write(transport, &self.space_entries().field(index, offset_of!(Space, size), 1), 0, &[size])
     }
 
     /// `ends` has the start and the end of each piece.
-    pub fn set_pinned(&self, pe: &Pe, ends: &[u64]) -> Result<()> {
+    pub fn set_pinned(&self, transport: &Transport, ends: &[u64]) -> Result<()> {
         let list = self.spaces.field(0, offset_of!(SpaceTable, pinned), 2 * PIECE_COUNT);
-        self.write(pe, &list, 0, ends)
+        self.write(transport, &list, 0, ends)
     }
 
-    pub fn set_partial(&self, pe: &Pe) -> Result<()> {
-        self.write(pe, &self.spaces.field(0, offset_of!(SpaceTable, is_partial), 1), 0, &[1u64])
+    pub fn set_partial(&self, transport: &Transport) -> Result<()> {
+        self.write(transport, &self.spaces.field(0, offset_of!(SpaceTable, is_partial), 1), 0, &[1u64])
     }
 
-    pub fn set_extent(&self, pe: &Pe, index: usize, extent: u64) -> Result<()> {
+    pub fn set_extent(&self, transport: &Transport, index: usize, extent: u64) -> Result<()> {
         let extents = self.spaces.field(0, offset_of!(SpaceTable, extents), INDEX_COUNT);
-        self.write(pe, &extents, index, &[extent])
+        self.write(transport, &extents, index, &[extent])
     }
 
-    pub fn set_directory(&self, pe: &Pe, first_slot: usize, words: &[u64]) -> Result<()> {
+    pub fn set_directory(&self, transport: &Transport, first_slot: usize, words: &[u64]) -> Result<()> {
         let directory = self.spaces.field(0, offset_of!(SpaceTable, directory), DIRECTORY_SLOTS);
-        self.write(pe, &directory, first_slot, words)
+        self.write(transport, &directory, first_slot, words)
     }
 
     /// Writes a team's members, and then its entry.
-    pub fn set_team(&self, pe: &Pe, handle: usize, team: &symheap_core::Team) -> Result<()> {
+    pub fn set_team(&self, transport: &Transport, handle: usize, team: &symheap_runtime::Team) -> Result<()> {
         let index = team_index(handle);
-        let row = index * pe.npes() as usize;
+        let row = index * transport.npes() as usize;
         let as_word = |(pe, area): (u32, u16)| bytemuck::cast::<_, u64>([pe, area.into()]);
-        self.write(pe, &self.members, row, &Vec::from_iter(team.roll().map(as_word)))?;
+        self.write(transport, &self.members, row, &Vec::from_iter(team.members().map(as_word)))?;
         let entry = Team {
             handle: handle as u64,
             members: self.members.as_ptr().wrapping_add(row).cast::<Member>(),
@@ -112,36 +111,36 @@ impl Tables {
             nodes: team.nodes() as u32,
             padding: 0,
         };
-        self.write(pe, &self.teams, index, &[entry])
+        self.write(transport, &self.teams, index, &[entry])
     }
 
     /// Withdraws a team's entry, and zeroes its area for the next team that gets it.
-    pub fn remove_team(&self, pe: &Pe, handle: usize) -> Result<()> {
-        let (index, areas) = (team_index(handle), pe.spaces().kernel_areas(self.side));
-        self.write(pe, &self.teams.field(index, offset_of!(Team, handle), 1), 0, &[0u64])?;
+    pub fn remove_team(&self, transport: &Transport, handle: usize) -> Result<()> {
+        let (index, areas) = (team_index(handle), transport.spaces().kernel_areas(self.side));
+        self.write(transport, &self.teams.field(index, offset_of!(Team, handle), 1), 0, &[0u64])?;
         let zeros = [0u64; AREA_BYTES / 8];
         assert!((index + 1) * AREA_BYTES <= areas.size, "a team's area is not mapped");
         let start = areas.base + index * AREA_BYTES;
         // SAFETY: the area is mapped while the PE lives, and only this side's kernels use it.
         let area = unsafe { DeviceArray::from_raw_parts(&self.runtime, start, zeros.len()) };
-        self.write(pe, &area, 0, &zeros)
+        self.write(transport, &area, 0, &zeros)
     }
 
     /// Writes a context's entry, or with `None` withdraws it.
-    pub fn set_context(&self, pe: &Pe, handle: usize, view: Option<ContextView>) -> Result<()> {
+    pub fn set_context(&self, transport: &Transport, handle: usize, view: Option<ContextView>) -> Result<()> {
         let context = view.map_or(Context { handle: 0, team: 0, ring: 0 }, |view| Context {
             handle: handle as u64,
             team: view.team as u32,
             ring: view.ring as u32,
         });
-        self.write(pe, &self.contexts, handle % CONTEXT_COUNT, &[context])
+        self.write(transport, &self.contexts, handle % CONTEXT_COUNT, &[context])
     }
 
     /// Reads `KernelCounters::direct`.
-    pub fn direct_operations(&self, pe: &Pe) -> u64 {
+    pub fn direct_operations(&self, transport: &Transport) -> u64 {
         let counter = self.counters.field::<u64>(0, offset_of!(KernelCounters, direct), 1);
         match self.side {
-            Side::Gpu => counter.read_by_job(pe, c"shmemx_stats".into(), 0),
+            Side::Gpu => counter.read_by_job(Call { transport, routine: c"shmemx_stats".into() }, 0),
             // A device that fails here has failed for good, and `Runtime::drain` reports it.
             Side::Host => counter.read(0).unwrap_or(0),
         }

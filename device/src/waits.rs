@@ -4,17 +4,19 @@
 //! before and after the other fields are read.
 
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::fence;
 
-use symheap_core::{KernelWait, Need, Pe, Word};
+
+use symheap_runtime::{KernelWait, Team};
+use symheap_base::{Need, Word};
 
 use crate::names;
 use crate::state::Wait;
-use crate::tables::predefined_teams;
 
-/// Returns `None` if the record is free, or changed while it was read.
-pub fn read(pe: &Pe, record: &Wait) -> Option<KernelWait> {
+/// Returns `None` if the record is free, or changed while it was read. `team` looks up a handle.
+pub fn read(record: &Wait, team: impl Fn(usize) -> Option<Arc<Team>>) -> Option<KernelWait> {
     // Acquire pairs with the release in the headers' `advance_sequence`.
     let sequence = Some(record.sequence.load(Acquire)).filter(|sequence| sequence % 2 == 1)?;
     let [routine, compare, width, is_signed] =
@@ -30,10 +32,8 @@ pub fn read(pe: &Pe, record: &Wait) -> Option<KernelWait> {
     let need = if width == 0 {
         Need::Group { size: count as u32 }
     } else if compare == 0 {
-        let team = predefined_teams(pe).into_iter().find(|(handle, _)| *handle == value as usize);
-        let team =
-            team.map(|(_, team)| team.clone()).or_else(|| pe.team_by_handle(value as usize))?;
-        Need::Meeting(team.meeting("a collective of kernels".into(), count as u32, true))
+        let what = "a collective of kernels".into();
+        Need::Exchange(team(value as usize)?.describe_exchange(what, count as u32, true))
     } else {
         Need::Word(Word {
             address: address as usize,

@@ -44,6 +44,22 @@ typedef struct {
  */
 void shmemx_stats(shmemx_stats_t *stats);
 
+#define SHMEMX_LOG_ERROR 1
+#define SHMEMX_LOG_WARN 2
+#define SHMEMX_LOG_INFO 3
+#define SHMEMX_LOG_DEBUG 4
+
+/* `message` may have several lines, has no final newline, and lasts only for the call. */
+typedef void (*shmemx_log_callback_t)(int level, const char *message, void *context);
+
+/*
+ * Sends this process's later messages to `callback` instead of standard error; NULL undoes that. It
+ * may be called before init. The callback runs on threads of the library, perhaps several at once,
+ * and must not call the library. After an error the process may end with no exit handler, so the
+ * callback flushes what it writes. If it takes over a second, standard error gets the message too.
+ */
+void shmemx_set_log_callback(shmemx_log_callback_t callback, void *context);
+
 /*
  * Spaces: symmetric memory on the members of a team, with a lifetime of its own. All four calls
  * are collective over that team. Creation returns 0, or says why not and returns non-zero on every

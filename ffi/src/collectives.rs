@@ -3,13 +3,14 @@
 use std::ffi::c_int;
 
 use num_complex::Complex;
-use symheap_core::{
-    ActiveSet, Call, Group, Kernel, Operation, Pe, Prefix, Reduction, Result, Routine, SmallResult,
-};
+use symheap_base::{Result, Routine, SmallResult};
+use symheap_runtime::collective::{self, ActiveSet, Class, Combine, Group, Operation, Prefix, Reduction};
+use symheap_runtime::{Input, Pe, Waiter};
 
+use crate::current::with_pe;
 use crate::handles::Handle;
 use crate::rma::Shape;
-use crate::{teams, with_pe};
+use crate::teams;
 
 /// An active set if there is one, and otherwise a team.
 #[repr(C)]
@@ -22,24 +23,25 @@ impl Members<'_> {
     #[inline(always)]
     fn with(self, routine: Routine, run: impl FnOnce(&Pe, Group) -> Result<()>) {
         with_pe(routine, |pe| match self.set {
-            Some(set) => pe.with_active_set(*set, |group| {
-                pe.spaces().require_one_program([set.sync as usize], group.pes())?;
+            Some(set) => Group::with_active_set(&pe.transport, pe.teams.world(), *set, |group| {
+                pe.transport.spaces().require_one_program([set.sync], group.pes())?;
                 run(pe, group)
             }),
             None => run(pe, teams::team(pe, self.team)?.as_ref().into()),
         });
     }
 
+    /// `arrays` are the addresses of the destination and the source.
     #[inline(always)]
     fn run(
         self,
         routine: Routine,
         arrays: [usize; 2],
-        body: impl AsyncFnOnce(&Call, Group) -> SmallResult<()>,
+        body: impl AsyncFnOnce(&Pe, &Waiter, Group) -> SmallResult<()>,
     ) {
         self.with(routine, |pe, group| {
-            pe.spaces().require_one_program(arrays, group.pes())?;
-            Ok(pe.block_on(routine, async |call| body(call, group).await)?)
+            pe.transport.spaces().require_one_program(arrays, group.pes())?;
+            Ok(pe.call(routine).block_on(async |waiter| body(pe, waiter, group).await)?)
         });
     }
 }
@@ -48,7 +50,7 @@ impl Members<'_> {
 #[repr(C)]
 struct Element {
     /// Given for a type that Rust lacks.
-    kernel: Option<Kernel>,
+    combine: Option<Combine>,
     /// `i`, `u`, `f` or `c`: signed, unsigned, floating or complex.
     class: u8,
     width: u8,
@@ -58,8 +60,11 @@ struct Element {
 impl Element {
     #[inline(always)]
     fn operation(&self) -> Operation {
-        let of = match (self.kernel, self.class, self.width) {
-            (Some(kernel), ..) => return Operation::new(kernel, self.reduction, self.width.into()),
+        let of = match (self.combine, self.class, self.width) {
+            (Some(combine), ..) => {
+                // SAFETY: it is one of the C layer's functions for `long double`.
+                return unsafe { Operation::foreign(combine, self.reduction, Class::Foreign, self.width.into()) };
+            }
             (_, b'i', 1) => Operation::of::<i8>,
             (_, b'i', 2) => Operation::of::<i16>,
             (_, b'i', 4) => Operation::of::<i32>,
@@ -81,86 +86,52 @@ impl Element {
 /// Likewise for NVSHMEM's `half` and `bfloat16`.
 #[repr(C)]
 struct HalfElement {
-    kernel: Kernel,
+    combine: Combine,
     reduction: Reduction,
     is_bfloat: bool,
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_sync(routine: Routine, members: Members, quiet_first: bool) {
-    members.with(routine, |pe, group| Ok(pe.sync(routine, group, quiet_first)?));
+    members.with(routine, |pe, group| Ok(group.barrier(pe.call(routine), quiet_first)?));
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_broadcast(
-    routine: Routine,
-    members: Members,
-    dest: usize,
-    source: *const u8,
-    len: usize,
-    root: c_int,
-) {
+extern "C" fn symheap_broadcast(routine: Routine, members: Members, dest: usize, source: Input, root: c_int) {
     let to_root = members.set.is_none();
-    // SAFETY: the specification has the caller make `source` that long, here and below.
-    members.run(routine, [dest, source.addr()], async |call, group| unsafe {
-        call.broadcast(group, (dest, source, len), root, to_root).await
+    members.run(routine, [dest, source.address()], async |_, waiter, group| {
+        collective::broadcast(waiter, group, (dest, source), root, to_root).await
     });
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_collect(
-    routine: Routine,
-    members: Members,
-    dest: usize,
-    source: *const u8,
-    len: usize,
-) {
-    // SAFETY: as for a broadcast.
-    members.run(routine, [dest, source.addr()], async |call, group| unsafe {
-        call.collect(group, (dest, source, len), usize::MAX).await.map(drop)
+extern "C" fn symheap_collect(routine: Routine, members: Members, dest: usize, source: Input) {
+    members.run(routine, [dest, source.address()], async |_, waiter, group| {
+        collective::collect(waiter, group, (dest, usize::MAX), source).await.map(drop)
     });
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_fcollect(
-    routine: Routine,
-    members: Members,
-    dest: usize,
-    source: *const u8,
-    len: usize,
-) {
-    // SAFETY: as for a broadcast.
-    members.run(routine, [dest, source.addr()], async |call, group| unsafe {
-        call.fcollect(group, (dest, source, len)).await
+extern "C" fn symheap_fcollect(routine: Routine, members: Members, dest: usize, source: Input) {
+    members.run(routine, [dest, source.address()], async |_, waiter, group| {
+        collective::fcollect(waiter, group, dest, source).await
     });
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_alltoall(
-    routine: Routine,
-    members: Members,
-    dest: usize,
-    source: *const u8,
-    shape: Shape,
-) {
-    // SAFETY: as for a broadcast.
-    members.run(routine, [dest, source.addr()], async |call, group| unsafe {
-        call.alltoall(group, dest, source, shape.of_put()?).await
+unsafe extern "C" fn symheap_alltoall(routine: Routine, members: Members, dest: usize, source: *const u8, shape: Shape) {
+    members.run(routine, [dest, source.addr()], async |_, waiter, group| {
+        let piece = shape.of_put()?;
+        let (start, len) = piece.repeated(group.size())?.local_span(source)?;
+        // SAFETY: the specification has the caller make every block valid, and only those are read.
+        collective::alltoall(waiter, group, (dest, unsafe { Input::new(start, len) }), piece).await
     });
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_reduce(
-    routine: Routine,
-    members: Members,
-    dest: usize,
-    source: *const u8,
-    len: usize,
-    element: Element,
-) {
-    // SAFETY: as for a broadcast.
-    members.run(routine, [dest, source.addr()], async |call, group| unsafe {
-        call.reduce(group, (dest, source, len), element.operation()).await
+extern "C" fn symheap_reduce(routine: Routine, members: Members, dest: usize, source: Input, element: Element) {
+    members.run(routine, [dest, source.address()], async |pe, waiter, group| {
+        pe.reductions.reduce(waiter, group, (dest, source), element.operation()).await
     });
 }
 
@@ -172,27 +143,19 @@ unsafe extern "C" fn symheap_device_reduce_halves(
     dest: usize,
     source: *const u8,
     len: usize,
-    element: HalfElement,
+    HalfElement { combine, reduction, is_bfloat }: HalfElement,
 ) {
-    let operation = Operation::on_halves(element.kernel, element.reduction, element.is_bfloat);
-    // SAFETY: as for a broadcast.
-    Members { team, set: None }.run(routine, [dest, source.addr()], async |call, group| unsafe {
-        call.reduce(group, (dest, source, len), operation).await
+    let class = if is_bfloat { Class::Bfloat } else { Class::Float };
+    // SAFETY: the function is the header's for that type, and the program makes `source` that long.
+    let (operation, source) = unsafe { (Operation::foreign(combine, reduction, class, 2), Input::new(source, len)) };
+    Members { team, set: None }.run(routine, [dest, source.address()], async |pe, waiter, group| {
+        pe.reductions.reduce(waiter, group, (dest, source), operation).await
     });
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_scan(
-    routine: Routine,
-    members: Members,
-    dest: usize,
-    source: usize,
-    len: usize,
-    element: Element,
-    prefix: Prefix,
-) {
-    members.run(routine, [dest, source], async |call, group| {
-        // SAFETY: the caller gives `dest` to be written.
-        unsafe { call.scan(group, (dest, source, len), element.operation(), prefix) }.await
+extern "C" fn symheap_scan(routine: Routine, members: Members, dest: usize, source: usize, len: usize, element: Element, prefix: Prefix) {
+    members.run(routine, [dest, source], async |pe, waiter, group| {
+        pe.reductions.scan(waiter, group, (dest, source, len), element.operation(), prefix).await
     });
 }

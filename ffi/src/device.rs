@@ -1,12 +1,13 @@
 //! What the device headers call on the host. `symheap/device/base.hpp` declares these.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
 use std::ptr::NonNull;
 
-use symheap_core::{Error, Pe, Result, Routine};
+use symheap_base::{ThinCStr, Error, Result, Routine};
+use symheap_runtime::{Pe};
 use symheap_device::{HipCalls, State, check_abi, names};
 
-use crate::with_pe;
+use crate::current::with_pe;
 
 pub const ATTACH: &CStr = c"symheap::attach";
 
@@ -59,12 +60,8 @@ extern "C" fn symheap_device_attach_hip(
 }
 
 /// Ends the job because the headers could not attach.
-///
-/// # Safety
-/// `reason` is a C string.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_device_refuse(reason: *const c_char) {
-    // SAFETY: by the contract.
-    let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy().into_owned();
+extern "C" fn symheap_device_refuse(reason: ThinCStr) {
+    let reason = reason.get().to_string_lossy().into_owned();
     with_pe(ATTACH, |_| Err(Error::Device(reason)))
 }

@@ -39,6 +39,10 @@ __attribute__((used, section(".init_array.00100"))) static void (*const run_load
 #define HANDLE(handle) ((Handle)(handle))
 #define ADDRESS(pointer) ((size_t)(pointer))
 
+/* A local buffer. The specification has the caller keep it valid for as long as the call needs it. */
+#define INPUT(pointer, bytes) ((Input){.address = pointer, .len = bytes})
+#define OUTPUT(pointer, bytes) ((Output){.address = pointer, .len = bytes})
+
 /* The address of the program's call, with which a hang report says where a block was allocated. */
 #define CALLER ADDRESS(__builtin_return_address(0))
 
@@ -67,9 +71,9 @@ static inline uint64_t bits_of(const void *value, size_t width)
 }
 #define BITS(value) bits_of(&(value), sizeof(value))
 
-#define ATOMIC(word, amo, operand, comparand, old, mode)                             \
-    symheap_atomic(routine, HANDLE(ctx), ADDRESS(word), operand, old, pe, comparand, \
-                   sizeof *(word), AMO_##amo, MODE_##mode)
+#define ATOMIC(word, amo, operand, comparand, old, mode)                                      \
+    symheap_atomic(routine, HANDLE(ctx), ADDRESS(word), operand, OUTPUT(old, sizeof *(word)), \
+                   pe, comparand, AMO_##amo, MODE_##mode)
 
 #define SIGNAL(word) ((Signal){.address = ADDRESS(word), .value = signal, .op = sig_op})
 #define WHEN ((When){.counter = ADDRESS(counter), .threshold = threshold})
@@ -77,14 +81,15 @@ static inline uint64_t bits_of(const void *value, size_t width)
     ((Shape){.width = bytes, .block = bsize, .count = nblocks, .dest_stride = dst, .source_stride = sst})
 
 #define IS_SIGNED(T) ((T)-1 < (T)1)
-#define WATCH(T, ivars, nelems, status, cmp, cmp_values, is_vector)                                  \
-    (&(Watch){.words = ivars, .count = nelems, .mask = status, .values = cmp_values, .compare = cmp, \
-              .width = sizeof(T), .is_signed = IS_SIGNED(T), .vector = is_vector})
+#define CONDITION(T, ivars, nelems, status, cmp, cmp_values, is_vector)                        \
+    (&(CCondition){.words = ADDRESS(ivars), .count = nelems, .mask = status,                   \
+                   .values = cmp_values, .compare = cmp, .width = sizeof(T),                   \
+                   .is_signed = IS_SIGNED(T), .vector = is_vector})
 
 #define TEAM(handle) ((Members){.team = HANDLE(handle)})
 #define ACTIVE_SET                                                                                \
     ((Members){.set = &(ActiveSet){.start = PE_start, .log_stride = logPE_stride, .size = PE_size, \
-                                   .sync = pSync}})
+                                   .sync = ADDRESS(pSync)}})
 
 #define NUM_CONTEXTS(config, mask) \
     ((mask) & SHMEM_TEAM_NUM_CONTEXTS ? NOT_NULL(config)->num_contexts : 0)
@@ -110,7 +115,7 @@ LONG_DOUBLE_REDUCE(PRODUCT, a * b)
 #define long_double_XOR NULL
 
 #define ELEMENT(T, op)                                                                           \
-    ((Element){.kernel = _Generic((T)0, long double: long_double_##op, default: NULL),           \
+    ((Element){.combine = _Generic((T)0, long double: long_double_##op, default: NULL),          \
                .class_ = _Generic((T)0, float: 'f', double: 'f', float _Complex: 'c',            \
                                   double _Complex: 'c', default: __real__(T)-1 < 1 ? 'i' : 'u'), \
                .width = sizeof(T), .reduction = REDUCTION_##op})

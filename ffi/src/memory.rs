@@ -3,10 +3,15 @@
 use std::ffi::{c_int, c_long};
 use std::ptr::{NonNull, null_mut};
 
-use symheap_core::{Error, Pe, Result, Routine, Side, Site, process};
+
+use symheap_base::{Error, Result, Routine, Site};
+use symheap_runtime::{Pe};
+use symheap_proxy::{Side};
+use symheap_process as process;
 
 use crate::handles::{Handle, INVALID};
-use crate::{teams, warn, with_pe};
+use crate::current::{current, with_pe};
+use crate::{teams};
 
 /// `SHMEMX_MALLOC_DEVICE`, and the specification's own hints, which change nothing.
 const ON_DEVICE: c_long = 1 << 16;
@@ -16,8 +21,8 @@ const STANDARD_HINTS: c_long = 0b11;
 fn or_null(pe: &Pe, routine: Routine, block: Result<NonNull<u8>>) -> Result<*mut u8> {
     match block {
         Err(error @ (Error::OutOfMemory { .. } | Error::Refused { .. })) => {
-            if pe.me() == 0 {
-                warn(pe, routine, &error);
+            if pe.transport.me() == 0 {
+                pe.call(routine).warn(&error);
             }
             Ok(null_mut())
         }
@@ -39,7 +44,7 @@ extern "C" fn symheap_allocate(
         bytes => or_null(
             pe,
             routine,
-            pe.allocate((routine, Site::Code(caller)), Side::Host, bytes, alignment, zeroed),
+            pe.heaps.allocate((pe.call(routine), Site::Code(caller)), Side::Host, bytes, alignment, zeroed),
         ),
     })
 }
@@ -70,7 +75,7 @@ pub fn allocate_for_kernels(
             return Ok(null_mut());
         }
         let block = symheap_device::kernels_heap(pe, routine).and_then(|side| {
-            pe.allocate((routine, Site::Code(caller)), side, bytes, alignment, zeroed)
+            pe.heaps.allocate((pe.call(routine), Site::Code(caller)), side, bytes, alignment, zeroed)
         });
         or_null(pe, routine, block)
     })
@@ -86,15 +91,15 @@ pub extern "C" fn symheap_reallocate(
 ) -> *mut u8 {
     match (block as usize, size) {
         (0, _) => symheap_allocate(routine, caller, 1, size, 1, false),
-        // A destructor that frees after a global exit has nobody left to meet.
+        // A destructor that frees after a global exit has nobody left to wait for.
         (_, 0) if process::is_exiting() => null_mut(),
         (block, 0) => {
             // SAFETY: the specification has the caller finish with the block first.
-            with_pe(routine, |pe| unsafe { pe.free(routine, block) }.map(|()| null_mut()))
+            with_pe(routine, |pe| unsafe { pe.heaps.free(pe.call(routine), block) }.map(|()| null_mut()))
         }
         (block, _) => with_pe(routine, |pe| {
             // SAFETY: as above.
-            let moved = unsafe { pe.reallocate((routine, Site::Code(caller)), block, size) };
+            let moved = unsafe { pe.heaps.reallocate((pe.call(routine), Site::Code(caller)), block, size) };
             or_null(pe, routine, moved)
         }),
     }
@@ -102,15 +107,13 @@ pub extern "C" fn symheap_reallocate(
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_is_same_program(target: u32) -> bool {
-    // SAFETY: as in `with_pe`.
-    unsafe { process::current() }.is_none_or(|pe| pe.spaces().is_same_program(target))
+    current().is_none_or(|pe| pe.transport.spaces().is_same_program(target))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_is_symmetric(routine: Routine, address: *const u8, target: u32) -> bool {
     with_pe(routine, |pe| {
-        Ok(pe
-            .spaces()
+        Ok(pe.transport.spaces()
             .find_source(address as usize, 1)
             .and_then(|at| at.require_member(target))
             .is_ok())
@@ -129,10 +132,10 @@ extern "C" fn symheap_pointer(
             return Ok(null_mut());
         }
         let target = teams::team(pe, team)?.member(rank).ok();
-        let object = pe.spaces().find_source(address as usize, 0).ok();
+        let object = pe.transport.spaces().find_source(address as usize, 0).ok();
         Ok(object
             .zip(target)
             .and_then(|(object, target)| object.mapped(target))
-            .map_or(null_mut(), |at| at.address))
+            .map_or(null_mut(), |at| at.address()))
     })
 }

@@ -2,10 +2,11 @@
 
 use std::ffi::c_void;
 
-use symheap_core::{Pe, Result, Routine};
+use symheap_runtime::{Pe};
+use symheap_base::{Result, Routine};
 use symheap_device::cuda::{self, Module};
 
-use crate::{warn, with_pe};
+use crate::current::with_pe;
 
 fn attach(pe: &Pe, abi: u32, routine: Routine) -> Result<()> {
     symheap_device::attaching(abi, || symheap_device::attach_cuda(pe, routine).map(drop))
@@ -13,7 +14,7 @@ fn attach(pe: &Pe, abi: u32, routine: Routine) -> Result<()> {
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_bind(abi: u32, routine: Routine) {
-    with_pe(routine, |pe| if pe.has_gpu() { Ok(()) } else { attach(pe, abi, routine) });
+    with_pe(routine, |pe| if pe.transport.has_gpu() { Ok(()) } else { attach(pe, abi, routine) });
 }
 
 /// An init passes `again`. With the GPU bound, that gives the state to the libraries loaded since.
@@ -24,14 +25,14 @@ extern "C" fn symheap_device_bind_if_chosen(abi: u32, routine: Routine, again: b
     }
     with_pe(routine, |pe| {
         let is_due =
-            if pe.has_gpu() { again } else { pe.all_ready_for_gpu(routine, cuda::has_context())? };
+            if pe.transport.has_gpu() { again } else { pe.heaps.all_ready_for_gpu(pe.call(routine), cuda::has_context())? };
         if is_due { attach(pe, abi, routine) } else { Ok(()) }
     });
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_is_bound(routine: Routine) -> bool {
-    with_pe(routine, |pe| Ok(pe.has_gpu()))
+    with_pe(routine, |pe| Ok(pe.transport.has_gpu()))
 }
 
 /// # Safety
@@ -46,7 +47,7 @@ unsafe extern "C" fn symheap_device_init_module(
     // SAFETY: the program keeps its module loaded during the call.
     let module = unsafe { Module::from_raw(handle, is_library) };
     with_pe(routine, |pe| {
-        let outcome = pe.in_driver(routine, || cuda::init_module(pe, &module, attaches));
-        Ok(outcome.inspect_err(|error| warn(pe, routine, error)).is_ok())
+        let outcome = pe.call(routine).in_driver(|| cuda::init_module(pe, &module, attaches));
+        Ok(outcome.inspect_err(|error| pe.call(routine).warn(error)).is_ok())
     })
 }

@@ -3,47 +3,35 @@
 use std::ffi::c_int;
 use std::slice;
 
-use symheap_core::{
-    Action, Amo, Atomic, Error, Mode, Pe, Result, Routine, Signal, Strided, Toward, process,
-};
+use symheap_base::{Error, Result, Routine};
+use symheap_proxy::Atomic;
+use symheap_proxy::descriptor::Amo;
+use symheap_runtime::{Context, Input, Mode, Output, Signal, Strided, Target, Transport};
 
+use crate::current::{current, with_pe};
 use crate::handles::Handle;
 use crate::teams::{context, live_context, unless_invalid};
-use crate::with_pe;
 
 #[inline(always)]
-fn toward(
-    routine: Routine,
-    handle: Handle,
-    target: c_int,
-    call: impl FnOnce(Toward) -> Result<()>,
-) {
-    with_pe(routine, |pe| call(pe.toward(routine, context(pe, handle)?, target)?));
+fn on_target(routine: Routine, handle: Handle, pe: c_int, operation: impl FnOnce(Target) -> Result<()>) {
+    with_pe(routine, |this| operation(context(this, handle)?.target(this.call(routine), pe)?));
 }
 
-/// Does the `action` at once if there is one and it has a `Pe::shortcut`, and else the `call`.
-///
-/// # Safety
-/// The action's own pointer is valid for `len` bytes, and an atomic's address is aligned.
+/// Tries an operation by a plain load or store, and if that cannot be done takes the `general` path.
 #[inline(always)]
-unsafe fn shortcut_or(
-    (routine, handle, target): (Routine, Handle, c_int),
-    (address, len, action): (usize, usize, Option<Action>),
-    call: impl Fn(Toward) -> Result<()>,
+fn direct_or(
+    (routine, handle, pe): (Routine, Handle, c_int),
+    direct: impl FnOnce(&Context, &Transport) -> bool,
+    general: impl Fn(Target) -> Result<()>,
 ) {
     // By reference, since copying what has just been stored piecemeal stalls the processor.
     #[inline(never)]
     extern "C" fn out_of_line<F: Fn()>(work: &F) {
         work();
     }
-    // SAFETY: as in `with_pe`.
-    let pe = unsafe { process::current() };
-    let shortcut =
-        |pe: &Pe| pe.shortcut(live_context(pe, handle)?, (address, len, action?), target);
-    match pe.and_then(shortcut).zip(action) {
-        // SAFETY: the range is symmetric, and the caller vouches for the rest.
-        Some((mapped, action)) => unsafe { action.apply(mapped, len) },
-        None => out_of_line(&move || toward(routine, handle, target, &call)),
+    let found = current().and_then(|this| Some((live_context(this, handle)?, &this.transport)));
+    if !found.is_some_and(|(context, transport)| direct(context, transport)) {
+        out_of_line(&move || on_target(routine, handle, pe, &general));
     }
 }
 
@@ -51,39 +39,21 @@ unsafe fn shortcut_or(
 macro_rules! transfers {
     ($put:ident, $get:ident, $mode:expr) => {
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $put(
-            routine: Routine,
-            context: Handle,
-            dest: usize,
-            source: *const u8,
-            len: usize,
-            pe: c_int,
-        ) {
-            let put = (!source.is_null()).then_some(Action::Put { source });
-            // SAFETY: the specification has the caller keep `source` valid for this long.
-            unsafe {
-                shortcut_or((routine, context, pe), (dest, len, put), move |toward| {
-                    toward.put(dest, source, len, $mode)
-                });
-            }
+        extern "C" fn $put(routine: Routine, context: Handle, dest: usize, source: Input, pe: c_int) {
+            direct_or(
+                (routine, context, pe),
+                |context, transport| context.try_put(transport, dest, source, pe),
+                move |target| target.put(dest, source, $mode),
+            );
         }
 
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $get(
-            routine: Routine,
-            context: Handle,
-            dest: *mut u8,
-            source: usize,
-            len: usize,
-            pe: c_int,
-        ) {
-            let get = (!dest.is_null()).then_some(Action::Get { dest });
-            // SAFETY: the specification has the caller keep `dest` valid for this long.
-            unsafe {
-                shortcut_or((routine, context, pe), (source, len, get), move |toward| {
-                    toward.get(dest, source, len, $mode)
-                });
-            }
+        extern "C" fn $get(routine: Routine, context: Handle, dest: Output, source: usize, pe: c_int) {
+            direct_or(
+                (routine, context, pe),
+                |context, transport| context.try_get(transport, dest, source, pe),
+                move |target| target.get(dest, source, $mode),
+            );
         }
     };
 }
@@ -91,20 +61,16 @@ transfers!(symheap_put, symheap_get, Mode::Blocking);
 transfers!(symheap_put_nbi, symheap_get_nbi, Mode::NonBlocking);
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_put_signal(
+extern "C" fn symheap_put_signal(
     routine: Routine,
     context: Handle,
     dest: usize,
-    source: *const u8,
-    len: usize,
+    source: Input,
     pe: c_int,
     signal: Signal,
     mode: Mode,
 ) {
-    // SAFETY: as for a put.
-    toward(routine, context, pe, |toward| unsafe {
-        toward.put_signal(dest, source, len, signal, mode)
-    });
+    on_target(routine, context, pe, |target| target.put_signal(dest, source, signal, mode));
 }
 
 /// A strided transfer's arguments. All but `width` count elements.
@@ -136,9 +102,11 @@ unsafe extern "C" fn symheap_put_strided(
     shape: Shape,
     pe: c_int,
 ) {
-    // SAFETY: as for a put.
-    toward(routine, context, pe, |toward| unsafe {
-        toward.put_strided(dest, source, shape.of_put()?)
+    on_target(routine, context, pe, |target| {
+        let shape = shape.of_put()?;
+        let (start, len) = shape.local_span(source)?;
+        // SAFETY: the specification has the caller make every block valid, and only those are read.
+        shape.put(target, dest, unsafe { Input::new(start, len) })
     });
 }
 
@@ -151,64 +119,52 @@ unsafe extern "C" fn symheap_get_strided(
     shape: Shape,
     pe: c_int,
 ) {
-    // SAFETY: as for a get.
-    toward(routine, context, pe, |toward| unsafe {
-        toward.get_strided(dest, source, shape.of_get()?)
+    on_target(routine, context, pe, |target| {
+        let shape = shape.of_get()?;
+        let (start, len) = shape.local_span(dest)?;
+        // SAFETY: the specification has the caller make every block valid, and only those are written.
+        shape.get(target, unsafe { Output::new(start, len) }, source)
     });
 }
 
-/// `old` is null for an atomic that fetches nothing.
+/// `old` has the word's width, and is null for an atomic that fetches nothing.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_atomic(
+extern "C" fn symheap_atomic(
     routine: Routine,
     context: Handle,
     word: usize,
     operand: u64,
-    old: *mut u8,
+    old: Output,
     pe: c_int,
     comparand: u64,
-    width: usize,
     amo: Amo,
     mode: Mode,
 ) {
     let atomic = Atomic { amo, operand, comparand };
-    let action = (word & (width - 1) == 0).then_some(Action::Atomic { atomic, old });
-    // SAFETY: as for a get.
-    unsafe {
-        shortcut_or((routine, context, pe), (word, width, action), move |toward| {
-            toward.atomic(word, width, atomic, old, mode)
-        });
-    }
+    direct_or(
+        (routine, context, pe),
+        |context, transport| context.try_atomic(transport, word, atomic, old, pe),
+        move |target| target.atomic(word, atomic, old, mode),
+    );
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_fence(routine: Routine, handle: Handle) {
-    unless_invalid(routine, handle, (), |pe| {
-        context(pe, handle).map(|context| pe.fence(routine, context))
-    });
+    unless_invalid(routine, handle, (), |pe| context(pe, handle).map(|context| context.fence(pe.call(routine))));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_quiet(routine: Routine, handle: Handle) {
-    unless_invalid(routine, handle, (), |pe| {
-        context(pe, handle).map(|context| pe.quiet(routine, context))
-    });
+    unless_invalid(routine, handle, (), |pe| context(pe, handle).map(|context| context.quiet(pe.call(routine))));
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_quiet_toward(
-    routine: Routine,
-    handle: Handle,
-    pes: *const c_int,
-    count: usize,
-) {
+unsafe extern "C" fn symheap_quiet_pes(routine: Routine, handle: Handle, pes: *const c_int, count: usize) {
     unless_invalid(routine, handle, (), |pe| match count {
         0 => context(pe, handle).map(drop),
         _ if pes.is_null() => Err(Error::Null { what: "target_pes" }),
-        // SAFETY: the caller says that the array has `count` entries.
-        _ => pe.quiet_toward(routine, context(pe, handle)?, unsafe {
-            slice::from_raw_parts(pes, count)
-        }),
+        // SAFETY: the specification has the caller give the array `count` entries.
+        _ => context(pe, handle)?.quiet_pes(pe.call(routine), unsafe { slice::from_raw_parts(pes, count) }),
     });
 }
 
@@ -216,5 +172,5 @@ unsafe extern "C" fn symheap_quiet_toward(
 /// whatever is still being packed.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_session(routine: Routine, handle: Handle) {
-    unless_invalid(routine, handle, (), |pe| context(pe, handle).map(|_| pe.flush()));
+    unless_invalid(routine, handle, (), |pe| context(pe, handle).map(|_| pe.transport.engine().flush()));
 }

@@ -5,10 +5,13 @@ use std::io;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use symheap_core::process::{self, ID_BYTES, Options, Way};
-use symheap_core::{Error, Routine, Stats, report, say};
+use symheap_process::{self as process, Options};
+use symheap_job::{ID_BYTES, Bootstrap};
+use symheap_base::{Error, Routine, warn};
+use symheap_runtime::{Stats};
+use symheap_device::{Api, install_vendors};
 
-use crate::with_pe;
+use crate::current::{current, with_pe};
 
 const THREAD_SINGLE: c_int = 0;
 const THREAD_MULTIPLE: c_int = 3;
@@ -19,6 +22,7 @@ static THREAD_LEVEL: AtomicI32 = AtomicI32::new(THREAD_SINGLE);
 /// Runs when the library loads, ahead of the program's own fork handlers.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_load(wraps_fork: bool, stacks_lock: Option<&'static AtomicI32>) {
+    install_vendors();
     process::watch_forks();
     if wraps_fork {
         process::note_wrapped_fork(stacks_lock);
@@ -33,19 +37,21 @@ extern "C" fn symheap_wrap_fork(real: extern "C" fn() -> c_int) -> c_int {
 /// Returns the thread level that is provided, or -1 if `level` is none.
 #[unsafe(no_mangle)]
 pub extern "C" fn symheap_init(routine: Routine, level: c_int, implicit_finalize: bool) -> c_int {
-    init(routine, level, implicit_finalize, Way::Launcher)
+    init(routine, level, implicit_finalize, Bootstrap::Launcher)
 }
 
-fn init(routine: Routine, level: c_int, implicit_finalize: bool, way: Way) -> c_int {
-    routine.api().note_start();
+fn init(routine: Routine, level: c_int, implicit_finalize: bool, bootstrap: Bootstrap) -> c_int {
+    // Another library's constructor may call this before ours has run.
+    install_vendors();
+    Api::of(routine).note_start();
     if !(THREAD_SINGLE..=THREAD_MULTIPLE).contains(&level) {
         let error = format_args!("{level} is not a thread level; use a SHMEM_THREAD_ constant");
-        say(format_args!("{}", report(process::own_number(), routine, error)));
+        warn(process::own_number(), routine, error);
         return -1;
     }
     let options =
         Options { statics: true, multithreaded: level == THREAD_MULTIPLE, implicit_finalize };
-    process::init(routine, options, way).unwrap_or_else(|error| process::fail(routine, error));
+    process::init(routine, options, bootstrap).unwrap_or_else(|error| process::fail(routine, error));
     THREAD_LEVEL.fetch_max(level, Relaxed).max(level)
 }
 
@@ -61,7 +67,7 @@ fn not_null<T>(routine: Routine, what: &'static str, pointer: Option<T>) -> T {
 #[unsafe(no_mangle)]
 pub extern "C" fn symheap_get_id(routine: Routine, id: Option<&mut Id>) {
     let id = not_null(routine, "id", id);
-    *id = process::new_id().unwrap_or_else(|error| process::fail(routine, error));
+    *id = symheap_job::new_id().unwrap_or_else(|error| process::fail(routine, error));
 }
 
 /// Returns as `symheap_init` does.
@@ -74,7 +80,7 @@ pub extern "C" fn symheap_init_with_id(
     npes: c_int,
 ) -> c_int {
     let id = not_null(routine, "id", id);
-    init(routine, level, false, Way::Id { id, pe: pe.into(), npes: npes.into() })
+    init(routine, level, false, Bootstrap::Id { id, pe: pe.into(), npes: npes.into() })
 }
 
 /// Returns as `symheap_init` does.
@@ -97,12 +103,12 @@ pub extern "C" fn symheap_init_with_all_gather(
         0 => Ok(()),
         status => Err(io::Error::other(format!("it returned {status}"))),
     };
-    init(routine, level, false, Way::AllGather { all_gather, pe: pe.into(), npes: npes.into() })
+    init(routine, level, false, Bootstrap::AllGather { all_gather, pe: pe.into(), npes: npes.into() })
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn symheap_finalize(routine: Routine) {
-    routine.api().note_start();
+    Api::of(routine).note_start();
     // SAFETY: the specification allows no use of the library after the last.
     if unsafe { process::finalize(routine) }.unwrap_or_else(|error| process::fail(routine, error)) {
         crate::teams::forget_all();
@@ -118,8 +124,7 @@ extern "C" fn symheap_global_exit(status: c_int) -> ! {
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_is_initialized() -> bool {
-    // SAFETY: the reference is not used.
-    unsafe { process::current() }.is_some()
+    current().is_some()
 }
 
 #[unsafe(no_mangle)]

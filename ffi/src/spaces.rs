@@ -4,11 +4,14 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use symheap_core::{Created, Error, Result, Routine, Side, Site};
+use symheap_runtime::{Created};
+use symheap_base::{Error, Result, Routine, Site};
+use symheap_proxy::{Side};
+use symheap_device::handles::no_such_handle;
 
 use crate::handles::{Handle, Handles, INVALID};
-use crate::teams::{team, unknown, unless_invalid};
-use crate::{warn, with_pe};
+use crate::teams::{team, unless_invalid};
+use crate::current::with_pe;
 
 /// `SHMEMX_SPACE_HOST` and `SHMEMX_SPACE_DEVICE`.
 const ON_HOST: c_int = 0;
@@ -21,7 +24,7 @@ pub fn forget_all() {
 }
 
 fn space(handle: Handle) -> Result<&'static Arc<Created>> {
-    SPACES.get(handle).ok_or_else(|| unknown("space", "SHMEMX_SPACE_INVALID", handle))
+    SPACES.get(handle).ok_or_else(|| no_such_handle("space", "SHMEMX_SPACE_INVALID", handle))
 }
 
 /// Returns `SHMEMX_SPACE_INVALID` on failure. Every member gets a refusal, and one says why.
@@ -36,7 +39,7 @@ extern "C" fn symheap_space_create(
         let parent = team(pe, parent)?;
         let side = match kind {
             ON_HOST => Ok(Side::Host),
-            ON_DEVICE if parent.size() < pe.npes() && pe.platforms().next().is_none() => Err(Error::Device(
+            ON_DEVICE if parent.size() < pe.transport.npes() && pe.platforms.iter().next().is_none() => Err(Error::Device(
                 "no GPU is attached, and that takes every PE; call symheap::attach first, or allocate with SHMEMX_MALLOC_DEVICE".into(),
             )),
             ON_DEVICE => symheap_device::kernels_heap(pe, routine),
@@ -44,7 +47,7 @@ extern "C" fn symheap_space_create(
         };
         let created = match side {
             Err(refused @ Error::Refused { .. }) => Err(refused),
-            side => pe.create_space(routine, parent, bytes, side),
+            side => pe.created.create(pe.call(routine), parent, bytes, side),
         };
         match created {
             Ok(created) => Ok(SPACES.insert(|| created).expect("more spaces than handles")),
@@ -54,7 +57,7 @@ extern "C" fn symheap_space_create(
                 | Error::TooManyTeams { .. }),
             ) => {
                 if parent.rank() == 0 {
-                    warn(pe, routine, &error);
+                    pe.call(routine).warn(&error);
                 }
                 Ok(INVALID)
             }
@@ -73,12 +76,12 @@ extern "C" fn symheap_space_allocate(
     with_pe(routine, |pe| {
         let space = space(handle)?;
         match (size > 0)
-            .then(|| pe.allocate_in((routine, Site::Code(caller)), space, size, 1, false))
+            .then(|| pe.created.allocate((pe.call(routine), Site::Code(caller)), space, size, 1, false))
             .transpose()
         {
             Err(error @ (Error::SpaceFull { .. } | Error::Refused { .. })) => {
-                if space.is_first() {
-                    warn(pe, routine, &error);
+                if space.team.rank() == 0 {
+                    pe.call(routine).warn(&error);
                 }
                 Ok(null_mut())
             }
@@ -91,7 +94,7 @@ extern "C" fn symheap_space_allocate(
 extern "C" fn symheap_space_free(routine: Routine, handle: Handle, block: usize) {
     if block != 0 {
         // SAFETY: the caller has finished with the block.
-        with_pe(routine, |pe| unsafe { pe.free_in(routine, space(handle)?, block) });
+        with_pe(routine, |pe| unsafe { pe.created.free(pe.call(routine), space(handle)?, block) });
     }
 }
 
@@ -99,7 +102,7 @@ extern "C" fn symheap_space_free(routine: Routine, handle: Handle, block: usize)
 extern "C" fn symheap_space_destroy(routine: Routine, handle: Handle) {
     unless_invalid(routine, handle, (), |pe| {
         // SAFETY: the caller has finished with the space.
-        unsafe { pe.destroy_space(routine, space(handle)?) }?;
+        unsafe { pe.created.destroy(pe.call(routine), space(handle)?) }?;
         SPACES.remove(handle);
         Ok(())
     });

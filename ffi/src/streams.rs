@@ -1,13 +1,14 @@
 //! What the stream headers call on the host. `symheap/stream/` declares these.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::c_void;
 
-use symheap_core::{Api, Need, Routine, process, report, say};
-use symheap_device::{attach_host_threads, attaching, check_abi, names, streams};
+use symheap_base::{ThinCStr, Need, Routine, warn};
+use symheap_process as process;
+use symheap_device::{Api, attach_host_threads, attaching, check_abi, names, streams};
 
 use crate::handles::Handle;
 use crate::teams::team;
-use crate::with_pe;
+use crate::current::{current, with_pe};
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_name_routine(abi: u32, routine: u8) -> Routine {
@@ -17,10 +18,8 @@ extern "C" fn symheap_device_name_routine(abi: u32, routine: u8) -> Routine {
 
 /// As the above, for a call that is about to be queued. `called` is a vendor's name for it, or null.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_name_queued(abi: u32, routine: u8, called: *const c_char) -> Routine {
-    // SAFETY: a `Routine` is a pointer to a static string, such as `__func__`.
-    let called = (!called.is_null()).then(|| unsafe { CStr::from_ptr(called) }.into());
-    names::note_queued(routine, called.map_or(Api::Symheap, Routine::api));
+extern "C" fn symheap_device_name_queued(abi: u32, routine: u8, called: Option<Routine>) -> Routine {
+    names::note_queued(routine, called.map_or(Api::Symheap, Api::of));
     let name = called.unwrap_or_else(|| streams::name(routine).into());
     with_pe(name, |_| check_abi(abi).map(|()| name))
 }
@@ -53,11 +52,10 @@ extern "C" fn symheap_device_await(
     is_over: extern "C" fn(*mut c_void) -> bool,
     closure: *mut c_void,
 ) {
-    // SAFETY: the specification forbids calls during the last finalize.
-    if let Some(pe) = unsafe { process::current() }.filter(|_| !process::is_exiting()) {
+    if let Some(pe) = current().filter(|_| !process::is_exiting()) {
         // The wait may be for an answer to a put that this PE has yet to complete.
-        pe.quiet(routine, pe.default_context());
-        pe.poll_until(routine, awaited.into(), || is_over(closure));
+        pe.contexts.default().quiet(pe.call(routine));
+        pe.call(routine).poll_until(awaited.into(), || is_over(closure));
     }
 }
 
@@ -68,8 +66,8 @@ extern "C" fn symheap_device_block(
     wait: extern "C" fn(*mut c_void),
     closure: *mut c_void,
 ) {
-    // SAFETY: as above, and the PE is not used once the wait has begun.
-    match unsafe { process::current() }.map(|pe| pe.blocking_wait(routine, awaited.into())) {
+    // The PE is not used once the wait has begun.
+    match current().map(|pe| pe.call(routine).blocking_wait(awaited.into())) {
         Some(run) => run(|| wait(closure)),
         None => wait(closure),
     }
@@ -103,20 +101,13 @@ extern "C" fn symheap_device_release_host() {
 }
 
 /// Says why a call is about to return its failure value.
-///
-/// # Safety
-/// `reason` is a C string.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_device_warn(routine: Routine, reason: *const c_char) {
-    // SAFETY: by the contract.
-    let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
-    say(format_args!("{}", report(process::own_number(), routine, reason)));
+extern "C" fn symheap_device_warn(routine: Routine, reason: ThinCStr) {
+    let reason = reason.get().to_string_lossy();
+    warn(process::own_number(), routine, reason);
 }
 
-/// # Safety
-/// `reason` is a C string.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_device_fail(routine: Routine, reason: *const c_char) {
-    // SAFETY: by the contract.
-    process::fail(routine, unsafe { CStr::from_ptr(reason) }.to_string_lossy())
+extern "C" fn symheap_device_fail(routine: Routine, reason: ThinCStr) {
+    process::fail(routine, reason.get().to_string_lossy())
 }

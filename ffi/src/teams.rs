@@ -3,14 +3,14 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use symheap_core::{Change, Context, Error, Pe, Result, Routine, Team, Triplet};
+use symheap_runtime::{Change, Context, Pe, Team, Triplet};
+use symheap_base::{Error, Result, Routine};
+use symheap_device::handles::{TEAM_SHARED, TEAM_WORLD, no_such_handle, no_such_team};
 
 use crate::handles::{CAPACITY, Handle, Handles, INVALID};
-use crate::{warn, with_pe};
+use crate::current::with_pe;
 
 const CONTEXT_DEFAULT: Handle = 1;
-const TEAM_WORLD: Handle = 1;
-const TEAM_SHARED: Handle = 2;
 
 static TEAMS: Handles<Arc<Team>> = Handles::new();
 /// Each with the handle of its team.
@@ -21,29 +21,24 @@ pub fn forget_all() {
     TEAMS.remove_if(|_| true);
 }
 
-#[cold]
-pub fn unknown(kind: &str, invalid: &str, handle: Handle) -> Error {
-    Error::no_such_handle(kind, invalid, handle)
-}
-
 #[inline]
 pub fn team(pe: &Pe, handle: Handle) -> Result<&Arc<Team>> {
     match handle {
-        TEAM_WORLD => Ok(pe.world()),
-        TEAM_SHARED => Ok(pe.shared()),
-        _ => TEAMS.get(handle).ok_or_else(|| unknown("team", "SHMEM_TEAM_INVALID", handle)),
+        TEAM_WORLD => Ok(pe.teams.world()),
+        TEAM_SHARED => Ok(pe.teams.shared()),
+        _ => TEAMS.get(handle).ok_or_else(|| no_such_handle("team", "SHMEM_TEAM_INVALID", handle)),
     }
 }
 
 #[cold]
 fn created(handle: Handle) -> Result<&'static (Context, Handle)> {
-    CONTEXTS.get(handle).ok_or_else(|| unknown("context", "SHMEM_CTX_INVALID", handle))
+    CONTEXTS.get(handle).ok_or_else(|| no_such_handle("context", "SHMEM_CTX_INVALID", handle))
 }
 
 #[inline(always)]
 pub fn live_context(pe: &Pe, handle: Handle) -> Option<&Context> {
     if handle == CONTEXT_DEFAULT {
-        Some(pe.default_context())
+        Some(pe.contexts.default())
     } else {
         Some(&CONTEXTS.get(handle)?.0)
     }
@@ -106,12 +101,12 @@ extern "C" fn symheap_team_translate(
 fn register(pe: &Pe, team: Team) -> Result<Handle> {
     let team = Arc::new(team);
     let handle = TEAMS.insert_at(team.area() + 1, team.clone()).expect("more areas than handles");
-    pe.announce(Change::Team(handle, Some(team))).map(|()| handle)
+    pe.platforms.announce(&pe.transport, Change::Team(handle, Some(team))).map(|()| handle)
 }
 
 /// Gives the vendors' predefined teams their handles, unless an earlier init has.
 pub fn register_vendors(pe: &Pe) -> Result<()> {
-    pe.vendor_teams()?.into_iter().try_for_each(|team| register(pe, team).map(drop))
+    pe.teams.predefine_node_teams(&pe.transport)?.into_iter().try_for_each(|team| register(pe, team).map(drop))
 }
 
 /// The vendors' integer handle of a team is its area, and -1 is no team.
@@ -122,12 +117,12 @@ pub fn by_number(number: c_int) -> Result<Handle> {
         1 => Some(TEAM_SHARED),
         _ => usize::try_from(number).ok().and_then(|area| TEAMS.at(area + 1)),
     }
-    .ok_or_else(|| Error::no_such_team(number))
+    .ok_or_else(|| no_such_team(number))
 }
 
 fn destroy_context(pe: &Pe, routine: Routine, handle: Handle, context: Context) -> Result<()> {
-    pe.destroy_context(routine, context);
-    pe.announce(Change::Context(handle, None))
+    pe.contexts.destroy(pe.call(routine), context);
+    pe.platforms.announce(&pe.transport, Change::Context(handle, None))
 }
 
 /// Runs a split and returns its status. A refusal, which every member gets, is said by one.
@@ -137,7 +132,7 @@ fn split(routine: Routine, parent: Handle, run: impl FnOnce(&Pe, &Team) -> Resul
         match run(pe, parent) {
             Err(error @ (Error::Split { .. } | Error::TooManyTeams { .. })) => {
                 if parent.rank() == 0 {
-                    warn(pe, routine, &error);
+                    pe.call(routine).warn(&error);
                 }
                 Ok(1)
             }
@@ -159,7 +154,7 @@ extern "C" fn symheap_split_strided(
     *new = INVALID;
     split(routine, parent, |pe, parent| {
         *new = pe
-            .split_strided(routine, parent, Triplet { start, stride, size }, contexts)?
+            .teams.split_strided(pe.call(routine), parent, Triplet { start, stride, size }, contexts)?
             .map_or(Ok(INVALID), |team| register(pe, team))?;
         Ok(())
     })
@@ -178,7 +173,7 @@ extern "C" fn symheap_split_2d(
     (*row, *column) = (INVALID, INVALID);
     split(routine, parent, |pe, parent| {
         let [across, down] =
-            pe.split_2d(routine, parent, width, [row_contexts, column_contexts])?;
+            pe.teams.split_2d(pe.call(routine), parent, width, [row_contexts, column_contexts])?;
         (*row, *column) = (register(pe, across)?, register(pe, down)?);
         Ok(())
     })
@@ -187,7 +182,7 @@ extern "C" fn symheap_split_2d(
 #[unsafe(no_mangle)]
 extern "C" fn symheap_team_destroy(routine: Routine, handle: Handle) {
     unless_invalid(routine, handle, (), |pe| {
-        if pe.is_vendors(team(pe, handle)?) {
+        if pe.teams.is_node_team(team(pe, handle)?) {
             return Err(Error::PredefinedTeam);
         }
         let team = TEAMS.remove(handle).ok_or(Error::PredefinedTeam)?;
@@ -195,8 +190,8 @@ extern "C" fn symheap_team_destroy(routine: Routine, handle: Handle) {
             destroy_context(pe, routine, own, context)?;
         }
         // Before its area can go to another team.
-        pe.announce(Change::Team(handle, None))?;
-        pe.destroy_team(routine, &team)
+        pe.platforms.announce(&pe.transport, Change::Team(handle, None))?;
+        pe.teams.destroy(pe.call(routine), &team)
     });
 }
 
@@ -206,12 +201,12 @@ extern "C" fn symheap_team_destroy(routine: Routine, handle: Handle) {
 extern "C" fn symheap_context_create(routine: Routine, handle: Handle, is_private: bool) -> Handle {
     unless_invalid(routine, handle, INVALID, |pe| {
         let team = team(pe, handle)?.clone();
-        let Some(new) = CONTEXTS.insert(|| (pe.create_context(team, is_private), handle)) else {
+        let Some(new) = CONTEXTS.insert(|| (pe.contexts.create(&pe.transport, team, is_private), handle)) else {
             let limit = format!("{CAPACITY} contexts exist, which is the limit; destroy some");
-            warn(pe, routine, &Error::Argument(limit));
+            pe.call(routine).warn(&Error::Argument(limit));
             return Ok(INVALID);
         };
-        pe.announce(Change::Context(new, Some(created(new)?.0.view()))).map(|()| new)
+        pe.platforms.announce(&pe.transport, Change::Context(new, Some(created(new)?.0.view()))).map(|()| new)
     })
 }
 

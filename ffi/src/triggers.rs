@@ -2,15 +2,20 @@
 
 use std::ffi::c_int;
 
-use symheap_core::{Amo, Atomic, Error, Result, Routine, Signal, Toward, When};
+use symheap_base::{Error, Result, Routine};
+use symheap_proxy::Atomic;
+use symheap_proxy::descriptor::Amo;
+use symheap_runtime::trigger::When;
+use symheap_runtime::{Input, Output, Signal, Target};
 
-use crate::{warn, with_pe};
+use crate::current::with_pe;
 
-/// Returns 0 once armed. At the limit the job goes on.
-fn arm(routine: Routine, target: c_int, arm: impl FnOnce(Toward) -> Result<()>) -> c_int {
-    with_pe(routine, |pe| match arm(pe.toward(routine, pe.default_context(), target)?) {
+/// Runs an operation on the default context, and returns 0. At the limit of triggers it returns 1,
+/// and the job goes on.
+fn start(routine: Routine, target: c_int, operation: impl FnOnce(Target) -> Result<()>) -> c_int {
+    with_pe(routine, |pe| match operation(pe.contexts.default().target(pe.call(routine), target)?) {
         Err(error @ Error::TooManyTriggers { .. }) => {
-            warn(pe, routine, &error);
+            pe.call(routine).warn(error);
             Ok(1)
         }
         other => other.map(|()| 0),
@@ -18,60 +23,26 @@ fn arm(routine: Routine, target: c_int, arm: impl FnOnce(Toward) -> Result<()>) 
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_get_signal(
-    routine: Routine,
-    dest: *mut u8,
-    source: usize,
-    len: usize,
-    pe: c_int,
-    signal: Signal,
-) {
-    // SAFETY: the caller keeps `dest` valid until the signal.
-    arm(routine, pe, |toward| unsafe { toward.get_signal(dest, source, len, signal) });
+extern "C" fn symheap_get_signal(routine: Routine, dest: Output, source: usize, pe: c_int, signal: Signal) {
+    start(routine, pe, |target| target.get_signal(dest, source, signal));
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_put_signal_when(
-    routine: Routine,
-    when: When,
-    dest: usize,
-    source: *const u8,
-    len: usize,
-    pe: c_int,
-    signal: Signal,
-) -> c_int {
-    // SAFETY: the caller keeps `source` valid until the put has completed.
-    arm(routine, pe, |toward| unsafe { toward.put_signal_when(when, (dest, source, len), signal) })
+extern "C" fn symheap_put_signal_when(routine: Routine, when: When, dest: usize, source: Input, pe: c_int, signal: Signal) -> c_int {
+    start(routine, pe, |target| when.put_signal(target, dest, source, signal))
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_get_signal_when(
-    routine: Routine,
-    when: When,
-    dest: *mut u8,
-    source: usize,
-    len: usize,
-    pe: c_int,
-    signal: Signal,
-) -> c_int {
-    // SAFETY: the caller keeps `dest` valid until the signal.
-    arm(routine, pe, |toward| unsafe { toward.get_signal_when(when, (dest, source, len), signal) })
+extern "C" fn symheap_get_signal_when(routine: Routine, when: When, dest: Output, source: usize, pe: c_int, signal: Signal) -> c_int {
+    start(routine, pe, |target| when.get_signal(target, dest, source, signal))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_atomic_when(
-    routine: Routine,
-    when: When,
-    word: usize,
-    amo: Amo,
-    operand: u64,
-    pe: c_int,
-) -> c_int {
-    // SAFETY: the caller gives the word to be written.
-    arm(routine, pe, |toward| unsafe { toward.atomic_when(when, word, Atomic::new(amo, operand)) })
+extern "C" fn symheap_atomic_when(routine: Routine, when: When, word: usize, amo: Amo, operand: u64, pe: c_int) -> c_int {
+    start(routine, pe, |target| when.atomic(target, word, Atomic::new(amo, operand)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_cancel_when(routine: Routine, when: When) -> usize {
-    with_pe(routine, |pe| pe.cancel_when(routine, when)) as usize
+    with_pe(routine, |pe| when.cancel(pe.call(routine))) as usize
 }

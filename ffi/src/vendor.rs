@@ -1,12 +1,15 @@
 //! What the NVSHMEM and Intel SHMEM headers share. `symheap/device/vendor.hpp` declares these.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_int, c_void};
 
-use symheap_core::{Routine, process};
-use symheap_device::errand;
+use symheap_base::{ThinCStr, Routine};
+use symheap_process as process;
+use symheap_device::host_call;
+use symheap_runtime::collective::sync_nested_finalize;
 
 use crate::handles::Handle;
-use crate::{memory, setup, teams, with_pe};
+use crate::current::with_pe;
+use crate::{memory, setup, teams};
 
 /// Returns the thread level that is provided, or -1 if `level` is none.
 #[unsafe(no_mangle)]
@@ -59,7 +62,7 @@ extern "C" fn symheap_device_finalize(routine: Routine) {
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_end_queues(routine: Routine) {
     if process::is_nested() {
-        with_pe(routine, |pe| pe.meet_to_end_queues(routine));
+        with_pe(routine, |pe| sync_nested_finalize(pe.call(routine), pe.teams.world()));
     }
 }
 
@@ -95,15 +98,12 @@ extern "C" fn symheap_device_team(routine: Routine, number: c_int) -> Handle {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_set_host_call_handler(runner: errand::Runner) {
-    errand::run_with(runner);
+extern "C" fn symheap_device_set_host_call_handler(handler: host_call::Handler) {
+    host_call::set_handler(handler);
 }
 
-/// # Safety
-/// `reason` is a C string.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_device_not_offered(routine: Routine, reason: *const c_char) -> ! {
-    // SAFETY: by the contract.
-    let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
+extern "C" fn symheap_device_not_offered(routine: Routine, reason: ThinCStr) -> ! {
+    let reason = reason.get().to_string_lossy();
     process::fail(routine, format_args!("symheap does not offer this: {reason}"))
 }

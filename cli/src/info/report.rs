@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use symheap_job::{Launcher, network, settings};
 use serde::Serialize;
-use symheap_core::process::Launcher;
-use symheap_core::{network, settings};
 use symheap_device::probe;
 
 /// A library or driver that was found, or the reason why it was not.
@@ -35,7 +34,7 @@ fn driver(inventory: Result<probe::Inventory, String>) -> Found<Driver> {
 pub struct Report {
     pub version: &'static str,
     pub launcher: String,
-    pub libfabric: Found<network::Survey>,
+    pub libfabric: Found<network::Inventory>,
     pub cuda: Found<Driver>,
     pub level_zero: Found<Driver>,
     pub settings: Vec<settings::Setting>,
@@ -51,7 +50,7 @@ impl Report {
         Self {
             version: env!("CARGO_PKG_VERSION"),
             launcher: Launcher::find().to_string(),
-            libfabric: network::survey().into(),
+            libfabric: network::inventory().into(),
             cuda: driver(probe::cuda()),
             level_zero: driver(probe::level_zero()),
             settings: settings::present(),

@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use symheap_core::network::{Device, Provider, Survey};
+
+use symheap_job::network::{Device, Provider, Inventory};
 
 use super::report::{Check, Driver, Found, Outcome, Report};
 
@@ -12,7 +13,7 @@ fn device(Device { name, addresses, numa_node }: &Device) -> String {
     if facts.is_empty() { name.clone() } else { format!("{name} ({})", facts.join(", ")) }
 }
 
-fn libfabric(Survey { version, providers, unusable, chosen }: &Survey) -> String {
+fn libfabric(Inventory { version, providers, unusable, chosen }: &Inventory) -> String {
     let chosen = chosen.as_deref().unwrap_or("no provider: none fits");
     let mut text = format!("{version}; a job on several machines would use {chosen}");
     for Provider { name, automatic, devices, .. } in providers {
@@ -50,7 +51,7 @@ pub fn overview(report: &Report) -> String {
 }
 
 pub fn settings() -> String {
-    format!("\n{}", symheap_core::settings::describe())
+    format!("\n{}", symheap_job::settings::describe())
 }
 
 fn check(Check { route, outcome, detail, remedy }: &Check) -> String {

@@ -5,11 +5,13 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::ptr::NonNull;
 
+use symheap_runtime::{Created, Pe, retire};
+use symheap_proxy::{Side};
+use symheap_base::{Site, Result};
 use bytemuck::Pod;
-use symheap_core::{Created, Pe, Side, Site};
 
 use crate::Sym;
-use crate::error::{Result, collective};
+use crate::error::{collective};
 
 /// An allocation on the symmetric heap, from [`Shmem::alloc`](crate::Shmem::alloc), or in a
 /// [`Space`](crate::Space). It is used as
@@ -60,11 +62,11 @@ impl<'a, T: Pod> Array<'a, T> {
     /// The block is aligned to `alignment`, or to `T` if that is more. The PEs compare that.
     #[track_caller]
     pub(crate) fn new(pe: &'a Pe, len: usize, alignment: usize) -> Result<Self> {
-        // An empty array takes a block too, so that every allocation is a meeting.
+        // An empty array takes a block too, so that every allocation is a barrier.
         let bytes = (len as u128 * size_of::<T>() as u128).max(1);
         let site = Site::Source(Location::caller());
-        let block = collective(c"alloc", pe.world(), |routine| {
-            pe.allocate((routine, site), Side::Host, bytes, alignment.max(align_of::<T>()), true)
+        let block = collective(c"alloc", pe.teams.world(), |routine| {
+            pe.heaps.allocate((pe.call(routine), site), Side::Host, bytes, alignment.max(align_of::<T>()), true)
         })?;
         // SAFETY: the block is zeroed, aligned and that long, and stays mapped as long as the PE.
         Ok(unsafe { Self::of_block(pe, None, block, len) })
@@ -96,14 +98,14 @@ impl<'a, T: Pod> Array<'a, T> {
     /// have not fired, and frees it. Every PE that has it must call it.
     pub fn free(self) -> Result<()> {
         let (pe, block) = (self.pe, self.as_ptr() as usize);
-        let team = self.space.map_or(&**pe.world(), |space| &space.team);
+        let team = self.space.map_or(&**pe.teams.world(), |space| &space.team);
         collective(c"free", team, |routine| {
-            pe.retire(routine, team, block, size_of_val(self.elements))?;
+            retire::block(pe.call(routine), &pe.blocks, team, block, size_of_val(self.elements))?;
             // SAFETY: no borrow of the array is left on any PE, and now no operation either.
             unsafe {
                 match self.space {
-                    Some(space) => pe.free_in(routine, space, block),
-                    None => pe.free(routine, block),
+                    Some(space) => pe.created.free(pe.call(routine), space, block),
+                    None => pe.heaps.free(pe.call(routine), block),
                 }
             }
         })

@@ -3,10 +3,12 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use symheap_core::{Context as RawContext, Pe, Team};
+
+use symheap_runtime::{Context as RawContext, Pe, Team};
+use symheap_base::{Result};
 
 use crate::Peer;
-use crate::error::{Result, as_int, named};
+use crate::error::{as_int, named};
 
 /// A stream of operations that is ordered and completed apart from others. Give each thread its
 /// own, from [`Team::context`](crate::Team::context); [`Shmem`](crate::Shmem) is the default one.
@@ -53,7 +55,7 @@ pub struct Context<'a> {
 impl Context<'_> {
     pub(crate) fn new(owner: Arc<Pe>, team: Option<Arc<Team>>) -> Self {
         Self {
-            created: team.map(|team| owner.create_context(team, false)),
+            created: team.map(|team| owner.contexts.create(&owner.transport, team, false)),
             owner,
             library: PhantomData,
         }
@@ -61,32 +63,32 @@ impl Context<'_> {
 
     #[inline(always)]
     fn raw(&self) -> &RawContext {
-        self.created.as_ref().unwrap_or_else(|| self.owner.default_context())
+        self.created.as_ref().unwrap_or_else(|| self.owner.contexts.default())
     }
 
     /// The PE with that number in the context's team. Fails if there is none.
     #[inline]
     pub fn pe(&self, pe: usize) -> Result<Peer<'_>> {
-        named(c"pe", |routine| self.owner.toward(routine, self.raw(), as_int(pe)).map(Peer))
+        named(c"pe", |routine| self.raw().target(self.owner.call(routine), as_int(pe)).map(Peer))
     }
 
     /// Orders earlier puts and atomics before later ones, toward each PE.
     #[inline]
     pub fn fence(&self) {
-        self.owner.fence(c"fence".into(), self.raw());
+        self.raw().fence(self.owner.call(c"fence"));
     }
 
     /// Waits until every operation so far has taken effect.
     #[inline]
     pub fn quiet(&self) {
-        self.owner.quiet(c"quiet".into(), self.raw());
+        self.raw().quiet(self.owner.call(c"quiet"));
     }
 }
 
 impl Drop for Context<'_> {
     fn drop(&mut self) {
         if let Some(context) = self.created.take() {
-            self.owner.destroy_context(c"drop".into(), context);
+            self.owner.contexts.destroy(self.owner.call(c"drop"), context);
         }
     }
 }

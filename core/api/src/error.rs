@@ -4,7 +4,10 @@ use std::ffi::CStr;
 use std::fmt;
 use std::sync::OnceLock;
 
-use symheap_core::{Error as Cause, Routine, Team, process, report};
+use symheap_base::{Error as Cause, Routine, report};
+use symheap_runtime::{Team};
+use symheap_process as process;
+
 
 /// What the library's inside returns.
 pub(crate) type Outcome<T> = std::result::Result<T, Cause>;
@@ -95,7 +98,7 @@ pub(crate) fn collective<T>(
     team: &Team,
     call: impl FnOnce(Routine) -> Outcome<T>,
 ) -> Result<T> {
-    let _turn = team.turn.lock();
+    let _turn = team.collective_lock.lock();
     let Some(first) = MISMATCH.get() else { return named(name, call) };
     let cause = Cause::Argument(format!("the job cannot go on after an earlier {first}"));
     Err(Error { kind: ErrorKind::Mismatch, ..Error::new(name, cause) })

@@ -1,9 +1,11 @@
 //! Distributed locks.
 
-use symheap_core::{Lock as RawLock, Pe};
+
+use symheap_runtime::{Lock as RawLock, Pe};
+use symheap_base::{Result};
 
 use crate::Array;
-use crate::error::{Result, certain};
+use crate::error::{certain};
 
 /// A first-come, first-served lock among all PEs and their threads, from
 /// [`Shmem::alloc_lock`](crate::Shmem::alloc_lock).
@@ -45,8 +47,7 @@ impl<'a> Lock<'a> {
     }
 
     fn raw(&self) -> RawLock<'_> {
-        // SAFETY: the word is this lock's alone, and the result borrows it.
-        certain(c"lock", |routine| unsafe { self.pe.lock_at(routine, self.word[0].address()) })
+        certain(c"lock", |routine| RawLock::at(self.pe.call(routine), self.word[0].address()))
     }
 
     /// Waits for the lock.

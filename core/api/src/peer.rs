@@ -1,12 +1,13 @@
 //! Operations on one PE's memory.
 
-use std::{ptr, slice};
-
+use symheap_proxy::descriptor::{Amo};
+use symheap_proxy::{Atomic};
+use symheap_runtime::{Input, Output, Mode, Signal as RawSignal, Target};
+use symheap_base::{Routine, Result, Word};
 use bytemuck::Pod;
-use symheap_core::{Amo, Atomic, Mode, Routine, Signal as RawSignal, Toward};
 
-use crate::error::{Result, certain, check_length, named};
-use crate::{Atom, Elements, Sym, Word};
+use crate::error::{certain, check_length, named};
+use crate::{Atom, Elements, Sym};
 
 /// What a put does to its signal word, once its data has arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,11 +46,11 @@ impl Signal {
 /// # Ok::<(), symheap::Error>(())
 /// ```
 #[derive(Clone, Copy)]
-pub struct Peer<'a>(pub(crate) Toward<'a>);
+pub struct Peer<'a>(pub(crate) Target<'a>);
 
 impl Peer<'_> {
     #[inline(always)]
-    pub(crate) fn toward(&self, routine: Routine) -> Toward<'_> {
+    pub(crate) fn target(&self, routine: Routine) -> Target<'_> {
         self.0.named(routine)
     }
 
@@ -64,15 +65,14 @@ impl Peer<'_> {
         mode: Mode,
     ) -> Result<()> {
         named(if signal.is_some() { c"put_signal" } else { c"put" }, |routine| {
-            let (toward, (source, count)) = (self.toward(routine), source.raw());
+            let (target, (source, count)) = (self.target(routine), source.raw());
             check_length(dest.len(), count)?;
-            let (dest, len) = (dest.as_ptr() as usize, size_of_val(dest));
-            let Some((word, signal)) = signal else {
-                // SAFETY: the source has `len` bytes, and the caller keeps it borrowed.
-                return unsafe { toward.put(dest, source, len, mode) };
-            };
-            // SAFETY: as above.
-            unsafe { toward.put_signal(dest, source, len, signal.on(word), mode) }
+            // SAFETY: the source is as long as `dest`, and the caller keeps it borrowed.
+            let source = unsafe { Input::new(source, size_of_val(dest)) };
+            match signal {
+                None => target.put(dest.as_ptr() as usize, source, mode),
+                Some((word, signal)) => target.put_signal(dest.as_ptr() as usize, source, signal.on(word), mode),
+            }
         })
     }
 
@@ -87,9 +87,9 @@ impl Peer<'_> {
     ) -> Result<()> {
         named(c"get", |routine| {
             check_length(dest.len(), source.len())?;
-            let (dest, len) = (dest.as_mut_ptr().cast(), size_of_val(source));
-            // SAFETY: the destination has `len` bytes, and any bytes make a `T`.
-            unsafe { self.toward(routine).get(dest, source.as_ptr() as usize, len, mode) }
+            // SAFETY: the caller keeps `dest` borrowed, and any bytes make a `T`.
+            let dest = unsafe { Output::new(dest.as_mut_ptr().cast(), size_of_val(dest)) };
+            self.target(routine).get(dest, source.as_ptr() as usize, mode)
         })
     }
 
@@ -124,38 +124,25 @@ impl Peer<'_> {
     /// Puts one value.
     #[inline]
     pub fn write<T: Pod>(&self, dest: &Sym<T>, value: T) {
-        self.put(slice::from_ref(dest), &[value]).expect("an element is symmetric");
+        certain(c"put", |routine| self.target(routine).put_bytes(dest.address(), bytemuck::bytes_of(&value)));
     }
 
     /// Gets one value.
     #[inline]
     pub fn read<T: Pod>(&self, source: &Sym<T>) -> T {
-        let mut value = [T::zeroed()];
-        self.get(&mut value, slice::from_ref(source)).expect("an element is symmetric");
-        value[0]
+        let mut value = T::zeroed();
+        certain(c"get", |routine| self.target(routine).get_bytes(bytemuck::bytes_of_mut(&mut value), source.address()));
+        value
     }
 
     #[inline(always)]
-    fn update<T: Word>(&self, word: &Sym<T>, atomic: Atomic, old: *mut T) {
-        certain(c"atomic", |routine| {
-            // SAFETY: `old` is null, or a local of the caller's, and the call blocks.
-            unsafe {
-                self.toward(routine).atomic(
-                    word.address(),
-                    size_of::<T>(),
-                    atomic,
-                    old.cast(),
-                    Mode::Blocking,
-                )
-            }
-        });
+    fn update<T: Word>(&self, word: &Sym<T>, atomic: Atomic) {
+        certain(c"atomic", |routine| self.target(routine).update(word.address(), size_of::<T>(), atomic));
     }
 
     #[inline(always)]
     fn exchange<T: Word>(&self, word: &Sym<T>, atomic: Atomic) -> T {
-        let mut old = T::zeroed();
-        self.update(word, atomic, &raw mut old);
-        old
+        T::from_word(certain(c"atomic", |routine| self.target(routine).fetch(word.address(), size_of::<T>(), atomic)))
     }
 
     /// Reads the word atomically.
@@ -180,7 +167,7 @@ macro_rules! atomics {
             #[doc = concat!("Atomically ", $does, ", without waiting for it.")]
             #[inline]
             pub fn $silent<T: $bound>(&self, word: &Sym<T>, value: T) {
-                self.update(word, Atomic::new(Amo::$amo, value.to_word()), ptr::null_mut());
+                self.update(word, Atomic::new(Amo::$amo, value.to_word()));
             }
 
             #[doc = concat!("Atomically ", $does, ", and returns what the word was.")]

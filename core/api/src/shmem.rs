@@ -1,12 +1,15 @@
 //! The running library.
 
 use std::ops::Deref;
-use std::{ptr, slice};
+use std::slice;
 
+use symheap_runtime::{Call, Condition, Stats};
+use symheap_base::{Compare, Result};
+use symheap_process as process;
 use bytemuck::Pod;
-use symheap_core::{Compare, Condition, Routine, Stats, Watch, process};
+use symheap_runtime::collective::barrier_all;
 
-use crate::error::{Result, certain, collective};
+use crate::error::{certain, collective};
 use crate::{Array, Atom, Context, Lock, Sym, Team, exit};
 
 /// This PE, and its default [`Context`]. Any thread may use it.
@@ -29,23 +32,23 @@ impl Shmem {
     /// This PE's number, from 0.
     #[inline]
     pub fn my_pe(&self) -> usize {
-        self.owner.me() as usize
+        self.owner.transport.me() as usize
     }
 
     /// The number of PEs in the job.
     #[inline]
     pub fn n_pes(&self) -> usize {
-        self.owner.npes() as usize
+        self.owner.transport.npes() as usize
     }
 
     /// The team of all PEs.
     pub fn world(&self) -> Team<'_> {
-        Team::predefined(&self.owner, self.owner.world())
+        Team::predefined(&self.owner, self.owner.teams.world())
     }
 
     /// The team of the PEs on this node.
     pub fn shared(&self) -> Team<'_> {
-        Team::predefined(&self.owner, self.owner.shared())
+        Team::predefined(&self.owner, self.owner.teams.shared())
     }
 
     /// Allocates `len` zeroed elements on every PE, and ends with a barrier. Every PE must call it,
@@ -70,29 +73,29 @@ impl Shmem {
 
     /// Completes the default context's operations, and waits for every PE to do so.
     pub fn barrier(&self) -> Result<()> {
-        collective(c"barrier", self.owner.world(), |routine| self.owner.barrier_all(routine))
+        collective(c"barrier", self.owner.teams.world(), |routine| barrier_all(self.owner.call(routine), self.owner.teams.world()))
     }
 
-    fn watch<T: Atom, R>(
+    fn on_condition<T: Atom, R>(
         &self,
         words: &[Sym<T>],
         compare: Compare,
         value: T,
-        call: impl FnOnce(Routine, &Condition) -> R,
+        body: impl FnOnce(Condition, Call) -> R,
     ) -> R {
-        let watch = Watch {
-            words: words.as_ptr().cast(),
-            count: words.len(),
-            mask: ptr::null(),
-            values: ptr::from_ref(&value).cast(),
-            compare: compare as i32,
-            width: size_of::<T>() as u8,
-            is_signed: T::IS_SIGNED,
-            vector: false,
-        };
         certain(c"wait_until", |routine| {
-            // SAFETY: there is no mask, and the one value outlives the call.
-            Ok(call(routine, &unsafe { self.owner.condition(&watch) }?))
+            let (call, count) = (self.owner.call(routine), words.len());
+            let find = || call.spaces().find_words(words.as_ptr() as usize, size_of::<T>(), count);
+            let condition = Condition {
+                words: (count > 0).then(find).transpose()?,
+                count,
+                width: size_of::<T>() as u8,
+                is_signed: T::IS_SIGNED,
+                compare,
+                values: bytemuck::bytes_of(&value),
+                mask: &[],
+            };
+            Ok(body(condition, call))
         })
     }
 
@@ -111,8 +114,8 @@ impl Shmem {
     /// # Ok::<(), symheap::Error>(())
     /// ```
     pub fn wait_until<T: Atom>(&self, word: &Sym<T>, compare: Compare, value: T) -> T {
-        let wait = |routine, condition: &Condition| self.owner.wait_for_all(routine, condition);
-        T::from_word(self.watch(slice::from_ref(word), compare, value, wait))
+        let wait = |condition: Condition, call: Call| condition.wait_all(call);
+        T::from_word(self.on_condition(slice::from_ref(word), compare, value, wait))
     }
 
     /// Waits until some word compares so with `value`, and returns its index. `None` if there
@@ -123,16 +126,12 @@ impl Shmem {
         compare: Compare,
         value: T,
     ) -> Option<usize> {
-        self.watch(words, compare, value, |routine, condition| {
-            self.owner.wait_for(routine, condition, || condition.any())
-        })
+        self.on_condition(words, compare, value, |condition, call| condition.any(call, true))
     }
 
     /// Whether this PE's word compares so with `value` now.
     pub fn test<T: Atom>(&self, word: &Sym<T>, compare: Compare, value: T) -> bool {
-        self.watch(slice::from_ref(word), compare, value, |routine, condition| {
-            self.owner.test(routine, condition, || condition.all().then_some(())).is_some()
-        })
+        self.on_condition(slice::from_ref(word), compare, value, |condition, call| condition.test_all(call))
     }
 
     /// This PE's operations so far, by route. Direct ones are counted from the first call on.
@@ -152,7 +151,7 @@ impl Shmem {
         if process::is_exiting() {
             return Ok(());
         }
-        let result = collective(c"finalize", self.owner.world(), |routine| {
+        let result = collective(c"finalize", self.owner.teams.world(), |routine| {
             // SAFETY: each init has one `Shmem`, which whatever uses the library borrows. So by the
             // last finalize only an exit can, and `release` allows for that.
             unsafe { process::finalize(routine) }
@@ -172,7 +171,7 @@ mod tests {
     fn a_nested_finalize_waits_for_another_threads_collective() {
         let (shmem, nested) = (crate::init().unwrap(), crate::init().unwrap());
         let (done, finalized) = channel();
-        let turn = shmem.owner.world().turn.lock();
+        let turn = shmem.owner.teams.world().collective_lock.lock();
         thread::spawn(move || done.send(nested.finalize()));
         let early = finalized.recv_timeout(Duration::from_millis(200));
         assert_eq!(early.err(), Some(RecvTimeoutError::Timeout));

@@ -3,11 +3,12 @@
 use std::panic::Location;
 use std::sync::Arc;
 
+use symheap_runtime::{Created, Pe};
+use symheap_base::{Site, Result};
 use bytemuck::Pod;
-use symheap_core::{Created, Pe, Site};
 
 use crate::Array;
-use crate::error::{Result, collective};
+use crate::error::{collective};
 
 /// Symmetric host memory on the members of a team, which comes and goes apart from any other; from
 /// [`Team::space`](crate::Team::space).
@@ -48,7 +49,7 @@ impl Space<'_> {
         let (site, bytes) =
             (Site::Source(Location::caller()), len.saturating_mul(size_of::<T>()).max(1));
         let block = collective(c"alloc", &self.raw.team, |routine| {
-            self.pe.allocate_in((routine, site), &self.raw, bytes, align_of::<T>(), true)
+            self.pe.created.allocate((self.pe.call(routine), site), &self.raw, bytes, align_of::<T>(), true)
         })?;
         // SAFETY: the block is zeroed, aligned and that long, and is mapped until `destroy`.
         Ok(unsafe { Array::of_block(self.pe, Some(&self.raw), block, len) })
@@ -59,7 +60,7 @@ impl Space<'_> {
     pub fn destroy(self) -> Result<()> {
         // SAFETY: the space's arrays borrow it, so none is left.
         collective(c"destroy", &self.raw.team, |routine| unsafe {
-            self.pe.destroy_space(routine, &self.raw)
+            self.pe.created.destroy(self.pe.call(routine), &self.raw)
         })
     }
 }

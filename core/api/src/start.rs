@@ -3,21 +3,25 @@
 use std::ffi::CStr;
 use std::{fmt, io};
 
-use symheap_core::process::{self, ID_BYTES, Options, Way};
 
-use crate::error::{Result, as_int, named};
+use symheap_process::{self as process, Options};
+use symheap_job::{ID_BYTES, Bootstrap};
+use symheap_base::{Result};
+
+use crate::error::{as_int, named};
 use crate::{Context, Shmem, exit};
 
-fn start(name: &'static CStr, way: Way) -> Result<Shmem> {
+fn start(name: &'static CStr, bootstrap: Bootstrap) -> Result<Shmem> {
     let options = Options { statics: false, multithreaded: true, implicit_finalize: false };
+    symheap_device::install_vendors();
     exit::watch();
-    named(name, |routine| process::init(routine, options, way))
+    named(name, |routine| process::init(routine, options, bootstrap))
         .map(|pe| Shmem(Context::new(pe, None)))
 }
 
 /// Starts the library. Every PE must call it. Under no launcher the job is this process alone.
 pub fn init() -> Result<Shmem> {
-    start(c"init", Way::Launcher)
+    start(c"init", Bootstrap::Launcher)
 }
 
 /// Starts the library as PE `pe` of the `n_pes` processes that call this with the same ID. No
@@ -31,7 +35,7 @@ pub fn init() -> Result<Shmem> {
 /// ```
 pub fn init_with_id(id: &UniqueId, pe: usize, n_pes: usize) -> Result<Shmem> {
     let (pe, npes) = (as_int(pe).into(), as_int(n_pes).into());
-    start(c"init_with_id", Way::Id { id: &id.0, pe, npes })
+    start(c"init_with_id", Bootstrap::Id { id: &id.0, pe, npes })
 }
 
 /// Starts the library as PE `pe` of `n_pes`, through the program's own all-gather.
@@ -44,7 +48,7 @@ pub fn init_with_all_gather(
     mut all_gather: impl FnMut(&[u8], &mut [u8]) -> io::Result<()>,
 ) -> Result<Shmem> {
     let (pe, npes) = (as_int(pe).into(), as_int(n_pes).into());
-    start(c"init_with_all_gather", Way::AllGather { all_gather: &mut all_gather, pe, npes })
+    start(c"init_with_all_gather", Bootstrap::AllGather { all_gather: &mut all_gather, pe, npes })
 }
 
 /// What the processes of one job find each other by. Whoever has it can join that job.
@@ -57,7 +61,7 @@ impl UniqueId {
 
     /// Makes an ID for one job. This process need not be a PE, but must run until the job starts.
     pub fn new() -> Result<Self> {
-        named(c"UniqueId::new", |_| process::new_id()).map(Self)
+        named(c"UniqueId::new", |_| symheap_job::new_id()).map(Self)
     }
 
     /// The bytes to send to the other processes.

@@ -4,15 +4,16 @@ use std::any::type_name;
 use std::ffi::CStr;
 use std::sync::Arc;
 
+use symheap_runtime::{Waiter, Input, Pe, Strided, Team as RawTeam, Triplet};
+use symheap_base::{Error as Cause, SmallResult, Result};
+use symheap_runtime::collective::{Group, Operation, Prefix, Reduction, alltoall, broadcast, collect, fcollect};
+use symheap_proxy::{Side};
+use symheap_memory::{Space};
 use bytemuck::Pod;
-use symheap_core::{
-    Call, Error as Cause, Group, Operation, Pe, Prefix, Reduction, Side, SmallResult, Strided,
-    Team as RawTeam, Triplet,
-};
 
 use crate::element::sealed::Contiguous;
-use crate::error::{Outcome, Result, as_int, check_length, collective, named};
-use crate::{Context, Elements, Numeric, Space, Sym};
+use crate::error::{Outcome, as_int, check_length, collective, named};
+use crate::{Context, Elements, Numeric, Sym};
 
 /// A set of PEs, numbered from 0, that runs collectives. Every member must make the same
 /// collective calls on a team, in the same order.
@@ -51,6 +52,12 @@ fn operation<T: Numeric>(reduction: Reduction) -> Outcome<Operation> {
 
 fn address<T>(elements: &[Sym<T>]) -> usize {
     elements.as_ptr() as usize
+}
+
+/// The `raw` parts of a source that the calling collective borrows.
+fn input<T>((start, count): (*const u8, usize)) -> Input {
+    // SAFETY: a collective has finished with its source when it returns.
+    unsafe { Input::new(start, count * size_of::<T>()) }
 }
 
 /// Refuses a source of `count` elements that overlaps `dest`, unless it may be `dest` and is.
@@ -103,7 +110,7 @@ impl<'a> Team<'a> {
     /// the same size.
     pub fn space(&self, bytes: usize) -> Result<Space<'a>> {
         let raw = collective(c"space", &self.raw, |routine| {
-            self.pe.create_space(routine, &self.raw, bytes, Ok(Side::Host))
+            self.pe.created.create(self.pe.call(routine), &self.raw, bytes, Ok(Side::Host))
         })?;
         Ok(Space { pe: self.pe, raw })
     }
@@ -113,7 +120,7 @@ impl<'a> Team<'a> {
         let stride = stride.clamp(i32::MIN as isize, i32::MAX as isize) as i32;
         let triplet = Triplet { start: as_int(start), stride, size: as_int(size) };
         let team = collective(c"split_strided", &self.raw, |routine| {
-            self.pe.split_strided(routine, &self.raw, triplet, 0)
+            self.pe.teams.split_strided(self.pe.call(routine), &self.raw, triplet, 0)
         })?;
         Ok(team.map(|team| self.child(team)))
     }
@@ -121,7 +128,7 @@ impl<'a> Team<'a> {
     /// Lays the members out in rows of `width`, and returns this PE's row and column.
     pub fn split_2d(&self, width: usize) -> Result<(Self, Self)> {
         let teams = collective(c"split_2d", &self.raw, |routine| {
-            self.pe.split_2d(routine, &self.raw, as_int(width), [0; 2])
+            self.pe.teams.split_2d(self.pe.call(routine), &self.raw, as_int(width), [0; 2])
         })?;
         Ok(teams.map(|team| self.child(team)).into())
     }
@@ -130,35 +137,34 @@ impl<'a> Team<'a> {
     pub fn destroy(self) -> Result<()> {
         collective(c"destroy", &self.raw, |routine| match self.is_predefined {
             true => Err(Cause::PredefinedTeam),
-            false => self.pe.destroy_team(routine, &self.raw),
+            false => self.pe.teams.destroy(self.pe.call(routine), &self.raw),
         })
     }
 
     fn run<T>(
         &self,
         name: &'static CStr,
-        body: impl AsyncFnOnce(&Call, Group) -> SmallResult<T>,
+        body: impl AsyncFnOnce(&Waiter, Group) -> SmallResult<T>,
     ) -> Result<T> {
         collective(name, &self.raw, |routine| {
             Ok(self
                 .pe
-                .block_on(routine, async |call| body(call, self.raw.as_ref().into()).await)?)
+                .call(routine).block_on(async |waiter| body(waiter, self.raw.as_ref().into()).await)?)
         })
     }
 
     /// Waits for every member. It completes no put; [`Context::quiet`] does that.
     pub fn sync(&self) -> Result<()> {
         collective(c"sync", &self.raw, |routine| {
-            Ok(self.pe.sync(routine, self.raw.as_ref().into(), false)?)
+            Ok(Group::from(&*self.raw).barrier(self.pe.call(routine), false)?)
         })
     }
 
     /// Gives every member the root's `data`.
     pub fn broadcast<T: Pod>(&self, data: &[Sym<T>], root: usize) -> Result<()> {
-        let arrays = (address(data), data.as_ptr().cast(), size_of_val(data));
-        // SAFETY: the source is that long.
-        self.run(c"broadcast", async |call, group| unsafe {
-            call.broadcast(group, arrays, as_int(root), true).await
+        let arrays = (address(data), input::<T>(data.raw()));
+        self.run(c"broadcast", async |waiter, group| {
+            broadcast(waiter, group, arrays, as_int(root), true).await
         })
     }
 
@@ -171,10 +177,8 @@ impl<'a> Team<'a> {
     ) -> Result<usize> {
         let (source, count) = source.raw();
         named(c"collect", |_| check_apart(dest, (source, count), false))?;
-        let arrays = (address(dest), source, count * size_of::<T>());
-        // SAFETY: the source is that long.
-        let bytes = self.run(c"collect", async |call, group| unsafe {
-            call.collect(group, arrays, size_of_val(dest)).await
+        let bytes = self.run(c"collect", async |waiter, group| {
+            collect(waiter, group, (address(dest), size_of_val(dest)), input::<T>((source, count))).await
         });
         Ok(bytes? / size_of::<T>())
     }
@@ -186,11 +190,10 @@ impl<'a> Team<'a> {
         source: &(impl Elements<T> + ?Sized),
     ) -> Result<()> {
         let (source, count) = source.raw();
-        self.run(c"fcollect", async |call, group| {
+        self.run(c"fcollect", async |waiter, group| {
             check_apart(dest, (source, count), false)?;
             check_length(dest.len(), count.saturating_mul(self.n_pes()))?;
-            // SAFETY: the source is that long.
-            unsafe { call.fcollect(group, (address(dest), source, count * size_of::<T>())).await }
+            fcollect(waiter, group, address(dest), input::<T>((source, count))).await
         })
     }
 
@@ -202,13 +205,12 @@ impl<'a> Team<'a> {
         source: &(impl Elements<T> + ?Sized),
     ) -> Result<()> {
         let (source, count) = source.raw();
-        self.run(c"alltoall", async |call, group| {
+        self.run(c"alltoall", async |waiter, group| {
             check_apart(dest, (source, count), false)?;
             check_length(dest.len(), count)?;
             check_length(dest.len(), count.next_multiple_of(self.n_pes()))?;
             let piece = Strided::new(size_of::<T>(), 1, count / self.n_pes(), [1, 1])?;
-            // SAFETY: the source has a piece for each member.
-            unsafe { call.alltoall(group, address(dest), source, piece).await }
+            alltoall(waiter, group, (address(dest), input::<T>((source, count))), piece).await
         })
     }
 
@@ -220,12 +222,11 @@ impl<'a> Team<'a> {
         source: &[Sym<T>],
         reduction: Reduction,
     ) -> Result<()> {
-        self.run(c"reduce", async |call, group| {
+        self.run(c"reduce", async |waiter, group| {
             check_length(dest.len(), source.len())?;
             check_apart(dest, source.raw(), true)?;
-            let arrays = (address(dest), source.as_ptr().cast(), size_of_val(source));
-            // SAFETY: the source is that long.
-            unsafe { call.reduce(group, arrays, operation::<T>(reduction)?).await }
+            let arrays = (address(dest), input::<T>(source.raw()));
+            self.pe.reductions.reduce(waiter, group, arrays, operation::<T>(reduction)?).await
         })
     }
 
@@ -236,12 +237,11 @@ impl<'a> Team<'a> {
         source: &[Sym<T>],
         prefix: Prefix,
     ) -> Result<()> {
-        self.run(name, async |call, group| {
+        self.run(name, async |waiter, group| {
             check_length(dest.len(), source.len())?;
             check_apart(dest, source.raw(), true)?;
             let arrays = (address(dest), address(source), size_of_val(source));
-            // SAFETY: both arrays are that long, and others may write a `Sym`.
-            unsafe { call.scan(group, arrays, operation::<T>(Reduction::Sum)?, prefix).await }
+            self.pe.reductions.scan(waiter, group, arrays, operation::<T>(Reduction::Sum)?, prefix).await
         })
     }
 

@@ -2,14 +2,24 @@
 //! there is no borrow to outlive: a free, a space's end and finalize each complete or cancel them.
 
 use bytemuck::Pod;
-use symheap_core::When;
+use symheap_runtime::trigger::When;
+use symheap_runtime::{Input, Output};
 
 use crate::error::{Outcome, Result, certain, check_length, named};
 use crate::{Peer, Shmem, Signal, Sym};
 
-fn sides<T>(dest: &[Sym<T>], source: &[Sym<T>]) -> Outcome<(usize, usize, usize)> {
+/// The local source of an operation that ends with no further call.
+fn input<T>(dest: &[Sym<T>], source: &[Sym<T>]) -> Outcome<Input> {
     check_length(dest.len(), source.len())?;
-    Ok((dest.as_ptr() as usize, source.as_ptr() as usize, size_of_val(dest)))
+    // SAFETY: see the module's comment.
+    Ok(unsafe { Input::new(source.as_ptr().cast(), size_of_val(source)) })
+}
+
+/// The local destination of such an operation.
+fn output<T>(dest: &[Sym<T>], source: &[Sym<T>]) -> Outcome<Output> {
+    check_length(dest.len(), source.len())?;
+    // SAFETY: see the module's comment. A `Sym` may be written through a shared reference.
+    Ok(unsafe { Output::new(dest.as_ptr().cast_mut().cast(), size_of_val(dest)) })
 }
 
 /// A peer, for one operation that fires once a counter of this PE has reached a threshold; from
@@ -58,11 +68,7 @@ impl<'a> Peer<'a> {
         signal: Signal,
     ) -> Result<()> {
         named(c"get_signal", |routine| {
-            let (dest, source, len) = sides(dest, source)?;
-            // SAFETY: see the module's comment.
-            unsafe {
-                self.toward(routine).get_signal(dest as *mut u8, source, len, signal.on(word))
-            }
+self.target(routine).get_signal(output(dest, source)?, source.as_ptr() as usize, signal.on(word))
         })
     }
 
@@ -83,15 +89,7 @@ impl Triggered<'_> {
         signal: Signal,
     ) -> Result<()> {
         named(c"put_signal_when", |routine| {
-            let (dest, source, len) = sides(dest, source)?;
-            // SAFETY: see the module's comment.
-            unsafe {
-                self.peer.toward(routine).put_signal_when(
-                    self.when,
-                    (dest, source as *const u8, len),
-                    signal.on(word),
-                )
-            }
+self.when.put_signal(self.peer.target(routine), dest.as_ptr() as usize, input(dest, source)?, signal.on(word))
         })
     }
 
@@ -104,15 +102,7 @@ impl Triggered<'_> {
         signal: Signal,
     ) -> Result<()> {
         named(c"get_signal_when", |routine| {
-            let (dest, source, len) = sides(dest, source)?;
-            // SAFETY: see the module's comment.
-            unsafe {
-                self.peer.toward(routine).get_signal_when(
-                    self.when,
-                    (dest as *mut u8, source, len),
-                    signal.on(word),
-                )
-            }
+self.when.get_signal(self.peer.target(routine), output(dest, source)?, source.as_ptr() as usize, signal.on(word))
         })
     }
 
@@ -120,8 +110,7 @@ impl Triggered<'_> {
     pub fn update(self, word: &Sym<u64>, signal: Signal) -> Result<()> {
         named(c"update_when", |routine| {
             let atomic = signal.on(word).atomic()?;
-            // SAFETY: see the module's comment.
-            unsafe { self.peer.toward(routine).atomic_when(self.when, word.address(), atomic) }
+            self.when.atomic(self.peer.target(routine), word.address(), atomic)
         })
     }
 }
@@ -131,6 +120,6 @@ impl Shmem {
     /// reached, and says how many those were.
     pub fn cancel_when(&self, counter: &Sym<u64>, threshold: u64) -> usize {
         let when = When { counter: counter.address(), threshold };
-        certain(c"cancel_when", |routine| self.owner.cancel_when(routine, when)) as usize
+        certain(c"cancel_when", |routine| when.cancel(self.owner.call(routine))) as usize
     }
 }

@@ -218,6 +218,15 @@ impl Symmetric<'_> {
         self.space.require_member(pe, self.offset)
     }
 
+    /// Checks that all these PEs have copies.
+    #[inline]
+    pub fn require_members(self, mut pes: impl Iterator<Item = u32>) -> Result<()> {
+        if self.space.outsiders.is_empty() {
+            return Ok(());
+        }
+        pes.try_for_each(|pe| self.require_member(pe))
+    }
+
     /// The first PE with a copy, counting up from `pe` and wrapping round.
     pub fn member_from(self, pe: u32) -> u32 {
         (pe..self.space.copies.len() as u32)

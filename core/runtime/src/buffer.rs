@@ -3,6 +3,9 @@
 //! An [`Input`] or an [`Output`] carries the caller's promise that its memory is valid, but it may be
 //! null, and nobody knows yet which side it is on. Checking it gives the `Source` or the `Dest` that
 //! the engine takes. An operation does that once it has checked its symmetric address.
+//!
+//! The C layer passes these by value, so a C program's promise is the one that the specification
+//! asks of it.
 
 use symheap_base::{Error, Result};
 use symheap_proxy::{Dest, Side, Source};
@@ -10,6 +13,7 @@ use symheap_proxy::{Dest, Side, Source};
 use crate::transport::Transport;
 
 /// Memory that a call reads.
+#[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Input {
     address: *const u8,
@@ -17,8 +21,12 @@ pub struct Input {
 }
 
 /// Memory that a call writes.
+#[repr(C)]
 #[derive(Clone, Copy, Debug)]
-pub struct Output(Input);
+pub struct Output {
+    address: *mut u8,
+    len: usize,
+}
 
 impl Input {
     /// # Safety
@@ -61,25 +69,26 @@ impl Input {
 
 impl Output {
     /// # Safety
-    /// As for [`Input::new`], and the memory may be written meanwhile.
+    /// As for [`Input::new`], and the memory may be written meanwhile. What a blocking atomic is
+    /// given for its old value is on the host.
     #[inline(always)]
     pub unsafe fn new(address: *mut u8, len: usize) -> Self {
-        Self(Input { address, len })
+        Self { address, len }
     }
 
     #[inline(always)]
     pub fn address(self) -> usize {
-        self.0.address()
+        self.address as usize
     }
 
     #[inline(always)]
     pub fn len(self) -> usize {
-        self.0.len
+        self.len
     }
 
     #[inline(always)]
     pub fn is_empty(self) -> bool {
-        self.0.is_empty()
+        self.len == 0
     }
 
     /// As [`Input::check`].
@@ -92,8 +101,8 @@ impl Output {
     #[inline(always)]
     pub(crate) fn on(self, side: Side) -> Option<Dest> {
         // SAFETY: `new` was promised writable memory unless it is null, and the caller knows its side.
-        let dest = unsafe { Dest::new(self.0.address.cast_mut(), self.len(), side) };
-        self.0.on(side).map(|_| dest)
+        let dest = unsafe { Dest::new(self.address, self.len, side) };
+        (!self.address.is_null() || self.len == 0).then_some(dest)
     }
 }
 
@@ -102,12 +111,5 @@ impl From<Source> for Input {
     #[inline(always)]
     fn from(source: Source) -> Self {
         Self { address: source.address(), len: source.len() }
-    }
-}
-
-impl From<Dest> for Output {
-    #[inline(always)]
-    fn from(dest: Dest) -> Self {
-        Self(dest.source().into())
     }
 }

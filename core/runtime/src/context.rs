@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use symheap_base::Result;
-use symheap_proxy::{Action, LaneId, MAX_LANES, Side};
+use symheap_proxy::{Action, Atomic, LaneId, MAX_LANES, Side};
 
 use crate::buffer::{Input, Output};
 use crate::call::Call;
@@ -62,7 +62,7 @@ impl Context {
     /// tries this first spends no registers or stack on the other routes, or on reports. After
     /// `false` nothing has been done and nothing is known: go on to [`Context::target`].
     #[inline(always)]
-    pub fn try_direct(
+    fn try_direct(
         &self,
         transport: &Transport,
         address: usize,
@@ -76,18 +76,27 @@ impl Context {
         })
     }
 
-    /// [`Context::try_direct`] for a put.
+    /// A put by `try_direct`.
     #[inline(always)]
     pub fn try_put(&self, transport: &Transport, dest: usize, source: Input, pe: i32) -> bool {
         let source = source.on(Side::Host).filter(|_| source.address() != 0);
         source.is_some_and(|source| self.try_direct(transport, dest, Action::Put(source), pe))
     }
 
-    /// [`Context::try_direct`] for a get.
+    /// A get by `try_direct`.
     #[inline(always)]
     pub fn try_get(&self, transport: &Transport, dest: Output, source: usize, pe: i32) -> bool {
         let dest = dest.on(Side::Host).filter(|_| dest.address() != 0);
         dest.is_some_and(|dest| self.try_direct(transport, source, Action::Get(dest), pe))
+    }
+
+    /// An atomic by `try_direct`, with the arguments of [`Target::atomic`].
+    #[inline(always)]
+    pub fn try_atomic(&self, transport: &Transport, word: usize, atomic: Atomic, old: Output, pe: i32) -> bool {
+        match old.on(Side::Host) {
+            Some(old) => self.try_direct(transport, word, Action::FetchAtomic { atomic, old }, pe),
+            None => self.try_direct(transport, word, Action::Atomic { atomic, width: old.len() }, pe),
+        }
     }
 
     /// Orders the context's earlier operations before its later ones, toward each PE.

@@ -55,7 +55,7 @@ pub use condition::{Condition, peek_word, signal_fetch};
 pub use context::{Context, ContextView, Contexts};
 pub use heap::{Created, CreatedSpaces, GpuParts, Heaps, ShareListener};
 pub use idle::Synchronize;
-pub use local::copy;
+pub use local::{read_local, write_local};
 pub use lock::Lock;
 pub use pe::{Config, Pe, Stats};
 pub use platform::{Change, KernelWait, Platform, Platforms};

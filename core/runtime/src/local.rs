@@ -42,7 +42,7 @@ pub(crate) async fn apply(waiter: &Waiter<'_>, target: Mapped, action: Action) {
 
 /// Copies between ranges of one length. Only two on the host may overlap.
 #[inline]
-pub async fn copy(waiter: &Waiter<'_>, dest: Dest, source: Source) {
+pub(crate) async fn copy(waiter: &Waiter<'_>, dest: Dest, source: Source) {
     if !dest.try_copy_from(source) {
         for (start, len) in parts(source.len(), [dest.side(), source.side()]) {
             let job = waiter.engine().gpu().copy(dest.slice(start, len), source.slice(start, len));
@@ -61,6 +61,16 @@ pub(crate) async fn read(waiter: &Waiter<'_>, source: Source, bytes: &mut [u8]) 
 pub(crate) async fn write(waiter: &Waiter<'_>, dest: Dest, bytes: &[u8]) {
     // SAFETY: as in `read`.
     copy(waiter, dest, unsafe { Source::of(bytes) }).await;
+}
+
+/// Copies a range on either side into `bytes`, which has its length.
+pub fn read_local(call: Call, source: Source, bytes: &mut [u8]) {
+    call.block_on(async |waiter| read(waiter, source, bytes).await);
+}
+
+/// Copies `bytes` into a range of that length on either side.
+pub fn write_local(call: Call, dest: Dest, bytes: &[u8]) {
+    call.block_on(async |waiter| write(waiter, dest, bytes).await);
 }
 
 /// Fills a range with zeros or from a `source`, which may overlap it, a part at a time through the host.

@@ -69,6 +69,7 @@ impl<'a> Lock<'a> {
     /// Sets bits in the node of the PE that is stored as `other`.
     fn set_in_node(&self, other: u32, bits: u32) {
         let or = Action::Atomic { atomic: Atomic::new(Amo::Or, bits.into()), width: 4 };
+        self.call.expect_member(self.node, other - 1);
         Target::new(self.call, LaneId::DEFAULT, other - 1).perform(self.node, or, Mode::Blocking);
         self.call.engine().flush();
     }

@@ -104,7 +104,8 @@ impl<'a> Target<'a> {
     pub fn put(self, dest: usize, source: Input, mode: Mode) -> Result<()> {
         if !source.is_empty() {
             let dest = self.call.spaces().find(dest, source.len())?;
-            self.perform(dest, Action::Put(source.check(self.call.transport, "source")?), mode);
+            let source = source.check(self.call.transport, "source")?;
+            self.perform(self.reach(dest)?, Action::Put(source), mode);
         }
         Ok(())
     }
@@ -113,23 +114,38 @@ impl<'a> Target<'a> {
     pub fn get(self, dest: Output, source: usize, mode: Mode) -> Result<()> {
         if !dest.is_empty() {
             let source = self.call.spaces().find_source(source, dest.len())?;
-            self.perform(source, Action::Get(dest.check(self.call.transport, "dest")?), mode);
+            let dest = dest.check(self.call.transport, "dest")?;
+            self.perform(self.reach(source)?, Action::Get(dest), mode);
         }
         Ok(())
+    }
+
+    /// A blocking put from a slice.
+    #[inline(always)]
+    pub fn put_bytes(self, dest: usize, source: &[u8]) -> Result<()> {
+        // SAFETY: the put has finished with the slice when it returns.
+        self.put(dest, unsafe { Input::new(source.as_ptr(), source.len()) }, Mode::Blocking)
+    }
+
+    /// A blocking get into a slice.
+    #[inline(always)]
+    pub fn get_bytes(self, dest: &mut [u8], source: usize) -> Result<()> {
+        // SAFETY: the get has finished with the slice when it returns.
+        self.get(unsafe { Output::new(dest.as_mut_ptr(), dest.len()) }, source, Mode::Blocking)
     }
 
     /// An atomic that fetches nothing, on a word of `width` bytes, 4 or 8.
     #[inline(always)]
     pub fn update(self, word: usize, width: usize, atomic: Atomic) -> Result<()> {
         let word = self.call.spaces().find_words(word, width, 1)?;
-        self.perform(word, Action::Atomic { atomic, width }, Mode::Blocking);
+        self.perform(self.reach(word)?, Action::Atomic { atomic, width }, Mode::Blocking);
         Ok(())
     }
 
     /// As `update`, but waits for the word's old value.
     #[inline(always)]
     pub fn fetch(self, word: usize, width: usize, atomic: Atomic) -> Result<u64> {
-        Ok(self.fetch_from(self.call.spaces().find_words(word, width, 1)?, atomic))
+        Ok(self.fetch_from(self.reach(self.call.spaces().find_words(word, width, 1)?)?, atomic))
     }
 
     #[inline(always)]
@@ -139,13 +155,16 @@ impl<'a> Target<'a> {
         unsafe { local::fetching(atomic, word.len(), perform) }
     }
 
-    /// As `fetch`, but the old value is in `old` only after the context's next quiet.
+    /// An atomic on a word of the length of `old`, which receives the old value unless it is null.
     #[inline(always)]
-    pub fn fetch_nbi(self, word: usize, atomic: Atomic, old: Output) -> Result<()> {
-        let word = self.call.spaces().find_words(word, old.len(), 1)?;
-        match old.check(self.call.transport, "fetch")? {
-            old if old.side() == Side::Gpu => self.fetch_to_gpu(word, atomic, old),
-            old => self.perform(word, Action::FetchAtomic { atomic, old }, Mode::NonBlocking),
+    pub fn atomic(self, word: usize, atomic: Atomic, old: Output, mode: Mode) -> Result<()> {
+        let is_blocking = mode == Mode::Blocking;
+        let side = if is_blocking { Side::Host } else { self.call.transport.side_of(old.address()) };
+        let Some(old) = old.on(side) else { return self.update(word, old.len(), atomic) };
+        let word = self.reach(self.call.spaces().find_words(word, old.len(), 1)?)?;
+        match side {
+            Side::Gpu => self.fetch_to_gpu(word, atomic, old),
+            Side::Host => self.perform(word, Action::FetchAtomic { atomic, old }, mode),
         }
         Ok(())
     }
@@ -154,7 +173,7 @@ impl<'a> Target<'a> {
     #[cold]
     fn fetch_to_gpu(self, word: Symmetric, atomic: Atomic, old: Dest) {
         let value = self.fetch_from(word, atomic).to_le_bytes();
-        self.call.block_on(async |waiter| local::write(waiter, old, &value[..old.len()]).await);
+        local::write_local(self.call, old, &value[..old.len()]);
     }
 
     /// A put, and then a signal that cannot be seen before the data.
@@ -201,7 +220,16 @@ impl<'a> Target<'a> {
         Ok(())
     }
 
-    /// Carries out an action, which is not empty, on a range of its length.
+    /// Refuses a range of which the target has no copy. One that is mapped needs no further look.
+    #[inline(always)]
+    pub(crate) fn reach(self, range: Symmetric) -> Result<Symmetric> {
+        if range.mapped(self.pe).is_none() {
+            range.require_member(self.pe)?;
+        }
+        Ok(range)
+    }
+
+    /// Carries out an action, which is not empty, on a range of its length that the target has.
     #[inline(always)]
     pub(crate) fn perform(self, range: Symmetric, action: Action, mode: Mode) {
         match range.mapped(self.pe) {
@@ -251,7 +279,6 @@ impl<'a> Target<'a> {
     /// The fabric route.
     #[inline(always)]
     fn send(self, range: Symmetric, action: Action, mode: Mode) {
-        self.call.expect_member(range, self.pe);
         self.send_request(&mut Request::new(range.place(), action), mode);
     }
 

@@ -7,8 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
 
-use symheap_core::settings::Settings;
-use symheap_core::{Error, Result};
+
+use symheap_job::settings::{Settings};
+use symheap_base::{Error, Result};
 
 use super::driver::{Context, Function, Global, Module, Resources};
 

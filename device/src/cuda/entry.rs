@@ -3,7 +3,9 @@
 
 use std::ffi::{CStr, c_void};
 
-use symheap_core::{Error, Pe, Result, Routine};
+
+use symheap_base::{Error, Result, Routine};
+use symheap_runtime::{Pe};
 
 use super::backend::Cuda;
 use super::driver::{self, Context, Device, Module};
@@ -24,11 +26,11 @@ fn state(pe: &Pe) -> &State {
 
 /// The first call is collective. A later one gives the state to the modules loaded since.
 pub fn attach(pe: &Pe, routine: Routine) -> Result<()> {
-    let context = || Context::current_or_nth(pe.index_on_machine());
+    let context = || Context::current_or_nth(pe.transport.layout().index_on_machine(pe.transport.me()));
     match attached(pe) {
-        None if !pe.has_gpu() => gpu::attach(pe, routine, || Cuda::open(context()?)),
+        None if !pe.transport.has_gpu() => gpu::attach(pe, routine, || Cuda::open(context()?)),
         Some(cuda) if cuda.context.is_current_or_none()? => {
-            pe.in_driver(routine, || cuda.install_in_program(state(pe)))
+            pe.call(routine).in_driver(|| cuda.install_in_program(state(pe)))
         }
         _ => Err(second_device()),
     }

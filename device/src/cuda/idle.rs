@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use symheap_runtime::{Pe};
+use symheap_base::{Result, warn};
+use symheap_process as process;
 use cudarc::driver::sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED as INVALIDATED;
-use symheap_core::{Pe, Result, process, report, say};
 
 use super::backend::Cuda;
 use super::driver::{Context, Device};
@@ -12,7 +14,7 @@ use crate::gpu::IdleCheck;
 impl IdleCheck for Cuda {
     fn register_idle_check(&self, pe: &Pe) {
         let context = self.context.clone();
-        pe.watch_gpu(Some(Arc::new(move || wait_until_idle(&context).unwrap_or(false))));
+        pe.platforms.add_gpu(Some(Arc::new(move || wait_until_idle(&context).unwrap_or(false))));
     }
 }
 
@@ -31,7 +33,7 @@ fn wait_until_idle(context: &Context) -> Result<bool> {
             if failure.status == INVALIDATED {
                 let error = "warning: the check for a deadlock has invalidated a graph's capture; \
                              end the capture before the host waits for a kernel";
-                say(format_args!("{}", report(process::own_number(), "watchdog", error)));
+                warn(process::own_number(), "watchdog", error);
             }
         })
     })

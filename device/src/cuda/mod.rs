@@ -14,6 +14,7 @@
 //! | `driver`, `gdrcopy` | The only calls to NVIDIA's libraries |
 
 mod backend;
+mod current;
 mod driver;
 mod embedded;
 mod entry;
@@ -29,3 +30,4 @@ mod table_memory;
 pub use self::driver::{Module, has_context};
 pub(crate) use self::entry::{attach, inventory};
 pub use self::entry::{init_module, launch};
+pub(crate) use self::current::current_pci_address;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use symheap_core::Result;
+
+use symheap_base::{Result};
 
 use super::backend::Cuda;
 use super::driver::Stream;

@@ -4,9 +4,10 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use symheap_base::{Result};
+use symheap_memory::{Slab};
 use parking_lot::Mutex;
-use symheap_core::{Result, Slab};
-use symheap_proxy::gpu::flush_mapping;
+use symheap_proxy::gpu::CpuMapping;
 
 use super::driver::{Context, Stream};
 use super::space::{PAGE, SpaceCopies};
@@ -20,7 +21,7 @@ pub struct TableMemory {
     /// The chunks that tables are cut from, and the addresses that are left at the end of the last.
     chunks: Mutex<(Vec<SpaceCopies>, Range<usize>)>,
     /// Where the CPU reaches the first table, if it can.
-    mapping: OnceLock<usize>,
+    mapping: OnceLock<CpuMapping>,
 }
 
 impl TableMemory {
@@ -37,7 +38,7 @@ impl TableMemory {
             chunk.create(0..capacity, Some(stream))?;
             *left = chunk.address(0)..chunk.address(0) + capacity;
             chunks.push(chunk);
-            mappings::find(left.start, 1).map(|mapping| self.mapping.set(mapping.addr().get()));
+            mappings::find(left.start, 1).map(|mapping| self.mapping.set(mapping));
         }
         left.start += bytes;
         Ok(left.start - bytes)
@@ -46,7 +47,6 @@ impl TableMemory {
     /// Has the CPU read a byte of the GPU's memory, which flushes earlier writes on the bus.
     /// Returns false if the CPU has no mapping.
     pub fn flush_by_mapping(&self) -> bool {
-        // SAFETY: the mapping lasts as long as its chunk.
-        self.mapping.get().map(|at| unsafe { flush_mapping(*at as *const u8) }).is_some()
+        self.mapping.get().copied().map(CpuMapping::flush).is_some()
     }
 }

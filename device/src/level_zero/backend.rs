@@ -5,8 +5,9 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use symheap_base::{Error, Result};
+use symheap_runtime::{Pe};
 use parking_lot::Mutex;
-use symheap_core::{Error, Pe, Result};
 use symheap_level_zero_sys::{
     ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT as CONCURRENT,
     ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC as CONCURRENT_ATOMIC,
@@ -128,7 +129,7 @@ impl ServiceBackend for LevelZero {
 /// Waiting for the attached queues would not do, since work on any other queue can end a wait too.
 impl IdleCheck for LevelZero {
     fn register_idle_check(&self, pe: &Pe) {
-        pe.watch_gpu(self.gpu.synchronizer().map(|synchronize| Arc::new(synchronize) as _));
+        pe.platforms.add_gpu(self.gpu.synchronizer().map(|synchronize| Arc::new(synchronize) as _));
     }
 }
 

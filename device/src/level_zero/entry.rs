@@ -2,7 +2,9 @@
 
 use std::ptr::NonNull;
 
-use symheap_core::{Error, Pe, Result, Routine};
+
+use symheap_base::{Error, Result, Routine};
+use symheap_runtime::{Pe};
 
 use super::backend::LevelZero;
 use super::queue::LevelZeroQueue;
@@ -16,7 +18,7 @@ pub fn attach_level_zero(
     routine: Routine,
     queue: LevelZeroQueue,
 ) -> Result<NonNull<State>> {
-    if !pe.has_gpu() {
+    if !pe.transport.has_gpu() {
         gpu::attach(pe, routine, || LevelZero::open(queue).map_err(Error::Device))?;
     }
     match Kernels::runtimes::<LevelZero>(pe).next() {

@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-use symheap_core::{Error, GpuMemory, KERNEL_BYTES, Result, Share, Slab};
+use symheap_base::{Error, Result};
+use symheap_memory::{GpuMemory, KERNEL_BYTES, Share, Slab};
 use symheap_proxy::SEGMENT_BYTES;
 use symheap_proxy::provider::Accelerator;
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use symheap_core::{Error, Result};
+
+use symheap_base::{Error, Result};
 
 use super::backend::LevelZero;
 use crate::reducer::{FoldBackend, FoldQueue, FoldRequest};

@@ -1,7 +1,9 @@
 //! A node's copies of one space in GPU memory: the heap, or a created space. Each copy is one
 //! allocation, which its PE makes whole and its neighbours open through an IPC handle.
 
-use symheap_core::{Error, Result, Share, Slab};
+
+use symheap_base::{Error, Result};
+use symheap_memory::{Share, Slab};
 
 use super::driver::{self, Copier, Gpu, Memory};
 use super::mapping::Mapping;

@@ -8,16 +8,16 @@
 
 mod layout;
 
-use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use symheap_core::settings::Settings;
-use symheap_core::{Error, Fold, Folded, GpuReducer, Prefix, Result};
-use symheap_proxy::spawn_without_signals;
+use symheap_job::settings::{Settings};
+use symheap_base::{Error, Result};
+use symheap_runtime::collective::{Fold, Folded, GpuReducer, Prefix};
+use symheap_proxy::{Dest, Side, spawn_without_signals};
 
 use self::layout::*;
 pub use self::layout::{FOLD_THREADS, FoldLaunch};
@@ -142,8 +142,10 @@ impl Reducer {
 }
 
 impl GpuReducer for Reducer {
-    fn staging(&self) -> NonNull<[u8]> {
-        NonNull::slice_from_raw_parts(self.staging.pointer().cast(), STAGING_BYTES)
+    fn staging(&self) -> Dest {
+        // SAFETY: the memory is the reducer's own, and a reduction drains its transfers before it
+        // lets go of the reducer.
+        unsafe { Dest::new(self.staging.pointer().as_ptr().cast(), STAGING_BYTES, Side::Host) }
     }
 
     fn is_ready(&self, members: usize) -> bool {

@@ -94,31 +94,32 @@ fn teams() -> Vec<Family> {
 
 #[rustfmt::skip]
 fn rma() -> Vec<Family> {
-    // An entry point takes the remote side as an address, and the local side as a pointer.
-    let verbs = [("put", "ADDRESS(dest), source"), ("get", "dest, ADDRESS(source)")];
+    // An entry point takes the remote side as an address, and the local side as a buffer.
+    let verbs = [("put", "ADDRESS(dest), INPUT(source, BYTES(nelems, $W))"), ("get", "OUTPUT(dest, BYTES(nelems, $W)), ADDRESS(source)")];
+    let strided_verbs = [("put", "ADDRESS(dest), source"), ("get", "dest, ADDRESS(source)")];
     let mut rows = vec![
-        family("void shmem_TYPE_p($T *dest, $T value, int pe)", "symheap_put(routine, HANDLE(ctx), ADDRESS(dest), &value, $W, pe);").typed(RMA),
+        family("void shmem_TYPE_p($T *dest, $T value, int pe)", "symheap_put(routine, HANDLE(ctx), ADDRESS(dest), INPUT(&value, $W), pe);").typed(RMA),
         family("$T shmem_TYPE_g(const $T *source, int pe)",
-            "$T value; symheap_get(routine, HANDLE(ctx), &value, ADDRESS(source), $W, pe); return value;").typed(RMA),
+            "$T value; symheap_get(routine, HANDLE(ctx), OUTPUT(&value, $W), ADDRESS(source), pe); return value;").typed(RMA),
         family("void shmem_signal_add(uint64_t *sig_addr, uint64_t signal, int pe)",
             "ATOMIC(sig_addr, ADD, signal, 0, NULL, BLOCKING);").with_generic(),
         family("void shmem_signal_set(uint64_t *sig_addr, uint64_t signal, int pe)",
             "ATOMIC(sig_addr, SWAP, signal, 0, NULL, BLOCKING);").with_generic(),
         family("void shmem_fence(void)", "symheap_fence(routine, HANDLE(ctx));"),
         family("void shmem_quiet(void)", "symheap_quiet(routine, HANDLE(ctx));"),
-        family("void shmem_pe_quiet(const int *target_pes, size_t npes)", "symheap_quiet_toward(routine, HANDLE(ctx), target_pes, npes);"),
+        family("void shmem_pe_quiet(const int *target_pes, size_t npes)", "symheap_quiet_pes(routine, HANDLE(ctx), target_pes, npes);"),
     ];
     for (nbi, mode) in [("", "BLOCKING"), ("_nbi", "NON_BLOCKING")] {
         rows.extend(verbs.map(|(verb, arrays)| {
             family(format!("void shmem_TYPE_{verb}SIZE{nbi}($T *dest, const $T *source, size_t nelems, int pe)"),
-                format!("symheap_{verb}{nbi}(routine, HANDLE(ctx), {arrays}, BYTES(nelems, $W), pe);")).typed(RMA).sized(BITS_AND_MEM)
+                format!("symheap_{verb}{nbi}(routine, HANDLE(ctx), {arrays}, pe);")).typed(RMA).sized(BITS_AND_MEM)
         }));
         rows.push(family(format!("void shmem_TYPE_putSIZE_signal{nbi}($T *dest, const $T *source, size_t nelems, \
                                   uint64_t *sig_addr, uint64_t signal, int sig_op, int pe)"),
-            format!("symheap_put_signal(routine, HANDLE(ctx), ADDRESS(dest), source, BYTES(nelems, $W), pe, SIGNAL(sig_addr), MODE_{mode});")).typed(RMA).sized(BITS_AND_MEM));
+            format!("symheap_put_signal(routine, HANDLE(ctx), ADDRESS(dest), INPUT(source, BYTES(nelems, $W)), pe, SIGNAL(sig_addr), MODE_{mode});")).typed(RMA).sized(BITS_AND_MEM));
     }
     for (kind, counts, shape) in [("i", "size_t nelems", "1, nelems"), ("ib", "size_t bsize, size_t nblocks", "bsize, nblocks")] {
-        rows.extend(verbs.map(|(verb, arrays)| {
+        rows.extend(strided_verbs.map(|(verb, arrays)| {
             family(format!("void shmem_TYPE_{kind}{verb}SIZE($T *dest, const $T *source, ptrdiff_t dst, ptrdiff_t sst, {counts}, int pe)"),
                 format!("symheap_{verb}_strided(routine, HANDLE(ctx), {arrays}, SHAPE($W, {shape}, dst, sst), pe);")).typed(RMA).sized(BITS)
         }));
@@ -168,7 +169,7 @@ fn atomics() -> Vec<Family> {
 #[rustfmt::skip]
 fn waits() -> Vec<Family> {
     const WAIT: u32 = AMO | SHORT_WAIT;
-    let one = |c, word, compare| format!("WATCH({c}, {word}, 1, NULL, {compare}, &cmp_value, false)");
+    let one = |c, word, compare| format!("CONDITION({c}, {word}, 1, NULL, {compare}, &cmp_value, false)");
     let wait = |c, compare| format!("symheap_wait_all(routine, {});", one(c, "ivar", compare));
     let mut rows = vec![
         family("void shmem_wait_until(long *ivar, int cmp, long cmp_value)", wait("long", "cmp")),
@@ -185,14 +186,14 @@ fn waits() -> Vec<Family> {
         family("void shmem_clear_lock(long *lock)", "symheap_clear_lock(routine, ADDRESS(lock));"),
     ];
     for (vector, parameter, values) in [("", "$T cmp_value", "&cmp_value, false"), ("_vector", "const $T *cmp_values", "cmp_values, true")] {
-        let watch = format!("WATCH($T, ivars, nelems, status, cmp, {values})");
+        let condition = format!("CONDITION($T, ivars, nelems, status, cmp, {values})");
         let mut add = |returns, name: &str, indices, body| rows.push(family(
             format!("{returns} shmem_TYPE_{name}{vector}($T *ivars, size_t nelems, {indices}const int *status, int cmp, {parameter})"), body).typed(WAIT));
-        add("void", "wait_until_all", "", format!("symheap_wait_all(routine, {watch});"));
-        add("int", "test_all", "", format!("return symheap_test_all(routine, {watch});"));
+        add("void", "wait_until_all", "", format!("symheap_wait_all(routine, {condition});"));
+        add("int", "test_all", "", format!("return symheap_test_all(routine, {condition});"));
         for (verb, waits) in [("wait_until", true), ("test", false)] {
-            add("size_t", &format!("{verb}_any"), "", format!("return symheap_find_any(routine, {watch}, {waits});"));
-            add("size_t", &format!("{verb}_some"), "size_t *indices, ", format!("return symheap_find_some(routine, {watch}, indices, {waits});"));
+            add("size_t", &format!("{verb}_any"), "", format!("return symheap_find_any(routine, {condition}, {waits});"));
+            add("size_t", &format!("{verb}_some"), "size_t *indices, ", format!("return symheap_find_some(routine, {condition}, indices, {waits});"));
         }
     }
     rows
@@ -213,34 +214,34 @@ fn collectives() -> Vec<Family> {
     rows.push(on_team("team_sync", "", "sync", "false"));
 
     for (name, parameters, entry, arguments) in [
-        ("broadcast", "size_t nelems, int PE_root", "broadcast", "BYTES(nelems, $W), PE_root"),
-        ("collect", "size_t nelems", "collect", "BYTES(nelems, $W)"),
-        ("fcollect", "size_t nelems", "fcollect", "BYTES(nelems, $W)"),
-        ("alltoall", "size_t nelems", "alltoall", "SHAPE($W, 1, nelems, 1, 1)"),
-        ("alltoalls", "ptrdiff_t dst, ptrdiff_t sst, size_t nelems", "alltoall", "SHAPE($W, 1, nelems, dst, sst)"),
+        ("broadcast", "size_t nelems, int PE_root", "broadcast", "INPUT(source, BYTES(nelems, $W)), PE_root"),
+        ("collect", "size_t nelems", "collect", "INPUT(source, BYTES(nelems, $W))"),
+        ("fcollect", "size_t nelems", "fcollect", "INPUT(source, BYTES(nelems, $W))"),
+        ("alltoall", "size_t nelems", "alltoall", "source, SHAPE($W, 1, nelems, 1, 1)"),
+        ("alltoalls", "ptrdiff_t dst, ptrdiff_t sst, size_t nelems", "alltoall", "source, SHAPE($W, 1, nelems, dst, sst)"),
     ] {
-        let (parameters, arguments) = (format!("$T *dest, const $T *source, {parameters}"), format!("ADDRESS(dest), source, {arguments}"));
+        let (parameters, arguments) = (format!("$T *dest, const $T *source, {parameters}"), format!("ADDRESS(dest), {arguments}"));
         rows.push(on_team(&format!("TYPE_{name}SIZE"), &format!(", {parameters}"), entry, &arguments).typed(RMA).sized(&["mem"]));
         rows.push(family(format!("void shmem_{name}SIZE({parameters}, {ACTIVE_SET}, long *pSync)"),
             format!("symheap_{entry}(routine, ACTIVE_SET, {arguments});")).sized(&["32", "64"]));
     }
 
     let arrays = |count| format!(", $T *dest, const $T *source, size_t {count}");
-    let arguments = |source, count, op| format!("ADDRESS(dest), {source}, BYTES({count}, $W), ELEMENT($T, {op})");
+    let arguments = |source, op| format!("ADDRESS(dest), {source}, ELEMENT($T, {op})");
     for (ops, types, old_types) in [
         (&["and", "or", "xor"][..], BITWISE_REDUCE, OLD_INTEGER),
         (&["max", "min"], RMA, OLD_INTEGER | OLD_REAL),
         (&["sum", "prod"], RMA | COMPLEX, OLD_INTEGER | OLD_REAL | COMPLEX),
     ] {
         for op in ops {
-            let arguments = arguments("source", "nreduce", op.replace("prod", "product").to_uppercase());
+            let arguments = arguments("INPUT(source, BYTES(nreduce, $W))", op.replace("prod", "product").to_uppercase());
             rows.push(on_team(&format!("TYPE_{op}_reduce"), &arrays("nreduce"), "reduce", &arguments).typed(types));
             rows.push(family(format!("void shmem_TYPE_{op}_to_all($T *dest, const $T *source, int nreduce, {ACTIVE_SET}, $T *pWrk, long *pSync)"),
                 format!("symheap_reduce(routine, ACTIVE_SET, {arguments});")).typed(old_types).without_generic());
         }
     }
     for (name, prefix) in [("inscan", "INCLUSIVE"), ("exscan", "EXCLUSIVE")] {
-        let arguments = format!("{}, PREFIX_{prefix}", arguments("ADDRESS(source)", "nelems", "SUM".into()));
+        let arguments = format!("{}, PREFIX_{prefix}", arguments("ADDRESS(source), BYTES(nelems, $W)", "SUM".into()));
         rows.push(on_team(&format!("TYPE_sum_{name}"), &arrays("nelems"), "scan", &arguments).typed(RMA | COMPLEX));
     }
     rows

@@ -40,14 +40,14 @@ void shmemx_space_destroy(shmemx_space_t space) { symheap_space_destroy(__func__
 void shmemx_getmem_signal_nbi(void *dest, const void *source, size_t bytes, uint64_t *local_sig,
                               uint64_t signal, int sig_op, int pe)
 {
-    symheap_get_signal(__func__, dest, ADDRESS(source), bytes, pe, SIGNAL(local_sig));
+    symheap_get_signal(__func__, OUTPUT(dest, bytes), ADDRESS(source), pe, SIGNAL(local_sig));
 }
 
 int shmemx_putmem_signal_when(const uint64_t *counter, uint64_t threshold, void *dest,
                               const void *source, size_t bytes, uint64_t *sig_addr,
                               uint64_t signal, int sig_op, int pe)
 {
-    return symheap_put_signal_when(__func__, WHEN, ADDRESS(dest), source, bytes, pe,
+    return symheap_put_signal_when(__func__, WHEN, ADDRESS(dest), INPUT(source, bytes), pe,
                                    SIGNAL(sig_addr));
 }
 
@@ -55,7 +55,7 @@ int shmemx_getmem_signal_when(const uint64_t *counter, uint64_t threshold, void 
                               const void *source, size_t bytes, uint64_t *local_sig,
                               uint64_t signal, int sig_op, int pe)
 {
-    return symheap_get_signal_when(__func__, WHEN, dest, ADDRESS(source), bytes, pe,
+    return symheap_get_signal_when(__func__, WHEN, OUTPUT(dest, bytes), ADDRESS(source), pe,
                                    SIGNAL(local_sig));
 }
 
@@ -104,3 +104,8 @@ int shmemx_init_with_allgather(shmemx_allgather_t allgather, void *context, int 
 }
 
 @DEFINITIONS@
+
+void shmemx_set_log_callback(shmemx_log_callback_t callback, void *context)
+{
+    symheap_set_log_callback(callback, context);
+}

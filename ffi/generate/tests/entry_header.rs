@@ -8,20 +8,19 @@ use cbindgen::{Bindings, Builder, Config, Language, RenameRule, Style};
 /// The files outside `ffi/src/` that define a type in an entry point's signature. If one is missing
 /// here, the header uses the type without defining it, and the C layer does not compile.
 const TYPE_SOURCES: &[&str] = &[
-    "core/src/collective/active_set.rs",
-    "core/src/collective/operation.rs",
-    "core/src/collective/reduce.rs",
-    "core/src/condition.rs",
-    "core/src/job/bootstrap/invitation.rs",
-    "core/src/rma.rs",
-    "core/src/routine/mod.rs",
-    "core/src/trigger.rs",
+    "core/base/src/routine.rs",
+    "core/job/src/bootstrap/rendezvous/id.rs",
+    "core/runtime/src/buffer.rs",
+    "core/runtime/src/collective/active_set.rs",
+    "core/runtime/src/collective/operation.rs",
+    "core/runtime/src/rma.rs",
+    "core/runtime/src/trigger.rs",
     "proxy/src/descriptor.rs",
 ];
 /// The constants that those signatures use.
 const CONSTANTS: &[&str] = &["ID_BYTES"];
 /// Types that cbindgen cannot translate, each with one of the same layout that it can.
-const SAME_LAYOUT: &[(&str, &str)] = &[("AtomicI32", "i32"), ("Option<Kernel>", "Kernel")];
+const SAME_LAYOUT: &[(&str, &str)] = &[("AtomicI32", "i32"), ("ThinCStr<'static>", "*const std::ffi::c_char"), ("Option<Combine>", "Combine")];
 
 const BANNER: &str = "\
 /*
@@ -57,8 +56,8 @@ fn expansions(source: &str) -> String {
     expanded
 }
 
-/// The files for cbindgen to read: copies of `ffi/src/` that it can translate, and then the
-/// `TYPE_SOURCES`. Of two types with one name, it takes the first.
+/// The files for cbindgen to read: copies of `ffi/src/` and then of the `TYPE_SOURCES`, in a
+/// form that it can translate. Of two types with one name, it takes the first.
 fn sources(top: &Path) -> Vec<PathBuf> {
     let folder = fs::read_dir(top.join("ffi/src")).expect("the folder exists");
     let mut files = Vec::from_iter(folder.map(|entry| entry.expect("it is readable").path()));
@@ -66,15 +65,16 @@ fn sources(top: &Path) -> Vec<PathBuf> {
     files.retain(|file| file.extension() == Some("rs".as_ref()) && !file.ends_with("lib.rs"));
     files.sort();
 
-    let copy = |file: PathBuf| {
+    let copy = |(number, file): (usize, PathBuf)| {
         let text = fs::read_to_string(&file).expect("the source is readable");
         let text = format!("{text}{}", expansions(&text));
         let text = SAME_LAYOUT.iter().fold(text, |text, (from, to)| text.replace(from, to));
-        let copy = Path::new(env!("CARGO_TARGET_TMPDIR")).join(file.file_name().expect("a file"));
+        let copy = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("entry_{number}.rs"));
         fs::write(&copy, text).expect("the target folder is writable");
         copy
     };
-    files.into_iter().map(copy).chain(TYPE_SOURCES.iter().map(|path| top.join(path))).collect()
+    let sources = files.into_iter().chain(TYPE_SOURCES.iter().map(|path| top.join(path)));
+    sources.enumerate().map(copy).collect()
 }
 
 fn parse(sources: &[PathBuf], config: &Config) -> Bindings {

@@ -38,6 +38,8 @@ pub struct CpuMapping {
 
 // SAFETY: a mapping belongs to the process, and any thread may use it.
 unsafe impl Send for CpuMapping {}
+// SAFETY: it is `Copy`, so sharing one gives no more than sending one.
+unsafe impl Sync for CpuMapping {}
 
 impl CpuMapping {
     /// # Safety

@@ -73,7 +73,9 @@ pub async fn broadcast(
     let is_near_root = node_of(me) == node_of(root_pe);
     let own_piece = far_leaders().position(|pe| pe == me);
 
-    group.sync(waiter, signature).await?;
+    // On one node each member writes only its own `dest`.
+    let reached = [source, dest];
+    group.begin(waiter, signature, &reached[..if far_nodes > 0 { 2 } else { 1 }]).await?;
     if let Some(index) = own_piece {
         fetch(root_pe, source, piece(len, far_nodes, index)).await;
     } else if is_near_root && !(is_root && (!to_root || dest.address() == source.address())) {

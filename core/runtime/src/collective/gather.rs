@@ -52,7 +52,7 @@ pub async fn fcollect(
         return Ok(());
     }
     let signature = signature.with_dest(dest);
-    group.sync(waiter, &signature).await?;
+    group.begin(waiter, &signature, &[dest]).await?;
     put_to_all(waiter, group, dest, offset, source).await;
     group.drain_and_sync(waiter, &signature).await
 }
@@ -76,6 +76,7 @@ pub async fn collect(
     if total > 0 {
         let (dest, offset) =
             (waiter.spaces().find(dest, total)?, sum(&sizes[..group.team.rank() as usize]));
+        dest.require_members(group.pes())?;
         put_to_all(waiter, group, dest, offset, source.check(waiter.transport, "source")?).await;
     }
     group.drain_and_sync(waiter, &signature).await.map(|()| total)
@@ -98,7 +99,7 @@ pub async fn alltoall(
     let span = waiter.spaces().find(start, len)?;
     let source = source.check(waiter.transport, LOCAL_ARRAY)?;
     let signature = signature.with_dest(span.slice(dest - start, 0));
-    group.sync(waiter, &signature).await?;
+    group.begin(waiter, &signature, &[span]).await?;
     for rank in group.staggered_ranks() {
         let firsts = [team.rank(), rank].map(|rank| rank as usize * piece.count);
         for (there, here, len) in whole.blocks(firsts, piece.count) {

@@ -64,7 +64,7 @@ impl Reductions {
             let plan = Plan::Reduce { contributors, receivers };
             self.combine_own_piece(Work { waiter, group, source, dest, operation, plan })
         };
-        group.sync(waiter, signature).await?;
+        group.begin(waiter, signature, &[source, dest]).await?;
         if team.nodes() == 1 {
             among(source, &team.near, &team.near).await?;
         } else if team.nodes() == team.members.len() {
@@ -99,7 +99,7 @@ impl Reductions {
         let (dest, source) =
             (waiter.spaces().find(dest, len)?, waiter.spaces().find_source(source, len)?);
         let signature = signature.with_dest(dest).with_source(source);
-        group.sync(waiter, &signature).await?;
+        group.begin(waiter, &signature, &[source, dest]).await?;
         let plan = Plan::Scan(prefix);
         self.combine_own_piece(Work { waiter, group, source, dest, operation, plan }).await?;
         group.sync(waiter, &signature).await

@@ -4,8 +4,8 @@ use std::ffi::c_char;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::{process, ptr};
 
+use symheap_memory::{Share};
 use bytemuck::{Pod, Zeroable};
-use symheap_core::Share;
 use symheap_level_zero_sys::*;
 
 use super::gpu::{Gpu, Uuid};

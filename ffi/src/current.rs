@@ -1,0 +1,23 @@
+//! How an entry point finds this process's PE, and what it does with an error.
+
+use symheap_base::{Result, Routine};
+use symheap_process as process;
+use symheap_runtime::Pe;
+
+/// The PE, for the length of one of the program's calls.
+#[inline(always)]
+pub fn current<'a>() -> Option<&'a Pe> {
+    // SAFETY: only entry points call this, and the specification forbids those during the last finalize.
+    unsafe { process::current() }
+}
+
+/// Runs a call on this process's PE. If there is none, or the call fails, the job ends.
+#[inline(always)]
+pub fn with_pe<T>(routine: impl Into<Routine>, call: impl FnOnce(&Pe) -> Result<T>) -> T {
+    let routine = routine.into();
+    let Some(pe) = current() else { process::fail(routine, process::absence()) };
+    match call(pe) {
+        Ok(value) => value,
+        Err(error) => process::fail(routine, error),
+    }
+}
