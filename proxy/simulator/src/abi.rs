@@ -99,11 +99,17 @@ struct Info {
 
 impl Info {
     fn leak(self) -> *mut fi_info {
-        let own = Box::leak(Box::new(self));
-        (own.info.tx_attr, own.info.rx_attr) = (&raw mut own.tx, &raw mut own.rx);
-        (own.info.ep_attr, own.info.domain_attr) = (&raw mut own.endpoint, &raw mut own.domain);
-        own.info.fabric_attr = &raw mut own.fabric;
-        ptr::from_mut(own).cast()
+        // All the pointers come from one raw pointer, so that using one does not invalidate another.
+        let own = Box::into_raw(Box::new(self));
+        // SAFETY: the box was just made, and nothing else points to it.
+        unsafe {
+            (*own).info.tx_attr = &raw mut (*own).tx;
+            (*own).info.rx_attr = &raw mut (*own).rx;
+            (*own).info.ep_attr = &raw mut (*own).endpoint;
+            (*own).info.domain_attr = &raw mut (*own).domain;
+            (*own).info.fabric_attr = &raw mut (*own).fabric;
+        }
+        own.cast()
     }
 
     /// What the provider answers to these hints, if they accept all that it demands.
