@@ -27,7 +27,9 @@ pub enum Side {
 struct Span {
     address: *mut u8,
     len: usize,
-    side: Side,
+    /// 1 for `Side::Gpu`, and 0 for the host. A `Side` would leave padding, which the compiler
+    /// copies with overlapping moves that stall the processor.
+    on_gpu: usize,
 }
 
 // SAFETY: the contract lends the memory to operations, whichever thread carries them out.
@@ -40,7 +42,7 @@ impl Span {
 
     #[inline(always)]
     const fn on_host(address: *const u8, len: usize) -> Self {
-        Self { address: address.cast_mut(), len, side: Side::Host }
+        Self { address: address.cast_mut(), len, on_gpu: 0 }
     }
 }
 
@@ -64,7 +66,7 @@ macro_rules! range_methods {
             /// that is given them has finished with them.
             #[inline(always)]
             pub unsafe fn new(address: $pointer, len: usize, side: Side) -> Self {
-                Self(Span { address: address as *mut u8, len, side })
+                Self(Span { address: address as *mut u8, len, on_gpu: usize::from(side == Side::Gpu) })
             }
 
             #[inline(always)]
@@ -84,7 +86,7 @@ macro_rules! range_methods {
 
             #[inline(always)]
             pub fn side(self) -> Side {
-                self.0.side
+                if self.0.on_gpu == 0 { Side::Host } else { Side::Gpu }
             }
 
             /// The `len` bytes from `offset`, if they lie within the range.

@@ -83,6 +83,14 @@ impl Action {
         }
     }
 
+    /// Whether an atomic there would name an aligned word of 4 or 8 bytes. It is true of every put
+    /// and get.
+    #[inline(always)]
+    pub(crate) fn is_aligned_at(self, place: Place) -> bool {
+        self.atomic().is_none()
+            || matches!(self.len(), 4 | 8) && place.offset.is_multiple_of(self.len() as u64)
+    }
+
     /// Carries the action out with the CPU. It does nothing and returns false if a side is on a
     /// GPU, if the lengths differ, or if an atomic's target is not an aligned word.
     #[inline(always)]
@@ -154,7 +162,13 @@ impl Request {
     /// Drops the first `bytes` of the request, which have been dealt with.
     #[inline]
     pub fn advance(&mut self, bytes: usize) {
-        self.action = self.action.slice(bytes, self.len().wrapping_sub(bytes));
+        match &mut self.action {
+            Action::Put(source) => *source = source.skip(bytes),
+            Action::Get(dest) | Action::FetchAtomic { old: dest, .. } => *dest = dest.skip(bytes),
+            Action::Atomic { width, .. } => {
+                *width = width.checked_sub(bytes).expect("past the end")
+            }
+        }
         self.place = self.place.plus(bytes);
     }
 
@@ -162,13 +176,6 @@ impl Request {
     #[inline(always)]
     pub fn apply(&self, target: Mapped) {
         self.action.apply(target);
-    }
-
-    /// Whether an atomic names an aligned word of 4 or 8 bytes. It is true of every put and get.
-    #[inline]
-    pub(crate) fn is_aligned(&self) -> bool {
-        self.action.atomic().is_none()
-            || matches!(self.len(), 4 | 8) && self.place.offset.is_multiple_of(self.len() as u64)
     }
 }
 

@@ -115,13 +115,13 @@ impl<'a> RingServer<'a> {
         };
         let in_slot = if op == Op::Put { self.data_in_slot(entry) } else { None };
         let action = self.action(routes, op, entry, in_slot).ok_or_else(bad_entry)?;
-        let mut request = Request::new(entry.descriptor.place(), action);
-        let target = find_target(routes, entry.pe, &request).ok_or_else(bad_entry)?;
+        let place = entry.descriptor.place();
+        let target = find_target(routes, entry.pe, place, action).ok_or_else(bad_entry)?;
         let signal = (op == Op::GetSignal)
             .then(|| local_signal(routes, entry).ok_or_else(bad_entry))
             .transpose()?;
         match (target, routes.origin) {
-            _ if request.is_empty() => self.signal = signal,
+            _ if action.is_empty() => self.signal = signal,
             (Target::Near(target), _) => {
                 self.job.note(match in_slot {
                     Some(bytes) => routes.gpu.write(target.dest(), bytes),
@@ -132,7 +132,8 @@ impl<'a> RingServer<'a> {
             (Target::Far, None) => unreachable!("a job of one node has no far PE"),
             (Target::Far, Some(_)) if self.in_flight.len() == MAX_IN_FLIGHT => return Ok(false),
             (Target::Far, Some(origin)) => {
-                request.advance(self.submitted);
+                let rest = action.slice(self.submitted, action.len() - self.submitted);
+                let mut request = Request::new(place.plus(self.submitted), rest);
                 let (receipt, _) = origin.submit(self.lane, entry.pe, &mut request, signal, false);
                 let Some(receipt) = receipt else {
                     self.submitted = action.len() - request.len();
@@ -220,16 +221,16 @@ enum Target {
     Far,
 }
 
-/// Where a request's range on `pe` is. `None` if there is no such PE, range or word.
+/// Where an action's range on `pe` is. `None` if there is no such PE, range or word.
 #[inline]
-fn find_target(routes: &Routes, pe: u32, request: &Request) -> Option<Target> {
+fn find_target(routes: &Routes, pe: u32, place: Place, action: Action) -> Option<Target> {
     let Routes { me, npes, memory, .. } = *routes;
-    if pe >= npes || !request.is_aligned() || !memory.is_member(pe, request.place().space) {
+    if pe >= npes || !action.is_aligned_at(place) || !memory.is_member(pe, place.space) {
         return None;
     }
     // A far PE's range is checked against this PE's own copy.
     let is_near = memory.is_near(pe);
-    let range = memory.find(if is_near { pe } else { me }, request.place(), request.len())?;
+    let range = memory.find(if is_near { pe } else { me }, place, action.len())?;
     Some(if is_near { Target::Near(range) } else { Target::Far })
 }
 

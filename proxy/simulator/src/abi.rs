@@ -99,7 +99,8 @@ struct Info {
 
 impl Info {
     fn leak(self) -> *mut fi_info {
-        // All the pointers come from one raw pointer, so that using one does not invalidate another.
+        // All the pointers come from one raw pointer, so that using one does not invalidate
+        // another.
         let own = Box::into_raw(Box::new(self));
         // SAFETY: the box was just made, and nothing else points to it.
         unsafe {

@@ -241,7 +241,7 @@ impl Lane {
 
     /// Appends a record to the link's open message or to a new one, and returns the room for its
     /// payload. `None` if the link is full or there is no buffer.
-    #[inline]
+    #[inline(always)]
     fn record(
         &mut self,
         buffers: &Buffers,
@@ -249,21 +249,23 @@ impl Lane {
         descriptor: Descriptor,
         payload: usize,
     ) -> Option<Dest> {
+        if !self.link(pe).open_packet().is_some_and(|packet| packet.fits(payload)) {
+            let op = Op::from_byte(descriptor.op).unwrap_or(Op::Put);
+            self.start_message(buffers, pe, (op, descriptor.len as usize))?;
+        }
+        Some(self.link(pe).open_packet()?.push(descriptor, payload))
+    }
+
+    /// Pushes an empty message onto the link.
+    fn start_message(&mut self, buffers: &Buffers, pe: u32, first_op: (Op, usize)) -> Option<()> {
         let link = self.link(pe);
-        let has_filled = match link.open_packet() {
-            Some(packet) if packet.fits(payload) => return Some(packet.push(descriptor, payload)),
-            open => open.is_some(),
-        };
         if link.is_full() {
             return None;
         }
-        let is_urgent = has_filled || link.is_idle() && !link.is_bursty;
+        let is_urgent = link.open_packet().is_some() || link.is_idle() && !link.is_bursty;
         self.is_urgent |= is_urgent;
-        let mut packet = buffers.take(Pool::Requests)?;
-        let room = packet.push(descriptor, payload);
-        let op = Op::from_byte(descriptor.op).unwrap_or(Op::Put);
-        self.push(pe, Transfer::Message(packet), (op, descriptor.len as usize));
-        Some(room)
+        self.push(pe, Transfer::Message(buffers.take(Pool::Requests)?), first_op);
+        Some(())
     }
 
     fn push(&mut self, pe: u32, transfer: Transfer, first_op: (Op, usize)) {
@@ -347,25 +349,26 @@ impl Lane {
     /// Delivers a reply from `pe`. Returns false if nothing asked for it.
     pub fn deliver(&mut self, pe: u32, reply: &Record) -> bool {
         let number = reply.descriptor.offset as usize;
-        let matches = |awaited: &mut Awaited| {
-            awaited.pe == pe && awaited.content.len() == reply.payload.len()
-        };
-        let Some(awaited) = self.awaited.get_mut(number).and_then(|slot| slot.take_if(matches))
-        else {
+        let Some(Some(Awaited { pe: asked, index, content })) = self.awaited.get(number) else {
             return false;
         };
-        self.spare_numbers.push(number);
-        match awaited.content {
+        if *asked != pe || content.len() != reply.payload.len() {
+            return false;
+        }
+        let index = *index;
+        match *content {
             Content::Data(dest) => {
                 if let Some(job) = self.gpu.write(dest, reply.payload) {
-                    self.link(pe).hold(awaited.index, job);
+                    self.link(pe).hold(index, job);
                 }
             }
             Content::Region(segment) => {
                 self.regions.insert((pe, segment), Some(pod_read_unaligned(reply.payload)));
             }
         }
-        self.update(pe, |link| link.note_reply(awaited.index));
+        self.awaited[number] = None;
+        self.spare_numbers.push(number);
+        self.update(pe, |link| link.note_reply(index));
         true
     }
 }

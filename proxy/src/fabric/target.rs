@@ -19,7 +19,7 @@ use crate::gpu::{Gpu, JobNumber, PendingJob};
 use crate::memory::Memory;
 use crate::prefetch::prefetch;
 use crate::provider::{Provider, Region};
-use crate::request::{Action, Request};
+use crate::request::Action;
 
 /// Names an incoming link, by the PE and the lane that send on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -209,8 +209,8 @@ impl IncomingLink {
         let amo = || Amo::from_byte(descriptor.amo).ok_or_else(|| malformed(sender));
 
         let extent = if op == Op::Locate { 1 } else { len };
-        let target = this_pe.memory.find(this_pe.me, place, extent).ok_or_else(out_of_bounds);
-        if target.as_ref().is_ok_and(|target| target.side() == Side::Host)
+        let target = this_pe.memory.find(this_pe.me, place, extent);
+        if target.is_some_and(|target| target.side() == Side::Host)
             && self.job.is_running(this_pe.gpu)
         {
             return Ok(false);
@@ -225,7 +225,7 @@ impl IncomingLink {
         }
         let action = match op {
             Op::Put => {
-                self.job.note(this_pe.gpu.write(target?.dest(), payload));
+                self.job.note(this_pe.gpu.write(target.ok_or_else(out_of_bounds)?.dest(), payload));
                 return Ok(true);
             }
             Op::Get => Action::Get(reply),
@@ -239,19 +239,20 @@ impl IncomingLink {
                 Action::FetchAtomic { atomic, old: reply }
             }
             Op::Locate if len == size_of::<Region>() => {
-                let region =
-                    outbox.region(this_pe, place, target?.side())?.ok_or_else(out_of_bounds)?;
+                let region = outbox
+                    .region(this_pe, place, target.ok_or_else(out_of_bounds)?.side())?
+                    .ok_or_else(out_of_bounds)?;
                 self.may_write = true;
                 reply.write(bytes_of(&region));
                 return Ok(true);
             }
             _ => return Err(malformed(sender)),
         };
-        if !Request::new(place, action).is_aligned() {
+        if !action.is_aligned_at(place) {
             return Err(out_of_bounds());
         }
         // If this starts a GPU job, `answer` keeps the reply's packet back until it has finished.
-        self.job.note(this_pe.gpu.start(target?, action));
+        self.job.note(this_pe.gpu.start(target.ok_or_else(out_of_bounds)?, action));
         Ok(true)
     }
 

@@ -80,11 +80,18 @@ impl Gpu {
         self.push_with(|queue| queue.push(job))
     }
 
+    // `copy`, `write` and `start` are inlined for the sake of the CPU's case. They rebuild their
+    // arguments for the GPU's case, by taking each whole as a part of itself. Passing the originals
+    // would keep those in memory in both cases, which costs a small put some 6 ns.
+
     /// Copies between ranges of the same length, wherever they are. If both are on the host, the
     /// CPU does it at once and there is no job. Only then may they overlap.
     #[inline(always)]
     pub fn copy(&self, dest: Dest, source: Source) -> Option<JobNumber> {
-        (!dest.try_copy_from(source)).then(|| self.push_copy(dest, source))
+        if dest.try_copy_from(source) {
+            return None;
+        }
+        Some(self.push_copy(dest.skip(0), source.skip(0)))
     }
 
     fn push_copy(&self, dest: Dest, source: Source) -> JobNumber {
@@ -104,7 +111,7 @@ impl Gpu {
             dest.write(bytes);
             return None;
         }
-        Some(self.push_write(dest, bytes))
+        Some(self.push_write(dest.skip(0), bytes))
     }
 
     fn push_write(&self, dest: Dest, bytes: &[u8]) -> JobNumber {
@@ -116,7 +123,10 @@ impl Gpu {
     /// CPU does it at once and there is no job. Panics if the action does not suit the target.
     #[inline(always)]
     pub fn start(&self, target: Mapped, action: Action) -> Option<JobNumber> {
-        (!action.try_apply(target)).then(|| self.push_action(target, action))
+        if action.try_apply(target) {
+            return None;
+        }
+        Some(self.push_action(target.skip(0), action.slice(0, action.len())))
     }
 
     fn push_action(&self, target: Mapped, action: Action) -> JobNumber {
