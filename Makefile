@@ -89,7 +89,7 @@ ctest: all
 simulate:
 	@scripts/need.sh cargo cc
 	SIMULATE_TIMES=$(TIMES) SIMULATE_SEED=$(SEED) \
-	    cargo test --profile simulate --locked --lib -p symheap-proxy -p symheap-core -p symheap-cli -- $$ONLY
+	    cargo test --profile simulate --locked --lib -p symheap-proxy -p symheap-runtime -p symheap-cli -- $$ONLY
 
 planted:
 	@scripts/planted.sh

@@ -5,7 +5,7 @@ scripts/need.sh cc
 nightly=$(scripts/toolchain.sh miri)
 
 # Stacked Borrows refuses even a relaxed atomic load through a shared reference, which a put makes.
-export PATH=$nightly/bin:$PATH MIRIFLAGS=-Zmiri-tree-borrows
+export PATH=$nightly/bin:$PATH MIRIFLAGS="-Zmiri-tree-borrows -Zmiri-permissive-provenance"
 # Miri builds a standard library of its own, which is kept with the toolchain.
 export XDG_CACHE_HOME=$nightly/cache CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/nightly
 timeout -v -k 10 600 cargo miri test --locked --package symheap-races

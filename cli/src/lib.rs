@@ -23,6 +23,7 @@ use error::Error;
 
 /// Runs `symheap`.
 pub fn symheap() -> ExitCode {
+    symheap_device::install_vendors();
     finish(match args::parse(2) {
         Symheap::Run(job) => launch::run(&job, &[]),
         Symheap::Bench(bench) => bench::run(&bench),

@@ -37,16 +37,16 @@ fn snapshot(job: &Running) -> Job {
     let pe0_answered = snapshots[0].is_some();
     let describe = |((pe, snapshot), doing): ((u32, &Option<_>), _)| {
         let pid = job.local.get(&pe).map(|pid| *pid as u32);
-        let Some(Snapshot { pid, state, waits, .. }) = snapshot else {
-            let (snapshot, why) = match pid.is_some() || pe0_answered {
+        let Some(Snapshot { pid, state: flags, waits, .. }) = snapshot else {
+            let (state, why) = match pid.is_some() || pe0_answered {
                 true => ("silent", silence()),
                 false => ("remote", "on another machine; ask on PE 0's"),
             };
-            return Pe { pe, pid, snapshot, call: None, seconds: None, doing: vec![why.into()] };
+            return Pe { pe, pid, state, call: None, seconds: None, doing: vec![why.into()] };
         };
         let oldest = waits.iter().max_by_key(|wait| wait.age);
         let state = match oldest {
-            _ if state.has_left => "exited",
+            _ if flags.has_left => "exited",
             Some(_) => "waiting",
             None => "running",
         };
@@ -54,7 +54,7 @@ fn snapshot(job: &Running) -> Job {
         Pe {
             pe,
             pid: Some(*pid),
-            snapshot,
+            state,
             call: oldest.map(|wait| wait.routine.clone()),
             seconds,
             doing,
@@ -81,10 +81,10 @@ fn table(Job { id, program, pes }: &Job) -> String {
         let _ = writeln!(text, "{pe:>5} {pid:>8}  {state:<8}{time:>9}  {}", plain(doing));
     };
     row("PE", "PID", "STATE", "FOR", "DOING");
-    for Pe { pe, pid, snapshot, seconds, doing, .. } in pes {
+    for Pe { pe, pid, state, seconds, doing, .. } in pes {
         let pid = pid.map_or(String::new(), |pid| pid.to_string());
         let time = seconds.map_or(String::new(), |seconds| format!("{seconds:.1} s"));
-        row(&pe.to_string(), &pid, snapshot, &time, doing.first().map_or("", String::as_str));
+        row(&pe.to_string(), &pid, state, &time, doing.first().map_or("", String::as_str));
         doing.iter().skip(1).for_each(|line| row("", "", "", "", line));
     }
     text

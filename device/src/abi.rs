@@ -1,6 +1,5 @@
 //! Checks that a program's device headers match this library, before either reads the other's data.
 
-
 use symheap_base::{Error, Result};
 
 use crate::state::ABI_VERSION;

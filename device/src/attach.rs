@@ -3,11 +3,11 @@
 
 use std::ptr::NonNull;
 
-use symheap_runtime::{Pe};
-use symheap_base::{Result, Routine};
-use symheap_proxy::{Side};
 use parking_lot::Mutex;
+use symheap_base::{Result, Routine};
+use symheap_proxy::Side;
 use symheap_proxy::stack::with_stack;
+use symheap_runtime::Pe;
 
 use crate::abi::check_abi;
 use crate::kernels::Kernels;

@@ -6,12 +6,12 @@
 
 #![allow(dead_code, reason = "only the headers construct these values")]
 
-use symheap_base::{Error};
-use symheap_proxy::{Side};
-use symheap_memory::{Spaces};
 use bytemuck::Contiguous;
-use symheap_runtime::collective::mismatch;
+use symheap_base::Error;
+use symheap_memory::Spaces;
+use symheap_proxy::Side;
 use symheap_proxy::ring::{ARGUMENT_WORDS, Entry};
+use symheap_runtime::collective::mismatch;
 
 use crate::handles::{no_such_handle, no_such_team};
 use crate::names;
@@ -129,7 +129,11 @@ pub fn explain(
         Some(Fault::NullIndices) => Error::Null { what: "indices" },
         Some(Fault::NullValues) => Error::Null { what: "cmp_values" },
         Some(Fault::NullFetch) => Error::Null { what: "fetch" },
-        Some(Fault::Mismatch) => mismatch(spaces, entry.pe, [collective(ours, arguments[0]), collective(theirs, arguments[1])]),
+        Some(Fault::Mismatch) => mismatch(
+            spaces,
+            entry.pe,
+            [collective(ours, arguments[0]), collective(theirs, arguments[1])],
+        ),
         Some(Fault::GlobalExit) => Error::GlobalExit(first as i32),
         None => Error::Device(format!("unknown fault {fault}; look for a stray write in a kernel")),
     };

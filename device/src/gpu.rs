@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use symheap_base::{Error, Result, Routine};
-use symheap_memory::{GpuMemory};
-use symheap_runtime::{GpuParts, Pe};
+use symheap_memory::GpuMemory;
 use symheap_runtime::collective::barrier_all;
+use symheap_runtime::{GpuParts, Pe};
 
 use crate::kernels::Kernels;
 use crate::reducer::{self, FoldBackend};
@@ -48,7 +48,8 @@ pub fn attach<B: Runtime + GpuMemory + ServiceBackend + FoldBackend + IdleCheck>
     pe.heaps.open_gpu(pe.call(routine), &pe.reductions, parts)?;
     let (backend, inbox) = kept.expect("the heap opened, so the back end did");
     backend.register_idle_check(pe);
-    let is_direct = pe.teams.shared().size() == pe.transport.npes() && backend.has_neighbour_atomics();
+    let is_direct =
+        pe.teams.shared().size() == pe.transport.npes() && backend.has_neighbour_atomics();
     let (first_check, check_mask) = if is_direct { LAZY } else { EAGER };
     Kernels::attach(pe, backend, Some(InboxAccess { first_check, check_mask, ..inbox }))?;
     // No PE may go on to address a GPU heap that is not yet open.

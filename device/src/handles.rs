@@ -25,5 +25,7 @@ pub fn no_such_team(number: i32) -> Error {
 }
 
 fn not_live(kind: &str, name: impl Display) -> Error {
-    Error::Argument(format!("{kind} {name} has been destroyed, or was never created; use a live {kind}"))
+    Error::Argument(format!(
+        "{kind} {name} has been destroyed, or was never created; use a live {kind}"
+    ))
 }

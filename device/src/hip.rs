@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use symheap_base::{Error, Result};
-use symheap_runtime::{Pe};
 use parking_lot::Mutex;
+use symheap_base::{Error, Result};
+use symheap_runtime::Pe;
 
 use crate::kernels::{Kernels, second_device};
 use crate::mmap::Pages;

@@ -11,12 +11,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use symheap_runtime::{Change, KernelWait, Pe, Platform, Transport};
-use symheap_base::{Error, Need, Result};
-use symheap_proxy::{Side};
-use symheap_memory::{SpaceView, Spaces};
 use parking_lot::Mutex;
+use symheap_base::{Error, Need, Result};
+use symheap_memory::{SpaceView, Spaces};
+use symheap_proxy::Side;
 use symheap_proxy::ring::{Entry, Rings};
+use symheap_runtime::{Change, KernelWait, Pe, Platform, Transport};
 
 use crate::directory::{Directory, extent};
 use crate::handles::{TEAM_SHARED, TEAM_WORLD};
@@ -29,8 +29,9 @@ use crate::state::*;
 use crate::tables::{Tables, updating};
 use crate::{fault, waits};
 
-const _: () =
-    assert!(TEAM_COUNT == symheap_runtime::MAX_TEAMS && AREA_BYTES == symheap_memory::KERNEL_AREA_BYTES);
+const _: () = assert!(
+    TEAM_COUNT == symheap_runtime::MAX_TEAMS && AREA_BYTES == symheap_memory::KERNEL_AREA_BYTES
+);
 
 pub struct Kernels {
     runtime: Arc<dyn Runtime>,
@@ -101,7 +102,10 @@ impl Kernels {
         let transport = &pe.transport;
         let side = if inbox.is_some() { Side::Gpu } else { Side::Host };
         let mut bases = [0; SPACE_COUNT];
-        bases.iter_mut().zip(views(transport, side)).for_each(|(base, view)| *base = view.base as u64);
+        bases
+            .iter_mut()
+            .zip(views(transport, side))
+            .for_each(|(base, view)| *base = view.base as u64);
         let rings = HostBox::<Rings>::zeroed(&runtime)?;
         let records = HostBox::<WatchdogRecords>::zeroed(&runtime)?;
         let tables = Tables::allocate(&runtime, side, transport.npes() as usize)?;
@@ -135,7 +139,8 @@ impl Kernels {
             polls: Mutex::default(),
         });
 
-        let has_atomics = transport.spaces().gpu_memory().is_some_and(|gpu| gpu.has_neighbour_atomics());
+        let has_atomics =
+            transport.spaces().gpu_memory().is_some_and(|gpu| gpu.has_neighbour_atomics());
         for (index, view) in kernels.library_spaces(transport) {
             kernels.describe(transport, index, view, has_atomics)?;
         }
@@ -158,13 +163,24 @@ impl Kernels {
     }
 
     /// The library's own spaces and the teams' areas, with their indices in the table.
-    fn library_spaces<'a>(&self, transport: &'a Transport) -> impl Iterator<Item = (usize, SpaceView<'a>)> {
-        views(transport, self.side).enumerate().chain([(SPACE_COUNT, transport.spaces().kernel_areas(self.side))])
+    fn library_spaces<'a>(
+        &self,
+        transport: &'a Transport,
+    ) -> impl Iterator<Item = (usize, SpaceView<'a>)> {
+        views(transport, self.side)
+            .enumerate()
+            .chain([(SPACE_COUNT, transport.spaces().kernel_areas(self.side))])
     }
 
     /// Writes a space's entry, while no kernel uses what changes in it. For a space on a GPU,
     /// `link_atomics` says whether atomics on the neighbours' copies work.
-    fn describe(&self, transport: &Transport, index: usize, view: SpaceView, link_atomics: bool) -> Result<()> {
+    fn describe(
+        &self,
+        transport: &Transport,
+        index: usize,
+        view: SpaceView,
+        link_atomics: bool,
+    ) -> Result<()> {
         let host_memory = self.runtime.host_memory();
         let is_reachable = view.side == self.side || host_memory != HostMemory::Unreachable;
         let distance = |copy: &usize| {
@@ -176,7 +192,12 @@ impl Kernels {
         };
         let (base, size) = (view.base as u64, size_word(transport, view.size));
         let space = Space { base, size, id: view.id, own_atomics, neighbour_atomics, padding: 0 };
-        self.tables.set_space(transport, index, space, &Vec::from_iter(view.copies.iter().map(distance)))
+        self.tables.set_space(
+            transport,
+            index,
+            space,
+            &Vec::from_iter(view.copies.iter().map(distance)),
+        )
     }
 
     /// Follows the growth of the library's spaces. Each size is written only after its pages have
@@ -203,14 +224,23 @@ impl Kernels {
         // Relaxed: the PE makes one update at a time.
         if transport.is_counting() && !self.is_counting.swap(true, Relaxed) {
             for (index, space) in &self.created.lock().0 {
-                self.tables.set_space_size(transport, *index, size_word(transport, space.view().size))?;
+                self.tables.set_space_size(
+                    transport,
+                    *index,
+                    size_word(transport, space.view().size),
+                )?;
             }
         }
         Ok(())
     }
 
     /// Writes the `UNPINNED` and `OWN_ONLY` entries of a library's space that is not all pinned.
-    fn describe_unpinned(&self, transport: &Transport, index: usize, view: SpaceView) -> Result<()> {
+    fn describe_unpinned(
+        &self,
+        transport: &Transport,
+        index: usize,
+        view: SpaceView,
+    ) -> Result<()> {
         let mut copies = vec![0; view.copies.len()];
         self.describe(transport, UNPINNED + index, SpaceView { copies: &copies, ..view }, false)?;
         copies[transport.me() as usize] = view.base;
@@ -239,12 +269,18 @@ impl Kernels {
 
     /// Pins as much as the driver allows, and leaves the rest to the ring route. The teams' areas
     /// have no such route, so it is an error if they cannot be pinned.
-    fn pin_library_space(&self, transport: &Transport, index: usize, view: SpaceView) -> Result<Reach> {
+    fn pin_library_space(
+        &self,
+        transport: &Transport,
+        index: usize,
+        view: SpaceView,
+    ) -> Result<Reach> {
         let mut pinned = self.pinned.lock();
         if index < SPACE_COUNT && self.must_pin(view) {
             return Ok(pinned.reach(view, self.register(transport)));
         }
-        self.to_pin(view).try_for_each(|copy| pinned.cover(copy, view.size, self.register(transport)))?;
+        self.to_pin(view)
+            .try_for_each(|copy| pinned.cover(copy, view.size, self.register(transport)))?;
         Ok(Reach { everywhere: view.size, own: Vec::new() })
     }
 
@@ -271,7 +307,13 @@ impl Kernels {
 
     /// Adds or removes a created space. Kernels may be running, and using other spaces. They do not
     /// use this one until the program has it, nor once the program destroys it.
-    fn set_created(&self, transport: &Transport, space: &Arc<symheap_memory::Space>, is_live: bool, link_atomics: bool) -> Result<()> {
+    fn set_created(
+        &self,
+        transport: &Transport,
+        space: &Arc<symheap_memory::Space>,
+        is_live: bool,
+        link_atomics: bool,
+    ) -> Result<()> {
         let view = space.view();
         if !is_visible(self.side, view) {
             return Ok(());
@@ -322,16 +364,18 @@ impl Platform for Kernels {
     fn update(&self, transport: &Transport, change: &Change) -> Result<()> {
         match change {
             Change::Spaces => self.set_spaces(transport),
-            Change::SpaceCreated { space, has_neighbour_atomics } => self.set_created(transport, space, true, *has_neighbour_atomics),
+            Change::SpaceCreated { space, has_neighbour_atomics } => {
+                self.set_created(transport, space, true, *has_neighbour_atomics)
+            }
             Change::SpaceDestroyed(space) => self.set_created(transport, space, false, false),
             Change::Team(handle, Some(team)) => {
-self.teams.lock().insert(*handle, team.clone());
-self.tables.set_team(transport, *handle, team)
-}
+                self.teams.lock().insert(*handle, team.clone());
+                self.tables.set_team(transport, *handle, team)
+            }
             Change::Team(handle, None) => {
-self.teams.lock().remove(handle);
-self.tables.remove_team(transport, *handle)
-}
+                self.teams.lock().remove(handle);
+                self.tables.remove_team(transport, *handle)
+            }
             Change::Context(handle, view) => self.tables.set_context(transport, *handle, *view),
         }
     }
@@ -353,7 +397,11 @@ self.tables.remove_team(transport, *handle)
         if waits.is_empty() {
             waits = in_groups;
         }
-        waits.extend(self.polls.lock().awaited(&self.records.polls, self.rings.changes(), transport.me()));
+        waits.extend(self.polls.lock().awaited(
+            &self.records.polls,
+            self.rings.changes(),
+            transport.me(),
+        ));
         waits
     }
 

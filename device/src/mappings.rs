@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::RwLock;
 
-use symheap_job::settings::{Settings};
+use symheap_job::settings::Settings;
 use symheap_proxy::gpu::CpuMapping;
 
 /// The key is a range's start on the GPU. The value is its end there, and its start for the CPU.
@@ -39,7 +39,8 @@ impl Drop for Registration {
 pub fn find(address: usize, len: usize) -> Option<CpuMapping> {
     let mappings = MAPPINGS.read().expect(UNPOISONED);
     let (&start, &(end, for_cpu)) = mappings.range(..=address).next_back()?;
-    let start = NonNull::new((for_cpu + (address - start)) as *mut u8).filter(|_| address + len <= end)?;
+    let start =
+        NonNull::new((for_cpu + (address - start)) as *mut u8).filter(|_| address + len <= end)?;
     // SAFETY: a registered mapping goes only with its GPU memory, which no job then uses.
     Some(unsafe { CpuMapping::new(start, len) })
 }

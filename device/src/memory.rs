@@ -10,11 +10,11 @@ use std::ptr::NonNull;
 use std::slice;
 use std::sync::Arc;
 
-use symheap_runtime::{Call, read_local, write_local};
-use symheap_base::{Result};
-use symheap_proxy::{Side, Dest};
+use symheap_base::Result;
 use symheap_proxy::gpu::Inbox;
 use symheap_proxy::ring::Rings;
+use symheap_proxy::{Dest, Side};
+use symheap_runtime::{Call, read_local, write_local};
 
 use crate::region::Region;
 use crate::runtime::Runtime;

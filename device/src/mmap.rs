@@ -5,10 +5,10 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr::{self, NonNull};
 
-use symheap_base::{Error, Result};
 use libc::{MAP_ANONYMOUS, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE, c_int};
 use nix::unistd::{SysconfVar, sysconf};
 use parking_lot::Mutex;
+use symheap_base::{Error, Result};
 
 pub fn page_size() -> usize {
     sysconf(SysconfVar::PAGE_SIZE).ok().flatten().expect("Linux has a page size") as usize

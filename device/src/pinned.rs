@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-
 use symheap_memory::{STATICS, SpaceView};
 
 use crate::state::{PIECE_COUNT, SPACE_COUNT};

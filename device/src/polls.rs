@@ -10,9 +10,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::fence;
 use std::time::{Duration, Instant};
 
-
-use symheap_runtime::{KernelWait};
 use symheap_base::{Need, Polled, Word};
+use symheap_runtime::KernelWait;
 
 use crate::names;
 use crate::state::{POLL_COUNT, Poll, PollLog};

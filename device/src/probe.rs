@@ -3,10 +3,10 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
-use symheap_runtime::{Pe};
-use symheap_base::{Result};
+use symheap_base::Result;
 use symheap_proxy::descriptor::{Descriptor, Op};
 use symheap_proxy::ring::{Entry, Local, publish};
+use symheap_runtime::Pe;
 
 pub use crate::inventory::Inventory;
 use crate::system::attach_host_threads;

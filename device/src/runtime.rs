@@ -5,8 +5,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::ptr::NonNull;
 
-
-use symheap_base::{Result};
+use symheap_base::Result;
 
 use crate::region::Region;
 use crate::state::State;

@@ -13,13 +13,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use symheap_base::{Error};
 use once_cell::sync::OnceCell;
+use symheap_base::Error;
 use symheap_proxy::gpu::{
-    CpuMapping, Device, INBOX_ORDERS, Inbox, InboxOrder, OrderKind, Published, Resources, STAGING_BYTES,
+    CpuMapping, Device, INBOX_ORDERS, Inbox, InboxOrder, OrderKind, Published, Resources,
+    STAGING_BYTES,
 };
-use symheap_proxy::{Dest, Side, spawn_without_signals};
 use symheap_proxy::sync::Mutex;
+use symheap_proxy::{Dest, Side, spawn_without_signals};
 
 use crate::mappings;
 use crate::memory::{DeviceArray, HostBox};
@@ -127,7 +128,8 @@ pub fn open<B: Runtime + ServiceBackend>(
     let (staging, inbox) = (shared.staging.pointer().as_ptr().cast(), shared.inbox.pointer());
     let device = Arc::new(Launcher::start(Arc::new(shared)).map_err(Error::Device)?);
     // SAFETY: the staging buffer and the inbox are new and zeroed, and the device owns them.
-    let resources = unsafe { Resources::new(device, Dest::new(staging, STAGING_BYTES, Side::Host), inbox) };
+    let resources =
+        unsafe { Resources::new(device, Dest::new(staging, STAGING_BYTES, Side::Host), inbox) };
     Ok((resources, access))
 }
 

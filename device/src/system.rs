@@ -7,9 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-
-use symheap_runtime::{Pe};
-use symheap_base::{Result};
+use symheap_base::Result;
+use symheap_runtime::Pe;
 
 use crate::kernels::{Kernels, second_device};
 use crate::mmap::Pages;

@@ -4,10 +4,9 @@
 use std::mem::offset_of;
 use std::sync::Arc;
 
-
+use symheap_base::Result;
+use symheap_proxy::Side;
 use symheap_runtime::{Call, ContextView, Transport};
-use symheap_base::{Result};
-use symheap_proxy::{Side};
 
 use crate::memory::{DeviceArray, Words};
 use crate::runtime::Runtime;
@@ -67,14 +66,25 @@ impl Tables {
     }
 
     /// Writes a space's distances, one for each PE, and then its entry.
-    pub fn set_space(&self, transport: &Transport, index: usize, space: Space, distances: &[u64]) -> Result<()> {
+    pub fn set_space(
+        &self,
+        transport: &Transport,
+        index: usize,
+        space: Space,
+        distances: &[u64],
+    ) -> Result<()> {
         self.write(transport, &self.distances, index * distances.len(), distances)?;
         self.write(transport, &self.space_entries(), index, &[space])
     }
 
     /// Writes `Space::size` alone, which is safe while kernels use the space.
     pub fn set_space_size(&self, transport: &Transport, index: usize, size: u64) -> Result<()> {
-        self.write(transport, &self.space_entries().field(index, offset_of!(Space, size), 1), 0, &[size])
+        self.write(
+            transport,
+            &self.space_entries().field(index, offset_of!(Space, size), 1),
+            0,
+            &[size],
+        )
     }
 
     /// `ends` has the start and the end of each piece.
@@ -84,7 +94,12 @@ impl Tables {
     }
 
     pub fn set_partial(&self, transport: &Transport) -> Result<()> {
-        self.write(transport, &self.spaces.field(0, offset_of!(SpaceTable, is_partial), 1), 0, &[1u64])
+        self.write(
+            transport,
+            &self.spaces.field(0, offset_of!(SpaceTable, is_partial), 1),
+            0,
+            &[1u64],
+        )
     }
 
     pub fn set_extent(&self, transport: &Transport, index: usize, extent: u64) -> Result<()> {
@@ -92,13 +107,23 @@ impl Tables {
         self.write(transport, &extents, index, &[extent])
     }
 
-    pub fn set_directory(&self, transport: &Transport, first_slot: usize, words: &[u64]) -> Result<()> {
+    pub fn set_directory(
+        &self,
+        transport: &Transport,
+        first_slot: usize,
+        words: &[u64],
+    ) -> Result<()> {
         let directory = self.spaces.field(0, offset_of!(SpaceTable, directory), DIRECTORY_SLOTS);
         self.write(transport, &directory, first_slot, words)
     }
 
     /// Writes a team's members, and then its entry.
-    pub fn set_team(&self, transport: &Transport, handle: usize, team: &symheap_runtime::Team) -> Result<()> {
+    pub fn set_team(
+        &self,
+        transport: &Transport,
+        handle: usize,
+        team: &symheap_runtime::Team,
+    ) -> Result<()> {
         let index = team_index(handle);
         let row = index * transport.npes() as usize;
         let as_word = |(pe, area): (u32, u16)| bytemuck::cast::<_, u64>([pe, area.into()]);
@@ -127,7 +152,12 @@ impl Tables {
     }
 
     /// Writes a context's entry, or with `None` withdraws it.
-    pub fn set_context(&self, transport: &Transport, handle: usize, view: Option<ContextView>) -> Result<()> {
+    pub fn set_context(
+        &self,
+        transport: &Transport,
+        handle: usize,
+        view: Option<ContextView>,
+    ) -> Result<()> {
         let context = view.map_or(Context { handle: 0, team: 0, ring: 0 }, |view| Context {
             handle: handle as u64,
             team: view.team as u32,
@@ -140,7 +170,9 @@ impl Tables {
     pub fn direct_operations(&self, transport: &Transport) -> u64 {
         let counter = self.counters.field::<u64>(0, offset_of!(KernelCounters, direct), 1);
         match self.side {
-            Side::Gpu => counter.read_by_job(Call { transport, routine: c"shmemx_stats".into() }, 0),
+            Side::Gpu => {
+                counter.read_by_job(Call { transport, routine: c"shmemx_stats".into() }, 0)
+            }
             // A device that fails here has failed for good, and `Runtime::drain` reports it.
             Side::Host => counter.read(0).unwrap_or(0),
         }

@@ -8,9 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::fence;
 
-
-use symheap_runtime::{KernelWait, Team};
 use symheap_base::{Need, Word};
+use symheap_runtime::{KernelWait, Team};
 
 use crate::names;
 use crate::state::Wait;

@@ -4,7 +4,9 @@ use std::ffi::c_int;
 
 use num_complex::Complex;
 use symheap_base::{Result, Routine, SmallResult};
-use symheap_runtime::collective::{self, ActiveSet, Class, Combine, Group, Operation, Prefix, Reduction};
+use symheap_runtime::collective::{
+    self, ActiveSet, Class, Combine, Group, Operation, Prefix, Reduction,
+};
 use symheap_runtime::{Input, Pe, Waiter};
 
 use crate::current::with_pe;
@@ -63,7 +65,9 @@ impl Element {
         let of = match (self.combine, self.class, self.width) {
             (Some(combine), ..) => {
                 // SAFETY: it is one of the C layer's functions for `long double`.
-                return unsafe { Operation::foreign(combine, self.reduction, Class::Foreign, self.width.into()) };
+                return unsafe {
+                    Operation::foreign(combine, self.reduction, Class::Foreign, self.width.into())
+                };
             }
             (_, b'i', 1) => Operation::of::<i8>,
             (_, b'i', 2) => Operation::of::<i16>,
@@ -97,7 +101,13 @@ extern "C" fn symheap_sync(routine: Routine, members: Members, quiet_first: bool
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_broadcast(routine: Routine, members: Members, dest: usize, source: Input, root: c_int) {
+extern "C" fn symheap_broadcast(
+    routine: Routine,
+    members: Members,
+    dest: usize,
+    source: Input,
+    root: c_int,
+) {
     let to_root = members.set.is_none();
     members.run(routine, [dest, source.address()], async |_, waiter, group| {
         collective::broadcast(waiter, group, (dest, source), root, to_root).await
@@ -119,7 +129,13 @@ extern "C" fn symheap_fcollect(routine: Routine, members: Members, dest: usize, 
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_alltoall(routine: Routine, members: Members, dest: usize, source: *const u8, shape: Shape) {
+unsafe extern "C" fn symheap_alltoall(
+    routine: Routine,
+    members: Members,
+    dest: usize,
+    source: *const u8,
+    shape: Shape,
+) {
     members.run(routine, [dest, source.addr()], async |_, waiter, group| {
         let piece = shape.of_put()?;
         let (start, len) = piece.repeated(group.size())?.local_span(source)?;
@@ -129,7 +145,13 @@ unsafe extern "C" fn symheap_alltoall(routine: Routine, members: Members, dest: 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_reduce(routine: Routine, members: Members, dest: usize, source: Input, element: Element) {
+extern "C" fn symheap_reduce(
+    routine: Routine,
+    members: Members,
+    dest: usize,
+    source: Input,
+    element: Element,
+) {
     members.run(routine, [dest, source.address()], async |pe, waiter, group| {
         pe.reductions.reduce(waiter, group, (dest, source), element.operation()).await
     });
@@ -147,14 +169,27 @@ unsafe extern "C" fn symheap_device_reduce_halves(
 ) {
     let class = if is_bfloat { Class::Bfloat } else { Class::Float };
     // SAFETY: the function is the header's for that type, and the program makes `source` that long.
-    let (operation, source) = unsafe { (Operation::foreign(combine, reduction, class, 2), Input::new(source, len)) };
-    Members { team, set: None }.run(routine, [dest, source.address()], async |pe, waiter, group| {
-        pe.reductions.reduce(waiter, group, (dest, source), operation).await
-    });
+    let (operation, source) =
+        unsafe { (Operation::foreign(combine, reduction, class, 2), Input::new(source, len)) };
+    Members { team, set: None }.run(
+        routine,
+        [dest, source.address()],
+        async |pe, waiter, group| {
+            pe.reductions.reduce(waiter, group, (dest, source), operation).await
+        },
+    );
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_scan(routine: Routine, members: Members, dest: usize, source: usize, len: usize, element: Element, prefix: Prefix) {
+extern "C" fn symheap_scan(
+    routine: Routine,
+    members: Members,
+    dest: usize,
+    source: usize,
+    len: usize,
+    element: Element,
+    prefix: Prefix,
+) {
     members.run(routine, [dest, source], async |pe, waiter, group| {
         pe.reductions.scan(waiter, group, (dest, source, len), element.operation(), prefix).await
     });

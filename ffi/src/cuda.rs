@@ -4,12 +4,12 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::NonNull;
 use std::slice;
 
-use symheap_base::{Routine};
+use symheap_base::Routine;
 use symheap_device::State;
 use symheap_device::cuda::registry::{self, Locate};
 
-use crate::device::{ATTACH, attach};
 use crate::current::with_pe;
+use crate::device::{ATTACH, attach};
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_attach_cuda(abi: u32) -> NonNull<State> {

@@ -3,9 +3,9 @@
 use std::ffi::CStr;
 use std::ptr::NonNull;
 
-use symheap_base::{ThinCStr, Error, Result, Routine};
-use symheap_runtime::{Pe};
+use symheap_base::{Error, Result, Routine, ThinCStr};
 use symheap_device::{HipCalls, State, check_abi, names};
+use symheap_runtime::Pe;
 
 use crate::current::with_pe;
 

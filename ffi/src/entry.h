@@ -69,13 +69,18 @@ typedef struct {
   int32_t start;
   int32_t log_stride;
   int32_t size;
-  int64_t *sync;
+  size_t sync;
 } ActiveSet;
 
 typedef struct {
   Handle team;
   const ActiveSet *set;
 } Members;
+
+typedef struct {
+  const void *address;
+  size_t len;
+} Input;
 
 typedef struct {
   size_t width;
@@ -85,14 +90,16 @@ typedef struct {
   ptrdiff_t source_stride;
 } Shape;
 
-typedef void (*Kernel)(void*, const void*, size_t);
+typedef void (*Combine)(void*, const void*, size_t);
 
 typedef struct {
-  Kernel kernel;
+  Combine combine;
   uint8_t class_;
   uint8_t width;
   Reduction reduction;
 } Element;
+
+typedef void (*LogCallback)(int, const char*, void*);
 
 typedef struct {
   size_t address;
@@ -101,6 +108,11 @@ typedef struct {
 } Signal;
 #define Signal_SET 0
 #define Signal_ADD 1
+
+typedef struct {
+  void *address;
+  size_t len;
+} Output;
 
 typedef uint8_t Id[ID_BYTES];
 
@@ -122,7 +134,7 @@ typedef struct {
 } When;
 
 typedef struct {
-  const void *words;
+  size_t words;
   size_t count;
   const int32_t *mask;
   const void *values;
@@ -130,21 +142,23 @@ typedef struct {
   uint8_t width;
   bool is_signed;
   bool vector;
-} Watch;
+} CCondition;
 
 void symheap_sync(Routine routine, Members members, bool quiet_first);
 
-void symheap_broadcast(Routine routine, Members members, size_t dest, const void *source, size_t len, int root);
+void symheap_broadcast(Routine routine, Members members, size_t dest, Input source, int root);
 
-void symheap_collect(Routine routine, Members members, size_t dest, const void *source, size_t len);
+void symheap_collect(Routine routine, Members members, size_t dest, Input source);
 
-void symheap_fcollect(Routine routine, Members members, size_t dest, const void *source, size_t len);
+void symheap_fcollect(Routine routine, Members members, size_t dest, Input source);
 
 void symheap_alltoall(Routine routine, Members members, size_t dest, const void *source, Shape shape);
 
-void symheap_reduce(Routine routine, Members members, size_t dest, const void *source, size_t len, Element element);
+void symheap_reduce(Routine routine, Members members, size_t dest, Input source, Element element);
 
 void symheap_scan(Routine routine, Members members, size_t dest, size_t source, size_t len, Element element, Prefix prefix);
+
+void symheap_set_log_callback(LogCallback callback, void *context);
 
 void *symheap_allocate(Routine routine, size_t caller, size_t count, size_t size, size_t alignment, bool zeroed);
 
@@ -158,29 +172,29 @@ bool symheap_is_symmetric(Routine routine, const void *address, uint32_t target)
 
 void *symheap_pointer(Routine routine, Handle team, const void *address, int rank);
 
-void symheap_put_signal(Routine routine, Handle context, size_t dest, const void *source, size_t len, int pe, Signal signal, Mode mode);
+void symheap_put_signal(Routine routine, Handle context, size_t dest, Input source, int pe, Signal signal, Mode mode);
 
 void symheap_put_strided(Routine routine, Handle context, size_t dest, const void *source, Shape shape, int pe);
 
 void symheap_get_strided(Routine routine, Handle context, void *dest, size_t source, Shape shape, int pe);
 
-void symheap_atomic(Routine routine, Handle context, size_t word, uint64_t operand, void *old, int pe, uint64_t comparand, size_t width, Amo amo, Mode mode);
+void symheap_atomic(Routine routine, Handle context, size_t word, uint64_t operand, Output old, int pe, uint64_t comparand, Amo amo, Mode mode);
 
 void symheap_fence(Routine routine, Handle handle);
 
 void symheap_quiet(Routine routine, Handle handle);
 
-void symheap_quiet_toward(Routine routine, Handle handle, const int *pes, size_t count);
+void symheap_quiet_pes(Routine routine, Handle handle, const int *pes, size_t count);
 
 void symheap_session(Routine routine, Handle handle);
 
-void symheap_put(Routine routine, Handle context, size_t dest, const void *source, size_t len, int pe);
+void symheap_put(Routine routine, Handle context, size_t dest, Input source, int pe);
 
-void symheap_get(Routine routine, Handle context, void *dest, size_t source, size_t len, int pe);
+void symheap_get(Routine routine, Handle context, Output dest, size_t source, int pe);
 
-void symheap_put_nbi(Routine routine, Handle context, size_t dest, const void *source, size_t len, int pe);
+void symheap_put_nbi(Routine routine, Handle context, size_t dest, Input source, int pe);
 
-void symheap_get_nbi(Routine routine, Handle context, void *dest, size_t source, size_t len, int pe);
+void symheap_get_nbi(Routine routine, Handle context, Output dest, size_t source, int pe);
 
 void symheap_load(bool wraps_fork, const int32_t *stacks_lock);
 
@@ -236,23 +250,23 @@ void symheap_context_destroy(Routine routine, Handle handle);
 
 Handle symheap_context_team(Routine routine, Handle handle);
 
-void symheap_get_signal(Routine routine, void *dest, size_t source, size_t len, int pe, Signal signal);
+void symheap_get_signal(Routine routine, Output dest, size_t source, int pe, Signal signal);
 
-int symheap_put_signal_when(Routine routine, When when, size_t dest, const void *source, size_t len, int pe, Signal signal);
+int symheap_put_signal_when(Routine routine, When when, size_t dest, Input source, int pe, Signal signal);
 
-int symheap_get_signal_when(Routine routine, When when, void *dest, size_t source, size_t len, int pe, Signal signal);
+int symheap_get_signal_when(Routine routine, When when, Output dest, size_t source, int pe, Signal signal);
 
 int symheap_atomic_when(Routine routine, When when, size_t word, Amo amo, uint64_t operand, int pe);
 
 size_t symheap_cancel_when(Routine routine, When when);
 
-uint64_t symheap_wait_all(Routine routine, const Watch *watch);
+uint64_t symheap_wait_all(Routine routine, const CCondition *condition);
 
-bool symheap_test_all(Routine routine, const Watch *watch);
+bool symheap_test_all(Routine routine, const CCondition *condition);
 
-size_t symheap_find_any(Routine routine, const Watch *watch, bool wait);
+size_t symheap_find_any(Routine routine, const CCondition *condition, bool wait);
 
-size_t symheap_find_some(Routine routine, const Watch *watch, size_t *indices, bool wait);
+size_t symheap_find_some(Routine routine, const CCondition *condition, size_t *indices, bool wait);
 
 uint64_t symheap_signal_fetch(Routine routine, size_t signal);
 

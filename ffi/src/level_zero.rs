@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use symheap_base::{Routine};
+use symheap_base::Routine;
 use symheap_device::{LevelZeroQueue, State};
 
 use crate::device::attach_as;

@@ -20,7 +20,8 @@ impl Log for Callback {
     }
 
     fn log(&self, record: &Record) {
-        let text = CString::new(record.args().to_string().replace('\0', "")).expect("it has no NUL");
+        let text =
+            CString::new(record.args().to_string().replace('\0', "")).expect("it has no NUL");
         (self.function)(record.level() as c_int, text.as_ptr(), self.context as *mut c_void);
     }
 

@@ -3,15 +3,14 @@
 use std::ffi::{c_int, c_long};
 use std::ptr::{NonNull, null_mut};
 
-
 use symheap_base::{Error, Result, Routine, Site};
-use symheap_runtime::{Pe};
-use symheap_proxy::{Side};
 use symheap_process as process;
+use symheap_proxy::Side;
+use symheap_runtime::Pe;
 
-use crate::handles::{Handle, INVALID};
 use crate::current::{current, with_pe};
-use crate::{teams};
+use crate::handles::{Handle, INVALID};
+use crate::teams;
 
 /// `SHMEMX_MALLOC_DEVICE`, and the specification's own hints, which change nothing.
 const ON_DEVICE: c_long = 1 << 16;
@@ -44,7 +43,13 @@ extern "C" fn symheap_allocate(
         bytes => or_null(
             pe,
             routine,
-            pe.heaps.allocate((pe.call(routine), Site::Code(caller)), Side::Host, bytes, alignment, zeroed),
+            pe.heaps.allocate(
+                (pe.call(routine), Site::Code(caller)),
+                Side::Host,
+                bytes,
+                alignment,
+                zeroed,
+            ),
         ),
     })
 }
@@ -75,7 +80,13 @@ pub fn allocate_for_kernels(
             return Ok(null_mut());
         }
         let block = symheap_device::kernels_heap(pe, routine).and_then(|side| {
-            pe.heaps.allocate((pe.call(routine), Site::Code(caller)), side, bytes, alignment, zeroed)
+            pe.heaps.allocate(
+                (pe.call(routine), Site::Code(caller)),
+                side,
+                bytes,
+                alignment,
+                zeroed,
+            )
         });
         or_null(pe, routine, block)
     })
@@ -94,12 +105,15 @@ pub extern "C" fn symheap_reallocate(
         // A destructor that frees after a global exit has nobody left to wait for.
         (_, 0) if process::is_exiting() => null_mut(),
         (block, 0) => {
-            // SAFETY: the specification has the caller finish with the block first.
-            with_pe(routine, |pe| unsafe { pe.heaps.free(pe.call(routine), block) }.map(|()| null_mut()))
+            with_pe(routine, |pe| {
+                // SAFETY: the specification has the caller finish with the block first.
+                unsafe { pe.heaps.free(pe.call(routine), block) }.map(|()| null_mut())
+            })
         }
         (block, _) => with_pe(routine, |pe| {
             // SAFETY: as above.
-            let moved = unsafe { pe.heaps.reallocate((pe.call(routine), Site::Code(caller)), block, size) };
+            let moved =
+                unsafe { pe.heaps.reallocate((pe.call(routine), Site::Code(caller)), block, size) };
             or_null(pe, routine, moved)
         }),
     }
@@ -113,7 +127,9 @@ extern "C" fn symheap_is_same_program(target: u32) -> bool {
 #[unsafe(no_mangle)]
 extern "C" fn symheap_is_symmetric(routine: Routine, address: *const u8, target: u32) -> bool {
     with_pe(routine, |pe| {
-        Ok(pe.transport.spaces()
+        Ok(pe
+            .transport
+            .spaces()
             .find_source(address as usize, 1)
             .and_then(|at| at.require_member(target))
             .is_ok())

@@ -2,9 +2,9 @@
 
 use std::ffi::c_void;
 
-use symheap_runtime::{Pe};
 use symheap_base::{Result, Routine};
 use symheap_device::cuda::{self, Module};
+use symheap_runtime::Pe;
 
 use crate::current::with_pe;
 
@@ -24,8 +24,11 @@ extern "C" fn symheap_device_bind_if_chosen(abi: u32, routine: Routine, again: b
         symheap_device::names::note_attach(routine);
     }
     with_pe(routine, |pe| {
-        let is_due =
-            if pe.transport.has_gpu() { again } else { pe.heaps.all_ready_for_gpu(pe.call(routine), cuda::has_context())? };
+        let is_due = if pe.transport.has_gpu() {
+            again
+        } else {
+            pe.heaps.all_ready_for_gpu(pe.call(routine), cuda::has_context())?
+        };
         if is_due { attach(pe, abi, routine) } else { Ok(()) }
     });
 }

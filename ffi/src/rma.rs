@@ -13,7 +13,12 @@ use crate::handles::Handle;
 use crate::teams::{context, live_context, unless_invalid};
 
 #[inline(always)]
-fn on_target(routine: Routine, handle: Handle, pe: c_int, operation: impl FnOnce(Target) -> Result<()>) {
+fn on_target(
+    routine: Routine,
+    handle: Handle,
+    pe: c_int,
+    operation: impl FnOnce(Target) -> Result<()>,
+) {
     with_pe(routine, |this| operation(context(this, handle)?.target(this.call(routine), pe)?));
 }
 
@@ -39,7 +44,13 @@ fn direct_or(
 macro_rules! transfers {
     ($put:ident, $get:ident, $mode:expr) => {
         #[unsafe(no_mangle)]
-        extern "C" fn $put(routine: Routine, context: Handle, dest: usize, source: Input, pe: c_int) {
+        extern "C" fn $put(
+            routine: Routine,
+            context: Handle,
+            dest: usize,
+            source: Input,
+            pe: c_int,
+        ) {
             direct_or(
                 (routine, context, pe),
                 |context, transport| context.try_put(transport, dest, source, pe),
@@ -48,7 +59,13 @@ macro_rules! transfers {
         }
 
         #[unsafe(no_mangle)]
-        extern "C" fn $get(routine: Routine, context: Handle, dest: Output, source: usize, pe: c_int) {
+        extern "C" fn $get(
+            routine: Routine,
+            context: Handle,
+            dest: Output,
+            source: usize,
+            pe: c_int,
+        ) {
             direct_or(
                 (routine, context, pe),
                 |context, transport| context.try_get(transport, dest, source, pe),
@@ -150,21 +167,31 @@ extern "C" fn symheap_atomic(
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_fence(routine: Routine, handle: Handle) {
-    unless_invalid(routine, handle, (), |pe| context(pe, handle).map(|context| context.fence(pe.call(routine))));
+    unless_invalid(routine, handle, (), |pe| {
+        context(pe, handle).map(|context| context.fence(pe.call(routine)))
+    });
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_quiet(routine: Routine, handle: Handle) {
-    unless_invalid(routine, handle, (), |pe| context(pe, handle).map(|context| context.quiet(pe.call(routine))));
+    unless_invalid(routine, handle, (), |pe| {
+        context(pe, handle).map(|context| context.quiet(pe.call(routine)))
+    });
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_quiet_pes(routine: Routine, handle: Handle, pes: *const c_int, count: usize) {
+unsafe extern "C" fn symheap_quiet_pes(
+    routine: Routine,
+    handle: Handle,
+    pes: *const c_int,
+    count: usize,
+) {
     unless_invalid(routine, handle, (), |pe| match count {
         0 => context(pe, handle).map(drop),
         _ if pes.is_null() => Err(Error::Null { what: "target_pes" }),
         // SAFETY: the specification has the caller give the array `count` entries.
-        _ => context(pe, handle)?.quiet_pes(pe.call(routine), unsafe { slice::from_raw_parts(pes, count) }),
+        _ => context(pe, handle)?
+            .quiet_pes(pe.call(routine), unsafe { slice::from_raw_parts(pes, count) }),
     });
 }
 
@@ -172,5 +199,7 @@ unsafe extern "C" fn symheap_quiet_pes(routine: Routine, handle: Handle, pes: *c
 /// whatever is still being packed.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_session(routine: Routine, handle: Handle) {
-    unless_invalid(routine, handle, (), |pe| context(pe, handle).map(|_| pe.transport.engine().flush()));
+    unless_invalid(routine, handle, (), |pe| {
+        context(pe, handle).map(|_| pe.transport.engine().flush())
+    });
 }

@@ -5,11 +5,11 @@ use std::io;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use symheap_process::{self as process, Options};
-use symheap_job::{ID_BYTES, Bootstrap};
 use symheap_base::{Error, Routine, warn};
-use symheap_runtime::{Stats};
 use symheap_device::{Api, install_vendors};
+use symheap_job::{Bootstrap, ID_BYTES};
+use symheap_process::{self as process, Options};
+use symheap_runtime::Stats;
 
 use crate::current::{current, with_pe};
 
@@ -51,7 +51,8 @@ fn init(routine: Routine, level: c_int, implicit_finalize: bool, bootstrap: Boot
     }
     let options =
         Options { statics: true, multithreaded: level == THREAD_MULTIPLE, implicit_finalize };
-    process::init(routine, options, bootstrap).unwrap_or_else(|error| process::fail(routine, error));
+    process::init(routine, options, bootstrap)
+        .unwrap_or_else(|error| process::fail(routine, error));
     THREAD_LEVEL.fetch_max(level, Relaxed).max(level)
 }
 
@@ -103,7 +104,12 @@ pub extern "C" fn symheap_init_with_all_gather(
         0 => Ok(()),
         status => Err(io::Error::other(format!("it returned {status}"))),
     };
-    init(routine, level, false, Bootstrap::AllGather { all_gather, pe: pe.into(), npes: npes.into() })
+    init(
+        routine,
+        level,
+        false,
+        Bootstrap::AllGather { all_gather, pe: pe.into(), npes: npes.into() },
+    )
 }
 
 #[unsafe(no_mangle)]

@@ -4,14 +4,14 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use symheap_runtime::{Created};
 use symheap_base::{Error, Result, Routine, Site};
-use symheap_proxy::{Side};
 use symheap_device::handles::no_such_handle;
+use symheap_proxy::Side;
+use symheap_runtime::Created;
 
+use crate::current::with_pe;
 use crate::handles::{Handle, Handles, INVALID};
 use crate::teams::{team, unless_invalid};
-use crate::current::with_pe;
 
 /// `SHMEMX_SPACE_HOST` and `SHMEMX_SPACE_DEVICE`.
 const ON_HOST: c_int = 0;
@@ -76,7 +76,9 @@ extern "C" fn symheap_space_allocate(
     with_pe(routine, |pe| {
         let space = space(handle)?;
         match (size > 0)
-            .then(|| pe.created.allocate((pe.call(routine), Site::Code(caller)), space, size, 1, false))
+            .then(|| {
+                pe.created.allocate((pe.call(routine), Site::Code(caller)), space, size, 1, false)
+            })
             .transpose()
         {
             Err(error @ (Error::SpaceFull { .. } | Error::Refused { .. })) => {

@@ -1,14 +1,14 @@
 //! What the stream headers call on the host. `symheap/stream/` declares these.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_char, c_void};
 
-use symheap_base::{ThinCStr, Need, Routine, warn};
-use symheap_process as process;
+use symheap_base::{Need, Routine, ThinCStr, warn};
 use symheap_device::{Api, attach_host_threads, attaching, check_abi, names, streams};
+use symheap_process as process;
 
+use crate::current::{current, with_pe};
 use crate::handles::Handle;
 use crate::teams::team;
-use crate::current::{current, with_pe};
 
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_name_routine(abi: u32, routine: u8) -> Routine {
@@ -18,7 +18,9 @@ extern "C" fn symheap_device_name_routine(abi: u32, routine: u8) -> Routine {
 
 /// As the above, for a call that is about to be queued. `called` is a vendor's name for it, or null.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_name_queued(abi: u32, routine: u8, called: Option<Routine>) -> Routine {
+extern "C" fn symheap_device_name_queued(abi: u32, routine: u8, called: *const c_char) -> Routine {
+    // SAFETY: the headers pass a static string, such as `__func__`.
+    let called = (!called.is_null()).then(|| unsafe { CStr::from_ptr(called) }.into());
     names::note_queued(routine, called.map_or(Api::Symheap, Api::of));
     let name = called.unwrap_or_else(|| streams::name(routine).into());
     with_pe(name, |_| check_abi(abi).map(|()| name))

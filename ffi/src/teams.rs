@@ -3,12 +3,12 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use symheap_runtime::{Change, Context, Pe, Team, Triplet};
 use symheap_base::{Error, Result, Routine};
 use symheap_device::handles::{TEAM_SHARED, TEAM_WORLD, no_such_handle, no_such_team};
+use symheap_runtime::{Change, Context, Pe, Team, Triplet};
 
-use crate::handles::{CAPACITY, Handle, Handles, INVALID};
 use crate::current::with_pe;
+use crate::handles::{CAPACITY, Handle, Handles, INVALID};
 
 const CONTEXT_DEFAULT: Handle = 1;
 
@@ -106,7 +106,10 @@ fn register(pe: &Pe, team: Team) -> Result<Handle> {
 
 /// Gives the vendors' predefined teams their handles, unless an earlier init has.
 pub fn register_vendors(pe: &Pe) -> Result<()> {
-    pe.teams.predefine_node_teams(&pe.transport)?.into_iter().try_for_each(|team| register(pe, team).map(drop))
+    pe.teams
+        .predefine_node_teams(&pe.transport)?
+        .into_iter()
+        .try_for_each(|team| register(pe, team).map(drop))
 }
 
 /// The vendors' integer handle of a team is its area, and -1 is no team.
@@ -154,7 +157,8 @@ extern "C" fn symheap_split_strided(
     *new = INVALID;
     split(routine, parent, |pe, parent| {
         *new = pe
-            .teams.split_strided(pe.call(routine), parent, Triplet { start, stride, size }, contexts)?
+            .teams
+            .split_strided(pe.call(routine), parent, Triplet { start, stride, size }, contexts)?
             .map_or(Ok(INVALID), |team| register(pe, team))?;
         Ok(())
     })
@@ -201,12 +205,16 @@ extern "C" fn symheap_team_destroy(routine: Routine, handle: Handle) {
 extern "C" fn symheap_context_create(routine: Routine, handle: Handle, is_private: bool) -> Handle {
     unless_invalid(routine, handle, INVALID, |pe| {
         let team = team(pe, handle)?.clone();
-        let Some(new) = CONTEXTS.insert(|| (pe.contexts.create(&pe.transport, team, is_private), handle)) else {
+        let Some(new) =
+            CONTEXTS.insert(|| (pe.contexts.create(&pe.transport, team, is_private), handle))
+        else {
             let limit = format!("{CAPACITY} contexts exist, which is the limit; destroy some");
-            pe.call(routine).warn(&Error::Argument(limit));
+            pe.call(routine).warn(limit);
             return Ok(INVALID);
         };
-        pe.platforms.announce(&pe.transport, Change::Context(new, Some(created(new)?.0.view()))).map(|()| new)
+        pe.platforms
+            .announce(&pe.transport, Change::Context(new, Some(created(new)?.0.view())))
+            .map(|()| new)
     })
 }
 

@@ -2,13 +2,13 @@
 
 use std::ffi::{c_int, c_void};
 
-use symheap_base::{ThinCStr, Routine};
-use symheap_process as process;
+use symheap_base::{Routine, ThinCStr};
 use symheap_device::host_call;
+use symheap_process as process;
 use symheap_runtime::collective::sync_nested_finalize;
 
-use crate::handles::Handle;
 use crate::current::with_pe;
+use crate::handles::Handle;
 use crate::{memory, setup, teams};
 
 /// Returns the thread level that is provided, or -1 if `level` is none.

@@ -78,7 +78,11 @@ extern "C" fn symheap_test_all(routine: Routine, condition: &CCondition) -> bool
 }
 
 #[unsafe(no_mangle)]
-extern "C-unwind" fn symheap_find_any(routine: Routine, condition: &CCondition, wait: bool) -> usize {
+extern "C-unwind" fn symheap_find_any(
+    routine: Routine,
+    condition: &CCondition,
+    wait: bool,
+) -> usize {
     condition.run(routine, |call, condition| Ok(condition.any(call, wait).unwrap_or(NONE)))
 }
 

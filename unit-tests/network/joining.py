@@ -119,7 +119,7 @@ def only_several_machines_need_a_secret() -> None:
 def another_user_has_a_job_of_their_own() -> None:
     here = {"MASTER_ADDR": "localhost", "TEST_PES_PER_NODE": 2, "SYMHEAP_PES_PER_NODE": 2}
     theirs = Pe(0, host=0, TEST_USER=NOBODY, **here)
-    await_socket("@symheap-meeting-", "-xl")
+    await_socket("@symheap-rendezvous-", "-xl")
     all_pass(Pe(0, host=0, **here), Pe(1, host=0, **here))
     all_pass(theirs, Pe(1, host=0, TEST_USER=NOBODY, **here))
 

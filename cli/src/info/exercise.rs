@@ -2,13 +2,13 @@
 //! PE, and verifies it.
 
 use symheap_base::{Error, Result, Routine, Site};
+use symheap_device::probe::put_through_ring;
 use symheap_job::Bootstrap;
 use symheap_process::{self as process, Options};
 use symheap_proxy::descriptor::Amo;
 use symheap_proxy::{Atomic, Side};
-use symheap_runtime::collective::barrier_all;
 use symheap_runtime::Pe;
-use symheap_device::probe::put_through_ring;
+use symheap_runtime::collective::barrier_all;
 
 use crate::args::Exercise;
 
@@ -55,7 +55,11 @@ fn work(routine: Routine, exercise: Exercise) -> Result<Option<String>> {
         _ => Side::Host,
     };
     let site = Site::Source(std::panic::Location::caller());
-    let block = pe.heaps.allocate((pe.call(routine), site), side, BLOCK_BYTES as u128 + 8, 8, true)?.addr().get();
+    let block = pe
+        .heaps
+        .allocate((pe.call(routine), site), side, BLOCK_BYTES as u128 + 8, 8, true)?
+        .addr()
+        .get();
     // The first call of `stats` turns on the counting of direct operations.
     pe.stats()?;
     let (me, npes) = (pe.transport.me(), pe.transport.npes());

@@ -8,12 +8,11 @@ mod exercise;
 mod report;
 mod text;
 
-
 use symheap_process as process;
-use symheap_base::{Error};
 
 use self::report::{Check, Report};
 use crate::args::{Exercise, Info};
+use crate::error::Error;
 use crate::stdout::print;
 
 /// The exit status is 1 if a setting is bad or a check has failed.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use symheap_job::{Launcher, network, settings};
 use serde::Serialize;
 use symheap_device::probe;
+use symheap_job::{Launcher, network, settings};
 
 /// A library or driver that was found, or the reason why it was not.
 #[derive(Serialize)]

@@ -2,8 +2,7 @@
 
 use std::fmt::Write;
 
-
-use symheap_job::network::{Device, Provider, Inventory};
+use symheap_job::network::{Device, Inventory, Provider};
 
 use super::report::{Check, Driver, Found, Outcome, Report};
 

@@ -5,13 +5,13 @@ use std::ops::Deref;
 use std::panic::Location;
 use std::ptr::NonNull;
 
-use symheap_runtime::{Created, Pe, retire};
-use symheap_proxy::{Side};
-use symheap_base::{Site, Result};
 use bytemuck::Pod;
+use symheap_base::Site;
+use symheap_proxy::Side;
+use symheap_runtime::{Created, Pe, retire};
 
 use crate::Sym;
-use crate::error::{collective};
+use crate::error::{Result, collective};
 
 /// An allocation on the symmetric heap, from [`Shmem::alloc`](crate::Shmem::alloc), or in a
 /// [`Space`](crate::Space). It is used as
@@ -66,7 +66,13 @@ impl<'a, T: Pod> Array<'a, T> {
         let bytes = (len as u128 * size_of::<T>() as u128).max(1);
         let site = Site::Source(Location::caller());
         let block = collective(c"alloc", pe.teams.world(), |routine| {
-            pe.heaps.allocate((pe.call(routine), site), Side::Host, bytes, alignment.max(align_of::<T>()), true)
+            pe.heaps.allocate(
+                (pe.call(routine), site),
+                Side::Host,
+                bytes,
+                alignment.max(align_of::<T>()),
+                true,
+            )
         })?;
         // SAFETY: the block is zeroed, aligned and that long, and stays mapped as long as the PE.
         Ok(unsafe { Self::of_block(pe, None, block, len) })

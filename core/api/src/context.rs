@@ -3,12 +3,10 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-
 use symheap_runtime::{Context as RawContext, Pe, Team};
-use symheap_base::{Result};
 
 use crate::Peer;
-use crate::error::{as_int, named};
+use crate::error::{Result, as_int, named};
 
 /// A stream of operations that is ordered and completed apart from others. Give each thread its
 /// own, from [`Team::context`](crate::Team::context); [`Shmem`](crate::Shmem) is the default one.

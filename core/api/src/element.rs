@@ -1,8 +1,8 @@
 //! The types that each kind of operation takes. Any [`Pod`] can be allocated and moved.
 
-use symheap_runtime::collective::{Operation, Reduction};
 use bytemuck::Pod;
 use num_complex::Complex;
+use symheap_runtime::collective::{Operation, Reduction};
 
 use crate::{Array, Sym};
 

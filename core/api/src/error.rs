@@ -5,9 +5,8 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use symheap_base::{Error as Cause, Routine, report};
-use symheap_runtime::{Team};
 use symheap_process as process;
-
+use symheap_runtime::Team;
 
 /// What the library's inside returns.
 pub(crate) type Outcome<T> = std::result::Result<T, Cause>;

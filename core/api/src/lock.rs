@@ -1,11 +1,9 @@
 //! Distributed locks.
 
-
 use symheap_runtime::{Lock as RawLock, Pe};
-use symheap_base::{Result};
 
 use crate::Array;
-use crate::error::{certain};
+use crate::error::{Result, certain};
 
 /// A first-come, first-served lock among all PEs and their threads, from
 /// [`Shmem::alloc_lock`](crate::Shmem::alloc_lock).

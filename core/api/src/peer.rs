@@ -1,13 +1,13 @@
 //! Operations on one PE's memory.
 
-use symheap_proxy::descriptor::{Amo};
-use symheap_proxy::{Atomic};
-use symheap_runtime::{Input, Output, Mode, Signal as RawSignal, Target};
-use symheap_base::{Routine, Result, Word};
 use bytemuck::Pod;
+use symheap_base::Routine;
+use symheap_proxy::Atomic;
+use symheap_proxy::descriptor::Amo;
+use symheap_runtime::{Input, Mode, Output, Signal as RawSignal, Target};
 
-use crate::error::{certain, check_length, named};
-use crate::{Atom, Elements, Sym};
+use crate::error::{Result, certain, check_length, named};
+use crate::{Atom, Elements, Sym, Word};
 
 /// What a put does to its signal word, once its data has arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +71,9 @@ impl Peer<'_> {
             let source = unsafe { Input::new(source, size_of_val(dest)) };
             match signal {
                 None => target.put(dest.as_ptr() as usize, source, mode),
-                Some((word, signal)) => target.put_signal(dest.as_ptr() as usize, source, signal.on(word), mode),
+                Some((word, signal)) => {
+                    target.put_signal(dest.as_ptr() as usize, source, signal.on(word), mode)
+                }
             }
         })
     }
@@ -124,25 +126,33 @@ impl Peer<'_> {
     /// Puts one value.
     #[inline]
     pub fn write<T: Pod>(&self, dest: &Sym<T>, value: T) {
-        certain(c"put", |routine| self.target(routine).put_bytes(dest.address(), bytemuck::bytes_of(&value)));
+        certain(c"put", |routine| {
+            self.target(routine).put_bytes(dest.address(), bytemuck::bytes_of(&value))
+        });
     }
 
     /// Gets one value.
     #[inline]
     pub fn read<T: Pod>(&self, source: &Sym<T>) -> T {
         let mut value = T::zeroed();
-        certain(c"get", |routine| self.target(routine).get_bytes(bytemuck::bytes_of_mut(&mut value), source.address()));
+        certain(c"get", |routine| {
+            self.target(routine).get_bytes(bytemuck::bytes_of_mut(&mut value), source.address())
+        });
         value
     }
 
     #[inline(always)]
     fn update<T: Word>(&self, word: &Sym<T>, atomic: Atomic) {
-        certain(c"atomic", |routine| self.target(routine).update(word.address(), size_of::<T>(), atomic));
+        certain(c"atomic", |routine| {
+            self.target(routine).update(word.address(), size_of::<T>(), atomic)
+        });
     }
 
     #[inline(always)]
     fn exchange<T: Word>(&self, word: &Sym<T>, atomic: Atomic) -> T {
-        T::from_word(certain(c"atomic", |routine| self.target(routine).fetch(word.address(), size_of::<T>(), atomic)))
+        T::from_word(certain(c"atomic", |routine| {
+            self.target(routine).fetch(word.address(), size_of::<T>(), atomic)
+        }))
     }
 
     /// Reads the word atomically.

@@ -2,10 +2,10 @@
 
 use std::marker::PhantomData;
 
-use symheap_runtime::{Mode};
-use symheap_base::{Result};
 use bytemuck::Pod;
+use symheap_runtime::Mode;
 
+use crate::error::Result;
 use crate::{Context, Elements, Signal, Sym};
 
 /// Starts operations that complete when [`Context::nonblocking`] returns.

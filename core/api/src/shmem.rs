@@ -3,13 +3,13 @@
 use std::ops::Deref;
 use std::slice;
 
-use symheap_runtime::{Call, Condition, Stats};
-use symheap_base::{Compare, Result};
-use symheap_process as process;
 use bytemuck::Pod;
+use symheap_base::Compare;
+use symheap_process as process;
 use symheap_runtime::collective::barrier_all;
+use symheap_runtime::{Call, Condition, Stats};
 
-use crate::error::{certain, collective};
+use crate::error::{Result, certain, collective};
 use crate::{Array, Atom, Context, Lock, Sym, Team, exit};
 
 /// This PE, and its default [`Context`]. Any thread may use it.
@@ -73,7 +73,9 @@ impl Shmem {
 
     /// Completes the default context's operations, and waits for every PE to do so.
     pub fn barrier(&self) -> Result<()> {
-        collective(c"barrier", self.owner.teams.world(), |routine| barrier_all(self.owner.call(routine), self.owner.teams.world()))
+        collective(c"barrier", self.owner.teams.world(), |routine| {
+            barrier_all(self.owner.call(routine), self.owner.teams.world())
+        })
     }
 
     fn on_condition<T: Atom, R>(
@@ -131,7 +133,9 @@ impl Shmem {
 
     /// Whether this PE's word compares so with `value` now.
     pub fn test<T: Atom>(&self, word: &Sym<T>, compare: Compare, value: T) -> bool {
-        self.on_condition(slice::from_ref(word), compare, value, |condition, call| condition.test_all(call))
+        self.on_condition(slice::from_ref(word), compare, value, |condition, call| {
+            condition.test_all(call)
+        })
     }
 
     /// This PE's operations so far, by route. Direct ones are counted from the first call on.

@@ -3,12 +3,12 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use symheap_runtime::{Created, Pe};
-use symheap_base::{Site, Result};
 use bytemuck::Pod;
+use symheap_base::Site;
+use symheap_runtime::{Created, Pe};
 
 use crate::Array;
-use crate::error::{collective};
+use crate::error::{Result, collective};
 
 /// Symmetric host memory on the members of a team, which comes and goes apart from any other; from
 /// [`Team::space`](crate::Team::space).
@@ -49,7 +49,13 @@ impl Space<'_> {
         let (site, bytes) =
             (Site::Source(Location::caller()), len.saturating_mul(size_of::<T>()).max(1));
         let block = collective(c"alloc", &self.raw.team, |routine| {
-            self.pe.created.allocate((self.pe.call(routine), site), &self.raw, bytes, align_of::<T>(), true)
+            self.pe.created.allocate(
+                (self.pe.call(routine), site),
+                &self.raw,
+                bytes,
+                align_of::<T>(),
+                true,
+            )
         })?;
         // SAFETY: the block is zeroed, aligned and that long, and is mapped until `destroy`.
         Ok(unsafe { Array::of_block(self.pe, Some(&self.raw), block, len) })

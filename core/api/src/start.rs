@@ -3,12 +3,10 @@
 use std::ffi::CStr;
 use std::{fmt, io};
 
-
+use symheap_job::{Bootstrap, ID_BYTES};
 use symheap_process::{self as process, Options};
-use symheap_job::{ID_BYTES, Bootstrap};
-use symheap_base::{Result};
 
-use crate::error::{as_int, named};
+use crate::error::{Result, as_int, named};
 use crate::{Context, Shmem, exit};
 
 fn start(name: &'static CStr, bootstrap: Bootstrap) -> Result<Shmem> {

@@ -4,16 +4,17 @@ use std::any::type_name;
 use std::ffi::CStr;
 use std::sync::Arc;
 
-use symheap_runtime::{Waiter, Input, Pe, Strided, Team as RawTeam, Triplet};
-use symheap_base::{Error as Cause, SmallResult, Result};
-use symheap_runtime::collective::{Group, Operation, Prefix, Reduction, alltoall, broadcast, collect, fcollect};
-use symheap_proxy::{Side};
-use symheap_memory::{Space};
 use bytemuck::Pod;
+use symheap_base::{Error as Cause, SmallResult};
+use symheap_proxy::Side;
+use symheap_runtime::collective::{
+    Group, Operation, Prefix, Reduction, alltoall, broadcast, collect, fcollect,
+};
+use symheap_runtime::{Input, Pe, Strided, Team as RawTeam, Triplet, Waiter};
 
 use crate::element::sealed::Contiguous;
-use crate::error::{Outcome, as_int, check_length, collective, named};
-use crate::{Context, Elements, Numeric, Sym};
+use crate::error::{Outcome, Result, as_int, check_length, collective, named};
+use crate::{Context, Elements, Numeric, Space, Sym};
 
 /// A set of PEs, numbered from 0, that runs collectives. Every member must make the same
 /// collective calls on a team, in the same order.
@@ -149,7 +150,8 @@ impl<'a> Team<'a> {
         collective(name, &self.raw, |routine| {
             Ok(self
                 .pe
-                .call(routine).block_on(async |waiter| body(waiter, self.raw.as_ref().into()).await)?)
+                .call(routine)
+                .block_on(async |waiter| body(waiter, self.raw.as_ref().into()).await)?)
         })
     }
 
@@ -178,7 +180,8 @@ impl<'a> Team<'a> {
         let (source, count) = source.raw();
         named(c"collect", |_| check_apart(dest, (source, count), false))?;
         let bytes = self.run(c"collect", async |waiter, group| {
-            collect(waiter, group, (address(dest), size_of_val(dest)), input::<T>((source, count))).await
+            collect(waiter, group, (address(dest), size_of_val(dest)), input::<T>((source, count)))
+                .await
         });
         Ok(bytes? / size_of::<T>())
     }
@@ -241,7 +244,10 @@ impl<'a> Team<'a> {
             check_length(dest.len(), source.len())?;
             check_apart(dest, source.raw(), true)?;
             let arrays = (address(dest), address(source), size_of_val(source));
-            self.pe.reductions.scan(waiter, group, arrays, operation::<T>(Reduction::Sum)?, prefix).await
+            self.pe
+                .reductions
+                .scan(waiter, group, arrays, operation::<T>(Reduction::Sum)?, prefix)
+                .await
         })
     }
 

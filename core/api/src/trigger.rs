@@ -68,7 +68,11 @@ impl<'a> Peer<'a> {
         signal: Signal,
     ) -> Result<()> {
         named(c"get_signal", |routine| {
-self.target(routine).get_signal(output(dest, source)?, source.as_ptr() as usize, signal.on(word))
+            self.target(routine).get_signal(
+                output(dest, source)?,
+                source.as_ptr() as usize,
+                signal.on(word),
+            )
         })
     }
 
@@ -89,7 +93,12 @@ impl Triggered<'_> {
         signal: Signal,
     ) -> Result<()> {
         named(c"put_signal_when", |routine| {
-self.when.put_signal(self.peer.target(routine), dest.as_ptr() as usize, input(dest, source)?, signal.on(word))
+            self.when.put_signal(
+                self.peer.target(routine),
+                dest.as_ptr() as usize,
+                input(dest, source)?,
+                signal.on(word),
+            )
         })
     }
 
@@ -102,7 +111,12 @@ self.when.put_signal(self.peer.target(routine), dest.as_ptr() as usize, input(de
         signal: Signal,
     ) -> Result<()> {
         named(c"get_signal_when", |routine| {
-self.when.get_signal(self.peer.target(routine), output(dest, source)?, source.as_ptr() as usize, signal.on(word))
+            self.when.get_signal(
+                self.peer.target(routine),
+                output(dest, source)?,
+                source.as_ptr() as usize,
+                signal.on(word),
+            )
         })
     }
 

@@ -17,7 +17,6 @@ use crate::registered;
 use crate::runs::{for_each_run, protect};
 use crate::untouched::Untouched;
 
-
 const SHARED: c_int = libc::MAP_SHARED | libc::MAP_FIXED | libc::MAP_NORESERVE;
 
 /// It is among the static data if the library is part of the executable.

@@ -62,13 +62,7 @@ impl Context {
     /// tries this first spends no registers or stack on the other routes, or on reports. After
     /// `false` nothing has been done and nothing is known: go on to [`Context::target`].
     #[inline(always)]
-    fn try_direct(
-        &self,
-        transport: &Transport,
-        address: usize,
-        action: Action,
-        pe: i32,
-    ) -> bool {
+    fn try_direct(&self, transport: &Transport, address: usize, action: Action, pe: i32) -> bool {
         // With no slow path there is no GPU, so the local side is on the host too.
         let target = transport.spaces().map_quickly(address, action.len(), pe as u32);
         target.is_some_and(|target| {
@@ -92,10 +86,19 @@ impl Context {
 
     /// An atomic by `try_direct`, with the arguments of [`Target::atomic`].
     #[inline(always)]
-    pub fn try_atomic(&self, transport: &Transport, word: usize, atomic: Atomic, old: Output, pe: i32) -> bool {
+    pub fn try_atomic(
+        &self,
+        transport: &Transport,
+        word: usize,
+        atomic: Atomic,
+        old: Output,
+        pe: i32,
+    ) -> bool {
         match old.on(Side::Host) {
             Some(old) => self.try_direct(transport, word, Action::FetchAtomic { atomic, old }, pe),
-            None => self.try_direct(transport, word, Action::Atomic { atomic, width: old.len() }, pe),
+            None => {
+                self.try_direct(transport, word, Action::Atomic { atomic, width: old.len() }, pe)
+            }
         }
     }
 

@@ -159,7 +159,8 @@ impl<'a> Target<'a> {
     #[inline(always)]
     pub fn atomic(self, word: usize, atomic: Atomic, old: Output, mode: Mode) -> Result<()> {
         let is_blocking = mode == Mode::Blocking;
-        let side = if is_blocking { Side::Host } else { self.call.transport.side_of(old.address()) };
+        let side =
+            if is_blocking { Side::Host } else { self.call.transport.side_of(old.address()) };
         let Some(old) = old.on(side) else { return self.update(word, old.len(), atomic) };
         let word = self.reach(self.call.spaces().find_words(word, old.len(), 1)?)?;
         match side {

@@ -100,7 +100,9 @@ impl Strided {
             let (start, len) = self.symmetric_span(dest)?;
             let dest = target.call.spaces().find(start, len)?;
             let source = source.check(target.call.transport, LOCAL_ARRAY)?;
-            self.perform(target, target.reach(dest)?, |offset, len| Action::Put(source.slice(offset, len)));
+            self.perform(target, target.reach(dest)?, |offset, len| {
+                Action::Put(source.slice(offset, len))
+            });
         }
         Ok(())
     }
@@ -111,7 +113,9 @@ impl Strided {
             let (start, len) = self.symmetric_span(source)?;
             let source = target.call.spaces().find_source(start, len)?;
             let dest = dest.check(target.call.transport, LOCAL_ARRAY)?;
-            self.perform(target, target.reach(source)?, |offset, len| Action::Get(dest.slice(offset, len)));
+            self.perform(target, target.reach(source)?, |offset, len| {
+                Action::Get(dest.slice(offset, len))
+            });
         }
         Ok(())
     }

@@ -7,9 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
 
-
-use symheap_job::settings::{Settings};
 use symheap_base::{Error, Result};
+use symheap_job::settings::Settings;
 
 use super::driver::{Context, Function, Global, Module, Resources};
 

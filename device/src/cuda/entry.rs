@@ -3,9 +3,8 @@
 
 use std::ffi::{CStr, c_void};
 
-
 use symheap_base::{Error, Result, Routine};
-use symheap_runtime::{Pe};
+use symheap_runtime::Pe;
 
 use super::backend::Cuda;
 use super::driver::{self, Context, Device, Module};
@@ -26,7 +25,8 @@ fn state(pe: &Pe) -> &State {
 
 /// The first call is collective. A later one gives the state to the modules loaded since.
 pub fn attach(pe: &Pe, routine: Routine) -> Result<()> {
-    let context = || Context::current_or_nth(pe.transport.layout().index_on_machine(pe.transport.me()));
+    let context =
+        || Context::current_or_nth(pe.transport.layout().index_on_machine(pe.transport.me()));
     match attached(pe) {
         None if !pe.transport.has_gpu() => gpu::attach(pe, routine, || Cuda::open(context()?)),
         Some(cuda) if cuda.context.is_current_or_none()? => {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use symheap_runtime::{Pe};
+use cudarc::driver::sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED as INVALIDATED;
 use symheap_base::{Result, warn};
 use symheap_process as process;
-use cudarc::driver::sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED as INVALIDATED;
+use symheap_runtime::Pe;
 
 use super::backend::Cuda;
 use super::driver::{Context, Device};

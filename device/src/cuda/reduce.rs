@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-
-use symheap_base::{Result};
+use symheap_base::Result;
 
 use super::backend::Cuda;
 use super::driver::Stream;

@@ -6,8 +6,8 @@
 use std::ffi::c_int;
 use std::ptr;
 
-use symheap_base::{Error, Result};
 use parking_lot::Mutex;
+use symheap_base::{Error, Result};
 
 use super::driver::{Context, Version};
 use crate::abi::check_abi;

@@ -3,13 +3,13 @@
 use std::ffi::CStr;
 use std::slice;
 
-use symheap_base::{Result};
 use cudarc::driver::sys::CUdevice_attribute::{
     CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS as FLUSH_OPTIONS,
     CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING as WRITES_ORDERING,
 };
 use cudarc::driver::sys::CUflushGPUDirectRDMAWritesOptions::CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST as HOST_CAN_FLUSH;
 use cudarc::driver::sys::CUflushGPUDirectRDMAWritesScope::CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER as TO_OWNER;
+use symheap_base::Result;
 
 use super::driver::{Context, Device, Resources, Stream};
 use super::embedded::Modules;

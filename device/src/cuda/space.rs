@@ -6,8 +6,6 @@ use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use symheap_base::{Error, Result};
-use symheap_memory::{Share, Slab};
 use cudarc::driver::sys::CUdevice_attribute::{
     CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED as RDMA,
     CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED as RDMA_FLAG,
@@ -15,6 +13,8 @@ use cudarc::driver::sys::CUdevice_attribute::{
 };
 use cudarc::driver::sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY;
 use parking_lot::Mutex;
+use symheap_base::{Error, Result};
+use symheap_memory::{Share, Slab};
 
 use super::driver::{Context, Device, Failure, PhysicalMemory, Reservation, Stream};
 use super::gdrcopy::Mapping;

@@ -4,9 +4,9 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use symheap_base::{Result};
-use symheap_memory::{Slab};
 use parking_lot::Mutex;
+use symheap_base::Result;
+use symheap_memory::Slab;
 use symheap_proxy::gpu::CpuMapping;
 
 use super::driver::{Context, Stream};

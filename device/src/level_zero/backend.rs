@@ -5,14 +5,14 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use symheap_base::{Error, Result};
-use symheap_runtime::{Pe};
 use parking_lot::Mutex;
+use symheap_base::{Error, Result};
 use symheap_level_zero_sys::{
     ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT as CONCURRENT,
     ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC as CONCURRENT_ATOMIC,
     ZE_MEMORY_ACCESS_CAP_FLAG_RW as READ_WRITE,
 };
+use symheap_runtime::Pe;
 
 use super::driver::{self, Copier, Gpu, Memory};
 use super::queue::LevelZeroQueue;

@@ -2,9 +2,8 @@
 
 use std::ptr::NonNull;
 
-
 use symheap_base::{Error, Result, Routine};
-use symheap_runtime::{Pe};
+use symheap_runtime::Pe;
 
 use super::backend::LevelZero;
 use super::queue::LevelZeroQueue;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-
 use symheap_base::{Error, Result};
 
 use super::backend::LevelZero;

@@ -1,7 +1,6 @@
 //! A node's copies of one space in GPU memory: the heap, or a created space. Each copy is one
 //! allocation, which its PE makes whole and its neighbours open through an IPC handle.
 
-
 use symheap_base::{Error, Result};
 use symheap_memory::{Share, Slab};
 

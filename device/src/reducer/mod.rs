@@ -14,10 +14,10 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use symheap_job::settings::{Settings};
 use symheap_base::{Error, Result};
-use symheap_runtime::collective::{Fold, Folded, GpuReducer, Prefix};
+use symheap_job::settings::Settings;
 use symheap_proxy::{Dest, Side, spawn_without_signals};
+use symheap_runtime::collective::{Fold, Folded, GpuReducer, Prefix};
 
 use self::layout::*;
 pub use self::layout::{FOLD_THREADS, FoldLaunch};

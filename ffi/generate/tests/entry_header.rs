@@ -20,7 +20,11 @@ const TYPE_SOURCES: &[&str] = &[
 /// The constants that those signatures use.
 const CONSTANTS: &[&str] = &["ID_BYTES"];
 /// Types that cbindgen cannot translate, each with one of the same layout that it can.
-const SAME_LAYOUT: &[(&str, &str)] = &[("AtomicI32", "i32"), ("ThinCStr<'static>", "*const std::ffi::c_char"), ("Option<Combine>", "Combine")];
+const SAME_LAYOUT: &[(&str, &str)] = &[
+    ("AtomicI32", "i32"),
+    ("ThinCStr<'static>", "*const std::ffi::c_char"),
+    ("Option<Combine>", "Combine"),
+];
 
 const BANNER: &str = "\
 /*

@@ -20,8 +20,8 @@ mod world;
 use std::marker::PhantomData;
 
 pub use abi::LIBRARY;
-pub use memory::{backing, is_on_gpu, on_gpu};
 pub use files::file_tree;
+pub use memory::{backing, is_on_gpu, on_gpu};
 pub use profile::{Conditions, Gpus, Profile};
 pub use seeds::{Random, for_seeds, is_thorough};
 pub use users::{NOBODY, can_change_user};

@@ -92,7 +92,12 @@ impl<'a> Group<'a> {
 
     /// The first synchronization of an algorithm that reaches the other members' `arrays`. Once they
     /// agree on those, all or none find that some member lacks one, and nothing is in flight yet.
-    pub(super) async fn begin(self, waiter: &Waiter<'_>, signature: &Signature, arrays: &[Symmetric<'_>]) -> SmallResult<()> {
+    pub(super) async fn begin(
+        self,
+        waiter: &Waiter<'_>,
+        signature: &Signature,
+        arrays: &[Symmetric<'_>],
+    ) -> SmallResult<()> {
         self.sync(waiter, signature).await?;
         Ok(arrays.iter().try_for_each(|array| array.require_members(self.pes()))?)
     }

@@ -9,7 +9,8 @@
 namespace symheap {
 namespace detail {
 
-// The rings that contexts share. Blocks spread over them, so that one busy block delays few others.
+// The rings that contexts share. Blocks spread over them, so that one busy block delays few
+// others.
 constexpr static const size_t SHARED_RINGS = 8;
 
 // The rings after those, each of which belongs to one private context.
@@ -28,20 +29,21 @@ constexpr static const size_t MARKS_PER_WORD = 8;
 
 constexpr static const size_t MARK_WORDS = (MARK_COUNT / MARKS_PER_WORD);
 
-// Set beside the PE if an entry has a second half. Without one, the fields there are zeros.
+// A flag beside the PE: the entry is long, and has a second half. In a short one, the fields of
+// the second half count as zeros.
 constexpr static const uint32_t IS_LONG = 2147483648;
 
-// Every entry is long if its tag is a multiple of this, so no second half is left until its tag
-// comes round again.
+// Every entry whose tag is a multiple of this is long. So a stale second half is overwritten
+// before its tag comes round again.
 constexpr static const uint8_t LONG_LAPS = 128;
 
 // Words of payload in a slot.
 constexpr static const size_t PAYLOAD_WORDS = 4;
 
-// Bytes in a slot's bounce buffer.
+// Bytes in a slot's bounce buffer, where a kernel puts data that is too long for the payload.
 constexpr static const size_t BOUNCE_BYTES = 512;
 
-// The cells of the shared rings, which come first.
+// A cell is where the proxy delivers a kernel's get or fetch. The shared rings' cells come first.
 constexpr static const size_t SHARED_CELLS = 128;
 
 // The cells of each private ring.
@@ -59,8 +61,8 @@ constexpr static const size_t ARGUMENT_WORDS = 4;
 // The most orders in a batch.
 constexpr static const size_t INBOX_ORDERS = 512;
 
-// The most bytes of an order that a waiting thread takes at once. It leaves more to the service
-// kernel for as long as that may still come.
+// The most bytes of an order that a waiting thread takes at once. It leaves a longer order
+// to the service kernel, for as long as that kernel may still start.
 constexpr static const size_t WAITER_BYTES = 128;
 
 // Headers and library must agree on this. Raise it with any change to a layout in the generated
@@ -161,12 +163,13 @@ enum class Op : uint8_t {
   Fence = 5,
   // Wire only: asks for the key of the segment at `offset`, to use RMA on it.
   Locate = 7,
-  // Wire only: the answer to the request that `offset` numbers.
+  // Wire only: the answer to the request whose number is in `offset`.
   Reply = 8,
-  // Rings only: a kernel asks for what only the host can do. See `ring::errand`.
-  Errand = 9,
-  // Rings only: a get into a space, and then the `amo` with `payload[1]` on this PE's own word at
-  // offset `payload[2]` of the space in the low half of `payload[3]`.
+  // Rings only: a kernel asks for what only the host can do. See `ring::host_call`.
+  HostCall = 9,
+  // Rings only: a get into a space, and then a signal on this PE. The signal applies `amo` with
+  // the operand `payload[1]`, at offset `payload[2]` of the space in the low half of
+  // `payload[3]`.
   GetSignal = 10,
 };
 
@@ -188,7 +191,7 @@ enum class Local : uint8_t {
   // A put's bytes are in the slot's bounce buffer.
   Bounce = 1,
   // Either direction: space `local_index` of this PE, at offset `payload[0]`. The high
-  // half of `payload[3]` is that of the length.
+  // half of `payload[3]` holds the high 32 bits of the length.
   Space = 2,
   // A get or a fetching atomic delivers to cell `local_index`, which the kernel holds.
   Cell = 3,
@@ -197,7 +200,7 @@ enum class Local : uint8_t {
 enum class OrderKind : uint8_t {
   // Copies `len` bytes from the address `operand` to `dest`.
   Copy = 0,
-  // Stores `operand` in each unit of `dest`. For units of 16 bytes it is 0.
+  // Stores `operand` in each unit of `dest`. For units of 16 bytes, `operand` is 0.
   Fill = 1,
   // Applies `amo` to the word at `dest`, and leaves the old value in `results`.
   Atomic = 2,
@@ -326,7 +329,7 @@ enum class FoldKind : uint8_t {
   ExclusiveScan,
 };
 
-// Each word has its lap's tag in the low byte.
+// Half of a slot. Each word has its lap's tag in the low byte.
 struct Half {
   uint64_t words[4];
 };
@@ -339,17 +342,18 @@ struct Slot {
 
 // One ring. The padding gives each side's words cache lines of their own.
 struct Ring {
-  // By the proxy: tickets below this are issued in order, and their slots are free.
+  // Written by the proxy: tickets below this are issued in order, and their slots are free.
   uint64_t consumed;
-  // By the proxy: tickets below this have taken effect, and their results are delivered.
+  // Written by the proxy: tickets below this have taken effect, and their results are delivered.
   uint64_t completed;
-  // By the proxy, for the watchdog: the operations so far, less those that fetch one word.
+  // Written by the proxy, for the watchdog: the operations so far, less those that fetch one
+  // word and so may be polls.
   uint64_t changes;
   uint64_t proxy_padding[13];
-  // By kernels: 1 from before the first entry.
+  // Written by kernels: it is set to 1 before the ring's first entry.
   uint64_t in_use;
   uint64_t kernel_padding[15];
-  // By kernels: `t / MARK_COUNT + 1` once ticket `t` is published, for a host's quiet.
+  // Written by kernels: `t / MARK_COUNT + 1` once ticket `t` is published, for a host's quiet.
   uint64_t marks[MARK_WORDS];
   Slot slots[RING_SLOTS];
   uint8_t bounce[RING_SLOTS][BOUNCE_BYTES];
@@ -382,12 +386,12 @@ struct Entry {
   uint64_t payload[PAYLOAD_WORDS];
 };
 
-// What the first kernel that is given bad input says of it.
+// The report of the first kernel that is given bad input.
 struct Report {
-  // 1 once the entry is whole. Stored last, with release.
+  // 1 once the rest is written. It is stored last, with release.
   uint64_t stamp;
   Entry entry;
-  // For a mismatch: this PE's, and the other's.
+  // If members disagree in a collective: this PE's arguments, and the other member's.
   uint64_t arguments[2][ARGUMENT_WORDS];
 };
 
@@ -457,19 +461,20 @@ struct Wait {
   uint64_t count;
 };
 
-// Addresses are as the GPU sees them.
+// One copy, fill or atomic for the GPU to carry out. Addresses are as the GPU sees them.
 struct InboxOrder {
   uint64_t dest;
-  // A word of 4 bytes uses the low halves of these two.
+  // An atomic on 4 bytes uses the low halves of `operand` and `comparand`.
   uint64_t operand;
   uint64_t comparand;
-  // It starts once this many orders are done. Orders that share the number run side by side.
+  // The order starts once this many are done. Orders with the same `after` run side by side.
   uint32_t after;
   uint32_t len;
   OrderKind kind;
   // An `Amo`.
   uint8_t amo;
-  // The bytes in a unit, from 1 to 16. The addresses and `len` are multiples of it.
+  // The bytes in a unit, which is one access: 1 to 16. The addresses and `len` are multiples of
+  // it.
   uint8_t width;
   uint8_t padding[29];
 };
@@ -477,16 +482,18 @@ struct InboxOrder {
 // Order `n` and its result are at index `n % INBOX_ORDERS`. All zeros is the initial state.
 // Numbers have 32 bits and wrap round, which saves every waiting kernel registers.
 struct Inbox {
-  // By the host, with release: the orders below this are whole.
+  // Written by the host, with release: the orders below this are ready for the GPU.
   uint32_t published;
   uint32_t host_padding[31];
-  // By the GPU, with release: the orders below this have taken effect, and have their results.
+  // Written by the GPU, with release: the orders below this have taken effect, with their
+  // results.
   uint32_t applied;
-  // By the GPU: 1 if a waiting kernel finished the last batch, and 0 if the service kernel did.
+  // Written by the GPU: 1 if a waiting kernel finished the last batch, 0 if the service kernel
+  // did.
   uint32_t by_waiter;
   uint32_t gpu_padding[30];
   InboxOrder orders[INBOX_ORDERS];
-  // The words' old values.
+  // Written by the GPU: the old value of each atomic order's word.
   uint64_t results[INBOX_ORDERS];
 };
 

@@ -55,7 +55,7 @@ void send_host_call(Kind kind, uint64_t argument, bool waits, Fill fill) {
     const Queue queue{state(), shared_ring(block_index())};
     const uint64_t end = queue.enqueue(Alone{}, 1, [&](uint64_t ticket) {
         Entry entry{};
-        entry.descriptor.op = static_cast<uint8_t>(Op::Errand);
+        entry.descriptor.op = static_cast<uint8_t>(Op::HostCall);
         entry.local = static_cast<uint16_t>(Local::Bounce);
         entry.payload[0] = static_cast<uint64_t>(kind);
         entry.payload[1] = argument;

@@ -5,7 +5,6 @@ use std::ffi::c_uint;
 use std::ptr;
 use std::sync::Arc;
 
-use symheap_base::{Error, Result};
 use cudarc::driver::result;
 use cudarc::driver::sys::CUflushGPUDirectRDMAWritesScope::CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES as TO_ALL_DEVICES;
 use cudarc::driver::sys::CUflushGPUDirectRDMAWritesTarget::CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX as CURRENT_CONTEXT;
@@ -16,6 +15,7 @@ use cudarc::driver::sys::CUpointer_attribute::{
 use cudarc::driver::sys::{
     self, CUcontext, CUmemorytype, CUresult, CUstream, CUstreamCaptureMode, CUstreamCaptureStatus,
 };
+use symheap_base::{Error, Result};
 
 use super::device::{Device, Version, is_installed, load};
 use super::error::{Failure, call, named};

@@ -3,10 +3,10 @@
 use std::ffi::c_int;
 use std::fmt;
 
-use symheap_base::{Error, Result};
 use cudarc::driver::result;
 use cudarc::driver::sys::CUdevice_P2PAttribute::CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED as LINK_ATOMICS;
 use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute};
+use symheap_base::{Error, Result};
 
 use super::error::{call, named};
 use crate::inventory::text;

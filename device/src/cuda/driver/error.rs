@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use symheap_base::{Error};
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUresult;
+use symheap_base::Error;
 
 /// Makes one of the driver's raw calls, and names it in the error.
 macro_rules! call {

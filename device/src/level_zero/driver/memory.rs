@@ -4,9 +4,9 @@ use std::ffi::c_char;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::{process, ptr};
 
-use symheap_memory::{Share};
 use bytemuck::{Pod, Zeroable};
 use symheap_level_zero_sys::*;
+use symheap_memory::Share;
 
 use super::gpu::{Gpu, Uuid};
 use super::loader::{Result, ze};
