@@ -1,6 +1,6 @@
 # The host API. A job on libfabric is slow to start, so each program holds many cases.
 
-foreach(program atomics bad_input endings footprint heap ordering progress rma_sizes rma_types waits)
+foreach(program atomics bad_input endings footprint heap messages ordering progress rma_sizes rma_types waits)
   symheap_add_program(${program} PLATFORM c SOURCES ${program}.c harness.c FLAGS -g -pthread)
 endforeach()
 foreach(program counts threads)
@@ -33,6 +33,7 @@ add_passing_test(ordering.hydra PROGRAM ordering PES 4 ROUTES two LAUNCHER hydra
 
 include(endings.cmake)
 include(settings.cmake)
+include(messages.cmake)
 include(proxy_thread.cmake)
 include(bad_input.cmake)
 include(install/tests.cmake)

@@ -31,6 +31,7 @@ add_refused_setting(provider.hydra SYMHEAP_PROVIDER=pigeon ".*pigeon.*\\x3b .*tc
 add_refused_setting(node_zero SYMHEAP_PES_PER_NODE=0 ".*SYMHEAP_PES_PER_NODE.*0.*\\x3b .")
 add_refused_setting(node_word SYMHEAP_PES_PER_NODE=two ".*SYMHEAP_PES_PER_NODE.*two.*\\x3b .")
 add_refused_setting(stats SYMHEAP_STATS=perhaps ".*SYMHEAP_STATS.*perhaps.*\\x3b .")
+add_refused_setting(log SYMHEAP_LOG=loud ".*SYMHEAP_LOG.*loud.*\\x3b .*debug")
 add_refused_setting(size_word SHMEM_SYMMETRIC_SIZE=lots ".*SHMEM_SYMMETRIC_SIZE.*lots.*\\x3b .")
 add_refused_setting(size_negative SHMEM_SYMMETRIC_SIZE=-1G ".*SHMEM_SYMMETRIC_SIZE.*-1G.*\\x3b .")
 add_refused_setting(size_impossible SHMEM_SYMMETRIC_SIZE=99999T ".*SHMEM_SYMMETRIC_SIZE")
