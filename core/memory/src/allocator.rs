@@ -1,23 +1,26 @@
-//! Hands out offsets in a space. It is deterministic, so PEs that make the same calls get the
-//! same offsets; and it lives outside the space, which a GPU may own and a stray put may hit.
+//! Places blocks in a space. It is deterministic, so PEs that make the same calls get the same
+//! offsets. Its records live outside the space, which a GPU may own and a stray put may hit.
 //!
-//! A block goes in the smallest *hole* between blocks that fits it, or else above the highest block.
-//! Aligned blocks leave many holes that are large enough for the next but misplaced. So only a few
-//! are tried, and then one that fits wherever it lies. Only when there is no room above does an
-//! alignment get an index of its own, which finds any fit but slows every later call.
+//! A *gap* is the free range between two blocks or above the highest, and a *hole* is a gap below
+//! the highest block. A block goes in the smallest hole that fits it, or else on top.
+//!
+//! Aligned blocks leave many holes that are large enough for the next block, but not once it is
+//! aligned. So only a few such holes are tried, and then one that is large enough at any alignment.
+//! Only when there is no room on top does an alignment get an index of its own, which finds any fit
+//! but slows every later call.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// Blocks start and end on cache lines, so that unrelated flags do not slow each other.
 const GRAIN: usize = 64;
-/// How many holes are tried that may be misplaced.
+/// How many holes are tried that may turn out too small once the block is aligned.
 const TRIES: usize = 8;
 
 /// The holes that have room at one alignment.
 struct Index {
     alignment: usize,
-    /// The room, and the aligned offset where it starts.
+    /// For each hole: the bytes from its first aligned offset to its end, and that offset.
     holes: BTreeSet<(usize, usize)>,
 }
 
@@ -27,6 +30,7 @@ fn room_in(free: &Range<usize>, alignment: usize) -> Option<(usize, usize)> {
     (offset < free.end).then(|| (free.end - offset, offset))
 }
 
+/// Where an entry of `Allocator::blocks` ends, with its padding.
 fn end_of((offset, size): (&usize, &usize)) -> usize {
     offset + size.next_multiple_of(GRAIN)
 }
@@ -36,7 +40,7 @@ pub struct Allocator {
     free_bytes: usize,
     /// The size asked for, by offset.
     blocks: BTreeMap<usize, usize>,
-    /// By rising alignment.
+    /// Sorted by alignment.
     indices: Vec<Index>,
 }
 
@@ -78,6 +82,7 @@ impl Allocator {
         self.gaps_from(offset).next().expect("there is a last gap")
     }
 
+    /// The index for an alignment, which is built at its first use.
     fn index(&mut self, alignment: usize) -> &Index {
         let found = self.indices.binary_search_by_key(&alignment, |index| index.alignment);
         if let Err(place) = found {
@@ -88,7 +93,7 @@ impl Allocator {
         &self.indices[found.unwrap_or_else(|place| place)]
     }
 
-    /// Enters a gap in the indices or takes it out, if it is a hole.
+    /// Adds a gap to the indices, or removes it. The gap on top is in none.
     fn list(&mut self, gap: Range<usize>, exists: bool) {
         for Index { alignment, holes } in &mut self.indices {
             // What has no room at one alignment has none at a larger one.
@@ -100,7 +105,7 @@ impl Allocator {
         }
     }
 
-    /// `size` is not 0, and `alignment` is a power of two.
+    /// Returns the new block's offset. `size` is not 0, and `alignment` is a power of two.
     pub fn allocate(&mut self, size: usize, alignment: usize) -> Option<usize> {
         let (rounded, alignment) = (size.checked_next_multiple_of(GRAIN)?, alignment.max(GRAIN));
         let fit = |gap: Range<usize>| {
@@ -122,6 +127,7 @@ impl Allocator {
         Some(offset)
     }
 
+    /// Puts a block at `offset` in a gap.
     fn occupy(&mut self, Range { start, end }: Range<usize>, offset: usize, size: usize) {
         let after = end_of((&offset, &size));
         self.list(start..end, false);

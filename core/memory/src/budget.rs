@@ -1,7 +1,7 @@
 //! Whether the memory limits of a PE's control groups leave room for its blocks.
 //!
-//! A block takes memory only as it is touched, and a group that then has none kills a process. So an
-//! allocation is refused unless all that the group's PEs have allocated could still be touched.
+//! A block takes memory only as it is touched, and a group that then has none kills a process. So
+//! an allocation is refused unless all that the group's PEs have allocated could still be touched.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use symheap_base::{Error, Result, cgroup};
 /// Page tables take 8 bytes for each page of 4 KiB, and the page cache's index about as much.
 const OVERHEAD_SHARE: usize = 256;
 
-/// What a version of control groups calls things.
+/// The names of the files in one version of control groups.
 struct Names {
     limit: &'static str,
     usage: &'static str,
@@ -30,21 +30,22 @@ const V2: Names = Names {
     caches: &["active_file", "inactive_file", "slab_reclaimable"],
 };
 
-/// `None` for a missing file, and for `max`.
+/// The number in one of a group's files. `None` if the file is missing, or says `max`.
 fn number(folder: &Path, file: &str) -> Option<usize> {
     fs::read_to_string(folder.join(file)).ok()?.trim().parse().ok()
 }
 
-/// A group that has less memory than the machine.
+/// A control group whose limit is less than the machine's memory.
 struct Group {
     id: cgroup::Id,
     folder: PathBuf,
     names: &'static Names,
-    /// The job's PEs that are in it.
+    /// How many of the job's PEs are in the group.
     pes: usize,
 }
 
 impl Group {
+    /// The bytes of the group's usage that the kernel can take back without swapping.
     fn caches(&self) -> usize {
         let stat = fs::read_to_string(self.folder.join("memory.stat")).unwrap_or_default();
         let fields = stat.lines().filter_map(|line| line.split_once(' '));
@@ -55,23 +56,26 @@ impl Group {
 
 /// What one space may come to need.
 pub struct Demand {
-    /// The PEs of the job that have a copy.
+    /// How many PEs of the job have a copy.
     pub members: usize,
-    /// For each copy.
+    /// The bytes in each copy.
     pub bytes: usize,
 }
 
+/// The memory limits that apply to this PE.
 #[derive(Default)]
 pub struct Budget {
     groups: Vec<Group>,
-    /// Of all this process's groups, since any of them may limit swap.
+    /// The folders of all this process's groups, since any of them may limit swap.
     folders: Vec<PathBuf>,
-    /// `SHMEM_SYMMETRIC_SIZE`. Up to that, a PE may count on the others not to touch theirs.
+    /// `SHMEM_SYMMETRIC_SIZE`. While a PE has allocated no more than that, only one copy must fit
+    /// under a limit: the user has vouched that the PEs do not all touch their whole heaps.
     wanted: usize,
 }
 
 impl Budget {
-    /// `root` is that of the file system, and `machine` the bytes of memory and swap.
+    /// Finds the limits. `root` is the file system's root, and `machine` the bytes of memory and
+    /// swap.
     pub fn new(root: &Path, machine: usize, wanted: usize) -> Self {
         let folders = cgroup::folders(root, "memory");
         let limited = |folder: &PathBuf| {
@@ -83,11 +87,12 @@ impl Budget {
         Self { groups: folders.iter().filter_map(limited).collect(), folders, wanted }
     }
 
+    /// The groups that limit this PE, for `share_among` on the others.
     pub fn groups(&self) -> Vec<cgroup::Id> {
         self.groups.iter().map(|group| group.id).collect()
     }
 
-    /// `machine` has the groups of each of the machine's PEs.
+    /// Counts the PEs under each limit. `machine` has the `groups` of each of the machine's PEs.
     pub fn share_among(&mut self, machine: &[&[cgroup::Id]]) {
         for group in &mut self.groups {
             group.pes = machine.iter().filter(|groups| groups.contains(&group.id)).count();
@@ -104,7 +109,7 @@ impl Budget {
         self.groups.iter().filter_map(share).min()
     }
 
-    /// `room` in memory, and as much of `free_swap` as the groups may use.
+    /// Adds to `room` in memory as much of `free_swap` as the groups may use.
     fn with_swap(&self, room: usize, caches: usize, free_swap: usize) -> usize {
         let limit = |folder: &PathBuf| {
             let left = |limit, usage, freed| {

@@ -1,4 +1,5 @@
-//! This process's executable: where its segments are, and what tells it from another.
+//! This process's executable: where its segments are, for `statics`; and its build id and digest,
+//! by which PEs find out whether they run the same program.
 
 use std::ffi::{c_int, c_void};
 use std::fs::File;
@@ -24,8 +25,18 @@ pub fn holds_libc() -> bool {
     Executable::find().of_type(libc::PT_INTERP).next().is_none()
 }
 
+/// A segment's offsets in the executable's file.
 fn in_file(header: &Elf64_Phdr) -> Range<usize> {
     header.p_offset as usize..(header.p_offset + header.p_filesz) as usize
+}
+
+/// A program header as the file has it.
+fn bytes_of(header: &Elf64_Phdr) -> [u8; size_of::<Elf64_Phdr>()] {
+    let Elf64_Phdr { p_type, p_flags, p_offset, p_vaddr, p_paddr, p_filesz, p_memsz, p_align } =
+        *header;
+    let first = bytemuck::cast([p_type, p_flags]);
+    let words: [u64; 7] = [first, p_offset, p_vaddr, p_paddr, p_filesz, p_memsz, p_align];
+    bytemuck::bytes_of(&words).try_into().expect("a header is seven words")
 }
 
 /// The build id among a segment's notes, whose parts are padded to `alignment`.
@@ -74,7 +85,7 @@ impl Executable {
         start..start + header.p_memsz as usize
     }
 
-    /// What the loader has mapped of a segment from the file, if it stays as it was.
+    /// The bytes that the loader has mapped for a segment from the file, if they are read-only.
     fn constant_bytes(self, header: &Elf64_Phdr) -> Option<&'static [u8]> {
         let (start, len) = (self.range(header).start, header.p_filesz as usize);
         let holds = |load: &Elf64_Phdr| {
@@ -86,7 +97,7 @@ impl Executable {
         self.of_type(libc::PT_LOAD).any(holds).then(bytes)
     }
 
-    /// What the linker has named it, or nothing.
+    /// The build id that the linker has given the executable, or nothing.
     pub fn build_id(self) -> Vec<u8> {
         let id = self.of_type(libc::PT_NOTE).find_map(|notes| {
             build_id_in(self.constant_bytes(notes)?, notes.p_align.max(4) as usize)
@@ -94,24 +105,23 @@ impl Executable {
         id.unwrap_or_default().into()
     }
 
-    /// Its file, unless that may not be read, or /proc has the loader's because that was run by name.
+    /// Opens the executable's file. That fails if it may not be read, or if the program was started
+    /// by naming the dynamic loader, whose file /proc then shows.
     fn open(self) -> Option<File> {
         let file = File::open("/proc/self/exe").ok()?;
-        // SAFETY: a header is plain numbers with no padding.
-        let ours = unsafe {
-            slice::from_raw_parts(self.headers.as_ptr().cast::<u8>(), size_of_val(self.headers))
-        };
+        let ours = Vec::from_iter(self.headers.iter().flat_map(bytes_of));
         let (mut at, mut theirs) = ([0; 8], vec![0; ours.len()]);
         file.read_exact_at(&mut at, std::mem::offset_of!(Elf64_Ehdr, e_phoff) as u64).ok()?;
         file.read_exact_at(&mut theirs, u64::from_ne_bytes(at)).ok()?;
         (theirs == ours).then_some(file)
     }
 
-    /// A hash of all that is loaded, so of no symbols or debug information. It leaves out the headers
-    /// and the notes, which `strip` and a build in another folder change.
+    /// A hash of the loaded segments, which hold no symbols or debug information. It leaves out the
+    /// headers and the notes, which `strip` and a build in another folder change.
     ///
-    /// The file is read, because a debugger's breakpoints are in memory. Failing that, memory has to
-    /// do, without the variables' first values.
+    /// It reads the file, because a debugger puts its breakpoints in memory. If the file cannot be
+    /// read it hashes the read-only segments in memory, and so misses the variables' initial
+    /// values.
     pub fn digest(self) -> u64 {
         let headers = 0..size_of::<Elf64_Ehdr>() + size_of_val(self.headers);
         let ignored = Vec::from_iter(self.of_type(libc::PT_NOTE).map(in_file).chain([headers]));
@@ -148,6 +158,11 @@ mod tests {
             note.resize(note.len().next_multiple_of(4), 0);
         }
         note
+    }
+
+    #[test]
+    fn the_running_executable_is_recognised_in_its_file() {
+        assert!(Executable::find().open().is_some());
     }
 
     #[test]

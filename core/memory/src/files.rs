@@ -33,6 +33,7 @@ pub(crate) fn reserve(file: &OwnedFd, len: usize) -> nix::Result<()> {
     fallocate(file, FallocateFlags::empty(), len as i64, 1)
 }
 
+/// Creates a memory file of `len` bytes, all of them a hole.
 pub fn new_file(len: usize) -> nix::Result<OwnedFd> {
     // Past the limit the kernel would kill the process, and say nothing.
     if len > largest_file() {
@@ -44,14 +45,14 @@ pub fn new_file(len: usize) -> nix::Result<OwnedFd> {
 
 /// The part of a range that is in one file.
 pub struct Part<'a> {
-    /// Among all the bytes.
+    /// Its offsets among all the bytes of the `Files`.
     pub bytes: Range<usize>,
     pub file: &'a OwnedFd,
-    /// In the file.
+    /// Where it starts in its file.
     pub offset: usize,
 }
 
-/// A run of bytes, of which file `i` holds those from `i * span` on.
+/// `len` bytes that are spread over files, of which file `i` holds those from `i * span` on.
 pub struct Files {
     span: usize,
     len: usize,
@@ -62,7 +63,7 @@ pub struct Files {
 }
 
 impl Files {
-    /// None of them exists yet.
+    /// Plans the files for `len` bytes. None of them exists yet.
     pub fn new(len: usize, largest_file: usize) -> Self {
         Self {
             span: largest_file.clamp(PAGE, len),
@@ -73,7 +74,7 @@ impl Files {
         }
     }
 
-    /// Part of the node's file.
+    /// Uses a part of the node's file instead of files of its own.
     pub fn within(file: &Arc<OwnedFd>, bytes: Range<usize>) -> Self {
         let (start, len) = (bytes.start, bytes.len());
         Self { span: len, len, start, open: [(0, file.clone())].into(), room: Room::default() }
@@ -93,7 +94,8 @@ impl Files {
         needed.into_iter().filter(|index| !self.open.contains_key(index)).collect()
     }
 
-    /// Makes room for some of the files, and makes them if this PE is the first on its node.
+    /// Makes room for some of the files under the limit on open files. The node's first PE also
+    /// creates and returns them.
     pub fn create(&mut self, indices: &[usize], is_first: bool) -> io::Result<Vec<OwnedFd>> {
         if !indices.is_empty() {
             self.room.widen(self.open.len(), indices.len())?;
@@ -102,6 +104,7 @@ impl Files {
         Ok(indices.iter().filter(|_| is_first).map(create).collect::<nix::Result<_>>()?)
     }
 
+    /// Takes open files, each with its index.
     pub fn insert(&mut self, files: impl IntoIterator<Item = (usize, OwnedFd)>) {
         self.open.extend(files.into_iter().map(|(index, file)| (index, Arc::new(file))));
     }
@@ -115,7 +118,8 @@ impl Files {
         })
     }
 
-    /// The first byte of a range that is not in a hole, as far as the system tells.
+    /// The first byte of a range that is not in a hole. If the kernel cannot tell, nothing is a
+    /// hole.
     pub fn first_data(&self, bytes: Range<usize>) -> Option<usize> {
         self.parts(bytes).find_map(|Part { bytes, file, offset }| {
             let skipped = match lseek(file, offset as i64, Whence::SeekData) {
@@ -126,7 +130,8 @@ impl Files {
         })
     }
 
-    /// The memory and swap that the files hold, with any other space's that is in them.
+    /// The memory and swap that the files hold. For the node's file that includes the other
+    /// spaces'.
     pub fn committed(&self) -> usize {
         let blocks = self.open.values().filter_map(|file| fstat(&**file).ok());
         blocks.map(|status| status.st_blocks as usize * 512).sum()

@@ -1,89 +1,76 @@
-//! The copy of static data that a forked child gets. The parent takes it before the fork, since
-//! afterwards it may write again.
+//! The private copy of static data that a forked child gets in place of the shared pages.
+//!
+//! The parent fills it before the fork, since it may write its variables again right afterwards.
+//! The child has no static data until `install` returns, so nothing here may use a static or
+//! allocate.
 
-use std::ffi::c_int;
-use std::ops::Range;
-use std::{io, ptr, slice};
+use std::io;
+use std::mem::ManuallyDrop;
 
-use crate::mapping::{READ_WRITE, page_size};
-use crate::runs::protect;
+use crate::mapping::READ_WRITE;
+use crate::runs::Run;
+use crate::scratch::Scratch;
 use crate::statics::Statics;
 
-type Run = (Range<usize>, c_int);
-
-/// One private mapping: the copy, and behind that room for a run for each page. It refers to no
-/// static, since the child may have none until it has put this in place.
-#[derive(Clone, Copy)]
+/// It has no destructor, so that a thread-local variable can hold it without registering one, which
+/// would allocate. `discard` or `install` frees it.
 pub struct ForkCopy {
-    copy: usize,
-    /// Where the copy belongs.
-    home: usize,
+    /// `len` bytes of data, and after them room for one `Run` for each page.
+    memory: ManuallyDrop<Scratch<u8>>,
+    /// The address of the static data.
+    origin: usize,
     len: usize,
-    mapped: usize,
+    /// How many runs `fill` has recorded.
     runs: usize,
 }
 
 impl ForkCopy {
-    /// An empty one, or `None` if there is no memory for it.
+    /// Maps an empty copy. Returns `None` if there is no memory for it.
     pub fn new(statics: &Statics) -> Option<Self> {
-        let span = statics.span();
-        let mapped = span.len() + span.len() / page_size() * size_of::<Run>();
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: a new mapping wherever the kernel likes disturbs nothing.
-        let copy = unsafe { libc::mmap(ptr::null_mut(), mapped, READ_WRITE.bits(), flags, -1, 0) };
-        let (home, len) = (span.start, span.len());
-        (copy != libc::MAP_FAILED).then_some(Self {
-            copy: copy as usize,
-            home,
-            len,
-            mapped,
-            runs: 0,
-        })
+        let (origin, len) = (statics.span().start, statics.span().len());
+        let memory = Scratch::zeroed(len + len / statics.page_size() * size_of::<Run>()).ok()?;
+        Some(Self { memory: ManuallyDrop::new(memory), origin, len, runs: 0 })
     }
 
-    fn first_run(&self) -> *mut Run {
-        (self.copy + self.len) as *mut Run
-    }
-
-    /// Copies the data and notes its protections. It does not allocate, and may be done again.
+    /// Copies the data and records its protections. It may be called again.
     pub fn fill(&mut self, statics: &Statics) -> io::Result<()> {
+        let (data, runs) = self.memory.as_mut_slice().split_at_mut(self.len);
+        let runs: &mut [Run] = bytemuck::cast_slice_mut(runs);
         self.runs = 0;
-        statics.for_each_run(|run, access| {
-            // SAFETY: runs are whole pages that do not overlap, so there is room.
-            unsafe { self.first_run().add(self.runs).write((run, access)) };
+        statics.for_each_run(|run| {
+            // Runs are whole pages that do not overlap, so there is room.
+            runs[self.runs] = run;
             self.runs += 1;
             Ok(())
         })?;
-        // SAFETY: the copy is as long as the span.
-        unsafe { statics.copy_to(self.copy) }
+        statics.copy_to(data)
     }
 
-    /// # Safety
-    /// No copy of this value is used afterwards.
-    pub unsafe fn discard(self) {
-        // SAFETY: passed on from the caller.
-        unsafe { libc::munmap(self.copy as *mut _, self.mapped) };
+    pub fn discard(self) {
+        drop(ManuallyDrop::into_inner(self.memory));
     }
 
-    /// Makes it this process's static data. Returns false if some of that may still be shared.
+    /// Makes the copy this process's static data. Returns false if some of that may still be
+    /// shared.
     ///
     /// # Safety
-    /// This is the child of the fork that it was filled for, and it is used just once.
-    pub unsafe fn install(self) -> bool {
-        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
-        let install = |(run, access): &Run| {
-            let (from, len) = (self.copy + (run.start - self.home), run.len());
-            // SAFETY: the copy has the run's bytes, and the run had that protection.
-            unsafe {
-                libc::syscall(libc::SYS_mremap, from, len, len, flags, run.start) != -1
-                    && (*access == READ_WRITE.bits() || protect(run, *access).is_ok())
-            }
-        };
-        // SAFETY: `fill` wrote that many.
-        let runs = unsafe { slice::from_raw_parts(self.first_run(), self.runs) };
-        let is_whole = runs.iter().all(install);
-        // SAFETY: what is left of the mapping is no longer needed.
-        unsafe { libc::syscall(libc::SYS_munmap, self.copy, self.mapped) };
+    /// This process is the child of the fork for which the copy was filled.
+    pub unsafe fn install(mut self) -> bool {
+        let memory = self.memory.as_mut_slice();
+        let (start, mapped) = (memory.as_mut_ptr() as usize, memory.len());
+        let runs: &[Run] = bytemuck::cast_slice(&memory[self.len..]);
+        let is_whole = runs[..self.runs].iter().all(|run| {
+            let (to, len) = (run.pages().start, run.pages().len());
+            let (from, flags) =
+                (start + (to - self.origin), libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
+            // SAFETY: the copy has the bytes that these pages had at the fork.
+            let is_moved =
+                unsafe { libc::syscall(libc::SYS_mremap, from, len, len, flags, to) } != -1;
+            is_moved && (run.access() == READ_WRITE.bits() || run.protect(libc::PROT_NONE).is_ok())
+        });
+        // `discard` would call libc's `munmap`, whose hooks may need a lock that the parent held.
+        // SAFETY: what is left of the mapping is this value's own, and is not used again.
+        unsafe { libc::syscall(libc::SYS_munmap, start, mapped) };
         is_whole
     }
 }

@@ -1,4 +1,5 @@
-//! What the GPU heap asks of a back end.
+//! The traits through which the GPU heap and created GPU spaces get their memory. `device/`
+//! implements them for each kind of GPU.
 
 use std::ops::Range;
 use std::os::fd::OwnedFd;
@@ -6,10 +7,10 @@ use std::os::fd::OwnedFd;
 use symheap_base::Result;
 use symheap_proxy::provider::Accelerator;
 
-/// What a neighbour needs to map some memory.
+/// What a neighbour needs to map some memory: a driver's handle, a descriptor, or both.
 #[derive(Default)]
 pub struct Share {
-    /// At most 256 bytes.
+    /// The handle, of at most 256 bytes.
     pub bytes: Vec<u8>,
     pub fd: Option<OwnedFd>,
 }
@@ -28,7 +29,8 @@ pub trait GpuMemory: Send + Sync {
     /// which the program's may hold up.
     fn create(&self, piece: Range<usize>) -> Result<Share>;
 
-    /// Takes back the latest `create`, because another PE's failed. Nobody has mapped it.
+    /// Undoes the latest `create`, because another PE's has failed. No neighbour has mapped the
+    /// piece.
     fn abandon(&self, piece: Range<usize>) -> Result<()>;
 
     /// Maps a piece of another neighbour's copy.
@@ -40,26 +42,27 @@ pub trait GpuMemory: Send + Sync {
     /// Whether this GPU's atomics on every neighbour's copy are atomic against its owner's.
     fn has_neighbour_atomics(&self) -> bool;
 
-    /// Whether the address is in device memory, such as the program's own allocations.
-    /// It fails for another GPU's, if this one cannot reach that.
+    /// Whether the address is in GPU memory, such as the program's own allocations. It fails for
+    /// another GPU's memory, if this GPU cannot reach that.
     fn owns(&self, address: usize) -> Result<bool>;
 
-    /// Allocates a created space's memory, not zeroed, for the member at `index` among the `count` on
-    /// this node.
+    /// Allocates a created space's memory, not zeroed, for the member at `index` among the `count`
+    /// on this node.
     fn slab(&self, bytes: usize, index: usize, count: usize) -> Result<(Box<dyn Slab>, Share)>;
 
     /// What libfabric calls this GPU.
     fn accelerator(&self) -> Accelerator;
 }
 
-/// A created space's GPU memory: this PE's copy, and its view of the others on the node. Dropping it
-/// frees them, in any order among the members.
+/// A created space's GPU memory: this PE's copy, and its view of the others on the node. Dropping
+/// it frees them, in any order among the members.
 pub trait Slab: Send + Sync {
+    /// Maps the copy of the member at `index` on this node.
     fn map(&mut self, index: usize, share: Share) -> Result<()>;
 
     /// Where a copy starts, once it is mapped.
     fn address(&self, index: usize) -> usize;
 
-    /// As for the heap.
+    /// As `GpuMemory::has_neighbour_atomics`, for this space.
     fn has_neighbour_atomics(&self) -> bool;
 }

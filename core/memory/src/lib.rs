@@ -1,9 +1,19 @@
 //! Symmetric memory, as one process sees it: its own copy of each space, and its neighbours'.
 //!
 //! A *space* is a range of symmetric addresses: the heap, the executable's static data, the
-//! library's own words, the GPU heap, or one that the program creates. [`Spaces`] turns an address
-//! into a checked [`Symmetric`] range. A [`Store`] maps and releases the memory behind a host space's
-//! blocks, and an [`Allocator`] places them. Nothing here waits for another PE.
+//! library's own words, the GPU heap, or one that the program creates. Each PE has a *copy* of it.
+//! A PE's *neighbours* are the PEs of its node, whose copies it maps. Nothing here waits for
+//! another PE: the runtime makes the collective calls.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `spaces`, `space`, `table` | Turning an address into a checked [`Symmetric`] range |
+//! | `allocator` | Placing blocks in a space |
+//! | `stores`, `store`, `usage`, `budget`, `pins` | When host memory is mapped and released |
+//! | `node_file`, `copies`, `files`, `window`, `mapping` | Memory files, and their mappings |
+//! | `statics`, `fork_copy`, `executable`, `runs`, `untouched`, `registered` | Static data |
+//! | `syscall`, `scratch` | System calls and memory for code that cannot use libc's |
+//! | `system`, `gpu` | The layout of the library's own space; what a GPU's back end provides |
 //!
 //! This crate is a part of symheap and has no stable interface of its own.
 
@@ -19,11 +29,13 @@ mod node_file;
 mod pins;
 mod registered;
 mod runs;
+mod scratch;
 mod space;
 mod spaces;
 pub mod statics;
 mod store;
 mod stores;
+pub mod syscall;
 pub mod system;
 pub mod table;
 mod untouched;
@@ -35,7 +47,8 @@ pub use budget::Budget;
 pub use files::{Files, largest_file, new_file};
 pub use gpu::{GpuMemory, Share, Slab};
 pub use mapping::PAGE;
-pub use node_file::{Sizes, Spill};
+pub use node_file::{SeparateFiles, Sizes};
+pub use scratch::Scratch;
 pub use space::{STATICS, Space, SpaceView, Symmetric};
 pub use spaces::Spaces;
 pub use statics::{Image, Segments, Statics};

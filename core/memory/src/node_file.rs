@@ -1,4 +1,5 @@
-//! The node's memory file, which holds the library's three host spaces unless `ulimit -f` forbids it.
+//! The node's memory file, which holds the library's three host spaces unless `ulimit -f` forbids
+//! it.
 //!
 //! Static data comes first, then the system space, then the heap. Each has one copy for each of the
 //! node's PEs, a *stride* apart.
@@ -31,11 +32,12 @@ impl Sizes {
     }
 }
 
-/// What `ulimit -f` has pushed out of the node's file. The default is nothing.
+/// The spaces that do not fit in the node's file under `ulimit -f`. The default is none.
 #[derive(Default)]
-pub struct Spill {
-    /// The files of the neighbours that have their static data apart, by index on the node.
+pub struct SeparateFiles {
+    /// By index on the node: the file of each neighbour whose static data has one of its own.
     pub statics: BTreeMap<usize, OwnedFd>,
+    /// The system space's files, if it has its own.
     pub system: Option<Files>,
     /// Whether the heap gets files of its own, which are made as it grows.
     pub heap: bool,
@@ -49,15 +51,21 @@ pub(crate) struct NodeFile {
 }
 
 impl NodeFile {
-    /// This PE is at `own` among the node's `pes`.
-    pub fn map(file: &OwnedFd, own: usize, pes: usize, sizes: Sizes, spill: Spill) -> Result<Self> {
+    /// Lays the spaces out. This PE has the index `own` among the `pes` of its node.
+    pub fn map(
+        file: &OwnedFd,
+        own: usize,
+        pes: usize,
+        sizes: Sizes,
+        separate: SeparateFiles,
+    ) -> Result<Self> {
         const ACTION: &str = "map the symmetric spaces";
         let [static_stride, system_stride, heap_stride] = sizes.strides();
 
-        // This PE's own static data has been moved into the file where the executable has it.
+        // This PE's own static data is mapped already, at the executable's addresses.
         let mut statics = Window::new(static_stride, pes, PAGE).map_err(Error::system(ACTION))?;
         for copy in (0..pes).filter(|copy| *copy != own) {
-            let own_file = spill.statics.get(&copy).map(|file| (file, 0));
+            let own_file = separate.statics.get(&copy).map(|file| (file, 0));
             let (file, offset) = own_file.unwrap_or((file, copy * static_stride));
             statics
                 .extend(copy, static_stride, file, offset)
@@ -67,16 +75,16 @@ impl NodeFile {
 
         let file = Arc::new(file.try_clone().map_err(Error::system(ACTION))?);
         let mut end = static_stride * pes;
-        let mut next = |stride: usize, alignment, spilled: Option<Files>| -> nix::Result<_> {
+        let mut next = |stride: usize, alignment, own_files: Option<Files>| -> nix::Result<_> {
             let bytes = end..end + stride * pes;
             end = bytes.end;
             let in_node_file = || reserve(&file, end).map(|()| Files::within(&file, bytes));
-            let files = spilled.map_or_else(in_node_file, Ok)?;
+            let files = own_files.map_or_else(in_node_file, Ok)?;
             Ok(Copies { files, window: Window::new(stride, pes, alignment)?, own })
         };
-        let system = next(system_stride, PAGE, spill.system).map_err(Error::system(ACTION))?;
-        let spilled = spill.heap.then(|| Files::new(heap_stride * pes, sizes.file));
-        let heap = next(heap_stride, heap_stride.min(MAX_ALIGNMENT), spilled);
+        let system = next(system_stride, PAGE, separate.system).map_err(Error::system(ACTION))?;
+        let own_files = separate.heap.then(|| Files::new(heap_stride * pes, sizes.file));
+        let heap = next(heap_stride, heap_stride.min(MAX_ALIGNMENT), own_files);
         Ok(Self { statics, system, heap: heap.map_err(Error::system(ACTION))? })
     }
 }

@@ -5,14 +5,14 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
-/// A buffer's line in a ring's fdinfo, such as `0: 0x5000/4096`.
+/// Parses a buffer's line in a ring's fdinfo, such as `0: 0x5000/4096`.
 fn buffer(line: &str) -> Option<Range<usize>> {
     let (start, len) = line.split_once(": 0x")?.1.split_once('/')?;
     let start = usize::from_str_radix(start, 16).ok()?;
     Some(start..start + len.parse::<usize>().ok()?)
 }
 
-/// The address of one that overlaps `pages`.
+/// The address of a registered buffer that overlaps `pages`, if there is one.
 pub fn buffer_among(pages: Range<usize>) -> Option<usize> {
     let is_ring = |file: &fs::DirEntry| {
         fs::read_link(file.path()).is_ok_and(|to| to.as_os_str() == "anon_inode:[io_uring]")

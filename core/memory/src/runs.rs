@@ -1,38 +1,70 @@
-//! Splits pages into *runs* of one protection, without allocating. A program may have made some of
-//! its static data a guard, read-only or executable.
+//! Splits pages into *runs* that have one protection, without allocating.
+//!
+//! A program may have made some of its static data a guard page, read-only or executable. `statics`
+//! and `fork_copy` replace those pages run by run, so that each keeps its protection.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_long};
 use std::io;
 use std::ops::Range;
 
-use crate::mapping::READ_WRITE;
+use bytemuck::{Pod, Zeroable};
 
-/// The lines of /proc/self/maps, read by calls that no sanitizer wraps.
+use crate::mapping::READ_WRITE;
+use crate::syscall::File;
+
+/// Mapped pages, with the protection that the program has given them. Only `for_each_run` makes
+/// one.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Run {
+    start: usize,
+    end: usize,
+    access: c_long,
+}
+
+impl Run {
+    fn new(Range { start, end }: Range<usize>, access: c_int) -> Self {
+        Self { start, end, access: access.into() }
+    }
+
+    pub fn pages(self) -> Range<usize> {
+        self.start..self.end
+    }
+
+    /// Its `PROT_` flags.
+    pub fn access(self) -> c_int {
+        self.access as c_int
+    }
+
+    /// Gives the pages the program's protection, and `extra` access beside it.
+    pub fn protect(self, extra: c_int) -> io::Result<()> {
+        let (len, access) = (self.end - self.start, self.access | c_long::from(extra));
+        // SAFETY: it takes away no access that the program had.
+        let result = unsafe { libc::syscall(libc::SYS_mprotect, self.start, len, access) };
+        Ok(nix::Error::result(result).map(drop)?)
+    }
+}
+
+/// A reader of /proc/self/maps.
 struct Maps {
-    file: libc::c_long,
+    file: File,
     text: [u8; 1024],
     unread: Range<usize>,
 }
 
 impl Maps {
     fn open() -> Option<Self> {
-        let (name, flags) = (c"/proc/self/maps".as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC);
-        // SAFETY: the name ends with a zero.
-        let file = unsafe { libc::syscall(libc::SYS_openat, libc::AT_FDCWD, name, flags) };
-        (file >= 0).then(|| Self { file, text: [0; 1024], unread: 0..0 })
+        Some(Self { file: File::open(c"/proc/self/maps").ok()?, text: [0; 1024], unread: 0..0 })
     }
 
     fn byte(&mut self) -> Option<u8> {
         if self.unread.is_empty() {
-            let (text, room) = (self.text.as_mut_ptr(), self.text.len());
-            // SAFETY: the call writes no more than that.
-            let len = unsafe { libc::syscall(libc::SYS_read, self.file, text, room) };
-            self.unread = 0..len.try_into().ok()?;
+            self.unread = 0..self.file.read(&mut self.text).ok()?;
         }
         self.unread.next().map(|at| self.text[at])
     }
 
-    /// It takes the byte after the digits too.
+    /// Reads a hexadecimal number, and the separator after it.
     fn address(&mut self) -> Option<usize> {
         let mut address = 0;
         while let Some(digit) = char::from(self.byte()?).to_digit(16) {
@@ -41,6 +73,7 @@ impl Maps {
         Some(address)
     }
 
+    /// The next mapping's addresses and protection.
     fn line(&mut self) -> Option<(Range<usize>, c_int)> {
         let (pages, mut access) = (self.address()?..self.address()?, libc::PROT_NONE);
         for right in [libc::PROT_READ, libc::PROT_WRITE, libc::PROT_EXEC] {
@@ -51,20 +84,15 @@ impl Maps {
     }
 }
 
-impl Drop for Maps {
-    fn drop(&mut self) {
-        // SAFETY: the descriptor is this value's own.
-        unsafe { libc::syscall(libc::SYS_close, self.file) };
-    }
-}
-
-/// Gives `visit` what is mapped of `pages`, in order. It may remap the run that it is given. Without
-/// /proc, all is taken to be readable and writable.
+/// Gives `visit` the mapped parts of `pages`, in order. It may remap the run that it is given.
+/// Without /proc, all the pages are taken to be readable and writable.
 pub fn for_each_run(
     pages: &Range<usize>,
-    mut visit: impl FnMut(Range<usize>, c_int) -> io::Result<()>,
+    mut visit: impl FnMut(Run) -> io::Result<()>,
 ) -> io::Result<()> {
-    let Some(mut maps) = Maps::open() else { return visit(pages.clone(), READ_WRITE.bits()) };
+    let Some(mut maps) = Maps::open() else {
+        return visit(Run::new(pages.clone(), READ_WRITE.bits()));
+    };
     let mut done = pages.start;
     while done < pages.end {
         // The stack lies above any executable, so the list cannot end here.
@@ -72,18 +100,8 @@ pub fn for_each_run(
         let run = mapped.start.max(done)..mapped.end.min(pages.end);
         done = done.max(mapped.end);
         if !run.is_empty() {
-            visit(run, access)?;
+            visit(Run::new(run, access))?;
         }
     }
     Ok(())
-}
-
-/// Changes a run's protection, by a call that no library hooks.
-///
-/// # Safety
-/// Nothing relies on an access that this takes away.
-pub unsafe fn protect(run: &Range<usize>, access: c_int) -> io::Result<()> {
-    // SAFETY: passed on from the caller.
-    let result = unsafe { libc::syscall(libc::SYS_mprotect, run.start, run.len(), access) };
-    Ok(nix::Error::result(result).map(drop)?)
 }

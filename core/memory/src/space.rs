@@ -12,13 +12,13 @@ use symheap_proxy::{Mapped, Side};
 
 pub(crate) const HEAP: SpaceId = 0;
 pub const STATICS: SpaceId = 1;
-/// The library's own words. `system` has their layout.
+/// The system space, which holds the library's own words. The module `system` has their layout.
 pub(crate) const SYSTEM: SpaceId = 2;
 pub(crate) const GPU_HEAP: SpaceId = 3;
 /// The executable's constants. No descriptor names them, since each PE reads its own copy.
 pub(crate) const CONSTANTS: SpaceId = SpaceId::MAX;
 
-/// A space, for a platform that describes it to kernels.
+/// A space's addresses, as a GPU's back end describes them to kernels.
 #[derive(Clone, Copy, Debug)]
 pub struct SpaceView<'a> {
     pub id: SpaceId,
@@ -36,15 +36,19 @@ pub struct SpaceView<'a> {
 pub struct Space {
     pub(crate) id: SpaceId,
     pub(crate) side: Side,
+    /// Whether it is the executable's variables or constants. The id cannot tell, since a created
+    /// space's may equal `CONSTANTS`.
+    pub(crate) is_static_data: bool,
     /// The address of this PE's copy.
     pub(crate) base: usize,
-    /// Relaxed throughout: it changes beside a barrier, which orders it against every user.
+    /// The bytes that are valid now. Relaxed throughout: it changes only beside a barrier, which
+    /// orders the change against every user.
     pub(crate) size: AtomicUsize,
-    /// By PE: where its copy is mapped here, or 0 if it is far.
+    /// By PE: where its copy is mapped here, or 0 if it is on another node or has none.
     pub(crate) copies: Box<[usize]>,
     /// By PE: whether it has no copy. Empty if all have one.
-    pub(crate) outsiders: Box<[bool]>,
-    /// How much of this PE's copy may be registered with the NIC.
+    pub(crate) non_members: Box<[bool]>,
+    /// How much of this PE's copy may be registered with the NIC. It can be more than `size`.
     pub(crate) reach: AtomicUsize,
     /// The most that `size` can become. It is 0 for the GPU heap, whose back end keeps that limit.
     pub(crate) stride: usize,
@@ -66,10 +70,11 @@ impl Space {
         Self {
             id,
             side,
+            is_static_data: false,
             base: copies[me as usize].expect("this PE is a member"),
             size: size.into(),
             copies: copies.iter().map(|copy| copy.unwrap_or(0)).collect(),
-            outsiders: copies.iter().map(Option::is_none).collect(),
+            non_members: copies.iter().map(Option::is_none).collect(),
             reach: size.into(),
             stride: size,
         }
@@ -83,8 +88,8 @@ impl Space {
     /// What messages call the space.
     pub(crate) fn name(&self) -> &'static str {
         match self.id {
+            _ if self.is_static_data => "static data",
             HEAP => "the symmetric heap",
-            STATICS | CONSTANTS => "static data",
             SYSTEM => "the library's space",
             GPU_HEAP => "the GPU heap",
             _ => "a space from shmemx_space_create",
@@ -111,17 +116,22 @@ impl Space {
 
     #[inline]
     pub(crate) fn has_member(&self, pe: u32) -> bool {
-        self.outsiders.get(pe as usize) != Some(&true)
+        self.non_members.get(pe as usize) != Some(&true)
     }
 
     /// Checks that a PE of the job has a copy. `offset` is for the message.
     #[inline]
     pub(crate) fn require_member(&self, pe: u32, offset: usize) -> Result<()> {
+        if self.has_member(pe) { Ok(()) } else { Err(self.missing_on(pe, offset)) }
+    }
+
+    #[cold]
+    fn missing_on(&self, pe: u32, offset: usize) -> Error {
         let address = self.base.wrapping_add(offset);
-        match self.id {
-            _ if self.has_member(pe) => Ok(()),
-            STATICS | CONSTANTS => Err(Error::OtherProgram { pe, address }),
-            _ => Err(Error::Outsider { pe, address }),
+        if self.is_static_data {
+            Error::OtherProgram { pe, address }
+        } else {
+            Error::Outsider { pe, address }
         }
     }
 
@@ -206,7 +216,7 @@ impl Symmetric<'_> {
         self.known_on_host(pe).filter(|_| self.side() == Side::Host)
     }
 
-    /// As `on_host`, for a range that came from the table of host spaces.
+    /// As `on_host`, for a range that is known to be host memory, which saves the hot path a test.
     #[inline(always)]
     pub(crate) fn known_on_host(self, pe: u32) -> Option<Mapped> {
         self.copy_of(pe).map(|copy| self.in_copy(copy, Side::Host))
@@ -228,5 +238,19 @@ impl Symmetric<'_> {
 
     pub fn space_name(self) -> &'static str {
         self.space.name()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The last index reaches that id in its 256th generation.
+    #[test]
+    fn a_created_space_with_the_id_of_the_constants_is_not_static_data() {
+        // SAFETY: the copy is empty.
+        let space = unsafe { Space::created(CONSTANTS, Side::Host, 0, &[Some(64), None], 0) };
+        assert_eq!(space.name(), "a space from shmemx_space_create");
+        assert!(matches!(space.require_member(1, 0), Err(Error::Outsider { pe: 1, .. })));
     }
 }

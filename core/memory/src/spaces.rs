@@ -1,10 +1,13 @@
 //! All of a PE's spaces, and the checks that turn the program's addresses into ranges of them.
+//!
+//! Every transfer starts at `find` or `map_quickly`, which look the address up in the `Table`. The
+//! engine finds ranges by `Place` instead, through the `Memory` trait.
 
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -16,8 +19,8 @@ use crate::budget::Budget;
 use crate::copies::Copies;
 use crate::gpu::GpuMemory;
 use crate::mapping::{self, MAX_ALIGNMENT};
-use crate::node_file::{NodeFile, Sizes, Spill};
-use crate::pins::mark_pinned;
+use crate::node_file::{NodeFile, SeparateFiles, Sizes};
+use crate::pins::PinWord;
 use crate::space::{CONSTANTS, GPU_HEAP, HEAP, STATICS, SYSTEM, Space, SpaceView, Symmetric};
 use crate::statics::Image;
 use crate::store::{Pinning, Store};
@@ -27,12 +30,13 @@ use crate::table::Table;
 use crate::usage::CHUNK;
 use crate::window::Window;
 
+/// Owns the mappings of the library's spaces, and knows the spaces that the program has created.
 pub struct Spaces {
     /// The GPU's back end may have pinned the other spaces, so it drops first.
     gpu: OnceCell<(Space, Arc<dyn GpuMemory>)>,
     /// The heap, static data and the system space, by id. The table points into them.
     spaces: Vec<Space>,
-    /// The executable's constants are the same on every PE, so this PE's own copy stands for all.
+    /// The executable's constants are the same on every PE, so this PE's own copy serves as all.
     constants: Space,
     table: Table,
     /// Keeps the neighbours' static data mapped.
@@ -58,23 +62,25 @@ impl Spaces {
         (layout, me): (&Layout, u32),
         sizes: Sizes,
         image: Option<Image>,
-        spill: Spill,
+        separate: SeparateFiles,
         budget: Budget,
     ) -> Result<Self> {
         let mut neighbours = vec![-1; layout.npes() as usize].into_boxed_slice();
         let node_size =
             layout.node(me).zip(0..).map(|(pe, index)| neighbours[pe as usize] = index).count();
         let own = neighbours[me as usize] as usize;
-        let heap_has_files = !spill.heap;
-        let NodeFile { statics, system, heap } = NodeFile::map(file, own, node_size, sizes, spill)?;
+        let heap_has_files = !separate.heap;
+        let NodeFile { statics, system, heap } =
+            NodeFile::map(file, own, node_size, sizes, separate)?;
 
         let space = |id, window: &Window| Space {
             id,
             side: Side::Host,
+            is_static_data: matches!(id, STATICS | CONSTANTS),
             base: window.address(own),
             size: AtomicUsize::new(0),
             copies: addresses(&neighbours, |index| window.address(index)),
-            outsiders: Box::default(),
+            non_members: Box::default(),
             reach: window.stride().into(),
             stride: window.stride(),
         };
@@ -113,7 +119,7 @@ impl Spaces {
         &self.spaces[usize::from(id)]
     }
 
-    /// Lets the table find what one of the library's own spaces has grown to.
+    /// Enters one of the library's own spaces in the table, at its present size.
     fn enter(&self, id: SpaceId) {
         // SAFETY: the vector never grows, and lives as long as the table.
         unsafe { self.table.enter(self.own(id)) };
@@ -125,9 +131,9 @@ impl Spaces {
         for space in [&mut self.spaces[usize::from(STATICS)], &mut self.constants] {
             let copies = space.copies.iter_mut().zip(others);
             copies.filter(|(_, is_other)| **is_other).for_each(|(copy, _)| *copy = 0);
-            space.outsiders = others.into();
+            space.non_members = others.into();
         }
-        // The table's earlier pointer ended with the borrow above.
+        // The mutable borrow above has invalidated the table's pointer to the space.
         self.enter(STATICS);
     }
 
@@ -150,10 +156,11 @@ impl Spaces {
         let space = Space {
             id: GPU_HEAP,
             side: Side::Gpu,
+            is_static_data: false,
             base: copies[me as usize],
             size: KERNEL_BYTES.into(),
             copies,
-            outsiders: Box::default(),
+            non_members: Box::default(),
             reach: reach.into(),
             stride: 0,
         };
@@ -197,17 +204,18 @@ impl Spaces {
         self.get(id).map_or("the executable's constants", Space::name)
     }
 
-    /// The library's spaces that programs address, the likeliest for a kernel first.
-    fn of_programs(&self) -> impl Iterator<Item = &Space> {
+    /// The library's spaces that programs address. The one that a kernel most likely uses comes
+    /// first.
+    fn user_spaces(&self) -> impl Iterator<Item = &Space> {
         [GPU_HEAP, HEAP, STATICS].into_iter().filter_map(|id| self.get(id))
     }
 
-    /// As `of_programs`, for a platform.
+    /// The same spaces, for a GPU's back end to describe to kernels.
     pub fn views(&self) -> impl Iterator<Item = SpaceView<'_>> {
-        self.of_programs().map(Space::view)
+        self.user_spaces().map(Space::view)
     }
 
-    /// The space whose first `KERNEL_BYTES` are the areas of kernels that run on that side.
+    /// The `KERNEL_BYTES` that collectives use, in kernels that run on that side.
     pub fn kernel_areas(&self, side: Side) -> SpaceView<'_> {
         let space = if side == Side::Gpu { self.heap(side) } else { self.own(SYSTEM) };
         SpaceView { size: KERNEL_BYTES, ..space.view() }
@@ -215,7 +223,7 @@ impl Spaces {
 
     /// The space that holds an address, on either side. It may take a lock.
     fn holding(&self, address: usize) -> Option<&Space> {
-        let mut known = self.of_programs().chain(self.table.around(address));
+        let mut known = self.user_spaces().chain(self.table.around(address));
         known.find(|space| space.holds(address)).or_else(|| self.table.search(address))
     }
 
@@ -238,13 +246,14 @@ impl Spaces {
         })
     }
 
-    /// As `find`, but it may miss, and finds only host memory.
+    /// As `find`, with one look-up in the table. It finds only host memory, and may miss some.
     #[inline(always)]
     fn find_quickly(&self, address: usize, len: usize) -> Option<Symmetric<'_>> {
         self.table.around(address)?.find(address, len)
     }
 
-    /// A near PE's copy of a range of host memory. `None` says nothing: go on to `find`.
+    /// A neighbour's copy of a range of host memory. `None` is no error: the caller goes on to
+    /// `find`.
     #[inline(always)]
     pub fn map_quickly(&self, address: usize, len: usize, pe: u32) -> Option<Mapped> {
         self.find_quickly(address, len)?.known_on_host(pe)
@@ -256,7 +265,8 @@ impl Spaces {
         self.find_quickly(address, len).map_or_else(|| self.find_elsewhere(address, len), Ok)
     }
 
-    /// Finds a range on a GPU, or says what is wrong with it.
+    /// Finds a range that `find_quickly` has missed, such as one on a GPU, or says what is wrong
+    /// with it.
     #[cold]
     fn find_elsewhere(&self, address: usize, len: usize) -> Result<Symmetric<'_>> {
         let space = match self.holding(address) {
@@ -286,19 +296,20 @@ impl Spaces {
         }
     }
 
-    /// Refuses a local buffer in a destroyed space. It is for an operation that runs later, whose
-    /// crash would say nothing of the call.
+    /// Refuses a local buffer in a destroyed space. An operation that runs later checks this first,
+    /// since a crash then would not show which call was at fault.
     pub fn check_local(&self, address: usize) -> Result<()> {
         let is_stale = self.id_at(address).is_none() && self.table.is_kept_empty(address);
         if is_stale { Err(Error::Destroyed { address }) } else { Ok(()) }
     }
 
+    /// Whether a PE runs the same executable as this one.
     pub fn is_same_program(&self, pe: u32) -> bool {
         self.constants.has_member(pe)
     }
 
-    /// For a call that involves all of `pes`, whichever it happens to reach: refuses an address in
-    /// static data unless they run one executable.
+    /// Refuses an address in static data unless all of `pes` run this PE's executable. It is for a
+    /// collective, which should fail alike whichever members this PE's part of it reaches.
     #[inline(always)]
     pub fn require_one_program(
         &self,
@@ -317,7 +328,7 @@ impl Spaces {
                 None => Ok(()),
             }
         }
-        if self.constants.outsiders.is_empty() {
+        if self.constants.non_members.is_empty() {
             return Ok(());
         }
         check(self, addresses.into_iter(), pes)
@@ -361,28 +372,28 @@ impl Spaces {
         self.heap(Side::Gpu).reach.store(reach, Relaxed);
     }
 
-    /// The word of `pins` in the copy of the system space that is at `copy`.
-    fn pins(&self, copy: usize) -> &AtomicU64 {
-        // SAFETY: that part of each copy is mapped as long as `self`, and only accessed atomically.
-        unsafe { AtomicU64::from_ptr((copy + PINS_OFFSET) as *mut u64) }
+    fn pin_word(&self) -> Symmetric<'_> {
+        self.in_system(PINS_OFFSET, size_of::<u64>())
     }
 
     /// What a store must ask before it releases pages.
     pub fn pinning<'a>(&'a self, engine: &'a Engine) -> Pinning<'a> {
-        Pinning { engine, has_fabric: self.has_fabric(), gpus: self.pins(self.own(SYSTEM).base) }
+        Pinning { engine, has_fabric: self.has_fabric(), gpus: PinWord::own(self.pin_word()) }
     }
 
-    /// Comes before any host space is pinned. From then on no PE of the node releases memory.
+    /// Must be called before a GPU pins any host space. From then on no PE of the node releases
+    /// memory.
     pub fn prepare_to_pin(&self) {
-        let copies = self.own(SYSTEM).copies.iter().filter(|copy| **copy != 0);
-        copies.for_each(|copy| mark_pinned(self.pins(*copy)));
+        let pes = 0..self.neighbours.len() as u32;
+        pes.filter_map(|pe| PinWord::of(self.pin_word(), pe)).for_each(|word| word.mark_pinned());
     }
 
+    /// Whether the job has several nodes, so that a NIC may have registered this PE's memory.
     fn has_fabric(&self) -> bool {
         self.node_size < self.neighbours.len()
     }
 
-    /// Maps a block that a store has taken, if the memory limits allow it.
+    /// Maps a block that `Store::take` has recorded, if the memory limits allow it.
     pub fn map_block(&self, store: &Store, block: &Range<usize>) -> Result<()> {
         let resident = |id| {
             let SpaceView { base, size, .. } = self.own(id).view();
@@ -392,7 +403,7 @@ impl Spaces {
             .map_block(store, block, self.has_fabric(), || resident(STATICS) + resident(SYSTEM))
     }
 
-    /// Returns this PE's heap and system space to the machine, and to all zeros.
+    /// Frees the memory of this PE's heap and system space, which then read as zeros.
     pub fn discard(&self) -> Result<()> {
         let system = self.system.lock().discard();
         system

@@ -1,14 +1,13 @@
 //! The memory behind the blocks of the host heap or of a created host space.
 //!
-//! A new block is checked against the memory limits and mapped. A freed one is
-//! released as `Usage` decides, unless a NIC or a GPU has pinned its pages: the device would
-//! go on using those, while the CPU got new ones.
+//! A new block is checked against the memory limits and mapped. A freed one is released as `Usage`
+//! decides, unless a NIC or a GPU has pinned its pages: the device would go on using those, while
+//! the CPU got new ones. A store acts for one PE, and the runtime keeps the members in step.
 
 use std::io;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 use symheap_base::{Error, Result};
@@ -20,17 +19,18 @@ use crate::budget::Demand;
 use crate::copies::Copies;
 use crate::files::Files;
 use crate::mapping::{self, PAGE};
-use crate::pins::hold_off_pinning;
+use crate::pins::PinWord;
 use crate::space::HEAP;
 use crate::table::GRANULE;
 use crate::usage::{CHUNK, Usage};
 use crate::window::Window;
 
+/// The unit in which the engine registers memory with the NIC.
 const SEGMENT: usize = SEGMENT_BYTES as usize;
 /// The most that a space grows before the memory limits are read again.
 const MOST_UNCHECKED: usize = 16 << 20;
-/// The ticks for which idle chunks are kept, and again for each GiB of them. Faulting them in again
-/// then takes a small part of the time.
+/// The hang monitor's ticks for which idle chunks are kept, and as many again for each GiB of them.
+/// Faulting them in again then takes a small part of the time.
 const IDLE_TICKS: usize = 10;
 
 /// Who may have pinned a store's pages.
@@ -39,8 +39,8 @@ pub struct Pinning<'a> {
     /// The engine knows which segments are registered with the NIC.
     pub(crate) engine: &'a Engine,
     pub(crate) has_fabric: bool,
-    /// This PE's word of `pins`, which GPUs set.
-    pub(crate) gpus: &'a AtomicU64,
+    /// The word that says whether a GPU has pinned this PE's memory.
+    pub(crate) gpus: PinWord<'a>,
 }
 
 struct State {
@@ -49,7 +49,7 @@ struct State {
     usage: Usage,
     /// The dirty bytes that the memory limits are known to allow.
     allowed: usize,
-    /// How much of each copy is known to have its files. It is the same on every member.
+    /// How many bytes of each copy have open files on every node. It is the same on every member.
     in_files: usize,
 }
 
@@ -61,20 +61,22 @@ impl State {
 
 pub struct Store {
     id: SpaceId,
+    /// How many PEs of the job have a copy.
     members: usize,
-    /// It is never held through a wait.
+    /// This lock is never held while waiting for another PE.
     state: Mutex<State>,
 }
 
 impl Store {
-    /// `has_files` is whether all of them are open, on every node.
+    /// `has_files` is whether all of the space's files are open already, on every node.
     pub(crate) fn new(id: SpaceId, members: usize, copies: Copies, has_files: bool) -> Arc<Self> {
         let in_files = if has_files { usize::MAX } else { 0 };
         let state = State { copies: Some(copies), usage: Usage::default(), allowed: 0, in_files };
         Arc::new(Self { id, members, state: state.into() })
     }
 
-    /// Maps all of a created space. This PE is at `own` among the `near` members on its node.
+    /// Maps all of a created space. This PE has the index `own` among the `near` members on its
+    /// node.
     pub fn of_created_space(
         id: SpaceId,
         members: usize,
@@ -88,21 +90,17 @@ impl Store {
         Ok(Self::new(id, members, copies, true))
     }
 
-    /// Where a copy starts, by its place among those of the node.
+    /// Where a copy starts, by its index among those of the node.
     pub fn address(&self, copy: usize) -> usize {
         self.state.lock().copies().window.address(copy)
     }
 
-    /// Records a block that the allocator has just given.
-    ///
-    /// # Safety
-    /// If it is to be `zeroed`, nothing uses the block yet.
-    pub unsafe fn take(&self, pinning: Pinning, block: &Range<usize>, zeroed: bool) {
+    /// Records a block that the allocator has just given, and zeroes it if asked to.
+    pub fn take(&self, pinning: Pinning, block: &Range<usize>, zeroed: bool) {
         let mut state = self.state.lock();
         if zeroed {
             for part in state.usage.dirty_in(block) {
-                // SAFETY: the part is within the block, which nothing uses.
-                unsafe { state.copies().zero(part) };
+                state.copies().zero(part);
             }
         }
         // Programs overrun the highest block a little, which the heap's size allows for.
@@ -137,8 +135,8 @@ impl Store {
         state.in_files = len;
     }
 
-    /// Maps a block that has been taken. If the store has outgrown what was last allowed, `check`
-    /// must first find room under the memory limits, and return how much more there is.
+    /// Maps a block that `take` has recorded. If the store has outgrown what was last allowed,
+    /// `check` must first find room under the memory limits, and return how much more there is.
     pub(crate) fn map_block(
         &self,
         block: &Range<usize>,
@@ -158,7 +156,7 @@ impl Store {
         })
     }
 
-    /// The memory that the blocks may yet take, beyond what `touched` says that they have.
+    /// The memory that the blocks may yet take. `touched` says how much they have already.
     pub(crate) fn demand(&self, touched: impl Fn(&Copies) -> usize) -> Demand {
         let State { copies, usage, .. } = &*self.state.lock();
         let bytes = usage.dirty_bytes().saturating_sub(copies.as_ref().map_or(0, touched));
@@ -177,28 +175,32 @@ impl Store {
         self.state.lock().copies().grow(own_length(end, has_fabric), end.next_multiple_of(CHUNK))
     }
 
-    /// Copies a block's bytes to where it has moved, and keeps its holes.
-    ///
-    /// # Safety
-    /// The old place has not been freed here, the new one is backed, and nothing else uses either.
-    pub unsafe fn copy(&self, from: Range<usize>, to: usize) {
-        // SAFETY: passed on from the caller.
-        unsafe { self.state.lock().copies().copy(from, to) };
+    /// Copies a block's bytes to where it has moved, and keeps its holes. The new place is mapped,
+    /// and the old one has not been passed to `free` yet.
+    pub fn copy(&self, from: Range<usize>, to: usize) {
+        self.state.lock().copies().copy(from, to);
     }
 
-    /// Every member calls it after the barrier of a free. The allocator has freed the block.
+    /// Releases what it can of a block that the allocator has freed. Every member calls it, after
+    /// the barrier of the free.
     pub fn free(&self, pinning: Pinning, allocator: &Allocator, block: &Range<usize>) {
-        self.leave(pinning, allocator, block, true);
+        self.remove_block(pinning, allocator, block, true);
     }
 
     /// As `free`, for a block that could not be backed.
     pub fn abandon(&self, pinning: Pinning, allocator: &Allocator, block: &Range<usize>) {
-        self.leave(pinning, allocator, block, false);
+        self.remove_block(pinning, allocator, block, false);
     }
 
-    fn leave(&self, pinning: Pinning, allocator: &Allocator, block: &Range<usize>, was_used: bool) {
+    fn remove_block(
+        &self,
+        pinning: Pinning,
+        allocator: &Allocator,
+        block: &Range<usize>,
+        was_used: bool,
+    ) {
         let state = &mut *self.state.lock();
-        let released = state.usage.leave(block, allocator.gaps_from(block.start), was_used);
+        let released = state.usage.free(block, allocator.gaps_from(block.start), was_used);
         self.release(pinning, state, &released);
     }
 
@@ -214,7 +216,7 @@ impl Store {
         if ranges.is_empty() {
             return;
         }
-        let unpinned = hold_off_pinning(pinning.gpus);
+        let unpinned = pinning.gpus.defer_pinning();
         for range in ranges {
             if pinning.has_fabric {
                 copies.invalidate_neighbours(range);
@@ -222,13 +224,15 @@ impl Store {
             for start in (range.start / SEGMENT * SEGMENT..range.end).step_by(SEGMENT) {
                 let (segment, place) =
                     (start..start + SEGMENT, Place { space: self.id, offset: start as u64 });
-                // Every member does the same, before a barrier lets any use the segment again.
+                // A segment without blocks is deregistered. Every member does that here, before a
+                // barrier lets any of them use the segment again.
                 let was_registered = !usage.is_in_use(&segment) && pinning.engine.withdraw(place);
                 let within = range.start.max(segment.start)..range.end.min(segment.end);
-                // A registration has kept all of its segment from being released so far.
+                // While it was registered, no part of the segment could be released, so all of it
+                // is due.
                 for part in usage.free_in(if was_registered { &segment } else { &within }) {
-                    // SAFETY: no block overlaps it, and neither a GPU nor the NIC has pinned it.
-                    let release = || unpinned.is_some() && unsafe { copies.release(&part) };
+                    // No block overlaps the part. It goes unless a GPU or the NIC has pinned it.
+                    let release = || unpinned.is_some() && copies.release(&part);
                     if pinning.engine.unless_registered(place, release) == Some(true) {
                         usage.clean(&part);
                     }
@@ -238,26 +242,23 @@ impl Store {
         }
         *allowed = usage.dirty_bytes().min(*allowed);
         if self.id == HEAP && unpinned.is_some() {
-            // SAFETY: every block is in dirty chunks, and so is part of every registered segment.
-            unsafe { copies.shrink(own_length(usage.end(), pinning.has_fabric), usage.end()) };
+            // This unmaps nothing in use: every block is in dirty chunks, and every registered
+            // segment has one.
+            copies.shrink(own_length(usage.end(), pinning.has_fabric), usage.end());
         }
     }
 
-    /// Returns this PE's copy to the machine, and to all zeros.
+    /// Frees the memory of this PE's copy, which then reads as zeros.
     pub(crate) fn discard(&self) -> nix::Result<()> {
         self.state.lock().copies().discard()
     }
 
-    /// Lets go of the memory, and returns its addresses.
-    ///
-    /// # Safety
-    /// Nothing uses the space.
-    pub(crate) unsafe fn destroy(&self) -> Option<Window> {
+    /// Closes the files and unmaps the copies. Returns their addresses, which stay reserved.
+    pub(crate) fn destroy(&self) -> Option<Window> {
         let state = &mut *self.state.lock();
         state.usage = Usage::default();
         let mut window = state.copies.take()?.window;
-        // SAFETY: passed on from the caller.
-        unsafe { window.empty() };
+        window.unmap_all();
         Some(window)
     }
 }

@@ -13,7 +13,7 @@ use crate::window::Window;
 
 pub struct Stores {
     heap: Arc<Store>,
-    /// Those of the live spaces that the program has created on the host.
+    /// The stores of the live spaces that the program has created on the host.
     created: Mutex<Vec<Arc<Store>>>,
     budget: Budget,
 }
@@ -35,14 +35,13 @@ impl Stores {
         self.created.lock().push(store);
     }
 
-    /// Lets go of a created space's memory, and returns its addresses, which stay reserved.
+    /// Unmaps a created space's memory, and returns its addresses, which stay reserved.
     ///
     /// # Safety
-    /// Nothing uses the space.
+    /// Nothing uses the space's memory again, which is what `Space::created` was promised.
     pub unsafe fn destroy(&self, store: &Arc<Store>) -> Option<Window> {
         self.created.lock().retain(|live| !Arc::ptr_eq(live, store));
-        // SAFETY: the caller has the same duty.
-        unsafe { store.destroy() }
+        store.destroy()
     }
 
     fn all(&self) -> Vec<Arc<Store>> {
@@ -63,7 +62,8 @@ impl Stores {
         store.map_block(block, has_fabric, self.budget.has_limit().then_some(check))
     }
 
-    /// Returns how much more this PE could allocate.
+    /// Checks all the stores after an allocation of `asked` bytes, and returns how much more this
+    /// PE could allocate.
     fn check_budget(&self, asked: usize, beside_heap: impl Fn() -> usize) -> Result<usize> {
         let stores = self.all();
         let demands = |touched: &dyn Fn(&Copies) -> usize| {
@@ -79,8 +79,9 @@ impl Stores {
         self.budget.check(asked, &demands(&|_| 0), || demands(&touched), free_swap)
     }
 
-    /// Called at each tick. It does nothing in a job of several nodes, whose members must all
-    /// release a segment at the same call.
+    /// Releases the memory that has been free for long. The hang monitor calls it at each tick. It
+    /// does nothing in a job of several nodes, whose members must all release a segment at the same
+    /// call.
     pub fn release_idle(&self, pinning: Pinning) {
         if !pinning.has_fabric {
             self.all().iter().for_each(|store| store.release_idle(pinning));

@@ -1,4 +1,4 @@
-//! Spaces by address, and those that the program has created by index too.
+//! Finds a space from an address with one load, and a created space from its id.
 //!
 //! A created host space is mapped on whole *granules* of the address space, which nothing else
 //! shares. So one load finds it from an address, and a thread that is not using a space never looks
@@ -19,18 +19,20 @@ use crate::space::Space;
 use crate::window::Window;
 
 pub const GRANULE: usize = 128 << 20;
-/// They cover 47 bits, which is more than the span that Linux maps in.
+/// This many granules cover 47 bits, which is more than the span that Linux maps in.
 const GRANULES: usize = 1 << 20;
 /// The indices below this are the library's own spaces.
 pub const FIRST_INDEX: usize = 4;
+/// A created space's id is a generation, times this, plus an index.
 pub const INDICES: usize = 256;
-/// Destroyed spaces whose addresses are kept from reuse, so that a stale pointer is recognised.
+/// How many destroyed spaces keep their addresses reserved, so that a stale pointer is recognised.
 const REMEMBERED: usize = 64;
 
-/// Which indices are in use here, or about to be.
+/// The indices that this PE's spaces use, or that a creation under way has claimed.
 pub struct Claims {
+    /// A bit for each index.
     pub taken: [u8; INDICES / 8],
-    /// By index: more than that of any space that it has had.
+    /// By index: the lowest generation that no space with that index has had.
     pub generations: [u64; INDICES],
 }
 
@@ -38,7 +40,9 @@ pub struct Table {
     /// `GRANULES` pointers, most of which are never touched.
     by_granule: Mapping,
     by_index: [AtomicPtr<Space>; INDICES],
+    /// Owns the created spaces that the two tables above point to.
     live: RwLock<Vec<Arc<Space>>>,
+    /// The latest destroyed spaces, oldest first, with their addresses if they were on the host.
     destroyed: Mutex<VecDeque<(Arc<Space>, Option<Window>)>>,
     pub claims: Mutex<Claims>,
 }
@@ -48,7 +52,7 @@ pub fn index_of(id: SpaceId) -> usize {
 }
 
 impl Claims {
-    /// Returns whether that changed it.
+    /// Marks an index as taken or free, and returns whether it was not so already.
     pub fn set(&mut self, index: usize, taken: bool) -> bool {
         let (byte, bit) = (&mut self.taken[index / 8], 1 << (index % 8));
         let changes = (*byte & bit != 0) != taken;
@@ -72,74 +76,80 @@ impl Table {
     fn granule(&self, address: usize) -> &AtomicPtr<Space> {
         // SAFETY: the mapping holds that many pointers, and all zeros is a null one.
         unsafe {
-            &*(self.by_granule.start as *const AtomicPtr<Space>).add(address / GRANULE % GRANULES)
+            &*(self.by_granule.start() as *const AtomicPtr<Space>).add(address / GRANULE % GRANULES)
         }
     }
 
-    /// The host space that probably holds an address.
+    #[inline(always)]
+    fn load<'a>(&'a self, entry: &AtomicPtr<Space>) -> Option<&'a Space> {
+        // SAFETY: an entry is cleared before its space is freed. The program may not destroy a
+        // space that it is using, and the engine is made to forget one first. Acquire pairs with
+        // the releases in `set_granules` and `set_entries`.
+        unsafe { entry.load(Acquire).as_ref() }
+    }
+
+    /// The host space that was last entered for an address's granule. It may not hold the address.
     #[inline(always)]
     pub fn around(&self, address: usize) -> Option<&Space> {
-        // SAFETY: the program may not destroy a space that it is using. Acquire pairs with `cover`.
-        unsafe { self.granule(address).load(Acquire).as_ref() }
+        self.load(self.granule(address))
     }
 
-    /// For the engine, which is made to forget a space before that is freed.
+    /// The live created space that has an id.
     #[inline]
     pub fn get(&self, id: SpaceId) -> Option<&Space> {
-        // SAFETY: as said. Acquire pairs with `point`.
-        unsafe { self.by_index[index_of(id)].load(Acquire).as_ref() }.filter(|space| space.id == id)
+        self.load(&self.by_index[index_of(id)]).filter(|space| space.id == id)
     }
 
-    /// The space of either side that holds an address.
+    /// The live created space that holds an address, on either side. It takes a lock.
     pub fn search(&self, address: usize) -> Option<&Space> {
-        let live = self.live.read();
-        let found = live.iter().find(|space| space.holds(address))?;
-        // SAFETY: as in `around`.
-        Some(unsafe { &*Arc::as_ptr(found) })
+        self.get(self.live.read().iter().find(|space| space.holds(address))?.id)
     }
 
+    /// Whether an address was in one of the latest destroyed spaces.
     pub fn was_destroyed(&self, address: usize) -> bool {
         self.destroyed.lock().iter().any(|(space, _)| space.holds(address))
     }
 
-    /// As `was_destroyed`, where nothing else can have been given the address.
+    /// As `was_destroyed`, for a space whose addresses are still reserved, so that nothing else can
+    /// be there.
     pub fn is_kept_empty(&self, address: usize) -> bool {
         let destroyed = self.destroyed.lock();
         destroyed.iter().any(|(space, kept)| kept.is_some() && space.holds(address))
     }
 
-    fn cover(&self, space: &Space, len: usize, to: *const Space) {
+    /// Points the granules of a host space's first `len` bytes at `to`.
+    fn set_granules(&self, space: &Space, len: usize, to: *const Space) {
         let granules = (space.base / GRANULE * GRANULE..space.base + len).step_by(GRANULE);
         for address in granules.filter(|_| space.side == Side::Host && len > 0) {
             self.granule(address).store(to.cast_mut(), Release);
         }
     }
 
-    /// Enters what one of the library's own spaces has grown to.
+    /// Enters one of the library's own spaces, at its present size.
     ///
     /// # Safety
     /// The space stays where it is for as long as the table is used.
-    pub unsafe fn enter(&self, space: &Space) {
-        self.cover(space, space.size.load(Relaxed), space);
+    pub(crate) unsafe fn enter(&self, space: &Space) {
+        self.set_granules(space, space.size.load(Relaxed), space);
     }
 
-    fn point(&self, space: &Space, to: *const Space) {
+    fn set_entries(&self, space: &Space, to: *const Space) {
         self.by_index[index_of(space.id)].store(to.cast_mut(), Release);
-        self.cover(space, space.stride, to);
+        self.set_granules(space, space.stride, to);
     }
 
     pub fn insert(&self, space: &Arc<Space>) {
         self.live.write().push(space.clone());
-        self.point(space, Arc::as_ptr(space));
+        self.set_entries(space, Arc::as_ptr(space));
     }
 
     pub fn remove(&self, space: &Arc<Space>) {
-        self.point(space, ptr::null());
+        self.set_entries(space, ptr::null());
         self.live.write().retain(|live| !Arc::ptr_eq(live, space));
     }
 
-    /// Keeps a removed space's addresses for a while, and frees its index.
-    pub fn bury(&self, space: Arc<Space>, window: Option<Window>) {
+    /// Frees a removed space's index, and keeps its addresses from reuse for a while.
+    pub fn remember_destroyed(&self, space: Arc<Space>, window: Option<Window>) {
         self.claims.lock().set(index_of(space.id), false);
         let destroyed = &mut *self.destroyed.lock();
         destroyed.drain(..(destroyed.len() + 1).saturating_sub(REMEMBERED));

@@ -1,8 +1,11 @@
-//! Finds pages that are still zero without reading them, which would cost a fault for each.
+//! Finds the pages of static data that were never touched, and so are still zeros. Reading them to
+//! find that out would cost a fault for each, so it asks /proc/self/pagemap.
 
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
+
+use crate::syscall;
 
 /// In an entry of `/proc/self/pagemap`: the page is in memory, or in swap.
 const IS_BACKED: u64 = 0b11 << 62;
@@ -21,15 +24,14 @@ fn anonymous() -> Option<Vec<Range<usize>>> {
     Some(String::from_utf8_lossy(&maps).lines().filter_map(range).collect())
 }
 
-/// Reads the entries from that of page `first` on, by a call that no sanitizer wraps.
+/// Reads the entries of the pages from number `first` on.
 fn read(pagemap: &File, first: usize, entries: &mut [u64]) -> Option<()> {
-    let (file, len, offset) = (pagemap.as_raw_fd(), size_of_val(entries), first * size_of::<u64>());
-    // SAFETY: the call writes no more than that.
-    let read = unsafe { libc::syscall(libc::SYS_pread64, file, entries.as_mut_ptr(), len, offset) };
-    (read as usize == len).then_some(())
+    let bytes = bytemuck::cast_slice_mut(entries);
+    let read = syscall::read_at(pagemap.as_raw_fd(), bytes, first * size_of::<u64>());
+    (read == Ok(bytes.len())).then_some(())
 }
 
-/// All that it takes to look at a range of pages later, without allocating.
+/// The open file and the buffers with which `scan` examines a range of pages, without allocating.
 pub struct Untouched {
     pagemap: File,
     anonymous: Vec<Range<usize>>,
@@ -39,10 +41,10 @@ pub struct Untouched {
 }
 
 impl Untouched {
-    /// `None` if the system does not say.
+    /// Returns `None` if the kernel does not say which pages are in use.
     pub fn new(pages: Range<usize>, page: usize) -> Option<Self> {
         let pagemap = File::open("/proc/self/pagemap").ok()?;
-        // A sandbox may offer the file, and fill it with zeros.
+        // A sandbox may offer the file, and fill it with zeros. So try it on a page of the stack.
         let mut stack = [0];
         read(&pagemap, &raw const stack as usize / page, &mut stack)?;
         let mut anonymous = anonymous().filter(|_| stack[0] & IS_BACKED != 0)?;
@@ -51,8 +53,9 @@ impl Untouched {
         Some(Self { pagemap, anonymous, start: pages.start, page, entries })
     }
 
-    /// Tells whether the page at an address is anonymous, and had never been touched at this call.
-    pub fn look(&mut self) -> Option<impl Fn(usize) -> bool> {
+    /// Returns a test of whether the page at an address is anonymous, and was untouched at this
+    /// call.
+    pub fn scan(&mut self) -> Option<impl Fn(usize) -> bool> {
         read(&self.pagemap, self.start / self.page, &mut self.entries)?;
         let Self { anonymous, start, page, entries, .. } = &*self;
         Some(move |address: usize| {
@@ -84,7 +87,7 @@ mod tests {
             start as usize
         };
         let mut untouched = Untouched::new(start..start + 3 * page, page);
-        let is_untouched = untouched.as_mut().and_then(Untouched::look);
+        let is_untouched = untouched.as_mut().and_then(Untouched::scan);
         let found = is_untouched.map(|is| [0, 1, 2].map(|index| is(start + index * page)));
         assert!(found.is_none_or(|found| found == [false, false, true]));
     }

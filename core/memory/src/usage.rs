@@ -1,8 +1,9 @@
 //! Which parts of a host space may hold memory, and when a freed part should be released.
 //!
-//! A space is divided into *chunks*. One that no block overlaps any more is released, unless blocks
-//! of about that size have left it twice before. That is a loop, which would fault every page in
-//! again on each turn, so the chunk is *kept*. PEs that make the same calls decide alike.
+//! A space is divided into *chunks*. A chunk that no block overlaps any more is released, unless
+//! blocks of about that size have been freed from it twice before. The program then allocates in a
+//! loop, and would fault every page in again on each iteration, so the chunk is *kept*. PEs that
+//! make the same calls decide alike. This module only decides, and `Store` acts on them.
 
 use std::ops::Range;
 
@@ -13,23 +14,24 @@ enum State {
     #[default]
     Free,
     InUse,
-    /// For this many of the watchdog's ticks.
+    /// Free, but not released. It has been so for this many of the hang monitor's ticks.
     Kept(u16),
 }
 
 #[derive(Clone, Copy, Default)]
 struct Chunk {
     state: State,
-    /// Beyond this many bytes it is all zeros, and has no memory.
+    /// Beyond this many bytes the chunk is all zeros, and has no memory.
     dirty: u32,
-    /// A bit for each power of two: whether a block of that many chunks has left it once, and twice.
+    /// A bit for each power of two: whether a block of about that many chunks has been freed from
+    /// this chunk once, and twice.
     once: u32,
     twice: u32,
 }
 
 #[derive(Default)]
 pub struct Usage {
-    /// As far as the space has ever been used.
+    /// The chunks up to the highest that has ever been used.
     chunks: Vec<Chunk>,
     dirty_bytes: usize,
     kept_chunks: usize,
@@ -106,9 +108,9 @@ impl Usage {
         grows
     }
 
-    /// Notes that a block has gone, and returns what to release. `gaps` are the allocator's from
-    /// the block on. A block that the program never got is no sign of a loop.
-    pub fn leave(
+    /// Notes that a block has been freed, and returns what to release. `gaps` are the allocator's
+    /// from the block on. A block counts toward a loop only if it `was_used`.
+    pub fn free(
         &mut self,
         block: &Range<usize>,
         gaps: impl Iterator<Item = Range<usize>>,
@@ -117,7 +119,8 @@ impl Usage {
         let class = u32::from(was_used) << (block.len() / CHUNK).max(1).ilog2().min(31);
         let (indices, mut released) = (self.indices(block), Vec::new());
         for gap in gaps.take_while(|gap| gap.start < block.end) {
-            // The first chunk stays: small programs that read a freed block work on other libraries.
+            // The first chunk is never released. Some small programs read a freed block, and they
+            // work with other libraries.
             let first = gap.start.div_ceil(CHUNK).max(indices.start).max(1);
             for index in first..(gap.end / CHUNK).min(indices.end) {
                 let chunk = &mut self.chunks[index];
@@ -186,7 +189,7 @@ mod tests {
         /// Returns how many chunks that released.
         fn free(&mut self, offset: usize) -> usize {
             let block = offset..offset + self.0.free(offset).unwrap();
-            let released = self.1.leave(&block, self.0.gaps_from(offset), true);
+            let released = self.1.free(&block, self.0.gaps_from(offset), true);
             released.iter().for_each(|range| self.1.clean(range));
             released.iter().map(|range| range.len() / CHUNK).sum()
         }
@@ -208,8 +211,8 @@ mod tests {
     #[test]
     fn a_loop_keeps_its_chunks_until_it_has_ended() {
         let mut heap = Heap::new();
-        let turns = [9, 40, 9, 40, 9, 40, 10, 41, 20].map(|chunks| heap.cycle(chunks));
-        assert_eq!(turns, [8, 39, 8, 39, 0, 0, 1, 1, 19]);
+        let released = [9, 40, 9, 40, 9, 40, 10, 41, 20].map(|chunks| heap.cycle(chunks));
+        assert_eq!(released, [8, 39, 8, 39, 0, 0, 1, 1, 19]);
         assert_eq!(heap.1.kept_bytes(), 20 * CHUNK);
         assert_eq!([(); 3].map(|()| heap.1.expire(2).len()), [0, 0, 1]);
         assert_eq!((heap.1.kept_bytes(), heap.cycle(40)), (0, 20));

@@ -2,14 +2,15 @@
 //!
 //! A copy grows in place, and is mapped only as far as it is used, because `mlockall` and valgrind
 //! touch all that is mapped. Its further addresses are usually reserved. But a reservation counts
-//! against `ulimit -v` and `ulimit -l`, so under those the window is put far from all other mappings
-//! instead, where the kernel will place nothing.
+//! against `ulimit -v` and `ulimit -l`, so under those the window is put far from all other
+//! mappings instead, where the kernel will place nothing.
 
 use std::fs;
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 
-use nix::sys::mman::{self, MapFlags, ProtFlags};
+use nix::sys::mman::{self, MapFlags, MmapAdvise, ProtFlags};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
@@ -17,14 +18,16 @@ use parking_lot::Mutex;
 use crate::allocator::Allocator;
 use crate::mapping::{self, MAX_ALIGNMENT, Mapping, READ_WRITE};
 
-/// Linux maps nothing above this unasked.
+/// Linux maps nothing above this address unless asked to.
 const HIGHEST_ADDRESS: usize = 1 << 48;
 
-/// The addresses for windows that are not reserved. They are the process's, and not one PE's.
-static FAR: OnceCell<(usize, Mutex<Allocator>)> = OnceCell::new();
+/// The start of the range for windows that are not reserved, and its allocator. They belong to the
+/// process, and outlive a PE.
+static UNRESERVED: OnceCell<(usize, Mutex<Allocator>)> = OnceCell::new();
 
-/// The middle half of the largest gap between the process's mappings, which grow from its ends.
-fn far_addresses() -> nix::Result<(usize, Mutex<Allocator>)> {
+/// Chooses the middle half of the largest gap between the process's mappings, which grow into the
+/// gap from its ends.
+fn unreserved_addresses() -> nix::Result<(usize, Mutex<Allocator>)> {
     let maps = fs::read("/proc/self/maps").map_err(|_| nix::Error::ENOENT)?;
     let address = |text: &str| usize::from_str_radix(text, 16).ok();
     let range = |line: &str| {
@@ -52,27 +55,42 @@ fn are_addresses_limited() -> bool {
         || limit(Resource::RLIMIT_MEMLOCK).is_some_and(could_lock_all)
 }
 
+/// The ways in which `Window::drop_pages` can take pages away.
+#[derive(Clone, Copy)]
+pub(crate) enum Reclaim {
+    /// Frees the memory, which then reads as zeros in every process.
+    Memory,
+    /// Clears only this process's page tables. No byte changes, since the mapping is shared.
+    PageTables,
+}
+
+/// Owns the addresses of a space's copies on a node, and checks every offset into them.
+///
+/// Other PEs write this memory at any time, so nothing holds a plain reference to it, and a write
+/// needs no proof that it is the only one. A window hands out only addresses: whoever makes a
+/// `Space` of them keeps them mapped for as long as that is used.
 pub struct Window {
     start: usize,
     stride: usize,
     /// By copy: how many of its bytes are mapped.
     mapped: Box<[usize]>,
-    /// `None` if the addresses are `FAR`'s.
+    /// `None` if the addresses come from `UNRESERVED`.
     reservation: Option<Mapping>,
 }
 
 impl Window {
-    /// No other window shares an aligned range with it. Nothing is mapped yet.
+    /// Finds addresses for `copies` copies that are `stride` bytes apart, and maps nothing yet. No
+    /// other window shares a range of `alignment` bytes with this one.
     pub fn new(stride: usize, copies: usize, alignment: usize) -> nix::Result<Self> {
         let len = (stride * copies).next_multiple_of(alignment);
         // valgrind refuses a large reservation, and so does `mlockall` under a limit.
         let reservation = (!are_addresses_limited()).then(|| Mapping::reserve(len, alignment).ok());
         let reservation = reservation.flatten();
         let start = match &reservation {
-            Some(reservation) => reservation.start,
+            Some(reservation) => reservation.start(),
             None => {
-                let (start, far) = FAR.get_or_try_init(far_addresses)?;
-                start + far.lock().allocate(len, alignment).ok_or(nix::Error::ENOMEM)?
+                let (start, allocator) = UNRESERVED.get_or_try_init(unreserved_addresses)?;
+                start + allocator.lock().allocate(len, alignment).ok_or(nix::Error::ENOMEM)?
             }
         };
         Ok(Self { start, stride, mapped: vec![0; copies].into(), reservation })
@@ -95,7 +113,7 @@ impl Window {
     }
 
     /// Maps `len` more bytes of a copy, which are at `offset` in a file.
-    pub fn extend(
+    pub(crate) fn extend(
         &mut self,
         copy: usize,
         len: usize,
@@ -114,14 +132,11 @@ impl Window {
     }
 
     /// Unmaps a copy beyond its first `len` bytes. If the kernel refuses, that stays mapped.
-    ///
-    /// # Safety
-    /// Nothing uses the rest.
-    pub unsafe fn truncate(&mut self, copy: usize, len: usize) {
+    pub(crate) fn truncate(&mut self, copy: usize, len: usize) {
         let Some(rest) = NonZeroUsize::new(self.mapped[copy].saturating_sub(len)) else { return };
         let start = mapping::pointer(self.address(copy) + len);
         let flags = MapFlags::MAP_PRIVATE | MapFlags::MAP_NORESERVE | MapFlags::MAP_FIXED;
-        // SAFETY: the range is our own mapping, and the caller vouches for its users.
+        // SAFETY: the range is this window's own mapping, and no reference points into it.
         let unmapped = unsafe {
             match self.reservation {
                 Some(_) => {
@@ -136,22 +151,64 @@ impl Window {
         }
     }
 
-    /// Lets go of the files, and keeps only the addresses.
+    /// Unmaps every copy, and keeps only the addresses.
+    pub(crate) fn unmap_all(&mut self) {
+        (0..self.copies()).for_each(|copy| self.truncate(copy, 0));
+    }
+
+    /// The start of a range of one copy. Panics unless all of the range is mapped.
+    fn pointer(&self, copy: usize, range: &Range<usize>) -> *mut u8 {
+        assert!(range.start <= range.end && range.end <= self.mapped[copy], "a range is unmapped");
+        (self.address(copy) + range.start) as *mut u8
+    }
+
+    /// The part of a range that is mapped in one copy.
+    pub(crate) fn mapped_part(&self, copy: usize, range: &Range<usize>) -> Range<usize> {
+        let end = range.end.min(self.mapped[copy]);
+        range.start.min(end)..end
+    }
+
+    /// Writes zeros to a range of one copy. Panics unless it is mapped.
+    pub(crate) fn zero(&self, copy: usize, range: Range<usize>) {
+        let start = self.pointer(copy, &range);
+        // SAFETY: the range is mapped, and no reference points into it.
+        unsafe { start.write_bytes(0, range.len()) };
+    }
+
+    /// Copies a range to the offset `to` in the same copy. Panics unless both places are mapped.
+    pub(crate) fn copy_within(&self, copy: usize, from: Range<usize>, to: usize) {
+        let (source, dest) =
+            (self.pointer(copy, &from), self.pointer(copy, &(to..to + from.len())));
+        // SAFETY: both ranges are mapped, no reference points into them, and they may overlap.
+        unsafe { dest.copy_from(source, from.len()) };
+    }
+
+    /// Takes away the pages of the mapped part of a range. It fails where they are locked in
+    /// memory.
     ///
-    /// # Safety
-    /// Nothing uses the copies.
-    pub unsafe fn empty(&mut self) {
-        // SAFETY: passed on from the caller.
-        (0..self.copies()).for_each(|copy| unsafe { self.truncate(copy, 0) });
+    /// It calls libc's `madvise`, which libfabric and MPI hook to invalidate cached registrations.
+    pub(crate) fn drop_pages(
+        &self,
+        copy: usize,
+        range: &Range<usize>,
+        reclaim: Reclaim,
+    ) -> nix::Result<()> {
+        let range = self.mapped_part(copy, range);
+        let start = mapping::pointer(self.pointer(copy, &range) as usize);
+        let advice = match reclaim {
+            Reclaim::Memory => MmapAdvise::MADV_REMOVE,
+            Reclaim::PageTables => MmapAdvise::MADV_DONTNEED,
+        };
+        // SAFETY: the range stays mapped, and at most becomes zeros, as in `zero`.
+        if range.is_empty() { Ok(()) } else { unsafe { mman::madvise(start, range.len(), advice) } }
     }
 }
 
 impl Drop for Window {
     fn drop(&mut self) {
-        if let Some((start, far)) = FAR.get().filter(|_| self.reservation.is_none()) {
-            // SAFETY: its users are gone.
-            unsafe { self.empty() };
-            far.lock().free(self.start - start);
+        if let Some((start, allocator)) = UNRESERVED.get().filter(|_| self.reservation.is_none()) {
+            self.unmap_all();
+            allocator.lock().free(self.start - start);
         }
     }
 }

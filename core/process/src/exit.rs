@@ -1,4 +1,7 @@
-//! Exits that no finalize has come before: `shmem_global_exit`, and a plain `exit`.
+//! How a PE ends without a finalize: through `shmem_global_exit`, or a plain `exit`.
+//!
+//! After a plain `exit` the PE completes what it has issued, and serves the other PEs until all of
+//! them are exiting too. PE 0 then *dismisses* them, and each goes on with its exit.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -18,9 +21,11 @@ use symheap_watchdog::CANCEL_AFTER;
 use crate::finalize::finalize;
 use crate::globals::{EXITING, RUNNING, control, current, fail};
 
-/// How long a PE that has failed goes on delivering while nothing moves. Its exit ends the job.
-const STALL_OF_A_FAILURE: Duration = Duration::from_secs(5);
+/// How long a PE that exits with a failure waits for operations that make no progress. It must give
+/// up, because its exit is what ends the job.
+const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The argument of `exit`. Relaxed: the exiting thread both writes and reads it.
 static STATUS: AtomicI32 = AtomicI32::new(0);
 
 /// A destructor of the library runs after all of the program's exit handlers, which may still
@@ -43,6 +48,7 @@ pub fn register() {
     std::hint::black_box(&DESTRUCTOR);
 }
 
+/// The current PE, for code that runs only as the process exits.
 fn exiting_pe() -> Option<&'static Pe> {
     // SAFETY: the process is exiting, and a finalize that races with that is the program's error.
     unsafe { current() }
@@ -53,7 +59,7 @@ pub fn global_exit(status: i32) -> ! {
     let _guard = Uncancellable::new();
     let status = control().map_or(status, |control| control.end_job(status));
     halt(status);
-    let has_kernel_waits = |pe: &Pe| pe.platforms.waits(&pe.transport).count() > 0;
+    let has_kernel_waits = |pe: &Pe| pe.platforms.waits(&pe.transport).next().is_some();
     if exiting_pe().is_some_and(has_kernel_waits) || job::is_mpi_running() {
         // A GPU runtime's exit handler would wait for those kernels, and one that finalizes MPI
         // for the other PEs.
@@ -73,8 +79,10 @@ fn halt(status: i32) {
     }
 }
 
-/// This may run in a signal handler, and then block for good on a lock that the interrupted call
-/// holds. So it first tells the control thread, which can end the process in its stead.
+/// The library's part of a plain `exit`.
+///
+/// That may be called in a signal handler, and then block for good on a lock that the interrupted
+/// call holds. So this first tells the control thread, which can end the process instead.
 extern "C" fn at_exit() {
     let (routine, status) = (Routine::from(c"exit"), STATUS.load(Relaxed));
     let (Some(pe), Some(control)) = (exiting_pe(), control()) else { return };
@@ -94,14 +102,15 @@ extern "C" fn at_exit() {
     let call = pe.call(routine);
     deliver(call, &control, status);
     control.leave(status);
-    // An interrupted wait may have kept the engine from the proxy, so this thread serves.
+    // This thread drives the engine as it waits, since a wait that a signal has interrupted may be
+    // keeping the proxy from doing so.
     call.block_on(async |waiter| {
         waiter
             .until_about(|| control.is_dismissed().then_some(()), || Need::Dismissal { status })
             .await
     });
     control.resume_exit(status);
-    // Nobody is left to end a kernel's wait, or to report it.
+    // No PE is left to end a kernel's wait, and no hang monitor to report it.
     await_kernels(call, &pe.platforms, status);
     halt(status);
     if call.engine().has_host_kernels() {
@@ -115,7 +124,8 @@ extern "C" fn at_exit() {
     }
 }
 
-/// Gives the kernels' waits and operations as long as finalize would, and then ends the process.
+/// Waits for the kernels' waits and operations as long as finalize would. If any is unfinished
+/// then, it ends the process.
 fn await_kernels(call: Call, platforms: &Platforms, status: i32) {
     let unfinished = || {
         let mut waits = platforms.waits(call.transport);
@@ -138,7 +148,8 @@ fn await_kernels(call: Call, platforms: &Platforms, status: i32) {
     }
 }
 
-/// Completes what this PE has issued, however long that takes, unless its status is a failure.
+/// Completes what this PE has issued, however long that takes. With a failure as its status, it
+/// gives up after `STALL_TIMEOUT`.
 fn deliver(call: Call, control: &Control, status: i32) {
     let positions = || {
         let links = call.engine().outstanding().links;
@@ -147,7 +158,7 @@ fn deliver(call: Call, control: &Control, status: i32) {
     let latest = Cell::new((Instant::now(), 0));
     let has_stalled = || {
         let (since, before) = latest.get();
-        since.elapsed() >= STALL_OF_A_FAILURE && {
+        since.elapsed() >= STALL_TIMEOUT && {
             let now = positions();
             latest.set((Instant::now(), now));
             now == before
@@ -157,13 +168,13 @@ fn deliver(call: Call, control: &Control, status: i32) {
         latest.set((Instant::now(), positions()));
     }
     let is_delivered = call.block_on(async |waiter| {
-        let hopeless = || control.is_dismissed() || status != 0 && has_stalled();
-        waiter.give_up_when(complete_all(waiter), hopeless).await
+        let is_futile = || control.is_dismissed() || status != 0 && has_stalled();
+        waiter.give_up_when(complete_all(waiter), is_futile).await
     });
     if !is_delivered && !control.is_dismissed() {
         let links = call.engine().outstanding().links;
         let target = links.first().map_or("their target".into(), |link| format!("PE {}", link.pe));
-        let seconds = STALL_OF_A_FAILURE.as_secs();
+        let seconds = STALL_TIMEOUT.as_secs();
         let loss = format_args!(
             "its last operations are undelivered, as none has reached {target} for {seconds} s; \
              check that it is running, and the network"

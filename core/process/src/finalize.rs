@@ -16,10 +16,10 @@ pub fn is_nested() -> bool {
     control().is_some() && RUNNING.lock().as_ref().is_some_and(|running| running.depth > 1)
 }
 
-/// Matches one init, and returns whether that was the last.
+/// Matches one init, and returns whether this was the last finalize.
 ///
 /// # Safety
-/// After the last, nothing uses the PE or its symmetric memory.
+/// After the last finalize, nothing uses the PE or its symmetric memory.
 pub unsafe fn finalize(routine: Routine) -> Result<bool> {
     with_stack(|| stop(routine))
 }
@@ -47,7 +47,8 @@ fn stop(routine: Routine) -> Result<bool> {
             format_args!("symheap stats: pe={} {}", pe.transport.me(), pe.stats()?),
         );
     }
-    // The proxy serves slower PEs meanwhile. After this nobody needs this PE's memory.
+    // This waits for every PE, while the proxy serves the slower ones. Afterwards none needs this
+    // PE's memory.
     control.finish();
     CURRENT.store(ptr::null_mut(), Relaxed);
     CONTROL.lock().take();

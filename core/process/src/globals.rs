@@ -27,12 +27,14 @@ pub struct Running {
     pub implicit_finalize: bool,
 }
 
-/// These two last from the first init until the process exits.
+/// This PE's place in the job, from the first init until the process exits.
 pub static MEMBERSHIP: OnceCell<Membership> = OnceCell::new();
+/// The shared static data, which lasts as long. It stays empty if the program did not ask for it.
 pub static STATICS: OnceCell<Statics> = OnceCell::new();
-/// Held throughout an init or a finalize.
+/// Its lock is held throughout an init or a finalize.
 pub static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
-/// Apart from `RUNNING`, because a failure may come while init or finalize holds that.
+/// The control channel. It has a lock of its own, because a failure may need it while init or
+/// finalize holds that of `RUNNING`.
 pub static CONTROL: Mutex<Option<Arc<Control>>> = Mutex::new(None);
 /// The PE in `RUNNING`, for calls to find without a lock.
 pub static CURRENT: AtomicPtr<Pe> = AtomicPtr::new(ptr::null_mut());

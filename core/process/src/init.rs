@@ -15,7 +15,7 @@ use symheap_runtime::collective::barrier_all;
 
 use crate::globals::{self, CONTROL, CURRENT, FORKED, MEMBERSHIP, RUNNING, Running, STATICS};
 use crate::monitor::{self, HangMonitor};
-use crate::spill::place_for_statics;
+use crate::separate_files::place_for_statics;
 use crate::startup::make_pe;
 use crate::{exit, fork, statics};
 
@@ -30,8 +30,8 @@ pub struct Options {
     pub implicit_finalize: bool,
 }
 
-/// Runs a wait for the other PEs that an init makes in another library, so that it is reported if
-/// it lasts.
+/// Runs `wait`, in which init waits for the other PEs through another library such as MPI. If that
+/// takes too long, it is reported like any other wait.
 pub fn while_starting(routine: Routine, wait: impl FnOnce()) -> Result<()> {
     job::within_limits(routine, Settings::usable().limits(), || {
         wait();
@@ -44,6 +44,7 @@ pub fn init(routine: Routine, options: Options, bootstrap: Bootstrap) -> Result<
     with_stack(|| start(routine, options, bootstrap))
 }
 
+/// Does what only the first init does.
 fn join(
     routine: Routine,
     settings: &Settings,
@@ -85,7 +86,8 @@ fn start(routine: Routine, options: Options, bootstrap: Bootstrap) -> Result<Arc
     }
     let _guard = Uncancellable::new();
     let mut running = RUNNING.lock();
-    // A bad setting waits for the control channel, through which the job reports it just once.
+    // A bad setting is reported only once the control channel is up, so that the job prints it just
+    // once. Until then `usable` has defaults in place of bad values.
     let (settings, usable) = (Settings::from_environment(), Settings::usable());
     set_log_level(usable.log_level());
     let membership = match (MEMBERSHIP.get(), bootstrap) {

@@ -4,9 +4,10 @@
 //! |---|---|
 //! | `globals` | The process-wide state, which the rest of `core/` does without |
 //! | `init`, `startup` | Joining the job, and making the PE |
-//! | `finalize`, `exit` | The ways in which that ends |
-//! | `statics`, `fork`, `hold` | Making static data symmetric, and giving a forked child its own |
-//! | `monitor` | Taking this PE's snapshots for the watchdog |
+//! | `programs`, `separate_files` | At start-up: comparing executables, and passing memory files |
+//! | `finalize`, `exit` | The ways in which a PE ends |
+//! | `statics`, `fork`, `suspend` | Making static data symmetric, and giving a forked child its own |
+//! | `monitor` | The hang monitor, which takes this PE's snapshots for the watchdog |
 //!
 //! This crate is a part of symheap and has no stable interface of its own.
 
@@ -14,13 +15,13 @@ mod exit;
 mod finalize;
 mod fork;
 mod globals;
-mod hold;
 mod init;
 mod monitor;
 mod programs;
-mod spill;
+mod separate_files;
 mod startup;
 mod statics;
+mod suspend;
 
 pub use exit::global_exit;
 pub use finalize::{finalize, is_nested};

@@ -16,14 +16,14 @@ impl Program {
         Self(has_statics.then(|| Executable::find().build_id()))
     }
 
-    /// Whether the two are known to be alike with no look at their contents.
-    fn vouches_for(&self, other: &Self) -> bool {
+    /// Whether the two are known to be the same executable, without comparing their contents.
+    fn is_known_equal(&self, other: &Self) -> bool {
         self == other && self.0.as_ref().is_none_or(|id| !id.is_empty())
     }
 }
 
-/// By PE: whether it runs another executable than `me`. Empty if none does. All PEs call it, and they
-/// compare contents only if the build ids leave a doubt.
+/// By PE: whether it runs another executable than `me`. Empty if none does. All PEs call it, and
+/// they compare contents only if the build ids leave a doubt.
 pub fn other_programs<'a>(
     control: &Control,
     me: u32,
@@ -31,12 +31,12 @@ pub fn other_programs<'a>(
 ) -> Result<Box<[bool]>> {
     let programs = Vec::from_iter(programs);
     let mine = programs[me as usize];
-    if programs.len() == 1 || programs.iter().all(|theirs| mine.vouches_for(theirs)) {
+    if programs.len() == 1 || programs.iter().all(|theirs| mine.is_known_equal(theirs)) {
         return Ok(Box::default());
     }
     let digest = mine.0.as_ref().map(|_| Executable::find().digest());
     let digests = control.all_gather(&digest)?;
-    let differs = |(program, theirs)| !mine.vouches_for(program) && theirs != digest;
+    let differs = |(program, theirs)| !mine.is_known_equal(program) && theirs != digest;
     let others = Box::from_iter(programs.into_iter().zip(digests).map(differs));
     Ok(if others.contains(&true) { others } else { Box::default() })
 }

@@ -9,11 +9,11 @@ use symheap_memory::{Budget, Image, Sizes, Spaces, largest_file};
 use symheap_runtime::{Config, Pe, SYSTEM_BYTES};
 
 use crate::programs::{Program, other_programs};
-use crate::spill;
+use crate::separate_files;
 
-/// What each PE tells the others.
+/// What each PE tells the others as it starts.
 #[derive(Serialize, Deserialize)]
-struct Offer {
+struct StartupInfo {
     heap_capacity: usize,
     largest_file: usize,
     has_own_statics: bool,
@@ -29,6 +29,7 @@ fn machine_memory() -> Result<usize> {
     Ok((machine.ram_total() + machine.swap_total()) as usize)
 }
 
+/// Every PE calls it. `statics` says where the static data is, if that is symmetric.
 pub fn make_pe(
     membership: &Membership,
     control: &Arc<Control>,
@@ -42,26 +43,26 @@ pub fn make_pe(
     let index = layout.index_on_machine(*me);
     let cores = Cores::of_this_pe(settings, index)?;
     let (total, wanted) = (machine_memory()?, settings.symmetric_size.0);
-    // Its share of the machine, or the setting if that is more. Other limits apply as it grows.
+    // The heap may reach this PE's share of the machine, or the setting if that is more. The budget
+    // applies other limits as it grows.
     let heap_capacity = (total / layout.machine(*me).count()).max(wanted.min(total));
     let mut budget = Budget::new("/".as_ref(), total, wanted);
-    let offers = control.all_gather(&Offer {
+    let infos = control.all_gather(&StartupInfo {
         heap_capacity,
         largest_file: largest_file(),
-        has_own_statics: spill::has_own_statics(),
+        has_own_statics: separate_files::has_own_statics(),
         memory_groups: budget.groups(),
         cores,
         multithreaded,
         program: Program::of_this_pe(statics.is_some()),
     })?;
 
-    let heap_capacity =
-        offers.iter().map(|offer| offer.heap_capacity).min().unwrap_or(heap_capacity);
-    let machine = Vec::from_iter(layout.machine(*me).map(|pe| &offers[pe as usize].cores));
+    let heap_capacity = infos.iter().map(|info| info.heap_capacity).min().unwrap_or(heap_capacity);
+    let machine = Vec::from_iter(layout.machine(*me).map(|pe| &infos[pe as usize].cores));
     let placement = Placement::new(settings, &machine, index);
-    let groups = layout.machine(*me).map(|pe| offers[pe as usize].memory_groups.as_slice());
+    let groups = layout.machine(*me).map(|pe| infos[pe as usize].memory_groups.as_slice());
     budget.share_among(&Vec::from_iter(groups));
-    let file = offers.iter().map(|offer| offer.largest_file).min().unwrap_or(0);
+    let file = infos.iter().map(|info| info.largest_file).min().unwrap_or(0);
     let sizes = Sizes { statics: *static_bytes, system: SYSTEM_BYTES, heap: heap_capacity, file };
     let leader = layout.leader(*me);
     let provider =
@@ -77,7 +78,7 @@ pub fn make_pe(
             Level::Warn,
             format_args!(
                 "symheap: PE 0: SYMHEAP_PROGRESS=poll needs a core for the proxy, but this PE has {placement} \
-             in all, so an operation may wait for milliseconds; give each PE two cores, or use auto"
+                 in all, so an operation may wait for milliseconds; give each PE two cores, or use auto"
             ),
         );
     }
@@ -85,13 +86,13 @@ pub fn make_pe(
         let table = if settings.info.0 { settings::describe() } else { String::new() };
         print!("symheap {}\n{table}", env!("CARGO_PKG_VERSION"));
     }
-    let has_statics = offers.iter().any(|offer| offer.has_own_statics);
-    let spill = spill::pass_spilled_files(membership, control, sizes, has_statics)?;
-    let mut spaces = Spaces::map(memory, (layout, *me), sizes, statics, spill, budget)?;
+    let has_statics = infos.iter().any(|info| info.has_own_statics);
+    let separate = separate_files::exchange(membership, control, sizes, has_statics)?;
+    let mut spaces = Spaces::map(memory, (layout, *me), sizes, statics, separate, budget)?;
     spaces.exclude_other_programs(&other_programs(
         control,
         *me,
-        offers.iter().map(|offer| &offer.program),
+        infos.iter().map(|info| &info.program),
     )?);
     let pe = Pe::new(Config {
         me: *me,
@@ -103,7 +104,7 @@ pub fn make_pe(
         fabric,
         placement,
     })?;
-    if offers.iter().any(|offer| offer.multithreaded) {
+    if infos.iter().any(|info| info.multithreaded) {
         pe.transport.allow_threads();
     }
     Ok(pe)

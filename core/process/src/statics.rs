@@ -1,4 +1,5 @@
-//! Moves static data into the node's file at the first init, so that no thread can tell.
+//! Moves static data into the node's file at the first init, with the other threads suspended so
+//! that none notices. The memory crate's `Statics` does the copying and mapping.
 
 use std::os::fd::OwnedFd;
 
@@ -7,7 +8,7 @@ use symheap_memory::Segments;
 use symheap_proxy::stack::on_lent_stack;
 
 use crate::globals::STATICS;
-use crate::{fork, hold};
+use crate::{fork, suspend};
 
 /// Moves the pages to `offset` in the file, keeping their addresses.
 pub fn share(segments: Segments, file: &'static OwnedFd, offset: usize) -> Result<()> {
@@ -24,13 +25,14 @@ pub fn share(segments: Segments, file: &'static OwnedFd, offset: usize) -> Resul
     fork::watch_forks();
     let run = || {
         let (mut untouched, mut statics) = (statics.untouched(), Some(statics));
-        // A fork that has begun would give its child the shared pages, and no copy of them.
-        hold::with_others_held(|| {
-            let statics = statics.take_if(|_| !fork::is_under_way())?;
+        // The move waits for a fork that has begun, which would give its child the shared pages and
+        // no copy of them.
+        suspend::with_all_threads_suspended(|| {
+            let mut statics = statics.take_if(|_| !fork::is_under_way())?;
             let moved = statics.move_to_file(untouched.as_mut());
             Some(moved.map(|()| STATICS.get_or_init(|| statics)))
         })
     };
     let moved = if is_on_static_stack { on_lent_stack(run) } else { run() }?;
-    moved.and_then(|statics| statics.tell_libc()).map_err(failed())
+    moved.and_then(|statics| statics.notify_mmap_hooks()).map_err(failed())
 }

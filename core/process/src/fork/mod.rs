@@ -1,67 +1,66 @@
-//! A forked child gets its own static data, and is not a PE.
+//! Gives a forked child its own static data, and keeps it from acting as a PE.
 //!
-//! Fork handlers copy the data before the fork, and put the copy in place after it. Other threads are
-//! still for the copy, but no longer: one of them may own a lock that `fork` goes on to take.
+//! Static data is a shared mapping, which a child would go on sharing. So fork handlers copy it
+//! before the fork, and put the copy in place after it (`child_data`). Other threads are suspended
+//! for the copy, but no longer: one of them may own a lock that `fork` goes on to take. `fault`
+//! covers the time in the child before the library's handler runs.
 //!
 //! Handlers will not do if libc is linked statically: its own variables are then among the shared
 //! pages, and `fork` writes them on both sides of the system call. Such a program is linked so that
-//! `fork` makes that call through `wrap_fork`. So does any program's own call of `_Fork`.
+//! `fork` makes that call through `wrap_fork`, and needs `stacks` too. Any program's own call of
+//! `_Fork` also goes through `wrap_fork`.
 
+mod child_data;
+mod fault;
 mod stacks;
-mod trap;
 
 use std::cell::Cell;
-use std::io::Write;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32};
 
 use nix::errno::Errno;
-use symheap_job::exit_now;
 use symheap_memory::Statics;
-use symheap_memory::fork_copy::ForkCopy;
+use symheap_memory::syscall::pause;
 
-use self::trap::Trap;
+use self::fault::FaultHandler;
 use crate::globals::{CURRENT, FORKED, MEMBERSHIP, STATICS, fail};
-use crate::hold::signal::Blocked;
-use crate::hold::{pause, with_others_still};
+use crate::suspend::signal::Blocked;
 
-/// Whether a thread is between `prepare` and `in_parent`. They take turns. SeqCst keeps its look at
-/// `STATICS` behind this, which the thread that moves the data reads while it is held.
+/// The fork lock, which lets one thread fork at a time. It is a flag, since the child must unlock
+/// it.
+///
+/// The swap in `lock` pairs with the store in `unlock`, and with the load in `is_under_way`. Being
+/// SeqCst, it comes before the forking thread reads `STATICS`. So either the move of static data
+/// sees the fork and waits, or the fork sees the moved data.
 static UNDER_WAY: AtomicBool = AtomicBool::new(false);
-/// Set as the library loads, if the linker has wrapped `_Fork`.
+/// Whether `wrap_fork` is linked into a static libc's `fork`. Relaxed: it is set as the library
+/// loads.
 static IS_WRAPPED: AtomicBool = AtomicBool::new(false);
 
-/// What a child needs to get its own static data.
-#[derive(Clone, Copy)]
-struct Legacy {
-    parent: libc::pid_t,
-    pe: u32,
-    /// `None` if there was no memory for it.
-    copy: Option<ForkCopy>,
-}
-
-// They are not statics, which could themselves be among the shared pages.
+// These are not statics, which could themselves be among the shared pages.
 thread_local! {
-    static HAS_TURN: Cell<bool> = const { Cell::new(false) };
-    static LEGACY: Cell<Option<Legacy>> = const { Cell::new(None) };
-    static TRAP: Cell<Option<Trap>> = const { Cell::new(None) };
+    static HAS_LOCK: Cell<bool> = const { Cell::new(false) };
+    static FAULT_HANDLER: Cell<Option<FaultHandler>> = const { Cell::new(None) };
 }
 
+/// Whether any thread is in the middle of a fork.
 pub(super) fn is_under_way() -> bool {
     UNDER_WAY.load(SeqCst)
 }
 
+/// The static data, if this process shares it with its neighbours.
 fn shared() -> Option<&'static Statics> {
     STATICS.get().filter(|_| !FORKED.load(Relaxed))
 }
 
-/// Waits for other threads' forks, with signals open so that those can hold this thread.
-fn take_turn() -> Blocked {
+/// Takes the fork lock, and blocks signals. It waits with them unblocked, so that the lock's owner
+/// can suspend this thread.
+fn lock() -> Blocked {
     loop {
         let blocked = Blocked::new();
         if !UNDER_WAY.swap(true, SeqCst) {
-            HAS_TURN.set(true);
+            HAS_LOCK.set(true);
             return blocked;
         }
         drop(blocked);
@@ -69,74 +68,39 @@ fn take_turn() -> Blocked {
     }
 }
 
-fn end_turn() {
+fn unlock() {
     UNDER_WAY.store(false, SeqCst);
-    HAS_TURN.set(false);
+    HAS_LOCK.set(false);
 }
 
-fn copy(statics: &Statics, turn: &Blocked) -> Option<ForkCopy> {
-    let mut copy = ForkCopy::new(statics)?;
-    // Threads that cannot be held are no reason to refuse a child that may only want to exec.
-    let filled =
-        with_others_still(turn, || copy.fill(statics)).unwrap_or_else(|| copy.fill(statics));
-    // SAFETY: after a failure it is not returned.
-    filled.inspect_err(|_| unsafe { copy.discard() }).ok().map(|()| copy)
-}
-
-/// Returns false if there is no memory for the child's copy.
-fn prepare(turn: &Blocked) -> bool {
+/// Copies static data for the child, if it is shared. Returns false if there is no memory for that.
+fn prepare(blocked: &Blocked) -> bool {
     let Some(statics) = shared() else { return true };
-    let (pe, copy) = (MEMBERSHIP.get().map_or(0, |membership| membership.me), copy(statics, turn));
-    LEGACY.set(Some(Legacy { parent: nix::unistd::getpid().as_raw(), pe, copy }));
-    copy.is_some()
+    child_data::prepare(statics, MEMBERSHIP.get().map_or(0, |membership| membership.me), blocked)
 }
 
 fn in_parent() {
-    if let Some((trap, statics)) = TRAP.take().zip(shared()) {
+    if let Some((handler, statics)) = FAULT_HANDLER.take().zip(shared()) {
         statics.set_inherited(true);
-        trap.remove();
+        handler.remove();
     }
-    if let Some(copy) = LEGACY.take().and_then(|legacy| legacy.copy) {
-        // SAFETY: it has been taken from its one place.
-        unsafe { copy.discard() };
-    }
-    end_turn();
+    child_data::discard();
+    unlock();
 }
 
-/// Puts the copy in place, if this is a child that has yet to. It uses no static until then.
-fn take_own_data() -> bool {
-    let is_parent = |legacy: &Legacy| legacy.parent == nix::unistd::getpid().as_raw();
-    !LEGACY.get().as_ref().is_none_or(is_parent) && install()
-}
-
-/// Returns false if there is nothing to put in place. Only a child calls it.
-fn install() -> bool {
-    let Some(Legacy { pe, copy, .. }) = LEGACY.take() else { return false };
-    // SAFETY: this is the child, and the copy has been taken from its one place.
-    if !copy.is_some_and(|copy| unsafe { copy.install() }) {
-        let mut line = std::io::Cursor::new([0; 128]);
-        let problem = "no memory for the child's static data; free some";
-        let _ = writeln!(line, "symheap: PE {pe}: fork: {problem}");
-        let (line, len) = (line.get_ref().as_ptr(), line.position());
-        // SAFETY: that much of the line is written.
-        unsafe { libc::syscall(libc::SYS_write, libc::STDERR_FILENO, line, len) };
-        exit_now(1);
-    }
-    true
-}
-
-/// It does not allocate, since `wrap_fork` runs with `malloc` locked.
+/// Gives the child its static data, and takes it out of the job. It does not allocate, since
+/// `wrap_fork` runs with `malloc` locked.
 fn in_child() {
-    install();
-    TRAP.take().inspect(Trap::remove);
-    end_turn();
+    child_data::install();
+    FAULT_HANDLER.take().inspect(FaultHandler::remove);
+    unlock();
     let membership = MEMBERSHIP.get().filter(|_| !FORKED.load(Relaxed));
     let Some(membership) = membership else { return };
     FORKED.store(true, Relaxed);
     CURRENT.store(ptr::null_mut(), Relaxed);
+    // The child never uses or drops the sockets. Left open, they would hide the PE's death.
     for socket in membership.sockets() {
-        // SAFETY: the child never uses or drops them. Left open, they would hide the PE's death.
-        unsafe { libc::close(socket) };
+        let _ = nix::unistd::close(socket);
     }
 }
 
@@ -152,21 +116,23 @@ pub fn note_wrapped_fork(stacks_lock: Option<&'static AtomicI32>) {
     IS_WRAPPED.store(symheap_memory::executable::holds_libc(), Relaxed);
 }
 
-/// Stands for glibc's `_Fork`, which is `real`: the system call, with no handlers around it.
+/// Replaces glibc's `_Fork`, which makes the system call with no handlers around it. `real` calls
+/// the original.
 pub fn wrap_fork(real: impl FnOnce() -> libc::pid_t) -> libc::pid_t {
-    // A signal's handler has interrupted this thread's own fork.
-    if HAS_TURN.get() {
+    // A signal handler has interrupted this thread's own fork, and would wait for its lock for
+    // ever.
+    if HAS_LOCK.get() {
         Errno::EAGAIN.set();
         return -1;
     }
-    let turn = take_turn();
-    let child = if prepare(&turn) { Errno::result(real()) } else { Err(Errno::ENOMEM) };
+    let blocked = lock();
+    let child = if prepare(&blocked) { Errno::result(real()) } else { Err(Errno::ENOMEM) };
     if child == Ok(0) {
         in_child()
     } else {
         in_parent()
     }
-    drop(turn);
+    drop(blocked);
     child.inspect_err(|errno| errno.set()).unwrap_or(-1)
 }
 
@@ -184,7 +150,7 @@ pub fn watch_forks() {
         if is_wrapped() {
             return stacks::lock();
         }
-        prepare(&take_turn());
+        prepare(&lock());
         if shared().is_some_and(Statics::holds_libc) {
             fail(
                 c"fork".into(),
@@ -193,7 +159,7 @@ pub fn watch_forks() {
             );
         }
         if let Some(statics) = shared().filter(|statics| statics.can_be_absent()) {
-            TRAP.set(Some(Trap::set()));
+            FAULT_HANDLER.set(Some(FaultHandler::install()));
             statics.set_inherited(false);
         }
     }
@@ -201,8 +167,8 @@ pub fn watch_forks() {
         if is_wrapped() { stacks::unlock() } else { in_parent() }
     }
     extern "C" fn child() {
-        // This comes before any look at a static.
-        install();
+        // This comes first, since `is_wrapped` reads a static.
+        child_data::install();
         if is_wrapped() { stacks::unlock() } else { in_child() }
     }
     static ONCE: std::sync::Once = std::sync::Once::new();

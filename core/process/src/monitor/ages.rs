@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use symheap_base::{WaitId, Waits};
 
-/// Something whose age is kept. A stall is named by how far it has got.
+/// Something whose age is tracked. A stall's key includes its position, so progress makes it a new
+/// subject, whose age starts again.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Subject {
     Wait(WaitId),
     KernelWait((usize, u32)),
-    /// Its id, and whether it is in a kernel.
+    /// A polling loop's id, and whether the loop is in a kernel.
     Poll(u64, bool),
     Link {
         lane: u16,
@@ -25,7 +26,9 @@ pub enum Subject {
     Gpu {
         completed: u64,
     },
+    /// A pass of the engine that has not returned, by its number.
     Pass(u64),
+    /// One of the engine's locks, which the monitor could not take.
     HeldLock,
     Exit,
 }
@@ -34,13 +37,16 @@ pub enum Subject {
 pub struct Record {
     pub id: u64,
     pub age: Duration,
+    /// Whether a warning has named the subject already.
     pub is_reported: bool,
+    /// Whether `SYMHEAP_TIMEOUT` applies to the subject.
     pub can_time_out: bool,
 }
 
-/// The ages of what one look has found, carried over from the look before.
+/// The ages of what one snapshot has found, carried over from the snapshot before.
 pub struct Ages {
     waits: Arc<Waits>,
+    /// The time between those two snapshots.
     pub elapsed: Duration,
     previous: HashMap<Subject, Record>,
     pub records: HashMap<Subject, Record>,
@@ -52,11 +58,12 @@ impl Ages {
         Self { waits, elapsed, previous, records }
     }
 
-    pub fn start_look(&mut self, elapsed: Duration) {
+    /// Whatever is not tracked again before the next call is forgotten.
+    pub fn start_snapshot(&mut self, elapsed: Duration) {
         (self.elapsed, self.previous) = (elapsed, std::mem::take(&mut self.records));
     }
 
-    /// `age` is for a subject that is new.
+    /// Notes that a subject is there now, and returns its record. A new subject starts at `age`.
     pub fn track(&mut self, subject: Subject, age: Duration) -> &mut Record {
         let new =
             || Record { id: self.waits.new_id(), age, is_reported: false, can_time_out: true };

@@ -1,15 +1,17 @@
-//! Whose code an address is in: the program's, or that of a library which never ends a wait.
+//! Finds whose code an address is in: the program's, or that of a library which never ends a wait.
+//! `threads` uses it to tell a runtime's idle workers from the program's own threads.
 
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-/// File names, less their versions; a star stands for any rest. A program's own library must not
-/// match by chance, or its threads would count as idle. These act only for whoever calls them.
+/// The libraries that act only for whoever calls them. In these lists a name has no version, and a
+/// star matches any ending. A program's own library must not match by chance, or its threads would
+/// count as idle.
 const SYSTEM: &str = "libc ld ld64 ld-linux* ld-musl* libpthread librt libdl libm libgcc_s libstdc++ \
                       libc++ libc++abi libevent libevent_core libevent_pthreads libasan libtsan \
                       libsymheap [vdso]";
-/// These start threads, or catch signals, for ends of their own.
+/// The libraries that start threads, or catch signals, for their own purposes.
 const RUNTIMES: &str = "libgomp libomp libiomp5 libtbb libtbbmalloc libopenblas* libmkl_* \
                         libgfortran libjemalloc libprofiler libmpi libmpich libmpi_cray \
                         libmpi_gnu* libmpi_intel libopen-pal libopen-rte libpmi libpmi2 libpmix \
@@ -25,7 +27,8 @@ pub enum Owner {
     /// OpenMP, MPI and the like.
     Runtime,
     GpuDriver,
-    /// The program too, but only its main thread runs its signal handlers.
+    /// Python's interpreter. It counts as the program, but only its main thread runs signal
+    /// handlers.
     Python,
     Program,
 }
@@ -80,7 +83,8 @@ impl Libraries {
     }
 
     /// The owners of a sleeping thread's frames, innermost first, without the system's. Every word
-    /// of the stack that points at code counts as a frame, so there may be too many but never too few.
+    /// of the stack that points at code counts as a frame, so there may be too many but never too
+    /// few.
     pub fn frames(&self, stack_pointer: usize, instruction: usize) -> Option<Vec<Owner>> {
         let len = self.around(stack_pointer)?.0.end - stack_pointer;
         let mut words =
@@ -95,10 +99,14 @@ impl Libraries {
 
 #[cfg(test)]
 mod tests {
+    use symheap_base::vendors::{self, Vendors};
+
     use super::*;
 
     #[test]
     fn a_programs_library_is_not_taken_for_one_whose_name_it_starts_with() {
+        let vendors = Vendors { driver_libraries: "libacme libacme_jit*", ..*vendors::get() };
+        vendors::install(Box::leak(vendors.into()));
         let all_are = |owner, names: &str| {
             for name in names.split(' ') {
                 assert!(owner_of_file(&format!("/usr/lib/{name}")) == owner, "{name}");
@@ -106,12 +114,13 @@ mod tests {
         };
         all_are(
             Owner::Program,
-            "librtm.so libevents.so libmpiutils.so libc-model.so libcudaops.so",
+            "librtm.so libevents.so libmpiutils.so libc-model.so libacmeops.so",
         );
         all_are(
             Owner::System,
             "libc.so.6 libc-2.28.so ld-linux-x86-64.so.2 libevent_core-2.1.so.7",
         );
         all_are(Owner::Runtime, "libgomp.so.1 libgomp-a34b3233.so.1 libmpi.so.40 mca_btl_tcp.so");
+        all_are(Owner::GpuDriver, "libacme.so.1 libacme_jit64.so");
     }
 }

@@ -1,4 +1,6 @@
-//! The monitor's part of the control thread: ticks, PE 0's questions, and callers for the status.
+//! The hang monitor as the control thread drives it. It has the `Observer` take snapshots at each
+//! tick, for PE 0's questions and for clients of the status socket. On PE 0 it feeds the watchdog's
+//! `Judge`, and carries out what that decides.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -15,11 +17,12 @@ use super::observer::Observer;
 use super::status::{Request, ask_missing};
 
 /// How long PE 0 gets to take up a wait that is past a limit, before a PE reports it instead.
-const ROOT_PATIENCE: Duration = Duration::from_secs(3);
+const ROOT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The PE to observe. The control thread starts before there is one.
 static OBSERVED: Mutex<Weak<Pe>> = Mutex::new(Weak::new());
 
+/// Gives the monitor the PE that init has made.
 pub fn observe(pe: &Arc<Pe>) {
     *OBSERVED.lock() = Arc::downgrade(pe);
 }
@@ -28,7 +31,7 @@ fn observed() -> Option<Arc<Pe>> {
     OBSERVED.lock().upgrade()
 }
 
-/// From any PE to PE 0.
+/// What any PE's monitor sends to PE 0's.
 #[derive(Serialize, Deserialize)]
 enum Message {
     State { pe: u32, state: State },
@@ -44,17 +47,18 @@ pub struct HangMonitor {
     membership: &'static Membership,
     observer: Observer,
     next_tick: Instant,
-    /// What PE 0 was last told.
+    /// The state that PE 0 was last told.
     state: State,
-    /// The limit that PE 0 has been told of and has not asked about, and since when.
+    /// The passed limit that PE 0 has been told of and has not acted on, and since when.
     raised: Option<(Urgency, Instant)>,
+    /// Whether a timeout has been reported without PE 0, so that this PE must end the job.
     has_timed_out: bool,
-    /// Only PE 0 has one.
+    /// Only PE 0 has a judge.
     judge: Option<Judge>,
-    /// Whether a tick or a caller has come since the judge last ran.
+    /// Whether a tick or a client has come since the judge last ran.
     is_judge_due: bool,
-    /// The callers that wait for PE 0's next job snapshot.
-    callers: Vec<Connection>,
+    /// The clients that wait for PE 0's next job snapshot.
+    clients: Vec<Connection>,
 }
 
 impl HangMonitor {
@@ -71,7 +75,7 @@ impl HangMonitor {
             has_timed_out: false,
             judge: (membership.me == 0).then(|| Judge::new(membership.layout.npes(), limits, now)),
             is_judge_due: false,
-            callers: Vec::new(),
+            clients: Vec::new(),
         }
     }
 
@@ -90,8 +94,8 @@ impl HangMonitor {
         match (urgency, self.raised) {
             (None, _) => self.raised = None,
             (Some(urgency), Some((raised, since))) if raised == urgency => {
-                if now >= since + ROOT_PATIENCE {
-                    self.report_without_root(urgency, now >= since + 2 * ROOT_PATIENCE);
+                if now >= since + ROOT_TIMEOUT {
+                    self.report_without_root(urgency, now >= since + 2 * ROOT_TIMEOUT);
                 }
             }
             (Some(urgency), _) => {
@@ -102,8 +106,8 @@ impl HangMonitor {
         messages
     }
 
-    /// PE 0 has not answered, so one PE of each machine reports for all that it can reach there. The
-    /// others leave it to that PE, unless they have waited in vain for it too and so `insist`.
+    /// PE 0 has not answered, so one PE of each machine reports for all that it can reach there.
+    /// The others leave it to that PE, unless they have waited in vain for it too and so `insist`.
     fn report_without_root(&mut self, urgency: Urgency, insist: bool) {
         let Membership { me, layout, token, .. } = self.membership;
         let claim = status::claim_reporter(*token);
@@ -132,25 +136,25 @@ impl HangMonitor {
     }
 
     /// Accepts one connection to the status socket.
-    fn serve_caller(&mut self) {
+    fn serve_client(&mut self) {
         match status::accept(self.membership) {
-            Some((caller, Request::Own)) => {
-                let _ = caller
+            Some((client, Request::Own)) => {
+                let _ = client
                     .send(&self.snapshot(Question { is_detailed: true, ..Question::default() }));
             }
-            Some((caller, Request::Report(urgency))) => {
-                let _ = caller.send(&self.snapshot_to_report(urgency));
+            Some((client, Request::Report(urgency))) => {
+                let _ = client.send(&self.snapshot_to_report(urgency));
                 if self.has_timed_out {
-                    // The caller hangs up once it has printed, and a launcher may kill it as soon
+                    // The client hangs up once it has printed, and a launcher may kill it as soon
                     // as this PE exits.
-                    caller.set_receive_timeout(ROOT_PATIENCE);
-                    let _ = caller.receive::<()>();
+                    client.set_receive_timeout(ROOT_TIMEOUT);
+                    let _ = client.receive::<()>();
                 }
             }
-            Some((caller, Request::All)) => {
+            Some((client, Request::All)) => {
                 if let Some(judge) = &mut self.judge {
                     judge.note_status_request();
-                    self.callers.push(caller);
+                    self.clients.push(client);
                     self.is_judge_due = true;
                 }
             }
@@ -167,7 +171,7 @@ impl HangMonitor {
                 Action::End { status, report } => verdict = Some(Verdict::End { status, report }),
                 Action::Dismiss => verdict = Some(Verdict::Dismiss),
                 Action::SendStatus(snapshots) => {
-                    self.callers.drain(..).for_each(|caller| _ = caller.send(&snapshots));
+                    self.clients.drain(..).for_each(|client| _ = client.send(&snapshots));
                 }
             }
         }
@@ -180,10 +184,10 @@ impl Monitor for HangMonitor {
         self.next_tick
     }
 
-    fn observe(&mut self, has_caller: bool) -> Vec<Vec<u8>> {
+    fn observe(&mut self, has_client: bool) -> Vec<Vec<u8>> {
         let now = Instant::now();
-        if has_caller {
-            self.serve_caller();
+        if has_client {
+            self.serve_client();
         }
         if now < self.next_tick || self.has_timed_out {
             return Vec::new();
@@ -195,7 +199,7 @@ impl Monitor for HangMonitor {
     fn answer(&mut self, question: &[u8]) -> Vec<u8> {
         let question: Question = postcard::from_bytes(question).unwrap_or_default();
         let snapshot = self.snapshot(question).into();
-        // PE 0 is there, so it gets its time again.
+        // PE 0 is alive, so its time to act on a passed limit starts again.
         let raised = self.raised.filter(|_| !question.is_warning);
         self.raised = raised.map(|(urgency, _)| (urgency, Instant::now()));
         encode(&Message::Answer { pe: self.membership.me, question: question.number, snapshot })

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use symheap_proxy::descriptor::Op;
 use symheap_proxy::{GpuState, LinkState, RingState};
-
 use symheap_watchdog::Stall;
 
 pub fn link(

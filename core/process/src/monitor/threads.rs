@@ -1,4 +1,5 @@
-//! Which of the process's threads can still act. Whatever cannot be told counts as able to.
+//! Counts the process's threads that could still end a wait, from what /proc says of each. A thread
+//! that cannot be classified counts as one that could, so that no deadlock is reported falsely.
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
@@ -6,9 +7,10 @@ use std::fs;
 
 use symheap_base::threads::{read, sleeps};
 
+use super::external;
 use super::libraries::{Libraries, Owner};
-use super::outsiders;
 
+/// The names of the library's threads, which run none of the program.
 const OWN_THREADS: [&str; 6] = [
     "symheap-proxy",
     "symheap-control",
@@ -18,7 +20,7 @@ const OWN_THREADS: [&str; 6] = [
     "symheap/fabric",
 ];
 
-/// A thread's name, and its snapshot as a letter.
+/// A thread's name, and the letter for its scheduling state.
 fn stat(thread: i32) -> Option<(String, char)> {
     let stat = read(thread, "stat");
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
@@ -53,7 +55,8 @@ impl Sleep {
             .then_some((operation as i32, value as i32))
     }
 
-    /// Whether only this process can wake it: it waits for a lock, a condition or a semaphore.
+    /// Whether the thread is *parked*: it waits for a lock, a condition or a semaphore, so that
+    /// only this process can wake it.
     fn is_parked(&self) -> bool {
         self.endless_futex().is_some_and(|(operation, _)| operation & libc::FUTEX_PRIVATE_FLAG != 0)
     }
@@ -72,7 +75,7 @@ pub fn is_parked(thread: i32) -> bool {
 pub fn is_main_idle() -> bool {
     let main = std::process::id() as i32;
     Sleep::of(main).map_or_else(
-        || stat(main).is_some_and(|(_, snapshot)| snapshot == 'Z'),
+        || stat(main).is_some_and(|(_, state)| state == 'Z'),
         |sleep| sleep.endless_futex().is_some(),
     )
 }
@@ -82,36 +85,36 @@ fn all() -> Option<BTreeSet<i32>> {
     names.map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
 }
 
-/// The threads that are in no wait of the library.
+/// Counts of the threads that are not in one of the library's waits.
 #[derive(Default)]
-pub struct Census {
-    /// Those that may still act. A process that descends from this one counts as one.
+pub struct ThreadCounts {
+    /// The threads that may still act. Descendants of this process count as one more.
     pub free: usize,
-    /// Those parked by the program's own code, which a signal handler could wake.
+    /// The threads parked by the program's own code, which a signal handler could wake.
     pub parked: usize,
-    /// Grows whenever a parked thread has run. Threads that wake each other in turn may each be
-    /// parked as they are looked at.
+    /// It grows whenever a parked thread has run. Threads that keep waking each other may each be
+    /// parked at the moment when they are examined.
     pub wakeups: u64,
     pub is_proxy_awake: bool,
 }
 
-impl Census {
-    /// What is assumed without looking.
-    pub fn running() -> Self {
+impl ThreadCounts {
+    /// The counts to use without reading /proc: some thread is running.
+    pub fn assume_running() -> Self {
         Self { free: 1, ..Self::default() }
     }
 
     /// Counts no more than `enough` free threads. A GPU driver's threads are idle only if the PE
     /// `knows_gpu`, and so can tell whether that has work.
-    pub fn take(waiting: &BTreeSet<i32>, knows_gpu: bool, enough: usize) -> Self {
-        let Some(threads) = all() else { return Self::running() };
-        let (mut census, libraries) = (Self::default(), LazyCell::new(Libraries::read));
+    pub fn count(waiting: &BTreeSet<i32>, knows_gpu: bool, enough: usize) -> Self {
+        let Some(threads) = all() else { return Self::assume_running() };
+        let (mut counts, libraries) = (Self::default(), LazyCell::new(Libraries::read));
         let is_runtime =
             |owner: &Owner| *owner == Owner::Runtime || *owner == Owner::GpuDriver && knows_gpu;
         for &thread in threads.difference(waiting) {
-            let (name, snapshot) = stat(thread).unwrap_or_default();
-            census.is_proxy_awake |= name == "symheap-proxy" && snapshot != 'S';
-            if OWN_THREADS.contains(&&*name) || snapshot == 'Z' {
+            let (name, state) = stat(thread).unwrap_or_default();
+            counts.is_proxy_awake |= name == "symheap-proxy" && state != 'S';
+            if OWN_THREADS.contains(&&*name) || state == 'Z' {
                 continue;
             }
             let sleep = Sleep::of(thread);
@@ -122,21 +125,21 @@ impl Census {
             match sleep {
                 // A runtime's progress thread may wake by itself, but runs none of the program.
                 Some(_) if !frames.is_empty() && frames.iter().all(is_runtime) => {}
-                Some(_) if frames.contains(&Owner::GpuDriver) && !knows_gpu => census.free += 1,
+                Some(_) if frames.contains(&Owner::GpuDriver) && !knows_gpu => counts.free += 1,
                 Some(sleep) if sleep.is_parked() => {
-                    census.parked += usize::from(!frames.first().is_some_and(is_runtime));
-                    census.wakeups += sleeps(thread);
+                    counts.parked += usize::from(!frames.first().is_some_and(is_runtime));
+                    counts.wakeups += sleeps(thread);
                 }
-                Some(sleep) if sleep.is_joining(&threads) => census.wakeups += sleeps(thread),
-                _ => census.free += 1,
+                Some(sleep) if sleep.is_joining(&threads) => counts.wakeups += sleeps(thread),
+                _ => counts.free += 1,
             }
-            if census.free >= enough {
-                return census;
+            if counts.free >= enough {
+                return counts;
             }
         }
         // A listing can miss a thread that starts as another ends.
-        census.free = census.free.max(usize::from(all().as_ref() != Some(&threads)));
-        census.free += usize::from(outsiders::has_descendant(threads));
-        census
+        counts.free = counts.free.max(usize::from(all().as_ref() != Some(&threads)));
+        counts.free += usize::from(external::has_descendant(threads));
+        counts
     }
 }

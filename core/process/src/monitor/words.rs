@@ -1,4 +1,5 @@
-//! The words that waits and triggers are waiting on: what each holds, and what the program calls it.
+//! The symmetric words that waits and triggers are waiting on: what each holds, and what the
+//! program calls it.
 
 use std::time::{Duration, Instant};
 
@@ -9,11 +10,11 @@ use symheap_runtime::trigger::MOST_NAMED;
 use symheap_runtime::{Blocks, Transport, peek_word};
 
 /// How long a snapshot waits for the engine, which may be the very thing that is stuck.
-const ENGINE_PATIENCE: Duration = Duration::from_millis(100);
+const ENGINE_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Has the engine issue every trigger that is due, and returns whether it did so in time.
 pub fn issue_due_triggers(engine: &Engine) -> bool {
-    let (triggers, deadline) = (engine.triggers(), Instant::now() + ENGINE_PATIENCE);
+    let (triggers, deadline) = (engine.triggers(), Instant::now() + ENGINE_TIMEOUT);
     let sweep = triggers.request_sweep();
     while !triggers.has_swept(sweep) && Instant::now() < deadline {
         engine.sleep(Duration::from_millis(1));
@@ -33,24 +34,24 @@ pub fn armed_counters(transport: &Transport, blocks: &Blocks) -> Vec<Word> {
             object: blocks.name(transport.spaces(), address),
             ..Word::default()
         };
-        Word { seen: peek_word(transport, blocks, &word, ENGINE_PATIENCE), ..word }
+        Word { seen: peek_word(transport, blocks, &word, ENGINE_TIMEOUT), ..word }
     };
     let counters = transport.engine().triggers().armed_counters(MOST_NAMED, |_| true);
     counters.into_iter().map(describe).collect()
 }
 
-/// The value in the word that a wait is for, once `complete` has read it.
+/// The value in the word that a wait is for, once `add_details` has read it.
 pub fn seen(need: &Need) -> Option<u64> {
     if let Need::Word(word) = need { word.seen } else { None }
 }
 
-/// Adds what the waiter has left out of its description: the word's value and, for a detailed
-/// snapshot, its name. A brief snapshot loses a collective's list of members instead.
-pub fn complete(transport: &Transport, blocks: &Blocks, need: &mut Need, is_detailed: bool) {
+/// Adds what a waiter leaves out of its description: the word's value and, for a detailed snapshot,
+/// its name. For a brief snapshot it also drops a collective's list of members.
+pub fn add_details(transport: &Transport, blocks: &Blocks, need: &mut Need, is_detailed: bool) {
     let name = |address| blocks.name(transport.spaces(), address);
     match need {
         Need::Word(word) => {
-            word.seen = peek_word(transport, blocks, word, ENGINE_PATIENCE);
+            word.seen = peek_word(transport, blocks, word, ENGINE_TIMEOUT);
             if is_detailed {
                 word.object = name(word.address);
             }

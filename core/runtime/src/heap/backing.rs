@@ -29,17 +29,13 @@ impl Allocation<'_> {
     /// Backs a block, and ends with a barrier. `publish` runs once the block is mapped here, and
     /// before that barrier. After `Error::Refused`, which comes on every member, the caller frees
     /// the block and has the store abandon it.
-    ///
-    /// # Safety
-    /// If the block is to be `zeroed`, the allocator has just given it.
-    pub unsafe fn back(
+    pub fn back(
         self,
         block: &Range<usize>,
         zeroed: bool,
         publish: impl Fn() -> Result<()>,
     ) -> Result<()> {
-        // SAFETY: no PE has a new block before the barrier.
-        unsafe { self.store.take(pinning(self.call), block, zeroed) };
+        self.store.take(pinning(self.call), block, zeroed);
         if let Some(len) = self.store.files_needed(block.end) {
             self.open_files(len)?;
         }

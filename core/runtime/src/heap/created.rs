@@ -154,8 +154,7 @@ impl CreatedSpaces {
         if let Some(Backing::Host(store)) = backing {
             let (allocation, block) =
                 (Allocation { call, team, signature, store }, offset..offset + size);
-            // SAFETY: the allocator has just given the block.
-            unsafe { allocation.back(&block, zeroed, || Ok(())) }.inspect_err(|_| {
+            allocation.back(&block, zeroed, || Ok(())).inspect_err(|_| {
                 allocator.free(offset);
                 store.abandon(pinning(call), allocator, &block);
             })?;
@@ -218,7 +217,7 @@ impl CreatedSpaces {
                 None
             }),
         };
-        spaces.table().bury(space.clone(), addresses);
+        spaces.table().remember_destroyed(space.clone(), addresses);
         self.live.lock().retain(|live| !Arc::ptr_eq(&live.space, space));
         Ok(())
     }

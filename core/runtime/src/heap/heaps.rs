@@ -190,8 +190,8 @@ impl Heaps {
         } else {
             locked.back_on_host(moved..moved + size, 1, false, undo)?;
             if moved != offset {
-                // SAFETY: both ranges are mapped, and no peer uses them before the next barrier.
-                unsafe { call.spaces().stores().heap().copy(offset..offset + len, moved) };
+                // No peer uses either range before the next barrier.
+                call.spaces().stores().heap().copy(offset..offset + len, moved);
             }
             locked.release(offset..offset + old_size);
         }
@@ -274,8 +274,7 @@ impl LockedHeap<'_> {
         let store = call.spaces().stores().heap();
         let allocation = Allocation { call, team: &heaps.world, signature, store };
         let publish = || heaps.publish(call, Side::Host, top);
-        // SAFETY: `allocate` alone asks for zeros, for the block that the allocator has just given.
-        unsafe { allocation.back(&block, zeroed, publish) }.or_else(|error| {
+        allocation.back(&block, zeroed, publish).or_else(|error| {
             undo(&mut self.heap().allocator);
             self.publish()?;
             store.abandon(pinning(call), &self.heap().allocator, &block);

@@ -1,19 +1,22 @@
 //! What /proc says of this process's threads, read without allocating.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::io::{self, Write};
 
 use nix::errno::Errno;
+use symheap_memory::Scratch;
+use symheap_memory::syscall::File;
 
 use super::restart::SystemCall;
-use super::scratch::Scratch;
 use super::signal::bit;
 
 /// Enough for a status that lists the most groups that a user can be in.
 const TEXT_BYTES: usize = 1 << 20;
 
-/// Among a task's flags: `PF_EXITING`; and `PF_IO_WORKER` and `PF_USER_WORKER`, the kernel's helpers.
+/// `PF_EXITING`, among a task's flags.
 const EXITING: u64 = 0x4;
+/// `PF_IO_WORKER` and `PF_USER_WORKER`, which mark the threads that the kernel runs for the
+/// process.
 const WORKER: u64 = 0x10 | 0x4000;
 
 /// A thread's number in /proc, which may belong to an outer namespace.
@@ -21,15 +24,15 @@ const WORKER: u64 = 0x10 | 0x4000;
 pub struct Task(pub u64);
 
 pub struct Status {
-    /// The number that system calls know it by.
+    /// The thread id that system calls take.
     pub id: i32,
     state: u8,
     pub is_exiting: bool,
-    /// A helper of the kernel's, or the main thread after its `pthread_exit`.
+    /// Whether it is one of the kernel's workers, or the main thread after its `pthread_exit`.
     pub runs_no_code: bool,
     pending: u64,
     blocked: u64,
-    /// How often it has left a core.
+    /// How many context switches the thread has made.
     pub switches: u64,
 }
 
@@ -38,43 +41,24 @@ impl Status {
         self.state == b'S'
     }
 
-    /// Whether it has not run since it was seen asleep with that count.
+    /// Whether the thread is asleep, and has not run since it had made that many context switches.
     pub fn has_slept_since(&self, switches: u64) -> bool {
         self.is_asleep() && self.switches == switches
     }
 
-    /// Whether a signal that it was sent is blocked, or has been taken by a `sigwait`. One that is
-    /// stopped, or in a wait that nothing interrupts, cannot be told.
-    pub fn is_deaf_to(&self, signal: c_int) -> bool {
+    /// Whether a signal that the thread was sent is blocked, or has been taken by a `sigwait`. For
+    /// a thread that is stopped or in an uninterruptible sleep, that cannot be told, and the answer
+    /// is no.
+    pub fn will_not_handle(&self, signal: c_int) -> bool {
         matches!(self.state, b'R' | b'S') && (self.blocked | !self.pending) & bit(signal) != 0
     }
 }
 
-struct File(c_int);
-
-impl File {
-    fn open(path: std::fmt::Arguments) -> nix::Result<Self> {
-        let mut name = [0; 64];
-        write!(&mut name[..63], "/proc/self/{path}").map_err(|_| Errno::ENAMETOOLONG)?;
-        let flags = libc::O_RDONLY | libc::O_CLOEXEC;
-        // SAFETY: the name ends with a zero.
-        let opened = unsafe { libc::syscall(libc::SYS_openat, libc::AT_FDCWD, &name, flags) };
-        Errno::result(opened).map(|fd| Self(fd as c_int))
-    }
-
-    /// `call` is `read` or `getdents64`.
-    fn fill(&self, call: libc::c_long, buffer: &mut [u8]) -> nix::Result<usize> {
-        // SAFETY: either call writes no more than that.
-        let len = unsafe { libc::syscall(call, self.0, buffer.as_mut_ptr(), buffer.len()) };
-        Errno::result(len).map(|len| len as usize)
-    }
-}
-
-impl Drop for File {
-    fn drop(&mut self) {
-        // SAFETY: the descriptor is this value's own.
-        unsafe { libc::syscall(libc::SYS_close, self.0) };
-    }
+/// Opens a file under /proc/self.
+fn open(path: std::fmt::Arguments) -> nix::Result<File> {
+    let mut name = [0; 64];
+    write!(&mut name[..63], "/proc/self/{path}").map_err(|_| Errno::ENAMETOOLONG)?;
+    File::open(CStr::from_bytes_until_nul(&name).map_err(|_| Errno::ENAMETOOLONG)?)
 }
 
 fn number(word: &[u8], radix: u32) -> Option<u64> {
@@ -92,16 +76,16 @@ fn field(status: &[u8], name: &str, radix: u32) -> Option<u64> {
     number(words(line).next_back()?, radix)
 }
 
-/// The threads. An error only cuts the list short.
+/// Lists this process's threads. An error in reading only cuts the list short.
 pub fn list() -> io::Result<impl Iterator<Item = Task>> {
     /// Where a `linux_dirent64` has its length and its name.
     const LENGTH: usize = 16;
     const NAME: usize = 19;
-    let folder = File::open(format_args!("task"))?;
+    let folder = open(format_args!("task"))?;
     let (mut entries, mut unread) = ([0; 1024], 0..0);
     let next = move || {
         if unread.is_empty() {
-            unread = 0..folder.fill(libc::SYS_getdents64, &mut entries).ok().filter(|n| *n > 0)?;
+            unread = 0..folder.read_entries(&mut entries).ok().filter(|n| *n > 0)?;
         }
         let entry = &entries[unread.start..unread.end];
         unread.start += usize::from(u16::from_ne_bytes([entry[LENGTH], entry[LENGTH + 1]]));
@@ -110,6 +94,7 @@ pub fn list() -> io::Result<impl Iterator<Item = Task>> {
     Ok(std::iter::from_fn(next).flatten())
 }
 
+/// Reads the threads' files in /proc, into one buffer.
 pub struct Tasks {
     text: Scratch<u8>,
 }
@@ -120,16 +105,18 @@ impl Tasks {
     }
 
     fn read(&mut self, path: std::fmt::Arguments) -> nix::Result<&[u8]> {
-        let len = File::open(path)?.fill(libc::SYS_read, &mut self.text)?;
-        Ok(&self.text[..len])
+        let text = self.text.as_mut_slice();
+        let len = open(path)?.read(text)?;
+        Ok(&text[..len])
     }
 
+    /// How many threads the process has.
     pub fn count(&mut self) -> io::Result<usize> {
         let count = field(self.read(format_args!("status"))?, "Threads:", 10);
         Ok(count.ok_or(io::ErrorKind::InvalidData)? as usize)
     }
 
-    /// `None` if it has ended.
+    /// A thread's status, or `None` if it has ended.
     pub fn status(&mut self, task: Task) -> io::Result<Option<Status>> {
         match self.read_status(task) {
             Err(Errno::ENOENT | Errno::ESRCH) => Ok(None),
@@ -139,7 +126,7 @@ impl Tasks {
 
     fn read_status(&mut self, Task(task): Task) -> nix::Result<Status> {
         let stat = self.read(format_args!("task/{task}/stat"))?;
-        // The name comes before these, in parentheses, and may hold anything.
+        // The thread's name comes before these fields, in parentheses, and may hold any character.
         let fields = stat.rsplit(|byte| *byte == b')').next().unwrap_or_default();
         let state = words(fields).next().ok_or(Errno::ESRCH)?[0];
         let flags = words(fields).nth(6).and_then(|flags| number(flags, 10)).unwrap_or(0);
@@ -156,7 +143,7 @@ impl Tasks {
         })
     }
 
-    /// The one that it sleeps in, if any.
+    /// The system call in which a thread sleeps, if any.
     pub fn system_call(&mut self, Task(task): Task) -> Option<SystemCall> {
         let mut words = words(self.read(format_args!("task/{task}/syscall")).ok()?);
         let mut call = SystemCall { number: number(words.next()?, 10)?, registers: [0; 8] };

@@ -1,15 +1,16 @@
-//! The files for static data and the library's space, when `ulimit -f` keeps those out of the
-//! node's file. They are passed at start-up, when only the control channel can make PEs wait.
+//! The memory files for static data and the system space, when `ulimit -f` keeps those out of the
+//! node's file. Neighbours pass them over Unix sockets at start-up. There are no teams yet, so the
+//! control channel keeps the PEs in step.
 
 use std::os::fd::OwnedFd;
 
 use once_cell::sync::OnceCell;
 use symheap_base::{Error, Result};
 use symheap_job::{Control, Membership};
-use symheap_memory::{Files, Share, Sizes, Spill, largest_file, new_file};
+use symheap_memory::{Files, SeparateFiles, Share, Sizes, largest_file, new_file};
 use symheap_runtime::ShareListener;
 
-/// It is the process's, as the static data is.
+/// The file of this PE's static data, if that has its own. Like the data, it outlives a finalize.
 static OWN_STATICS: OnceCell<OwnedFd> = OnceCell::new();
 
 /// The file for this PE's static data, and the offset there.
@@ -26,18 +27,22 @@ pub fn place_for_statics(membership: &'static Membership) -> Result<(&'static Ow
     }
 }
 
+/// Whether this PE's static data is outside the node's file.
 pub fn has_own_statics() -> bool {
     OWN_STATICS.get().is_some()
 }
 
-/// One PE's end of the rounds, in each of which one PE of a node may give the others a file.
-struct Rounds<'a> {
+/// Passes files among the PEs of each node.
+struct FilePasser<'a> {
     control: &'a Control,
     listener: ShareListener,
+    /// The names of the neighbours' listeners.
     neighbours: Vec<u64>,
 }
 
-impl Rounds<'_> {
+impl FilePasser<'_> {
+    /// One round, in which every PE of the job takes part. At most one PE of a node gives a file,
+    /// and the others there return it.
     fn pass(&self, mine: Option<&OwnedFd>) -> Result<Option<OwnedFd>> {
         if let Some(file) = mine {
             let share = Share {
@@ -55,39 +60,41 @@ impl Rounds<'_> {
     }
 }
 
-/// Collective. `has_statics` is whether any PE `has_own_statics`. Every node decides as the
-/// fullest does, so that all PEs make the same all-gathers.
-pub fn pass_spilled_files(
+/// Decides which spaces need files of their own, and passes those. Every PE calls it. `has_statics`
+/// is whether any PE `has_own_statics`. Every node decides as the one with the most PEs does, so
+/// that all PEs make the same all-gathers.
+pub fn exchange(
     Membership { layout, me, .. }: &Membership,
     control: &Control,
     sizes: Sizes,
     has_statics: bool,
-) -> Result<Spill> {
+) -> Result<SeparateFiles> {
     let mut counts = vec![0; layout.npes() as usize];
     (0..layout.npes()).for_each(|pe| counts[layout.leader(pe) as usize] += 1);
     let (most, node) = (counts.into_iter().max().unwrap_or(1), Vec::from_iter(layout.node(*me)));
     let [statics, system, heap] = sizes.strides();
-    let spills = |bytes: usize| bytes * most > sizes.file;
-    let mut spill = Spill { heap: spills(statics + system + heap), ..Spill::default() };
-    if !spills(statics + system) {
-        return Ok(spill);
+    let overflows = |bytes: usize| bytes * most > sizes.file;
+    let mut separate =
+        SeparateFiles { heap: overflows(statics + system + heap), ..SeparateFiles::default() };
+    if !overflows(statics + system) {
+        return Ok(separate);
     }
 
     let listener = ShareListener::new()?;
     let names = control.all_gather(&listener.name)?;
     let neighbours = node.iter().filter(|pe| *pe != me).map(|pe| names[*pe as usize]).collect();
-    let rounds = Rounds { control, listener, neighbours };
+    let passer = FilePasser { control, listener, neighbours };
     for index in (0..most).filter(|_| has_statics) {
         let mine = OWN_STATICS.get().filter(|_| node.get(index) == Some(me));
-        spill.statics.extend(rounds.pass(mine)?.map(|file| (index, file)));
+        separate.statics.extend(passer.pass(mine)?.map(|file| (index, file)));
     }
-    let files = spill.system.insert(Files::new(system * node.len(), sizes.file));
+    let files = separate.system.insert(Files::new(system * node.len(), sizes.file));
     let count = files.count();
     for index in 0..Files::new(system * most, sizes.file).count() {
         let made = files.create(&[index], node[0] == *me && index < count);
         let mine = made.map_err(Error::system("create shared memory"))?.pop();
-        let given = rounds.pass(mine.as_ref())?;
+        let given = passer.pass(mine.as_ref())?;
         files.insert(mine.or(given).map(|file| (index, file)));
     }
-    Ok(spill)
+    Ok(separate)
 }

@@ -1,9 +1,11 @@
-//! Starts a system call again that the signal has made fail with EINTR.
+//! Restarts a system call that the suspending signal has made fail with EINTR. Only x86-64 has
+//! this.
 //!
 //! `SA_RESTART` leaves out sleeps, polls and calls with a time limit, and a program that has no
-//! handlers may not expect those to fail. A limit that is relative starts again too.
+//! handlers may not expect those to fail. A relative time limit starts again from its full length.
 //!
-//! A transfer that the signal has cut short returns a count instead. It goes on in `finish`.
+//! A read or write that the signal has cut short returns a count instead. `finish` does the rest of
+//! it.
 
 /// A system call in which a thread sleeps, as /proc gives it.
 #[derive(Clone, Copy, Default)]
@@ -16,12 +18,13 @@ pub struct SystemCall {
 #[cfg(not(target_arch = "x86_64"))]
 pub fn restart(_: &mut libc::ucontext_t, _: Option<&SystemCall>) {}
 
+/// Changes the registers to which the handler returns, if the signal has interrupted a system call.
 /// `seen` is the call that the thread was in just before it was signalled.
 #[cfg(target_arch = "x86_64")]
 pub fn restart(context: &mut libc::ucontext_t, seen: Option<&SystemCall>) {
     use libc::*;
 
-    /// These have done nothing when they fail with EINTR.
+    /// These calls have done nothing when they fail with EINTR.
     #[rustfmt::skip]
     const REPEATABLE: &[c_long] = &[
         SYS_nanosleep, SYS_clock_nanosleep, SYS_pause, SYS_rt_sigsuspend, SYS_rt_sigtimedwait,
@@ -66,7 +69,8 @@ pub fn restart(context: &mut libc::ucontext_t, seen: Option<&SystemCall>) {
             registers[REG_RIP as usize] -= 2;
         }
         Some(number)
-            if !failed && moves_all(number, get(REG_RDI) as c_int, get(REG_R10) as c_int) =>
+            if !failed
+                && transfers_everything(number, get(REG_RDI) as c_int, get(REG_R10) as c_int) =>
         {
             registers[REG_RAX as usize] = number;
             registers[REG_R11 as usize] = result;
@@ -76,9 +80,9 @@ pub fn restart(context: &mut libc::ucontext_t, seen: Option<&SystemCall>) {
     }
 }
 
-/// Whether that call on a descriptor, a buffer and a length would have gone on to the buffer's end.
+/// Whether this call, but for the signal, would have gone on to the end of its buffer.
 #[cfg(target_arch = "x86_64")]
-fn moves_all(number: libc::c_long, fd: libc::c_int, flags: libc::c_int) -> bool {
+fn transfers_everything(number: libc::c_long, fd: libc::c_int, flags: libc::c_int) -> bool {
     use libc::*;
 
     // SAFETY: all zeros are a `stat`, and each call fills in no more than it is given.
@@ -103,9 +107,10 @@ fn moves_all(number: libc::c_long, fd: libc::c_int, flags: libc::c_int) -> bool 
 #[cfg(target_arch = "x86_64")]
 const FINISH_RETURN: usize = 19;
 
-/// Makes call rax for the rest of a buffer, of which r11 bytes are done, and goes on at rcx with the
-/// total. Like a system call it changes no other register, and it leaves the red zone alone. It runs
-/// outside the handler, so the program's signals and a cancellation still reach the thread.
+/// Makes system call number rax for the rest of a buffer, of which r11 bytes are done, and jumps to
+/// rcx with the total. Like a system call it changes no other register, and it leaves the red zone
+/// alone. It runs outside the handler, so the program's signals and a cancellation still reach the
+/// thread.
 #[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
 unsafe extern "C" fn finish() {

@@ -1,4 +1,5 @@
-//! What could end a wait from outside the process's threads: a signal, or another process.
+//! What could end a wait other than the process's own threads: a signal handler, or a child
+//! process. While either could, the watchdog cannot be sure of a deadlock.
 
 use std::sync::OnceLock;
 use std::{fs, mem, ptr};
@@ -18,7 +19,8 @@ const FAULTS: [i32; 9] = [
     libc::SIGXFSZ,
 ];
 
-/// A System V segment, which the kernel counts as attached once for each forked copy of this process.
+/// The id of a System V segment, which the kernel counts as attached once more for each forked copy
+/// of this process.
 static FORK_COUNTER: OnceLock<i32> = OnceLock::new();
 
 /// The signals for which the program has a handler of its own. Python always has one for SIGINT,
@@ -38,8 +40,8 @@ pub fn handled_signals(is_main_waiting: bool) -> Vec<i32> {
     (1..=libc::SIGRTMAX()).filter(|signal| !FAULTS.contains(signal)).filter(is_handled).collect()
 }
 
-/// Starts to count forked copies. They share the heap, even after they have detached themselves
-/// and closed every descriptor.
+/// Starts to count the forked copies of this process. They share the heap, and so can end a wait,
+/// even after they have become daemons and closed every descriptor.
 pub fn count_forks() {
     // SAFETY: a new mapping wherever the kernel likes disturbs nothing. The segment goes with its
     // last user, and if it could not be made the other calls just fail.
