@@ -5,7 +5,9 @@
 use std::fmt::Write;
 
 use serde::Serialize;
-use symheap_core::status::{Running, activities, running_jobs, silence};
+use symheap_job::status::{Running, running_jobs};
+use symheap_process::job_snapshot;
+use symheap_watchdog::{Snapshot, activities, silence};
 
 use crate::args::Status;
 use crate::error::Error;
@@ -31,11 +33,11 @@ struct Pe {
 }
 
 fn snapshot(job: &Running) -> Job {
-    let states = job.survey();
-    let pe0_answered = states[0].is_some();
-    let describe = |((pe, state), doing): ((u32, &Option<_>), _)| {
+    let snapshots = job_snapshot(job);
+    let pe0_answered = snapshots[0].is_some();
+    let describe = |((pe, snapshot), doing): ((u32, &Option<_>), _)| {
         let pid = job.local.get(&pe).map(|pid| *pid as u32);
-        let Some(symheap_core::status::State { pid, standing, waits, .. }) = state else {
+        let Some(Snapshot { pid, state: flags, waits, .. }) = snapshot else {
             let (state, why) = match pid.is_some() || pe0_answered {
                 true => ("silent", silence()),
                 false => ("remote", "on another machine; ask on PE 0's"),
@@ -44,7 +46,7 @@ fn snapshot(job: &Running) -> Job {
         };
         let oldest = waits.iter().max_by_key(|wait| wait.age);
         let state = match oldest {
-            _ if standing.has_left => "exited",
+            _ if flags.has_left => "exited",
             Some(_) => "waiting",
             None => "running",
         };
@@ -63,7 +65,7 @@ fn snapshot(job: &Running) -> Job {
     Job {
         id: job.id.clone(),
         program: program.map(|path| path.to_string_lossy().into()),
-        pes: (0..).zip(&states).zip(activities(&states)).map(describe).collect(),
+        pes: (0..).zip(&snapshots).zip(activities(&snapshots)).map(describe).collect(),
     }
 }
 

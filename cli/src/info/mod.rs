@@ -8,7 +8,7 @@ mod exercise;
 mod report;
 mod text;
 
-use symheap_core::process;
+use symheap_process as process;
 
 use self::report::{Check, Report};
 use crate::args::{Exercise, Info};

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 use num_complex::Complex;
-use symheap_core::{Operation, Reduction};
+use symheap_runtime::collective::{Operation, Reduction};
 
 use crate::{Array, Sym};
 

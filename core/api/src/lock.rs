@@ -1,6 +1,6 @@
 //! Distributed locks.
 
-use symheap_core::{Lock as RawLock, Pe};
+use symheap_runtime::{Lock as RawLock, Pe};
 
 use crate::Array;
 use crate::error::{Result, certain};
@@ -45,8 +45,7 @@ impl<'a> Lock<'a> {
     }
 
     fn raw(&self) -> RawLock<'_> {
-        // SAFETY: the word is this lock's alone, and the result borrows it.
-        certain(c"lock", |routine| unsafe { self.pe.lock_at(routine, self.word[0].address()) })
+        certain(c"lock", |routine| RawLock::at(self.pe.call(routine), self.word[0].address()))
     }
 
     /// Waits for the lock.
