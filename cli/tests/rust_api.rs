@@ -4,6 +4,15 @@
 #[path = "../../examples/histogram.rs"]
 mod histogram;
 
+#[path = "rust_api/errors.rs"]
+mod errors;
+#[path = "rust_api/gpu.rs"]
+mod gpu;
+#[path = "rust_api/strided.rs"]
+mod strided;
+#[path = "rust_api/types.rs"]
+mod types;
+
 use std::collections::BTreeSet;
 use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -15,13 +24,14 @@ const NPES: usize = 4;
 /// The layouts that a test runs in, each as the number of PEs on a node.
 const LAYOUTS: [usize; 3] = [NPES, 2, 1];
 
-fn launch(pes_per_node: usize) -> Output {
+fn launch(pes_per_node: usize, variables: &[(&str, &str)]) -> Output {
     let test = std::thread::current().name().unwrap().to_string();
     Command::new("timeout")
         .args(["-k", "5", "60", env!("CARGO_BIN_EXE_oshrun"), "-np", &NPES.to_string()])
         .arg(env::current_exe().unwrap())
-        .args(["--exact", &test, "--nocapture"])
+        .args(["--exact", &test, "--include-ignored", "--nocapture"])
         .env("SYMHEAP_PES_PER_NODE", pes_per_node.to_string())
+        .envs(variables.iter().copied())
         .output()
         .unwrap()
 }
@@ -31,11 +41,15 @@ fn is_pe() -> bool {
 }
 
 fn as_job(layouts: &[usize], main: impl FnOnce() -> Result<()>) {
+    as_job_with(layouts, &[], main);
+}
+
+fn as_job_with(layouts: &[usize], variables: &[(&str, &str)], main: impl FnOnce() -> Result<()>) {
     if is_pe() {
         return main().unwrap();
     }
     for &pes_per_node in layouts {
-        let Output { status, stdout, stderr } = launch(pes_per_node);
+        let Output { status, stdout, stderr } = launch(pes_per_node, variables);
         let (stdout, stderr) = (String::from_utf8_lossy(&stdout), String::from_utf8_lossy(&stderr));
         assert!(status.success(), "{pes_per_node} PEs a node: {status}\n{stderr}");
         assert_eq!(stdout.matches("1 passed").count(), NPES, "{stdout}");

@@ -117,6 +117,14 @@ add_cuda_misuse(leak 98 "^test libcuda: leaked after finalize: allocations")
 
 include(memory.cmake)
 
+# The Rust API. With these options Cargo finds the executable that `make cargo-test` has built; the
+# time limit allows for building it otherwise.
+add_test(NAME cuda-rust-api WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  COMMAND "${Python3_EXECUTABLE}" -IS cmake/run_job.py --timeout=900 "--env=${on_test_cuda}"
+          "--match=^test result: ok. [1-9]"
+          -- cargo test --workspace --locked --test rust_api -- --ignored gpu::)
+set_tests_properties(cuda-rust-api PROPERTIES TIMEOUT 930)
+
 add_test(NAME cuda-ptx-is-current
   COMMAND "${Python3_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/device/kernels/regenerate.py" --check
           "--cuda=${SYMHEAP_CUDA}" "--prefix=${SYMHEAP_PREFIX}")

@@ -3,6 +3,8 @@
 
 #[path = "../../../proxy/src/copy.rs"]
 mod copy;
+#[path = "../src/location.rs"]
+mod location;
 #[path = "../src/sym.rs"]
 mod sym;
 
@@ -11,14 +13,15 @@ use std::thread;
 
 use bytemuck::{Pod, Zeroable, bytes_of};
 use copy::copy;
+use location::{Gpu, Location};
 use sym::Sym;
 
-fn symmetric<T: Pod>(value: &mut T) -> &Sym<T> {
+fn symmetric<T: Pod, M: Location>(value: &mut T) -> &Sym<T, M> {
     // SAFETY: a `Sym` is transparent, and the value is lent for as long.
     unsafe { &*(&raw mut *value).cast() }
 }
 
-fn pointer<T>(element: &Sym<T>) -> *mut u8 {
+fn pointer<T>(element: &Sym<T, impl Location>) -> *mut u8 {
     std::ptr::from_ref(element).cast_mut().cast()
 }
 
@@ -75,7 +78,7 @@ fn an_element_of_many_words_may_be_loaded_while_it_is_stored() {
 
     fn check<T: Pod + PartialEq + Debug + Sync>(value: T) {
         let mut memory = T::zeroed();
-        let element = symmetric(&mut memory);
+        let element: &Sym<T> = symmetric(&mut memory);
         assert_eq!(element.address(), pointer(element).addr());
         thread::scope(|threads| {
             threads.spawn(|| element.store(value));
@@ -89,6 +92,19 @@ fn an_element_of_many_words_may_be_loaded_while_it_is_stored() {
     check([1u16, 2, 3]);
     check([1f32, 2.0, 3.0]);
     check(Aligned([1, 2, 3, u64::MAX]));
+}
+
+/// Any access by the CPU would race with the plain write, which stands for a kernel's.
+#[test]
+fn an_element_on_a_gpu_is_never_read() {
+    let mut memory = 0u64;
+    let element: &Sym<u64, Gpu> = symmetric(&mut memory);
+    thread::scope(|threads| {
+        // SAFETY: the element is in an `UnsafeCell`, and nothing else accesses it.
+        threads.spawn(|| unsafe { pointer(element).cast::<u64>().write(1) });
+        assert_eq!(element.load_if_on_host(), None);
+        assert!(format!("{element:?}").starts_with("Sym { device_ptr: 0x"));
+    });
 }
 
 #[test]

@@ -1,12 +1,14 @@
-//! Contexts.
+//! Contexts, through which a program names a PE and orders or completes its operations.
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use symheap_runtime::{Context as RawContext, Pe, Team};
 
-use crate::Peer;
-use crate::error::{Result, as_int, named};
+use crate::error::{Result, as_int, or_error};
+use crate::peer::Peer;
+use crate::scope::Scope;
 
 /// A stream of operations that is ordered and completed apart from others. Give each thread its
 /// own, from [`Team::context`](crate::Team::context); [`Shmem`](crate::Shmem) is the default one.
@@ -67,7 +69,16 @@ impl Context<'_> {
     /// The PE with that number in the context's team. Fails if there is none.
     #[inline]
     pub fn pe(&self, pe: usize) -> Result<Peer<'_>> {
-        named(c"pe", |routine| self.raw().target(self.owner.call(routine), as_int(pe)).map(Peer))
+        or_error(c"pe", self.raw().target(self.owner.call(c"pe"), as_int(pe))).map(Peer)
+    }
+
+    /// Runs `start`, which may begin non-blocking operations, and then quiets the context, even
+    /// if `start` fails or panics.
+    pub fn nonblocking<'env, T>(
+        &'env self,
+        start: impl FnOnce(&Scope<'env>) -> Result<T>,
+    ) -> Result<T> {
+        Scope::run(&self.owner, self.raw(), start)
     }
 
     /// Orders earlier puts and atomics before later ones, toward each PE.
@@ -88,5 +99,15 @@ impl Drop for Context<'_> {
         if let Some(context) = self.created.take() {
             self.owner.contexts.destroy(self.owner.call(c"drop"), context);
         }
+    }
+}
+
+impl fmt::Debug for Context<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .debug_struct("Context")
+            .field("is_default", &self.created.is_none())
+            .field("n_pes", &self.raw().team().size())
+            .finish_non_exhaustive()
     }
 }

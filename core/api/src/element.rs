@@ -4,10 +4,8 @@ use bytemuck::Pod;
 use num_complex::Complex;
 use symheap_runtime::collective::{Operation, Reduction};
 
-use crate::{Array, Sym};
-
 pub(crate) mod sealed {
-    use super::{Operation, Reduction};
+    use symheap_runtime::collective::{Operation, Reduction};
 
     pub trait Number {
         /// `None` if the type lacks that reduction.
@@ -19,14 +17,10 @@ pub(crate) mod sealed {
         fn to_word(self) -> u64;
         fn from_word(word: u64) -> Self;
     }
-
-    pub trait Contiguous<T> {
-        /// The first element, and the number of them.
-        fn raw(&self) -> (*const u8, usize);
-    }
 }
 
-/// A type that can be loaded, stored and swapped atomically: the integers and floats of 4 or 8 bytes.
+/// A type that can be loaded, stored and swapped atomically: the integers and floats of 4 or 8
+/// bytes.
 ///
 /// There can be no others:
 ///
@@ -105,26 +99,3 @@ macro_rules! numbers {
     )+};
 }
 numbers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64, Complex<f32>, Complex<f64>);
-
-/// Elements to be sent: a slice, array or vector of `T`, or symmetric ones.
-///
-/// There can be no others:
-///
-/// ```compile_fail,E0277
-/// struct Anywhere;
-/// impl symheap::Elements<u8> for Anywhere {}
-/// ```
-pub trait Elements<T>: sealed::Contiguous<T> {}
-
-macro_rules! elements {
-    ($([$($parameter:tt)*] $type:ty),+) => {$(
-        impl<T: Pod, $($parameter)*> sealed::Contiguous<T> for $type {
-            #[inline(always)]
-            fn raw(&self) -> (*const u8, usize) {
-                (self.as_ptr().cast(), self.len())
-            }
-        }
-        impl<T: Pod, $($parameter)*> Elements<T> for $type {}
-    )+};
-}
-elements!([] [T], [const N: usize] [T; N], [] Vec<T>, [] [Sym<T>], [] Array<'_, T>);

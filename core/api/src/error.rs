@@ -1,4 +1,5 @@
-//! The public error, which keeps the untyped layer's variants private.
+//! The public error, which keeps the runtime's variants private, and what becomes of the runtime's
+//! refusals: `or_error`, `named` and `collective` return them, and `or_end_job` ends the job.
 
 use std::ffi::CStr;
 use std::fmt;
@@ -8,7 +9,7 @@ use symheap_base::{Error as Cause, Routine, report};
 use symheap_process as process;
 use symheap_runtime::Team;
 
-/// What the library's inside returns.
+/// What the runtime returns.
 pub(crate) type Outcome<T> = std::result::Result<T, Cause>;
 
 /// The first mismatch that this PE has seen.
@@ -30,11 +31,13 @@ pub struct Error {
 pub enum ErrorKind {
     /// The call refused an argument, and did nothing.
     InvalidInput,
-    /// Memory, teams, spaces or triggers ran out. Every PE in the call gets this, and the job can go on.
+    /// Memory, teams, spaces or triggers ran out. Every PE in the call gets this, and the job can
+    /// go on.
     Exhausted,
     /// PEs disagreed in a collective. The job cannot go on, and every later collective fails too.
     Mismatch,
-    /// The settings, the launcher, the network or the system failed.
+    /// The settings, the launcher, the network, the GPU or the system failed. If that is for lack
+    /// of a GPU, every PE in the call gets this, and the job can go on.
     Environment,
 }
 
@@ -74,7 +77,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// The message, since that is what `main` and `unwrap` print.
+/// Shows the message, since that is what `main` and `unwrap` print.
 impl fmt::Debug for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(self, formatter)
@@ -83,39 +86,44 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
-/// Runs an untyped call under a name.
+/// Makes the runtime's refusal an error of the call `name`. The hot paths use this and not `named`,
+/// whose closure the compiler may leave out of line.
 #[inline(always)]
-pub(crate) fn named<T>(name: &'static CStr, call: impl FnOnce(Routine) -> Outcome<T>) -> Result<T> {
-    call(name.into()).map_err(|cause| Error::new(name, cause))
+pub(crate) fn or_error<T>(name: &'static CStr, outcome: Outcome<T>) -> Result<T> {
+    outcome.map_err(|cause| Error::new(name, cause))
 }
 
-/// Runs an untyped collective in this thread's turn at the team. None runs after a mismatch: the
-/// heaps may differ by then, and a member that is still waiting would take it for the one that failed.
+/// Runs a call of the runtime. Messages give `name` as its routine.
+#[inline]
+pub(crate) fn named<T>(name: &'static CStr, call: impl FnOnce(Routine) -> Outcome<T>) -> Result<T> {
+    or_error(name, call(name.into()))
+}
+
+/// As `named`, with the team's lock held so that threads run its collectives one at a time. No
+/// collective runs after a mismatch: the heaps may differ by then, and a member that is still
+/// waiting would pair the new call with the one that failed.
 #[inline]
 pub(crate) fn collective<T>(
     name: &'static CStr,
     team: &Team,
     call: impl FnOnce(Routine) -> Outcome<T>,
 ) -> Result<T> {
-    let _turn = team.collective_lock.lock();
+    let _guard = team.collective_lock.lock();
     let Some(first) = MISMATCH.get() else { return named(name, call) };
     let cause = Cause::Argument(format!("the job cannot go on after an earlier {first}"));
     Err(Error { kind: ErrorKind::Mismatch, ..Error::new(name, cause) })
 }
 
-/// Runs an untyped call whose arguments the types have already made valid.
+/// Ends the job on a refusal, for a public call that returns no `Result`.
+/// The crate's docs list how those can be refused.
 #[inline(always)]
-pub(crate) fn certain<T>(name: &'static CStr, call: impl FnOnce(Routine) -> Outcome<T>) -> T {
-    call(name.into()).unwrap_or_else(|cause| process::fail(name.into(), cause))
+pub(crate) fn or_end_job<T>(name: &'static CStr, outcome: Outcome<T>) -> T {
+    outcome.unwrap_or_else(|cause| process::fail(name.into(), cause))
 }
 
-/// A number that is too large for C is out of range too, and must not wrap back into it.
+/// The runtime takes C's `int`. A larger number saturates, so that it is refused and cannot wrap
+/// round to a valid one.
 #[inline(always)]
 pub(crate) fn as_int(number: usize) -> i32 {
     i32::try_from(number).unwrap_or(i32::MAX)
-}
-
-#[inline(always)]
-pub(crate) fn check_length(dest: usize, needed: usize) -> Outcome<()> {
-    if dest == needed { Ok(()) } else { Err(Cause::Length { dest, needed }) }
 }

@@ -1,25 +1,27 @@
-//! One thread may end the process while another finalizes. The library's destructor then uses the
-//! PE that the finalize is about to free.
+//! Keeps a finalized PE allocated while the process exits.
+//!
+//! One thread may end the process while another finalizes. The library's destructor, which runs at
+//! exit, then uses the PE that the finalize would free.
 
 use std::sync::{Mutex, Once, PoisonError};
 
-use crate::Shmem;
-
 static HAS_BEGUN: Mutex<bool> = Mutex::new(false);
 
-/// Exit handlers run before any library's destructor.
+/// Notes the exit. As an exit handler, it runs before any library's destructor.
 extern "C" fn begin() {
     *HAS_BEGUN.lock().unwrap_or_else(PoisonError::into_inner) = true;
 }
 
-pub(crate) fn watch() {
+/// Installs the exit handler, once.
+pub(crate) fn install_handler() {
     static ONCE: Once = Once::new();
     // SAFETY: the handler may run on any thread, at any time.
     ONCE.call_once(|| _ = unsafe { libc::atexit(begin) });
 }
 
-/// Frees a finalized PE before an exit begins, or not at all.
-pub(crate) fn release(shmem: Shmem) {
+/// Drops the owner of a finalized PE, or leaks it if an exit has begun. No exit can begin
+/// meanwhile.
+pub(crate) fn release<T>(owner: T) {
     let has_begun = HAS_BEGUN.lock().unwrap_or_else(PoisonError::into_inner);
-    if *has_begun { std::mem::forget(shmem) } else { drop(shmem) }
+    if *has_begun { std::mem::forget(owner) } else { drop(owner) }
 }

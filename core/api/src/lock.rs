@@ -1,9 +1,12 @@
 //! Distributed locks.
 
+use std::fmt;
+
+use symheap_proxy::Side;
 use symheap_runtime::{Lock as RawLock, Pe};
 
-use crate::Array;
-use crate::error::{Result, certain};
+use crate::array::{Array, Origin};
+use crate::error::{Result, or_end_job};
 
 /// A first-come, first-served lock among all PEs and their threads, from
 /// [`Shmem::alloc_lock`](crate::Shmem::alloc_lock).
@@ -40,18 +43,20 @@ pub struct LockGuard<'a>(RawLock<'a>);
 impl<'a> Lock<'a> {
     #[track_caller]
     pub(crate) fn new(pe: &'a Pe) -> Result<Self> {
-        // No array is aligned to more than its size, so another PE cannot take this for one.
-        Ok(Self { pe, word: Array::new(pe, 1, 2 * size_of::<u64>())? })
+        // No array is aligned to more than its size. So if another PE allocates an array in this
+        // call's place, that is a mismatch, and no array ever shares the lock's word.
+        let word = Array::new(c"alloc", pe, Origin::Heap(Side::Host), 1, 2 * size_of::<u64>())?;
+        Ok(Self { pe, word })
     }
 
     fn raw(&self) -> RawLock<'_> {
-        certain(c"lock", |routine| RawLock::at(self.pe.call(routine), self.word[0].address()))
+        or_end_job(c"lock", RawLock::at(self.pe.call(c"lock"), self.word[0].address()))
     }
 
     /// Waits for the lock.
     pub fn acquire(&self) -> LockGuard<'_> {
         let lock = self.raw();
-        certain(c"lock", |_| lock.acquire());
+        or_end_job(c"lock", lock.acquire());
         LockGuard(lock)
     }
 
@@ -68,6 +73,18 @@ impl<'a> Lock<'a> {
 
 impl Drop for LockGuard<'_> {
     fn drop(&mut self) {
-        certain(c"unlock", |_| self.0.release());
+        or_end_job(c"unlock", self.0.release());
+    }
+}
+
+impl fmt::Debug for Lock<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_struct("Lock").field("address", &self.word.as_ptr()).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for LockGuard<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_struct("LockGuard").finish_non_exhaustive()
     }
 }

@@ -1,38 +1,30 @@
-//! Operations on one PE's memory.
+//! The operations on one PE's memory. Single elements and atomics go straight to the runtime;
+//! slices go through `transfer`, and whatever outlives its call through `trigger`.
+
+use std::fmt;
 
 use bytemuck::Pod;
-use symheap_base::Routine;
 use symheap_proxy::Atomic;
 use symheap_proxy::descriptor::Amo;
-use symheap_runtime::{Input, Mode, Output, Signal as RawSignal, Target};
+use symheap_runtime::Target;
 
-use crate::error::{Result, certain, check_length, named};
-use crate::{Atom, Elements, Sym, Word};
-
-/// What a put does to its signal word, once its data has arrived.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Signal {
-    /// Stores the value.
-    Set(u64),
-    /// Adds the value.
-    Add(u64),
-}
-
-impl Signal {
-    #[inline(always)]
-    pub(crate) fn on(self, word: &Sym<u64>) -> RawSignal {
-        let (op, value) = match self {
-            Self::Set(value) => (RawSignal::SET, value),
-            Self::Add(value) => (RawSignal::ADD, value),
-        };
-        RawSignal { address: word.address(), value, op }
-    }
-}
+use crate::buffer::Elements;
+use crate::element::{Atom, Word};
+use crate::error::{Result, or_end_job};
+use crate::location::Location;
+use crate::signal::Signal;
+use crate::strided::Strided;
+use crate::sym::Sym;
+use crate::transfer::Transfer;
+use crate::trigger::{self, Triggered};
 
 /// A PE, reached through a context; from [`Context::pe`](crate::Context::pe).
 ///
 /// Gets and fetches return their results. Puts and other updates return once their source may be
 /// reused, and are complete after the context's next quiet, or a barrier.
+///
+/// The two sides of a transfer to this PE itself may overlap on the host. On a GPU that is refused,
+/// unless they are the same elements and the transfer is not strided.
 ///
 /// ```
 /// let shmem = symheap::init()?;
@@ -48,58 +40,15 @@ impl Signal {
 #[derive(Clone, Copy)]
 pub struct Peer<'a>(pub(crate) Target<'a>);
 
-impl Peer<'_> {
-    #[inline(always)]
-    pub(crate) fn target(&self, routine: Routine) -> Target<'_> {
-        self.0.named(routine)
-    }
-
-    /// # Safety
-    /// `source` stays borrowed for as long as `mode` says.
-    #[inline(always)]
-    pub(crate) unsafe fn send<T: Pod>(
-        &self,
-        dest: &[Sym<T>],
-        source: &(impl Elements<T> + ?Sized),
-        signal: Option<(&Sym<u64>, Signal)>,
-        mode: Mode,
-    ) -> Result<()> {
-        named(if signal.is_some() { c"put_signal" } else { c"put" }, |routine| {
-            let (target, (source, count)) = (self.target(routine), source.raw());
-            check_length(dest.len(), count)?;
-            // SAFETY: the source is as long as `dest`, and the caller keeps it borrowed.
-            let source = unsafe { Input::new(source, size_of_val(dest)) };
-            match signal {
-                None => target.put(dest.as_ptr() as usize, source, mode),
-                Some((word, signal)) => {
-                    target.put_signal(dest.as_ptr() as usize, source, signal.on(word), mode)
-                }
-            }
-        })
-    }
-
-    /// # Safety
-    /// `dest` stays borrowed for as long as `mode` says.
-    #[inline(always)]
-    pub(crate) unsafe fn fetch<T: Pod>(
-        &self,
-        dest: &mut [T],
-        source: &[Sym<T>],
-        mode: Mode,
-    ) -> Result<()> {
-        named(c"get", |routine| {
-            check_length(dest.len(), source.len())?;
-            // SAFETY: the caller keeps `dest` borrowed, and any bytes make a `T`.
-            let dest = unsafe { Output::new(dest.as_mut_ptr().cast(), size_of_val(dest)) };
-            self.target(routine).get(dest, source.as_ptr() as usize, mode)
-        })
-    }
-
+impl<'a> Peer<'a> {
     /// Copies `source` to this peer's `dest`. Fails if their lengths differ.
     #[inline]
-    pub fn put<T: Pod>(&self, dest: &[Sym<T>], source: &(impl Elements<T> + ?Sized)) -> Result<()> {
-        // SAFETY: the call blocks.
-        unsafe { self.send(dest, source, None, Mode::Blocking) }
+    pub fn put<T: Pod>(
+        &self,
+        dest: &[Sym<T, impl Location>],
+        source: &(impl Elements<T> + ?Sized),
+    ) -> Result<()> {
+        Transfer::blocking(self.0).put(dest, source)
     }
 
     /// A [`put`](Self::put), and then an update of this peer's `word` that cannot be seen before
@@ -107,83 +56,142 @@ impl Peer<'_> {
     #[inline]
     pub fn put_signal<T: Pod>(
         &self,
-        dest: &[Sym<T>],
+        dest: &[Sym<T, impl Location>],
         source: &(impl Elements<T> + ?Sized),
-        word: &Sym<u64>,
+        word: &Sym<u64, impl Location>,
         signal: Signal,
     ) -> Result<()> {
-        // SAFETY: the call blocks.
-        unsafe { self.send(dest, source, Some((word, signal)), Mode::Blocking) }
+        Transfer::blocking(self.0).put_signal(dest, source, signal.on(word))
     }
 
     /// Copies this peer's `source` to `dest`. Fails if their lengths differ.
     #[inline]
-    pub fn get<T: Pod>(&self, dest: &mut [T], source: &[Sym<T>]) -> Result<()> {
-        // SAFETY: the call blocks.
-        unsafe { self.fetch(dest, source, Mode::Blocking) }
+    pub fn get<T: Pod>(&self, dest: &mut [T], source: &[Sym<T, impl Location>]) -> Result<()> {
+        Transfer::blocking(self.0).get(dest, source)
+    }
+
+    /// A [`get`](Self::get) into this PE's symmetric `dest`, which may be on the GPU.
+    #[inline]
+    pub fn get_symmetric<T: Pod>(
+        &self,
+        dest: &[Sym<T, impl Location>],
+        source: &[Sym<T, impl Location>],
+    ) -> Result<()> {
+        Transfer::blocking(self.0).get(dest, source)
+    }
+
+    /// Starts copying this peer's `source` to this PE's `dest`, and updates this PE's `word` when
+    /// all of it is there.
+    pub fn get_signal<T: Pod>(
+        &self,
+        dest: &[Sym<T, impl Location>],
+        source: &[Sym<T, impl Location>],
+        word: &Sym<u64, impl Location>,
+        signal: Signal,
+    ) -> Result<()> {
+        trigger::get_signal(self.0, dest, source, word, signal)
+    }
+
+    /// A [`put`](Self::put) of the blocks that `shape` gives. Fails unless both slices hold them.
+    pub fn put_strided<T: Pod>(
+        &self,
+        dest: &[Sym<T, impl Location>],
+        source: &(impl Elements<T> + ?Sized),
+        shape: Strided,
+    ) -> Result<()> {
+        Transfer::blocking(self.0).put_strided(dest, source, shape)
+    }
+
+    /// A [`get`](Self::get) of the blocks that `shape` gives. Fails unless both slices hold them.
+    pub fn get_strided<T: Pod>(
+        &self,
+        dest: &mut [T],
+        source: &[Sym<T, impl Location>],
+        shape: Strided,
+    ) -> Result<()> {
+        Transfer::blocking(self.0).get_strided(dest, source, shape)
+    }
+
+    /// A [`get_strided`](Self::get_strided) into this PE's symmetric `dest`, which may be on the
+    /// GPU.
+    pub fn get_strided_symmetric<T: Pod>(
+        &self,
+        dest: &[Sym<T, impl Location>],
+        source: &[Sym<T, impl Location>],
+        shape: Strided,
+    ) -> Result<()> {
+        Transfer::blocking(self.0).get_strided(dest, source, shape)
+    }
+
+    /// Defers an operation until this PE's `counter` is at least `threshold`. Those on one counter
+    /// fire in the order of their thresholds.
+    pub fn when(&self, counter: &'a Sym<u64, impl Location>, threshold: u64) -> Triggered<'a> {
+        Triggered::new(self.0, counter, threshold)
     }
 
     /// Puts one value.
-    #[inline]
-    pub fn write<T: Pod>(&self, dest: &Sym<T>, value: T) {
-        certain(c"put", |routine| {
-            self.target(routine).put_bytes(dest.address(), bytemuck::bytes_of(&value))
-        });
+    #[inline(always)]
+    pub fn write<T: Pod>(&self, dest: &Sym<T, impl Location>, value: T) {
+        let target = self.0.named(c"put".into());
+        or_end_job(c"put", target.put_bytes(dest.address(), bytemuck::bytes_of(&value)));
     }
 
     /// Gets one value.
-    #[inline]
-    pub fn read<T: Pod>(&self, source: &Sym<T>) -> T {
-        let mut value = T::zeroed();
-        certain(c"get", |routine| {
-            self.target(routine).get_bytes(bytemuck::bytes_of_mut(&mut value), source.address())
-        });
+    #[inline(always)]
+    pub fn read<T: Pod>(&self, source: &Sym<T, impl Location>) -> T {
+        let (target, mut value) = (self.0.named(c"get".into()), T::zeroed());
+        or_end_job(c"get", target.get_bytes(bytemuck::bytes_of_mut(&mut value), source.address()));
         value
     }
 
     #[inline(always)]
-    fn update<T: Word>(&self, word: &Sym<T>, atomic: Atomic) {
-        certain(c"atomic", |routine| {
-            self.target(routine).update(word.address(), size_of::<T>(), atomic)
-        });
+    fn update<T: Word>(&self, word: &Sym<T, impl Location>, atomic: Atomic) {
+        let target = self.0.named(c"atomic".into());
+        or_end_job(c"atomic", target.update(word.address(), size_of::<T>(), atomic));
     }
 
     #[inline(always)]
-    fn exchange<T: Word>(&self, word: &Sym<T>, atomic: Atomic) -> T {
-        T::from_word(certain(c"atomic", |routine| {
-            self.target(routine).fetch(word.address(), size_of::<T>(), atomic)
-        }))
+    fn fetch<T: Word>(&self, word: &Sym<T, impl Location>, atomic: Atomic) -> T {
+        let target = self.0.named(c"atomic".into());
+        T::from_word(or_end_job(c"atomic", target.fetch(word.address(), size_of::<T>(), atomic)))
     }
 
     /// Reads the word atomically.
     #[inline]
-    pub fn load<T: Word>(&self, word: &Sym<T>) -> T {
-        self.exchange(word, Atomic::new(Amo::Load, 0))
+    pub fn load<T: Word>(&self, word: &Sym<T, impl Location>) -> T {
+        self.fetch(word, Atomic::new(Amo::Load, 0))
     }
 
     /// If the word is `expected`, stores `new`. Returns what it was, either way.
     #[inline]
-    pub fn compare_swap<T: Atom>(&self, word: &Sym<T>, expected: T, new: T) -> T {
-        self.exchange(
+    pub fn compare_swap<T: Atom>(&self, word: &Sym<T, impl Location>, expected: T, new: T) -> T {
+        self.fetch(
             word,
             Atomic { amo: Amo::CompareSwap, operand: new.to_word(), comparand: expected.to_word() },
         )
     }
 }
 
+/// Shows the PE's number in the world.
+impl fmt::Debug for Peer<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_struct("Peer").field("pe", &self.0.pe()).finish_non_exhaustive()
+    }
+}
+
 macro_rules! atomics {
-    ($($bound:ident $amo:ident $silent:ident $fetching:ident $does:literal;)+) => {
+    ($($bound:ident $amo:ident $updating:ident $fetching:ident $does:literal;)+) => {
         impl Peer<'_> {$(
             #[doc = concat!("Atomically ", $does, ", without waiting for it.")]
             #[inline]
-            pub fn $silent<T: $bound>(&self, word: &Sym<T>, value: T) {
+            pub fn $updating<T: $bound>(&self, word: &Sym<T, impl Location>, value: T) {
                 self.update(word, Atomic::new(Amo::$amo, value.to_word()));
             }
 
             #[doc = concat!("Atomically ", $does, ", and returns what the word was.")]
             #[inline]
-            pub fn $fetching<T: $bound>(&self, word: &Sym<T>, value: T) -> T {
-                self.exchange(word, Atomic::new(Amo::$amo, value.to_word()))
+            pub fn $fetching<T: $bound>(&self, word: &Sym<T, impl Location>, value: T) -> T {
+                self.fetch(word, Atomic::new(Amo::$amo, value.to_word()))
             }
         )+}
     };

@@ -1,17 +1,23 @@
-//! Non-blocking operations.
+//! Non-blocking operations, and the quiet that ends them before their buffers' borrows end.
 
+use std::fmt;
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
-use symheap_runtime::Mode;
+use symheap_runtime::{Context as RawContext, Pe};
 
-use crate::error::Result;
-use crate::{Context, Elements, Signal, Sym};
+use crate::buffer::Elements;
+use crate::error::{Result, as_int, or_error};
+use crate::location::Location;
+use crate::signal::Signal;
+use crate::sym::Sym;
+use crate::transfer::Transfer;
 
-/// Starts operations that complete when [`Context::nonblocking`] returns.
+/// Starts operations that complete when
+/// [`Context::nonblocking`](crate::Context::nonblocking) returns.
 ///
 /// Their buffers are borrowed for the whole of that call, and it is the call that waits, not a
-/// value's destructor. So there is nothing to forget.
+/// value's destructor. So `mem::forget` cannot skip the wait.
 ///
 /// ```
 /// let shmem = symheap::init()?;
@@ -98,62 +104,81 @@ use crate::{Context, Elements, Signal, Sym};
 /// # Ok::<(), symheap::Error>(())
 /// ```
 pub struct Scope<'env> {
-    context: &'env Context<'env>,
+    pe: &'env Pe,
+    context: &'env RawContext,
     /// Invariant, so that `'env` cannot be shortened to fit a buffer that dies sooner.
     buffers: PhantomData<fn(&'env ()) -> &'env ()>,
 }
 
-impl Context<'_> {
-    /// Runs `start`, which may begin non-blocking operations, and then quiets the context, even
-    /// if `start` fails or panics.
-    pub fn nonblocking<'env, T>(
-        &'env self,
-        start: impl FnOnce(&Scope<'env>) -> Result<T>,
-    ) -> Result<T> {
-        struct Quiet<'a>(&'a Context<'a>);
-        impl Drop for Quiet<'_> {
-            fn drop(&mut self) {
-                self.0.quiet();
-            }
-        }
-        let _quiet = Quiet(self);
-        start(&Scope { context: self, buffers: PhantomData })
-    }
-}
-
 impl<'env> Scope<'env> {
+    /// Lends a scope to `start`. Dropping the scope afterwards quiets the context, even on a panic.
+    pub(crate) fn run<T>(
+        pe: &'env Pe,
+        context: &'env RawContext,
+        start: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
+        start(&Self { pe, context, buffers: PhantomData })
+    }
+
+    #[inline]
+    fn transfer(&self, pe: usize) -> Result<Transfer<'env>> {
+        let target = or_error(c"pe", self.context.target(self.pe.call(c"pe"), as_int(pe)))?;
+        // SAFETY: only `run` owns a scope, and it drops it, which quiets the context, before `'env`
+        // ends.
+        Ok(unsafe { Transfer::nonblocking(target) })
+    }
+
     /// Starts a [`Peer::put`](crate::Peer::put).
     pub fn put<T: Pod>(
         &self,
-        dest: &'env [Sym<T>],
+        dest: &'env [Sym<T, impl Location>],
         source: &'env (impl Elements<T> + ?Sized),
         pe: usize,
     ) -> Result<()> {
-        // SAFETY: `'env` outlasts the quiet in `nonblocking`.
-        unsafe { self.context.pe(pe)?.send(dest, source, None, Mode::NonBlocking) }
+        self.transfer(pe)?.put(dest, source)
     }
 
     /// Starts a [`Peer::put_signal`](crate::Peer::put_signal).
     pub fn put_signal<T: Pod>(
         &self,
-        dest: &'env [Sym<T>],
+        dest: &'env [Sym<T, impl Location>],
         source: &'env (impl Elements<T> + ?Sized),
-        word: &'env Sym<u64>,
+        word: &'env Sym<u64, impl Location>,
         signal: Signal,
         pe: usize,
     ) -> Result<()> {
-        // SAFETY: as in `put`.
-        unsafe { self.context.pe(pe)?.send(dest, source, Some((word, signal)), Mode::NonBlocking) }
+        self.transfer(pe)?.put_signal(dest, source, signal.on(word))
     }
 
     /// Starts a [`Peer::get`](crate::Peer::get).
     pub fn get<T: Pod>(
         &self,
         dest: &'env mut [T],
-        source: &'env [Sym<T>],
+        source: &'env [Sym<T, impl Location>],
         pe: usize,
     ) -> Result<()> {
-        // SAFETY: as in `put`.
-        unsafe { self.context.pe(pe)?.fetch(dest, source, Mode::NonBlocking) }
+        self.transfer(pe)?.get(dest, source)
+    }
+
+    /// Starts a [`Peer::get_symmetric`](crate::Peer::get_symmetric).
+    pub fn get_symmetric<T: Pod>(
+        &self,
+        dest: &'env [Sym<T, impl Location>],
+        source: &'env [Sym<T, impl Location>],
+        pe: usize,
+    ) -> Result<()> {
+        self.transfer(pe)?.get(dest, source)
+    }
+}
+
+impl Drop for Scope<'_> {
+    fn drop(&mut self) {
+        self.context.quiet(self.pe.call(c"quiet"));
+    }
+}
+
+impl fmt::Debug for Scope<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_struct("Scope").finish_non_exhaustive()
     }
 }

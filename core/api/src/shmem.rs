@@ -1,16 +1,27 @@
-//! The running library.
+//! The running library: what belongs to this PE as a whole, and not to a team or a context.
 
+use std::fmt;
 use std::ops::Deref;
 use std::slice;
 
 use bytemuck::Pod;
 use symheap_base::Compare;
 use symheap_process as process;
+use symheap_proxy::Side;
 use symheap_runtime::collective::barrier_all;
+use symheap_runtime::trigger::When;
 use symheap_runtime::{Call, Condition, Stats};
 
-use crate::error::{Result, certain, collective};
-use crate::{Array, Atom, Context, Lock, Sym, Team, exit};
+use crate::array::{Array, Origin};
+use crate::attach::gpu_side;
+use crate::context::Context;
+use crate::element::Atom;
+use crate::error::{Result, collective, or_end_job, or_error};
+use crate::exit;
+use crate::location::{Gpu, Location};
+use crate::lock::Lock;
+use crate::sym::Sym;
+use crate::team::Team;
 
 /// This PE, and its default [`Context`]. Any thread may use it.
 ///
@@ -62,7 +73,35 @@ impl Shmem {
     /// ```
     #[track_caller]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Array<'_, T>> {
-        Array::new(&self.owner, len, 1)
+        Array::new(c"alloc", &self.owner, Origin::Heap(Side::Host), len, 1)
+    }
+
+    /// As [`alloc`](Self::alloc), in the memory of each PE's GPU.
+    ///
+    /// The first call attaches CUDA. A PE takes the GPU of its thread's current context; with none,
+    /// a machine's PEs take turns over its GPUs. If any PE has no GPU, every PE gets an error of
+    /// kind [`Environment`](crate::ErrorKind::Environment), and the job can go on.
+    ///
+    /// ```
+    /// use symheap::ErrorKind;
+    ///
+    /// let shmem = symheap::init()?;
+    /// match shmem.alloc_on_gpu::<f32>(3) {
+    ///     Ok(field) => {
+    ///         shmem.pe((shmem.my_pe() + 1) % shmem.n_pes())?.put(&field, &[1.0, 2.0, 3.0])?;
+    ///         shmem.barrier()?;
+    ///         assert_eq!(field.to_vec(), [1.0, 2.0, 3.0]);
+    ///     }
+    ///     Err(error) => assert_eq!(error.kind(), ErrorKind::Environment),
+    /// }
+    /// shmem.finalize()?;
+    /// # Ok::<(), symheap::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn alloc_on_gpu<T: Pod>(&self, len: usize) -> Result<Array<'_, T, Gpu>> {
+        let (name, pe) = (c"alloc_on_gpu", &*self.owner);
+        let side = gpu_side(name, pe, pe.teams.world())?;
+        Array::new(name, pe, Origin::Heap(or_error(name, side)?), len, 1)
     }
 
     /// Allocates a lock. Every PE must call it.
@@ -80,25 +119,23 @@ impl Shmem {
 
     fn on_condition<T: Atom, R>(
         &self,
-        words: &[Sym<T>],
+        words: &[Sym<T, impl Location>],
         compare: Compare,
         value: T,
         body: impl FnOnce(Condition, Call) -> R,
     ) -> R {
-        certain(c"wait_until", |routine| {
-            let (call, count) = (self.owner.call(routine), words.len());
-            let find = || call.spaces().find_words(words.as_ptr() as usize, size_of::<T>(), count);
-            let condition = Condition {
-                words: (count > 0).then(find).transpose()?,
-                count,
-                width: size_of::<T>() as u8,
-                is_signed: T::IS_SIGNED,
-                compare,
-                values: bytemuck::bytes_of(&value),
-                mask: &[],
-            };
-            Ok(body(condition, call))
-        })
+        let (call, count) = (self.owner.call(c"wait_until"), words.len());
+        let find = || call.spaces().find_words(words.as_ptr() as usize, size_of::<T>(), count);
+        let condition = Condition {
+            words: or_end_job(c"wait_until", (count > 0).then(find).transpose()),
+            count,
+            width: size_of::<T>() as u8,
+            is_signed: T::IS_SIGNED,
+            compare,
+            values: bytemuck::bytes_of(&value),
+            mask: &[],
+        };
+        body(condition, call)
     }
 
     /// Waits until this PE's word compares so with `value`, and returns the word.
@@ -115,7 +152,12 @@ impl Shmem {
     /// shmem.finalize()?;
     /// # Ok::<(), symheap::Error>(())
     /// ```
-    pub fn wait_until<T: Atom>(&self, word: &Sym<T>, compare: Compare, value: T) -> T {
+    pub fn wait_until<T: Atom>(
+        &self,
+        word: &Sym<T, impl Location>,
+        compare: Compare,
+        value: T,
+    ) -> T {
         let wait = |condition: Condition, call: Call| condition.wait_all(call);
         T::from_word(self.on_condition(slice::from_ref(word), compare, value, wait))
     }
@@ -124,7 +166,7 @@ impl Shmem {
     /// are no words.
     pub fn wait_until_any<T: Atom>(
         &self,
-        words: &[Sym<T>],
+        words: &[Sym<T, impl Location>],
         compare: Compare,
         value: T,
     ) -> Option<usize> {
@@ -132,15 +174,22 @@ impl Shmem {
     }
 
     /// Whether this PE's word compares so with `value` now.
-    pub fn test<T: Atom>(&self, word: &Sym<T>, compare: Compare, value: T) -> bool {
+    pub fn test<T: Atom>(&self, word: &Sym<T, impl Location>, compare: Compare, value: T) -> bool {
         self.on_condition(slice::from_ref(word), compare, value, |condition, call| {
             condition.test_all(call)
         })
     }
 
+    /// Disarms the triggers on `counter` whose thresholds are `threshold` or more and have not been
+    /// reached, and says how many those were.
+    pub fn cancel_when(&self, counter: &Sym<u64, impl Location>, threshold: u64) -> usize {
+        let when = When { counter: counter.address(), threshold };
+        or_end_job(c"cancel_when", when.cancel(self.owner.call(c"cancel_when"))) as usize
+    }
+
     /// This PE's operations so far, by route. Direct ones are counted from the first call on.
     pub fn stats(&self) -> Stats {
-        certain(c"stats", |_| self.owner.stats())
+        or_end_job(c"stats", self.owner.stats())
     }
 
     /// Ends every PE at once, with that exit status.
@@ -151,17 +200,29 @@ impl Shmem {
     /// Completes everything, waits for every PE, and releases the library's resources. After
     /// several calls of [`init`](crate::init) only the last does that, and the others are barriers.
     pub fn finalize(self) -> Result<()> {
-        // After a global exit, a thread that is waiting in its turn never gives it up.
+        // After a global exit, a thread that is waiting in a collective never releases the team's
+        // lock.
         if process::is_exiting() {
             return Ok(());
         }
         let result = collective(c"finalize", self.owner.teams.world(), |routine| {
-            // SAFETY: each init has one `Shmem`, which whatever uses the library borrows. So by the
-            // last finalize only an exit can, and `release` allows for that.
+            // SAFETY: each init gives one `Shmem`, and everything that uses the PE borrows one. So
+            // after the last finalize only an exit can use the PE, which `exit::release` allows
+            // for.
             unsafe { process::finalize(routine) }
         });
         exit::release(self);
         result.map(drop)
+    }
+}
+
+impl fmt::Debug for Shmem {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .debug_struct("Shmem")
+            .field("my_pe", &self.my_pe())
+            .field("n_pes", &self.n_pes())
+            .finish_non_exhaustive()
     }
 }
 
@@ -175,11 +236,11 @@ mod tests {
     fn a_nested_finalize_waits_for_another_threads_collective() {
         let (shmem, nested) = (crate::init().unwrap(), crate::init().unwrap());
         let (done, finalized) = channel();
-        let turn = shmem.owner.teams.world().collective_lock.lock();
+        let guard = shmem.owner.teams.world().collective_lock.lock();
         thread::spawn(move || done.send(nested.finalize()));
         let early = finalized.recv_timeout(Duration::from_millis(200));
         assert_eq!(early.err(), Some(RecvTimeoutError::Timeout));
-        drop(turn);
+        drop(guard);
         finalized.recv_timeout(Duration::from_secs(60)).unwrap().unwrap();
         shmem.finalize().unwrap();
     }

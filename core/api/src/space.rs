@@ -1,17 +1,21 @@
-//! Spaces with their own lifetimes.
+//! Spaces: symmetric memory on one team, which is created and destroyed apart from the heaps.
 
-use std::panic::Location;
+use std::ffi::CStr;
+use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use symheap_base::Site;
-use symheap_runtime::{Created, Pe};
+use symheap_proxy::Side;
+use symheap_runtime::{Created, Pe, Team};
 
-use crate::Array;
-use crate::error::{Result, collective};
+use crate::array::{Array, Origin};
+use crate::attach::without_gpu;
+use crate::error::{Outcome, Result, collective};
+use crate::location::{Host, Location};
 
-/// Symmetric host memory on the members of a team, which comes and goes apart from any other; from
-/// [`Team::space`](crate::Team::space).
+/// Symmetric memory on the members of a team, which comes and goes apart from any other; from
+/// [`Team::space`](crate::Team::space) or [`Team::space_on_gpu`](crate::Team::space_on_gpu).
 ///
 /// Destroying is collective, so dropping a space does not do it: call [`destroy`](Self::destroy),
 /// or leave it to finalize.
@@ -36,29 +40,34 @@ use crate::error::{Result, collective};
 /// inbox[0].store(1);
 /// # Ok::<(), symheap::Error>(())
 /// ```
-pub struct Space<'a> {
-    pub(crate) pe: &'a Pe,
-    pub(crate) raw: Arc<Created>,
+pub struct Space<'a, M = Host> {
+    pe: &'a Pe,
+    raw: Arc<Created>,
+    location: PhantomData<M>,
 }
 
-impl Space<'_> {
+impl<'a, M: Location> Space<'a, M> {
+    /// Collective over `team`. `side` is where this PE would put the space, or why it has no GPU.
+    pub(crate) fn new(
+        name: &'static CStr,
+        pe: &'a Pe,
+        team: &Team,
+        bytes: usize,
+        side: Outcome<Side>,
+    ) -> Result<Self> {
+        let lacks_gpu = side.is_err();
+        let raw = collective(name, team, |routine| {
+            let created = pe.created.create(pe.call(routine), team, bytes, side);
+            if lacks_gpu { created.map_err(without_gpu) } else { created }
+        })?;
+        Ok(Self { pe, raw, location: PhantomData })
+    }
+
     /// Allocates `len` zeroed elements on every member, and ends with a barrier of the team. Every
     /// member must call it, with the same size and alignment.
     #[track_caller]
-    pub fn alloc<T: Pod>(&self, len: usize) -> Result<Array<'_, T>> {
-        let (site, bytes) =
-            (Site::Source(Location::caller()), len.saturating_mul(size_of::<T>()).max(1));
-        let block = collective(c"alloc", &self.raw.team, |routine| {
-            self.pe.created.allocate(
-                (self.pe.call(routine), site),
-                &self.raw,
-                bytes,
-                align_of::<T>(),
-                true,
-            )
-        })?;
-        // SAFETY: the block is zeroed, aligned and that long, and is mapped until `destroy`.
-        Ok(unsafe { Array::of_block(self.pe, Some(&self.raw), block, len) })
+    pub fn alloc<T: Pod>(&self, len: usize) -> Result<Array<'_, T, M>> {
+        Array::new(c"alloc", self.pe, Origin::Space(&self.raw), len, 1)
     }
 
     /// Completes this PE's operations, cancels the triggers on the space that are left, and frees
@@ -68,5 +77,15 @@ impl Space<'_> {
         collective(c"destroy", &self.raw.team, |routine| unsafe {
             self.pe.created.destroy(self.pe.call(routine), &self.raw)
         })
+    }
+}
+
+impl<M: Location> fmt::Debug for Space<'_, M> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .debug_struct("Space")
+            .field("on_gpu", &M::IS_GPU)
+            .field("n_pes", &self.raw.team.size())
+            .finish_non_exhaustive()
     }
 }

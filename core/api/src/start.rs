@@ -6,13 +6,15 @@ use std::{fmt, io};
 use symheap_job::{Bootstrap, ID_BYTES};
 use symheap_process::{self as process, Options};
 
+use crate::context::Context;
 use crate::error::{Result, as_int, named};
-use crate::{Context, Shmem, exit};
+use crate::exit;
+use crate::shmem::Shmem;
 
 fn start(name: &'static CStr, bootstrap: Bootstrap) -> Result<Shmem> {
     let options = Options { statics: false, multithreaded: true, implicit_finalize: false };
     symheap_device::install_vendors();
-    exit::watch();
+    exit::install_handler();
     named(name, |routine| process::init(routine, options, bootstrap))
         .map(|pe| Shmem(Context::new(pe, None)))
 }

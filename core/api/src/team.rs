@@ -2,6 +2,7 @@
 
 use std::any::type_name;
 use std::ffi::CStr;
+use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -10,14 +11,21 @@ use symheap_proxy::Side;
 use symheap_runtime::collective::{
     Group, Operation, Prefix, Reduction, alltoall, broadcast, collect, fcollect,
 };
-use symheap_runtime::{Input, Pe, Strided, Team as RawTeam, Triplet, Waiter};
+use symheap_runtime::{Input, Pe, Strided as RawStrided, Team as RawTeam, Triplet, Waiter};
 
-use crate::element::sealed::Contiguous;
-use crate::error::{Outcome, Result, as_int, check_length, collective, named};
-use crate::{Context, Elements, Numeric, Space, Sym};
+use crate::attach::gpu_side;
+use crate::buffer::sealed::Contiguous;
+use crate::buffer::{Elements, InPlace, address, bytes, check_apart, check_length};
+use crate::context::Context;
+use crate::element::Numeric;
+use crate::error::{Outcome, Result, as_int, collective};
+use crate::location::{Gpu, Location};
+use crate::space::Space;
+use crate::strided::Strided;
+use crate::sym::Sym;
 
 /// A set of PEs, numbered from 0, that runs collectives. Every member must make the same
-/// collective calls on a team, in the same order.
+/// collective calls on a team, in the same order, and name the same symmetric elements in them.
 ///
 /// Destroying is collective, so dropping a team does not do it: call [`destroy`](Self::destroy),
 /// or leave it to finalize.
@@ -51,31 +59,12 @@ fn operation<T: Numeric>(reduction: Reduction) -> Outcome<Operation> {
     })
 }
 
-fn address<T>(elements: &[Sym<T>]) -> usize {
-    elements.as_ptr() as usize
-}
-
-/// The `raw` parts of a source that the calling collective borrows.
-fn input<T>((start, count): (*const u8, usize)) -> Input {
-    // SAFETY: a collective has finished with its source when it returns.
-    unsafe { Input::new(start, count * size_of::<T>()) }
-}
-
-/// Refuses a source of `count` elements that overlaps `dest`, unless it may be `dest` and is.
-fn check_apart<T>(
-    dest: &[Sym<T>],
-    (source, count): (*const u8, usize),
-    in_place: bool,
-) -> Outcome<()> {
-    let (start, source) = (address(dest), source as usize);
-    let overlaps =
-        start.max(source) < (start + size_of_val(dest)).min(source + count * size_of::<T>());
-    match overlaps && !(in_place && start == source) {
-        true => {
-            Err(Cause::Argument("the source overlaps the destination; use separate arrays".into()))
-        }
-        false => Ok(()),
-    }
+/// The source of a collective. It must be used only by the method that has borrowed the elements.
+fn input<T>(source: &(impl Elements<T> + ?Sized)) -> Input {
+    let source = source.elements();
+    // SAFETY: each caller in this file passes it to a collective, which has finished with its
+    // source when it returns.
+    unsafe { Input::new(source.cast(), bytes(source)) }
 }
 
 impl<'a> Team<'a> {
@@ -110,13 +99,22 @@ impl<'a> Team<'a> {
     /// Creates a space, in which each member can allocate `bytes`. Every member must call it, with
     /// the same size.
     pub fn space(&self, bytes: usize) -> Result<Space<'a>> {
-        let raw = collective(c"space", &self.raw, |routine| {
-            self.pe.created.create(self.pe.call(routine), &self.raw, bytes, Ok(Side::Host))
-        })?;
-        Ok(Space { pe: self.pe, raw })
+        Space::new(c"space", self.pe, &self.raw, bytes, Ok(Side::Host))
     }
 
-    /// Makes a team of the `size` members `start`, `start + stride` and so on. The others get `None`.
+    /// As [`space`](Self::space), in the memory of each member's GPU.
+    ///
+    /// It attaches the GPUs as [`Shmem::alloc_on_gpu`](crate::Shmem::alloc_on_gpu) does, which
+    /// takes every PE. So on a team that is smaller than the world it fails, with kind
+    /// [`Environment`](crate::ErrorKind::Environment), until one of the two has succeeded on the
+    /// world.
+    pub fn space_on_gpu(&self, bytes: usize) -> Result<Space<'a, Gpu>> {
+        let name = c"space_on_gpu";
+        Space::new(name, self.pe, &self.raw, bytes, gpu_side(name, self.pe, &self.raw)?)
+    }
+
+    /// Makes a team of the `size` members `start`, `start + stride` and so on. The others get
+    /// `None`.
     pub fn split_strided(&self, start: usize, stride: isize, size: usize) -> Result<Option<Self>> {
         let stride = stride.clamp(i32::MIN as isize, i32::MAX as isize) as i32;
         let triplet = Triplet { start: as_int(start), stride, size: as_int(size) };
@@ -163,8 +161,8 @@ impl<'a> Team<'a> {
     }
 
     /// Gives every member the root's `data`.
-    pub fn broadcast<T: Pod>(&self, data: &[Sym<T>], root: usize) -> Result<()> {
-        let arrays = (address(data), input::<T>(data.raw()));
+    pub fn broadcast<T: Pod>(&self, data: &[Sym<T, impl Location>], root: usize) -> Result<()> {
+        let arrays = (address(data), input::<T>(data));
         self.run(c"broadcast", async |waiter, group| {
             broadcast(waiter, group, arrays, as_int(root), true).await
         })
@@ -174,29 +172,27 @@ impl<'a> Team<'a> {
     /// how many elements that is.
     pub fn collect<T: Pod>(
         &self,
-        dest: &[Sym<T>],
+        dest: &[Sym<T, impl Location>],
         source: &(impl Elements<T> + ?Sized),
     ) -> Result<usize> {
-        let (source, count) = source.raw();
-        named(c"collect", |_| check_apart(dest, (source, count), false))?;
-        let bytes = self.run(c"collect", async |waiter, group| {
-            collect(waiter, group, (address(dest), size_of_val(dest)), input::<T>((source, count)))
-                .await
-        });
-        Ok(bytes? / size_of::<T>())
+        let total = self.run(c"collect", async |waiter, group| {
+            check_apart(dest, source.elements(), InPlace::Refused)?;
+            collect(waiter, group, (address(dest), size_of_val(dest)), input(source)).await
+        })?;
+        Ok(total / size_of::<T>())
     }
 
     /// A faster [`collect`](Self::collect), for sources of one length that together fill `dest`.
     pub fn fcollect<T: Pod>(
         &self,
-        dest: &[Sym<T>],
+        dest: &[Sym<T, impl Location>],
         source: &(impl Elements<T> + ?Sized),
     ) -> Result<()> {
-        let (source, count) = source.raw();
+        let count = source.elements().len();
         self.run(c"fcollect", async |waiter, group| {
-            check_apart(dest, (source, count), false)?;
+            check_apart(dest, source.elements(), InPlace::Refused)?;
             check_length(dest.len(), count.saturating_mul(self.n_pes()))?;
-            fcollect(waiter, group, address(dest), input::<T>((source, count))).await
+            fcollect(waiter, group, address(dest), input(source)).await
         })
     }
 
@@ -204,16 +200,34 @@ impl<'a> Team<'a> {
     /// member `j`'s `dest`.
     pub fn alltoall<T: Pod>(
         &self,
-        dest: &[Sym<T>],
+        dest: &[Sym<T, impl Location>],
         source: &(impl Elements<T> + ?Sized),
     ) -> Result<()> {
-        let (source, count) = source.raw();
+        let count = source.elements().len();
         self.run(c"alltoall", async |waiter, group| {
-            check_apart(dest, (source, count), false)?;
+            check_apart(dest, source.elements(), InPlace::Refused)?;
             check_length(dest.len(), count)?;
             check_length(dest.len(), count.next_multiple_of(self.n_pes()))?;
-            let piece = Strided::new(size_of::<T>(), 1, count / self.n_pes(), [1, 1])?;
-            alltoall(waiter, group, (address(dest), input::<T>((source, count))), piece).await
+            let piece = RawStrided::new(size_of::<T>(), 1, count / self.n_pes(), [1, 1])?;
+            alltoall(waiter, group, (address(dest), input(source)), piece).await
+        })
+    }
+
+    /// An [`alltoall`](Self::alltoall) in which each piece has the shape `piece`. The pieces follow
+    /// each other at the same strides, so both slices must hold `piece.count` blocks for each
+    /// member.
+    pub fn alltoall_strided<T: Pod>(
+        &self,
+        dest: &[Sym<T, impl Location>],
+        source: &(impl Elements<T> + ?Sized),
+        piece: Strided,
+    ) -> Result<()> {
+        self.run(c"alltoall_strided", async |waiter, group| {
+            let whole = Strided { count: piece.count.saturating_mul(self.n_pes()), ..piece };
+            let fit = whole.fit_put(dest.elements(), source.elements())?;
+            check_apart(fit.symmetric, fit.local, InPlace::Refused)?;
+            let piece = RawStrided { count: piece.count, ..fit.shape };
+            alltoall(waiter, group, (fit.first, input(source)), piece).await
         })
     }
 
@@ -221,14 +235,14 @@ impl<'a> Team<'a> {
     /// source. Every member gets the same bits.
     pub fn reduce<T: Numeric>(
         &self,
-        dest: &[Sym<T>],
-        source: &[Sym<T>],
+        dest: &[Sym<T, impl Location>],
+        source: &[Sym<T, impl Location>],
         reduction: Reduction,
     ) -> Result<()> {
         self.run(c"reduce", async |waiter, group| {
             check_length(dest.len(), source.len())?;
-            check_apart(dest, source.raw(), true)?;
-            let arrays = (address(dest), input::<T>(source.raw()));
+            check_apart(dest, source, InPlace::Allowed)?;
+            let arrays = (address(dest), input::<T>(source));
             self.pe.reductions.reduce(waiter, group, arrays, operation::<T>(reduction)?).await
         })
     }
@@ -236,13 +250,13 @@ impl<'a> Team<'a> {
     fn scan<T: Numeric>(
         &self,
         name: &'static CStr,
-        dest: &[Sym<T>],
-        source: &[Sym<T>],
+        dest: &[Sym<T, impl Location>],
+        source: &[Sym<T, impl Location>],
         prefix: Prefix,
     ) -> Result<()> {
         self.run(name, async |waiter, group| {
             check_length(dest.len(), source.len())?;
-            check_apart(dest, source.raw(), true)?;
+            check_apart(dest, source, InPlace::Allowed)?;
             let arrays = (address(dest), address(source), size_of_val(source));
             self.pe
                 .reductions
@@ -252,12 +266,30 @@ impl<'a> Team<'a> {
     }
 
     /// Gives each member the sums of the sources up to and including its own.
-    pub fn inclusive_sum<T: Numeric>(&self, dest: &[Sym<T>], source: &[Sym<T>]) -> Result<()> {
+    pub fn inclusive_sum<T: Numeric>(
+        &self,
+        dest: &[Sym<T, impl Location>],
+        source: &[Sym<T, impl Location>],
+    ) -> Result<()> {
         self.scan(c"inclusive_sum", dest, source, Prefix::Inclusive)
     }
 
     /// Gives each member the sums of the sources before its own.
-    pub fn exclusive_sum<T: Numeric>(&self, dest: &[Sym<T>], source: &[Sym<T>]) -> Result<()> {
+    pub fn exclusive_sum<T: Numeric>(
+        &self,
+        dest: &[Sym<T, impl Location>],
+        source: &[Sym<T, impl Location>],
+    ) -> Result<()> {
         self.scan(c"exclusive_sum", dest, source, Prefix::Exclusive)
+    }
+}
+
+impl fmt::Debug for Team<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .debug_struct("Team")
+            .field("my_pe", &self.my_pe())
+            .field("n_pes", &self.n_pes())
+            .finish_non_exhaustive()
     }
 }

@@ -1,30 +1,49 @@
-//! Operations that finish, or start, with no further call. Their local side is symmetric too, so
-//! there is no borrow to outlive: a free, a space's end and finalize each complete or cancel them.
+//! Operations that finish, or start, with no further call: a get with a signal, and triggers.
+//!
+//! Their local side is symmetric too, so they may outlive its borrow: whatever releases symmetric
+//! memory (a free, a space's destruction or finalize) first completes or cancels them.
+
+use std::fmt;
 
 use bytemuck::Pod;
 use symheap_runtime::trigger::When;
-use symheap_runtime::{Input, Output};
+use symheap_runtime::{Input, Output, Target};
 
-use crate::error::{Outcome, Result, certain, check_length, named};
-use crate::{Peer, Shmem, Signal, Sym};
+use crate::buffer::sealed::Contiguous;
+use crate::buffer::{address, check_get, check_put};
+use crate::error::{Result, named};
+use crate::location::Location;
+use crate::signal::Signal;
+use crate::sym::Sym;
 
-/// The local source of an operation that ends with no further call.
-fn input<T>(dest: &[Sym<T>], source: &[Sym<T>]) -> Outcome<Input> {
-    check_length(dest.len(), source.len())?;
-    // SAFETY: see the module's comment.
-    Ok(unsafe { Input::new(source.as_ptr().cast(), size_of_val(source)) })
+fn input<T>(source: &[Sym<T, impl Location>]) -> Input {
+    // SAFETY: the memory is symmetric, so it outlasts the operation: see the module's comment.
+    unsafe { Input::new(source.as_ptr().cast(), size_of_val(source)) }
 }
 
-/// The local destination of such an operation.
-fn output<T>(dest: &[Sym<T>], source: &[Sym<T>]) -> Outcome<Output> {
-    check_length(dest.len(), source.len())?;
-    // SAFETY: see the module's comment. A `Sym` may be written through a shared reference.
-    Ok(unsafe { Output::new(dest.as_ptr().cast_mut().cast(), size_of_val(dest)) })
+fn output<T>(dest: &[Sym<T, impl Location>]) -> Output {
+    // SAFETY: as in `input`, and a `Sym` may be written at any time.
+    unsafe { Output::new(dest.as_ptr().cast_mut().cast(), size_of_val(dest)) }
+}
+
+/// Starts a get whose end only this PE's `word` announces.
+pub(crate) fn get_signal<T: Pod>(
+    target: Target,
+    dest: &[Sym<T, impl Location>],
+    source: &[Sym<T, impl Location>],
+    word: &Sym<u64, impl Location>,
+    signal: Signal,
+) -> Result<()> {
+    named(c"get_signal", |routine| {
+        check_get(target, dest.elements(), source)?;
+        target.named(routine).get_signal(output(dest), address(source), signal.on(word))
+    })
 }
 
 /// A peer, for one operation that fires once a counter of this PE has reached a threshold; from
-/// [`Peer::when`]. It fires exactly once, whoever moves the counter and whenever, and this PE need
-/// not be in the library. Once it has, a quiet of the default context completes it.
+/// [`Peer::when`](crate::Peer::when). It fires exactly once, whoever moves the counter and
+/// whenever, and this PE need not be in the library. Once it has, a quiet of the default context
+/// completes it.
 ///
 /// ```
 /// use symheap::{Compare, Signal};
@@ -53,87 +72,64 @@ fn output<T>(dest: &[Sym<T>], source: &[Sym<T>]) -> Outcome<Output> {
 /// ```
 #[must_use = "nothing is armed until an operation is named"]
 pub struct Triggered<'a> {
-    peer: Peer<'a>,
+    target: Target<'a>,
     when: When,
 }
 
-impl<'a> Peer<'a> {
-    /// Starts copying this peer's `source` to this PE's `dest`, and updates this PE's `word` when
-    /// all of it is there.
-    pub fn get_signal<T: Pod>(
-        &self,
-        dest: &[Sym<T>],
-        source: &[Sym<T>],
-        word: &Sym<u64>,
-        signal: Signal,
-    ) -> Result<()> {
-        named(c"get_signal", |routine| {
-            self.target(routine).get_signal(
-                output(dest, source)?,
-                source.as_ptr() as usize,
-                signal.on(word),
-            )
-        })
+impl<'a> Triggered<'a> {
+    pub(crate) fn new(
+        target: Target<'a>,
+        counter: &'a Sym<u64, impl Location>,
+        threshold: u64,
+    ) -> Self {
+        Self { target, when: When { counter: counter.address(), threshold } }
     }
 
-    /// Defers an operation until this PE's `counter` is at least `threshold`. Those on one counter
-    /// fire in the order of their thresholds.
-    pub fn when(&self, counter: &'a Sym<u64>, threshold: u64) -> Triggered<'a> {
-        Triggered { peer: *self, when: When { counter: counter.address(), threshold } }
-    }
-}
-
-impl Triggered<'_> {
-    /// Arms a [`Peer::put_signal`], which reads `source` when it fires.
+    /// Arms a [`Peer::put_signal`](crate::Peer::put_signal), which reads `source` when it fires.
     pub fn put_signal<T: Pod>(
         self,
-        dest: &[Sym<T>],
-        source: &[Sym<T>],
-        word: &Sym<u64>,
+        dest: &[Sym<T, impl Location>],
+        source: &[Sym<T, impl Location>],
+        word: &Sym<u64, impl Location>,
         signal: Signal,
     ) -> Result<()> {
         named(c"put_signal_when", |routine| {
-            self.when.put_signal(
-                self.peer.target(routine),
-                dest.as_ptr() as usize,
-                input(dest, source)?,
-                signal.on(word),
-            )
+            let target = self.target.named(routine);
+            check_put(target, dest, source.elements())?;
+            self.when.put_signal(target, address(dest), input(source), signal.on(word))
         })
     }
 
-    /// Arms a [`Peer::get_signal`].
+    /// Arms a [`Peer::get_signal`](crate::Peer::get_signal).
     pub fn get_signal<T: Pod>(
         self,
-        dest: &[Sym<T>],
-        source: &[Sym<T>],
-        word: &Sym<u64>,
+        dest: &[Sym<T, impl Location>],
+        source: &[Sym<T, impl Location>],
+        word: &Sym<u64, impl Location>,
         signal: Signal,
     ) -> Result<()> {
         named(c"get_signal_when", |routine| {
-            self.when.get_signal(
-                self.peer.target(routine),
-                output(dest, source)?,
-                source.as_ptr() as usize,
-                signal.on(word),
-            )
+            let target = self.target.named(routine);
+            check_get(target, dest.elements(), source)?;
+            self.when.get_signal(target, output(dest), address(source), signal.on(word))
         })
     }
 
     /// Arms an atomic update of the peer's `word`.
-    pub fn update(self, word: &Sym<u64>, signal: Signal) -> Result<()> {
+    pub fn update(self, word: &Sym<u64, impl Location>, signal: Signal) -> Result<()> {
         named(c"update_when", |routine| {
             let atomic = signal.on(word).atomic()?;
-            self.when.atomic(self.peer.target(routine), word.address(), atomic)
+            self.when.atomic(self.target.named(routine), word.address(), atomic)
         })
     }
 }
 
-impl Shmem {
-    /// Disarms the triggers on `counter` whose thresholds are `threshold` or more and have not been
-    /// reached, and says how many those were.
-    pub fn cancel_when(&self, counter: &Sym<u64>, threshold: u64) -> usize {
-        let when = When { counter: counter.address(), threshold };
-        certain(c"cancel_when", |routine| when.cancel(self.owner.call(routine))) as usize
+impl fmt::Debug for Triggered<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .debug_struct("Triggered")
+            .field("pe", &self.target.pe())
+            .field("threshold", &self.when.threshold)
+            .finish_non_exhaustive()
     }
 }

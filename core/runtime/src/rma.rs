@@ -100,6 +100,12 @@ impl<'a> Target<'a> {
         self.pe
     }
 
+    /// Whether the target is the PE that makes the call.
+    #[inline]
+    pub fn is_this_pe(self) -> bool {
+        self.pe == self.call.transport.me()
+    }
+
     #[inline(always)]
     pub fn put(self, dest: usize, source: Input, mode: Mode) -> Result<()> {
         if !source.is_empty() {
