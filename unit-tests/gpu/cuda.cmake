@@ -117,12 +117,13 @@ add_cuda_misuse(leak 98 "^test libcuda: leaked after finalize: allocations")
 
 include(memory.cmake)
 
-# The Rust API. With these options Cargo finds the executable that `make cargo-test` has built; the
-# time limit allows for building it otherwise.
+# The Rust API: the ignored tests of cli/tests/rust_api/gpu.rs. With these options Cargo reuses what
+# `make cargo-test` has built, whereas naming the one executable would change a dependency's profile
+# and rebuild it. The time limit allows for a build from nothing.
 add_test(NAME cuda-rust-api WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
   COMMAND "${Python3_EXECUTABLE}" -IS cmake/run_job.py --timeout=900 "--env=${on_test_cuda}"
           "--match=^test result: ok. [1-9]"
-          -- cargo test --workspace --locked --test rust_api -- --ignored gpu::)
+          -- cargo test --workspace --locked --tests -- --ignored gpu::)
 set_tests_properties(cuda-rust-api PROPERTIES TIMEOUT 930)
 
 add_test(NAME cuda-ptx-is-current
