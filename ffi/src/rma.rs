@@ -34,10 +34,13 @@ fn direct_or(
     extern "C" fn out_of_line<F: Fn()>(work: &F) {
         work();
     }
-    let found = current().and_then(|this| Some((live_context(this, handle)?, &this.transport)));
-    if !found.is_some_and(|(context, transport)| direct(context, transport)) {
-        out_of_line(&move || on_target(routine, handle, pe, &general));
+    if let Some(this) = current()
+        && let Some(context) = live_context(this, handle)
+        && direct(context, &this.transport)
+    {
+        return;
     }
+    out_of_line(&move || on_target(routine, handle, pe, &general));
 }
 
 /// One entry point for each mode, so that every argument travels in a register.
@@ -101,10 +104,12 @@ pub struct Shape {
 }
 
 impl Shape {
+    #[inline(always)]
     pub fn of_put(&self) -> Result<Strided> {
         Strided::new(self.width, self.block, self.count, [self.dest_stride, self.source_stride])
     }
 
+    #[inline(always)]
     fn of_get(&self) -> Result<Strided> {
         Strided::new(self.width, self.block, self.count, [self.source_stride, self.dest_stride])
     }

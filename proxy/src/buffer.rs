@@ -17,6 +17,10 @@ use crate::atomic::Word;
 use crate::copy::copy;
 
 /// Which processor can touch some memory.
+///
+/// It fills a word, because ranges are copied a word at a time, and loading a word of which only one
+/// byte has just been stored stalls the processor.
+#[repr(u64)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     Host,
@@ -178,9 +182,14 @@ impl Dest {
     /// Writes an atomic's old value to a range of 4 or 8 bytes.
     #[inline(always)]
     pub(crate) fn write_word(self, value: u64) {
-        match self.len() {
-            4 => self.write(&(value as u32).to_ne_bytes()),
-            _ => self.write(&value.to_ne_bytes()),
+        assert!(self.side() == Side::Host && matches!(self.len(), 4 | 8));
+        // SAFETY: the range is on the host and has that length. Only the atomic's caller reads it,
+        // and only afterwards, so a plain store will do, which keeps the value out of memory.
+        unsafe {
+            match self.len() {
+                4 => self.address().cast::<u32>().write_unaligned(value as u32),
+                _ => self.address().cast::<u64>().write_unaligned(value),
+            }
         }
     }
 }

@@ -199,27 +199,31 @@ impl Symmetric<'_> {
         self.in_copy(self.space.base, self.side())
     }
 
+    /// The range in the copy that `pe` has, if that is mapped here. `side` is the space's.
     #[inline(always)]
-    fn copy_of(self, pe: u32) -> Option<usize> {
-        self.space.copies.get(pe as usize).copied().filter(|copy| *copy != 0)
+    fn on_pe(self, pe: u32, side: Side) -> Option<Mapped> {
+        match self.space.copies.get(pe as usize) {
+            None | Some(0) => None,
+            Some(copy) => Some(self.in_copy(*copy, side)),
+        }
     }
 
     /// The copy that `pe` has, if that is mapped here.
     #[inline(always)]
     pub fn mapped(self, pe: u32) -> Option<Mapped> {
-        self.copy_of(pe).map(|copy| self.in_copy(copy, self.side()))
+        self.on_pe(pe, self.side())
     }
 
     /// As `mapped`, but only if the CPU can touch the copy.
     #[inline(always)]
     pub fn on_host(self, pe: u32) -> Option<Mapped> {
-        self.known_on_host(pe).filter(|_| self.side() == Side::Host)
+        if self.side() == Side::Host { self.known_on_host(pe) } else { None }
     }
 
     /// As `on_host`, for a range that is known to be host memory, which saves the hot path a test.
     #[inline(always)]
     pub(crate) fn known_on_host(self, pe: u32) -> Option<Mapped> {
-        self.copy_of(pe).map(|copy| self.in_copy(copy, Side::Host))
+        self.on_pe(pe, Side::Host)
     }
 
     /// Checks that a PE of the job has a copy.

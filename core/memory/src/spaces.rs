@@ -35,7 +35,7 @@ pub struct Spaces {
     /// The GPU's back end may have pinned the other spaces, so it drops first.
     gpu: OnceCell<(Space, Arc<dyn GpuMemory>)>,
     /// The heap, static data and the system space, by id. The table points into them.
-    spaces: Vec<Space>,
+    spaces: Box<[Space; 3]>,
     /// The executable's constants are the same on every PE, so this PE's own copy serves as all.
     constants: Space,
     table: Table,
@@ -94,7 +94,7 @@ impl Spaces {
         let heap_space = space(HEAP, &heap.window);
         let spaces = Self {
             gpu: OnceCell::new(),
-            spaces: vec![heap_space, data, space(SYSTEM, &system.window)],
+            spaces: Box::new([heap_space, data, space(SYSTEM, &system.window)]),
             constants: Space {
                 base: constants.start,
                 size: constants.len().into(),
@@ -121,7 +121,7 @@ impl Spaces {
 
     /// Enters one of the library's own spaces in the table, at its present size.
     fn enter(&self, id: SpaceId) {
-        // SAFETY: the vector never grows, and lives as long as the table.
+        // SAFETY: the box never changes, and lives as long as the table.
         unsafe { self.table.enter(self.own(id)) };
     }
 

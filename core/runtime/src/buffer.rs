@@ -55,15 +55,19 @@ impl Input {
     /// Refuses a null pointer, which the message calls `what`, unless there are no bytes.
     #[inline(always)]
     pub(crate) fn check(self, transport: &Transport, what: &'static str) -> Result<Source> {
-        self.on(transport.side_of(self.address())).ok_or(Error::Null { what })
+        match self.on(transport.side_of(self.address())) {
+            Some(source) => Ok(source),
+            None if self.len == 0 => Ok(Source::EMPTY),
+            None => Err(Error::Null { what }),
+        }
     }
 
-    /// As `check`, for a caller that knows the side. A wrong one is harmless until it is used.
+    /// The memory unless it is null, for a caller that knows its side or will not use it otherwise.
     #[inline(always)]
     pub(crate) fn on(self, side: Side) -> Option<Source> {
         // SAFETY: `new` was promised the memory unless it is null, and the caller knows its side.
         let source = unsafe { Source::new(self.address, self.len, side) };
-        (!self.address.is_null() || self.len == 0).then_some(source)
+        if self.address.is_null() { None } else { Some(source) }
     }
 }
 
@@ -94,7 +98,11 @@ impl Output {
     /// As [`Input::check`].
     #[inline(always)]
     pub(crate) fn check(self, transport: &Transport, what: &'static str) -> Result<Dest> {
-        self.on(transport.side_of(self.address())).ok_or(Error::Null { what })
+        match self.on(transport.side_of(self.address())) {
+            Some(dest) => Ok(dest),
+            None if self.len == 0 => Ok(Dest::EMPTY),
+            None => Err(Error::Null { what }),
+        }
     }
 
     /// As [`Input::on`].
@@ -102,7 +110,7 @@ impl Output {
     pub(crate) fn on(self, side: Side) -> Option<Dest> {
         // SAFETY: `new` was promised writable memory unless it is null, and the caller knows its side.
         let dest = unsafe { Dest::new(self.address, self.len, side) };
-        (!self.address.is_null() || self.len == 0).then_some(dest)
+        if self.address.is_null() { None } else { Some(dest) }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::hash::{DefaultHasher, Hasher};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use symheap_base::{Compare, Need, Result, Word};
@@ -38,9 +39,14 @@ impl Condition<'_> {
     pub fn wait_all(&self, call: Call) -> u64 {
         let (passed, mut seen) = (Cell::new(0), 0);
         let last = self.wait(call, &passed, |words| {
-            for index in self.included(passed.get()..self.count) {
-                seen = self.check(words, index)?;
-                passed.set(index + 1);
+            for index in passed.get()..self.count {
+                if self.is_included(index) {
+                    let Some(bits) = self.check(words, index) else {
+                        passed.set(index);
+                        return None;
+                    };
+                    seen = bits;
+                }
             }
             Some(seen)
         });
@@ -62,8 +68,7 @@ impl Condition<'_> {
                 SEED.get().wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407),
             );
             let start = ((u128::from(SEED.get()) * self.count as u128) >> 64) as usize;
-            let mut indices = self.included((start..self.count).chain(0..start));
-            indices.find(|index| self.check(words, *index).is_some())
+            self.first_met(words, start..self.count).or_else(|| self.first_met(words, 0..start))
         })
     }
 
@@ -78,21 +83,38 @@ impl Condition<'_> {
         count.unwrap_or(0)
     }
 
+    fn first_met(&self, words: Words, indices: Range<usize>) -> Option<usize> {
+        for index in indices {
+            if self.is_included(index) && self.check(words, index).is_some() {
+                return Some(index);
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn is_included(&self, index: usize) -> bool {
+        self.mask.get(index).is_none_or(|entry| *entry == 0)
+    }
+
     /// The indices that the mask leaves in.
-    #[inline]
+    #[inline(always)]
     fn included(&self, indices: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
-        indices.filter(|index| self.mask.get(*index).is_none_or(|entry| *entry == 0))
+        indices.filter(|index| self.is_included(*index))
     }
 
     /// The bits that a word is compared with.
     #[inline(always)]
     fn value(&self, index: usize) -> u64 {
-        let width = usize::from(self.width);
-        let value = &self.values[if self.values.len() > width { index * width } else { 0 }..];
-        match width {
-            2 => bytemuck::pod_read_unaligned::<u16>(&value[..2]).into(),
-            4 => bytemuck::pod_read_unaligned::<u32>(&value[..4]).into(),
-            _ => bytemuck::pod_read_unaligned(&value[..8]),
+        #[inline(always)]
+        fn nth<const WIDTH: usize>(values: &[u8], index: usize) -> [u8; WIDTH] {
+            let (values, _) = values.as_chunks();
+            *values.get(index).unwrap_or(&values[0])
+        }
+        match self.width {
+            8 => u64::from_ne_bytes(nth(self.values, index)),
+            4 => u32::from_ne_bytes(nth(self.values, index)).into(),
+            _ => u16::from_ne_bytes(nth(self.values, index)).into(),
         }
     }
 

@@ -63,25 +63,26 @@ impl Context {
     /// `false` nothing has been done and nothing is known: go on to [`Context::target`].
     #[inline(always)]
     fn try_direct(&self, transport: &Transport, address: usize, action: Action, pe: i32) -> bool {
+        // A closure here would not be inlined, and the action would then go through memory.
+        let Some(target) = transport.spaces().map_quickly(address, action.len(), pe as u32) else {
+            return false;
+        };
         // With no slow path there is no GPU, so the local side is on the host too.
-        let target = transport.spaces().map_quickly(address, action.len(), pe as u32);
-        target.is_some_and(|target| {
-            self.on_world && !transport.slow_path.applies_to(action) && action.try_apply(target)
-        })
+        self.on_world && !transport.slow_path.applies_to(action) && action.try_apply(target)
     }
 
     /// A put by `try_direct`.
     #[inline(always)]
     pub fn try_put(&self, transport: &Transport, dest: usize, source: Input, pe: i32) -> bool {
-        let source = source.on(Side::Host).filter(|_| source.address() != 0);
-        source.is_some_and(|source| self.try_direct(transport, dest, Action::Put(source), pe))
+        let Some(source) = source.on(Side::Host) else { return false };
+        self.try_direct(transport, dest, Action::Put(source), pe)
     }
 
     /// A get by `try_direct`.
     #[inline(always)]
     pub fn try_get(&self, transport: &Transport, dest: Output, source: usize, pe: i32) -> bool {
-        let dest = dest.on(Side::Host).filter(|_| dest.address() != 0);
-        dest.is_some_and(|dest| self.try_direct(transport, source, Action::Get(dest), pe))
+        let Some(dest) = dest.on(Side::Host) else { return false };
+        self.try_direct(transport, source, Action::Get(dest), pe)
     }
 
     /// An atomic by `try_direct`, with the arguments of [`Target::atomic`].
@@ -94,11 +95,23 @@ impl Context {
         old: Output,
         pe: i32,
     ) -> bool {
-        match old.on(Side::Host) {
-            Some(old) => self.try_direct(transport, word, Action::FetchAtomic { atomic, old }, pe),
-            None => {
-                self.try_direct(transport, word, Action::Atomic { atomic, width: old.len() }, pe)
-            }
+        // With a constant width, the checks of the word's size and alignment fold into one.
+        match (old.on(Side::Host), old.len()) {
+            (Some(old), 8) => self.try_direct(
+                transport,
+                word,
+                Action::FetchAtomic { atomic, old: old.slice(0, 8) },
+                pe,
+            ),
+            (Some(old), 4) => self.try_direct(
+                transport,
+                word,
+                Action::FetchAtomic { atomic, old: old.slice(0, 4) },
+                pe,
+            ),
+            (None, 8) => self.try_direct(transport, word, Action::Atomic { atomic, width: 8 }, pe),
+            (None, 4) => self.try_direct(transport, word, Action::Atomic { atomic, width: 4 }, pe),
+            _ => false,
         }
     }
 

@@ -53,12 +53,18 @@ pub(crate) async fn copy(waiter: &Waiter<'_>, dest: Dest, source: Source) {
 
 #[inline]
 pub(crate) async fn read(waiter: &Waiter<'_>, source: Source, bytes: &mut [u8]) {
+    if source.side() == Side::Host {
+        return source.read(bytes);
+    }
     // SAFETY: the copy finishes before the borrow ends, since a waiter's future runs to its end.
     copy(waiter, unsafe { Dest::of(bytes) }, source).await;
 }
 
 #[inline]
 pub(crate) async fn write(waiter: &Waiter<'_>, dest: Dest, bytes: &[u8]) {
+    if dest.side() == Side::Host {
+        return dest.write(bytes);
+    }
     // SAFETY: as in `read`.
     copy(waiter, dest, unsafe { Source::of(bytes) }).await;
 }
@@ -95,27 +101,22 @@ pub(crate) async fn zero_on_gpu(waiter: &Waiter<'_>, dest: Dest) {
     finish(waiter, Some(waiter.engine().gpu().zero(dest))).await;
 }
 
-/// Makes an atomic that fetches from a word of `width` bytes, and returns what it has fetched.
-///
-/// # Safety
-/// `perform` returns only when the action has finished.
+/// An atomic of the library's own on a word of this PE. Returns the word's old value.
 #[inline(always)]
-pub(crate) unsafe fn fetching(atomic: Atomic, width: usize, perform: impl FnOnce(Action)) -> u64 {
-    let mut old = [0; 8];
-    // SAFETY: the action has finished before `old` is read.
-    perform(Action::FetchAtomic { atomic, old: unsafe { Dest::of(&mut old[..width]) } });
-    u64::from_le_bytes(old)
+pub(crate) fn own_atomic(call: Call, word: Mapped, atomic: Atomic) -> u64 {
+    match word.word() {
+        Some(word) => word.apply(atomic),
+        None => own_atomic_on_gpu(call, word.skip(0), atomic),
+    }
 }
 
-/// An atomic of the library's own on a word of this PE. Returns the word's old value.
-#[inline]
-pub(crate) fn own_atomic(call: Call, word: Mapped, atomic: Atomic) -> u64 {
-    if let Some(word) = word.word() {
-        return word.apply(atomic);
-    }
-    let perform = |action| call.block_on(async |waiter| apply(waiter, word, action).await);
+#[cold]
+fn own_atomic_on_gpu(call: Call, word: Mapped, atomic: Atomic) -> u64 {
+    let mut bytes = [0; 8];
     // SAFETY: `apply` waits for the GPU's job.
-    unsafe { fetching(atomic, word.len(), perform) }
+    let old = unsafe { Dest::of(&mut bytes[..word.len()]) };
+    call.block_on(async |waiter| apply(waiter, word, Action::FetchAtomic { atomic, old }).await);
+    u64::from_le_bytes(bytes)
 }
 
 /// Lets a wait look at this PE's own words again and again, on either side.
@@ -130,7 +131,8 @@ pub(crate) struct Probe<'a> {
 /// Aligned words on the host: those of a probe, or its latest copy of them.
 #[derive(Clone, Copy)]
 pub(crate) struct Words<'a> {
-    bytes: Source,
+    start: *const u8,
+    count: usize,
     width: usize,
     probe: PhantomData<&'a ()>,
 }
@@ -155,7 +157,12 @@ impl<'a> Probe<'a> {
             job.get_or_insert_with(|| self.gpu.peek(copy, bytes));
             bytes = job.take_if(|job| self.gpu.finished() >= *job).map(|_| copy.source())?;
         }
-        Some(Words { bytes, width: self.width, probe: PhantomData })
+        Some(Words {
+            start: bytes.address(),
+            count: bytes.len() >> self.width.trailing_zeros(),
+            width: self.width,
+            probe: PhantomData,
+        })
     }
 }
 
@@ -174,8 +181,9 @@ impl Words<'_> {
     /// puts are seen too.
     #[inline(always)]
     pub fn load(self, index: usize) -> u64 {
-        let word = self.bytes.slice(index * self.width, self.width).address().cast_mut();
-        // SAFETY: the word is on the host, and `Probe::new` has checked its width and alignment.
+        assert!(index < self.count);
+        let word = self.start.wrapping_add(index * self.width).cast_mut();
+        // SAFETY: the word is in the range and on the host, and `Probe::new` has checked its width and alignment.
         unsafe {
             match self.width {
                 8 => AtomicU64::from_ptr(word.cast()).load(Acquire),

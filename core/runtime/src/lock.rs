@@ -63,7 +63,7 @@ impl<'a> Lock<'a> {
         let npes = u64::from(self.call.transport.npes());
         let home = self.tail.member_from((self.tail.place().offset / 8 % npes) as u32);
         let atomic = Atomic { amo, operand: operand.into(), comparand: comparand.into() };
-        Target::new(self.call, LaneId::DEFAULT, home).fetch_from(self.tail, atomic) as u32
+        Target::new(self.call, LaneId::DEFAULT, home).fetch_from(self.tail, 4, atomic) as u32
     }
 
     /// Sets bits in the node of the PE that is stored as `other`.

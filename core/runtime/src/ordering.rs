@@ -73,8 +73,13 @@ pub async fn complete_all(waiter: &Waiter<'_>) {
 /// Orders a lane's earlier operations before its later ones, toward each PE.
 #[inline]
 pub(crate) fn fence(call: Call, lane: LaneId) {
-    if call.engine().has_rings() {
+    // It is out of line, so that a fence with no rings needs no stack frame.
+    #[inline(never)]
+    fn wait_for_rings(call: Call, lane: LaneId) {
         call.block_on(async |waiter| drain_rings(waiter, lane).await);
+    }
+    if call.engine().has_rings() {
+        wait_for_rings(call, lane);
     }
     call.engine().fence(lane);
     // Pairs with the acquire of whichever wait sees a later direct store.

@@ -56,7 +56,7 @@ pub(crate) async fn quiesce(
         complete_all(waiter).await;
         let mut armed = [before, triggers.count(touches)];
         let value = bytemuck::bytes_of_mut(&mut armed);
-        collective::combine_bytes(waiter, team, &signature, value, sum).await?;
+        collective::combine_bytes(waiter, team, &signature, value, &sum).await?;
         // If the same triggers have been armed since before the last exchange, none is about to fire.
         if armed[0] == 0 || armed_earlier.replace(armed[0]) == Some(armed[1]) {
             break;

@@ -88,6 +88,13 @@ impl<'a> Target<'a> {
         Self { call, lane, pe }
     }
 
+    /// A copy for a slow path. Passing the original would keep that in memory on the fast path too.
+    #[inline(always)]
+    fn rebuilt(self) -> Self {
+        let Self { call: Call { transport, routine }, lane, pe } = self;
+        Self::new(Call { transport, routine }, lane, pe)
+    }
+
     /// The same target, for another routine.
     #[inline(always)]
     #[must_use]
@@ -151,14 +158,20 @@ impl<'a> Target<'a> {
     /// As `update`, but waits for the word's old value.
     #[inline(always)]
     pub fn fetch(self, word: usize, width: usize, atomic: Atomic) -> Result<u64> {
-        Ok(self.fetch_from(self.reach(self.call.spaces().find_words(word, width, 1)?)?, atomic))
+        Ok(self.fetch_from(
+            self.reach(self.call.spaces().find_words(word, width, 1)?)?,
+            width,
+            atomic,
+        ))
     }
 
     #[inline(always)]
-    pub(crate) fn fetch_from(self, word: Symmetric, atomic: Atomic) -> u64 {
-        let perform = |action| self.perform(word, action, Mode::Blocking);
+    pub(crate) fn fetch_from(self, word: Symmetric, width: usize, atomic: Atomic) -> u64 {
+        let mut bytes = [0; 8];
         // SAFETY: a blocking fetch returns only when its value has been delivered.
-        unsafe { local::fetching(atomic, word.len(), perform) }
+        let old = unsafe { Dest::of(&mut bytes[..width]) };
+        self.perform(word.slice(0, width), Action::FetchAtomic { atomic, old }, Mode::Blocking);
+        u64::from_le_bytes(bytes)
     }
 
     /// An atomic on a word of the length of `old`, which receives the old value unless it is null.
@@ -179,13 +192,48 @@ impl<'a> Target<'a> {
     /// The engine delivers an atomic's value only to the host, so this waits for it there.
     #[cold]
     fn fetch_to_gpu(self, word: Symmetric, atomic: Atomic, old: Dest) {
-        let value = self.fetch_from(word, atomic).to_le_bytes();
+        let value = self.fetch_from(word, old.len(), atomic).to_le_bytes();
         local::write_local(self.call, old, &value[..old.len()]);
     }
 
     /// A put, and then a signal that cannot be seen before the data.
-    #[inline]
+    #[inline(always)]
     pub fn put_signal(self, dest: usize, source: Input, signal: Signal, mode: Mode) -> Result<()> {
+        if self.try_put_signal(dest, source, signal) {
+            return Ok(());
+        }
+        self.rebuilt().put_signal_by_any_route(dest, source, signal, mode)
+    }
+
+    /// Does it with loads and stores, or else does nothing and returns false.
+    #[inline(always)]
+    fn try_put_signal(self, dest: usize, source: Input, signal: Signal) -> bool {
+        let spaces = self.call.spaces();
+        if let Some(source) = source.on(Side::Host)
+            && let Some(dest) = spaces.map_quickly(dest, source.len(), self.pe)
+            && let Some(word) = spaces.map_quickly(signal.address, 8, self.pe)
+            && let Some(word) = word.word()
+            && matches!(signal.op, Signal::SET | Signal::ADD)
+            && !self.call.transport.slow_path.applies_to(Action::Put(source))
+        {
+            dest.dest().copy_from(source);
+            match signal.op {
+                Signal::SET => word.store(signal.value),
+                _ => _ = word.apply(Atomic::new(Amo::Add, signal.value)),
+            }
+            return true;
+        }
+        false
+    }
+
+    #[inline(never)]
+    fn put_signal_by_any_route(
+        self,
+        dest: usize,
+        source: Input,
+        signal: Signal,
+        mode: Mode,
+    ) -> Result<()> {
         let spaces = self.call.spaces();
         let (word, atomic) = signal.check(spaces)?;
         let update = Action::Atomic { atomic, width: 8 };
@@ -239,10 +287,12 @@ impl<'a> Target<'a> {
     /// Carries out an action, which is not empty, on a range of its length that the target has.
     #[inline(always)]
     pub(crate) fn perform(self, range: Symmetric, action: Action, mode: Mode) {
+        if self.call.transport.slow_path.applies_to(action) {
+            // The slices rebuild the range and the action, as `rebuilt` does the target.
+            let len = action.len();
+            return self.rebuilt().perform_slowly(range.slice(0, len), action.slice(0, len), mode);
+        }
         match range.mapped(self.pe) {
-            _ if self.call.transport.slow_path.applies_to(action) => {
-                self.perform_slowly(range, action, mode)
-            }
             Some(target) => action.apply(target),
             None => self.send(range, action, mode),
         }
@@ -296,20 +346,23 @@ impl<'a> Target<'a> {
     }
 
     /// Hands a request to the engine. `more` promises another at once, which may share its message.
-    #[inline]
-    fn submit(self, request: &mut Request, more: bool) -> Receipt {
-        self.retry(|| self.call.engine().submit(self.lane, self.pe, request, more))
+    #[inline(always)]
+    fn submit(&self, request: &mut Request, more: bool) -> Receipt {
+        match self.call.engine().submit(self.lane, self.pe, request, more) {
+            Some(receipt) => receipt,
+            None => self.retry(|| self.call.engine().submit(self.lane, self.pe, request, more)),
+        }
     }
 
     /// Repeats a submission for as long as the lane pushes back.
-    #[inline]
-    fn retry(self, mut submit: impl FnMut() -> Option<Receipt>) -> Receipt {
+    #[cold]
+    fn retry(&self, mut submit: impl FnMut() -> Option<Receipt>) -> Receipt {
         submit()
             .unwrap_or_else(|| self.call.block_on(async |waiter| waiter.until_some(submit).await))
     }
 
-    #[inline]
-    fn finish(self, receipt: Receipt, completion: Option<Completion>) {
+    #[inline(always)]
+    fn finish(&self, receipt: Receipt, completion: Option<Completion>) {
         if let Some(is_done) = completion {
             let is_done = || is_done(self.call.engine(), self.lane, receipt);
             self.call.block_on(async |waiter| waiter.until(is_done).await);

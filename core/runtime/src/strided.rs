@@ -23,6 +23,7 @@ pub(crate) const LOCAL_ARRAY: &str = "the local array";
 
 impl Strided {
     /// From a block's length and the two strides, each in elements of `width` bytes.
+    #[inline(always)]
     pub fn new(
         width: usize,
         block: usize,
@@ -32,7 +33,7 @@ impl Strided {
         let scale = |stride: isize| {
             stride
                 .checked_mul(width as isize)
-                .ok_or(Error::Overflow { count: stride.unsigned_abs(), size: width })
+                .ok_or_else(|| Error::Overflow { count: stride.unsigned_abs(), size: width })
         };
         Ok(Self {
             block: bytes(block, width)?,
@@ -43,10 +44,12 @@ impl Strided {
     }
 
     /// The same shape for each of a team's `members`, one after another.
+    #[inline(always)]
     pub fn repeated(self, members: u32) -> Result<Self> {
         Ok(Self { count: bytes(self.count, members as usize)?, ..self })
     }
 
+    #[inline]
     pub(crate) fn is_empty(self) -> bool {
         self.block == 0 || self.count == 0
     }
@@ -58,6 +61,7 @@ impl Strided {
     }
 
     /// The start and the length of a span, given the address of its first block.
+    #[inline(always)]
     fn span(self, stride: isize, first: usize) -> Result<(usize, usize)> {
         if self.is_empty() {
             return Ok((first, 0));
@@ -70,17 +74,20 @@ impl Strided {
 
     /// The start and the length of the local span, which is what the transfers take. It is null if
     /// `first` is.
+    #[inline(always)]
     pub fn local_span(self, first: *const u8) -> Result<(*mut u8, usize)> {
         let (start, len) = self.span(self.local_stride, first.addr())?;
         Ok((first.with_addr(if first.is_null() { 0 } else { start }).cast_mut(), len))
     }
 
+    #[inline(always)]
     pub(crate) fn symmetric_span(self, first: usize) -> Result<(usize, usize)> {
         self.span(self.symmetric_stride, first)
     }
 
     /// Takes `count` blocks, from one index on each side. Gives each block's offset in the symmetric
     /// span, its offset in the local span, and its length. Blocks that touch on both sides become one.
+    #[inline]
     pub(crate) fn blocks(
         self,
         [symmetric, local]: [usize; 2],
@@ -95,6 +102,7 @@ impl Strided {
     }
 
     /// `dest` is the address of the first block, and `source` is the local span.
+    #[inline]
     pub fn put(self, target: Target, dest: usize, source: Input) -> Result<()> {
         if !self.is_empty() {
             let (start, len) = self.symmetric_span(dest)?;
@@ -108,6 +116,7 @@ impl Strided {
     }
 
     /// `dest` is the local span, and `source` is the address of the first block.
+    #[inline]
     pub fn get(self, target: Target, dest: Output, source: usize) -> Result<()> {
         if !self.is_empty() {
             let (start, len) = self.symmetric_span(source)?;
@@ -120,9 +129,18 @@ impl Strided {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn perform(self, target: Target, span: Symmetric, action: impl Fn(usize, usize) -> Action) {
-        let mut blocks = self.blocks([0, 0], self.count).peekable();
+        let blocks = self.blocks([0, 0], self.count);
+        if let Some(span) = span.on_host(target.pe)
+            && !target.call.transport.slow_path.applies_to(action(0, 0))
+        {
+            for (there, here, len) in blocks {
+                action(here, len).apply(span.slice(there, len));
+            }
+            return;
+        }
+        let mut blocks = blocks.peekable();
         while let Some((there, here, len)) = blocks.next() {
             // A link finishes its requests in order, so waiting for the last covers them all.
             let mode = if blocks.peek().is_some() { Mode::NonBlocking } else { Mode::Blocking };

@@ -4,8 +4,9 @@ use bytemuck::cast_slice_mut;
 use symheap_base::{Error, Result};
 use symheap_proxy::{Action, Dest};
 
-use super::exchange::{PAYLOAD_BYTES, merge_bytes};
+use super::exchange::{PAYLOAD_BYTES, combine_bytes};
 use super::group::Group;
+use super::operation::Operation;
 use super::signature::{Kind, Signature};
 use super::transfer;
 use crate::call::Call;
@@ -27,7 +28,8 @@ pub async fn gather_words(
     let mut words = vec![0u64; team.size() as usize];
     if group.has_slot_for(8 * words.len()) {
         words[team.rank() as usize] = mine;
-        merge_bytes(waiter, team, &signature, cast_slice_mut(&mut words)).await?;
+        combine_bytes(waiter, team, &signature, cast_slice_mut(&mut words), &Operation::MERGE)
+            .await?;
         return Ok(words);
     }
     // The others read this PE's word only between the two synchronizations.
@@ -58,7 +60,7 @@ pub async fn agree(
     let cause = mine.err().filter(|_| rank == team.rank() as usize).map(Error::to_string);
     let mut text = cause.unwrap_or_default().into_bytes();
     text.resize(PAYLOAD_BYTES, 0);
-    merge_bytes(waiter, team, &signature, &mut text).await?;
+    combine_bytes(waiter, team, &signature, &mut text, &Operation::MERGE).await?;
     let cause = String::from_utf8_lossy(&text).trim_end_matches('\0').into();
     Err(Error::Refused { pe: team.members[rank].pe, cause })
 }

@@ -10,8 +10,9 @@ use symheap_base::SmallResult;
 use symheap_memory::Symmetric;
 use symheap_proxy::{Action, Source};
 
-use super::exchange::{PAYLOAD_BYTES, combine, merge_bytes, merging};
+use super::exchange::{PAYLOAD_BYTES, Value, combine, combine_bytes};
 use super::group::Group;
+use super::operation::Operation;
 use super::signature::Signature;
 use super::transfer::{self, piece};
 use crate::buffer::Input;
@@ -49,10 +50,16 @@ pub async fn broadcast(
             if is_root && !to_root {
                 let bytes = &mut [0; PAYLOAD_BYTES][..len];
                 local::read(waiter, mine, bytes).await;
-                merge_bytes(waiter, team, &signature, bytes).await?;
+                combine_bytes(waiter, team, &signature, bytes, &Operation::MERGE).await?;
             } else {
                 let dest = dest.local().dest().slice(start, len);
-                combine(waiter, team, &signature, (dest, mine), &merging()).await?;
+                combine(
+                    waiter,
+                    team,
+                    &signature,
+                    &Value { dest, source: mine, operation: &Operation::MERGE },
+                )
+                .await?;
             }
         }
         return Ok(());
@@ -73,9 +80,12 @@ pub async fn broadcast(
     let is_near_root = node_of(me) == node_of(root_pe);
     let own_piece = far_leaders().position(|pe| pe == me);
 
+    group.sync(waiter, signature).await?;
+    group.require_array(source)?;
     // On one node each member writes only its own `dest`.
-    let reached = [source, dest];
-    group.begin(waiter, signature, &reached[..if far_nodes > 0 { 2 } else { 1 }]).await?;
+    if far_nodes > 0 {
+        group.require_array(dest)?;
+    }
     if let Some(index) = own_piece {
         fetch(root_pe, source, piece(len, far_nodes, index)).await;
     } else if is_near_root && !(is_root && (!to_root || dest.address() == source.address())) {

@@ -18,7 +18,7 @@ use symheap_memory::Symmetric;
 use symheap_proxy::descriptor::Amo;
 use symheap_proxy::{Action, Atomic, Dest, Mapped, Side, Source};
 
-use super::operation::{Operation, Reduction};
+use super::operation::Operation;
 use super::signature::{ARGUMENTS, Kind, Signature};
 use super::transfer;
 use crate::area::{SLOT_BYTES, area_offset};
@@ -51,16 +51,27 @@ enum Purpose {
     Round(u32),
 }
 
+/// What an exchange combines, of at most `PAYLOAD_BYTES`. The two buffers may overlap.
+///
+/// It is passed by reference, as a signature is: copying what has just been stored piecemeal from one
+/// future into the next stalls the processor.
+pub struct Value<'a> {
+    /// Where the combination is built up.
+    pub dest: Dest,
+    /// This member's contribution.
+    pub source: Source,
+    pub operation: &'a Operation,
+}
+
 /// One member's side of an exchange that is under way.
 struct Participant<'a> {
     waiter: &'a Waiter<'a>,
     team: &'a Team,
     number: u64,
     signature: &'a Signature,
-    /// Where the combined value is built up, on the host.
-    value: Dest,
-    /// `None` if there is no value.
-    operation: Option<&'a Operation>,
+    /// `None` if the exchange only synchronizes. Both of its buffers are on the host, and nothing else
+    /// uses its `dest` meanwhile.
+    value: Option<&'a Value<'a>>,
 }
 
 impl Participant<'_> {
@@ -91,11 +102,11 @@ impl Participant<'_> {
     }
 
     /// Fills one of this PE's own slots. Its readers of two exchanges ago have finished.
-    #[inline]
-    fn publish(&self, purpose: Purpose, payload: Source) {
+    #[inline(always)]
+    fn publish(&self, purpose: Purpose, payload: Option<Source>) {
         let (slot, arguments) =
             (self.near_slot(self.team.rank, purpose), &self.signature.arguments);
-        if !payload.is_empty() {
+        if let Some(payload) = payload {
             slot.dest().slice(PAYLOAD, payload.len()).copy_from(payload);
         }
         match Signature::count(self.signature.tag) {
@@ -112,9 +123,16 @@ impl Participant<'_> {
         let (waiter, (pe, slot)) = (self.waiter, self.slot(rank, purpose));
         let arguments = &self.signature.arguments[..Signature::count(self.signature.tag)];
         let stamp = Action::Atomic { atomic: Atomic::new(Amo::Swap, self.stamp()), width: 8 };
-        // A payload is small enough for the engine to copy at once, so the value may change next.
-        let payload = slot.slice(PAYLOAD, self.value.len());
-        transfer::start(waiter, pe, payload, Action::Put(self.value.source())).await;
+        if let Some(Value { dest, .. }) = self.value {
+            // A payload is small enough for the engine to copy at once, so the value may change next.
+            transfer::start(
+                waiter,
+                pe,
+                slot.slice(PAYLOAD, dest.len()),
+                Action::Put(dest.source()),
+            )
+            .await;
+        }
         transfer::put_bytes(waiter, pe, slot.slice(ARGUMENT, 8 * ARGUMENTS), cast_slice(arguments))
             .await;
         transfer::start(waiter, pe, slot.slice(STAMP, 8), stamp).await;
@@ -122,10 +140,9 @@ impl Participant<'_> {
         waiter.engine().flush();
     }
 
-    /// Waits for a near member's slot, which `writer` fills, and returns its payload.
+    /// Waits until `writer` has filled a near slot.
     #[inline]
-    async fn arrival(&self, owner: u32, purpose: Purpose, writer: u32) -> SmallResult<Dest> {
-        let slot = self.near_slot(owner, purpose);
+    async fn arrival(&self, slot: &Mapped, writer: u32) -> SmallResult<()> {
         let stamp = slot.slice(STAMP, 8);
         let stamp = stamp.word().expect("a slot is aligned");
         // A later exchange counts too: after a team's last, its owner may reuse the area at once.
@@ -142,7 +159,7 @@ impl Participant<'_> {
         if !agrees && seen >> 16 == self.number {
             return Err(self.mismatch(writer, Signature::received(seen as u16, argument)));
         }
-        Ok(slot.dest().slice(PAYLOAD, self.value.len()))
+        Ok(())
     }
 
     #[cold]
@@ -161,29 +178,28 @@ impl Participant<'_> {
         self.signature.mismatch(self.waiter.spaces(), self.team.pe(rank), theirs).into()
     }
 
-    #[inline]
-    fn set_value(&self, payload: Dest) {
-        if self.operation.is_some() {
-            self.value.copy_from(payload.source());
+    /// Makes a slot's payload the value so far.
+    #[inline(always)]
+    fn take(&self, slot: &Mapped) {
+        if let Some(Value { dest, .. }) = self.value {
+            dest.copy_from(slot.source().slice(PAYLOAD, dest.len()));
         }
     }
 
-    /// Combines a higher rank's value into a lower one's.
-    #[inline]
-    fn fold(&self, lower: Dest, higher: Dest) {
-        if let Some(operation) = self.operation {
-            operation.apply(lower, higher.source());
+    /// Combines the payload of a higher rank's slot into the value.
+    #[inline(always)]
+    fn fold_higher(&self, slot: &Mapped) {
+        if let Some(Value { dest, operation, .. }) = self.value {
+            operation.apply(*dest, slot.source().slice(PAYLOAD, dest.len()));
         }
     }
 
-    /// Makes the value the combination of this node's arrivals.
-    #[inline]
-    async fn gather_node(&self) -> SmallResult<()> {
-        for (index, &rank) in self.team.near.iter().enumerate() {
-            let payload = self.arrival(rank, Purpose::Arrival, rank).await?;
-            if index == 0 { self.set_value(payload) } else { self.fold(self.value, payload) }
+    /// As `fold_higher`, for a lower rank's payload, which must be the first operand.
+    fn fold_lower(&self, slot: &Mapped) {
+        if let Some(Value { dest, operation, .. }) = self.value {
+            operation.apply(slot.dest().slice(PAYLOAD, dest.len()), dest.source());
+            self.take(slot);
         }
-        Ok(())
     }
 
     /// Recursive doubling among the leaders. Where the nodes exceed a power of two, the first few
@@ -194,12 +210,13 @@ impl Participant<'_> {
         let pairs = leaders.len() - (1 << rounds);
         let mate = (*node < 2 * pairs).then(|| leaders[node ^ 1]);
         if let Some(mate) = mate {
+            let slot = &self.near_slot(*me, Purpose::Pair);
             if node % 2 == 1 {
                 self.send(mate, Purpose::Pair).await;
-                self.set_value(self.arrival(*me, Purpose::Pair, mate).await?);
-                return Ok(());
+                return self.arrival(slot, mate).await.map(|()| self.take(slot));
             }
-            self.fold(self.value, self.arrival(*me, Purpose::Pair, mate).await?);
+            self.arrival(slot, mate).await?;
+            self.fold_higher(slot);
         }
         // This leader's index among those that take part in the rounds.
         let index = if mate.is_some() { node / 2 } else { node - pairs };
@@ -207,13 +224,9 @@ impl Participant<'_> {
             let other = index ^ (1 << round);
             let partner = leaders[if other < pairs { 2 * other } else { other + pairs }];
             self.send(partner, Purpose::Round(round)).await;
-            let theirs = self.arrival(*me, Purpose::Round(round), partner).await?;
-            if index < other {
-                self.fold(self.value, theirs);
-            } else {
-                self.fold(theirs, self.value);
-                self.set_value(theirs);
-            }
+            let slot = &self.near_slot(*me, Purpose::Round(round));
+            self.arrival(slot, partner).await?;
+            if index < other { self.fold_higher(slot) } else { self.fold_lower(slot) }
         }
         if let Some(mate) = mate {
             self.send(mate, Purpose::Pair).await;
@@ -222,67 +235,69 @@ impl Participant<'_> {
     }
 }
 
-/// One exchange. Both buffers are on the host, and nothing else uses `value` meanwhile.
+/// One exchange.
 #[inline]
-async fn exchange(
+pub(super) async fn exchange(
     waiter: &Waiter<'_>,
     team: &Team,
     signature: &Signature,
-    (value, mine): (Dest, Source),
-    operation: Option<&Operation>,
+    value: Option<&Value<'_>>,
 ) -> SmallResult<()> {
-    debug_assert!(value.is_empty() || Signature::count(signature.tag) <= 1);
+    debug_assert!(value.is_none() || Signature::count(signature.tag) <= 1);
     Call::of(waiter).note_change();
-    let me =
-        Participant { waiter, team, number: team.next_exchange(), signature, value, operation };
+    let me = Participant { waiter, team, number: team.next_exchange(), signature, value };
     let is_flat = team.leaders.len() == 1 && team.near.len() <= MOST_FLAT;
     let leader = team.near[0];
-    me.publish(Purpose::Arrival, mine);
-    if is_flat || team.rank == leader {
-        me.gather_node().await?;
-    } else {
-        me.set_value(me.arrival(leader, Purpose::Outcome, leader).await?);
+    me.publish(Purpose::Arrival, value.map(|value| value.source));
+    if !is_flat && team.rank != leader {
+        let slot = &me.near_slot(leader, Purpose::Outcome);
+        return me.arrival(slot, leader).await.map(|()| me.take(slot));
     }
-    if !is_flat && team.rank == leader {
+    for &rank in &team.near {
+        let slot = &me.near_slot(rank, Purpose::Arrival);
+        me.arrival(slot, rank).await?;
+        if rank == leader { me.take(slot) } else { me.fold_higher(slot) }
+    }
+    if !is_flat {
         me.combine_nodes().await?;
-        me.publish(Purpose::Outcome, value.source());
+        me.publish(Purpose::Outcome, value.map(|value| value.dest.source()));
     }
     Ok(())
 }
 
 /// Returns once every member has called it.
 #[inline]
-pub fn sync_team(
-    waiter: &Waiter<'_>,
-    team: &Team,
-    signature: &Signature,
-) -> impl Future<Output = SmallResult<()>> {
-    exchange(waiter, team, signature, (Dest::EMPTY, Source::EMPTY), None)
+pub async fn sync_team(waiter: &Waiter<'_>, team: &Team, signature: &Signature) -> SmallResult<()> {
+    exchange(waiter, team, signature, None).await
 }
 
-/// Leaves the combination of every member's `source` in `dest`. They are the program's arrays, on
-/// either side, of at most `PAYLOAD_BYTES`, and may overlap.
+/// An exchange of the program's arrays, which may be on either side.
 #[inline]
 pub async fn combine(
     waiter: &Waiter<'_>,
     team: &Team,
     signature: &Signature,
-    (dest, source): (Dest, Source),
-    operation: &Operation,
+    value: &Value<'_>,
 ) -> SmallResult<()> {
-    let on_host = dest.side() == Side::Host && source.side() == Side::Host;
+    if value.dest.side() == Side::Host
+        && value.source.side() == Side::Host
+        && !team.has_racing_arrays()
+    {
+        return exchange(waiter, team, signature, Some(value)).await;
+    }
     let mut room = MaybeUninit::<[u8; PAYLOAD_BYTES]>::uninit();
     // SAFETY: the room is filled before it is read, and outlives the copies and the exchange.
     let room = unsafe { Dest::new(room.as_mut_ptr().cast(), PAYLOAD_BYTES, Side::Host) };
-    let staged = (!on_host || team.has_racing_arrays()).then(|| room.slice(0, source.len()));
-    if let Some(staged) = staged {
-        local::copy(waiter, staged, source).await;
-    }
-    let sides = staged.map_or((dest, source), |staged| (staged, staged.source()));
-    exchange(waiter, team, signature, sides, Some(operation)).await?;
-    if let Some(staged) = staged {
-        local::copy(waiter, dest, staged.source()).await;
-    }
+    let staged = room.slice(0, value.source.len());
+    local::copy(waiter, staged, value.source).await;
+    exchange(
+        waiter,
+        team,
+        signature,
+        Some(&Value { dest: staged, source: staged.source(), ..*value }),
+    )
+    .await?;
+    local::copy(waiter, value.dest, staged.source()).await;
     Ok(())
 }
 
@@ -292,27 +307,10 @@ pub async fn combine_bytes(
     waiter: &Waiter<'_>,
     team: &Team,
     signature: &Signature,
-    value: &mut [u8],
-    operation: Operation,
+    bytes: &mut [u8],
+    operation: &Operation,
 ) -> SmallResult<()> {
     // SAFETY: an exchange has finished with its value when it returns.
-    let value = unsafe { Dest::of(value) };
-    exchange(waiter, team, signature, (value, value.source()), Some(&operation)).await
-}
-
-/// The operation that puts a value together from parts. Each member has zeros for the others' parts.
-#[inline]
-pub fn merging() -> Operation {
-    Operation::of::<u8>(Reduction::Or).expect("bytes have a bitwise or")
-}
-
-/// `combine_bytes` with `merging`.
-#[inline]
-pub fn merge_bytes(
-    waiter: &Waiter<'_>,
-    team: &Team,
-    signature: &Signature,
-    value: &mut [u8],
-) -> impl Future<Output = SmallResult<()>> {
-    combine_bytes(waiter, team, signature, value, merging())
+    let dest = unsafe { Dest::of(bytes) };
+    exchange(waiter, team, signature, Some(&Value { dest, source: dest.source(), operation })).await
 }

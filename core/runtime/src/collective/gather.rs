@@ -6,8 +6,9 @@ use symheap_memory::Symmetric;
 use symheap_proxy::{Action, Source};
 
 use super::agree::gather_words;
-use super::exchange::{PAYLOAD_BYTES, merge_bytes};
+use super::exchange::{PAYLOAD_BYTES, combine_bytes};
 use super::group::Group;
+use super::operation::Operation;
 use super::signature::{Kind, Signature};
 use super::transfer;
 use crate::buffer::Input;
@@ -47,12 +48,13 @@ pub async fn fcollect(
     if group.has_slot_for(total) {
         let all = &mut [0; PAYLOAD_BYTES][..total];
         local::read(waiter, source, &mut all[offset..offset + len]).await;
-        merge_bytes(waiter, team, &signature, all).await?;
+        combine_bytes(waiter, team, &signature, all, &Operation::MERGE).await?;
         local::write(waiter, dest.local().dest(), all).await;
         return Ok(());
     }
     let signature = signature.with_dest(dest);
-    group.begin(waiter, &signature, &[dest]).await?;
+    group.sync(waiter, &signature).await?;
+    group.require_array(dest)?;
     put_to_all(waiter, group, dest, offset, source).await;
     group.drain_and_sync(waiter, &signature).await
 }
@@ -76,7 +78,7 @@ pub async fn collect(
     if total > 0 {
         let (dest, offset) =
             (waiter.spaces().find(dest, total)?, sum(&sizes[..group.team.rank() as usize]));
-        dest.require_members(group.pes())?;
+        group.require_array(dest)?;
         put_to_all(waiter, group, dest, offset, source.check(waiter.transport, "source")?).await;
     }
     group.drain_and_sync(waiter, &signature).await.map(|()| total)
@@ -99,7 +101,8 @@ pub async fn alltoall(
     let span = waiter.spaces().find(start, len)?;
     let source = source.check(waiter.transport, LOCAL_ARRAY)?;
     let signature = signature.with_dest(span.slice(dest - start, 0));
-    group.begin(waiter, &signature, &[span]).await?;
+    group.sync(waiter, &signature).await?;
+    group.require_array(span)?;
     for rank in group.staggered_ranks() {
         let firsts = [team.rank(), rank].map(|rank| rank as usize * piece.count);
         for (there, here, len) in whole.blocks(firsts, piece.count) {

@@ -6,7 +6,7 @@ use symheap_memory::{Spaces, Symmetric};
 use symheap_proxy::LaneId;
 
 use super::active_set::{ActiveSet, SyncArray};
-use super::exchange::{PAYLOAD_BYTES, sync_team};
+use super::exchange::{PAYLOAD_BYTES, exchange};
 use super::signature::Signature;
 use super::transfer;
 use crate::area::{POSTED_WORD, area_offset};
@@ -83,28 +83,23 @@ impl<'a> Group<'a> {
 
     /// Returns once every member has called it.
     #[inline]
-    pub(super) async fn sync(self, waiter: &Waiter<'_>, signature: &Signature) -> SmallResult<()> {
+    pub(super) async fn sync(&self, waiter: &Waiter<'_>, signature: &Signature) -> SmallResult<()> {
         match self.array {
-            None => sync_team(waiter, self.team, signature).await,
+            None => exchange(waiter, self.team, signature, None).await,
             Some(array) => array.sync(waiter, self.team, signature).await,
         }
     }
 
-    /// The first synchronization of an algorithm that reaches the other members' `arrays`. Once they
-    /// agree on those, all or none find that some member lacks one, and nothing is in flight yet.
-    pub(super) async fn begin(
-        self,
-        waiter: &Waiter<'_>,
-        signature: &Signature,
-        arrays: &[Symmetric<'_>],
-    ) -> SmallResult<()> {
-        self.sync(waiter, signature).await?;
-        Ok(arrays.iter().try_for_each(|array| array.require_members(self.pes()))?)
+    /// Checks that every member has an array that the algorithm reaches. It follows the first
+    /// synchronization, so the members agree on the array and fail alike, with nothing in flight.
+    #[inline]
+    pub(super) fn require_array(&self, array: Symmetric) -> SmallResult<()> {
+        Ok(array.require_members(self.pes())?)
     }
 
     /// Completes this PE's transfers for a collective, and then synchronizes.
     pub(super) async fn drain_and_sync(
-        self,
+        &self,
         waiter: &Waiter<'_>,
         signature: &Signature,
     ) -> SmallResult<()> {
@@ -114,7 +109,7 @@ impl<'a> Group<'a> {
 
     /// The whole of a collective that moves no bytes.
     pub(super) async fn sync_empty(
-        self,
+        &self,
         waiter: &Waiter<'_>,
         signature: &Signature,
     ) -> SmallResult<()> {
@@ -163,7 +158,7 @@ pub fn barrier_with(call: Call, team: &Team, signature: &Signature) -> Result<()
         if waiter.engine().needs_progress() {
             complete(waiter, LaneId::DEFAULT, None).await;
         }
-        sync_team(waiter, team, signature).await
+        exchange(waiter, team, signature, None).await
     })?)
 }
 

@@ -28,7 +28,7 @@ pub use active_set::ActiveSet;
 pub use agree::sync_nested_finalize;
 pub(crate) use agree::{agree, gather_words};
 pub use broadcast::broadcast;
-pub(crate) use exchange::{combine_bytes, merge_bytes, sync_team};
+pub(crate) use exchange::{combine_bytes, sync_team};
 pub use gather::{alltoall, collect, fcollect};
 pub use gpu_reducer::{Fold, Folded, GpuReducer};
 pub(crate) use group::barrier_with;

@@ -65,6 +65,10 @@ pub struct Operation {
 }
 
 impl Operation {
+    /// Puts a value together from parts. Each member has zeros where the others' parts go.
+    pub(crate) const MERGE: Self =
+        Self { combine: or_bytes, reduction: Reduction::Or, width: 1, class: Class::Unsigned };
+
     /// For a floating type that Rust lacks. A GPU has those of class `Float` and `Bfloat`, and only
     /// the CPU those of class `Foreign`. The width is a power of two up to 16.
     ///
@@ -130,8 +134,8 @@ impl Operation {
 
     /// Folds the elements of `other` into those of `into`. It uses plain loads and stores, so the
     /// collectives give it only memory that nobody else is using: see `Team::has_racing_arrays`.
-    #[inline]
-    pub(super) fn apply(self, into: Dest, other: Source) {
+    #[inline(always)]
+    pub(super) fn apply(&self, into: Dest, other: Source) {
         assert!(
             into.side() == Side::Host && other.side() == Side::Host && into.len() == other.len()
         );
@@ -161,6 +165,11 @@ unsafe fn fold<T: Copy>(into: *mut u8, other: *const u8, len: usize, combine: im
             ))
         }
     }
+}
+
+unsafe extern "C" fn or_bytes(into: *mut u8, other: *const u8, len: usize) {
+    // SAFETY: `Operation::apply` gives two arrays of that length.
+    unsafe { fold::<u8>(into, other, len, |a, b| a | b) }
 }
 
 macro_rules! numbers {

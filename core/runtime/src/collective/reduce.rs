@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use symheap_base::SmallResult;
 use symheap_proxy::Action;
 
-use super::exchange::combine;
+use super::exchange::{Value, combine};
 use super::gpu_reducer::GpuReducer;
 use super::group::Group;
 use super::operation::{Operation, Prefix};
@@ -53,8 +53,10 @@ impl Reductions {
         if let Some(parts) = group.in_slots(len) {
             let source = source.check(waiter.transport, "source")?;
             for (start, len) in parts {
-                let sides = (dest.local().dest().slice(start, len), source.slice(start, len));
-                combine(waiter, team, &signature, sides, &operation).await?;
+                let (dest, source) =
+                    (dest.local().dest().slice(start, len), source.slice(start, len));
+                combine(waiter, team, &signature, &Value { dest, source, operation: &operation })
+                    .await?;
             }
             return Ok(());
         }
@@ -64,7 +66,9 @@ impl Reductions {
             let plan = Plan::Reduce { contributors, receivers };
             self.combine_own_piece(Work { waiter, group, source, dest, operation, plan })
         };
-        group.begin(waiter, signature, &[source, dest]).await?;
+        group.sync(waiter, signature).await?;
+        group.require_array(source)?;
+        group.require_array(dest)?;
         if team.nodes() == 1 {
             among(source, &team.near, &team.near).await?;
         } else if team.nodes() == team.members.len() {
@@ -99,7 +103,9 @@ impl Reductions {
         let (dest, source) =
             (waiter.spaces().find(dest, len)?, waiter.spaces().find_source(source, len)?);
         let signature = signature.with_dest(dest).with_source(source);
-        group.begin(waiter, &signature, &[source, dest]).await?;
+        group.sync(waiter, &signature).await?;
+        group.require_array(source)?;
+        group.require_array(dest)?;
         let plan = Plan::Scan(prefix);
         self.combine_own_piece(Work { waiter, group, source, dest, operation, plan }).await?;
         group.sync(waiter, &signature).await

@@ -17,6 +17,7 @@ pub async fn start(waiter: &Waiter<'_>, pe: u32, range: Symmetric<'_>, action: A
     assert_eq!(range.len(), action.len());
     match range.mapped(pe) {
         _ if action.is_empty() => {}
+        Some(target) if action.try_apply(target) => {}
         Some(target) => local::apply(waiter, target, action).await,
         None => {
             Call::of(waiter).expect_member(range, pe);

@@ -8,7 +8,7 @@ use symheap_proxy::LaneId;
 
 use super::share::pass_files;
 use crate::call::Call;
-use crate::collective::{Signature, agree, merge_bytes, sync_team};
+use crate::collective::{Operation, Signature, agree, combine_bytes, sync_team};
 use crate::ordering::complete;
 use crate::team::Team;
 
@@ -66,7 +66,7 @@ impl Allocation<'_> {
             if waiter.engine().needs_progress() {
                 complete(waiter, LaneId::DEFAULT, None).await;
             }
-            merge_bytes(waiter, self.team, &self.signature, &mut any).await
+            combine_bytes(waiter, self.team, &self.signature, &mut any, &Operation::MERGE).await
         })?;
         Ok(any != [0])
     }

@@ -10,7 +10,7 @@ use symheap_proxy::descriptor::SpaceId;
 
 use super::share::{exchange_shares, pass_files};
 use crate::call::Call;
-use crate::collective::{Signature, agree, gather_words, merge_bytes};
+use crate::collective::{Operation, Signature, agree, combine_bytes, gather_words};
 use crate::local::zero_on_gpu;
 use crate::team::Team;
 use crate::wait::Waiter;
@@ -78,7 +78,8 @@ impl Creation<'_> {
         let mut skip = 0;
         loop {
             let mut taken = claims.lock().taken;
-            merge_bytes(self.waiter, self.team, &self.signature, &mut taken).await?;
+            combine_bytes(self.waiter, self.team, &self.signature, &mut taken, &Operation::MERGE)
+                .await?;
             let free =
                 (FIRST_INDEX..INDICES).filter(|index| taken[index / 8] >> (index % 8) & 1 == 0);
             let index = free.cycle().nth(skip).ok_or(Error::TooManySpaces { limit: MAX_SPACES })?;
