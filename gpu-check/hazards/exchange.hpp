@@ -10,11 +10,11 @@ constexpr size_t SMALL = 3, LARGE = (1 << 20) / 8;
 // The word that the kernel waits on goes from the first to the second.
 constexpr uint64_t BEFORE = 5, AFTER = 7;
 
-enum class Means { signal_set, signal_add, atomic, get, device_put };
+enum class Operation { signal_set, signal_add, atomic, get, device_put };
 
 struct Arrival {
     const char *name;
-    Means means;
+    Operation operation;
     size_t words;
 };
 
@@ -79,7 +79,7 @@ public:
     void run(const Arrival &arrival, bool polls, const std::function<void()> &meanwhile = [] {}) {
         ++seed_;
         for (size_t i = 0; i < arrival.words; ++i) on_host_[i] = pattern(seed_, i);
-        if (arrival.means == Means::device_put) shmem_uint64_put(on_gpu_, on_host_, LARGE, me);
+        if (arrival.operation == Operation::device_put) shmem_uint64_put(on_gpu_, on_host_, LARGE, me);
         shmem_uint64_p(word_, BEFORE, me);
         shmem_barrier_all();
 
@@ -95,7 +95,7 @@ public:
 private:
     void start(const Arrival &arrival, bool polls) {
         *const_cast<Flags *>(flags_) = {};
-        const uint64_t *const source = arrival.means == Means::get ? on_host_ : nullptr;
+        const uint64_t *const source = arrival.operation == Operation::get ? on_host_ : nullptr;
         blocks_ =
             gpu_.start(Waiter{flags_, word_, dest_, source, arrival.words, seed_, sender, polls});
         for (unsigned block = 0; block < blocks_; ++block) {
@@ -113,24 +113,24 @@ private:
 
     void send(const Arrival &arrival) {
         const size_t words = arrival.words;
-        switch (arrival.means) {
-        case Means::signal_set:
+        switch (arrival.operation) {
+        case Operation::signal_set:
             shmem_uint64_put_signal(dest_, on_host_, words, word_, AFTER, SHMEM_SIGNAL_SET, 0);
             break;
-        case Means::signal_add:
+        case Operation::signal_add:
             shmem_uint64_put_signal(dest_, on_host_, words, word_, AFTER - BEFORE,
                                     SHMEM_SIGNAL_ADD, 0);
             break;
-        case Means::device_put:
+        case Operation::device_put:
             shmem_uint64_put_signal(dest_, on_gpu_, words, word_, AFTER, SHMEM_SIGNAL_SET, 0);
             break;
-        case Means::atomic:
+        case Operation::atomic:
             shmem_uint64_put(dest_, on_host_, words, 0);
             shmem_fence();
             expect(shmem_uint64_atomic_fetch_add(word_, AFTER - BEFORE, 0) == BEFORE,
                     "the atomic fetched a wrong value");
             break;
-        case Means::get: break;
+        case Operation::get: break;
         }
         shmem_quiet();
     }

@@ -11,14 +11,14 @@
 namespace {
 
 const Arrival ARRIVALS[] = {
-    {"small_put_and_set", Means::signal_set, SMALL},
-    {"large_put_and_add", Means::signal_add, LARGE},
-    {"put_and_atomic", Means::atomic, SMALL},
-    {"large_get", Means::get, LARGE},
-    {"put_between_device_buffers", Means::device_put, LARGE},
-    {"small_put_and_add", Means::signal_add, SMALL},
-    {"large_put_and_set", Means::signal_set, LARGE},
-    {"small_get", Means::get, SMALL},
+    {"small_put_and_set", Operation::signal_set, SMALL},
+    {"large_put_and_add", Operation::signal_add, LARGE},
+    {"put_and_atomic", Operation::atomic, SMALL},
+    {"large_get", Operation::get, LARGE},
+    {"put_between_device_buffers", Operation::device_put, LARGE},
+    {"small_put_and_add", Operation::signal_add, SMALL},
+    {"large_put_and_set", Operation::signal_set, LARGE},
+    {"small_get", Operation::get, SMALL},
 };
 
 void every_arrival(Gpu &gpu, bool polls) {
@@ -26,7 +26,7 @@ void every_arrival(Gpu &gpu, bool polls) {
     const bool is_far = exchange.sender_is_far();
     for (const Arrival &arrival : ARRIVALS) {
         // A near get is only loads, and a kernel that gets waits in the library.
-        if (arrival.means == Means::get && (polls || !is_far)) continue;
+        if (arrival.operation == Operation::get && (polls || !is_far)) continue;
         if (case_begins(arrival.name, exchange.me)) exchange.run(arrival, polls);
     }
 }

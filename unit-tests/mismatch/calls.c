@@ -10,7 +10,7 @@ static long sync_words[SHMEM_SYNC_SIZE], work[SHMEM_REDUCE_MIN_WRKDATA_SIZE];
 static long source[4096], dest[4096];
 
 int main(int argc, char **argv) {
-    /* At this level a set of all PEs meets through pSync too. */
+    /* At this level a set of all PEs synchronizes through pSync too. */
     int provided;
     if (argc != 2 || shmem_init_thread(SHMEM_THREAD_MULTIPLE, &provided)) return 2;
     const int npes = shmem_n_pes(), odd = shmem_my_pe() == npes - 1;

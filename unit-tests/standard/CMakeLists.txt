@@ -28,7 +28,7 @@ add_case(waiting PES 1 5 MORE_PES 2)
 add_case(deprecated PES 1 5)
 add_case(deprecated.threaded ARGS threaded PES 1 5)
 add_case(collectives ARGS 4096 PES 1 2 5 MORE_PES 7 LIBFABRIC2)
-# A team of more than 32 on one node meets through a leader.
+# A team of more than 32 on one node synchronizes through a leader.
 add_case(collectives ARGS 256 PES 40 ROUTES one)
 add_case(contexts PES 1 3 LIBFABRIC2 WARNS " PE 0: shmem_ctx_create: "
   MATCH "^symheap: .* 16384 contexts exist")

@@ -10,7 +10,7 @@ namespace {
 
 enum Which { BROADCAST, COLLECT, FCOLLECT, ALLTOALL, ALLTOALLS, SUM, INSCAN, EXSCAN, COLLECTIVES };
 
-// Either side of what a meeting carries, a piece for one member or for each, and many cells.
+// Either side of what an exchange carries, a piece for one member or for each, and many cells.
 constexpr size_t COUNTS[] = {0, 1, 7, 64, 65, 1001, 40003};
 constexpr int UNTOUCHED = -7;
 

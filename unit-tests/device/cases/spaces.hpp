@@ -57,7 +57,7 @@ void test_many_spaces(Suite &suite) {
     }
 }
 
-// Its members have other seats on their node than in the world.
+// Its members have other indices on their node than in the world.
 void test_space_of_a_team(Suite &suite) {
     const int size = std::max(suite.pes - 1, 1);
     shmem_team_t team;

@@ -3,7 +3,7 @@
 #include "harness.hpp"
 
 constexpr unsigned PES = 3, BLOCKS = 2, THREADS = 2;
-// Within a meeting, in one piece, and in a piece for each member.
+// Within an exchange, in one piece, and in a piece for each member.
 constexpr size_t COUNTS[] = {5, 100, 9000}, MOST = 9000;
 
 struct Arrays {
