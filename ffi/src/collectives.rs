@@ -51,7 +51,7 @@ impl Members<'_> {
 /// The type of a reduction's elements.
 #[repr(C)]
 struct Element {
-    /// Given for a type that Rust lacks.
+    /// The C layer's arithmetic for a type that Rust lacks, and otherwise null.
     combine: Option<Combine>,
     /// `i`, `u`, `f` or `c`: signed, unsigned, floating or complex.
     class: u8,
@@ -87,7 +87,7 @@ impl Element {
     }
 }
 
-/// Likewise for NVSHMEM's `half` and `bfloat16`.
+/// As `Element`, for NVSHMEM's `half` and `bfloat16`, whose arithmetic the header supplies.
 #[repr(C)]
 struct HalfElement {
     combine: Combine,
@@ -157,7 +157,7 @@ extern "C" fn symheap_reduce(
     });
 }
 
-/// `symheap/nvshmem/reductions.hpp` declares it.
+/// A reduction of `half` or `bfloat16`. `symheap/nvshmem/reductions.hpp` declares it.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn symheap_device_reduce_halves(
     routine: Routine,

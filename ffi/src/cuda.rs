@@ -1,4 +1,5 @@
-//! What the CUDA headers call on the host.
+//! Entry points for the CUDA headers: attaching CUDA, registering each module of the program that
+//! needs the kernels' state, and launching the library's own kernels on a stream.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr::NonNull;

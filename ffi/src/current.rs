@@ -7,7 +7,8 @@ use symheap_runtime::Pe;
 /// The PE, for the length of one of the program's calls.
 #[inline(always)]
 pub fn current<'a>() -> Option<&'a Pe> {
-    // SAFETY: only entry points call this, and the specification forbids those during the last finalize.
+    // SAFETY: only entry points call this, and the specification forbids those during the last
+    // finalize.
     unsafe { process::current() }
 }
 

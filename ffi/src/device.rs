@@ -1,4 +1,6 @@
-//! What the device headers call on the host. `symheap/device/base.hpp` declares these.
+//! Entry points that *attach* host threads, SYCL or HIP: they start serving that platform's
+//! kernels, and return the state that those read. `cuda` and `level_zero` attach through the
+//! helpers here. The headers under `symheap/device/` declare these.
 
 use std::ffi::CStr;
 use std::ptr::NonNull;
@@ -16,7 +18,7 @@ pub fn attach(abi: u32, attach: impl FnOnce(&Pe) -> Result<NonNull<State>>) -> N
     attach_as(abi, ATTACH.into(), attach)
 }
 
-/// The same, within the program's call of `routine`.
+/// As `attach`, when messages should name `routine` as the program's call.
 pub fn attach_as(
     abi: u32,
     routine: Routine,

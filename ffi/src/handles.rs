@@ -1,4 +1,5 @@
-//! The values of `shmem_team_t` and `shmem_ctx_t`.
+//! The values of `shmem_team_t`, `shmem_ctx_t` and a created space's handle, and the table that
+//! finds the object behind one.
 //!
 //! A handle is an index and a serial number rather than an address, so one that has been
 //! destroyed is recognised, even after its place is reused.
@@ -51,7 +52,8 @@ impl<T: Send + Sync> Handles<T> {
         self.fill(ledger, index, make)
     }
 
-    /// For a table whose values bring their own index, which no other live one has.
+    /// As `insert`, at an index that the caller chooses and no live handle has. A table must use
+    /// only one of the two.
     pub fn insert_at(&self, index: usize, value: T) -> Option<Handle> {
         let ledger = &mut *self.ledger.lock();
         ledger.spare.clear();

@@ -1,4 +1,5 @@
-//! What the SYCL headers call for a Level Zero queue. `symheap/device/level_zero.hpp` declares it.
+//! The entry point that attaches the GPU of a SYCL queue that runs on Level Zero.
+//! `symheap/device/level_zero.hpp` declares it.
 
 use std::ptr::NonNull;
 

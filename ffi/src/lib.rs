@@ -1,10 +1,22 @@
-//! The entry points behind the C API. They convert and forward, nothing more.
+//! The Rust entry points that C and C++ call. They convert arguments, keep the tables of handles,
+//! and turn each error into a return value or the end of the job.
 //!
-//! `symheap-generate` writes each exported C function as one call to an entry point here, which
-//! the generated `entry.h` declares. That thin layer is C because Rust cannot pass a `long double`, define a
-//! variadic function or export a weak alias. Entry points trust their pointers as far as the
-//! specification tells callers to make them valid; `extern "C"` stops a panic from unwinding
-//! into the program.
+//! | Modules | Job |
+//! |---|---|
+//! | `setup`, `memory`, `rma`, `waits`, `teams`, `collectives` | The specification's routines |
+//! | `spaces`, `triggers`, `log` | The extensions in `shmemx.h` |
+//! | `device`, `cuda`, `level_zero`, `streams` | Host calls of the kernel and stream headers |
+//! | `vendor`, `nvshmem` | Host calls of the NVSHMEM and Intel SHMEM headers |
+//! | `current`, `handles` | Finding the PE, and the object behind a handle |
+//!
+//! The functions of `shmem.h` and `shmemx.h` are a thin layer of C, which `symheap-generate`
+//! writes, over the entry points that the generated `entry.h` declares. That layer is C because
+//! Rust cannot pass a `long double`, define a variadic function or export a weak alias. The entry
+//! points named `symheap_device_` have no such layer: the C++ headers declare and call them.
+//!
+//! Entry points trust their pointers as far as the specification tells callers to make them valid.
+//! `extern "C"` stops a panic from unwinding into the program. Only the waits for words in `waits`
+//! may unwind, since `pthread_cancel` needs that.
 
 mod collectives;
 mod cuda;

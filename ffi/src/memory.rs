@@ -1,4 +1,5 @@
-//! The symmetric heap, and what can be reached.
+//! `shmem_malloc` and its kin, on the host heap and the GPU heap, and the queries of whether a PE
+//! or an address is accessible, such as `shmem_ptr`.
 
 use std::ffi::{c_int, c_long};
 use std::ptr::{NonNull, null_mut};
@@ -16,7 +17,8 @@ use crate::teams;
 const ON_DEVICE: c_long = 1 << 16;
 const STANDARD_HINTS: c_long = 0b11;
 
-/// Every PE gets null when the heap is exhausted, over a limit or has no GPU, and one of them says why.
+/// Turns an allocation that has failed on every PE into null, and has PE 0 say why: the heap is
+/// exhausted, a memory limit is reached, or there is no GPU. Any other error is passed on.
 fn or_null(pe: &Pe, routine: Routine, block: Result<NonNull<u8>>) -> Result<*mut u8> {
     match block {
         Err(error @ (Error::OutOfMemory { .. } | Error::Refused { .. })) => {
@@ -61,13 +63,16 @@ extern "C" fn symheap_allocate_with_hints(
     size: usize,
     hints: c_long,
 ) -> *mut u8 {
-    // Programs pass `~HINT`, which has every unknown bit.
+    // Some programs pass `~HINT`, which sets every unknown bit, ours among them. So ours counts
+    // only if no other unknown bit is set.
     if hints & !STANDARD_HINTS != ON_DEVICE {
         return symheap_allocate(routine, caller, 1, size, 1, false);
     }
     allocate_for_kernels(routine, caller, size as u128, 1, false)
 }
 
+/// Allocates on the heap that kernels use, which is the GPU heap if there is one. If no platform is
+/// attached yet, this attaches CUDA first.
 pub fn allocate_for_kernels(
     routine: Routine,
     caller: usize,
@@ -92,7 +97,7 @@ pub fn allocate_for_kernels(
     })
 }
 
-/// Also frees, with a size of 0.
+/// Resizes a block. It allocates if `block` is null, and frees if `size` is 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn symheap_reallocate(
     routine: Routine,

@@ -1,4 +1,7 @@
-//! What only the NVSHMEM headers call. `symheap/nvshmem/setup.hpp` declares these.
+//! Entry points that only the NVSHMEM headers call. `symheap/nvshmem/setup.hpp` declares these.
+//!
+//! To *bind* is to attach CUDA and open the GPU heap. An NVSHMEM program may choose its GPU after
+//! init, so a PE is bound once every PE has chosen one, or at the first call that needs the GPU.
 
 use std::ffi::c_void;
 
@@ -17,7 +20,8 @@ extern "C" fn symheap_device_bind(abi: u32, routine: Routine) {
     with_pe(routine, |pe| if pe.transport.has_gpu() { Ok(()) } else { attach(pe, abi, routine) });
 }
 
-/// An init passes `again`. With the GPU bound, that gives the state to the libraries loaded since.
+/// Binds the GPU if every PE has a current CUDA context. If it is bound already, `again` attaches
+/// once more, which gives the kernels' state to the libraries loaded since. An init asks for that.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_bind_if_chosen(abi: u32, routine: Routine, again: bool) {
     if again {

@@ -22,14 +22,16 @@ fn on_target(
     with_pe(routine, |this| operation(context(this, handle)?.target(this.call(routine), pe)?));
 }
 
-/// Tries an operation by a plain load or store, and if that cannot be done takes the `general` path.
+/// Tries an operation by a plain load or store, and if that cannot be done takes the `general`
+/// path.
 #[inline(always)]
 fn direct_or(
     (routine, handle, pe): (Routine, Handle, c_int),
     direct: impl FnOnce(&Context, &Transport) -> bool,
     general: impl Fn(Target) -> Result<()>,
 ) {
-    // By reference, since copying what has just been stored piecemeal stalls the processor.
+    // The closure is passed by reference, since copying what has just been stored field by field
+    // stalls the processor.
     #[inline(never)]
     extern "C" fn out_of_line<F: Fn()>(work: &F) {
         work();
@@ -144,7 +146,8 @@ unsafe extern "C" fn symheap_get_strided(
     on_target(routine, context, pe, |target| {
         let shape = shape.of_get()?;
         let (start, len) = shape.local_span(dest)?;
-        // SAFETY: the specification has the caller make every block valid, and only those are written.
+        // SAFETY: the specification has the caller make every block valid, and only those are
+        // written.
         shape.get(target, unsafe { Output::new(start, len) }, source)
     });
 }

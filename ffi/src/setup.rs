@@ -1,4 +1,5 @@
-//! Init, finalize, exit and queries.
+//! Init, finalize, exit and the simple queries. It also has the C layer's hooks: for the library's
+//! loading, for `fork`, and for the bad arguments that the C layer finds itself.
 
 use std::ffi::{c_int, c_void};
 use std::io;
@@ -34,7 +35,7 @@ extern "C" fn symheap_wrap_fork(real: extern "C" fn() -> c_int) -> c_int {
     process::wrap_fork(|| real())
 }
 
-/// Returns the thread level that is provided, or -1 if `level` is none.
+/// Returns the thread level that is provided, or -1 if `level` is not a thread level.
 #[unsafe(no_mangle)]
 pub extern "C" fn symheap_init(routine: Routine, level: c_int, implicit_finalize: bool) -> c_int {
     init(routine, level, implicit_finalize, Bootstrap::Launcher)
@@ -115,7 +116,7 @@ pub extern "C" fn symheap_init_with_all_gather(
 #[unsafe(no_mangle)]
 pub extern "C" fn symheap_finalize(routine: Routine) {
     Api::of(routine).note_start();
-    // SAFETY: the specification allows no use of the library after the last.
+    // SAFETY: the specification allows no use of the library after the last finalize.
     if unsafe { process::finalize(routine) }.unwrap_or_else(|error| process::fail(routine, error)) {
         crate::teams::forget_all();
         crate::spaces::forget_all();
@@ -138,7 +139,8 @@ extern "C" fn symheap_thread_level() -> c_int {
     THREAD_LEVEL.load(Relaxed)
 }
 
-/// These two still answer after finalize, and in a forked child: programs print them there.
+/// This PE's number and the job's size. They are known after finalize and in a forked child too,
+/// since programs print them there.
 #[inline]
 fn identity(routine: Routine) -> (u32, u32) {
     process::identity().unwrap_or_else(|| process::fail(routine, Error::NotInitialized))

@@ -1,4 +1,4 @@
-//! Spaces with their own lifetimes.
+//! The `shmemx_space_` routines: creating a space on a team, allocating in it, and destroying it.
 
 use std::ffi::c_int;
 use std::ptr::null_mut;

@@ -1,4 +1,8 @@
-//! What the stream headers call on the host. `symheap/stream/` declares these.
+//! Entry points for the stream headers, under `symheap/stream/`, which declare them.
+//!
+//! They name a queued call for messages, and let the headers warn or end the job. They also run the
+//! headers' own waits, so that the hang monitor sees those, and make finalize wait for the work of
+//! a stream that runs on a host thread.
 
 use std::ffi::{CStr, c_char, c_void};
 
@@ -10,13 +14,16 @@ use crate::current::{current, with_pe};
 use crate::handles::Handle;
 use crate::teams::team;
 
+/// The name of the stream routine with this number. The job ends if the library is not running, or
+/// the headers are of another version.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_name_routine(abi: u32, routine: u8) -> Routine {
     let name = streams::name(routine).into();
     with_pe(name, |_| check_abi(abi).map(|()| name))
 }
 
-/// As the above, for a call that is about to be queued. `called` is a vendor's name for it, or null.
+/// As `symheap_device_name_routine`, for a call that is about to be queued. `called` is a vendor's
+/// name for it, or null.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_name_queued(abi: u32, routine: u8, called: *const c_char) -> Routine {
     // SAFETY: the headers pass a static string, such as `__func__`.
@@ -26,7 +33,7 @@ extern "C" fn symheap_device_name_queued(abi: u32, routine: u8, called: *const c
     with_pe(name, |_| check_abi(abi).map(|()| name))
 }
 
-/// As in `symheap/stream/wait.hpp`.
+/// What a header's wait is for. It must match `Awaited` in `symheap/stream/wait.hpp`.
 #[repr(u8)]
 #[derive(Clone, Copy)]
 #[expect(dead_code, reason = "only the headers construct these values")]
@@ -46,7 +53,8 @@ impl From<Awaited> for Need {
     }
 }
 
-/// It returns at once in a process that is no longer a PE, where nothing could end the wait.
+/// Quiets the default context, and then polls until `is_over`. It returns at once in a process that
+/// is no longer a PE, where nothing could end the wait.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_await(
     routine: Routine,
@@ -61,6 +69,7 @@ extern "C" fn symheap_device_await(
     }
 }
 
+/// Runs `wait`, which blocks, and keeps it in the table of waits meanwhile.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_block(
     routine: Routine,
@@ -75,6 +84,7 @@ extern "C" fn symheap_device_block(
     }
 }
 
+/// Runs `wait`, which waits for the other PEs before init, under the time limits of init.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_block_to_start(
     routine: Routine,
@@ -85,12 +95,13 @@ extern "C" fn symheap_device_block_to_start(
         .unwrap_or_else(|error| process::fail(routine, error));
 }
 
-/// 0 for a bad handle, which the call's kernel then reports.
+/// A team's size, or 0 for a bad handle, which the call's kernel then reports.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_team_size(routine: Routine, handle: Handle) -> u32 {
     with_pe(routine, |pe| Ok(team(pe, handle).map_or(0, |team| team.size())))
 }
 
+/// Attaches host threads, and makes finalize wait for a matching `symheap_device_release_host`.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_hold_host(abi: u32, routine: Routine) {
     with_pe(routine, |pe| attaching(abi, || attach_host_threads(pe)));

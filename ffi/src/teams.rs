@@ -1,4 +1,5 @@
-//! Teams and contexts.
+//! Teams and contexts: their handles, creation, destruction and queries. Kernels use the same
+//! handles, so each creation and destruction is announced to the platforms.
 
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use crate::handles::{CAPACITY, Handle, Handles, INVALID};
 const CONTEXT_DEFAULT: Handle = 1;
 
 static TEAMS: Handles<Arc<Team>> = Handles::new();
-/// Each with the handle of its team.
+/// The created contexts, each with the handle of its team.
 static CONTEXTS: Handles<(Context, Handle)> = Handles::new();
 
 pub fn forget_all() {
@@ -97,7 +98,8 @@ extern "C" fn symheap_team_translate(
     })
 }
 
-/// A team's handle is one more than its area, modulo the table, which is how kernels find it.
+/// Gives a new team its handle, and tells kernels. The handle's index is the team's area plus one,
+/// so a kernel finds the area from the handle alone.
 fn register(pe: &Pe, team: Team) -> Result<Handle> {
     let team = Arc::new(team);
     let handle = TEAMS.insert_at(team.area() + 1, team.clone()).expect("more areas than handles");
@@ -112,7 +114,8 @@ pub fn register_vendors(pe: &Pe) -> Result<()> {
         .try_for_each(|team| register(pe, team).map(drop))
 }
 
-/// The vendors' integer handle of a team is its area, and -1 is no team.
+/// The handle of the team that a vendor's API calls `number`. That number is the team's area, or -1
+/// for no team.
 pub fn by_number(number: c_int) -> Result<Handle> {
     match number {
         -1 => Some(INVALID),
@@ -128,7 +131,8 @@ fn destroy_context(pe: &Pe, routine: Routine, handle: Handle, context: Context) 
     pe.platforms.announce(&pe.transport, Change::Context(handle, None))
 }
 
-/// Runs a split and returns its status. A refusal, which every member gets, is said by one.
+/// Runs a split and returns its status. Every member gets a refusal, so only the first prints the
+/// warning.
 fn split(routine: Routine, parent: Handle, run: impl FnOnce(&Pe, &Team) -> Result<()>) -> c_int {
     unless_invalid(routine, parent, 1, |pe| {
         let parent = team(pe, parent)?;
@@ -193,14 +197,14 @@ extern "C" fn symheap_team_destroy(routine: Routine, handle: Handle) {
         for (own, (context, _)) in CONTEXTS.remove_if(|(_, team)| *team == handle) {
             destroy_context(pe, routine, own, context)?;
         }
-        // Before its area can go to another team.
+        // Kernels must forget the team before its area can go to another.
         pe.platforms.announce(&pe.transport, Change::Team(handle, None))?;
         pe.teams.destroy(pe.call(routine), &team)
     });
 }
 
-/// Returns `SHMEM_CTX_INVALID` on failure. While they last, a context gets a lane of its own, and a
-/// private one a ring too.
+/// Returns `SHMEM_CTX_INVALID` on failure. A context gets a lane of its own, and a private one its
+/// own ring too, until those run out. Later contexts share.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_context_create(routine: Routine, handle: Handle, is_private: bool) -> Handle {
     unless_invalid(routine, handle, INVALID, |pe| {

@@ -1,4 +1,9 @@
-//! What the NVSHMEM and Intel SHMEM headers share. `symheap/device/vendor.hpp` declares these.
+//! Entry points that the NVSHMEM and Intel SHMEM headers share. `symheap/device/vendor.hpp`
+//! declares most of them.
+//!
+//! They differ from the specification's routines in three ways: init also makes the vendors'
+//! predefined teams, an allocation comes from the heap that kernels use, and a team is named by an
+//! integer.
 
 use std::ffi::{c_int, c_void};
 
@@ -11,7 +16,7 @@ use crate::current::with_pe;
 use crate::handles::Handle;
 use crate::{memory, setup, teams};
 
-/// Returns the thread level that is provided, or -1 if `level` is none.
+/// As `symheap_init`, and also makes the vendors' predefined teams.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_init(routine: Routine, level: c_int) -> c_int {
     with_vendor_teams(routine, setup::symheap_init(routine, level, false))
@@ -58,7 +63,8 @@ extern "C" fn symheap_device_finalize(routine: Routine) {
     setup::symheap_finalize(routine);
 }
 
-/// Intel SHMEM's finalize waits for the queued calls even if it is not the last. This follows that.
+/// Intel SHMEM's finalize waits for the queued calls even if it is not the last. The header calls
+/// this before a nested one, so that the watchdog can cancel a queued wait that would never end.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_end_queues(routine: Routine) {
     if process::is_nested() {
@@ -78,7 +84,7 @@ extern "C" fn symheap_device_allocate(
     memory::allocate_for_kernels(routine, caller, count as u128 * size as u128, alignment, zeroed)
 }
 
-/// Also frees, with a size of 0.
+/// As `symheap_reallocate`, except that a null `block` gets memory from the kernels' heap.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_device_reallocate(
     routine: Routine,

@@ -11,8 +11,8 @@ use crate::current::with_pe;
 /// What the `any` routines return when no word holds.
 const NONE: usize = usize::MAX;
 
-/// The arguments of a `wait_until` or a `test`. Only C makes one, and the specification has its caller
-/// make the arrays as long as it says.
+/// The arguments of a `wait_until` or a `test`. Only C makes one, and the specification has its
+/// caller make the arrays as long as it says.
 #[repr(C)]
 struct CCondition {
     words: usize,
@@ -53,7 +53,8 @@ impl CCondition {
                 require_host(call, self.values.addr(), "cmp_values")?;
             }
             let len = usize::from(width) * if self.vector { count } else { 1 };
-            // SAFETY: a vector is on the host and that long, and one value is a parameter of the call.
+            // SAFETY: a vector is on the host and that long, and one value is a parameter of the
+            // call.
             values = unsafe { slice::from_raw_parts(self.values, len) };
         }
         let compare = Compare::from_code(self.compare)?;

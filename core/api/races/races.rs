@@ -1,5 +1,8 @@
-//! A program reaches its symmetric memory through `Sym`, and the library through `copy`. Miri cannot
-//! map shared memory or run assembly, so it gets just those two, and `copy`'s portable words.
+//! Checks under Miri that the program's accesses to symmetric memory may race with the library's.
+//!
+//! The program uses `Sym`, and the library uses the proxy's `copy`. Miri cannot map shared memory
+//! or run assembly, so this builds those two files and `location` alone, and `copy` takes its
+//! portable path.
 
 #[path = "../../../proxy/src/copy.rs"]
 mod copy;

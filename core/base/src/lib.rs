@@ -1,10 +1,13 @@
 //! What every crate under `core/` shares.
 //!
-//! - Errors and messages: `error`, `message`, `routine` and `vendors`.
+//! - Errors and messages: `error` has the variants, `message` prints them, and `routine` names the
+//!   call that failed.
 //! - The job's shape: `layout` says which PEs share a node.
-//! - What the watchdog is told: `waits` is the table of long waits, `need` says what each is for,
-//!   and `symbols` finds where the program made the call.
+//! - What the hang monitor reads: `waits` is the table of long waits, `need` says what each is for,
+//!   `symbols` finds where the program made the call, and `limits` says how long a wait may last.
 //! - What Linux says of this process: `cgroup`, `threads` and `descriptors`.
+//! - `vendors` is how `core/` uses GPU vendors' names and libraries without depending on `device/`.
+//! - Two small types: `compare` for `wait_until`, and `thin_cstr` for strings that C passes.
 //!
 //! This crate is a part of symheap and has no stable interface of its own.
 

@@ -37,13 +37,16 @@ pub fn set_logger(logger: Option<Arc<dyn Log>>) {
     drop(replaced);
 }
 
-/// A signal handler that exits may have interrupted the lock's holder, and so may a fork.
+/// The present destination, or the default if its lock stays taken. That happens in a signal
+/// handler that has interrupted the lock's holder, and in a child that was forked while it was
+/// held.
 fn destination() -> Destination {
     let destination = DESTINATION.try_lock_for(LOGGER_PATIENCE).map(|held| held.clone());
     destination.unwrap_or(Destination { level: Level::Warn, logger: None })
 }
 
-/// The one form of every error message. The remedy is given in the routine's own set of names.
+/// The one form of every error message. If the routine belongs to a GPU vendor's API, the remedy
+/// uses that API's names.
 pub fn report(pe: u32, routine: impl Display, error: impl Display) -> String {
     let routine = routine.to_string();
     let error = (vendors::get().translate_error)(&routine, error.to_string());
@@ -62,7 +65,8 @@ pub fn log(level: Level, message: impl Display) {
     }
 }
 
-/// Delivers a message that the user has asked for by another setting.
+/// Delivers a message whatever `SYMHEAP_LOG` says, because the user has asked for it by another
+/// setting.
 pub fn log_always(level: Level, message: impl Display) {
     let message = (vendors::get().translate_line)(message.to_string());
     if !destination().logger.is_some_and(|logger| deliver(logger, level, message.clone())) {

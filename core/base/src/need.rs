@@ -1,5 +1,5 @@
-//! What a long wait is waiting for. The waiting thread writes that into the table in `waits`, and
-//! the watchdog puts it into words.
+//! What a long wait is waiting for. The waiting thread writes that into the table in `waits`, the
+//! hang monitor copies it into a snapshot, and the watchdog puts it into words.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ pub struct Word {
     /// The code of a `Compare`.
     pub compare: i32,
     pub wanted: u64,
-    /// How many more words the call watches.
+    /// How many other words the same call waits on.
     pub others: usize,
     /// The word's present value, if it can be read. The monitor fills it in.
     pub seen: Option<u64>,
@@ -98,8 +98,7 @@ pub enum Need {
 }
 
 impl Need {
-    /// Whether the wait depends on something that the watchdog cannot see, and so may end at any
-    /// time.
+    /// Whether the wait depends on something that no snapshot shows, and so may end at any time.
     pub fn is_external(&self) -> bool {
         matches!(self, Self::Kernels | Self::Queued | Self::Driver | Self::Everyone)
     }

@@ -1,5 +1,5 @@
-//! Turns addresses into names for the watchdog's reports: a return address into the program's
-//! source line, and a data address into its variable.
+//! Turns addresses into names for reports and warnings: a return address into the program's source
+//! line, and a data address into its variable.
 
 use std::ops::Range;
 use std::panic::Location;

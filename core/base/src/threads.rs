@@ -1,13 +1,15 @@
-//! Reads what Linux says of this process's threads, and names the threads that libfabric and PMIx
-//! start, so that the watchdog does not take them for the program's.
+//! Reads a thread's files in /proc, for the hang monitor and for the sampling of polling loops.
+//!
+//! It also gives a known name to the threads that libfabric and PMIx start. The hang monitor would
+//! otherwise take them for threads of the program, which could still end a wait.
 
 use std::ffi::CStr;
 use std::fs;
 
 use nix::sys::prctl;
 
-/// The name that marks those threads. A program's threads are named after its executable by
-/// default, and no file has a slash in its name.
+/// The name of the threads that libfabric and PMIx start. A program's threads are named after its
+/// executable by default, and no file has a slash in its name.
 const FABRIC_THREAD: &CStr = c"symheap/fabric";
 
 /// Runs `open`, and marks the threads that it starts as the library's own. A new thread inherits

@@ -4,12 +4,12 @@
 use std::sync::OnceLock;
 
 pub struct Vendors {
-    /// Pairs of one of our environment variables and a vendor's name for it. The first that is set
-    /// counts.
+    /// Pairs of one of our environment variables and a vendor's name for it. Our name takes
+    /// precedence, and then the vendors' in this order.
     pub setting_aliases: &'static [(&'static str, &'static str)],
     /// How the vendors' variables start, so that those which have no effect can be listed.
     pub setting_prefixes: &'static [&'static str],
-    /// The file names of the GPU drivers, apart by spaces. A star stands for any rest.
+    /// The file names of the GPU drivers, separated by spaces. A star matches any ending.
     pub driver_libraries: &'static str,
     /// The PCI address of the GPU that the calling thread has chosen, if it has.
     pub current_gpu: fn() -> Option<String>,
@@ -30,7 +30,7 @@ static NONE: Vendors = Vendors {
 
 static INSTALLED: OnceLock<&Vendors> = OnceLock::new();
 
-/// Only the first call has an effect.
+/// Sets the table for this process. Only the first call has an effect.
 pub fn install(vendors: &'static Vendors) {
     let _ = INSTALLED.set(vendors);
 }

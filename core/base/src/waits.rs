@@ -1,9 +1,9 @@
-//! The table of this PE's long waits, which the watchdog reads.
+//! The table of this PE's long waits, which its hang monitor reads.
 //!
 //! A wait enters the table once it is `LASTING` old, so short waits pay nothing. To learn whether
-//! the waits still hold, the watchdog starts a numbered *query*. Each waiting thread then checks
-//! its condition again, and if that is still false it answers with what it needs. So an answer
-//! proves that the thread was still waiting after the query began.
+//! the waits still hold, the hang monitor starts a numbered *query*. Each waiting thread then
+//! checks its condition again, and if that is still false it answers with what it needs. So an
+//! answer proves that the thread was still waiting after the query began.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -61,8 +61,9 @@ impl Waits {
         let (thread, stack) = (nix::unistd::gettid().as_raw(), Stack::here());
         let id = self.new_id();
         let mut entries = self.entries.lock();
-        // If this thread already has a polling wait, a signal handler has interrupted it. That wait
-        // is left out of reports until it answers again, which a new query makes it do.
+        // If this thread already has a wait that answers queries, a signal handler has interrupted
+        // it. That wait is left out of reports until it answers again, which a new query makes it
+        // do.
         let is_interrupted =
             |entry: &&mut Entry| entry.thread == thread && entry.answered != EVERY_QUERY;
         for entry in entries.values_mut().filter(is_interrupted) {
@@ -84,7 +85,8 @@ impl Waits {
         self.exit.get().copied()
     }
 
-    /// The number of the latest query, from 1.
+    /// The number of the latest query. Numbers start at 1, so that a new entry, whose `answered` is
+    /// 0, has yet to answer.
     pub fn query(&self) -> u64 {
         // Acquire pairs with the release in `confirm`, so the waiter checks its condition after the
         // query has begun.
@@ -142,7 +144,8 @@ impl Waits {
         query
     }
 
-    /// Whether some wait in the table is polling, and is neither blocked nor interrupted.
+    /// Whether some wait in the table keeps checking its condition, and so may still read the PE's
+    /// memory. One that is blocked or interrupted does not count.
     pub fn is_any_polling(&self) -> bool {
         self.entries.lock().values().any(|entry| entry.answered != EVERY_QUERY)
     }

@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use crate::loader;
 
-/// How long to wait for streams that another thread may hold for ever, as a blocked read holds stdin.
+/// How long to wait for streams that another thread may hold for ever, as a blocked read holds
+/// stdin.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(500);
 
 unsafe extern "C" {

@@ -1,4 +1,5 @@
-//! Being one of a job's processes: reading the settings, finding the other PEs, and ending together.
+//! Being one of a job's processes: reading the settings, finding the other PEs, and ending
+//! together.
 //!
 //! An init goes through these modules in order:
 //!

@@ -18,7 +18,7 @@ pub struct Membership {
     pub token: u64,
     /// The most static data that any PE has.
     pub static_bytes: usize,
-    /// The file behind every host space of this node.
+    /// The node's memory file, which holds its heaps, static data and system spaces.
     pub memory: OwnedFd,
     /// The connection toward PE 0. Only PE 0 has none.
     pub(crate) parent: Option<Connection>,

@@ -1,5 +1,5 @@
-//! The sockets through which `symheap status` and a machine's other PEs reach a running PE. What is
-//! asked over them is the monitor's business.
+//! The sockets through which `symheap status` and a machine's other PEs reach a running PE. The
+//! hang monitor defines the requests and answers them.
 //!
 //! Each PE listens on an abstract Unix socket that is named for its job, so a job is found under
 //! any launcher and leaves no file. Both ends check the other's user.

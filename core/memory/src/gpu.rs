@@ -16,7 +16,7 @@ pub struct Share {
 }
 
 /// One PE's GPU memory. The heap grows in *pieces*, which are multiples of 32 MiB, start where the
-/// last ended and stay until finalize. A *neighbour* is a PE's index on this node.
+/// last ended and stay until finalize. A `neighbour` argument is a PE's index on this node.
 pub trait GpuMemory: Send + Sync {
     /// The most that the heap may become, with the `KERNEL_BYTES` of the teams' areas at its start.
     /// `wanted` is `SHMEM_SYMMETRIC_SIZE`, or 0, and counts only the program's blocks.

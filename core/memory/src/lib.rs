@@ -2,7 +2,7 @@
 //!
 //! A *space* is a range of symmetric addresses: the heap, the executable's static data, the
 //! library's own words, the GPU heap, or one that the program creates. Each PE has a *copy* of it.
-//! A PE's *neighbours* are the PEs of its node, whose copies it maps. Nothing here waits for
+//! A PE's *neighbours* are the other PEs of its node, whose copies it maps. Nothing here waits for
 //! another PE: the runtime makes the collective calls.
 //!
 //! | Modules | Job |

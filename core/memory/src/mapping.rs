@@ -1,4 +1,5 @@
-//! Anonymous mappings that unmap themselves, and questions to the kernel about any pages.
+//! Anonymous mappings that unmap themselves, and helpers for any mapped pages: which are in memory,
+//! and keeping them out of core dumps.
 
 use std::ffi::c_void;
 use std::num::NonZeroUsize;

@@ -1,7 +1,8 @@
 //! All of a PE's spaces, and the checks that turn the program's addresses into ranges of them.
 //!
 //! Every transfer starts at `find` or `map_quickly`, which look the address up in the `Table`. The
-//! engine finds ranges by `Place` instead, through the `Memory` trait.
+//! engine has a `Place` instead, which is a space's id and an offset, and finds ranges through the
+//! `Memory` trait.
 
 use std::ops::Range;
 use std::os::fd::OwnedFd;

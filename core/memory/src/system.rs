@@ -5,7 +5,7 @@
 //! | 0 | An area for each team's collectives in kernels. The GPU heap starts with the same |
 //! | `MAILBOX_OFFSET` | The mailbox, through which neighbours ask for atomics on this PE's GPU |
 //! | `PINS_OFFSET` | The word that says whether a GPU has pinned this PE's memory |
-//! | `AREAS_OFFSET` | An area for each team's collectives on the host. Only those in use are mapped |
+//! | `AREAS_OFFSET` | An area for each team's collectives on the host, mapped as it is needed |
 
 use symheap_proxy::gpu::Mailbox;
 

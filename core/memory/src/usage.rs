@@ -3,7 +3,7 @@
 //! A space is divided into *chunks*. A chunk that no block overlaps any more is released, unless
 //! blocks of about that size have been freed from it twice before. The program then allocates in a
 //! loop, and would fault every page in again on each iteration, so the chunk is *kept*. PEs that
-//! make the same calls decide alike. This module only decides, and `Store` acts on them.
+//! make the same calls decide alike. This module only decides, and `Store` does the releasing.
 
 use std::ops::Range;
 

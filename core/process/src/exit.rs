@@ -149,7 +149,7 @@ fn await_kernels(call: Call, platforms: &Platforms, status: i32) {
 }
 
 /// Completes what this PE has issued, however long that takes. With a failure as its status, it
-/// gives up after `STALL_TIMEOUT`.
+/// gives up once nothing has moved for `STALL_TIMEOUT`.
 fn deliver(call: Call, control: &Control, status: i32) {
     let positions = || {
         let links = call.engine().outstanding().links;

@@ -1,4 +1,5 @@
-//! The process-wide state: the current PE, and what outlives it.
+//! The process-wide state: the current PE, and what outlives it. `fail` is here too, since how it
+//! reports an error depends on how much of that exists.
 
 use std::fmt::Display;
 use std::ptr;

@@ -1,5 +1,5 @@
-//! Init. The first one joins the job and shares static data, which last until the process exits.
-//! Each one that follows a finalize makes a new PE, and one that does not is only counted.
+//! Init. The first one joins the job and shares static data, which last until the process exits. An
+//! init makes a new PE if none is running. Otherwise it is *nested*, and is only counted.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};

@@ -6,7 +6,7 @@
 //! | `init`, `startup` | Joining the job, and making the PE |
 //! | `programs`, `separate_files` | At start-up: comparing executables, and passing memory files |
 //! | `finalize`, `exit` | The ways in which a PE ends |
-//! | `statics`, `fork`, `suspend` | Making static data symmetric, and giving a forked child its own |
+//! | `statics`, `fork`, `suspend` | Making static data symmetric, and copying it for a fork |
 //! | `monitor` | The hang monitor, which takes this PE's snapshots for the watchdog |
 //!
 //! This crate is a part of symheap and has no stable interface of its own.

@@ -1,8 +1,8 @@
 //! *Areas*: the memory in the system space through which a team's members exchange values.
 //!
 //! Each PE has `MAX_TEAMS` areas, and gives one to each team that it is in. An area is a row of
-//! slots, which `collective::exchange` uses, and then the *posted word*, which its owner writes for
-//! the other members to get.
+//! slots, which `collective::exchange` uses, and then the *posted word*, where its owner leaves its
+//! part of an all-gather that is too large for a slot. The other members fetch it with gets.
 
 use symheap_memory::PAGE;
 use symheap_memory::system::{AREAS_OFFSET, KERNEL_AREAS};
@@ -14,9 +14,10 @@ pub const MAX_TEAMS: usize = KERNEL_AREAS;
 pub const SYSTEM_BYTES: usize = areas_end(MAX_TEAMS as u16 - 1).next_multiple_of(PAGE);
 
 pub const SLOT_BYTES: usize = 512;
-/// Two cache lines, since processors fetch them in pairs.
+/// An area is padded to two cache lines, since processors fetch them in pairs.
 const ALIGNMENT: usize = 128;
-/// Three purposes and then each round of recursive doubling have a pair of slots.
+/// The posted word's offset in an area. Before it are two slots for each `Purpose` of
+/// `collective::exchange`: three fixed ones, and one for each round of recursive doubling.
 pub const POSTED_WORD: usize = (3 + MAX_PES.ilog2() as usize) * 2 * SLOT_BYTES;
 const AREA_BYTES: usize = POSTED_WORD + ALIGNMENT;
 

@@ -1,4 +1,5 @@
-//! The live blocks of every heap and space, so that reports can say what an address is.
+//! Records each live allocation of the heaps and the created spaces, with the place where the
+//! program made it, so that reports can say what an address is.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -14,7 +15,8 @@ struct Block {
     site: Site,
 }
 
-/// The blocks by address. They are apart from the heaps, whose lock is held through a barrier.
+/// The blocks by address. They have a lock of their own, because a heap's is held through a
+/// barrier, which may be the very wait that is being reported.
 #[derive(Default)]
 pub struct Blocks(Mutex<BTreeMap<usize, Block>>);
 

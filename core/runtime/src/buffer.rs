@@ -1,8 +1,9 @@
 //! The program's local buffers, as it passes them.
 //!
-//! An [`Input`] or an [`Output`] carries the caller's promise that its memory is valid, but it may be
-//! null, and nobody knows yet which side it is on. Checking it gives the `Source` or the `Dest` that
-//! the engine takes. An operation does that once it has checked its symmetric address.
+//! An [`Input`] or an [`Output`] carries the caller's promise that its memory is valid, but it may
+//! be null, and nobody knows yet whether it is on the host or on a GPU. Checking it gives the
+//! `Source` or the `Dest` that the engine takes. An operation does that once it has checked its
+//! symmetric address.
 //!
 //! The C layer passes these by value, so a C program's promise is the one that the specification
 //! asks of it.
@@ -108,7 +109,8 @@ impl Output {
     /// As [`Input::on`].
     #[inline(always)]
     pub(crate) fn on(self, side: Side) -> Option<Dest> {
-        // SAFETY: `new` was promised writable memory unless it is null, and the caller knows its side.
+        // SAFETY: `new` was promised writable memory unless it is null, and the caller knows its
+        // side.
         let dest = unsafe { Dest::new(self.address, self.len, side) };
         if self.address.is_null() { None } else { Some(dest) }
     }

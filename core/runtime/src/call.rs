@@ -1,4 +1,8 @@
-//! One of the program's calls into the library.
+//! [`Call`], which nearly every function of this crate takes: a PE's transport, and the name of the
+//! routine that the program called.
+//!
+//! Its methods are the ways in which a call can wait, warn or end the job. Each gives that name, so
+//! that a message or the report of a hang says which routine it is about.
 
 use std::fmt::Display;
 
@@ -41,15 +45,16 @@ impl<'a> Call<'a> {
         block_on(self.transport, self.routine, body)
     }
 
-    /// Waits for something that only the caller can look at.
+    /// Drives the engine until `is_over` returns true. It is for conditions outside this crate,
+    /// such as the end of a stream's work, and `need` describes the wait if it lasts.
     pub fn poll_until(self, need: Need, mut is_over: impl FnMut() -> bool) {
         self.block_on(async |waiter| {
             waiter.until_about(|| is_over().then_some(()), || need.clone()).await
         });
     }
 
-    /// Makes calls to a GPU's driver that may wait for running kernels, so that the report of a hang
-    /// can say so.
+    /// Makes calls to a GPU's driver that may wait for running kernels, so that the report of a
+    /// hang can say so.
     pub fn in_driver<T>(self, calls: impl FnOnce() -> T) -> T {
         self.transport.job().waits().during(self.routine, Need::Driver, calls)
     }

@@ -60,7 +60,8 @@ impl Condition<'_> {
     }
 
     /// The index of a word that meets the condition. If it is to `wait`, that is `None` only when
-    /// there are no words. Each search starts at another word, so that none is passed over for ever.
+    /// there are no words. Each search starts at another word, so that none is passed over for
+    /// ever.
     pub fn any(&self, call: Call, wait: bool) -> Option<usize> {
         thread_local!(static SEED: Cell<u64> = const { Cell::new(0) });
         self.wait_or_test(call, wait, |words| {

@@ -1,4 +1,8 @@
-//! Contexts: streams of operations that are ordered and completed apart from each other.
+//! Contexts: streams of operations that are ordered and completed apart from each other. Each uses
+//! one of the engine's lanes, and numbers PEs as its team does.
+//!
+//! The `try_` methods are the C API's fast path. They do a put, a get or an atomic on a near PE's
+//! host memory without entering `rma`.
 
 use std::sync::Arc;
 
@@ -67,7 +71,8 @@ impl Context {
         let Some(target) = transport.spaces().map_quickly(address, action.len(), pe as u32) else {
             return false;
         };
-        // With no slow path there is no GPU, so the local side is on the host too.
+        // An open GPU heap is one of the slow path's reasons. So if none applies, the local buffer
+        // is on the host too.
         self.on_world && !transport.slow_path.applies_to(action) && action.try_apply(target)
     }
 

@@ -1,7 +1,7 @@
 //! Whether a GPU has anything running or queued, for the hang monitor.
 //!
-//! No driver answers that outright. Each has only a call that waits for all of the device's work, so
-//! a thread of the library's makes that call, and the GPU is idle if it returns at once.
+//! No driver answers that outright. Each has only a call that waits for all of the device's work,
+//! so a thread of the library's makes that call, and the GPU is idle if it returns at once.
 
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;

@@ -3,18 +3,20 @@
 //!
 //! A [`Pe`] is a value that owns its parts. The lowest part is the [`Transport`], which reaches
 //! other PEs' memory. Each of the program's calls becomes a [`Call`] on it, and a function takes
-//! that and whichever other part it needs. Whatever can block is an `async fn` on a [`Waiter`].
+//! that and whichever other part it needs. Code that waits for another PE, the engine or a GPU's
+//! job is a future that takes a [`Waiter`], and [`Call::block_on`] runs it.
 //!
 //! | To find | Read |
 //! |---|---|
-//! | A put, a get or an atomic | `rma`, then `strided` and `trigger` |
+//! | A put, a get or an atomic | `context` for the fast path, `rma`, then `strided` and `trigger` |
 //! | Fence and quiet | `ordering` |
 //! | `wait_until` and `test` | `condition` |
 //! | The loop behind every wait | `wait` |
 //! | Barriers, reductions and the like | [`collective`] |
 //! | Splitting teams | `teams` |
 //! | `shmem_malloc`, the GPU heap and created spaces | `heap` |
-//! | What kernels are told | `platform` |
+//! | How kernels learn of new teams, contexts and spaces | `platform` |
+//! | What the hang monitor asks of a PE | `polls`, `idle` and `blocks` |
 //!
 //! This crate is a part of symheap and has no stable interface of its own.
 

@@ -1,7 +1,9 @@
-//! How a host thread reads and writes memory of this node, on either side.
+//! How a host thread reads and writes memory of this node, whether on the host or on a GPU.
 //!
-//! The CPU does it at once if it can. If a side is in GPU memory the thread gives the GPU a job, and
-//! waits for it. Unlike a copy by the driver, a job cannot be held up by a kernel that is waiting.
+//! Between two ranges on the host, the CPU does it at once. If either is in GPU memory the thread
+//! gives the GPU a job, and waits for it. Unlike a copy by the driver, a job cannot be held up by a
+//! kernel that is waiting. A `Probe` hides the same difference from a wait that polls this PE's own
+//! words.
 
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::Acquire;
@@ -79,7 +81,8 @@ pub fn write_local(call: Call, dest: Dest, bytes: &[u8]) {
     call.block_on(async |waiter| write(waiter, dest, bytes).await);
 }
 
-/// Fills a range with zeros or from a `source`, which may overlap it, a part at a time through the host.
+/// Fills a range with zeros or from a `source`, which may overlap it, a part at a time through the
+/// host.
 pub(crate) async fn fill(waiter: &Waiter<'_>, dest: Dest, source: Option<Source>) {
     const PART_BYTES: usize = 4 << 20;
     let mut part = vec![0; dest.len().min(PART_BYTES)];
@@ -183,7 +186,8 @@ impl Words<'_> {
     pub fn load(self, index: usize) -> u64 {
         assert!(index < self.count);
         let word = self.start.wrapping_add(index * self.width).cast_mut();
-        // SAFETY: the word is in the range and on the host, and `Probe::new` has checked its width and alignment.
+        // SAFETY: the word is in the range and on the host, and `Probe::new` has checked its width
+        // and alignment.
         unsafe {
             match self.width {
                 8 => AtomicU64::from_ptr(word.cast()).load(Acquire),

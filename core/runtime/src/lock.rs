@@ -1,8 +1,9 @@
 //! Distributed locks. They are MCS queue locks, so they are fair and waiters poll their own memory.
 //!
 //! The program's `long` is two words of 32 bits. The first, on the lock's *home* PE, is the *tail*:
-//! the last PE in the queue. The second, on every PE, is that PE's queue *node*: its successor, and
-//! two flags. A PE is stored as its number plus one, so both words are zero when the lock is free.
+//! the last PE in the queue. The second, on every PE, is that PE's *node* in the queue, which has
+//! nothing to do with a node of the job: its successor, and two flags. A PE is stored as its number
+//! plus one, so both words are zero when the lock is free.
 
 use symheap_base::{Error, Need, Result};
 use symheap_memory::Symmetric;

@@ -95,7 +95,8 @@ pub(crate) fn quiet(call: Call, lane: LaneId) {
     flush_stores();
 }
 
-/// It is out of line, so that a quiet with nothing to drive needs no stack frame.
+/// The part of a quiet that waits for the engine. It is out of line, so that a quiet with nothing
+/// to drive needs no stack frame.
 #[inline(never)]
 pub(crate) fn quiet_engine(call: Call, lane: LaneId, only: Option<u32>) {
     call.block_on(async |waiter| complete(waiter, lane, only).await);

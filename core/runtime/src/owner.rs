@@ -1,4 +1,6 @@
-//! The PE as its engine sees it: the memory that requests name, and somebody to report faults to.
+//! Implements the engine's `EngineOwner` trait, through which the engine reaches the PE that owns
+//! it. The engine gets the PE's spaces from here, and each of its faults becomes a report that ends
+//! the job.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +12,8 @@ use symheap_proxy::{EngineOwner, Fault, Memory};
 
 use crate::platform::Platforms;
 
-/// How long a broken connection waits to hear that a PE has ended, which makes the better report.
+/// How long a network fault waits for news that another PE has ended. That would be the fault's
+/// cause, and so the better report.
 const ENDING_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Owner {

@@ -33,8 +33,9 @@ pub struct Config {
     pub placement: Placement,
 }
 
-/// The fields drop in this order. The GPU's reducer goes while the spaces that it uses are there, and
-/// the created spaces' memory only once the engine has withdrawn its registrations.
+/// The fields drop in this order. `reductions` comes first, because the GPU's reducer uses the
+/// spaces. `created` comes last, because the engine must deregister that memory before it is
+/// unmapped.
 pub struct Pe {
     pub reductions: Reductions,
     pub heaps: Heaps,

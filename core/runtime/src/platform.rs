@@ -1,4 +1,9 @@
-//! The platforms that a PE's kernels run on, and what they are told of the PE.
+//! The platforms that a PE's kernels run on: CUDA, SYCL, HIP or host threads. `device/` implements
+//! [`Platform`] for them.
+//!
+//! Kernels have their own tables of spaces, teams and contexts, so [`Platforms`] passes each
+//! [`Change`] to every platform, even one that attaches later. It also gives the hang monitor the
+//! kernels' waits, and says whether the GPUs are idle.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -37,7 +42,7 @@ pub trait Platform: Any + Send + Sync {
 }
 
 pub struct KernelWait {
-    /// No other wait has the same.
+    /// Identifies the wait from one snapshot to the next.
     pub key: (usize, u32),
     pub routine: String,
     pub need: Need,
@@ -62,7 +67,8 @@ pub enum Change {
     Context(usize, Option<ContextView>),
 }
 
-/// The changes that still hold, for a platform that attaches later; and the platforms' GPUs.
+/// The live spaces, teams and contexts, each as the change to replay to a platform that attaches
+/// later. It also has the GPUs that the hang monitor may ask about.
 #[derive(Default)]
 struct Directory {
     spaces: BTreeMap<u16, Change>,

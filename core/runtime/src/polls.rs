@@ -1,8 +1,10 @@
-//! Finds the threads that only poll: those whose calls read the same words and change nothing.
+//! Finds the program's own polling loops, for the hang monitor: threads whose calls read the same
+//! words again and again, and change nothing. Such a loop never enters the table of waits.
 //!
-//! The calls are too short to carry any bookkeeping, so they are sampled. At each tick of the control
-//! thread, the next few reads and the next few writes are sent down the slow path, which records them.
-//! The two have separate budgets, so a loop that polls a million times for each put has its put seen.
+//! The calls are too short to carry any bookkeeping, so they are sampled. At each of the hang
+//! monitor's ticks, the next few reads and the next few writes are sent down the slow path, which
+//! records them. Reads and writes each have their own budget of samples. Otherwise a loop that
+//! polls a million times for each put would seem never to put.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -259,7 +261,8 @@ impl Polls {
         }
     }
 
-    /// Takes or gives up a lock, which is neither progress, nor a poll, nor the program's work.
+    /// Runs `call`, which takes or releases a distributed lock, without sampling it. A loop may
+    /// lock around each poll, and that must count neither as progress nor as the program's work.
     #[inline]
     pub(crate) fn locking<T>(&self, slow_path: &SlowPath, call: impl FnOnce() -> T) -> T {
         let start = slow_path.has(Reason::SampleWrites).then(Instant::now);
@@ -279,7 +282,7 @@ impl Polls {
         }
     }
 
-    /// Takes in the samples of the last `elapsed`, and asks for more.
+    /// Closes a tick that has lasted `elapsed`, and renews the budgets for the next.
     pub(crate) fn resample(&self, slow_path: &SlowPath, elapsed: Duration) {
         let Some(mut table) = self.table.try_lock_for(LOCK_PATIENCE) else { return };
         table.pollers.iter_mut().for_each(|(thread, poller)| poller.tick(*thread, elapsed));

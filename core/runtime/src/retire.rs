@@ -1,4 +1,6 @@
-//! Ending all activity on some memory before it goes: a block, a space, or everything at finalize.
+//! Completes this PE's operations and cancels its triggers before their memory is freed: one block,
+//! a created space, or everything at finalize. Each function is collective, since another member's
+//! last operation may fire a trigger here.
 
 use symheap_base::Result;
 use symheap_proxy::Side;
@@ -14,8 +16,8 @@ use crate::trigger::{cancel_on_block, cancel_with_warning};
 use crate::wait::Waiter;
 
 /// Completes or cancels all that this PE has begun on a block, on any context. A C program must do
-/// that itself before a free, but safe Rust cannot rely on its users. It is collective over the team
-/// that has the block, whose next barrier finds the block unused.
+/// that itself before a free, but safe Rust cannot rely on its users. It is collective over the
+/// team that has the block, whose next barrier finds the block unused.
 pub fn block(call: Call, blocks: &Blocks, team: &Team, address: usize, size: usize) -> Result<()> {
     let block = call.spaces().find(address, size)?;
     // The free that follows has a signature of its own, with the block's side.
@@ -57,7 +59,8 @@ pub(crate) async fn quiesce(
         let mut armed = [before, triggers.count(touches)];
         let value = bytemuck::bytes_of_mut(&mut armed);
         collective::combine_bytes(waiter, team, &signature, value, &sum).await?;
-        // If the same triggers have been armed since before the last exchange, none is about to fire.
+        // `armed` now has the team's totals before and after this round's completion. If none has
+        // fired since the previous round began, none is about to.
         if armed[0] == 0 || armed_earlier.replace(armed[0]) == Some(armed[1]) {
             break;
         }

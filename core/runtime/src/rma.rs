@@ -1,7 +1,7 @@
 //! Puts, gets, atomics and signals: checks each one, and chooses its route.
 //!
-//! If the target's copy is mapped here, the operation takes the *direct* route. Otherwise it goes to
-//! the engine as a request, for the *fabric* route.
+//! If the target's copy is mapped here, the operation takes the *direct* route. Otherwise it goes
+//! to the engine as a request, for the *fabric* route.
 
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -88,7 +88,8 @@ impl<'a> Target<'a> {
         Self { call, lane, pe }
     }
 
-    /// A copy for a slow path. Passing the original would keep that in memory on the fast path too.
+    /// Copies the target field by field, to pass to a function that is not inlined. Passing `self`
+    /// would make the compiler keep it in memory on the fast path too.
     #[inline(always)]
     fn rebuilt(self) -> Self {
         let Self { call: Call { transport, routine }, lane, pe } = self;
@@ -205,7 +206,7 @@ impl<'a> Target<'a> {
         self.rebuilt().put_signal_by_any_route(dest, source, signal, mode)
     }
 
-    /// Does it with loads and stores, or else does nothing and returns false.
+    /// Does a put and its signal with loads and stores, or else does nothing and returns false.
     #[inline(always)]
     fn try_put_signal(self, dest: usize, source: Input, signal: Signal) -> bool {
         let spaces = self.call.spaces();

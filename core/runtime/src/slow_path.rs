@@ -1,4 +1,5 @@
-//! The reasons for which a direct put, get or atomic must do more than a load or a store.
+//! The reasons for which a direct put, get or atomic must do more than a load or a store:
+//! statistics are being counted, a buffer may be on a GPU, or `polls` wants a sample.
 //!
 //! They share one byte, so that the fast path pays a single test for all of them.
 

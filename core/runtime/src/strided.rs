@@ -85,8 +85,9 @@ impl Strided {
         self.span(self.symmetric_stride, first)
     }
 
-    /// Takes `count` blocks, from one index on each side. Gives each block's offset in the symmetric
-    /// span, its offset in the local span, and its length. Blocks that touch on both sides become one.
+    /// Takes `count` blocks, from one index on each side. Gives each block's offset in the
+    /// symmetric span, its offset in the local span, and its length. Blocks that touch on both
+    /// sides become one.
     #[inline]
     pub(crate) fn blocks(
         self,

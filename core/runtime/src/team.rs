@@ -20,7 +20,8 @@ pub struct Team {
     /// By rank.
     pub(crate) members: Box<[Member]>,
     pub(crate) rank: u32,
-    /// The ranks on this node, in order. The first is the node's *leader*.
+    /// The ranks on this node, in order. The first is the team's *leader* on this node, which need
+    /// not be the node's lowest PE.
     pub(crate) near: Box<[u32]>,
     /// The rank of each node's leader, in order.
     pub(crate) leaders: Box<[u32]>,
@@ -29,7 +30,7 @@ pub struct Team {
     pub(crate) is_world: bool,
     /// The number of the latest exchange. Relaxed: one thread at a time runs a team's collectives.
     pub(crate) exchanges: AtomicU64,
-    /// Safe Rust holds this through each collective, so that its threads run them one at a time.
+    /// The Rust API holds this through each collective, so that its threads run them one at a time.
     pub collective_lock: Mutex<()>,
     /// What the program asked for when it made the team. It reserves nothing.
     pub num_contexts: i32,
@@ -111,7 +112,7 @@ impl Team {
         self.near.partition_point(|near| *near < rank)
     }
 
-    /// Whether safe Rust is running the collective. Its other threads and PEs may use the arrays
+    /// Whether the Rust API is running the collective. Its other threads and PEs may use the arrays
     /// meanwhile, so they are only copied to and from, and the arithmetic is done elsewhere.
     #[inline]
     pub(crate) fn has_racing_arrays(&self) -> bool {

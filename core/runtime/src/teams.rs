@@ -168,7 +168,8 @@ impl Teams {
     }
 }
 
-/// The members still synchronize, or one whose arguments are good would pair with a later call.
+/// The error for a split with bad arguments. This PE still synchronizes, or a member whose
+/// arguments are good would pair its split with this PE's next collective.
 fn refuse_split(call: Call, parent: &Team, arguments: String) -> Error {
     let signature = Signature::of_refused_split();
     let synced = call.block_on(async |waiter| sync_team(waiter, parent, &signature).await);

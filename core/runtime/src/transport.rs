@@ -1,4 +1,6 @@
-//! The part of a PE that every operation needs: where memory is, and the engine that reaches the rest.
+//! [`Transport`], the part of a PE that every operation needs: its spaces, which say where near
+//! memory is mapped; the engine, which reaches the rest; and the job, to which errors and long
+//! waits are reported.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -106,7 +108,8 @@ impl Transport {
         self.slow_path.has(Reason::Gpu)
     }
 
-    /// Which side one of the program's pointers is on. The job ends if it is on a GPU out of reach.
+    /// Which side one of the program's pointers is on. The job ends if it is in another GPU's
+    /// memory that this PE's GPU cannot reach.
     #[inline]
     pub fn side_of(&self, address: usize) -> Side {
         if self.has_gpu() && address != 0 { self.look_up_side(address) } else { Side::Host }
@@ -146,12 +149,14 @@ impl Transport {
         }
     }
 
-    /// The threads that poll or have polled, and a count that grows whenever this PE does more.
+    /// The threads that poll or have polled, and a count that grows whenever this PE does more than
+    /// poll.
     pub fn polling_threads(&self) -> Option<(Vec<Poll>, u64)> {
         self.polls.look()
     }
 
-    /// The periodic work of the control thread, after its look at the last `elapsed`.
+    /// Starts a new round of samples of polling loops. The hang monitor calls it at each tick, with
+    /// the time since the last.
     pub fn resample(&self, elapsed: Duration) {
         self.polls.resample(&self.slow_path, elapsed);
     }

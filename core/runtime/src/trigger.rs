@@ -93,7 +93,7 @@ impl When {
         self.arm(target, [put, update(target, signal.address, signal.atomic()?)?], None)
     }
 
-    /// The signal is this PE's own.
+    /// Arms a get, and an update of a signal on this PE that follows its data.
     pub fn get_signal(
         self,
         target: Target,

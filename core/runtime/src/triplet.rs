@@ -1,4 +1,5 @@
-//! The arithmetic of team splits.
+//! A team split's `start`, `stride` and `size`, which the specification calls a *triplet*: whether
+//! they fit the parent team, and which of them make a row and a column of a 2-D split.
 
 /// The ranks `start`, `start + stride` and so on of a parent team.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

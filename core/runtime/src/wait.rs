@@ -1,9 +1,9 @@
-//! The one loop that every host wait runs.
+//! The one loop in which a host thread waits for another PE, the engine or a GPU's job.
 //!
-//! Whatever can block is an `async fn`, which makes it a resumable state machine: one thread can
+//! Code that waits for those is a future, which makes it a resumable state machine: one thread can
 //! advance many PEs in turn. No executor or waker is involved. `block_on` polls the future, drives
-//! the engine between polls, and backs off while nothing moves. A wait that lasts registers itself in
-//! the job's table of waits, where the hang monitor finds it.
+//! the engine between polls, and backs off while nothing moves. A wait that lasts registers itself
+//! in this PE's table of waits, where the hang monitor finds it.
 
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -18,9 +18,11 @@ use symheap_proxy::{Driving, Engine};
 
 use crate::transport::Transport;
 
-/// Polls before the first yield: a few microseconds' worth. A PE without a core of its own has none.
+/// Polls before the first yield: a few microseconds' worth. A PE without a core of its own has
+/// none.
 const SPINS: u32 = 256;
-/// What a poll that drives the engine counts as, so that the spinning covers a round trip.
+/// How many of `SPINS` a poll uses up if it also makes a pass of the engine. The spinning then
+/// lasts about one round trip.
 const SPINS_PER_PASS: u32 = 3;
 /// How long a wait yields before it starts to sleep.
 const YIELDING: Duration = Duration::from_millis(2);
@@ -28,7 +30,7 @@ const YIELDING: Duration = Duration::from_millis(2);
 const SLOW: Duration = Duration::from_micros(200);
 /// A yield that takes this long has lost the core to a thread that computes.
 const TIME_SLICE: Duration = Duration::from_micros(500);
-/// A wait sleeps for this share of its age, up to a limit.
+/// Each sleep lasts the wait's age divided by this, and at most `LONGEST_SLEEP`.
 const SLEEP_SHARE: u32 = 32;
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 /// A wait that keeps serving other PEs never yields, so it checks its age after this many passes.
@@ -132,7 +134,8 @@ struct Backoff<'a> {
     is_resting: bool,
     /// Whether the wait has been idle for too long to be part of a tight loop.
     is_slow: bool,
-    /// Whether another thread has taken its core. The proxy then answers other PEs sooner than it could.
+    /// Whether another thread has taken the waiting thread's core. The engine is then left to the
+    /// proxy, which answers other PEs sooner than this thread could.
     has_lost_core: bool,
     spins: u32,
     /// When the yielding began. Short waits never read the clock.

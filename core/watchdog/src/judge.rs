@@ -1,4 +1,4 @@
-//! PE 0's side of the watchdog: decides when to take a job snapshot, and what it proves.
+//! The judge, which runs on PE 0: it decides when to take a job snapshot, and what it proves.
 //!
 //! A false alarm is worse than a hang, so a finding needs two job snapshots. The first shows that
 //! nobody who could end a wait can act, and that nothing of theirs is in flight. The second shows

@@ -6,7 +6,8 @@
 //! `findings` looks for hangs in that, and `report` puts them into words.
 //!
 //! The crate reads no clock and has no socket, so it is tested with no job. The `monitor` of
-//! `symheap-process` takes the snapshots and carries them to PE 0.
+//! `symheap-process` takes the snapshots and carries them to PE 0. The judging is done only there,
+//! but every PE's hang monitor calls `state`, and calls `report` if PE 0 does not answer.
 //!
 //! This crate is a part of symheap and has no stable interface of its own.
 

@@ -93,7 +93,7 @@ pub struct Snapshot {
     pub still_for: Duration,
     /// How many exchanges this PE has entered on the world team.
     pub world_exchanges: u64,
-    /// Changes whenever this PE does anything that the watchdog can see.
+    /// Changes whenever this PE does anything that its hang monitor can see.
     pub fingerprint: u64,
     /// Changes whenever one of its parked threads has run.
     pub wakeups: u64,

@@ -11,7 +11,8 @@ use crate::snapshot::{Stall, State, Waiting};
 pub struct Facts {
     /// Nothing that this PE issued is in flight.
     pub is_idle: bool,
-    /// As `Snapshot::free_threads`.
+    /// The threads and child processes that may still act. Unlike `Snapshot::free_threads`, it
+    /// includes the threads that poll.
     pub free_threads: usize,
     /// How many of the free threads are known to do nothing but poll, or to be in a kernel's wait.
     pub waiting_threads: usize,

@@ -1,4 +1,5 @@
-//! The bootstrap channel: what every kind of bootstrap gives to `join`.
+//! The bootstrap channel: what every kind of bootstrap gives to `join`. Each PE sends PE 0 a short
+//! string, its *note*, and gets an *answer* back.
 
 use symheap_base::{Error, Result};
 use symheap_proxy::MAX_PES;

@@ -1,7 +1,8 @@
 //! The few functions of the PMIx library that `pmix` needs, loaded at run time.
 //!
 //! The types are those of the PMIx standard's ABI, the same since version 2. Each function is
-//! declared with references and with counts that have only one value, so no call can be unsound.
+//! declared with references for its pointers, and with one-variant enums for its array lengths. So
+//! no call can pass a wrong length, and none needs `unsafe`.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::{array, ptr};

@@ -2,7 +2,8 @@
 //!
 //! Every kind of bootstrap gives the same small `channel` to PE 0 and back, and `open` chooses one:
 //!
-//! - Under a `launcher` that speaks `pmi` or `pmix`, the channel is the launcher's key-value `store`.
+//! - Under a `launcher` that speaks `pmi` or `pmix`, the channel is the launcher's key-value
+//!   `store`.
 //! - With a unique ID, the program's all-gather or torchrun's variables, it is a `rendezvous`: one
 //!   process runs a server, and every PE connects to it.
 //!

@@ -1,5 +1,5 @@
-//! The key-value store of a PMIx launcher: Open MPI's mpirun, or Slurm's pmix plugin. `libpmix` makes
-//! the calls.
+//! The key-value store of a PMIx launcher: Open MPI's mpirun, or Slurm's pmix plugin. `libpmix`
+//! makes the calls.
 
 use std::ffi::{CStr, CString, c_int};
 use std::time::Duration;
@@ -88,8 +88,9 @@ impl Pmix {
         Ok(pmix)
     }
 
-    /// Waits until all of this machine's PEs have connected again after `MPI_Finalize`. A PMIx server
-    /// takes a closed connection for a death, and would end an open fence without that process.
+    /// Waits until all of this machine's PEs have connected again after `MPI_Finalize`. A PMIx
+    /// server takes a closed connection for a death, and would end an open fence without that
+    /// process.
     fn await_neighbours(&mut self) -> Result<()> {
         let neighbours = self.get(EVERY_RANK, "pmix.lpeers")?;
         for rank in neighbours.split(',').filter_map(|rank| rank.parse().ok()) {

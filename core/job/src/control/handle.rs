@@ -45,7 +45,7 @@ impl Control {
         Ok(Arc::new(Self { shared, thread: Mutex::new(Some(thread)) }))
     }
 
-    /// Waits while `pending` holds, and lets the watchdog know if that lasts.
+    /// Waits while `pending` holds, and enters the table of waits if that lasts.
     fn wait_while(
         &self,
         state: &mut MutexGuard<State>,

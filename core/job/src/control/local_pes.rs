@@ -51,7 +51,8 @@ impl LocalPes {
     /// Resumes this machine's stopped PEs, so that they see that the job has ended. Hydra would
     /// otherwise wait for them for ever. A PE that a debugger holds stays stopped.
     pub fn wake_stopped(&self, membership: &Membership) {
-        // A stopped PE whose backlog has filled cannot be looked up now, so the ids from init count too.
+        // A stopped PE whose backlog has filled cannot be looked up now, so the ids from init count
+        // too.
         let mut pids = self.pids.clone();
         pids.extend(Running::around(membership).local);
         // A process in another PID namespace shows as 0.

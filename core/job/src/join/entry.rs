@@ -1,4 +1,5 @@
-//! What an init calls: `join` the first time, and `confirm` when the process is in a job already.
+//! What an init calls: `join` the first time, and `confirm` to check that a later init's bootstrap
+//! leads to the same job.
 
 use std::io;
 use std::os::fd::AsRawFd;

@@ -2,7 +2,8 @@
 //! control channel's tree.
 //!
 //! `entry` has what an init calls. `tree` makes the connections, by the `plan` that PE 0 sends over
-//! the bootstrap channel. There is no watchdog yet, so `timeout` reports a start that takes too long.
+//! the bootstrap channel. The hang monitor is not running yet, so `timeout` reports a start that
+//! takes too long.
 
 mod entry;
 mod plan;

@@ -1,5 +1,5 @@
 //! Applies `SYMHEAP_WARN_AFTER` and `SYMHEAP_TIMEOUT` to the wait for the other PEs to start. The
-//! watchdog cannot, since it needs the control channel.
+//! hang monitor cannot, since it runs on the control thread, which starts later.
 
 use std::os::unix::process::parent_id;
 use std::sync::mpsc::{self, RecvTimeoutError};

@@ -28,8 +28,8 @@ fn add_to_environment(entry: CString) {
         let entries = (0..).map_while(at).take_while(|entry| !entry.is_null());
         Some(Vec::from_iter(entries.chain([entry, ptr::null_mut()])).leak().as_mut_ptr())
     };
-    // The release lets a thread that loads `environ` read the new list, and pairs with the acquire of
-    // another call of this function.
+    // The release lets a thread that loads `environ` read the new list, and pairs with the acquire
+    // of another call of this function.
     let _ = environ.fetch_update(AcqRel, Acquire, extended);
 }
 

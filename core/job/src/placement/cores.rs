@@ -1,4 +1,5 @@
-//! A PE's cores and CPU quotas, and the share of the machine that they leave it beside the other PEs.
+//! A PE's cores and CPU quotas, and the share of the machine that they leave it beside the other
+//! PEs.
 
 use nix::sched::CpuSet;
 use serde::{Deserialize, Serialize};

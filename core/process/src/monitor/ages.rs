@@ -1,4 +1,5 @@
-//! How long each wait and each stall has lasted, in time for which the process was running.
+//! How long each wait and each stall (unfinished work of the engine that does not move) has lasted,
+//! in time for which the process was running.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,7 +1,9 @@
 //! Takes one PE's snapshots: its waits, its polling loops, its stalled work and its threads.
 //!
 //! It runs on the control thread, at each tick and for each question from PE 0. Only for a question
-//! does it take the costly measures, such as having each wait confirm that it is still blocked.
+//! does it take the costly measures, such as having each wait confirm that it is still blocked. A
+//! tick also does the PE's other periodic work: it releases idle memory, and renews the sampling of
+//! polling loops.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};

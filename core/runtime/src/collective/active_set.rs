@@ -1,11 +1,14 @@
-//! How one of the deprecated active sets synchronizes: by dissemination, through the program's `pSync`.
+//! How one of the deprecated active sets synchronizes: by dissemination, through the program's
+//! `pSync`.
 //!
-//! In each round a member adds a *token* to another's counter, and takes one from its own. That
-//! leaves the array as it was found, and keeps the token of a member that is one synchronization ahead.
+//! In each round a member adds a *token* to a counter in another member's array, waits for one in
+//! its own, and subtracts it. That leaves the array as it was found, and keeps the token of a
+//! member that is one synchronization ahead.
 //!
-//! A token names the set and has the signature's tag. The arguments go round the ring of the first
-//! round, in a call's first synchronization. A call with arguments always has a second, which nobody
-//! leaves until every member has checked and cleared them.
+//! A token encodes the set and the signature's tag, so that a mismatch shows. A signature's
+//! arguments do not fit in it. So in a call's first synchronization each member also puts them in
+//! the next member's array, where they are compared and cleared. A call with arguments always
+//! synchronizes twice, so that nobody returns before they have been cleared.
 
 use std::fmt;
 

@@ -1,4 +1,6 @@
-//! Small all-gathers, by which the members of a team reach the library's own decisions.
+//! All-gathers of one word from each member. The library uses them for itself: to exchange areas in
+//! a split and sizes in a collect, and to make an allocation fail on every member if it fails on
+//! one.
 
 use bytemuck::cast_slice_mut;
 use symheap_base::{Error, Result};
@@ -65,8 +67,9 @@ pub async fn agree(
     Err(Error::Refused { pe: team.members[rank].pe, cause })
 }
 
-/// Synchronizes all PEs in a finalize that is not the last, but after which nothing may be queued.
-/// The watchdog takes it for the last, and so cancels a queued wait that keeps some PE from it.
+/// Synchronizes all PEs in a nested finalize that must also wait for queued calls. It has a
+/// finalize's signature, so the watchdog treats it as the last one, and cancels a queued wait that
+/// keeps some PE from reaching it.
 pub fn sync_nested_finalize(call: Call, world: &Team) -> Result<()> {
     let signature = Signature::new(Kind::Finalize, 1);
     call.block_on(async |waiter| gather_words(waiter, world.into(), signature, 0).await).map(drop)

@@ -3,12 +3,12 @@
 //!
 //! Each member has *slots* in its area. A slot holds a payload, the call's arguments, and a *stamp*
 //! that names the exchange and the call. The stamp is written last. Every exchange waits for every
-//! member, so nobody can start exchange `n + 2` while another still reads exchange `n`. Two slots
-//! for each purpose, used alternately, therefore let exchanges run back to back.
+//! member, so nobody can start exchange `n + 2` while another still reads exchange `n`. Each step
+//! of an exchange therefore has two slots, used alternately, and exchanges can run back to back.
 //!
 //! The members of a small team on one node read each other's slots. Otherwise each node's leader
-//! gathers its neighbours, the leaders combine by recursive doubling, and each publishes the result.
-//! Values are always combined lower ranks first, so every member gets the same bits.
+//! gathers its neighbours, the leaders combine by recursive doubling, and each publishes the
+//! result. Values are always combined lower ranks first, so every member gets the same bits.
 
 use std::mem::MaybeUninit;
 
@@ -53,8 +53,8 @@ enum Purpose {
 
 /// What an exchange combines, of at most `PAYLOAD_BYTES`. The two buffers may overlap.
 ///
-/// It is passed by reference, as a signature is: copying what has just been stored piecemeal from one
-/// future into the next stalls the processor.
+/// It is passed by reference, as a signature is: copying what has just been stored piecemeal from
+/// one future into the next stalls the processor.
 pub struct Value<'a> {
     /// Where the combination is built up.
     pub dest: Dest,
@@ -69,8 +69,8 @@ struct Participant<'a> {
     team: &'a Team,
     number: u64,
     signature: &'a Signature,
-    /// `None` if the exchange only synchronizes. Both of its buffers are on the host, and nothing else
-    /// uses its `dest` meanwhile.
+    /// `None` if the exchange only synchronizes. Both of its buffers are on the host, and nothing
+    /// else uses its `dest` meanwhile.
     value: Option<&'a Value<'a>>,
 }
 
@@ -124,7 +124,8 @@ impl Participant<'_> {
         let arguments = &self.signature.arguments[..Signature::count(self.signature.tag)];
         let stamp = Action::Atomic { atomic: Atomic::new(Amo::Swap, self.stamp()), width: 8 };
         if let Some(Value { dest, .. }) = self.value {
-            // A payload is small enough for the engine to copy at once, so the value may change next.
+            // A payload is small enough for the engine to copy at once, so the value may change
+            // next.
             transfer::start(
                 waiter,
                 pe,
@@ -145,9 +146,10 @@ impl Participant<'_> {
     async fn arrival(&self, slot: &Mapped, writer: u32) -> SmallResult<()> {
         let stamp = slot.slice(STAMP, 8);
         let stamp = stamp.word().expect("a slot is aligned");
-        // A later exchange counts too: after a team's last, its owner may reuse the area at once.
-        // That last exchange has no arguments, which could be overwritten before the stamp is.
-        // This acquire pairs with the release in `publish`, or with the engine's atomic for `send`.
+        // A later exchange's stamp ends the wait too, because the slot's owner may give its area to
+        // a new team straight after this team's last exchange. The new team could overwrite
+        // arguments before the stamp, but a team's last exchange has none. This acquire pairs with
+        // the release in `publish`, or with the engine's atomic for `send`.
         let look = || Some(stamp.load()).filter(|seen| seen >> 16 >= self.number);
         let seen = self.waiter.until_about(look, || self.need(writer)).await;
         let argument = move |index: usize| {
@@ -301,7 +303,8 @@ pub async fn combine(
     Ok(())
 }
 
-/// Replaces a value of the library's, of at most `PAYLOAD_BYTES`, with its combination over the team.
+/// Replaces a value of the library's, of at most `PAYLOAD_BYTES`, with its combination over the
+/// team.
 #[inline]
 pub async fn combine_bytes(
     waiter: &Waiter<'_>,

@@ -84,8 +84,8 @@ pub async fn collect(
     group.drain_and_sync(waiter, &signature).await.map(|()| total)
 }
 
-/// Member `i`'s `j`th piece becomes member `j`'s `i`th. `piece` is the shape of one, and `source` is
-/// the local span of that shape repeated for each member.
+/// Member `i`'s `j`th piece becomes member `j`'s `i`th. `piece` is the shape of one, and `source`
+/// is the local span of that shape repeated for each member.
 pub async fn alltoall(
     waiter: &Waiter<'_>,
     group: Group<'_>,

@@ -1,4 +1,6 @@
-//! What a host's reduction of GPU memory asks of a back end.
+//! The trait through which a reduction or a scan that the host calls has a kernel combine GPU
+//! memory. `device/` implements it, and `reduce_on_gpu` uses it. One launch of that kernel is a
+//! *fold*.
 
 use symheap_base::Result;
 use symheap_proxy::Dest;

@@ -16,13 +16,14 @@ use crate::team::{Member, Team};
 use crate::transport::Transport;
 use crate::wait::Waiter;
 
-/// Between two nodes, the algorithms for large values take as long as five or six exchanges.
+/// The most exchanges into which a value is cut when the team spans nodes. Between two nodes, the
+/// algorithms for large values take as long as five or six.
 const MOST_FAR_PARTS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Group<'a> {
     pub(super) team: &'a Team,
-    /// If there is one, the team only lists the members, and has no slots.
+    /// An active set's `pSync`. If there is one, `team` only lists the members, and has no slots.
     array: Option<&'a SyncArray<'a>>,
 }
 
@@ -44,7 +45,8 @@ impl<'a> Group<'a> {
     ) -> Result<T> {
         let array = SyncArray::new(transport.spaces(), set)?;
         let (ActiveSet { start, log_stride, size, .. }, npes) = (set, transport.npes());
-        // With one thread in the library, collectives over all PEs come in one order everywhere.
+        // With one thread in the library, collectives over all PEs come in one order everywhere. So
+        // a set of all PEs can use the world team's exchanges, and leave `pSync` alone.
         if (start, log_stride, size as u32) == (0, 0, npes) && !transport.is_multithreaded() {
             return run(world.into());
         }
@@ -150,8 +152,8 @@ impl<'a> Group<'a> {
     }
 }
 
-/// Completes the default context's operations, and then synchronizes the team. Direct stores need no
-/// fence of their own, since the exchange's release and acquire carry them.
+/// Completes the default context's operations, and then synchronizes the team. Direct stores need
+/// no fence of their own, since the exchange's release and acquire carry them.
 #[inline]
 pub fn barrier_with(call: Call, team: &Team, signature: &Signature) -> Result<()> {
     Ok(call.block_on(async |waiter| {

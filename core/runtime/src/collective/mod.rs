@@ -1,13 +1,17 @@
-//! The host's collectives. Each is an `async fn`, built on `exchange` and on puts and gets.
+//! The host's collectives. Each is built on `exchange` and on puts and gets.
 //!
 //! | File | Holds |
 //! |---|---|
 //! | `exchange` | How a team's members synchronize and combine a small value |
 //! | `active_set` | How one of the deprecated active sets synchronizes instead |
-//! | `group` | Either of those, for the algorithms above them |
+//! | `group` | Either of those, as the algorithms use it; and the barrier |
 //! | `signature` | What members compare, so that a mismatch is reported |
 //! | `broadcast`, `gather`, `reduce` | The algorithms |
-//! | `agree` | Small all-gathers for the library's own decisions |
+//! | `transfer` | The puts and gets that they make |
+//! | `operation` | The arithmetic of reductions |
+//! | `work`, `reduce_on_cpu`, `reduce_on_gpu` | One member's piece of a large reduction |
+//! | `gpu_reducer` | The trait for the kernel that reduces GPU memory |
+//! | `agree` | All-gathers of one word, for splits and allocations |
 
 mod active_set;
 mod agree;

@@ -106,8 +106,8 @@ impl Operation {
 
     pub(super) const CODE_BITS: u32 = 9;
 
-    /// The operation as a signature has it. Signed and unsigned integers count as the same unless they
-    /// are compared, since their sums, products and bitwise results have the same bits.
+    /// The operation as a signature has it. Signed and unsigned integers count as the same unless
+    /// they are compared, since their sums, products and bitwise results have the same bits.
     #[inline]
     pub(super) fn code(self) -> usize {
         let compares = matches!(self.reduction, Reduction::Max | Reduction::Min);

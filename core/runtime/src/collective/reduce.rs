@@ -111,7 +111,8 @@ impl Reductions {
         group.sync(waiter, &signature).await
     }
 
-    /// Does this PE's share, if it is among the contributors. The GPU does what it will of that.
+    /// Does this PE's share, if it is among the contributors. A kernel combines as much of that as
+    /// it can, and the CPU the rest.
     async fn combine_own_piece(&self, work: Work<'_>) -> SmallResult<()> {
         let team = work.group.team;
         let (owners, index) = match work.plan {

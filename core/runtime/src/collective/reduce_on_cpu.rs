@@ -1,4 +1,5 @@
-//! A member's piece of a reduction or a scan, combined by the CPU a block at a time.
+//! A member's piece of a reduction or a scan, combined by the CPU. The piece is cut into *blocks*,
+//! which bound the scratch memory that the other members' values are fetched into.
 
 use std::ops::Range;
 
@@ -60,8 +61,8 @@ impl Drop for Scratch<'_> {
     }
 }
 
-/// This PE is at `index` among the contributors. Block 0 holds the result, and the other blocks the
-/// values that cannot be read where they are.
+/// Reduces one piece. This PE is at `index` among the contributors. Block 0 holds the result, and
+/// the other blocks the values that cannot be read where they are.
 pub async fn reduce(
     work: &Work<'_>,
     pool: &ScratchPool,
@@ -78,8 +79,8 @@ pub async fn reduce(
     let scratch =
         Scratch::new(pool, &piece, 1 + count, if is_near { NEAR_BLOCK } else { FAR_BLOCK });
     let me = contributors[index];
-    // Building the result in `dest` saves a copy. It saves another if the first values arrive
-    // there, and every operation commutes, so either of the first two contributors' may.
+    // Building the result in `dest` saves a copy. Fetching the first values straight into it saves
+    // another. Every operation commutes, so those may be either of the first two contributors'.
     let in_dest = is_direct
         && receivers.contains(&me)
         && dest.side() == Side::Host
@@ -116,7 +117,7 @@ pub async fn reduce(
     work.drain().await;
 }
 
-/// Block 0 holds zeros, and block `r + 1` the inclusive prefix of rank `r`.
+/// Scans one piece. Block 0 holds zeros, and block `r + 1` the inclusive prefix of rank `r`.
 pub async fn scan(work: &Work<'_>, pool: &ScratchPool, prefix: Prefix, piece: Range<usize>) {
     let size = work.group.size() as usize;
     let is_near = work.group.team.nodes() == 1 && work.source.side() == Side::Host;

@@ -1,7 +1,8 @@
 //! A member's piece of a reduction or a scan of GPU memory, combined by a kernel.
 //!
 //! The kernel reads and writes the neighbours' GPU memory where it lies. Other arrays, on far
-//! members or on the host, pass through the reducer's staging memory, a block at a time.
+//! members or on the host, pass through the `GpuReducer`'s staging buffer, which is host memory
+//! that the kernel can reach, a block at a time.
 
 use std::ops::Range;
 
@@ -65,7 +66,8 @@ pub fn arithmetic(work: &Work) -> Option<Arithmetic> {
     })
 }
 
-/// Does as much of the piece as the GPU will, and returns where it stopped.
+/// Combines the piece until it is done or a kernel fails to start in time, and returns where it
+/// stopped.
 #[expect(clippy::await_holding_lock, reason = "others only try the lock, as they poll")]
 pub async fn combine(
     work: &Work<'_>,
@@ -74,7 +76,8 @@ pub async fn combine(
     piece: Range<usize>,
 ) -> Result<usize> {
     let (members, blocks) = locate(work);
-    // Another team's thread holds the lock only between two exchanges, so it needs nothing of this one.
+    // This wait cannot deadlock: another team's thread never holds the lock through an exchange, so
+    // it needs nothing of this thread.
     let mut held = work.waiter.until_some(|| reducer.try_lock()).await;
     let Some(reducer) = held.as_mut().filter(|reducer| reducer.is_ready(members.len())) else {
         return Ok(piece.start);

@@ -1,8 +1,9 @@
 //! What a PE says that it is doing in a collective, so that disagreement is caught.
 //!
-//! Signatures are compared bit for bit. Each is a *tag* of 16 bits, which travels in the word that
-//! announces a member, and as few words of *arguments* as it needs: none for a barrier, and one
-//! for a call that carries a payload.
+//! Signatures are compared bit for bit. Each has a *tag* of 16 bits, which travels in an exchange's
+//! stamp or an active set's token, and some words of *arguments*. A barrier has none, and an
+//! exchange that carries data has room for one. A call that must also compare addresses or strides
+//! has `ARGUMENTS`.
 
 use std::fmt;
 
@@ -77,7 +78,7 @@ const EXCLUSIVE: usize = 1 << Operation::CODE_BITS;
 /// The details of a split.
 const IN_ROWS: usize = 1;
 const REFUSED: usize = 2;
-/// For each of a triplet's numbers, with its sign.
+/// The bits for each of a triplet's three numbers, the sign included.
 const FIELD_BITS: u32 = u64::BITS / 3;
 /// An array is its space's id, above its offset.
 const OFFSET_BITS: u32 = 48;
@@ -124,7 +125,7 @@ impl Signature {
         self.with_argument(DEST, array(dest))
     }
 
-    /// Likewise for `source`.
+    /// For an algorithm that reaches the others' `source` at this PE's offset.
     #[inline]
     pub(super) fn with_source(self, source: Symmetric) -> Self {
         self.with_argument(SOURCE, array(source))

@@ -1,4 +1,6 @@
-//! One phase of a large reduction or scan, as the CPU's and the GPU's code both see it.
+//! `Work`, the arguments that `reduce` passes to `reduce_on_cpu` and `reduce_on_gpu`: the arrays,
+//! the operation, and which members contribute and receive. Across nodes a reduction may have two,
+//! one within each node and one among the leaders.
 
 use symheap_memory::Symmetric;
 use symheap_proxy::{Action, Dest, Source};

@@ -39,7 +39,8 @@ impl Allocation<'_> {
         if let Some(len) = self.store.files_needed(block.end) {
             self.open_files(len)?;
         }
-        // The outer error ends the call at once, and the inner is one that all members must hear of.
+        // The outer error ends the call at once, and the inner is one that all members must hear
+        // of.
         let attempt = || match self.call.spaces().map_block(self.store, block) {
             Ok(()) => publish().map(Ok),
             refusal => Ok(refusal),

@@ -1,4 +1,5 @@
-//! The agreement that creates a space on a team: the members claim an id, and each node gets memory.
+//! The first part of creating a space on a team: the members claim an id that is free on all of
+//! them, and each node gets the memory. `created` does the rest, and keeps the space.
 
 use std::sync::Arc;
 
@@ -94,8 +95,8 @@ impl Creation<'_> {
                 return Ok((generation as SpaceId) << 8 | index as SpaceId);
             }
             claims.set(index, offer == LOST);
-            // The rival is a space of another team, whose first member has another area. So the two
-            // will skip different numbers of indices next time.
+            // Another thread is creating a space on another team, whose first member differs in its
+            // PE or its area. So the two will skip different numbers of indices next time.
             let first = self.team.members[0];
             skip = (skip * 31 + first.pe as usize * 7 + usize::from(first.area) + 1) % 251;
         }
@@ -106,7 +107,8 @@ impl Creation<'_> {
         (self.team.index_on_node(self.team.rank()), self.team.near.len())
     }
 
-    /// The node's first member makes one file for all its members, or more if one may not be so large.
+    /// The node's first member makes one file for all its members, or more if one may not be so
+    /// large.
     async fn on_host(&self, id: SpaceId) -> Result<Backing> {
         let (own, count) = self.place_on_node();
         let mut files = Files::new(self.size * count, self.waiter.spaces().largest_file());

@@ -55,7 +55,8 @@ pub struct CreatedSpaces {
     teams: Arc<Teams>,
     blocks: Arc<Blocks>,
     platforms: Arc<Platforms>,
-    /// The spaces' memory lasts until they are destroyed or the PE is, whoever else holds them.
+    /// Keeps each space's memory until the space is destroyed or the PE is dropped, even if the
+    /// program drops its handle sooner.
     live: Mutex<Vec<Arc<Created>>>,
 }
 
@@ -210,7 +211,8 @@ impl CreatedSpaces {
         call.engine().forget(id);
         self.blocks.remove_within(base..base + size);
         let addresses = match state.backing.take() {
-            // SAFETY: no member has an operation left on the space, and the engine has forgotten it.
+            // SAFETY: no member has an operation left on the space, and the engine has forgotten
+            // it.
             Some(Backing::Host(store)) => unsafe { spaces.stores().destroy(&store) },
             slab => call.in_driver(|| {
                 drop(slab);

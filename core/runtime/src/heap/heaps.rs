@@ -77,7 +77,8 @@ impl Heaps {
     }
 
     /// The most static data to pin. Pinning commits pages that the program might never touch, but a
-    /// kernel's own loads and stores need it, so only data that would crowd the machine is left out.
+    /// kernel's own loads and stores need it, so only data that would crowd the machine is left
+    /// out.
     pub fn pinnable_statics(&self, spaces: &Spaces) -> usize {
         let share = spaces.stores().budget().share().unwrap_or(usize::MAX).min(self.host_capacity);
         Settings::usable().pinned_statics.map_or(share / 4, |size| size.0)
@@ -85,7 +86,8 @@ impl Heaps {
 
     /// Collective. Whether every PE is ready to open its GPU.
     pub fn all_ready_for_gpu(&self, call: Call, is_ready: bool) -> Result<bool> {
-        // The other calls of this kind give the end of a piece of the heap, which is never 1.
+        // A size of 1 tells this call from the other `Kind::GpuHeap` calls, whose sizes are 0 or a
+        // whole number of segments.
         let (world, signature) = (&*self.world, Signature::new(Kind::GpuHeap, 1));
         let answers = call.block_on(async |waiter| {
             gather_words(waiter, world.into(), signature, is_ready.into()).await
@@ -203,8 +205,8 @@ impl Heaps {
         Ok(locked.record(moved, size, site))
     }
 
-    /// Tells everything that checks addresses where a heap now ends. That is a little past its highest
-    /// block, because programs that overrun one by a few bytes work on other libraries.
+    /// Tells everything that checks addresses where a heap now ends. That is a little past its
+    /// highest block, because programs that overrun one by a few bytes work on other libraries.
     fn publish(&self, call: Call, side: Side, top: usize) -> Result<()> {
         call.spaces().set_heap_size(side, top.next_multiple_of(PAGE));
         self.platforms.announce(call.transport, Change::Spaces)

@@ -1,7 +1,9 @@
-//! Passing handles to new memory among the PEs of a node.
+//! Passes *shares* among the PEs of a node. A share is what a neighbour needs to map new memory: a
+//! file descriptor, a GPU driver's handle, or both.
 //!
-//! A descriptor can only cross a Unix socket. Each member listens on one with a random name, and
-//! the team's collectives do all the waiting: a caller need not be accepted to connect and write.
+//! A descriptor can only cross a Unix socket, so each member listens on one with a random name. No
+//! call on those sockets waits for another PE. A sender's message stays in the listener's backlog,
+//! and the receiver accepts it after the team has synchronized.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -66,7 +68,8 @@ impl ShareListener {
         names.try_for_each(|to| send(to, self.name, share)).map_err(failed)
     }
 
-    /// Takes what has been sent, each share with its sender's name. A barrier with the senders comes first.
+    /// Takes what has been sent, each share with its sender's name. A barrier with the senders
+    /// comes first.
     pub fn receive(&self) -> Result<Vec<(u64, Share)>> {
         receive_all(&self.socket).map_err(failed)
     }
