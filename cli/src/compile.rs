@@ -242,8 +242,9 @@ impl Flags {
         // the static data, which is in shared memory.
         link.extend(["-Xlinker", "--wrap=_Fork"].map(OsString::from));
         if command.iter().chain(args).any(|word| STATIC.iter().any(|option| word == option)) {
-            // In a static program libc's variables are in shared memory too, so the wrapper must also
-            // catch `fork`'s own call of `_Fork`. An rpath would crash a static PIE as it starts.
+            // In a static program libc's variables are in shared memory too, so the wrapper must
+            // also catch `fork`'s own call of `_Fork`. An rpath would crash a static PIE as it
+            // starts.
             link.extend(["-Xlinker", "--undefined=_Fork"].map(OsString::from));
         } else {
             link.extend(rpath.clone());

@@ -1,6 +1,7 @@
 //! `symheap status`: what each PE of this user's running jobs is doing.
 //!
-//! Each job's watchdog supplies a snapshot of its PEs. This module prints it as a table or as JSON.
+//! Each PE's hang monitor supplies a snapshot, through PE 0 or directly. This module prints the
+//! snapshots as a table or as JSON.
 
 use std::fmt::Write;
 
@@ -24,7 +25,8 @@ struct Job {
 struct Pe {
     pe: u32,
     pid: Option<u32>,
-    /// `running`, `waiting`, `exited`, `silent`, or `remote` for a PE that cannot be asked from here.
+    /// `running`, `waiting`, `exited`, `silent`, or `remote` for a PE that cannot be asked from
+    /// here.
     state: &'static str,
     /// The routine of the PE's oldest wait. `seconds` is how long that wait has lasted.
     call: Option<String>,

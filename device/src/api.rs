@@ -1,5 +1,5 @@
-//! The three sets of names that a program can call by. Messages are written with OpenSHMEM's, and
-//! are translated here as they are printed.
+//! The three APIs that a program can call: OpenSHMEM, NVSHMEM and Intel SHMEM. Messages are written
+//! with OpenSHMEM's names, and are translated here into the program's as they are printed.
 
 use std::env;
 use std::sync::atomic::AtomicU8;

@@ -17,8 +17,9 @@ use crate::{cuda, names};
 /// Host threads attach at their first call, so many may try at once.
 static ATTACHING: Mutex<()> = Mutex::new(());
 
-/// Runs one of the crate's `attach_` functions. Each returns the address of its platform's state as
-/// kernels see it, and may be called again. `abi` is the headers' `ABI_VERSION`.
+/// Runs `attach_cuda`, `attach_hip` or their like, under the lock and on a large stack. Each
+/// returns the address of its platform's state as kernels see it, and may be called again. `abi` is
+/// the headers' `ABI_VERSION`.
 pub fn attaching<T>(abi: u32, attach: impl FnOnce() -> Result<T>) -> Result<T> {
     check_abi(abi)?;
     let _attaching = ATTACHING.lock();

@@ -22,10 +22,10 @@ const EAGER: (u32, u32) = (16, 0);
 /// If only the host's calls come through the inbox, a check mostly delays a neighbour's signal.
 const LAZY: (u32, u32) = (64, 15);
 
-/// A GPU that can tell the watchdog when it has nothing running or queued.
+/// A GPU that can tell the hang monitor when it has nothing running or queued.
 pub trait IdleCheck {
-    /// Gives `Platforms::add_gpu` a function that waits for all of the GPU's work, if the driver has
-    /// one.
+    /// Gives `Platforms::add_gpu` a function that waits for all of the GPU's work, if the driver
+    /// has one.
     fn register_idle_check(&self, pe: &Pe);
 }
 

@@ -1,6 +1,7 @@
-//! One attached platform, as the PE sees it. `Kernels` allocates the platform's rings and state,
-//! keeps its `tables` current as spaces, teams and contexts come and go, pins the host memory that
-//! its kernels need, and tells the watchdog what they wait for.
+//! One attached platform: the `Platform` trait of `core/runtime/`, implemented once for all back
+//! ends. `Kernels` allocates the platform's rings and state, keeps its `tables` current as spaces,
+//! teams and contexts come and go, pins the host memory that its kernels need, and tells the hang
+//! monitor what they wait for.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -52,7 +53,7 @@ pub struct Kernels {
     polls: Mutex<Polls>,
 }
 
-/// What kernels write for the watchdog.
+/// What kernels write for the hang monitor.
 #[repr(C)]
 struct WatchdogRecords {
     waits: [Wait; WAIT_COUNT],

@@ -1,8 +1,8 @@
-//! Finds, for the watchdog, the kernels that do nothing but poll in a loop of their own. It reads
-//! the samples that the headers' `polls.hpp` logs.
+//! Finds, for the hang monitor, the kernels that do nothing but poll in a loop of their own. It
+//! reads the samples that the headers' `polls.hpp` logs.
 //!
-//! A word counts as awaited once it has been found the same for a while, it is still being polled,
-//! and the platform's kernels have done nothing else in that time.
+//! A word is reported as one that a kernel waits for once its value has stayed the same for a
+//! while, it is still being polled, and the platform's kernels have done nothing else in that time.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ptr;

@@ -40,7 +40,8 @@ pub unsafe fn put_through_ring(pe: &Pe, dest: usize, value: u64, target: u32) ->
     // Every earlier ticket has completed, so the slot is free. No quiet need cover this one.
     publish(ring, *tickets, &entry, Relaxed);
     *tickets += 1;
-    // Acquire pairs with the release in `Consumer::complete`. The watchdog sees a ring that stalls.
+    // Acquire pairs with the release in `Consumer::complete`. The hang monitor sees a ring that
+    // stalls.
     while ring.completed.load(Acquire) < *tickets {
         std::thread::sleep(Duration::from_micros(100));
     }

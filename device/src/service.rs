@@ -1,5 +1,6 @@
 //! Launches the *service kernel*, which carries out the copies and atomics that the proxy has left
-//! in a GPU's inbox. Two threads do that, so that the driver never blocks the proxy.
+//! in a GPU's inbox. Two threads of the library's make the launches, so that the driver never
+//! blocks the proxy.
 //!
 //! A call to the driver can wait for the program's kernels: a lazy load or a full launch queue
 //! holds the context's lock until they end. A launched kernel can wait too, for room on the chip or

@@ -1,5 +1,6 @@
 //! The layout of all that kernels read to find everything else: the `State`, the tables of spaces,
-//! teams and contexts, the kernels' own counters, and the records that they write for the watchdog.
+//! teams and contexts, the kernels' own counters, and the records that they write for the hang
+//! monitor.
 //!
 //! The headers' `layout.hpp` is generated from this file, with its comments.
 

@@ -1,5 +1,6 @@
-//! The library's small part in calls on streams, which the headers otherwise carry out: it supplies
-//! their names, and counts the jobs on `symheap::host_stream`s so that finalize can wait for them.
+//! The library's small part in calls on streams, which the headers otherwise carry out: it turns a
+//! routine's number into its name for messages, and counts the functions queued on
+//! `symheap::host_stream`s so that finalize can wait for them.
 
 use std::ffi::{CStr, CString};
 use std::sync::LazyLock;

@@ -48,7 +48,7 @@ pub fn attach_sycl(
     drain: extern "C" fn(),
     is_cpu: bool,
 ) -> Result<NonNull<State>> {
-    // A CPU device's kernels are threads, which the watchdog sees anyway. Any other device is
+    // A CPU device's kernels are threads, which the hang monitor sees anyway. Any other device is
     // registered with no idle check, because SYCL cannot wait for a whole device.
     if !is_cpu && !Kernels::runtimes::<System>(pe).any(|(known, _)| ptr::eq(known.state, &SYCL)) {
         pe.platforms.add_gpu(None);

@@ -1,4 +1,4 @@
-//! Reads, for the watchdog, the long waits that kernels have recorded with `wait_record.hpp`.
+//! Reads, for the hang monitor, the long waits that kernels have recorded with `wait_record.hpp`.
 //!
 //! Each record is a sequence lock: it is valid if its sequence number is odd, and is the same
 //! before and after the other fields are read.

@@ -1,7 +1,8 @@
 //! Atomic memory operations on words in host memory.
 //!
-//! Every route ends in the instructions here. That is what makes an atomic from a far PE atomic
-//! against one from a neighbour, which libfabric's own atomics would not be.
+//! A host's call on a near PE, a ring's entry and a far PE's message all end in the instructions
+//! here. That is what makes an atomic from a far PE atomic against one from a neighbour, which
+//! libfabric's own atomics would not be.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};

@@ -18,8 +18,8 @@ use crate::copy::copy;
 
 /// Which processor can touch some memory.
 ///
-/// It fills a word, because ranges are copied a word at a time, and loading a word of which only one
-/// byte has just been stored stalls the processor.
+/// It fills a word, because ranges are copied a word at a time, and loading a word of which only
+/// one byte has just been stored stalls the processor.
 #[repr(u64)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -184,7 +184,8 @@ impl Dest {
     pub(crate) fn write_word(self, value: u64) {
         assert!(self.side() == Side::Host && matches!(self.len(), 4 | 8));
         // SAFETY: the range is on the host and has that length. Only the atomic's caller reads it,
-        // and only afterwards, so a plain store will do, which keeps the value out of memory.
+        // and only afterwards, so a plain store will do. That lets the compiler keep the value in a
+        // register.
         unsafe {
             match self.len() {
                 4 => self.address().cast::<u32>().write_unaligned(value as u32),

@@ -1,4 +1,5 @@
-//! The copy that moves all data to and from symmetric memory. `buffer` is its safe interface.
+//! The copy with which the CPU moves data to and from symmetric memory on the host. `buffer` is its
+//! safe interface.
 //!
 //! Another thread may be using either side: a program's thread with atomics, or the proxy with this
 //! copy. A plain copy would then be a data race. Rust's atomics will not do either, since they must

@@ -6,7 +6,8 @@
 //! applies it to that PE's [`Memory`]. Whatever touches GPU memory on the way goes through [`gpu`].
 //!
 //! The [`Engine`] ties them together, and whichever thread has time drives it: a waiting host
-//! thread, or the [`Proxy`] thread.
+//! thread, or the [`Proxy`] thread. Where a comment on memory shared with kernels says "the proxy",
+//! it means whichever of the two is driving.
 //!
 //! A *near* PE is this one or a *neighbour* on the same node, and a *far* PE is on another node.
 //!

@@ -1,4 +1,4 @@
-//! How the engine finds symmetric memory. The PE that owns the spaces implements [`Memory`].
+//! How the engine finds symmetric memory. `Spaces`, in `core/memory/`, implements [`Memory`].
 
 use crate::buffer::Mapped;
 use crate::descriptor::{Place, SpaceId};

@@ -1,4 +1,4 @@
-//! What an engine has yet to finish, as plain data for the watchdog's reports.
+//! What an engine has yet to finish, as plain data for the hang monitor's snapshots.
 //!
 //! `Engine::outstanding` gathers it. That never waits long for a lock, since the lock's holder may
 //! be the very thing that is stuck.

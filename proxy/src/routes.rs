@@ -1,5 +1,5 @@
-//! The three ways in which a request can reach its target: mapped memory, the GPU's queue and the
-//! fabric. Each pass of the engine lends them to the rings' servers and the triggers.
+//! What a pass lends to the rings' servers and the triggers, so that they can carry a request out:
+//! mapped memory and the GPU's queue for the direct route, and the lanes for the fabric route.
 
 use crate::fabric::Origin;
 use crate::gpu::Gpu;

@@ -1,7 +1,8 @@
 //! A lock on the process's signal handlers.
 //!
-//! symheap's `fork` replaces one handler for a moment. Code that saves and restores all the
-//! handlers takes this lock, so that it does not mistake the replacement for the program's own.
+//! During a fork, `core/process/src/fork/fault.rs` replaces one handler for a moment.
+//! `libfabric::library` saves and restores all the handlers around libfabric's start-up. It takes
+//! this lock, so that it does not mistake the replacement for the program's own.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};

@@ -1,4 +1,5 @@
-//! The mutex that the proxy may wait for, and a guard against `pthread_cancel`.
+//! The mutex for the locks that the proxy thread contends for with host threads, and a guard that
+//! keeps `pthread_cancel` from ending a thread inside libfabric.
 //!
 //! Under loom the mutex and the atomics here are loom's, so that it can check the triggers.
 

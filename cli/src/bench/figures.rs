@@ -1,7 +1,8 @@
 //! What `symheap bench` measures, and the result of one measurement.
 //!
 //! A *line* is one measurement, such as `get_8B`: the benchmark programs take its name as an
-//! argument, and print one line of output for it.
+//! argument, and print one line of output for it. A *figure* is a line's result, and a *family* is
+//! the lines that differ only in size.
 
 use serde::Serialize;
 

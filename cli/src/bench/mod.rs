@@ -1,8 +1,8 @@
 //! `symheap bench`: runs the programs of `perf-tests/` over a sweep of sizes, and between
 //! compute phases.
 //!
-//! `figures` lists what to measure. This module starts the jobs and parses their output, and `report`
-//! and `plot` present the results.
+//! `figures` lists what to measure. This module starts the jobs and parses their output, and
+//! `report` and `plot` present the results.
 
 mod figures;
 mod plot;

@@ -1,4 +1,5 @@
-//! Presents the figures of `symheap bench`: as a table for the terminal, and as JSON and plots in files.
+//! Presents the figures of `symheap bench`: as a table for the terminal, and as JSON and plots in
+//! files.
 
 use std::fmt::Write;
 use std::{fs, io};

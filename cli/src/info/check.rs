@@ -1,12 +1,13 @@
-//! `symheap info --check`: runs a job of two PEs for each route. The PEs are this program again,
-//! running `exercise`, so no compiler is needed.
+//! `symheap info --check`: runs a job of two PEs for each route (direct, ring and fabric), and for
+//! CUDA's heap. The PEs are this program again, running `exercise`, so no compiler is needed.
 
 use std::process::{Command, Stdio};
 
 use super::report::{Check, Found, Outcome, Report};
 use crate::error::Error;
 
-/// The jobs' `SYMHEAP_TIMEOUT` unless the user has set one, so a hang ends with the watchdog's report.
+/// The jobs' `SYMHEAP_TIMEOUT` unless the user has set one, so a hang ends with the watchdog's
+/// report.
 const TIMEOUT: &str = "20";
 
 /// A route, and the job that takes it.

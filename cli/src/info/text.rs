@@ -64,7 +64,8 @@ fn check(Check { route, outcome, detail, remedy }: &Check) -> String {
     format!("{outcome:<8}{route}: {}", lines.join("\n            "))
 }
 
-/// The warnings, the bad settings and the checks. They are printed last, so that they stay on screen.
+/// The warnings, the bad settings and the checks. They are printed last, so that they stay on
+/// screen.
 pub fn problems_and_checks(report: &Report) -> String {
     let warnings = report.warnings.iter().map(|warning| format!("warning: {warning}"));
     let errors = report.bad_settings().map(|error| format!("error: {error}"));

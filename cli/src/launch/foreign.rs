@@ -2,7 +2,8 @@
 //!
 //! Such a library finds no launcher of its own, and silently runs each process as a job of one PE.
 //! So until a PE makes a PMI request, the supervisor has this module scan `/proc` for the libraries
-//! that the PEs and their children have loaded. That also works behind wrapper scripts and `dlopen`.
+//! that the PEs and their children have loaded. That also works behind wrapper scripts and
+//! `dlopen`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,8 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 
-/// The warning names the earliest of these that is found. SHMEMs come first, since most load an MPI.
+/// The warning names the earliest of these that is found. SHMEMs come first, since most load an
+/// MPI.
 const LIBRARIES: [&str; 10] = [
     "liboshmem",
     "libsma",
@@ -24,7 +26,8 @@ const LIBRARIES: [&str; 10] = [
     "libmpich",
     "libmpifort",
 ];
-/// A library of Open MPI's. Open MPI never uses PMI-1, so the warning need not wait for the job's end.
+/// A library of Open MPI's. Open MPI never uses PMI-1, so the warning need not wait for the job's
+/// end.
 const OPEN_MPI: &str = "libopen-pal";
 /// How long the warning waits after Open MPI is seen, in case the program loads symheap too.
 const TIME_TO_JOIN: Duration = Duration::from_secs(5);

@@ -1,8 +1,9 @@
 //! The process group that holds the PEs and whatever they start.
 //!
 //! The group is separate from oshrun's, so a PE gets each signal once, from oshrun, even behind a
-//! wrapper script. Its leader is the *guard*, a child of oshrun that kills the group if oshrun dies.
-//! `PR_SET_PDEATHSIG` alone would kill a wrapper script and spare the program that it started.
+//! wrapper script. Its leader is the *guard*, a child of oshrun that kills the group if oshrun
+//! dies. `PR_SET_PDEATHSIG` alone would kill a wrapper script and spare the program that it
+//! started.
 
 use std::io::{self, PipeReader, PipeWriter, Read};
 
@@ -24,8 +25,8 @@ impl Group {
         // A wrapper's orphans become our children, so that we can wait for them.
         prctl::set_child_subreaper(true)?;
         let (from_oshrun, to_guard) = io::pipe()?;
-        // This is a fork whose child has no exit signal. Only a wait with `__WALL` sees such a child,
-        // so `is_occupied` does not count the guard.
+        // This is a fork whose child has no exit signal. Only a wait with `__WALL` sees such a
+        // child, so `is_occupied` does not count the guard.
         // SAFETY: with all arguments zero the child has a copy of this single-threaded process.
         match unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) } {
             -1 => Err(io::Error::last_os_error()),

@@ -21,7 +21,8 @@ use std::io;
 use crate::args::Job;
 use crate::error::Error;
 
-/// Runs the job and returns its exit status. The PEs get our environment, overridden by `variables`.
+/// Runs the job and returns its exit status. The PEs get our environment, overridden by
+/// `variables`.
 pub fn run(job: &Job, variables: &[(&str, String)]) -> Result<u8, Error> {
     let spawner = spawn::Spawner::new(job, variables)?;
     let signals = signals::Signals::take_over()?;

@@ -1,4 +1,5 @@
-//! Forwarding the PEs' output, on a thread for each destination.
+//! Forwarding the PEs' output, on one thread for oshrun's stdout and one for its stderr, or on a
+//! single thread if both are the same file.
 //!
 //! A slow reader blocks that thread, and through the pipes the PEs, but never the supervisor.
 
@@ -129,7 +130,8 @@ impl Output {
         self.broken.get().is_some()
     }
 
-    /// Tells the threads to deliver what is left. Returns a descriptor that is readable once they have.
+    /// Tells the threads to deliver what is left. Returns a descriptor that is readable once they
+    /// have.
     pub fn drain(&mut self) -> BorrowedFd<'_> {
         self.running = None;
         self.done.as_fd()

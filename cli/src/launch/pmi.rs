@@ -151,8 +151,8 @@ impl Server {
         if key.len() > KEY_MAX || value.len() > VALUE_MAX {
             return Err("key_or_value_too_long".to_owned());
         }
-        // The library relies on this refusal: of the PEs that fail during init, only the first to put
-        // a certain key prints the error.
+        // The library relies on this refusal: of the PEs that fail during init, only the first to
+        // put a certain key prints the error.
         if self.store.contains_key(key) {
             return Err(format!("duplicate_key{key}"));
         }

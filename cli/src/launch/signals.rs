@@ -35,9 +35,11 @@ impl Signals {
     pub fn take_over() -> io::Result<Self> {
         let mut ending = SigSet::from_iter(ENDING);
         let others = SIGCHLD | SIGTSTP | SIGUSR1 | SIGUSR2;
-        // With SIGTTIN blocked, reading the terminal from the background fails instead of stopping us.
+        // With SIGTTIN blocked, reading the terminal from the background fails instead of stopping
+        // us.
         (ending | others | SIGTTIN).thread_block()?;
-        // An inherited SIG_IGN would discard the PEs' statuses, or make the PEs ignore what we pass on.
+        // An inherited SIG_IGN would discard the PEs' statuses, or make the PEs ignore what we pass
+        // on.
         for signal in &(ending | others) {
             let was_ignored = set_ignored(signal, false)?;
             // The exception is `nohup`, whose job must outlive the terminal.

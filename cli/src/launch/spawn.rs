@@ -45,7 +45,8 @@ pub struct Spawner<'a> {
     /// The soft and hard limits that we were started with.
     descriptor_limits: (rlim_t, rlim_t),
     /// Reserves the lowest descriptor that oshrun did not inherit, where each child puts its PMI
-    /// socket. The socket's own number may exceed the restored limit, and a shell can name only 0 to 9.
+    /// socket. The socket's own number may exceed the restored limit, and a shell can name only 0
+    /// to 9.
     pmi_fd: Arc<Mutex<OwnedFd>>,
 }
 
@@ -110,7 +111,8 @@ impl<'a> Spawner<'a> {
             environment.push(c_string(format!("PMI_FD={}", pmi_fd.as_raw_fd())));
             setrlimit(RLIMIT_NOFILE, soft, hard)?;
             signals::reset_for_pe()?;
-            // `Command` would use execvp, which runs a binary for another machine as a shell script.
+            // `Command` would use execvp, which runs a binary for another machine as a shell
+            // script.
             let Err(errno) = execve(&path, &args, &environment);
             Err(errno.into())
         }

@@ -5,9 +5,11 @@
 //
 // Arguments are OpenSHMEM's, and counts are in elements. A *group* is some threads of one block,
 // such as a warp. Where a call takes a group, every member makes the call with the same arguments
-// and it acts once. The members synchronize on entry and on return.
+// and it acts once. The members synchronize on entry and on return. The group's *leader* is its
+// thread of rank 0.
 //
 // device/api/ declares the calls. The rest of device/ implements them, on bytes: start at rma.hpp.
+// Kernels find everything from the *state* (`State`, in layout.hpp), which attach gives them.
 #pragma once
 
 #include <shmem.h>

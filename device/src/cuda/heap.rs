@@ -1,4 +1,5 @@
-//! What the PE asks of CUDA for its GPU heap and its created spaces. `space` holds their memory.
+//! CUDA's implementation of `GpuMemory`, through which the PE makes its GPU heap and its created
+//! spaces. The heap grows by *pieces*, each one physical allocation. `space` holds the memory.
 
 use std::ops::Range;
 

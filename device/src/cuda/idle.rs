@@ -1,4 +1,4 @@
-//! How the watchdog learns that the GPU has nothing running or queued.
+//! How the hang monitor learns that the GPU has nothing running or queued.
 
 use std::sync::Arc;
 

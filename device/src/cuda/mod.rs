@@ -1,17 +1,18 @@
 //! The CUDA back end, with a heap in the GPU's memory.
 //!
-//! A kernel may be waiting for the proxy while it blocks the driver. So the proxy uses no stream:
-//! it stores through `gdrcopy`'s mappings, or leaves orders in the inbox for the kernel in
-//! `service`.
+//! A call to the driver can wait for a running kernel, which may itself be waiting for the proxy.
+//! So the proxy uses no stream: it stores through `gdrcopy`'s mappings, or leaves orders in the
+//! inbox for the kernel in `service`.
 //!
 //! | Modules | Job |
 //! |---|---|
 //! | `entry`, `registry` | What the C API calls |
 //! | `backend` | The type `Cuda`, which owns the parts below |
-//! | `heap`, `reduce`, `idle` | What `Cuda` does for the heap, the reducer and the watchdog |
+//! | `heap`, `reduce`, `idle` | What `Cuda` does for the heap, the reducer and the hang monitor |
 //! | `space`, `table_memory` | The GPU memory of spaces, and of the kernels' tables |
 //! | `embedded`, `service` | The library's own kernels |
-//! | `driver`, `gdrcopy` | The only calls to NVIDIA's libraries |
+//! | `driver`, `gdrcopy` | The calls to NVIDIA's libraries |
+//! | `current` | The program's GPU, found before anything is attached |
 
 mod backend;
 mod current;

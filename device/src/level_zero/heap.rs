@@ -1,5 +1,6 @@
-//! What the PE asks of Level Zero for its GPU heap and its created spaces. `space` holds their
-//! memory. An allocation cannot grow, so the whole heap is allocated with its first piece.
+//! Level Zero's implementation of `GpuMemory`, through which the PE makes its GPU heap and its
+//! created spaces. `space` holds their memory. The trait grows a heap piece by piece, but an
+//! allocation here cannot grow, so the first piece allocates the whole heap.
 
 use std::ops::Range;
 

@@ -23,7 +23,8 @@ pub fn body(function: &Function) -> String {
 }
 
 /// Defines the function under its `pshmem` name. The plain name is a weak alias, which a profiling
-/// tool can replace. The parentheses around the alias keep a generic macro of that name from expanding.
+/// tool can replace. The parentheses around the alias keep a generic macro of that name from
+/// expanding.
 pub fn definition(function: &Function) -> String {
     let (name, body) = (&function.name, body(function));
     let (real, alias) = (head(function, &format!("p{name}")), head(function, &format!("({name})")));

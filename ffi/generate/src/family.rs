@@ -54,7 +54,8 @@ impl Family {
         Self { has_context: true, ..self }
     }
 
-    /// Gives a family without types a generic name, which selects the form with or without a context.
+    /// Gives a family without types a generic name, which selects the form with or without a
+    /// context.
     pub fn with_generic(self) -> Self {
         Self { has_generic: true, ..self }
     }

@@ -1,7 +1,7 @@
 //! Every routine of the C API, as a row for each family: its prototype and its body in C.
 //!
-//! `Family` explains the placeholders. The bodies call the Rust entry points, which `ffi/src/entry.h`
-//! declares, with the macros of `ffi/src/helpers.h`.
+//! `Family` explains the placeholders. The bodies call the Rust entry points, which
+//! `ffi/src/entry.h` declares, with the macros of `ffi/src/helpers.h`.
 
 use crate::family::{Family, family};
 use crate::types::*;

@@ -1,4 +1,5 @@
-//! libfabric's entry points and tables. A function that symheap does not call is null.
+//! The simulator's side of libfabric's C interface: the entry points, and each object's `fi_ops`
+//! tables of functions. A function that symheap does not call is null.
 //!
 //! Every function here is called as its manual page says, which is what makes its pointers valid.
 //! The safety comments call that "the manual's contract".

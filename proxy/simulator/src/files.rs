@@ -1,4 +1,4 @@
-//! Stand-ins for `/sys` and `/proc`.
+//! Temporary file trees, which other crates' tests use in place of `/sys` and `/proc`.
 
 use std::fs;
 

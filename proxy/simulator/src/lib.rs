@@ -8,6 +8,9 @@
 //! code's calls and checks them, `world` moves the transfers, and `memory` keeps each PE's
 //! registrations. The patches in `faults/` plant faults in the engine, to show that the simulation
 //! finds them.
+//!
+//! `seeds` runs a test on many seeds. `files` and `users` have nothing to do with the fabric: they
+//! are here because the tests of several crates share them.
 
 mod abi;
 mod files;

@@ -1,8 +1,9 @@
 //! How the engine passes between host threads and the proxy, so that no work is left with neither.
 //!
-//! The proxy sleeps only once the provider is armed and there is no backlog. A host thread that
-//! uses the engine meanwhile undoes that. So before it returns, it either restores that state
-//! itself or rings the `doorbell`.
+//! The proxy sleeps until an event only if two things hold. The provider is *armed*: its file
+//! descriptor will announce the next completion. And there is no *backlog*, which is work that no
+//! event announces. A host thread that uses the engine meanwhile can undo both. So before it
+//! returns, it either restores that state itself or rings the `doorbell`.
 
 use std::io;
 use std::os::fd::BorrowedFd;

@@ -2,9 +2,10 @@
 //! progress.
 //!
 //! Progress is made in *passes* (`parts`), under one lock. To *drive* the engine is to make passes.
-//! A thread that finds the lock taken does not wait for it, since another is driving; only setting
-//! up, tearing down and counting do wait. Submitting takes just the lock of its own lane.
-//! `handover` makes sure that the proxy thread drives whenever no host thread does.
+//! A thread that finds the lock taken does not wait for it, since another is driving. Only rare
+//! calls wait: those that set up, tear down, release a segment or read the statistics. Submitting
+//! takes just the lock of its own lane. `handover` makes sure that the proxy thread drives whenever
+//! no host thread does.
 
 mod handover;
 mod parts;
@@ -313,7 +314,7 @@ impl Engine {
         self.parts.locked.try_lock_for(Duration::from_secs(1)).map(mem::forget).is_some()
     }
 
-    /// What the engine has yet to finish, for the watchdog.
+    /// What the engine has yet to finish, for the hang monitor.
     pub fn outstanding(&self) -> Outstanding {
         let Parts { locked, origin, passes, .. } = &self.parts;
         // The rings are read before the links, because their entries move on to the links.

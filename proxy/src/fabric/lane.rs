@@ -1,8 +1,9 @@
 //! One context's outgoing traffic: turns requests into work requests on its links.
 //!
-//! A small request is packed as a record into its link's open message. A large one becomes RMA,
-//! once the target has sent the key to its segment. The lane also matches replies to what asked for
-//! them.
+//! A small request is packed as a record into its link's open message. A large one becomes RMA, for
+//! which the lane first asks the target for the key to the *segment*, the `SEGMENT_BYTES` of a
+//! space that are registered together. Where RMA cannot be used, a large request is packed too. The
+//! lane also matches each reply to the request that asked for it.
 
 use std::collections::HashMap;
 use std::sync::Arc;

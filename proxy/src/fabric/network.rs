@@ -1,4 +1,4 @@
-//! The one place that talks to the provider.
+//! Owns the provider, and is the only module that posts to it or polls it.
 //!
 //! It posts the lanes' work requests and the target's answers. It reads the completions, checks
 //! that each message has the job's token, and hands it on: requests to `target`, and replies and

@@ -28,7 +28,7 @@ pub struct LaneId(pub u16);
 impl LaneId {
     /// The default context's lane, which the shared rings feed too.
     pub const DEFAULT: Self = Self(0);
-    /// The lanes that the private rings feed, one each.
+    /// The lanes that the private rings feed, one each. Lane 1 is left for the host's collectives.
     pub const PRIVATE: Range<usize> = 2..2 + PRIVATE_RINGS;
 
     pub(crate) fn of_ring(ring: usize) -> Self {

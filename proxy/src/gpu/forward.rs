@@ -1,4 +1,5 @@
-//! Atomics on a neighbour's GPU memory, where the link between the two GPUs cannot carry atomics.
+//! Atomics on a neighbour's GPU memory, where the interconnect between the two GPUs cannot carry
+//! atomics.
 //!
 //! The PE that has the job sends it through its `mailbox` to the *owner* of the memory. The owner's
 //! engine adds it to its own GPU's batch, and answers with the old value.

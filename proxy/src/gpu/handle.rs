@@ -1,5 +1,8 @@
 //! The handle through which any thread gives the GPU's queue a job, and learns that it has
 //! finished.
+//!
+//! Operations on host memory come here too, even in a PE with no GPU. The CPU does those at once,
+//! and the caller gets no job's number.
 
 use std::fmt;
 use std::sync::Arc;
@@ -80,9 +83,10 @@ impl Gpu {
         self.push_with(|queue| queue.push(job))
     }
 
-    // `copy`, `write` and `start` are inlined for the sake of the CPU's case. They rebuild their
-    // arguments for the GPU's case, by taking each whole as a part of itself. Passing the originals
-    // would keep those in memory in both cases, which costs a small put some 6 ns.
+    // `copy`, `write` and `start` are inlined for the sake of the CPU's case. For the GPU's case
+    // they pass fresh copies of their arguments, made by `skip(0)` or `slice`. Passing the
+    // originals would force those out of registers in both cases, which costs a small put some 6
+    // ns.
 
     /// Copies between ranges of the same length, wherever they are. If both are on the host, the
     /// CPU does it at once and there is no job. Only then may they overlap.

@@ -5,8 +5,9 @@
 //! queue, and holds back signals, replies and acknowledgements until the jobs before them have
 //! finished.
 //!
-//! A kernel may be waiting for a job while it blocks the GPU's driver, so no job depends on a call
-//! to the driver. `queue` has each job done in one of three ways:
+//! A call to the GPU's driver can wait for a running kernel, which may itself be waiting for a job.
+//! So the engine never calls the driver for a job, and a waiting kernel can do the job itself.
+//! `queue` has each job done in one of three ways:
 //!
 //! - by the CPU, through a mapping of the GPU's memory (`cpu_mapping`);
 //! - by the GPU, which takes orders from the `inbox` (`batch` writes them);

@@ -1,4 +1,5 @@
-//! What this machine's libfabric offers that symheap can use, and what the rest lacks.
+//! Lists and ranks the *ports* that symheap can use, each a provider on one device with one
+//! address. For each provider that has none, it finds the reason, which `symheap info` prints.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;

@@ -1,7 +1,7 @@
 //! The open endpoint, as a [`Provider`]: posts work, and turns completions into events.
 //!
-//! It meets whatever modes the provider demands, such as contexts and registered local buffers, so
-//! that the engine need not know of them.
+//! It meets whatever modes the provider demands, such as `FI_CONTEXT` and `FI_MR_LOCAL`, so that
+//! the engine need not know of them.
 
 use std::ffi::c_void;
 use std::fmt;

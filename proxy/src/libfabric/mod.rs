@@ -1,8 +1,8 @@
 //! The provider that real jobs use: one libfabric endpoint of type `FI_EP_RDM`.
 //!
-//! `library` loads libfabric, and `catalog` lists the ports that symheap can use, from what `info`
-//! reads. `endpoint` opens one, on a `domain` and with a completion `queue`. Each of those owns its
-//! libfabric handles through `object`.
+//! `library` loads libfabric, and `catalog` lists the providers and devices that symheap can use,
+//! from what `info` reads. `endpoint` opens one, on a `domain` and with a completion `queue`. Each
+//! of those owns its libfabric handles through `object`.
 
 mod catalog;
 mod domain;

@@ -1,8 +1,8 @@
 //! How long a host thread's loop may keep the proxy asleep.
 //!
 //! Nothing tells the library that a loop has ended, so the proxy takes over only when its alarm
-//! rings. Each delay here grows with the time that the loop has run. So whatever the program does
-//! next, it loses no more than that time.
+//! rings. Each delay here grows with the time that the loop has run. So once the loop has ended,
+//! the engine lies undriven for no longer than the loop itself ran, or than the shortest delay.
 //!
 //! [`Pace`] times the doorbell's lease for a loop of calls that wait, and [`Burst`] the delay
 //! before the proxy posts for a loop of calls that do not.

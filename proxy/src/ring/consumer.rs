@@ -1,4 +1,5 @@
-//! The host's end of a ring: reads entries in ticket order, and reports the two positions back.
+//! The host's end of a ring: reads entries in ticket order, and reports `consumed` and `completed`
+//! back.
 //!
 //! The ThreadSanitizer test builds this file and those that it imports without the rest of the
 //! crate.
@@ -61,7 +62,7 @@ impl<'a> Consumer<'a> {
     /// Updates `Ring::changes`.
     #[inline]
     pub fn set_changes(&self, changes: u64) {
-        // Relaxed: only the watchdog reads it.
+        // Relaxed: only the hang monitor reads it.
         self.ring.changes.store(changes, Relaxed);
     }
 

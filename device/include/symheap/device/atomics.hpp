@@ -41,7 +41,8 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_atomic(const Call &call, const
     const Target target = call.word(dest, width, pe);
     const bool by_ring = !can_modify_directly(call.state, target);
     const uint64_t old = fetch_atomic_at(call, target, width, amo, operand, comparand);
-    // For the watchdog, an atomic that leaves its word unchanged is a poll, as in a loop on a lock.
+    // For the hang monitor, an atomic that leaves its word unchanged is a poll, as in a loop on a
+    // lock.
     const bool is_poll = amo == Amo::Swap          ? old == operand
                          : amo == Amo::CompareSwap ? old != comparand || old == operand
                          : amo == Amo::And         ? (old & operand) == old

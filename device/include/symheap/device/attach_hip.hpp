@@ -59,7 +59,7 @@ hipError_t on_own_stream(Work work) {
     return status == hipSuccess ? restored : status;
 }
 
-// As `on_own_stream`, and tells the watchdog that this thread is in the driver. It is for the
+// As `on_own_stream`, and tells the hang monitor that this thread is in the driver. It is for the
 // callbacks around which the library does not say so itself.
 template <class Work>
 hipError_t awaited_on_own_stream(Work work) {

@@ -261,7 +261,7 @@ SYMHEAP_DEVICE inline void count_fetch(const State &state, Place place) {
     }
 }
 
-// Records that kernels do more than poll, if the watchdog has asked. See polls.hpp.
+// Records that kernels do more than poll, if the hang monitor has asked. See polls.hpp.
 SYMHEAP_DEVICE inline void note_work(const State &state, Place place) {
     if (place.flags & uint32_t(ONLY_POLLED >> 32)) {
         fetch_and<Order::relaxed, Scope::device>(&state.table->spaces[opaque(place.index)].size,
@@ -274,8 +274,8 @@ SYMHEAP_DEVICE inline void count_direct(const State &state, Place place) {
     if (__builtin_expect(place.flags != 0, false)) count_fetch(state, place), note_work(state, place);
 }
 
-// A place that has only current flags. A transfer loads them again through this, which costs less
-// than holding its own place in registers throughout.
+// A place whose only use is its `flags`, freshly loaded. A transfer gets them from here, which
+// costs less than holding its own place in registers throughout.
 SYMHEAP_DEVICE inline Place flags_only(const State &state) {
     Place areas{AREAS, 0};
     holds(state, areas, 0, 0);

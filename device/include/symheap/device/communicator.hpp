@@ -1,7 +1,8 @@
 // Init from an MPI communicator, for the NVSHMEM and Intel SHMEM headers.
 //
 // A program may include mpi.h later or never, and may load its MPI with dlopen. So MPI's functions
-// are looked up when they are needed, and its types are told from which library answers.
+// are looked up when they are needed, and a symbol that only Open MPI has tells whether handles are
+// its pointers or MPICH's integers.
 #pragma once
 
 #include <dlfcn.h>

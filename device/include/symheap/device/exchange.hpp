@@ -4,11 +4,13 @@
 // It goes in rounds, by recursive doubling. If the team's size is not a power of two, the first few
 // odd ranks are *extra*: each hands its bytes to the rank below in a first round, and gets the
 // result back in a last one. In each round a member writes to its partner's slot for that round,
-// and then to that slot's stamp. Nobody can be more than one exchange ahead, so two sets of slots,
-// used in turn, need no acknowledgement.
+// and then to that slot's *stamp*, a word with the exchange's number and the call's signature.
+// Nobody can be more than one exchange ahead, so two sets of slots, used in turn, need no
+// acknowledgement.
 //
-// Members compare their calls bit for bit. The stamp says all about a call that is one exchange. A
-// larger call's first exchange carries its arguments too, in the slot.
+// Members compare their calls bit for bit. For a call that fits in one exchange, the signature
+// holds all that they must agree on. A larger call's first exchange carries its arguments too, in
+// the slot.
 #pragma once
 
 #include "rma.hpp"

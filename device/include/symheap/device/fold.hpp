@@ -2,7 +2,8 @@
 // the members' arrays in rank order. device/src/reducer/ launches it.
 //
 // The host may have given up on a launch by the time it runs, so a block asks before it acts. Only
-// some of the blocks may find room, so they take tiles from a counter, and any one can do them all.
+// some of the blocks may find room, so the arrays are cut into *tiles*, which blocks claim from a
+// counter, and any one block can do them all.
 #pragma once
 
 #include "combine.hpp"

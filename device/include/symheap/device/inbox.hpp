@@ -103,7 +103,8 @@ SYMHEAP_DEVICE inline uint32_t known_end(const InboxAccess &inbox) {
     return load<Order::relaxed, Scope::device>(&progress_of(inbox).published);
 }
 
-// Whether a group of `threads` should take an order now, rather than leave it to the service kernel.
+// Whether a group of `threads` should take an order now, rather than leave it to the service
+// kernel.
 SYMHEAP_DEVICE inline bool suits_waiter(const InboxAccess &inbox, uint32_t number,
                                         unsigned threads) {
     // Others may have finished the order, and the host may be rewriting it. The claim then fails.

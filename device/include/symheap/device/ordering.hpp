@@ -1,5 +1,6 @@
-// Fence and quiet, which wait for the proxy to pass the entries in a context's rings. One thread
-// does each. `own` is the ring that it would enqueue to, and stands for the context.
+// A kernel's fence and quiet. A fence waits until the proxy has consumed the entries in a context's
+// rings, and a quiet until they have completed. One thread makes the call. `own` is the ring that
+// this thread would enqueue to, and stands for the context.
 #pragma once
 
 #include "ring.hpp"

@@ -1,10 +1,11 @@
 // Chooses the platform by compiler, and defines what a group of threads is on all of them.
 //
-// A platform's header holds all that differs from the others. Each supplies:
+// A platform's header holds all that differs in kernels' code. Each supplies what follows, except
+// that a GPU platform's `attach` is in its attach_*.hpp:
 //
 //   SYMHEAP_DEVICE                 marks a function that kernels call
 //   SYMHEAP_OUTLINED               marks a function that is never inlined
-//   SYMHEAP_PATH                   marks a step of a call, inlined only on platforms where that pays
+//   SYMHEAP_PATH                   marks a step of a call, inlined only where that pays
 //   SYMHEAP_NORETURN               marks a function that never returns
 //   SYMHEAP_ROLLED                 marks a loop that must not be unrolled
 //   INTERLEAVE_COPIES              whether neighbouring threads should copy neighbouring bytes
@@ -19,8 +20,9 @@
 //                                  it is computed again and not kept in registers
 //   pause                          backs off between the polls of one of the library's waits
 //   yield_core                     lets other threads run between the polls of a program's loop
-//   TICK_PAUSES, LASTING_PAUSES    the pauses between a wait's periodic checks, and in 50 ms or more
-//   is_sampled                     picks the polls that are logged for the watchdog
+//   TICK_PAUSES                    how many pauses lie between a wait's periodic checks
+//   LASTING_PAUSES                 how many pauses take 50 ms or more, and so make a wait long
+//   is_sampled                     picks the polls that are logged for the hang monitor
 //   ExitFlag                       the type of the flag that ends a wait's loop
 //   halted                         marks a point that is never reached
 //   half, bfloat16, half_to_float, float_to_half

@@ -120,7 +120,7 @@ constexpr unsigned TICK_PAUSES = 16, LASTING_PAUSES = SPINS + YIELDS + 96;
 constexpr unsigned SPINS_ALONE = 96;
 inline thread_local bool has_own_core = false;
 
-// The state with which a thread picks the polls to log for the watchdog.
+// The state with which a thread picks the polls to log for the hang monitor.
 struct Sampler {
     // The polls until the clock is next read, and between its last two readings.
     unsigned left = 1, period = 1;
@@ -295,7 +295,7 @@ public:
         uint64_t broadcast(uint64_t value) const { return block_->arrive_and_wait(*this, value); }
 
         // The library calls this on its own copy of the group. That copy's long waits are then
-        // recorded for the watchdog, under the routine's name.
+        // recorded for the hang monitor, under the routine's name.
         void note_call(detail::Routine routine) const { routine_ = routine, is_in_call_ = true; }
 
     private:

@@ -1,9 +1,11 @@
-// Lets the watchdog see a program's own loop round a test, a get or a fetching atomic.
+// Lets the hang monitor see a kernel that waits in a loop of its own, by calling a test, a get or a
+// fetching atomic again and again. Each such call is a *poll*.
 //
 // A GPU's thread keeps nothing from one call to the next, so a few polls are sampled into a log,
 // and the host looks there for words that stay the same (device/src/polls.rs). It then asks whether
-// the kernels do anything else. That costs their other calls nothing: the answer comes from
-// `ONLY_POLLED`, a bit in the space's size, which they load anyway.
+// the kernels do anything else. To answer, a polling thread sets the flag `ONLY_POLLED` in every
+// space's `size` word, and any other work clears it. Calls load that word anyway to check their
+// bounds, so testing the flag costs them no load.
 #pragma once
 
 #include "call.hpp"

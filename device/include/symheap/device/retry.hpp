@@ -1,5 +1,6 @@
-// The loop that every wait in a kernel goes through. While it waits, it backs off, serves the inbox
-// (inbox.hpp), and records a long wait for the watchdog (wait_record.hpp).
+// The loop in which a kernel's call waits for the proxy or for another PE. While it waits, it backs
+// off, serves the inbox (inbox.hpp), and records a long wait for the hang monitor
+// (wait_record.hpp).
 #pragma once
 
 #include "inbox.hpp"
@@ -41,7 +42,8 @@ SYMHEAP_DEVICE void retry(const State &state, unsigned &pauses, Attempt attempt,
     retry(state, pauses, attempt, [&] { return serve_inbox(state.inbox), false; }, tick);
 }
 
-// For a wait on a ring or its cells. It needs no record, as the watchdog sees the ring stand still.
+// For a wait on a ring or its cells. It needs no record, as the hang monitor sees the ring stand
+// still.
 template <class Attempt>
 SYMHEAP_DEVICE void retry(const State &state, Attempt attempt) {
     unsigned pauses = 0;

@@ -21,7 +21,7 @@ SYMHEAP_IN_REGISTERS void write_half(Half &half, uint8_t tag, uint64_t a, uint64
     if (order == Order::relaxed) {
         store_pair<Order::relaxed>(half.words, tagged(a), tagged(b));
     } else {
-        // Release pairs with the acquire in the proxy's `Ring::entry`.
+        // Release pairs with the acquire in the proxy's `slot::read`.
         store_pair<Order::release>(half.words, tagged(a), tagged(b));
     }
     const auto displaced = uint32_t((a & 0xff) << 8 | (b & 0xff) << 16 | (c & 0xff) << 24);

@@ -1,4 +1,4 @@
-// Records a wait that has lasted long in host memory, where the watchdog reads it
+// Records a kernel's long wait. The record is in host memory, where the hang monitor reads it
 // (device/src/waits.rs). Include it after a platform's atomics.
 #pragma once
 

@@ -46,7 +46,7 @@ struct Condition {
         return (a < b ? BELOW : a == b ? EQUAL : ABOVE) >> cmp & 1;
     }
 
-    // Fills in a `Wait` or a `Poll` for the watchdog, which names word `index`.
+    // Fills in a `Wait` or a `Poll` for the hang monitor, which names word `index`.
     template <class Entry>
     SYMHEAP_DEVICE void describe(Entry &wait, Routine routine, size_t index,
                                  size_t included) const {

@@ -20,7 +20,8 @@
 
 namespace symheap::detail::ishmem {
 
-// Collective. It lets the watchdog cancel queued waits in a finalize that is not the last.
+// Synchronizes all PEs in a finalize that is not the last, so that there too the watchdog can
+// cancel a queued wait that nobody can end. In the last finalize it does nothing.
 extern "C" void symheap_device_end_queues(const char *routine);
 
 // The element of the routines that are named for a size, such as ishmem_put128.

@@ -1,4 +1,5 @@
-// Calls on HIP streams. A file holds the kernels of the families that it uses.
+// Calls on HIP streams. Each `Family` of calls (command.hpp) has one kernel, which is compiled only
+// into the program's files that make such a call.
 #pragma once
 
 #include <string>

@@ -1,4 +1,5 @@
-// Calls on SYCL queues. A file holds the kernels of the families that it uses.
+// Calls on SYCL queues. Each `Family` of calls (command.hpp) has one kernel, which is compiled only
+// into the program's files that make such a call.
 #pragma once
 
 #include <vector>

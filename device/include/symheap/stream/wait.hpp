@@ -34,7 +34,8 @@ void await(const char *routine, Awaited awaited, IsOver is_over) {
     symheap_device_await(routine, awaited, call_closure<IsOver, bool>, &is_over);
 }
 
-// Calls `wait()`, which blocks. That costs some microseconds, and works with no library running too.
+// Calls `wait()`, which blocks. That costs some microseconds, and works with no library running
+// too.
 template <class Wait>
 void block_in(const char *routine, Awaited awaited, Wait wait) {
     symheap_device_block(routine, awaited, call_closure<Wait>, &wait);

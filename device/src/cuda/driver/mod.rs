@@ -1,5 +1,6 @@
-//! Every call to the CUDA driver, behind types that own its handles. The driver is loaded at run
-//! time. An error names the call that failed.
+//! The back end's calls to the CUDA driver, behind types that own its handles. Only `current` calls
+//! the driver without them, because it must not load it. The driver is loaded at run time. An error
+//! names the call that failed.
 //!
 //! Most calls fail unless their context is current, which `Context::enter` sees to. Any call may
 //! wait for the program's kernels, because a lazy load or a full launch queue holds the driver's

@@ -2,7 +2,8 @@
 //!
 //! A typed name is a template whose parameter has a default and is never deduced. So a program
 //! instantiates only what it calls, and has no SYCL kernel for an `_on_queue` routine that it does
-//! not use. A routine's typed names all call one shared function, and pass their own name for messages.
+//! not use. A routine's typed names all call one shared function, and pass their own name for
+//! messages.
 
 use super::header::Header;
 use crate::types::{self, AMO, BITWISE_AMO, BITWISE_REDUCE, FLOATING_AMO, RMA};

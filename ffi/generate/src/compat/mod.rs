@@ -1,6 +1,7 @@
 //! Generates the headers of NVSHMEM and Intel SHMEM, whose inline routines call symheap's.
 //!
-//! Each vendor is a module with its own table of families. Their host routines call those of `named`.
+//! Each vendor is a module with its own table of families. Their host routines call those of
+//! `named`.
 
 mod header;
 mod ishmem;

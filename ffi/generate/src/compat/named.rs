@@ -1,7 +1,7 @@
 //! `symheap_named.hpp`: the host's routines again, each with a routine's name as a first argument.
 //!
-//! The vendors' headers call these, so that a message names the routine that the program wrote. That
-//! costs nothing, since the standard routine would pass its own name just the same.
+//! The vendors' headers call these, so that a message names the routine that the program wrote.
+//! That costs nothing, since the standard routine would pass its own name just the same.
 
 use std::collections::HashSet;
 
@@ -10,7 +10,8 @@ use crate::emit;
 use crate::family::Function;
 use crate::table;
 
-/// A routine whose prototype contains one of these is left out: the vendors' headers do not call it.
+/// A routine whose prototype contains one of these is left out: the vendors' headers do not call
+/// it.
 #[rustfmt::skip]
 const UNUSED: &[&str] = &[
     "ctx", "pSync", "_Complex", "_lock", "init(", "init_thread", "start_pes", "finalize", "exit",

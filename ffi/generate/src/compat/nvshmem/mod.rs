@@ -1,7 +1,7 @@
 //! Generates `nvshmem.h`, the API of NVSHMEM 3.
 //!
-//! `table` lists the families, `row` expands one into functions, and `refusals` defines the routines
-//! that symheap does not offer.
+//! `table` lists the families, `row` expands one into functions, and `refusals` defines the
+//! routines that symheap does not offer.
 
 mod refusals;
 mod row;
