@@ -24,6 +24,10 @@ int main(int argc, char **argv) {
     start();
     CHECK(shmem_malloc((size_t)1 << 50) == NULL); /* A warning. */
     shmem_barrier_all();
+    if (strcmp(how, "exit") == 0) {
+        if (me == 0) return 1;
+        for (;;) pause();
+    }
     if (me == npes - 1) shmem_long_p(NULL, 0, 0); /* An error. */
     shmem_barrier_all();
     FAIL("a put to NULL returned");

@@ -39,7 +39,7 @@ pub struct Kernels {
     /// The host's copy of what `set_state` gave to kernels.
     state: State,
     rings: HostBox<Rings>,
-    records: HostBox<WatchdogRecords>,
+    records: HostBox<MonitorRecords>,
     tables: Tables,
     /// `Gpu` if the platform's GPU holds the heap. The teams' areas are on this side.
     side: Side,
@@ -55,13 +55,13 @@ pub struct Kernels {
 
 /// What kernels write for the hang monitor.
 #[repr(C)]
-struct WatchdogRecords {
+struct MonitorRecords {
     waits: [Wait; WAIT_COUNT],
     polls: PollLog,
 }
 
 // SAFETY: it holds only integers, and those that kernels write are atomic.
-unsafe impl SharedWithKernels for WatchdogRecords {}
+unsafe impl SharedWithKernels for MonitorRecords {}
 
 /// The error for a program that attaches a platform again, with another device.
 pub fn second_device() -> Error {
@@ -108,7 +108,7 @@ impl Kernels {
             .zip(views(transport, side))
             .for_each(|(base, view)| *base = view.base as u64);
         let rings = HostBox::<Rings>::zeroed(&runtime)?;
-        let records = HostBox::<WatchdogRecords>::zeroed(&runtime)?;
+        let records = HostBox::<MonitorRecords>::zeroed(&runtime)?;
         let tables = Tables::allocate(&runtime, side, transport.npes() as usize)?;
         let state = State {
             attached: 1,

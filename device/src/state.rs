@@ -110,7 +110,7 @@ pub struct Context {
     pub ring: u32,
 }
 
-/// The record of a kernel's wait that has lasted long, for the watchdog. Only the holder of its
+/// The record of a kernel's wait that has lasted long, for the hang monitor. Only the holder of its
 /// lock in `KernelCounters::wait_locks` writes it.
 #[repr(C)]
 pub struct Wait {

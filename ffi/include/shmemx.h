@@ -54,9 +54,9 @@ typedef void (*shmemx_log_callback_t)(int level, const char *message, void *cont
 
 /*
  * Sends this process's later messages to `callback` instead of standard error; NULL undoes that. It
- * may be called before init. The callback runs on threads of the library, perhaps several at once,
- * and must not call the library. After an error the process may end with no exit handler, so the
- * callback flushes what it writes. If it takes over a second, standard error gets the message too.
+ * may be called before init. The callback runs on a thread of the library's, one call at a time, and
+ * must not call the library. It must flush what it writes. Standard error still gets each error, any
+ * message that the callback has not taken within a second, and those of an exit or a forked child.
  */
 void shmemx_set_log_callback(shmemx_log_callback_t callback, void *context);
 

@@ -159,5 +159,7 @@ fn messages_go_to_the_log_crate_only_when_asked() {
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{stderr}");
     assert_eq!(stderr.matches(">= 103").count(), NPES, "{stderr}");
-    assert!(!stderr.contains(">= 101"), "{stderr}");
+    // What the logger refuses still reaches standard error, and what it takes does not.
+    assert_eq!(stderr.matches(">= 101").count(), NPES, "{stderr}");
+    assert!(!stderr.contains(">= 102"), "{stderr}");
 }

@@ -9,13 +9,11 @@ struct GlobalLogger;
 
 impl Log for GlobalLogger {
     fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.level() <= log::max_level()
+        metadata.level() <= log::max_level() && log::logger().enabled(metadata)
     }
 
     fn log(&self, record: &Record) {
-        if self.enabled(record.metadata()) {
-            log::logger().log(record);
-        }
+        log::logger().log(record);
     }
 
     fn flush(&self) {
@@ -28,11 +26,11 @@ impl Log for GlobalLogger {
 /// time.
 ///
 /// The messages are warnings, reports of hangs, and the reason why a job ends. `SYMHEAP_LOG`
-/// chooses which are made, and the logger's own filter then applies too. So let it admit warnings,
-/// or a hang will be silent.
+/// chooses which are made. So that no logger can make a hang silent, standard error still gets each
+/// error, and each message that the logger's filter refuses or that it has not taken in a second.
 ///
-/// The logger is called on a thread of the library's, and must not call this crate. A message that
-/// it has not taken within a second goes to standard error as well.
+/// The logger is called on a thread of the library's, and must not call this crate. It is not called
+/// once the process has begun to exit.
 ///
 /// ```
 /// // After `env_logger::init()`, or the like:

@@ -32,7 +32,7 @@ pub use error::{Error, Result, SmallResult, bytes};
 pub use layout::{FAN_OUT, Layout};
 pub use limits::{Limits, TICK};
 pub use log::Level;
-pub use message::{log, log_always, report, set_log_level, set_logger, warn};
+pub use message::{abandon_logger, log, log_always, report, set_log_level, set_logger, warn};
 pub use need::{Exchange, Need, Pace, Polled, Word};
 pub use routine::Routine;
 pub use symbols::{Site, Stack};

@@ -17,7 +17,11 @@ pub struct Share {
 
 /// One PE's GPU memory. The heap grows in *pieces*, which are multiples of 32 MiB, start where the
 /// last ended and stay until finalize. A `neighbour` argument is a PE's index on this node.
-pub trait GpuMemory: Send + Sync {
+///
+/// # Safety
+/// Each `address` is that of GPU memory which is mapped as far as it has been backed, and stays so
+/// until this is dropped.
+pub unsafe trait GpuMemory: Send + Sync {
     /// The most that the heap may become, with the `KERNEL_BYTES` of the teams' areas at its start.
     /// `wanted` is `SHMEM_SYMMETRIC_SIZE`, or 0, and counts only the program's blocks.
     fn capacity(&self, wanted: usize) -> Result<usize>;
@@ -56,7 +60,11 @@ pub trait GpuMemory: Send + Sync {
 
 /// A created space's GPU memory: this PE's copy, and its view of the others on the node. Dropping
 /// it frees them, in any order among the members.
-pub trait Slab: Send + Sync {
+///
+/// # Safety
+/// Each `address` is that of GPU memory which is mapped as far as it has been backed, and stays so
+/// until this is dropped.
+pub unsafe trait Slab: Send + Sync {
     /// Maps the copy of the member at `index` on this node.
     fn map(&mut self, index: usize, share: Share) -> Result<()>;
 

@@ -14,7 +14,7 @@ use symheap_base::{Level, Need, Routine, TICK, log, report};
 use symheap_job::{self as job, Control, Job, exit_now};
 use symheap_proxy::spawn_without_signals;
 use symheap_proxy::sync::Uncancellable;
-use symheap_runtime::ordering::complete_all;
+use symheap_runtime::ordering::complete_all_unless;
 use symheap_runtime::{Call, Pe, Platforms};
 use symheap_watchdog::CANCEL_AFTER;
 
@@ -41,6 +41,8 @@ pub fn register() {
     }
     extern "C" fn note_status(status: c_int, _: *mut c_void) {
         STATUS.store(status & 0xff, Relaxed);
+        // The destructors of what the program made before init come next.
+        symheap_base::abandon_logger();
     }
     // SAFETY: the handler ignores its argument.
     unsafe { on_exit(note_status, ptr::null_mut()) };
@@ -167,10 +169,8 @@ fn deliver(call: Call, control: &Control, status: i32) {
     if status != 0 {
         latest.set((Instant::now(), positions()));
     }
-    let is_delivered = call.block_on(async |waiter| {
-        let is_futile = || control.is_dismissed() || status != 0 && has_stalled();
-        waiter.give_up_when(complete_all(waiter), is_futile).await
-    });
+    let is_delivered =
+        complete_all_unless(call, || control.is_dismissed() || status != 0 && has_stalled());
     if !is_delivered && !control.is_dismissed() {
         let links = call.engine().outstanding().links;
         let target = links.first().map_or("their target".into(), |link| format!("PE {}", link.pe));

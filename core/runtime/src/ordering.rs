@@ -64,10 +64,15 @@ pub(crate) async fn complete(waiter: &Waiter<'_>, lane: LaneId, only: Option<u32
 }
 
 /// Completes everything that this PE has issued, on any context.
-pub async fn complete_all(waiter: &Waiter<'_>) {
+pub(crate) async fn complete_all(waiter: &Waiter<'_>) {
     for lane in program_lanes().chain([SYSTEM_LANE]) {
         complete(waiter, lane, None).await;
     }
+}
+
+/// As `complete_all`, but gives up as soon as it `is_futile`. Returns whether it finished.
+pub fn complete_all_unless(call: Call, is_futile: impl Fn() -> bool) -> bool {
+    call.block_on(async |waiter| waiter.give_up_when(complete_all(waiter), is_futile).await)
 }
 
 /// Orders a lane's earlier operations before its later ones, toward each PE.

@@ -49,19 +49,20 @@ impl When {
         spaces.find_words(self.counter, 8, 1).map_err(|cause| Error::Counter(cause.into()))
     }
 
-    /// Arms up to two requests for the target, and then perhaps a signal on this PE.
+    /// Arms up to two requests for the target, and then perhaps a signal on this PE. `local` is the
+    /// address of the first one's local buffer.
     fn arm(
         self,
         target: Target,
         requests: [Option<Request>; 2],
+        local: Option<usize>,
         signal: Option<(Symmetric, Atomic)>,
     ) -> Result<()> {
         let (call, spaces) = (target.call, target.call.spaces());
         let counter = self.find_counter(spaces)?;
         let own = counter.place().space;
         let [first, second] = requests.map(|request| request.map(|request| request.place().space));
-        let local = requests[0]
-            .and_then(|request| spaces.id_at(request.action().local()?.address().addr()));
+        let local = local.and_then(|address| spaces.id_at(address));
         let last = signal.map(|(word, _)| word.place().space).or(second);
         let nothing = Request::new(Place { space: own, offset: 0 }, Action::Put(Source::EMPTY));
         let trigger = Trigger {
@@ -90,7 +91,12 @@ impl When {
     ) -> Result<()> {
         let put =
             request(target, dest, Action::Put(source.check(target.call.transport, "source")?))?;
-        self.arm(target, [put, update(target, signal.address, signal.atomic()?)?], None)
+        self.arm(
+            target,
+            [put, update(target, signal.address, signal.atomic()?)?],
+            Some(source.address()),
+            None,
+        )
     }
 
     /// Arms a get, and an update of a signal on this PE that follows its data.
@@ -102,12 +108,17 @@ impl When {
         signal: Signal,
     ) -> Result<()> {
         let get = request(target, source, Action::Get(dest.check(target.call.transport, "dest")?))?;
-        self.arm(target, [get, None], Some(signal.check(target.call.spaces())?))
+        self.arm(
+            target,
+            [get, None],
+            Some(dest.address()),
+            Some(signal.check(target.call.spaces())?),
+        )
     }
 
     /// An atomic that fetches nothing, on a word of 8 bytes.
     pub fn atomic(self, target: Target, word: usize, atomic: Atomic) -> Result<()> {
-        self.arm(target, [None, update(target, word, atomic)?], None)
+        self.arm(target, [None, update(target, word, atomic)?], None, None)
     }
 
     /// Disarms the counter's triggers from the threshold up, unless the counter has reached them

@@ -111,7 +111,7 @@ impl<'a> Waiter<'a> {
     }
 
     /// Runs `work`, but abandons it as soon as `hopeless` says so. Returns whether it finished.
-    pub async fn give_up_when(
+    pub(crate) async fn give_up_when(
         &self,
         work: impl Future<Output = ()>,
         hopeless: impl Fn() -> bool,

@@ -17,7 +17,8 @@ fn heap(cuda: &Cuda) -> &SpaceCopies {
     cuda.heap.get().expect("the heap is reserved first")
 }
 
-impl GpuMemory for Cuda {
+// SAFETY: the addresses are those of copies that this owns, and unmaps only when it is dropped.
+unsafe impl GpuMemory for Cuda {
     fn capacity(&self, wanted: usize) -> Result<usize> {
         let most = self.context.device.total_memory()? / PIECE * PIECE;
         // The teams' areas take the heap's first `KERNEL_BYTES`.

@@ -148,7 +148,8 @@ impl Drop for SpaceCopies {
 }
 
 /// A created space's copies have one piece each.
-impl Slab for SpaceCopies {
+// SAFETY: the addresses are those of copies that this owns, and unmaps only when it is dropped.
+unsafe impl Slab for SpaceCopies {
     fn map(&mut self, neighbour: usize, share: Share) -> Result<()> {
         self.map_piece(neighbour, 0..self.capacity, share)
     }

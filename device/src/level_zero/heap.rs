@@ -17,7 +17,8 @@ const GRAIN: usize = SEGMENT_BYTES as usize;
 /// of it is taken from the program at once.
 const DEFAULT_BYTES: usize = 1 << 30;
 
-impl GpuMemory for LevelZero {
+// SAFETY: the addresses are those of copies that this owns, and unmaps only when it is dropped.
+unsafe impl GpuMemory for LevelZero {
     fn capacity(&self, wanted: usize) -> Result<usize> {
         let limit = self.gpu.allocation_limit().map_err(Error::Device)?;
         let most = limit.saturating_sub(1) / GRAIN * GRAIN;

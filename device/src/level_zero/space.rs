@@ -43,7 +43,8 @@ impl SpaceCopies {
     }
 }
 
-impl Slab for SpaceCopies {
+// SAFETY: the addresses are those of copies that this owns, and unmaps only when it is dropped.
+unsafe impl Slab for SpaceCopies {
     fn map(&mut self, neighbour: usize, share: Share) -> Result<()> {
         let (copy, has_atomics) =
             Memory::import(self.gpu, share, self.capacity).map_err(Error::Device)?;

@@ -114,7 +114,7 @@ pub struct Ring {
     pub consumed: AtomicU64,
     /// Written by the proxy: tickets below this have taken effect, and their results are delivered.
     pub completed: AtomicU64,
-    /// Written by the proxy, for the watchdog: the operations so far, less those that fetch one
+    /// Written by the proxy, for the hang monitor: the operations so far, less those that fetch one
     /// word and so may be polls.
     pub changes: AtomicU64,
     pub proxy_padding: [u64; 13],

@@ -97,6 +97,7 @@ fn in_child() {
     let membership = MEMBERSHIP.get().filter(|_| !FORKED.load(Relaxed));
     let Some(membership) = membership else { return };
     FORKED.store(true, Relaxed);
+    symheap_base::abandon_logger();
     CURRENT.store(ptr::null_mut(), Relaxed);
     // The child never uses or drops the sockets. Left open, they would hide the PE's death.
     for socket in membership.sockets() {

@@ -94,8 +94,12 @@ impl<'a> Group<'a> {
 
     /// Checks that every member has an array that the algorithm reaches. It follows the first
     /// synchronization, so the members agree on the array and fail alike, with nothing in flight.
+    /// Only safe Rust goes on after an error. For C, a transfer to such a member ends the job.
     #[inline]
     pub(super) fn require_array(&self, array: Symmetric) -> SmallResult<()> {
+        if !self.team.has_racing_arrays() {
+            return Ok(());
+        }
         Ok(array.require_members(self.pes())?)
     }
 

@@ -37,7 +37,7 @@ pub use gather::{alltoall, collect, fcollect};
 pub use gpu_reducer::{Fold, Folded, GpuReducer};
 pub(crate) use group::barrier_with;
 pub use group::{Group, barrier_all};
-pub use operation::{Arithmetic, Class, Combine, Number, Operation, Prefix, Reduction};
+pub use operation::{Arithmetic, Class, Combine, Operation, Prefix, Reduction};
 pub use reduce::Reductions;
 pub use signature::mismatch;
 pub(crate) use signature::{Kind, Signature};

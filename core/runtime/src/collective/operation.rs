@@ -144,7 +144,7 @@ impl Operation {
     }
 }
 
-/// A type whose reductions are written here.
+/// A type whose reductions are written here. It is not exported, so there are no others.
 pub trait Number: Copy {
     const CLASS: Class;
 

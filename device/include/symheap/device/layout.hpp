@@ -346,7 +346,7 @@ struct Ring {
   uint64_t consumed;
   // Written by the proxy: tickets below this have taken effect, and their results are delivered.
   uint64_t completed;
-  // Written by the proxy, for the watchdog: the operations so far, less those that fetch one
+  // Written by the proxy, for the hang monitor: the operations so far, less those that fetch one
   // word and so may be polls.
   uint64_t changes;
   uint64_t proxy_padding[13];
@@ -440,7 +440,7 @@ struct KernelCounters {
   uint32_t poll_counts[POLL_COUNTERS][32];
 };
 
-// The record of a kernel's wait that has lasted long, for the watchdog. Only the holder of its
+// The record of a kernel's wait that has lasted long, for the hang monitor. Only the holder of its
 // lock in `KernelCounters::wait_locks` writes it.
 struct Wait {
   // Odd while the record is valid. It grows by one, with release, when a wait has been written
