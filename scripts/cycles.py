@@ -15,10 +15,14 @@ from pathlib import Path
 Module = tuple[str, ...]
 
 NOT_CODE = re.compile(r'//[^\n]*|\'(?:\\.|[^\\\'])\'|"(?:\\.|[^"\\])*"', re.DOTALL)
-INLINE_TESTS = re.compile(r"^#\[cfg\((?:all\()?test\b.*\n(?:#.*\n)*mod \w+ \{(?s:.*?)^\}", re.M)
+INLINE_TESTS = re.compile(
+    r"^#\[cfg\((?:all\()?test\b.*\n(?:#.*\n)*mod \w+ \{(?s:.*?)^\}", re.MULTILINE
+)
 USE = re.compile(r"\buse\s+([^;<]+);")
 PATH = re.compile(r"(?<![\w:])\w+(?:::\w+)+")
-INHERENT_IMPL = re.compile(r"^impl(?:<[^{]*?>)?\s+(\w+)(?:<(?:(?!\bfor\b)[^{])*>)?\s*\{", re.M)
+INHERENT_IMPL = re.compile(
+    r"^impl(?:<[^{]*?>)?\s+(\w+)(?:<(?:(?!\bfor\b)[^{])*>)?\s*\{", re.MULTILINE
+)
 
 
 def imports(tree: str) -> Iterator[tuple[str, Module]]:
@@ -80,7 +84,7 @@ class Crate:
                 TopologicalSorter(siblings).prepare()
             except CycleError as error:
                 cycle = error.args[1]
-                yield "; ".join(siblings[user][used] for used, user in zip(cycle, cycle[1:]))
+                yield "; ".join(siblings[user][cycle[i]] for i, user in enumerate(cycle[1:]))
 
 
 def main() -> None:

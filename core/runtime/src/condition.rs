@@ -84,6 +84,7 @@ impl Condition<'_> {
         count.unwrap_or(0)
     }
 
+    #[expect(clippy::manual_find, reason = "`find` calls its closure out of line, for each word")]
     fn first_met(&self, words: Words, indices: Range<usize>) -> Option<usize> {
         for index in indices {
             if self.is_included(index) && self.check(words, index).is_some() {
