@@ -21,7 +21,7 @@ INLINE_TESTS = re.compile(
 USE = re.compile(r"\buse\s+([^;<]+);")
 PATH = re.compile(r"(?<![\w:])\w+(?:::\w+)+")
 INHERENT_IMPL = re.compile(
-    r"^impl(?:<[^{]*?>)?\s+(\w+)(?:<(?:(?!\bfor\b)[^{])*>)?\s*\{", re.MULTILINE
+    r"^ *impl(?:<[^{]*?>)?\s+([\w:]+)(?:<(?:(?!\bfor\b)[^{])*>)?\s*(?:\{|where\b)", re.MULTILINE
 )
 
 
@@ -67,7 +67,7 @@ class Crate:
             for path in paths + [path for _, path in self.names[module]]:
                 yield module, self.resolve(module, path)
             for name in INHERENT_IMPL.findall(code):
-                yield self.resolve(module, (name,)), module
+                yield self.resolve(module, tuple(name.split("::"))), module
 
     def cycles(self) -> Iterator[str]:
         """One cycle from each folder that has any, as the imports that form it."""

@@ -107,7 +107,7 @@ configure NVSHMEMConfigVersion.cmake lib/symheap/compat/lib/cmake/nvshmem
 
 share=$work/generated/share
 "$built/symheap" manual "$share"
-install -D -t "$share/doc/symheap" LICENSE-APACHE LICENSE-MIT README.md
+install -D -t "$share/doc/symheap" LICENSE-APACHE LICENSE-MIT {README,CHANGELOG,CONTRIBUTING}.md
 cp -R docs examples "$share/doc/symheap"
 # The examples' CMakeLists.txt files build them as tests, and work only in the checkout.
 find "$share" -name CMakeLists.txt -delete

@@ -57,6 +57,7 @@ typedef void (*shmemx_log_callback_t)(int level, const char *message, void *cont
  * may be called before init. The callback runs on a thread of the library's, one call at a time, and
  * must not call the library. It must flush what it writes. Standard error still gets each error, any
  * message that the callback has not taken within a second, and those of an exit or a forked child.
+ * Replacing it waits up to a second for a call under way; a slower one keeps using the old `context`.
  */
 void shmemx_set_log_callback(shmemx_log_callback_t callback, void *context);
 

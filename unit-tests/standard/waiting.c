@@ -119,7 +119,7 @@ static void test_lock_does_not_wait(void) {
 }
 
 /* No routine tells that a PE has joined the queue, so this reads the second half of the lock on the
- * PE ahead of it, where core/src/lock.rs writes the successor's number plus one. */
+ * PE ahead of it, where core/runtime/src/lock.rs writes the successor's number plus one. */
 static void await_successor(long *lock, int ahead, int pe) {
     while ((uint16_t)shmem_uint32_atomic_fetch((uint32_t *)lock + 1, ahead) != pe + 1) nap(200);
 }

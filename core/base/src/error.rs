@@ -164,7 +164,7 @@ pub enum Error {
     #[error("a predefined team cannot be destroyed; destroy only what a split made")]
     PredefinedTeam,
 
-    #[error("the destination has {dest} elements, where {needed} are needed; slice it to fit")]
+    #[error("the destination's length is {dest}, but must be {needed}; slice it to fit")]
     Length { dest: usize, needed: usize },
 
     /// An argument that the call does not take, with the remedy.

@@ -92,13 +92,23 @@ fn resolve(address: *mut std::ffi::c_void, visit: impl FnMut(&backtrace::Symbol)
     with_stack(|| backtrace::resolve(address, visit));
 }
 
+/// A symbol's name in its source. Only a mangled name is demangled: C++'s demangler also takes
+/// types, and would turn a C variable `x` into `long long`.
+fn name_of(symbol: &backtrace::Symbol) -> Option<String> {
+    let name = symbol.name()?;
+    Some(match name.as_bytes() {
+        [b'_', b'Z' | b'R', ..] => format!("{name:#}"),
+        plain => String::from_utf8_lossy(plain).into(),
+    })
+}
+
 /// Describes a return address by its file and line, or without debug information by its function.
 /// Returns `None` if the address is in the library, and `Some(None)` if it has no symbol.
 fn describe_code(return_address: usize) -> Option<Option<String>> {
     let (mut found, mut is_within) = (None, false);
     // Inlined functions come innermost first.
     resolve(return_address as *mut _, |symbol| {
-        let name = symbol.name().map(|name| format!("{name:#}"));
+        let name = name_of(symbol);
         let file = symbol.filename().map(Path::to_string_lossy);
         let is_ours = name
             .as_ref()
@@ -120,9 +130,7 @@ pub fn variable(address: usize) -> Option<(String, usize)> {
     let name_at = |address: usize| {
         let mut name = None;
         // `resolve` takes a return address, and so looks one byte back.
-        resolve((address + 1) as *mut _, |symbol| {
-            name = symbol.name().map(|name| format!("{name:#}"))
-        });
+        resolve((address + 1) as *mut _, |symbol| name = name_of(symbol));
         name
     };
     let name = name_at(address)?;
@@ -136,4 +144,22 @@ pub fn variable(address: usize) -> Option<(String, usize)> {
     // GCC appends a number to the name of a function's static variable, as in `flag.0`.
     let plain = name.rsplit_once('.').filter(|(_, number)| number.parse::<u32>().is_ok());
     Some((plain.map_or(&*name, |(plain, _)| plain).into(), offset))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As a C++ type's encoding, this name means `unsigned __int128`.
+    #[unsafe(export_name = "o")]
+    static PLAIN: [u64; 4] = [1, 2, 3, 4];
+    #[unsafe(export_name = "_ZN6solver5flagsE")]
+    static MANGLED: [u64; 4] = [5, 6, 7, 8];
+
+    #[test]
+    #[cfg_attr(miri, ignore = "Miri has no symbol table")]
+    fn only_a_mangled_name_is_demangled() {
+        assert_eq!(variable(&raw const PLAIN[1] as usize), Some(("o".into(), 8)));
+        assert_eq!(variable(&raw const MANGLED[2] as usize), Some(("solver::flags".into(), 16)));
+    }
 }

@@ -1,4 +1,4 @@
-//! The platforms that a PE's kernels run on: CUDA, SYCL, HIP or host threads. `device/` implements
+//! The platforms that a PE's kernels run on: a GPU's runtime, or host threads. `device/` implements
 //! [`Platform`] for them.
 //!
 //! Kernels have their own tables of spaces, teams and contexts, so [`Platforms`] passes each
