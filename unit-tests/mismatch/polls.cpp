@@ -1,6 +1,7 @@
 // polls stuck|working|incomplete: each PE's kernel has a loop of its own, chosen by the PE's number.
 #include <chrono>
 #include <cstdio>
+#include <ctime>
 #include <string>
 #include <symheap/device.hpp>
 #include <thread>
@@ -29,8 +30,14 @@ static void incomplete() {
     symheap::quiet(block.member(0));
 }
 
+// Counts CPU time, since a thread that is preempted computes nothing.
 static void compute_for(Clock::duration time) {
-    for (const auto end = Clock::now() + time; Clock::now() < end;) continue;
+    const auto used = [] {
+        timespec now;
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+        return now.tv_sec * 1s + now.tv_nsec * 1ns;
+    };
+    for (const auto end = used() + time; used() < end;) continue;
 }
 
 // Each goes on for longer than SYMHEAP_TIMEOUT.
@@ -49,6 +56,11 @@ static void working(int me, int right) {
         if (me == 0) symheap::p(&counter, 1, right);
         if (me == 1) symheap::atomic_fetch_inc(&counter, me);
         if (me == 2) symheap::put(table, flags, 4, right);
+        // A few rounds with no work do not make the loop a wait.
+        for (int i = 0; me == 4 && i < 2; ++i) {
+            symheap::test(&flag, SHMEM_CMP_EQ, 1);
+            std::this_thread::sleep_for(5ms);
+        }
     }
 }
 

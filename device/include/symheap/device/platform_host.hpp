@@ -128,6 +128,8 @@ struct Sampler {
     int64_t polls = 0, pauses = 0;
     std::chrono::nanoseconds time{}, cpu_time{};
     std::chrono::nanoseconds last_reading{};
+    // The recent CPU time that polls do not account for.
+    std::chrono::nanoseconds excess{};
 };
 inline thread_local Sampler sampler;
 
@@ -149,9 +151,12 @@ SYMHEAP_OUTLINED inline bool is_sample_due() {
     timespec used;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
     const nanoseconds cpu_time = seconds(used.tv_sec) + nanoseconds(used.tv_nsec);
-    const bool is_idle = cpu_time - own.cpu_time < own.polls * WORK + own.pauses * PAUSE;
+    // Some excess carries over, so that a few light rounds do not make a working loop a wait.
+    const nanoseconds allowed = own.polls * WORK + own.pauses * PAUSE;
+    own.excess += cpu_time - own.cpu_time - allowed;
+    own.excess = std::clamp<nanoseconds>(own.excess, {}, 4 * WORK);
     own.polls = own.pauses = 0, own.time = now, own.cpu_time = cpu_time;
-    return is_idle;
+    return own.excess.count() == 0;
 }
 
 inline bool is_sampled(const State &, bool) { return --sampler.left == 0 && is_sample_due(); }
