@@ -270,7 +270,9 @@ impl Spaces {
     /// with it.
     #[cold]
     fn find_elsewhere(&self, address: usize, len: usize) -> Result<Symmetric<'_>> {
-        let space = match self.holding(address) {
+        // An empty range may start where its space ends.
+        let before = || self.holding(address.checked_sub(1).filter(|_| len == 0)?);
+        let space = match self.holding(address).or_else(before) {
             Some(space) => space,
             None if self.table.was_destroyed(address) => return Err(Error::Destroyed { address }),
             None => return Err(Error::NotSymmetric { address }),
@@ -429,5 +431,31 @@ impl Memory for Spaces {
 
     fn mapping(&self, place: Place) -> Option<Mapped> {
         self.get(place.space)?.reachable_from(place.offset as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::new_file;
+    use crate::table::GRANULE;
+
+    /// The table has no entry for the granule that starts where the heap ends.
+    #[test]
+    fn an_empty_range_is_found_at_the_end_of_a_heap_that_ends_with_its_granule() {
+        let (file, layout) = (new_file(0).unwrap(), Layout::new(&[0], None));
+        let system = AREAS_OFFSET.next_multiple_of(CHUNK);
+        let sizes = Sizes { statics: 0, system, heap: GRANULE, file: usize::MAX };
+        let (separate, budget) = Default::default();
+        let spaces = Spaces::map(&file, (&layout, 0), sizes, None, separate, budget).unwrap();
+        spaces.stores().heap().map(GRANULE, false).unwrap();
+        spaces.set_heap_size(Side::Host, GRANULE);
+        let end = spaces.heap_base(Side::Host) + GRANULE;
+        assert_eq!(end % GRANULE, 0);
+
+        let place = spaces.find(end, 0).unwrap().place();
+        assert_eq!((place.space, place.offset), (HEAP, GRANULE as u64));
+        assert!(spaces.find(end, 1).is_err());
+        assert!(spaces.find(end + 1, 0).is_err());
     }
 }
