@@ -114,3 +114,11 @@ void nap(long microseconds) {
     struct timespec length = {microseconds / 1000000, microseconds % 1000000 * 1000};
     nanosleep(&length, NULL);
 }
+
+void compute(long microseconds) {
+    struct timespec start, now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
+    do clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    while ((now.tv_sec - start.tv_sec) * 1000000 + (now.tv_nsec - start.tv_nsec) / 1000 <
+           microseconds);
+}

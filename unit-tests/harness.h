@@ -63,6 +63,9 @@ bool all_equal(const void *bytes, size_t size, unsigned char value);
 
 void nap(long microseconds);
 
+/* Spins for that much CPU time, since a thread that is preempted computes nothing. */
+void compute(long microseconds);
+
 #ifdef __cplusplus
 }
 #endif

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "stage.h"
 
@@ -14,14 +13,6 @@ static bool has(const char *word) {
     for (char **argument = arguments; *argument; argument++)
         if (strcmp(*argument, word) == 0) return true;
     return false;
-}
-
-static void compute(long microseconds) {
-    struct timespec start, now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
-    do clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    while ((now.tv_sec - start.tv_sec) * 1000000 + (now.tv_nsec - start.tv_nsec) / 1000 <
-           microseconds);
 }
 
 static long fetch_later(void) {

@@ -1,7 +1,7 @@
 # Collective calls that differ in one argument, and kernels that only poll.
 symheap_add_program(mismatch-calls PLATFORM c SOURCES calls.c)
 symheap_add_program(mismatch-kernels PLATFORM cxx SOURCES kernels.cpp FLAGS -pthread)
-symheap_add_program(kernel-polls PLATFORM cxx SOURCES polls.cpp FLAGS -g -pthread)
+symheap_add_program(kernel-polls PLATFORM cxx SOURCES polls.cpp ../harness.c FLAGS -g -pthread)
 
 # Any PE may be the one to notice, so the sides come in either order.
 function(add_mismatch program case one other)

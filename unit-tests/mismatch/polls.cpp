@@ -1,10 +1,11 @@
 // polls stuck|working|incomplete: each PE's kernel has a loop of its own, chosen by the PE's number.
 #include <chrono>
 #include <cstdio>
-#include <ctime>
 #include <string>
 #include <symheap/device.hpp>
 #include <thread>
+
+#include "../harness.h"
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
@@ -30,16 +31,6 @@ static void incomplete() {
     symheap::quiet(block.member(0));
 }
 
-// Counts CPU time, since a thread that is preempted computes nothing.
-static void compute_for(Clock::duration time) {
-    const auto used = [] {
-        timespec now;
-        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-        return now.tv_sec * 1s + now.tv_nsec * 1ns;
-    };
-    for (const auto end = used() + time; used() < end;) continue;
-}
-
 // Each goes on for longer than SYMHEAP_TIMEOUT.
 static void working(int me, int right) {
     const auto start = Clock::now();
@@ -48,7 +39,7 @@ static void working(int me, int right) {
         const bool has_stopped = me == 5 && Clock::now() > start + 1500ms;
         if (!has_stopped) symheap::test(&flag, SHMEM_CMP_EQ, 1);
         if (me == 3) symheap::g(&table[round % 1000], me);
-        if (me == 4) compute_for(1ms);
+        if (me == 4) compute(1000);
         if (me == 5) std::this_thread::sleep_for(1ms);
         // These are far too few to be sampled.
         if (Clock::now() < next) continue;
