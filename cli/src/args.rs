@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::error::ContextKind;
-use clap::{Args, Parser, ValueEnum, ValueHint};
+use clap::{Arg, Args, Command, Parser, ValueEnum, ValueHint};
+use symheap_job::settings::BindTo;
 
 use crate::error::Error;
 
@@ -125,10 +126,25 @@ pub struct Job {
     #[arg(value_parser = pe_count, allow_negative_numbers = true)]
     pub pes: usize,
 
+    #[command(flatten)]
+    pub binding: Binding,
+
     /// The program, then its own arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     #[arg(value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
+}
+
+#[derive(Args, Default)]
+pub struct Binding {
+    /// What each PE is bound to: share (an equal part of the cores, if there are enough), none,
+    /// hwthread, core, numa or package. The default is SYMHEAP_BIND_TO, or else share
+    #[arg(long, value_name = "WHAT")]
+    pub bind_to: Option<BindTo>,
+
+    /// Print each PE's CPUs before the job starts
+    #[arg(long)]
+    pub report_bindings: bool,
 }
 
 fn pe_count(text: &str) -> Result<usize, String> {
@@ -151,27 +167,52 @@ fn mpirun_advice(option: &str) -> Option<String> {
     let remedy = match option {
         "-x" => "the PEs get the whole environment, so export the variable",
         "-H" | "--host" | "--hostfile" => "use mpirun, mpiexec or srun for several machines",
-        "--oversubscribe" | "--allow-run-as-root" | "--bind-to" | "--map-by" | "--mca" => {
-            "leave it out: any number of PEs may run, and none is bound to a core"
+        "--map-by" => "leave it out: each PE gets its share of the cores, or what --bind-to names",
+        "--oversubscribe" | "--allow-run-as-root" | "--mca" => {
+            "leave it out: any number of PEs may run"
         }
         _ => return None,
     };
     Some(format!("error: {option} is an option of mpirun's, and not of ours; {remedy}"))
 }
 
-/// Parses this process's arguments, or exits. `first_option` is the index at which `-np` may stand.
-pub fn parse<P: Parser>(first_option: usize) -> P {
-    let mut args: Vec<OsString> = std::env::args_os().collect();
-    // clap would read the customary `-np` as `-n p`, so it is rewritten. A later `-np` is left
-    // alone, since it is an argument of the user's program.
-    if let Some(option) = args.get_mut(first_option)
-        && let Some(rest) = option.to_str().and_then(|text| text.strip_prefix("-np"))
+/// Gives a second dash to the long options that mpirun takes with one, since clap would read `-np`
+/// as `-n p`. It stops at the user's program, whose arguments are its own.
+fn add_dashes(command: &Command, args: &mut [OsString]) {
+    let mut args = args.iter_mut();
+    while let Some(arg) = args.next()
+        && let Some(text) = arg.to_str().filter(|text| text.starts_with('-') && *text != "--")
     {
-        *option = match rest.trim_start_matches('=') {
-            "" => "--np".into(),
-            count => format!("--np={count}").into(),
+        let text = match text.strip_prefix("-np") {
+            Some(count) if !count.is_empty() => format!("np={}", count.trim_start_matches('=')),
+            _ => text.trim_start_matches('-').to_owned(),
         };
+        let name = text.split('=').next();
+        let is_short =
+            |option: &Arg| option.get_short().is_some_and(|short| text == short.to_string());
+        let is_named = |option: &&Arg| option.get_long() == name || is_short(option);
+        let Some(option) = command.get_arguments().find(is_named) else { continue };
+        if !is_short(option) {
+            *arg = format!("--{text}").into();
+        }
+        if option.get_action().takes_values()
+            && !option.is_require_equals_set()
+            && name == Some(&text)
+        {
+            args.next();
+        }
     }
+}
+
+/// Parses this process's arguments, or exits.
+pub fn parse<P: Parser>() -> P {
+    let mut args: Vec<OsString> = std::env::args_os().collect();
+    let command = P::command();
+    let (command, first_option) = match args.get(1).and_then(|name| command.find_subcommand(name)) {
+        Some(subcommand) => (subcommand, 2),
+        None => (&command, 1),
+    };
+    add_dashes(command, args.get_mut(first_option..).unwrap_or_default());
     P::try_parse_from(args).unwrap_or_else(|error| {
         let unknown = error.get(ContextKind::InvalidArg).map(ToString::to_string);
         let text = unknown.and_then(|option| mpirun_advice(&option)).unwrap_or(error.to_string());

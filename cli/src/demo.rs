@@ -1,6 +1,6 @@
 //! `symheap demo`: runs a prebuilt `examples/stencil`, so the user needs no compiler or checkout.
 
-use crate::args::{Demo, Job};
+use crate::args::{Binding, Demo, Job};
 use crate::error::Error;
 use crate::launch;
 
@@ -12,7 +12,8 @@ pub fn run(demo: &Demo) -> Result<u8, Error> {
     }
     let is_unset = std::env::var(PES_PER_NODE).unwrap_or_default().trim().is_empty();
     let two_nodes = is_unset.then(|| (PES_PER_NODE, demo.pes.div_ceil(2).to_string()));
-    launch::run(&Job { pes: demo.pes, command: stencil::command()? }, two_nodes.as_slice())
+    let job = Job { pes: demo.pes, binding: Binding::default(), command: stencil::command()? };
+    launch::run(&job, two_nodes.as_slice())
 }
 
 /// After `cargo install`, the stencil is part of this program.

@@ -24,7 +24,7 @@ use error::Error;
 /// Runs `symheap`.
 pub fn symheap() -> ExitCode {
     symheap_device::install_vendors();
-    finish(match args::parse(2) {
+    finish(match args::parse() {
         Symheap::Run(job) => launch::run(&job, &[]),
         Symheap::Bench(bench) => bench::run(&bench),
         Symheap::Demo(demo) => demo::run(&demo),
@@ -36,7 +36,7 @@ pub fn symheap() -> ExitCode {
 
 /// Runs `oshrun`.
 pub fn oshrun() -> ExitCode {
-    let Oshrun { job } = args::parse(1);
+    let Oshrun { job } = args::parse();
     finish(launch::run(&job, &[]))
 }
 

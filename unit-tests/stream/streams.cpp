@@ -1,6 +1,7 @@
 // Calls on streams, and collective launch. One source for every platform. With no argument it runs
 // the cases that pass; the argument names a misuse.
 #include <string>
+#include <thread>
 
 #include "grids.hpp"
 
@@ -281,19 +282,25 @@ void launches(Fixture &f) {
     // This also loads the kernel, which CUDA may be unable to do behind a wait.
     const unsigned largest = f.stream.largest(first, THREADS);
     CHECK(largest >= 1 && f.stream.largest(first, 0) == 0 && f.stream.largest(first, 1 << 20) == 0);
-    const unsigned blocks = f.me % 2 ? 1 : largest;
+    const unsigned blocks = f.me % 2 ? 1 : largest, cores = std::thread::hardware_concurrency();
+#ifdef HAS_JOBS
+    // On host threads a PE that is bound to a few cores may still ask for all of the machine's.
+    const unsigned own_size = cores;
+#else
+    const unsigned own_size = largest;
+#endif
     f.behind_a_wait([&] {
         CHECK(f.stream.launch(first, f.me % 2, THREADS));
         f.on().signal_fetch(first.arrived, seen);
         if (f.me != 0) return;
         // The other PEs take no part in these.
-        CHECK(f.stream.launch(second, largest, THREADS));
-        CHECK(!f.stream.launch(refused, 2 * largest + 1, THREADS));
+        CHECK(f.stream.launch(second, own_size, THREADS));
+        CHECK(!f.stream.launch(refused, 2 * largest + cores, THREADS));
         CHECK(!f.stream.launch(refused, 0, 1 << 20));
     });
     f.expect(first.arrived, blocks * THREADS);
     f.expect(seen, blocks * THREADS);
-    if (f.me == 0) f.expect(second.arrived, largest * THREADS);
+    if (f.me == 0) f.expect(second.arrived, own_size * THREADS);
 }
 
 #ifndef SYCL_LANGUAGE_VERSION

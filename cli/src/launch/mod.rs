@@ -3,7 +3,10 @@
 //! `spawn` starts each PE in the process `group`. The main thread then runs the `supervisor`, which
 //! serves `pmi`, takes `signals` and reaps PEs, and blocks only in `poll`. Forwarding the `output`
 //! and a terminal's `input` can stall, so each has a thread of its own.
+//!
+//! A PE's `binding` is one of the `shares` into which the machine's `topology` is divided.
 
+mod binding;
 mod foreign;
 mod group;
 mod input;
@@ -12,9 +15,11 @@ mod outcome;
 mod output;
 mod pmi;
 mod poll;
+mod shares;
 mod signals;
 mod spawn;
 mod supervisor;
+mod topology;
 
 use std::io;
 

@@ -1,4 +1,4 @@
-//! Starting one PE: its program, environment, descriptors and limits.
+//! Starting one PE: its program, environment, descriptors, limits and CPUs.
 
 use std::ffi::{CString, OsStr};
 use std::fs::File;
@@ -17,6 +17,7 @@ use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, dup2, execve, getpid, getppid};
 
+use super::binding::Bindings;
 use super::group::Group;
 use super::{output, signals};
 use crate::args::Job;
@@ -40,6 +41,7 @@ pub struct Pe {
 pub struct Spawner<'a> {
     job: &'a Job,
     pub path: PathBuf,
+    bindings: Bindings,
     /// The PEs' environment. It has none of the PMI variables of a launcher that started oshrun.
     environment: Vec<CString>,
     /// The soft and hard limits that we were started with.
@@ -53,6 +55,7 @@ pub struct Spawner<'a> {
 impl<'a> Spawner<'a> {
     /// Must be called before oshrun opens any other descriptor.
     pub fn new(job: &'a Job, variables: &[(&str, String)]) -> Result<Self, Error> {
+        let bindings = Bindings::of(job)?;
         let name = &job.command[0];
         let path = program::candidates(name).into_iter().next();
         let path = path.unwrap_or_else(|| Path::new(".").join(name));
@@ -64,7 +67,7 @@ impl<'a> Spawner<'a> {
             .collect();
         let descriptor_limits = raise_descriptor_limit(job.pes)?;
         let pmi_fd = Arc::new(Mutex::new(io::stderr().as_fd().try_clone_to_owned()?));
-        Ok(Self { job, path, environment, descriptor_limits, pmi_fd })
+        Ok(Self { job, path, bindings, environment, descriptor_limits, pmi_fd })
     }
 
     /// Must be called on the main thread, before any other starts. The PE is killed when the thread
@@ -99,6 +102,7 @@ impl<'a> Spawner<'a> {
         environment.push(c_string(format!("PMI_RANK={rank}")));
         environment.push(c_string(format!("PMI_SIZE={}", self.job.pes)));
         let pmi_fd = Arc::clone(&self.pmi_fd);
+        let bind = self.bindings.binder(rank);
         move || {
             prctl::set_pdeathsig(Signal::SIGKILL)?;
             // The launcher may have died before the line above.
@@ -110,6 +114,7 @@ impl<'a> Spawner<'a> {
             dup2(&pmi, &mut pmi_fd)?;
             environment.push(c_string(format!("PMI_FD={}", pmi_fd.as_raw_fd())));
             setrlimit(RLIMIT_NOFILE, soft, hard)?;
+            bind()?;
             signals::reset_for_pe()?;
             // `Command` would use execvp, which runs a binary for another machine as a shell
             // script.

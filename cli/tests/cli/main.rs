@@ -1,5 +1,6 @@
 //! The programs, run as users run them. Shell scripts stand in for the PEs and the compilers.
 
+mod binding;
 mod demo;
 mod endings;
 mod foreign;

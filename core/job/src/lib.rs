@@ -41,7 +41,7 @@ pub use exit::exit_now;
 pub use flush::flush_streams;
 pub use join::{confirm, join, within_limits};
 pub use membership::Membership;
-pub use placement::{Cores, Placement};
+pub use placement::{Cores, Placement, allowed_cores, core_list};
 pub use random::random;
 pub use settings::Settings;
 pub use socket::{Connection, bind_local, connect_local};

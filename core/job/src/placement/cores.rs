@@ -14,6 +14,14 @@ fn ranges(cores: &[usize]) -> Vec<(usize, usize)> {
     cores.chunk_by(|low, high| low + 1 == *high).map(|run| (run[0], run[run.len() - 1])).collect()
 }
 
+/// Sorted cores as `taskset -c` takes them.
+pub fn core_list(cores: &[usize]) -> String {
+    let ranges = ranges(cores).into_iter().map(|(first, last)| {
+        if first == last { first.to_string() } else { format!("{first}-{last}") }
+    });
+    Vec::from_iter(ranges).join(",")
+}
+
 /// What a PE tells the others of its cores.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Cores {
@@ -32,12 +40,9 @@ impl Cores {
         let (named, unbound) = (&settings.proxy_cores.0, unbound_cores()?);
         let proxy = index.checked_rem(named.len()).map(|at| named[at]);
         if let Some(core) = proxy.filter(|core| !unbound.contains(core)) {
-            let usable = ranges(&unbound).into_iter().map(|(first, last)| {
-                if first == last { first.to_string() } else { format!("{first}-{last}") }
-            });
             return Err(Error::Argument(format!(
                 "SYMHEAP_PROXY_CORES names core {core}, which this process cannot use; choose among {}",
-                Vec::from_iter(usable).join(",")
+                core_list(&unbound)
             )));
         }
         let (allowed, quotas) = (ranges(&allowed_cores()), quotas("/".as_ref()));

@@ -11,5 +11,5 @@ mod policy;
 mod quota;
 
 pub use affinity::allowed_cores;
-pub use cores::Cores;
+pub use cores::{Cores, core_list};
 pub use policy::Placement;

@@ -1,8 +1,8 @@
 //! Keeps waiting PEs off each other's cores, without binding them.
 //!
 //! Linux tends to wake a task on its waker's core, and is slow to part two that keep yielding to
-//! each other. Until it does, every round trip between them costs two whole spins. Binding would
-//! prevent that, but would also confine the program's other threads.
+//! each other. Until it does, every round trip between them costs two whole spins. A launcher that
+//! binds the PEs prevents that, and this is for the jobs that theirs has left unbound.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};

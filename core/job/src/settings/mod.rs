@@ -13,5 +13,5 @@ mod variables;
 
 pub use listing::{Setting, describe, ignored, manual_table, present};
 pub use spelling::misspellings;
-pub use table::Settings;
-pub use values::parse_size;
+pub use table::{Settings, bind_to};
+pub use values::{BindTo, parse_cores, parse_size};

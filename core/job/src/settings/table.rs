@@ -6,7 +6,7 @@ use std::time::Duration;
 use symheap_base::{Level, Limits, Result};
 use symheap_proxy::Progress;
 
-use super::values::{CoreList, Hidden, OnByDefault, Present, Size, Value};
+use super::values::{BindTo, CoreList, Hidden, OnByDefault, Present, Size, Value};
 use super::variables::{Lookup, environment, read};
 use crate::interfaces::Allowed;
 
@@ -114,13 +114,28 @@ const fn wrapper(names: &'static [&'static str], default: &'static str, help: &'
     Row { names, accepted, default, help, is_hidden: false, check: |_| Ok(()) }
 }
 
-/// The library's settings, and then those that the compiler wrappers read for themselves.
+const BIND_TO: Row = Row {
+    names: &["SYMHEAP_BIND_TO"],
+    accepted: BindTo::ACCEPTED,
+    default: "share",
+    help: "What oshrun binds each PE to, unless --bind-to says. A share is an equal part of the cores, if there are enough.",
+    is_hidden: false,
+    check: |lookup| read::<BindTo>(BIND_TO.names, lookup).map(drop),
+};
+
+/// oshrun's setting. The library does not read it.
+pub fn bind_to() -> Result<BindTo> {
+    read(BIND_TO.names, &environment)
+}
+
+/// The library's settings, and then those that oshrun and the wrappers read for themselves.
 pub fn rows() -> impl Iterator<Item = &'static Row> {
-    const WRAPPERS: &[Row] = &[
+    const PROGRAMS: &[Row] = &[
+        BIND_TO,
         wrapper(&["SYMHEAP_CC"], "cc", "The compiler that oshcc runs."),
         wrapper(&["SYMHEAP_CXX"], "c++", "The compiler that oshc++ runs."),
     ];
-    TABLE.iter().chain(WRAPPERS)
+    TABLE.iter().chain(PROGRAMS)
 }
 
 impl Settings {

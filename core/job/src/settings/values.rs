@@ -101,6 +101,52 @@ impl Value for CoreList {
     }
 }
 
+/// A list of cores, as a setting or sysfs would give it.
+pub fn parse_cores(text: &str) -> Option<Vec<usize>> {
+    CoreList::parse(text).map(|list| list.0)
+}
+
+/// What oshrun binds each PE to. All but `Share` are Open MPI's words.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum BindTo {
+    /// An equal part of the cores, or nothing if they are too few.
+    #[default]
+    Share,
+    None,
+    HwThread,
+    Core,
+    Numa,
+    Package,
+}
+
+impl Value for BindTo {
+    const ACCEPTED: &str = "share, none, hwthread, core, numa or package (or socket)";
+    fn parse(text: &str) -> Option<Self> {
+        Some(match text {
+            "share" => Self::Share,
+            "none" => Self::None,
+            "hwthread" => Self::HwThread,
+            "core" => Self::Core,
+            "numa" => Self::Numa,
+            "package" | "socket" => Self::Package,
+            _ => return None,
+        })
+    }
+}
+
+impl std::str::FromStr for BindTo {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::parse(&text.trim().to_lowercase()).ok_or_else(|| format!("give {}", Self::ACCEPTED))
+    }
+}
+
+impl std::fmt::Display for BindTo {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
 impl Value for Option<u32> {
     const ACCEPTED: &str = "a whole number, 1 or more";
     fn parse(text: &str) -> Option<Self> {

@@ -51,7 +51,9 @@ template <class Kernel>
 [[nodiscard]] int collective_launch(host_stream &stream, Kernel kernel, unsigned blocks,
                                     unsigned threads) {
     const unsigned largest = largest_grid(stream, kernel, threads);
-    if (!detail::refusal_of(blocks, threads, largest).empty()) return 1;
+    // Threads take turns, so a grid that fits the machine also runs in a PE that is bound to less.
+    const unsigned most = largest == 0 ? 0 : std::max(largest, std::thread::hardware_concurrency());
+    if (!detail::refusal_of(blocks, threads, most).empty()) return 1;
     if (blocks == 0) blocks = largest;
     detail::HostStream{{}, &stream}.enqueue(detail::COLLECTIVE_LAUNCH,
                                             [=] { detail::run_grid(blocks, threads, kernel); });
