@@ -31,6 +31,9 @@ pub enum Op {
     FetchAtomic = 4,
     /// Rings only: orders what follows after what came before.
     Fence = 5,
+    /// Wire only: a part of a two-sided transfer. `space` is its channel, and `offset` says how
+    /// many of its bytes follow.
+    Send = 6,
     /// Wire only: asks for the key of the segment at `offset`, to use RMA on it.
     Locate = 7,
     /// Wire only: the answer to the request whose number is in `offset`.
@@ -42,7 +45,7 @@ pub enum Op {
     /// `payload[3]`.
     GetSignal = 10,
 }
-from_byte!(Op: Put, Get, Atomic, FetchAtomic, Fence, Locate, Reply, HostCall, GetSignal);
+from_byte!(Op: Put, Get, Atomic, FetchAtomic, Fence, Send, Locate, Reply, HostCall, GetSignal);
 
 /// An atomic memory operation on a word of 4 or 8 bytes.
 #[repr(u8)]

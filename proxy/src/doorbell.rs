@@ -255,8 +255,8 @@ impl Doorbell {
     }
 
     /// Sleeps until the doorbell or the alarm rings, or the time is up. If it `listens`, the
-    /// provider can end the sleep too, while the gate is open.
-    pub fn sleep(&self, listens: bool, limit: Option<Duration>) {
+    /// provider can end the sleep too, while the gate is open. Returns whether it did.
+    pub fn sleep(&self, listens: bool, limit: Option<Duration>) -> bool {
         let gate = self.gate.get().filter(|_| listens).map(|(epoll, _)| epoll.0.as_fd());
         let mut fds = [self.event.as_fd(), self.alarm.as_fd(), gate.unwrap_or(self.event.as_fd())]
             .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
@@ -265,7 +265,8 @@ impl Doorbell {
         if fds[0].any() == Some(true) {
             let _ = self.event.read();
         }
-        if gate.is_some() && fds[2].any() == Some(true) {
+        let has_arrival = gate.is_some() && fds[2].any() == Some(true);
+        if has_arrival {
             self.has_arrival.store(true, Relaxed);
         }
         if fds[1].any() == Some(true) {
@@ -275,5 +276,6 @@ impl Doorbell {
                 self.note_alarm(state, Alarm::Off);
             }
         }
+        has_arrival
     }
 }

@@ -43,6 +43,8 @@ pub enum Accelerator {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
+    /// The most bytes in a message that costs the provider no more trips than a small one.
+    pub max_message: usize,
     /// The most bytes in one read or write.
     pub max_transfer: usize,
     /// The bits of remote CQ data that a write carries to its target. They are the low 32 or more,

@@ -249,7 +249,13 @@ impl<'a> Worker<'a> {
             let timer = self.observe(now).timer(sleep.must_poll);
             let timer = if sleep.is_contended { Some(SHORTEST_TIMER) } else { timer };
             self.wake_sleepers();
-            engine.handover.doorbell.sleep(!sleep.is_contended, timer);
+            if engine.handover.doorbell.sleep(!sleep.is_contended, timer) {
+                // A software provider serves a peer's read with no event, so no pass would count it
+                // as work, and each of a run of reads would have to wake this thread.
+                let woken = Instant::now();
+                self.moved_at = Some(woken);
+                self.unannounced_since.get_or_insert(woken);
+            }
         }
         engine.handover.doorbell.set_armed(false);
         self.poll(Instant::now(), Duration::ZERO);

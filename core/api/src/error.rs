@@ -53,7 +53,7 @@ impl Error {
             | TooManyTriggers { .. }
             | Refused { .. } => ErrorKind::Exhausted,
             CannotMap { .. } | StaticsTooLarge { .. } => ErrorKind::Environment,
-            Mismatch { .. } => ErrorKind::Mismatch,
+            Mismatch { .. } | EarlierMismatch { .. } => ErrorKind::Mismatch,
             Setting { .. } | Launch(_) | Network(_) | Device(_) | System { .. } => {
                 ErrorKind::Environment
             }

@@ -98,6 +98,12 @@ pub enum Error {
     Mismatch { ours: String, pe: u32, theirs: String },
 
     #[error(
+        "mismatch in an earlier call: this PE was in {ours}, and PE {pe} was in {theirs}; every PE \
+         of a team must make the same collective calls, in the same order"
+    )]
+    EarlierMismatch { ours: String, pe: u32, theirs: String },
+
+    #[error(
         "start {start}, logPE_stride {log_stride} and size {size} are not an active set that \
          holds this PE, among {npes}; call it only on the set's members"
     )]

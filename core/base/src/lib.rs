@@ -13,6 +13,7 @@
 
 pub mod cgroup;
 mod compare;
+mod costs;
 mod descriptors;
 mod error;
 mod layout;
@@ -27,6 +28,7 @@ pub mod vendors;
 pub mod waits;
 
 pub use compare::Compare;
+pub use costs::Costs;
 pub use descriptors::{MOST_UNAUTHENTICATED, Room, make_room};
 pub use error::{Error, Result, SmallResult, bytes};
 pub use layout::{FAN_OUT, Layout};

@@ -14,6 +14,7 @@ use symheap_base::{Level, Need, Routine, TICK, log, report};
 use symheap_job::{self as job, Control, Job, exit_now};
 use symheap_proxy::spawn_without_signals;
 use symheap_proxy::sync::Uncancellable;
+use symheap_runtime::collective::check_earlier_calls;
 use symheap_runtime::ordering::complete_all_unless;
 use symheap_runtime::{Call, Pe, Platforms};
 use symheap_watchdog::CANCEL_AFTER;
@@ -111,6 +112,10 @@ extern "C" fn at_exit() {
             .until_about(|| control.is_dismissed().then_some(()), || Need::Dismissal { status })
             .await
     });
+    if let Some(error) = check_earlier_calls(call.transport, true).err().filter(|_| status == 0) {
+        log(Level::Error, report(call.transport.me(), routine, error));
+        exit_now(1);
+    }
     control.resume_exit(status);
     // No PE is left to end a kernel's wait, and no hang monitor to report it.
     await_kernels(call, &pe.platforms, status);

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use symheap_base::{Error, Level, Result, cgroup, log};
+use symheap_base::{Costs, Error, Level, Result, cgroup, log};
 use symheap_job::{Control, Cores, Membership, Placement, Settings, network, settings};
 use symheap_memory::{Budget, Image, Sizes, Spaces, largest_file};
+use symheap_proxy::libfabric::Class;
 use symheap_runtime::{Config, Pe, SYSTEM_BYTES};
 
 use crate::programs::{Program, other_programs};
@@ -21,6 +22,7 @@ struct StartupInfo {
     cores: Cores,
     multithreaded: bool,
     program: Program,
+    costs: Costs,
 }
 
 /// The machine's memory and swap.
@@ -47,6 +49,7 @@ pub fn make_pe(
     // applies other limits as it grows.
     let heap_capacity = (total / layout.machine(*me).count()).max(wanted.min(total));
     let mut budget = Budget::new("/".as_ref(), total, wanted);
+    let is_hardware = port.as_ref().is_some_and(|port| port.class() == Class::Hardware);
     let infos = control.all_gather(&StartupInfo {
         heap_capacity,
         largest_file: largest_file(),
@@ -55,6 +58,7 @@ pub fn make_pe(
         cores,
         multithreaded,
         program: Program::of_this_pe(statics.is_some()),
+        costs: settings.costs.or(if is_hardware { Costs::HARDWARE } else { Costs::TCP }),
     })?;
 
     let heap_capacity = infos.iter().map(|info| info.heap_capacity).min().unwrap_or(heap_capacity);
@@ -103,6 +107,7 @@ pub fn make_pe(
         wanted_heap: wanted,
         fabric,
         placement,
+        costs: infos[0].costs,
     })?;
     if infos.iter().any(|info| info.multithreaded) {
         pe.transport.allow_threads();

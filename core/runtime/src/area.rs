@@ -1,12 +1,11 @@
 //! *Areas*: the memory in the system space through which a team's members exchange values.
 //!
 //! Each PE has `MAX_TEAMS` areas, and gives one to each team that it is in. An area is a row of
-//! slots, which `collective::exchange` uses, and then the *posted word*, where its owner leaves its
-//! part of an all-gather that is too large for a slot. The other members fetch it with gets.
+//! slots, which `collective::exchange` uses within a node. Its number is also the channel on which
+//! far members send to its owner.
 
 use symheap_memory::PAGE;
 use symheap_memory::system::{AREAS_OFFSET, KERNEL_AREAS};
-use symheap_proxy::MAX_PES;
 
 /// The most teams that a PE is in at once, the predefined ones included.
 pub const MAX_TEAMS: usize = KERNEL_AREAS;
@@ -14,12 +13,8 @@ pub const MAX_TEAMS: usize = KERNEL_AREAS;
 pub const SYSTEM_BYTES: usize = areas_end(MAX_TEAMS as u16 - 1).next_multiple_of(PAGE);
 
 pub const SLOT_BYTES: usize = 512;
-/// An area is padded to two cache lines, since processors fetch them in pairs.
-const ALIGNMENT: usize = 128;
-/// The posted word's offset in an area. Before it are two slots for each `Purpose` of
-/// `collective::exchange`: three fixed ones, and one for each round of recursive doubling.
-pub const POSTED_WORD: usize = (3 + MAX_PES.ilog2() as usize) * 2 * SLOT_BYTES;
-const AREA_BYTES: usize = POSTED_WORD + ALIGNMENT;
+/// Two pairs of slots.
+const AREA_BYTES: usize = 4 * SLOT_BYTES;
 
 pub const WORLD_AREA: u16 = 0;
 pub const SHARED_AREA: u16 = 1;

@@ -8,12 +8,9 @@ use symheap_proxy::{LaneId, MAX_LANES};
 use crate::call::Call;
 use crate::wait::Waiter;
 
-/// The lane of the collectives' own traffic, so that a program's quiet does not wait for it.
-pub(crate) const SYSTEM_LANE: LaneId = LaneId(1);
-
 /// The lanes that contexts use.
 pub(crate) fn program_lanes() -> impl Iterator<Item = LaneId> {
-    (0..MAX_LANES as u16).map(LaneId).filter(|lane| *lane != SYSTEM_LANE)
+    (0..MAX_LANES as u16).map(LaneId).filter(|lane| *lane != LaneId::COLLECTIVES)
 }
 
 /// Waits for what a lane holds, toward `only` one PE or toward all.
@@ -65,7 +62,7 @@ pub(crate) async fn complete(waiter: &Waiter<'_>, lane: LaneId, only: Option<u32
 
 /// Completes everything that this PE has issued, on any context.
 pub(crate) async fn complete_all(waiter: &Waiter<'_>) {
-    for lane in program_lanes().chain([SYSTEM_LANE]) {
+    for lane in program_lanes().chain([LaneId::COLLECTIVES]) {
         complete(waiter, lane, None).await;
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use symheap_base::{Error, Layout, Result, Routine};
+use symheap_base::{Costs, Error, Layout, Result, Routine};
 use symheap_job::{Job, Placement};
 use symheap_memory::Spaces;
 use symheap_proxy::{Engine, Fabric};
@@ -31,6 +31,8 @@ pub struct Config {
     pub wanted_heap: usize,
     pub fabric: Option<Fabric>,
     pub placement: Placement,
+    /// They are the same on every PE.
+    pub costs: Costs,
 }
 
 /// The fields drop in this order. `reductions` comes first, because the GPU's reducer uses the
@@ -49,8 +51,17 @@ pub struct Pe {
 
 impl Pe {
     pub fn new(config: Config) -> Result<Self> {
-        let Config { me, layout, job, spaces, heap_capacity, wanted_heap, fabric, placement } =
-            config;
+        let Config {
+            me,
+            layout,
+            job,
+            spaces,
+            heap_capacity,
+            wanted_heap,
+            fabric,
+            placement,
+            costs,
+        } = config;
         spaces.map_system(areas_end(NODE_TEAM_AREAS[1]))?;
         let (spaces, blocks) = (Arc::new(spaces), Arc::<Blocks>::default());
         let platforms = Arc::new(Platforms::new(spaces.clone()));
@@ -79,7 +90,7 @@ impl Pe {
             teams,
             blocks,
             platforms,
-            transport: Transport::new((layout, me), spaces, engine, job, placement),
+            transport: Transport::new((layout, me), spaces, engine, job, placement, costs),
         })
     }
 

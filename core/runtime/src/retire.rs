@@ -36,7 +36,9 @@ pub fn block(call: Call, blocks: &Blocks, team: &Team, address: usize, size: usi
 /// The collective part of the last finalize.
 pub fn everything(call: Call, blocks: &Blocks, world: &Team) -> Result<()> {
     let signature = Signature::new(Kind::Finalize, 0);
-    call.block_on(async |waiter| quiesce(waiter, blocks, world, signature, None).await)
+    call.block_on(async |waiter| quiesce(waiter, blocks, world, signature, None).await)?;
+    // Every PE completed its sends before that exchange.
+    collective::check_earlier_calls(call.transport, true)
 }
 
 /// Synchronizes the team with everything complete, however long a chain of triggers that takes.

@@ -1,9 +1,11 @@
 //! A team: who is in it, how its members are spread over nodes, and which area each one uses.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::atomic::AtomicU64;
+use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 use symheap_base::{Error, Exchange, Layout, Result};
@@ -27,7 +29,14 @@ pub struct Team {
     pub(crate) leaders: Box<[u32]>,
     /// Where this node's leader is among them.
     pub(crate) node: usize,
+    /// Each member's node, as an index into `leaders`, by rank.
+    pub(crate) nodes: Box<[u32]>,
+    /// The ranks in the order of their nodes. Few collectives need it.
+    by_node: OnceLock<Box<[u32]>>,
     pub(crate) is_world: bool,
+    /// The credit that broadcasts have used since the members last all heard from each other.
+    /// Relaxed, as `exchanges` is.
+    used_credit: AtomicUsize,
     /// The number of the latest exchange. Relaxed: one thread at a time runs a team's collectives.
     pub(crate) exchanges: AtomicU64,
     /// The Rust API holds this through each collective, so that its threads run them one at a time.
@@ -44,18 +53,24 @@ impl Team {
             .filter(|(pe, _)| layout.leader(*pe) == layout.leader(me))
             .map(|(_, rank)| rank)
             .collect();
-        let mut seen = HashSet::new();
-        let leaders: Box<[u32]> = ranks()
-            .filter(|(pe, _)| seen.insert(layout.leader(*pe)))
-            .map(|(_, rank)| rank)
-            .collect();
+        let (mut seen, mut leaders) = (HashMap::new(), Vec::new());
+        let node_of = |(pe, rank)| {
+            *seen.entry(layout.leader(pe)).or_insert_with(|| {
+                leaders.push(rank);
+                leaders.len() as u32 - 1
+            })
+        };
+        let nodes: Box<[u32]> = ranks().map(node_of).collect();
         Self {
             rank: ranks().find(|(pe, _)| *pe == me).expect("a team without this PE").1,
-            node: leaders.partition_point(|leader| *leader < near[0]),
+            node: nodes[near[0] as usize] as usize,
             members,
             near,
-            leaders,
+            leaders: leaders.into(),
+            nodes,
+            by_node: OnceLock::new(),
             is_world: false,
+            used_credit: AtomicUsize::new(0),
             exchanges: exchanges.into(),
             collective_lock: Mutex::new(()),
             num_contexts: 0,
@@ -75,6 +90,42 @@ impl Team {
     #[inline]
     pub fn nodes(&self) -> usize {
         self.leaders.len()
+    }
+
+    #[inline]
+    pub(crate) fn is_leader(&self) -> bool {
+        self.rank == self.near[0]
+    }
+
+    /// Whether any node has more than one member.
+    #[inline]
+    pub(crate) fn has_neighbours(&self) -> bool {
+        self.nodes() < self.members.len()
+    }
+
+    /// The ranks on some nodes, one node after another.
+    pub(crate) fn ranks_on(&self, nodes: Range<usize>) -> &[u32] {
+        let node = |rank: &u32| self.nodes[*rank as usize] as usize;
+        let ranks = self.by_node.get_or_init(|| {
+            let mut ranks = Box::from_iter(0..self.size());
+            ranks.sort_by_key(node);
+            ranks
+        });
+        let start = |first| ranks.partition_point(|rank| node(rank) < first);
+        &ranks[start(nodes.start)..start(nodes.end)]
+    }
+
+    /// Adds to the credit that has been used, and returns the sum.
+    #[inline]
+    pub(crate) fn use_credit(&self, amount: usize) -> usize {
+        let used = self.used_credit.load(Relaxed) + amount;
+        self.used_credit.store(used, Relaxed);
+        used
+    }
+
+    #[inline]
+    pub(crate) fn restore_credit(&self) {
+        self.used_credit.store(0, Relaxed);
     }
 
     /// This PE's area, which no other of its teams has.

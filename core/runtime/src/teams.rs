@@ -38,7 +38,8 @@ fn predefined(layout: &Layout, me: u32, pes: impl IntoIterator<Item = u32>, area
 
 impl Teams {
     pub(crate) fn new(layout: &Layout, me: u32) -> Self {
-        let world = Team { is_world: true, ..predefined(layout, me, 0..layout.npes(), WORLD_AREA) };
+        let mut world = predefined(layout, me, 0..layout.npes(), WORLD_AREA);
+        world.is_world = true;
         let rest = (NODE_TEAM_AREAS[1] + 1..MAX_TEAMS as u16).rev();
         let spare = NODE_TEAM_AREAS.into_iter().chain(rest).map(|area| (area, 0)).collect();
         Self {
@@ -112,7 +113,9 @@ impl Teams {
                 .map(|rank| Member { pe: parent.members[rank].pe, area: offers[rank] as u16 });
             let exchanges = triplet.ranks().map(|rank| offers[rank] >> 16).max().unwrap_or(0);
             let (layout, me) = (call.transport.layout(), call.transport.me());
-            Team { num_contexts, ..Team::new(layout, me, members.collect(), exchanges) }
+            let mut team = Team::new(layout, me, members.collect(), exchanges);
+            team.num_contexts = num_contexts;
+            team
         }))
     }
 

@@ -7,11 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use symheap_base::{Layout, report};
+use symheap_base::{Costs, Layout, report};
 use symheap_job::{Job, Placement};
 use symheap_memory::Spaces;
 use symheap_proxy::{Engine, Side};
 
+use crate::history::History;
 use crate::polls::{Poll, Polls};
 use crate::slow_path::{Reason, SlowPath};
 
@@ -30,6 +31,8 @@ pub struct Transport {
     /// The direct operations since counting began. Relaxed: it announces nothing.
     direct: AtomicU64,
     pub(crate) polls: Polls,
+    costs: Costs,
+    pub(crate) broadcasts: History,
 }
 
 impl Transport {
@@ -39,8 +42,9 @@ impl Transport {
         engine: Engine,
         job: Arc<dyn Job>,
         placement: Placement,
+        costs: Costs,
     ) -> Self {
-        let (slow_path, multithreaded, direct, polls) = Default::default();
+        let (slow_path, multithreaded, direct, polls, broadcasts) = Default::default();
         let (npes, engine) = (layout.npes(), Arc::new(engine));
         Self {
             me,
@@ -54,6 +58,8 @@ impl Transport {
             placement,
             direct,
             polls,
+            costs,
+            broadcasts,
         }
     }
 
@@ -90,6 +96,11 @@ impl Transport {
     #[inline(always)]
     pub fn placement(&self) -> &Placement {
         &self.placement
+    }
+
+    #[inline]
+    pub fn costs(&self) -> Costs {
+        self.costs
     }
 
     /// Whether any PE may have several threads in the library at once.

@@ -48,13 +48,14 @@ pub struct Waiter<'a> {
     /// A query from the hang monitor, which the next failed check answers.
     query: Cell<Option<(WaitId, u64)>>,
     is_cancellable: Cell<bool>,
+    has_lasted: Cell<bool>,
 }
 
 impl<'a> Waiter<'a> {
     #[inline]
     pub(crate) fn new(transport: &'a Transport, routine: Routine) -> Self {
-        let (advanced, query, is_cancellable) = Default::default();
-        Self { transport, routine, advanced, query, is_cancellable }
+        let (advanced, query, is_cancellable, has_lasted) = Default::default();
+        Self { transport, routine, advanced, query, is_cancellable, has_lasted }
     }
 
     #[inline(always)]
@@ -72,6 +73,16 @@ impl<'a> Waiter<'a> {
     #[inline]
     pub(crate) fn allow_cancellation(&self) {
         self.is_cancellable.set(true);
+    }
+
+    /// Whether the current wait has lasted long enough to be in the table of waits.
+    #[inline]
+    pub(crate) fn has_lasted(&self) -> bool {
+        self.has_lasted.get()
+    }
+
+    pub(crate) fn set_lasted(&self, has_lasted: bool) {
+        self.has_lasted.set(has_lasted);
     }
 
     /// Waits until `check` returns something. `need` describes the wait, if it lasts.
@@ -198,6 +209,7 @@ impl<'a> Backoff<'a> {
         self.stuck_since = None;
         if let Some((id, _)) = self.registration.take() {
             waiter.query.set(None);
+            waiter.set_lasted(false);
             waiter.transport.job().waits().end(id);
         }
     }
@@ -211,6 +223,7 @@ impl<'a> Backoff<'a> {
         let waits = waiter.transport.job().waits();
         let (id, latest) =
             self.registration.get_or_insert_with(|| (waits.begin(waiter.routine), 0));
+        waiter.set_lasted(true);
         if waiter.is_cancellable.get() {
             waits.test_cancel(*id);
         }

@@ -46,9 +46,12 @@ impl<'a> Writer<'a> {
         for (_, exchange) in snapshots.iter().flatten().flat_map(exchanges) {
             let key = (exchange.team, exchange.number);
             let is_there = |pe: &u32| {
-                let mut theirs =
-                    snapshots.get(*pe as usize).into_iter().flatten().flat_map(exchanges);
-                theirs.any(|(_, other)| (other.team, other.number) == key)
+                // Members may have gone on from a broadcast, which waits for few of them.
+                let Some(Some(snapshot)) = snapshots.get(*pe as usize) else { return false };
+                exchange.is_world && snapshot.world_exchanges > exchange.number
+                    || exchanges(snapshot).any(|(_, other)| {
+                        other.team == exchange.team && other.number >= exchange.number
+                    })
             };
             absentees.entry(key).or_insert_with(|| {
                 let mut absent =

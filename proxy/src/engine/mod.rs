@@ -22,13 +22,14 @@ use self::handover::Handover;
 pub use self::parts::{EngineOwner, Fabric, MAX_PLATFORMS};
 use self::parts::{Locked, Parts};
 use self::sleepers::Sleepers;
-use crate::buffer::Mapped;
+use crate::buffer::{Mapped, Source};
 use crate::descriptor::{Place, SpaceId};
 use crate::fabric::{Epoch, LaneId, Origin, Receipt};
 use crate::fault::Fault;
 use crate::gpu::{Gpu, Mailboxes, Resources};
 use crate::outstanding::Outstanding;
 use crate::provider::Accelerator;
+use crate::receives::ReceiveQueue;
 use crate::request::{LocalSignal, Request};
 use crate::ring::{PendingEntries, RING_COUNT, Rings};
 use crate::ring_server::RingServer;
@@ -159,6 +160,33 @@ impl Engine {
         let (receipt, is_urgent) = self.origin().submit(lane, pe, request, Some(signal), false);
         self.after_submit(is_urgent, false);
         receipt
+    }
+
+    /// Queues a part of a *send* for a far PE's `receives`, behind what the collectives' lane has
+    /// for that PE. The part is not empty, and so many bytes of the send will follow it, `MAX_SEND`
+    /// at most in all. Only one thread at a time sends on a channel. The caller must `flush`.
+    ///
+    /// The lane pushes back as for `submit`. A part on the host is copied at once, and one on the
+    /// GPU is used until `has_released`.
+    #[inline]
+    pub fn send(&self, to: (u32, u16), part: &mut Source, following: usize) -> Option<Receipt> {
+        self.origin().send(to, part, following)
+    }
+
+    #[inline]
+    pub fn receives(&self) -> &ReceiveQueue {
+        &self.parts.receives
+    }
+
+    /// Asks for the acknowledgements that the collectives' lane has done without. Until they come,
+    /// its links are `outstanding`.
+    pub fn ask_for_acknowledgements(&self) {
+        if let Some(origin) = &self.parts.origin {
+            origin.ask_for_acknowledgements();
+            if origin.has_ready() {
+                self.handover.doorbell.ring();
+            }
+        }
     }
 
     #[inline]

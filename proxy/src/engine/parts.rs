@@ -13,6 +13,7 @@ use crate::fault::Fault;
 use crate::gpu::Gpu;
 use crate::memory::Memory;
 use crate::provider::Provider;
+use crate::receives::ReceiveQueue;
 use crate::ring::{RING_SLOTS, Rings, SHARED_RINGS};
 use crate::ring_server::RingServer;
 use crate::routes::Routes;
@@ -65,6 +66,7 @@ pub struct Parts {
     pub origin: Option<Origin>,
     pub gpu: Arc<Gpu>,
     pub triggers: Triggers,
+    pub receives: Arc<ReceiveQueue>,
     owner: Arc<dyn EngineOwner>,
     me: u32,
     npes: u32,
@@ -84,10 +86,11 @@ impl Parts {
         fabric: Option<Fabric>,
     ) -> Result<Self, Fault> {
         let gpu = Arc::<Gpu>::default();
+        let receives = Arc::<ReceiveQueue>::default();
         let origin =
             fabric.as_ref().map(|fabric| Origin::new(npes, fabric.provider.limits(), gpu.clone()));
         let network = fabric.zip(origin.as_ref()).map(|(Fabric { provider, token }, origin)| {
-            Network::new(provider, origin, (me, npes), token)
+            Network::new(provider, origin, receives.clone(), (me, npes), token)
         });
         let locked = Mutex::new(Locked {
             network: network.transpose()?,
@@ -96,7 +99,19 @@ impl Parts {
             open_rings: SHARED_RINGS,
         });
         let (triggers, rings, passes, ring_passes) = Default::default();
-        Ok(Self { locked, origin, gpu, triggers, owner, me, npes, rings, passes, ring_passes })
+        Ok(Self {
+            locked,
+            origin,
+            gpu,
+            triggers,
+            receives,
+            owner,
+            me,
+            npes,
+            rings,
+            passes,
+            ring_passes,
+        })
     }
 
     /// Does whatever can be done without waiting. Returns whether anything moved.

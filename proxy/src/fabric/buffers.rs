@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use bytemuck::Pod;
 
-use super::message::{Header, MESSAGE_BYTES, record_bytes};
+use super::message::{Header, record_bytes};
 use crate::buffer::{Dest, Side, Source};
 use crate::descriptor::Descriptor;
 
@@ -30,18 +30,21 @@ pub struct Buffers {
     /// Owns the memory, which is reached only through `all`.
     _memory: Vec<u64>,
     all: Dest,
+    /// The size of one buffer.
+    message_bytes: usize,
     /// A set bit is a free buffer. The lowest goes first, so light traffic touches few pages.
     free: [AtomicU64; POOL_WORDS],
 }
 
 impl Buffers {
-    pub fn new() -> Self {
-        let mut memory = vec![0u64; RECEIVE_BUFFERS.end * MESSAGE_BYTES / 8];
+    pub fn new(message_bytes: usize) -> Self {
+        let mut memory = vec![0u64; RECEIVE_BUFFERS.end * message_bytes / 8];
         let (start, len) = (memory.as_mut_ptr().cast(), size_of_val(&*memory));
         // SAFETY: the `Network` keeps the buffers until its provider has closed. All else that uses
         // them is a lane or a GPU job, which only a live engine advances.
         let all = unsafe { Dest::new(start, len, Side::Host) };
-        Self { _memory: memory, all, free: [u64::MAX; POOL_WORDS].map(AtomicU64::new) }
+        let free = [u64::MAX; POOL_WORDS].map(AtomicU64::new);
+        Self { _memory: memory, all, message_bytes, free }
     }
 
     pub fn all(&self) -> Dest {
@@ -49,7 +52,7 @@ impl Buffers {
     }
 
     pub fn get(&self, index: usize) -> Dest {
-        self.all.slice(index * MESSAGE_BYTES, MESSAGE_BYTES)
+        self.all.slice(index * self.message_bytes, self.message_bytes)
     }
 
     /// An empty message, if the pool has a buffer left.
@@ -90,7 +93,13 @@ impl Packet {
     /// Whether there is room for a record with a payload of that many bytes.
     #[inline]
     pub fn fits(&self, payload: usize) -> bool {
-        self.len + record_bytes(payload) <= MESSAGE_BYTES
+        self.len + record_bytes(payload) <= self.buffer.len()
+    }
+
+    /// The largest payload that still fits.
+    #[inline]
+    pub fn room(&self) -> usize {
+        (self.buffer.len() - self.len).saturating_sub(size_of::<Descriptor>())
     }
 
     /// A plain store, where `Dest::write` would call `memmove`.

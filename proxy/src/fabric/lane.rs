@@ -11,9 +11,10 @@ use std::sync::Arc;
 use bytemuck::pod_read_unaligned;
 
 use super::buffers::{Buffers, Pool};
+use super::lane_id::LaneId;
 use super::link::{Link, Outgoing, Transfer};
 use super::message::{MAX_PACKED, Record, SEGMENT_BYTES};
-use crate::buffer::{Dest, Side};
+use crate::buffer::{Dest, Side, Source};
 use crate::descriptor::{Descriptor, Op, Place};
 use crate::gpu::Gpu;
 use crate::outstanding::LinkState;
@@ -61,6 +62,7 @@ impl Content {
 }
 
 pub struct Lane {
+    id: LaneId,
     limits: Limits,
     gpu: Arc<Gpu>,
     /// Indexed by PE. A link is made on first use.
@@ -71,6 +73,8 @@ pub struct Lane {
     pub ready: Vec<u32>,
     /// Grows at each fence and quiet.
     epoch: u64,
+    /// The links have been told that a quiet waits for the epochs before this.
+    hurried: u64,
     /// Indexed by the number that the request carries and its reply repeats.
     awaited: Vec<Option<Awaited>>,
     spare_numbers: Vec<usize>,
@@ -84,14 +88,16 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(npes: u32, limits: Limits, gpu: Arc<Gpu>) -> Self {
+    pub fn new(id: LaneId, npes: u32, limits: Limits, gpu: Arc<Gpu>) -> Self {
         Self {
+            id,
             limits,
             gpu,
             links: (0..npes).map(|_| None).collect(),
             active: Vec::with_capacity(npes as usize),
             ready: Vec::with_capacity(npes as usize),
             epoch: 0,
+            hurried: 0,
             awaited: Vec::with_capacity(MAX_AWAITED),
             spare_numbers: Vec::with_capacity(MAX_AWAITED),
             regions: HashMap::new(),
@@ -102,7 +108,7 @@ impl Lane {
 
     #[inline]
     pub fn link(&mut self, pe: u32) -> &mut Link {
-        self.links[pe as usize].get_or_insert_with(|| Box::new(Link::new()))
+        self.links[pe as usize].get_or_insert_with(|| Box::new(Link::new(self.id.is_lazy())))
     }
 
     pub fn is_idle(&self) -> bool {
@@ -126,12 +132,46 @@ impl Lane {
             let len = if remote == Region::NONE {
                 self.pack(buffers, pe, request)?
             } else {
-                self.push_rma(pe, request, remote)?
+                self.push_rma(buffers, pe, request, remote)?
             };
             request.advance(len);
         }
         self.operations += 1;
         Some(Receipt { pe, index: self.link(pe).last() })
+    }
+
+    /// Queues a part of a send, which so many bytes will follow, on a PE's channel. If there is no
+    /// room for all of it, returns `None` and leaves the rest in `part`.
+    #[inline]
+    pub fn send(
+        &mut self,
+        buffers: &Buffers,
+        (pe, channel): (u32, u16),
+        part: &mut Source,
+        following: usize,
+    ) -> Option<Receipt> {
+        while !part.is_empty() {
+            if self.link(pe).open_packet().is_none_or(|packet| packet.room() == 0) {
+                self.start_message(buffers, pe, (Op::Send, part.len() + following))?;
+            }
+            let packet = self.link(pe).open_packet()?;
+            let len = part.len().min(packet.room());
+            let place = Place { space: channel, offset: (part.len() - len + following) as u64 };
+            let payload = packet.push(Descriptor::new(Op::Send, place, len), len);
+            self.fill(pe, payload, part.slice(0, len));
+            *part = part.skip(len);
+        }
+        self.operations += 1;
+        Some(Receipt { pe, index: self.link(pe).last() })
+    }
+
+    /// Copies a payload into the link's open message, which then waits if the GPU does that.
+    #[inline(always)]
+    fn fill(&mut self, pe: u32, payload: Dest, source: Source) {
+        if let Some(job) = self.gpu.copy(payload, source) {
+            let link = self.link(pe);
+            link.hold(link.last(), job);
+        }
     }
 
     /// Packs the start of the request, and returns how many bytes that was.
@@ -142,10 +182,7 @@ impl Lane {
         match request.action() {
             Action::Put(source) => {
                 let payload = self.record(buffers, pe, describe(Op::Put), len)?;
-                if let Some(job) = self.gpu.copy(payload, source.slice(0, len)) {
-                    let link = self.link(pe);
-                    link.hold(link.last(), job);
-                }
+                self.fill(pe, payload, source.slice(0, len));
             }
             Action::Get(dest) => {
                 self.ask(buffers, pe, describe(Op::Get), &[], Content::Data(dest.slice(0, len)))?;
@@ -184,10 +221,14 @@ impl Lane {
 
     /// Queues one RMA transfer for the start of the request, and returns its length.
     #[cold]
-    fn push_rma(&mut self, pe: u32, request: &Request, remote: Region) -> Option<usize> {
-        if self.link(pe).is_full() {
-            return None;
-        }
+    fn push_rma(
+        &mut self,
+        buffers: &Buffers,
+        pe: u32,
+        request: &Request,
+        remote: Region,
+    ) -> Option<usize> {
+        self.require_room(buffers, pe)?;
         let room = SEGMENT_BYTES - request.place().offset % SEGMENT_BYTES;
         let len = request.len().min(room as usize).min(self.limits.max_transfer);
         let (transfer, op) = match request.action().slice(0, len) {
@@ -259,22 +300,46 @@ impl Lane {
 
     /// Pushes an empty message onto the link.
     fn start_message(&mut self, buffers: &Buffers, pe: u32, first_op: (Op, usize)) -> Option<()> {
+        self.require_room(buffers, pe)?;
         let link = self.link(pe);
-        if link.is_full() {
-            return None;
-        }
         let is_urgent = link.open_packet().is_some() || link.is_idle() && !link.is_bursty;
         self.is_urgent |= is_urgent;
         self.push(pe, Transfer::Message(buffers.take(Pool::Requests)?), first_op);
         Some(())
     }
 
+    /// `None` if the link is full. A lazy one would stay so unless it asked to be acknowledged.
+    #[inline]
+    fn require_room(&mut self, buffers: &Buffers, pe: u32) -> Option<()> {
+        let is_full = self.link(pe).is_full();
+        if is_full && self.id.is_lazy() {
+            self.hurry(buffers, pe);
+        }
+        (!is_full).then_some(())
+    }
+
+    /// As `Link::hurry`, with the message that a lazy link may need. Returns false if there is no
+    /// buffer for that.
+    fn hurry(&mut self, buffers: &Buffers, pe: u32) -> bool {
+        self.link(pe).hurry()
+            || buffers.take(Pool::Requests).is_some_and(|packet| {
+                self.push(pe, Transfer::Message(packet), (Op::Send, 0));
+                self.link(pe).hurry()
+            })
+    }
+
+    /// As `hurry`, for every link that is not idle.
+    pub fn hurry_all(&mut self, buffers: &Buffers) -> bool {
+        (0..self.active.len()).all(|index| self.hurry(buffers, self.active[index]))
+    }
+
     fn push(&mut self, pe: u32, transfer: Transfer, first_op: (Op, usize)) {
-        let epoch = self.epoch;
+        let (epoch, end) = (self.epoch, self.active.len());
         let link = self.link(pe);
         let was_idle = link.is_idle();
         link.push(transfer, first_op, epoch);
         if was_idle {
+            link.active_at = end;
             self.active.push(pe);
         }
         self.list_as_ready(pe);
@@ -294,26 +359,40 @@ impl Lane {
     }
 
     /// Whether all that was submitted up to `epoch` has finished, toward one PE or toward all.
-    pub fn is_quiet(&mut self, Epoch(epoch): Epoch, only: Option<u32>) -> bool {
-        let mut is_late =
-            |pe: u32| self.links[pe as usize].as_mut().is_some_and(|link| link.delays_quiet(epoch));
-        match only {
-            Some(pe) => !is_late(pe),
-            // Counting visits every link, so that each learns that a quiet waits for it.
-            None => self.active.iter().filter(|pe| is_late(**pe)).count() == 0,
+    pub fn is_quiet(&mut self, buffers: &Buffers, Epoch(epoch): Epoch, only: Option<u32>) -> bool {
+        let is_late = |links: &[Option<Box<Link>>], pe: u32| {
+            links[pe as usize].as_ref().is_some_and(|link| link.delays_quiet(epoch))
+        };
+        if let Some(pe) = only {
+            let is_late = is_late(&self.links, pe);
+            if is_late {
+                self.hurry(buffers, pe);
+            }
+            return !is_late;
         }
+        // Only a quiet's first look visits every link. The others stop at the first that is late.
+        let is_quiet = !self.active.iter().any(|pe| is_late(&self.links, *pe));
+        if !is_quiet && epoch >= self.hurried && self.hurry_all(buffers) {
+            self.hurried = self.epoch;
+        }
+        is_quiet
     }
 
     /// Lets `change` update a link, and retires what that finishes.
     pub fn update<T>(&mut self, pe: u32, change: impl FnOnce(&mut Link) -> T) -> T {
-        let link = self.links[pe as usize].get_or_insert_with(|| Box::new(Link::new()));
+        let is_lazy = self.id.is_lazy();
+        let link = self.links[pe as usize].get_or_insert_with(|| Box::new(Link::new(is_lazy)));
         let was_idle = link.is_idle();
         let result = change(link);
         link.retire(&self.gpu);
         if link.awaits_gpu() {
             self.list_as_ready(pe);
         } else if link.is_idle() && !was_idle {
-            self.active.retain(|active| *active != pe);
+            let at = link.active_at;
+            self.active.swap_remove(at);
+            if let Some(&moved) = self.active.get(at) {
+                self.link(moved).active_at = at;
+            }
         }
         result
     }

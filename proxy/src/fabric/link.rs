@@ -14,8 +14,7 @@ use crate::outstanding::LinkState;
 use crate::provider::Region;
 use crate::request::LocalSignal;
 
-/// A message with this many records is taken for part of a burst. A put with its signal has two
-/// records, and a collective three.
+/// A message with this many records is taken for part of a burst. A put with its signal has two.
 const BURST_RECORDS: usize = 8;
 
 /// Behind this many unfinished work requests, the last message stays open for more records. Posted,
@@ -69,6 +68,11 @@ pub struct Link {
     sent: u64,
     /// The target has applied the numbers up to this.
     acknowledged: u64,
+    /// On the lazy lane, the messages up to this number ask for their acknowledgements. It is
+    /// `None` on the other lanes.
+    asked: Option<u64>,
+    /// The link's place in its lane's list of those that are not idle.
+    pub active_at: usize,
     /// Whether the link is on its lane's `ready` list, or on a list that `network` has taken.
     pub is_listed: bool,
     /// Whether a quiet has waited on the link since it was last idle, and in the busy period
@@ -86,13 +90,15 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new() -> Self {
+    pub fn new(is_lazy: bool) -> Self {
         Self {
             queue: VecDeque::with_capacity(WINDOW as usize),
             retired: 0,
             posted: 0,
             sent: 0,
             acknowledged: 0,
+            asked: is_lazy.then_some(0),
+            active_at: 0,
             is_listed: false,
             was_awaited: [false; 2],
             is_bursty: false,
@@ -107,8 +113,9 @@ impl Link {
         self.queue.is_empty()
     }
 
+    /// A lazy link keeps its last place for the message that asks for an acknowledgement.
     pub fn is_full(&self) -> bool {
-        self.queue.len() == WINDOW as usize
+        self.queue.len() + usize::from(self.asked.is_some()) >= WINDOW as usize
     }
 
     /// The index of the oldest unfinished work request.
@@ -164,12 +171,23 @@ impl Link {
         !self.queue.iter().take(live).any(|work| work.borrows || work.job > self.gpu_finished)
     }
 
-    /// Whether a work request of `epoch` or before is unfinished. If so, the link notes that a
-    /// quiet waits for it, and asks for prompt acknowledgements.
-    pub fn delays_quiet(&mut self, epoch: u64) -> bool {
-        let is_unfinished = self.queue.front().is_some_and(|work| work.epoch <= epoch);
-        self.was_awaited[0] |= is_unfinished;
-        is_unfinished
+    /// Whether a work request of `epoch` or before is unfinished.
+    #[inline]
+    pub fn delays_quiet(&self, epoch: u64) -> bool {
+        self.queue.front().is_some_and(|work| work.epoch <= epoch)
+    }
+
+    /// Notes that someone waits for the work requests so far, so that messages ask for prompt
+    /// acknowledgements. Returns false if a lazy link needs one more message to ask with.
+    pub fn hurry(&mut self) -> bool {
+        self.was_awaited[0] = true;
+        let has_message = self.open_packet().is_some();
+        match &mut self.asked {
+            Some(asked) if has_message => *asked = self.sent,
+            Some(asked) => return self.acknowledged.max(*asked) == self.sent,
+            None => {}
+        }
+        true
     }
 
     /// The last work request's message, if it is still here to be added to.
@@ -182,7 +200,7 @@ impl Link {
     }
 
     pub fn push(&mut self, transfer: Transfer, first_op: (Op, usize), epoch: u64) {
-        assert!(!self.is_full());
+        assert!(self.queue.len() < WINDOW as usize);
         if self.is_idle() {
             self.was_awaited = [false, self.was_awaited[0]];
         }
@@ -208,19 +226,25 @@ impl Link {
     pub fn take_next(&mut self) -> Option<Outgoing> {
         let oldest_epoch = self.queue.front()?.epoch;
         let ahead = (self.posted - self.retired) as usize;
-        if ahead >= BACKED_UP && ahead + 1 == self.queue.len() && self.open_packet().is_some() {
+        // On a lazy link, unfinished work requests say nothing of how busy the target is.
+        let is_lazy = self.asked.is_some();
+        let is_backed_up = ahead >= BACKED_UP && !is_lazy;
+        if is_backed_up && ahead + 1 == self.queue.len() && self.open_packet().is_some() {
             return None;
         }
         let next = self.queue.get_mut(ahead)?;
         // RMA bypasses the target's ordering, so after a fence it waits for all that came before.
-        let is_fenced = next.borrows && next.epoch > oldest_epoch;
+        let is_fenced = next.borrows && next.epoch > oldest_epoch && !is_lazy;
         if is_fenced || next.job > self.gpu_finished {
             return None;
         }
         let (index, number, transfer) = (self.posted, next.number, next.transfer.take()?);
         self.is_bursty =
             matches!(&transfer, Transfer::Message(packet) if packet.records >= BURST_RECORDS);
-        let wants_prompt_ack = self.was_awaited.contains(&true) || ahead + 1 >= BACKED_UP;
+        let wants_prompt_ack = match self.asked {
+            Some(asked) => number <= asked,
+            None => self.was_awaited.contains(&true) || ahead + 1 >= BACKED_UP,
+        };
         self.posted += 1;
         Some(Outgoing { index, number, transfer, wants_prompt_ack })
     }

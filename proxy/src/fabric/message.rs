@@ -5,9 +5,11 @@ use bytemuck::{Pod, Zeroable, pod_read_unaligned};
 
 use crate::descriptor::{Descriptor, Op};
 
-/// The largest message. It matches the eager limit of libfabric's rxm layer.
+/// The largest message on most providers. It matches the eager limit of libfabric's rxm layer.
 pub const MESSAGE_BYTES: usize = 16 << 10;
-/// The most data in one record. Larger transfers use RMA.
+/// The largest on a provider that has no such limit: 64 KiB of data, and room for its headers.
+pub const LONG_MESSAGE_BYTES: usize = (64 << 10) + 256;
+/// The most data in a record of a put or a get. Larger ones use RMA.
 pub const MAX_PACKED: usize = MESSAGE_BYTES - size_of::<Header>() - size_of::<Descriptor>();
 
 /// Spaces are registered for RMA in segments of this size, each when a peer first needs it, because
@@ -25,6 +27,13 @@ pub const MAX_PES: u32 = 1 << (32 - LANE_BITS - NUMBER_BITS);
 
 /// A flag in `Header::lane`: the origin is likely to be waiting for this message's acknowledgement.
 pub const PROMPT_ACK: u16 = 1 << 15;
+
+/// Names an incoming link, by the PE and the lane that send on it.
+#[derive(Clone, Copy, Debug)]
+pub struct Sender {
+    pub pe: u32,
+    pub lane: u16,
+}
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -103,6 +112,7 @@ pub fn split_record(records: &[u8]) -> Option<(Record<'_>, &[u8])> {
     let op = Op::from_byte(descriptor.op)?;
     let len = descriptor.len as usize;
     let payload = match op {
+        Op::Send => len,
         _ if len > MAX_PACKED => return None,
         Op::Put | Op::Reply => len,
         Op::Get | Op::Atomic | Op::Locate => size_of::<u64>(),

@@ -6,12 +6,17 @@
 //! and acknowledges the number that it has reached. Signal-after-data, fence and quiet rest on
 //! those numbers alone.
 //!
+//! The collectives' lane is *lazy*: its senders seldom wait for an acknowledgement, so they get one
+//! of its own only if they ask. It also carries two-sided sends, and keeps no fences.
+//!
 //! A request goes through `origin`, which locks its `lane`, onto a `link`. `network` posts it from
-//! there, and on the far PE hands it to `target`. `message` has the wire format, and `buffers` the
-//! memory that messages lie in.
+//! there, and on the far PE hands it to `target`, which notes what it owes in `acknowledgements`.
+//! `message` has the wire format, and `buffers` the memory that messages lie in.
 
+mod acknowledgements;
 mod buffers;
 mod lane;
+mod lane_id;
 mod link;
 mod message;
 mod network;
@@ -19,8 +24,8 @@ mod origin;
 mod target;
 
 pub use lane::{Epoch, Receipt};
-pub(crate) use message::MESSAGE_BYTES;
+pub use lane_id::LaneId;
+pub(crate) use message::{LONG_MESSAGE_BYTES, MESSAGE_BYTES};
 pub use message::{MAX_LANES, MAX_PES, SEGMENT_BYTES};
 pub(crate) use network::Network;
-pub use origin::LaneId;
 pub(crate) use origin::Origin;

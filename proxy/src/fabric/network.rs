@@ -9,17 +9,19 @@ use std::{mem, slice};
 
 use super::buffers::{Buffers, Packet, Pool, RECEIVE_BUFFERS};
 use super::lane::Lane;
+use super::lane_id::LaneId;
 use super::link::{Outgoing, Transfer};
 use super::message::{
-    Header, MAX_LANES, PROMPT_ACK, TransferId, WINDOW, split_header, split_record,
+    Header, MAX_LANES, PROMPT_ACK, Sender, TransferId, WINDOW, split_header, split_record,
 };
-use super::origin::{LaneId, Origin};
-use super::target::{Sender, Target, ThisPe, malformed};
+use super::origin::Origin;
+use super::target::{Target, ThisPe, malformed};
 use crate::buffer::Side;
 use crate::descriptor::{Op, Place};
 use crate::fault::Fault;
 use crate::memory::Memory;
 use crate::provider::{Event, Posted, Provider, Work};
+use crate::receives::ReceiveQueue;
 
 /// What a completion's tag stands for.
 enum Tag {
@@ -58,6 +60,7 @@ pub struct Network {
     /// Remote CQ data has no room for the token, so it travels XORed with these bits of the token.
     cq_data_mask: u64,
     target: Target,
+    receives: Arc<ReceiveQueue>,
     /// Receive buffers that are not with the provider.
     unposted: Vec<usize>,
     /// Whether a peer is likely to be waiting for an acknowledgement of what this pass has
@@ -75,6 +78,7 @@ impl Network {
     pub fn new(
         mut provider: Box<dyn Provider>,
         origin: &Origin,
+        receives: Arc<ReceiveQueue>,
         (me, npes): (u32, u32),
         token: u64,
     ) -> Result<Self, Fault> {
@@ -86,7 +90,8 @@ impl Network {
             me,
             npes,
             token,
-            target: Target::default(),
+            target: Target::new(npes),
+            receives,
             unposted: RECEIVE_BUFFERS.collect(),
             is_awaited: false,
             events: Vec::with_capacity(2 * WINDOW as usize),
@@ -176,10 +181,8 @@ impl Network {
         number: u64,
         packet: &mut Packet,
     ) -> Result<bool, Fault> {
-        let owed = &mut self.target.outbox.owed;
-        let owed_at = owed.iter().rposition(|(sender, _)| sender.pe == pe);
-        let (acknowledged_lane, acknowledged) =
-            owed_at.map_or((0, 0), |at| (owed[at].0.lane, owed[at].1));
+        let owed = &mut self.target.outbox.acknowledgements;
+        let (acknowledged_lane, acknowledged) = owed.next_for(pe).unwrap_or_default();
         let (token, me) = (self.token, self.me);
         let source = packet.seal(Header {
             token,
@@ -195,9 +198,7 @@ impl Network {
             Posted::Copied => self.buffers.give_back(packet.index()),
             Posted::Started => {}
         }
-        if let Some(at) = owed_at {
-            owed.swap_remove(at);
-        }
+        owed.note_sent(pe);
         self.posts += 1;
         Ok(true)
     }
@@ -213,10 +214,13 @@ impl Network {
     }
 
     fn send_acknowledgements(&mut self) -> Result<(), Fault> {
-        for index in (0..self.target.outbox.owed.len()).rev() {
-            let Some(mut packet) = self.buffers.take(Pool::Replies) else { break };
-            if !self.send(self.target.outbox.owed[index].0, 0, &mut packet)? {
-                self.buffers.give_back(packet.index());
+        for index in (0..self.target.outbox.acknowledgements.listed()).rev() {
+            while let Some(pe) = self.target.outbox.acknowledgements.due_at(index) {
+                let Some(mut packet) = self.buffers.take(Pool::Replies) else { return Ok(()) };
+                if !self.send(Sender { pe, lane: 0 }, 0, &mut packet)? {
+                    self.buffers.give_back(packet.index());
+                    break;
+                }
             }
         }
         Ok(())
@@ -275,7 +279,8 @@ impl Network {
         memory: &'a dyn Memory,
     ) -> (&'a mut Target, ThisPe<'a>) {
         let (provider, buffers, gpu) = (self.provider.as_mut(), &*origin.buffers, &*origin.gpu);
-        (&mut self.target, ThisPe { me: self.me, memory, gpu, buffers, provider })
+        let Self { me, receives, .. } = self;
+        (&mut self.target, ThisPe { me: *me, memory, gpu, buffers, receives, provider })
     }
 
     fn handle(&mut self, origin: &Origin, memory: &dyn Memory, event: Event) -> Result<(), Fault> {
@@ -318,7 +323,8 @@ impl Network {
         let ours =
             |(header, _): &(Header, _)| header.token == self.token && header.origin < self.npes;
         let Some((header, mut records)) = split_header(message).filter(ours) else { return Ok(()) };
-        self.is_awaited |= header.lane & PROMPT_ACK != 0;
+        let asks = header.lane & PROMPT_ACK != 0;
+        self.is_awaited |= asks;
         let sender = Sender { pe: header.origin, lane: header.lane & !PROMPT_ACK };
         if usize::from(sender.lane.max(header.acknowledged_lane)) >= MAX_LANES {
             return Err(malformed(sender));
@@ -330,7 +336,7 @@ impl Network {
         }
         if header.number != 0 {
             let (target, mut this_pe) = self.target(origin, memory);
-            return target.receive(&mut this_pe, sender, header.number, records);
+            return target.receive(&mut this_pe, sender, (header.number, asks), records);
         }
         if records.is_empty() {
             return Ok(());

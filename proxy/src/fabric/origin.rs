@@ -3,7 +3,6 @@
 //! Only a lane's contexts and the thread that drives the engine take that lock. Two flags for each
 //! lane let a quiet, and a pass, skip the lanes that have nothing to do.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -12,39 +11,15 @@ use once_cell::sync::OnceCell;
 
 use super::buffers::Buffers;
 use super::lane::{Epoch, Lane, Receipt};
+use super::lane_id::LaneId;
 use super::message::{MAX_LANES, MAX_PACKED};
+use crate::buffer::Source;
 use crate::descriptor::Place;
 use crate::gpu::Gpu;
 use crate::outstanding::Outstanding;
 use crate::provider::Limits;
 use crate::request::{LocalSignal, Request};
-use crate::ring::{PRIVATE_RINGS, SHARED_RINGS};
 use crate::sync::Mutex;
-
-/// Names a lane, by any number below `MAX_LANES`. Several contexts may share one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LaneId(pub u16);
-
-impl LaneId {
-    /// The default context's lane, which the shared rings feed too.
-    pub const DEFAULT: Self = Self(0);
-    /// The lanes that the private rings feed, one each. Lane 1 is left for the host's collectives.
-    pub const PRIVATE: Range<usize> = 2..2 + PRIVATE_RINGS;
-
-    pub(crate) fn of_ring(ring: usize) -> Self {
-        let private = ring.checked_sub(SHARED_RINGS);
-        private.map_or(Self::DEFAULT, |index| Self((Self::PRIVATE.start + index) as u16))
-    }
-
-    /// The rings that kernels use for this lane's contexts.
-    #[inline]
-    pub fn rings(self) -> Range<usize> {
-        match usize::from(self.0).wrapping_sub(Self::PRIVATE.start) {
-            index @ ..PRIVATE_RINGS => SHARED_RINGS + index..SHARED_RINGS + index + 1,
-            _ => 0..SHARED_RINGS,
-        }
-    }
-}
 
 /// Aligned so that threads on different lanes share no cache line.
 #[repr(align(128))]
@@ -67,21 +42,31 @@ pub struct Origin {
 impl Origin {
     pub fn new(npes: u32, limits: Limits, gpu: Arc<Gpu>) -> Self {
         let lanes = (0..MAX_LANES).map(|_| OnceCell::new()).collect();
-        let buffers = Arc::new(Buffers::new());
+        let buffers = Arc::new(Buffers::new(limits.max_message));
         Self { npes, limits, lanes, ready: Default::default(), buffers, gpu }
     }
 
-    /// Runs `action` on a locked lane, and then updates the lane's `busy` flag and `ready` bit.
+    /// Locks a lane, for `change`.
     #[inline]
     pub(super) fn with<T>(&self, id: LaneId, action: impl FnOnce(&mut Lane) -> T) -> T {
-        let index = usize::from(id.0);
-        let shared = self.lanes[index].get_or_init(|| {
-            let lane = Mutex::new(Lane::new(self.npes, self.limits, self.gpu.clone()));
+        let shared = self.lanes[usize::from(id.0)].get_or_init(|| {
+            let lane = Mutex::new(Lane::new(id, self.npes, self.limits, self.gpu.clone()));
             Box::new(Shared { lane, busy: AtomicBool::new(false) })
         });
-        let mut lane = shared.lane.lock();
-        let was_ready = !lane.ready.is_empty();
-        let result = action(&mut lane);
+        self.change(id, shared, &mut shared.lane.lock(), action)
+    }
+
+    /// Runs `action` on a locked lane, and then updates the lane's `busy` flag and `ready` bit.
+    #[inline(always)]
+    fn change<T>(
+        &self,
+        LaneId(index): LaneId,
+        shared: &Shared,
+        lane: &mut Lane,
+        action: impl FnOnce(&mut Lane) -> T,
+    ) -> T {
+        let (index, was_ready) = (usize::from(index), !lane.ready.is_empty());
+        let result = action(lane);
         // Release pairs with the acquire in `end_epoch`, whose caller may then read what was
         // delivered.
         shared.busy.store(!lane.is_idle(), Release);
@@ -111,6 +96,21 @@ impl Origin {
             }
             (receipt, !more && std::mem::take(&mut lane.is_urgent))
         })
+    }
+
+    /// As `Lane::send`, on the collectives' lane.
+    #[inline]
+    pub fn send(&self, to: (u32, u16), part: &mut Source, following: usize) -> Option<Receipt> {
+        self.with(LaneId::COLLECTIVES, |lane| lane.send(&self.buffers, to, part, following))
+    }
+
+    /// Asks for the acknowledgements that the lazy lane lacks, unless its lock stays held.
+    pub fn ask_for_acknowledgements(&self) {
+        let id = LaneId::COLLECTIVES;
+        let Some(shared) = self.lanes[usize::from(id.0)].get() else { return };
+        if let Some(mut lane) = shared.lane.lock_unless_held() {
+            self.change(id, shared, &mut lane, |lane| lane.hurry_all(&self.buffers));
+        }
     }
 
     /// Forgets the keys to peers' segments that are gone.
@@ -144,7 +144,7 @@ impl Origin {
     }
 
     pub fn is_quiet(&self, lane: LaneId, epoch: Epoch, only: Option<u32>) -> bool {
-        self.with(lane, |lane| lane.is_quiet(epoch, only))
+        self.with(lane, |lane| lane.is_quiet(&self.buffers, epoch, only))
     }
 
     #[inline]

@@ -9,8 +9,10 @@ use std::mem;
 
 use bytemuck::{bytes_of, pod_read_unaligned};
 
+use super::acknowledgements::Acknowledgements;
 use super::buffers::{Buffers, Packet, Pool};
-use super::message::{Fetch, Record, SEGMENT_BYTES, TransferId, WINDOW, split_record};
+use super::lane_id::LaneId;
+use super::message::{Fetch, Record, SEGMENT_BYTES, Sender, TransferId, WINDOW, split_record};
 use crate::atomic::Atomic;
 use crate::buffer::{Dest, Side};
 use crate::descriptor::{Amo, Descriptor, Op, Place};
@@ -19,14 +21,8 @@ use crate::gpu::{Gpu, JobNumber, PendingJob};
 use crate::memory::Memory;
 use crate::prefetch::prefetch;
 use crate::provider::{Provider, Region};
+use crate::receives::{MAX_SEND, ReceiveQueue, Received};
 use crate::request::Action;
-
-/// Names an incoming link, by the PE and the lane that send on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Sender {
-    pub pe: u32,
-    pub lane: u16,
-}
 
 /// The parts of this PE that applying a record may need.
 pub struct ThisPe<'a> {
@@ -34,20 +30,26 @@ pub struct ThisPe<'a> {
     pub memory: &'a dyn Memory,
     pub gpu: &'a Gpu,
     pub buffers: &'a Buffers,
+    pub receives: &'a ReceiveQueue,
     pub provider: &'a mut dyn Provider,
 }
 
 /// What the target sends back once the records before it have taken effect.
 enum Answer {
     Reply(Packet),
-    Acknowledgement(u64),
+    Acknowledgement { number: u64, is_due: bool },
 }
 
 /// The target's end of one link.
 #[derive(Default)]
 struct IncomingLink {
+    lane: u16,
     /// Messages and writes up to this number have taken effect, or are with the GPU.
     applied: u64,
+    /// The latest message that has asked for its acknowledgement.
+    asked: u64,
+    /// Sends of which only a part has come, one at most for each channel.
+    arriving: Vec<Received>,
     /// Records that cannot be applied yet, by number; at most `WINDOW` messages. They are copies,
     /// because holding receive buffers could keep out the very message that they wait for.
     held: BTreeMap<u64, Vec<u8>>,
@@ -63,39 +65,69 @@ struct IncomingLink {
 }
 
 /// What the target has yet to send, and the segments whose keys it has given out.
-#[derive(Default)]
 pub struct Outbox {
     pub replies: VecDeque<(Sender, Packet)>,
-    /// Links that are owed an acknowledgement, and of which number.
-    pub owed: Vec<(Sender, u64)>,
+    pub acknowledgements: Acknowledgements,
     regions: HashMap<Place, Region>,
 }
 
-#[derive(Default)]
+/// Each PE's incoming links, in the order of their lanes. A link is made on first use.
+struct IncomingLinks(Vec<Vec<IncomingLink>>);
+
+impl IncomingLinks {
+    fn get(&self, Sender { pe, lane }: Sender) -> Option<&IncomingLink> {
+        let links = self.0.get(pe as usize)?;
+        links.get(links.binary_search_by_key(&lane, |link| link.lane).ok()?)
+    }
+
+    #[inline]
+    fn entry(&mut self, Sender { pe, lane }: Sender) -> &mut IncomingLink {
+        let links = &mut self.0[pe as usize];
+        let at = links.binary_search_by_key(&lane, |link| link.lane).unwrap_or_else(|at| {
+            // Most PEs use a lane or two, and there may be thousands of PEs.
+            links.reserve_exact(1);
+            links.insert(at, IncomingLink { lane, ..IncomingLink::default() });
+            at
+        });
+        &mut links[at]
+    }
+}
+
 pub struct Target {
-    links: BTreeMap<Sender, IncomingLink>,
+    links: IncomingLinks,
     /// The links that have held records or deferred answers.
     stalled: Vec<Sender>,
     pub outbox: Outbox,
 }
 
 impl Target {
-    pub fn has_backlog(&self) -> bool {
-        !(self.stalled.is_empty() && self.outbox.replies.is_empty() && self.outbox.owed.is_empty())
+    pub fn new(npes: u32) -> Self {
+        let (replies, regions, stalled) = Default::default();
+        let outbox = Outbox { replies, acknowledgements: Acknowledgements::new(npes), regions };
+        Self { links: IncomingLinks((0..npes).map(|_| Vec::new()).collect()), stalled, outbox }
     }
 
-    /// Applies the records of a link's message, or holds them if their turn has not come.
+    pub fn has_backlog(&self) -> bool {
+        let Outbox { replies, acknowledgements, .. } = &self.outbox;
+        !self.stalled.is_empty() || !replies.is_empty() || acknowledgements.may_be_due()
+    }
+
+    /// Applies the records of a link's message, or holds them if their turn has not come. It
+    /// comes with its number, and whether it asks for a prompt acknowledgement.
     pub fn receive(
         &mut self,
         this_pe: &mut ThisPe,
         sender: Sender,
-        number: u64,
+        (number, asks): (u64, bool),
         mut records: &[u8],
     ) -> Result<(), Fault> {
-        let link = self.links.entry(sender).or_default();
+        let link = self.links.entry(sender);
         let window = link.applied + 1..=link.applied + WINDOW;
         if !window.contains(&number) || link.held.contains_key(&number) {
             return Err(Fault::Protocol { origin: sender.pe, what: "a message out of sequence" });
+        }
+        if asks {
+            link.asked = link.asked.max(number);
         }
         if number != link.applied + 1
             || !link.run(this_pe, &mut self.outbox, sender, &mut records)?
@@ -114,8 +146,8 @@ impl Target {
     /// link at random, and almost never one that has asked for a key, so it is ignored.
     pub fn note_write(&mut self, this_pe: &mut ThisPe, id: TransferId) -> Result<(), Fault> {
         let sender = Sender { pe: id.pe(), lane: id.lane() };
-        match self.links.get(&sender).filter(|link| link.may_write) {
-            Some(link) => self.receive(this_pe, sender, id.number(link.applied + 1), &[]),
+        match self.links.get(sender).filter(|link| link.may_write) {
+            Some(link) => self.receive(this_pe, sender, (id.number(link.applied + 1), false), &[]),
             None => Ok(()),
         }
     }
@@ -125,7 +157,7 @@ impl Target {
         let mut moved = false;
         for index in (0..self.stalled.len()).rev() {
             let sender = self.stalled[index];
-            let link = self.links.entry(sender).or_default();
+            let link = self.links.entry(sender);
             let finished = this_pe.gpu.finished();
             while link.deferred.front().is_some_and(|(job, _)| *job <= finished)
                 && let Some((_, answer)) = link.deferred.pop_front()
@@ -190,7 +222,9 @@ impl IncomingLink {
         if let Some(packet) = self.reply.take() {
             self.answer(outbox, sender, Answer::Reply(packet));
         }
-        self.answer(outbox, sender, Answer::Acknowledgement(self.applied));
+        let number = self.applied;
+        let is_due = number == self.asked || !LaneId(sender.lane).is_lazy();
+        self.answer(outbox, sender, Answer::Acknowledgement { number, is_due });
         Ok(true)
     }
 
@@ -208,6 +242,14 @@ impl IncomingLink {
         let out_of_bounds = || Fault::OutOfBounds { origin: sender.pe, descriptor };
         let amo = || Amo::from_byte(descriptor.amo).ok_or_else(|| malformed(sender));
 
+        if op == Op::Send {
+            // The receiver takes a send to mean that the puts before it have landed.
+            let is_ready = !self.job.is_running(this_pe.gpu);
+            if is_ready {
+                self.add_to_send(this_pe.receives, sender, place, payload)?;
+            }
+            return Ok(is_ready);
+        }
         let extent = if op == Op::Locate { 1 } else { len };
         let target = this_pe.memory.find(this_pe.me, place, extent);
         if target.is_some_and(|target| target.side() == Side::Host)
@@ -256,6 +298,33 @@ impl IncomingLink {
         Ok(true)
     }
 
+    /// Stores a part of a send, and queues the send if that was its last.
+    fn add_to_send(
+        &mut self,
+        receives: &ReceiveQueue,
+        sender: Sender,
+        Place { space: channel, offset: following }: Place,
+        part: &[u8],
+    ) -> Result<(), Fault> {
+        let following = following as usize;
+        let mut send = match self.arriving.iter().position(|send| send.channel == channel) {
+            Some(at) => self.arriving.swap_remove(at),
+            None if following <= MAX_SEND - part.len() => {
+                receives.start(sender.pe, channel, part.len() + following)
+            }
+            None => return Err(malformed(sender)),
+        };
+        if !send.fill(part, following) {
+            return Err(malformed(sender));
+        }
+        if following == 0 {
+            receives.push(send)
+        } else {
+            self.arriving.push(send)
+        }
+        Ok(())
+    }
+
     /// Adds a reply to request `number`, and returns the room for its `len` bytes.
     fn start_reply(
         &mut self,
@@ -292,11 +361,8 @@ impl Outbox {
     fn push(&mut self, sender: Sender, answer: Answer) {
         match answer {
             Answer::Reply(packet) => self.replies.push_back((sender, packet)),
-            Answer::Acknowledgement(applied) => {
-                match self.owed.iter_mut().find(|(owed, _)| *owed == sender) {
-                    Some((_, number)) => *number = applied,
-                    None => self.owed.push((sender, applied)),
-                }
+            Answer::Acknowledgement { number, is_due } => {
+                self.acknowledgements.owe(sender, number, is_due);
             }
         }
     }

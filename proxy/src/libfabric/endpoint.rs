@@ -18,6 +18,7 @@ use super::library::{check, error, keeping_signal_handlers, outcome};
 use super::object::{Object, call};
 use super::queue::{CompletionQueue, Completions, QUEUE_SIZE};
 use crate::buffer::{Dest, Mapped, Side, Source};
+use crate::fabric::{LONG_MESSAGE_BYTES, MESSAGE_BYTES};
 use crate::provider::{Accelerator, Event, Limits, Posted, Provider, Region, Result, Work};
 
 /// Any peer, as the source of a receive.
@@ -198,7 +199,10 @@ impl fmt::Debug for Endpoint {
 unsafe impl Provider for Endpoint {
     fn limits(&self) -> Limits {
         let offer = self.domain.info.first();
+        // TCP with no layer above it has no eager limit.
+        let is_stream = offer.endpoint.protocol == FI_PROTO_XNET;
         Limits {
+            max_message: if is_stream { LONG_MESSAGE_BYTES } else { MESSAGE_BYTES },
             max_transfer: offer.endpoint.max_msg_size,
             cq_data_mask: match offer.write_data_size() {
                 ..4 => 0,

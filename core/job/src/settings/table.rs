@@ -6,7 +6,7 @@ use std::time::Duration;
 use symheap_base::{Level, Limits, Result};
 use symheap_proxy::Progress;
 
-use super::values::{BindTo, CoreList, Hidden, OnByDefault, Present, Size, Value};
+use super::values::{BindTo, CoreList, GivenCosts, Hidden, OnByDefault, Present, Size, Value};
 use super::variables::{Lookup, environment, read};
 use crate::interfaces::Allowed;
 
@@ -78,6 +78,8 @@ settings! {
         "The libfabric provider (tcp, verbs, efa, cxi, ...). A job of one node uses none.";
     interface: Allowed, ["SYMHEAP_INTERFACE"], "the NIC nearest the PE's GPU or cores",
         "The network interfaces or RDMA devices that libfabric and the control channel may use.";
+    costs: GivenCosts, ["SYMHEAP_COSTS"], "typical ones for TCP, or for other providers",
+        "The network's costs, from which collectives choose their algorithms. PE 0's count for the job, and symheap bench measures them.";
     progress: Progress, ["SYMHEAP_PROGRESS"], "auto",
         "How the proxy thread waits for work. With auto it polls only on a core that is free.";
     proxy_cores: CoreList, ["SYMHEAP_PROXY_CORES"], "those of its PE",

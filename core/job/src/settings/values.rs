@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::sched::CpuSet;
-use symheap_base::Level;
+use symheap_base::{Costs, Level};
 use symheap_proxy::Progress;
 
 use crate::interfaces::Allowed;
@@ -79,6 +79,46 @@ impl Value for Option<Level> {
             "debug" => Level::Debug,
             _ => return None,
         }))
+    }
+}
+
+/// The costs that the user has given, in the units of `Costs` and the order of its fields.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GivenCosts([Option<f64>; 4]);
+
+impl GivenCosts {
+    /// These costs, and the `usual` ones for those that were left out.
+    pub fn or(self, usual: Costs) -> Costs {
+        let [latency, overhead, bandwidth, copy_rate] = self.0;
+        let latency = latency.unwrap_or(usual.latency);
+        Costs {
+            latency,
+            overhead: overhead.unwrap_or(usual.overhead).min(latency),
+            bandwidth: bandwidth.unwrap_or(usual.bandwidth),
+            copy_rate: copy_rate.unwrap_or(usual.copy_rate),
+        }
+    }
+}
+
+impl Value for GivenCosts {
+    const ACCEPTED: &str = "any of latency=US, overhead=US, bandwidth=GB/S and copy=GB/S, with \
+                            commas (latency=1.5,bandwidth=25)";
+    fn parse(text: &str) -> Option<Self> {
+        const NAMES: [(&str, &str, f64); 4] = [
+            ("latency", "us", 1.0),
+            ("overhead", "us", 1.0),
+            ("bandwidth", "gb/s", 1e3),
+            ("copy", "gb/s", 1e3),
+        ];
+        let mut costs = Self::default();
+        for item in text.split(',').filter(|item| !item.trim().is_empty()) {
+            let (name, value) = item.split_once('=')?;
+            let index = NAMES.iter().position(|(known, ..)| *known == name.trim())?;
+            let (_, unit, scale) = NAMES[index];
+            let value: f64 = value.trim().trim_end_matches(unit).trim().parse().ok()?;
+            costs.0[index] = Some((1e-3..=1e6).contains(&value).then_some(value * scale)?);
+        }
+        Some(costs)
     }
 }
 

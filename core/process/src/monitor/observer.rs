@@ -244,6 +244,7 @@ impl Observer {
         // A trigger that can fire does so now, and shows as activity.
         let is_settled =
             pe.filter(|_| is_answer).is_none_or(|pe| issue_due_triggers(pe.transport.engine()));
+        pe.inspect(|pe| pe.transport.engine().ask_for_acknowledgements());
         let outstanding = pe.map(|pe| pe.transport.engine().outstanding()).unwrap_or_default();
         let Outstanding { links, rings, has_held_lock, activity, .. } = &outstanding;
         let is_idle = is_settled && links.is_empty() && rings.is_empty() && !has_held_lock;

@@ -11,6 +11,7 @@ use symheap_base::{Level, Limits, TICK, Waits, log};
 use symheap_job::status::{self, Running};
 use symheap_job::{Connection, Membership, Monitor, Verdict};
 use symheap_runtime::Pe;
+use symheap_runtime::collective::check_earlier_calls;
 use symheap_watchdog::{Action, Finding, Judge, Question, Snapshot, State, Urgency, report};
 
 use super::observer::Observer;
@@ -34,9 +35,18 @@ fn observed() -> Option<Arc<Pe>> {
 /// What any PE's monitor sends to PE 0's.
 #[derive(Serialize, Deserialize)]
 enum Message {
-    State { pe: u32, state: State },
+    State {
+        pe: u32,
+        state: State,
+    },
     Urgent(Urgency),
-    Answer { pe: u32, question: u64, snapshot: Box<Snapshot> },
+    /// The report of an error, which ends the job.
+    Failure(String),
+    Answer {
+        pe: u32,
+        question: u64,
+        snapshot: Box<Snapshot>,
+    },
 }
 
 fn encode(message: &impl Serialize) -> Vec<u8> {
@@ -87,7 +97,9 @@ impl HangMonitor {
     fn tick(&mut self, now: Instant) -> Vec<Message> {
         self.next_tick = now + TICK;
         let (state, urgency) = self.observer.tick(observed().as_deref());
-        let mut messages = Vec::new();
+        let mismatch = observed().and_then(|pe| check_earlier_calls(&pe.transport, false).err());
+        let describe = |error| symheap_base::report(self.membership.me, "a broadcast", error);
+        let mut messages = Vec::from_iter(mismatch.map(describe).map(Message::Failure));
         if std::mem::replace(&mut self.state, state) != state {
             messages.push(Message::State { pe: self.membership.me, state });
         }
@@ -213,6 +225,7 @@ impl Monitor for HangMonitor {
         let judge = self.judge.as_mut()?;
         match postcard::from_bytes(message).ok()? {
             Message::State { pe, state } => judge.note_state(pe, state),
+            Message::Failure(report) => return Some(Verdict::End { status: 1, report }),
             Message::Urgent(urgency) => judge.note_urgency(urgency),
             Message::Answer { pe, question, snapshot } => {
                 let is_last = judge.note_answer(pe, question, *snapshot, Instant::now());

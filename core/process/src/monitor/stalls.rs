@@ -12,6 +12,7 @@ pub fn link(
     let what = match op {
         Op::Put => format!("a put of {bytes} bytes to PE {pe}"),
         Op::Get => format!("a get of {bytes} bytes from PE {pe}"),
+        Op::Send => format!("a collective's message to PE {pe}"),
         Op::Atomic | Op::FetchAtomic => format!("an atomic or a signal on PE {pe}"),
         _ => format!("the start of a large put or get with PE {pe}"),
     };

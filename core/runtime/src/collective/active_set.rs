@@ -18,9 +18,10 @@ use symheap_memory::{Spaces, Symmetric};
 use symheap_proxy::descriptor::Amo;
 use symheap_proxy::{Action, Atomic, MAX_PES};
 
-use super::signature::{ARGUMENTS, Signature};
+use super::signature::Signature;
 use super::transfer;
 use crate::call::Call;
+use crate::envelope::ARGUMENTS;
 use crate::local::{self, Probe};
 use crate::team::Team;
 use crate::wait::Waiter;

@@ -28,24 +28,25 @@ pub async fn gather_words(
 ) -> Result<Vec<u64>> {
     let team = group.team;
     let mut words = vec![0u64; team.size() as usize];
-    if group.has_slot_for(8 * words.len()) {
+    let Some(posted) = group.posted_word() else {
+        // Even for thousands of members, these exchanges cost less than a message to each would.
         words[team.rank() as usize] = mine;
-        combine_bytes(waiter, team, &signature, cast_slice_mut(&mut words), &Operation::MERGE)
-            .await?;
+        for part in cast_slice_mut(&mut words).chunks_mut(PAYLOAD_BYTES) {
+            combine_bytes(waiter, team, &signature, part, &Operation::MERGE).await?;
+        }
         return Ok(words);
-    }
+    };
     // The others read this PE's word only between the two synchronizations.
-    let posted = |rank| group.posted_word(waiter.spaces(), rank);
-    local::write(waiter, posted(team.rank()).local().dest(), &mine.to_ne_bytes()).await;
+    local::write(waiter, posted.local().dest(), &mine.to_ne_bytes()).await;
     group.sync(waiter, &signature).await?;
     // SAFETY: `words` is left alone until the gets have been drained.
     let all = unsafe { Dest::of(cast_slice_mut(&mut words)) };
     for rank in group.staggered_ranks() {
         let get = Action::Get(all.slice(8 * rank as usize, 8));
-        transfer::start(waiter, team.pe(rank), posted(rank), get).await;
+        transfer::start(waiter, team.pe(rank), posted, get).await;
     }
     group.drain_and_sync(waiter, &signature).await?;
-    local::write(waiter, posted(team.rank()).local().dest(), &[0; 8]).await;
+    local::write(waiter, posted.local().dest(), &[0; 8]).await;
     Ok(words)
 }
 

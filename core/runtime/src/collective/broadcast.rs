@@ -1,23 +1,34 @@
 //! Broadcast.
 //!
-//! A small one goes through exchanges. In a large one the root's neighbours copy from its source.
-//! The other nodes' leaders each fetch one piece from the root and the rest from each other, so
-//! that no link carries the data more than once, and their own neighbours copy from them.
+//! A small one goes in an exchange. In a larger one the root's neighbours copy from its source, and
+//! the other nodes' members from their leaders. The leaders get the data in one of two ways:
+//!
+//! - Down a tree, in which nobody waits for more than its parent. So a root can run ahead of the
+//!   others, as far as the team's *credit* allows.
+//! - In pieces. Each fetches one from the root and the rest from each other, so that no link
+//!   carries the data more than once.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use symheap_base::SmallResult;
 use symheap_memory::Symmetric;
-use symheap_proxy::{Action, Source};
+use symheap_proxy::{Action, Dest, Side, Source};
 
-use super::exchange::{PAYLOAD_BYTES, Value, combine, combine_bytes};
+use super::exchange::{PAYLOAD_BYTES, Value, combine, through_leaders};
 use super::group::Group;
+use super::leaders;
+use super::model::Algorithm;
 use super::operation::Operation;
+use super::participant::Participant;
 use super::signature::Signature;
 use super::transfer::{self, piece};
 use crate::buffer::Input;
-use crate::local;
+use crate::history::MOST_AHEAD;
 use crate::wait::Waiter;
+
+/// The most bytes that a team's broadcasts can leave in a member's receive queue.
+const CREDIT: usize = 1 << 20;
 
 /// What the members other than the root merge with its data.
 #[inline]
@@ -25,6 +36,22 @@ fn zeros(len: usize) -> Source {
     static ZEROS: [u8; PAYLOAD_BYTES] = [0; PAYLOAD_BYTES];
     // SAFETY: the bytes are static, and never written.
     unsafe { Source::of(&ZEROS[..len]) }
+}
+
+/// Counts a broadcast that sends `len` bytes unasked against the team's credit. Once that is used
+/// up, an exchange among all members restores it, which bounds every receive queue.
+async fn use_credit(
+    waiter: &Waiter<'_>,
+    group: Group<'_>,
+    signature: &Signature,
+    len: usize,
+) -> SmallResult<()> {
+    let amount = len.max(CREDIT / MOST_AHEAD);
+    if group.team.use_credit(amount) > CREDIT {
+        group.sync(waiter, signature).await?;
+        group.team.use_credit(amount);
+    }
+    Ok(())
 }
 
 /// Only the root's `source` is read. The deprecated form leaves the root's own `dest` alone, which
@@ -43,43 +70,59 @@ pub async fn broadcast(
     }
     let dest = waiter.spaces().find(dest, len)?;
     let is_root = team.rank() == root as u32;
-    if let Some(parts) = group.in_slots(len) {
+    let root_node = team.nodes[root as usize] as usize;
+    if group.has_slot_for(len) {
         let source = is_root.then(|| source.check(waiter.transport, "source")).transpose()?;
-        for (start, len) in parts {
-            let mine = source.map_or(zeros(len), |source| source.slice(start, len));
-            if is_root && !to_root {
-                let bytes = &mut [0; PAYLOAD_BYTES][..len];
-                local::read(waiter, mine, bytes).await;
-                combine_bytes(waiter, team, &signature, bytes, &Operation::MERGE).await?;
-            } else {
-                let dest = dest.local().dest().slice(start, len);
-                combine(
-                    waiter,
-                    team,
-                    &signature,
-                    &Value { dest, source: mine, operation: &Operation::MERGE },
-                )
-                .await?;
-            }
+        if team.nodes() > 1 {
+            use_credit(waiter, group, &signature, len).await?;
         }
-        return Ok(());
+        let mut unwanted = MaybeUninit::<[u8; PAYLOAD_BYTES]>::uninit();
+        let dest = match is_root && !to_root {
+            // SAFETY: the room is filled before it is read, and outlives the exchange.
+            true => unsafe { Dest::new(unwanted.as_mut_ptr().cast(), PAYLOAD_BYTES, Side::Host) },
+            false => dest.local().dest(),
+        };
+        let (dest, source) = (dest.slice(0, len), source.unwrap_or(zeros(len)));
+        let root = (team.nodes() > 1).then_some(root_node);
+        let value = Value { dest, source, operation: &Operation::MERGE, root };
+        return combine(waiter, team, &signature, &value).await;
     }
 
     let source = waiter.spaces().find_source(source.address(), len)?;
     let signature = signature.with_source(source);
     let signature = &if team.nodes() > 1 { signature.with_dest(dest) } else { signature };
+    let is_near_root = team.node == root_node;
+    let copies_source =
+        is_near_root && !(is_root && (!to_root || dest.address() == source.address()));
     let fetch = async |pe: u32, from: Symmetric<'_>, part: Range<usize>| {
         let get = Action::Get(dest.local().dest().slice(part.start, part.len()));
         transfer::start(waiter, pe, from.slice(part.start, part.len()), get).await;
     };
-    let node_of = |pe| waiter.transport.layout().leader(pe);
+    if let Some(model) = group.model(waiter)
+        && model.broadcast(len).0 == Algorithm::Tree
+    {
+        group.require_arrays_first(waiter, signature, &[source, dest]).await?;
+        use_credit(waiter, group, signature, len.min(model.eager_limit())).await?;
+        let data = source.mapped(root_pe).filter(|_| is_near_root).unwrap_or(dest.local()).source();
+        through_leaders(Participant::begin(waiter, team, signature), async |channel| {
+            leaders::broadcast_array(channel, root_node, dest, data).await
+        })
+        .await?;
+        if !is_near_root {
+            return group.copy_from_leaders(waiter, signature, dest).await;
+        }
+        if copies_source {
+            fetch(root_pe, source, 0..len).await;
+        }
+        return group.sync_nodes(waiter, signature).await;
+    }
+
     let far_leaders = || {
-        team.leaders.iter().map(|rank| team.pe(*rank)).filter(|pe| node_of(*pe) != node_of(root_pe))
+        let far = team.leaders.iter().enumerate().filter(|(node, _)| *node != root_node);
+        far.map(|(_, rank)| team.pe(*rank))
     };
     let (me, far_nodes) = (waiter.transport.me(), team.nodes() - 1);
-    let is_near_root = node_of(me) == node_of(root_pe);
     let own_piece = far_leaders().position(|pe| pe == me);
-
     group.sync(waiter, signature).await?;
     group.require_array(source)?;
     // On one node each member writes only its own `dest`.
@@ -88,7 +131,7 @@ pub async fn broadcast(
     }
     if let Some(index) = own_piece {
         fetch(root_pe, source, piece(len, far_nodes, index)).await;
-    } else if is_near_root && !(is_root && (!to_root || dest.address() == source.address())) {
+    } else if copies_source {
         fetch(root_pe, source, 0..len).await;
     }
     group.drain_and_sync(waiter, signature).await?;
@@ -100,7 +143,7 @@ pub async fn broadcast(
         }
         group.drain_and_sync(waiter, signature).await?;
     }
-    if far_nodes > 0 && team.nodes() < team.members.len() {
+    if far_nodes > 0 && team.has_neighbours() {
         if !is_near_root && own_piece.is_none() {
             fetch(team.pe(team.near[0]), dest, 0..len).await;
         }

@@ -1,32 +1,74 @@
-//! Collect, fcollect and alltoall. Each member puts its pieces where they belong, between two
-//! synchronizations.
+//! Collect, fcollect and alltoall.
+//!
+//! On one node, each member puts its pieces where they belong, between two synchronizations. Across
+//! nodes the model may choose to do without the first, or to have the leaders concatenate.
 
 use symheap_base::{Error, SmallResult, bytes};
 use symheap_memory::Symmetric;
 use symheap_proxy::{Action, Source};
 
 use super::agree::gather_words;
-use super::exchange::{PAYLOAD_BYTES, combine_bytes};
+use super::channel::Channel;
+use super::exchange::{PAYLOAD_BYTES, combine_bytes, sync_node, through_leaders};
 use super::group::Group;
+use super::model::Algorithm;
 use super::operation::Operation;
+use super::participant::Participant;
 use super::signature::{Kind, Signature};
-use super::transfer;
+use super::{leaders, transfer};
 use crate::buffer::Input;
 use crate::local;
 use crate::strided::{LOCAL_ARRAY, Strided};
 use crate::wait::Waiter;
 
-/// Starts a put of `source` at `offset` in every member's `dest`.
-async fn put_to_all(
-    waiter: &Waiter<'_>,
-    group: Group<'_>,
-    dest: Symmetric<'_>,
-    offset: usize,
+/// One member's side of a collect or an fcollect.
+struct Concatenation<'a, F> {
+    waiter: &'a Waiter<'a>,
+    group: Group<'a>,
+    dest: Symmetric<'a>,
     source: Source,
-) {
-    let piece = dest.slice(offset, source.len());
-    for rank in group.staggered_ranks() {
-        transfer::start(waiter, group.team.pe(rank), piece, Action::Put(source)).await;
+    /// Where a rank's piece starts in `dest`. For the team's size, it is where the last one ends.
+    offset: F,
+}
+
+impl<F: Fn(u32) -> usize> Concatenation<'_, F> {
+    /// Starts a put of this member's piece into a member's `dest`.
+    async fn put_to(&self, rank: u32) {
+        let Self { waiter, group: Group { team, .. }, dest, source, .. } = *self;
+        let piece = dest.slice((self.offset)(team.rank()), source.len());
+        transfer::start(waiter, team.pe(rank), piece, Action::Put(source)).await;
+    }
+
+    async fn in_one_exchange(&self, signature: &Signature) -> SmallResult<()> {
+        let Self { waiter, group: Group { team, .. }, dest, source, .. } = *self;
+        let all = &mut [0; PAYLOAD_BYTES][..dest.len()];
+        local::read(waiter, source, &mut all[(self.offset)(team.rank())..][..source.len()]).await;
+        combine_bytes(waiter, team, signature, all, &Operation::MERGE).await?;
+        local::write(waiter, dest.local().dest(), all).await;
+        Ok(())
+    }
+
+    /// `has_synchronized` says that every member is known to be in the call, with this `dest`.
+    async fn in_place(&self, signature: &Signature, has_synchronized: bool) -> SmallResult<()> {
+        let Self { waiter, group, dest, .. } = *self;
+        let choice = group.model(waiter).map(|model| model.concatenate(dest.len()).0);
+        if choice == Some(Algorithm::Doubling) {
+            group.require_arrays_first(waiter, signature, &[dest]).await?;
+            if !has_synchronized {
+                group.sync_nodes(waiter, signature).await?;
+            }
+            self.put_to(group.team.near[0]).await;
+            through_leaders(Participant::begin(waiter, group.team, signature), async |channel| {
+                leaders::concatenate(channel, dest, &self.offset).await
+            })
+            .await?;
+            return group.copy_from_leaders(waiter, signature, dest).await;
+        }
+        if !has_synchronized {
+            group.sync(waiter, signature).await?;
+        }
+        group.require_array(dest)?;
+        group.put_to_all(waiter, signature, async |rank| self.put_to(rank).await).await
     }
 }
 
@@ -37,26 +79,18 @@ pub async fn fcollect(
     dest: usize,
     source: Input,
 ) -> SmallResult<()> {
-    let (team, len) = (group.team, source.len());
+    let len = source.len();
     let signature = Signature::new(Kind::Fcollect, len);
     if len == 0 {
         return group.sync_empty(waiter, &signature).await;
     }
-    let total = bytes(team.size() as usize, len)?;
-    let (dest, offset) = (waiter.spaces().find(dest, total)?, team.rank() as usize * len);
+    let dest = waiter.spaces().find(dest, bytes(group.size() as usize, len)?)?;
     let source = source.check(waiter.transport, "source")?;
-    if group.has_slot_for(total) {
-        let all = &mut [0; PAYLOAD_BYTES][..total];
-        local::read(waiter, source, &mut all[offset..offset + len]).await;
-        combine_bytes(waiter, team, &signature, all, &Operation::MERGE).await?;
-        local::write(waiter, dest.local().dest(), all).await;
-        return Ok(());
+    let work = Concatenation { waiter, group, dest, source, offset: |rank| rank as usize * len };
+    if group.has_slot_for(dest.len()) {
+        return work.in_one_exchange(&signature).await;
     }
-    let signature = signature.with_dest(dest);
-    group.sync(waiter, &signature).await?;
-    group.require_array(dest)?;
-    put_to_all(waiter, group, dest, offset, source).await;
-    group.drain_and_sync(waiter, &signature).await
+    work.in_place(&signature.with_dest(dest), false).await
 }
 
 /// Concatenates pieces of any sizes in a `dest` of `room` bytes, and returns their total.
@@ -67,21 +101,23 @@ pub async fn collect(
     source: Input,
 ) -> SmallResult<usize> {
     let signature = Signature::of_collect(waiter.spaces().find(dest, 1).ok());
-    let sizes = gather_words(waiter, group, signature, source.len() as u64).await?;
-    let sum =
-        |sizes: &[u64]| sizes.iter().fold(0usize, |sum, size| sum.saturating_add(*size as usize));
-    let total = sum(&sizes);
+    let mut ends = gather_words(waiter, group, signature, source.len() as u64).await?;
+    let total = ends.iter_mut().fold(0, |total: u64, end| {
+        *end = total.saturating_add(*end);
+        *end
+    }) as usize;
     if total > room {
         let space = "the destination";
         return Err(Error::PastTheEnd { address: dest, len: total, space, room }.into());
     }
-    if total > 0 {
-        let (dest, offset) =
-            (waiter.spaces().find(dest, total)?, sum(&sizes[..group.team.rank() as usize]));
-        group.require_array(dest)?;
-        put_to_all(waiter, group, dest, offset, source.check(waiter.transport, "source")?).await;
+    if total == 0 {
+        return group.sync(waiter, &signature).await.map(|()| 0);
     }
-    group.drain_and_sync(waiter, &signature).await.map(|()| total)
+    let dest = waiter.spaces().find(dest, total)?;
+    let source = source.check(waiter.transport, "source")?;
+    let offset = |rank: u32| rank.checked_sub(1).map_or(0, |last| ends[last as usize] as usize);
+    Concatenation { waiter, group, dest, source, offset }.in_place(&signature, true).await?;
+    Ok(total)
 }
 
 /// Member `i`'s `j`th piece becomes member `j`'s `i`th. `piece` is the shape of one, and `source`
@@ -92,7 +128,8 @@ pub async fn alltoall(
     (dest, source): (usize, Input),
     piece: Strided,
 ) -> SmallResult<()> {
-    let signature = Signature::of_alltoall(bytes(piece.count, piece.block)?, piece);
+    let piece_bytes = bytes(piece.count, piece.block)?;
+    let signature = Signature::of_alltoall(piece_bytes, piece);
     let (team, whole) = (group.team, piece.repeated(group.size())?);
     if whole.is_empty() {
         return group.sync_empty(waiter, &signature).await;
@@ -100,15 +137,41 @@ pub async fn alltoall(
     let (start, len) = whole.symmetric_span(dest)?;
     let span = waiter.spaces().find(start, len)?;
     let source = source.check(waiter.transport, LOCAL_ARRAY)?;
-    let signature = signature.with_dest(span.slice(dest - start, 0));
-    group.sync(waiter, &signature).await?;
-    group.require_array(span)?;
-    for rank in group.staggered_ranks() {
-        let firsts = [team.rank(), rank].map(|rank| rank as usize * piece.count);
-        for (there, here, len) in whole.blocks(firsts, piece.count) {
-            let put = Action::Put(source.slice(here, len));
-            transfer::start(waiter, team.pe(rank), span.slice(there, len), put).await;
+    let signature = &signature.with_dest(span.slice(dest - start, 0));
+    // The blocks that go from one member to another: each one's place in `dest`, and its source.
+    let blocks = |from: u32, to: u32| {
+        let firsts = [from, to].map(|rank| rank as usize * piece.count);
+        let place = move |(there, here, len)| (span.slice(there, len), source.slice(here, len));
+        whole.blocks(firsts, piece.count).map(place)
+    };
+    let put_to = async |rank| {
+        for (there, here) in blocks(team.rank(), rank) {
+            transfer::start(waiter, team.pe(rank), there, Action::Put(here)).await;
         }
+    };
+
+    if group.model(waiter).is_some_and(|model| model.alltoall(piece_bytes).0 == Algorithm::Sends) {
+        group.require_arrays_first(waiter, signature, &[span]).await?;
+        let me = Participant::begin(waiter, team, signature);
+        Channel::with(me, async |channel| {
+            for rank in group.far_ranks() {
+                let parts = blocks(team.rank(), rank).map(|(_, here)| here);
+                channel.send_parts(rank, piece_bytes, parts).await;
+            }
+            sync_node(me).await?;
+            for &rank in &team.near {
+                put_to(rank).await;
+            }
+            for rank in group.far_ranks().rev() {
+                let parts = blocks(rank, team.rank()).map(|(there, _)| there.local().dest());
+                channel.receive_into(rank, parts).await?;
+            }
+            Ok(())
+        })
+        .await?;
+        return group.sync_nodes(waiter, signature).await;
     }
-    group.drain_and_sync(waiter, &signature).await
+    group.sync(waiter, signature).await?;
+    group.require_array(span)?;
+    group.put_to_all(waiter, signature, put_to).await
 }

@@ -2,23 +2,21 @@
 //! the deprecated active sets through the program's `pSync` array.
 
 use symheap_base::{Error, Result, SmallResult};
-use symheap_memory::{Spaces, Symmetric};
-use symheap_proxy::LaneId;
+use symheap_memory::Symmetric;
+use symheap_proxy::{Action, LaneId, Source};
 
 use super::active_set::{ActiveSet, SyncArray};
-use super::exchange::{PAYLOAD_BYTES, exchange};
+use super::channel::Channel;
+use super::exchange::{PAYLOAD_BYTES, exchange, sync_node};
+use super::model::Model;
+use super::participant::Participant;
 use super::signature::Signature;
 use super::transfer;
-use crate::area::{POSTED_WORD, area_offset};
 use crate::call::Call;
 use crate::ordering::complete;
 use crate::team::{Member, Team};
 use crate::transport::Transport;
 use crate::wait::Waiter;
-
-/// The most exchanges into which a value is cut when the team spans nodes. Between two nodes, the
-/// algorithms for large values take as long as five or six.
-const MOST_FAR_PARTS: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Group<'a> {
@@ -103,6 +101,21 @@ impl<'a> Group<'a> {
         Ok(array.require_members(self.pes())?)
     }
 
+    /// As `require_array`, for an algorithm that starts with no synchronization. A member that
+    /// finds fault makes one, so that the others fail alike or report a mismatch.
+    pub(super) async fn require_arrays_first(
+        self,
+        waiter: &Waiter<'_>,
+        signature: &Signature,
+        arrays: &[Symmetric<'_>],
+    ) -> SmallResult<()> {
+        let outcome = arrays.iter().try_for_each(|array| array.require_members(self.pes()));
+        if outcome.is_err() {
+            self.sync(waiter, signature).await?;
+        }
+        Ok(outcome?)
+    }
+
     /// Completes this PE's transfers for a collective, and then synchronizes.
     pub(super) async fn drain_and_sync(
         &self,
@@ -132,25 +145,88 @@ impl<'a> Group<'a> {
         self.array.is_none() && len <= PAYLOAD_BYTES
     }
 
-    /// The offsets and lengths in which a value goes through exchanges, unless it is too large.
+    /// The model that chooses an algorithm, if the members can use sends. Within one node there is
+    /// no choice, and an active set has no channel.
     #[inline]
-    pub(super) fn in_slots(self, len: usize) -> Option<impl Iterator<Item = (usize, usize)>> {
-        let most = if self.team.nodes() == 1 { 1 } else { MOST_FAR_PARTS };
-        let parts =
-            (0..len).step_by(PAYLOAD_BYTES).map(move |at| (at, PAYLOAD_BYTES.min(len - at)));
-        self.has_slot_for(len.div_ceil(most)).then_some(parts)
+    pub(super) fn model(self, waiter: &Waiter) -> Option<Model> {
+        (self.array.is_none() && self.team.nodes() > 1)
+            .then(|| Model::of(waiter.transport, self.team))
     }
 
-    /// The word that a member writes for the others to get.
-    pub(super) fn posted_word(self, spaces: &'a Spaces, rank: u32) -> Symmetric<'a> {
-        let in_area = || {
-            spaces.in_system(area_offset(self.team.members[rank as usize].area) + POSTED_WORD, 8)
-        };
-        self.array.map_or_else(in_area, SyncArray::posted_word)
+    /// The word that an active set's member writes for the others to get.
+    pub(super) fn posted_word(self) -> Option<Symmetric<'a>> {
+        self.array.map(SyncArray::posted_word)
+    }
+
+    /// Synchronizes the members of each node, if any node has several. An active set can only
+    /// synchronize as a whole.
+    pub(super) async fn sync_nodes(
+        self,
+        waiter: &Waiter<'_>,
+        signature: &Signature,
+    ) -> SmallResult<()> {
+        match self.array {
+            Some(_) => self.sync(waiter, signature).await,
+            None if !self.team.has_neighbours() => Ok(()),
+            None => sync_node(Participant::begin(waiter, self.team, signature)).await,
+        }
+    }
+
+    /// Has the other members of each node copy their leader's `dest`.
+    pub(super) async fn copy_from_leaders(
+        self,
+        waiter: &Waiter<'_>,
+        signature: &Signature,
+        dest: Symmetric<'_>,
+    ) -> SmallResult<()> {
+        if !self.team.is_leader() {
+            let get = Action::Get(dest.local().dest());
+            transfer::start(waiter, self.team.pe(self.team.near[0]), dest, get).await;
+        }
+        self.sync_nodes(waiter, signature).await
+    }
+
+    /// The ranks on other nodes, in the order of `staggered_ranks`.
+    pub(super) fn far_ranks(self) -> impl DoubleEndedIterator<Item = u32> {
+        let Team { nodes, node, .. } = self.team;
+        self.staggered_ranks().filter(move |rank| nodes[*rank as usize] as usize != *node)
+    }
+
+    /// Has `put_to` start this member's puts to each member, and returns once all of theirs have
+    /// come. A notice follows the puts on each link, which takes one trip where completing them and
+    /// synchronizing would take several.
+    pub(super) async fn put_to_all(
+        self,
+        waiter: &Waiter<'_>,
+        signature: &Signature,
+        put_to: impl AsyncFn(u32),
+    ) -> SmallResult<()> {
+        if self.model(waiter).is_none() {
+            for rank in self.staggered_ranks() {
+                put_to(rank).await;
+            }
+            return self.drain_and_sync(waiter, signature).await;
+        }
+        let me = Participant::begin(waiter, self.team, signature);
+        Channel::with(me, async |channel| {
+            for rank in self.far_ranks() {
+                put_to(rank).await;
+                channel.send(rank, Source::EMPTY).await;
+            }
+            for &rank in &self.team.near {
+                put_to(rank).await;
+            }
+            for rank in self.far_ranks().rev() {
+                channel.receive(rank).await?;
+            }
+            Ok(())
+        })
+        .await?;
+        sync_node(me).await
     }
 
     /// Every rank, starting after this PE's, so that members do not all visit the same one first.
-    pub(super) fn staggered_ranks(self) -> impl Iterator<Item = u32> {
+    pub(super) fn staggered_ranks(self) -> impl DoubleEndedIterator<Item = u32> {
         let (rank, size) = (self.team.rank(), self.team.size());
         (rank + 1..size).chain(0..=rank)
     }

@@ -3,9 +3,14 @@
 //! | File | Holds |
 //! |---|---|
 //! | `exchange` | How a team's members synchronize and combine a small value |
+//! | `participant` | One member's side of an exchange |
+//! | `channel` | How members on different nodes pass data |
+//! | `leaders` | The algorithms among nodes that use it |
+//! | `model` | The choice of an algorithm |
 //! | `active_set` | How one of the deprecated active sets synchronizes instead |
 //! | `group` | Either of those, as the algorithms use it; and the barrier |
 //! | `signature` | What members compare, so that a mismatch is reported |
+//! | `earlier` | The same for a broadcast that this PE has left |
 //! | `broadcast`, `gather`, `reduce` | The algorithms |
 //! | `transfer` | The puts and gets that they make |
 //! | `operation` | The arithmetic of reductions |
@@ -16,11 +21,16 @@
 mod active_set;
 mod agree;
 mod broadcast;
+mod channel;
+mod earlier;
 mod exchange;
 mod gather;
 mod gpu_reducer;
 mod group;
+mod leaders;
+mod model;
 mod operation;
+mod participant;
 mod reduce;
 mod reduce_on_cpu;
 mod reduce_on_gpu;
@@ -32,11 +42,13 @@ pub use active_set::ActiveSet;
 pub use agree::sync_nested_finalize;
 pub(crate) use agree::{agree, gather_words};
 pub use broadcast::broadcast;
+pub use earlier::check_earlier_calls;
 pub(crate) use exchange::{combine_bytes, sync_team};
 pub use gather::{alltoall, collect, fcollect};
 pub use gpu_reducer::{Fold, Folded, GpuReducer};
 pub(crate) use group::barrier_with;
 pub use group::{Group, barrier_all};
+pub use model::{Algorithm, Choice, Model};
 pub use operation::{Arithmetic, Class, Combine, Operation, Prefix, Reduction};
 pub use reduce::Reductions;
 pub use signature::mismatch;

@@ -1,27 +1,33 @@
 //! Reductions and scans.
 //!
-//! A small reduction goes through exchanges. Otherwise each member *owns* a piece of the array: it
+//! A small reduction goes in an exchange. Otherwise each member *owns* a piece of the array: it
 //! reads that piece from every source, combines the values in rank order, and writes the result
 //! to every destination. One PE computes each element, so all get the same bits; and only the
 //! owner touches a piece, so `dest` may be `source`. Across nodes a reduction does this twice,
 //! within each node and then among the leaders, so that the network carries one copy a node.
+//! Where the model finds it faster, the leaders use `leaders::reduce` instead.
 //!
 //! `reduce_on_cpu` and `reduce_on_gpu` do the work on one piece.
 
 use parking_lot::Mutex;
 use symheap_base::SmallResult;
-use symheap_proxy::Action;
+use symheap_proxy::{Dest, Side, Source};
 
-use super::exchange::{Value, combine};
+use super::channel::Channel;
+use super::exchange::{Value, combine, through_leaders};
 use super::gpu_reducer::GpuReducer;
 use super::group::Group;
+use super::leaders;
+use super::model::Algorithm;
 use super::operation::{Operation, Prefix};
-use super::reduce_on_cpu::{self, ScratchPool};
+use super::participant::Participant;
+use super::reduce_on_cpu::{self, Scratch, ScratchPool};
 use super::reduce_on_gpu;
 use super::signature::Signature;
-use super::transfer::{self, piece};
+use super::transfer::piece;
 use super::work::{Plan, Work};
 use crate::buffer::Input;
+use crate::local;
 use crate::wait::Waiter;
 
 /// How much the CPU combines for a busy GPU before it asks the GPU again.
@@ -50,15 +56,10 @@ impl Reductions {
             return group.sync_empty(waiter, &signature).await;
         }
         let dest = waiter.spaces().find(dest, len)?;
-        if let Some(parts) = group.in_slots(len) {
-            let source = source.check(waiter.transport, "source")?;
-            for (start, len) in parts {
-                let (dest, source) =
-                    (dest.local().dest().slice(start, len), source.slice(start, len));
-                combine(waiter, team, &signature, &Value { dest, source, operation: &operation })
-                    .await?;
-            }
-            return Ok(());
+        if group.has_slot_for(len) {
+            let (dest, source) = (dest.local().dest(), source.check(waiter.transport, "source")?);
+            let value = Value { dest, source, operation: &operation, root: None };
+            return combine(waiter, team, &signature, &value).await;
         }
         let source = waiter.spaces().find_source(source.address(), len)?;
         let signature = &signature.with_dest(dest).with_source(source);
@@ -66,25 +67,63 @@ impl Reductions {
             let plan = Plan::Reduce { contributors, receivers };
             self.combine_own_piece(Work { waiter, group, source, dest, operation, plan })
         };
+        let is_on_gpu = dest.side() == Side::Gpu || source.side() == Side::Gpu;
+        let choice = group.model(waiter).map(|model| model.reduce(len, is_on_gpu).0);
+        if let Some(algorithm @ (Algorithm::Doubling | Algorithm::Halving)) = choice {
+            group.require_arrays_first(waiter, signature, &[source, dest]).await?;
+            group.sync_nodes(waiter, signature).await?;
+            if team.near.len() > 1 {
+                among(source, &team.near, &team.near[..1]).await?;
+            }
+            let arrays = (
+                dest.local().dest(),
+                if team.near.len() > 1 { dest } else { source }.local().source(),
+            );
+            through_leaders(Participant::begin(waiter, team, signature), async |channel| {
+                self.among_leaders(channel, arrays, &operation, algorithm == Algorithm::Halving)
+                    .await
+            })
+            .await?;
+            return group.copy_from_leaders(waiter, signature, dest).await;
+        }
         group.sync(waiter, signature).await?;
         group.require_array(source)?;
         group.require_array(dest)?;
         if team.nodes() == 1 {
             among(source, &team.near, &team.near).await?;
-        } else if team.nodes() == team.members.len() {
+        } else if !team.has_neighbours() {
             among(source, &team.leaders, &team.leaders).await?;
         } else {
             among(source, &team.near, &team.near[..1]).await?;
             group.sync(waiter, signature).await?;
             among(dest, &team.leaders, &team.leaders).await?;
             group.sync(waiter, signature).await?;
-            if team.rank() != team.near[0] {
-                // The leader is near, so this is a copy that needs no drain.
-                let get = Action::Get(dest.local().dest());
-                transfer::start(waiter, team.pe(team.near[0]), dest, get).await;
-            }
+            return group.copy_from_leaders(waiter, signature, dest).await;
         }
         group.sync(waiter, signature).await
+    }
+
+    /// As `leaders::reduce`, on the program's arrays. Those that the CPU may not compute on go
+    /// through scratch memory.
+    async fn among_leaders(
+        &self,
+        channel: &Channel<'_>,
+        (dest, source): (Dest, Source),
+        operation: &Operation,
+        halves: bool,
+    ) -> SmallResult<()> {
+        let Participant { waiter, team, .. } = channel.me;
+        let is_direct = dest.side() == Side::Host && !team.has_racing_arrays();
+        let scratch = (!is_direct).then(|| Scratch::whole(&self.scratch, dest.len()));
+        let value = scratch.as_ref().map_or(dest, |scratch| scratch.at(0, dest.len()));
+        if value.source().address() != source.address() {
+            local::copy(waiter, value, source).await;
+        }
+        leaders::reduce(channel, value, operation, halves).await?;
+        if !is_direct {
+            local::copy(waiter, dest, value.source()).await;
+        }
+        Ok(())
     }
 
     /// Prefix sums of symmetric arrays of `len` bytes, a whole number of the operation's elements.

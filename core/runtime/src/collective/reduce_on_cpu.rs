@@ -21,7 +21,7 @@ const SCRATCH_BYTES: usize = 2 << 20;
 pub struct ScratchPool(Mutex<Vec<Vec<u128>>>);
 
 /// Private blocks, borrowed from the pool. Its user drains its transfers before it drops this.
-struct Scratch<'a> {
+pub struct Scratch<'a> {
     pool: &'a ScratchPool,
     memory: Vec<u128>,
     /// All of `memory`.
@@ -41,8 +41,13 @@ impl<'a> Scratch<'a> {
         Self { pool, memory, bytes, block }
     }
 
+    /// Makes one block of `len` bytes, which is at most `SCRATCH_BYTES`.
+    pub fn whole(pool: &'a ScratchPool, len: usize) -> Self {
+        Self::new(pool, &(0..len), 1, SCRATCH_BYTES)
+    }
+
     /// The first `len` bytes of a block.
-    fn at(&self, index: usize, len: usize) -> Dest {
+    pub fn at(&self, index: usize, len: usize) -> Dest {
         self.bytes.slice(index * self.block, len)
     }
 

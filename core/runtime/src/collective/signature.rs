@@ -12,6 +12,7 @@ use symheap_memory::{Spaces, Symmetric};
 use symheap_proxy::{MAX_PES, Side};
 
 use super::operation::Operation;
+use crate::envelope::{ARGUMENTS, Envelope};
 use crate::strided::Strided;
 use crate::triplet::Triplet;
 
@@ -61,8 +62,7 @@ const DETAIL_BITS: u32 = 10;
 const HAS_FIRST: u16 = 1 << (KIND_BITS + DETAIL_BITS);
 const HAS_ALL: u16 = HAS_FIRST << 1;
 
-/// The most words of arguments. The first is a size, unless the kind has a constructor of its own.
-pub(super) const ARGUMENTS: usize = 5;
+/// The first argument is a size, unless the kind has a constructor of its own.
 const DEST: usize = 1;
 const SOURCE: usize = 2;
 /// An alltoall's source is local, so its element's width takes that place.
@@ -203,6 +203,11 @@ impl Signature {
         Self { tag, arguments: std::array::from_fn(read) }
     }
 
+    #[inline]
+    pub(super) fn of_envelope(envelope: &Envelope) -> Self {
+        Self { tag: envelope.tag(), arguments: envelope.arguments }
+    }
+
     /// The name of a tag's kind, for when its arguments are not known.
     pub(super) fn noun(tag: u16) -> &'static str {
         KINDS[usize::from(tag) % KINDS.len()].1
@@ -223,23 +228,33 @@ impl Signature {
 
     #[cold]
     pub(super) fn mismatch(self, spaces: &Spaces, pe: u32, theirs: Self) -> Error {
-        mismatch(spaces, pe, [self, theirs].map(|side| (side.to_string(), side.arrays())))
+        let [ours, theirs] = self.contrast(spaces, theirs);
+        Error::Mismatch { ours, pe, theirs }
+    }
+
+    /// This call and another in words, which show how they differ.
+    pub(super) fn contrast(self, spaces: &Spaces, theirs: Self) -> [String; 2] {
+        contrast(spaces, [self, theirs].map(|side| (side.to_string(), side.arrays())))
     }
 }
 
 /// The error for this PE's call and that of `pe`: each in words, with its `dest` and `source`
 /// as a signature has them. Those are named only if nothing else differs.
 pub fn mismatch(spaces: &Spaces, pe: u32, sides: [(String, [u64; 2]); 2]) -> Error {
+    let [ours, theirs] = contrast(spaces, sides);
+    Error::Mismatch { ours, pe, theirs }
+}
+
+fn contrast(spaces: &Spaces, sides: [(String, [u64; 2]); 2]) -> [String; 2] {
     let [(our_call, our_arrays), (their_call, their_arrays)] = &sides;
     let differing = (0..2).find(|i| our_call == their_call && our_arrays[*i] != their_arrays[*i]);
-    let [ours, theirs] = sides.map(|(call, arrays)| {
+    sides.map(|(call, arrays)| {
         let Some(differing) = differing else { return call };
         let (name, offset) =
             (["dest", "source"][differing], arrays[differing] % (1 << OFFSET_BITS));
         let space = spaces.name_of((arrays[differing] >> OFFSET_BITS) as u16);
         format!("{call} with its {name} at byte {offset} of {space}")
-    });
-    Error::Mismatch { ours, pe, theirs }
+    })
 }
 
 impl fmt::Display for Signature {

@@ -3,12 +3,15 @@
 use std::ops::Range;
 
 use symheap_memory::Symmetric;
-use symheap_proxy::{Action, Engine, Request, Source};
+use symheap_proxy::{Action, Engine, LaneId, Request, Source};
 
 use crate::call::Call;
 use crate::local;
-use crate::ordering::{SYSTEM_LANE, drain_lane};
+use crate::ordering::drain_lane;
 use crate::wait::Waiter;
+
+/// A short array is cut into few pieces, since each costs a message to every member.
+pub const SMALLEST_PIECE: usize = 4096;
 
 /// Starts an action on a PE's copy of a range, by either route. It is posted by the time that the
 /// call waits or ends, and its local memory is lent until `drain`.
@@ -22,7 +25,9 @@ pub async fn start(waiter: &Waiter<'_>, pe: u32, range: Symmetric<'_>, action: A
         None => {
             Call::of(waiter).expect_member(range, pe);
             let mut request = Request::new(range.place(), action);
-            waiter.until_some(|| waiter.engine().submit(SYSTEM_LANE, pe, &mut request, true)).await;
+            waiter
+                .until_some(|| waiter.engine().submit(LaneId::COLLECTIVES, pe, &mut request, true))
+                .await;
         }
     }
 }
@@ -38,12 +43,12 @@ pub async fn put_bytes(waiter: &Waiter<'_>, pe: u32, range: Symmetric<'_>, bytes
 
 /// Completes what has been started.
 pub async fn drain(waiter: &Waiter<'_>) {
-    drain_lane(waiter, SYSTEM_LANE, None).await;
+    drain_lane(waiter, LaneId::COLLECTIVES, None).await;
 }
 
 /// The part of `len` bytes that falls to one of `owners`. Parts are whole cache lines, and so
-/// whole elements. A short array has few owners, since each costs a message to every member.
+/// whole elements.
 pub fn piece(len: usize, owners: usize, owner: usize) -> Range<usize> {
-    let each = len.div_ceil(owners).max(4096).next_multiple_of(64);
+    let each = len.div_ceil(owners).max(SMALLEST_PIECE).next_multiple_of(64);
     (owner * each).min(len)..((owner + 1) * each).min(len)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use symheap_base::{Layout, Waits};
+use symheap_base::{Costs, Layout, Waits};
 use symheap_job::Job;
 use symheap_memory::{Sizes, Spaces};
 use symheap_proxy::libfabric::{Catalog, Endpoint};
@@ -47,14 +47,35 @@ fn connect(npes: u32) -> Fabric {
     Fabric { provider: Box::new(endpoint), token: 1 }
 }
 
+/// Costs under which the model makes each of its choices, at sizes that are quick to simulate.
+pub const COSTS: [Costs; 5] = [
+    Costs::TCP,
+    Costs::HARDWARE,
+    // Trips are dear, so all goes in sends.
+    Costs { latency: 1e3, overhead: 1e3, ..Costs::TCP },
+    // Bytes are dear, and so are copies.
+    Costs { latency: 0.1, overhead: 0.01, bandwidth: 100.0, copy_rate: 100.0 },
+    // Bytes and messages are dear, so leaders put to few others.
+    Costs { latency: 1.0, overhead: 1.0, bandwidth: 1e3, copy_rate: 3e3 },
+];
+
 pub struct Cluster {
     pub pes: Vec<Pe>,
     pub network: Network,
 }
 
 impl Cluster {
-    /// A PE for each entry of `nodes`, with its whole heap allocated.
+    /// A PE for each entry of `nodes`, with its whole heap allocated, and any of the `COSTS`.
     pub fn new(nodes: &[usize], profile: Profile, random: &mut Random) -> Self {
+        Self::with_costs(nodes, profile, random.pick(&COSTS), random)
+    }
+
+    pub fn with_costs(
+        nodes: &[usize],
+        profile: Profile,
+        costs: Costs,
+        random: &mut Random,
+    ) -> Self {
         // Each engine has two descriptors.
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
         setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
@@ -83,6 +104,7 @@ impl Cluster {
                 wanted_heap: 0,
                 fabric,
                 placement,
+                costs,
             })
             .unwrap()
         };
@@ -118,6 +140,8 @@ impl Cluster {
         while bodies.iter().any(Option::is_some) {
             self.network.tick();
             ticks += 1;
+            // There is no clock here, so waits count as having lasted now and then.
+            waiters.iter().for_each(|waiter| waiter.set_lasted(ticks / 512 % 2 == 1));
             for (me, body) in bodies.iter_mut().enumerate() {
                 turn(me, &mut || {
                     body.take_if(|body| body.as_mut().poll(context).is_ready());

@@ -1,6 +1,7 @@
 //! Each collective against its definition.
 
 use parking_lot::Mutex;
+use symheap_base::Costs;
 use symheap_simulator::{Conditions, Profile, Random, for_seeds, is_thorough};
 
 use super::cluster::{Cluster, HEAP, half, input};
@@ -9,6 +10,7 @@ use crate::collective::{
     Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect, fcollect,
     sync_team,
 };
+use crate::history::MOST_AHEAD;
 use crate::pe::Pe;
 use crate::strided::Strided;
 use crate::wait::Waiter;
@@ -130,11 +132,35 @@ fn collectives_agree_with_their_definitions_in_any_layout() {
 
 #[test]
 fn collectives_agree_with_their_definitions_on_any_fabric() {
-    for_seeds(100, |random| {
+    for_seeds(150, |random| {
         let nodes: Vec<_> = (0..2 + random.below(6)).map(|_| random.below(5)).collect();
-        let count = random.pick(&[1, 7, 62, 63, 248, 249, 2500, 8000]);
+        let count = random.pick(&[1, 7, 62, 63, 249, 700, 2500, 8000]);
         let cluster = Cluster::new(&nodes, Profile::random(random), random);
         check_collectives(&cluster, &[count], Some(count), random);
+    });
+}
+
+/// Nobody waits in a broadcast for a member that is late, until the credit is used up.
+#[test]
+fn a_root_runs_ahead_only_as_far_as_its_credit() {
+    for_seeds(10, |random| {
+        let nodes = Vec::from_iter(0..2 + random.below(5));
+        let cluster = Cluster::with_costs(&nodes, Profile::random(random), Costs::TCP, random);
+        let (count, sent, last) = (random.pick(&[1, 100]), Mutex::new(0), nodes.len() as u32 - 1);
+        cluster.run(random, async |pe, waiter| {
+            let me = pe.transport.me();
+            if me == last {
+                let mut looks = 0..;
+                waiter.until(|| *sent.lock() >= MOST_AHEAD && looks.next() > Some(100)).await;
+                assert_eq!(*sent.lock(), MOST_AHEAD);
+            }
+            for turn in 0..3 * MOST_AHEAD {
+                let arrays = fill(pe, 0, count, |index| (turn + index + me as usize) as f64);
+                broadcast(waiter, pe.teams.world().as_ref().into(), arrays, 0, true).await.unwrap();
+                check(pe, 0, count, |index| turn + index);
+                *sent.lock() += usize::from(me == 0);
+            }
+        });
     });
 }
 
@@ -144,7 +170,7 @@ fn collectives_work_on_1024_pes() {
     let nodes: Vec<_> = (0..1024).map(|pe| pe / 4).collect();
     let piece = is_thorough().then_some(1);
     let random = &mut Random(0);
-    let cluster = Cluster::new(&nodes, Profile::VERBS, random);
+    let cluster = Cluster::with_costs(&nodes, Profile::VERBS, Costs::HARDWARE, random);
     cluster.network.set_conditions(Conditions { refusals: 5, delay: 1 });
     check_collectives(&cluster, &[1, 63], piece, random);
 }

@@ -3,65 +3,90 @@
 //! Every PE is a node. The network is ideal and PEs are infinitely quick, so a *hop* is one
 //! crossing of the network on the longest chain of them.
 
+use std::collections::BTreeSet;
+
+use symheap_base::Costs;
 use symheap_simulator::{Conditions, Profile, Random, is_thorough};
 
-use super::cluster::{Cluster, HEAP, half, input};
+use super::cluster::{COSTS, Cluster, HEAP, half, input};
 use crate::collective::{
-    Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect, fcollect,
-    sync_team,
+    Algorithm, Kind, Model, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect,
+    fcollect, sync_team,
 };
 use crate::pe::Pe;
 use crate::strided::Strided;
 use crate::wait::Waiter;
 
-/// A large array is cut into this many pieces, of the least size that a piece has.
-const OWNERS: usize = 2;
-const LARGE: usize = OWNERS * 4096;
 /// The most 8-byte words that ride in an exchange.
 const SLOT_WORDS: usize = 62;
+/// An array that is cut into two pieces, of the least size that a piece has.
+const LARGE: usize = 2 * 4096;
 
+/// A collective, with its bytes.
 #[derive(Clone, Copy, Debug)]
 enum Collective {
     Barrier,
     Reduce(usize),
     Broadcast(usize),
     Scan,
-    Fcollect,
+    Fcollect(usize),
     Collect,
     Alltoall,
 }
 use Collective::*;
 
-/// What an algorithm is made of.
-struct Plan {
-    exchanges: usize,
-    /// Rounds of puts or gets that all run at once.
-    phases: usize,
-    /// The puts and gets of all the phases.
-    transfers: usize,
+/// The hops and messages of recursive doubling. Nodes beyond a power of two fold in and out.
+fn doubling(n: usize, rounds_each: usize) -> (usize, usize) {
+    let rounds = n.ilog2() as usize;
+    let extra = n - (1 << rounds);
+    (rounds_each * rounds + 2 * extra.min(1), rounds_each * (rounds << rounds) + 2 * extra)
 }
 
 impl Collective {
-    /// As docs/architecture.md describes it, for `n` nodes.
-    fn plan(self, n: usize) -> Plan {
-        let (exchanges, phases, transfers) = match self {
-            Barrier | Reduce(..LARGE) | Broadcast(..LARGE) => (1, 0, 0),
-            // Each owner gets its piece from all, and puts the result to all.
-            Reduce(_) if n <= 512 => (2, 2, 2 * OWNERS * (n - 1)),
-            // The pieces no longer fit in the scratch space, and go in halves. The first half's
-            // puts overlap the second's gets.
-            Reduce(_) => (2, 3, 4 * OWNERS * (n - 1)),
-            Scan => (2, 2, 2 * (n - 1)),
-            // Owners get their pieces from the root, and the others from them.
-            Broadcast(_) if n == 2 => (2, 1, 1),
-            Broadcast(_) => (3, 2, OWNERS * (n - 1)),
-            Fcollect if n <= SLOT_WORDS => (1, 0, 0),
-            Fcollect | Alltoall => (2, 1, n * (n - 1)),
-            Collect if n <= SLOT_WORDS => (2, 1, n * (n - 1)),
-            // The sizes are fetched first.
-            Collect => (3, 2, 2 * n * (n - 1)),
+    fn algorithm(self, model: Model) -> Algorithm {
+        match self {
+            Barrier | Reduce(..=496) => Algorithm::Doubling,
+            Broadcast(..=496) => Algorithm::Tree,
+            Fcollect(len) if len * model.members <= 496 => Algorithm::Doubling,
+            Reduce(len) => model.reduce(len, false).0,
+            Broadcast(len) => model.broadcast(len).0,
+            Scan => Algorithm::Pieces,
+            Fcollect(len) => model.concatenate(len * model.members).0,
+            Collect => model.concatenate(8 * model.members).0,
+            Alltoall => model.alltoall(8).0,
+        }
+    }
+
+    /// The most hops and messages, as docs/architecture.md describes the algorithm, for `n` nodes.
+    fn bounds(self, model: Model) -> (usize, usize) {
+        let (n, sync) = (model.nodes, doubling(model.nodes, 1));
+        let after = |syncs: usize, (hops, messages): (usize, usize)| {
+            (syncs * sync.0 + hops, syncs * sync.1 + messages)
         };
-        Plan { exchanges, phases, transfers }
+        // A put between two notices needs the notice back first. The last notice shares a message
+        // with so small a put.
+        let trips = |len: usize| if len <= model.eager_limit() { 1 } else { 2 };
+        let sizes = if matches!(self, Collect) { n.div_ceil(SLOT_WORDS) } else { 0 };
+        // In pieces, completing a transfer asks for acknowledgements of the exchanges too.
+        let pieces = |syncs: usize, phases: usize, transfers: usize| {
+            after(syncs, (2 * phases, 2 * transfers + 2 * syncs * sync.1))
+        };
+        match (self, self.algorithm(model)) {
+            (Fcollect(len), Algorithm::Doubling) if len * n > 496 => after(trips(len * n), (0, 0)),
+            (Collect, Algorithm::Doubling) => after(sizes + trips(8 * n), (0, 0)),
+            (_, Algorithm::Doubling) => sync,
+            (_, Algorithm::Halving) => doubling(n, 2),
+            (Broadcast(len), Algorithm::Tree) => {
+                let trips = if len <= 496 { 1 } else { trips(len) };
+                (n.ilog2() as usize + trips - 1, trips * (n - 1))
+            }
+            (_, Algorithm::Sends) => (1, n * (n - 1)),
+            (_, Algorithm::Puts) => after(sizes.max(1), (1, n * (n - 1))),
+            // Above 512 nodes, a piece goes through the scratch space in halves.
+            (Reduce(_), _) => pieces(2, 3, 8 * (n - 1)),
+            (Broadcast(_), _) => pieces(3, 2, 2 * (n - 1)),
+            _ => pieces(2, 2, 2 * (n - 1)),
+        }
     }
 
     async fn run(self, pe: &Pe, waiter: &Waiter<'_>) {
@@ -76,7 +101,7 @@ impl Collective {
             Reduce(len) => pe.reductions.reduce(waiter, world, (dest, source(len)), sum).await,
             Broadcast(len) => broadcast(waiter, world, (dest, source(len)), 0, true).await,
             Scan => pe.reductions.scan(waiter, world, scanned, sum, Prefix::Inclusive).await,
-            Fcollect => fcollect(waiter, world, dest, source(8)).await,
+            Fcollect(len) => fcollect(waiter, world, dest, source(len)).await,
             Collect => collect(waiter, world, (dest, HEAP / 2), source(8)).await.map(drop),
             Alltoall => alltoall(waiter, world, (dest, source(HEAP / 2)), word).await,
         };
@@ -87,41 +112,67 @@ impl Collective {
     fn measure(self, cluster: &Cluster) -> (usize, usize) {
         let sent = || (0..cluster.pes.len()).map(|pe| cluster.network.counts(pe).sends).sum();
         let before: usize = sent();
+        cluster.pes.iter().for_each(|pe| pe.teams.world().restore_credit());
         let ticks = cluster
             .schedule(async |pe, waiter| self.run(pe, waiter).await, |_, pass| while pass() {});
         while cluster.tick() || !cluster.network.is_idle() {}
-        (ticks - 1, sent() - before)
+        let messages = sent() - before;
+        // The next one starts with every window empty.
+        cluster.pes.iter().for_each(|pe| pe.transport.engine().ask_for_acknowledgements());
+        while cluster.tick() || !cluster.network.is_idle() {}
+        (ticks - 1, messages)
     }
 }
 
-/// The hops and messages of recursive doubling. Nodes beyond a power of two fold in and out.
-fn exchange(n: usize) -> (usize, usize) {
-    let rounds = n.ilog2() as usize;
-    let extra = n - (1 << rounds);
-    (rounds + 2 * extra.min(1), (rounds << rounds) + 2 * extra)
+/// Checks each collective on `n` nodes, and returns them with the algorithms that they took.
+fn check_bounds(n: usize, costs: Costs) -> Vec<String> {
+    let sparse = [Barrier, Reduce(8), Broadcast(8), Reduce(LARGE), Broadcast(LARGE), Scan];
+    let dense = [Fcollect(8), Fcollect(LARGE / n), Collect, Alltoall];
+    let cluster = Cluster::with_costs(&Vec::from_iter(0..n), Profile::EFA, costs, &mut Random(0));
+    cluster.network.set_conditions(Conditions::IDEAL);
+    let model = Model { costs, nodes: n, members: n };
+    let check = |collective: &Collective| {
+        let ((hops, messages), most) = (collective.measure(&cluster), collective.bounds(model));
+        let algorithm = collective.algorithm(model);
+        let case =
+            format!("{collective:?} by {algorithm:?} on {n} PEs: {hops} hops, {messages} messages");
+        println!("{case}");
+        assert!(hops <= most.0 && messages <= most.1, "{case}, against {most:?}");
+        // With no transfer to complete, nothing is acknowledged.
+        let is_exact = algorithm != Algorithm::Pieces && 8 * LARGE <= model.eager_limit();
+        assert!(!is_exact || messages == most.1, "{case}, against {most:?}");
+        format!("{} by {algorithm:?}", case.split(['(', ' ']).next().unwrap())
+    };
+    sparse.iter().chain(dense.iter().filter(|_| n <= 64 || is_thorough())).map(check).collect()
 }
 
 #[test]
 fn messages_and_hops_grow_as_each_algorithm_says() {
-    let sparse = [Barrier, Reduce(8), Broadcast(8), Reduce(LARGE), Broadcast(LARGE), Scan];
-    let dense = [Fcollect, Collect, Alltoall];
-    for n in [2, 3, 4, 13, 16, 64, 100, 256, 1024] {
-        let cluster = Cluster::new(&Vec::from_iter(0..n), Profile::EFA, &mut Random(0));
-        cluster.network.set_conditions(Conditions::IDEAL);
-        for collective in sparse.iter().chain(dense.iter().filter(|_| n <= 64 || is_thorough())) {
-            let (hops, messages) = collective.measure(&cluster);
-            let case = format!("{collective:?} on {n} PEs: {hops} hops, {messages} messages");
-            println!("{case}");
-            let (Plan { exchanges, phases, transfers }, each) = (collective.plan(n), exchange(n));
-            // A phase is a round trip. Uneven exchanges let some nodes start the next one early.
-            let most = exchanges * each.0 + 2 * phases;
-            let least = if n.is_power_of_two() { most } else { most - 2 * exchanges };
-            assert!((least..=most).contains(&hops), "{case}");
-            // Each is answered once, by a message of its own if there is none to ride on.
-            let requests = exchanges * each.1 + transfers;
-            assert!((requests..=2 * requests).contains(&messages), "{case}");
-        }
+    for n in [64, 100, 256, 1024] {
+        check_bounds(n, Costs::HARDWARE);
     }
+}
+
+#[test]
+fn each_algorithm_is_chosen_under_some_costs_and_keeps_its_bounds() {
+    let cases = [2, 3, 4, 13, 16].into_iter().flat_map(|n| COSTS.map(|costs| (n, costs)));
+    let chosen = BTreeSet::from_iter(cases.flat_map(|(n, costs)| check_bounds(n, costs)));
+    let expected = [
+        "Alltoall by Puts",
+        "Alltoall by Sends",
+        "Barrier by Doubling",
+        "Broadcast by Pieces",
+        "Broadcast by Tree",
+        "Collect by Doubling",
+        "Collect by Puts",
+        "Fcollect by Doubling",
+        "Fcollect by Puts",
+        "Reduce by Doubling",
+        "Reduce by Halving",
+        "Reduce by Pieces",
+        "Scan by Pieces",
+    ];
+    assert_eq!(Vec::from_iter(chosen), expected);
 }
 
 #[test]

@@ -1,16 +1,20 @@
-//! Members that disagree in a collective: one of them says so, and none gets through.
+//! Members that disagree in a collective: one of them says so, and none gets through. Some may get
+//! through a broadcast, but not through the collective after it.
 
 use std::cell::RefCell;
+use std::future::pending;
 
 use symheap_base::{Error, SmallResult};
 use symheap_proxy::Side;
 use symheap_simulator::{Profile, Random, for_seeds};
 
 use super::cluster::{Cluster, half, input};
+use crate::buffer::Input;
 use crate::collective::{
-    Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect, fcollect,
-    sync_team,
+    Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, check_earlier_calls,
+    collect, fcollect, sync_team,
 };
+use crate::ordering::complete_all;
 use crate::pe::Pe;
 use crate::strided::Strided;
 use crate::wait::Waiter;
@@ -26,7 +30,7 @@ fn report(
     cluster.run(random, async |pe, waiter| {
         let work = async {
             match body(pe, waiter, pe.transport.me() == odd).await.map_err(Error::from) {
-                Err(error @ Error::Mismatch { .. }) => {
+                Err(error @ (Error::Mismatch { .. } | Error::EarlierMismatch { .. })) => {
                     *report.borrow_mut() = Some(error.to_string())
                 }
                 other => panic!("PE {} of {nodes:?} got {other:?}", pe.transport.me()),
@@ -79,6 +83,41 @@ const CASES: [[&str; 2]; 11] = [
     ["dst 2, sst 3", "dst 2, sst 5"],
 ];
 
+/// A broadcast, and then as much of a finalize as shows a mismatch in it.
+async fn broadcast_and_finalize(
+    pe: &Pe,
+    waiter: &Waiter<'_>,
+    source: Input,
+    root: i32,
+) -> SmallResult<()> {
+    let (world, dest) = (pe.teams.world(), half(pe, 1).address() as usize);
+    broadcast(waiter, world.as_ref().into(), (dest, source), root, true).await?;
+    complete_all(waiter).await;
+    sync_team(waiter, world, &Signature::new(Kind::Finalize, 0)).await?;
+    check_earlier_calls(&pe.transport, true)?;
+    // Another member finds it.
+    pending().await
+}
+
+/// With any roots, members may all wait for each other, or none wait at all.
+#[test]
+fn any_choice_of_roots_is_found() {
+    for_seeds(200, |random| {
+        let (nodes, len) = (layout(random), random.pick(&[8, 8000, 100_000]));
+        let mut roots = Vec::from_iter(nodes.iter().map(|_| random.below(nodes.len()) as i32));
+        if random.one_in(3) {
+            roots = Vec::from_iter(0..nodes.len() as i32);
+        }
+        if roots.iter().any(|root| *root != roots[0]) {
+            let report = report(&nodes, random, async |pe, waiter, _| {
+                let root = roots[pe.transport.me() as usize];
+                broadcast_and_finalize(pe, waiter, input(pe, 0, len), root).await
+            });
+            assert_eq!(report.matches(&format!("{len} bytes from root")).count(), 2, "{report}");
+        }
+    });
+}
+
 async fn disagree(pe: &Pe, waiter: &Waiter<'_>, case: usize, is_odd: bool) -> SmallResult<()> {
     let (world, odd) = (pe.teams.world().as_ref().into(), usize::from(is_odd));
     let (source, dest) = (|len| input(pe, 0, len), half(pe, 1).address() as usize);
@@ -94,8 +133,8 @@ async fn disagree(pe: &Pe, waiter: &Waiter<'_>, case: usize, is_odd: bool) -> Sm
         1 => reduce((dest, source(8)), sums[odd]).await,
         2 => reduce((other_dest, source(8000)), sum).await,
         3 => reduce((dest, other_source), sum).await,
-        4 => broadcast(waiter, world, (dest, source(8000)), odd as i32, true).await,
-        5 => broadcast(waiter, world, (dest, other_source), 0, true).await,
+        4 => broadcast_and_finalize(pe, waiter, source(8000), odd as i32).await,
+        5 => broadcast_and_finalize(pe, waiter, other_source, 0).await,
         6 => pe.reductions.scan(waiter, world, (dest, source(8).address(), 8), sum, prefix).await,
         7 => fcollect(waiter, world, other_dest, source(800)).await,
         8 => collect(waiter, world, (other_dest, 8000), source(8)).await.map(drop),
