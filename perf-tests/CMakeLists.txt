@@ -1,6 +1,7 @@
 symheap_add_program(idle_job PLATFORM cxx SOURCES idle_job.cpp)
 symheap_add_program(limits PLATFORM cxx SOURCES limits.cpp LINK -lfabric)
 symheap_add_program(shmem_bench PLATFORM c SOURCES shmem_bench.c)
+symheap_add_program(collectives_bench PLATFORM c SOURCES collectives_bench.c)
 symheap_add_program(kernel_bench PLATFORM cxx SOURCES kernel_bench.cpp)
 symheap_add_program(phases_bench PLATFORM cxx SOURCES phases_bench.cpp)
 symheap_add_program(patterns_bench PLATFORM c SOURCES patterns_bench.c)
@@ -11,6 +12,8 @@ symheap_add_program(contexts_bench PLATFORM cxx SOURCES contexts_bench.cpp)
 symheap_add_test(shmem_bench PES 4 ROUTES two
   ARGS seconds=0.01 gups static_fetch_add pingpong_half_rtt get_bw_24KiB
   MATCH "^gups " "^static_fetch_add " "^pingpong_half_rtt " "^get_bw_24KiB ")
+symheap_add_test(collectives_bench PES 3 ROUTES two ARGS seconds=0.001
+  MATCH "^broadcast_4KiB " "^collect_4KiB " "^alltoalls_4KiB " "^sum_4KiB ")
 symheap_add_test(kernel_bench PES 2 ROUTES one ENV SYMHEAP_STATS=1
   ARGS seconds=0.01 ring_round_trip MATCH "^ring_round_trip " "pe=0 .* ring=[1-9]")
 symheap_add_test(phases_bench PES 3 ROUTES one ARGS seconds=0.005 bound

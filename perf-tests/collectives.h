@@ -1,11 +1,26 @@
 /*
  * The benchmarks in which every PE takes part.
  *
- * The including program defines run_barrier, run_reduce and run_broadcast, with its own routines.
+ * A program that lists COLLECTIVE_BENCHMARKS defines run_barrier, run_reduce and run_broadcast.
  */
 #pragma once
 
 #include "harness.h"
+
+/* The barrier that starts each batch makes a pSync ready on every PE. */
+static inline long *allocate_sync(size_t words)
+{
+    long *sync = (long *)allocate(words * sizeof(long));
+    for (size_t i = 0; i < words; i++)
+        sync[i] = SHMEM_SYNC_VALUE;
+    return sync;
+}
+
+/* The pWrk of a sum of `words` longs. */
+static inline long *allocate_work(long words)
+{
+    return (long *)allocate((words / 2 + 1 + SHMEM_REDUCE_MIN_WRKDATA_SIZE) * sizeof(long));
+}
 
 static bool check_reduce(long n, long words)
 {

@@ -14,12 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+import collectives
 import footprint
 import growth
 import implementations
 import phases
-from implementations import ROUTES, Failure, Implementation, loopback_packets, require_routes, run
-from tables import figure, print_table, value_in
+from implementations import ROUTES, Failure, Implementation, require_routes, run, run_over_tcp
+from tables import figure, print_table, spread, value_in
 
 # Measured by this script, from outside the job.
 START_TO_EXIT = "start_to_exit"
@@ -53,9 +54,9 @@ TABLES = {
     "patterns": ("tcp", 2, PATTERN.pattern),
     "gups": ("tcp", 4, "gups"),
 }
-# More than a launcher sends, and fewer than any line does over TCP.
-TCP_PACKETS = 500
-ALONE = ["phases", "pairs", "growth", "footprint"]
+ALONE = ["worst", "phases", "pairs", "growth", "footprint"]
+# The table `worst` compares this many jobs.
+JOBS = 20
 
 
 @dataclass(frozen=True)
@@ -70,13 +71,12 @@ class Contender:
     def measure(self, route: str, pes: int, line: str) -> tuple[float, str]:
         """Runs a job for one line, and returns its value and unit."""
         argument = "none" if line == START_TO_EXIT else line
-        packets, start = loopback_packets(), time.monotonic()
+        start = time.monotonic()
         command = self.implementation.command(pes, self.program, argument)
-        output = run(command, self.implementation.routes[route])
+        runner = run_over_tcp if route == "tcp" and line != START_TO_EXIT else run
+        output = runner(command, self.implementation.routes[route])
         if line == START_TO_EXIT:
             return (time.monotonic() - start) * 1e3, "ms"
-        if route == "tcp" and loopback_packets() - packets < TCP_PACKETS:
-            raise Failure(f"{line} sent too little over loopback to have used TCP")
         # A collective is messages, which the statistics do not count as operations.
         if route == "tcp" and self.proof:
             require_routes(output, *(["messages"] if COLLECTIVE.match(line) else self.proof))
@@ -86,7 +86,7 @@ class Contender:
 def ratio(ours: Sequence[float], theirs: Sequence[float], unit: str) -> str:
     """How many times as fast we are: the median of the rounds, and their range."""
     each = [our / their if unit.endswith("/s") else their / our for our, their in zip(ours, theirs)]
-    return f"{figure(median(each))} ({figure(min(each))} to {figure(max(each))})"
+    return spread(each)
 
 
 @dataclass(frozen=True)
@@ -155,6 +155,17 @@ def pair_rows(ours: Implementation, folder: Path, rounds: int) -> Iterator[list[
                 yield [line, route, *cells]
 
 
+def print_worst(host: Contender) -> None:
+    """Shows whether some jobs are slow throughout, as when two PEs stay on one core."""
+    times = [host.measure("node", 2, "barrier_all")[0] for _ in range(JOBS)]
+    cells = (min(times), median(times), max(times), max(times) / min(times))
+    print_table(
+        f"The worst of {JOBS} jobs, 2 PEs on one node",
+        ["Line", "Best, us", "Median, us", "Worst, us", "Times the best"],
+        [["barrier_all", *map(figure, cells)]],
+    )
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -166,23 +177,46 @@ def parse_arguments() -> argparse.Namespace:
         action="append",
         default=[],
         metavar=("NAME", "ROUTE", "OSHCC", "OSHRUN"),
-        help="another library on a route, with commands that may have options and start with env",
+        help="another library on a route, with commands that may have options and start with env; "
+        f"in OSHRUN, {implementations.BINDING} becomes core, or none if PEs outnumber cores",
+    )
+    add(
+        "--spins",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="peers that never yield a core, to leave out of collectives if PEs outnumber cores",
     )
     add("--rounds", type=int, default=5, help="jobs for each figure (default: 5)")
-    everything = [*TABLES, *ALONE]
+    everything = [*TABLES, "collectives", *ALONE]
     add("--tables", nargs="+", choices=everything, default=everything, help="default: all")
-    add("--lines", nargs="+", help="default: all")
+    add("--lines", nargs="+", help="default: all; in collectives, sum stands for sum_8B and so on")
+    add(
+        "--pes",
+        type=int,
+        nargs="+",
+        default=collectives.PES,
+        help="the PE counts of the table collectives (default: 2 4 8)",
+    )
     add("--provider", default="tcp", help="SYMHEAP_PROVIDER on the tcp route (default: tcp)")
     args = parser.parse_args()
     if not 1 <= args.rounds <= 99:
         parser.error("give from 1 to 99 rounds")
+    if min(args.pes) < 2:
+        parser.error(f"--pes {min(args.pes)}: a collective needs at least 2 PEs")
+    for name in set(args.spins) - {name for name, *_ in args.peer}:
+        parser.error(f"--spins {name}: no --peer has that name")
     return args
 
 
-def compare(args: argparse.Namespace, folder: Path) -> None:
-    ours = implementations.symheap(args.prefix.resolve(), args.provider)
-    libraries = [implementations.open_mpi(prefix.resolve()) for prefix in args.open_mpi]
-    libraries += [implementations.other(*peer) for peer in args.peer]
+def print_other_tables(
+    args: argparse.Namespace,
+    ours: Implementation,
+    libraries: Sequence[Implementation],
+    folder: Path,
+    swept: Sequence[str],
+) -> None:
+    """Prints all but the table `collectives`, which has the lines `swept`."""
 
     def contender(name: str, source: str, proof: Sequence[str], *more: str) -> Contender:
         program = ours.build(source, folder / name)
@@ -192,11 +226,15 @@ def compare(args: argparse.Namespace, folder: Path) -> None:
     host = contender("host", "shmem_bench.c", ["fabric"], *STATIC, START_TO_EXIT)
     kernel = contender("kernel", "kernel_bench.cpp", ["ring", "fabric"])
     known = list(dict.fromkeys([*host.lines, *kernel.lines, *PATTERNS]))
-    if unknown := [line for line in args.lines or [] if line not in known]:
-        raise Failure(f"no line is called {unknown[0]}; choose from {', '.join(known)}")
+    unswept = [line for line in args.lines or [] if line not in swept]
+    if unknown := [line for line in unswept if line not in known]:
+        raise Failure(
+            f"no line is called {unknown[0]}; choose from {', '.join(known)}, or in the table "
+            f"collectives from {', '.join(collectives.SIZED)}, alone or with a size, as in sum_4KiB"
+        )
 
     races = [TABLES[table] for table in args.tables if table in TABLES]
-    for line in args.lines or []:
+    for line in unswept:
         if not any(re.match(pattern, line) for *_, pattern in races):
             raise Failure(f"none of those tables has the line {line}; leave out --tables")
 
@@ -216,12 +254,17 @@ def compare(args: argparse.Namespace, folder: Path) -> None:
     for route, pes, pattern in races:
         own, others = in_patterns if pattern == PATTERN.pattern else usual
         rivals = [peer for peer in others if route in peer.implementation.routes]
-        if lines := [line for line in args.lines or known if re.match(pattern, line)]:
+        chosen = [line for line in args.lines or known if line in known]
+        if lines := [line for line in chosen if re.match(pattern, line)]:
+            if any(COLLECTIVE.match(line) for line in lines):
+                rivals = [peer for peer in rivals if peer.implementation.can_wait_among(pes)]
             # The bare round trip is always TCP's.
             has_limits = pes == 2 and (route == "node" or args.provider == "tcp")
             Race(route, pes, args.rounds, own, rivals, limits, has_limits).print(lines)
 
     alone = [] if args.lines else args.tables
+    if "worst" in alone:
+        print_worst(host)
     if "phases" in alone:
         phases.print_figures(ours, folder, limits, args.rounds)
     if "pairs" in alone:
@@ -231,6 +274,21 @@ def compare(args: argparse.Namespace, folder: Path) -> None:
         growth.print_figures(ours, host.program, args.rounds)
     if "footprint" in alone:
         footprint.print_figures(ours, ours.build("idle_job.cpp", folder / "idle_job"))
+
+
+def compare(args: argparse.Namespace, folder: Path) -> None:
+    ours = implementations.symheap(args.prefix.resolve(), args.provider)
+    libraries = [implementations.open_mpi(prefix.resolve()) for prefix in args.open_mpi]
+    libraries += [
+        implementations.other(name, route, compiler, launcher, name in args.spins)
+        for name, route, compiler, launcher in args.peer
+    ]
+    sweeps = "collectives" in args.tables
+    swept = [line for line in args.lines or [] if sweeps and collectives.LINE.fullmatch(line)]
+    if args.tables != ["collectives"] or swept != (args.lines or []):
+        print_other_tables(args, ours, libraries, folder, swept)
+    if swept or (sweeps and not args.lines):
+        collectives.print_figures([ours, *libraries], folder, args.pes, swept, args.rounds)
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
  * Timing, checking and reporting for the benchmarks. Compiles as C and as C++, and uses only
  * OpenSHMEM 1.4 calls, so that it also builds against other implementations.
  *
- *   oshrun -np 2 PROGRAM [seconds=S] [name ...]
+ *   oshrun -np 2 PROGRAM [seconds=S] [longest=L] [name ...]
  *
  * PE 0 prints one `name value unit` line per benchmark. With no names every benchmark runs. A name
  * that ends in a size takes any other, as in `get_64KiB`, and one that starts with `static_` uses
@@ -10,12 +10,15 @@
  * shutdown from outside, and `list` prints the names.
  *
  * Each value is the median of REPETITIONS batches, sized so that together they take about S
- * seconds. The data moved is checked after every batch, outside the timed region, and a mismatch
- * ends the job with status 1.
+ * seconds, or of FEWEST_REPETITIONS if one iteration takes longer than that. The data moved is
+ * checked after every batch, outside the timed region, and a mismatch ends the job with status 1.
+ *
+ * With `longest`, a size is left out if the size before it suggests over L seconds an operation.
  */
 #pragma once
 
 #include <assert.h>
+#include <math.h>
 #include <shmem.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -25,6 +28,7 @@
 #include "timing.h"
 
 #define REPETITIONS 9
+#define FEWEST_REPETITIONS 3
 #define MIB_WORDS ((1L << 20) / (long)sizeof(long))
 #define STATIC_WORDS 256
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -52,6 +56,7 @@ static void prepare(long words);
 
 static int me, npes;
 static double budget_seconds = 0.3;
+static double longest_seconds = INFINITY;
 
 static long *source, *dest;
 static double *elapsed;         /* PE 0's time for the latest batch */
@@ -132,9 +137,13 @@ static double median_seconds_per_iteration(const struct benchmark *b)
 {
     long n = calibrate(b, budget_seconds / REPETITIONS);
     double samples[REPETITIONS];
-    for (int i = 0; i < REPETITIONS; i++)
-        samples[i] = time_batch(b, n) / (double)n;
-    return median(samples, REPETITIONS);
+    int count = 0;
+    bool all_slow = true;
+    while (count < (all_slow ? FEWEST_REPETITIONS : REPETITIONS)) {
+        samples[count] = time_batch(b, n) / (double)n;
+        all_slow &= samples[count++] > budget_seconds;
+    }
+    return median(samples, count);
 }
 
 static void report(const struct benchmark *b, double seconds_per_iteration)
@@ -211,11 +220,17 @@ static void measure(const struct benchmark *chosen, size_t count)
         heap[i] = (long *)allocate(most * sizeof(long));
     elapsed = (double *)allocate(sizeof *elapsed);
     prepare(most);
+    const struct benchmark *last = NULL;
+    double seconds = 0;
     for (const struct benchmark *b = chosen; b < chosen + count; b++) {
+        if (last && last->run == b->run &&
+            seconds * (double)b->words > longest_seconds * (double)span_of(last))
+            continue;
+        last = b;
         const bool is_static = starts_with(b->name, "static_");
         source = is_static ? statics[0] : heap[0];
         dest = is_static ? statics[1] : heap[1];
-        double seconds = median_seconds_per_iteration(b);
+        seconds = median_seconds_per_iteration(b);
         if (me == ORIGIN)
             report(b, seconds);
     }
@@ -229,6 +244,8 @@ static void run_benchmarks(const struct benchmark *table, size_t count, int argc
     char **names = argv + 1;
     if (*names && starts_with(*names, "seconds="))
         budget_seconds = atof(strchr(*names++, '=') + 1);
+    if (*names && starts_with(*names, "longest="))
+        longest_seconds = atof(strchr(*names++, '=') + 1);
     const size_t named = (size_t)(argv + argc - names);
     if (named == 1 && strcmp(*names, "none") == 0)
         return;

@@ -15,10 +15,18 @@ from pathlib import Path
 ROUTES = ("node", "tcp")
 TIME_LIMIT_SECONDS = 120
 GRACE_SECONDS = 5
+# More than a launcher sends, and fewer than any line does over TCP.
+TCP_PACKETS = 500
+# In a launcher's options, this becomes `core` where symheap's oshrun binds, and `none` elsewhere.
+BINDING = "{binding}"
 
 
 class Failure(Exception):
     """A measurement that could not be made."""
+
+
+def is_crowded(pes: int) -> bool:
+    return pes > len(os.sched_getaffinity(0))
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,12 @@ class Implementation:
     launcher: Sequence[str]
     # The environment that forces each of the routes that it has.
     routes: Mapping[str, Mapping[str, str]]
+    # The launcher's options that make a waiting PE yield its core, or None if it can only spin.
+    yielding: Sequence[str] | None = ()
+
+    def can_wait_among(self, pes: int) -> bool:
+        """A PE that spins on a shared core makes each wait a time slice, and a table take hours."""
+        return self.yielding is not None or not is_crowded(pes)
 
     def build(self, source: str, output: Path) -> Path:
         *start, wrapper = self.compiler
@@ -38,7 +52,9 @@ class Implementation:
         return build(self.compiler, source, output)
 
     def command(self, pes: int, program: Path, *args: str) -> list[str]:
-        return [*self.launcher, "-np", str(pes), str(program), *args]
+        binding, options = ("none", self.yielding or ()) if is_crowded(pes) else ("core", ())
+        launcher = [word.replace(BINDING, binding) for word in self.launcher]
+        return [*launcher, *options, "-np", str(pes), str(program), *args]
 
 
 def build(compiler: Sequence[str], source: str, output: Path, *libraries: str) -> Path:
@@ -59,7 +75,7 @@ def open_mpi(prefix: Path) -> Implementation:
     version = re.search(r"(\d+)\.\d+", run([launcher, "--version"], {}))
     if not version:
         raise Failure(f"{launcher} gives no version; name the prefix of an Open MPI")
-    options = ["--allow-run-as-root", "--oversubscribe"]
+    options = ["--allow-run-as-root", "--oversubscribe", "--bind-to", BINDING]
     if version[1] == "4":
         # With its memory patcher, it crashes at exit.
         options += ["--mca", "memory", "^patcher", "--mca", "oob_tcp_if_include", "lo"]
@@ -70,16 +86,18 @@ def open_mpi(prefix: Path) -> Implementation:
     # conda-forge's wrapper names a compiler that comes in another package.
     wrapper = ["env", "OSHMEM_CC=cc", compiler]
     routes = {"node": node, "tcp": tcp}
-    return Implementation(f"Open MPI {version[0]}", wrapper, [launcher, *options], routes)
+    yielding = ["--mca", "mpi_yield_when_idle", "1"]
+    return Implementation(f"Open MPI {version[0]}", wrapper, [launcher, *options], routes, yielding)
 
 
-def other(name: str, route: str, compiler: str, launcher: str) -> Implementation:
+def other(name: str, route: str, compiler: str, launcher: str, spins: bool) -> Implementation:
     if route not in ROUTES:
         raise Failure(f"{name}: {route!r} is not a route; use {' or '.join(ROUTES)}")
     try:
-        return Implementation(name, shlex.split(compiler), shlex.split(launcher), {route: {}})
+        commands = shlex.split(compiler), shlex.split(launcher)
     except ValueError as error:
         raise Failure(f"{name}: {error}; quote its commands as for a shell") from error
+    return Implementation(name, *commands, {route: {}}, None if spins else ())
 
 
 def loopback_packets() -> int:
@@ -152,3 +170,11 @@ def run(command: Sequence[str], settings: Mapping[str, str]) -> str:
     with started(command, settings) as job:
         pass
     return job.output
+
+
+def run_over_tcp(command: Sequence[str], settings: Mapping[str, str]) -> str:
+    packets = loopback_packets()
+    output = run(command, settings)
+    if loopback_packets() - packets < TCP_PACKETS:
+        raise Failure(f"{shlex.join(command)} sent too little over loopback to have used TCP")
+    return output

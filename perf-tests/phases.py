@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from implementations import Implementation, require_routes, run
-from tables import figure, print_table, value_in
+from tables import figure, print_table, spread, value_in
 
 BARE = "libfabric_round_trip"
 # Each line, and the hot loop that it is read beside.
@@ -48,8 +48,7 @@ def rows(ours: Implementation, folder: Path, limits: Path, rounds: int) -> Itera
                 for name in (line, LINES[line])
             )
             ratios = [time / other for time, other in zip(times, hot)]
-            spread = f"{figure(median(ratios))} ({figure(min(ratios))} to {figure(max(ratios))})"
-            yield [line, pes, figure(median(times)), "" if line == LINES[line] else spread]
+            yield [line, pes, figure(median(times)), "" if line == LINES[line] else spread(ratios)]
 
 
 def print_figures(ours: Implementation, folder: Path, limits: Path, rounds: int) -> None:

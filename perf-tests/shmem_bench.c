@@ -21,20 +21,10 @@ static void run_barrier(long n, long words)
 /* Back-to-back collectives alternate between two sets of work arrays. */
 static long *reduce_sync[2], *reduce_work[2], *broadcast_sync[2];
 
-static long *allocate_sync(size_t words)
-{
-    long *sync = allocate(words * sizeof(long));
-    for (size_t i = 0; i < words; i++)
-        sync[i] = SHMEM_SYNC_VALUE;
-    return sync;
-}
-
-/* The barrier that starts each batch makes them ready on every PE. */
 static void prepare(long words)
 {
-    size_t work_words = words / 2 + 1 + SHMEM_REDUCE_MIN_WRKDATA_SIZE;
     for (int i = 0; i < 2; i++) {
-        reduce_work[i] = allocate(work_words * sizeof(long));
+        reduce_work[i] = allocate_work(words);
         reduce_sync[i] = allocate_sync(SHMEM_REDUCE_SYNC_SIZE);
         broadcast_sync[i] = allocate_sync(SHMEM_BCAST_SYNC_SIZE);
     }

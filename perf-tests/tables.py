@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterable, Sequence
+from statistics import median
 
 from implementations import Failure
 
@@ -19,6 +20,11 @@ def value_in(output: str, line: str) -> tuple[float, str]:
 
 def figure(value: float) -> str:
     return f"{value:.3g}" if value < 100 else f"{value:.0f}"
+
+
+def spread(values: Sequence[float]) -> str:
+    """The median, and the range."""
+    return f"{figure(median(values))} ({figure(min(values))} to {figure(max(values))})"
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
