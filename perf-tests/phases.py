@@ -30,7 +30,9 @@ def rows(ours: Implementation, folder: Path, limits: Path, rounds: int) -> Itera
     patterns = ours.build("patterns_bench.c", folder / "phases-patterns")
 
     def job(program: Path, *arguments: str) -> str:
-        output = run(ours.command(2, program, *arguments), ours.routes["tcp"])
+        # With the argument `bound`, the PEs bind themselves.
+        settings = {**ours.routes["tcp"], "SYMHEAP_BIND_TO": "none"}
+        output = run(ours.command(2, program, *arguments), settings)
         require_routes(output, "fabric")
         return output
 
