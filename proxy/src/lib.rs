@@ -44,7 +44,7 @@ pub mod trigger;
 
 pub use atomic::{Atomic, Word};
 pub use buffer::{Dest, Mapped, Side, Source};
-pub use engine::{Counts, Driving, Engine, EngineOwner, Fabric, MAX_PLATFORMS};
+pub use engine::{Counts, Engine, EngineOwner, Fabric, MAX_PLATFORMS};
 pub use fabric::{Epoch, LaneId, MAX_LANES, MAX_PES, Receipt, SEGMENT_BYTES};
 pub use fault::Fault;
 pub use memory::Memory;

@@ -37,6 +37,7 @@ impl Layout {
         }
     }
 
+    #[inline]
     pub fn npes(&self) -> u32 {
         self.nodes.len() as u32
     }

@@ -66,6 +66,7 @@ pub fn absence() -> Error {
 }
 
 /// This PE's number and the job's size, from the first init on.
+#[inline]
 pub fn identity() -> Option<(u32, u32)> {
     MEMBERSHIP.get().map(|membership| (membership.me, membership.layout.npes()))
 }

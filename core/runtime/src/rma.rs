@@ -342,8 +342,20 @@ impl<'a> Target<'a> {
 
     #[inline(never)]
     fn send_request(&self, request: &mut Request, mode: Mode) {
-        let completion = completion(request.action(), mode);
-        self.finish(self.submit(request, false), completion);
+        match completion(request.action(), mode) {
+            None => _ = self.submit(request, false),
+            Some(is_done) => self.send_and_wait(request, is_done),
+        }
+    }
+
+    #[inline(never)]
+    fn send_and_wait(&self, request: &mut Request, is_done: Completion) {
+        let (engine, Self { lane, pe, .. }) = (self.call.engine(), *self);
+        self.call.block_on(async |waiter| {
+            let receipt = waiter.until_some(|| engine.submit(lane, pe, request, true)).await;
+            waiter.flush();
+            waiter.until(|| is_done(engine, lane, receipt)).await;
+        });
     }
 
     /// Hands a request to the engine. `more` promises another at once, which may share its message.

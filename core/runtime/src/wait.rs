@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 
 use symheap_base::{LASTING, Need, Routine, WaitId};
 use symheap_memory::Spaces;
+use symheap_proxy::Engine;
 use symheap_proxy::stack::with_stack_for;
-use symheap_proxy::{Driving, Engine};
 
 use crate::transport::Transport;
 
@@ -49,13 +49,15 @@ pub struct Waiter<'a> {
     query: Cell<Option<(WaitId, u64)>>,
     is_cancellable: Cell<bool>,
     has_lasted: Cell<bool>,
+    /// Set from the call's first `flush` or pause, while it spins and yields.
+    is_driving: Cell<bool>,
 }
 
 impl<'a> Waiter<'a> {
     #[inline]
     pub(crate) fn new(transport: &'a Transport, routine: Routine) -> Self {
-        let (advanced, query, is_cancellable, has_lasted) = Default::default();
-        Self { transport, routine, advanced, query, is_cancellable, has_lasted }
+        let (advanced, query, is_cancellable, has_lasted, is_driving) = Default::default();
+        Self { transport, routine, advanced, query, is_cancellable, has_lasted, is_driving }
     }
 
     #[inline(always)]
@@ -73,6 +75,29 @@ impl<'a> Waiter<'a> {
     #[inline]
     pub(crate) fn allow_cancellation(&self) {
         self.is_cancellable.set(true);
+    }
+
+    /// Posts what the call has queued, ahead of a wait. The engine stays with this thread between
+    /// the two, which saves the system calls that hand it to the proxy and take it back.
+    #[inline]
+    pub(crate) fn flush(&self) {
+        self.start_driving();
+        self.engine().flush();
+    }
+
+    #[inline]
+    fn start_driving(&self) {
+        if !self.is_driving.get() && self.engine().needs_progress() {
+            self.is_driving.set(true);
+            self.engine().start_driving();
+        }
+    }
+
+    #[inline]
+    fn stop_driving(&self, ends_loop: bool) {
+        if self.is_driving.take() {
+            self.engine().stop_driving(ends_loop);
+        }
     }
 
     /// Whether the current wait has lasted long enough to be in the table of waits.
@@ -136,11 +161,17 @@ impl<'a> Waiter<'a> {
     }
 }
 
+impl Drop for Waiter<'_> {
+    /// The engine is still this thread's only if `pthread_cancel` is ending it.
+    #[inline]
+    fn drop(&mut self) {
+        self.stop_driving(true);
+    }
+}
+
 /// What a wait does between its polls: first it spins, then it yields, and then it sleeps.
 #[derive(Default)]
-struct Backoff<'a> {
-    /// Held while the wait spins and yields.
-    driving: Option<Driving<'a>>,
+struct Backoff {
     /// Set while the engine is left to the proxy.
     is_resting: bool,
     /// Whether the wait has been idle for too long to be part of a tight loop.
@@ -159,12 +190,12 @@ struct Backoff<'a> {
     registration: Option<(WaitId, u64)>,
 }
 
-impl<'a> Backoff<'a> {
+impl Backoff {
     #[inline]
-    fn pause(&mut self, waiter: &Waiter<'a>) {
+    fn pause(&mut self, waiter: &Waiter) {
         let engine = waiter.engine();
-        if self.driving.is_none() && !self.is_resting && engine.needs_progress() {
-            self.driving = Some(engine.start_driving());
+        if !self.is_resting {
+            waiter.start_driving();
         }
         let advanced = waiter.advanced.take();
         if advanced {
@@ -195,13 +226,9 @@ impl<'a> Backoff<'a> {
 
     /// Leaves the engine to the proxy.
     #[inline]
-    fn rest(&mut self) {
+    fn rest(&mut self, waiter: &Waiter) {
         self.is_resting = true;
-        match self.driving.take() {
-            Some(driving) if self.is_slow => driving.end_loop(),
-            Some(driving) => driving.end_call(),
-            None => {}
-        }
+        waiter.stop_driving(self.is_slow);
     }
 
     #[inline]
@@ -251,10 +278,10 @@ impl<'a> Backoff<'a> {
             }
             if away >= TIME_SLICE {
                 (self.has_lost_core, self.is_slow) = (true, true);
-                self.rest();
+                self.rest(waiter);
             }
         } else {
-            self.rest();
+            self.rest(waiter);
             if engine.sleep((age / SLEEP_SHARE).min(LONGEST_SLEEP)) {
                 (self.since, self.is_resting) = (None, self.has_lost_core);
             }
@@ -297,6 +324,6 @@ fn poll_to_end<T>(
     backoff.deregister(&waiter);
     // A call that never had to wait may still have packed something that a peer waits for.
     transport.engine().flush();
-    backoff.rest();
+    backoff.rest(&waiter);
     result
 }

@@ -136,7 +136,7 @@ impl Engine {
     ///
     /// The request uses its buffer until `has_finished`. A put uses its source only until
     /// `has_released`, and only during this call if the source is on the host and `copies` is true.
-    #[inline]
+    #[inline(always)]
     pub fn submit(
         &self,
         lane: LaneId,
@@ -308,11 +308,24 @@ impl Engine {
         }
     }
 
-    /// Promises that this thread will keep calling `drive`, until the result is dropped.
+    /// Promises that this thread will keep calling `drive`, until it calls `stop_driving`. Meanwhile
+    /// the network's events do not wake the proxy.
     #[inline]
-    pub fn start_driving(&self) -> Driving<'_> {
+    pub fn start_driving(&self) {
         self.handover.doorbell.enter(true);
-        Driving(self)
+    }
+
+    /// Ends a call's `start_driving`. If such calls come in a tight loop, the loop may keep the
+    /// engine between them, unless this one `ends_loop`.
+    #[inline]
+    pub fn stop_driving(&self, ends_loop: bool) {
+        let doorbell = &self.handover.doorbell;
+        if ends_loop {
+            doorbell.end_lease()
+        } else {
+            doorbell.count_call()
+        }
+        self.handover.leave(&self.parts);
     }
 
     /// Sleeps for at most `limit`, leaving the engine to the proxy. Returns true if the proxy cut
@@ -388,30 +401,5 @@ impl Engine {
 impl fmt::Debug for Engine {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.debug_struct("Engine").field("passes", &self.parts.passes).finish_non_exhaustive()
-    }
-}
-
-/// A host thread's promise to keep driving the engine. While it lasts, the network's events do not
-/// wake the proxy.
-#[derive(Debug)]
-pub struct Driving<'a>(&'a Engine);
-
-impl Driving<'_> {
-    /// Ends a call. If such calls come in a tight loop, the loop may keep the engine between them.
-    #[inline]
-    pub fn end_call(self) {
-        self.0.handover.doorbell.count_call();
-    }
-
-    /// Hands the engine back to the proxy now, even if the call was one of a loop.
-    pub fn end_loop(self) {
-        self.0.handover.doorbell.end_lease();
-    }
-}
-
-impl Drop for Driving<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        self.0.handover.leave(&self.0.parts);
     }
 }

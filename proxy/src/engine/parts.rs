@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
-use crate::fabric::{LaneId, MAX_LANES, Network, Origin};
+use crate::fabric::{LaneId, Network, Origin};
 use crate::fault::Fault;
 use crate::gpu::Gpu;
 use crate::memory::Memory;
@@ -184,8 +184,7 @@ impl Parts {
 
     /// A count that grows with every request, ring entry and trigger.
     pub fn activity(&self) -> u64 {
-        let requests = (0..MAX_LANES as u16).map(|lane| self.operations(LaneId(lane)));
-        requests.sum::<u64>() + self.activity_off_lanes()
+        self.origin.as_ref().map_or(0, Origin::all_operations) + self.activity_off_lanes()
     }
 
     pub fn activity_off_lanes(&self) -> u64 {

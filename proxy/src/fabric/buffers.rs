@@ -76,6 +76,15 @@ impl Buffers {
     }
 }
 
+/// Writes a value at the start of a packet's memory with plain stores, where `Dest::write` would
+/// call `memmove`.
+#[inline(always)]
+fn write<T: Pod>(room: Dest, value: T) {
+    assert!(room.len() >= size_of::<T>());
+    // SAFETY: the room is host memory of that size. Its packet owns it, and lends only payloads.
+    unsafe { room.address().cast::<T>().write_unaligned(value) };
+}
+
 /// A message under construction. It owns its buffer.
 pub struct Packet {
     index: usize,
@@ -102,28 +111,25 @@ impl Packet {
         (self.buffer.len() - self.len).saturating_sub(size_of::<Descriptor>())
     }
 
-    /// A plain store, where `Dest::write` would call `memmove`.
-    #[inline(always)]
-    fn write<T: Pod>(&mut self, offset: usize, value: T) {
-        let room = self.buffer.slice(offset, size_of::<T>());
-        // SAFETY: the room is host memory of that size. The packet owns it, and lends only
-        // payloads.
-        unsafe { room.address().cast::<T>().write_unaligned(value) };
-    }
-
     /// Appends a record, and returns the room for its `payload` bytes. Panics unless it `fits`.
     #[inline]
     pub fn push(&mut self, descriptor: Descriptor, payload: usize) -> Dest {
-        let start = self.len;
-        self.write(start, descriptor);
-        self.len += record_bytes(payload);
+        self.try_push(descriptor, payload).expect("a record that does not fit")
+    }
+
+    /// As `push`, or `None` if the record does not fit.
+    #[inline(always)]
+    pub fn try_push(&mut self, descriptor: Descriptor, payload: usize) -> Option<Dest> {
+        let record = self.buffer.try_slice(self.len, record_bytes(payload))?;
+        self.len += record.len();
         self.records += 1;
-        self.buffer.slice(start + size_of::<Descriptor>(), payload)
+        write(record, descriptor);
+        record.try_slice(size_of::<Descriptor>(), payload)
     }
 
     /// Writes the header, and returns the whole message.
     pub fn seal(&mut self, header: Header) -> Source {
-        self.write(0, header);
+        write(self.buffer, header);
         self.buffer.source().slice(0, self.len)
     }
 }

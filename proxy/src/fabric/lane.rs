@@ -5,7 +5,7 @@
 //! space that are registered together. Where RMA cannot be used, a large request is packed too. The
 //! lane also matches each reply to the request that asked for it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use bytemuck::pod_read_unaligned;
@@ -70,7 +70,7 @@ pub struct Lane {
     /// The PEs whose links are not idle. Quiet visits only these.
     active: Vec<u32>,
     /// The PEs whose links have work requests to post, or some that wait for the GPU.
-    pub ready: Vec<u32>,
+    pub ready: VecDeque<u32>,
     /// Grows at each fence and quiet.
     epoch: u64,
     /// The links have been told that a quiet waits for the epochs before this.
@@ -95,7 +95,7 @@ impl Lane {
             gpu,
             links: (0..npes).map(|_| None).collect(),
             active: Vec::with_capacity(npes as usize),
-            ready: Vec::with_capacity(npes as usize),
+            ready: VecDeque::with_capacity(npes as usize),
             epoch: 0,
             hurried: 0,
             awaited: Vec::with_capacity(MAX_AWAITED),
@@ -117,6 +117,29 @@ impl Lane {
 
     pub fn states(&self, lane: u16) -> impl Iterator<Item = LinkState> {
         self.active.iter().filter_map(move |pe| self.links[*pe as usize].as_ref()?.state(lane, *pe))
+    }
+
+    /// As `submit`, for the case that a burst is made of: a put from the host or an atomic that
+    /// fetches nothing, for which the link's open message has room. That changes nothing else in
+    /// the lane. In any other case it does nothing, and returns `None`.
+    #[inline(always)]
+    pub fn append(&mut self, pe: u32, request: &Request) -> Option<Receipt> {
+        let link = self.links[pe as usize].as_deref_mut()?;
+        let packet = link.open_packet()?;
+        let describe = |op, len| Descriptor::new(op, request.place(), len);
+        match request.action() {
+            Action::Put(source) if source.side() == Side::Host && source.len() <= MAX_PACKED => {
+                packet.try_push(describe(Op::Put, source.len()), source.len())?.copy_from(source);
+            }
+            Action::Atomic { atomic, width } => {
+                let descriptor =
+                    Descriptor { amo: atomic.amo as u8, ..describe(Op::Atomic, width) };
+                packet.try_push(descriptor, WORD)?.write(&atomic.operand.to_ne_bytes());
+            }
+            _ => return None,
+        }
+        self.operations += 1;
+        Some(Receipt { pe, index: link.last() })
     }
 
     /// Queues as much of the request as there is room for. If that is not all, returns `None`
@@ -347,7 +370,7 @@ impl Lane {
 
     fn list_as_ready(&mut self, pe: u32) {
         if !std::mem::replace(&mut self.link(pe).is_listed, true) {
-            self.ready.push(pe);
+            self.ready.push_back(pe);
         }
     }
 
@@ -402,23 +425,40 @@ impl Lane {
         self.regions.retain(|(_, place), _| !is_gone(place));
     }
 
-    /// The link's next work request to post. If there is none, the link's turn ends.
+    /// The next work request to post. The links on the `ready` list take turns, and a link's turn
+    /// lasts while it has one. `turns` counts down those that have not had theirs.
     #[inline]
-    pub fn take_next(&mut self, pe: u32) -> Option<Outgoing> {
-        if self.link(pe).awaits_gpu() {
-            let finished = self.gpu.finished();
-            self.update(pe, |link| link.observe(finished));
+    pub fn take_next(&mut self, turns: &mut usize) -> Option<(u32, Outgoing)> {
+        *turns = self.ready.len().min(*turns);
+        while *turns > 0 {
+            let pe = self.ready[0];
+            if self.link(pe).awaits_gpu() {
+                let finished = self.gpu.finished();
+                self.update(pe, |link| link.observe(finished));
+            }
+            let outgoing = self.link(pe).take_next();
+            if outgoing.as_ref().is_none_or(|outgoing| outgoing.is_last) {
+                self.end_turn(turns);
+            }
+            if let Some(outgoing) = outgoing {
+                return Some((pe, outgoing));
+            }
         }
-        let outgoing = self.link(pe).take_next();
-        if outgoing.is_none() {
-            self.end_turn(pe);
-        }
-        outgoing
+        None
     }
 
-    /// Says that `network` has finished with a link that it took from the `ready` list. The link
-    /// goes back on the list if it still has work.
-    pub fn end_turn(&mut self, pe: u32) {
+    /// Undoes the latest `take_next`, because the provider has no room. That ends the link's turn.
+    pub fn put_back(&mut self, pe: u32, outgoing: Outgoing, turns: &mut usize) {
+        let has_turn = !outgoing.is_last;
+        self.link(pe).put_back(outgoing);
+        if has_turn { self.end_turn(turns) } else { self.list_as_ready(pe) }
+    }
+
+    /// Takes the first link off the `ready` list. It goes to the back if it still has work.
+    #[inline]
+    fn end_turn(&mut self, turns: &mut usize) {
+        *turns -= 1;
+        let pe = self.ready.pop_front().expect("the link whose turn it is");
         let link = self.link(pe);
         link.is_listed = false;
         if link.has_unposted() || link.awaits_gpu() {

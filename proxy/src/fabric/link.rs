@@ -53,6 +53,8 @@ pub struct Outgoing {
     pub transfer: Transfer,
     /// Whether someone is likely to wait for its acknowledgement.
     pub wants_prompt_ack: bool,
+    /// Whether the link had nothing more to post.
+    pub is_last: bool,
 }
 
 /// Each work request has an *index*, which counts from 0. They are posted and retired in that
@@ -73,7 +75,7 @@ pub struct Link {
     asked: Option<u64>,
     /// The link's place in its lane's list of those that are not idle.
     pub active_at: usize,
-    /// Whether the link is on its lane's `ready` list, or on a list that `network` has taken.
+    /// Whether the link is on its lane's `ready` list.
     pub is_listed: bool,
     /// Whether a quiet has waited on the link since it was last idle, and in the busy period
     /// before.
@@ -246,7 +248,7 @@ impl Link {
             None => self.was_awaited.contains(&true) || ahead + 1 >= BACKED_UP,
         };
         self.posted += 1;
-        Some(Outgoing { index, number, transfer, wants_prompt_ack })
+        Some(Outgoing { index, number, transfer, wants_prompt_ack, is_last: !self.has_unposted() })
     }
 
     /// Undoes the latest `take_next`, because the provider refused the work request.

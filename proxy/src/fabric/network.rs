@@ -68,7 +68,6 @@ pub struct Network {
     is_awaited: bool,
     /// Scratch space, kept so that a pass allocates nothing.
     events: Vec<Event>,
-    ready: Vec<u32>,
     /// Sends, writes and reads that the provider has accepted.
     pub posts: u64,
 }
@@ -95,7 +94,6 @@ impl Network {
             unposted: RECEIVE_BUFFERS.collect(),
             is_awaited: false,
             events: Vec::with_capacity(2 * WINDOW as usize),
-            ready: Vec::with_capacity(npes as usize),
             posts: 0,
         };
         network.post_receives()?;
@@ -104,6 +102,7 @@ impl Network {
 
     /// Whether there is work that no event will announce. Every pass retries it, because the
     /// completions that could prompt a retry may never come.
+    #[inline]
     pub fn has_backlog(&self) -> bool {
         self.target.has_backlog() || !self.unposted.is_empty()
     }
@@ -121,24 +120,19 @@ impl Network {
     pub fn flush(&mut self, origin: &Origin) -> Result<bool, Fault> {
         let before = self.posts;
         for lane in origin.ready_lanes() {
-            origin.with(lane, |lane| mem::swap(&mut lane.ready, &mut self.ready));
-            for index in 0..self.ready.len() {
-                self.flush_link(origin, lane, self.ready[index])?;
-            }
-            self.ready.clear();
+            self.flush_lane(origin, lane)?;
         }
         Ok(self.posts != before)
     }
 
     /// The lane is unlocked during each post, so that its owner can go on packing.
-    fn flush_link(&mut self, origin: &Origin, id: LaneId, pe: u32) -> Result<(), Fault> {
-        while let Some(mut outgoing) = origin.with(id, |lane| lane.take_next(pe)) {
+    fn flush_lane(&mut self, origin: &Origin, id: LaneId) -> Result<(), Fault> {
+        let mut turns = usize::MAX;
+        while turns > 0
+            && let Some((pe, mut outgoing)) = origin.with(id, |lane| lane.take_next(&mut turns))
+        {
             if !self.post(origin, id, pe, &mut outgoing)? {
-                origin.with(id, |lane| {
-                    lane.link(pe).put_back(outgoing);
-                    lane.end_turn(pe);
-                });
-                break;
+                origin.with(id, |lane| lane.put_back(pe, outgoing, &mut turns));
             }
         }
         Ok(())
@@ -150,7 +144,7 @@ impl Network {
         origin: &Origin,
         LaneId(lane): LaneId,
         pe: u32,
-        Outgoing { index, number, transfer, wants_prompt_ack }: &mut Outgoing,
+        Outgoing { index, number, transfer, wants_prompt_ack, .. }: &mut Outgoing,
     ) -> Result<bool, Fault> {
         let (work, side) = match *transfer {
             Transfer::Message(ref mut packet) => {
@@ -245,14 +239,27 @@ impl Network {
     }
 
     /// Serves what has arrived. Returns whether anything happened.
+    #[inline]
     pub fn poll(&mut self, origin: &Origin, memory: &dyn Memory) -> Result<bool, Fault> {
         let before = self.posts;
         // Doing this a pass late lets that pass's caller return sooner. It also lets a PE that
         // answers a put with a put send one message instead of two.
-        self.catch_up()?;
+        let has_backlog = self.has_backlog();
+        if has_backlog {
+            self.catch_up()?;
+        }
 
         self.events.clear();
         self.provider.poll(&mut self.events)?;
+        if self.events.is_empty() && !has_backlog {
+            return Ok(false);
+        }
+        self.serve(origin, memory).map(|moved| moved || self.posts != before)
+    }
+
+    /// The rest of `poll`. It is out of line, since most passes find nothing.
+    #[inline(never)]
+    fn serve(&mut self, origin: &Origin, memory: &dyn Memory) -> Result<bool, Fault> {
         // Kernels see what RMA has written to GPU memory only after a flush.
         let is_rma =
             |event: &Event| !matches!(event, Event::Completed { tag: ..Tag::TRANSFER, .. });
@@ -270,7 +277,7 @@ impl Network {
         if mem::take(&mut self.is_awaited) {
             self.send_acknowledgements()?;
         }
-        Ok(resumed || !self.events.is_empty() || self.posts != before)
+        Ok(resumed || !self.events.is_empty())
     }
 
     fn target<'a>(

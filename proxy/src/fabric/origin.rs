@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use once_cell::sync::OnceCell;
 
@@ -33,6 +33,8 @@ pub struct Origin {
     npes: u32,
     limits: Limits,
     lanes: Box<[OnceCell<Box<Shared>>]>,
+    /// No lane from this one on has been made. Relaxed: only a count of requests rests on it.
+    used: AtomicUsize,
     /// A set bit is a lane with work requests to post. It changes only under that lane's lock.
     ready: [AtomicU64; MAX_LANES / 64],
     pub(super) buffers: Arc<Buffers>,
@@ -43,16 +45,31 @@ impl Origin {
     pub fn new(npes: u32, limits: Limits, gpu: Arc<Gpu>) -> Self {
         let lanes = (0..MAX_LANES).map(|_| OnceCell::new()).collect();
         let buffers = Arc::new(Buffers::new(limits.max_message));
-        Self { npes, limits, lanes, ready: Default::default(), buffers, gpu }
+        Self {
+            npes,
+            limits,
+            lanes,
+            used: Default::default(),
+            ready: Default::default(),
+            buffers,
+            gpu,
+        }
+    }
+
+    /// A lane, which is made on first use.
+    #[inline(always)]
+    fn shared(&self, id: LaneId) -> &Shared {
+        self.lanes[usize::from(id.0)].get_or_init(|| {
+            self.used.fetch_max(usize::from(id.0) + 1, Relaxed);
+            let lane = Mutex::new(Lane::new(id, self.npes, self.limits, self.gpu.clone()));
+            Box::new(Shared { lane, busy: AtomicBool::new(false) })
+        })
     }
 
     /// Locks a lane, for `change`.
     #[inline]
     pub(super) fn with<T>(&self, id: LaneId, action: impl FnOnce(&mut Lane) -> T) -> T {
-        let shared = self.lanes[usize::from(id.0)].get_or_init(|| {
-            let lane = Mutex::new(Lane::new(id, self.npes, self.limits, self.gpu.clone()));
-            Box::new(Shared { lane, busy: AtomicBool::new(false) })
-        });
+        let shared = self.shared(id);
         self.change(id, shared, &mut shared.lane.lock(), action)
     }
 
@@ -67,7 +84,7 @@ impl Origin {
     ) -> T {
         let (index, was_ready) = (usize::from(index), !lane.ready.is_empty());
         let result = action(lane);
-        // Release pairs with the acquire in `end_epoch`, whose caller may then read what was
+        // Release pairs with the acquire in `is_idle`, whose caller may then read what was
         // delivered.
         shared.busy.store(!lane.is_idle(), Release);
         if was_ready == lane.ready.is_empty() {
@@ -80,7 +97,7 @@ impl Origin {
 
     /// As `Lane::submit`. The signal is applied once the whole request has finished. Also returns
     /// whether the lane should be posted now, which it never should if `more` is coming.
-    #[inline]
+    #[inline(always)]
     pub fn submit(
         &self,
         lane: LaneId,
@@ -89,7 +106,28 @@ impl Origin {
         signal: Option<LocalSignal>,
         more: bool,
     ) -> (Option<Receipt>, bool) {
-        self.with(lane, |lane| {
+        let shared = self.shared(lane);
+        let mut locked = shared.lane.lock();
+        // A message that `more` has kept from being posted is left to the general case.
+        if signal.is_none()
+            && !locked.is_urgent
+            && let Some(receipt) = locked.append(pe, request)
+        {
+            return (Some(receipt), false);
+        }
+        self.submit_any((lane, shared, &mut locked), pe, request, signal, more)
+    }
+
+    #[inline(never)]
+    fn submit_any(
+        &self,
+        (id, shared, lane): (LaneId, &Shared, &mut Lane),
+        pe: u32,
+        request: &mut Request,
+        signal: Option<LocalSignal>,
+        more: bool,
+    ) -> (Option<Receipt>, bool) {
+        self.change(id, shared, lane, |lane| {
             let receipt = lane.submit(&self.buffers, pe, request);
             if let Some(signal) = signal.filter(|_| receipt.is_some()) {
                 lane.link(pe).add_signal(signal);
@@ -127,8 +165,15 @@ impl Origin {
         len <= MAX_PACKED
     }
 
+    #[inline]
+    fn is_idle(&self, lane: LaneId) -> bool {
+        // Acquire pairs with the release in `change`.
+        self.lanes[usize::from(lane.0)].get().is_none_or(|shared| !shared.busy.load(Acquire))
+    }
+
     pub fn has_finished(&self, lane: LaneId, receipt: Receipt) -> bool {
-        self.with(lane, |lane| lane.link(receipt.pe).has_retired(receipt.index))
+        self.is_idle(lane)
+            || self.with(lane, |lane| lane.link(receipt.pe).has_retired(receipt.index))
     }
 
     pub fn has_released(&self, lane: LaneId, receipt: Receipt) -> bool {
@@ -138,18 +183,16 @@ impl Origin {
     /// As `Lane::end_epoch`, but `None` if the lane has nothing unfinished.
     #[inline]
     pub fn end_epoch(&self, lane: LaneId) -> Option<Epoch> {
-        // Acquire pairs with the release in `with`.
-        let busy = self.lanes[usize::from(lane.0)].get()?.busy.load(Acquire);
-        busy.then(|| self.with(lane, Lane::end_epoch))
+        (!self.is_idle(lane)).then(|| self.with(lane, Lane::end_epoch))
     }
 
     pub fn is_quiet(&self, lane: LaneId, epoch: Epoch, only: Option<u32>) -> bool {
-        self.with(lane, |lane| lane.is_quiet(&self.buffers, epoch, only))
+        self.is_idle(lane) || self.with(lane, |lane| lane.is_quiet(&self.buffers, epoch, only))
     }
 
     #[inline]
     pub fn has_ready(&self) -> bool {
-        // SeqCst pairs with the update in `with`.
+        // SeqCst pairs with the update in `change`.
         self.ready.iter().any(|word| word.load(SeqCst) != 0)
     }
 
@@ -177,6 +220,11 @@ impl Origin {
                 outstanding.has_held_lock = true;
             }
         }
+    }
+
+    /// How many requests all lanes have taken.
+    pub fn all_operations(&self) -> u64 {
+        (0..self.used.load(Relaxed) as u16).map(|lane| self.operations(LaneId(lane))).sum()
     }
 
     /// How many requests a lane has taken.

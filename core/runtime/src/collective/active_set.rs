@@ -122,7 +122,7 @@ impl<'a> SyncArray<'a> {
                 transfer::put_bytes(waiter, receiver, self.words, cast_slice(arguments)).await;
             }
             transfer::start(waiter, receiver, counter, add(token)).await;
-            waiter.engine().flush();
+            waiter.flush();
             let mut probe = Probe::new(waiter.engine().gpu(), counter.local().source(), 8);
             let look = || Some(probe.look()?.load(0)).filter(|sum| *sum != 0);
             let need =

@@ -5,13 +5,13 @@
 //! receiver's `dest`, once that has said that it is ready, and a notice follows on the same link.
 //! No sender waits for an acknowledgement. Every envelope's signature is compared.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::iter;
 
 use bytemuck::bytes_of;
 use symheap_base::SmallResult;
 use symheap_memory::Symmetric;
-use symheap_proxy::{Action, Dest, LaneId, Receipt, ReceiveQueue, Received, Source};
+use symheap_proxy::{Action, Dest, LaneId, Receipt, ReceiveQueue, Received, Side, Source};
 
 use super::participant::Participant;
 use super::signature::Signature;
@@ -40,6 +40,8 @@ pub struct Channel<'a> {
     /// The sends that the engine may still be reading the caller's memory for, or for puts before
     /// them.
     borrowing: RefCell<Vec<Receipt>>,
+    /// Whether the next send follows puts.
+    has_put: Cell<bool>,
 }
 
 impl<'a> Channel<'a> {
@@ -49,7 +51,7 @@ impl<'a> Channel<'a> {
         me: Participant<'a>,
         body: impl AsyncFnOnce(&Channel<'a>) -> SmallResult<()>,
     ) -> SmallResult<()> {
-        let channel = Self { me, borrowing: RefCell::default() };
+        let channel = Self { me, borrowing: RefCell::default(), has_put: Cell::new(false) };
         let (outcome, engine) = (body(&channel).await, me.waiter.engine());
         for receipt in channel.borrowing.into_inner() {
             me.waiter.until(|| engine.has_released(LaneId::COLLECTIVES, receipt)).await;
@@ -69,16 +71,18 @@ impl<'a> Channel<'a> {
         let envelope = self.me.envelope(purpose);
         // SAFETY: the engine has copied a part on the host by the time that it gives a receipt.
         let head = unsafe { Source::of(bytes_of(&envelope)) };
-        let (mut following, mut last) = (head.len() + len, None);
+        let (mut following, mut last, mut borrows) = (head.len() + len, None, self.has_put.take());
         for mut part in iter::once(head).chain(parts).filter(|part| !part.is_empty()) {
             following -= part.len();
+            borrows |= part.side() == Side::Gpu;
             let send = || engine.send((member.pe, member.area), &mut part, following);
             last = Some(waiter.until_some(send).await);
         }
         // This PE may find its own wait over and go on to long work, while the other still waits.
-        engine.flush();
-        let borrows = |receipt: &Receipt| !engine.has_released(LaneId::COLLECTIVES, *receipt);
-        self.borrowing.borrow_mut().extend(last.filter(borrows));
+        waiter.flush();
+        if borrows {
+            self.borrowing.borrow_mut().extend(last);
+        }
     }
 
     /// Waits for a member's send, and meanwhile checks every other that is not for a later call.
@@ -122,10 +126,17 @@ impl<'a> Channel<'a> {
         }
     }
 
-    /// Sends data of at most `MOST_SENT` bytes. If it is empty, it is a notice of the puts before.
+    /// Sends data of at most `MOST_SENT` bytes.
     #[inline]
     pub async fn send(&self, rank: u32, data: Source) {
         self.send_parts(rank, data.len(), iter::once(data)).await;
+    }
+
+    /// Tells a member that the puts which this one has just started to it have landed. It takes the
+    /// notice with `receive`.
+    pub async fn notify(&self, rank: u32) {
+        self.has_put.set(true);
+        self.send(rank, Source::EMPTY).await;
     }
 
     /// As `send`, for data in parts that have `len` bytes in all.
@@ -184,7 +195,7 @@ impl<'a> Channel<'a> {
         for (there, source) in parts {
             transfer::start(waiter, team.pe(rank), there, Action::Put(source)).await;
         }
-        self.send(rank, Source::EMPTY).await;
+        self.notify(rank).await;
         Ok(())
     }
 

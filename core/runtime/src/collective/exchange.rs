@@ -170,10 +170,16 @@ impl<'a> Slots<'a> {
         &self,
         body: impl AsyncFnOnce(&Channel<'a>) -> SmallResult<()>,
     ) -> SmallResult<()> {
-        let is_leader = self.me.team.is_leader();
-        self.meet_neighbours(is_leader).await?;
+        let (is_leader, is_alone) = (self.me.team.is_leader(), self.me.team.near.len() == 1);
+        if is_alone {
+            self.value.inspect(|value| value.dest.copy_from(value.source));
+        } else {
+            self.meet_neighbours(is_leader).await?;
+        }
         if is_leader {
             Channel::with(self.me, body).await?;
+        }
+        if is_leader && !is_alone {
             self.publish(Purpose::Outcome, self.value.map(|value| value.dest.source()));
         }
         Ok(())

@@ -3,7 +3,7 @@
 
 use symheap_base::{Error, Result, SmallResult};
 use symheap_memory::Symmetric;
-use symheap_proxy::{Action, LaneId, Source};
+use symheap_proxy::{Action, LaneId};
 
 use super::active_set::{ActiveSet, SyncArray};
 use super::channel::Channel;
@@ -211,7 +211,7 @@ impl<'a> Group<'a> {
         Channel::with(me, async |channel| {
             for rank in self.far_ranks() {
                 put_to(rank).await;
-                channel.send(rank, Source::EMPTY).await;
+                channel.notify(rank).await;
             }
             for &rank in &self.team.near {
                 put_to(rank).await;
