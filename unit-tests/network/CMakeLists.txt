@@ -2,7 +2,7 @@
 
 symheap_add_program(network PLATFORM c SOURCES network.c ../harness.c FLAGS -O1 -g)
 set(core_suite atomics ordering progress rma_sizes rma_types threads waits)
-add_dependencies(network ${core_suite} stencil-cxx ze-test-driver)
+add_dependencies(network ${core_suite} footprint stencil-cxx ze-test-driver)
 
 # add_tool(<name> <file>): lets symheap_add_test run a program that is not built here.
 function(add_tool name file)

@@ -32,6 +32,12 @@ if(SYMHEAP_LIBFABRIC2)
   foreach(provider tcp "tcp;ofi_rxm" sockets "udp;ofi_rxd" shm)
     add_provider(2 "${provider}")
   endforeach()
+  # verbs reads all of /proc/kallsyms as it starts, and then logs each of its settings.
+  get_target_property(footprint footprint SYMHEAP_FILE)
+  symheap_add_test(providers.2.starts_no_other PROGRAM network-shell PES 2 ROUTES each
+    ARGS -c "test $PMI_RANK = 1 || export FI_LOG_LEVEL=info && exec \"$0\"" "${footprint}"
+    ENV "LD_LIBRARY_PATH=${SYMHEAP_LIBFABRIC2}/lib" SYMHEAP_PROVIDER=tcp
+    MATCH "^passed$" "registering provider: verbs" REJECT ":verbs:.*variable tx_size")
 else()
   symheap_add_skipped_test(providers.2 "SYMHEAP_LIBFABRIC2 is not set")
 endif()

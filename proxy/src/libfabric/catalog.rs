@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use symheap_libfabric_sys::Library;
 
-use super::info::{Info, Offer, Query, list};
+use super::info::{Info, Offer, Query, core_name, list};
 use super::library::{self, OpenError, keeping_signal_handlers};
 use crate::provider::Result;
 
@@ -72,15 +72,20 @@ impl Port {
 #[derive(Debug)]
 pub struct Catalog {
     pub(super) library: &'static Library,
-    suitable: Option<Info>,
+    suitable: Vec<Info>,
 }
 
-fn usable(list: &Option<Info>) -> impl Iterator<Item = Offer<'_>> {
-    list.iter().flat_map(Info::offers).filter(|offer| offer.lacks().is_empty())
+/// Whether a provider works only on top of another.
+fn is_layer(name: &str) -> bool {
+    name.starts_with("ofi_") || name.starts_with("off_")
 }
 
-fn find(list: &Option<Info>, port: &Port) -> Option<Info> {
-    Some(list.as_ref()?.only(usable(list).find(|offer| Port::of(*offer) == *port)?))
+fn usable(lists: &[Info]) -> impl Iterator<Item = Offer<'_>> {
+    lists.iter().flat_map(Info::offers).filter(|offer| offer.lacks().is_empty())
+}
+
+fn find(lists: &[Info], port: &Port) -> Option<Info> {
+    Some(lists.first()?.only(usable(lists).find(|offer| Port::of(*offer) == *port)?))
 }
 
 impl Catalog {
@@ -89,9 +94,31 @@ impl Catalog {
         Ok(Self::of(library::load()?)?)
     }
 
+    /// As `load`, but asks only the core providers whose names are `wanted`. A provider starts when
+    /// it is first asked, which can take longer than all the rest of init.
+    pub fn load_only(wanted: impl Fn(&str) -> bool) -> std::result::Result<Self, OpenError> {
+        let library = library::load()?;
+        let suitable = keeping_signal_handlers(|| {
+            let names = list(library, Query::Names)?;
+            let names = names.iter().flat_map(Info::offers).map(Offer::core_name);
+            let (asked, skipped): (Vec<_>, Vec<_>) =
+                names.filter(|name| !is_layer(name)).partition(|name| wanted(name));
+            // One query keeps libfabric's own order among the layered providers too.
+            let queries = if skipped.is_empty() {
+                vec![Query::Suitable]
+            } else {
+                asked.iter().map(|name| Query::From(name)).collect()
+            };
+            let lists = queries.into_iter().filter_map(|query| list(library, query).transpose());
+            lists.collect::<Result<_>>()
+        })?;
+        Ok(Self { library, suitable })
+    }
+
     /// As `load`, from a library that is loaded already, or simulated.
     pub fn of(library: &'static Library) -> Result<Self> {
-        Ok(Self { library, suitable: keeping_signal_handlers(|| list(library, Query::Suitable))? })
+        let suitable = keeping_signal_handlers(|| list(library, Query::Suitable))?;
+        Ok(Self { library, suitable: Vec::from_iter(suitable) })
     }
 
     /// libfabric's release, such as `1.17`.
@@ -108,7 +135,7 @@ impl Catalog {
         ports
     }
 
-    /// Each provider that has no port, with the reason.
+    /// Each provider that has no port, with the reason. The catalog must be a whole one.
     pub fn unusable(&self) -> Result<BTreeMap<String, String>> {
         let ask = |query| keeping_signal_handlers(|| list(self.library, query));
         let (names, all) = (ask(Query::Names)?, ask(Query::All)?);
@@ -133,7 +160,6 @@ impl Catalog {
                 Some(lacks) => format!("lacks {}", lacks.join(" and ")),
             }
         };
-        let is_layer = |name: &str| name.starts_with("ofi_") || name.starts_with("off_");
         let has_port = |name: &str| usable(&self.suitable).any(|offer| offer.core_name() == name);
         let names = names.iter().flat_map(Info::offers).chain(offers()).map(Offer::core_name);
         let names = names.filter(|name| !is_layer(name) && !has_port(name));
@@ -145,8 +171,9 @@ impl Catalog {
     /// kernels.
     pub(super) fn offer(&self, port: &Port, gpu_rma: bool) -> Result<Info> {
         let is_asked = gpu_rma && port.class() == Class::Hardware;
-        let for_gpus = if is_asked { list(self.library, Query::ForGpus)? } else { None };
-        let offer = find(&for_gpus, port).or_else(|| find(&self.suitable, port));
+        let query = Query::ForGpus(core_name(&port.provider));
+        let for_gpus = if is_asked { list(self.library, query)? } else { None };
+        let offer = find(for_gpus.as_slice(), port).or_else(|| find(&self.suitable, port));
         let mut offer = offer.expect("the port is the catalog's");
         // Otherwise efa also opens shm, and then has no file descriptor to sleep on: see fi_efa(7).
         if port.provider == "efa" {

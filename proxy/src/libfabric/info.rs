@@ -1,6 +1,6 @@
 //! Asks `fi_getinfo` what there is, and reads its answers. Each entry of its list is an *offer*.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::iter;
 use std::net::IpAddr;
 use std::ptr::{self, NonNull};
@@ -19,6 +19,11 @@ pub const API_VERSION: u32 = 1 << 16 | 18;
 const MODES: u64 = FI_CONTEXT | FI_CONTEXT2;
 const MR_MODES: u32 =
     FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+
+/// A provider's name without its layers.
+pub fn core_name(provider: &str) -> &str {
+    provider.split(';').next().unwrap_or_default()
+}
 
 /// An owned `fi_info`, with any that are linked after it.
 #[derive(Debug)]
@@ -149,7 +154,7 @@ impl Offer<'_> {
 
     /// The provider without its layers.
     pub fn core_name(self) -> String {
-        self.name().split(';').next().unwrap_or_default().into()
+        core_name(&self.name()).into()
     }
 
     pub fn address(self) -> Option<IpAddr> {
@@ -205,11 +210,13 @@ fn hints(library: &'static Library, with_gpus: bool) -> Info {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Query {
+pub enum Query<'a> {
     /// The offers that meet symheap's hints.
     Suitable,
-    /// The offers that meet them and have `FI_HMEM`.
-    ForGpus,
+    /// Those of them that are from this core provider, with or without layers. No other is started.
+    From(&'a str),
+    /// As `From`, for the offers that have `FI_HMEM`.
+    ForGpus(&'a str),
     /// Every offer.
     All,
     /// An entry with only a name for each provider, even one that has found no device.
@@ -218,8 +225,20 @@ pub enum Query {
 
 /// Calls `fi_getinfo`. `None` if there is no such offer.
 pub fn list(library: &'static Library, query: Query) -> Result<Option<Info>> {
-    let hints = matches!(query, Query::Suitable | Query::ForGpus)
-        .then(|| hints(library, query == Query::ForGpus));
+    let (hints, provider) = match query {
+        Query::Suitable => (Some(hints(library, false)), None),
+        Query::From(provider) => (Some(hints(library, false)), Some(provider)),
+        Query::ForGpus(provider) => (Some(hints(library, true)), Some(provider)),
+        Query::All | Query::Names => (None, None),
+    };
+    let provider = provider.map(|name| CString::new(name).expect("it came from a C string"));
+    let set_name = |name: *const c_char| {
+        if let Some(hints) = &hints {
+            // SAFETY: libfabric has allocated the attributes, and nothing borrows them.
+            unsafe { (*hints.first().fabric_attributes()).prov_name = name.cast_mut() };
+        }
+    };
+    set_name(provider.as_deref().map_or(ptr::null(), CStr::as_ptr));
     let hints = hints.as_ref().map_or(ptr::null_mut(), Info::as_ptr);
     let flags = if query == Query::Names { FI_PROV_ATTR_ONLY } else { 0 };
     let mut head = ptr::null_mut();
@@ -227,6 +246,8 @@ pub fn list(library: &'static Library, query: Query) -> Result<Option<Info>> {
     // SAFETY: the hints are null or valid, and `head` receives the list.
     let status =
         unsafe { (library.fi_getinfo)(version, ptr::null(), ptr::null(), flags, hints, &mut head) };
+    // The name was only lent, and `fi_freeinfo` would free it.
+    set_name(ptr::null());
     if status != -(FI_ENODATA as i32) {
         check("fi_getinfo", status)?;
     }

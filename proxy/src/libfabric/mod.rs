@@ -14,4 +14,5 @@ mod queue;
 
 pub use catalog::{Catalog, Class, Port};
 pub use endpoint::Endpoint;
+pub use info::core_name;
 pub use library::OpenError;

@@ -7,7 +7,7 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 use symheap_base::{Error, Layout, Result};
-use symheap_proxy::libfabric::{Class, Port};
+use symheap_proxy::libfabric::{Class, Port, core_name};
 
 use super::topology::Locality;
 use crate::interfaces::{Allowed, Interface};
@@ -110,7 +110,7 @@ impl Requirements<'_> {
         let class = port.class();
         let is_named = self.provider.map(|wanted| match wanted {
             "tcp" => matches!(class, Class::Tcp(_)),
-            _ => port.provider == wanted || port.provider.split(';').next() == Some(wanted),
+            _ => port.provider == wanted || core_name(&port.provider) == wanted,
         });
         let is_local = is_loopback(port) || class == Class::WithinAMachine;
         let is_default = is_named.is_none() && !self.allowed.is_set();
@@ -122,6 +122,15 @@ impl Requirements<'_> {
             (is_named.is_none() && !class.is_automatic(), Rejection::NotAutomatic),
         ];
         rejections.into_iter().find_map(|(holds, rejection)| holds.then_some(rejection))
+    }
+
+    /// Whether a core provider could have a port that fits, and so is worth starting.
+    pub fn could_use(&self, provider: &str, has_rdma_device: bool) -> bool {
+        match self.provider {
+            Some("tcp") => matches!(Class::of(provider), Class::Tcp(_)),
+            Some(wanted) => provider == core_name(wanted),
+            None => provider != "verbs" || has_rdma_device,
+        }
     }
 
     /// Whether the settings allow the port, for a job on either one machine or several.
@@ -158,7 +167,7 @@ impl Requirements<'_> {
     /// providers that have no ports.
     pub fn refusal(&self, ports: &[Port], mut unusable: BTreeMap<String, String>) -> String {
         // Some providers are not even listed on a machine without their hardware.
-        let name = self.provider.and_then(|wanted| wanted.split(';').next());
+        let name = self.provider.map(core_name);
         if let Some(name) =
             name.filter(|name| !ports.iter().any(|port| port.provider.starts_with(name)))
         {

@@ -5,7 +5,7 @@ use symheap_proxy::Fabric;
 use symheap_proxy::libfabric::{Catalog, Endpoint, Port};
 
 use super::choice::{self, Reach, Requirements};
-use super::topology::Locality;
+use super::topology::{Locality, has_rdma_device};
 use super::universe;
 use crate::control::Control;
 use crate::debug::debug;
@@ -38,7 +38,9 @@ pub fn open(
         reach: reach(membership, control)?,
     };
     let is_late = universe::announce(layout.npes());
-    let catalog = as_library_threads(Catalog::load).map_err(Error::network)?;
+    let has_rdma_device = has_rdma_device("/".as_ref());
+    let load = || Catalog::load_only(|name| requirements.could_use(name, has_rdma_device));
+    let catalog = as_library_threads(load).map_err(Error::network)?;
     let ports = catalog.ports();
     let candidates = requirements.candidates(&ports, &Locality::of_this_thread());
     debug(me, format_args!("libfabric {} offers {}", catalog.version(), choice::describe(&ports)));
@@ -46,9 +48,10 @@ pub fn open(
         debug(me, format_args!("can use {}", choice::describe(list.0.iter().copied())));
     }
     if candidates.is_empty() {
-        return Err(Error::Network(
-            requirements.refusal(&ports, catalog.unusable().map_err(Error::network)?),
-        ));
+        // The error lists what could be used instead, so now every provider is asked.
+        let whole = as_library_threads(Catalog::load).map_err(Error::network)?;
+        let unusable = whole.unusable().map_err(Error::network)?;
+        return Err(Error::Network(requirements.refusal(&whole.ports(), unusable)));
     }
     let summaries =
         control.all_gather(&Vec::from_iter(candidates.iter().map(|list| list.summary())))?;

@@ -1,14 +1,15 @@
 //! The choice of provider and NIC, on a made-up machine with two sockets.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::symlink;
 
 use symheap_base::Layout;
-use symheap_proxy::libfabric::Port;
+use symheap_proxy::libfabric::{Catalog, Port, core_name};
 use tempfile::TempDir;
 
 use super::choice::{Reach, Requirements, Summary, agree};
-use super::topology::Locality;
+use super::topology::{Locality, has_rdma_device};
 use crate::interfaces::{Allowed, Interface};
 
 const VERBS: &str = "verbs;ofi_rxm";
@@ -116,6 +117,37 @@ fn a_pe_takes_the_fast_nic_that_is_nearest_its_gpu_or_else_its_cores() {
     let bound = [(None, &[1][..]), (None, &[0]), (None, &[2]), (None, &[0])];
     assert_eq!(default(&bound), "mlx5_2 mlx5_0 mlx5_3 mlx5_1");
     assert_eq!(default(&[UNBOUND; 6]), "mlx5_0 mlx5_0 mlx5_1 mlx5_2 mlx5_2 mlx5_3");
+}
+
+#[test]
+fn only_providers_that_could_be_used_are_asked() {
+    let asked = |provider, has_rdma_device| {
+        with_requirements([provider, ""], FAR, |requirements| {
+            let all = ["cxi", "verbs", "tcp", "net", "shm"].into_iter();
+            Vec::from_iter(all.filter(|name| requirements.could_use(name, has_rdma_device)))
+                .join(" ")
+        })
+    };
+    assert_eq!(asked("", true), "cxi verbs tcp net shm");
+    assert_eq!(asked("", false), "cxi tcp net shm");
+    assert_eq!(asked("tcp", true), "tcp net");
+    assert_eq!(asked(VERBS, false), "verbs");
+}
+
+#[test]
+fn an_rdma_device_shows_in_sysfs_or_by_its_file() {
+    let has = |file| has_rdma_device(symheap_simulator::file_tree(&[(file, "")]).path());
+    assert!(has("sys/class/infiniband/mlx5_0/node_type") && has("dev/infiniband/uverbs0"));
+    assert!(!has("sys/class/net/eth0/mtu"));
+}
+
+#[test]
+fn a_provider_that_is_asked_alone_offers_what_it_does_among_all() {
+    let names = |ports: &[Port]| BTreeSet::from_iter(ports.iter().map(|port| format!("{port:?}")));
+    let mut whole = Catalog::load().unwrap().ports();
+    whole.retain(|port| core_name(&port.provider) == "tcp");
+    assert!(whole.iter().any(|port| port.provider == "tcp;ofi_rxm"));
+    assert_eq!(names(&Catalog::load_only(|name| name == "tcp").unwrap().ports()), names(&whole));
 }
 
 #[test]

@@ -47,6 +47,13 @@ fn numa_nodes(sysfs: &Path) -> Vec<usize> {
     nodes
 }
 
+/// Whether verbs could find a device on the file system at `root`. A container may hide sysfs's
+/// list, so the devices' own files count too.
+pub fn has_rdma_device(root: &Path) -> bool {
+    let folders = ["sys/class/infiniband", "dev/infiniband"];
+    folders.into_iter().any(|folder| entries(root.join(folder)).next().is_some())
+}
+
 impl Locality {
     /// The locality of the GPU that the calling thread has chosen, and of the cores that it may run
     /// on.
