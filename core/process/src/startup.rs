@@ -64,6 +64,11 @@ pub fn make_pe(
     let heap_capacity = infos.iter().map(|info| info.heap_capacity).min().unwrap_or(heap_capacity);
     let machine = Vec::from_iter(layout.machine(*me).map(|pe| &infos[pe as usize].cores));
     let placement = Placement::new(settings, &machine, index);
+    let mut costs = infos[0].costs;
+    if layout.is_one_machine() {
+        let share = Placement::new(settings, &machine, 0).proxy.cores;
+        costs.cores = f64::from(share) * machine.len() as f64;
+    }
     let groups = layout.machine(*me).map(|pe| infos[pe as usize].memory_groups.as_slice());
     budget.share_among(&Vec::from_iter(groups));
     let file = infos.iter().map(|info| info.largest_file).min().unwrap_or(0);
@@ -107,7 +112,7 @@ pub fn make_pe(
         wanted_heap: wanted,
         fabric,
         placement,
-        costs: infos[0].costs,
+        costs,
     })?;
     if infos.iter().any(|info| info.multithreaded) {
         pe.transport.allow_threads();

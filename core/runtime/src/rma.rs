@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use symheap_base::{Error, Result, Routine};
 use symheap_memory::{Spaces, Symmetric};
-use symheap_proxy::descriptor::Amo;
+use symheap_proxy::descriptor::{Amo, Place};
 use symheap_proxy::{
-    Action, Atomic, Dest, Engine, LaneId, LocalSignal, Memory, Receipt, Request, Side, Word,
+    Action, Atomic, Dest, Engine, LaneId, LocalSignal, Memory, Receipt, Request, Side, Source, Word,
 };
 
 use crate::buffer::{Input, Output};
@@ -337,7 +337,24 @@ impl<'a> Target<'a> {
     /// The fabric route.
     #[inline(always)]
     fn send(self, range: Symmetric, action: Action, mode: Mode) {
-        self.send_request(&mut Request::new(range.place(), action), mode);
+        match action {
+            // Bursts are made of these two, so each has a function that is compiled for it alone.
+            Action::Put(source) if completion(action, mode).is_none() => {
+                self.send_put(range.place(), source.skip(0));
+            }
+            Action::Atomic { atomic, width } => self.send_update(range.place(), atomic, width),
+            _ => self.send_request(&mut Request::new(range.place(), action), mode),
+        }
+    }
+
+    #[inline(never)]
+    fn send_put(&self, place: Place, source: Source) {
+        self.submit(&mut Request::new(place, Action::Put(source)), false);
+    }
+
+    #[inline(never)]
+    fn send_update(&self, place: Place, atomic: Atomic, width: usize) {
+        self.submit(&mut Request::new(place, Action::Atomic { atomic, width }), false);
     }
 
     #[inline(never)]
@@ -363,8 +380,13 @@ impl<'a> Target<'a> {
     fn submit(&self, request: &mut Request, more: bool) -> Receipt {
         match self.call.engine().submit(self.lane, self.pe, request, more) {
             Some(receipt) => receipt,
-            None => self.retry(|| self.call.engine().submit(self.lane, self.pe, request, more)),
+            None => self.resubmit(*request, more),
         }
+    }
+
+    #[cold]
+    fn resubmit(&self, mut request: Request, more: bool) -> Receipt {
+        self.retry(|| self.call.engine().submit(self.lane, self.pe, &mut request, more))
     }
 
     /// Repeats a submission for as long as the lane pushes back.

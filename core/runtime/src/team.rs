@@ -33,6 +33,8 @@ pub struct Team {
     pub(crate) nodes: Box<[u32]>,
     /// The ranks in the order of their nodes. Few collectives need it.
     by_node: OnceLock<Box<[u32]>>,
+    /// What the cost model has chosen for exchanges, which are too quick to ask it each time.
+    pub(crate) exchanges_by_tree: OnceLock<bool>,
     pub(crate) is_world: bool,
     /// The credit that broadcasts have used since the members last all heard from each other.
     /// Relaxed, as `exchanges` is.
@@ -69,6 +71,7 @@ impl Team {
             leaders: leaders.into(),
             nodes,
             by_node: OnceLock::new(),
+            exchanges_by_tree: OnceLock::new(),
             is_world: false,
             used_credit: AtomicUsize::new(0),
             exchanges: exchanges.into(),

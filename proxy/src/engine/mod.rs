@@ -189,7 +189,7 @@ impl Engine {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn after_submit(&self, is_urgent: bool, more: bool) {
         if is_urgent {
             self.flush();

@@ -1,13 +1,16 @@
 //! The acknowledgements that a target owes.
 //!
-//! Any of them rides on the next message to its PE. One that is *due* goes alone if there is no
-//! such message. Each operation here looks at one PE, so none costs more in a larger job.
+//! One that is *due* rides on the next message to its PE, or goes alone if there is none. The others
+//! only ride, once they cover a few numbers. Each operation here looks at one PE, so none costs more in a larger job.
 
 use super::message::{Sender, WINDOW};
 
 /// An acknowledgement is due once it covers this many numbers, so that its link's window never
 /// fills for want of it.
 const MOST_COVERED: u64 = WINDOW / 2;
+
+/// One that is not due waits until it covers this many, since each costs its receiver a lock.
+const FEWEST_COVERED: u64 = WINDOW / 4;
 
 #[derive(Clone, Copy)]
 struct Owed {
@@ -16,6 +19,12 @@ struct Owed {
     /// The first number that it covers.
     first: u64,
     is_due: bool,
+}
+
+impl Owed {
+    fn covers(&self, count: u64) -> bool {
+        self.number + 1 - self.first >= count
+    }
 }
 
 #[derive(Clone, Default)]
@@ -29,7 +38,8 @@ impl Peer {
     /// Where the acknowledgement is that should go first.
     #[inline]
     fn next(&self) -> Option<usize> {
-        self.owed.iter().rposition(|owed| owed.is_due).or(self.owed.len().checked_sub(1))
+        let due = self.owed.iter().rposition(|owed| owed.is_due);
+        due.or_else(|| self.owed.iter().rposition(|owed| owed.covers(FEWEST_COVERED)))
     }
 }
 
@@ -60,7 +70,7 @@ impl Acknowledgements {
         });
         let owed = &mut owed[at];
         owed.number = number;
-        owed.is_due |= is_due || number + 1 - owed.first >= MOST_COVERED;
+        owed.is_due |= is_due || owed.covers(MOST_COVERED);
         if owed.is_due && !std::mem::replace(is_listed, true) {
             self.due.push(pe);
         }

@@ -115,7 +115,11 @@ impl Origin {
         {
             return (Some(receipt), false);
         }
-        self.submit_any((lane, shared, &mut locked), pe, request, signal, more)
+        // The copy lets a caller's request stay in registers in the quick case.
+        let mut rest = Request::new(request.place(), request.action().slice(0, request.len()));
+        let outcome = self.submit_any((lane, shared, &mut locked), pe, &mut rest, signal, more);
+        *request = rest;
+        outcome
     }
 
     #[inline(never)]

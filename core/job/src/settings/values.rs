@@ -96,6 +96,7 @@ impl GivenCosts {
             overhead: overhead.unwrap_or(usual.overhead).min(latency),
             bandwidth: bandwidth.unwrap_or(usual.bandwidth),
             copy_rate: copy_rate.unwrap_or(usual.copy_rate),
+            ..usual
         }
     }
 }

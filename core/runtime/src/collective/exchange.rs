@@ -18,6 +18,7 @@ use symheap_proxy::{Dest, Mapped, Side, Source};
 
 use super::channel::Channel;
 use super::leaders;
+use super::model::Algorithm;
 use super::operation::Operation;
 use super::participant::Participant;
 use super::signature::Signature;
@@ -207,8 +208,16 @@ pub(super) async fn exchange(
             Some(&Value { dest, root: Some(root), .. }) => {
                 leaders::broadcast_value(channel, root, dest).await
             }
-            Some(value) => leaders::reduce(channel, value.dest, value.operation, false).await,
-            None => leaders::reduce(channel, Dest::EMPTY, &Operation::MERGE, false).await,
+            _ => {
+                let (dest, operation) = value.map_or((Dest::EMPTY, &Operation::MERGE), |value| {
+                    (value.dest, value.operation)
+                });
+                let by_tree = *team
+                    .exchanges_by_tree
+                    .get_or_init(|| slots.me.model().exchange().0 == Algorithm::Tree);
+                let algorithm = if by_tree { Algorithm::Tree } else { Algorithm::Doubling };
+                leaders::reduce(channel, dest, operation, algorithm).await
+            }
         })
         .await
 }

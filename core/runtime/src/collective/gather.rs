@@ -52,14 +52,14 @@ impl<F: Fn(u32) -> usize> Concatenation<'_, F> {
     async fn in_place(&self, signature: &Signature, has_synchronized: bool) -> SmallResult<()> {
         let Self { waiter, group, dest, .. } = *self;
         let choice = group.model(waiter).map(|model| model.concatenate(dest.len()).0);
-        if choice == Some(Algorithm::Doubling) {
+        if let Some(algorithm) = choice.filter(|choice| *choice != Algorithm::Puts) {
             group.require_arrays_first(waiter, signature, &[dest]).await?;
             if !has_synchronized {
                 group.sync_nodes(waiter, signature).await?;
             }
             self.put_to(group.team.near[0]).await;
             through_leaders(Participant::begin(waiter, group.team, signature), async |channel| {
-                leaders::concatenate(channel, dest, &self.offset).await
+                leaders::concatenate(channel, dest, &self.offset, algorithm).await
             })
             .await?;
             return group.copy_from_leaders(waiter, signature, dest).await;

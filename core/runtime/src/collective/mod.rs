@@ -6,6 +6,7 @@
 //! | `participant` | One member's side of an exchange |
 //! | `channel` | How members on different nodes pass data |
 //! | `leaders` | The algorithms among nodes that use it |
+//! | `patterns` | Which leaders talk to which in them |
 //! | `model` | The choice of an algorithm |
 //! | `active_set` | How one of the deprecated active sets synchronizes instead |
 //! | `group` | Either of those, as the algorithms use it; and the barrier |
@@ -31,6 +32,7 @@ mod leaders;
 mod model;
 mod operation;
 mod participant;
+mod patterns;
 mod reduce;
 mod reduce_on_cpu;
 mod reduce_on_gpu;

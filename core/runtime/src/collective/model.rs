@@ -5,7 +5,7 @@
 //! run to run. Times are in microseconds, and work within a node is left out.
 
 use symheap_base::Costs;
-use symheap_proxy::MAX_SEND;
+use symheap_proxy::{Engine, MAX_SEND};
 
 use super::transfer::SMALLEST_PIECE;
 use crate::team::Team;
@@ -23,7 +23,7 @@ pub enum Algorithm {
     Doubling,
     /// Leaders reduce halves of halves, and then double the results back.
     Halving,
-    /// Leaders pass the data down a binomial tree.
+    /// Leaders pass the data down a binomial tree. Unless one has it all, they first pass it up.
     Tree,
     /// Each member sends to every other, unasked.
     Sends,
@@ -79,20 +79,45 @@ impl Model {
         self.send(bytes).min(2.0 * latency + overhead + self.on_wire(bytes))
     }
 
-    /// The rounds of recursive doubling, and the two that fold in the nodes beyond a power of two.
-    fn rounds(self) -> (u32, f64) {
-        (self.nodes.ilog2(), if self.nodes.is_power_of_two() { 0.0 } else { 2.0 })
+    /// How long so many nodes take if each is busy for `time`. They may have to share cores.
+    fn at_once(self, nodes: usize, time: f64) -> f64 {
+        time * (nodes as f64 / self.costs.cores).max(1.0)
     }
 
-    pub fn barrier(self) -> Choice {
-        let (rounds, extra) = self.rounds();
-        (Algorithm::Doubling, (f64::from(rounds) + extra) * self.costs.latency)
+    /// Recursive doubling, given the time of each round from 1 on, and that in which the nodes
+    /// beyond a power of two fold in and out.
+    fn doubling(self, round: impl Fn(u32) -> f64, folding: f64) -> f64 {
+        let (rounds, extra) = (self.nodes.ilog2(), self.nodes - (1 << self.nodes.ilog2()));
+        let folding = if extra == 0 { 0.0 } else { self.at_once(extra, folding) };
+        self.at_once(1 << rounds, (1..=rounds).map(round).sum()) + folding
     }
 
-    /// Gets or puts of `bytes` each with so many peers at once, and the wait for their completion.
+    /// One way through a binomial tree, given the time of a transfer to or from so many nodes.
+    fn tree(self, transfer: impl Fn(usize) -> f64) -> f64 {
+        let levels = (0..self.nodes.next_power_of_two().ilog2()).map(|level| 1 << level);
+        let edges = |below: usize| (self.nodes + below - 1) / (2 * below);
+        levels.map(|below| self.at_once(edges(below), transfer(below))).sum()
+    }
+
+    /// The ways to combine a value on every leader in whole sends, each of which takes `time`.
+    fn whole(self, time: f64) -> [Choice; 2] {
+        [
+            (Algorithm::Doubling, self.doubling(|_| time, 2.0 * time)),
+            (Algorithm::Tree, 2.0 * self.tree(|_| time)),
+        ]
+    }
+
+    /// An exchange, whose few bytes make no difference.
+    pub fn exchange(self) -> Choice {
+        fastest(self.whole(self.costs.latency))
+    }
+
+    /// Every node's gets or puts of `bytes` with so many peers, and the wait for their completion.
+    /// Each takes two messages, for which both ends are busy.
     fn phase(self, peers: usize, bytes: f64) -> f64 {
         let Costs { latency, overhead, .. } = self.costs;
-        2.0 * latency + peers as f64 * (2.0 * overhead + self.on_wire(bytes))
+        let busy = peers as f64 * (4.0 * overhead + self.on_wire(bytes));
+        2.0 * latency + self.at_once(self.nodes, busy)
     }
 
     fn piece(len: usize, owners: usize) -> f64 {
@@ -102,46 +127,51 @@ impl Model {
     /// A reduction of `len` bytes. On a GPU only `Pieces` has a kernel do the arithmetic, so the
     /// others stop at the eager limit.
     pub fn reduce(self, len: usize, is_on_gpu: bool) -> Choice {
-        let ((rounds, extra), bytes) = (self.rounds(), len as f64);
+        let bytes = len as f64;
         let whole = self.send(bytes) + self.copy(bytes);
-        let halves = (1..=rounds).map(|round| bytes / f64::from(1 << round));
-        let halving: f64 = halves.map(|half| 2.0 * self.send(half)).sum();
-        let pieces = 2.0 * self.phase(self.nodes - 1, Self::piece(len, self.nodes));
-        let by_sends = [
-            (Algorithm::Doubling, (f64::from(rounds) + extra) * whole),
-            (Algorithm::Halving, extra * whole + halving + self.copy(bytes)),
-        ];
+        let halves = |round: u32| 2.0 * self.send(bytes / f64::from(1 << round));
+        let halving = (Algorithm::Halving, self.doubling(halves, 2.0 * whole) + self.copy(bytes));
         let most = if is_on_gpu { self.eager_limit() } else { MOST_SENT };
-        let by_sends = by_sends.into_iter().filter(|_| len <= most);
-        fastest(by_sends.chain([(Algorithm::Pieces, 2.0 * self.barrier().1 + pieces)]))
+        let by_sends = self.whole(whole).into_iter().chain([halving]).filter(|_| len <= most);
+        let phases = 2.0 * self.phase(self.nodes - 1, Self::piece(len, self.nodes));
+        fastest(by_sends.chain([(Algorithm::Pieces, 2.0 * self.exchange().1 + phases)]))
     }
 
     /// A broadcast of `len` bytes.
     pub fn broadcast(self, len: usize) -> Choice {
-        let depth = f64::from(self.nodes.next_power_of_two().ilog2());
         let far = (self.nodes - 1).max(1);
         let phases = 2.0 * self.phase(far, Self::piece(len, far));
         fastest([
-            (Algorithm::Tree, depth * self.transfer(len as f64)),
-            (Algorithm::Pieces, 3.0 * self.barrier().1 + phases),
+            (Algorithm::Tree, self.tree(|_| self.transfer(len as f64))),
+            (Algorithm::Pieces, 3.0 * self.exchange().1 + phases),
         ])
     }
 
-    /// Every member's transfer of `bytes` to each far member, in so many `messages`. A node's
-    /// members share its link.
-    fn to_all(self, bytes: f64, messages: f64) -> f64 {
+    /// Every member's transfer of `bytes` to each far member, which keeps it `busy` for so long. A
+    /// node's members share its link.
+    fn to_all(self, bytes: f64, busy: f64) -> f64 {
         let near = self.members.div_ceil(self.nodes);
-        let each = messages * self.costs.overhead + near as f64 * self.on_wire(bytes);
-        self.costs.latency - self.costs.overhead + (self.members - near) as f64 * each
+        let (far, each) = ((self.members - near) as f64, busy + near as f64 * self.on_wire(bytes));
+        let in_flight = (self.costs.latency - 2.0 * self.costs.overhead).max(0.0);
+        in_flight + self.at_once(self.nodes, far * each)
+    }
+
+    /// A put and its notice to each far member, after an exchange.
+    fn puts(self, bytes: f64) -> Choice {
+        let messages = if Engine::copies(bytes as usize) { 1.0 } else { 2.0 };
+        let busy = messages * 2.0 * self.costs.overhead;
+        (Algorithm::Puts, self.exchange().1 + self.to_all(bytes, busy))
     }
 
     /// A collect or an fcollect of `total` bytes in all.
     pub fn concatenate(self, total: usize) -> Choice {
-        let ((rounds, extra), bytes) = (self.rounds(), total as f64);
-        let halves = (1..=rounds).map(|round| self.transfer(bytes / f64::from(1 << round)));
+        let bytes = total as f64;
+        let from = |nodes: usize| self.transfer(bytes * nodes as f64 / self.nodes as f64);
+        let halves = |round: u32| self.transfer(bytes / f64::from(1 << round));
         fastest([
-            (Algorithm::Doubling, halves.sum::<f64>() + extra / 2.0 * self.transfer(bytes)),
-            (Algorithm::Puts, self.barrier().1 + self.to_all(bytes / self.members as f64, 2.0)),
+            (Algorithm::Doubling, self.doubling(halves, from(1) + from(self.nodes - 1))),
+            (Algorithm::Tree, self.tree(from) + self.tree(|below| from(self.nodes - below))),
+            self.puts(bytes / self.members as f64),
         ])
     }
 
@@ -149,9 +179,8 @@ impl Model {
     /// in its receive queue.
     pub fn alltoall(self, len: usize) -> Choice {
         let (bytes, total) = (len as f64, len.saturating_mul(self.members));
-        let copies = COPIES_PER_SEND * self.copy(bytes) * (self.members - 1) as f64;
-        let sends = (Algorithm::Sends, self.to_all(bytes, 1.0) + copies);
-        let puts = (Algorithm::Puts, self.barrier().1 + self.to_all(bytes, 2.0));
-        fastest((total <= MOST_SENT).then_some(sends).into_iter().chain([puts]))
+        let busy = 2.0 * self.costs.overhead + COPIES_PER_SEND * self.copy(bytes);
+        let sends = (total <= MOST_SENT).then(|| (Algorithm::Sends, self.to_all(bytes, busy)));
+        fastest(sends.into_iter().chain([self.puts(bytes)]))
     }
 }

@@ -69,7 +69,7 @@ impl Reductions {
         };
         let is_on_gpu = dest.side() == Side::Gpu || source.side() == Side::Gpu;
         let choice = group.model(waiter).map(|model| model.reduce(len, is_on_gpu).0);
-        if let Some(algorithm @ (Algorithm::Doubling | Algorithm::Halving)) = choice {
+        if let Some(algorithm) = choice.filter(|choice| *choice != Algorithm::Pieces) {
             group.require_arrays_first(waiter, signature, &[source, dest]).await?;
             group.sync_nodes(waiter, signature).await?;
             if team.near.len() > 1 {
@@ -80,8 +80,7 @@ impl Reductions {
                 if team.near.len() > 1 { dest } else { source }.local().source(),
             );
             through_leaders(Participant::begin(waiter, team, signature), async |channel| {
-                self.among_leaders(channel, arrays, &operation, algorithm == Algorithm::Halving)
-                    .await
+                self.among_leaders(channel, arrays, &operation, algorithm).await
             })
             .await?;
             return group.copy_from_leaders(waiter, signature, dest).await;
@@ -110,7 +109,7 @@ impl Reductions {
         channel: &Channel<'_>,
         (dest, source): (Dest, Source),
         operation: &Operation,
-        halves: bool,
+        algorithm: Algorithm,
     ) -> SmallResult<()> {
         let Participant { waiter, team, .. } = channel.me;
         let is_direct = dest.side() == Side::Host && !team.has_racing_arrays();
@@ -119,7 +118,7 @@ impl Reductions {
         if value.source().address() != source.address() {
             local::copy(waiter, value, source).await;
         }
-        leaders::reduce(channel, value, operation, halves).await?;
+        leaders::reduce(channel, value, operation, algorithm).await?;
         if !is_direct {
             local::copy(waiter, dest, value.source()).await;
         }

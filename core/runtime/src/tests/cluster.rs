@@ -48,15 +48,17 @@ fn connect(npes: u32) -> Fabric {
 }
 
 /// Costs under which the model makes each of its choices, at sizes that are quick to simulate.
-pub const COSTS: [Costs; 5] = [
+pub const COSTS: [Costs; 6] = [
     Costs::TCP,
     Costs::HARDWARE,
     // Trips are dear, so all goes in sends.
     Costs { latency: 1e3, overhead: 1e3, ..Costs::TCP },
     // Bytes are dear, and so are copies.
-    Costs { latency: 0.1, overhead: 0.01, bandwidth: 100.0, copy_rate: 100.0 },
+    Costs { latency: 0.1, overhead: 0.01, bandwidth: 100.0, copy_rate: 100.0, ..Costs::TCP },
     // Bytes and messages are dear, so leaders put to few others.
-    Costs { latency: 1.0, overhead: 1.0, bandwidth: 1e3, copy_rate: 3e3 },
+    Costs { latency: 1.0, overhead: 1.0, bandwidth: 1e3, copy_rate: 3e3, ..Costs::TCP },
+    // The nodes take turns, so few messages matter more than few hops.
+    Costs { cores: 1.0, ..Costs::TCP },
 ];
 
 pub struct Cluster {

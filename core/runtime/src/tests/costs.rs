@@ -45,9 +45,9 @@ fn doubling(n: usize, rounds_each: usize) -> (usize, usize) {
 impl Collective {
     fn algorithm(self, model: Model) -> Algorithm {
         match self {
-            Barrier | Reduce(..=496) => Algorithm::Doubling,
+            Barrier | Reduce(..=496) => model.exchange().0,
             Broadcast(..=496) => Algorithm::Tree,
-            Fcollect(len) if len * model.members <= 496 => Algorithm::Doubling,
+            Fcollect(len) if len * model.members <= 496 => model.exchange().0,
             Reduce(len) => model.reduce(len, false).0,
             Broadcast(len) => model.broadcast(len).0,
             Scan => Algorithm::Pieces,
@@ -59,7 +59,12 @@ impl Collective {
 
     /// The most hops and messages, as docs/architecture.md describes the algorithm, for `n` nodes.
     fn bounds(self, model: Model) -> (usize, usize) {
-        let (n, sync) = (model.nodes, doubling(model.nodes, 1));
+        let n = model.nodes;
+        let whole = |algorithm| match algorithm {
+            Algorithm::Tree => (2 * n.ilog2() as usize, 2 * (n - 1)),
+            _ => doubling(n, 1),
+        };
+        let sync = whole(model.exchange().0);
         let after = |syncs: usize, (hops, messages): (usize, usize)| {
             (syncs * sync.0 + hops, syncs * sync.1 + messages)
         };
@@ -72,14 +77,19 @@ impl Collective {
             after(syncs, (2 * phases, 2 * transfers + 2 * syncs * sync.1))
         };
         match (self, self.algorithm(model)) {
-            (Fcollect(len), Algorithm::Doubling) if len * n > 496 => after(trips(len * n), (0, 0)),
-            (Collect, Algorithm::Doubling) => after(sizes + trips(8 * n), (0, 0)),
-            (_, Algorithm::Doubling) => sync,
-            (_, Algorithm::Halving) => doubling(n, 2),
             (Broadcast(len), Algorithm::Tree) => {
                 let trips = if len <= 496 { 1 } else { trips(len) };
                 (n.ilog2() as usize + trips - 1, trips * (n - 1))
             }
+            (_, algorithm @ (Algorithm::Doubling | Algorithm::Tree)) => {
+                let trips = match self {
+                    Fcollect(len) if len * n > 496 => trips(len * n),
+                    Collect => trips(8 * n),
+                    _ => 1,
+                };
+                after(sizes, (trips * whole(algorithm).0, trips * whole(algorithm).1))
+            }
+            (_, Algorithm::Halving) => doubling(n, 2),
             (_, Algorithm::Sends) => (1, n * (n - 1)),
             (_, Algorithm::Puts) => after(sizes.max(1), (1, n * (n - 1))),
             // Above 512 nodes, a piece goes through the scratch space in halves.
@@ -161,15 +171,19 @@ fn each_algorithm_is_chosen_under_some_costs_and_keeps_its_bounds() {
         "Alltoall by Puts",
         "Alltoall by Sends",
         "Barrier by Doubling",
+        "Barrier by Tree",
         "Broadcast by Pieces",
         "Broadcast by Tree",
         "Collect by Doubling",
         "Collect by Puts",
+        "Collect by Tree",
         "Fcollect by Doubling",
         "Fcollect by Puts",
+        "Fcollect by Tree",
         "Reduce by Doubling",
         "Reduce by Halving",
         "Reduce by Pieces",
+        "Reduce by Tree",
         "Scan by Pieces",
     ];
     assert_eq!(Vec::from_iter(chosen), expected);
