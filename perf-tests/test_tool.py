@@ -16,6 +16,7 @@ SYMHEAP = sys.argv[1]
 def bench(folder: Path, *options: str) -> subprocess.CompletedProcess[str]:
     command = [SYMHEAP, "bench", "--seconds", "0.001", "--output", str(folder), *options]
     settings = {**os.environ, "SYMHEAP_PES_PER_NODE": "1", "SYMHEAP_STATS": "1"}
+    settings["SYMHEAP_COSTS"] = "latency=7"
     return subprocess.run(
         command, env=settings, capture_output=True, text=True, timeout=150, check=False
     )
@@ -40,6 +41,12 @@ def a_sweep_gives_a_table_json_and_plots(folder: Path) -> None:
         ("poll_pingpong", "host"),
     } <= issued, issued
     assert " last_put_before_computing " in job.stdout, job.stdout
+    model = written["model"]
+    assert model["costs"]["assumed"]["latency"] == 7 and model["costs"]["measured"]["latency"] > 0
+    assert "assumed  SYMHEAP_COSTS=latency=7.00," in job.stdout, job.stdout
+    barrier = model["predictions"][0]
+    assert (barrier["line"], barrier["algorithm"]) == ("barrier_all", "doubling"), barrier
+    assert barrier["predicted"] >= 7 and len(model["predictions"]) == 1 + 2 * 13, model
     curves = ElementTree.parse(folder / "put_bw.svg").findall("{*}polyline")
     assert [len(curve.attrib["points"].split()) for curve in curves] == [13, 13]
 

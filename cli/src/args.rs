@@ -57,6 +57,10 @@ pub struct Bench {
     #[arg(value_hint = ValueHint::DirPath)]
     pub output: PathBuf,
 
+    /// Be a PE of the job that measures the network's costs
+    #[arg(long, hide = true)]
+    pub costs: bool,
+
     /// A cluster's launcher and its options, such as: srun -N 2
     #[arg(last = true)]
     pub launcher: Vec<OsString>,

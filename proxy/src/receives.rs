@@ -61,6 +61,8 @@ pub struct ReceiveQueue {
     state: Mutex<State>,
     /// Relaxed: it only says when to take the lock, under which it is written.
     arrivals: AtomicU64,
+    /// How many sends have been taken. It is like `arrivals`.
+    taken: AtomicU64,
 }
 
 impl ReceiveQueue {
@@ -89,8 +91,13 @@ impl ReceiveQueue {
     /// Removes the oldest send that is `wanted`.
     #[inline]
     pub fn take(&self, wanted: impl FnMut(&Received) -> bool) -> Option<Received> {
+        if self.taken.load(Relaxed) == self.arrivals() {
+            return None;
+        }
         let arrived = &mut self.state.lock().arrived;
-        arrived.remove(arrived.iter().position(wanted)?)
+        let index = arrived.iter().position(wanted)?;
+        self.taken.store(self.taken.load(Relaxed) + 1, Relaxed);
+        arrived.remove(index)
     }
 
     /// The first answer that `look` gives for a queued send. It is for the hang monitor, so it does

@@ -91,3 +91,8 @@ pub fn size_name(bytes: usize) -> String {
     let power = (bytes.ilog2() / 10).min(2);
     format!("{}{}", bytes >> (10 * power), ["B", "KiB", "MiB"][power as usize])
 }
+
+pub fn three_digits(value: f64) -> String {
+    let decimals = (2.0 - value.log10().floor()).clamp(0.0, 9.0) as usize;
+    format!("{value:.decimals$}")
+}

@@ -2,15 +2,18 @@
 //! compute phases.
 //!
 //! `figures` lists what to measure. This module starts the jobs and parses their output, and
-//! `report` and `plot` present the results.
+//! `report` and `plot` present the results. `costs` and `model` check the collectives' cost model.
 
+mod costs;
 mod figures;
+mod model;
 mod plot;
 mod report;
 
 use std::io::{BufRead, BufReader, IsTerminal};
 use std::process::{Command, Stdio};
 
+use self::costs::JobCosts;
 use self::figures::{FAMILIES, Family, Figure, ISSUERS, PATTERNS, Pattern, size_name};
 use crate::args::Bench;
 use crate::error::Error;
@@ -31,9 +34,8 @@ fn sweep(largest: usize) -> Vec<Line> {
     lines
 }
 
-fn job(bench: &Bench, file: &str) -> Result<Command, Error> {
-    let file = format!("libexec/symheap/{file}");
-    let file = program::own_tree("symheap bench", &file)?.join(file);
+/// The command that starts a job, up to its program.
+fn launcher(bench: &Bench) -> Result<Command, Error> {
     let mut command;
     if let Some((launcher, options)) = bench.launcher.split_first() {
         command = Command::new(launcher);
@@ -42,8 +44,23 @@ fn job(bench: &Bench, file: &str) -> Result<Command, Error> {
         command = Command::new(program::own_path()?);
         command.args(["run", "-n", &bench.pes.to_string()]);
     }
-    command.arg(file).arg(format!("seconds={}", bench.seconds));
+    command.stdin(Stdio::null()).stdout(Stdio::piped());
     Ok(command)
+}
+
+/// `None` in a job of one node, where the model has no choices to make.
+fn measure_costs(bench: &Bench) -> Result<Option<JobCosts>, Error> {
+    let mut command = launcher(bench)?;
+    command.arg(program::own_path()?).args(["bench", "--costs"]);
+    let output = command.stderr(Stdio::inherit()).output()?;
+    if !output.status.success() {
+        return Err(Error::new(format!(
+            "bench: the job that measures costs ended with {}; check any messages above",
+            output.status
+        )));
+    }
+    let text = String::from_utf8_lossy(&output.stdout);
+    Ok(text.lines().find_map(|line| serde_json::from_str(line.split_once(costs::LABEL)?.1).ok()))
 }
 
 fn measure(
@@ -52,9 +69,11 @@ fn measure(
     program: &[&str],
     lines: &[Line],
 ) -> Result<Vec<Figure>, Error> {
-    let mut command = job(bench, program[0])?;
-    command.args(&program[1..]);
-    command.args(lines.iter().map(|(name, ..)| name)).stdin(Stdio::null()).stdout(Stdio::piped());
+    let file = format!("libexec/symheap/{}", program[0]);
+    let mut command = launcher(bench)?;
+    command.arg(program::own_tree("symheap bench", &file)?.join(file));
+    command.arg(format!("seconds={}", bench.seconds)).args(&program[1..]);
+    command.args(lines.iter().map(|(name, ..)| name));
     let mut job = command.spawn().map_err(|error| Error {
         status: program::failure_status(&error),
         message: format!("bench: cannot run {:?}: {error}; check its name", command.get_program()),
@@ -86,6 +105,9 @@ fn measure(
 }
 
 pub fn run(bench: &Bench) -> Result<u8, Error> {
+    if bench.costs {
+        return print(costs::run().as_bytes());
+    }
     let folder = &bench.output;
     let unwritable = |error| {
         Error::new(format!("bench: cannot write in {folder:?}: {error}; give another --output"))
@@ -99,6 +121,12 @@ pub fn run(bench: &Bench) -> Result<u8, Error> {
         let lines = Vec::from_iter(lines.iter().map(|line| (line.to_string(), *line, None)));
         figures.extend(measure(bench, from, command, &lines)?);
     }
-    report::write(bench, &figures).map_err(unwritable)?;
-    print(format!("{}\nJSON and plots are in {folder:?}\n", report::table(&figures)).as_bytes())
+    let (mut text, mut model) = (report::table(&figures), serde_json::Value::Null);
+    if let Some(costs) = measure_costs(bench)? {
+        let predictions = model::predictions(&costs, &figures);
+        text += &model::table(&costs, &predictions);
+        model = serde_json::json!({ "costs": costs, "predictions": predictions });
+    }
+    report::write(bench, &figures, model).map_err(unwritable)?;
+    print(format!("{text}\nJSON and plots are in {folder:?}\n").as_bytes())
 }

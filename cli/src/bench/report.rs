@@ -4,7 +4,7 @@
 use std::fmt::Write;
 use std::{fs, io};
 
-use super::figures::{FAMILIES, Figure, ISSUERS, PATTERNS, Pattern, size_name};
+use super::figures::{FAMILIES, Figure, ISSUERS, PATTERNS, Pattern, size_name, three_digits};
 use super::plot;
 use crate::args::Bench;
 
@@ -12,11 +12,6 @@ use crate::args::Bench;
 fn series<'a>(figures: &'a [Figure], line: &str) -> [Vec<&'a Figure>; 2] {
     let from = |from| figures.iter().filter(move |each| each.line == line && each.from == from);
     ISSUERS.map(|(issuer, _)| from(issuer).collect())
-}
-
-fn three_digits(value: f64) -> String {
-    let decimals = (2.0 - value.log10().floor()).clamp(0.0, 9.0) as usize;
-    format!("{value:.decimals$}")
 }
 
 pub fn table(figures: &[Figure]) -> String {
@@ -40,7 +35,7 @@ pub fn table(figures: &[Figure]) -> String {
     text
 }
 
-pub fn write(bench: &Bench, figures: &[Figure]) -> io::Result<()> {
+pub fn write(bench: &Bench, figures: &[Figure], model: serde_json::Value) -> io::Result<()> {
     let folder = &bench.output;
     let launcher = Vec::from_iter(bench.launcher.iter().map(|word| word.to_string_lossy()));
     let setting = |name| std::env::var(name).ok();
@@ -52,6 +47,7 @@ pub fn write(bench: &Bench, figures: &[Figure]) -> io::Result<()> {
         "provider": setting("SYMHEAP_PROVIDER"),
         "seconds": bench.seconds,
         "figures": figures,
+        "model": model,
     });
     fs::write(folder.join("figures.json"), format!("{all:#}\n"))?;
     FAMILIES.iter().filter(|family| family.largest > 0).try_for_each(|family| {

@@ -12,14 +12,14 @@ pub struct Costs {
     pub bandwidth: f64,
     /// How fast a core copies what its cache holds.
     pub copy_rate: f64,
-    /// The cores that all nodes have between them, if they share one machine. Otherwise infinite.
-    pub cores: f64,
+    /// The cores that all nodes have between them, if they share one machine.
+    pub cores: Option<f64>,
 }
 
 impl Costs {
     /// Measured on loopback.
     pub const TCP: Self =
-        Self { latency: 5.0, overhead: 2.5, bandwidth: 7e3, copy_rate: 15e3, cores: f64::INFINITY };
+        Self { latency: 5.0, overhead: 2.5, bandwidth: 7e3, copy_rate: 15e3, cores: None };
     /// A guess at a NIC of 200 Gbit/s.
     pub const HARDWARE: Self = Self { latency: 2.0, overhead: 0.3, bandwidth: 24e3, ..Self::TCP };
 }

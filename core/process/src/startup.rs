@@ -67,7 +67,7 @@ pub fn make_pe(
     let mut costs = infos[0].costs;
     if layout.is_one_machine() {
         let share = Placement::new(settings, &machine, 0).proxy.cores;
-        costs.cores = f64::from(share) * machine.len() as f64;
+        costs.cores = Some(f64::from(share) * machine.len() as f64);
     }
     let groups = layout.machine(*me).map(|pe| infos[pe as usize].memory_groups.as_slice());
     budget.share_among(&Vec::from_iter(groups));

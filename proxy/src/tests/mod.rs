@@ -12,6 +12,7 @@ mod programs;
 mod providers;
 mod reports;
 mod rings;
+mod sends;
 
 use job::{Job, at};
 use symheap_simulator::{Conditions, Profile, Random, for_seeds};

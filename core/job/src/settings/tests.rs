@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use symheap_base::vendors::{self, Vendors};
-use symheap_base::{Level, Limits, Result};
+use symheap_base::{Costs, Level, Limits, Result};
 use symheap_proxy::Progress;
 
 use super::listing::{ignored_among, manual_table};
@@ -12,6 +12,17 @@ use super::values::Size;
 
 fn with(pairs: &[(&str, &str)]) -> Result<Settings> {
     Settings::read(&|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into()))
+}
+
+#[test]
+fn costs_replace_only_those_that_they_name() {
+    let costs = |text| with(&[("SYMHEAP_COSTS", text)]).map(|found| found.costs.or(Costs::TCP));
+    let expected = Costs { latency: 1.5, overhead: 1.5, bandwidth: 25e3, ..Costs::TCP };
+    assert_eq!(costs(" Latency = 1.5 us, BANDWIDTH=25GB/s,").unwrap(), expected);
+    for text in ["5", "latency", "latency=0", "copy=-1", "speed=3", "overhead=nan", "latency=2ms"] {
+        let message = costs(text).unwrap_err().to_string();
+        assert!(message.contains("latency=US"), "{message}");
+    }
 }
 
 #[test]

@@ -13,18 +13,19 @@ use super::operation::Operation;
 use super::participant::Participant;
 use super::patterns::{Doubling, Tree};
 use crate::envelope::Purpose;
+use crate::local;
 
-/// The part of an array that an index is left with after so many rounds of halving. Parts are whole
+/// The bytes of `len` that an index is left with after so many rounds of halving. Parts are whole
 /// cache lines, and so whole elements.
-fn half(array: Dest, index: usize, rounds: u32) -> Dest {
-    (0..rounds).fold(array, |part, round| {
-        let middle = (part.len() / 2).next_multiple_of(64).min(part.len());
-        if index >> round & 1 == 0 { part.slice(0, middle) } else { part.skip(middle) }
+fn half(len: usize, index: usize, rounds: u32) -> Range<usize> {
+    (0..rounds).fold(0..len, |part, round| {
+        let middle = part.end.min(part.start + (part.len() / 2).next_multiple_of(64));
+        if index >> round & 1 == 0 { part.start..middle } else { middle..part.end }
     })
 }
 
-/// Combines the leaders' values by `Doubling`, `Halving` or a `Tree`, so that each has the same bits.
-/// A value is host memory that nothing else uses, and may be empty.
+/// Combines the leaders' values by `Doubling` or a `Tree`, so that each has the same bits. A value is
+/// host memory that nothing else uses, and may be empty.
 pub async fn reduce(
     channel: &Channel<'_>,
     value: Dest,
@@ -41,7 +42,6 @@ pub async fn reduce(
         }
         return pass_down(channel, tree, value).await;
     }
-    let halves = algorithm == Algorithm::Halving;
     let plan = Doubling::of(channel.me.team);
     if let Some(mate) = plan.mate() {
         if plan.is_extra() {
@@ -52,26 +52,68 @@ pub async fn reduce(
     }
     for round in 0..plan.rounds {
         let (other, partner) = plan.partner(round);
-        let part = |index| if halves { half(value, index, round + 1) } else { value };
-        channel.send(partner, part(other).source()).await;
-        let (ours, theirs) = (part(plan.index()), channel.receive(partner).await?);
-        if halves || plan.index() < other {
-            operation.apply(ours, theirs.data.source());
+        channel.send(partner, value.source()).await;
+        let theirs = channel.receive(partner).await?;
+        if plan.index() < other {
+            operation.apply(value, theirs.data.source());
         } else {
             // Both partners compute this, so both put the lower ranks' value first.
-            operation.apply(theirs.data, ours.source());
-            ours.copy_from(theirs.data.source());
+            operation.apply(theirs.data, value.source());
+            value.copy_from(theirs.data.source());
         }
-    }
-    for round in (0..plan.rounds).rev().filter(|_| halves) {
-        let (other, partner) = plan.partner(round);
-        channel.send(partner, half(value, plan.index(), round + 1).source()).await;
-        channel.receive_into(partner, [half(value, other, round + 1)]).await?;
     }
     if let Some(mate) = plan.mate() {
         channel.send(mate, value.source()).await;
     }
     Ok(())
+}
+
+/// As `reduce`, by `Halving`. Each element is combined by one leader only, in its `value`, and the
+/// results go to every leader's `dest`. That may be the same memory.
+pub async fn reduce_by_halves<'a>(
+    channel: &Channel<'a>,
+    value: Dest,
+    dest: Symmetric<'a>,
+    operation: &Operation,
+) -> SmallResult<()> {
+    let (plan, len) = (Doubling::of(channel.me.team), dest.len());
+    let of_value = |part: Range<usize>| value.slice(part.start, part.len());
+    let of_dest = |part: Range<usize>| dest.slice(part.start, part.len());
+    let give = async |rank, part: Symmetric<'a>| {
+        channel.send_array(rank, iter::once((part, part.local().source()))).await
+    };
+    if let Some(mate) = plan.mate() {
+        if plan.is_extra() {
+            channel.send(mate, value.source()).await;
+            channel.expect_array(mate, len).await;
+            return channel.receive_array(mate, iter::once(dest)).await;
+        }
+        operation.apply(value, channel.receive(mate).await?.data.source());
+    }
+    for round in 0..plan.rounds {
+        let (other, partner) = plan.partner(round);
+        let [ours, theirs] =
+            [plan.index(), other].map(|index| of_value(half(len, index, round + 1)));
+        channel.send(partner, theirs.source()).await;
+        channel.expect_array(partner, theirs.len()).await;
+        operation.apply(ours, channel.receive(partner).await?.data.source());
+    }
+    let own = half(len, plan.index(), plan.rounds);
+    if value.address() != dest.local().address() {
+        let result = of_value(own.clone()).source();
+        local::copy(channel.me.waiter, of_dest(own).local().dest(), result).await;
+    }
+    for round in (0..plan.rounds).rev() {
+        let (other, partner) = plan.partner(round);
+        let [ours, theirs] =
+            [plan.index(), other].map(|index| of_dest(half(len, index, round + 1)));
+        give(partner, ours).await?;
+        channel.receive_array(partner, iter::once(theirs)).await?;
+    }
+    match plan.mate() {
+        Some(mate) => give(mate, dest).await,
+        None => Ok(()),
+    }
 }
 
 /// Fills every leader's `dest` by `Doubling` or a `Tree`. Each starts with its own node's pieces. The

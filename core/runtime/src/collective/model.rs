@@ -16,6 +16,9 @@ pub(super) const MOST_SENT: usize = MAX_SEND / 2;
 /// A send is copied into a message, into the receive queue, and from there to its place.
 const COPIES_PER_SEND: f64 = 3.0;
 
+/// A node that shares a core takes about this part of a latency to find that nothing has come.
+const WAITING_TURN: f64 = 0.25;
+
 /// How a collective moves its data between nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {
@@ -79,9 +82,14 @@ impl Model {
         self.send(bytes).min(2.0 * latency + overhead + self.on_wire(bytes))
     }
 
-    /// How long so many nodes take if each is busy for `time`. They may have to share cores.
-    fn at_once(self, nodes: usize, time: f64) -> f64 {
-        time * (nodes as f64 / self.costs.cores).max(1.0)
+    /// How long so many nodes take if each is busy for `time`. Where nodes outnumber the cores they
+    /// take turns, and so do those that only wait.
+    fn at_once(self, busy: usize, time: f64) -> f64 {
+        let Some(cores) = self.costs.cores.filter(|cores| *cores < self.nodes as f64) else {
+            return time;
+        };
+        let waiting = (self.nodes - busy) as f64 * WAITING_TURN * self.costs.latency;
+        time * (busy as f64 / cores).max(1.0) + waiting / cores
     }
 
     /// Recursive doubling, given the time of each round from 1 on, and that in which the nodes
@@ -129,7 +137,8 @@ impl Model {
     pub fn reduce(self, len: usize, is_on_gpu: bool) -> Choice {
         let bytes = len as f64;
         let whole = self.send(bytes) + self.copy(bytes);
-        let halves = |round: u32| 2.0 * self.send(bytes / f64::from(1 << round));
+        let there_and_back = |half: f64| self.send(half) + self.transfer(half);
+        let halves = |round: u32| there_and_back(bytes / f64::from(1 << round));
         let halving = (Algorithm::Halving, self.doubling(halves, 2.0 * whole) + self.copy(bytes));
         let most = if is_on_gpu { self.eager_limit() } else { MOST_SENT };
         let by_sends = self.whole(whole).into_iter().chain([halving]).filter(|_| len <= most);

@@ -5,13 +5,14 @@
 //! to every destination. One PE computes each element, so all get the same bits; and only the
 //! owner touches a piece, so `dest` may be `source`. Across nodes a reduction does this twice,
 //! within each node and then among the leaders, so that the network carries one copy a node.
-//! Where the model finds it faster, the leaders use `leaders::reduce` instead.
+//! Where the model finds it faster, the leaders use an algorithm of `leaders` instead.
 //!
 //! `reduce_on_cpu` and `reduce_on_gpu` do the work on one piece.
 
 use parking_lot::Mutex;
 use symheap_base::SmallResult;
-use symheap_proxy::{Dest, Side, Source};
+use symheap_memory::Symmetric;
+use symheap_proxy::{Side, Source};
 
 use super::channel::Channel;
 use super::exchange::{Value, combine, through_leaders};
@@ -75,10 +76,8 @@ impl Reductions {
             if team.near.len() > 1 {
                 among(source, &team.near, &team.near[..1]).await?;
             }
-            let arrays = (
-                dest.local().dest(),
-                if team.near.len() > 1 { dest } else { source }.local().source(),
-            );
+            let own = if team.near.len() > 1 { dest } else { source };
+            let arrays = (dest, own.local().source());
             through_leaders(Participant::begin(waiter, team, signature), async |channel| {
                 self.among_leaders(channel, arrays, &operation, algorithm).await
             })
@@ -102,25 +101,28 @@ impl Reductions {
         group.sync(waiter, signature).await
     }
 
-    /// As `leaders::reduce`, on the program's arrays. Those that the CPU may not compute on go
-    /// through scratch memory.
-    async fn among_leaders(
+    /// Runs one of the `leaders`' reductions on the program's arrays. Those that the CPU may not
+    /// compute on go through scratch memory.
+    async fn among_leaders<'a>(
         &self,
-        channel: &Channel<'_>,
-        (dest, source): (Dest, Source),
+        channel: &Channel<'a>,
+        (dest, source): (Symmetric<'a>, Source),
         operation: &Operation,
         algorithm: Algorithm,
     ) -> SmallResult<()> {
-        let Participant { waiter, team, .. } = channel.me;
+        let (Participant { waiter, team, .. }, result) = (channel.me, dest.local().dest());
         let is_direct = dest.side() == Side::Host && !team.has_racing_arrays();
         let scratch = (!is_direct).then(|| Scratch::whole(&self.scratch, dest.len()));
-        let value = scratch.as_ref().map_or(dest, |scratch| scratch.at(0, dest.len()));
+        let value = scratch.as_ref().map_or(result, |scratch| scratch.at(0, dest.len()));
         if value.source().address() != source.address() {
             local::copy(waiter, value, source).await;
         }
+        if algorithm == Algorithm::Halving {
+            return leaders::reduce_by_halves(channel, value, dest, operation).await;
+        }
         leaders::reduce(channel, value, operation, algorithm).await?;
         if !is_direct {
-            local::copy(waiter, dest, value.source()).await;
+            local::copy(waiter, result, value.source()).await;
         }
         Ok(())
     }

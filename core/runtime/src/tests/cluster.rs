@@ -58,7 +58,7 @@ pub const COSTS: [Costs; 6] = [
     // Bytes and messages are dear, so leaders put to few others.
     Costs { latency: 1.0, overhead: 1.0, bandwidth: 1e3, copy_rate: 3e3, ..Costs::TCP },
     // The nodes take turns, so few messages matter more than few hops.
-    Costs { cores: 1.0, ..Costs::TCP },
+    Costs { cores: Some(1.0), ..Costs::TCP },
 ];
 
 pub struct Cluster {

@@ -89,12 +89,14 @@ impl Collective {
                 };
                 after(sizes, (trips * whole(algorithm).0, trips * whole(algorithm).1))
             }
-            (_, Algorithm::Halving) => doubling(n, 2),
+            (_, Algorithm::Halving) if trips(LARGE) == 1 => doubling(n, 2),
+            // The notices that say a leader is ready are off the longest chain.
+            (_, Algorithm::Halving) => (doubling(n, 2).0, doubling(n, 3).1 + n),
             (_, Algorithm::Sends) => (1, n * (n - 1)),
             (_, Algorithm::Puts) => after(sizes.max(1), (1, n * (n - 1))),
             // Above 512 nodes, a piece goes through the scratch space in halves.
             (Reduce(_), _) => pieces(2, 3, 8 * (n - 1)),
-            (Broadcast(_), _) => pieces(3, 2, 2 * (n - 1)),
+            (Broadcast(len), _) => pieces(3, 2, len / 4096 * (n - 1)),
             _ => pieces(2, 2, 2 * (n - 1)),
         }
     }
@@ -138,6 +140,8 @@ impl Collective {
 fn check_bounds(n: usize, costs: Costs) -> Vec<String> {
     let sparse = [Barrier, Reduce(8), Broadcast(8), Reduce(LARGE), Broadcast(LARGE), Scan];
     let dense = [Fcollect(8), Fcollect(LARGE / n), Collect, Alltoall];
+    // Pieces pay only if every node has one.
+    let in_pieces = (n == 16 && costs.bandwidth < 1e3).then_some(Broadcast(15 * 4096));
     let cluster = Cluster::with_costs(&Vec::from_iter(0..n), Profile::EFA, costs, &mut Random(0));
     cluster.network.set_conditions(Conditions::IDEAL);
     let model = Model { costs, nodes: n, members: n };
@@ -153,7 +157,12 @@ fn check_bounds(n: usize, costs: Costs) -> Vec<String> {
         assert!(!is_exact || messages == most.1, "{case}, against {most:?}");
         format!("{} by {algorithm:?}", case.split(['(', ' ']).next().unwrap())
     };
-    sparse.iter().chain(dense.iter().filter(|_| n <= 64 || is_thorough())).map(check).collect()
+    sparse
+        .iter()
+        .chain(&in_pieces)
+        .chain(dense.iter().filter(|_| n <= 64 || is_thorough()))
+        .map(check)
+        .collect()
 }
 
 #[test]
