@@ -160,7 +160,7 @@ impl<'a> Team<'a> {
         })
     }
 
-    /// Gives every member the root's `data`.
+    /// Gives every member the root's `data`. It may return before the other members have called it.
     pub fn broadcast<T: Pod>(&self, data: &[Sym<T, impl Location>], root: usize) -> Result<()> {
         let arrays = (address(data), input::<T>(data));
         self.run(c"broadcast", async |waiter, group| {
