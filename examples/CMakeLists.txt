@@ -9,3 +9,6 @@ symheap_add_test(histogram PES 4 MATCH "^40000 samples in 16 bins: correct$")
 
 symheap_add_program(tree_broadcast PLATFORM c SOURCES tree_broadcast.c)
 symheap_add_test(tree_broadcast PES 7 MATCH "^7 PEs have the data: correct$" REJECT "^symheap:")
+
+# unit-tests/profile checks what a profile says of it.
+symheap_add_program(lopsided PLATFORM c SOURCES lopsided.c FLAGS -g)

@@ -4,6 +4,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::error::ContextKind;
 use clap::{Arg, Args, Command, Parser, ValueEnum, ValueHint};
 use symheap_job::settings::BindTo;
@@ -19,7 +20,12 @@ const MAX_PES: usize = 4096;
 #[command(name = "symheap", version)]
 pub enum Symheap {
     /// Start a job on this machine, as oshrun does
-    Run(Job),
+    Run {
+        #[command(flatten)]
+        job: Job,
+        #[command(flatten)]
+        recording: Recording,
+    },
     /// Show the version, launcher, network providers, GPUs and settings, and check that they work
     Info(Info),
     /// Show what each PE of your running jobs is doing and waiting for
@@ -121,6 +127,32 @@ pub struct Status {
 pub struct Oshrun {
     #[command(flatten)]
     pub job: Job,
+
+    #[command(flatten)]
+    pub recording: Recording,
+}
+
+#[derive(Args)]
+pub struct Recording {
+    /// As the job ends, print where its time went, and write NAME.json and NAME.html. NAME may be a
+    /// folder, and is symheap-profile by default
+    #[arg(long, value_name = "NAME", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "1", value_parser = NonEmptyStringValueParser::new())]
+    profile: Option<String>,
+
+    /// As the job ends, write a timeline for Perfetto to NAME.json. NAME may be a folder, and is
+    /// symheap-trace by default
+    #[arg(long, value_name = "NAME", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "1", value_parser = NonEmptyStringValueParser::new())]
+    trace: Option<String>,
+}
+
+impl Recording {
+    /// The settings that the options stand for.
+    pub fn variables(self) -> Vec<(&'static str, String)> {
+        let options = [("SYMHEAP_PROFILE", self.profile), ("SYMHEAP_TRACE", self.trace)];
+        options.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
 }
 
 #[derive(Args)]

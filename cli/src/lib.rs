@@ -25,7 +25,7 @@ use error::Error;
 pub fn symheap() -> ExitCode {
     symheap_device::install_vendors();
     finish(match args::parse() {
-        Symheap::Run(job) => launch::run(&job, &[]),
+        Symheap::Run { job, recording } => launch::run(&job, &recording.variables()),
         Symheap::Bench(bench) => bench::run(&bench),
         Symheap::Demo(demo) => demo::run(&demo),
         Symheap::Manual { folder } => manual::write(&folder),
@@ -36,8 +36,8 @@ pub fn symheap() -> ExitCode {
 
 /// Runs `oshrun`.
 pub fn oshrun() -> ExitCode {
-    let Oshrun { job } = args::parse();
-    finish(launch::run(&job, &[]))
+    let Oshrun { job, recording } = args::parse();
+    finish(launch::run(&job, &recording.variables()))
 }
 
 /// Runs `oshcc`.

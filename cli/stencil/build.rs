@@ -25,6 +25,7 @@ fn main() -> io::Result<()> {
     // helpers.h has static functions that only the omitted routines call.
     build.debug(false).flag("-Wno-unused-function");
     build.clone().cpp(true).std("c++17").file("src/stencil.cpp").compile("stencil");
-    build.file(out.join("api.c")).compile("api");
+    // helpers.h finds the API's functions in one section.
+    build.flag("-fno-function-sections").file(out.join("api.c")).compile("api");
     Ok(())
 }

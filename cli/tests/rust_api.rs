@@ -8,6 +8,8 @@ mod histogram;
 mod errors;
 #[path = "rust_api/gpu.rs"]
 mod gpu;
+#[path = "rust_api/profile.rs"]
+mod profile;
 #[path = "rust_api/strided.rs"]
 mod strided;
 #[path = "rust_api/types.rs"]

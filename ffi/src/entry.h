@@ -172,6 +172,14 @@ bool symheap_is_symmetric(Routine routine, const void *address, uint32_t target)
 
 void *symheap_pointer(Routine routine, Handle team, const void *address, int rank);
 
+void symheap_offer_observing(void (*observe)(void));
+
+bool symheap_enter(Routine routine, size_t returns_to, const size_t *frame, size_t bytes);
+
+void symheap_leave(void);
+
+void symheap_pcontrol(int level);
+
 void symheap_put_signal(Routine routine, Handle context, size_t dest, Input source, int pe, Signal signal, Mode mode);
 
 void symheap_put_strided(Routine routine, Handle context, size_t dest, const void *source, Shape shape, int pe);

@@ -25,13 +25,48 @@ int __wrap__Fork(void) { return symheap_wrap_fork(__real__Fork ? __real__Fork : 
 /* glibc's lock on its list of thread stacks. Only a static glibc lets us see it. */
 extern int _dl_stack_cache_lock __attribute__((weak, visibility("hidden")));
 
+static void observe(void);
+
 static void load(void)
 {
+    symheap_offer_observing(observe);
     symheap_load(__real__Fork != NULL, &_dl_stack_cache_lock);
 }
 
 /* This priority runs `load` before the program's constructors, which may install fork handlers. */
 __attribute__((used, section(".init_array.00100"))) static void (*const run_load)(void) = load;
+
+/*
+ * The bounds of this file's code, by which a profile tells it from the program's. The compiler
+ * emits this before any function, and the assembler puts subsection 1 after them all.
+ */
+__asm__(".pushsection .text\nsymheap_api_start:\n.subsection 1\nsymheap_api_end:\n.popsection");
+extern const char symheap_api_start[] __attribute__((visibility("hidden")));
+extern const char symheap_api_end[] __attribute__((visibility("hidden")));
+
+static inline bool enter(Routine routine, size_t returns_to, const size_t *frame, size_t bytes)
+{
+    /* After a tail call, the API's function has no frame left. */
+    const bool in_api =
+        returns_to > (size_t)symheap_api_start && returns_to < (size_t)symheap_api_end;
+    return symheap_enter(routine, returns_to, in_api ? frame : NULL, bytes);
+}
+
+static inline void leave(const bool *has_entered)
+{
+    if (*has_entered)
+        symheap_leave();
+}
+
+/* Records the call until the end of the block. */
+#define OBSERVE(bytes)                                              \
+    __attribute__((cleanup(leave), unused)) const bool has_entered = \
+        enter(routine, CALLER, __builtin_frame_address(0), bytes)
+
+static inline size_t size_of_members(Routine routine, Members members)
+{
+    return members.set ? members.set->size : symheap_team_facts(routine, members.team).size;
+}
 
 /* The macros below use a generated function's `routine` and `ctx`, and its parameters. */
 

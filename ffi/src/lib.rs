@@ -7,6 +7,7 @@
 //! | `spaces`, `triggers`, `log` | The extensions in `shmemx.h` |
 //! | `device`, `cuda`, `level_zero`, `streams` | Host calls of the kernel and stream headers |
 //! | `vendor`, `nvshmem` | Host calls of the NVSHMEM and Intel SHMEM headers |
+//! | `profile` | Recording the calls |
 //! | `current`, `handles` | Finding the PE, and the object behind a handle |
 //!
 //! The functions of `shmem.h` and `shmemx.h` are a thin layer of C, which `symheap-generate`
@@ -27,6 +28,7 @@ mod level_zero;
 mod log;
 mod memory;
 mod nvshmem;
+mod profile;
 mod rma;
 mod setup;
 mod spaces;

@@ -54,6 +54,7 @@ fn init(routine: Routine, level: c_int, implicit_finalize: bool, bootstrap: Boot
         Options { statics: true, multithreaded: level == THREAD_MULTIPLE, implicit_finalize };
     process::init(routine, options, bootstrap)
         .unwrap_or_else(|error| process::fail(routine, error));
+    crate::profile::observe_if_profiled();
     THREAD_LEVEL.fetch_max(level, Relaxed).max(level)
 }
 

@@ -9,6 +9,7 @@ use std::ffi::{CStr, c_char, c_void};
 use symheap_base::{Need, Routine, ThinCStr, warn};
 use symheap_device::{Api, attach_host_threads, attaching, check_abi, names, streams};
 use symheap_process as process;
+use symheap_profile::record::{self, Origin, Pause};
 
 use crate::current::{current, with_pe};
 use crate::handles::Handle;
@@ -63,6 +64,7 @@ extern "C" fn symheap_device_await(
     closure: *mut c_void,
 ) {
     if let Some(pe) = current().filter(|_| !process::is_exiting()) {
+        let _call = record::Call::new(routine, Origin::Unknown);
         // The wait may be for an answer to a put that this PE has yet to complete.
         pe.contexts.default().quiet(pe.call(routine));
         pe.call(routine).poll_until(awaited.into(), || is_over(closure));
@@ -77,6 +79,9 @@ extern "C" fn symheap_device_block(
     wait: extern "C" fn(*mut c_void),
     closure: *mut c_void,
 ) {
+    let _call = record::Call::new(routine, Origin::Unknown);
+    let _pause = Pause::begin(true);
+    record::waits_for(&awaited.into(), |_| None);
     // The PE is not used once the wait has begun.
     match current().map(|pe| pe.call(routine).blocking_wait(awaited.into())) {
         Some(run) => run(|| wait(closure)),

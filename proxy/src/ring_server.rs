@@ -56,6 +56,10 @@ impl<'a> RingServer<'a> {
         }
     }
 
+    pub fn consumer(&self) -> &Consumer<'a> {
+        &self.consumer
+    }
+
     /// Issues up to `most` entries in order, until one has to wait. Returns whether it issued any.
     #[inline]
     pub fn consume(&mut self, routes: &Routes, most: usize) -> Result<bool, Fault> {
@@ -241,7 +245,7 @@ fn local_of(entry: &Entry) -> Option<Local> {
 
 /// The entry's length in bytes. Only a transfer to or from a space has more than 32 bits of it.
 #[inline]
-fn length(entry: &Entry) -> usize {
+pub fn length(entry: &Entry) -> usize {
     let high = if entry.local == Local::Space as u16 { entry.payload[3] >> 32 } else { 0 };
     (high << 32 | u64::from(entry.descriptor.len)) as usize
 }

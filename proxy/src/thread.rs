@@ -249,7 +249,12 @@ impl<'a> Worker<'a> {
             let timer = self.observe(now).timer(sleep.must_poll);
             let timer = if sleep.is_contended { Some(SHORTEST_TIMER) } else { timer };
             self.wake_sleepers();
-            if engine.handover.doorbell.sleep(!sleep.is_contended, timer) {
+            let mut sleep = || engine.handover.doorbell.sleep(!sleep.is_contended, timer);
+            let has_event = match engine.parts.observer.get() {
+                Some(observer) => observer.sleep(&mut sleep),
+                None => sleep(),
+            };
+            if has_event {
                 // A software provider serves a peer's read with no event, so no pass would count it
                 // as work, and each of a run of reads would have to wake this thread.
                 let woken = Instant::now();

@@ -178,7 +178,7 @@ fn refusals(shmem: &Shmem, array: &Array<u64, Gpu>) -> Result<()> {
         assert_eq!(shmem.world().space_on_gpu(len).unwrap_err().kind(), ErrorKind::Exhausted);
     }
     let empty = shmem.alloc_on_gpu::<u8>(0)?;
-    assert_eq!(empty.to_vec(), []);
+    assert_eq!(empty.to_vec(), [0; 0]);
     empty.free()
 }
 

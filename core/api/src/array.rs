@@ -123,6 +123,7 @@ impl<'a, T: Pod, M: Location> Array<'a, T, M> {
 
     /// Completes this PE's operations on every context, cancels the triggers on the array that
     /// have not fired, and frees it. Every PE that has it must call it.
+    #[track_caller]
     pub fn free(self) -> Result<()> {
         let (pe, block) = (self.pe, self.as_ptr() as usize);
         let team = team_of(pe, self.space);

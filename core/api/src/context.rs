@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use symheap_profile::record;
 use symheap_runtime::{Context as RawContext, Pe, Team};
 
 use crate::error::{Result, as_int, or_error};
@@ -74,6 +75,7 @@ impl Context<'_> {
 
     /// Runs `start`, which may begin non-blocking operations, and then quiets the context, even
     /// if `start` fails or panics.
+    #[track_caller]
     pub fn nonblocking<'env, T>(
         &'env self,
         start: impl FnOnce(&Scope<'env>) -> Result<T>,
@@ -83,20 +85,23 @@ impl Context<'_> {
 
     /// Orders earlier puts and atomics before later ones, toward each PE.
     #[inline]
+    #[track_caller]
     pub fn fence(&self) {
-        self.raw().fence(self.owner.call(c"fence"));
+        record::around(c"fence", || self.raw().fence(self.owner.call(c"fence")));
     }
 
     /// Waits until every operation so far has taken effect.
     #[inline]
+    #[track_caller]
     pub fn quiet(&self) {
-        self.raw().quiet(self.owner.call(c"quiet"));
+        record::around(c"quiet", || self.raw().quiet(self.owner.call(c"quiet")));
     }
 }
 
 impl Drop for Context<'_> {
     fn drop(&mut self) {
         if let Some(context) = self.created.take() {
+            let _call = record::Call::new(c"drop", record::Origin::Unknown);
             self.owner.contexts.destroy(self.owner.call(c"drop"), context);
         }
     }

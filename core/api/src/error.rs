@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use symheap_base::{Error as Cause, Routine, report};
 use symheap_process as process;
+use symheap_profile::record;
 use symheap_runtime::Team;
 
 /// What the runtime returns.
@@ -93,9 +94,11 @@ pub(crate) fn or_error<T>(name: &'static CStr, outcome: Outcome<T>) -> Result<T>
     outcome.map_err(|cause| Error::new(name, cause))
 }
 
-/// Runs a call of the runtime. Messages give `name` as its routine.
+/// Runs a call of the runtime. Messages and profiles give `name` as its routine.
 #[inline]
+#[track_caller]
 pub(crate) fn named<T>(name: &'static CStr, call: impl FnOnce(Routine) -> Outcome<T>) -> Result<T> {
+    let _call = record::Call::here(name);
     or_error(name, call(name.into()))
 }
 
@@ -103,6 +106,7 @@ pub(crate) fn named<T>(name: &'static CStr, call: impl FnOnce(Routine) -> Outcom
 /// collective runs after a mismatch: the heaps may differ by then, and a member that is still
 /// waiting would pair the new call with the one that failed.
 #[inline]
+#[track_caller]
 pub(crate) fn collective<T>(
     name: &'static CStr,
     team: &Team,

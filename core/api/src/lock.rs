@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use symheap_profile::record;
 use symheap_proxy::Side;
 use symheap_runtime::{Lock as RawLock, Pe};
 
@@ -54,18 +55,23 @@ impl<'a> Lock<'a> {
     }
 
     /// Waits for the lock.
+    #[track_caller]
     pub fn acquire(&self) -> LockGuard<'_> {
+        let _call = record::Call::here(c"lock");
         let lock = self.raw();
         or_end_job(c"lock", lock.acquire());
         LockGuard(lock)
     }
 
     /// Takes the lock if it is free.
+    #[track_caller]
     pub fn try_acquire(&self) -> Option<LockGuard<'_>> {
+        let _call = record::Call::here(c"try_lock");
         Some(self.raw()).filter(RawLock::try_acquire).map(LockGuard)
     }
 
     /// Frees the lock, after a barrier. Every PE must call it.
+    #[track_caller]
     pub fn free(self) -> Result<()> {
         self.word.free()
     }
@@ -73,6 +79,7 @@ impl<'a> Lock<'a> {
 
 impl Drop for LockGuard<'_> {
     fn drop(&mut self) {
+        let _call = record::Call::new(c"unlock", record::Origin::Unknown);
         or_end_job(c"unlock", self.0.release());
     }
 }

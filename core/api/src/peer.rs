@@ -43,6 +43,7 @@ pub struct Peer<'a>(pub(crate) Target<'a>);
 impl<'a> Peer<'a> {
     /// Copies `source` to this peer's `dest`. Fails if their lengths differ.
     #[inline]
+    #[track_caller]
     pub fn put<T: Pod>(
         &self,
         dest: &[Sym<T, impl Location>],
@@ -54,6 +55,7 @@ impl<'a> Peer<'a> {
     /// A [`put`](Self::put), and then an update of this peer's `word` that cannot be seen before
     /// the data.
     #[inline]
+    #[track_caller]
     pub fn put_signal<T: Pod>(
         &self,
         dest: &[Sym<T, impl Location>],
@@ -66,12 +68,14 @@ impl<'a> Peer<'a> {
 
     /// Copies this peer's `source` to `dest`. Fails if their lengths differ.
     #[inline]
+    #[track_caller]
     pub fn get<T: Pod>(&self, dest: &mut [T], source: &[Sym<T, impl Location>]) -> Result<()> {
         Transfer::blocking(self.0).get(dest, source)
     }
 
     /// A [`get`](Self::get) into this PE's symmetric `dest`, which may be on the GPU.
     #[inline]
+    #[track_caller]
     pub fn get_symmetric<T: Pod>(
         &self,
         dest: &[Sym<T, impl Location>],
@@ -82,6 +86,7 @@ impl<'a> Peer<'a> {
 
     /// Starts copying this peer's `source` to this PE's `dest`, and updates this PE's `word` when
     /// all of it is there.
+    #[track_caller]
     pub fn get_signal<T: Pod>(
         &self,
         dest: &[Sym<T, impl Location>],
@@ -93,6 +98,7 @@ impl<'a> Peer<'a> {
     }
 
     /// A [`put`](Self::put) of the blocks that `shape` gives. Fails unless both slices hold them.
+    #[track_caller]
     pub fn put_strided<T: Pod>(
         &self,
         dest: &[Sym<T, impl Location>],
@@ -103,6 +109,7 @@ impl<'a> Peer<'a> {
     }
 
     /// A [`get`](Self::get) of the blocks that `shape` gives. Fails unless both slices hold them.
+    #[track_caller]
     pub fn get_strided<T: Pod>(
         &self,
         dest: &mut [T],
@@ -114,6 +121,7 @@ impl<'a> Peer<'a> {
 
     /// A [`get_strided`](Self::get_strided) into this PE's symmetric `dest`, which may be on the
     /// GPU.
+    #[track_caller]
     pub fn get_strided_symmetric<T: Pod>(
         &self,
         dest: &[Sym<T, impl Location>],
@@ -131,6 +139,7 @@ impl<'a> Peer<'a> {
 
     /// Puts one value.
     #[inline(always)]
+    #[track_caller]
     pub fn write<T: Pod>(&self, dest: &Sym<T, impl Location>, value: T) {
         let target = self.0.named(c"put".into());
         or_end_job(c"put", target.put_bytes(dest.address(), bytemuck::bytes_of(&value)));
@@ -138,6 +147,7 @@ impl<'a> Peer<'a> {
 
     /// Gets one value.
     #[inline(always)]
+    #[track_caller]
     pub fn read<T: Pod>(&self, source: &Sym<T, impl Location>) -> T {
         let (target, mut value) = (self.0.named(c"get".into()), T::zeroed());
         or_end_job(c"get", target.get_bytes(bytemuck::bytes_of_mut(&mut value), source.address()));
@@ -145,12 +155,14 @@ impl<'a> Peer<'a> {
     }
 
     #[inline(always)]
+    #[track_caller]
     fn update<T: Word>(&self, word: &Sym<T, impl Location>, atomic: Atomic) {
         let target = self.0.named(c"atomic".into());
         or_end_job(c"atomic", target.update(word.address(), size_of::<T>(), atomic));
     }
 
     #[inline(always)]
+    #[track_caller]
     fn fetch<T: Word>(&self, word: &Sym<T, impl Location>, atomic: Atomic) -> T {
         let target = self.0.named(c"atomic".into());
         T::from_word(or_end_job(c"atomic", target.fetch(word.address(), size_of::<T>(), atomic)))
@@ -158,12 +170,14 @@ impl<'a> Peer<'a> {
 
     /// Reads the word atomically.
     #[inline]
+    #[track_caller]
     pub fn load<T: Word>(&self, word: &Sym<T, impl Location>) -> T {
         self.fetch(word, Atomic::new(Amo::Load, 0))
     }
 
     /// If the word is `expected`, stores `new`. Returns what it was, either way.
     #[inline]
+    #[track_caller]
     pub fn compare_swap<T: Atom>(&self, word: &Sym<T, impl Location>, expected: T, new: T) -> T {
         self.fetch(
             word,
@@ -184,12 +198,14 @@ macro_rules! atomics {
         impl Peer<'_> {$(
             #[doc = concat!("Atomically ", $does, ", without waiting for it.")]
             #[inline]
+            #[track_caller]
             pub fn $updating<T: $bound>(&self, word: &Sym<T, impl Location>, value: T) {
                 self.update(word, Atomic::new(Amo::$amo, value.to_word()));
             }
 
             #[doc = concat!("Atomically ", $does, ", and returns what the word was.")]
             #[inline]
+            #[track_caller]
             pub fn $fetching<T: $bound>(&self, word: &Sym<T, impl Location>, value: T) -> T {
                 self.fetch(word, Atomic::new(Amo::$amo, value.to_word()))
             }

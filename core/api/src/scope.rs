@@ -2,8 +2,10 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::panic;
 
 use bytemuck::Pod;
+use symheap_profile::record::{self, Origin};
 use symheap_runtime::{Context as RawContext, Pe};
 
 use crate::buffer::Elements;
@@ -106,18 +108,21 @@ use crate::transfer::Transfer;
 pub struct Scope<'env> {
     pe: &'env Pe,
     context: &'env RawContext,
+    /// The call that the quiet is charged to in a profile.
+    caller: &'static panic::Location<'static>,
     /// Invariant, so that `'env` cannot be shortened to fit a buffer that dies sooner.
     buffers: PhantomData<fn(&'env ()) -> &'env ()>,
 }
 
 impl<'env> Scope<'env> {
     /// Lends a scope to `start`. Dropping the scope afterwards quiets the context, even on a panic.
+    #[track_caller]
     pub(crate) fn run<T>(
         pe: &'env Pe,
         context: &'env RawContext,
         start: impl FnOnce(&Self) -> Result<T>,
     ) -> Result<T> {
-        start(&Self { pe, context, buffers: PhantomData })
+        start(&Self { pe, context, caller: panic::Location::caller(), buffers: PhantomData })
     }
 
     #[inline]
@@ -129,6 +134,7 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts a [`Peer::put`](crate::Peer::put).
+    #[track_caller]
     pub fn put<T: Pod>(
         &self,
         dest: &'env [Sym<T, impl Location>],
@@ -139,6 +145,7 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts a [`Peer::put_signal`](crate::Peer::put_signal).
+    #[track_caller]
     pub fn put_signal<T: Pod>(
         &self,
         dest: &'env [Sym<T, impl Location>],
@@ -151,6 +158,7 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts a [`Peer::get`](crate::Peer::get).
+    #[track_caller]
     pub fn get<T: Pod>(
         &self,
         dest: &'env mut [T],
@@ -161,6 +169,7 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts a [`Peer::get_symmetric`](crate::Peer::get_symmetric).
+    #[track_caller]
     pub fn get_symmetric<T: Pod>(
         &self,
         dest: &'env [Sym<T, impl Location>],
@@ -173,6 +182,7 @@ impl<'env> Scope<'env> {
 
 impl Drop for Scope<'_> {
     fn drop(&mut self) {
+        let _call = record::Call::new(c"quiet", Origin::Source(self.caller));
         self.context.quiet(self.pe.call(c"quiet"));
     }
 }

@@ -7,6 +7,7 @@ use std::slice;
 use bytemuck::Pod;
 use symheap_base::Compare;
 use symheap_process as process;
+use symheap_profile::record;
 use symheap_proxy::Side;
 use symheap_runtime::collective::barrier_all;
 use symheap_runtime::trigger::When;
@@ -111,6 +112,7 @@ impl Shmem {
     }
 
     /// Completes the default context's operations, and waits for every PE to do so.
+    #[track_caller]
     pub fn barrier(&self) -> Result<()> {
         collective(c"barrier", self.owner.teams.world(), |routine| {
             barrier_all(self.owner.call(routine), self.owner.teams.world())
@@ -152,29 +154,35 @@ impl Shmem {
     /// shmem.finalize()?;
     /// # Ok::<(), symheap::Error>(())
     /// ```
+    #[track_caller]
     pub fn wait_until<T: Atom>(
         &self,
         word: &Sym<T, impl Location>,
         compare: Compare,
         value: T,
     ) -> T {
+        let _call = record::Call::here(c"wait_until");
         let wait = |condition: Condition, call: Call| condition.wait_all(call);
         T::from_word(self.on_condition(slice::from_ref(word), compare, value, wait))
     }
 
     /// Waits until some word compares so with `value`, and returns its index. `None` if there
     /// are no words.
+    #[track_caller]
     pub fn wait_until_any<T: Atom>(
         &self,
         words: &[Sym<T, impl Location>],
         compare: Compare,
         value: T,
     ) -> Option<usize> {
+        let _call = record::Call::here(c"wait_until_any");
         self.on_condition(words, compare, value, |condition, call| condition.any(call, true))
     }
 
     /// Whether this PE's word compares so with `value` now.
+    #[track_caller]
     pub fn test<T: Atom>(&self, word: &Sym<T, impl Location>, compare: Compare, value: T) -> bool {
+        let _call = record::Call::here(c"test");
         self.on_condition(slice::from_ref(word), compare, value, |condition, call| {
             condition.test_all(call)
         })
@@ -199,6 +207,7 @@ impl Shmem {
 
     /// Completes everything, waits for every PE, and releases the library's resources. After
     /// several calls of [`init`](crate::init) only the last does that, and the others are barriers.
+    #[track_caller]
     pub fn finalize(self) -> Result<()> {
         // After a global exit, a thread that is waiting in a collective never releases the team's
         // lock.

@@ -48,6 +48,7 @@ pub struct Space<'a, M = Host> {
 
 impl<'a, M: Location> Space<'a, M> {
     /// Collective over `team`. `side` is where this PE would put the space, or why it has no GPU.
+    #[track_caller]
     pub(crate) fn new(
         name: &'static CStr,
         pe: &'a Pe,
@@ -72,6 +73,7 @@ impl<'a, M: Location> Space<'a, M> {
 
     /// Completes this PE's operations, cancels the triggers on the space that are left, and frees
     /// it. Every member must call it.
+    #[track_caller]
     pub fn destroy(self) -> Result<()> {
         // SAFETY: the space's arrays borrow it, so none is left.
         collective(c"destroy", &self.raw.team, |routine| unsafe {

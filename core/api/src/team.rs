@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use symheap_base::{Error as Cause, SmallResult};
+use symheap_profile::record;
 use symheap_proxy::Side;
 use symheap_runtime::collective::{
     Group, Operation, Prefix, Reduction, alltoall, broadcast, collect, fcollect,
@@ -98,6 +99,7 @@ impl<'a> Team<'a> {
 
     /// Creates a space, in which each member can allocate `bytes`. Every member must call it, with
     /// the same size.
+    #[track_caller]
     pub fn space(&self, bytes: usize) -> Result<Space<'a>> {
         Space::new(c"space", self.pe, &self.raw, bytes, Ok(Side::Host))
     }
@@ -108,6 +110,7 @@ impl<'a> Team<'a> {
     /// takes every PE. So on a team that is smaller than the world it fails, with kind
     /// [`Environment`](crate::ErrorKind::Environment), until one of the two has succeeded on the
     /// world.
+    #[track_caller]
     pub fn space_on_gpu(&self, bytes: usize) -> Result<Space<'a, Gpu>> {
         let name = c"space_on_gpu";
         Space::new(name, self.pe, &self.raw, bytes, gpu_side(name, self.pe, &self.raw)?)
@@ -115,6 +118,7 @@ impl<'a> Team<'a> {
 
     /// Makes a team of the `size` members `start`, `start + stride` and so on. The others get
     /// `None`.
+    #[track_caller]
     pub fn split_strided(&self, start: usize, stride: isize, size: usize) -> Result<Option<Self>> {
         let stride = stride.clamp(i32::MIN as isize, i32::MAX as isize) as i32;
         let triplet = Triplet { start: as_int(start), stride, size: as_int(size) };
@@ -125,6 +129,7 @@ impl<'a> Team<'a> {
     }
 
     /// Lays the members out in rows of `width`, and returns this PE's row and column.
+    #[track_caller]
     pub fn split_2d(&self, width: usize) -> Result<(Self, Self)> {
         let teams = collective(c"split_2d", &self.raw, |routine| {
             self.pe.teams.split_2d(self.pe.call(routine), &self.raw, as_int(width), [0; 2])
@@ -133,6 +138,7 @@ impl<'a> Team<'a> {
     }
 
     /// Destroys a team that a split made. Every member must call it.
+    #[track_caller]
     pub fn destroy(self) -> Result<()> {
         collective(c"destroy", &self.raw, |routine| match self.is_predefined {
             true => Err(Cause::PredefinedTeam),
@@ -140,12 +146,15 @@ impl<'a> Team<'a> {
         })
     }
 
+    /// `bytes` is what this PE gives to the collective, for a profile.
+    #[track_caller]
     fn run<T>(
         &self,
-        name: &'static CStr,
+        (name, bytes): (&'static CStr, usize),
         body: impl AsyncFnOnce(&Waiter, Group) -> SmallResult<T>,
     ) -> Result<T> {
         collective(name, &self.raw, |routine| {
+            record::add_bytes(bytes);
             Ok(self
                 .pe
                 .call(routine)
@@ -154,6 +163,7 @@ impl<'a> Team<'a> {
     }
 
     /// Waits for every member. It completes no put; [`Context::quiet`] does that.
+    #[track_caller]
     pub fn sync(&self) -> Result<()> {
         collective(c"sync", &self.raw, |routine| {
             Ok(Group::from(&*self.raw).barrier(self.pe.call(routine), false)?)
@@ -161,21 +171,23 @@ impl<'a> Team<'a> {
     }
 
     /// Gives every member the root's `data`. It may return before the other members have called it.
+    #[track_caller]
     pub fn broadcast<T: Pod>(&self, data: &[Sym<T, impl Location>], root: usize) -> Result<()> {
         let arrays = (address(data), input::<T>(data));
-        self.run(c"broadcast", async |waiter, group| {
+        self.run((c"broadcast", size_of_val(data)), async |waiter, group| {
             broadcast(waiter, group, arrays, as_int(root), true).await
         })
     }
 
     /// Concatenates the members' sources, of any lengths, at the start of every `dest`. Returns
     /// how many elements that is.
+    #[track_caller]
     pub fn collect<T: Pod>(
         &self,
         dest: &[Sym<T, impl Location>],
         source: &(impl Elements<T> + ?Sized),
     ) -> Result<usize> {
-        let total = self.run(c"collect", async |waiter, group| {
+        let total = self.run((c"collect", bytes(source.elements())), async |waiter, group| {
             check_apart(dest, source.elements(), InPlace::Refused)?;
             collect(waiter, group, (address(dest), size_of_val(dest)), input(source)).await
         })?;
@@ -183,13 +195,14 @@ impl<'a> Team<'a> {
     }
 
     /// A faster [`collect`](Self::collect), for sources of one length that together fill `dest`.
+    #[track_caller]
     pub fn fcollect<T: Pod>(
         &self,
         dest: &[Sym<T, impl Location>],
         source: &(impl Elements<T> + ?Sized),
     ) -> Result<()> {
         let count = source.elements().len();
-        self.run(c"fcollect", async |waiter, group| {
+        self.run((c"fcollect", bytes(source.elements())), async |waiter, group| {
             check_apart(dest, source.elements(), InPlace::Refused)?;
             check_length(dest.len(), count.saturating_mul(self.n_pes()))?;
             fcollect(waiter, group, address(dest), input(source)).await
@@ -198,13 +211,14 @@ impl<'a> Team<'a> {
 
     /// Cuts each source into a piece for each member. Member `i`'s piece `j` becomes piece `i` of
     /// member `j`'s `dest`.
+    #[track_caller]
     pub fn alltoall<T: Pod>(
         &self,
         dest: &[Sym<T, impl Location>],
         source: &(impl Elements<T> + ?Sized),
     ) -> Result<()> {
         let count = source.elements().len();
-        self.run(c"alltoall", async |waiter, group| {
+        self.run((c"alltoall", bytes(source.elements())), async |waiter, group| {
             check_apart(dest, source.elements(), InPlace::Refused)?;
             check_length(dest.len(), count)?;
             check_length(dest.len(), count.next_multiple_of(self.n_pes()))?;
@@ -216,13 +230,16 @@ impl<'a> Team<'a> {
     /// An [`alltoall`](Self::alltoall) in which each piece has the shape `piece`. The pieces follow
     /// each other at the same strides, so both slices must hold `piece.count` blocks for each
     /// member.
+    #[track_caller]
     pub fn alltoall_strided<T: Pod>(
         &self,
         dest: &[Sym<T, impl Location>],
         source: &(impl Elements<T> + ?Sized),
         piece: Strided,
     ) -> Result<()> {
-        self.run(c"alltoall_strided", async |waiter, group| {
+        let factors = [piece.block, piece.count, self.n_pes()];
+        let bytes = factors.into_iter().fold(size_of::<T>(), usize::saturating_mul);
+        self.run((c"alltoall_strided", bytes), async |waiter, group| {
             let whole = Strided { count: piece.count.saturating_mul(self.n_pes()), ..piece };
             let fit = whole.fit_put(dest.elements(), source.elements())?;
             check_apart(fit.symmetric, fit.local, InPlace::Refused)?;
@@ -233,13 +250,14 @@ impl<'a> Team<'a> {
 
     /// Combines the members' sources, element by element, into every `dest`, which may be the
     /// source. Every member gets the same bits.
+    #[track_caller]
     pub fn reduce<T: Numeric>(
         &self,
         dest: &[Sym<T, impl Location>],
         source: &[Sym<T, impl Location>],
         reduction: Reduction,
     ) -> Result<()> {
-        self.run(c"reduce", async |waiter, group| {
+        self.run((c"reduce", size_of_val(source)), async |waiter, group| {
             check_length(dest.len(), source.len())?;
             check_apart(dest, source, InPlace::Allowed)?;
             let arrays = (address(dest), input::<T>(source));
@@ -247,6 +265,7 @@ impl<'a> Team<'a> {
         })
     }
 
+    #[track_caller]
     fn scan<T: Numeric>(
         &self,
         name: &'static CStr,
@@ -254,7 +273,7 @@ impl<'a> Team<'a> {
         source: &[Sym<T, impl Location>],
         prefix: Prefix,
     ) -> Result<()> {
-        self.run(name, async |waiter, group| {
+        self.run((name, size_of_val(source)), async |waiter, group| {
             check_length(dest.len(), source.len())?;
             check_apart(dest, source, InPlace::Allowed)?;
             let arrays = (address(dest), address(source), size_of_val(source));
@@ -266,6 +285,7 @@ impl<'a> Team<'a> {
     }
 
     /// Gives each member the sums of the sources up to and including its own.
+    #[track_caller]
     pub fn inclusive_sum<T: Numeric>(
         &self,
         dest: &[Sym<T, impl Location>],
@@ -275,6 +295,7 @@ impl<'a> Team<'a> {
     }
 
     /// Gives each member the sums of the sources before its own.
+    #[track_caller]
     pub fn exclusive_sum<T: Numeric>(
         &self,
         dest: &[Sym<T, impl Location>],

@@ -6,6 +6,7 @@
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
+use symheap_profile::record;
 use symheap_runtime::{Input, Mode, Output, Signal, Target};
 
 use crate::buffer::sealed::Contiguous;
@@ -55,6 +56,7 @@ impl<'a> Transfer<'a> {
     }
 
     #[inline(always)]
+    #[track_caller]
     pub fn put<T: Pod>(
         self,
         dest: &[Sym<T, impl Location>],
@@ -67,6 +69,7 @@ impl<'a> Transfer<'a> {
     }
 
     #[inline(always)]
+    #[track_caller]
     pub fn put_signal<T: Pod>(
         self,
         dest: &[Sym<T, impl Location>],
@@ -76,10 +79,16 @@ impl<'a> Transfer<'a> {
         let name = c"put_signal";
         or_error(name, check_put(self.target, dest, source.elements()))?;
         let (target, source) = (self.target.named(name.into()), self.input(source));
-        or_error(name, target.put_signal(address(dest), source, signal, self.mode))
+        // This fails under a profile, so a near put pays nothing for one.
+        if target.try_put_signal(address(dest), source, signal) {
+            return Ok(());
+        }
+        let _call = record::Call::here(name);
+        or_error(name, target.put_signal_by_any_route(address(dest), source, signal, self.mode))
     }
 
     #[inline(always)]
+    #[track_caller]
     pub fn get<T: Pod>(
         self,
         dest: impl Writable<T> + 'a,
@@ -92,6 +101,7 @@ impl<'a> Transfer<'a> {
 
     /// A strided transfer blocks in either mode. The runtime takes the local slice for its span,
     /// since both start at the lowest block.
+    #[track_caller]
     pub fn put_strided<T: Pod>(
         self,
         dest: &[Sym<T, impl Location>],
@@ -110,6 +120,7 @@ impl<'a> Transfer<'a> {
         })
     }
 
+    #[track_caller]
     pub fn get_strided<T: Pod>(
         self,
         dest: impl Writable<T> + 'a,

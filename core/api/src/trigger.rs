@@ -27,6 +27,7 @@ fn output<T>(dest: &[Sym<T, impl Location>]) -> Output {
 }
 
 /// Starts a get whose end only this PE's `word` announces.
+#[track_caller]
 pub(crate) fn get_signal<T: Pod>(
     target: Target,
     dest: &[Sym<T, impl Location>],
@@ -86,6 +87,7 @@ impl<'a> Triggered<'a> {
     }
 
     /// Arms a [`Peer::put_signal`](crate::Peer::put_signal), which reads `source` when it fires.
+    #[track_caller]
     pub fn put_signal<T: Pod>(
         self,
         dest: &[Sym<T, impl Location>],
@@ -101,6 +103,7 @@ impl<'a> Triggered<'a> {
     }
 
     /// Arms a [`Peer::get_signal`](crate::Peer::get_signal).
+    #[track_caller]
     pub fn get_signal<T: Pod>(
         self,
         dest: &[Sym<T, impl Location>],
@@ -116,6 +119,7 @@ impl<'a> Triggered<'a> {
     }
 
     /// Arms an atomic update of the peer's `word`.
+    #[track_caller]
     pub fn update(self, word: &Sym<u64, impl Location>, signal: Signal) -> Result<()> {
         named(c"update_when", |routine| {
             let atomic = signal.on(word).atomic()?;

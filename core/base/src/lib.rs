@@ -7,11 +7,13 @@
 //!   `symbols` finds where the program made the call, and `limits` says how long a wait may last.
 //! - What Linux says of this process: `cgroup`, `threads` and `descriptors`.
 //! - `vendors` is how `core/` uses GPU vendors' names and libraries without depending on `device/`.
+//! - `clock` has the times of profiles and traces.
 //! - Two small types: `compare` for `wait_until`, and `thin_cstr` for strings that C passes.
 //!
 //! This crate is a part of symheap and has no stable interface of its own.
 
 pub mod cgroup;
+pub mod clock;
 mod compare;
 mod costs;
 mod descriptors;

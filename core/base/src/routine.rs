@@ -22,6 +22,12 @@ impl Routine {
     pub fn text(self) -> &'static CStr {
         self.0.get()
     }
+
+    /// Where the name is, which identifies it without reading it.
+    #[inline]
+    pub fn address(self) -> usize {
+        self.0.address()
+    }
 }
 
 impl fmt::Display for Routine {

@@ -86,6 +86,19 @@ impl Stack {
     }
 }
 
+/// The return address and the stack pointer of the frame that called this thread's frame at
+/// `address`.
+pub fn frame_above(address: usize) -> Option<(usize, usize)> {
+    let (mut is_next, mut found) = (false, None);
+    let visit = |frame: &backtrace::Frame| {
+        found = is_next.then(|| (frame.ip() as usize, frame.sp() as usize));
+        is_next = frame.ip() as usize == address;
+        found.is_none()
+    };
+    with_stack(|| backtrace::trace(visit));
+    found
+}
+
 /// Looks an address up on a large stack, because reading debug information takes more than a
 /// program's thread may have.
 fn resolve(address: *mut std::ffi::c_void, visit: impl FnMut(&backtrace::Symbol)) {

@@ -20,6 +20,11 @@ impl<'a> ThinCStr<'a> {
         Self(text.as_ptr(), PhantomData)
     }
 
+    #[inline]
+    pub fn address(self) -> usize {
+        self.0.addr()
+    }
+
     pub fn get(self) -> &'a CStr {
         // SAFETY: the pointer came from a `&'a CStr`, or from C with the same promise.
         unsafe { CStr::from_ptr(self.0) }

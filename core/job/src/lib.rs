@@ -36,7 +36,7 @@ pub use bootstrap::{
     Bootstrap, ID_BYTES, Launcher, claim_report, is_mpi_running, launcher_rank, launcher_size,
     new_id,
 };
-pub use control::{Control, Job, Monitor, Verdict};
+pub use control::{Control, Job, Monitor, Reporter, Verdict};
 pub use exit::exit_now;
 pub use flush::flush_streams;
 pub use join::{confirm, join, within_limits};

@@ -12,6 +12,7 @@ use std::{ptr, thread};
 
 use symheap_base::{Level, Need, Routine, TICK, log, report};
 use symheap_job::{self as job, Control, Job, exit_now};
+use symheap_profile::record::{self, Origin};
 use symheap_proxy::spawn_without_signals;
 use symheap_proxy::sync::Uncancellable;
 use symheap_runtime::collective::check_earlier_calls;
@@ -91,6 +92,7 @@ extern "C" fn at_exit() {
     let (Some(pe), Some(control)) = (exiting_pe(), control()) else { return };
     let _guard = Uncancellable::new();
     control.waits().begin_exit(status);
+    let _call = record::Call::new(routine, Origin::Unknown);
     let implicit = RUNNING.try_lock().and_then(|mut running| {
         running
             .as_mut()

@@ -17,7 +17,7 @@ use crate::globals::{self, CONTROL, CURRENT, FORKED, MEMBERSHIP, RUNNING, Runnin
 use crate::monitor::{self, HangMonitor};
 use crate::separate_files::place_for_statics;
 use crate::startup::make_pe;
-use crate::{exit, fork, statics};
+use crate::{exit, fork, profile, statics};
 
 /// What a program asks of init.
 #[derive(Clone, Copy)]
@@ -117,6 +117,7 @@ fn start(routine: Routine, options: Options, bootstrap: Bootstrap) -> Result<Arc
         .map_err(Error::system("start the proxy thread"))?;
     // Static data may be addressed as soon as init returns, so every PE must be ready by then.
     barrier_all(pe.call(routine), pe.teams.world())?;
+    profile::start();
     // Release pairs with the acquire in `current`.
     CURRENT.store(Arc::as_ptr(&pe).cast_mut(), Release);
     let (prints_stats, Options { implicit_finalize, .. }) = (settings.stats, options);

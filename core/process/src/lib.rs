@@ -8,6 +8,7 @@
 //! | `finalize`, `exit` | The ways in which a PE ends |
 //! | `statics`, `fork`, `suspend` | Making static data symmetric, and copying it for a fork |
 //! | `monitor` | The hang monitor, which takes this PE's snapshots for the watchdog |
+//! | `profile` | Starting a profile or a trace, and writing its files |
 //!
 //! This crate is a part of symheap and has no stable interface of its own.
 
@@ -17,6 +18,7 @@ mod fork;
 mod globals;
 mod init;
 mod monitor;
+mod profile;
 mod programs;
 mod separate_files;
 mod startup;
@@ -29,3 +31,4 @@ pub use fork::{note_wrapped_fork, watch_forks, wrap_fork};
 pub use globals::{absence, current, fail, identity, is_exiting, own_number, own_place};
 pub use init::{Options, init, while_starting};
 pub use monitor::job_snapshot;
+pub use profile::is_profiled;

@@ -9,6 +9,7 @@ use symheap_memory::{Budget, Image, Sizes, Spaces, largest_file};
 use symheap_proxy::libfabric::Class;
 use symheap_runtime::{Config, Pe, SYSTEM_BYTES};
 
+use crate::profile;
 use crate::programs::{Program, other_programs};
 use crate::separate_files;
 
@@ -23,6 +24,7 @@ struct StartupInfo {
     multithreaded: bool,
     program: Program,
     costs: Costs,
+    recording: profile::Request,
 }
 
 /// The machine's memory and swap.
@@ -50,6 +52,7 @@ pub fn make_pe(
     let heap_capacity = (total / layout.machine(*me).count()).max(wanted.min(total));
     let mut budget = Budget::new("/".as_ref(), total, wanted);
     let is_hardware = port.as_ref().is_some_and(|port| port.class() == Class::Hardware);
+    let files = profile::Files::create(settings, *me, layout.npes())?;
     let infos = control.all_gather(&StartupInfo {
         heap_capacity,
         largest_file: largest_file(),
@@ -59,6 +62,7 @@ pub fn make_pe(
         multithreaded,
         program: Program::of_this_pe(statics.is_some()),
         costs: settings.costs.or(if is_hardware { Costs::HARDWARE } else { Costs::TCP }),
+        recording: files.request,
     })?;
 
     let heap_capacity = infos.iter().map(|info| info.heap_capacity).min().unwrap_or(heap_capacity);
@@ -117,5 +121,6 @@ pub fn make_pe(
     if infos.iter().any(|info| info.multithreaded) {
         pe.transport.allow_threads();
     }
+    profile::prepare(&pe, control, settings, infos[0].recording, files);
     Ok(pe)
 }

@@ -2,11 +2,14 @@
 //!
 //! If the target's copy is mapped here, the operation takes the *direct* route. Otherwise it goes
 //! to the engine as a request, for the *fabric* route.
+//!
+//! `#[track_caller]` carries a Rust program's call site to the slow path, for a profile.
 
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use symheap_base::{Error, Result, Routine};
 use symheap_memory::{Spaces, Symmetric};
+use symheap_profile::record;
 use symheap_proxy::descriptor::{Amo, Place};
 use symheap_proxy::{
     Action, Atomic, Dest, Engine, LaneId, LocalSignal, Memory, Receipt, Request, Side, Source, Word,
@@ -115,6 +118,7 @@ impl<'a> Target<'a> {
     }
 
     #[inline(always)]
+    #[track_caller]
     pub fn put(self, dest: usize, source: Input, mode: Mode) -> Result<()> {
         if !source.is_empty() {
             let dest = self.call.spaces().find(dest, source.len())?;
@@ -125,6 +129,7 @@ impl<'a> Target<'a> {
     }
 
     #[inline(always)]
+    #[track_caller]
     pub fn get(self, dest: Output, source: usize, mode: Mode) -> Result<()> {
         if !dest.is_empty() {
             let source = self.call.spaces().find_source(source, dest.len())?;
@@ -136,6 +141,7 @@ impl<'a> Target<'a> {
 
     /// A blocking put from a slice.
     #[inline(always)]
+    #[track_caller]
     pub fn put_bytes(self, dest: usize, source: &[u8]) -> Result<()> {
         // SAFETY: the put has finished with the slice when it returns.
         self.put(dest, unsafe { Input::new(source.as_ptr(), source.len()) }, Mode::Blocking)
@@ -143,6 +149,7 @@ impl<'a> Target<'a> {
 
     /// A blocking get into a slice.
     #[inline(always)]
+    #[track_caller]
     pub fn get_bytes(self, dest: &mut [u8], source: usize) -> Result<()> {
         // SAFETY: the get has finished with the slice when it returns.
         self.get(unsafe { Output::new(dest.as_mut_ptr(), dest.len()) }, source, Mode::Blocking)
@@ -150,6 +157,7 @@ impl<'a> Target<'a> {
 
     /// An atomic that fetches nothing, on a word of `width` bytes, 4 or 8.
     #[inline(always)]
+    #[track_caller]
     pub fn update(self, word: usize, width: usize, atomic: Atomic) -> Result<()> {
         let word = self.call.spaces().find_words(word, width, 1)?;
         self.perform(self.reach(word)?, Action::Atomic { atomic, width }, Mode::Blocking);
@@ -158,6 +166,7 @@ impl<'a> Target<'a> {
 
     /// As `update`, but waits for the word's old value.
     #[inline(always)]
+    #[track_caller]
     pub fn fetch(self, word: usize, width: usize, atomic: Atomic) -> Result<u64> {
         Ok(self.fetch_from(
             self.reach(self.call.spaces().find_words(word, width, 1)?)?,
@@ -167,6 +176,7 @@ impl<'a> Target<'a> {
     }
 
     #[inline(always)]
+    #[track_caller]
     pub(crate) fn fetch_from(self, word: Symmetric, width: usize, atomic: Atomic) -> u64 {
         let mut bytes = [0; 8];
         // SAFETY: a blocking fetch returns only when its value has been delivered.
@@ -208,7 +218,7 @@ impl<'a> Target<'a> {
 
     /// Does a put and its signal with loads and stores, or else does nothing and returns false.
     #[inline(always)]
-    fn try_put_signal(self, dest: usize, source: Input, signal: Signal) -> bool {
+    pub fn try_put_signal(self, dest: usize, source: Input, signal: Signal) -> bool {
         let spaces = self.call.spaces();
         if let Some(source) = source.on(Side::Host)
             && let Some(dest) = spaces.map_quickly(dest, source.len(), self.pe)
@@ -227,8 +237,9 @@ impl<'a> Target<'a> {
         false
     }
 
+    /// The rest of `put_signal`, after `try_put_signal` has failed.
     #[inline(never)]
-    fn put_signal_by_any_route(
+    pub fn put_signal_by_any_route(
         self,
         dest: usize,
         source: Input,
@@ -245,7 +256,9 @@ impl<'a> Target<'a> {
         let dest = spaces.find(dest, source.len())?;
         dest.require_member(self.pe)?;
         let put = Action::Put(source.check(self.call.transport, "source")?);
-        self.call.note_change();
+        if self.call.transport.slow_path.applies_to(put) {
+            self.note_with_signal((dest, put), Some(word));
+        }
         // A lane keeps its requests in order.
         let receipt = self.submit(&mut Request::new(dest.place(), put), true);
         self.submit(&mut Request::new(word.place(), update), false);
@@ -267,13 +280,33 @@ impl<'a> Target<'a> {
         };
         from.require_member(self.pe)?;
         let get = Action::Get(dest.check(self.call.transport, "dest")?);
-        self.call.note_change();
+        if self.call.transport.slow_path.applies_to(Action::Atomic { atomic, width: 8 }) {
+            self.note_with_signal((from, get), None);
+        }
         let (mut request, signal) =
             (Request::new(from.place(), get), LocalSignal { word: word.local(), atomic });
         self.retry(|| {
             self.call.engine().submit_with_signal(self.lane, self.pe, &mut request, signal)
         });
         Ok(())
+    }
+
+    /// Tells `polls` and the profile of a transfer with a signal, which bypasses `perform`. `word`
+    /// is the signal, if that is on the target.
+    #[cold]
+    #[inline(never)]
+    fn note_with_signal(self, (range, action): (Symmetric, Action), word: Option<Symmetric>) {
+        self.call.note_change();
+        self.record(range, action);
+        if let Some(word) = word {
+            record::transfer(self.pe, word.place(), word.len(), true);
+        }
+    }
+
+    #[inline]
+    fn record(self, range: Symmetric, action: Action) {
+        let writes = Reason::to_sample(action) == Reason::SampleWrites;
+        record::transfer(self.pe, range.place(), action.len(), writes);
     }
 
     /// Refuses a range of which the target has no copy. One that is mapped needs no further look.
@@ -287,6 +320,7 @@ impl<'a> Target<'a> {
 
     /// Carries out an action, which is not empty, on a range of its length that the target has.
     #[inline(always)]
+    #[track_caller]
     pub(crate) fn perform(self, range: Symmetric, action: Action, mode: Mode) {
         if self.call.transport.slow_path.applies_to(action) {
             // The slices rebuild the range and the action, as `rebuilt` does the target.
@@ -299,10 +333,14 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Takes either route, when a side may be on a GPU or operations are being counted or sampled.
+    /// Takes either route, when a side may be on a GPU or operations are being counted, sampled or
+    /// profiled.
     #[cold]
     #[inline(never)]
+    #[track_caller]
     fn perform_slowly(self, range: Symmetric, action: Action, mode: Mode) {
+        let _call = record::Call::here(self.call.routine);
+        self.record(range, action);
         let perform = || match range.mapped(self.pe) {
             Some(target) => {
                 self.call.transport.count_direct();

@@ -1,5 +1,5 @@
 //! The reasons for which a direct put, get or atomic must do more than a load or a store:
-//! statistics are being counted, a buffer may be on a GPU, or `polls` wants a sample.
+//! statistics or a profile are being kept, a buffer may be on a GPU, or `polls` wants a sample.
 //!
 //! They share one byte, so that the fast path pays a single test for all of them.
 
@@ -19,6 +19,8 @@ pub enum Reason {
     SampleReads = 4,
     /// `polls` wants to see the next few other operations.
     SampleWrites = 8,
+    /// Operations are being recorded for a profile.
+    Profiling = 16,
 }
 
 impl Reason {
@@ -48,8 +50,8 @@ impl SlowPath {
     /// Whether any reason applies to an action.
     #[inline(always)]
     pub fn applies_to(&self, action: Action) -> bool {
-        let all = Reason::Counting as u8 | Reason::Gpu as u8 | Reason::to_sample(action) as u8;
-        self.0.load(Relaxed) & all != 0
+        let always = Reason::Counting as u8 | Reason::Gpu as u8 | Reason::Profiling as u8;
+        self.0.load(Relaxed) & (always | Reason::to_sample(action) as u8) != 0
     }
 
     /// Returns whether the reason is new.

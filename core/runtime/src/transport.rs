@@ -136,6 +136,11 @@ impl Transport {
         self.slow_path.add(Reason::Counting)
     }
 
+    /// Sends every put, get and atomic down the slow path, which records it.
+    pub fn start_profiling(&self) {
+        self.slow_path.add(Reason::Profiling);
+    }
+
     #[inline(always)]
     pub fn is_counting(&self) -> bool {
         self.slow_path.has(Reason::Counting)

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use symheap_base::{LASTING, Need, Routine, WaitId};
 use symheap_memory::Spaces;
+use symheap_profile::record::{self, Pause};
 use symheap_proxy::Engine;
 use symheap_proxy::stack::with_stack_for;
 
@@ -35,6 +36,8 @@ const SLEEP_SHARE: u32 = 32;
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 /// A wait that keeps serving other PEs never yields, so it checks its age after this many passes.
 const BUSY_PASSES: u32 = 1024;
+/// The query with which a profile asks what a wait needs. It names no entry in the table of waits.
+const PROFILE_QUERY: (WaitId, u64) = (WaitId::MAX, 0);
 
 /// The state of a call that may block.
 ///
@@ -131,7 +134,11 @@ impl<'a> Waiter<'a> {
     #[cold]
     fn answer(&self, need: &dyn Fn() -> Need) {
         if let Some((id, query)) = self.query.take().filter(|_| !self.advanced.get()) {
-            self.transport.job().waits().answer(id, query, need());
+            let need = need();
+            record::waits_for(&need, |word| Some(self.spaces().find(word, 1).ok()?.place()));
+            if (id, query) != PROFILE_QUERY {
+                self.transport.job().waits().answer(id, query, need);
+            }
         }
     }
 
@@ -262,8 +269,12 @@ impl Backoff {
 
     #[cold]
     fn yield_or_sleep(&mut self, waiter: &Waiter) {
-        let now = Instant::now();
+        let (now, pause) = (Instant::now(), Pause::begin(self.stuck_since.is_none()));
         self.register(waiter, now);
+        if pause.as_ref().is_some_and(|pause| pause.is_first) {
+            // The next check must come before any yield, which may outlast the wait.
+            return waiter.query.set(waiter.query.get().or(Some(PROFILE_QUERY)));
+        }
         let age = now - *self.since.get_or_insert(now);
         let engine = waiter.engine();
         self.is_slow |= age >= SLOW;

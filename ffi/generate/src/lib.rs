@@ -2,11 +2,12 @@
 //!
 //! `table` has a row for each `family` of routines, and `types` a row for each element type. `emit`
 //! turns them into text, which goes into the files of `templates/`. `compat` does the same for the
-//! headers of NVSHMEM and Intel SHMEM.
+//! headers of NVSHMEM and Intel SHMEM. `observed` adds what a profile needs.
 
 mod compat;
 mod emit;
 mod family;
+mod observed;
 mod table;
 mod types;
 
@@ -46,7 +47,9 @@ pub fn write(folder: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<()> {
     let defined = functions.iter().filter(|function| wanted(&function.name));
     let definitions =
         String::from_iter(defined.map(emit::definition)) + &compat::named::definitions(&wanted);
-    let api = include_str!("../templates/api.c").replace("@DEFINITIONS@", &definitions);
+    let api = include_str!("../templates/api.c")
+        .replace("@OBSERVED@", &observed::definitions())
+        .replace("@DEFINITIONS@", &definitions);
 
     let vendors = folder.join("include/symheap/compat");
     fs::create_dir_all(&vendors)?;

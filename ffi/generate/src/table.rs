@@ -36,8 +36,7 @@ fn setup() -> Vec<Family> {
         family("void shmem_info_get_version(int *major, int *minor)",
             "*NOT_NULL(major) = SHMEM_MAJOR_VERSION; *NOT_NULL(minor) = SHMEM_MINOR_VERSION;"),
         family("void shmem_info_get_name(char *name)", "strcpy(NOT_NULL(name), SHMEM_VENDOR_STRING);"),
-        // The specification reserves this for profiling tools, and has the library ignore it.
-        family("void shmem_pcontrol(int level, ...)", ""),
+        family("void shmem_pcontrol(int level, ...)", "symheap_pcontrol(level);"),
     ]
 }
 

@@ -8,6 +8,7 @@
 #pragma GCC diagnostic error "-Wincompatible-pointer-types"
 #pragma GCC diagnostic error "-Wint-conversion"
 
+@OBSERVED@
 void shmemx_stats(shmemx_stats_t *stats)
 {
     const Routine routine = "shmemx_stats";

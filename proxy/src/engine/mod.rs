@@ -27,6 +27,7 @@ use crate::descriptor::{Place, SpaceId};
 use crate::fabric::{Epoch, LaneId, Origin, Receipt};
 use crate::fault::Fault;
 use crate::gpu::{Gpu, Mailboxes, Resources};
+use crate::observer::{Observer, Tap};
 use crate::outstanding::Outstanding;
 use crate::provider::Accelerator;
 use crate::receives::ReceiveQueue;
@@ -70,6 +71,13 @@ impl Engine {
             sleepers: Sleepers::default(),
             has_host_kernels: AtomicBool::new(false),
         })
+    }
+
+    /// Tells the observer of every ring's entries and the proxy's sleeps. It must come before the
+    /// first `attach`.
+    pub fn observe(&self, observer: &'static dyn Observer) {
+        self.parts.observer.get_or_init(|| observer);
+        self.parts.locked.lock().tap = Some(Box::new(Tap::new(observer)));
     }
 
     /// Starts serving a platform's rings.

@@ -12,6 +12,7 @@ use crate::fabric::{LaneId, Network, Origin};
 use crate::fault::Fault;
 use crate::gpu::Gpu;
 use crate::memory::Memory;
+use crate::observer::{Observer, Tap};
 use crate::provider::Provider;
 use crate::receives::ReceiveQueue;
 use crate::ring::{RING_SLOTS, Rings, SHARED_RINGS};
@@ -55,6 +56,8 @@ pub struct Locked {
     pub platforms: Vec<(usize, &'static Rings)>,
     /// How many rings of each platform have servers.
     pub open_rings: usize,
+    /// Reads the rings for the observer, if there is one.
+    pub tap: Option<Box<Tap>>,
 }
 
 pub struct Parts {
@@ -76,6 +79,7 @@ pub struct Parts {
     pub passes: AtomicU64,
     /// Counts the passes in which a ring's entry or a GPU job moved. Written under the lock.
     pub ring_passes: AtomicU64,
+    pub observer: OnceCell<&'static dyn Observer>,
 }
 
 impl Parts {
@@ -97,8 +101,9 @@ impl Parts {
             servers: Vec::new(),
             platforms: Vec::new(),
             open_rings: SHARED_RINGS,
+            tap: None,
         });
-        let (triggers, rings, passes, ring_passes) = Default::default();
+        let (triggers, rings, passes, ring_passes, observer) = Default::default();
         Ok(Self {
             locked,
             origin,
@@ -111,6 +116,7 @@ impl Parts {
             rings,
             passes,
             ring_passes,
+            observer,
         })
     }
 
@@ -127,8 +133,17 @@ impl Parts {
             rings.fault().map_or(Ok(()), |entry| Err(Fault::Kernel { platform, entry }))?;
         }
         let turn = if locked.open_rings > SHARED_RINGS { SHORT_TURN } else { LONG_TURN };
-        for server in &mut locked.servers {
-            rings_moved |= server.consume(&routes, turn)?;
+        // A tap takes the rings one at a time. Both ways share the loop, so `consume` is inlined.
+        let mut next = 0;
+        while next < locked.servers.len() {
+            let (end, turn) = match &mut locked.tap {
+                Some(tap) => (next + 1, tap.look(next, &locked.servers[next]).min(turn)),
+                None => (locked.servers.len(), turn),
+            };
+            for server in &mut locked.servers[next..end] {
+                rings_moved |= server.consume(&routes, turn)?;
+            }
+            next = end;
         }
         let mut network = locked.network.as_mut().zip(routes.origin);
         if let Some((network, origin)) = &mut network {
@@ -145,6 +160,9 @@ impl Parts {
         }
         if rings_moved {
             self.ring_passes.store(self.ring_passes.load(Relaxed) + 1, Relaxed);
+            if let Some(tap) = &mut locked.tap {
+                tap.complete();
+            }
         }
         Ok(moved | rings_moved)
     }

@@ -22,6 +22,16 @@ impl<'a> Consumer<'a> {
         Self { ring, next: 0 }
     }
 
+    /// A second reader, from the same position. It must not release or complete.
+    pub fn reader(&self) -> Self {
+        Self { ring: self.ring, next: self.next }
+    }
+
+    /// Whether every ticket below `ticket` has been announced as complete.
+    pub fn has_completed(&self, ticket: u64) -> bool {
+        self.ring.has_completed(ticket)
+    }
+
     /// The ticket that `peek` looks at.
     #[inline]
     pub fn position(&self) -> u64 {

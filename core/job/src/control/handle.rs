@@ -15,6 +15,7 @@ use super::job::Job;
 use super::messages::Up;
 use super::monitor::Monitor;
 use super::relay::Relay;
+use super::reporter::Reporter;
 use super::shared::{Phase, Shared, State};
 use crate::exit::exit_now;
 use crate::flush::flush_streams;
@@ -78,6 +79,12 @@ impl Control {
                 .collect()
         });
         shares.map_err(|error| Error::Launch(format!("cannot read another PE's start-up data ({error}); run the same symheap release on every PE")))
+    }
+
+    /// Has the control thread gather this PE's records before the job ends. Every PE must call it.
+    pub fn set_reporter(&self, reporter: Box<dyn Reporter>) {
+        self.shared.state.lock().reporter = Some(reporter);
+        let _ = self.shared.wakeup.write(1);
     }
 
     /// Waits for every PE to finalize, and stops the control thread.

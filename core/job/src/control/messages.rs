@@ -1,6 +1,7 @@
 //! The messages that cross the control channel.
 
 use serde::{Deserialize, Serialize};
+use symheap_base::clock::Conversion;
 
 /// A message toward PE 0.
 #[derive(Debug, Serialize, Deserialize)]
@@ -15,6 +16,20 @@ pub enum Up {
     Monitor(Vec<u8>),
     /// The sender and the PEs below it have flushed their output. It goes only to the parent.
     Flushed,
+    /// Asks the parent for its time, and has the sender's.
+    Ping(u64),
+    /// An answer to `Down::Report`. It goes only to the parent.
+    Report(Part),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Part {
+    /// A piece of a trace, and the conversion of its times to the receiver's clock.
+    Trace { piece: Vec<u8>, clock: Conversion },
+    /// The sender is waiting for a child.
+    Heartbeat,
+    /// The profile of the sender and the PEs below it. It comes last.
+    Profile(Vec<u8>),
 }
 
 /// A message from PE 0 to all.
@@ -28,4 +43,9 @@ pub enum Down {
     Ask(Vec<u8>),
     /// Every PE is exiting, so none need serve the others any longer.
     Dismissed,
+    /// The parent's reply to one child's ping.
+    Pong { sent: u64, time: u64 },
+    /// Send the profile and the trace. The job's last message comes next, and `is_end` says that it
+    /// is an `End`.
+    Report { is_end: bool },
 }

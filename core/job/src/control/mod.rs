@@ -6,17 +6,21 @@
 //! The PE's other threads use the `handle`, which implements the trait in `job`. They talk to the
 //! control thread through `shared`. That thread runs the `relay`, which forwards `messages`, calls
 //! the hang `monitor`, and on PE 0 lets `root` decide. `local_pes` deals with this machine's other
-//! processes when the job ends.
+//! processes when the job ends. `reporter` gathers a profile just before that, and `offset`
+//! compares the PEs' clocks for a trace.
 
 mod handle;
 mod job;
 mod local_pes;
 mod messages;
 mod monitor;
+mod offset;
 mod relay;
+mod reporter;
 mod root;
 mod shared;
 
 pub use handle::Control;
 pub use job::Job;
 pub use monitor::{Monitor, Verdict};
+pub use reporter::Reporter;

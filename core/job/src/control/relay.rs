@@ -7,11 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
-use symheap_base::{LASTING, Level, log};
+use symheap_base::{LASTING, Level, clock, log};
 
 use super::local_pes::LocalPes;
-use super::messages::{Down, Up};
+use super::messages::{Down, Part, Up};
 use super::monitor::Monitor;
+use super::offset::Offset;
+use super::reporter::{self, Reporter};
 use super::root::Root;
 use super::shared::{Phase, Shared};
 use crate::bootstrap;
@@ -48,6 +50,8 @@ pub struct Relay<'a> {
     has_gathered: bool,
     stopped: bool,
     local_pes: LocalPes,
+    reporter: Option<Box<dyn Reporter>>,
+    offset: Offset,
 }
 
 impl<'a> Relay<'a> {
@@ -62,6 +66,8 @@ impl<'a> Relay<'a> {
             has_gathered: false,
             stopped: false,
             local_pes: LocalPes::default(),
+            reporter: None,
+            offset: Offset::default(),
         }
     }
 
@@ -83,7 +89,9 @@ impl<'a> Relay<'a> {
                     self.read_from(neighbour);
                 }
             }
-            for message in self.shared.take_outbox() {
+            let outbox = self.shared.take_outbox();
+            self.ping();
+            for message in outbox {
                 if !self.stopped {
                     self.up(message);
                 }
@@ -93,6 +101,36 @@ impl<'a> Relay<'a> {
                     fds.get(neighbours.len() + 1).is_some_and(|fd| fd.any() == Some(true)),
                 );
             }
+        }
+    }
+
+    /// Takes over the reporter once init has set it, and returns it.
+    fn reporter(&mut self) -> Option<&dyn Reporter> {
+        self.reporter = self.reporter.take().or_else(|| self.shared.state.lock().reporter.take());
+        self.reporter.as_deref()
+    }
+
+    /// Asks the parent for its time, if a trace needs that now.
+    fn ping(&mut self) {
+        if self.reporter().is_some_and(Reporter::is_tracing)
+            && let Some(parent) = self.parent
+            && self.offset.take_ping(clock::now())
+        {
+            let _ = parent.send(&Up::Ping(clock::now()));
+        }
+    }
+
+    /// Sends this PE's records toward PE 0, with those of the PEs below it.
+    fn report(&mut self, is_end: bool) {
+        if is_end {
+            self.shared.update(|state| state.phase = Phase::Ending);
+            flush_streams();
+        }
+        self.reporter();
+        let upward = (self.parent, self.offset.conversion());
+        match self.reporter.take() {
+            Some(mut reporter) => reporter::gather(&mut *reporter, upward, &self.children),
+            None => self.up(Up::Report(Part::Profile(Vec::new()))),
         }
     }
 
@@ -137,7 +175,12 @@ impl<'a> Relay<'a> {
                 };
                 Up::End { status, report: Some(report) }
             });
-            return self.up(message);
+            return match message {
+                Up::Ping(sent) => _ = neighbour.send(&Down::Pong { sent, time: clock::now() }),
+                // It has come too late for `report`.
+                Up::Report(_) => {}
+                message => self.up(message),
+            };
         }
         let message = neighbour.receive().unwrap_or_else(|error| {
             self.parent = None;
@@ -172,6 +215,14 @@ impl<'a> Relay<'a> {
 
     /// Passes a message of PE 0's on to the children, and acts on it.
     fn down(&mut self, message: Down) {
+        let is_end = matches!(message, Down::End { .. });
+        let is_last = matches!(message, Down::Gathered { last: true, .. } | Down::Dismissed);
+        if let Down::Pong { sent, time } = message {
+            return self.offset.note_reply(sent, time, clock::now());
+        } else if (is_end || is_last) && self.root.is_some() && self.reporter().is_some() {
+            // No PE may exit before PE 0 has written, since a launcher may then kill the rest.
+            self.down(Down::Report { is_end });
+        }
         // A question skips a child whose socket is full, since this thread would block on a stopped
         // one.
         let is_question = matches!(message, Down::Ask(_));
@@ -195,6 +246,8 @@ impl<'a> Relay<'a> {
             }
             Down::Dismissed => self.dismiss(),
             Down::End { status } => self.end(status),
+            Down::Report { is_end } => self.report(is_end),
+            Down::Pong { .. } => {}
         }
     }
 

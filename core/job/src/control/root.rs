@@ -50,7 +50,7 @@ impl Root {
             Up::Monitor(message) => {
                 self.overdue_failure().or_else(|| monitor.receive(&message).map(carry_out))
             }
-            Up::Flushed => None,
+            Up::Flushed | Up::Ping(_) | Up::Report(_) => None,
         }
     }
 

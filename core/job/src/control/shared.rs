@@ -10,6 +10,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use symheap_base::{Error, Result, Waits};
 
 use super::messages::Up;
+use super::reporter::Reporter;
 use crate::membership::Membership;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -32,6 +33,8 @@ pub struct State {
     /// Whether a thread of the program will run the exit handlers when the job ends. Otherwise the
     /// control thread ends the process.
     pub exits_by_itself: bool,
+    /// What records this PE, until the control thread takes it.
+    pub reporter: Option<Box<dyn Reporter>>,
     /// Messages that the control thread has yet to send.
     outbox: Vec<Up>,
 }

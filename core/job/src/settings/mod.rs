@@ -14,4 +14,4 @@ mod variables;
 pub use listing::{Setting, describe, ignored, manual_table, present};
 pub use spelling::misspellings;
 pub use table::{Settings, bind_to};
-pub use values::{BindTo, parse_cores, parse_size};
+pub use values::{BindTo, Output, parse_cores, parse_size};

@@ -6,7 +6,9 @@ use std::time::Duration;
 use symheap_base::{Level, Limits, Result};
 use symheap_proxy::Progress;
 
-use super::values::{BindTo, CoreList, GivenCosts, Hidden, OnByDefault, Present, Size, Value};
+use super::values::{
+    BindTo, CoreList, GivenCosts, Hidden, OnByDefault, Output, Present, Size, Value,
+};
 use super::variables::{Lookup, environment, read};
 use crate::interfaces::Allowed;
 
@@ -108,6 +110,14 @@ settings! {
         "Admits the PEs of other machines to a job that starts by torchrun's variables. It is never sent or printed.";
     stats: bool, ["SYMHEAP_STATS"], "0",
         "At finalize each PE prints its operations by route, and the libfabric posts that carried them.";
+    profile: Output, ["SYMHEAP_PROFILE"], "0",
+        "As the job ends, PE 0 prints where its time went, and writes symheap-profile.json and symheap-profile.html. PE 0's value counts.";
+    trace: Output, ["SYMHEAP_TRACE"], "0",
+        "As the job ends, PE 0 writes a timeline for Perfetto, symheap-trace.json. PE 0's value counts.";
+    trace_events: Option<u32>, ["SYMHEAP_TRACE_EVENTS"], "500000 divided among the PEs, from 200 to 100000 each",
+        "The most host calls that each PE keeps for a trace, and as many ring entries and sleeps. Later ones are counted and dropped.";
+    nvtx: bool, ["SYMHEAP_NVTX"], "0",
+        "Makes each host call an NVTX range, under a tool such as Nsight Systems.";
 }
 
 /// A setting of the compiler wrappers'.

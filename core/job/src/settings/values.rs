@@ -217,6 +217,27 @@ impl Value for Option<PathBuf> {
     }
 }
 
+/// Whether to write some results, and under what name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Output {
+    #[default]
+    Off,
+    On,
+    Named(PathBuf),
+}
+
+impl Value for Output {
+    const ACCEPTED: &str = "1 or 0, or the name of a file or a folder";
+    const KEEPS_CASE: bool = true;
+    fn parse(text: &str) -> Option<Self> {
+        Some(match bool::parse(&text.to_lowercase()) {
+            Some(true) => Self::On,
+            Some(false) => Self::Off,
+            None => Self::Named(text.into()),
+        })
+    }
+}
+
 /// Text that is never printed.
 #[derive(Clone, Default)]
 pub struct Hidden(pub Option<String>);
