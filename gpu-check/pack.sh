@@ -17,6 +17,8 @@ cp -R "$symheap/include" "$folder"
 install -D -m 644 "$recipes" "$folder/source/programs.txt"
 (cd "$top" && find device/kernels examples gpu-check perf-tests unit-tests \
     -regex '.*\.\(h\|hpp\|cpp\|cu\|ptx\)' -exec cp --parents -t "$folder/source" {} +)
+# No program here uses Intel SHMEM's names.
+rm -r "$folder"/include/symheap/{ishmem,compat/ishmem*.h} "$folder/source/unit-tests/compat/ishmem"
 
 # add PATH FILE [OBJCOPY_OPTION]: copies a binary and the libraries that it needs, except the driver
 # and glibc, which must be the GPU machine's own. By default it keeps its symbols and line tables, for
@@ -41,7 +43,8 @@ add() {
 # libfabric comes first, so that the folder gets its libstdc++, which is newer than the system's.
 add lib/libfabric.so.1 "$libfabric/lib/libfabric.so.1" --strip-debug
 add lib/libsymheap.so.0 "$symheap/lib/libsymheap.so.0"
-for tool in "$symheap"/bin/{oshrun,symheap} "$(command -v eu-stack)"; do
+# `symheap run` is the launcher, since oshrun would be a second copy of its code.
+for tool in "$symheap/bin/symheap" "$(command -v eu-stack)"; do
     add "bin/${tool##*/}" "$tool" --strip-all
 done
 add nvshmem/libucp.so.0 "$(cc -print-file-name=libucp.so.0)" --strip-all

@@ -37,7 +37,7 @@ number='[1-9][0-9]*'
 [[ $budget =~ ^$number$ ]] || refuse "-t $budget is not a number of seconds"
 [[ $factor =~ ^$number$ ]] || refuse "-x $factor is not a whole number"
 ((budget *= factor))
-[[ -x $here/bin/oshrun ]] || refuse "$here has no programs; run the copy in build/gpu-check"
+[[ -x $here/bin/symheap ]] || refuse "$here has no programs; run the copy in build/gpu-check"
 [[ -f $table ]] || refuse "there is no table $table"
 
 # Each array has an element for each step.
@@ -98,7 +98,7 @@ advance() {
         local per_node=$(((pes + nodes - 1) / nodes))
         # The tests check their routes against TEST_*.
         command=("${ours[@]}" "SYMHEAP_PES_PER_NODE=$per_node" "TEST_PES=$pes"
-            "TEST_PES_PER_NODE=$per_node" oshrun -np "$pes" "${command[@]}")
+            "TEST_PES_PER_NODE=$per_node" symheap run -np "$pes" "${command[@]}")
     fi
     [[ ${names[step]} != *.mps ]] || command=(mps.sh "${command[@]}")
 

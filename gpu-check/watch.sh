@@ -47,13 +47,13 @@ children_of() {
 # show a thread that is stuck in the driver, of which the library may know nothing.
 describe() {
     local child task
-    if [[ ! /proc/$1/exe -ef $here/bin/oshrun ]]; then
+    if [[ ! /proc/$1/exe -ef $here/bin/symheap ]]; then
         for child in $(children_of "$1"); do describe "$child"; done
         return
     fi
     timeout -k 1 4 "${ours[@]}" symheap status "$1"
     for child in $(children_of "$1"); do
-        [[ ! /proc/$child/exe -ef $here/bin/oshrun ]] || continue
+        [[ ! /proc/$child/exe -ef $here/bin/symheap ]] || continue
         printf 'threads of process %s:' "$child"
         for task in "/proc/$child/task/"*; do printf ' %s=%s' "${task##*/}" "$(<"$task/comm")"; done
         echo
