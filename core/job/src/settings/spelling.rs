@@ -13,11 +13,20 @@ fn stem(name: &str) -> &str {
     name.split_once('_').map_or(name, |(_, stem)| stem)
 }
 
+/// Whether `short` is `long` with some letters left out, after the first.
+fn abbreviates(short: &str, long: &str) -> bool {
+    let mut letters = long.chars();
+    short.chars().next() == long.chars().next()
+        && short.chars().all(|wanted| letters.any(|letter| letter == wanted))
+}
+
 fn nearest(name: &str) -> &'static str {
-    // The first measure favours a common start, and the second an abbreviation.
+    // The first measure favours a common start, and the second few changes.
     let measures = [strsim::jaro_winkler, strsim::normalized_levenshtein];
     let likeness = |known: &str| -> f64 {
-        measures.iter().map(|measure| measure(stem(name), stem(known))).sum()
+        let (name, known) = (stem(name), stem(known));
+        let bonus = if abbreviates(name, known) { 0.5 } else { 0.0 };
+        bonus + measures.iter().map(|measure| measure(name, known)).sum::<f64>()
     };
     let known = rows().map(|row| row.names[0]);
     known.max_by(|one, other| likeness(one).total_cmp(&likeness(other))).expect("a row")
