@@ -10,6 +10,9 @@ pub trait Memory: Send + Sync {
     /// The `len` bytes at `place` on a near PE, if they lie within a live space.
     fn find(&self, pe: u32, place: Place, len: usize) -> Option<Mapped>;
 
+    /// The bytes of a space that `find` accepts on this PE, or 0 if it is not live.
+    fn size(&self, space: SpaceId) -> usize;
+
     /// Whether the space is live here, and `pe` has a copy of it.
     fn is_member(&self, pe: u32, space: SpaceId) -> bool;
 

@@ -20,6 +20,8 @@ use crate::routes::Routes;
 
 /// The most work requests that a ring's entries wait for at once.
 const MAX_IN_FLIGHT: usize = 256;
+/// The most entries in a run, during which a host thread may be waiting for the lane.
+const LONGEST_RUN: u64 = 128;
 
 pub struct RingServer<'a> {
     rings: &'a Rings,
@@ -64,14 +66,18 @@ impl<'a> RingServer<'a> {
     #[inline]
     pub fn consume(&mut self, routes: &Routes, most: usize) -> Result<bool, Fault> {
         let start = self.consumer.position();
-        for _ in 0..most {
-            let Some(entry) = self.consumer.peek() else { break };
+        let end = start + most as u64;
+        while self.consumer.position() < end
+            && let Some(entry) = self.consumer.peek()
+        {
+            // A pass posts the messages that it opens, so its first entry seldom finds one.
+            if self.consumer.position() != start && self.issue_run(routes, &entry, end) {
+                continue;
+            }
             if !self.issue(routes, &entry)? {
                 break;
             }
-            self.consumer.advance();
-            // In a burst the producers are well ahead, and each slot would be a cache miss.
-            prefetch(self.consumer.slot_ahead(8));
+            advance(&mut self.consumer);
         }
         let moved = self.consumer.position() != start;
         if moved {
@@ -97,6 +103,56 @@ impl<'a> RingServer<'a> {
             self.consumer.complete(reached);
         }
         moved
+    }
+
+    /// Issues a *run*: the entries from `first` on, and below ticket `end`, that each write a word
+    /// of a far PE for which a message is open. They are copied there as they are, under one lock
+    /// of the lane. Returns whether there were any. All else is for `issue`, invalid entries too.
+    #[inline(never)]
+    fn issue_run(&mut self, routes: &Routes, first: &Entry, end: u64) -> bool {
+        let Routes { npes, memory, .. } = *routes;
+        let far_space = |entry: &Entry| {
+            let (pe, space) = (entry.pe, entry.descriptor.space);
+            let is_far = writes_word(entry) && pe < npes && !memory.is_near(pe);
+            (is_far && memory.is_member(pe, space)).then_some((pe, space))
+        };
+        let (Some(origin), Some(mut target)) = (routes.origin, far_space(first)) else {
+            return false;
+        };
+        let start = self.consumer.position();
+        let end = end.min(start + LONGEST_RUN);
+        origin.with_open_messages(self.lane, |messages| {
+            while self.in_flight.len() < MAX_IN_FLIGHT {
+                // A far PE's range is checked against this PE's own copy.
+                let (ticket, size) = (self.consumer.position(), memory.size(target.1) as u64);
+                // A copy of the consumer stays in registers.
+                let mut consumer = self.consumer.clone();
+                let receipt = messages.fill(target.0, || {
+                    let entry = consumer.peek().filter(|_| consumer.position() < end)?;
+                    let Entry { descriptor, pe, payload: [word, ..], .. } = entry;
+                    let fits = u64::from(descriptor.len) <= size.checked_sub(descriptor.offset)?;
+                    ((pe, descriptor.space) == target && writes_word(&entry) && fits).then(|| {
+                        advance(&mut consumer);
+                        (descriptor, word)
+                    })
+                });
+                let Some(receipt) = receipt else { return };
+                self.consumer = consumer;
+                self.await_receipt(ticket, receipt);
+                let Some(next) = self.consumer.peek().as_ref().and_then(far_space) else { return };
+                target = next;
+            }
+        });
+        self.operations += self.consumer.position() - start;
+        self.consumer.position() != start
+    }
+
+    /// Makes the entries from `ticket` on wait for a work request before they complete.
+    #[inline]
+    fn await_receipt(&mut self, ticket: u64, receipt: Receipt) {
+        if self.in_flight.back().is_none_or(|(_, last)| *last != receipt) {
+            self.in_flight.push_back((ticket, receipt));
+        }
     }
 
     /// Returns false if the entry must be offered again. An entry for a near PE is consumed only
@@ -144,9 +200,12 @@ impl<'a> RingServer<'a> {
                     return Ok(false);
                 };
                 self.submitted = 0;
-                if self.in_flight.back().is_none_or(|(_, last)| *last != receipt) {
-                    self.in_flight.push_back((self.consumer.position(), receipt));
+                // A kernel cannot say that it waits, but it often does after its ring was idle.
+                // A reply needs no hurry, and brings the acknowledgement.
+                if self.in_flight.is_empty() && matches!(op, Op::Put | Op::Atomic) {
+                    origin.hurry(self.lane, entry.pe);
                 }
+                self.await_receipt(self.consumer.position(), receipt);
             }
         }
         self.operations += 1;
@@ -236,6 +295,26 @@ fn find_target(routes: &Routes, pe: u32, place: Place, action: Action) -> Option
     let is_near = memory.is_near(pe);
     let range = memory.find(if is_near { pe } else { me }, place, action.len())?;
     Some(if is_near { Target::Near(range) } else { Target::Far })
+}
+
+#[inline(always)]
+fn advance(consumer: &mut Consumer) {
+    consumer.advance();
+    // In a burst the producers are well ahead, and each slot would be a cache miss.
+    prefetch(consumer.slot_ahead(8));
+}
+
+/// Whether an entry is a put of up to a word, or a valid atomic that fetches nothing.
+#[inline(always)]
+fn writes_word(&Entry { descriptor, local, .. }: &Entry) -> bool {
+    let len = descriptor.len as usize;
+    let is_valid = |amo| {
+        Action::Atomic { atomic: Atomic::new(amo, 0), width: len }.is_aligned_at(descriptor.place())
+    };
+    local == Local::Inline as u16
+        && (descriptor.op == Op::Put as u8 && (1..=size_of::<u64>()).contains(&len)
+            || descriptor.op == Op::Atomic as u8
+                && Amo::from_byte(descriptor.amo).is_some_and(is_valid))
 }
 
 #[inline]

@@ -425,6 +425,10 @@ impl Memory for Spaces {
         self.get(place.space)?.range(place.offset as usize, len)?.mapped(pe)
     }
 
+    fn size(&self, space: SpaceId) -> usize {
+        self.get(space).map_or(0, |space| space.size.load(Relaxed))
+    }
+
     fn is_member(&self, pe: u32, space: SpaceId) -> bool {
         self.get(space).is_some_and(|space| space.has_member(pe))
     }

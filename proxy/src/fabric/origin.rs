@@ -14,7 +14,7 @@ use super::lane::{Epoch, Lane, Receipt};
 use super::lane_id::LaneId;
 use super::message::{MAX_LANES, MAX_PACKED};
 use crate::buffer::Source;
-use crate::descriptor::Place;
+use crate::descriptor::{Descriptor, Place};
 use crate::gpu::Gpu;
 use crate::outstanding::Outstanding;
 use crate::provider::Limits;
@@ -27,6 +27,33 @@ struct Shared {
     lane: Mutex<Lane>,
     /// False when nothing is unfinished, which lets fence and quiet skip the lock.
     busy: AtomicBool,
+}
+
+/// The messages of a locked lane that are still to be posted.
+pub struct OpenMessages<'a>(&'a mut Lane);
+
+impl OpenMessages<'_> {
+    /// Adds puts or atomics to the message for `pe`, for as long as it has room and `next` gives
+    /// one, with the word that holds its payload. Returns their receipt, if there were any.
+    #[inline(always)]
+    pub fn fill(
+        &mut self,
+        pe: u32,
+        mut next: impl FnMut() -> Option<(Descriptor, u64)>,
+    ) -> Option<Receipt> {
+        let link = self.0.link(pe);
+        let packet = link.open_packet()?;
+        let before = packet.records;
+        while packet.fits(size_of::<u64>())
+            && let Some((descriptor, word)) = next()
+        {
+            packet.push(descriptor, size_of_val(&word)).write(&word.to_ne_bytes());
+        }
+        let added = (packet.records - before) as u64;
+        let receipt = Receipt { pe, index: link.last() };
+        self.0.operations += added;
+        (added != 0).then_some(receipt)
+    }
 }
 
 pub struct Origin {
@@ -153,6 +180,18 @@ impl Origin {
         if let Some(mut lane) = shared.lane.lock_unless_held() {
             self.change(id, shared, &mut lane, |lane| lane.hurry_all(&self.buffers));
         }
+    }
+
+    /// Has the lane's unposted messages to `pe` ask for prompt acknowledgements.
+    #[inline]
+    pub fn hurry(&self, lane: LaneId, pe: u32) {
+        self.with(lane, |lane| lane.link(pe).hurry());
+    }
+
+    /// Locks a lane once, for all that `run` adds to its open messages.
+    #[inline]
+    pub fn with_open_messages(&self, lane: LaneId, run: impl FnOnce(&mut OpenMessages)) {
+        self.with(lane, |lane| run(&mut OpenMessages(lane)));
     }
 
     /// Forgets the keys to peers' segments that are gone.

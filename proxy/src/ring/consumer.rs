@@ -10,7 +10,7 @@ use super::layout::{Entry, RING_SLOTS, Ring, Slot};
 use super::{marks, slot, sync};
 
 /// The consuming end of a ring. There is one for each ring.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Consumer<'a> {
     ring: &'a Ring,
     /// The next ticket to read. Ahead of `ring.consumed` until `release`.
@@ -39,7 +39,7 @@ impl<'a> Consumer<'a> {
     }
 
     /// The next entry, if it is published.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self) -> Option<Entry> {
         slot::read(self.ring, self.next).filter(|_| marks::has_marks_behind(self.ring, self.next))
     }

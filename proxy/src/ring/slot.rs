@@ -64,7 +64,7 @@ pub fn publish(ring: &Ring, ticket: u64, entry: &Entry, order: Ordering) {
 }
 
 /// A ticket's entry, if it is published. Every earlier ticket of its slot must have been read.
-#[inline]
+#[inline(always)]
 pub(super) fn read(ring: &Ring, ticket: u64) -> Option<Entry> {
     let (index, tag) = (ticket as usize % RING_SLOTS, tag(ticket));
     let [first, second] = &ring.slots[index].halves;

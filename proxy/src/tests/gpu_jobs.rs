@@ -27,6 +27,10 @@ impl Memory for Space {
         self.0.try_slice(place.offset as usize, len)
     }
 
+    fn size(&self, _: SpaceId) -> usize {
+        self.0.len()
+    }
+
     fn is_member(&self, _: u32, _: SpaceId) -> bool {
         true
     }

@@ -102,6 +102,10 @@ impl Memory for TestPe {
         self.mapping(place)?.try_slice(0, len)
     }
 
+    fn size(&self, space: crate::descriptor::SpaceId) -> usize {
+        self.mapping(Place { space, offset: 0 }).map_or(0, Mapped::len)
+    }
+
     fn is_member(&self, _: u32, _: crate::descriptor::SpaceId) -> bool {
         true
     }

@@ -50,6 +50,68 @@ fn a_completed_ticket_has_taken_effect_near_and_far() {
     });
 }
 
+/// Publishes the entries, which fit in the ring, before the engine sees any.
+fn publish_together(job: &Job, rings: &Rings, entries: impl IntoIterator<Item = Entry>) -> u64 {
+    (0..).zip(entries).map(|(ticket, entry)| publish(job, rings, ticket, entry)).count() as u64
+}
+
+fn put_word(pe: u32, offset: usize, len: usize, word: u64) -> Entry {
+    let descriptor = Descriptor::new(Op::Put, at(offset), len);
+    Entry { descriptor, pe, payload: [word, 0, 0, 0], ..Entry::default() }
+}
+
+fn add_one(pe: u32) -> Entry {
+    Entry { local: Local::Inline as u16, local_index: 0, ..add(Op::Atomic, pe) }
+}
+
+#[test]
+fn runs_of_words_complete_in_order_and_write_only_their_bytes() {
+    for_seeds(8, |random| {
+        let job = Job::new(3, random);
+        let rings = attach(&job);
+        // Long runs to one PE, then short ones among all. Odd tickets add, and even ones put.
+        let pe = |ticket: usize| if ticket < 300 { 1 } else { ticket / 4 % 3 };
+        let (offset, len) = (|ticket: usize| 8 + 8 * ticket, |ticket: usize| 1 + ticket / 2 % 8);
+        let entry = |ticket: usize| match ticket % 2 {
+            0 => put_word(pe(ticket) as u32, offset(ticket), len(ticket), u64::MAX),
+            _ => add_one(pe(ticket) as u32),
+        };
+        let end = publish_together(&job, rings, (0..RING_SLOTS).map(entry));
+        let mut sums = [0; 3];
+        for ticket in 0..RING_SLOTS {
+            job.until(|| rings.rings[3].has_completed(ticket as u64 + 1));
+            let target = &job.pes[pe(ticket)];
+            if ticket % 2 == 0 {
+                assert_eq!(target.word(offset(ticket)).count_ones() as usize, 8 * len(ticket));
+            } else {
+                sums[pe(ticket)] += 1;
+                assert!(target.word(0) >= sums[pe(ticket)]);
+            }
+        }
+        assert_eq!([0, 1, 2].map(|pe| job.pes[pe].word(0)), sums);
+        assert_eq!(job.engines[0].counts().ring, end);
+    });
+}
+
+#[test]
+fn an_invalid_entry_in_a_run_is_a_fault() {
+    let (good, add) = (put_word(1, 0, 8, 7), add_one(1));
+    let with = |descriptor: Descriptor| Entry { descriptor, ..add_one(1) };
+    for bad in [
+        put_word(1, SPACE_BYTES - 4, 8, 7),
+        put_word(2, 0, 8, 7),
+        with(Descriptor { space: 77, ..add.descriptor }),
+        with(Descriptor { offset: 4, ..add.descriptor }),
+        with(Descriptor { len: 2, ..add.descriptor }),
+        with(Descriptor { amo: 77, ..add.descriptor }),
+    ] {
+        let job = Job::new(2, &mut Random(1));
+        publish_together(&job, attach(&job), [good, good, add, bad]);
+        job.engines[0].drive();
+        assert!(matches!(job.pes[0].faults.lock()[..], [Fault::BadEntry(entry)] if entry == bad));
+    }
+}
+
 #[test]
 fn a_kernels_fence_holds_a_write_back_behind_a_packed_put() {
     for_seeds(24, |random| {

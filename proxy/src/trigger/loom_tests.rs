@@ -32,6 +32,10 @@ impl Memory for Tally {
         Some(map(&self.0))
     }
 
+    fn size(&self, _: crate::descriptor::SpaceId) -> usize {
+        size_of::<u64>()
+    }
+
     fn is_member(&self, _: u32, _: crate::descriptor::SpaceId) -> bool {
         true
     }
