@@ -31,7 +31,9 @@ use crate::tables::{Tables, updating};
 use crate::{fault, waits};
 
 const _: () = assert!(
-    TEAM_COUNT == symheap_runtime::MAX_TEAMS && AREA_BYTES == symheap_memory::KERNEL_AREA_BYTES
+    TEAM_COUNT == symheap_runtime::MAX_TEAMS
+        && AREA_BYTES == symheap_memory::KERNEL_AREA_BYTES
+        && SCRATCH_OFFSET + SCRATCH_COUNT * SCRATCH_BYTES <= symheap_memory::KERNEL_BYTES
 );
 
 pub struct Kernels {

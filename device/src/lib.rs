@@ -46,6 +46,7 @@ mod state;
 pub mod streams;
 mod system;
 mod tables;
+mod tuning;
 mod variables;
 mod vendors;
 mod waits;

@@ -13,7 +13,7 @@ use symheap_proxy::ring::{CELL_COUNT, RING_COUNT, Rings};
 
 /// Headers and library must agree on this. Raise it with any change to a layout in the generated
 /// header, or to the entry points and kernels that the headers name.
-pub const ABI_VERSION: u32 = 7;
+pub const ABI_VERSION: u32 = 8;
 /// How many of the library's own spaces a kernel can address.
 pub const SPACE_COUNT: usize = 3;
 /// The lowest index of a created space. Its index is its id modulo `INDEX_COUNT`.
@@ -47,6 +47,16 @@ pub const CONTEXT_COUNT: usize = 16384;
 /// Each team has an *area* on each member, for its kernels' collectives. Area `a` is this many
 /// bytes, from offset `a * AREA_BYTES` of `State::areas`. It is all zeros when its team is made.
 pub const AREA_BYTES: usize = 4096;
+/// Each of the first this many areas also has a *scratch*, where its team's data can land.
+pub const SCRATCH_COUNT: usize = 15;
+/// Area `a`'s scratch is at offset `SCRATCH_OFFSET + a * SCRATCH_BYTES` of `State::areas`.
+pub const SCRATCH_OFFSET: usize = TEAM_COUNT * AREA_BYTES;
+/// The words in a set of notices, one for each member. A larger team sends none.
+pub const NOTICE_COUNT: usize = 256;
+/// A half holds 256 KiB, and the gaps that line each member's data up with the arrays.
+pub const SCRATCH_HALF_BYTES: usize = 262144 + 16 * NOTICE_COUNT;
+/// A scratch has two sets of notices, which are zeros when its team is made, and then two halves.
+pub const SCRATCH_BYTES: usize = 2 * (8 * NOTICE_COUNT + SCRATCH_HALF_BYTES);
 /// How many long waits kernels can record at once.
 pub const WAIT_COUNT: usize = 32;
 /// How many samples of polls the log keeps.
@@ -83,6 +93,22 @@ pub struct Member {
     pub area: u32,
 }
 
+/// Which algorithms a team's collectives use. Every member has the same.
+/// A team that lacks a scratch on some member has all zeros.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tuning {
+    /// The most bytes that a broadcast sends eagerly.
+    pub eager_broadcast: u32,
+    /// The same for a reduction or a scan.
+    pub eager_reduce: u32,
+    /// The same for what one member gets from another in an fcollect, an alltoall or a
+    /// reduce-scatter.
+    pub eager_each: u32,
+    /// 1 if a large collective ends with a notice to each member, and 0 if with an exchange.
+    pub ends_with_notices: u32,
+}
+
 /// A team that this PE is in. Its index is also this PE's own area.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -95,6 +121,7 @@ pub struct Team {
     pub rank: u32,
     /// How many nodes its members are on.
     pub nodes: u32,
+    pub tuning: Tuning,
     pub padding: u32,
 }
 

@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use symheap_base::Result;
 use symheap_proxy::Side;
+use symheap_runtime::collective::Model;
 use symheap_runtime::{Call, ContextView, Transport};
 
 use crate::memory::{DeviceArray, Words};
 use crate::runtime::Runtime;
 use crate::state::*;
+use crate::tuning;
 
 /// Stands for the program's call in the report of a hang, while that call changes the tables.
 pub fn updating(transport: &Transport) -> Call<'_> {
@@ -134,21 +136,33 @@ impl Tables {
             size: team.size(),
             rank: team.rank(),
             nodes: team.nodes() as u32,
+            tuning: tuning::choose(
+                Model::of(transport, team),
+                team.members().map(|(_, area)| area),
+            ),
             padding: 0,
         };
         self.write(transport, &self.teams, index, &[entry])
     }
 
-    /// Withdraws a team's entry, and zeroes its area for the next team that gets it.
+    /// Withdraws a team's entry, and zeroes its area and notices for the next team that gets them.
     pub fn remove_team(&self, transport: &Transport, handle: usize) -> Result<()> {
-        let (index, areas) = (team_index(handle), transport.spaces().kernel_areas(self.side));
+        let index = team_index(handle);
         self.write(transport, &self.teams.field(index, offset_of!(Team, handle), 1), 0, &[0u64])?;
-        let zeros = [0u64; AREA_BYTES / 8];
-        assert!((index + 1) * AREA_BYTES <= areas.size, "a team's area is not mapped");
-        let start = areas.base + index * AREA_BYTES;
-        // SAFETY: the area is mapped while the PE lives, and only this side's kernels use it.
-        let area = unsafe { DeviceArray::from_raw_parts(&self.runtime, start, zeros.len()) };
-        self.write(transport, &area, 0, &zeros)
+        if index < SCRATCH_COUNT {
+            let notices = [0; 2 * NOTICE_COUNT];
+            self.write_areas(transport, SCRATCH_OFFSET + index * SCRATCH_BYTES, &notices)?;
+        }
+        self.write_areas(transport, index * AREA_BYTES, &[0; AREA_BYTES / 8])
+    }
+
+    fn write_areas(&self, transport: &Transport, offset: usize, words: &[u64]) -> Result<()> {
+        let areas = transport.spaces().kernel_areas(self.side);
+        assert!(offset + size_of_val(words) <= areas.size, "a team's area is not mapped");
+        let start = areas.base + offset;
+        // SAFETY: the areas are mapped while the PE lives, and only this side's kernels use them.
+        let area = unsafe { DeviceArray::from_raw_parts(&self.runtime, start, words.len()) };
+        self.write(transport, &area, 0, words)
     }
 
     /// Writes a context's entry, or with `None` withdraws it.

@@ -72,6 +72,8 @@ endfunction()
 
 add_mismatch(mismatch "symheap::sum_reduce of 8 bytes")
 add_mismatch(other_collective "a barrier or sync")
+add_mismatch(other_algorithm "symheap::sum_reduce of 320000 bytes")
+add_mismatch(other_dest "with its dest at byte")
 
 function(add_detached platform moment message)
   symheap_add_failure_test(device-${platform}-${moment} PROGRAM device-${platform} ARGS ${moment}

@@ -17,13 +17,13 @@ static size_t mapped(void) {
 }
 
 static void only_what_is_used_is_mapped(void) {
-    CHECK(mapped() > 0 && mapped() < 12 * MIB * (size_t)npes);
+    CHECK(mapped() > 0 && mapped() < 20 * MIB * (size_t)npes);
 }
 
 static void the_heap_grows(void) {
     char *block = shmem_malloc(8 * MIB);
     check_reachable(block, 8 * MIB);
-    CHECK(mapped() < 20 * MIB * (size_t)npes);
+    CHECK(mapped() < 28 * MIB * (size_t)npes);
     memset(block, 1, 8 * MIB);
     shmem_free(block);
     CHECK(all_equal(symmetric(8 * MIB), 8 * MIB, 0));

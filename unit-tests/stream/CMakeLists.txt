@@ -32,6 +32,11 @@ if(TARGET cuda)
   cmake_path(GET libcuda PARENT_PATH libcuda_folder)
   set(libcuda_options ENV "LD_LIBRARY_PATH=${libcuda_folder}")
   symheap_add_test(stream-libcuda PES 1 3 ${libcuda_options} ${passes} REJECT "^symheap:")
+  # Between nodes the wide cases go eagerly if copies are cheap, and in place if they are dear.
+  foreach(rate 1000000 0.001)
+    symheap_add_test(stream-libcuda-copy-${rate} PROGRAM stream-libcuda PES 3 ROUTES two ${passes}
+                     REJECT "^symheap:" ${libcuda_options} SYMHEAP_COSTS=copy=${rate},bandwidth=1000)
+  endforeach()
   add_misuse(not-attached "barrier_all: CUDA is not attached" libcuda)
   add_misuse(pe "put: PE 1 is out of range" libcuda)
   add_misuse(signal-op "put_signal: .*55" libcuda)

@@ -56,7 +56,8 @@ constexpr Comparison COMPARISONS[] = {{NVSHMEM_CMP_EQ, 0, 1, 0}, {NVSHMEM_CMP_NE
 // `call(dest, source, count)` does a sum's reduce-scatter of ints over the world, and waits.
 template <class Call>
 void check_reduce_scatter(Call call) {
-    for (const size_t count : {0, 3, 6001}) {
+    // Between nodes, only the last is too long to be sent eagerly.
+    for (const size_t count : {0, 3, 6001, 33001}) {
         for (const bool in_place : {false, true}) {
             Array<int> source(count * npes + 1), apart(count + 1);
             const Array<int> &dest = in_place ? source : apart;

@@ -12,7 +12,23 @@ enum Which { BROADCAST, COLLECT, FCOLLECT, ALLTOALL, ALLTOALLS, SUM, INSCAN, EXS
 
 // Either side of what an exchange carries, a piece for one member or for each, and many cells.
 constexpr size_t COUNTS[] = {0, 1, 7, 64, 65, 1001, 40003};
+// A member's piece of this many takes more than one filling of its scratch.
+constexpr size_t LONGEST = 300007;
 constexpr int UNTOUCHED = -7;
+
+using symheap::detail::Tuning;
+
+// What a case proves of the algorithm that ran.
+enum Proof { NOTHING, EAGER, ONE_EXCHANGE, TWO_EXCHANGES };
+
+struct AskTuning {
+    shmem_team_t team;
+    Tuning *answer;
+
+    SYMHEAP_DEVICE void operator()(const launch::Item &) const {
+        *answer = symheap::detail::Call(symheap::detail::Routine::Sync).team(team).tuning;
+    }
+};
 
 struct Collective {
     Verdict verdict;
@@ -24,6 +40,23 @@ struct Collective {
     // Gets the first `kept` of `dest` at once, and the source is then spoilt.
     int *copy;
     size_t kept, offered;
+    Proof proof;
+
+    // Returns how many exchanges the team has made. If the call is to be eager, the last rank first
+    // waits for another's data, which no other algorithm sends to a member that has not arrived.
+    SYMHEAP_OUTLINED SYMHEAP_DEVICE uint64_t count_exchanges(bool is_before) const {
+        namespace detail = symheap::detail;
+        const detail::Call call(detail::Routine::Sync);
+        const detail::Collective own(call, team, call.routine);
+        const uint64_t made = own.own_area().exchanges;
+        const unsigned rank = own.team.rank, sender = kind == BROADCAST ? root : 0;
+        if (is_before && proof == EAGER && rank == own.team.size - 1 && rank != sender) {
+            const char *word = detail::notice_of(own, rank, sender, made + 1).mapped;
+            detail::await_member(own, reinterpret_cast<const uint64_t *>(word), sender,
+                                 [=](uint64_t seen) { return seen == made + 1; });
+        }
+        return made;
+    }
 
     template <class... Group>
     SYMHEAP_DEVICE int call(Group... group) const {
@@ -41,7 +74,10 @@ struct Collective {
 
     template <class Members, class... Group>
     SYMHEAP_DEVICE void run(Members members, Group... group) const {
+        const bool proves = proof != NOTHING && members.rank() == 0;
+        const uint64_t before = proves ? count_exchanges(true) : 0;
         KERNEL_CHECK(call(group...) == 0);
+        KERNEL_CHECK(!proves || count_exchanges(false) - before == 1u + (proof == TWO_EXCHANGES));
         for (size_t i = members.rank(); i < kept; i += members.size()) {
             copy[kept - 1 - i] = dest[kept - 1 - i];
         }
@@ -82,7 +118,7 @@ struct Arrays {
 };
 
 void test_one(Suite &suite, const Arrays &buffers, shmem_team_t team, Width width, Which kind,
-              size_t count, bool in_place, unsigned seed) {
+              size_t count, bool in_place, unsigned seed, Proof proof = NOTHING) {
     const int rank = shmem_team_my_pe(team), size = shmem_team_n_pes(team);
     suite.context = "collective " + std::to_string(kind) + " at width " + std::to_string(width) +
                     " of " + std::to_string(count) + (in_place ? " in place" : "") + " among " +
@@ -99,7 +135,7 @@ void test_one(Suite &suite, const Arrays &buffers, shmem_team_t team, Width widt
     suite.write(source, offered);
     // No barrier comes first: a member must not touch another's arrays before that one has entered.
     suite.run(width, Collective{suite.verdict, team, kind, dest, source, own, root, buffers.copy,
-                                expected.size(), offered.size()});
+                                expected.size(), offered.size(), proof});
     CHECK(*suite.verdict.line == 0 && std::equal(expected.begin(), expected.end(), buffers.copy));
 }
 
@@ -117,6 +153,53 @@ void test_team(Suite &suite, const Arrays &buffers, shmem_team_t team, unsigned 
             }
         }
     }
+}
+
+Tuning tuning_of(Suite &suite, const Arrays &buffers, shmem_team_t team) {
+    Tuning *const answer = reinterpret_cast<Tuning *>(buffers.copy);
+    suite.device.run(1, 1, AskTuning{team, answer});
+    return *answer;
+}
+
+// Either side of each size at which a team that has a scratch changes its ways.
+void test_crossovers(Suite &suite, const Arrays &buffers, shmem_team_t team) {
+    const Tuning tuning = tuning_of(suite, buffers, team);
+    const bool is_spread = !suite.is_near(0) || !suite.is_near(suite.pes - 1);
+    constexpr size_t COPIED = symheap::detail::COPIED_PUT_BYTES / sizeof(int);
+    const Proof large = tuning.ends_with_notices ? ONE_EXCHANGE : TWO_EXCHANGES;
+    unsigned seed = 0;
+    for (const Which kind : {BROADCAST, FCOLLECT, ALLTOALL, SUM, INSCAN, EXSCAN}) {
+        const size_t most = (kind == BROADCAST ? tuning.eager_broadcast
+                             : kind >= SUM     ? tuning.eager_reduce
+                                               : tuning.eager_each) / sizeof(int);
+        suite.context = "only teams of several nodes are eager";
+        CHECK((most != 0) == is_spread);
+        if (!is_spread) continue;
+        for (const size_t count : {size_t{65}, COPIED, COPIED + 1, most, most + 1}) {
+            const bool in_place = ++seed % 2 && (kind == BROADCAST || kind >= SUM);
+            test_one(suite, buffers, team, Width(seed % 3), kind, count, in_place, seed,
+                     count <= most ? EAGER : large);
+        }
+    }
+    test_one(suite, buffers, team, THREAD, SUM, LONGEST, true, 5);
+    test_one(suite, buffers, team, BLOCK, SUM, LONGEST, false, 1);
+}
+
+// Only the first few teams get a scratch.
+void test_without_scratch(Suite &suite, const Arrays &buffers) {
+    std::vector<shmem_team_t> teams(symheap::detail::SCRATCH_COUNT);
+    for (shmem_team_t &team : teams) {
+        shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, suite.pes, nullptr, 0, &team);
+    }
+    unsigned seed = 0;
+    for (int kind = 0; kind < COLLECTIVES; ++kind) {
+        for (const size_t count : {size_t{65}, kind == ALLTOALLS ? 1001 : COUNTS[6]}) {
+            const bool in_place = ++seed % 3 == 0 && (kind == BROADCAST || kind >= SUM);
+            test_one(suite, buffers, teams.back(), Width(seed % 3), Which(kind), count, in_place,
+                     seed, TWO_EXCHANGES);
+        }
+    }
+    for (; !teams.empty(); teams.pop_back()) shmem_team_destroy(teams.back());
 }
 
 enum Reduction { AND, OR, XOR, MAX, MIN, ADD, PROD, REDUCTIONS };
@@ -223,6 +306,9 @@ void test_types(Suite &suite, void *array) {
 // Enough for a stamp's number to wrap.
 constexpr int BACK_TO_BACK = 140;
 
+// More than an exchange carries.
+constexpr int MIDDLE = 70;
+
 // Each block has a team of its own, and runs its collectives back to back.
 struct SideBySide {
     Verdict verdict;
@@ -239,13 +325,22 @@ struct SideBySide {
             KERNEL_CHECK(*word == round * size + size * (size - 1) / 2);
             symheap::barrier(team, item.group());
         }
+        // With no barrier, a member sends its next data while others still read the last.
+        int *array = &words[2 + item.block * MIDDLE];
+        for (int round = 0; round < BACK_TO_BACK / 4; ++round) {
+            for (int i = 0; i < MIDDLE && item.thread == 0; ++i) array[i] = round + rank + i;
+            symheap::sum_reduce(team, array, array, MIDDLE, item.group());
+            for (int i = 0; i < MIDDLE && item.thread == 0; ++i) {
+                KERNEL_CHECK(array[i] == (round + i) * size + size * (size - 1) / 2);
+            }
+        }
     }
 };
 
 }  // namespace
 
 void test_collectives(Suite &suite) {
-    const size_t most = COUNTS[std::size(COUNTS) - 1] * suite.pes + 8;
+    const size_t most = std::max(LONGEST, COUNTS[std::size(COUNTS) - 1] * suite.pes) + 8;
     const Arrays buffers{suite.zeroed<int>(most), suite.zeroed<int>(most),
                           static_cast<int *>(suite.device.allocate(most * sizeof(int)))};
     // PE 0 is not in `rest`, so members' areas differ for the teams that follow.
@@ -258,6 +353,8 @@ void test_collectives(Suite &suite) {
         test_team(suite, buffers, reversed, 1);
         test_team(suite, buffers, rest, 5);
         test_team(suite, buffers, SHMEM_TEAM_SHARED, 7);
+        test_crossovers(suite, buffers, reversed);
+        test_without_scratch(suite, buffers);
     });
     test_types<double, symheap::half, symheap::bfloat16, int8_t, uint16_t, int, uint64_t>(
         suite, buffers.dest);

@@ -11,12 +11,14 @@ namespace {
     X(pe) X(negative_pe) X(address) X(range) X(overflow) X(misaligned) X(comparison) X(signal_op) \
     X(signal) X(null_array) X(stride) X(dead_team) X(invalid_team) X(dead_context) X(context_pe)  \
     X(root) X(mismatch) X(other_collective) X(unreachable_wait) X(dead_space) X(outsider)      \
-    X(past_space) X(local_signal)
+    X(past_space) X(local_signal) X(other_algorithm) X(other_dest)
 
 #define AS_ENUMERATOR(name) name,
 #define AS_TEXT(name) #name,
 enum class Case { CASES(AS_ENUMERATOR) };
 const char *const NAMES[] = {CASES(AS_TEXT)};
+
+constexpr size_t HEAP_WORDS = 40000;
 
 struct Misuse {
     Case which;
@@ -58,6 +60,14 @@ struct Misuse {
                 // The two sizes would choose different algorithms.
                 symheap::sum_reduce(SHMEM_TEAM_WORLD, heap, heap, symheap::my_pe() ? 1000 : 1);
                 break;
+            case Case::other_algorithm:
+            case Case::other_dest: {
+                // Between nodes PE 1 sends its data eagerly, before the calls are compared.
+                const bool is_odd = symheap::my_pe() == 0, moves = which == Case::other_dest;
+                symheap::sum_reduce(SHMEM_TEAM_WORLD, heap + (is_odd && moves ? 1000 : 0), heap,
+                                    is_odd && !moves ? HEAP_WORDS : 1000);
+                break;
+            }
             case Case::unreachable_wait: symheap::wait_until(heap, SHMEM_CMP_EQ, 0); break;
             case Case::dead_space: symheap::p(apart, 1, 1); break;
             case Case::outsider: symheap::p(apart, 1, 0); break;
@@ -100,10 +110,10 @@ void misuse_in_kernel(Suite &suite, const std::string &name) {
     auto *apart = static_cast<uint64_t *>(shmemx_space_malloc(space, 8));
     if (name == "dead_space") shmemx_space_destroy(space);
 
-    const Misuse kernel{Case(found - NAMES), suite.zeroed<uint64_t>(1000),
+    const Misuse kernel{Case(found - NAMES), suite.zeroed<uint64_t>(HEAP_WORDS),
                         static_cast<uint64_t *>(suite.device.allocate(8)), nullptr, dead_team,
                         dead_context, lonely, apart};
-    if (kernel.which == Case::mismatch || kernel.which == Case::other_collective) {
+    if (name == "mismatch" || name.rfind("other_", 0) == 0) {
         suite.device.run(1, 1, kernel);
     } else if (suite.me == 1) {
         suite.device.run(2, GROUP_THREADS, kernel);

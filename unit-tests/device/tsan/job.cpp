@@ -3,8 +3,10 @@
 #include "harness.hpp"
 
 constexpr unsigned PES = 3, BLOCKS = 2, THREADS = 2;
-// Within an exchange, in one piece, and in a piece for each member.
-constexpr size_t COUNTS[] = {5, 100, 9000}, MOST = 9000;
+// Within an exchange, in one piece, and in a piece for each member. The first team sends the two in
+// the middle eagerly: copied to the ring, and in place.
+constexpr size_t COUNTS[] = {5, 100, 2100, 9000}, MOST = 9000;
+constexpr Tuning TUNING = {10000, 10000, 10000, 1};
 
 struct Arrays {
     int source[PES * MOST], dest[PES * MOST], letter[200];
@@ -12,7 +14,8 @@ struct Arrays {
 };
 
 struct Heap {
-    alignas(16) Area areas[BLOCKS + PES];
+    alignas(16) Area areas[TEAM_COUNT];
+    Scratch scratches[BLOCKS + PES];
     Arrays arrays[BLOCKS];
     uint64_t released, counter;
     alignas(16) uint64_t copies[2][64];
@@ -47,8 +50,8 @@ static void set_up(unsigned me) {
         const uint64_t distance = address_of(&pes[other].heap) - address_of(&pe.heap);
         pe.distances[0][other] = pe.distances[AREAS][other] = other / 2 == me / 2 ? distance + 1 : 0;
     }
-    pe.teams[0] = {1, MEMBERS[0], PES, me, 2, 0};
-    pe.teams[1 + me] = {2 + me, MEMBERS[1], PES, PES - 1 - me, 2, 0};
+    pe.teams[0] = {1, MEMBERS[0], PES, me, 2, TUNING, 0};
+    pe.teams[1 + me] = {2 + me, MEMBERS[1], PES, PES - 1 - me, 2, {}, 0};
     pe.contexts[0] = {CONTEXT_COUNT, 0, 0};
     pe.contexts[1] = {CONTEXT_COUNT + 1, 1 + me, SHARED_RINGS};
     const uint64_t heap = address_of(&pe.heap);

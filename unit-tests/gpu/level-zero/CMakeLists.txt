@@ -46,7 +46,7 @@ endfunction()
 
 add_refusal(old-driver "driver has API version 1.2, but symheap needs 1.4" ${on_driver})
 add_refusal(no-room "zeMemAllocDevice failed .* lower SHMEM_SYMMETRIC_SIZE" ${on_driver})
-add_refusal(too-large "is more than the 1031798784 that this GPU" ${on_driver}
+add_refusal(too-large "is more than the 1023410176 that this GPU" ${on_driver}
             SHMEM_SYMMETRIC_SIZE=1G)
 add_refusal(no-peer-access "cannot reach the memory .* SYMHEAP_PES_PER_NODE=1" ${on_driver})
 add_refusal(second-context "one context" ${on_driver})

@@ -7,7 +7,7 @@
 //! | `channel` | How members on different nodes pass data |
 //! | `leaders` | The algorithms among nodes that use it |
 //! | `patterns` | Which leaders talk to which in them |
-//! | `model` | The choice of an algorithm |
+//! | `model`, `kernel_model` | The choice of an algorithm, for the host and for kernels |
 //! | `active_set` | How one of the deprecated active sets synchronizes instead |
 //! | `group` | Either of those, as the algorithms use it; and the barrier |
 //! | `signature` | What members compare, so that a mismatch is reported |
@@ -28,6 +28,7 @@ mod exchange;
 mod gather;
 mod gpu_reducer;
 mod group;
+mod kernel_model;
 mod leaders;
 mod model;
 mod operation;
@@ -50,6 +51,7 @@ pub use gather::{alltoall, collect, fcollect};
 pub use gpu_reducer::{Fold, Folded, GpuReducer};
 pub(crate) use group::barrier_with;
 pub use group::{Group, barrier_all};
+pub use kernel_model::KernelModel;
 pub use model::{Algorithm, Choice, Model};
 pub use operation::{Arithmetic, Class, Combine, Operation, Prefix, Reduction};
 pub use reduce::Reductions;

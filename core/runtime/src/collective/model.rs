@@ -64,11 +64,11 @@ impl Model {
         (((latency + overhead) * copy_rate / COPIES_PER_SEND) as usize).min(MOST_SENT)
     }
 
-    fn on_wire(self, bytes: f64) -> f64 {
+    pub(super) fn on_wire(self, bytes: f64) -> f64 {
         bytes / self.costs.bandwidth
     }
 
-    fn copy(self, bytes: f64) -> f64 {
+    pub(super) fn copy(self, bytes: f64) -> f64 {
         bytes / self.costs.copy_rate
     }
 
@@ -94,7 +94,7 @@ impl Model {
 
     /// Recursive doubling, given the time of each round from 1 on, and that in which the nodes
     /// beyond a power of two fold in and out.
-    fn doubling(self, round: impl Fn(u32) -> f64, folding: f64) -> f64 {
+    pub(super) fn doubling(self, round: impl Fn(u32) -> f64, folding: f64) -> f64 {
         let (rounds, extra) = (self.nodes.ilog2(), self.nodes - (1 << self.nodes.ilog2()));
         let folding = if extra == 0 { 0.0 } else { self.at_once(extra, folding) };
         self.at_once(1 << rounds, (1..=rounds).map(round).sum()) + folding
@@ -122,7 +122,7 @@ impl Model {
 
     /// Every node's gets or puts of `bytes` with so many peers, and the wait for their completion.
     /// Each takes two messages, for which both ends are busy.
-    fn phase(self, peers: usize, bytes: f64) -> f64 {
+    pub(super) fn phase(self, peers: usize, bytes: f64) -> f64 {
         let Costs { latency, overhead, .. } = self.costs;
         let busy = peers as f64 * (4.0 * overhead + self.on_wire(bytes));
         2.0 * latency + self.at_once(self.nodes, busy)
@@ -158,7 +158,7 @@ impl Model {
 
     /// Every member's transfer of `bytes` to each far member, which keeps it `busy` for so long. A
     /// node's members share its link.
-    fn to_all(self, bytes: f64, busy: f64) -> f64 {
+    pub(super) fn to_all(self, bytes: f64, busy: f64) -> f64 {
         let near = self.members.div_ceil(self.nodes);
         let (far, each) = ((self.members - near) as f64, busy + near as f64 * self.on_wire(bytes));
         let in_flight = (self.costs.latency - 2.0 * self.costs.overhead).max(0.0);

@@ -1,102 +1,17 @@
-// The collectives that only move bytes, and what all collectives share.
+// Barriers, and the collectives that only move bytes.
 //
-// A few bytes travel inside one exchange (exchange.hpp). More are moved by puts and gets between
-// two exchanges, and the whole group shares that work. Both arrays are symmetric, so the proxy can
-// move any part of them in place.
+// A few bytes travel inside one exchange (exchange.hpp). More are sent eagerly (eager.hpp), up to a
+// size that the host has chosen for the team. The rest are moved in place (moves.hpp).
 //
-// A stream runs a large collective in stages (parts.hpp). The exchanges are the same, so it pairs
+// A stream runs a large collective in stages (parts.hpp). Its messages are the same, so it pairs
 // with a member whose kernel makes the call in one piece.
 #pragma once
 
-#include "exchange.hpp"
+#include "eager.hpp"
 #include "ordering.hpp"
-#include "parts.hpp"
-#include "strided.hpp"
 
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
-
-// Moves are started one route at a time. The blocks of a grid share the direct ones in slices,
-// while those by ring stay whole, which suits the network.
-enum class Route : bool { direct, ring };
-
-// Starts the caller's share of a put from `here` to a member's `there`, or of a get the other way.
-// It does nothing unless `route` is the route to that member.
-SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void move(const Collective &collective, Share share,
-                                                 Route route, Op op, unsigned rank, Place there,
-                                                 const Target &here, size_t bytes) {
-    if (bytes == 0 || (route == Route::ring && share.rank != 0)) return;
-    const Target target = collective.on(rank, there);
-    if (route == Route::ring) {
-        if (!target.mapped) enqueue_in_place(collective.call.queue(), op, target, here.place, bytes);
-    } else if (target.mapped && target.mapped != here.mapped) {
-        const bool put = op == Op::Put;
-        copy(share, put ? target.mapped : here.mapped, put ? here.mapped : target.mapped, bytes);
-    }
-}
-
-// The rank `step` places after this member's. Visiting in this order, members start at different
-// ranks.
-SYMHEAP_DEVICE inline unsigned rank_after(const Team &team, unsigned step) {
-    return team.rank + step - (team.rank + step < team.size ? 0 : team.size);
-}
-
-// Starts the caller's share of a put to every member on that route but `except`.
-SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void put_to_all(const Collective &collective, Share share,
-                                                       Route route, Place there, const Target &here,
-                                                       size_t bytes, unsigned except = ~0u) {
-    SYMHEAP_ROLLED
-    for (unsigned step = 0; step < collective.team.size && bytes != 0; ++step) {
-        const unsigned rank = rank_after(collective.team, step);
-        if (rank != except) move(collective, share, route, Op::Put, rank, there, here, bytes);
-    }
-}
-
-SYMHEAP_DEVICE inline void await_moves(const Collective &collective) {
-    const Queue queue = collective.call.queue();
-    queue.await_completed(queue.end());
-}
-
-// Encodes an array for members to compare: its space's id, above its offset. They must agree on
-// both, because each reaches the others' arrays at its own offset.
-SYMHEAP_DEVICE inline uint64_t argument_of(const State &state, Place array) {
-    return array.exists() ? uint64_t{array.space(state).id} << 48 | array.offset(state) : 0;
-}
-
-// One thread makes the first exchange of a large collective, in which members compare their
-// arguments. See `Fault::Mismatch`.
-SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void exchange_arguments(const Collective &collective,
-                                                               size_t bytes, Place dest,
-                                                               Place source,
-                                                               const Strided *gaps = nullptr) {
-    const State &state = collective.call.state;
-    const uint64_t arguments[ARGUMENT_WORDS] = {
-        argument_of(state, dest), bytes,
-        gaps ? uint64_t(gaps->remote_stride) : argument_of(state, source),
-        gaps ? uint64_t(gaps->local_stride) : 0};
-    Contribution input{sizeof arguments};
-    input.own = reinterpret_cast<const char *>(arguments);
-    input.own_bytes = input.argument_bytes = sizeof arguments;
-    exchange(collective.with_arguments(), input);
-}
-
-// Stands for an array that only its own member touches, and so need not be compared.
-SYMHEAP_DEVICE inline Place local_array() { return {NO_SPACE, 0}; }
-
-template <class Group>
-SYMHEAP_DEVICE void begin_collective(const Collective &collective, const Group &group, size_t bytes,
-                                     Place dest, Place source, const Strided *gaps = nullptr) {
-    by_leader(group, [&] { exchange_arguments(collective, bytes, dest, source, gaps); });
-}
-
-// Ends a large collective. Returns when every member's moves are complete.
-template <class Group>
-SYMHEAP_DEVICE void end_collective(const Collective &collective, const Group &group) {
-    by_leader(group, [&] {
-        await_moves(collective);
-        exchange(collective);
-    });
-}
 
 // Does a small collective, as one exchange, and stores its result. `add_own` turns an exclusive
 // scan into an inclusive one.
@@ -137,6 +52,10 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void broadcast_bytes(const Call &call, const Gro
         Contribution input{unsigned(bytes)};
         if (is_root) input.own = from.mapped, input.own_bytes = input.bytes;
         return by_leader(group, [&] { exchange_into(collective, to.mapped, input); });
+    }
+    if (bytes <= collective.team.tuning.eager_broadcast) {
+        const Delivery delivery{from, unsigned(bytes), to.place, from.place, unsigned(root), 1};
+        return copy_eagerly(collective, group, delivery, part);
     }
     const Piece piece = is_root ? Piece(bytes, 1, 0)
                                 : Piece(bytes, size - 1, rank - (rank > unsigned(root)));
@@ -218,6 +137,11 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void fcollect_bytes(const Call &call, const Grou
         input.own = from.mapped, input.own_bytes = unsigned(bytes), input.offset = unsigned(start);
         return by_leader(group, [&] { exchange_into(collective, to.mapped, input); });
     }
+    if (bytes <= collective.team.tuning.eager_each) {
+        const unsigned size = collective.team.size;
+        const Delivery delivery{from, unsigned(bytes), to.place, local_array(), 0, size};
+        return copy_eagerly(collective, group, delivery, part);
+    }
     if (part.does(Stage::open)) begin_collective(collective, group, bytes, to.place, local_array());
     finish_collect(collective, group, to.plus(start), from, bytes, part);
 }
@@ -225,7 +149,7 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void fcollect_bytes(const Call &call, const Grou
 // Starts the caller's share of an alltoall's puts on one route, which the groups of `grid` share.
 SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void start_alltoall(const Collective &collective,
                                                            Share share, Route route,
-                                                           const Target &to, const Target &from,
+                                                           Target to, Target from,
                                                            const Strided &shape, Share grid) {
     // Here a piece's `start` and `bytes` count the shape's blocks.
     const Piece slice(shape.count, grid.size, grid.rank, SLICE_GRAIN / 16);
@@ -272,6 +196,11 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void alltoall_bytes(const Call &call, const Grou
         call.require(can_reach(call.state, place_of(call, source, whole, shape.local_stride)),
                      Fault::Unreachable, address_of(source));
         from = call.own(source, 1, 1);
+        if (!has_gaps && bytes <= collective.team.tuning.eager_each) {
+            Delivery delivery{from, unsigned(bytes), first, local_array(), 0, collective.team.size};
+            delivery.has_part_for_each = true;
+            return copy_eagerly(collective, group, delivery, part);
+        }
     }
     if (part.does(Stage::open)) {
         begin_collective(collective, group, bytes, first, local_array(),

@@ -19,6 +19,9 @@ namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
 constexpr unsigned MOST_ROUNDS = 32;
+// For a put to memory that its owner has read, as an earlier stamp said. Hardware keeps the put
+// after that acquire, but C++ and ThreadSanitizer want a release too.
+constexpr Order REUSE_ORDER = IS_RELEASE_CHEAP ? Order::release : Order::relaxed;
 
 // The symmetric memory that a member keeps for a team's exchanges.
 struct Area {
@@ -115,19 +118,20 @@ SYMHEAP_NORETURN SYMHEAP_DEVICE inline void report_mismatch(const Collective &co
     halted();
 }
 
-// Waits for the sender to write `word` for the same exchange as `stamp`, and returns what it wrote.
-SYMHEAP_DEVICE inline uint64_t await_stamp(const Collective &collective, const uint64_t *word,
-                                           uint64_t stamp, unsigned sender) {
+// Waits for the sender to write a value to `word` that the caller `accepts`, and returns that.
+template <class Accepts>
+SYMHEAP_DEVICE uint64_t await_member(const Collective &collective, const uint64_t *word,
+                                     unsigned sender, Accepts accepts) {
     const Call &call = collective.call;
     uint64_t seen;
     retry_recorded(
         call.state,
         // Acquire pairs with the release in the sender's `send_signal`.
-        [&] { return (seen = load<Order::acquire, Scope::system>(word)) >> 56 == stamp >> 56; },
+        [&] { return accepts(seen = load<Order::acquire, Scope::system>(word)); },
         [&](Wait &wait) {
             wait.routine = static_cast<uint8_t>(call.routine);
             wait.compare = wait.is_signed = 0;
-            wait.width = sizeof stamp;
+            wait.width = sizeof *word;
             wait.address = address_of(word);
             wait.value = collective.team.handle;
             wait.count = collective.team.members[sender].pe;
@@ -176,15 +180,13 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *exchange(const Collective &collecti
             if (far.mapped) {
                 copy(alone, there.mapped, total, bytes);
             } else {
-                // The partner has read the slot, as its last stamp said. Hardware keeps this store
-                // after that acquire, but C++ and ThreadSanitizer want a release too.
-                constexpr Order order = IS_RELEASE_CHEAP ? Order::release : Order::relaxed;
-                enqueue_copied(queue, Alone{}, there, total, bytes, order);
+                enqueue_copied(queue, Alone{}, there, total, bytes, REUSE_ORDER);
             }
             send_signal(queue, far.plus(address_of(word) - address_of(&area)), Amo::Swap, stamp);
             if (in_pair) continue;
         }
-        const uint64_t seen = await_stamp(collective, word, stamp, partner);
+        const uint64_t seen = await_member(collective, word, partner,
+                                           [=](uint64_t any) { return any >> 56 == stamp >> 56; });
         const unsigned argument_bytes = opaque(input.argument_bytes);
         uint64_t differs = seen ^ stamp;
         // An extra rank's arguments have been checked by its partner, and it gets only the result.

@@ -67,7 +67,7 @@ constexpr static const size_t WAITER_BYTES = 128;
 
 // Headers and library must agree on this. Raise it with any change to a layout in the generated
 // header, or to the entry points and kernels that the headers name.
-constexpr static const uint32_t ABI_VERSION = 7;
+constexpr static const uint32_t ABI_VERSION = 8;
 
 // How many of the library's own spaces a kernel can address.
 constexpr static const size_t SPACE_COUNT = 3;
@@ -116,6 +116,21 @@ constexpr static const size_t CONTEXT_COUNT = 16384;
 // bytes, from offset `a * AREA_BYTES` of `State::areas`. It is all zeros when its team is made.
 constexpr static const size_t AREA_BYTES = 4096;
 
+// Each of the first this many areas also has a *scratch*, where its team's data can land.
+constexpr static const size_t SCRATCH_COUNT = 15;
+
+// Area `a`'s scratch is at offset `SCRATCH_OFFSET + a * SCRATCH_BYTES` of `State::areas`.
+constexpr static const size_t SCRATCH_OFFSET = (TEAM_COUNT * AREA_BYTES);
+
+// The words in a set of notices, one for each member. A larger team sends none.
+constexpr static const size_t NOTICE_COUNT = 256;
+
+// A half holds 256 KiB, and the gaps that line each member's data up with the arrays.
+constexpr static const size_t SCRATCH_HALF_BYTES = (262144 + (16 * NOTICE_COUNT));
+
+// A scratch has two sets of notices, which are zeros when its team is made, and then two halves.
+constexpr static const size_t SCRATCH_BYTES = (2 * ((8 * NOTICE_COUNT) + SCRATCH_HALF_BYTES));
+
 // How many long waits kernels can record at once.
 constexpr static const size_t WAIT_COUNT = 32;
 
@@ -161,6 +176,9 @@ enum class Op : uint8_t {
   FetchAtomic = 4,
   // Rings only: orders what follows after what came before.
   Fence = 5,
+  // Wire only: a part of a two-sided transfer. `space` is its channel, and `offset` says how
+  // many of its bytes follow.
+  Send = 6,
   // Wire only: asks for the key of the segment at `offset`, to use RMA on it.
   Locate = 7,
   // Wire only: the answer to the request whose number is in `offset`.
@@ -533,6 +551,20 @@ struct Member {
   uint32_t area;
 };
 
+// Which algorithms a team's collectives use. Every member has the same.
+// A team that lacks a scratch on some member has all zeros.
+struct Tuning {
+  // The most bytes that a broadcast sends eagerly.
+  uint32_t eager_broadcast;
+  // The same for a reduction or a scan.
+  uint32_t eager_reduce;
+  // The same for what one member gets from another in an fcollect, an alltoall or a
+  // reduce-scatter.
+  uint32_t eager_each;
+  // 1 if a large collective ends with a notice to each member, and 0 if with an exchange.
+  uint32_t ends_with_notices;
+};
+
 // A team that this PE is in. Its index is also this PE's own area.
 struct Team {
   // Its `shmem_team_t`, or 0 if there is no team here.
@@ -543,6 +575,7 @@ struct Team {
   uint32_t rank;
   // How many nodes its members are on.
   uint32_t nodes;
+  Tuning tuning;
   uint32_t padding;
 };
 

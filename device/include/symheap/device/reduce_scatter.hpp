@@ -17,6 +17,11 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void reduce_scatter_bytes(const Call &call, cons
     const unsigned rank = collective.team.rank, size = collective.team.size;
     const Target to = call.own(dest, bytes, how.width);
     const Target from = call.own(source, call.bytes_of(size, bytes), how.width);
+    if (bytes != 0 && bytes <= collective.team.tuning.eager_each) {
+        Delivery delivery{from, unsigned(bytes), local_array(), from.place, 0, size};
+        delivery.has_part_for_each = true;
+        return combine_eagerly(collective, group, how, delivery, to.mapped, size, part);
+    }
     const Target own = from.plus(rank * bytes);
     // If the call is in place, rank 0 still has to read the start of this member's array. So the
     // sum is made in `own`, which nobody else reads, and is moved afterwards.
@@ -26,7 +31,7 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void reduce_scatter_bytes(const Call &call, cons
         begin_collective(collective, group, bytes, local_array(), from.place);
     }
     if (part.does(Stage::bulk)) {
-        reduce_range(collective, group, how, sum, own.plus(slice.start), slice.bytes);
+        reduce_range(collective, group, how, sum, own.plus(slice.start), slice.bytes, part.grid);
     }
     if (part.does(Stage::close)) end_collective(collective, group);
     if (part.does(Stage::after) && dest == source) {

@@ -1,4 +1,5 @@
-// Scans, on bytes. As in a reduction, each member owns a piece of every member's arrays.
+// Scans, on bytes. They have a reduction's three sizes. In a large one, each member owns a piece of
+// every member's arrays.
 #pragma once
 
 #include "reductions.hpp"
@@ -56,8 +57,8 @@ private:
         const unsigned first = exclusive;
         if (rank < first) return clear();
         if (rank == first) return transfer(Op::Get, 0, source.place);
-        combine_from(collective, group, sum, dest.mapped, dest.mapped, rank - first, source.place,
-                     bytes);
+        combine_from(collective, group, sum, dest.mapped, dest.mapped,
+                     collective.on(rank - first, source.place), bytes);
     }
 
     SYMHEAP_OUTLINED SYMHEAP_DEVICE void clear() const {
@@ -108,7 +109,14 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void scan_bytes(const Call &call, const Group &g
         const Contribution input{unsigned(bytes), how, from.mapped, unsigned(bytes), 0, true};
         return by_leader(group, [&] { exchange_into(collective, to.mapped, input, !exclusive); });
     }
-    const Piece piece(bytes, collective.team.size, collective.team.rank);
+    const unsigned rank = collective.team.rank;
+    if (bytes <= collective.team.tuning.eager_reduce) {
+        Delivery delivery{from, unsigned(bytes), to.place, from.place, 0, rank + 1};
+        delivery.first_receiver = rank;
+        const unsigned count = rank + !exclusive;
+        return combine_eagerly(collective, group, how, delivery, to.mapped, count, part);
+    }
+    const Piece piece(bytes, collective.team.size, rank);
     const Piece slice = part.slice(piece.bytes);
     if (part.does(Stage::open)) begin_collective(collective, group, bytes, to.place, from.place);
     if (part.does(Stage::bulk) && slice.bytes != 0) {
