@@ -15,9 +15,10 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 
 use crate::engine::Engine;
 use crate::progress::{
-    Action, HostThreads, Kernels, Load, Progress, SHORTEST_TIMER, Situation, TURN,
+    Action, HostThreads, Kernels, Load, Progress, SHORTEST_TIMER, Situation, TURN, Turns,
     could_have_free_core,
 };
+use crate::ring::PendingEntries;
 use crate::scheduler::{Follower, bind_this_thread, others_cpu_time, set_time_slice};
 
 /// The longest that a busy proxy puts off waking a host thread.
@@ -120,6 +121,7 @@ struct Worker<'a> {
     engine: &'a Engine,
     options: ProxyOptions,
     load: Load,
+    turns: Turns,
     /// When a pass of this thread last moved anything.
     moved_at: Option<Instant>,
     /// When a pass of any thread was last seen to have moved a ring's entry or a GPU job.
@@ -144,6 +146,7 @@ impl<'a> Worker<'a> {
             engine,
             options,
             load,
+            turns: Turns::default(),
             moved_at,
             rings_moved_at,
             unannounced_since,
@@ -216,6 +219,27 @@ impl<'a> Worker<'a> {
         true
     }
 
+    /// Keeps the core while a kernel that shares it waits for some entries. Returns whether they
+    /// have completed, so that the kernel should have the core at once.
+    fn serve_waiting_kernel(&mut self, now: Instant) -> bool {
+        let parts = &self.engine.parts;
+        let awaited = parts.attached_rings().find_map(PendingEntries::awaited);
+        let Some((entries, deadline)) = awaited.zip(self.turns.deadline(now)) else { return false };
+        loop {
+            self.poll(now, Duration::ZERO);
+            if entries.is_done() {
+                // The kernel may now compute for a whole time slice.
+                parts.try_catch_up();
+                return true;
+            }
+            let latest = Instant::now();
+            if latest >= deadline {
+                self.turns.note_miss(latest);
+                return false;
+            }
+        }
+    }
+
     /// Polls briefly, and yields the core if nothing moves.
     fn poll_or_yield(&mut self, now: Instant, takes_turns: bool) {
         let turn = if self.is_alone { TURN } else { Duration::ZERO };
@@ -226,8 +250,11 @@ impl<'a> Worker<'a> {
             while now.elapsed() < turn {
                 hint::spin_loop();
             }
-        } else if self.poll(now, turn) {
-            return;
+        } else {
+            let has_served = takes_turns && self.serve_waiting_kernel(now);
+            if !has_served && self.poll(now, turn) {
+                return;
+            }
         }
         self.wake_sleepers();
         let yielded = Instant::now();

@@ -172,6 +172,13 @@ impl Parts {
         self.locked.try_lock().is_some_and(|mut locked| self.or_fail(self.pass(&mut locked)))
     }
 
+    /// Sends the acknowledgements that the last pass left owing, unless another thread is driving.
+    pub fn try_catch_up(&self) {
+        if let Some(Locked { network: Some(network), .. }) = self.locked.try_lock().as_deref_mut() {
+            self.or_fail(network.catch_up().map(|()| true));
+        }
+    }
+
     /// Hands a fault to the owner, which ends the job.
     pub fn or_fail(&self, outcome: Result<bool, Fault>) -> bool {
         outcome.unwrap_or_else(|fault| {

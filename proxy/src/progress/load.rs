@@ -10,6 +10,9 @@ use std::time::{Duration, Instant};
 const SAMPLE: Duration = Duration::from_millis(10);
 /// A yield that comes back sooner than this ran nothing else.
 const EMPTY_YIELD: Duration = Duration::from_micros(2);
+/// The same while the proxy takes turns with a kernel, which may only look at one word and yield
+/// back. A mistake then costs only some yields.
+const SHORTEST_KERNEL_TURN: Duration = Duration::from_micros(1);
 /// A yield that takes this long ran a thread that computes.
 const TIME_SLICE: Duration = Duration::from_micros(500);
 /// The proxy also counts as preempted if short yields add up to a third of this span.
@@ -65,7 +68,7 @@ impl Load {
         [polled, away]: [Duration; 2],
         takes_turns: bool,
     ) -> bool {
-        let is_alone = away < EMPTY_YIELD;
+        let is_alone = away < if takes_turns { SHORTEST_KERNEL_TURN } else { EMPTY_YIELD };
         if now - self.span.0 > SPAN {
             self.span = (now, Duration::ZERO);
         }

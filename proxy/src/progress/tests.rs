@@ -223,3 +223,34 @@ fn busy_cores_are_cpu_time_over_a_whole_sample() {
     load.sample(start + us(20_000), || us(50_500));
     assert!((load.busy_cores - 2.5).abs() < 1e-3);
 }
+
+#[test]
+fn turns_that_bring_no_answer_take_little_of_the_time() {
+    let (mut turns, start) = (Turns::default(), Instant::now());
+    let (mut now, mut kept) = (start, Duration::ZERO);
+    while now - start < us(100_000) {
+        if let Some(deadline) = turns.deadline(now) {
+            kept += deadline - now;
+            now = deadline;
+            turns.note_miss(now);
+        }
+        now += us(3);
+    }
+    assert!((us(1000)..us(2500)).contains(&kept), "{kept:?}");
+}
+
+#[test]
+fn a_kernel_that_yields_straight_back_still_shares_the_core() {
+    let now = Instant::now();
+    let is_alone = |away, takes_turns| {
+        Load::new(now, Duration::ZERO).note_yield(
+            now,
+            [TURN, Duration::from_nanos(away)],
+            takes_turns,
+        )
+    };
+    assert_eq!(
+        [is_alone(400, true), is_alone(1500, true), is_alone(1500, false)],
+        [true, false, true]
+    );
+}

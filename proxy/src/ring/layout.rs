@@ -135,6 +135,10 @@ pub struct Rings {
     /// Written by the proxy, and read by the kernel that holds the cell once its ticket completes.
     pub cells: [UnsafeCell<[u8; CELL_BYTES]>; CELL_COUNT],
     pub fault: Report,
+    pub fault_padding: [u64; 16],
+    /// Written by kernels on host threads, before they yield in a wait for a ring's `completed`:
+    /// the position that they wait for, times `RING_COUNT`, plus the ring. It is only a hint.
+    pub awaited: AtomicU64,
 }
 
 #[cfg(not(loom))]

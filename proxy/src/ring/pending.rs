@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::layout::{Ring, Rings};
+use super::layout::{RING_COUNT, Ring, Rings};
 use super::marks;
 use crate::outstanding::RingState;
 
@@ -32,6 +32,15 @@ impl<'a> PendingEntries<'a> {
     #[inline]
     pub(crate) fn among(rings: &'a Rings, indices: Range<usize>) -> impl Iterator<Item = Self> {
         indices.filter_map(|index| Self::of(index, &rings.rings[index]))
+    }
+
+    /// Those that a kernel on a host thread has last said it waits for, if they are unfinished.
+    #[inline]
+    pub(crate) fn awaited(rings: &'a Rings) -> Option<Self> {
+        // Relaxed: it is a hint, and announces nothing.
+        let awaited = rings.awaited.load(Relaxed);
+        let (end, index) = (awaited / RING_COUNT as u64, (awaited % RING_COUNT as u64) as usize);
+        Some(Self { index, ring: &rings.rings[index], end }).filter(|pending| !pending.is_done())
     }
 
     pub(crate) fn state(&self) -> RingState {

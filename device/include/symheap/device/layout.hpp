@@ -419,6 +419,10 @@ struct Rings {
   // Written by the proxy, and read by the kernel that holds the cell once its ticket completes.
   uint8_t cells[CELL_COUNT][CELL_BYTES];
   Report fault;
+  uint64_t fault_padding[16];
+  // Written by kernels on host threads, before they yield in a wait for a ring's `completed`:
+  // the position that they wait for, times `RING_COUNT`, plus the ring. It is only a hint.
+  uint64_t awaited;
 };
 
 // The kernels' own end of one ring, on a cache line of its own.

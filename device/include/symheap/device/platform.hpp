@@ -6,6 +6,7 @@
 //   SYMHEAP_DEVICE                 marks a function that kernels call
 //   SYMHEAP_OUTLINED               marks a function that is never inlined
 //   SYMHEAP_PATH                   marks a step of a call, inlined only where that pays
+//   SYMHEAP_FAST_PATH, _SLOW_PATH  optional: such a step that is taken in tight loops, or seldom
 //   SYMHEAP_NORETURN               marks a function that never returns
 //   SYMHEAP_ROLLED                 marks a loop that must not be unrolled
 //   INTERLEAVE_COPIES              whether neighbouring threads should copy neighbouring bytes
@@ -20,6 +21,7 @@
 //                                  it is computed again and not kept in registers
 //   pause                          backs off between the polls of one of the library's waits
 //   yield_core                     lets other threads run between the polls of a program's loop
+//   is_sharing_core                whether the caller may be keeping the proxy from running
 //   TICK_PAUSES                    how many pauses lie between a wait's periodic checks
 //   LASTING_PAUSES                 how many pauses take 50 ms or more, and so make a wait long
 //   is_sampled                     picks the polls that are logged for the hang monitor
@@ -40,6 +42,11 @@
 #include "attach_sycl.hpp"
 #else
 #include "platform_host.hpp"
+#endif
+
+#ifndef SYMHEAP_FAST_PATH
+#define SYMHEAP_FAST_PATH SYMHEAP_PATH
+#define SYMHEAP_SLOW_PATH SYMHEAP_PATH
 #endif
 
 #include "bits.hpp"

@@ -119,6 +119,8 @@ constexpr unsigned TICK_PAUSES = 16, LASTING_PAUSES = 1 << 15;
 
 __device__ inline void yield_core() {}
 
+__device__ inline bool is_sharing_core() { return false; }
+
 // A thread keeps no count between calls, so the clock picks one poll in 1024, or one in 16 of the
 // slow ones by ring. The clock is hashed, or a loop with a steady period might never be picked.
 __device__ inline bool is_sampled(const State &, bool by_ring) {

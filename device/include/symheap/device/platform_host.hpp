@@ -14,6 +14,8 @@
 #define SYMHEAP_OUTLINED __attribute__((noinline))
 #define SYMHEAP_NORETURN __attribute__((noinline, noreturn, cold))
 #define SYMHEAP_PATH
+#define SYMHEAP_FAST_PATH __attribute__((flatten))
+#define SYMHEAP_SLOW_PATH __attribute__((noinline, cold))
 #define SYMHEAP_ROLLED
 
 #include "bits.hpp"
@@ -112,13 +114,14 @@ inline void will_write(const void *line) {
 #endif
 }
 
-constexpr unsigned SPINS = 16, YIELDS = 2048;
+constexpr unsigned SPINS = 96, YIELDS = 2048;
 constexpr unsigned TICK_PAUSES = 16, LASTING_PAUSES = SPINS + YIELDS + 96;
 
 // A yield is slower than a ring's round trip. One that comes straight back shows that nobody else
-// wants the core, and the thread's next wait may then spin for longer.
-constexpr unsigned SPINS_ALONE = 96;
+// wants the core, and only then does the thread's next wait start by spinning.
 inline thread_local bool has_own_core = false;
+
+inline bool is_sharing_core() { return !has_own_core; }
 
 // The state with which a thread picks the polls to log for the hang monitor.
 struct Sampler {
@@ -179,7 +182,7 @@ inline void yield_and_learn() {
 // Spins, yields, then sleeps: with more threads than cores, the waiter is in the way of the
 // thread that it waits for.
 inline void pause(unsigned pauses) {
-    if (pauses < SPINS || (pauses < SPINS_ALONE && has_own_core)) {
+    if (pauses < SPINS && has_own_core) {
 #if defined(__x86_64__)
         __builtin_ia32_pause();
 #elif defined(__aarch64__)

@@ -115,6 +115,8 @@ uint64_t take_ticket(uint64_t *counter, Meanwhile meanwhile) {
 inline void pause(unsigned) {}
 inline void yield_core() {}
 
+inline bool is_sharing_core() { return false; }
+
 // It has no clock either. `LASTING_PAUSES` polls take a CPU some 50 ms, and a GPU some seconds.
 constexpr unsigned TICK_PAUSES = 64, LASTING_PAUSES = 1 << 24;
 

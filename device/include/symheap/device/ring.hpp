@@ -53,7 +53,15 @@ public:
     }
 
     SYMHEAP_PATH SYMHEAP_DEVICE void await_completed(uint64_t end) const {
-        retry(state, [&] { return has_completed(end); });
+        retry(state, [&] {
+            if (has_completed(end)) return true;
+            if (is_sharing_core()) {
+                // Relaxed: the proxy takes it only as a hint to keep the core.
+                const uint64_t awaited = end * RING_COUNT + index;
+                store<Order::relaxed, Scope::system>(&state.rings->awaited, awaited);
+            }
+            return false;
+        });
     }
 
     // The bounce buffers of consecutive slots are adjacent, up to the end of the ring.
@@ -76,7 +84,7 @@ public:
         if constexpr (IN_LOCKSTEP && std::is_same_v<Group, Alone>) {
             retry(state, [&] { return (had_room || has_room(end)) && (fill(end - count), true); });
         } else {
-            if (!had_room) retry(state, [&] { return has_room(end); });
+            if (!had_room) await_room(*this, end);
             fill(group.broadcast(end) - count);
             group.sync();
         }
@@ -119,6 +127,11 @@ private:
         const auto first = fetch_add<Order::relaxed, Scope::device>(&producer().tickets, uint64_t{count});
         meanwhile();
         return first;
+    }
+
+    // It takes the queue by value, so that the caller's can stay in registers.
+    SYMHEAP_SLOW_PATH SYMHEAP_DEVICE static void await_room(Queue queue, uint64_t end) {
+        retry(queue.state, [&] { return queue.has_room(end); });
     }
 
     // Whether the slots of the tickets below `end` are free.

@@ -46,9 +46,10 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t gather(const char *source, unsigned 
 }
 
 // One thread enqueues a put that fits in the entry's payload.
-SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_inline(const Queue &queue, const Target &target,
-                                                       const char *source, unsigned bytes,
-                                                       Order order) {
+SYMHEAP_FAST_PATH SYMHEAP_DEVICE inline void enqueue_inline(const Queue &queue,
+                                                            const Target &target,
+                                                            const char *source, unsigned bytes,
+                                                            Order order) {
     queue.enqueue(Alone{}, 1, [&](uint64_t ticket) {
         Entry entry{};
         target.describe(queue.state, entry, Op::Put, 0, bytes);
@@ -87,18 +88,11 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void publish_staged(const Queue &queue, unsig
     queue.publish(first + index, entry, Order::release);
 }
 
-// The group copies a put's bytes into slots, in batches of at most one entry for each member.
-// `order` applies only to a put that fits in its entry.
+// The group copies a put's bytes into bounce buffers, in batches of at most one entry a member.
 template <class Group>
-SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_copied(const Queue &queue, const Group &group,
+SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_staged(const Queue &queue, const Group &group,
                                                        const Target &target, const char *source,
-                                                       size_t bytes, Order order = Order::relaxed) {
-    if (bytes <= INLINE_BYTES) {
-        if (bytes != 0 && group.rank() == 0) {
-            enqueue_inline(queue, target, source, unsigned(bytes), order);
-        }
-        return group.sync();
-    }
+                                                       size_t bytes) {
     unsigned sent = 0;
     const auto done = [&] { return opaque(sent) * BOUNCE_BYTES; };
     const auto most = [&] { return unsigned(least(opaque(group.size()), BATCH_ENTRIES)); };
@@ -112,6 +106,18 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_copied(const Queue &queue, const
             publish_staged(queue, opaque(group.rank()), first, target.plus(done()), batch());
         });
     }
+}
+
+// The group copies a put's bytes into slots. `order` applies only to a put that fits in its entry.
+template <class Group>
+SYMHEAP_IN_REGISTERS void enqueue_copied(const Queue &queue, const Group &group,
+                                         const Target &target, const char *source, size_t bytes,
+                                         Order order = Order::relaxed) {
+    if (bytes > INLINE_BYTES) return enqueue_staged(queue, group, target, source, bytes);
+    if (bytes != 0 && group.rank() == 0) {
+        enqueue_inline(queue, target, source, unsigned(bytes), order);
+    }
+    group.sync();
 }
 
 // Checks a transfer's local side. If only the proxy can reach that, the transfer must go by ring.
