@@ -10,7 +10,6 @@ impl<T: Copy + Default, const N: usize> Default for __BindgenOpaqueArray8<[T; N]
 }
 pub const FI_EAGAIN: u32 = 11;
 pub const FI_ENODATA: u32 = 61;
-pub const FI_ETIMEDOUT: u32 = 110;
 pub const FI_MSG: u32 = 2;
 pub const FI_RMA: u32 = 4;
 pub const FI_READ: u32 = 256;

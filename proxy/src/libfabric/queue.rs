@@ -7,7 +7,7 @@ use std::rc::Rc;
 use symheap_libfabric_sys::*;
 
 use super::domain::Domain;
-use super::library::{check, outcome};
+use super::library::outcome;
 use super::object::{Object, call};
 use crate::provider::Result;
 
@@ -25,7 +25,8 @@ pub enum Completions<'a> {
 /// The fields are in the order that they must close in.
 pub struct CompletionQueue {
     pub object: Object<fid_cq>,
-    wait_set: Option<Object<fid_wait>>,
+    /// A second queue, which stays empty and only lends its file descriptor. See `open`.
+    sockets: Option<Object<fid_cq>>,
     domain: Rc<Domain>,
     /// `None` if the provider has none. The proxy then polls on a timer.
     pub wait_fd: Option<RawFd>,
@@ -34,39 +35,33 @@ pub struct CompletionQueue {
 
 impl CompletionQueue {
     pub fn open(domain: &Rc<Domain>) -> Result<Self> {
-        // In releases 1.x this protocol's `fi_trywait` does nothing, so its file descriptor stays
-        // readable for ever. Waiting on a wait set does clear it, but 2.x deprecates those.
-        let needs_wait_set =
-            domain.version >> 16 == 1 && domain.info.first().endpoint.protocol == FI_PROTO_XNET;
-        let wait_set = needs_wait_set.then(|| {
-            let mut attr = fi_wait_attr { wait_obj: FI_WAIT_FD, flags: 0 };
-            // SAFETY: the fabric is open, and the attributes outlive the call.
-            Object::open("fi_wait_open", |out| unsafe {
-                call!(domain.fabric, ops.wait_open(&mut attr, out))
-            })
-        });
-        let wait_set = wait_set.transpose()?;
-
-        let open = |wait_obj| {
-            let (size, format) = (QUEUE_SIZE, FI_CQ_FORMAT_DATA);
-            let wait_set = wait_set.as_ref().map_or(null_mut(), Object::as_ptr);
-            let mut attr = fi_cq_attr { size, format, wait_obj, wait_set, ..Default::default() };
-            // SAFETY: the domain is open, and so is the wait set if there is one.
+        let open = |size, wait_obj| {
+            let format = FI_CQ_FORMAT_DATA;
+            let mut attr = fi_cq_attr { size, format, wait_obj, ..Default::default() };
+            // SAFETY: the domain is open, and the attributes outlive the call.
             Object::open("fi_cq_open", |out| unsafe {
                 call!(domain.object, ops.cq_open(&mut attr, out, null_mut()))
             })
         };
-        let object = match wait_set {
-            Some(_) => open(FI_WAIT_SET)?,
-            None => open(FI_WAIT_FD).or_else(|_| open(FI_WAIT_NONE))?,
+        // In releases 1.x, this protocol's descriptor watches all of the domain's sockets, and a
+        // pipe that each completion writes to. That costs system calls, and `fi_trywait` never
+        // empties the pipe. Completions arise only within our own calls, so the sockets are enough,
+        // and the descriptor of a queue that has no completions watches just those.
+        let is_xnet =
+            domain.version >> 16 == 1 && domain.info.first().endpoint.protocol == FI_PROTO_XNET;
+        let sockets = is_xnet.then(|| open(1, FI_WAIT_FD)).transpose()?;
+        let object = match sockets {
+            Some(_) => open(QUEUE_SIZE, FI_WAIT_NONE)?,
+            None => open(QUEUE_SIZE, FI_WAIT_FD).or_else(|_| open(QUEUE_SIZE, FI_WAIT_NONE))?,
         };
+        let waitable = sockets.as_ref().unwrap_or(&object);
         let mut fd: RawFd = -1;
         let (command, out) = (FI_GETWAIT as i32, (&raw mut fd).cast());
         // SAFETY: the queue is open, and for `FI_WAIT_FD` the command writes one file descriptor.
-        let status = unsafe { call!(object.fid(), ops.control(command, out)) };
+        let status = unsafe { call!(waitable.fid(), ops.control(command, out)) };
         let wait_fd = (status >= 0 && fd >= 0).then_some(fd);
         let entries = [fi_cq_data_entry::default(); READ_SIZE];
-        Ok(Self { object, wait_set, domain: domain.clone(), wait_fd, entries })
+        Ok(Self { object, sockets, domain: domain.clone(), wait_fd, entries })
     }
 
     /// Lets the provider make progress, and takes the next completions, of which there may be none.
@@ -95,11 +90,11 @@ impl CompletionQueue {
 
     /// Arms `wait_fd`. False means that work is waiting already.
     pub fn may_sleep(&mut self) -> Result<bool> {
-        if let Some(set) = &self.wait_set {
-            // SAFETY: the set is open. With no time allowed, the call only arms it.
-            let status = unsafe { call!(set, ops.wait(0)) };
-            let is_idle = status == -(FI_ETIMEDOUT as i32);
-            return if is_idle { Ok(true) } else { check("fi_wait", status).map(|()| false) };
+        if self.sockets.is_some() {
+            // SAFETY: the queue is open, and a read of no entries writes nothing.
+            let status = unsafe { call!(self.object, ops.read(null_mut(), 0)) };
+            // Such a read fails with `FI_EAGAIN` only if the queue is empty.
+            return Ok(status != -(FI_EAVAIL as isize) && !outcome("fi_cq_read", None, status)?);
         }
         if self.wait_fd.is_none() {
             return Ok(true);
