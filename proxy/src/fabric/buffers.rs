@@ -3,6 +3,7 @@
 //! It is one fixed block, so that a provider can register it once. `lane` and `target` take buffers
 //! to fill, and `network` gives them back when the provider has finished with them.
 
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -39,6 +40,11 @@ pub struct Buffers {
 impl Buffers {
     pub fn new(message_bytes: usize) -> Self {
         let mut memory = vec![0u64; RECEIVE_BUFFERS.end * message_bytes / 8];
+        // The provider fills the receive buffers in turn, so each of a job's first messages would
+        // take a page fault. That lasts about as long as the message's trip.
+        for index in RECEIVE_BUFFERS {
+            memory[index * message_bytes / 8] = black_box(0);
+        }
         let (start, len) = (memory.as_mut_ptr().cast(), size_of_val(&*memory));
         // SAFETY: the `Network` keeps the buffers until its provider has closed. All else that uses
         // them is a lane or a GPU job, which only a live engine advances.
