@@ -20,7 +20,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
-use crate::progress::{BACKSTOP, Burst, CALLS_PER_SAMPLE, Pace, SHORTEST_TIMER};
+use crate::progress::{BACKSTOP, Burst, CALLS_PER_SAMPLE, Pace, SHORTEST_TIMER, Sample};
 use crate::sync::Mutex;
 
 /// What the alarm is set for.
@@ -62,6 +62,8 @@ pub struct Doorbell {
     calls: AtomicU32,
     /// Whether the provider has woken the proxy since the last `update_lease`. It is only a hint.
     has_arrival: AtomicBool,
+    /// Whether a call has waited for another PE since then. It is only a hint too.
+    has_awaited_peer: AtomicBool,
     /// Whether the alarm is set for a lease.
     leased: AtomicBool,
     /// Whether the proxy is polling and never blocks, so that host threads need not wake it.
@@ -76,10 +78,23 @@ impl Doorbell {
         let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
         let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
         let alarm = TimerFd::new(ClockId::CLOCK_MONOTONIC, flags)?;
-        let (gate, state, waiters, calls, has_arrival, leased, armed) = Default::default();
+        let (gate, state, waiters, calls, has_arrival, has_awaited_peer, leased, armed) =
+            Default::default();
         // The proxy looks for work before it first blocks, so until then it counts as polling.
         let polling = AtomicBool::new(true);
-        Ok(Self { event, alarm, gate, state, waiters, calls, has_arrival, leased, polling, armed })
+        Ok(Self {
+            event,
+            alarm,
+            gate,
+            state,
+            waiters,
+            calls,
+            has_arrival,
+            has_awaited_peer,
+            leased,
+            polling,
+            armed,
+        })
     }
 
     /// Puts the provider's descriptor behind the gate, which starts closed.
@@ -225,6 +240,11 @@ impl Doorbell {
             && !self.polling.load(SeqCst)
     }
 
+    #[inline]
+    pub fn note_wait_for_peer(&self) {
+        self.has_awaited_peer.store(true, Relaxed);
+    }
+
     /// Counts a host call that has driven the engine. Enough of them in a tight loop earn a lease.
     #[inline]
     pub fn count_call(&self) {
@@ -237,8 +257,11 @@ impl Doorbell {
 
     fn update_lease(&self) {
         let Some(mut state) = self.state.try_lock() else { return };
-        if let Some(lease) = state.pace.lease(Instant::now(), self.has_arrival.swap(false, Relaxed))
-        {
+        let sample = Sample {
+            was_served: self.has_arrival.swap(false, Relaxed),
+            has_awaited_peer: self.has_awaited_peer.swap(false, Relaxed),
+        };
+        if let Some(lease) = state.pace.lease(Instant::now(), sample) {
             self.set_alarm(&mut state, Alarm::Lease, lease);
             self.move_gate(&mut state);
         }

@@ -54,13 +54,25 @@ pub struct Waiter<'a> {
     has_lasted: Cell<bool>,
     /// Set from the call's first `flush` or pause, while it spins and yields.
     is_driving: Cell<bool>,
+    /// Whether the call has waited for anything but this PE's own transfers.
+    awaits_peer: Cell<bool>,
 }
 
 impl<'a> Waiter<'a> {
     #[inline]
     pub(crate) fn new(transport: &'a Transport, routine: Routine) -> Self {
-        let (advanced, query, is_cancellable, has_lasted, is_driving) = Default::default();
-        Self { transport, routine, advanced, query, is_cancellable, has_lasted, is_driving }
+        let (advanced, query, is_cancellable, has_lasted, is_driving, awaits_peer) =
+            Default::default();
+        Self {
+            transport,
+            routine,
+            advanced,
+            query,
+            is_cancellable,
+            has_lasted,
+            is_driving,
+            awaits_peer,
+        }
     }
 
     #[inline(always)]
@@ -99,6 +111,9 @@ impl<'a> Waiter<'a> {
     #[inline]
     fn stop_driving(&self, ends_loop: bool) {
         if self.is_driving.take() {
+            if self.awaits_peer.get() {
+                self.engine().note_wait_for_peer();
+            }
             self.engine().stop_driving(ends_loop);
         }
     }
@@ -113,9 +128,20 @@ impl<'a> Waiter<'a> {
         self.has_lasted.set(has_lasted);
     }
 
-    /// Waits until `check` returns something. `need` describes the wait, if it lasts.
+    /// Waits for another PE, until `check` returns something. `need` describes the wait, if it
+    /// lasts.
     #[inline]
     pub fn until_about<T>(
+        &self,
+        check: impl FnMut() -> Option<T>,
+        need: impl Fn() -> Need,
+    ) -> impl Future<Output = T> {
+        self.awaits_peer.set(true);
+        self.wait(check, need)
+    }
+
+    #[inline]
+    fn wait<T>(
         &self,
         mut check: impl FnMut() -> Option<T>,
         need: impl Fn() -> Need,
@@ -145,7 +171,7 @@ impl<'a> Waiter<'a> {
     /// Waits for this PE's own transfers, until `check` returns something.
     #[inline]
     pub fn until_some<T>(&self, check: impl FnMut() -> Option<T>) -> impl Future<Output = T> {
-        self.until_about(check, || Need::Transfers)
+        self.wait(check, || Need::Transfers)
     }
 
     #[inline]

@@ -323,6 +323,12 @@ impl Engine {
         self.handover.doorbell.enter(true);
     }
 
+    /// Says that the call that is driving waits for another PE, and not just for its own transfers.
+    #[inline]
+    pub fn note_wait_for_peer(&self) {
+        self.handover.doorbell.note_wait_for_peer();
+    }
+
     /// Ends a call's `start_driving`. If such calls come in a tight loop, the loop may keep the
     /// engine between them, unless this one `ends_loop`.
     #[inline]

@@ -13,7 +13,7 @@ mod tests;
 mod turns;
 
 pub(crate) use load::Load;
-pub(crate) use pace::{Burst, CALLS_PER_SAMPLE, Pace};
+pub(crate) use pace::{Burst, CALLS_PER_SAMPLE, Pace, Sample};
 pub use policy::Progress;
 pub(crate) use policy::{
     Action, BACKSTOP, HostThreads, Kernels, SHORTEST_TIMER, Situation, TURN, could_have_free_core,

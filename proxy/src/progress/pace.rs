@@ -16,14 +16,14 @@ use super::policy::SHORTEST_TIMER;
 pub const CALLS_PER_SAMPLE: u32 = 4;
 /// A loop is tight if it spends at most this long between calls, where arrivals would have to wait.
 const LONGEST_GAP: Duration = Duration::from_micros(40);
-/// The same limit if the proxy has had work in those gaps, where the program may be waiting for it.
+/// The same limit if the program may be waiting for the proxy in those gaps.
 const LONGEST_SERVED_GAP: Duration = Duration::from_micros(5);
 /// Calls that take longer than this gain nothing from a lease.
 const SLOWEST_CALL: Duration = Duration::from_millis(1);
 /// Under a lease the gaps are not measured, so a loop that slows down by this factor loses it.
 const SLOWING: u32 = 3;
 /// A lease is renewed for the loop's age divided by this, up to `LONGEST_DELAY`.
-const LEASE_SHARE: u32 = 4;
+const LEASE_SHARE: u32 = 2;
 /// Setting the alarm takes a few microseconds, which a shorter lease would not repay.
 const SHORTEST_LEASE: Duration = Duration::from_micros(60);
 const LONGEST_DELAY: Duration = Duration::from_millis(2);
@@ -34,14 +34,24 @@ const MOST_PATIENCE: u32 = 32;
 /// A burst has an operation at least this often.
 const BURST_PERIOD: Duration = Duration::from_micros(2);
 
+/// What has happened since the last sample.
+#[derive(Clone, Copy, Default)]
+pub struct Sample {
+    /// An arrival has woken the proxy.
+    pub was_served: bool,
+    /// A call has waited for another PE, as a barrier does.
+    pub has_awaited_peer: bool,
+}
+
 /// Finds tight loops of calls that use the engine.
+#[derive(Default)]
 pub struct Pace {
     calls: Option<Loop>,
     /// The time between calls since the last sample.
     gaps: Duration,
     /// A loop gets its first lease once it has run for this many times the lease's length. The
-    /// number doubles when a loop stops soon after that, since the program may then be waiting for
-    /// the proxy.
+    /// number starts at 0, and doubles when a loop stops soon after that, since the program may
+    /// then be waiting for the proxy.
     patience: u32,
 }
 
@@ -51,19 +61,10 @@ struct Loop {
     sampled: Instant,
     /// The most that the next sample may come after the last.
     slowest: Duration,
-    lease: Option<Lease>,
-}
-
-#[derive(Clone, Copy)]
-struct Lease {
-    until: Instant,
-    samples: u32,
-}
-
-impl Default for Pace {
-    fn default() -> Self {
-        Self { calls: None, gaps: Duration::ZERO, patience: 1 }
-    }
+    /// When the latest lease ends. It may be that of the loop before.
+    leased_until: Instant,
+    /// The samples since this loop's first lease, if it has had one.
+    leased_samples: Option<u32>,
 }
 
 impl Pace {
@@ -72,43 +73,56 @@ impl Pace {
     }
 
     /// Takes a sample, after `CALLS_PER_SAMPLE` more calls. Returns a new lease, if one is due.
-    /// `was_served` says that an arrival has woken the proxy since the last sample.
-    pub fn lease(&mut self, now: Instant, was_served: bool) -> Option<Duration> {
-        let longest_gap = if was_served { LONGEST_SERVED_GAP } else { LONGEST_GAP };
+    pub fn lease(&mut self, now: Instant, sample: Sample) -> Option<Duration> {
+        // A program that waits for its peers in the library seldom polls plain memory too. What the
+        // proxy served then came from an early peer, and could have waited for the next call.
+        let may_need_proxy = sample.was_served && !sample.has_awaited_peer;
+        let longest_gap = if may_need_proxy { LONGEST_SERVED_GAP } else { LONGEST_GAP };
         let is_tight = mem::take(&mut self.gaps) <= longest_gap * CALLS_PER_SAMPLE;
         let goes_on = |calls: &&mut Loop| is_tight && now - calls.sampled <= calls.slowest;
         let Some(calls) = self.calls.as_mut().filter(goes_on) else {
+            // The old loop's lease hides the new loop's gaps, so until it ends the old pace is the
+            // only proof of tightness.
+            let (slowest, leased_until) = match self.calls {
+                Some(old) if old.leased_until > now => (old.slowest, old.leased_until),
+                _ => (SLOWEST_CALL * CALLS_PER_SAMPLE, now),
+            };
             self.end_loop();
-            let slowest = SLOWEST_CALL * CALLS_PER_SAMPLE;
-            self.calls = Some(Loop { began: now, sampled: now, slowest, lease: None });
+            self.calls = Some(Loop {
+                began: now,
+                sampled: now,
+                slowest,
+                leased_until,
+                leased_samples: None,
+            });
             return None;
         };
         let (age, interval) = (now - calls.began, now - mem::replace(&mut calls.sampled, now));
         // A lease must outlast the next sample, with room to spare.
         let shortest = interval * 2 + SHORTEST_LEASE;
         let length = shortest.max((age / LEASE_SHARE).min(LONGEST_DELAY));
-        match &mut calls.lease {
+        match &mut calls.leased_samples {
             None if age < shortest * self.patience => return None,
             None => {
                 calls.slowest = (interval * SLOWING).max(LONGEST_GAP * CALLS_PER_SAMPLE);
-                calls.lease = Some(Lease { until: now + shortest, samples: 0 });
+                (calls.leased_until, calls.leased_samples) = (now + shortest, Some(0));
                 return Some(shortest);
             }
-            Some(Lease { until, samples }) => {
+            Some(samples) => {
                 *samples = samples.saturating_add(1);
-                if *until >= now + interval * 3 / 2 + SHORTEST_LEASE / 2 {
+                if calls.leased_until >= now + interval * 3 / 2 + SHORTEST_LEASE / 2 {
                     return None;
                 }
-                *until = now + length;
+                calls.leased_until = now + length;
             }
         }
         Some(length)
     }
 
     pub fn end_loop(&mut self) {
-        if let Some(Lease { samples, .. }) = self.calls.take().and_then(|calls| calls.lease) {
+        if let Some(samples) = self.calls.take().and_then(|calls| calls.leased_samples) {
             let has_paid = samples >= SAMPLES_THAT_PAY;
-            self.patience = if has_paid { 1 } else { (self.patience * 2).min(MOST_PATIENCE) };
+            self.patience = if has_paid { 0 } else { (self.patience * 2).clamp(2, MOST_PATIENCE) };
         }
     }
 }

@@ -104,13 +104,13 @@ struct Program {
     pace: Pace,
     now: Instant,
     leased_until: Instant,
-    is_served: bool,
+    sample: Sample,
 }
 
 impl Program {
     fn new() -> Self {
         let now = Instant::now();
-        Self { pace: Pace::default(), now, leased_until: now, is_served: false }
+        Self { pace: Pace::default(), now, leased_until: now, sample: Sample::default() }
     }
 
     /// Makes the calls of some samples. Returns how many had no lease, and how many leases were
@@ -123,7 +123,7 @@ impl Program {
                 unleased += 1;
                 self.pace.note_gap(gap * CALLS_PER_SAMPLE);
             }
-            if let Some(lease) = self.pace.lease(self.now, self.is_served) {
+            if let Some(lease) = self.pace.lease(self.now, self.sample) {
                 (self.leased_until, leases) = (self.now + lease, leases + 1);
             }
         }
@@ -135,7 +135,7 @@ impl Program {
 fn a_tight_loop_soon_has_a_lease_that_it_seldom_renews() {
     let mut program = Program::new();
     let (unleased, leases) = program.run(2500, us(12), us(0));
-    assert!(unleased <= 5 && leases < 200, "{unleased} {leases}");
+    assert!(unleased == 2 && leases < 200, "{unleased} {leases}");
     assert!(program.leased_until - program.now <= us(2000));
     assert!(Program::new().run(100, us(400), us(1)).0 <= 5);
 }
@@ -143,16 +143,48 @@ fn a_tight_loop_soon_has_a_lease_that_it_seldom_renews() {
 #[test]
 fn a_loop_that_computes_between_calls_has_no_lease_and_loses_one() {
     assert_eq!(Program::new().run(100, us(12), us(50)), (100, 0));
+    // The pace changes at every point of a lease.
+    for samples in 2500..2550 {
+        let mut program = Program::new();
+        program.run(samples, us(12), us(0));
+        assert!(program.run(100, us(12), us(50)).0 >= 85, "{samples}");
+    }
+}
+
+#[test]
+fn a_tight_loop_that_is_held_up_once_keeps_its_lease() {
     let mut program = Program::new();
-    program.run(2500, us(12), us(0));
-    assert!(program.run(100, us(12), us(50)).0 >= 85);
+    while program.leased_until < program.now + us(1900) {
+        program.run(1, us(12), us(0));
+    }
+    program.now += us(500);
+    assert_eq!(program.run(100, us(12), us(0)).0, 0);
 }
 
 #[test]
 fn a_loop_that_the_proxy_serves_between_calls_has_a_lease_only_if_it_barely_pauses() {
-    let leases = |gap| Program { is_served: true, ..Program::new() }.run(100, us(12), gap).1;
+    let sample = Sample { was_served: true, has_awaited_peer: false };
+    let leases = |gap| Program { sample, ..Program::new() }.run(100, us(12), gap).1;
     assert_eq!(leases(us(20)), 0);
     assert!(leases(us(2)) > 0);
+}
+
+#[test]
+fn a_loop_that_waits_for_its_peers_in_calls_has_a_lease_though_some_are_early() {
+    let sample = Sample { was_served: true, has_awaited_peer: true };
+    let unleased = |gap| Program { sample, ..Program::new() }.run(100, us(12), gap).0;
+    assert_eq!(unleased(us(20)), 2);
+    assert_eq!(unleased(us(50)), 100);
+}
+
+#[test]
+fn loops_that_end_just_after_their_lease_soon_get_none() {
+    let mut program = Program::new();
+    let leases = [(); 4].map(|()| {
+        program.now += us(20_000);
+        program.run(3, us(12), us(0)).1 != 0
+    });
+    assert_eq!(leases, [true, false, false, false]);
 }
 
 #[test]
