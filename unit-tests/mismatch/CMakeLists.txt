@@ -1,5 +1,6 @@
 # Collective calls that differ in one argument, and kernels that only poll.
 symheap_add_program(mismatch-calls PLATFORM c SOURCES calls.c)
+symheap_add_program(mismatch-broadcasts PLATFORM c SOURCES broadcasts.c)
 symheap_add_program(mismatch-kernels PLATFORM cxx SOURCES kernels.cpp FLAGS -pthread)
 symheap_add_program(kernel-polls PLATFORM cxx SOURCES polls.cpp ../harness.c FLAGS -g -pthread)
 
@@ -28,6 +29,17 @@ add_mismatch(calls set_stride "dst 2, sst 1" "dst 2, sst 2")
 add_mismatch(calls set_dest "a collect with its dest at byte" "of static data")
 add_mismatch(calls set_operation "sum of" "max of" PES 6)
 add_mismatch(calls set_members "start 0, logPE_stride 0 and size 3" "start 1, .* size 2")
+
+# PEs that all take themselves for the root hear nothing in the call. Those that all take another
+# for it send nothing but a probe.
+foreach(then barrier compute exit)
+  symheap_add_failure_test(mismatch-broadcasts-${then} PROGRAM mismatch-broadcasts ARGS own ${then}
+    PES 2 ROUTES each STATUS 1 TIMEOUT 60
+    MATCH "^symheap: PE .*: mismatch in an earlier call: (?=.*from root 0)(?=.*from root 1)")
+endforeach()
+symheap_add_failure_test(mismatch-broadcasts-probe PROGRAM mismatch-broadcasts ARGS next exit
+  PES 3 ROUTES each STATUS 1 TIMEOUT 60
+  MATCH "^symheap: PE .: shmem_long_broadcast: mismatch: this PE is in a broadcast .* from root")
 
 add_mismatch(kernels huge_size "of 1000 bytes" "of 4294968297 bytes" PES 2
              ENV SHMEM_SYMMETRIC_SIZE=5G)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use symheap_base::Need;
 
-use crate::snapshot::{Snapshot, State, Waiting};
+use crate::snapshot::{Snapshot, Stall, State, Waiting};
 
 /// How long a deadlock must hold, in case something outside the job is about to act.
 const DEADLOCK_AFTER: Duration = Duration::from_millis(1500);
@@ -103,6 +103,18 @@ impl Suspicion {
 /// The PEs that have answered, with their snapshots.
 pub fn answers(snapshots: &[Option<Snapshot>]) -> impl Iterator<Item = (u32, &Snapshot)> + Clone {
     (0..).zip(snapshots).filter_map(|(pe, snapshot)| Some((pe, snapshot.as_ref()?)))
+}
+
+/// A PE that has left with its engine locked will never take a transfer or acknowledge one. So a PE
+/// whose only transfers are with such PEs can no more end a wait than an idle one.
+pub fn discount_lost_transfers(snapshots: &mut [Option<Snapshot>]) {
+    let is_gone = |snapshot: &Snapshot| snapshot.state.has_left && snapshot.state.is_locked_up;
+    let gone = Vec::from_iter(snapshots.iter().map(|pe| pe.as_ref().is_some_and(is_gone)));
+    let is_lost = |stall: &Stall| stall.peer.is_some_and(|peer| gone[peer as usize]);
+    for snapshot in snapshots.iter_mut().flatten() {
+        let state = snapshot.state_without_stalls.filter(|_| snapshot.stalls.iter().all(is_lost));
+        snapshot.state = state.unwrap_or(snapshot.state);
+    }
 }
 
 pub fn find(snapshots: &[Option<Snapshot>]) -> Option<Suspicion> {

@@ -200,7 +200,7 @@ impl Judge {
     /// Compares a closed job snapshot with the earlier suspicion, and decides what to report.
     fn conclude(
         &mut self,
-        PendingSnapshot { question, urgency, has_status_request, snapshots, .. }: PendingSnapshot,
+        PendingSnapshot { question, urgency, has_status_request, mut snapshots, .. }: PendingSnapshot,
         now: Instant,
     ) -> Vec<Action> {
         (self.last_snapshot, self.pause) =
@@ -214,6 +214,7 @@ impl Judge {
         }
         self.job_still_for =
             answers(&snapshots).map(|(_, pe)| pe.still_for).min().unwrap_or_default();
+        findings::discount_lost_transfers(&mut snapshots);
         let found = self.stuck(&snapshots, now).or_else(|| findings::find(&snapshots));
         let held = self
             .suspicion

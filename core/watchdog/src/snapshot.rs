@@ -80,6 +80,9 @@ pub struct Snapshot {
     pub state: State,
     pub waits: Vec<Waiting>,
     pub stalls: Vec<Stall>,
+    /// The state that this PE would have without its stalled transfers, if it has some and nothing
+    /// else in flight.
+    pub state_without_stalls: Option<State>,
     /// The first few counters that have triggers armed, each with its lowest threshold. `others`
     /// counts the rest of that counter's triggers.
     pub triggers: Vec<Word>,

@@ -8,6 +8,7 @@ use symheap_base::{Need, Pace};
 use crate::snapshot::{Stall, State, Waiting};
 
 /// What a state is made from, besides the waits.
+#[derive(Clone, Copy)]
 pub struct Facts {
     /// Nothing that this PE issued is in flight.
     pub is_idle: bool,

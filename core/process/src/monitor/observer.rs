@@ -247,7 +247,9 @@ impl Observer {
         pe.inspect(|pe| pe.transport.engine().ask_for_acknowledgements());
         let outstanding = pe.map(|pe| pe.transport.engine().outstanding()).unwrap_or_default();
         let Outstanding { links, rings, has_held_lock, activity, .. } = &outstanding;
-        let is_idle = is_settled && links.is_empty() && rings.is_empty() && !has_held_lock;
+        let (links, has_only_links) =
+            (links.len(), is_settled && rings.is_empty() && !has_held_lock);
+        let is_idle = has_only_links && links == 0;
         let activity = polls.is_empty().then_some(*activity);
         let (stalls, has_held_lock) = self.stalls(outstanding);
 
@@ -284,7 +286,14 @@ impl Observer {
             true => pe.platforms.may_gpus_be_idle(&pe.transport) && !pe.platforms.knows_gpu(),
             false => pe.platforms.may_gpus_be_idle(&pe.transport),
         };
-        let state = state(&waits, &stalls, facts, || pe.is_some_and(is_gpu_idle));
+        let state_with = |stalls, facts| State {
+            has_doubtful_poll,
+            exit_status,
+            ..state(&waits, stalls, facts, || pe.is_some_and(is_gpu_idle))
+        };
+        let stalled_links = stalls.iter().filter(|stall| stall.peer.is_some()).count();
+        let state_without_stalls = (has_only_links && links != 0 && links == stalled_links)
+            .then(|| state_with(&[], Facts { is_idle: true, ..facts }));
         let seen = Vec::from_iter(waits.iter().map(|wait| (wait.id, seen(&wait.need))));
         let is_overdue = |record: &Record| {
             !record.is_reported && self.limits.warn_after.is_some_and(|limit| record.age >= limit)
@@ -292,7 +301,8 @@ impl Observer {
         let is_main_waiting = blocked.contains(&(std::process::id() as i32));
         Snapshot {
             pid: std::process::id(),
-            state: State { has_doubtful_poll, exit_status, ..state },
+            state: state_with(&stalls, facts),
+            state_without_stalls,
             fingerprint: hash((activity, moves, seen)),
             wakeups: counts.wakeups,
             triggers: pe

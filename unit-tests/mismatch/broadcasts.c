@@ -1,0 +1,19 @@
+/* broadcasts ROOT THEN: a broadcast between nodes, whose root is each PE's `own` number or its
+ * `next`. If the call returns, the PE goes on to a `barrier`, to `compute`, or to `exit`. */
+#define _POSIX_C_SOURCE 200809L
+
+#include <shmem.h>
+#include <string.h>
+#include <unistd.h>
+
+static long source, dest;
+
+int main(int argc, char **argv) {
+    if (argc != 3) return 2;
+    shmem_init();
+    const int root = (shmem_my_pe() + (strcmp(argv[1], "next") == 0)) % shmem_n_pes();
+    shmem_long_broadcast(SHMEM_TEAM_WORLD, &dest, &source, 1, root);
+    if (strcmp(argv[2], "barrier") == 0) shmem_barrier_all();
+    if (strcmp(argv[2], "compute") == 0) sleep(1000);
+    return 0;
+}
