@@ -1,6 +1,6 @@
 //! Reductions and scans.
 //!
-//! A small reduction goes in an exchange. Otherwise each member *owns* a piece of the array: it
+//! A small one goes in an exchange. Otherwise each member *owns* a piece of the array: it
 //! reads that piece from every source, combines the values in rank order, and writes the result
 //! to every destination. One PE computes each element, so all get the same bits; and only the
 //! owner touches a piece, so `dest` may be `source`. Across nodes a reduction does this twice,
@@ -9,13 +9,14 @@
 //!
 //! `reduce_on_cpu` and `reduce_on_gpu` do the work on one piece.
 
+use bytemuck::cast_slice_mut;
 use parking_lot::Mutex;
 use symheap_base::SmallResult;
 use symheap_memory::Symmetric;
-use symheap_proxy::{Side, Source};
+use symheap_proxy::{Dest, Side, Source};
 
 use super::channel::Channel;
-use super::exchange::{Value, combine, through_leaders};
+use super::exchange::{PAYLOAD_BYTES, Value, combine, combine_bytes, through_leaders};
 use super::gpu_reducer::GpuReducer;
 use super::group::Group;
 use super::leaders;
@@ -29,6 +30,7 @@ use super::transfer::piece;
 use super::work::{Plan, Work};
 use crate::buffer::Input;
 use crate::local;
+use crate::team::Team;
 use crate::wait::Waiter;
 
 /// How much the CPU combines for a busy GPU before it asks the GPU again.
@@ -142,6 +144,11 @@ impl Reductions {
         }
         let (dest, source) =
             (waiter.spaces().find(dest, len)?, waiter.spaces().find_source(source, len)?);
+        if group.has_slot_for(len.saturating_mul(group.size() as usize)) {
+            let arrays = (dest.local().dest(), source.local().source());
+            return scan_in_one_exchange(waiter, group.team, &signature, arrays, operation, prefix)
+                .await;
+        }
         let signature = signature.with_dest(dest).with_source(source);
         group.sync(waiter, &signature).await?;
         group.require_array(source)?;
@@ -189,4 +196,31 @@ impl Reductions {
         }
         Ok(())
     }
+}
+
+/// Gathers every member's values, and adds up those that this member's prefix has.
+async fn scan_in_one_exchange(
+    waiter: &Waiter<'_>,
+    team: &Team,
+    signature: &Signature,
+    (dest, source): (Dest, Source),
+    operation: Operation,
+    prefix: Prefix,
+) -> SmallResult<()> {
+    let (len, rank) = (source.len(), team.rank() as usize);
+    // The type aligns the values for any element.
+    let mut room = [0u128; PAYLOAD_BYTES / size_of::<u128>()];
+    let all = &mut cast_slice_mut(&mut room)[..len * team.size() as usize];
+    local::read(waiter, source, &mut all[rank * len..][..len]).await;
+    combine_bytes(waiter, team, signature, all, &Operation::MERGE).await?;
+    let count = rank + usize::from(prefix == Prefix::Inclusive);
+    if count == 0 {
+        all[..len].fill(0);
+    }
+    // SAFETY: the values are left alone until the copy, which is their last use, has finished.
+    let all = unsafe { Dest::of(all) };
+    let sum = all.slice(0, len);
+    (1..count).for_each(|rank| operation.apply(sum, all.slice(rank * len, len).source()));
+    local::copy(waiter, dest, sum.source()).await;
+    Ok(())
 }

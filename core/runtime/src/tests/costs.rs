@@ -50,6 +50,7 @@ impl Collective {
             Fcollect(len) if len * model.members <= 496 => model.exchange().0,
             Reduce(len) => model.reduce(len, false).0,
             Broadcast(len) => model.broadcast(len).0,
+            Scan if model.members <= SLOT_WORDS => model.exchange().0,
             Scan => Algorithm::Pieces,
             Fcollect(len) => model.concatenate(len * model.members).0,
             Collect => model.concatenate(8 * model.members).0,
@@ -193,7 +194,8 @@ fn each_algorithm_is_chosen_under_some_costs_and_keeps_its_bounds() {
         "Reduce by Halving",
         "Reduce by Pieces",
         "Reduce by Tree",
-        "Scan by Pieces",
+        "Scan by Doubling",
+        "Scan by Tree",
     ];
     assert_eq!(Vec::from_iter(chosen), expected);
 }
