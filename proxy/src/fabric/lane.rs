@@ -5,19 +5,19 @@
 //! space that are registered together. Where RMA cannot be used, a large request is packed too. The
 //! lane also matches each reply to the request that asked for it.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytemuck::pod_read_unaligned;
 
 use super::buffers::{Buffers, Pool};
 use super::lane_id::LaneId;
-use super::link::{Link, Outgoing, Transfer};
+use super::link::Transfer;
+use super::links::Links;
 use super::message::{MAX_PACKED, Record, SEGMENT_BYTES};
 use crate::buffer::{Dest, Side, Source};
 use crate::descriptor::{Descriptor, Op, Place};
 use crate::gpu::Gpu;
-use crate::outstanding::LinkState;
 use crate::provider::{Limits, Region};
 use crate::request::{Action, Request};
 
@@ -31,10 +31,6 @@ pub struct Receipt {
     pub(super) pe: u32,
     pub(super) index: u64,
 }
-
-/// Names everything submitted to a lane before some moment.
-#[derive(Clone, Copy, Debug)]
-pub struct Epoch(u64);
 
 /// A reply that is still to come.
 struct Awaited {
@@ -62,19 +58,9 @@ impl Content {
 }
 
 pub struct Lane {
-    id: LaneId,
     limits: Limits,
     gpu: Arc<Gpu>,
-    /// Indexed by PE. A link is made on first use.
-    links: Vec<Option<Box<Link>>>,
-    /// The PEs whose links are not idle. Quiet visits only these.
-    active: Vec<u32>,
-    /// The PEs whose links have work requests to post, or some that wait for the GPU.
-    pub ready: VecDeque<u32>,
-    /// Grows at each fence and quiet.
-    epoch: u64,
-    /// The links have been told that a quiet waits for the epochs before this.
-    hurried: u64,
+    pub links: Links,
     /// Indexed by the number that the request carries and its reply repeats.
     awaited: Vec<Option<Awaited>>,
     spare_numbers: Vec<usize>,
@@ -90,14 +76,9 @@ pub struct Lane {
 impl Lane {
     pub fn new(id: LaneId, npes: u32, limits: Limits, gpu: Arc<Gpu>) -> Self {
         Self {
-            id,
+            links: Links::new(npes, id.is_lazy(), gpu.clone()),
             limits,
             gpu,
-            links: (0..npes).map(|_| None).collect(),
-            active: Vec::with_capacity(npes as usize),
-            ready: VecDeque::with_capacity(npes as usize),
-            epoch: 0,
-            hurried: 0,
             awaited: Vec::with_capacity(MAX_AWAITED),
             spare_numbers: Vec::with_capacity(MAX_AWAITED),
             regions: HashMap::new(),
@@ -106,25 +87,12 @@ impl Lane {
         }
     }
 
-    #[inline]
-    pub fn link(&mut self, pe: u32) -> &mut Link {
-        self.links[pe as usize].get_or_insert_with(|| Box::new(Link::new(self.id.is_lazy())))
-    }
-
-    pub fn is_idle(&self) -> bool {
-        self.active.is_empty()
-    }
-
-    pub fn states(&self, lane: u16) -> impl Iterator<Item = LinkState> {
-        self.active.iter().filter_map(move |pe| self.links[*pe as usize].as_ref()?.state(lane, *pe))
-    }
-
     /// As `submit`, for the case that a burst is made of: a put from the host or an atomic that
     /// fetches nothing, for which the link's open message has room. That changes nothing else in
     /// the lane. In any other case it does nothing, and returns `None`.
     #[inline(always)]
     pub fn append(&mut self, pe: u32, request: &Request) -> Option<Receipt> {
-        let link = self.links[pe as usize].as_deref_mut()?;
+        let link = self.links.existing(pe)?;
         let packet = link.open_packet()?;
         let describe = |op, len| Descriptor::new(op, request.place(), len);
         match request.action() {
@@ -160,7 +128,7 @@ impl Lane {
             request.advance(len);
         }
         self.operations += 1;
-        Some(Receipt { pe, index: self.link(pe).last() })
+        Some(Receipt { pe, index: self.links.to(pe).last() })
     }
 
     /// Queues a part of a send, which so many bytes will follow, on a PE's channel. If there is no
@@ -174,10 +142,10 @@ impl Lane {
         following: usize,
     ) -> Option<Receipt> {
         while !part.is_empty() {
-            if self.link(pe).open_packet().is_none_or(|packet| packet.room() == 0) {
+            if self.links.to(pe).open_packet().is_none_or(|packet| packet.room() == 0) {
                 self.start_message(buffers, pe, (Op::Send, part.len() + following))?;
             }
-            let packet = self.link(pe).open_packet()?;
+            let packet = self.links.to(pe).open_packet()?;
             let len = part.len().min(packet.room());
             let place = Place { space: channel, offset: (part.len() - len + following) as u64 };
             let payload = packet.push(Descriptor::new(Op::Send, place, len), len);
@@ -185,14 +153,14 @@ impl Lane {
             *part = part.skip(len);
         }
         self.operations += 1;
-        Some(Receipt { pe, index: self.link(pe).last() })
+        Some(Receipt { pe, index: self.links.to(pe).last() })
     }
 
     /// Copies a payload into the link's open message, which then waits if the GPU does that.
     #[inline(always)]
     fn fill(&mut self, pe: u32, payload: Dest, source: Source) {
         if let Some(job) = self.gpu.copy(payload, source) {
-            let link = self.link(pe);
+            let link = self.links.to(pe);
             link.hold(link.last(), job);
         }
     }
@@ -251,7 +219,7 @@ impl Lane {
         request: &Request,
         remote: Region,
     ) -> Option<usize> {
-        self.require_room(buffers, pe)?;
+        self.links.require_room(buffers, pe)?;
         let room = SEGMENT_BYTES - request.place().offset % SEGMENT_BYTES;
         let len = request.len().min(room as usize).min(self.limits.max_transfer);
         let (transfer, op) = match request.action().slice(0, len) {
@@ -259,7 +227,7 @@ impl Lane {
             Action::Get(dest) => (Transfer::Read { dest, remote }, Op::Get),
             Action::Atomic { .. } | Action::FetchAtomic { .. } => panic!("an atomic is one word"),
         };
-        self.push(pe, transfer, (op, len));
+        self.links.push(pe, transfer, (op, len));
         self.is_urgent = true;
         Some(len)
     }
@@ -297,7 +265,7 @@ impl Lane {
             payload.slice(at * WORD, WORD).write(&word.to_ne_bytes());
         }
         payload.skip(size_of_val(arguments)).write(&(number as u64).to_ne_bytes());
-        let link = self.link(pe);
+        let link = self.links.to(pe);
         let index = link.last();
         link.expect_reply(index);
         self.awaited[number] = Some(Awaited { pe, index, content });
@@ -314,156 +282,26 @@ impl Lane {
         descriptor: Descriptor,
         payload: usize,
     ) -> Option<Dest> {
-        if !self.link(pe).open_packet().is_some_and(|packet| packet.fits(payload)) {
+        if !self.links.to(pe).open_packet().is_some_and(|packet| packet.fits(payload)) {
             let op = Op::from_byte(descriptor.op).unwrap_or(Op::Put);
             self.start_message(buffers, pe, (op, descriptor.len as usize))?;
         }
-        Some(self.link(pe).open_packet()?.push(descriptor, payload))
+        Some(self.links.to(pe).open_packet()?.push(descriptor, payload))
     }
 
     /// Pushes an empty message onto the link.
     fn start_message(&mut self, buffers: &Buffers, pe: u32, first_op: (Op, usize)) -> Option<()> {
-        self.require_room(buffers, pe)?;
-        let link = self.link(pe);
+        self.links.require_room(buffers, pe)?;
+        let link = self.links.to(pe);
         let is_urgent = link.open_packet().is_some() || link.is_idle() && !link.is_bursty;
         self.is_urgent |= is_urgent;
-        self.push(pe, Transfer::Message(buffers.take(Pool::Requests)?), first_op);
+        self.links.push(pe, Transfer::Message(buffers.take(Pool::Requests)?), first_op);
         Some(())
-    }
-
-    /// `None` if the link is full. A lazy one would stay so unless it asked to be acknowledged.
-    #[inline]
-    fn require_room(&mut self, buffers: &Buffers, pe: u32) -> Option<()> {
-        let is_full = self.link(pe).is_full();
-        if is_full && self.id.is_lazy() {
-            self.hurry(buffers, pe);
-        }
-        (!is_full).then_some(())
-    }
-
-    /// As `Link::hurry`, with the message that a lazy link may need. Returns false if there is no
-    /// buffer for that.
-    fn hurry(&mut self, buffers: &Buffers, pe: u32) -> bool {
-        self.link(pe).hurry()
-            || buffers.take(Pool::Requests).is_some_and(|packet| {
-                self.push(pe, Transfer::Message(packet), (Op::Send, 0));
-                self.link(pe).hurry()
-            })
-    }
-
-    /// As `hurry`, for every link that is not idle.
-    pub fn hurry_all(&mut self, buffers: &Buffers) -> bool {
-        (0..self.active.len()).all(|index| self.hurry(buffers, self.active[index]))
-    }
-
-    fn push(&mut self, pe: u32, transfer: Transfer, first_op: (Op, usize)) {
-        let (epoch, end) = (self.epoch, self.active.len());
-        let link = self.link(pe);
-        let was_idle = link.is_idle();
-        link.push(transfer, first_op, epoch);
-        if was_idle {
-            link.active_at = end;
-            self.active.push(pe);
-        }
-        self.list_as_ready(pe);
-    }
-
-    fn list_as_ready(&mut self, pe: u32) {
-        if !std::mem::replace(&mut self.link(pe).is_listed, true) {
-            self.ready.push_back(pe);
-        }
-    }
-
-    /// Ends the current epoch, which is all that a fence needs: the target keeps messages in
-    /// order, and `Link::take_next` holds RMA back.
-    pub fn end_epoch(&mut self) -> Epoch {
-        self.epoch += 1;
-        Epoch(self.epoch - 1)
-    }
-
-    /// Whether all that was submitted up to `epoch` has finished, toward one PE or toward all.
-    pub fn is_quiet(&mut self, buffers: &Buffers, Epoch(epoch): Epoch, only: Option<u32>) -> bool {
-        let is_late = |links: &[Option<Box<Link>>], pe: u32| {
-            links[pe as usize].as_ref().is_some_and(|link| link.delays_quiet(epoch))
-        };
-        if let Some(pe) = only {
-            let is_late = is_late(&self.links, pe);
-            if is_late {
-                self.hurry(buffers, pe);
-            }
-            return !is_late;
-        }
-        // Only a quiet's first look visits every link. The others stop at the first that is late.
-        let is_quiet = !self.active.iter().any(|pe| is_late(&self.links, *pe));
-        if !is_quiet && epoch >= self.hurried && self.hurry_all(buffers) {
-            self.hurried = self.epoch;
-        }
-        is_quiet
-    }
-
-    /// Lets `change` update a link, and retires what that finishes.
-    pub fn update<T>(&mut self, pe: u32, change: impl FnOnce(&mut Link) -> T) -> T {
-        let is_lazy = self.id.is_lazy();
-        let link = self.links[pe as usize].get_or_insert_with(|| Box::new(Link::new(is_lazy)));
-        let was_idle = link.is_idle();
-        let result = change(link);
-        link.retire(&self.gpu);
-        if link.awaits_gpu() {
-            self.list_as_ready(pe);
-        } else if link.is_idle() && !was_idle {
-            let at = link.active_at;
-            self.active.swap_remove(at);
-            if let Some(&moved) = self.active.get(at) {
-                self.link(moved).active_at = at;
-            }
-        }
-        result
     }
 
     /// Forgets the keys to peers' segments that are gone.
     pub fn forget(&mut self, is_gone: impl Fn(&Place) -> bool) {
         self.regions.retain(|(_, place), _| !is_gone(place));
-    }
-
-    /// The next work request to post. The links on the `ready` list take turns, and a link's turn
-    /// lasts while it has one. `turns` counts down those that have not had theirs.
-    #[inline]
-    pub fn take_next(&mut self, turns: &mut usize) -> Option<(u32, Outgoing)> {
-        *turns = self.ready.len().min(*turns);
-        while *turns > 0 {
-            let pe = self.ready[0];
-            if self.link(pe).awaits_gpu() {
-                let finished = self.gpu.finished();
-                self.update(pe, |link| link.observe(finished));
-            }
-            let outgoing = self.link(pe).take_next();
-            if outgoing.as_ref().is_none_or(|outgoing| outgoing.is_last) {
-                self.end_turn(turns);
-            }
-            if let Some(outgoing) = outgoing {
-                return Some((pe, outgoing));
-            }
-        }
-        None
-    }
-
-    /// Undoes the latest `take_next`, because the provider has no room. That ends the link's turn.
-    pub fn put_back(&mut self, pe: u32, outgoing: Outgoing, turns: &mut usize) {
-        let has_turn = !outgoing.is_last;
-        self.link(pe).put_back(outgoing);
-        if has_turn { self.end_turn(turns) } else { self.list_as_ready(pe) }
-    }
-
-    /// Takes the first link off the `ready` list. It goes to the back if it still has work.
-    #[inline]
-    fn end_turn(&mut self, turns: &mut usize) {
-        *turns -= 1;
-        let pe = self.ready.pop_front().expect("the link whose turn it is");
-        let link = self.link(pe);
-        link.is_listed = false;
-        if link.has_unposted() || link.awaits_gpu() {
-            self.list_as_ready(pe);
-        }
     }
 
     /// Delivers a reply from `pe`. Returns false if nothing asked for it.
@@ -479,7 +317,7 @@ impl Lane {
         match *content {
             Content::Data(dest) => {
                 if let Some(job) = self.gpu.write(dest, reply.payload) {
-                    self.link(pe).hold(index, job);
+                    self.links.to(pe).hold(index, job);
                 }
             }
             Content::Region(segment) => {
@@ -488,7 +326,7 @@ impl Lane {
         }
         self.awaited[number] = None;
         self.spare_numbers.push(number);
-        self.update(pe, |link| link.note_reply(index));
+        self.links.update(pe, |link| link.note_reply(index));
         true
     }
 }

@@ -9,7 +9,7 @@
 //! The collectives' lane is *lazy*: its senders seldom wait for an acknowledgement, so they get one
 //! of its own only if they ask. It also carries two-sided sends, and keeps no fences.
 //!
-//! A request goes through `origin`, which locks its `lane`, onto a `link`. `network` posts it from
+//! A request goes through `origin`, which locks its `lane`, onto one of its `links`. `network` posts it from
 //! there, and on the far PE hands it to `target`, which notes what it owes in `acknowledgements`.
 //! `message` has the wire format, and `buffers` the memory that messages lie in.
 
@@ -18,13 +18,15 @@ mod buffers;
 mod lane;
 mod lane_id;
 mod link;
+mod links;
 mod message;
 mod network;
 mod origin;
 mod target;
 
-pub use lane::{Epoch, Receipt};
+pub use lane::Receipt;
 pub use lane_id::LaneId;
+pub use links::Epoch;
 pub(crate) use message::{LONG_MESSAGE_BYTES, MESSAGE_BYTES};
 pub use message::{MAX_LANES, MAX_PES, SEGMENT_BYTES};
 pub(crate) use network::Network;

@@ -129,10 +129,11 @@ impl Network {
     fn flush_lane(&mut self, origin: &Origin, id: LaneId) -> Result<(), Fault> {
         let mut turns = usize::MAX;
         while turns > 0
-            && let Some((pe, mut outgoing)) = origin.with(id, |lane| lane.take_next(&mut turns))
+            && let Some((pe, mut outgoing)) =
+                origin.with(id, |lane| lane.links.take_next(&mut turns))
         {
             if !self.post(origin, id, pe, &mut outgoing)? {
-                origin.with(id, |lane| lane.put_back(pe, outgoing, &mut turns));
+                origin.with(id, |lane| lane.links.put_back(pe, outgoing, &mut turns));
             }
         }
         Ok(())
@@ -314,7 +315,7 @@ impl Network {
             }
             Tag::Buffer(index) => self.buffers.give_back(index),
             Tag::Transfer(id) => origin.with(LaneId(id.lane()), |lane| {
-                lane.update(id.pe(), |link| link.note_completion(id.number(link.oldest())));
+                lane.links.update(id.pe(), |link| link.note_completion(id.number(link.oldest())));
             }),
         }
         Ok(())
@@ -336,8 +337,9 @@ impl Network {
         if usize::from(sender.lane.max(header.acknowledged_lane)) >= MAX_LANES {
             return Err(malformed(sender));
         }
-        let acknowledge =
-            |lane: &mut Lane| lane.update(sender.pe, |link| link.acknowledge(header.acknowledged));
+        let acknowledge = |lane: &mut Lane| {
+            lane.links.update(sender.pe, |link| link.acknowledge(header.acknowledged))
+        };
         if header.acknowledged != 0 && !origin.with(LaneId(header.acknowledged_lane), acknowledge) {
             return Err(malformed(sender));
         }

@@ -10,8 +10,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use once_cell::sync::OnceCell;
 
 use super::buffers::Buffers;
-use super::lane::{Epoch, Lane, Receipt};
+use super::lane::{Lane, Receipt};
 use super::lane_id::LaneId;
+use super::links::Epoch;
 use super::message::{MAX_LANES, MAX_PACKED};
 use crate::buffer::Source;
 use crate::descriptor::{Descriptor, Place};
@@ -41,7 +42,7 @@ impl OpenMessages<'_> {
         pe: u32,
         mut next: impl FnMut() -> Option<(Descriptor, u64)>,
     ) -> Option<Receipt> {
-        let link = self.0.link(pe);
+        let link = self.0.links.to(pe);
         let packet = link.open_packet()?;
         let before = packet.records;
         while packet.fits(size_of::<u64>())
@@ -109,12 +110,12 @@ impl Origin {
         lane: &mut Lane,
         action: impl FnOnce(&mut Lane) -> T,
     ) -> T {
-        let (index, was_ready) = (usize::from(index), !lane.ready.is_empty());
+        let (index, was_ready) = (usize::from(index), lane.links.has_ready());
         let result = action(lane);
         // Release pairs with the acquire in `is_idle`, whose caller may then read what was
         // delivered.
-        shared.busy.store(!lane.is_idle(), Release);
-        if was_ready == lane.ready.is_empty() {
+        shared.busy.store(!lane.links.is_idle(), Release);
+        if was_ready != lane.links.has_ready() {
             // SeqCst pairs with the doorbell's flags: either the proxy sees this bit, or the caller
             // sees that the proxy is asleep.
             self.ready[index / 64].fetch_xor(1 << (index % 64), SeqCst);
@@ -161,7 +162,7 @@ impl Origin {
         self.change(id, shared, lane, |lane| {
             let receipt = lane.submit(&self.buffers, pe, request);
             if let Some(signal) = signal.filter(|_| receipt.is_some()) {
-                lane.link(pe).add_signal(signal);
+                lane.links.to(pe).add_signal(signal);
             }
             (receipt, !more && std::mem::take(&mut lane.is_urgent))
         })
@@ -178,14 +179,14 @@ impl Origin {
         let id = LaneId::COLLECTIVES;
         let Some(shared) = self.lanes[usize::from(id.0)].get() else { return };
         if let Some(mut lane) = shared.lane.lock_unless_held() {
-            self.change(id, shared, &mut lane, |lane| lane.hurry_all(&self.buffers));
+            self.change(id, shared, &mut lane, |lane| lane.links.hurry_all(&self.buffers));
         }
     }
 
     /// Has the lane's unposted messages to `pe` ask for prompt acknowledgements.
     #[inline]
     pub fn hurry(&self, lane: LaneId, pe: u32) {
-        self.with(lane, |lane| lane.link(pe).hurry());
+        self.with(lane, |lane| lane.links.to(pe).hurry());
     }
 
     /// Locks a lane once, for all that `run` adds to its open messages.
@@ -216,21 +217,22 @@ impl Origin {
 
     pub fn has_finished(&self, lane: LaneId, receipt: Receipt) -> bool {
         self.is_idle(lane)
-            || self.with(lane, |lane| lane.link(receipt.pe).has_retired(receipt.index))
+            || self.with(lane, |lane| lane.links.to(receipt.pe).has_retired(receipt.index))
     }
 
     pub fn has_released(&self, lane: LaneId, receipt: Receipt) -> bool {
-        self.with(lane, |lane| lane.link(receipt.pe).has_released(receipt.index))
+        self.with(lane, |lane| lane.links.to(receipt.pe).has_released(receipt.index))
     }
 
-    /// As `Lane::end_epoch`, but `None` if the lane has nothing unfinished.
+    /// As `Links::end_epoch`, but `None` if the lane has nothing unfinished.
     #[inline]
     pub fn end_epoch(&self, lane: LaneId) -> Option<Epoch> {
-        (!self.is_idle(lane)).then(|| self.with(lane, Lane::end_epoch))
+        (!self.is_idle(lane)).then(|| self.with(lane, |lane| lane.links.end_epoch()))
     }
 
     pub fn is_quiet(&self, lane: LaneId, epoch: Epoch, only: Option<u32>) -> bool {
-        self.is_idle(lane) || self.with(lane, |lane| lane.is_quiet(&self.buffers, epoch, only))
+        self.is_idle(lane)
+            || self.with(lane, |lane| lane.links.is_quiet(&self.buffers, epoch, only))
     }
 
     #[inline]
@@ -257,7 +259,7 @@ impl Origin {
         let lanes = (0..).zip(&self.lanes).filter_map(|(id, shared)| Some((id, shared.get()?)));
         for (id, shared) in lanes {
             if let Some(lane) = shared.lane.lock_unless_held() {
-                outstanding.links.extend(lane.states(id));
+                outstanding.links.extend(lane.links.states(id));
                 outstanding.activity += lane.operations;
             } else {
                 outstanding.has_held_lock = true;
