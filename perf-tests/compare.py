@@ -74,13 +74,18 @@ class Contender:
         start = time.monotonic()
         command = self.implementation.command(pes, self.program, argument)
         runner = run_over_tcp if route == "tcp" and line != START_TO_EXIT else run
-        output = runner(command, self.implementation.routes[route])
+        # Statistics slow every operation, so they are kept only in `prove_route`.
+        output = runner(command, {**self.implementation.routes[route], "SYMHEAP_STATS": "0"})
         if line == START_TO_EXIT:
             return (time.monotonic() - start) * 1e3, "ms"
-        # A collective is messages, which the statistics do not count as operations.
-        if route == "tcp" and self.proof:
-            require_routes(output, *(["messages"] if COLLECTIVE.match(line) else self.proof))
         return value_in(output, line)
+
+    def prove_route(self, pes: int, line: str) -> None:
+        """Checks in a short job that a line over TCP takes the routes that it should."""
+        command = self.implementation.command(pes, self.program, "seconds=0.001", line)
+        output = run(command, self.implementation.routes["tcp"])
+        # A collective is messages, which the statistics do not count as operations.
+        require_routes(output, *(["messages"] if COLLECTIVE.match(line) else self.proof))
 
 
 def ratio(ours: Sequence[float], theirs: Sequence[float], unit: str) -> str:
@@ -105,6 +110,9 @@ class Race:
         order = [each for each in (*self.peers, *self.ours) if line in each.lines]
         limit = LIMITS.get((self.route, line)) if self.has_limits else None
         values: dict[str, list[float]] = defaultdict(list)
+        for contender in order:
+            if self.route == "tcp" and contender.proof and line != START_TO_EXIT:
+                contender.prove_route(self.pes, line)
         for _ in range(self.rounds):
             for contender in list(order):
                 try:
