@@ -46,7 +46,7 @@ def a_sweep_gives_a_table_json_and_plots(folder: Path) -> None:
     assert "assumed  SYMHEAP_COSTS=latency=7.00," in job.stdout, job.stdout
     barrier = model["predictions"][0]
     assert (barrier["line"], barrier["algorithm"]) == ("barrier_all", "doubling"), barrier
-    assert barrier["predicted"] >= 7 and len(model["predictions"]) == 1 + 2 * 13, model
+    assert barrier["predicted"] >= 7 and len(model["predictions"]) == 1 + 2 * 13 + 4, model
     curves = ElementTree.parse(folder / "put_bw.svg").findall("{*}polyline")
     assert [len(curve.attrib["points"].split()) for curve in curves] == [13, 13]
 

@@ -28,3 +28,9 @@ def both_sides_are_shown(what: str, setup: Setup) -> None:
         job.fails("^symheap: .*mismatch: ", status=1)
         for side in SIDES[what]:
             check(job.lines(f"^symheap: .*({side})"), f"no line shows: {side}")
+
+
+@cases()
+def a_skipped_broadcast_is_named() -> None:
+    with scene(EACH, "skipped_broadcast") as job:
+        job.fails("^symheap: +PE 3: has not joined a broadcast of 8 bytes from root 0, which PE 2")

@@ -100,6 +100,12 @@ SCENE(wait_after_traffic) {
     wait_for_flag(NULL);
 }
 
+/* Between nodes the others return from the broadcast, which the last PE leaves out. */
+SCENE(skipped_broadcast) {
+    if (me != last) shmem_long_broadcast(SHMEM_TEAM_WORLD, dest, source, 1, 0);
+    wait_for_flag(NULL);
+}
+
 /* The last PE is the odd one out. */
 SCENE(mismatch) {
     static long sync[SHMEM_SYNC_SIZE], work[SHMEM_REDUCE_MIN_WRKDATA_SIZE];

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use serde::Serialize;
 use symheap_base::Costs;
+use symheap_job::settings::parse_size;
 use symheap_runtime::collective::Model;
 
 use super::costs::JobCosts;
@@ -27,7 +28,11 @@ pub fn predictions(costs: &JobCosts, figures: &[Figure]) -> Vec<Prediction> {
             "barrier_all" => (model.exchange(), 0.0),
             "sum_reduce" => (model.reduce(bytes?, false), 0.0),
             "bcast_barrier" => (model.broadcast(bytes?), model.exchange().1),
-            _ => return None,
+            // These lines have their size in their name, and it is that of one PE's piece.
+            _ => {
+                let piece = parse_size(line.strip_prefix("fcollect_")?)?;
+                (model.concatenate(piece * costs.pes), model.exchange().1)
+            }
         };
         let algorithm = format!("{algorithm:?}").to_lowercase();
         Some(Prediction { line, bytes, algorithm, predicted: time + barrier, measured })

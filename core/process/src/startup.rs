@@ -69,7 +69,7 @@ pub fn make_pe(
     let machine = Vec::from_iter(layout.machine(*me).map(|pe| &infos[pe as usize].cores));
     let placement = Placement::new(settings, &machine, index);
     let mut costs = infos[0].costs;
-    if layout.is_one_machine() {
+    if layout.is_one_machine() && costs.cores.is_none() {
         let share = Placement::new(settings, &machine, 0).proxy.cores;
         costs.cores = Some(f64::from(share) * machine.len() as f64);
     }

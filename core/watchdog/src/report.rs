@@ -194,7 +194,10 @@ impl<'a> Writer<'a> {
             };
             format!("{first} waits {}", describe_word(&Word { others: 0, ..word.clone() }))
         });
-        waits.chain(triggers).chain(stalls).chain(running).collect()
+        let untaken = snapshot.untaken_broadcast.iter();
+        let untaken =
+            untaken.map(|(what, pe)| format!("has not joined {what}, which PE {pe} sent it"));
+        waits.chain(untaken).chain(triggers).chain(stalls).chain(running).collect()
     }
 
     fn mismatch(&self, pe: u32, other: u32) -> String {

@@ -83,6 +83,8 @@ pub struct Snapshot {
     /// The state that this PE would have without its stalled transfers, if it has some and nothing
     /// else in flight.
     pub state_without_stalls: Option<State>,
+    /// A broadcast that has been sent to this PE and that it has not joined, and its sender.
+    pub untaken_broadcast: Option<(String, u32)>,
     /// The first few counters that have triggers armed, each with its lowest threshold. `others`
     /// counts the rest of that counter's triggers.
     pub triggers: Vec<Word>,

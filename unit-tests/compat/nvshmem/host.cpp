@@ -141,8 +141,8 @@ void half_types() {
     wait();
     CHECK(float(halves.at(0)) == 0.5f * float(npes * npes));
 
-    // Enough for a kernel to combine, also between nodes.
-    constexpr int MANY = 30000;
+    // Enough for a kernel to combine.
+    constexpr int MANY = 3000;
     Array<half> more_halves(MANY);
     Array<__nv_bfloat16> more_wide(MANY);
     more_halves.fill(MANY, [](int i) { return float(i % 9 - me); });

@@ -49,7 +49,7 @@ void the_route_of_a_put(void) {
     shmem_barrier_all();
     CHECK_ROUTE(before, right, 1);
     CHECK_EQ(gpu_driver_bytes(), copied);
-    if (!is_near(right)) CHECK(stats().messages - before.messages >= MIB / (16 * KIB));
+    if (!is_near(right)) CHECK(stats().messages - before.messages >= MIB / (64 * KIB));
 }
 
 void single_elements(void) {

@@ -19,6 +19,7 @@ fn costs_replace_only_those_that_they_name() {
     let costs = |text| with(&[("SYMHEAP_COSTS", text)]).map(|found| found.costs.or(Costs::TCP));
     let expected = Costs { latency: 1.5, overhead: 1.5, bandwidth: 25e3, ..Costs::TCP };
     assert_eq!(costs(" Latency = 1.5 us, BANDWIDTH=25GB/s,").unwrap(), expected);
+    assert_eq!(costs("cores=4").unwrap(), Costs { cores: Some(4.0), ..Costs::TCP });
     for text in ["5", "latency", "latency=0", "copy=-1", "speed=3", "overhead=nan", "latency=2ms"] {
         let message = costs(text).unwrap_err().to_string();
         assert!(message.contains("latency=US"), "{message}");

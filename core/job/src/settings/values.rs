@@ -84,32 +84,33 @@ impl Value for Option<Level> {
 
 /// The costs that the user has given, in the units of `Costs` and the order of its fields.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct GivenCosts([Option<f64>; 4]);
+pub struct GivenCosts([Option<f64>; 5]);
 
 impl GivenCosts {
     /// These costs, and the `usual` ones for those that were left out.
     pub fn or(self, usual: Costs) -> Costs {
-        let [latency, overhead, bandwidth, copy_rate] = self.0;
+        let [latency, overhead, bandwidth, copy_rate, cores] = self.0;
         let latency = latency.unwrap_or(usual.latency);
         Costs {
             latency,
             overhead: overhead.unwrap_or(usual.overhead).min(latency),
             bandwidth: bandwidth.unwrap_or(usual.bandwidth),
             copy_rate: copy_rate.unwrap_or(usual.copy_rate),
-            ..usual
+            cores: cores.or(usual.cores),
         }
     }
 }
 
 impl Value for GivenCosts {
-    const ACCEPTED: &str = "any of latency=US, overhead=US, bandwidth=GB/S and copy=GB/S, with \
-                            commas (latency=1.5,bandwidth=25)";
+    const ACCEPTED: &str = "any of latency=US, overhead=US, bandwidth=GB/S, copy=GB/S and cores=N, \
+                            each from 0.001 to 1e6, with commas (latency=1.5,bandwidth=25)";
     fn parse(text: &str) -> Option<Self> {
-        const NAMES: [(&str, &str, f64); 4] = [
+        const NAMES: [(&str, &str, f64); 5] = [
             ("latency", "us", 1.0),
             ("overhead", "us", 1.0),
             ("bandwidth", "gb/s", 1e3),
             ("copy", "gb/s", 1e3),
+            ("cores", "cores", 1.0),
         ];
         let mut costs = Self::default();
         for item in text.split(',').filter(|item| !item.trim().is_empty()) {
@@ -189,7 +190,7 @@ impl std::fmt::Display for BindTo {
 }
 
 impl Value for Option<u32> {
-    const ACCEPTED: &str = "a whole number, 1 or more";
+    const ACCEPTED: &str = "a whole number, from 1 to 4294967295";
     fn parse(text: &str) -> Option<Self> {
         text.parse().ok().filter(|count| *count > 0).map(Some)
     }

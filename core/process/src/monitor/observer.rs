@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use symheap_base::{LASTING, Limits, Need, Pace, Stack, Waits};
 use symheap_proxy::{LinkState, Outstanding, RingState};
+use symheap_runtime::collective::untaken_broadcast;
 use symheap_runtime::{KernelWait, Pe, Poll};
 use symheap_watchdog::{Facts, Question, Snapshot, Stall, State, Urgency, Waiting, state};
 
@@ -303,6 +304,9 @@ impl Observer {
             pid: std::process::id(),
             state: state_with(&stalls, facts),
             state_without_stalls,
+            untaken_broadcast: pe
+                .filter(|_| is_detailed)
+                .and_then(|pe| untaken_broadcast(&pe.transport)),
             fingerprint: hash((activity, moves, seen)),
             wakeups: counts.wakeups,
             triggers: pe

@@ -40,7 +40,6 @@ pub struct Straggler {
     pub pe: u32,
     pub busy_ns: u64,
     pub others_busy_ns: u64,
-    pub awaited_ns: u64,
 }
 
 #[derive(Serialize)]
@@ -242,10 +241,10 @@ fn pes(profile: &Profile) -> Vec<Pe> {
 /// The busiest PE, if it stands out. Whom the others waited for does not decide, since in a
 /// collective they may wait for a PE that is itself waiting.
 fn straggler(pes: &[Pe], elapsed: u64) -> Option<Straggler> {
-    let &Pe { pe, busy_ns, awaited_ns, .. } = pes.iter().max_by_key(|pe| pe.busy_ns)?;
+    let &Pe { pe, busy_ns, .. } = pes.iter().max_by_key(|pe| pe.busy_ns)?;
     let others = pes.iter().map(|pe| pe.busy_ns).sum::<u64>() - busy_ns;
     let others_busy_ns = others.checked_div(pes.len() as u64 - 1)?;
-    let straggler = Straggler { pe, busy_ns, others_busy_ns, awaited_ns };
+    let straggler = Straggler { pe, busy_ns, others_busy_ns };
     (share(busy_ns - others_busy_ns, elapsed) >= STRAGGLING).then_some(straggler)
 }
 

@@ -42,16 +42,24 @@ pub fn title(Report { program, n_pes, elapsed_ns, .. }: &Report) -> String {
 /// What matters most, each under a label.
 pub fn findings(report: &Report) -> Vec<(&'static str, String)> {
     let sum = |field: fn(&Pe) -> u64| report.pes.iter().map(field).sum::<u64>();
-    let of_all = |field| percent(share(sum(field), sum(|pe| pe.elapsed_ns)));
+    let of_all = |field| share(sum(field), sum(|pe| pe.elapsed_ns));
     let (in_calls, waiting) = (of_all(|pe| pe.in_calls_ns), of_all(|pe| pe.waiting_ns));
+    // Threads that are in calls at once each add their time, so it is no share of their PE's.
+    let time_taken = if report.pes.iter().any(|pe| pe.in_calls_ns > pe.elapsed_ns) {
+        format!(
+            "On average {in_calls:.1} threads of a PE in symheap's calls, and {waiting:.1} waiting"
+        )
+    } else {
+        format!("{} in symheap's calls, and {} waiting", percent(in_calls), percent(waiting))
+    };
     let mut findings = vec![
-        ("Time", format!("{in_calls} in symheap's calls, and {waiting} waiting")),
+        ("Time", time_taken),
         ("Imbalance", format!("{} of the busiest PE's busy time", percent(report.imbalance))),
     ];
-    if let Some(Straggler { pe, busy_ns, others_busy_ns, awaited_ns }) = report.straggler {
-        let [busy, others, awaited] = [busy_ns, others_busy_ns, awaited_ns].map(time);
+    if let Some(Straggler { pe, busy_ns, others_busy_ns }) = report.straggler {
+        let [busy, others] = [busy_ns, others_busy_ns].map(time);
         let text = format!("PE {pe} was busy for {busy}, and the others for {others} on average");
-        findings.push(("Straggler", format!("{text}; they waited {awaited} for it")));
+        findings.push(("Straggler", text));
     }
     if let Some(HotSpot { pe, measure, share, site }) = &report.hot_spot {
         let site = site.as_ref().map_or(String::new(), |site| format!(", chiefly from {site}"));
@@ -60,7 +68,8 @@ pub fn findings(report: &Report) -> Vec<(&'static str, String)> {
     }
     if let [first, ..] = *report.missing_pes {
         let count = report.missing_pes.len();
-        findings.push(("Missing", format!("{count} of the PEs sent nothing, from PE {first} on")));
+        findings
+            .push(("Missing", format!("{count} of the PEs sent nothing; the first is PE {first}")));
     }
     findings
 }

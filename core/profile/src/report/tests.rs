@@ -46,6 +46,15 @@ fn an_even_job_has_no_straggler_and_no_hot_spot() {
 }
 
 #[test]
+fn threads_that_are_in_calls_at_once_are_counted() {
+    let report = job(2, "a.c:1", |pe| {
+        (pe.cost.time_ns, pe.cost.waiting_ns) = (3 * SECOND, 2 * SECOND);
+    });
+    let (_, time) = super::tables::findings(&report).remove(0);
+    assert_eq!(time, "On average 3.0 threads of a PE in symheap's calls, and 2.0 waiting");
+}
+
+#[test]
 fn the_straggler_is_not_the_leader_that_waits_for_it() {
     let report = job(8, "a.c:1", |pe| {
         let awaited = Awaited::Pe(if pe.pe == 0 { 5 } else { 0 });
@@ -53,7 +62,7 @@ fn the_straggler_is_not_the_leader_that_waits_for_it() {
         Vec::new()
     });
     let busy = json!({
-        "pe": 5, "busy_ns": SECOND, "others_busy_ns": SECOND / 5, "awaited_ns": SECOND * 4 / 5
+        "pe": 5, "busy_ns": SECOND, "others_busy_ns": SECOND / 5
     });
     assert_eq!(json(&report)["straggler"], busy);
     assert!((report.imbalance - 0.7).abs() < 1e-9);

@@ -8,7 +8,7 @@
 use symheap_base::{Error, Result};
 use symheap_proxy::Received;
 
-use super::signature::Signature;
+use super::signature::{Kind, Signature};
 use crate::envelope::{Envelope, Purpose};
 use crate::transport::Transport;
 
@@ -27,6 +27,17 @@ pub(super) fn mismatch(transport: &Transport, send: &Received, is_over: bool) ->
         _ => return None,
     };
     Some(Error::EarlierMismatch { ours, pe: send.pe, theirs })
+}
+
+/// The oldest broadcast that has been sent to this PE and not taken, in words, with its sender. A
+/// PE that has skipped it may be why the others wait, though none waits in it.
+pub fn untaken_broadcast(transport: &Transport) -> Option<(String, u32)> {
+    transport.engine().receives().find(|send| {
+        let envelope = Envelope::of(send);
+        let signature = Signature::of_envelope(&envelope);
+        let is_untaken = signature.kind() == Kind::Broadcast && envelope.is_for(Purpose::Data);
+        is_untaken.then(|| (signature.to_string(), send.pe))
+    })
 }
 
 /// Looks for a mismatch in all the sends that are queued. `is_over` says that every PE has made its

@@ -1,8 +1,8 @@
 //! The cost model, which predicts how long each algorithm takes between nodes and picks the fastest.
 //!
 //! Every PE of a job has the same `Costs`, so the members of a team choose alike. Nothing is
-//! measured at run time: a choice can change a reduction's rounding, which must be the same from
-//! run to run. Times are in microseconds, and work within a node is left out.
+//! measured at run time: a choice can change a reduction's rounding, which must be the same whenever
+//! a job runs on the same resources. Times are in microseconds, and work within a node is left out.
 
 use symheap_base::Costs;
 use symheap_proxy::{Engine, MAX_SEND};
@@ -13,6 +13,8 @@ use crate::transport::Transport;
 
 /// The most data in a send, which leaves room for its envelope.
 pub(super) const MOST_SENT: usize = MAX_SEND / 2;
+/// The most bytes of GPU memory that a reduction brings to the CPU. The model has no costs for a GPU.
+const MOST_STAGED: usize = 2 << 10;
 /// A send is copied into a message, into the receive queue, and from there to its place.
 const COPIES_PER_SEND: f64 = 3.0;
 
@@ -132,15 +134,14 @@ impl Model {
         len.div_ceil(owners).max(SMALLEST_PIECE).min(len) as f64
     }
 
-    /// A reduction of `len` bytes. On a GPU only `Pieces` has a kernel do the arithmetic, so the
-    /// others stop at the eager limit.
+    /// A reduction of `len` bytes. Only `Pieces` has a GPU do the arithmetic on its memory.
     pub fn reduce(self, len: usize, is_on_gpu: bool) -> Choice {
         let bytes = len as f64;
         let whole = self.send(bytes) + self.copy(bytes);
         let there_and_back = |half: f64| self.send(half) + self.transfer(half);
         let halves = |round: u32| there_and_back(bytes / f64::from(1 << round));
         let halving = (Algorithm::Halving, self.doubling(halves, 2.0 * whole) + self.copy(bytes));
-        let most = if is_on_gpu { self.eager_limit() } else { MOST_SENT };
+        let most = if is_on_gpu { MOST_STAGED } else { MOST_SENT };
         let by_sends = self.whole(whole).into_iter().chain([halving]).filter(|_| len <= most);
         let phases = 2.0 * self.phase(self.nodes - 1, Self::piece(len, self.nodes));
         fastest(by_sends.chain([(Algorithm::Pieces, 2.0 * self.exchange().1 + phases)]))

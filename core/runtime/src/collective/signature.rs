@@ -213,7 +213,7 @@ impl Signature {
         KINDS[usize::from(tag) % KINDS.len()].1
     }
 
-    fn kind(self) -> Kind {
+    pub(super) fn kind(self) -> Kind {
         KINDS[usize::from(self.tag) % KINDS.len()].0
     }
 
