@@ -30,7 +30,7 @@ pub fn predictions(costs: &JobCosts, figures: &[Figure]) -> Vec<Prediction> {
             "bcast_barrier" => (model.broadcast(bytes?), model.exchange().1),
             // These lines have their size in their name, and it is that of one PE's piece.
             _ => {
-                let piece = parse_size(line.strip_prefix("fcollect_")?)?;
+                let piece = parse_size(line.strip_prefix("fcollect_")?.strip_suffix('B')?)?;
                 (model.concatenate(piece * costs.pes), model.exchange().1)
             }
         };

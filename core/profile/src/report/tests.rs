@@ -49,6 +49,7 @@ fn an_even_job_has_no_straggler_and_no_hot_spot() {
 fn threads_that_are_in_calls_at_once_are_counted() {
     let report = job(2, "a.c:1", |pe| {
         (pe.cost.time_ns, pe.cost.waiting_ns) = (3 * SECOND, 2 * SECOND);
+        Vec::new()
     });
     let (_, time) = super::tables::findings(&report).remove(0);
     assert_eq!(time, "On average 3.0 threads of a PE in symheap's calls, and 2.0 waiting");
