@@ -106,6 +106,11 @@ extern "C" fn at_exit() {
     job::flush_streams();
     let call = pe.call(routine);
     deliver(call, &control, status);
+    let mismatch =
+        |is_over| check_earlier_calls(call.transport, is_over).err().filter(|_| status == 0);
+    if let Some(error) = mismatch(false) {
+        fail(routine, error);
+    }
     control.leave(status);
     // This thread drives the engine as it waits, since a wait that a signal has interrupted may be
     // keeping the proxy from doing so.
@@ -114,7 +119,8 @@ extern "C" fn at_exit() {
             .until_about(|| control.is_dismissed().then_some(()), || Need::Dismissal { status })
             .await
     });
-    if let Some(error) = check_earlier_calls(call.transport, true).err().filter(|_| status == 0) {
+    // A send that came after the first look is found only now, when PE 0 may have gone.
+    if let Some(error) = mismatch(true) {
         log(Level::Error, report(call.transport.me(), routine, error));
         exit_now(1);
     }

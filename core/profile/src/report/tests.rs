@@ -48,7 +48,8 @@ fn an_even_job_has_no_straggler_and_no_hot_spot() {
 #[test]
 fn threads_that_are_in_calls_at_once_are_counted() {
     let report = job(2, "a.c:1", |pe| {
-        (pe.cost.time_ns, pe.cost.waiting_ns) = (3 * SECOND, 2 * SECOND);
+        pe.cost.time_ns = 3 * SECOND;
+        pe.waits.push((Awaited::Store, 2 * SECOND));
         Vec::new()
     });
     let (_, time) = super::tables::findings(&report).remove(0);
