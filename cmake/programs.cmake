@@ -104,3 +104,18 @@ function(symheap_add_program name)
                                            SYMHEAP_FLAGS "${arg_FLAGS}"
                                            SYMHEAP_PLATFORM ${arg_PLATFORM})
 endfunction()
+
+# Makes `target` depend on each of the programs that exists, and appends TEST_<PROGRAM>=PATH for it
+# to the list that `list` names.
+function(symheap_name_programs target list)
+  foreach(program IN LISTS ARGN)
+    if(TARGET ${program})
+      add_dependencies(${target} ${program})
+      get_target_property(file ${program} SYMHEAP_FILE)
+      string(MAKE_C_IDENTIFIER "TEST_${program}" variable)
+      string(TOUPPER ${variable} variable)
+      list(APPEND ${list} "${variable}=${file}")
+    endif()
+  endforeach()
+  set(${list} "${${list}}" PARENT_SCOPE)
+endfunction()

@@ -32,7 +32,7 @@ add_mismatch(calls set_members "start 0, logPE_stride 0 and size 3" "start 1, .*
 
 # PEs that all take themselves for the root hear nothing in the call. Those that all take another
 # for it send nothing but a probe.
-foreach(then barrier compute exit)
+foreach(then barrier compute exit global_exit)
   symheap_add_failure_test(mismatch-broadcasts-${then} PROGRAM mismatch-broadcasts ARGS own ${then}
     PES 2 ROUTES each STATUS 1 TIMEOUT 60
     MATCH "^symheap: PE .*: mismatch in an earlier call: (?=.*from root 0)(?=.*from root 1)")

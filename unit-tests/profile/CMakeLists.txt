@@ -8,13 +8,7 @@ if(SYMHEAP_LIBFABRIC2)
   # Debian's libfabric is slow to open, and nothing here depends on the release.
   list(APPEND environment "LD_LIBRARY_PATH=${SYMHEAP_LIBFABRIC2}/lib")
 endif()
-foreach(program profiled-scenes profiled-kernels nvtx-tool lopsided)
-  add_dependencies(profile ${program})
-  get_target_property(file ${program} SYMHEAP_FILE)
-  string(MAKE_C_IDENTIFIER "TEST_${program}" variable)
-  string(TOUPPER ${variable} variable)
-  list(APPEND environment "${variable}=${file}")
-endforeach()
+symheap_name_programs(profile environment profiled-scenes profiled-kernels nvtx-tool lopsided)
 list(TRANSFORM environment PREPEND --env=)
 
 add_test(NAME profile

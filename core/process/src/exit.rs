@@ -15,7 +15,7 @@ use symheap_job::{self as job, Control, Job, exit_now};
 use symheap_profile::record::{self, Origin};
 use symheap_proxy::spawn_without_signals;
 use symheap_proxy::sync::Uncancellable;
-use symheap_runtime::collective::check_earlier_calls;
+use symheap_runtime::collective::{check_before_global_exit, check_earlier_calls};
 use symheap_runtime::ordering::complete_all_unless;
 use symheap_runtime::{Call, Pe, Platforms};
 use symheap_watchdog::CANCEL_AFTER;
@@ -61,6 +61,11 @@ fn exiting_pe() -> Option<&'static Pe> {
 /// Ends every PE. This one runs its exit handlers; the others only flush their streams.
 pub fn global_exit(status: i32) -> ! {
     let _guard = Uncancellable::new();
+    if let Some(pe) = exiting_pe().filter(|_| control().is_some())
+        && let Err(error) = check_before_global_exit(&pe.transport, status)
+    {
+        fail(Routine::from(c"shmem_global_exit"), error);
+    }
     let status = control().map_or(status, |control| control.end_job(status));
     halt(status);
     let has_kernel_waits = |pe: &Pe| pe.platforms.waits(&pe.transport).next().is_some();

@@ -2,7 +2,10 @@
 //! sends with them.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
+use symheap_base::TICK;
 use symheap_proxy::sync::Mutex;
 
 use crate::envelope::Envelope;
@@ -12,13 +15,34 @@ pub const MOST_AHEAD: usize = 32;
 /// A member that probes keeps the team from that exchange, so this reaches back to its call.
 const KEPT: usize = 2 * MOST_AHEAD;
 
-/// For each area, the envelopes of its teams' broadcasts.
 #[derive(Default)]
-pub struct History(Mutex<Vec<VecDeque<Envelope>>>);
+pub struct History {
+    /// For each area, the envelopes of its teams' broadcasts.
+    areas: Mutex<Vec<VecDeque<Envelope>>>,
+    /// How many teams have made one since their members last all heard from each other. Relaxed: it
+    /// only decides on a delay.
+    unconfirmed_teams: AtomicUsize,
+}
 
 impl History {
+    /// Notes that a team has become, or is no longer, one with an unconfirmed broadcast.
+    pub fn note_team(&self, is_unconfirmed: bool) {
+        match is_unconfirmed {
+            true => self.unconfirmed_teams.fetch_add(1, Relaxed),
+            false => self.unconfirmed_teams.fetch_sub(1, Relaxed),
+        };
+    }
+
+    /// Comes before a `shmem_global_exit` with that status. Success must not hide a mismatch in an
+    /// unconfirmed broadcast, so this leaves the hang monitors time to find one. It cannot wait for
+    /// the other members, which may never join. Returns whether it has waited.
+    pub fn delay_exit(&self, status: i32) -> bool {
+        let must_wait = status == 0 && self.unconfirmed_teams.load(Relaxed) != 0;
+        must_wait.then(|| std::thread::sleep(3 * TICK)).is_some()
+    }
+
     pub fn record(&self, area: usize, envelope: Envelope) {
-        let areas = &mut *self.0.lock();
+        let areas = &mut *self.areas.lock();
         areas.resize_with(areas.len().max(area + 1), VecDeque::new);
         if areas[area].len() == KEPT {
             areas[area].pop_front();
@@ -29,7 +53,7 @@ impl History {
     /// The broadcast that was an area's exchange `number`. The hang monitor may not wait for the
     /// lock, and finds nothing if that stays held.
     pub fn find(&self, area: usize, number: u64, may_wait: bool) -> Option<Envelope> {
-        let areas = if may_wait { self.0.lock() } else { self.0.lock_unless_held()? };
+        let areas = if may_wait { self.areas.lock() } else { self.areas.lock_unless_held()? };
         areas.get(area)?.iter().copied().find(|envelope| envelope.number() == number)
     }
 }

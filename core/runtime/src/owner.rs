@@ -10,6 +10,7 @@ use symheap_job::Job;
 use symheap_memory::Spaces;
 use symheap_proxy::{EngineOwner, Fault, Memory};
 
+use crate::history::History;
 use crate::platform::Platforms;
 
 /// How long a network fault waits for news that another PE has ended. That would be the fault's
@@ -21,6 +22,7 @@ pub(crate) struct Owner {
     pub job: Arc<dyn Job>,
     pub platforms: Arc<Platforms>,
     pub spaces: Arc<Spaces>,
+    pub broadcasts: Arc<History>,
 }
 
 impl EngineOwner for Owner {
@@ -32,7 +34,10 @@ impl EngineOwner for Owner {
         let report = match fault {
             Fault::Kernel { platform, entry } => {
                 match self.platforms.get(platform).explain(&entry, &self.spaces) {
-                    (_, Error::GlobalExit(status)) => self.job.exit(status),
+                    (_, Error::GlobalExit(status)) => {
+                        self.broadcasts.delay_exit(status);
+                        self.job.exit(status)
+                    }
                     (routine, error) => report(self.me, routine, error),
                 }
             }

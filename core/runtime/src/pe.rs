@@ -14,6 +14,7 @@ use crate::call::Call;
 use crate::collective::Reductions;
 use crate::context::Contexts;
 use crate::heap::{CreatedSpaces, Heaps};
+use crate::history::History;
 use crate::ordering::program_lanes;
 use crate::owner::Owner;
 use crate::platform::{Change, Platforms};
@@ -65,8 +66,14 @@ impl Pe {
         spaces.map_system(areas_end(NODE_TEAM_AREAS[1]))?;
         let (spaces, blocks) = (Arc::new(spaces), Arc::<Blocks>::default());
         let platforms = Arc::new(Platforms::new(spaces.clone()));
-        let owner =
-            Owner { me, job: job.clone(), platforms: platforms.clone(), spaces: spaces.clone() };
+        let broadcasts = Arc::<History>::default();
+        let owner = Owner {
+            me,
+            job: job.clone(),
+            platforms: platforms.clone(),
+            spaces: spaces.clone(),
+            broadcasts: broadcasts.clone(),
+        };
         let engine =
             Engine::new(me, layout.npes(), Arc::new(owner), fabric).map_err(Error::network)?;
         let teams = Arc::new(Teams::new(&layout, me));
@@ -90,7 +97,15 @@ impl Pe {
             teams,
             blocks,
             platforms,
-            transport: Transport::new((layout, me), spaces, engine, job, placement, costs),
+            transport: Transport::new(
+                (layout, me),
+                spaces,
+                engine,
+                job,
+                placement,
+                costs,
+                broadcasts,
+            ),
         })
     }
 

@@ -10,6 +10,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use parking_lot::Mutex;
 use symheap_base::{Error, Exchange, Layout, Result};
 
+use crate::history::History;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Member {
     /// Its number in the world.
@@ -120,15 +122,21 @@ impl Team {
 
     /// Adds to the credit that has been used, and returns the sum.
     #[inline]
-    pub(crate) fn use_credit(&self, amount: usize) -> usize {
-        let used = self.used_credit.load(Relaxed) + amount;
-        self.used_credit.store(used, Relaxed);
-        used
+    pub(crate) fn use_credit(&self, history: &History, amount: usize) -> usize {
+        let before = self.used_credit.load(Relaxed);
+        if before == 0 {
+            history.note_team(true);
+        }
+        self.used_credit.store(before + amount, Relaxed);
+        before + amount
     }
 
     #[inline]
-    pub(crate) fn restore_credit(&self) {
-        self.used_credit.store(0, Relaxed);
+    pub(crate) fn restore_credit(&self, history: &History) {
+        if self.used_credit.load(Relaxed) != 0 {
+            self.used_credit.store(0, Relaxed);
+            history.note_team(false);
+        }
     }
 
     /// This PE's area, which no other of its teams has.

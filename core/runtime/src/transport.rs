@@ -32,7 +32,7 @@ pub struct Transport {
     direct: AtomicU64,
     pub(crate) polls: Polls,
     costs: Costs,
-    pub(crate) broadcasts: History,
+    pub(crate) broadcasts: Arc<History>,
 }
 
 impl Transport {
@@ -43,8 +43,9 @@ impl Transport {
         job: Arc<dyn Job>,
         placement: Placement,
         costs: Costs,
+        broadcasts: Arc<History>,
     ) -> Self {
-        let (slow_path, multithreaded, direct, polls, broadcasts) = Default::default();
+        let (slow_path, multithreaded, direct, polls) = Default::default();
         let (npes, engine) = (layout.npes(), Arc::new(engine));
         Self {
             me,

@@ -57,6 +57,19 @@ impl Content {
     }
 }
 
+/// The descriptor of a record that carries the first `len` bytes of a request.
+#[inline(always)]
+fn describe(request: &Request, len: usize) -> Descriptor {
+    let op = match request.action() {
+        Action::Put(_) => Op::Put,
+        Action::Get(_) => Op::Get,
+        Action::Atomic { .. } => Op::Atomic,
+        Action::FetchAtomic { .. } => Op::FetchAtomic,
+    };
+    let amo = request.action().atomic().map_or(0, |atomic| atomic.amo as u8);
+    Descriptor { amo, ..Descriptor::new(op, request.place(), len) }
+}
+
 pub struct Lane {
     limits: Limits,
     gpu: Arc<Gpu>,
@@ -94,15 +107,14 @@ impl Lane {
     pub fn append(&mut self, pe: u32, request: &Request) -> Option<Receipt> {
         let link = self.links.existing(pe)?;
         let packet = link.open_packet()?;
-        let describe = |op, len| Descriptor::new(op, request.place(), len);
         match request.action() {
             Action::Put(source) if source.side() == Side::Host && source.len() <= MAX_PACKED => {
-                packet.try_push(describe(Op::Put, source.len()), source.len())?.copy_from(source);
+                packet.try_push(describe(request, source.len()), source.len())?.copy_from(source);
             }
             Action::Atomic { atomic, width } => {
-                let descriptor =
-                    Descriptor { amo: atomic.amo as u8, ..describe(Op::Atomic, width) };
-                packet.try_push(descriptor, WORD)?.write(&atomic.operand.to_ne_bytes());
+                packet
+                    .try_push(describe(request, width), WORD)?
+                    .write(&atomic.operand.to_ne_bytes());
             }
             _ => return None,
         }
@@ -169,21 +181,19 @@ impl Lane {
     #[inline]
     fn pack(&mut self, buffers: &Buffers, pe: u32, request: &Request) -> Option<usize> {
         let len = request.len().min(MAX_PACKED);
-        let describe = |op| Descriptor::new(op, request.place(), len);
+        let descriptor = describe(request, len);
         match request.action() {
             Action::Put(source) => {
-                let payload = self.record(buffers, pe, describe(Op::Put), len)?;
+                let payload = self.record(buffers, pe, descriptor, len)?;
                 self.fill(pe, payload, source.slice(0, len));
             }
             Action::Get(dest) => {
-                self.ask(buffers, pe, describe(Op::Get), &[], Content::Data(dest.slice(0, len)))?;
+                self.ask(buffers, pe, descriptor, &[], Content::Data(dest.slice(0, len)))?;
             }
             Action::Atomic { atomic, .. } => {
-                let descriptor = Descriptor { amo: atomic.amo as u8, ..describe(Op::Atomic) };
                 self.record(buffers, pe, descriptor, WORD)?.write(&atomic.operand.to_ne_bytes());
             }
             Action::FetchAtomic { atomic, old } => {
-                let descriptor = Descriptor { amo: atomic.amo as u8, ..describe(Op::FetchAtomic) };
                 // With the number that `ask` adds, these make a `message::Fetch`.
                 let arguments = [atomic.operand, atomic.comparand];
                 self.ask(buffers, pe, descriptor, &arguments, Content::Data(old))?;

@@ -46,10 +46,10 @@ async fn use_credit(
     signature: &Signature,
     len: usize,
 ) -> SmallResult<()> {
-    let amount = len.max(CREDIT / MOST_AHEAD);
-    if group.team.use_credit(amount) > CREDIT {
+    let (history, amount) = (&waiter.transport.broadcasts, len.max(CREDIT / MOST_AHEAD));
+    if group.team.use_credit(history, amount) > CREDIT {
         group.sync(waiter, signature).await?;
-        group.team.use_credit(amount);
+        group.team.use_credit(history, amount);
     }
     Ok(())
 }
@@ -123,12 +123,10 @@ pub async fn broadcast(
     };
     let (me, far_nodes) = (waiter.transport.me(), team.nodes() - 1);
     let own_piece = far_leaders().position(|pe| pe == me);
-    group.sync(waiter, signature).await?;
-    group.require_array(source)?;
     // On one node each member writes only its own `dest`.
-    if far_nodes > 0 {
-        group.require_array(dest)?;
-    }
+    let shared = if far_nodes > 0 { &[source, dest][..] } else { &[source] };
+    group.sync(waiter, signature).await?;
+    group.require_arrays(shared)?;
     if let Some(index) = own_piece {
         fetch(root_pe, source, piece(len, far_nodes, index)).await;
     } else if copies_source {

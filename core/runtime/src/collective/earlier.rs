@@ -40,6 +40,13 @@ pub fn untaken_broadcast(transport: &Transport) -> Option<(String, u32)> {
     })
 }
 
+/// Looks for a mismatch before a `shmem_global_exit` with that status, as the other PEs' hang
+/// monitors do meanwhile.
+pub fn check_before_global_exit(transport: &Transport, status: i32) -> Result<()> {
+    let has_waited = transport.broadcasts.delay_exit(status);
+    if has_waited { check_earlier_calls(transport, false) } else { Ok(()) }
+}
+
 /// Looks for a mismatch in all the sends that are queued. `is_over` says that every PE has made its
 /// last collective call, and completed its sends.
 pub fn check_earlier_calls(transport: &Transport, is_over: bool) -> Result<()> {

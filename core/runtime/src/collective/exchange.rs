@@ -201,7 +201,7 @@ pub(super) async fn exchange(
         return slots.meet_neighbours(true).await;
     }
     if value.is_none_or(|value| value.root.is_none()) {
-        team.restore_credit();
+        team.restore_credit(&waiter.transport.broadcasts);
     }
     slots
         .through_leader(async |channel| match value {

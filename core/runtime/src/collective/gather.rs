@@ -3,6 +3,7 @@
 //! On one node, each member puts its pieces where they belong, between two synchronizations. Across
 //! nodes the model may choose to do without the first, or to have the leaders concatenate.
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use symheap_base::{Error, SmallResult, bytes};
 use symheap_memory::Symmetric;
 use symheap_proxy::{Action, Source};
@@ -19,6 +20,7 @@ use super::{leaders, transfer};
 use crate::buffer::Input;
 use crate::local;
 use crate::strided::{LOCAL_ARRAY, Strided};
+use crate::team::Team;
 use crate::wait::Waiter;
 
 /// One member's side of a collect or an fcollect.
@@ -67,7 +69,7 @@ impl<F: Fn(u32) -> usize> Concatenation<'_, F> {
         if !has_synchronized {
             group.sync(waiter, signature).await?;
         }
-        group.require_array(dest)?;
+        group.require_arrays(&[dest])?;
         group.put_to_all(waiter, signature, async |rank| self.put_to(rank).await).await
     }
 }
@@ -93,6 +95,51 @@ pub async fn fcollect(
     work.in_place(&signature.with_dest(dest), false).await
 }
 
+/// What the members of a collect across nodes tell each other first. Each has an equal share of one
+/// exchange: the size of its piece, and then the piece itself if it fits. If all do, the collect
+/// needs no second exchange.
+struct Shares {
+    words: [u64; PAYLOAD_BYTES / 8],
+    /// The words in a share.
+    each: usize,
+    members: usize,
+}
+
+impl Shares {
+    /// `None` on one node, where a second exchange costs less than the shares' cache lines would,
+    /// and for a team so large that a share has no room for a piece.
+    fn new(waiter: &Waiter, group: Group) -> Option<Self> {
+        let (words, members) = ([0; PAYLOAD_BYTES / 8], group.size() as usize);
+        let each = words.len() / members;
+        (each > 1 && group.model(waiter).is_some()).then_some(Self { words, each, members })
+    }
+
+    /// Fills in every member's share, and returns their sizes.
+    async fn exchange(
+        &mut self,
+        waiter: &Waiter<'_>,
+        team: &Team,
+        signature: &Signature,
+        source: Source,
+    ) -> SmallResult<Vec<u64>> {
+        let all = &mut self.words[..self.each * self.members];
+        let own = &mut all[team.rank() as usize * self.each..][..self.each];
+        own[0] = source.len() as u64;
+        if let Some(room) = cast_slice_mut(&mut own[1..]).get_mut(..source.len()) {
+            local::read(waiter, source, room).await;
+        }
+        combine_bytes(waiter, team, signature, cast_slice_mut(all), &Operation::MERGE).await?;
+        Ok(all.iter().step_by(self.each).copied().collect())
+    }
+
+    /// The pieces by rank, if every one has fitted.
+    fn pieces(&self) -> Option<impl Iterator<Item = &[u8]>> {
+        let shares = self.words.chunks_exact(self.each).take(self.members);
+        let pieces = shares.map(|share| cast_slice(&share[1..]).get(..share[0] as usize));
+        pieces.clone().all(|piece| piece.is_some()).then(|| pieces.flatten())
+    }
+}
+
 /// Concatenates pieces of any sizes in a `dest` of `room` bytes, and returns their total.
 pub async fn collect(
     waiter: &Waiter<'_>,
@@ -101,7 +148,12 @@ pub async fn collect(
     source: Input,
 ) -> SmallResult<usize> {
     let signature = Signature::of_collect(waiter.spaces().find(dest, 1).ok());
-    let mut ends = gather_words(waiter, group, signature, source.len() as u64).await?;
+    let source = source.check(waiter.transport, "source")?;
+    let mut shares = Shares::new(waiter, group);
+    let mut ends = match &mut shares {
+        Some(shares) => shares.exchange(waiter, group.team, &signature, source).await?,
+        None => gather_words(waiter, group, signature, source.len() as u64).await?,
+    };
     let total = ends.iter_mut().fold(0, |total: u64, end| {
         *end = total.saturating_add(*end);
         *end
@@ -114,8 +166,13 @@ pub async fn collect(
         return group.sync(waiter, &signature).await.map(|()| 0);
     }
     let dest = waiter.spaces().find(dest, total)?;
-    let source = source.check(waiter.transport, "source")?;
     let offset = |rank: u32| rank.checked_sub(1).map_or(0, |last| ends[last as usize] as usize);
+    if let Some(pieces) = shares.as_ref().and_then(Shares::pieces) {
+        for (rank, piece) in (0..).zip(pieces).filter(|(_, piece)| !piece.is_empty()) {
+            local::write(waiter, dest.local().dest().slice(offset(rank), piece.len()), piece).await;
+        }
+        return Ok(total);
+    }
     Concatenation { waiter, group, dest, source, offset }.in_place(&signature, true).await?;
     Ok(total)
 }
@@ -172,6 +229,6 @@ pub async fn alltoall(
         return group.sync_nodes(waiter, signature).await;
     }
     group.sync(waiter, signature).await?;
-    group.require_array(span)?;
+    group.require_arrays(&[span])?;
     group.put_to_all(waiter, signature, put_to).await
 }

@@ -90,18 +90,19 @@ impl<'a> Group<'a> {
         }
     }
 
-    /// Checks that every member has an array that the algorithm reaches. It follows the first
-    /// synchronization, so the members agree on the array and fail alike, with nothing in flight.
-    /// Only safe Rust goes on after an error. For C, a transfer to such a member ends the job.
+    /// Checks that every member has the arrays that the algorithm reaches. It follows the first
+    /// synchronization, so the members agree on them and fail alike, with nothing in flight. Only
+    /// safe Rust goes on after an error. For C, a transfer to such a member ends the job.
     #[inline]
-    pub(super) fn require_array(&self, array: Symmetric) -> SmallResult<()> {
-        if !self.team.has_racing_arrays() {
-            return Ok(());
-        }
-        Ok(array.require_members(self.pes())?)
+    pub(super) fn require_arrays(self, arrays: &[Symmetric]) -> SmallResult<()> {
+        if self.team.has_racing_arrays() { self.check_members(arrays) } else { Ok(()) }
     }
 
-    /// As `require_array`, for an algorithm that starts with no synchronization. A member that
+    fn check_members(self, arrays: &[Symmetric]) -> SmallResult<()> {
+        Ok(arrays.iter().try_for_each(|array| array.require_members(self.pes()))?)
+    }
+
+    /// As `require_arrays`, for an algorithm that starts with no synchronization. A member that
     /// finds fault makes one, so that the others fail alike or report a mismatch.
     pub(super) async fn require_arrays_first(
         self,
@@ -109,11 +110,11 @@ impl<'a> Group<'a> {
         signature: &Signature,
         arrays: &[Symmetric<'_>],
     ) -> SmallResult<()> {
-        let outcome = arrays.iter().try_for_each(|array| array.require_members(self.pes()));
+        let outcome = self.check_members(arrays);
         if outcome.is_err() {
             self.sync(waiter, signature).await?;
         }
-        Ok(outcome?)
+        outcome
     }
 
     /// Completes this PE's transfers for a collective, and then synchronizes.

@@ -21,12 +21,6 @@ impl KernelModel {
         Self(Model { costs, ..host })
     }
 
-    /// The members on one node, which share its link, and those on the others.
-    fn near_and_far(self) -> (f64, usize) {
-        let near = self.0.members.div_ceil(self.0.nodes);
-        (near as f64, self.0.members - near)
-    }
-
     /// Kernels always exchange by recursive doubling.
     fn exchange(self) -> f64 {
         let latency = self.0.costs.latency;
@@ -60,7 +54,7 @@ impl KernelModel {
 
     /// Every member's get or put of `bytes` with each far member.
     fn phase(self, bytes: f64) -> f64 {
-        let (near, far) = self.near_and_far();
+        let (near, far) = self.0.near_and_far();
         self.0.phase(far, near * bytes)
     }
 
@@ -68,7 +62,7 @@ impl KernelModel {
     pub fn prefers_eager_broadcast(self, len: usize) -> bool {
         let (Costs { latency, overhead, .. }, bytes) = (self.0.costs, len as f64);
         let each = overhead + self.0.on_wire(bytes);
-        let sending = latency - overhead + self.near_and_far().1 as f64 * each;
+        let sending = latency - overhead + self.0.near_and_far().1 as f64 * each;
         let others = self.0.members - 1;
         let passing = if others > 1 { self.phase(bytes / others as f64) } else { 0.0 };
         self.prefers_eager(sending, bytes, self.0.phase(1, bytes) + passing)

@@ -45,7 +45,7 @@ pub use active_set::ActiveSet;
 pub use agree::sync_nested_finalize;
 pub(crate) use agree::{agree, gather_words};
 pub use broadcast::broadcast;
-pub use earlier::{check_earlier_calls, untaken_broadcast};
+pub use earlier::{check_before_global_exit, check_earlier_calls, untaken_broadcast};
 pub(crate) use exchange::{combine_bytes, sync_team};
 pub use gather::{alltoall, collect, fcollect};
 pub use gpu_reducer::{Fold, Folded, GpuReducer};

@@ -157,13 +157,18 @@ impl Model {
         ])
     }
 
-    /// Every member's transfer of `bytes` to each far member, which keeps it `busy` for so long. A
-    /// node's members share its link.
-    pub(super) fn to_all(self, bytes: f64, busy: f64) -> f64 {
+    /// The members on one node, which share its link, and those on the others.
+    pub(super) fn near_and_far(self) -> (f64, usize) {
         let near = self.members.div_ceil(self.nodes);
-        let (far, each) = ((self.members - near) as f64, busy + near as f64 * self.on_wire(bytes));
+        (near as f64, self.members - near)
+    }
+
+    /// Every member's transfer of `bytes` to each far member, which keeps it `busy` for so long.
+    pub(super) fn to_all(self, bytes: f64, busy: f64) -> f64 {
+        let (near, far) = self.near_and_far();
+        let each = busy + near * self.on_wire(bytes);
         let in_flight = (self.costs.latency - 2.0 * self.costs.overhead).max(0.0);
-        in_flight + self.at_once(self.nodes, far * each)
+        in_flight + self.at_once(self.nodes, far as f64 * each)
     }
 
     /// A put and its notice to each far member, after an exchange.

@@ -87,8 +87,7 @@ impl Reductions {
             return group.copy_from_leaders(waiter, signature, dest).await;
         }
         group.sync(waiter, signature).await?;
-        group.require_array(source)?;
-        group.require_array(dest)?;
+        group.require_arrays(&[source, dest])?;
         if team.nodes() == 1 {
             among(source, &team.near, &team.near).await?;
         } else if !team.has_neighbours() {
@@ -151,8 +150,7 @@ impl Reductions {
         }
         let signature = signature.with_dest(dest).with_source(source);
         group.sync(waiter, &signature).await?;
-        group.require_array(source)?;
-        group.require_array(dest)?;
+        group.require_arrays(&[source, dest])?;
         let plan = Plan::Scan(prefix);
         self.combine_own_piece(Work { waiter, group, source, dest, operation, plan }).await?;
         group.sync(waiter, &signature).await

@@ -30,7 +30,7 @@ enum Collective {
     Broadcast(usize),
     Scan,
     Fcollect(usize),
-    Collect,
+    Collect(usize),
     Alltoall,
 }
 use Collective::*;
@@ -40,6 +40,11 @@ fn doubling(n: usize, rounds_each: usize) -> (usize, usize) {
     let rounds = n.ilog2() as usize;
     let extra = n - (1 << rounds);
     (rounds_each * rounds + 2 * extra.min(1), rounds_each * (rounds << rounds) + 2 * extra)
+}
+
+/// Whether a collect's piece rides beside its size.
+fn fits_share(len: usize, n: usize) -> bool {
+    8 + len <= 8 * (SLOT_WORDS / n)
 }
 
 impl Collective {
@@ -53,7 +58,8 @@ impl Collective {
             Scan if model.members <= SLOT_WORDS => model.exchange().0,
             Scan => Algorithm::Pieces,
             Fcollect(len) => model.concatenate(len * model.members).0,
-            Collect => model.concatenate(8 * model.members).0,
+            Collect(len) if fits_share(len, model.members) => model.exchange().0,
+            Collect(len) => model.concatenate(len * model.members).0,
             Alltoall => model.alltoall(8).0,
         }
     }
@@ -72,7 +78,10 @@ impl Collective {
         // A put between two notices needs the notice back first. The last notice shares a message
         // with so small a put.
         let trips = |len: usize| if len <= model.eager_limit() { 1 } else { 2 };
-        let sizes = if matches!(self, Collect) { n.div_ceil(SLOT_WORDS) } else { 0 };
+        let sizes = match self {
+            Collect(len) if !fits_share(len, n) => n.div_ceil(SLOT_WORDS),
+            _ => 0,
+        };
         // In pieces, completing a transfer asks for acknowledgements of the exchanges too.
         let pieces = |syncs: usize, phases: usize, transfers: usize| {
             after(syncs, (2 * phases, 2 * transfers + 2 * syncs * sync.1))
@@ -85,7 +94,7 @@ impl Collective {
             (_, algorithm @ (Algorithm::Doubling | Algorithm::Tree)) => {
                 let trips = match self {
                     Fcollect(len) if len * n > 496 => trips(len * n),
-                    Collect => trips(8 * n),
+                    Collect(len) if sizes > 0 => trips(len * n),
                     _ => 1,
                 };
                 after(sizes, (trips * whole(algorithm).0, trips * whole(algorithm).1))
@@ -115,7 +124,7 @@ impl Collective {
             Broadcast(len) => broadcast(waiter, world, (dest, source(len)), 0, true).await,
             Scan => pe.reductions.scan(waiter, world, scanned, sum, Prefix::Inclusive).await,
             Fcollect(len) => fcollect(waiter, world, dest, source(len)).await,
-            Collect => collect(waiter, world, (dest, HEAP / 2), source(8)).await.map(drop),
+            Collect(len) => collect(waiter, world, (dest, HEAP / 2), source(len)).await.map(drop),
             Alltoall => alltoall(waiter, world, (dest, source(HEAP / 2)), word).await,
         };
         outcome.unwrap();
@@ -125,7 +134,7 @@ impl Collective {
     fn measure(self, cluster: &Cluster) -> (usize, usize) {
         let sent = || (0..cluster.pes.len()).map(|pe| cluster.network.counts(pe).sends).sum();
         let before: usize = sent();
-        cluster.pes.iter().for_each(|pe| pe.teams.world().restore_credit());
+        cluster.pes.iter().for_each(|pe| pe.teams.world().restore_credit(&pe.transport.broadcasts));
         let ticks = cluster
             .schedule(async |pe, waiter| self.run(pe, waiter).await, |_, pass| while pass() {});
         while cluster.tick() || !cluster.network.is_idle() {}
@@ -140,7 +149,7 @@ impl Collective {
 /// Checks each collective on `n` nodes, and returns them with the algorithms that they took.
 fn check_bounds(n: usize, costs: Costs) -> Vec<String> {
     let sparse = [Barrier, Reduce(8), Broadcast(8), Reduce(LARGE), Broadcast(LARGE), Scan];
-    let dense = [Fcollect(8), Fcollect(LARGE / n), Collect, Alltoall];
+    let dense = [Fcollect(8), Fcollect(LARGE / n), Collect(8), Collect(LARGE / n), Alltoall];
     // Pieces pay only if every node has one.
     let in_pieces = (n == 16 && costs.bandwidth < 1e3).then_some(Broadcast(15 * 4096));
     let cluster = Cluster::with_costs(&Vec::from_iter(0..n), Profile::EFA, costs, &mut Random(0));
