@@ -117,6 +117,7 @@ fn start(routine: Routine, options: Options, bootstrap: Bootstrap) -> Result<Arc
         .map_err(Error::system("start the proxy thread"))?;
     // Static data may be addressed as soon as init returns, so every PE must be ready by then.
     barrier_all(pe.call(routine), pe.teams.world())?;
+    pe.transport.placement().spread();
     profile::start();
     // Release pairs with the acquire in `current`.
     CURRENT.store(Arc::as_ptr(&pe).cast_mut(), Release);

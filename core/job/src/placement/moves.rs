@@ -3,6 +3,9 @@
 //! Linux tends to wake a task on its waker's core, and is slow to part two that keep yielding to
 //! each other. Until it does, every round trip between them costs two whole spins. A launcher that
 //! binds the PEs prevents that, and this is for the jobs that theirs has left unbound.
+//!
+//! For the same reason, more PEs than cores can stay unevenly spread for a whole run. So they start
+//! evenly spread.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -35,15 +38,28 @@ pub fn note_yield(unbound: usize, now: Instant, away: Duration) -> bool {
     }
 }
 
-/// Makes Linux move this thread, by taking its core out of its affinity for a moment. A thread that
-/// may run on fewer than `unbound` cores has been bound, and stays where it is.
 fn move_away(unbound: usize) -> nix::Result<bool> {
+    let here = sched_getcpu()?;
+    move_among(unbound, |_, core| core != here)
+}
+
+/// Moves this thread to one of its `unbound` cores, counted from 0.
+pub fn move_to(unbound: usize, place: usize) -> bool {
+    move_among(unbound, |at, _| at == place) == Ok(true)
+}
+
+/// Makes Linux move this thread, by narrowing its affinity for a moment to the cores that are
+/// `wanted`, by their places and numbers. A thread that may run on fewer than `unbound` cores has
+/// been bound, and stays where it is.
+fn move_among(unbound: usize, wanted: impl Fn(usize, usize) -> bool) -> nix::Result<bool> {
     let allowed = sched_getaffinity(THIS_THREAD)?;
     if members(&allowed).count() < unbound {
         return Ok(false);
     }
-    let mut elsewhere = allowed;
-    elsewhere.unset(sched_getcpu()?)?;
-    sched_setaffinity(THIS_THREAD, &elsewhere)?;
+    let mut narrow = allowed;
+    for (_, core) in members(&allowed).enumerate().filter(|(at, core)| !wanted(*at, *core)) {
+        narrow.unset(core)?;
+    }
+    sched_setaffinity(THIS_THREAD, &narrow)?;
     sched_setaffinity(THIS_THREAD, &allowed).map(|()| true)
 }

@@ -15,13 +15,15 @@ pub struct Placement {
     pub proxy: ProxyOptions,
     /// How many cores an unbound thread has. `None` if no thread may be moved.
     unbound_cores: Option<usize>,
+    /// Which of those the PE starts on, if the machine has more PEs than that.
+    first_core: Option<usize>,
 }
 
 impl Default for Placement {
     fn default() -> Self {
         let proxy =
             ProxyOptions { progress: Progress::Auto, cores: 1.0, core: None, may_move: false };
-        Self { proxy, unbound_cores: None }
+        Self { proxy, unbound_cores: None, first_core: None }
     }
 }
 
@@ -35,7 +37,17 @@ impl Placement {
         Self {
             proxy: ProxyOptions { progress, cores, core: own.proxy, may_move },
             unbound_cores: settings.move_threads.0.then_some(own.unbound),
+            first_core: (may_move && machine.len() > own.unbound)
+                .then(|| index * own.unbound / machine.len()),
         }
+    }
+
+    /// Spreads PEs that outnumber the cores evenly over them. Returns whether this thread has been
+    /// placed.
+    pub fn spread(&self) -> bool {
+        self.unbound_cores
+            .zip(self.first_core)
+            .is_some_and(|(all, first)| moves::move_to(all, first))
     }
 
     /// Notes how long a yield took, for a thread that should have a core to itself. Returns whether
@@ -79,6 +91,23 @@ mod tests {
             moves
         });
         waiter.join().unwrap()
+    }
+
+    #[test]
+    fn pes_start_evenly_spread_only_if_they_are_unbound_and_outnumber_the_cores() {
+        let settings = Settings::usable();
+        let unbound = Cores::of_this_pe(&settings, 0).unwrap();
+        let (cores, before) = (unbound.unbound, allowed_cores());
+        let placements = |pes| {
+            Vec::from_iter((0..pes).map(|pe| Placement::new(&settings, &vec![&unbound; pes], pe)))
+        };
+        assert!(!placements(cores).iter().any(Placement::spread));
+        let crowded = placements(3 * cores);
+        for (pe, placement) in crowded.iter().enumerate() {
+            assert_eq!(placement.first_core, (!unbound.is_bound()).then_some(pe / 3));
+            assert_eq!(placement.spread(), !unbound.is_bound());
+            assert_eq!(allowed_cores(), before);
+        }
     }
 
     #[test]

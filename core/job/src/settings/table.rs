@@ -87,7 +87,7 @@ settings! {
     proxy_cores: CoreList, ["SYMHEAP_PROXY_CORES"], "those of its PE",
         "Binds the proxy of a machine's first PE to the first of these cores, and so on, round the list.";
     move_threads: OnByDefault, ["SYMHEAP_MOVE_THREADS"], "1",
-        "Lets the library move a waiting thread off a shared core, and the proxy to its PE's core. It never moves a bound thread.";
+        "Lets the library spread PEs that outnumber the cores, and move a waiting thread off a shared core and the proxy to its PE's core. It never moves a bound thread.";
     warn_after: Option<Duration>, ["SYMHEAP_WARN_AFTER"], "30",
         "A wait that has lasted this long, or a transfer stuck as long, is reported, once, and the job goes on.";
     timeout: Option<Duration>, ["SYMHEAP_TIMEOUT"], "never",
