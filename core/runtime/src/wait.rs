@@ -56,12 +56,13 @@ pub struct Waiter<'a> {
     is_driving: Cell<bool>,
     /// Whether the call has waited for anything but this PE's own transfers.
     awaits_peer: Cell<bool>,
+    is_moving_data: Cell<bool>,
 }
 
 impl<'a> Waiter<'a> {
     #[inline]
     pub(crate) fn new(transport: &'a Transport, routine: Routine) -> Self {
-        let (advanced, query, is_cancellable, has_lasted, is_driving, awaits_peer) =
+        let (advanced, query, is_cancellable, has_lasted, is_driving, awaits_peer, is_moving_data) =
             Default::default();
         Self {
             transport,
@@ -72,6 +73,7 @@ impl<'a> Waiter<'a> {
             has_lasted,
             is_driving,
             awaits_peer,
+            is_moving_data,
         }
     }
 
@@ -90,6 +92,14 @@ impl<'a> Waiter<'a> {
     #[inline]
     pub(crate) fn allow_cancellation(&self) {
         self.is_cancellable.set(true);
+    }
+
+    /// Says that the call is a collective whose members have begun to move its data. If another
+    /// thread takes the core then, that is probably a member with the same work. Leaving the engine
+    /// to the proxy would only have each message interrupt that member.
+    #[inline]
+    pub(crate) fn note_moving_data(&self) {
+        self.is_moving_data.set(true);
     }
 
     /// Posts what the call has queued, ahead of a wait. The engine stays with this thread between
@@ -233,6 +243,7 @@ impl Backoff {
         let advanced = waiter.advanced.take();
         if advanced {
             self.deregister(waiter);
+            self.has_lost_core &= !waiter.is_moving_data.get();
         }
         if engine.drive() | advanced {
             self.passes = self.passes.wrapping_add(1);
@@ -313,7 +324,7 @@ impl Backoff {
             if has_own_core(waiter.transport) {
                 waiter.transport.placement().note_yield(now, away);
             }
-            if away >= TIME_SLICE {
+            if away >= TIME_SLICE && !waiter.is_moving_data.get() {
                 (self.has_lost_core, self.is_slow) = (true, true);
                 self.rest(waiter);
             }

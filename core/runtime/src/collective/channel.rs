@@ -185,18 +185,23 @@ impl<'a> Channel<'a> {
         rank: u32,
         parts: impl Iterator<Item = (Symmetric<'a>, Source)> + Clone,
     ) -> SmallResult<()> {
-        let Participant { waiter, team, .. } = self.me;
         let len = parts.clone().map(|(_, source)| source.len()).sum();
         if self.is_eager(len) {
             self.send_parts(rank, len, parts.map(|(_, source)| source)).await;
             return Ok(());
         }
-        waiter.engine().receives().recycle(self.take(rank, Purpose::Ready).await?);
+        self.me.waiter.engine().receives().recycle(self.take(rank, Purpose::Ready).await?);
+        self.put_array(rank, parts).await;
+        Ok(())
+    }
+
+    /// As `send_array`, to a member that is known to be ready. It takes the notice with `receive`.
+    pub async fn put_array(&self, rank: u32, parts: impl Iterator<Item = (Symmetric<'a>, Source)>) {
+        let Participant { waiter, team, .. } = self.me;
         for (there, source) in parts {
             transfer::start(waiter, team.pe(rank), there, Action::Put(source)).await;
         }
         self.notify(rank).await;
-        Ok(())
     }
 
     /// Waits until this PE's copies of the `parts` hold what a member has given to `send_array`.

@@ -159,7 +159,9 @@ impl<'a> Slots<'a> {
         }
         for &rank in near {
             let slot = &self.slot(rank, Purpose::Arrival);
-            self.arrival(slot, rank).await?;
+            if rank != self.me.team.rank {
+                self.arrival(slot, rank).await?;
+            }
             if rank == near[0] { self.take(slot) } else { self.fold_higher(slot) }
         }
         Ok(())

@@ -116,6 +116,58 @@ pub async fn reduce_by_halves<'a>(
     }
 }
 
+/// As `reduce_by_halves`, by `FetchedHalves`, from a `source` that is symmetric. `combine` gets a
+/// leader's part of an array, and leaves its combination with this one's in this one's `dest`.
+///
+/// A leader writes only those parts of another's `dest` that it has read from there, or that their
+/// owner never uses, so the results need no notice that the receiver is ready.
+pub async fn reduce_by_fetched_halves<'a>(
+    channel: &Channel<'a>,
+    mut source: Symmetric<'a>,
+    dest: Symmetric<'a>,
+    combine: impl AsyncFn(u32, Symmetric<'a>, Range<usize>) -> SmallResult<()>,
+) -> SmallResult<()> {
+    let Participant { waiter, team, .. } = channel.me;
+    let (plan, len) = (Doubling::of(team), dest.len());
+    let give = async |rank, part: Range<usize>| {
+        let part = dest.slice(part.start, part.len());
+        channel.put_array(rank, iter::once((part, part.local().source()))).await;
+    };
+    match plan.mate() {
+        Some(mate) if plan.is_extra() => {
+            channel.send(mate, Source::EMPTY).await;
+            return channel.receive(mate).await.map(drop);
+        }
+        Some(mate) => {
+            channel.receive(mate).await?;
+            combine(mate, source, 0..len).await?;
+            source = dest;
+        }
+        // Partners read each other's values from the same array.
+        None if !team.nodes().is_power_of_two() && source.address() != dest.address() => {
+            local::copy(waiter, dest.local().dest(), source.local().source()).await;
+            source = dest;
+        }
+        None => {}
+    }
+    for round in 0..plan.rounds {
+        let (_, partner) = plan.partner(round);
+        channel.send(partner, Source::EMPTY).await;
+        channel.receive(partner).await?;
+        combine(partner, source, half(len, plan.index(), round + 1)).await?;
+        source = dest;
+    }
+    for round in (0..plan.rounds).rev() {
+        let (_, partner) = plan.partner(round);
+        give(partner, half(len, plan.index(), round + 1)).await;
+        channel.receive(partner).await?;
+    }
+    if let Some(mate) = plan.mate() {
+        give(mate, 0..len).await;
+    }
+    Ok(())
+}
+
 /// Fills every leader's `dest` by `Doubling` or a `Tree`. Each starts with its own node's pieces. The
 /// piece of a rank starts at its `offset`, and ends at that of the next.
 pub async fn concatenate<'a>(

@@ -28,6 +28,8 @@ pub enum Algorithm {
     Doubling,
     /// Leaders reduce halves of halves, and then double the results back.
     Halving,
+    /// The same with gets and puts, which take more trips and copy nothing.
+    FetchedHalves,
     /// Leaders pass the data down a binomial tree. Unless one has it all, they first pass it up.
     Tree,
     /// Each member sends to every other, unasked.
@@ -144,7 +146,16 @@ impl Model {
         let most = if is_on_gpu { MOST_STAGED } else { MOST_SENT };
         let by_sends = self.whole(whole).into_iter().chain([halving]).filter(|_| len <= most);
         let phases = 2.0 * self.phase(self.nodes - 1, Self::piece(len, self.nodes));
-        fastest(by_sends.chain([(Algorithm::Pieces, 2.0 * self.exchange().1 + phases)]))
+        // Asking for the first exchange's acknowledgements, and getting them, are two more.
+        let pieces = (Algorithm::Pieces, 4.0 * self.exchange().1 + phases + self.copy(bytes));
+        // A notice, a get, and then a put with its own notice. With the acknowledgements that the
+        // transfers wait for, those are eight messages in six trips.
+        let Costs { latency, overhead, .. } = self.costs;
+        let fetch =
+            |part: f64| 6.0 * latency + 8.0 * overhead + 2.0 * self.on_wire(part) + self.copy(part);
+        let fetched = self.doubling(|round| fetch(bytes / f64::from(1 << round)), fetch(bytes));
+        let fetched = (!is_on_gpu).then_some((Algorithm::FetchedHalves, fetched));
+        fastest(by_sends.chain([pieces]).chain(fetched))
     }
 
     /// A broadcast of `len` bytes.

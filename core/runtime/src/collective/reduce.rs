@@ -9,6 +9,8 @@
 //!
 //! `reduce_on_cpu` and `reduce_on_gpu` do the work on one piece.
 
+use std::ops::Range;
+
 use bytemuck::cast_slice_mut;
 use parking_lot::Mutex;
 use symheap_base::SmallResult;
@@ -75,13 +77,29 @@ impl Reductions {
         if let Some(algorithm) = choice.filter(|choice| *choice != Algorithm::Pieces) {
             group.require_arrays_first(waiter, signature, &[source, dest]).await?;
             group.sync_nodes(waiter, signature).await?;
-            if team.near.len() > 1 {
+            // Leaders that fetch each other's values need them all in the same array.
+            let is_fetched = algorithm == Algorithm::FetchedHalves;
+            let is_gathered = team.near.len() > 1 || is_fetched && team.has_neighbours();
+            if is_gathered {
                 among(source, &team.near, &team.near[..1]).await?;
             }
-            let own = if team.near.len() > 1 { dest } else { source };
-            let arrays = (dest, own.local().source());
+            let own = if is_gathered { dest } else { source };
+            let with_partner = async |partner: u32, source, part| {
+                let me = team.rank();
+                let plan = Plan::Reduce {
+                    contributors: &[me.min(partner), me.max(partner)],
+                    receivers: &[me],
+                };
+                let work = Work { waiter, group, source, dest, operation, plan };
+                self.combine_part(&work, usize::from(me > partner), part).await
+            };
             through_leaders(Participant::begin(waiter, team, signature), async |channel| {
-                self.among_leaders(channel, arrays, &operation, algorithm).await
+                if is_fetched {
+                    return leaders::reduce_by_fetched_halves(channel, own, dest, with_partner)
+                        .await;
+                }
+                self.among_leaders(channel, (dest, own.local().source()), &operation, algorithm)
+                    .await
             })
             .await?;
             return group.copy_from_leaders(waiter, signature, dest).await;
@@ -156,8 +174,7 @@ impl Reductions {
         group.sync(waiter, &signature).await
     }
 
-    /// Does this PE's share, if it is among the contributors. A kernel combines as much of that as
-    /// it can, and the CPU the rest.
+    /// Does this PE's share, if it is among the contributors.
     async fn combine_own_piece(&self, work: Work<'_>) -> SmallResult<()> {
         let team = work.group.team;
         let (owners, index) = match work.plan {
@@ -167,12 +184,22 @@ impl Reductions {
             Plan::Scan(_) => (team.size() as usize, Ok(team.rank() as usize)),
         };
         let Ok(index) = index else { return Ok(()) };
-        let mut rest = piece(work.source.len(), owners, index);
+        self.combine_part(&work, index, piece(work.source.len(), owners, index)).await
+    }
+
+    /// Combines some bytes of the arrays, as the contributor at `index`. A kernel does as much of
+    /// that as it can, and the CPU the rest.
+    async fn combine_part(
+        &self,
+        work: &Work<'_>,
+        index: usize,
+        mut rest: Range<usize>,
+    ) -> SmallResult<()> {
         while !rest.is_empty() {
             let mut end = rest.end;
-            if let Some(arithmetic) = reduce_on_gpu::arithmetic(&work) {
+            if let Some(arithmetic) = reduce_on_gpu::arithmetic(work) {
                 rest.start =
-                    reduce_on_gpu::combine(&work, &self.gpu, arithmetic, rest.clone()).await?;
+                    reduce_on_gpu::combine(work, &self.gpu, arithmetic, rest.clone()).await?;
                 end = end.min(rest.start + STAND_IN_BYTES);
             }
             let part = rest.start..end;
@@ -180,7 +207,7 @@ impl Reductions {
                 _ if rest.is_empty() => {}
                 Plan::Reduce { contributors, receivers } => {
                     reduce_on_cpu::reduce(
-                        &work,
+                        work,
                         &self.scratch,
                         (contributors, receivers),
                         index,
@@ -188,7 +215,7 @@ impl Reductions {
                     )
                     .await;
                 }
-                Plan::Scan(prefix) => reduce_on_cpu::scan(&work, &self.scratch, prefix, part).await,
+                Plan::Scan(prefix) => reduce_on_cpu::scan(work, &self.scratch, prefix, part).await,
             }
             rest.start = end;
         }

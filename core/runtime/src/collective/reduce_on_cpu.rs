@@ -85,18 +85,21 @@ pub async fn reduce(
         Scratch::new(pool, &piece, 1 + count, if is_near { NEAR_BLOCK } else { FAR_BLOCK });
     let me = contributors[index];
     // Building the result in `dest` saves a copy. Fetching the first values straight into it saves
-    // another. Every operation commutes, so those may be either of the first two contributors'.
+    // another, and in place this PE's are there already. Every operation commutes, so the first
+    // values may be either of the first two contributors'.
+    let may_be_first = |rank: &u32| contributors.iter().take(2).any(|first| first == rank);
+    let is_in_place = dest.address() == source.address();
     let in_dest = is_direct
         && receivers.contains(&me)
         && dest.side() == Side::Host
-        && dest.address() != source.address();
-    let arrives_in_dest =
-        fetched().next().filter(|rank| in_dest && contributors.iter().take(2).any(|r| r == rank));
+        && (!is_in_place || may_be_first(&me));
+    let first = if is_in_place { Some(me) } else { fetched().next() };
+    let starts_in_dest = first.filter(|rank| in_dest && may_be_first(rank));
     for (start, len) in scratch.cut(piece) {
         let result =
             if in_dest { dest.local().dest().slice(start, len) } else { scratch.at(0, len) };
         for (rank, block) in fetched().zip(1..) {
-            let into = if arrives_in_dest == Some(rank) { result } else { scratch.at(block, len) };
+            let into = if starts_in_dest == Some(rank) { result } else { scratch.at(block, len) };
             work.get(rank, start, into).await;
         }
         // This also frees block 0, which the previous round's puts may be reading.
@@ -108,7 +111,7 @@ pub async fn reduce(
                 block += 1;
                 scratch.at(block, len).source()
             });
-            match arrives_in_dest {
+            match starts_in_dest {
                 Some(first) if first == *rank => {}
                 None if position == 0 => result.copy_from(values),
                 _ => operation.apply(result, values),

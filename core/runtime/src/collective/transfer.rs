@@ -24,6 +24,9 @@ pub async fn start(waiter: &Waiter<'_>, pe: u32, range: Symmetric<'_>, action: A
         Some(target) => local::apply(waiter, target, action).await,
         None => {
             Call::of(waiter).expect_member(range, pe);
+            if !Engine::copies(action.len()) {
+                waiter.note_moving_data();
+            }
             let mut request = Request::new(range.place(), action);
             waiter
                 .until_some(|| waiter.engine().submit(LaneId::COLLECTIVES, pe, &mut request, true))

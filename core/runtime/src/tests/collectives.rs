@@ -7,8 +7,8 @@ use symheap_simulator::{Conditions, Profile, Random, for_seeds, is_thorough};
 use super::cluster::{Cluster, HEAP, half, input};
 use crate::buffer::Input;
 use crate::collective::{
-    Kind, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect, fcollect,
-    sync_team,
+    Algorithm, Kind, Model, Operation, Prefix, Reduction, Signature, alltoall, broadcast, collect,
+    fcollect, sync_team,
 };
 use crate::history::MOST_AHEAD;
 use crate::pe::Pe;
@@ -64,6 +64,10 @@ async fn combine(
 
     pe.reductions.reduce(waiter, world, mine(), sum).await.unwrap();
     check(pe, 0, count, sums(pe.transport.npes() as usize));
+    let apart = fill(pe, 1, count, |index| (me + index) as f64);
+    pe.reductions.reduce(waiter, world, apart, sum).await.unwrap();
+    check(pe, 1, count, sums(pe.transport.npes() as usize));
+    check(pe, 0, count, |index| me + index);
     broadcast(waiter, world, mine(), root as i32, true).await.unwrap();
     check(pe, 0, count, |index| root + index);
     for (prefix, pes) in [(Prefix::Exclusive, me), (Prefix::Inclusive, me + 1)] {
@@ -137,6 +141,21 @@ fn collectives_agree_with_their_definitions_on_any_fabric() {
         let count = random.pick(&[1, 7, 62, 63, 249, 700, 2500, 8000]);
         let cluster = Cluster::new(&nodes, Profile::random(random), random);
         check_collectives(&cluster, &[count], Some(count), random);
+    });
+}
+
+#[test]
+fn leaders_fetch_halves_whatever_their_number_and_neighbours() {
+    const COUNT: usize = 2501;
+    let costs =
+        Costs { latency: 0.01, overhead: 1.0, bandwidth: 1e9, copy_rate: 2.5e3, cores: None };
+    for_seeds(30, |random| {
+        let nodes = 4 + random.below(5);
+        let layout = Vec::from_iter((0..nodes + random.below(3)).map(|pe| pe % nodes));
+        let model = Model { costs, nodes, members: layout.len() };
+        assert_eq!(model.reduce(8 * COUNT, false).0, Algorithm::FetchedHalves);
+        let cluster = Cluster::with_costs(&layout, Profile::random(random), costs, random);
+        check_collectives(&cluster, &[COUNT], None, random);
     });
 }
 

@@ -102,6 +102,9 @@ impl Collective {
             (_, Algorithm::Halving) if trips(LARGE) == 1 => doubling(n, 2),
             // The notices that say a leader is ready are off the longest chain.
             (_, Algorithm::Halving) => (doubling(n, 2).0, doubling(n, 3).1 + n),
+            // A round has a notice, a get and a put. Either may take two messages, and ask for an
+            // acknowledgement.
+            (_, Algorithm::FetchedHalves) => (doubling(n, 6).0 + 4, doubling(n, 8).1 + 4 * n),
             (_, Algorithm::Sends) => (1, n * (n - 1)),
             (_, Algorithm::Puts) => after(sizes.max(1), (1, n * (n - 1))),
             // Above 512 nodes, a piece goes through the scratch space in halves.
@@ -200,6 +203,7 @@ fn each_algorithm_is_chosen_under_some_costs_and_keeps_its_bounds() {
         "Fcollect by Puts",
         "Fcollect by Tree",
         "Reduce by Doubling",
+        "Reduce by FetchedHalves",
         "Reduce by Halving",
         "Reduce by Pieces",
         "Reduce by Tree",
