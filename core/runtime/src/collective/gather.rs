@@ -168,6 +168,7 @@ pub async fn collect(
     let dest = waiter.spaces().find(dest, total)?;
     let offset = |rank: u32| rank.checked_sub(1).map_or(0, |last| ends[last as usize] as usize);
     if let Some(pieces) = shares.as_ref().and_then(Shares::pieces) {
+        group.require_arrays(&[dest])?;
         for (rank, piece) in (0..).zip(pieces).filter(|(_, piece)| !piece.is_empty()) {
             local::write(waiter, dest.local().dest().slice(offset(rank), piece.len()), piece).await;
         }
