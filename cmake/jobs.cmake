@@ -95,6 +95,12 @@ function(symheap_add_skipped_test name reason)
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "^skipped")
 endfunction()
 
+# symheap_run_early(<test>...): for tests of this folder that compile, or are long. A job whose PEs
+# take turns loses a time slice at each turn while a compiler runs, so these go before the jobs.
+function(symheap_run_early)
+  set_tests_properties(${ARGN} PROPERTIES COST 100)
+endfunction()
+
 macro(_symheap_default variable)
   if(NOT DEFINED ${variable})
     set(${variable} ${ARGN})

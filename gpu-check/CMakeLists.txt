@@ -93,6 +93,7 @@ add_check(rehearsal "${rehearsal}" -x 10 TIMEOUT 400
                 "^route of grid_put_32KiB: ring.fabric$" "^route of barrier: ring.fabric$"
                 "^route of signal_round_trip_to_host: ring.fabric$"
                 "^signal_round_trip_to_host +[0-9.]+ us")
+symheap_run_early(gpu-check-rehearsal.np1.one)
 
 add_check(no-gpu "${SYMHEAP_GPU_CHECK}" ENV CUDA_VISIBLE_DEVICES=-1 STATUS 3
           MATCH "^gpu-check: no NVIDIA GPU was found" REJECT "^==")

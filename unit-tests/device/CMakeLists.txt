@@ -90,11 +90,12 @@ symheap_add_test(device-sycl-again PROGRAM device-sycl ARGS again PES 2 ROUTES t
 symheap_add_failure_test(device-cxx-old-headers PROGRAM device-cxx ARGS old-headers PES 2 ROUTES one
                          MATCH "^symheap: PE .: symheap::attach: .*ABI version [0-9]+, but .* version")
 
-# The test on one PE goes first and fills the cache, rather than many PEs at once.
+# The first test of each kernel fills the cache, rather than many PEs at once.
+set(firsts device-sycl.np1.one device-sycl-bad-pe.np2.one)
 get_property(tests DIRECTORY PROPERTY TESTS)
 list(FILTER tests INCLUDE REGEX "^device-sycl")
-list(REMOVE_ITEM tests device-sycl.np1.one)
-set_tests_properties(${tests} PROPERTIES DEPENDS device-sycl.np1.one)
+list(REMOVE_ITEM tests ${firsts})
+set_tests_properties(${tests} PROPERTIES DEPENDS "${firsts}")
 
 symheap_add_failure_test(device-hip-without-a-gpu PROGRAM device-hip PES 1 ENV HIP_VISIBLE_DEVICES=-1
                          MATCH "^symheap: PE 0: symheap::attach: hipGetDeviceCount failed")

@@ -130,3 +130,4 @@ add_test(NAME cuda-ptx-is-current
   COMMAND "${Python3_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/device/kernels/regenerate.py" --check
           "--cuda=${SYMHEAP_CUDA}" "--prefix=${SYMHEAP_PREFIX}")
 set_tests_properties(cuda-ptx-is-current PROPERTIES TIMEOUT 300)
+symheap_run_early(cuda-rust-api cuda-ptx-is-current)

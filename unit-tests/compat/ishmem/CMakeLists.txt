@@ -30,6 +30,8 @@ add_misuse(team "ishmem_team_sync: team 42 has been destroyed")
 get_property(tests DIRECTORY PROPERTY TESTS)
 list(REMOVE_ITEM tests ishmem-bad-kernel-error.np1.one)
 set_tests_properties(${tests} PROPERTIES DEPENDS ishmem-bad-kernel-error.np1.one)
+# These two have further kernels.
+set_tests_properties(ishmem.np2.two PROPERTIES DEPENDS ishmem.np2.one)
 
 symheap_add_program(ishmem-hangs PLATFORM sycl SOURCES hangs.cpp FLAGS -O1 -Xarch_host -g1)
 set(hanging PROGRAM ishmem-hangs ROUTES one TIMEOUT 300)

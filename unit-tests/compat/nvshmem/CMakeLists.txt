@@ -73,6 +73,7 @@ foreach(check registers cxx20 refusals package)
            COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/builds.py" ${check}
                    "${SYMHEAP_PREFIX}" "${SYMHEAP_CUDA}")
   set_tests_properties(nvshmem-build-${check} PROPERTIES TIMEOUT 300)
+  symheap_run_early(nvshmem-build-${check})
 endforeach()
 
 # Init from a communicator of each ABI, and from a unique ID. Everything stays on loopback.

@@ -6,6 +6,7 @@ foreach(check registers orderings)
                      "${SYMHEAP_PREFIX}/bin/oshc++")
     set_tests_properties(device-ptx-${check} PROPERTIES TIMEOUT 120
                          ENVIRONMENT "SYMHEAP_CXX=${SYMHEAP_CUDA}/bin/nvcc")
+    symheap_run_early(device-ptx-${check})
   else()
     symheap_add_skipped_test(device-ptx-${check} "SYMHEAP_CUDA is not set")
   endif()
