@@ -131,7 +131,19 @@ impl<'a> Waiter<'a> {
     /// Whether the current wait has lasted long enough to be in the table of waits.
     #[inline]
     pub(crate) fn has_lasted(&self) -> bool {
-        self.has_lasted.get()
+        self.has_lasted.get() && !self.has_advanced()
+    }
+
+    /// Whether the call has got past a wait since it last paused.
+    #[inline]
+    pub(crate) fn has_advanced(&self) -> bool {
+        self.advanced.get()
+    }
+
+    /// Restores what `has_advanced` gave, after waits that were only interruptions of a longer one.
+    /// That one then keeps its age, and its place in the table of waits.
+    pub(crate) fn set_advanced(&self, has_advanced: bool) {
+        self.advanced.set(has_advanced);
     }
 
     pub(crate) fn set_lasted(&self, has_lasted: bool) {

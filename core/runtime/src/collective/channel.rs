@@ -101,8 +101,9 @@ impl<'a> Channel<'a> {
         };
         let mut has_probed = false;
         loop {
-            let mut seen = None;
+            let (mut seen, mut had_advanced) = (None, false);
             let look = || {
+                had_advanced = waiter.has_advanced();
                 let arrivals = Some(queue.arrivals());
                 let is_news = std::mem::replace(&mut seen, arrivals) != arrivals;
                 let send = is_news.then(|| queue.take(matters)).flatten();
@@ -111,6 +112,7 @@ impl<'a> Channel<'a> {
             let Some(send) = waiter.until_about(look, || self.me.need(rank)).await else {
                 has_probed = true;
                 self.post((rank, Purpose::Probe), 0, iter::empty()).await;
+                waiter.set_advanced(had_advanced);
                 continue;
             };
             let envelope = Envelope::of(&send);
@@ -123,6 +125,7 @@ impl<'a> Channel<'a> {
                 return Ok(send);
             }
             queue.recycle(send);
+            waiter.set_advanced(had_advanced);
         }
     }
 

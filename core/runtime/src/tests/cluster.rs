@@ -143,7 +143,10 @@ impl Cluster {
             self.network.tick();
             ticks += 1;
             // There is no clock here, so waits count as having lasted now and then.
-            waiters.iter().for_each(|waiter| waiter.set_lasted(ticks / 512 % 2 == 1));
+            for waiter in &waiters {
+                waiter.set_advanced(false);
+                waiter.set_lasted(ticks / 512 % 2 == 1);
+            }
             for (me, body) in bodies.iter_mut().enumerate() {
                 turn(me, &mut || {
                     body.take_if(|body| body.as_mut().poll(context).is_ready());

@@ -2,11 +2,12 @@
 //! through a broadcast, but not through the collective after it.
 
 use std::cell::RefCell;
-use std::future::pending;
+use std::future::{pending, poll_fn};
+use std::pin::pin;
 
 use symheap_base::{Error, SmallResult};
 use symheap_proxy::Side;
-use symheap_simulator::{Profile, Random, for_seeds};
+use symheap_simulator::{Conditions, Profile, Random, for_seeds};
 
 use super::cluster::{Cluster, half, input};
 use crate::buffer::Input;
@@ -151,5 +152,26 @@ fn every_argument_counts() {
             async |pe: &Pe, waiter: &Waiter, is_odd| disagree(pe, waiter, case, is_odd).await;
         let report = report(&layout(random), random, body);
         assert!(CASES[case].iter().all(|side| report.contains(side)), "case {case}: {report}");
+    });
+}
+
+/// A wait that began again would be missing from a report that came just then.
+#[test]
+fn a_wait_goes_on_through_its_probe() {
+    let random = &mut Random(0);
+    let cluster = Cluster::new(&[0, 1], Profile::EFA, random);
+    cluster.network.set_conditions(Conditions::IDEAL);
+    let has_probed = || cluster.network.counts(0).sends >= 2;
+    cluster.run(random, async |pe, waiter| {
+        let is_late = pe.transport.me() == 1;
+        waiter.until(|| !is_late || has_probed()).await;
+        let signature = Signature::new(Kind::Barrier, 0);
+        let mut barrier = pin!(sync_team(waiter, pe.teams.world(), &signature));
+        let watched = poll_fn(|context| {
+            let (had_lasted, poll) = (waiter.has_lasted(), barrier.as_mut().poll(context));
+            assert!(is_late || poll.is_ready() || !had_lasted || waiter.has_lasted());
+            poll
+        });
+        watched.await.unwrap();
     });
 }
