@@ -1,6 +1,7 @@
 # Collective calls that differ in one argument, and kernels that only poll.
 symheap_add_program(mismatch-calls PLATFORM c SOURCES calls.c)
 symheap_add_program(mismatch-broadcasts PLATFORM c SOURCES broadcasts.c)
+symheap_add_program(claimed-exit PLATFORM c SOURCES claimed_exit.c)
 symheap_add_program(mismatch-kernels PLATFORM cxx SOURCES kernels.cpp FLAGS -pthread)
 symheap_add_program(kernel-polls PLATFORM cxx SOURCES polls.cpp ../harness.c FLAGS -g -pthread)
 
@@ -40,6 +41,7 @@ endforeach()
 symheap_add_failure_test(mismatch-broadcasts-probe PROGRAM mismatch-broadcasts ARGS next exit
   PES 3 ROUTES each STATUS 1 TIMEOUT 60
   MATCH "^symheap: PE .: shmem_long_broadcast: mismatch: this PE is in a broadcast .* from root")
+symheap_add_test(claimed-exit PES 2 ROUTES each REJECT "^symheap:")
 
 add_mismatch(kernels huge_size "of 1000 bytes" "of 4294968297 bytes" PES 2
              ENV SHMEM_SYMMETRIC_SIZE=5G)

@@ -34,7 +34,7 @@ pub fn predictions(costs: &JobCosts, figures: &[Figure]) -> Vec<Prediction> {
                 (model.concatenate(piece * costs.pes), model.exchange().1)
             }
         };
-        let algorithm = format!("{algorithm:?}").to_lowercase();
+        let algorithm = format!("{algorithm:?}").to_lowercase().replace("halves", " halves");
         Some(Prediction { line, bytes, algorithm, predicted: time + barrier, measured })
     };
     figures.iter().filter(|figure| figure.from == "host").filter_map(predict).collect()
@@ -51,11 +51,11 @@ pub fn table(costs: &JobCosts, predictions: &[Prediction]) -> String {
     let [assumed, measured] = [costs.assumed, costs.measured].map(setting);
     let title = format!("The cost model for {} nodes, in us", costs.nodes);
     let mut text =
-        format!("\n{title:<44}{:>15}{:>12}{:>12}\n", "algorithm", "predicted", "measured");
+        format!("\n{title:<44}{:>16}{:>12}{:>12}\n", "algorithm", "predicted", "measured");
     for Prediction { line, bytes, algorithm, predicted, measured } in predictions {
         let name = bytes.map_or(line.to_string(), |bytes| format!("{line}_{}", size_name(bytes)));
         let [predicted, measured] = [*predicted, *measured].map(three_digits);
-        let _ = writeln!(text, "{name:>44}{algorithm:>15}{predicted:>12}{measured:>12}");
+        let _ = writeln!(text, "{name:>44}{algorithm:>16}{predicted:>12}{measured:>12}");
     }
     text + &format!("\nThe model assumed  {assumed}\nFor this network:  {measured}\n")
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use symheap_base::TICK;
+use symheap_job::Job;
 use symheap_proxy::sync::Mutex;
 
 use crate::envelope::Envelope;
@@ -19,26 +20,31 @@ const KEPT: usize = 2 * MOST_AHEAD;
 pub struct History {
     /// For each area, the envelopes of its teams' broadcasts.
     areas: Mutex<Vec<VecDeque<Envelope>>>,
-    /// How many teams have made one since their members last all heard from each other. Relaxed: it
+    /// How many teams have made a broadcast since their members last all heard from each other. Relaxed: it
     /// only decides on a delay.
     unconfirmed_teams: AtomicUsize,
 }
 
 impl History {
-    /// Notes that a team has become, or is no longer, one with an unconfirmed broadcast.
-    pub fn note_team(&self, is_unconfirmed: bool) {
-        match is_unconfirmed {
-            true => self.unconfirmed_teams.fetch_add(1, Relaxed),
-            false => self.unconfirmed_teams.fetch_sub(1, Relaxed),
-        };
+    /// Counts a team that has made its first unconfirmed broadcast.
+    pub fn add_unconfirmed(&self) {
+        self.unconfirmed_teams.fetch_add(1, Relaxed);
     }
 
-    /// Comes before a `shmem_global_exit` with that status. Success must not hide a mismatch in an
-    /// unconfirmed broadcast, so this leaves the hang monitors time to find one. It cannot wait for
-    /// the other members, which may never join. Returns whether it has waited.
-    pub fn delay_exit(&self, status: i32) -> bool {
-        let must_wait = status == 0 && self.unconfirmed_teams.load(Relaxed) != 0;
-        must_wait.then(|| std::thread::sleep(3 * TICK)).is_some()
+    pub fn remove_unconfirmed(&self) {
+        self.unconfirmed_teams.fetch_sub(1, Relaxed);
+    }
+
+    /// Comes before a `shmem_global_exit` with that status. If that means success, this leaves the
+    /// hang monitors time to find a mismatch in an unconfirmed broadcast. It cannot wait for the
+    /// other members, which may never join. Returns whether it has waited.
+    pub fn delay_exit(&self, job: &dyn Job, status: i32) -> bool {
+        let must_wait = status & 0xff == 0 && self.unconfirmed_teams.load(Relaxed) != 0;
+        if must_wait {
+            job.claim_exit(status);
+            std::thread::sleep(3 * TICK);
+        }
+        must_wait
     }
 
     pub fn record(&self, area: usize, envelope: Envelope) {

@@ -35,7 +35,7 @@ impl EngineOwner for Owner {
             Fault::Kernel { platform, entry } => {
                 match self.platforms.get(platform).explain(&entry, &self.spaces) {
                     (_, Error::GlobalExit(status)) => {
-                        self.broadcasts.delay_exit(status);
+                        self.broadcasts.delay_exit(&*self.job, status);
                         self.job.exit(status)
                     }
                     (routine, error) => report(self.me, routine, error),

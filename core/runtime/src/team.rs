@@ -125,7 +125,7 @@ impl Team {
     pub(crate) fn use_credit(&self, history: &History, amount: usize) -> usize {
         let before = self.used_credit.load(Relaxed);
         if before == 0 {
-            history.note_team(true);
+            history.add_unconfirmed();
         }
         self.used_credit.store(before + amount, Relaxed);
         before + amount
@@ -135,7 +135,7 @@ impl Team {
     pub(crate) fn restore_credit(&self, history: &History) {
         if self.used_credit.load(Relaxed) != 0 {
             self.used_credit.store(0, Relaxed);
-            history.note_team(false);
+            history.remove_unconfirmed();
         }
     }
 

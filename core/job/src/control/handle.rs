@@ -144,6 +144,10 @@ impl Job for Control {
         exit_now(self.ask_to_end(status, None).unwrap_or(status))
     }
 
+    fn claim_exit(&self, status: i32) {
+        drop(self.shared.send(Up::Claim { status }));
+    }
+
     fn is_ending(&self, timeout: Duration) -> bool {
         let running = |state: &mut State| state.phase == Phase::Running;
         !self

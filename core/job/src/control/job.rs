@@ -14,6 +14,10 @@ pub trait Job: Send + Sync {
         self.fail(Error::GlobalExit(status).to_string())
     }
 
+    /// Says that this PE will soon end the job with a status. No later exit then changes that, though
+    /// an error still does.
+    fn claim_exit(&self, _status: i32) {}
+
     /// Whether the job finalizes or ends within `timeout`.
     fn is_ending(&self, timeout: Duration) -> bool;
 

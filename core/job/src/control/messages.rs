@@ -10,6 +10,8 @@ pub enum Up {
     Share { pe: u32, bytes: Vec<u8>, last: bool },
     /// Asks PE 0 to end the job, after it has printed the report if there is one.
     End { status: i32, report: Option<String> },
+    /// The sender will soon ask for an end with this status, which comes before any later exit's.
+    Claim { status: i32 },
     /// A PE is exiting without finalize. It goes on serving the others until it is dismissed.
     Left { pe: u32, status: i32 },
     /// A message for PE 0's monitor.

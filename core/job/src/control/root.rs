@@ -22,11 +22,13 @@ pub struct Root {
     /// The first of those PEs to exit with a failure, its status, and when to stop waiting for the
     /// rest.
     failure: Option<(u32, i32, Instant)>,
+    /// The status of the first `Up::Claim`.
+    claimed: Option<i32>,
 }
 
 impl Root {
     pub fn new(npes: u32) -> Self {
-        Self { npes: npes as usize, shares: BTreeMap::new(), left: 0, failure: None }
+        Self { npes: npes as usize, shares: BTreeMap::new(), left: 0, failure: None, claimed: None }
     }
 
     /// Takes in a message, and returns what to tell every PE, if anything.
@@ -39,10 +41,15 @@ impl Root {
                     last,
                 })
             }
+            Up::End { status, report: None } => Some(end(self.claimed.unwrap_or(status), None)),
             Up::End { status, report } => Some(end(status, report)),
+            Up::Claim { status } => {
+                self.claimed.get_or_insert(status);
+                None
+            }
             Up::Left { pe, status } => {
                 self.left += 1;
-                if status != 0 {
+                if status != 0 && self.claimed.is_none() {
                     self.failure.get_or_insert((pe, status, Instant::now() + GRACE));
                 }
                 (self.left == self.npes).then_some(Down::Dismissed)

@@ -43,7 +43,7 @@ pub fn untaken_broadcast(transport: &Transport) -> Option<(String, u32)> {
 /// Looks for a mismatch before a `shmem_global_exit` with that status, as the other PEs' hang
 /// monitors do meanwhile.
 pub fn check_before_global_exit(transport: &Transport, status: i32) -> Result<()> {
-    let has_waited = transport.broadcasts.delay_exit(status);
+    let has_waited = transport.broadcasts.delay_exit(&**transport.job(), status);
     if has_waited { check_earlier_calls(transport, false) } else { Ok(()) }
 }
 

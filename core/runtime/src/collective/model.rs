@@ -146,7 +146,7 @@ impl Model {
         let most = if is_on_gpu { MOST_STAGED } else { MOST_SENT };
         let by_sends = self.whole(whole).into_iter().chain([halving]).filter(|_| len <= most);
         let phases = 2.0 * self.phase(self.nodes - 1, Self::piece(len, self.nodes));
-        // Asking for the first exchange's acknowledgements, and getting them, are two more.
+        // Besides its two exchanges, it asks for the first one's acknowledgements and gets them.
         let pieces = (Algorithm::Pieces, 4.0 * self.exchange().1 + phases + self.copy(bytes));
         // A notice, a get, and then a put with its own notice. With the acknowledgements that the
         // transfers wait for, those are eight messages in six trips.
