@@ -158,7 +158,9 @@ def pair_rows(ours: Implementation, folder: Path, rounds: int) -> Iterator[list[
     for source, routes in (("extensions_bench.c", ROUTES), ("contexts_bench.cpp", ["node"])):
         program = ours.build(source, folder / "pairs")
         for route in routes:
-            output = run(ours.command(2, program, str(rounds)), ours.routes[route])
+            # Some lines have two busy threads in a PE, which its share of two cores would not hold.
+            settings = {**ours.routes[route], "SYMHEAP_BIND_TO": "none"}
+            output = run(ours.command(2, program, str(rounds)), settings)
             for line, *cells in re.findall(r"(\S+) (\S+) us, (.+?) times (.*)", output):
                 yield [line, route, *cells]
 
