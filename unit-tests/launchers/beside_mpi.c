@@ -3,12 +3,15 @@
  * After each it uses whichever of them is running. A step that is not listed here is a scene.
  */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "../harness.h"
@@ -16,13 +19,33 @@
 
 static const int mpi_levels[] = {MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED,
                                  MPI_THREAD_MULTIPLE};
-static bool has_mpi, has_shmem, lingers;
+static bool has_mpi, has_shmem, lingers, is_slow;
 static int rank = -1;
 
 /* This replaces the C library's, so that a rank can be late to hang up on the launcher. */
 int shutdown(int fd, int how) {
     if (lingers) nap(300000);
     return (int)syscall(SYS_shutdown, fd, how);
+}
+
+/* Likewise, so that a rank can be late with each request to a PMIx server. */
+ssize_t writev(int fd, const struct iovec *parts, int count) {
+    if (is_slow) nap(100000);
+    return syscall(SYS_writev, fd, parts, count);
+}
+
+/* A busy PMIx server can see MPI hang up before it has noted the finalize. A child that connects as
+   this rank and just exits leaves the server in that state every time. */
+static void hang_up_unfinalized(void) {
+    pid_t child = fork();
+    if (child == 0) {
+        int (*init)(void *me, void *info, size_t count);
+        *(void **)&init = dlsym(dlopen("libpmix.so.2", RTLD_NOW), "PMIx_Init");
+        _exit(init(NULL, NULL, 0) != 0);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    CHECK_EQ(status, 0);
 }
 
 static int allgather(const void *mine, void *all, size_t size, void *communicator) {
@@ -64,6 +87,9 @@ static void take(const char *step, int level) {
         has_shmem = false;
     } else if (strcmp(step, "linger") == 0) {
         lingers = rank == 0;
+    } else if (strcmp(step, "hang_up") == 0) {
+        if (rank == 1) hang_up_unfinalized();
+        is_slow = rank == 0;
     } else if (strcmp(step, "atexit") == 0) {
         atexit(finalize_mpi);
     } else if (strcmp(step, "desert") == 0) {

@@ -46,6 +46,10 @@ foreach(launcher IN LISTS SYMHEAP_LAUNCHERS)
     add_steps(earlier 0 "MPI_Init linger MPI_Finalize shmem_init shmem_finalize" PES 2 4 ROUTES one
       ${passes})
   endif()
+  if(launcher STREQUAL "openmpi")
+    add_steps(miscounted 0 "MPI_Init MPI_Finalize hang_up shmem_init shmem_finalize" PES 4
+      ROUTES one ${passes})
+  endif()
   if(NOT launcher MATCHES "^srun")
     # The launcher must still see a rank leave MPI, or the other would wait for ever.
     add_steps(deserted 0 "shmem_init MPI_Init shmem_finalize desert" ${near} STATUS nonzero)

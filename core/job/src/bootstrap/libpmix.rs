@@ -1,8 +1,8 @@
 //! The few functions of the PMIx library that `pmix` needs, loaded at run time.
 //!
 //! The types are those of the PMIx standard's ABI, the same since version 2. Each function is
-//! declared with references for its pointers, and with one-variant enums for its array lengths. So
-//! no call can pass a wrong length, and none needs `unsafe`.
+//! declared with references for its pointers, and with one-variant enums for its fixed array
+//! lengths. So no call can pass a wrong one, and only `fence`, which takes any, needs `unsafe`.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::{array, ptr};
@@ -94,7 +94,7 @@ pub struct Functions {
     abort: extern "C" fn(c_int, ThinCStr, Zero, Zero) -> c_int,
     put: extern "C" fn(u8, ThinCStr, &mut Value) -> c_int,
     commit: extern "C" fn() -> c_int,
-    fence: extern "C" fn(&Process, One, &Info, One) -> c_int,
+    fence: unsafe extern "C" fn(*const Process, usize, &Info, One) -> c_int,
     get: extern "C" fn(&Process, ThinCStr, Zero, Zero, &mut *mut RawValue) -> c_int,
     error_string: extern "C" fn(c_int) -> ThinCStr<'static>,
     _library: Library,
@@ -170,10 +170,11 @@ impl Functions {
 
     /// Waits for `processes`, and collects what they have committed. If values were fetched on
     /// demand instead, each would cost a message between nodes.
-    pub fn fence(&self, processes: Process) -> Outcome {
+    pub fn fence(&self, processes: &[Process]) -> Outcome {
         let key = array::from_fn(|at| b"pmix.collect".get(at).copied().unwrap_or(0));
         let collect = Info { key, flags: 0, value: Value::Flag(true) };
-        outcome((self.fence)(&processes, One::One, &collect, One::One))
+        // SAFETY: the pointer and the length are those of one slice.
+        outcome(unsafe { (self.fence)(processes.as_ptr(), processes.len(), &collect, One::One) })
     }
 
     pub fn get(&self, writer: Process, key: &CStr) -> Outcome<Fetched> {

@@ -65,8 +65,9 @@ pub struct Pmix {
     functions: &'static Functions,
     me: Process,
     size: u32,
-    /// Whether MPI has finalized, so that this machine's other PEs may still be disconnecting.
+    /// Whether MPI has finalized, and so has closed a connection to the server.
     follows_mpi: bool,
+    has_fenced: bool,
 }
 
 impl Pmix {
@@ -78,7 +79,7 @@ impl Pmix {
             // Unlike mpirun, srun does not end a job when one of its processes leaves.
             set_exit_hooks(ExitHooks::abort_by(abort));
         }
-        let mut pmix = Self { functions, me, size: 0, follows_mpi };
+        let mut pmix = Self { functions, me, size: 0, follows_mpi, has_fenced: false };
         let key = "pmix.job.size";
         let Fetched::Number(size) = pmix.fetch(EVERY_RANK, key)? else {
             return Err(wrong_type(key));
@@ -104,6 +105,16 @@ impl Pmix {
         Ok(())
     }
 
+    /// The whole job, as a fence names it. A server may take MPI's closed connection for a death,
+    /// and from then on counts one process too few for the wildcard. It counts named ranks afresh.
+    fn everyone(&self) -> Vec<Process> {
+        if self.follows_mpi {
+            (0..self.size).map(|rank| self.me.with_rank(rank)).collect()
+        } else {
+            vec![self.me.with_rank(EVERY_RANK)]
+        }
+    }
+
     fn fetch(&self, rank: u32, key: &str) -> Result<Fetched> {
         let value = self.functions.get(self.me.with_rank(rank), &c_string(key));
         value.map_err(failure(self.functions, "PMIx_Get"))
@@ -123,11 +134,10 @@ impl Store for Pmix {
 
     fn fence(&mut self) -> Result<()> {
         self.functions.commit().map_err(failure(self.functions, "PMIx_Commit"))?;
-        if mem::take(&mut self.follows_mpi) {
+        if self.follows_mpi && !mem::replace(&mut self.has_fenced, true) {
             self.await_neighbours()?;
         }
-        let all = self.me.with_rank(EVERY_RANK);
-        self.functions.fence(all).map_err(failure(self.functions, "PMIx_Fence"))
+        self.functions.fence(&self.everyone()).map_err(failure(self.functions, "PMIx_Fence"))
     }
 
     fn get(&mut self, writer: u32, key: &str) -> Result<String> {
