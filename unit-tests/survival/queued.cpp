@@ -108,6 +108,12 @@ void strand(const std::string &how, const std::string &mode) {
 #endif
     if (me == 0 && mode == "deserted") std::exit(0);
     if (mode == "abandoned") await_cue(), std::exit(0);
+#ifdef DRIVER_API
+    // NVIDIA's driver spins in a synchronize by default. The test driver sleeps there, and a job
+    // whose host sleeps may be ended where one that spins gets a warning.
+    while (mode == "deserted" && cuStreamQuery(stream.native) == CUDA_ERROR_NOT_READY) {
+    }
+#endif
     if (mode == "awaited" || mode == "deserted") stream.wait();
     if (me == 0 && mode == "late") {
         await_cue();

@@ -81,6 +81,8 @@ struct CUstream_st {
     // The front stays until it has finished.
     std::deque<std::pair<Clock::time_point, std::function<void()>>> queue;
     std::condition_variable may_start;
+    // Other streams' work must not wake a host that waits for this one: it would seem to be alive.
+    std::condition_variable advanced;
     CUgraph capture = nullptr;
     bool is_blocking = false, closing = false;
     pthread_t worker;
@@ -119,6 +121,7 @@ struct CUstream_st {
             job();
             lock.lock();
             queue.pop_front();
+            advanced.notify_all();
             --chip.unfinished;
             chip.finished.notify_all();
         }
@@ -245,7 +248,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
     if (!stream) return finish_memsets(), CUDA_SUCCESS;
     Lock lock(mutex);
     REQUIRE(!known(stream).capture);
-    stream->chip.finished.wait(lock, [&] { return stream->queue.empty(); });
+    stream->advanced.wait(lock, [&] { return stream->queue.empty(); });
     return CUDA_SUCCESS;
 }
 
