@@ -94,7 +94,7 @@ pub struct Member {
 }
 
 /// Which algorithms a team's collectives use. Every member has the same.
-/// A team that lacks a scratch on some member has all zeros.
+/// A team that lacks a scratch on some member, or runs several executables, has all zeros.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tuning {

@@ -139,6 +139,7 @@ impl Tables {
             tuning: tuning::choose(
                 Model::of(transport, team),
                 team.members().map(|(_, area)| area),
+                team.members().all(|(pe, _)| transport.spaces().is_same_program(pe)),
             ),
             padding: 0,
         };

@@ -10,11 +10,16 @@ const MOST_DELIVERED: usize = SCRATCH_HALF_BYTES - 16 * NOTICE_COUNT;
 /// The sizes that are tried are multiples of this.
 const STEP: usize = 256;
 
-/// `areas` has each member's area.
-pub fn choose(model: Model, mut areas: impl Iterator<Item = u16>) -> Tuning {
+/// `areas` has each member's area, and `is_one_program` says whether all run one executable.
+pub fn choose(model: Model, mut areas: impl Iterator<Item = u16>, is_one_program: bool) -> Tuning {
     let has_scratch = areas.all(|area| usize::from(area) < SCRATCH_COUNT);
     // Within a node, an exchange costs no more than the copy that would save it.
     if model.nodes == 1 || model.members > NOTICE_COUNT || !has_scratch {
+        return Tuning::default();
+    }
+    // Only a transfer to an array refuses another executable's static data, and an eager collective
+    // makes none.
+    if !is_one_program {
         return Tuning::default();
     }
     let kernels = KernelModel::new(model);
@@ -37,7 +42,7 @@ mod tests {
     use super::*;
 
     fn tuning(costs: Costs, nodes: usize, members: usize) -> Tuning {
-        choose(Model { costs, nodes, members }, [0].into_iter())
+        choose(Model { costs, nodes, members }, [0].into_iter(), true)
     }
 
     #[test]
@@ -57,8 +62,8 @@ mod tests {
     fn a_team_needs_a_scratch_on_every_member_and_a_notice_for_each() {
         let (model, last) =
             (Model { costs: Costs::TCP, nodes: 2, members: 2 }, SCRATCH_COUNT as u16);
-        assert_ne!(choose(model, [0, last - 1].into_iter()), Tuning::default());
-        assert_eq!(choose(model, [0, last].into_iter()), Tuning::default());
+        assert_ne!(choose(model, [0, last - 1].into_iter(), true), Tuning::default());
+        assert_eq!(choose(model, [0, last].into_iter(), true), Tuning::default());
         assert_eq!(tuning(Costs::HARDWARE, 2, NOTICE_COUNT + 1), Tuning::default());
     }
 

@@ -113,7 +113,9 @@ add_refusal(psync shmem_barrier)
 add_refusal(kernel_put "a kernel's call" two)
 add_refusal(kernel_atomic "a kernel's call")
 add_refusal(kernel_signal "a kernel's call")
-add_refusal(kernel_reduce "a kernel's call")
+add_refusal(kernel_reduce "a kernel's call" two)
+add_refusal(kernel_broadcast "a kernel's call" two)
+add_refusal(kernel_fcollect "a kernel's call" two)
 
 # A thread with 16 KiB of stack.
 add_variant(small_stack small_stack.c ../harness.c FLAGS -g)

@@ -63,6 +63,8 @@ static void refuse(const char *name) {
     if (is("broadcast")) shmem_long_broadcast(SHMEM_TEAM_WORLD, cell, array, 4096, 0);
     if (is("psync")) shmem_barrier(0, 0, npes, psync);
     if (is("kernel_reduce")) symheap::sum_reduce(SHMEM_TEAM_WORLD, array, array, 4096);
+    if (is("kernel_broadcast")) symheap::broadcast(SHMEM_TEAM_WORLD, array, array, 512, 0);
+    if (is("kernel_fcollect")) symheap::fcollect(SHMEM_TEAM_WORLD, array, cell, 512);
     if (me != 0) return;
     if (is("put")) shmem_long_p(&variable, 7, last);
     if (is("iget")) shmem_long_iget(cell, array, 1, 2, 3, last);

@@ -556,7 +556,7 @@ struct Member {
 };
 
 // Which algorithms a team's collectives use. Every member has the same.
-// A team that lacks a scratch on some member has all zeros.
+// A team that lacks a scratch on some member, or runs several executables, has all zeros.
 struct Tuning {
   // The most bytes that a broadcast sends eagerly.
   uint32_t eager_broadcast;
