@@ -12,6 +12,7 @@
 # make install-check        build symheap from a git URL, with FetchContent and with Cargo
 # make slurm, make torchrun the launchers' tests under that one, as root; take ONLY=REGEX
 # make providers            the core suite on every libfabric provider that needs no hardware
+# make verbs                the core suite on the verbs provider, over Soft-RoCE in a QEMU guest
 # make bench                compare with Open MPI 4 and 5; takes BENCH=OPTIONS
 # make gpu-check            build $(BUILD)/gpu-check, to run on a machine with an NVIDIA GPU
 #
@@ -29,7 +30,7 @@ TIMES ?= 20
 export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY FULL CRATE
 
 TARGETS := all install dist install-check demo check test lint cargo-test loom miri ctest simulate \
-    planted soak slurm torchrun providers bench gpu-check clean
+    planted soak slurm torchrun providers verbs bench gpu-check clean
 .PHONY: $(TARGETS) locked
 .NOTPARALLEL:
 
@@ -102,6 +103,9 @@ slurm torchrun: all
 
 providers: all
 	@EVERY_PROVIDER=1 IN=unit-tests/network ONLY="$${ONLY:-^providers}" scripts/ctest.sh
+
+verbs: all
+	@scripts/verbs.sh
 
 bench: all
 	@scripts/need.sh c++ libfabric libfabric-headers python3 openmpi
