@@ -13,5 +13,5 @@ miri() { timeout -v -k 10 600 cargo miri test --locked "$@"; }
 miri --package symheap-races
 # The other unit tests make system calls that Miri lacks, or take it minutes.
 miri --lib --package=symheap-{proxy,base,memory,watchdog} -- \
-    buffer:: gpu_jobs:: cpu_mapping:: reports:: an_entry_is_read nodes_never \
+    buffer:: gpu_jobs:: cpu_mapping:: reports:: weak_order:: an_entry_is_read nodes_never \
     has_left pes_in_one_state usage:: absurd_requests space::

@@ -17,6 +17,7 @@ use crate::prefetch::prefetch;
 use crate::request::{Action, LocalSignal, Request};
 use crate::ring::{BOUNCE_BYTES, CELL_BYTES, Consumer, Entry, Local, Rings, host_call};
 use crate::routes::Routes;
+use crate::sync::keep_order;
 
 /// The most work requests that a ring's entries wait for at once.
 const MAX_IN_FLIGHT: usize = 256;
@@ -183,6 +184,7 @@ impl<'a> RingServer<'a> {
         match (target, routes.origin) {
             _ if action.is_empty() => self.signal = signal,
             (Target::Near(target), _) => {
+                keep_order();
                 self.job.note(match in_slot {
                     Some(bytes) => routes.gpu.write(target.dest(), bytes),
                     None => routes.gpu.start(target, action),

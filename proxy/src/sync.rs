@@ -15,6 +15,15 @@ pub(crate) use base::atomic::{AtomicU64, fence};
 #[cfg(loom)]
 use loom::sync as base;
 
+/// Puts this thread's later stores behind all that it has done or seen, for every observer. It goes
+/// between operations that must take effect in turn, since any word of a put may be a flag. x86
+/// keeps that order anyway, and gets no instruction.
+#[inline(always)]
+pub(crate) fn keep_order() {
+    // Pairs with the acquire of whichever wait sees one of those later stores.
+    fence(base::atomic::Ordering::Release);
+}
+
 /// The standard mutex, without poisoning. parking_lot's yields before it blocks, which on a shared
 /// core would cost the proxy a whole time slice.
 #[derive(Debug, Default)]

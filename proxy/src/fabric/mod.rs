@@ -31,3 +31,5 @@ pub(crate) use message::{LONG_MESSAGE_BYTES, MESSAGE_BYTES};
 pub use message::{MAX_LANES, MAX_PES, SEGMENT_BYTES};
 pub(crate) use network::Network;
 pub(crate) use origin::Origin;
+#[cfg(all(test, not(loom)))]
+pub(crate) use {buffers::Buffers, message::Sender, target::Target, target::ThisPe};

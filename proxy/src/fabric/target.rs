@@ -23,6 +23,7 @@ use crate::prefetch::prefetch;
 use crate::provider::{Provider, Region};
 use crate::receives::{MAX_SEND, ReceiveQueue, Received};
 use crate::request::Action;
+use crate::sync::keep_order;
 
 /// The parts of this PE that applying a record may need.
 pub struct ThisPe<'a> {
@@ -213,11 +214,15 @@ impl IncomingLink {
             if record.op == Op::Atomic && records.len() <= unfetched {
                 unfetched = prefetch_atomics(this_pe, rest);
             }
+            // Records do not say where the origin fenced. RMA that came before is covered too.
+            keep_order();
             if !self.apply(this_pe, outbox, sender, &record)? {
                 return Ok(false);
             }
             *records = rest;
         }
+        // An answer says that the records are visible, to this PE's neighbours too.
+        keep_order();
         self.applied += 1;
         if let Some(packet) = self.reply.take() {
             self.answer(outbox, sender, Answer::Reply(packet));

@@ -16,7 +16,7 @@ struct Node {
     space: Space,
 }
 
-struct Space(Mapped);
+pub struct Space(pub Mapped);
 
 impl Memory for Space {
     fn is_near(&self, _: u32) -> bool {

@@ -13,6 +13,7 @@ mod providers;
 mod reports;
 mod rings;
 mod sends;
+mod weak_order;
 
 use job::{Job, at};
 use symheap_simulator::{Conditions, Profile, Random, for_seeds};

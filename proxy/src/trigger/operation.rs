@@ -6,6 +6,7 @@ use crate::fabric::{LaneId, Origin};
 use crate::gpu::PendingJob;
 use crate::request::{LocalSignal, Request};
 use crate::routes::Routes;
+use crate::sync::keep_order;
 
 /// Requests for one PE, which are issued once `counter` is at least `threshold`. A trigger uses its
 /// buffers until they have finished, or until it is cancelled.
@@ -47,6 +48,7 @@ impl Trigger {
             }
             // If the range has been freed since the arming, nobody can miss the operation.
             if let Some(target) = routes.memory.find(*pe, request.place(), request.len()) {
+                keep_order();
                 job.note(gpu.start(target, request.action()));
             }
             request.advance(request.len());
