@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# toolchain.sh sycl|cuda|libfabric2|openmpi5|linters|miri|slurm|torchrun: prints the folder of a
-# pinned tool, which is fetched into the user's cache on first use.
+# toolchain.sh sycl|cuda|libfabric2|psm3|openmpi5|linters|miri|slurm|torchrun: prints the folder of
+# a pinned tool, which is fetched into the user's cache on first use.
 #
 # Any target may fetch one, since that needs no root and changes nothing outside the cache. Building
 # and installing symheap need none.
@@ -14,6 +14,14 @@ from_conda() {
 from_pip() {
     "$(dirname "$0")/need.sh" python3 pip
     PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --target "$dir" "$@"
+}
+
+# Unpacks one wheel, since `pip install --target` drops the files that a wheel has for lib/.
+from_wheel() {
+    "$(dirname "$0")/need.sh" python3 pip
+    python3 -m pip download --quiet --disable-pip-version-check --no-deps --dest "$dir" "$1"
+    python3 -m zipfile --extract "$dir"/*.whl "$dir"
+    rm "$dir"/*.whl
 }
 
 # A rustup home of its own leaves the user's toolchains as they are.
@@ -45,6 +53,12 @@ cuda)
 libfabric2)
     version=2.6.0 proof=lib/libfabric.so.1
     fetch=(from_conda "libfabric=$version")
+    ;;
+psm3)
+    # Intel MPI's libfabric. Its licence is proprietary, so it is never part of a package.
+    version=2021.14.1
+    root=impi_rt-$version.data/data/lib/libfabric proof=prov/libpsm3-fi.so
+    fetch=(from_wheel "impi-rt==$version")
     ;;
 openmpi5)
     version=5.0 proof=bin/oshcc
