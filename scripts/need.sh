@@ -12,6 +12,8 @@ loadable() { [[ $(LD_TRACE_LOADED_OBJECTS=1 LD_PRELOAD=$1 /bin/sh 2>/dev/null) =
 packages_for() {
     case $1 in
     cargo) have cargo || die "cargo is not on PATH; install Rust with rustup" ;;
+    arm-cc) have aarch64-linux-gnu-g++ || echo g++-aarch64-linux-gnu ;;
+    bc | bison | flex) have "$1" || echo "$1" ;;
     cc) have "${CC:-cc}" || echo gcc libc6-dev ;;
     c++) have c++ || echo g++ ;;
     autoconf | cmake | git | pkg-config | python3 | shellcheck) have "$1" || echo "$1" ;;
@@ -25,6 +27,7 @@ packages_for() {
     mpich) pkg-config --exists mpich || echo libmpich-dev pkg-config ;;
     openmpi) { have oshmem_info && pkg-config --exists ompi; } || echo openmpi-bin libopenmpi-dev pkg-config ;;
     pip) python3 -m pip --version &>/dev/null || echo python3-pip ;;
+    qemu-arm) { have qemu-aarch64 && have qemu-system-aarch64; } || echo qemu-user qemu-system-arm ;;
     tsan) [[ -e $(c++ -print-file-name=libtsan.so 2>/dev/null) ]] || echo libtsan2 ;;
     ucx) loadable libucp.so.0 || echo libucx0 ;;
     *) die "need.sh knows no component called '$1'" ;;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# toolchain.sh sycl|cuda|libfabric2|psm3|openmpi5|linters|miri|slurm|torchrun: prints the folder of
-# a pinned tool, which is fetched into the user's cache on first use.
+# toolchain.sh NAME: prints the folder of a pinned tool, which is fetched into the user's cache on
+# first use. The `case` below has the names.
 #
 # Any target may fetch one, since that needs no root and changes nothing outside the cache. Building
 # and installing symheap need none.
@@ -36,6 +36,31 @@ from_debian() (
     mkdir -p "$dir" && cd "$dir"
     apt-get -qq download "$@" || die "cannot download $*; as root, run: apt-get update"
     for package in *.deb; do dpkg-deb --extract "$package" . && rm "$package"; done
+)
+
+# The same for arm64, with all that the packages depend on. apt gets a state of its own for that.
+from_debian_arm64() (
+    have apt-get || die "$name comes from Debian's packages, and this system has no apt-get"
+    mkdir -p "$dir"/apt/{lists,archives}/partial && cd "$dir" && touch apt/status
+    apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User=root
+        -o Dir::State="$dir/apt" -o Dir::State::status="$dir/apt/status" -o Dir::Cache="$dir/apt"
+        -o Debug::NoLocking=1)
+    "${apt[@]}" update || say "apt-get update failed; trying with the lists at hand"
+    "${apt[@]}" install --yes --download-only --no-install-recommends "$@"
+    for package in apt/archives/*.deb; do dpkg-deb --extract "$package" .; done
+    rm -r apt
+)
+
+# Builds Debian's kernel for arm64 with the options in a file, which takes some minutes.
+build_arm_kernel() (
+    "$(dirname "$0")/need.sh" arm-cc bc bison cc flex
+    from_debian "linux-source-$1" && cd "$dir" && mkdir source
+    tar --extract --file usr/src/linux-source-*.tar.xz --directory source --strip-components 1
+    unset MAKEFLAGS MAKELEVEL
+    export ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-
+    make -sC source allnoconfig KCONFIG_ALLCONFIG="$2"
+    make -sC source --jobs "$(nproc)" Image
+    mv source/arch/arm64/boot/Image . && rm -r source usr
 )
 
 name=${1:-}
@@ -83,7 +108,21 @@ torchrun)
     version=2.8.0 proof=bin/torchrun
     fetch=(from_conda "pytorch=$version=cpu_generic*")
     ;;
-*) die "toolchain.sh knows no tool called '$name'; its first lines list them" ;;
+arm-rust)
+    # The packages depend on a C compiler of conda's, where the system's will do.
+    version=1.94.0 proof=lib/rustlib/aarch64-unknown-linux-gnu
+    fetch=(from_conda --no-deps "rust=$version" rust-std-{x86_64,aarch64}-unknown-linux-gnu="$version")
+    ;;
+arm-root)
+    version=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release) proof=usr/bin/ctest
+    fetch=(from_debian_arm64 bash busybox cmake coreutils dash libfabric1 libstdc++6 python3)
+    ;;
+arm-kernel)
+    options=$(absolute "$(dirname "$0")/arm/kernel.config")
+    version=6.1-$(cksum <"$options" | cut -d ' ' -f 1) proof=Image
+    fetch=(build_arm_kernel 6.1 "$options")
+    ;;
+*) die "toolchain.sh knows no tool called '$name'" ;;
 esac
 
 dir=${XDG_CACHE_HOME:-$HOME/.cache}/symheap/$name-$version
