@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use serde::{Deserialize, Serialize};
+use crate::pattern::Pattern;
 
 /// The most node leaders that have the same parent on the control channel. A parent sends each
 /// child data about every PE, so without this bound PE 0's work would grow with the square of the
@@ -13,7 +13,7 @@ pub const FAN_OUT: usize = 32;
 
 /// Where each PE runs. The PEs of a *node* share memory. A *machine* is one node, unless
 /// `SYMHEAP_PES_PER_NODE` divides it into several. A node's lowest PE is its *leader*.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Layout {
     /// By PE: the lowest PE of its node.
     nodes: Vec<u32>,
@@ -37,6 +37,15 @@ impl Layout {
         }
     }
 
+    /// The form in which a layout is sent.
+    pub fn pack(&self) -> [Pattern; 2] {
+        [&self.nodes, &self.machines].map(Pattern::of)
+    }
+
+    pub fn unpack([nodes, machines]: &[Pattern; 2]) -> Option<Self> {
+        Some(Self { nodes: nodes.firsts()?, machines: machines.firsts()? })
+    }
+
     #[inline]
     pub fn npes(&self) -> u32 {
         self.nodes.len() as u32
@@ -44,6 +53,11 @@ impl Layout {
 
     pub fn leader(&self, pe: u32) -> u32 {
         self.nodes[pe as usize]
+    }
+
+    /// The lowest PE of `pe`'s machine.
+    pub fn first_on_machine(&self, pe: u32) -> u32 {
+        self.machines[pe as usize]
     }
 
     /// The PEs of `pe`'s node, itself included.

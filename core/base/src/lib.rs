@@ -2,7 +2,7 @@
 //!
 //! - Errors and messages: `error` has the variants, `message` prints them, and `routine` names the
 //!   call that failed.
-//! - The job's shape: `layout` says which PEs share a node.
+//! - The job's shape: `layout` says which PEs share a node, and `pattern` says that briefly.
 //! - What the hang monitor reads: `waits` is the table of long waits, `need` says what each is for,
 //!   `symbols` finds where the program made the call, and `limits` says how long a wait may last.
 //! - What Linux says of this process: `cgroup`, `threads` and `descriptors`.
@@ -22,6 +22,7 @@ mod layout;
 mod limits;
 mod message;
 mod need;
+mod pattern;
 mod routine;
 pub mod symbols;
 mod thin_cstr;
@@ -38,6 +39,7 @@ pub use limits::{Limits, TICK};
 pub use log::Level;
 pub use message::{abandon_logger, log, log_always, report, set_log_level, set_logger, warn};
 pub use need::{Exchange, Need, Pace, Polled, Word};
+pub use pattern::Pattern;
 pub use routine::Routine;
 pub use symbols::{Site, Stack};
 pub use thin_cstr::ThinCStr;

@@ -81,8 +81,9 @@ pub fn exchange(
     }
 
     let listener = ShareListener::new()?;
-    let names = control.all_gather(&listener.name)?;
-    let neighbours = node.iter().filter(|pe| *pe != me).map(|pe| names[*pe as usize]).collect();
+    let names = layout.machine(*me).zip(control.gather_on_machine(&listener.name)?);
+    let names = names.filter(|(pe, _)| pe != me && node.contains(pe));
+    let neighbours = names.map(|(_, name)| name).collect();
     let passer = FilePasser { control, listener, neighbours };
     for index in (0..most).filter(|_| has_statics) {
         let mine = OWN_STATICS.get().filter(|_| node.get(index) == Some(me));

@@ -13,18 +13,22 @@ use crate::profile;
 use crate::programs::{Program, other_programs};
 use crate::separate_files;
 
-/// What each PE tells the others as it starts.
+/// What each PE tells all others as it starts. It must be equal on most PEs, so that it travels once.
 #[derive(Serialize, Deserialize)]
 struct StartupInfo {
-    heap_capacity: usize,
     largest_file: usize,
     has_own_statics: bool,
-    memory_groups: Vec<cgroup::Id>,
-    cores: Cores,
     multithreaded: bool,
     program: Program,
     costs: Costs,
     recording: profile::Request,
+}
+
+/// What each PE tells the others of its machine.
+#[derive(Serialize, Deserialize)]
+struct Resources {
+    memory_groups: Vec<cgroup::Id>,
+    cores: Cores,
 }
 
 /// The machine's memory and swap.
@@ -54,26 +58,25 @@ pub fn make_pe(
     let is_hardware = port.as_ref().is_some_and(|port| port.class() == Class::Hardware);
     let files = profile::Files::create(settings, *me, layout.npes())?;
     let infos = control.all_gather(&StartupInfo {
-        heap_capacity,
         largest_file: largest_file(),
         has_own_statics: separate_files::has_own_statics(),
-        memory_groups: budget.groups(),
-        cores,
         multithreaded,
         program: Program::of_this_pe(statics.is_some()),
         costs: settings.costs.or(if is_hardware { Costs::HARDWARE } else { Costs::TCP }),
         recording: files.request,
     })?;
+    let resources =
+        control.gather_on_machine(&Resources { memory_groups: budget.groups(), cores })?;
+    let heap_capacity = control.least(heap_capacity as u64)? as usize;
 
-    let heap_capacity = infos.iter().map(|info| info.heap_capacity).min().unwrap_or(heap_capacity);
-    let machine = Vec::from_iter(layout.machine(*me).map(|pe| &infos[pe as usize].cores));
+    let machine = Vec::from_iter(resources.iter().map(|pe| &pe.cores));
     let placement = Placement::new(settings, &machine, index);
     let mut costs = infos[0].costs;
     if layout.is_one_machine() && costs.cores.is_none() {
         let share = Placement::new(settings, &machine, 0).proxy.cores;
         costs.cores = Some(f64::from(share) * machine.len() as f64);
     }
-    let groups = layout.machine(*me).map(|pe| infos[pe as usize].memory_groups.as_slice());
+    let groups = resources.iter().map(|pe| pe.memory_groups.as_slice());
     budget.share_among(&Vec::from_iter(groups));
     let file = infos.iter().map(|info| info.largest_file).min().unwrap_or(0);
     let sizes = Sizes { statics: *static_bytes, system: SYSTEM_BYTES, heap: heap_capacity, file };

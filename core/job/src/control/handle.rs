@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use symheap_base::{Error, LASTING, Level, Need, Result, Routine, Waits, log};
 
+use super::gather::{Part, Whole};
 use super::job::Job;
 use super::messages::Up;
 use super::monitor::Monitor;
@@ -23,6 +24,21 @@ use crate::membership::Membership;
 
 /// How long PE 0 gets to act on a failure, before the failing PE prints the report itself.
 const ROOT_TIMEOUT: Duration = Duration::from_secs(2);
+
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("plain data can be serialized")
+}
+
+fn decode<T: DeserializeOwned>(values: Option<Vec<&[u8]>>) -> Result<Vec<T>> {
+    let read = |bytes| postcard::from_bytes(bytes).map_err(|_| unreadable());
+    values.ok_or_else(unreadable)?.into_iter().map(read).collect()
+}
+
+fn unreadable() -> Error {
+    Error::Launch(
+        "cannot read another PE's start-up data; run the same symheap release on every PE".into(),
+    )
+}
 
 /// The handle of the control thread. Both live from an init to its finalize.
 pub struct Control {
@@ -60,25 +76,35 @@ impl Control {
         }
     }
 
-    /// `last` marks the all-gather of finalize.
-    fn all_gather_bytes(&self, bytes: Vec<u8>, last: bool) -> Vec<Vec<u8>> {
-        let mut state = self.shared.send(Up::Share { pe: self.shared.membership.me, bytes, last });
+    /// `last` marks the gather of finalize.
+    fn gather(&self, part: Part, last: bool) -> Whole {
+        let mut state = self.shared.send(Up::Share { part, last });
         let routine = if last { c"shmem_finalize" } else { c"shmem_init" };
         self.wait_while(&mut state, (routine.into(), Need::Everyone), |state| {
             state.gathered.is_none()
         });
-        state.gathered.take().unwrap_or_default()
+        state.gathered.take().expect("the wait has ended")
     }
 
-    /// Returns every PE's value, by PE. Every PE must call it.
+    /// Returns every PE's value, by PE. Every PE must call it. Equal values travel as one, but a
+    /// value that differs on each PE or machine costs the job the square of its size.
     pub fn all_gather<T: Serialize + DeserializeOwned>(&self, mine: &T) -> Result<Vec<T>> {
-        let shares = postcard::to_stdvec(mine).and_then(|bytes| {
-            self.all_gather_bytes(bytes, false)
-                .iter()
-                .map(|share| postcard::from_bytes(share))
-                .collect()
-        });
-        shares.map_err(|error| Error::Launch(format!("cannot read another PE's start-up data ({error}); run the same symheap release on every PE")))
+        let part = Part::for_all(self.shared.membership.me, encode(mine));
+        decode(self.gather(part, false).of_all())
+    }
+
+    /// Returns the values of this machine's PEs, in their order. Every PE of the job must call it.
+    pub fn gather_on_machine<T: Serialize + DeserializeOwned>(&self, mine: &T) -> Result<Vec<T>> {
+        let Membership { me, layout, .. } = self.shared.membership;
+        let machine = layout.first_on_machine(*me);
+        decode(
+            self.gather(Part::for_machine(machine, *me, encode(mine)), false).of_machine(machine),
+        )
+    }
+
+    /// Returns the least of every PE's value. Every PE must call it.
+    pub fn least(&self, mine: u64) -> Result<u64> {
+        self.gather(Part::Least(mine), false).least().ok_or_else(unreadable)
     }
 
     /// Has the control thread gather this PE's records before the job ends. Every PE must call it.
@@ -89,7 +115,7 @@ impl Control {
 
     /// Waits for every PE to finalize, and stops the control thread.
     pub fn finish(&self) {
-        self.all_gather_bytes(Vec::new(), true);
+        self.gather(Part::Least(0), true);
         self.thread.lock().take().map(JoinHandle::join);
     }
 

@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 use symheap_base::clock::Conversion;
 
+use super::gather::{self, Whole};
+
 /// A message toward PE 0.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Up {
-    /// A PE's share of an all-gather. `last` marks the all-gather of finalize.
-    Share { pe: u32, bytes: Vec<u8>, last: bool },
+    /// A gather's values, from the sender and the PEs below it. `last` marks finalize's gather.
+    Share { part: gather::Part, last: bool },
     /// Asks PE 0 to end the job, after it has printed the report if there is one.
     End { status: i32, report: Option<String> },
     /// The sender will soon ask for an end with this status, which comes before any later exit's.
@@ -37,8 +39,8 @@ pub enum Part {
 /// A message from PE 0 to all.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Down {
-    /// The result of an all-gather, by PE.
-    Gathered { shares: Vec<Vec<u8>>, last: bool },
+    /// The result of a gather.
+    Gathered { whole: Whole, last: bool },
     /// Flush, and exit with this status.
     End { status: i32 },
     /// A question for every PE's monitor.

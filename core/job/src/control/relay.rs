@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, ppoll};
 use symheap_base::{LASTING, Level, clock, log};
 
+use super::gather::{Gather, Mismatch};
 use super::local_pes::LocalPes;
 use super::messages::{Down, Part, Up};
 use super::monitor::Monitor;
@@ -46,7 +47,8 @@ pub struct Relay<'a> {
     /// Only PE 0 has one.
     root: Option<Root>,
     monitor: Box<dyn Monitor>,
-    /// Whether this init's first all-gather has finished, which shows that every PE has called it.
+    gather: Gather,
+    /// Whether this init's first gather has finished, which shows that every PE has called it.
     has_gathered: bool,
     stopped: bool,
     local_pes: LocalPes,
@@ -63,6 +65,7 @@ impl<'a> Relay<'a> {
             children: membership.children.iter().collect(),
             root: (membership.me == 0).then(|| Root::new(membership.layout.npes())),
             monitor,
+            gather: Gather::default(),
             has_gathered: false,
             stopped: false,
             local_pes: LocalPes::default(),
@@ -93,7 +96,7 @@ impl<'a> Relay<'a> {
             self.ping();
             for message in outbox {
                 if !self.stopped {
-                    self.up(message);
+                    self.pass_up(self.shared.membership.me, message);
                 }
             }
             if !self.stopped {
@@ -179,7 +182,7 @@ impl<'a> Relay<'a> {
                 Up::Ping(sent) => _ = neighbour.send(&Down::Pong { sent, time: clock::now() }),
                 // It has come too late for `report`.
                 Up::Report(_) => {}
-                message => self.up(message),
+                message => self.pass_up(neighbour.pe, message),
             };
         }
         let message = neighbour.receive().unwrap_or_else(|error| {
@@ -189,7 +192,7 @@ impl<'a> Relay<'a> {
                 log(Level::Error, report);
                 return Down::End { status: 1 };
             }
-            // PE 0 reports a dead leader, and PE 1 a dead PE 0. Before the first all-gather PE 1
+            // PE 0 reports a dead leader, and PE 1 a dead PE 0. Before the first gather PE 1
             // may not be in init at all, so every PE reports.
             if neighbour.pe == 0 && me == 1 || !self.has_gathered {
                 log(Level::Error, self.loss(neighbour.pe));
@@ -199,6 +202,23 @@ impl<'a> Relay<'a> {
             Down::End { status: PEER_LOST }
         });
         self.down(message);
+    }
+
+    /// Passes on a message of this PE's or a child's. A gather's part waits for the others.
+    fn pass_up(&mut self, sender: u32, message: Up) {
+        let Up::Share { part, last } = message else { return self.up(message) };
+        let membership = self.shared.membership;
+        match self.gather.add(sender, part, membership.children.len()) {
+            Ok(None) => {}
+            Ok(Some(part)) => self.up(Up::Share { part, last }),
+            Err(Mismatch) => {
+                let report = format!(
+                    "symheap: PE {sender} is at another step of shmem_init or shmem_finalize than \
+                     other PEs, so the job ends; run the same symheap release on every PE"
+                );
+                self.up(Up::End { status: 1, report: Some(report) });
+            }
+        }
     }
 
     /// Sends a message toward PE 0, or on PE 0 decides on it.
@@ -227,16 +247,23 @@ impl<'a> Relay<'a> {
         // one.
         let is_question = matches!(message, Down::Ask(_));
         for child in self.children.iter().filter(|child| !is_question || child.has_room()) {
-            let _ = child.send(&message);
+            let _ = match &message {
+                Down::Gathered { whole, last } => {
+                    let whole = self.gather.for_child(child.pe, whole);
+                    child.send(&Down::Gathered { whole, last: *last })
+                }
+                message => child.send(message),
+            };
         }
         match message {
-            Down::Gathered { shares, last } => {
+            Down::Gathered { whole, last } => {
+                self.gather = Gather::default();
                 if !self.has_gathered {
                     self.local_pes = LocalPes::new(self.shared.membership);
                 }
                 (self.has_gathered, self.stopped) = (true, last);
                 self.shared.update(|state| {
-                    state.gathered = Some(shares);
+                    state.gathered = Some(whole);
                     state.phase = if last { Phase::Over } else { state.phase };
                 });
             }

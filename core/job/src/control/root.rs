@@ -1,8 +1,6 @@
 //! PE 0's decisions. Every message up the control channel ends here, and every message down starts
 //! here, unless a PE can no longer reach PE 0.
 
-use std::collections::BTreeMap;
-use std::mem;
 use std::time::{Duration, Instant};
 
 use symheap_base::{Level, log};
@@ -15,8 +13,6 @@ const GRACE: Duration = Duration::from_millis(500);
 
 pub struct Root {
     npes: usize,
-    /// The shares of the all-gather that is under way, by PE.
-    shares: BTreeMap<u32, Vec<u8>>,
     /// How many PEs are exiting without finalize.
     left: usize,
     /// The first of those PEs to exit with a failure, its status, and when to stop waiting for the
@@ -28,19 +24,13 @@ pub struct Root {
 
 impl Root {
     pub fn new(npes: u32) -> Self {
-        Self { npes: npes as usize, shares: BTreeMap::new(), left: 0, failure: None, claimed: None }
+        Self { npes: npes as usize, left: 0, failure: None, claimed: None }
     }
 
     /// Takes in a message, and returns what to tell every PE, if anything.
     pub fn decide(&mut self, message: Up, monitor: &mut dyn Monitor) -> Option<Down> {
         match message {
-            Up::Share { pe, bytes, last } => {
-                self.shares.insert(pe, bytes);
-                (self.shares.len() == self.npes).then(|| Down::Gathered {
-                    shares: mem::take(&mut self.shares).into_values().collect(),
-                    last,
-                })
-            }
+            Up::Share { part, last } => Some(Down::Gathered { whole: part.into(), last }),
             Up::End { status, report: None } => Some(end(self.claimed.unwrap_or(status), None)),
             Up::End { status, report } => Some(end(status, report)),
             Up::Claim { status } => {

@@ -9,6 +9,7 @@ use once_cell::sync::OnceCell;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use symheap_base::{Error, Result, Waits};
 
+use super::gather::Whole;
 use super::messages::Up;
 use super::reporter::Reporter;
 use crate::membership::Membership;
@@ -28,8 +29,8 @@ pub enum Phase {
 #[derive(Default)]
 pub struct State {
     pub phase: Phase,
-    /// The result of an all-gather, until its caller takes it.
-    pub gathered: Option<Vec<Vec<u8>>>,
+    /// The result of a gather, until its caller takes it.
+    pub gathered: Option<Whole>,
     /// Whether a thread of the program will run the exit handlers when the job ends. Otherwise the
     /// control thread ends the process.
     pub exits_by_itself: bool,

@@ -12,7 +12,7 @@ use std::{io, iter};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use symheap_base::{Error, Layout, Result, make_room};
+use symheap_base::{Error, Layout, Pattern, Result, make_room};
 
 use super::plan::{Instruction, Plan, garbled};
 use crate::bootstrap::Channel;
@@ -31,8 +31,8 @@ use crate::socket::{
 /// too, and at this PE's exit a launcher would kill it before it has said why.
 const PARENT_REPORT_DELAY: Duration = Duration::from_secs(2);
 
-/// A parent's first message to a child: the layout, and the size of static data.
-type Welcome = (Layout, usize);
+/// A parent's first message to a child: the packed layout, and the size of static data.
+type Welcome = ([Pattern; 2], usize);
 
 /// The sockets that this PE's children connect to.
 struct Listeners {
@@ -141,7 +141,8 @@ fn connect_to_parent(
     let (key, hello) = (Key::new(token), [me.into(), npes.into()]);
     let mut dialer = Dialer::new(addresses, &key, hello, settings.link_timeout());
     let greeted = dialer.finish().and_then(|parent| {
-        Ok((parent.receive::<Welcome>().map_err(|error| error.to_string())?, parent))
+        let (layout, bytes) = parent.receive::<Welcome>().map_err(|error| error.to_string())?;
+        Ok(((Layout::unpack(&layout).ok_or("a garbled layout")?, bytes), parent))
     });
     let ((layout, static_bytes), mut parent) = greeted.map_err(|tried| {
         std::thread::sleep(PARENT_REPORT_DELAY);
@@ -203,16 +204,18 @@ fn accept_children(
     let parents = (0..).zip(membership.layout.parents());
     let mut awaited: BTreeSet<u32> =
         parents.filter_map(|(pe, parent)| (parent == Some(membership.me)).then_some(pe)).collect();
-    if !awaited.is_empty() {
-        debug(
-            membership.me,
-            format_args!(
-                "waits for its children on the control channel: PEs {:?}",
-                Vec::from_iter(&awaited)
-            ),
-        );
+    if awaited.is_empty() {
+        return Ok(());
     }
+    debug(
+        membership.me,
+        format_args!(
+            "waits for its children on the control channel: PEs {:?}",
+            Vec::from_iter(&awaited)
+        ),
+    );
     let key = Key::new(membership.token);
+    let greeting = (membership.layout.pack(), membership.static_bytes);
     while !awaited.is_empty() {
         await_client(membership, listener, channel.alarm())?;
         if let Some(Arrival::Member(mut child, [pe, _])) =
@@ -220,7 +223,7 @@ fn accept_children(
             && let Some(pe) = pe.try_into().ok().and_then(|pe| awaited.take(&pe))
         {
             child.pe = pe;
-            welcome(membership, child).map_err(failed())?;
+            welcome(membership, child, &greeting).map_err(failed())?;
         }
     }
     // Other leaders come first, since their own children are waiting on them.
@@ -249,8 +252,8 @@ fn await_client(
 }
 
 /// Sends a new child what it needs, and keeps its connection.
-fn welcome(membership: &mut Membership, child: Connection) -> io::Result<()> {
-    child.send(&(&membership.layout, membership.static_bytes))?;
+fn welcome(membership: &mut Membership, child: Connection, greeting: &Welcome) -> io::Result<()> {
+    child.send(greeting)?;
     if membership.layout.leader(child.pe) == membership.me {
         child.send_fd(&membership.memory)?;
     }

@@ -21,7 +21,7 @@ use nix::sys::socket::{MsgFlags, recv};
 use super::connection::{Connection, send_all};
 
 /// Starts every challenge. Change it when the messages here change.
-pub const MAGIC: [u8; 16] = *b"symheap-start-1\n";
+pub const MAGIC: [u8; 16] = *b"symheap-start-2\n";
 
 pub type Nonce = [u8; 16];
 pub type Proof = [u8; 32];
