@@ -24,6 +24,7 @@ packages_for() {
     level-zero) cc -E -include level_zero/ze_ddi.h - </dev/null &>/dev/null || echo libze-dev ;;
     libfabric) loadable libfabric.so.1 || echo libfabric1 ;;
     libfabric-headers) cc -E -include rdma/fabric.h - </dev/null &>/dev/null || echo libfabric-dev ;;
+    libpmi2) loadable libpmi2.so.0 || echo libpmi2-0 ;;
     mpich) pkg-config --exists mpich || echo libmpich-dev pkg-config ;;
     openmpi) { have oshmem_info && pkg-config --exists ompi; } || echo openmpi-bin libopenmpi-dev pkg-config ;;
     pip) python3 -m pip --version &>/dev/null || echo python3-pip ;;
