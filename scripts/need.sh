@@ -29,6 +29,8 @@ packages_for() {
     openmpi) { have oshmem_info && pkg-config --exists ompi; } || echo openmpi-bin libopenmpi-dev pkg-config ;;
     pip) python3 -m pip --version &>/dev/null || echo python3-pip ;;
     qemu-arm) { have qemu-aarch64 && have qemu-system-aarch64; } || echo qemu-user qemu-system-arm ;;
+    qemu-x86) have qemu-system-x86_64 || echo qemu-system-x86 ;;
+    rxe) [[ -e /etc/libibverbs.d/rxe.driver ]] || echo ibverbs-providers ;;
     tsan) [[ -e $(c++ -print-file-name=libtsan.so 2>/dev/null) ]] || echo libtsan2 ;;
     ucx) loadable libucp.so.0 || echo libucx0 ;;
     *) die "need.sh knows no component called '$1'" ;;

@@ -63,6 +63,15 @@ build_arm_kernel() (
     mv source/arch/arm64/boot/Image . && rm -r source usr
 )
 
+# The kernel's package is named for its release, so another package says which is current.
+from_debian_kernel() {
+    local kernel
+    kernel=$(apt-cache depends linux-image-amd64 | awk '/Depends: linux-image/ { print $2 }')
+    [[ -n $kernel ]] || die "$name needs Debian's linux-image-amd64; as root, run: apt-get update"
+    from_debian "$kernel" busybox-static
+    mv "$dir"/boot/vmlinuz-* "$dir/vmlinuz"
+}
+
 name=${1:-}
 root=.
 case $name in
@@ -107,6 +116,10 @@ slurm)
 torchrun)
     version=2.8.0 proof=bin/torchrun
     fetch=(from_conda "pytorch=$version=cpu_generic*")
+    ;;
+verbs-kernel)
+    version=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release) proof=vmlinuz
+    fetch=(from_debian_kernel)
     ;;
 arm-rust)
     # The packages depend on a C compiler of conda's, where the system's will do.

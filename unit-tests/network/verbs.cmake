@@ -1,0 +1,34 @@
+# The tests of `make verbs`. They need the Soft-RoCE devices of scripts/verbs/, so they exist only
+# when scripts/verbs.sh configures this folder.
+
+set(verbs "verbs;ofi_rxm")
+add_custom_target(stalls ALL)
+set(stall_settings "TEST_PREFIX=${SYMHEAP_PREFIX}" TEST_VERBOSE=1 PYTHONDONTWRITEBYTECODE=1)
+symheap_name_programs(stalls stall_settings scenes queued-cxx)
+get_target_property(stencil stencil-cxx SYMHEAP_FILE)
+
+# Runs one case of ../hangs, which starts a job of its own and then shows its output.
+function(add_stall build suffix case)
+  set(library TEST_LIBFABRIC=)
+  if(build EQUAL 2)
+    set(library "TEST_LIBFABRIC=${SYMHEAP_LIBFABRIC2}/lib")
+  endif()
+  add_provider_test(${build} "${verbs}" .${suffix} LAUNCHER none TIMEOUT 300 PES 1
+    COMMAND env ${stall_settings} ${library} "${Python3_EXECUTABLE}"
+            "${PROJECT_SOURCE_DIR}/unit-tests/hangs/reports.py" --soak --only "${case}"
+    MATCH "^1 cases, of which 0 failed$")
+endfunction()
+
+get_directory_property(others TESTS)
+foreach(build 1 2)
+  add_provider_check(${build} "${verbs}")
+  # Emulation is slow, and the guest has two CPUs.
+  add_provider_suite(${build} "${verbs}" 2)
+  add_provider_test(${build} "${verbs}" .stencil TIMEOUT 900 PES 4 ROUTES two COMMAND "${stencil}"
+    MATCH "verified$" "direct=1600 ring=1600 fabric=1600 ")
+  add_stall(${build} stall "a_transfer_to_a_stopped_pe.*2, .oshrun")
+  add_stall(${build} kernel_stall a_kernels_transfer_to_a_stopped_pe)
+endforeach()
+get_directory_property(tests TESTS)
+list(REMOVE_ITEM tests ${others})
+set_tests_properties(${tests} PROPERTIES LABELS verbs)
