@@ -90,7 +90,7 @@ ctest: all
 simulate:
 	@scripts/need.sh cargo cc
 	SIMULATE_TIMES=$(TIMES) SIMULATE_SEED=$(SEED) \
-	    cargo test --profile simulate --locked --lib -p symheap-proxy -p symheap-runtime -p symheap-cli -- $$ONLY
+	    cargo test --profile simulate --locked --lib -p symheap-proxy -p symheap-job -p symheap-runtime -p symheap-cli -- $$ONLY
 
 planted:
 	@scripts/planted.sh

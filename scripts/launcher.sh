@@ -62,10 +62,10 @@ if [[ $1 == --inside ]]; then
 fi
 
 name=$1
-scripts/need.sh cmake iproute2 libfabric python3
+scripts/need.sh cmake iproute2 libfabric libpmi2 python3
 case $name in
 slurm)
-    launchers="srun_pmi2;srun_pmix"
+    launchers="srun_cray;srun_libpmi2;srun_pmi2;srun_pmix"
     scripts/need.sh mpich openmpi
     ;;
 torchrun) launchers=torchrun ;;
@@ -76,7 +76,7 @@ work=$build/tests-$name
 
 unset MAKEFLAGS MAKELEVEL
 cmake -S . -B "$work" -G "Unix Makefiles" --log-level=WARNING -DSYMHEAP_PREFIX="$prefix" \
-    -DSYMHEAP_LAUNCHERS="$launchers"
+    -DSYMHEAP_ONLY_LAUNCHERS="$launchers"
 make -C "$work/unit-tests/launchers" --no-print-directory --jobs "$(nproc)"
 
 as_root=()

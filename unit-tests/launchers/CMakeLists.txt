@@ -1,9 +1,24 @@
 # Each way to start a job. `make slurm` and `make torchrun` configure this folder for theirs.
-set(SYMHEAP_LAUNCHERS hydra openmpi own CACHE STRING
-    "Any of hydra, openmpi, srun_pmi2, srun_pmix, torchrun, and own for the ways that need none")
+# `own` is the ways that need no launcher.
+set(SYMHEAP_LAUNCHERS hydra openmpi pals own)
+if(SYMHEAP_ONLY_LAUNCHERS)
+  set(SYMHEAP_LAUNCHERS ${SYMHEAP_ONLY_LAUNCHERS})
+endif()
+
+# This stands in for Cray's libpmi2.so.0.
+symheap_add_program(cray_pmi PLATFORM c SOURCES cray_pmi.c SHARED)
+get_target_property(library cray_pmi SYMHEAP_FILE)
+set(cray "${CMAKE_CURRENT_BINARY_DIR}/cray")
+file(MAKE_DIRECTORY "${cray}")
+file(CREATE_LINK "${library}" "${cray}/libpmi2.so.0" SYMBOLIC)
 
 # Each is followed by the number of PEs.
 set(SYMHEAP_LAUNCHER_openmpi mpirun.openmpi -np)
+set(SYMHEAP_LAUNCHER_pals
+  "${CMAKE_CURRENT_LIST_DIR}/pals.sh" "${SYMHEAP_PREFIX}/bin/oshrun" "${cray}" -np)
+set(SYMHEAP_LAUNCHER_srun_cray
+  bash -c [[exec srun --mpi=cray_shasta -n "$1" env "LD_LIBRARY_PATH=$0" "${@:2}"]] "${cray}")
+set(SYMHEAP_LAUNCHER_srun_libpmi2 srun --mpi=pmi2 --export=ALL,LD_PRELOAD=libpmi2.so.0 -n)
 set(SYMHEAP_LAUNCHER_srun_pmi2 srun --mpi=pmi2 -n)
 set(SYMHEAP_LAUNCHER_srun_pmix srun --mpi=pmix -n)
 set(SYMHEAP_LAUNCHER_torchrun torchrun --standalone --no-python --nproc-per-node)
@@ -25,6 +40,7 @@ set(deadlock "^symheap: deadlock" "PEs? 0.* shmem_long_wait_until")
 
 include(ways.cmake)
 include(mpi.cmake)
+include(pmi2.cmake)
 
 # The manual's commands, for the launchers that are at hand.
 set(sections_of_hydra "MPI's launchers" "With no launcher" "Beside MPI")

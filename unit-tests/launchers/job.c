@@ -141,7 +141,7 @@ int main(int argc, char **argv) {
     if (argc > 3) fault = argv[3];
     size = atoi(getenv("TEST_PES"));
     if (!is(argv[1], "launcher")) return start_pes_by(argv[1], argv[2]);
-    const char *names[] = {"PMI_RANK", "PMIX_RANK", "RANK"};
+    const char *names[] = {"PALS_RANKID", "PMI_RANK", "PMIX_RANK", "RANK"};
     for (size_t at = 0; at < COUNT(names); at++)
         if (getenv(names[at])) rank = atoi(getenv(names[at]));
     return be_a_pe(argv[1], argv[2]);

@@ -43,11 +43,12 @@ foreach(launcher IN LISTS SYMHEAP_LAUNCHERS)
     add_steps(too_late 0 "MPI_Init MPI_Finalize shmem_init" PES 1 STATUS 1
       MATCH "^symheap: PE 0: .*make the first shmem_init before it")
   else()
-    add_steps(earlier 0 "MPI_Init linger MPI_Finalize shmem_init shmem_finalize" PES 2 4 ROUTES one
+    add_steps(earlier 0 "MPI_Init linger MPI_Finalize shmem_init shmem_finalize" PES 2 7 ROUTES one
       ${passes})
   endif()
   if(launcher STREQUAL "openmpi")
-    add_steps(miscounted 0 "MPI_Init MPI_Finalize hang_up shmem_init shmem_finalize" PES 4
+    # Six PEs make two levels of fences.
+    add_steps(miscounted 0 "MPI_Init MPI_Finalize hang_up shmem_init shmem_finalize" PES 6
       ROUTES one ${passes})
   endif()
   if(NOT launcher MATCHES "^srun")
@@ -55,6 +56,15 @@ foreach(launcher IN LISTS SYMHEAP_LAUNCHERS)
     add_steps(deserted 0 "shmem_init MPI_Init shmem_finalize desert" ${near} STATUS nonzero)
   endif()
 endforeach()
+
+# MPICH speaks PMI-1 although libpmi2 is loaded. symheap can tell that only once MPI has started.
+if("srun_libpmi2" IN_LIST SYMHEAP_LAUNCHERS)
+  set(launcher srun_libpmi2)
+  set(mpi mpich)
+  add_steps(outside 0 "MPI_Init shmem_init shmem_finalize MPI_Finalize" ${near} ${passes})
+  add_steps(other_version 0 "shmem_init MPI_Init" PES 1 STATUS nonzero
+    MATCH "^symheap: MPI_Init: this MPI speaks PMI-1, but shmem_init has spoken PMI-2")
+endif()
 
 # A program of MPI alone, under oshrun. MPICH joins through its PMI, and Open MPI cannot.
 foreach(mpi mpich ompi-c)

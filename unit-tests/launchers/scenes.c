@@ -33,6 +33,11 @@ static bool job_has_printed(const char *text) {
 void play(const char *scene) {
     traffic();
     if (strcmp(scene, "traffic") == 0) return;
+    if (strcmp(scene, "credentials") == 0) {
+        printf("PE %d: %s %s %s\n", me, getenv("SLINGSHOT_VNIS"), getenv("SLINGSHOT_SVC_IDS"),
+               getenv("SLINGSHOT_DEVICES"));
+        return;
+    }
     printf("PE %d left this in its buffer\n", me);
     shmem_barrier_all();
     if (strncmp(scene, "exit", 4) == 0 && me == npes - 1) shmem_global_exit(atoi(scene + 4));

@@ -5,7 +5,8 @@
 void traffic(void);
 
 /*
- * Plays the scene of that name, and returns only from `traffic`:
+ * Plays the scene of that name, and returns only from `traffic` and `credentials`:
+ *   credentials    every PE prints the variables that give it access to Slingshot;
  *   exit0, exit42  the last PE calls shmem_global_exit while the others wait;
  *   deadlock       every PE waits for a word that nobody writes;
  *   long_wait      PE 0 sleeps until the others' wait has been reported, and then ends the job.

@@ -1,8 +1,8 @@
 //! Says which PEs have equal values, in a few bytes for any placement that launchers make.
 //!
 //! A table by PE that every PE is sent would cost the job the square of its size. But such tables
-//! repeat themselves, machine after machine. So each PE is described by its *gap*, the distance back
-//! to the last PE with an equal value, and gaps that repeat earlier ones are only counted.
+//! repeat themselves, machine after machine. So each PE is described by its *gap*, the distance
+//! back to the last PE with an equal value, and gaps that repeat earlier ones are only counted.
 
 use std::collections::HashMap;
 use std::hash::Hash;

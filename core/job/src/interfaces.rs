@@ -100,11 +100,12 @@ impl Allowed {
     }
 
     /// The addresses at which other machines may connect to this one. A setting that names only
-    /// devices without IP, such as `cxi0`, allows every address.
+    /// devices without IP, such as `cxi0`, allows every address. One that names only loopback
+    /// allows none.
     pub fn addresses(&self, interfaces: &[Interface]) -> Vec<Ipv4Addr> {
         let outward = || interfaces.iter().filter(|other| !other.own.address.is_loopback());
         let is_named = |other: &Interface| self.names(&other.name, Some(other.own.address));
-        let names_none = !outward().any(is_named);
+        let names_none = !interfaces.iter().any(is_named);
         let open = outward().filter(|other| names_none || is_named(other));
         open.map(|other| other.own.address).collect()
     }

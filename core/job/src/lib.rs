@@ -7,12 +7,12 @@
 //! 2. `bootstrap` opens a first, slow channel to PE 0, through the launcher or a rendezvous.
 //! 3. `join` passes addresses over that, and connects the PEs in a tree. The result is this
 //!    process's `membership`, which lasts until it exits.
-//! 4. `control` runs the *control channel* on that tree. It carries init's all-gathers, finalize,
+//! 4. `control` runs the *control channel* on that tree. It carries init's gathers, finalize,
 //!    exits and failures, apart from the data path and under any launcher.
 //! 5. `network` opens the data path between nodes, and `placement` works out the PE's cores.
 //!
 //! `socket` makes and checks the connections for steps 2 to 4. `status` lets `symheap status` find
-//! a running job.
+//! a running job. The tests in `scale` count what a start costs.
 //!
 //! This crate is a part of symheap and has no stable interface of its own.
 
@@ -28,6 +28,8 @@ mod membership;
 pub mod network;
 mod placement;
 mod random;
+#[cfg(test)]
+mod scale;
 pub mod settings;
 mod socket;
 pub mod status;

@@ -1,11 +1,11 @@
-//! Finds symbols in what the program has loaded already: its MPI, or its C++ library. It loads
-//! nothing, so the library depends on neither.
+//! Finds symbols in what the program has loaded already: its MPI, PMI or C++ library. It loads
+//! nothing, so the library depends on none of them.
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
 
 /// The paths of the shared objects that are loaded.
-pub fn libraries() -> Vec<CString> {
+fn libraries() -> Vec<CString> {
     unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, out: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid description, and the list that `libraries` gave it.
         let (name, names) =
@@ -27,5 +27,21 @@ pub fn symbol(library: Option<&CStr>, name: &CStr) -> Option<NonNull<c_void>> {
     NonNull::new(unsafe {
         let scope = library.map_or(libc::RTLD_DEFAULT, |path| libc::dlopen(path.as_ptr(), flags));
         libc::dlsym(scope, name.as_ptr())
+    })
+}
+
+/// Whether a loaded library has `name` in its path.
+pub fn has(name: &str) -> bool {
+    libraries().iter().any(|path| path.to_string_lossy().contains(name))
+}
+
+/// A symbol of MPI or PMI. This also looks into each library that may be one of those, since
+/// Python's modules load theirs outside the global scope.
+pub fn find(name: &CStr) -> Option<NonNull<c_void>> {
+    symbol(None, name).or_else(|| {
+        let is_likely = |path: &CString| {
+            ["/libmpi", "/libpmi2.so"].iter().any(|name| path.to_string_lossy().contains(name))
+        };
+        libraries().into_iter().filter(is_likely).find_map(|path| symbol(Some(&path), name))
     })
 }

@@ -13,7 +13,8 @@ use crate::profile;
 use crate::programs::{Program, other_programs};
 use crate::separate_files;
 
-/// What each PE tells all others as it starts. It must be equal on most PEs, so that it travels once.
+/// What each PE tells all others as it starts. It must be equal on most PEs, so that it travels
+/// once.
 #[derive(Serialize, Deserialize)]
 struct StartupInfo {
     largest_file: usize,

@@ -6,7 +6,7 @@ use symheap_proxy::MAX_PES;
 
 use crate::socket::Connection;
 
-/// Carries short strings, without spaces, to PE 0 and back. Every PE must call `gather`, `scatter`
+/// Carries short strings to PE 0 and back. Every PE must call `gather`, `scatter`
 /// and `finish` in the same order.
 pub trait Channel {
     /// This PE's number, and the job's size.
@@ -18,10 +18,14 @@ pub trait Channel {
     /// PE 0 gives an answer for every PE, and each gets its own.
     fn scatter(&mut self, answers: Vec<String>) -> Result<String>;
 
-    /// A connection that becomes readable when another PE has failed. There is none under a
-    /// launcher, which then ends this PE itself.
+    /// A connection that becomes readable when another PE has failed, if there is one.
     fn alarm(&self) -> Option<&Connection> {
         None
+    }
+
+    /// Fails if another PE is known to have ended. A PE that waits calls it now and then.
+    fn check(&self) -> Result<()> {
+        Ok(())
     }
 
     /// Closes the channel, and returns the job's outcome, given this PE's. A failure ends the other

@@ -1,5 +1,5 @@
 //! What this process must still tell its launcher when it ends: that it has finalized, that the job
-//! must abort, or nothing. That depends on how it ends, so `pmi` and `pmix` set a hook for each
+//! must abort, or nothing. That depends on how it ends, so each store sets a hook for each
 //! way. At most one of the hooks runs.
 
 use std::ffi::c_int;
@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 unsafe extern "C" {
     /// Any function will do: glibc runs a library's handlers before it unloads that library.
     safe fn atexit(handler: extern "C" fn()) -> c_int;
+    safe fn _exit(status: c_int) -> !;
 }
 
 #[derive(Clone, Copy)]
@@ -57,6 +58,15 @@ fn run(choose: fn(ExitHooks) -> fn()) {
         let mut hooks = HOOKS.lock();
         choose(std::mem::replace(&mut hooks, ExitHooks::NONE))();
     }
+}
+
+/// For a hook that calls a library which then calls `exit`. Handlers run in reverse, so none of the
+/// program's will, nor ours, which would wait for the hook.
+pub fn exit_at_once_with_1() {
+    extern "C" fn leave() {
+        _exit(1)
+    }
+    atexit(leave);
 }
 
 pub fn before_abrupt_exit() {

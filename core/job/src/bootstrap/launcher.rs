@@ -6,7 +6,7 @@ use std::{env, fmt};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::socket::{UnixAddr, getpeername};
 
-/// Launchers that may offer neither PMI-1 nor PMIx, each with the variable that has the job's size.
+/// Launchers that may offer no PMI that we speak, each with the variable that has the job's size.
 const SIZES: [(&str, &str); 7] = [
     ("Open MPI's mpirun", "OMPI_COMM_WORLD_SIZE"),
     ("MVAPICH's mpirun_rsh", "MV2_COMM_WORLD_SIZE"),
@@ -17,8 +17,7 @@ const SIZES: [(&str, &str); 7] = [
     ("a launcher that sets no MASTER_ADDR", "WORLD_SIZE"),
 ];
 /// Such launchers that do not give the size, so that even a job of one PE is refused.
-const SIZELESS: [(&str, &str); 3] =
-    [("a PMI launcher", "PMI_PORT"), ("PALS", "PALS_RANKID"), ("aprun", "ALPS_APP_PE")];
+const SIZELESS: [(&str, &str); 2] = [("a PMI launcher", "PMI_PORT"), ("aprun", "ALPS_APP_PE")];
 
 /// What started this process. It displays as a name for people.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +27,8 @@ pub enum Launcher {
     Pmi,
     Hydra,
     SlurmPmi2,
+    /// PALS, or what stands in for it under Cray's PMI library, such as Slurm's cray_shasta plugin.
+    Cray,
     Pmix,
     Torchrun,
     /// A launcher whose protocol we do not speak, and the variable that shows it.
@@ -65,6 +66,18 @@ pub fn is_under_srun() -> bool {
     text("PMIX_NAMESPACE").is_some_and(|name| name.starts_with("slurm."))
 }
 
+/// Whether Slurm's plugin has set PALS's variables, and not a PALS within an allocation.
+fn is_cray_shasta() -> bool {
+    let step = text("SLURM_JOB_ID").zip(text("SLURM_STEP_ID"));
+    step.is_some_and(|(job, step)| text("PALS_APID") == Some(format!("{job}.{step}")))
+}
+
+/// How large a job under `Launcher::Cray` is at least. Not every release gives the whole size.
+pub fn least_cray_size() -> u32 {
+    let step = number("SLURM_STEP_NUM_TASKS").filter(|_| is_cray_shasta());
+    step.max(number("PMI_SIZE")).max(number("PALS_LOCAL_SIZE")).unwrap_or(1)
+}
+
 impl Launcher {
     /// Launchers nest, as in `srun torchrun`, and variables are inherited. The order here finds the
     /// innermost: a socket is not passed on, and torchrun starts no other launcher.
@@ -80,6 +93,7 @@ impl Launcher {
             () if has_torch && is_set("TORCHELASTIC_RUN_ID") => Self::Torchrun,
             () if is_set("PMIX_RANK") && is_set("PMIX_NAMESPACE") => Self::Pmix,
             () if has_torch => Self::Torchrun,
+            () if is_set("PALS_RANKID") => Self::Cray,
             () if is_set("PMI_FD") => pmi,
             () => Self::find_foreign().unwrap_or(Self::None),
         }
@@ -102,8 +116,11 @@ impl fmt::Display for Launcher {
             Self::Pmi => "oshrun or another PMI-1 launcher",
             Self::Hydra => "Hydra (PMI-1)",
             Self::SlurmPmi2 => "Slurm's srun (pmi2)",
+            Self::Cray if is_cray_shasta() => "Slurm's srun (cray_shasta)",
+            Self::Cray => "Cray's PALS",
             Self::Pmix if is_under_srun() => "Slurm's srun (PMIx)",
             Self::Pmix if is_set("OMPI_COMM_WORLD_SIZE") => "Open MPI's mpirun (PMIx)",
+            Self::Pmix if is_set("PALS_RANKID") => "Cray's PALS (PMIx)",
             Self::Pmix => "a PMIx launcher",
             Self::Torchrun => "torchrun",
             Self::Foreign { name, evidence } => {
@@ -118,6 +135,7 @@ pub fn launcher_rank() -> Option<u32> {
     match Launcher::find() {
         Launcher::None => None,
         Launcher::Pmi | Launcher::Hydra | Launcher::SlurmPmi2 => number("PMI_RANK"),
+        Launcher::Cray => number("PALS_RANKID"),
         Launcher::Pmix => number("PMIX_RANK"),
         Launcher::Torchrun => number("RANK"),
         Launcher::Foreign { .. } => {
@@ -132,6 +150,7 @@ pub fn launcher_size() -> u32 {
     let size = match Launcher::find() {
         Launcher::None => None,
         Launcher::Pmi | Launcher::Hydra | Launcher::SlurmPmi2 => number("PMI_SIZE"),
+        Launcher::Cray => Some(least_cray_size()),
         Launcher::Pmix if is_under_srun() => number("SLURM_STEP_NUM_TASKS"),
         Launcher::Torchrun => number("WORLD_SIZE"),
         Launcher::Pmix | Launcher::Foreign { .. } => {

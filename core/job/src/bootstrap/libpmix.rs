@@ -168,11 +168,10 @@ impl Functions {
         outcome((self.commit)())
     }
 
-    /// Waits for `processes`, and collects what they have committed. If values were fetched on
-    /// demand instead, each would cost a message between nodes.
-    pub fn fence(&self, processes: &[Process]) -> Outcome {
+    /// Waits for `processes`, and may collect what they have committed.
+    pub fn fence(&self, processes: &[Process], collects: bool) -> Outcome {
         let key = array::from_fn(|at| b"pmix.collect".get(at).copied().unwrap_or(0));
-        let collect = Info { key, flags: 0, value: Value::Flag(true) };
+        let collect = Info { key, flags: 0, value: Value::Flag(collects) };
         // SAFETY: the pointer and the length are those of one slice.
         outcome(unsafe { (self.fence)(processes.as_ptr(), processes.len(), &collect, One::One) })
     }

@@ -2,8 +2,8 @@
 //!
 //! Every kind of bootstrap gives the same small `channel` to PE 0 and back, and `open` chooses one:
 //!
-//! - Under a `launcher` that speaks `pmi` or `pmix`, the channel is the launcher's key-value
-//!   `store`.
+//! - Under a `launcher` that speaks `pmi`, `pmi2` or `pmix`, the PEs learn where PE 0 is from the
+//!   launcher's key-value `store`, and the channel goes through each machine's `delegates`.
 //! - With a unique ID, the program's all-gather or torchrun's variables, it is a `rendezvous`: one
 //!   process runs a server, and every PE connects to it.
 //!
@@ -11,12 +11,17 @@
 //! what it must hear when this process ends.
 
 mod channel;
+pub mod delegates;
+pub mod dial;
 mod exit_hooks;
 mod launcher;
+mod libpmi2;
 mod libpmix;
 mod mpi;
 mod open;
 mod pmi;
+mod pmi2;
+mod pmi_fd;
 mod pmix;
 pub mod rendezvous;
 pub mod store;

@@ -5,14 +5,17 @@ use parking_lot::Mutex;
 use symheap_base::{Error, Result};
 
 use super::channel::{Channel, check_place};
+use super::delegates::Delegates;
 use super::launcher::{self, Launcher, launcher_size};
 use super::mpi;
 use super::pmi::{self, Pmi};
+use super::pmi2::{self, Pmi2};
 use super::pmix::{self, Pmix};
 use super::rendezvous::{AllGather, Client, ID_BYTES, ServerId, all_gather, torchrun};
-use super::store::StoreChannel;
+use super::store::Store;
 use crate::debug::debug;
 use crate::settings::Settings;
+use crate::socket::machine_name;
 
 /// How the program asks to find its job.
 pub enum Bootstrap<'a> {
@@ -55,12 +58,18 @@ pub fn open(how: Bootstrap, settings: &Settings) -> Result<Option<Box<dyn Channe
     // so nothing is hidden.
     if mpi::is_running() && launcher_size() == client.place().1 {
         match Launcher::find() {
+            launcher if pmi2::is_needed(&launcher) => pmi2::finalize_at_job_end(),
             Launcher::Hydra => pmi::finalize_at_job_end(),
             Launcher::Pmix => pmix::finalize_at_job_end(),
             _ => {}
         }
     }
     Ok(Some(Box::new(client)))
+}
+
+fn through(store: impl Store + 'static, settings: &Settings) -> Result<Box<dyn Channel>> {
+    let machine = machine_name().map_err(Error::system("read /proc"))?;
+    Ok(Box::new(Delegates::connect(store, &machine, settings)?))
 }
 
 fn by_launcher(settings: &Settings) -> Result<Option<Box<dyn Channel>>> {
@@ -72,16 +81,18 @@ fn by_launcher(settings: &Settings) -> Result<Option<Box<dyn Channel>>> {
         Launcher::Foreign { name, evidence } => {
             return Err(Error::Launch(format!(
                 "{name} started this process ({evidence}) but offers neither PMI-1 nor PMIx; use \
-                 srun --mpi=pmix or --mpi=pmi2, Open MPI's mpirun, mpiexec.hydra or torchrun, or \
-                 put `oshrun -np 1` before the program to make each process a job of its own"
+                 srun with --mpi=pmix, pmi2 or cray_shasta, Open MPI's mpirun, mpiexec.hydra, PALS \
+                 or torchrun, or put `oshrun -np 1` before the program to make each process a job \
+                 of its own"
             )));
         }
         Launcher::Torchrun => Box::new(torchrun::connect(settings)?),
         _ if !is_first => {
             return Err(Error::Launch("an earlier init has failed; start the job again".into()));
         }
-        Launcher::Pmix => Box::new(StoreChannel::new(Pmix::connect()?)),
-        launcher => Box::new(StoreChannel::new(Pmi::connect(&launcher)?)),
+        Launcher::Pmix => through(Pmix::connect()?, settings)?,
+        _ if pmi2::is_needed(&launcher) => through(Pmi2::connect(&launcher)?, settings)?,
+        launcher => through(Pmi::connect(&launcher)?, settings)?,
     }))
 }
 
@@ -92,12 +103,16 @@ pub fn claim_report() -> bool {
         return true;
     }
     match Launcher::find() {
+        launcher if pmi2::is_needed(&launcher) => {
+            pmi2::abort_at_exit(&launcher);
+            true
+        }
         launcher @ (Launcher::Pmi | Launcher::Hydra | Launcher::SlurmPmi2) => {
             Pmi::connect(&launcher).map_or(true, Pmi::claim_report)
         }
         Launcher::Pmix if launcher::is_under_srun() => {
             // srun must be told to end the other PEs. Connecting sets the exit hook that does so.
-            let _ = Pmix::connect();
+            let _ = pmix::init();
             true
         }
         _ => true,

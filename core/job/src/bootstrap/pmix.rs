@@ -1,9 +1,9 @@
 //! The key-value store of a PMIx launcher: Open MPI's mpirun, or Slurm's pmix plugin. `libpmix`
 //! makes the calls.
 
-use std::ffi::{CStr, CString, c_int};
+use std::ffi::{CStr, c_int};
+use std::thread;
 use std::time::Duration;
-use std::{mem, thread};
 
 use symheap_base::{Error, Result, ThinCStr, as_library_threads};
 
@@ -14,14 +14,10 @@ use super::libpmix::{
     self, EVERY_RANK, Fetched, Functions, LIBRARY, NOT_FOUND, Process, TIMEOUT, Value,
 };
 use super::mpi;
-use super::store::Store;
+use super::store::{Fence, Store, c_string};
 
-/// Every PE puts this key once it has connected.
+/// After `MPI_Finalize`, every PE puts this key once it has connected again.
 const CONNECTED: &CStr = c"symheap-connected";
-
-fn c_string(text: &str) -> CString {
-    CString::new(text).expect("keys and notes hold no NUL")
-}
 
 /// For `map_err` after a call of PMIx.
 fn failure(pmix: &Functions, call: &str) -> impl FnOnce(c_int) -> Error {
@@ -61,31 +57,37 @@ pub fn finalize_at_job_end() {
     }
 }
 
+/// Connects to the launcher, and returns who this process is.
+pub fn init() -> Result<(&'static Functions, Process)> {
+    let functions = libpmix::load()?;
+    let me = as_library_threads(|| functions.init()).map_err(failure(functions, "PMIx_Init"))?;
+    if is_under_srun() {
+        // Unlike mpirun, srun does not end a job when one of its processes leaves.
+        set_exit_hooks(ExitHooks::abort_by(abort));
+    }
+    Ok((functions, me))
+}
+
 pub struct Pmix {
     functions: &'static Functions,
     me: Process,
     size: u32,
     /// Whether MPI has finalized, and so has closed a connection to the server.
     follows_mpi: bool,
-    has_fenced: bool,
 }
 
 impl Pmix {
     pub fn connect() -> Result<Self> {
-        let (functions, follows_mpi) = (libpmix::load()?, mpi::has_finalized());
-        let me =
-            as_library_threads(|| functions.init()).map_err(failure(functions, "PMIx_Init"))?;
-        if is_under_srun() {
-            // Unlike mpirun, srun does not end a job when one of its processes leaves.
-            set_exit_hooks(ExitHooks::abort_by(abort));
-        }
-        let mut pmix = Self { functions, me, size: 0, follows_mpi, has_fenced: false };
+        let ((functions, me), follows_mpi) = (init()?, mpi::has_finalized());
+        let mut pmix = Self { functions, me, size: 0, follows_mpi };
         let key = "pmix.job.size";
         let Fetched::Number(size) = pmix.fetch(EVERY_RANK, key)? else {
             return Err(wrong_type(key));
         };
         (_, pmix.size) = check_place(me.rank.into(), size.into())?;
-        functions.put(CONNECTED, Value::Flag(true)).map_err(failure(functions, "PMIx_Put"))?;
+        if follows_mpi {
+            pmix.await_neighbours()?;
+        }
         Ok(pmix)
     }
 
@@ -93,6 +95,9 @@ impl Pmix {
     /// server takes a closed connection for a death, and would end an open fence without that
     /// process.
     fn await_neighbours(&mut self) -> Result<()> {
+        let functions = self.functions;
+        functions.put(CONNECTED, Value::Flag(true)).map_err(failure(functions, "PMIx_Put"))?;
+        functions.commit().map_err(failure(functions, "PMIx_Commit"))?;
         let neighbours = self.get(EVERY_RANK, "pmix.lpeers")?;
         for rank in neighbours.split(',').filter_map(|rank| rank.parse().ok()) {
             while let Err(status) = self.functions.get(self.me.with_rank(rank), CONNECTED) {
@@ -103,16 +108,6 @@ impl Pmix {
             }
         }
         Ok(())
-    }
-
-    /// The whole job, as a fence names it. A server may take MPI's closed connection for a death,
-    /// and from then on counts one process too few for the wildcard. It counts named ranks afresh.
-    fn everyone(&self) -> Vec<Process> {
-        if self.follows_mpi {
-            (0..self.size).map(|rank| self.me.with_rank(rank)).collect()
-        } else {
-            vec![self.me.with_rank(EVERY_RANK)]
-        }
     }
 
     fn fetch(&self, rank: u32, key: &str) -> Result<Fetched> {
@@ -129,15 +124,20 @@ impl Store for Pmix {
     fn put(&mut self, key: &str, value: &str) -> Result<()> {
         let (key, text) = (c_string(key), c_string(value));
         let value = Value::Text(ThinCStr::new(&text));
-        self.functions.put(&key, value).map_err(failure(self.functions, "PMIx_Put"))
+        self.functions.put(&key, value).map_err(failure(self.functions, "PMIx_Put"))?;
+        self.functions.commit().map_err(failure(self.functions, "PMIx_Commit"))
     }
 
-    fn fence(&mut self) -> Result<()> {
-        self.functions.commit().map_err(failure(self.functions, "PMIx_Commit"))?;
-        if self.follows_mpi && !mem::replace(&mut self.has_fenced, true) {
-            self.await_neighbours()?;
-        }
-        self.functions.fence(&self.everyone()).map_err(failure(self.functions, "PMIx_Fence"))
+    fn fence(&mut self, Fence { ranks, carries_values }: Fence) -> Result<()> {
+        let ranks = ranks.unwrap_or(&[EVERY_RANK]).iter().map(|rank| self.me.with_rank(*rank));
+        let outcome = self.functions.fence(&Vec::from_iter(ranks), carries_values);
+        outcome.map_err(failure(self.functions, "PMIx_Fence"))
+    }
+
+    /// A server may take MPI's closed connection for a death, and from then on counts one process
+    /// too few for the wildcard. It counts named ranks afresh.
+    fn must_name_ranks(&self) -> bool {
+        self.follows_mpi
     }
 
     fn get(&mut self, writer: u32, key: &str) -> Result<String> {

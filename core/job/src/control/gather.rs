@@ -1,8 +1,9 @@
 //! What init's gathers send up and down the tree. It has no socket, so tests count it at any size.
 //!
-//! Each PE merges its children's `Part`s with its own, and sends its parent one. PE 0 turns the last
-//! into the `Whole`, of which each child is sent what the PEs below it need. So a gather costs two
-//! messages for each PE. Only `All`, of values that differ, sends every PE something of every other.
+//! Each PE merges its children's `Part`s with its own, and sends its parent one. PE 0 turns the
+//! last into the `Whole`, of which each child is sent what the PEs below it need. So a gather costs
+//! two messages for each PE. Only `All`, of values that differ, sends every PE something of every
+//! other.
 
 use std::collections::BTreeMap;
 
@@ -132,5 +133,17 @@ impl Gather {
         let named = self.senders.get(&child).into_iter().flatten();
         let needed = named.filter_map(|machine| Some((*machine, machines.get(machine)?.clone())));
         Whole::ByMachine(needed.collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_of_different_gathers_do_not_merge() {
+        let mut gather = Gather::default();
+        assert!(matches!(gather.add(1, Part::Least(0), 1), Ok(None)));
+        assert!(gather.add(0, Part::for_all(0, Vec::new()), 1).is_err());
     }
 }

@@ -9,11 +9,11 @@
 //! processes when the job ends. `reporter` gathers a profile just before that, and `offset`
 //! compares the PEs' clocks for a trace. `gather` has what init's gathers send.
 
-mod gather;
+pub mod gather;
 mod handle;
 mod job;
 mod local_pes;
-mod messages;
+pub mod messages;
 mod monitor;
 mod offset;
 mod relay;

@@ -11,6 +11,7 @@ use crate::bootstrap::{self, Bootstrap};
 use crate::membership::Membership;
 use crate::random::random;
 use crate::settings::Settings;
+use crate::socket::machine_name;
 use crate::status;
 
 /// Opens /dev/null as any of descriptors 0 to 2 that is closed. A memory file or a socket of ours
@@ -34,7 +35,7 @@ pub fn join(how: Bootstrap, settings: &Settings, static_bytes: usize) -> Result<
     make_room(1);
     fill_standard_descriptors().map_err(Error::system("open /dev/null"))?;
     let joined = match bootstrap::open(how, settings)? {
-        Some(channel) => tree::connect(channel, settings, static_bytes)?,
+        Some(channel) => tree::connect(channel, machine_name(), settings, static_bytes)?,
         None => tree::root(Layout::new(&[()], None), random()?, static_bytes)?,
     };
     Ok(Membership {

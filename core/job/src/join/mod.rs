@@ -6,11 +6,11 @@
 //! takes too long.
 
 mod entry;
-mod plan;
+pub mod plan;
 #[cfg(test)]
 mod tests;
 mod timeout;
-mod tree;
+pub mod tree;
 
 pub use entry::{confirm, join};
 pub use timeout::within_limits;

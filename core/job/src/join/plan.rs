@@ -1,9 +1,11 @@
 //! PE 0's part in joining: decides the layout from every PE's note, and tells each PE where its
-//! parent listens. Notes and answers are strings without spaces, since PMI-1 must carry them.
+//! parent listens.
 
 use std::collections::HashSet;
 
-use symheap_base::{Error, Layout, Result};
+use symheap_base::{Layout, Result};
+
+use crate::bootstrap::dial::garbled;
 
 const LISTEN: &str = "listen";
 const LISTEN_ON_LOOPBACK: &str = "listen-on-loopback";
@@ -38,12 +40,6 @@ impl Instruction {
             _ => Self::Connect,
         }
     }
-}
-
-pub fn garbled(value: &str) -> Error {
-    Error::Launch(format!(
-        "the launcher returned the address {value:?}; run the same symheap release on every PE"
-    ))
 }
 
 impl Plan {

@@ -1,68 +1,24 @@
 //! Jobs of many nodes join, with a thread for each PE.
 
-use std::collections::HashMap;
-use std::sync::Barrier;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
-use parking_lot::Mutex;
-use symheap_base::{FAN_OUT, Result};
+use symheap_base::FAN_OUT;
 
 use super::tree::connect;
 use crate::bootstrap::Channel;
 use crate::bootstrap::rendezvous::{Client, ServerId, start};
-use crate::bootstrap::store::{Store, StoreChannel};
 use crate::membership::Membership;
 use crate::settings::Settings;
-
-struct FakeLauncher {
-    values: Mutex<HashMap<String, String>>,
-    fence: Barrier,
-    /// By PE.
-    requests: Vec<AtomicU32>,
-}
-
-struct FakeStore(&'static FakeLauncher, u32);
-
-impl FakeStore {
-    fn request(&self) -> &FakeLauncher {
-        self.0.requests[self.1 as usize].fetch_add(1, Relaxed);
-        self.0
-    }
-}
-
-impl Store for FakeStore {
-    fn place(&self) -> (u32, u32) {
-        (self.1, self.0.requests.len() as u32)
-    }
-
-    fn put(&mut self, key: &str, value: &str) -> Result<()> {
-        assert!(!value.is_empty() && !value.contains(' '), "PMI cannot carry {value:?}");
-        assert_eq!(self.request().values.lock().insert(key.into(), value.into()), None);
-        Ok(())
-    }
-
-    fn fence(&mut self) -> Result<()> {
-        self.request().fence.wait();
-        Ok(())
-    }
-
-    fn get(&mut self, _: u32, key: &str) -> Result<String> {
-        Ok(self.request().values.lock()[key].clone())
-    }
-
-    fn release(self) -> Result<()> {
-        Ok(())
-    }
-}
+use crate::socket::machine_name;
 
 /// Joins with a node for each PE, and checks the tree that the sockets really make.
 fn join_all(npes: u32, open: impl Fn(u32) -> Box<dyn Channel> + Sync) {
     let settings = Settings { pes_per_node: Some(1), ..Settings::default() };
     let pes: Vec<Membership> = thread::scope(|scope| {
         let (open, settings) = (&open, &settings);
-        let join = |pe| scope.spawn(move || connect(open(pe), settings, pe as usize).unwrap());
+        let join = |pe| {
+            scope.spawn(move || connect(open(pe), machine_name(), settings, pe as usize).unwrap())
+        };
         Vec::from_iter((0..npes).map(join)).into_iter().map(|pe| pe.join().unwrap()).collect()
     });
     for (pe, me) in pes.iter().zip(0..) {
@@ -75,21 +31,6 @@ fn join_all(npes: u32, open: impl Fn(u32) -> Box<dyn Channel> + Sync) {
         }
     }
     assert_eq!(pes.iter().map(|pe| pe.children.len()).sum::<usize>(), npes as usize - 1);
-}
-
-#[test]
-fn only_pe_0_asks_more_of_the_launcher_in_a_larger_job() {
-    for (npes, rounds) in [(3, 1), (33, 1), (34, 2), (100, 2)] {
-        let launcher = &*Box::leak(Box::new(FakeLauncher {
-            values: Mutex::default(),
-            fence: Barrier::new(npes as usize),
-            requests: (0..npes).map(|_| AtomicU32::new(0)).collect(),
-        }));
-        join_all(npes, |pe| Box::new(StoreChannel::new(FakeStore(launcher, pe))));
-        let requests = Vec::from_iter(launcher.requests.iter().map(|count| count.load(Relaxed)));
-        assert_eq!(requests[0], rounds * (2 * npes + 4));
-        assert!(requests[1..].iter().all(|count| *count == rounds * 4), "{requests:?}");
-    }
 }
 
 #[test]

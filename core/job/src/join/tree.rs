@@ -7,32 +7,25 @@
 
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
 use std::{io, iter};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use symheap_base::{Error, Layout, Pattern, Result, make_room};
 
-use super::plan::{Instruction, Plan, garbled};
+use super::plan::{Instruction, Plan};
 use crate::bootstrap::Channel;
+use crate::bootstrap::dial::{dial, garbled};
 use crate::debug::debug;
 use crate::interfaces::Allowed;
 use crate::membership::Membership;
 use crate::random::random;
 use crate::settings::Settings;
 use crate::socket::liveness::{self, CHECK_INTERVAL};
-use crate::socket::{
-    Address, Arrival, Connection, Dialer, Key, Listener, SAME_USER_REMEDY, bind_local, bind_tcp,
-    likeliest_first, machine_name,
-};
-
-/// How long a PE that cannot reach its parent waits before it fails. The parent may have failed
-/// too, and at this PE's exit a launcher would kill it before it has said why.
-const PARENT_REPORT_DELAY: Duration = Duration::from_secs(2);
+use crate::socket::{Arrival, Connection, Key, Listener, bind_local, bind_tcp};
 
 /// A parent's first message to a child: the packed layout, and the size of static data.
-type Welcome = ([Pattern; 2], usize);
+pub type Welcome = ([Pattern; 2], usize);
 
 /// The sockets that this PE's children connect to.
 struct Listeners {
@@ -64,9 +57,11 @@ impl Listeners {
     }
 }
 
-/// Joins the tree, and closes the bootstrap channel. If one PE fails, all do.
+/// Joins the tree, and closes the bootstrap channel. If one PE fails, all do. So `machine`, which
+/// is this machine's name, may be an error.
 pub fn connect(
     mut channel: Box<dyn Channel>,
+    machine: io::Result<String>,
     settings: &Settings,
     static_bytes: usize,
 ) -> Result<Membership> {
@@ -77,7 +72,9 @@ pub fn connect(
     let mut joined = None;
     // No PE knows yet whether it will lead a node, so all listen.
     let outcome = Listeners::open(settings).and_then(|(opened, name)| {
-        build(channel.as_mut(), listeners.insert(opened), &name, settings, static_bytes)
+        let machine = machine.map_err(Error::system("read /proc"))?;
+        let note = Plan::note(&machine, &name, static_bytes);
+        build(channel.as_mut(), listeners.insert(opened), &note, settings)
     });
     channel.finish(outcome.map(|membership| joined = Some(membership)))?;
     Ok(joined.expect("a job cannot start without this PE"))
@@ -86,13 +83,11 @@ pub fn connect(
 fn build(
     channel: &mut dyn Channel,
     listeners: &mut Listeners,
-    name: &str,
+    note: &str,
     settings: &Settings,
-    static_bytes: usize,
 ) -> Result<Membership> {
     let (me, npes) = channel.place();
-    let machine = machine_name().map_err(Error::system("read /proc"))?;
-    let notes = channel.gather(&Plan::note(&machine, name, static_bytes))?;
+    let notes = channel.gather(note)?;
     let plan =
         (me == 0).then(|| Plan::new(&notes, settings.pes_per_node, random()?)).transpose()?;
 
@@ -127,34 +122,10 @@ fn connect_to_parent(
 ) -> Result<Membership> {
     let (token, parent_at) = directions.split_once(',').ok_or_else(|| garbled(directions))?;
     let token = token.parse().map_err(|_| garbled(directions))?;
-    let addresses = match parent_at.split(',').map(str::parse).collect() {
-        Ok(remote) => likeliest_first(remote),
-        Err(_) => vec![Address::Local(parent_at.into())],
-    };
-    debug(
-        me,
-        format_args!(
-            "connects to its parent on the control channel, at {}",
-            Address::list(&addresses)
-        ),
-    );
-    let (key, hello) = (Key::new(token), [me.into(), npes.into()]);
-    let mut dialer = Dialer::new(addresses, &key, hello, settings.link_timeout());
-    let greeted = dialer.finish().and_then(|parent| {
-        let (layout, bytes) = parent.receive::<Welcome>().map_err(|error| error.to_string())?;
-        Ok(((Layout::unpack(&layout).ok_or("a garbled layout")?, bytes), parent))
-    });
-    let ((layout, static_bytes), mut parent) = greeted.map_err(|tried| {
-        std::thread::sleep(PARENT_REPORT_DELAY);
-        let remedy = match dialer.other_user() {
-            Some(_) => SAME_USER_REMEDY,
-            None => {
-                "check that the nodes can reach each other over TCP, or choose the network with \
-                 SYMHEAP_INTERFACE"
-            }
-        };
-        Error::Launch(format!("cannot reach the job's control channel ({tried}); {remedy}"))
-    })?;
+    let target = ("its parent on the control channel", parent_at);
+    let (mut parent, (layout, static_bytes)) =
+        dial::<Welcome>(target, token, (me, npes), settings)?;
+    let layout = Layout::unpack(&layout).ok_or_else(|| garbled("a layout"))?;
     parent.pe = layout.parents()[me as usize].unwrap_or(0);
     debug(
         me,
@@ -217,7 +188,7 @@ fn accept_children(
     let key = Key::new(membership.token);
     let greeting = (membership.layout.pack(), membership.static_bytes);
     while !awaited.is_empty() {
-        await_client(membership, listener, channel.alarm())?;
+        await_client(membership, listener, channel)?;
         if let Some(Arrival::Member(mut child, [pe, _])) =
             listener.advance(&key).map_err(failed())?
             && let Some(pe) = pe.try_into().ok().and_then(|pe| awaited.take(&pe))
@@ -233,14 +204,13 @@ fn accept_children(
 
 /// Waits for the listener, for at most `CHECK_INTERVAL`. Fails if another PE has failed, or a link
 /// is lost.
-fn await_client(
-    membership: &Membership,
-    listener: &Listener,
-    alarm: Option<&Connection>,
-) -> Result<()> {
+fn await_client(membership: &Membership, listener: &Listener, channel: &dyn Channel) -> Result<()> {
+    let alarm = channel.alarm();
     let fds = iter::once(listener.as_fd()).chain(alarm.map(|alarm| alarm.socket.as_fd()));
     let mut fds = Vec::from_iter(fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
-    let _ = ppoll(&mut fds, Some(CHECK_INTERVAL.into()), None);
+    if ppoll(&mut fds, Some(CHECK_INTERVAL.into()), None) == Ok(0) {
+        channel.check()?;
+    }
     // Closing the bootstrap channel replaces this error with the real reason.
     if alarm.is_some_and(|alarm| fds[1].any() == Some(true) || alarm.check_link().is_err()) {
         return Err(Error::system("accept the other PEs")(io::ErrorKind::ConnectionAborted));

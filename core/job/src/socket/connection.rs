@@ -21,6 +21,12 @@ use super::liveness::{CHECK_INTERVAL, Liveness};
 /// Longer than any real message, and short enough that a corrupt length cannot exhaust memory.
 const LONGEST_MESSAGE: usize = 256 << 20;
 
+#[cfg(test)]
+thread_local! {
+    /// The length of each message that this thread has received.
+    pub static RECEIVED: std::cell::RefCell<Vec<usize>> = const { std::cell::RefCell::new(Vec::new()) };
+}
+
 /// The user at the other end of a Unix socket, when that is not this process's.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("another user's process (user {0})")]
@@ -114,6 +120,16 @@ impl Connection {
         self.liveness.lock().as_mut().map_or(Ok(()), |liveness| liveness.check(self.socket.as_fd()))
     }
 
+    /// As `check_link`, but also fails if the other end has hung up and left nothing to read.
+    pub fn check_open(&self) -> io::Result<()> {
+        let flags = MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT;
+        match socket::recv(self.socket.as_raw_fd(), &mut [0], flags) {
+            Ok(0) => Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(_) | Err(Errno::EAGAIN | Errno::EINTR) => self.check_link(),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
     /// Repeats a system call that was interrupted or timed out, for as long as the other machine
     /// answers.
     fn retry_while_alive(&self, mut call: impl FnMut() -> nix::Result<usize>) -> io::Result<usize> {
@@ -149,6 +165,8 @@ impl Connection {
         if len > LONGEST_MESSAGE {
             return Err(io::ErrorKind::InvalidData.into());
         }
+        #[cfg(test)]
+        RECEIVED.with_borrow_mut(|lengths| lengths.push(len));
         let mut body = vec![0; len];
         self.fill(&mut body)?;
         postcard::from_bytes(&body).map_err(io::Error::other)

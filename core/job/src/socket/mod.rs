@@ -18,6 +18,8 @@ pub use address::{
     Address, bind_contested, bind_local, bind_tcp, connect_local, likeliest_first, local_names,
     machine_name,
 };
+#[cfg(test)]
+pub use connection::RECEIVED;
 pub use connection::{Connection, OtherUser, SAME_USER_REMEDY, send_all};
 pub use dialer::{Dialer, Progress};
 pub use handshake::{Hello, Key, nonce};
