@@ -87,9 +87,13 @@ pub struct Demo {
 #[derive(Args)]
 pub struct Info {
     /// Run a small job on each route, and say what failed and how to mend it. Under a launcher,
-    /// check the way between every two PEs of its job
+    /// check every route and NIC of its job instead
     #[arg(long)]
     pub check: bool,
+
+    /// Write the check's report here too [default under a launcher: symheap-check.txt]
+    #[arg(long, value_name = "FILE", requires = "check")]
+    pub report: Option<std::path::PathBuf>,
 
     /// Print JSON instead of text
     #[arg(long)]

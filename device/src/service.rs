@@ -76,6 +76,11 @@ pub trait ServiceBackend: Send + Sync + 'static {
 
     /// Makes what a network card has written to the GPU's memory visible to running kernels.
     fn flush_network_writes(&self) -> Result<(), String>;
+
+    /// Whether kernels are known to see a network card's writes in order, with no flush.
+    fn orders_network_writes(&self) -> bool {
+        false
+    }
 }
 
 /// What the proxy asks of the threads.
@@ -293,6 +298,10 @@ impl Device for Launcher {
 
     fn flush_network_writes(&self) -> Result<(), String> {
         self.shared.backend.flush_network_writes()
+    }
+
+    fn orders_network_writes(&self) -> bool {
+        self.shared.backend.orders_network_writes()
     }
 }
 

@@ -11,5 +11,6 @@ bindgen wrapper.h --output src/bindings.rs \
     --opaque-type 'fi_ops_(tagged|atomic|collective|eq|cntr|poll|av_set)|fid_nic' \
     --allowlist-var 'FI_(MSG|RMA|HMEM|READ|WRITE|RECV|SEND|TRANSMIT|REMOTE_(READ|WRITE|CQ_DATA))' \
     --allowlist-var 'FI_((LOCAL|REMOTE)_COMM|PROV_ATTR_ONLY)' \
+    --allowlist-var 'FI_(ORDER_(SAW|WAW|RMA_WAW)|COMPLETION|DELIVERY_COMPLETE|ASYNC_IOV)' \
     --allowlist-var 'FI_(CONTEXT2?|MR_(LOCAL|VIRT_ADDR|ALLOCATED|PROV_KEY|ENDPOINT|HMEM))' \
     --allowlist-var 'FI_(EAGAIN|EAVAIL|ENODATA|ENABLE|GETWAIT|SOCKADDR_IN6?|PROTO_XNET)'

@@ -19,4 +19,10 @@ pub trait Memory: Send + Sync {
     /// This PE's mapping of a space from `place` to its end, allocated or not. The engine registers
     /// it for RMA, which lasts until `Engine::withdraw`, `Engine::forget` or the engine's drop.
     fn mapping(&self, place: Place) -> Option<Mapped>;
+
+    /// Where an address lies in this PE's `mapping` of a space. Without an answer, a transfer's
+    /// local memory does not share its segment's registration.
+    fn place_of(&self, _address: usize) -> Option<Place> {
+        None
+    }
 }

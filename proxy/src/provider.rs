@@ -14,11 +14,21 @@ use crate::buffer::{Dest, Mapped, Source};
 pub struct ProviderError {
     pub call: &'static str,
     pub pe: Option<u32>,
+    /// The error's number, which is positive.
+    pub code: i32,
     pub reason: String,
     pub remedy: &'static str,
 }
 
 pub type Result<T> = std::result::Result<T, ProviderError>;
+
+/// Why RMA does not reach a GPU's memory.
+#[derive(Clone, Debug)]
+pub struct NoGpuRma {
+    pub reason: String,
+    /// Whether the user will know already, since the network has no RDMA or a setting forbids it.
+    pub is_expected: bool,
+}
 
 /// Memory that its owner has registered for RMA, as its peers name it.
 #[repr(C)]
@@ -50,6 +60,32 @@ pub struct Limits {
     /// The bits of remote CQ data that a write carries to its target. They are the low 32 or more,
     /// or none if the provider's writes carry no such data.
     pub cq_data_mask: u64,
+    /// How many receives to keep posted.
+    pub receives: usize,
+    /// Whether a transfer's local memory must be registered even if it is the host's.
+    pub needs_registration: bool,
+    /// Whether RMA is both safe and cheap on the host's memory that is not symmetric.
+    pub takes_private_host: bool,
+    /// The same, for a GPU's.
+    pub takes_private_gpu: bool,
+    pub order: Order,
+}
+
+impl Limits {
+    /// What holds on both of two NICs that have the same provider.
+    #[must_use]
+    pub fn common(self, other: Self) -> Self {
+        let max_transfer = self.max_transfer.min(other.max_transfer);
+        Self { max_transfer, order: self.order.min(other.order), ..self }
+    }
+}
+
+/// What cannot pass an earlier write to the same PE. It is `None` unless writes are to be offloaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    None,
+    Writes,
+    WritesAndSends,
 }
 
 /// Something to post. A message's buffer is one of those given to `use_buffers`. Only a write or a
@@ -68,7 +104,8 @@ pub enum Work {
         pe: u32,
         source: Source,
         remote: Region,
-        cq_data: u64,
+        /// With none, the write completes only once its data is in the target's memory.
+        cq_data: Option<u64>,
     },
     Read {
         pe: u32,
@@ -77,7 +114,7 @@ pub enum Work {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub enum Posted {
     /// The provider copied the message. No completion follows.
     Copied,
@@ -85,6 +122,8 @@ pub enum Posted {
     Started,
     /// The provider has no room now. It makes some only when polled.
     Refused,
+    /// The local memory of a read or a write cannot be registered.
+    Unregistered(Box<ProviderError>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -96,7 +135,8 @@ pub enum Event {
     RemoteWrite { cq_data: u64 },
 }
 
-/// One PE's endpoint. It promises no order among messages, writes or completions.
+/// An endpoint on one NIC. It promises no order among messages, writes or completions, but for
+/// `Limits::order`.
 ///
 /// # Safety
 /// The provider has finished with each buffer at the moment that the method which takes it names.
@@ -104,14 +144,19 @@ pub enum Event {
 pub unsafe trait Provider: Send {
     fn limits(&self) -> Limits;
 
+    /// The device's name, for messages.
+    fn nic(&self) -> &str;
+
     /// Names the memory that every message is sent from and received into. The provider uses it
     /// until it is dropped.
     fn use_buffers(&mut self, buffers: Dest) -> Result<()>;
 
-    /// Whether RMA works on this GPU's memory. `sample` is some, and is used only during the call.
-    fn use_gpu(&mut self, gpu: Accelerator, sample: Mapped) -> bool;
+    /// Fails, with the reason, unless RMA works on this GPU's memory. `sample` is some, and is used
+    /// only during the call.
+    fn use_gpu(&mut self, gpu: Accelerator, sample: Mapped) -> std::result::Result<(), NoGpuRma>;
 
     /// Opens memory to peers' reads and writes, until it is withdrawn or the provider is dropped.
+    /// This PE's own transfers of it then need no registration.
     fn expose(&mut self, memory: Mapped) -> Result<Region>;
 
     /// Closes a region that `expose` opened.

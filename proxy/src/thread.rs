@@ -177,6 +177,7 @@ impl<'a> Worker<'a> {
             idle: since(self.moved_at),
             rings_idle: since(self.rings_moved_at),
             is_gpu_busy: engine.gpu().is_busy(),
+            lacks_events: engine.lacks_events(),
             has_triggers: engine.triggers().pending() != 0,
         }
     }

@@ -21,8 +21,6 @@ for n in 0 1; do
 done
 for n in 0 1; do rdma link add rxe$n type rxe netdev rail$n; done
 
-# rxm sizes a queue by this, and by default exceeds what Soft-RoCE allows.
-export FI_UNIVERSE_SIZE=16
 ulimit -l unlimited
 stty -F /dev/ttyS1 raw
 # Through a pipe, the command sees no terminal. Closing a port waits until it has sent everything.

@@ -29,6 +29,24 @@ symheap_add_failure_test(hosts.no_provider PROGRAM network ARGS subnet 10. PES 2
         "^    shm reaches no other machine" "^    udp.ofi_rxd is used only if SYMHEAP_PROVIDER"
         "^    tcp is excluded by FI_PROVIDER")
 
+# A PE that is alone on its host takes both networks. They pair up by subnet, and not by name.
+set(both_nics ${on_hosts} SYMHEAP_INTERFACE=10.1.0.0/24,10.2.0.0/24 SHMEM_DEBUG=1)
+set(uses_both MATCH "^passed$" "^symheap: PE 0: .* on enp1s0, ib0$")
+symheap_add_test(hosts.stripes PROGRAM network ARGS stripes PES 2 ${both_nics} LIBFABRIC2 ${uses_both})
+foreach(program ordering rma_sizes threads)
+  symheap_add_test(hosts.rails.${program} PROGRAM ${program} PES 2 ${both_nics} ${uses_both})
+endforeach()
+symheap_add_test(hosts.rails.shared PROGRAM ordering PES 3 ${both_nics}
+  MATCH "^passed$" "PE 0: .* on enp1s0$" "PE 1: .* on ib0$" "PE 2: .* on ens5, ib0$")
+symheap_add_test(hosts.rails.check PROGRAM network-shell
+  # A link's speed shows only in a sysfs that was mounted on its host.
+  ARGS -c "exec unshare --mount sh -c 'mount -t sysfs sysfs /sys && exec \"$@\"' sh \"$@\"" sh
+       "${SYMHEAP_PREFIX}/bin/symheap" info --check --report rails.txt
+  PES 2 ${both_nics} SYMHEAP_PROVIDER=tcp
+  MATCH " 4194304 B .* RMA write, on 2 NICs$" " 4194304 B .* RMA read, on 2 NICs$"
+        "^ +ens5 of .*, used by PE 1: .* of its link's 10$" "^ +all of PE 0's together: "
+        "^    NICs, if a machine has 2 of the PEs: PE 0 on enp1s0, PE 1 on ib0$")
+
 # PEs that can share memory are one node, under any host names.
 get_target_property(network network SYMHEAP_FILE)
 symheap_add_test(hosts.renamed PROGRAM network-shell PES 2 ROUTES one LAUNCHER hosts

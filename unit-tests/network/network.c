@@ -110,6 +110,36 @@ static void the_program_keeps_its_descriptors(void) {
     CHECK(free_descriptors() >= free_before_init);
 }
 
+/* The bytes that this PE's host has sent on an interface. */
+static long sent_on(const char *interface) {
+    FILE *table = fopen("/proc/self/net/dev", "r");
+    char line[512], name[32];
+    long bytes, found = -1;
+    CHECK(table);
+    while (fgets(line, sizeof line, table)) {
+        int fields = sscanf(line, " %31[^:]: %*d %*d %*d %*d %*d %*d %*d %*d %ld", name, &bytes);
+        if (fields == 2 && !strcmp(name, interface)) found = bytes;
+    }
+    fclose(table);
+    CHECK(found >= 0);
+    return found;
+}
+
+/* Two PEs on the hosts of cluster.sh, each with both of its networks. */
+static void a_large_put_takes_both_nics(void) {
+    enum { BYTES = 8 * MIB };
+    const char *nics[] = {me == 0 ? "enp1s0" : "ens5", "ib0"};
+    char *source = symmetric(BYTES), *dest = symmetric(BYTES);
+    uint64_t *signal = symmetric(sizeof *signal);
+    long before[] = {sent_on(nics[0]), sent_on(nics[1])};
+    fill(source, BYTES, me);
+    shmem_putmem_signal(dest, source, BYTES, signal, 1, SHMEM_SIGNAL_SET, right);
+    shmem_signal_wait_until(signal, SHMEM_CMP_EQ, 1);
+    CHECK_FILLED(dest, BYTES, left);
+    shmem_barrier_all();
+    for (int nic = 0; nic < 2; nic++) CHECK(sent_on(nics[nic]) - before[nic] >= BYTES / 2);
+}
+
 int main(int argc, char **argv) {
     if (getenv("TEST_USER")) CHECK_EQ(setuid(atoi(getenv("TEST_USER"))), 0);
     free_before_init = free_descriptors();
@@ -118,6 +148,7 @@ int main(int argc, char **argv) {
     argument = argv[2];
     if (!strcmp(argv[1], "subnet")) RUN(connections_keep_to_the_subnet);
     else if (!strcmp(argv[1], "first-use")) RUN(connections_are_made_on_first_use);
+    else if (!strcmp(argv[1], "stripes")) RUN(a_large_put_takes_both_nics);
     else if (!strcmp(argv[1], "cut")) RUN(puts_outlast_the_link);
     else if (!strcmp(argv[1], "near")) RUN(reach_every_pe);
     else if (!strcmp(argv[1], "stop")) RUN(puts_outlast_a_stop);

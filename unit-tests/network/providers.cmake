@@ -35,8 +35,9 @@ endfunction()
 
 function(add_provider_check build provider)
   add_provider_test(${build} "${provider}" "" PES 2
-    COMMAND "${SYMHEAP_PREFIX}/bin/symheap" info --check
-    MATCH "^libfabric: ${release_${build}}\\b" "^passed  this job: .* fabric=5 ")
+    COMMAND "${SYMHEAP_PREFIX}/bin/symheap" info --check --report /dev/null
+    MATCH "^libfabric: ${release_${build}}\\b" "^passed  this job: .* fabric=5 "
+          "^passed  host memory: " "^passed  a passive target: " ${ARGN})
 endfunction()
 
 # The core suite on that many PEs, and the cases that only some providers find hard.

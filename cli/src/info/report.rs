@@ -43,6 +43,9 @@ pub struct Report {
     pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checks: Option<Vec<Check>>,
+    /// Where the report has been written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
 }
 
 impl Report {
@@ -57,6 +60,7 @@ impl Report {
             ignored: settings::ignored(),
             warnings: settings::misspellings(),
             checks: None,
+            file: None,
         }
     }
 
@@ -69,6 +73,8 @@ impl Report {
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
     Passed,
+    /// It works, but well below what the hardware can do.
+    Slow,
     Skipped,
     Failed,
 }
@@ -84,12 +90,17 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn of_own_job(detail: String) -> Self {
-        Self { route: "this job".into(), outcome: Outcome::Passed, detail, remedy: None }
+    pub fn new(route: &str, outcome: Outcome, detail: String) -> Self {
+        Self { route: route.into(), outcome, detail, remedy: None }
+    }
+
+    /// Adds the remedy, unless the check has passed.
+    pub fn with_remedy(self, remedy: &'static str) -> Self {
+        Self { remedy: (self.outcome != Outcome::Passed).then_some(remedy), ..self }
     }
 
     pub fn skipped(route: &str, why: &str) -> Self {
-        Self { route: route.into(), outcome: Outcome::Skipped, detail: why.into(), remedy: None }
+        Self::new(route, Outcome::Skipped, why.into())
     }
 
     pub fn has_failed(&self) -> bool {

@@ -2,17 +2,19 @@
 
 use std::fmt::Write;
 
-use symheap_job::network::{Device, Inventory, Provider};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use symheap_job::network::{Device, Inventory, Provider, is_providers_variable};
 
 use super::report::{Check, Driver, Found, Outcome, Report};
 
-fn device(Device { name, addresses, numa_node }: &Device) -> String {
+fn device(Device { name, addresses, numa_node, gbit_per_second }: &Device) -> String {
     let addresses = addresses.iter().map(ToString::to_string);
-    let facts = Vec::from_iter(addresses.chain(numa_node.map(|node| format!("NUMA node {node}"))));
+    let facts = addresses.chain(gbit_per_second.map(|speed| format!("{speed} Gbit/s")));
+    let facts = Vec::from_iter(facts.chain(numa_node.map(|node| format!("NUMA node {node}"))));
     if facts.is_empty() { name.clone() } else { format!("{name} ({})", facts.join(", ")) }
 }
 
-fn libfabric(Inventory { version, providers, unusable, chosen }: &Inventory) -> String {
+fn libfabric(Inventory { version, providers, unusable, chosen, shares }: &Inventory) -> String {
     let chosen = chosen.as_deref().unwrap_or("no provider: none fits");
     let mut text = format!("{version}; a job on several machines would use {chosen}");
     for Provider { name, automatic, devices, .. } in providers {
@@ -22,6 +24,12 @@ fn libfabric(Inventory { version, providers, unusable, chosen }: &Inventory) -> 
     }
     for (name, why) in unusable {
         let _ = write!(text, "\n    {name:<15} {why}");
+    }
+    for share in shares {
+        let pes =
+            share.iter().enumerate().map(|(pe, nics)| format!("PE {pe} on {}", nics.join("+")));
+        let (count, pes) = (share.len(), Vec::from_iter(pes).join(", "));
+        let _ = write!(text, "\n    NICs, if a machine has {count} of the PEs: {pes}");
     }
     text
 }
@@ -53,9 +61,34 @@ pub fn settings() -> String {
     format!("\n{}", symheap_job::settings::describe())
 }
 
-fn check(Check { route, outcome, detail, remedy }: &Check) -> String {
+/// What a bug report needs beside the overview. It loads nothing, and shows no secret.
+pub fn circumstances() -> String {
+    let system = nix::sys::utsname::uname().map(|system| {
+        [system.sysname(), system.release(), system.machine()]
+            .join(" ".as_ref())
+            .display()
+            .to_string()
+    });
+    let locked = match getrlimit(Resource::RLIMIT_MEMLOCK) {
+        Ok((RLIM_INFINITY, _)) | Err(_) => "unlimited".into(),
+        Ok((bytes, _)) => format!("{} KiB", bytes >> 10),
+    };
+    let mut text = format!("System: {}; ulimit -l is {locked}\n", system.unwrap_or_default());
+    let ours = symheap_job::settings::present().into_iter();
+    let ours = ours.filter_map(|setting| Some((setting.names[0].into(), setting.value?)));
+    let all = std::env::vars_os().map(|(name, value)| {
+        (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned())
+    });
+    for (name, value) in ours.chain(all.filter(|(name, _)| is_providers_variable(name))) {
+        let _ = writeln!(text, "{name} = {value:?}");
+    }
+    text + "\n"
+}
+
+pub fn check(Check { route, outcome, detail, remedy }: &Check) -> String {
     let outcome = match outcome {
         Outcome::Passed => "passed",
+        Outcome::Slow => "slow",
         Outcome::Skipped => "skipped",
         Outcome::Failed => "FAILED",
     };
@@ -70,6 +103,7 @@ pub fn problems_and_checks(report: &Report) -> String {
     let warnings = report.warnings.iter().map(|warning| format!("warning: {warning}"));
     let errors = report.bad_settings().map(|error| format!("error: {error}"));
     let lines = warnings.chain(errors).chain(report.checks.iter().flatten().map(check));
+    let lines = lines.chain(report.file.iter().map(|file| format!("This report is in {file}")));
     let text = String::from_iter(lines.map(|line| line + "\n"));
     if text.is_empty() { text } else { format!("\n{text}") }
 }

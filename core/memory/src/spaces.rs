@@ -436,6 +436,11 @@ impl Memory for Spaces {
     fn mapping(&self, place: Place) -> Option<Mapped> {
         self.get(place.space)?.reachable_from(place.offset as usize)
     }
+
+    fn place_of(&self, address: usize) -> Option<Place> {
+        let place = self.holding(address)?.find(address, 1)?.place();
+        (self.mapping(place)?.address().addr() == address).then_some(place)
+    }
 }
 
 #[cfg(test)]

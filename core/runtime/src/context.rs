@@ -163,7 +163,8 @@ impl Contexts {
     pub fn create(&self, transport: &Transport, team: Arc<Team>, wants_ring: bool) -> Context {
         let users = &mut *self.users.lock();
         let with_ring = LaneId::PRIVATE.into_iter().find(|lane| wants_ring && users[*lane] == 0);
-        let least_used = || (LaneId::PRIVATE.end..MAX_LANES).min_by_key(|lane| users[*lane]);
+        let least_used =
+            || (usize::from(LaneId::STAGING.0) + 1..MAX_LANES).min_by_key(|lane| users[*lane]);
         let lane = with_ring.or_else(least_used).expect("there are lanes without rings");
         if with_ring.is_some() {
             transport.engine().open_rings(LaneId(lane as u16));

@@ -10,7 +10,9 @@ use crate::wait::Waiter;
 
 /// The lanes that contexts use.
 pub(crate) fn program_lanes() -> impl Iterator<Item = LaneId> {
-    (0..MAX_LANES as u16).map(LaneId).filter(|lane| *lane != LaneId::COLLECTIVES)
+    (0..MAX_LANES as u16)
+        .map(LaneId)
+        .filter(|lane| ![LaneId::COLLECTIVES, LaneId::STAGING].contains(lane))
 }
 
 /// Waits for what a lane holds, toward `only` one PE or toward all.

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use symheap_base::{Error, report};
+use symheap_base::{Error, report, warn};
 use symheap_job::Job;
 use symheap_memory::Spaces;
 use symheap_proxy::{EngineOwner, Fault, Memory};
@@ -51,5 +51,9 @@ impl EngineOwner for Owner {
             fault => report(self.me, "proxy", fault),
         };
         self.job.fail(report)
+    }
+
+    fn warn(&self, warning: String) {
+        warn(self.me, "proxy", format_args!("warning: {warning}"));
     }
 }

@@ -162,6 +162,10 @@ impl ServiceBackend for Cuda {
         })
     }
 
+    fn orders_network_writes(&self) -> bool {
+        matches!(self.flush, Flush::Needless)
+    }
+
     fn flush_network_writes(&self) -> Result<(), String> {
         match self.flush {
             Flush::Needless => Ok(()),

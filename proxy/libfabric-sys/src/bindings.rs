@@ -20,6 +20,8 @@ pub const FI_TRANSMIT: u32 = 2048;
 pub const FI_REMOTE_READ: u32 = 4096;
 pub const FI_REMOTE_WRITE: u32 = 8192;
 pub const FI_REMOTE_CQ_DATA: u32 = 131072;
+pub const FI_COMPLETION: u32 = 16777216;
+pub const FI_DELIVERY_COMPLETE: u32 = 268435456;
 pub const FI_HMEM: u64 = 140737488355328;
 pub const FI_LOCAL_COMM: u64 = 2251799813685248;
 pub const FI_REMOTE_COMM: u64 = 4503599627370496;
@@ -30,7 +32,11 @@ pub const FI_MR_ALLOCATED: u32 = 32;
 pub const FI_MR_PROV_KEY: u32 = 64;
 pub const FI_MR_ENDPOINT: u32 = 512;
 pub const FI_MR_HMEM: u32 = 1024;
+pub const FI_ORDER_WAW: u32 = 16;
+pub const FI_ORDER_SAW: u32 = 128;
+pub const FI_ORDER_RMA_WAW: u64 = 34359738368;
 pub const FI_CONTEXT: u64 = 576460752303423488;
+pub const FI_ASYNC_IOV: u64 = 144115188075855872;
 pub const FI_CONTEXT2: u64 = 4503599627370496;
 #[repr(C)]
 #[derive(Copy, Clone)]

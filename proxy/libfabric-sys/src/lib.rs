@@ -20,6 +20,9 @@ pub const FI_OPT_ENDPOINT: c_int = 0;
 /// An endpoint's option from release 1.18, which is later than the bindings.
 pub const FI_OPT_CUDA_API_PERMITTED: c_int = 10;
 
+/// The `mr_mode` from before release 1.5 that demands nothing. opx still answers with it.
+pub const FI_MR_SCALABLE: u32 = 2;
+
 /// The exported functions.
 #[derive(Debug)]
 pub struct Library {

@@ -11,7 +11,7 @@ use std::ptr;
 use symheap_libfabric_sys::*;
 
 use crate::memory::{Local, Memory, Registration, Remote, is_mapped, is_on_gpu, mask};
-use crate::profile::{Gpus, Profile};
+use crate::profile::{Gpus, Profile, Wait};
 use crate::world::{Class, Port, Transmit, World, address_of, with};
 
 const KEY_NOT_AVAILABLE: u64 = u64::MAX;
@@ -36,7 +36,7 @@ tables! {
     OPTIONS: fi_ops_ep { setopt: setopt }
     NAMES: fi_ops_cm { getname: getname }
     MESSAGES: fi_ops_msg { recv: recv, send: send, inject: inject }
-    RMA: fi_ops_rma { read: read, writedata: writedata }
+    RMA: fi_ops_rma { read: read, writedata: writedata, writemsg: writemsg }
 }
 
 fn table<T>(table: &'static T) -> *mut T {
@@ -118,11 +118,10 @@ impl Info {
     fn offer(&self, profile: Profile) -> Option<Self> {
         let wants_gpus = self.info.caps & FI_HMEM != 0;
         let mr_mode = (profile.mr_mode | if wants_gpus { FI_MR_HMEM } else { 0 }) as i32;
-        let orders =
-            self.tx.msg_order | self.tx.comp_order | self.rx.msg_order | self.rx.comp_order;
+        let orders = self.tx.msg_order | self.rx.msg_order;
         if profile.mode & !self.info.mode != 0
-            || mr_mode & !self.domain.mr_mode != 0
-            || orders != 0
+            || mr_mode & !self.domain.mr_mode & !(FI_MR_SCALABLE as i32) != 0
+            || orders & !profile.order | self.tx.comp_order | self.rx.comp_order != 0
             || wants_gpus && profile.gpus == Gpus::NotOffered
         {
             return None;
@@ -130,6 +129,10 @@ impl Info {
         let mut offer = self.clone();
         (offer.info.mode, offer.domain.mr_mode) = (profile.mode, mr_mode);
         (offer.tx.size, offer.rx.size) = (profile.queue_size, profile.queue_size);
+        if self.tx.msg_order & self.rx.msg_order != 0 {
+            (offer.tx.msg_order, offer.rx.msg_order) = (profile.order, profile.order);
+            offer.endpoint.max_order_waw_size = usize::MAX;
+        }
         offer.tx.inject_size = profile.inject_size;
         offer.endpoint.max_msg_size = profile.max_msg_size;
         offer.domain.mr_key_size = profile.key_size;
@@ -186,7 +189,10 @@ unsafe extern "C" fn fi_fabric(
 ) -> c_int {
     let fields = fid_fabric { ops: table(&FABRIC), ..Default::default() };
     with(|world| {
-        world.ports.push(Port::default());
+        let mut port = Port::default();
+        port.owner = world.opener.unwrap_or(world.ports.len());
+        port.memory.needs_flush = world.profile.needs_flush;
+        world.ports.push(port);
         // SAFETY: the manual's contract.
         unsafe { create(world, world.ports.len() - 1, Class::Fabric, fields, out) };
     });
@@ -209,8 +215,9 @@ unsafe extern "C" fn open_domain(
 ) -> c_int {
     let fields = fid_domain { ops: table(&DOMAIN), mr: table(&MEMORY), ..Default::default() };
     // SAFETY: the manual's contract.
-    let (info, (pe, _)) = unsafe { (*info, identify(fabric)) };
+    let (info, order, (pe, _)) = unsafe { (*info, (*(*info).tx_attr).msg_order, identify(fabric)) };
     with(|world| {
+        world.ports[pe].order = order;
         world.ports[pe].has_hmem = info.caps & FI_HMEM != 0;
         let is_modelled = info.mode & (Profile::MSG_PREFIX | Profile::RX_CQ_DATA) == 0;
         _ = world.require(pe, is_modelled, "it accepts a mode that the simulator must first learn");
@@ -237,8 +244,9 @@ unsafe extern "C" fn open_queue(
     _: *mut c_void,
 ) -> c_int {
     // SAFETY: the manual's contract.
-    let fi_cq_attr { format, wait_obj, .. } = unsafe { *attr };
-    let can_wait = wait_obj == FI_WAIT_FD && with(|world| world.profile.has_wait_fd);
+    let (fi_cq_attr { format, wait_obj, size, .. }, (pe, _)) = unsafe { (*attr, identify(domain)) };
+    with(|world| world.ports[pe].queue_size = size);
+    let can_wait = wait_obj == FI_WAIT_FD && with(|world| world.profile.wait != Wait::Nothing);
     if format != FI_CQ_FORMAT_DATA || wait_obj != FI_WAIT_NONE && !can_wait {
         return -libc::ENOSYS;
     }
@@ -312,9 +320,15 @@ unsafe extern "C" fn register(
         world.require(pe, !calls_cuda, "GPU memory where efa may copy with CUDA calls")?;
         let is_backed = mr_mode & FI_MR_ALLOCATED == 0 || is_mapped(&range);
         world.require(pe, is_backed, "unmapped memory (FI_MR_ALLOCATED)")?;
-        if on_gpu && !world.reaches_gpu(pe) {
+        // verbs's cache asks the kernel for write access, whatever its caller asks for.
+        let is_read_only = world.read_only.iter().any(|known| known.contains(&range.start));
+        if is_read_only || on_gpu && !world.reaches_gpu(pe) {
             return Err(libc::EFAULT);
         }
+        if world.ports[pe].memory.pinned_bytes() + range.len() > world.pin_limit {
+            return Err(libc::ENOMEM);
+        }
+        world.ports[pe].counts.registrations += 1;
         let (key, is_enabled) = (choose_key(world, pe, attr)?, mr_mode & FI_MR_ENDPOINT == 0);
         let descriptor = world.random.word() as usize | 1;
         let known =
@@ -364,9 +378,9 @@ unsafe extern "C" fn control(object: *mut fid, command: c_int, argument: *mut c_
         let Port { bound, memory, .. } = &mut world.ports[pe];
         let known = descriptor.and_then(|descriptor| memory.registrations.get_mut(&descriptor));
         let is_bound = match (command as u32, class, known) {
-            (FI_GETWAIT, Class::Queue, _) if world.profile.has_wait_fd => {
+            (FI_GETWAIT, Class::Queue, _) if world.profile.wait != Wait::Nothing => {
                 // SAFETY: the manual's contract. No file descriptor has this number, and tests
-                // ask `Network::is_readable` instead.
+                // ask `Network::would_wake` instead.
                 unsafe { argument.cast::<c_int>().write(c_int::MAX) };
                 true
             }
@@ -439,9 +453,7 @@ unsafe extern "C" fn insert(
 
 unsafe extern "C" fn trywait(fabric: *mut fid_fabric, _: *mut *mut fid, _: c_int) -> c_int {
     // SAFETY: the manual's contract.
-    unsafe {
-        on(fabric, |world, pe| if world.is_readable(pe) { Err(libc::EAGAIN) } else { Ok(()) })
-    }
+    unsafe { on(fabric, |world, pe| if world.would_wake(pe) { Err(libc::EAGAIN) } else { Ok(()) }) }
 }
 
 unsafe extern "C" fn read_queue(queue: *mut fid_cq, out: *mut c_void, room: usize) -> isize {
@@ -544,7 +556,23 @@ unsafe extern "C" fn writedata(
     context: *mut c_void,
 ) -> isize {
     let lent = Some((local(start, len, descriptor, FI_WRITE), context));
-    let write = Transmit::Write(Remote { address, key }, data);
+    let write = Transmit::Write(Remote { address, key }, Some(data));
     // SAFETY: the manual's contract.
     unsafe { on(endpoint, |world, pe| world.transmit((pe, peer), write, lent)) as isize }
+}
+
+unsafe extern "C" fn writemsg(
+    endpoint: *mut fid_ep,
+    message: *const fi_msg_rma,
+    flags: u64,
+) -> isize {
+    assert_eq!(flags, (FI_COMPLETION | FI_DELIVERY_COMPLETE).into());
+    // SAFETY: the manual's contract.
+    let (message, near, descriptor, far) =
+        unsafe { (*message, *(*message).msg_iov, *(*message).desc, *(*message).rma_iov) };
+    assert_eq!([message.iov_count, message.rma_iov_count, far.len], [1, 1, near.iov_len]);
+    let lent = Some((local(near.iov_base, near.iov_len, descriptor, FI_WRITE), message.context));
+    let write = Transmit::Write(Remote { address: far.addr, key: far.key }, None);
+    // SAFETY: the manual's contract.
+    unsafe { on(endpoint, |world, pe| world.transmit((pe, message.addr), write, lent)) as isize }
 }

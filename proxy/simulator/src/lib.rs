@@ -1,8 +1,8 @@
 //! A simulated fabric: libfabric's entry points and tables, over a network that one thread steps.
 //!
-//! It does its worst within the interface. It orders nothing, moves data only for a PE that reads
-//! its queue, touches buffers as late as it may, refuses posts, and holds its caller to every mode
-//! of a [`Profile`]. All its choices come from one seed.
+//! It does its worst within the interface. It orders only what it has promised to, may move data
+//! only for a PE that reads its queue, touches buffers as late as it may, refuses posts, and holds
+//! its caller to every mode of a [`Profile`]. All its choices come from one seed.
 //!
 //! A test makes a [`Network`], and gives [`LIBRARY`] to the code under test. `abi` takes that
 //! code's calls and checks them, `world` moves the transfers, and `memory` keeps each PE's
@@ -21,18 +21,19 @@ mod users;
 mod world;
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 pub use abi::LIBRARY;
 pub use files::file_tree;
 pub use memory::{backing, is_on_gpu, on_gpu};
-pub use profile::{Conditions, Gpus, Profile};
+pub use profile::{Conditions, Gpus, Profile, Wait};
 pub use seeds::{Random, for_seeds, is_thorough};
 pub use users::{NOBODY, can_change_user};
 pub use world::{Counts, Failure, Stray};
 use world::{WORLD, World, with};
 
 /// This thread's network, which [`LIBRARY`] reaches. PEs are numbered in the order that they open
-/// it, and must close before it drops.
+/// it, unless `open_for` numbers them. They must close before it drops.
 #[derive(Debug)]
 pub struct Network(PhantomData<*const ()>);
 
@@ -46,7 +47,26 @@ impl Network {
         Self(PhantomData)
     }
 
-    /// What `fi_getname` gives that PE.
+    /// Makes the endpoints that are opened next this PE's, which so may have several NICs.
+    pub fn open_for(&self, pe: usize) {
+        with(|world| world.opener = Some(pe));
+    }
+
+    /// Makes it fail to register memory that starts in this range. That replaces any earlier one
+    /// that overlaps it.
+    pub fn set_read_only(&self, range: Range<usize>, is_read_only: bool) {
+        with(|world| {
+            world.read_only.retain(|old| old.end <= range.start || range.end <= old.start);
+            world.read_only.extend(is_read_only.then_some(range));
+        });
+    }
+
+    /// Limits what each NIC can have registered, as `ulimit -l` does.
+    pub fn limit_pinning(&self, bytes: usize) {
+        with(|world| world.pin_limit = bytes);
+    }
+
+    /// What `fi_getname` gives that PE, where each has one NIC.
     pub fn address(pe: u32) -> [u8; 4] {
         world::address_of(pe)
     }
@@ -66,9 +86,14 @@ impl Network {
         with(|world| world.conditions = conditions);
     }
 
-    /// Whether the PE's file descriptor would wake a thread that slept on it.
+    /// Whether reading the PE's queues would move anything.
     pub fn is_readable(&self, pe: usize) -> bool {
-        with(|world| world.is_readable(pe))
+        with(|world| world.ports_of(pe).any(|port| world.is_readable(port)))
+    }
+
+    /// Whether the PE's file descriptors would wake a thread that slept on them.
+    pub fn would_wake(&self, pe: usize) -> bool {
+        with(|world| world.ports_of(pe).any(|port| world.would_wake(port)))
     }
 
     /// Whether everything posted so far has been delivered and seen.
@@ -76,18 +101,27 @@ impl Network {
         with(|world| world.is_idle())
     }
 
+    /// The counts of the PE's first NIC.
     pub fn counts(&self, pe: usize) -> Counts {
-        with(|world| world.ports[pe].counts)
+        self.counts_by_nic(pe)[0]
+    }
+
+    pub fn counts_by_nic(&self, pe: usize) -> Vec<Counts> {
+        with(|world| world.ports_of(pe).map(|port| world.ports[port].counts).collect())
     }
 
     /// Whether the PE can register GPU memory.
     pub fn reaches_gpu(&self, pe: usize) -> bool {
-        with(|world| world.reaches_gpu(pe))
+        with(|world| world.reaches_gpu(world.ports_of(pe).start))
+    }
+
+    pub fn needs_flush() -> bool {
+        with(|world| world.profile.needs_flush)
     }
 
     /// Makes visible what the network has written to a PE's GPU memory. Until then it is held back.
     pub fn flush_gpu(pe: usize) {
-        with(|world| world.ports[pe].memory.flush());
+        with(|world| world.ports_of(pe).for_each(|port| world.ports[port].memory.flush()));
     }
 
     /// Makes one send, write or read fail, after `count` more have gone.
@@ -102,7 +136,7 @@ impl Network {
 
     /// Delivers something that no PE sent.
     pub fn deliver_stray(&self, pe: usize, stray: Stray) {
-        with(|world| world.deliver_stray(pe, stray));
+        with(|world| world.deliver_stray(world.ports_of(pe).start, stray));
     }
 }
 

@@ -76,9 +76,14 @@ pub(crate) struct Memory {
     pub registrations: BTreeMap<usize, Registration>,
     /// Writes to GPU memory that are not visible yet, each with its address.
     unflushed: Vec<(usize, Vec<u8>)>,
+    pub needs_flush: bool,
 }
 
 impl Memory {
+    pub fn pinned_bytes(&self) -> usize {
+        self.registrations.values().map(|known| known.range.len()).sum()
+    }
+
     /// Whether the buffer has the descriptor that it needs, or none and needs none.
     pub fn admits(&self, profile: &Profile, local: &Local) -> bool {
         if local.descriptor == 0 {
@@ -106,7 +111,7 @@ impl Memory {
     /// # Safety
     /// The range is lent or registered, and on a GPU stays live until any `flush`.
     pub unsafe fn store(&mut self, start: usize, bytes: Vec<u8>) {
-        if is_on_gpu(start) {
+        if is_on_gpu(start) && self.needs_flush {
             return self.unflushed.push((start, bytes));
         }
         // SAFETY: lent or registered memory is live, and the bytes are a copy.

@@ -14,6 +14,15 @@ pub enum Gpus {
     Everywhere,
 }
 
+/// What a completion queue offers to sleep on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Nothing,
+    Descriptor,
+    /// A file descriptor that no arrival makes readable.
+    Silent,
+}
+
 /// A provider's modes, limits and features.
 #[derive(Clone, Copy, Debug)]
 pub struct Profile {
@@ -29,12 +38,22 @@ pub struct Profile {
     pub max_msg_size: usize,
     /// The most transmits, and the most receives, that are posted at once.
     pub queue_size: usize,
-    pub has_wait_fd: bool,
+    pub wait: Wait,
+    /// Which of `FI_ORDER_RMA_WAW` and `FI_ORDER_SAW` hold, for a caller that asks for the first.
+    pub order: u64,
+    /// Whether reads and writes reach a PE's memory while it does not read its queue.
+    pub has_rdma: bool,
+    /// Whether completions beyond the queue's size are lost.
+    pub overruns: bool,
+    /// What `FI_MR_CACHE_MONITOR` would say: whether a cache of registrations sees every unmapping.
+    pub has_kernel_monitor: bool,
     /// Whether the first posts toward each peer are refused, with no event when that ends.
     pub connects: bool,
     /// Whether a send completes only once a receive has taken it.
     pub rendezvous: bool,
     pub gpus: Gpus,
+    /// Whether the network's writes to GPU memory stay hidden until a flush.
+    pub needs_flush: bool,
 }
 
 const BASIC: u32 = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
@@ -57,18 +76,25 @@ impl Profile {
         inject_size: 64,
         max_msg_size: 1 << 30,
         queue_size: 384,
-        has_wait_fd: true,
+        wait: Wait::Descriptor,
+        order: FI_ORDER_RMA_WAW | FI_ORDER_SAW as u64,
+        has_rdma: true,
+        overruns: false,
+        has_kernel_monitor: true,
         connects: true,
         rendezvous: false,
         gpus: Gpus::Everywhere,
+        needs_flush: true,
     };
 
-    /// fi_efa(7), for a caller that agrees to register local memory.
+    /// fi_efa(7) before release 2.5, for a caller that agrees to register local memory.
     pub const EFA: Self = Self {
         name: c"efa",
         inject_size: 0,
         max_msg_size: usize::MAX,
-        has_wait_fd: false,
+        wait: Wait::Nothing,
+        order: 0,
+        has_rdma: false,
         connects: false,
         ..Self::VERBS
     };
@@ -80,21 +106,43 @@ impl Profile {
         cq_data_size: 8,
         has_writedata: false,
         inject_size: 192,
-        has_wait_fd: false,
+        queue_size: 1024,
+        order: FI_ORDER_RMA_WAW,
+        overruns: true,
         connects: false,
         rendezvous: true,
         ..Self::VERBS
     };
 
-    /// Half of the time one of the three real providers, and otherwise any mix of what one may
+    /// opx's source, in releases 1.x. It offers remote CQ data, but has no `fi_writedata`.
+    pub const OPX: Self = Self {
+        name: c"opx",
+        mode: FI_ASYNC_IOV | FI_CONTEXT2,
+        mr_mode: FI_MR_SCALABLE,
+        key_size: 8,
+        has_writedata: false,
+        inject_size: 4096,
+        gpus: Gpus::NotOffered,
+        ..Self::EFA
+    };
+
+    /// psm3's source, where only `fi_wait` and `fi_cq_sread` start the thread that makes progress.
+    pub const PSM3: Self =
+        Self { name: c"psm3", mode: FI_CONTEXT, mr_mode: 0, wait: Wait::Silent, ..Self::EFA };
+
+    /// Half of the time one of the real providers, and otherwise any mix of what one may
     /// demand.
     pub fn random(random: &mut Random) -> Self {
         let gpus = random.pick(&[Gpus::NotOffered, Gpus::OnEvenPes, Gpus::Everywhere]);
+        let (needs_flush, has_kernel_monitor) = (random.one_in(2), !random.one_in(4));
+        let real =
+            [Self::VERBS, Self::VERBS, Self::CXI, Self::CXI, Self::EFA, Self::OPX, Self::PSM3];
         if random.one_in(2) {
-            return Self { gpus, ..random.pick(&[Self::VERBS, Self::EFA, Self::CXI]) };
+            return Self { gpus, needs_flush, has_kernel_monitor, ..random.pick(&real) };
         }
         Self {
-            name: c"mix",
+            // The library relies on more under a name that it knows.
+            name: random.pick(&[c"mix", Self::VERBS.name]),
             fabric: c"simulated",
             mode: random.pick(&[0, FI_CONTEXT, FI_CONTEXT2]),
             mr_mode: random.word() as u32 & (FI_MR_LOCAL | BASIC | FI_MR_ENDPOINT),
@@ -104,10 +152,15 @@ impl Profile {
             inject_size: random.pick(&[0, 32, 64, 4096, 16_384]),
             max_msg_size: random.pick(&[16_384, 40_001, usize::MAX]),
             queue_size: random.pick(&[1, 4, 64, 4096]),
-            has_wait_fd: !random.one_in(4),
+            wait: if random.one_in(4) { Wait::Nothing } else { Wait::Descriptor },
+            order: random.pick(&[0, Self::CXI.order, Self::VERBS.order]),
+            has_rdma: random.one_in(2),
+            overruns: false,
+            has_kernel_monitor,
             connects: random.one_in(2),
             rendezvous: random.one_in(2),
             gpus,
+            needs_flush,
         }
     }
 }

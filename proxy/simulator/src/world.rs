@@ -1,17 +1,22 @@
 //! The simulated network's state, and how transfers move through it.
 //!
 //! A transfer goes through *stages*. Each waits a random time in some PE's schedule, and then until
-//! that PE reads its completion queue. Time is counted in *ticks*, which the test gives.
+//! that PE reads its completion queue, unless its NIC does the stage alone. Time is counted in
+//! *ticks*, which the test gives.
+//!
+//! A *port* is one open fabric, which stands for a NIC. Here `pe` is a port's index, and only
+//! `Port::owner` says whose it is.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_void;
+use std::ops::Range;
 use std::slice;
 
 use symheap_libfabric_sys::*;
 
 use crate::memory::{Local, Memory, Remote, mask};
-use crate::profile::{Conditions, Gpus, Profile};
+use crate::profile::{Conditions, Gpus, Profile, Wait};
 use crate::seeds::Random;
 
 /// Ticks with no post accepted and no stage run, after which a job is taken to hang.
@@ -27,7 +32,7 @@ pub fn with<T>(action: impl FnOnce(&mut World) -> T) -> T {
     WORLD.with_borrow_mut(|world| action(world.as_mut().expect("this thread has no network")))
 }
 
-/// What `fi_getname` gives that PE.
+/// What `fi_getname` gives that port.
 pub fn address_of(pe: u32) -> [u8; 4] {
     pe.to_ne_bytes()
 }
@@ -43,13 +48,18 @@ pub enum Class {
     Registration,
 }
 
-/// The posts that a PE has had accepted and refused.
+/// What a port has done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub sends: usize,
     pub writes: usize,
     pub reads: usize,
     pub refusals: usize,
+    /// The bytes of the sends, writes and reads.
+    pub bytes: usize,
+    pub registrations: usize,
+    /// Messages that arrived with no receive posted for them.
+    pub unexpected: usize,
 }
 
 /// A transfer that was made to fail.
@@ -72,7 +82,8 @@ pub enum Stray {
 pub enum Transmit {
     Inject(Vec<u8>),
     Send,
-    Write(Remote, u64),
+    /// It has remote CQ data, or else completes only once it is delivered.
+    Write(Remote, Option<u64>),
     Read(Remote),
 }
 
@@ -86,13 +97,26 @@ pub struct Post {
     scribble: u8,
 }
 
+/// A transfer's place among the writes from its port to its target.
+#[derive(Clone, Copy)]
+struct Turn {
+    from: usize,
+    writes_before: usize,
+}
+
+/// What follows once all of a write has landed.
+enum Landed {
+    Notify(u64),
+    Complete(Post),
+}
+
 enum Stage {
     /// A transfer leaves for that PE, and its local buffer is read.
-    Depart(usize, Transmit, Option<Post>),
+    Depart(usize, Transmit, Option<Post>, Option<Turn>),
     /// A message arrives. It brings its send, if that completes only when a receive takes it.
-    Arrive(Vec<u8>, Option<Post>),
+    Arrive(Vec<u8>, Option<Post>, Option<Turn>),
     /// A write, or the rest of one, reaches its target's memory.
-    Land(Remote, Vec<u8>, u64),
+    Land(Remote, Vec<u8>, Landed, Option<Turn>),
     /// A read reaches its target's memory.
     Fetch(Remote, Post),
     /// A read's data comes back.
@@ -106,9 +130,16 @@ struct Completion {
     entry: fi_cq_err_entry,
 }
 
-/// One PE's objects, and its part of the network.
+/// One NIC's objects, and its part of the network.
 #[derive(Default)]
 pub struct Port {
+    /// The PE that opened it.
+    pub owner: usize,
+    /// The orders that it was opened with.
+    pub order: u64,
+    pub queue_size: usize,
+    /// By peer: the ordered writes that have been posted to it, and that have landed from it.
+    writes: BTreeMap<usize, (usize, usize)>,
     /// The objects that the PE has open.
     pub open: Vec<Class>,
     /// The objects that the endpoint is bound to, and `Class::Endpoint` once it is enabled.
@@ -138,6 +169,14 @@ pub struct World {
     pub ports: Vec<Port>,
     pub posts_until_failure: Option<usize>,
     pub failure: Option<Failure>,
+    /// The owner of the next ports. With `None` each has its own.
+    pub opener: Option<usize>,
+    /// Memory that cannot be registered.
+    pub read_only: Vec<Range<usize>>,
+    /// The most bytes that a port can have registered.
+    pub pin_limit: usize,
+    /// The stages that NICs run alone, each with its port. They are ordered as a port's own are.
+    rdma: BTreeMap<(usize, u64), (usize, Stage)>,
     /// The first rule that a PE broke. A panic could not unwind through the C interface.
     violation: Option<String>,
     now: usize,
@@ -154,6 +193,10 @@ impl World {
             ports,
             posts_until_failure,
             failure,
+            opener: None,
+            read_only: Vec::new(),
+            pin_limit: usize::MAX,
+            rdma: BTreeMap::new(),
             violation,
             now,
             last_active,
@@ -179,10 +222,27 @@ impl World {
         self.now += 1;
         let is_alive = self.now < LIFETIME.min(self.last_active + SILENCE);
         assert!(is_alive, "the job hangs, on {:?} in {:?}", self.profile, self.conditions);
+        while let Some(next) = self.rdma.first_entry()
+            && next.key().0 <= self.now
+        {
+            let (pe, stage) = next.remove();
+            self.run(pe, stage);
+        }
+    }
+
+    /// The indices of a PE's ports. PEs open theirs in order.
+    pub fn ports_of(&self, pe: usize) -> Range<usize> {
+        let first = |pe| self.ports.partition_point(|port| port.owner < pe);
+        first(pe)..first(pe + 1)
     }
 
     pub fn reaches_gpu(&self, pe: usize) -> bool {
-        self.ports[pe].has_hmem && (self.profile.gpus == Gpus::Everywhere || pe.is_multiple_of(2))
+        let Port { has_hmem, owner, .. } = self.ports[pe];
+        has_hmem && (self.profile.gpus == Gpus::Everywhere || owner.is_multiple_of(2))
+    }
+
+    pub fn would_wake(&self, pe: usize) -> bool {
+        self.profile.wait != Wait::Silent && self.is_readable(pe)
     }
 
     pub fn is_readable(&self, pe: usize) -> bool {
@@ -191,14 +251,15 @@ impl World {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.ports.iter().all(|port| {
-            port.schedule.is_empty() && port.queue.is_empty() && port.unexpected.is_empty()
-        })
+        self.rdma.is_empty()
+            && self.ports.iter().all(|port| {
+                port.schedule.is_empty() && port.queue.is_empty() && port.unexpected.is_empty()
+            })
     }
 
     pub fn deliver_stray(&mut self, pe: usize, stray: Stray) {
         match stray {
-            Stray::Message(bytes) => self.plan(pe, Stage::Arrive(bytes, None)),
+            Stray::Message(bytes) => self.plan(pe, Stage::Arrive(bytes, None, None)),
             Stray::CqData(data) => self.notify(pe, data),
         }
     }
@@ -209,7 +270,25 @@ impl World {
         // network.
         let crosses = !matches!(stage, Stage::Depart(..) | Stage::Complete(_));
         let due = self.now + usize::from(crosses) + self.random.below(longest + 1);
-        self.ports[pe].schedule.insert((due, self.random.word()), stage);
+        let when = (due, self.random.word());
+        if self.profile.has_rdma && matches!(stage, Stage::Land(..) | Stage::Fetch(..)) {
+            self.rdma.insert(when, (pe, stage));
+        } else {
+            self.ports[pe].schedule.insert(when, stage);
+        }
+    }
+
+    /// Whether the writes that a transfer must follow have landed.
+    fn is_due(&mut self, pe: usize, turn: Option<Turn>) -> bool {
+        turn.is_none_or(|Turn { from, writes_before }| {
+            self.ports[pe].writes.entry(from).or_default().1 >= writes_before
+        })
+    }
+
+    fn end_turn(&mut self, pe: usize, turn: Option<Turn>) {
+        if let Some(Turn { from, .. }) = turn {
+            self.ports[pe].writes.entry(from).or_default().1 += 1;
+        }
     }
 
     /// The part of a post's context that the modes give to the provider.
@@ -274,12 +353,12 @@ impl World {
             Transmit::Inject(ref bytes) => {
                 self.require(pe, bytes.len() <= profile.inject_size, "more than inject_size")?;
             }
-            Transmit::Write(..) if !profile.has_writedata => return Err(libc::ENOSYS),
-            Transmit::Write(_, data) => {
+            Transmit::Write(_, Some(_)) if !profile.has_writedata => return Err(libc::ENOSYS),
+            Transmit::Write(_, Some(data)) => {
                 let fits = profile.cq_data_size > 0 && data & !mask(profile.cq_data_size) == 0;
                 self.require(pe, fits, "more than cq_data_size")?;
             }
-            Transmit::Send | Transmit::Read(_) => {}
+            Transmit::Send | Transmit::Read(_) | Transmit::Write(_, None) => {}
         }
         let port = &mut self.ports[pe];
         let to = port.peers[peer as usize] as usize;
@@ -289,14 +368,26 @@ impl World {
         let is_full = is_connecting || port.transmits == profile.queue_size;
         let post = self.accept(pe, is_full, lent)?;
 
-        let Port { counts, transmits, .. } = &mut self.ports[pe];
+        let order = self.ports[pe].order & self.ports.get(to).map_or(0, |port| port.order);
+        let Port { counts, transmits, writes, .. } = &mut self.ports[pe];
+        let (needed, count) = match transmit {
+            Transmit::Write(..) => (FI_ORDER_RMA_WAW, 1),
+            Transmit::Inject(_) | Transmit::Send => (FI_ORDER_SAW.into(), 0),
+            Transmit::Read(_) => (0, 0),
+        };
+        let turn = (order & needed != 0).then(|| {
+            let (posted, _) = writes.entry(to).or_default();
+            *posted += count;
+            Turn { from: pe, writes_before: *posted - count }
+        });
         *transmits += 1;
+        counts.bytes += len;
         *match transmit {
             Transmit::Inject(_) | Transmit::Send => &mut counts.sends,
             Transmit::Write(..) => &mut counts.writes,
             Transmit::Read(_) => &mut counts.reads,
         } += 1;
-        self.plan(pe, Stage::Depart(to, transmit, post));
+        self.plan(pe, Stage::Depart(to, transmit, post, turn));
         Ok(())
     }
 
@@ -340,18 +431,25 @@ impl World {
         }
     }
 
-    fn depart(&mut self, from: usize, to: usize, transmit: Transmit, post: Option<Post>) {
+    fn depart(
+        &mut self,
+        (from, to): (usize, usize),
+        transmit: Transmit,
+        post: Option<Post>,
+        turn: Option<Turn>,
+    ) {
         self.ports[from].transmits -= usize::from(post.is_none());
         let fails = self.posts_until_failure == Some(0);
         self.posts_until_failure = self.posts_until_failure.and_then(|count| count.checked_sub(1));
         if fails {
+            let [from, to] = [from, to].map(|port| self.ports[port].owner);
             self.failure = Some(Failure { from, to, was_injected: post.is_none() });
         }
         let post = match (post, &transmit) {
             (Some(post), _) if fails => return self.complete(post, None, libc::ECONNRESET),
             (Some(post), _) => post,
             (None, Transmit::Inject(bytes)) if !fails => {
-                return self.plan(to, Stage::Arrive(bytes.clone(), None));
+                return self.plan(to, Stage::Arrive(bytes.clone(), None, turn));
             }
             (None, _) => {
                 let entry = fi_cq_err_entry { err: libc::ECONNRESET, ..Default::default() };
@@ -367,34 +465,51 @@ impl World {
             Transmit::Write(remote, _) if find(remote).is_none() => {
                 return self.complete(post, None, libc::EACCES);
             }
-            Transmit::Write(remote, data) => self.plan(to, Stage::Land(remote, load(), data)),
-            _ if self.profile.rendezvous => {
-                return self.plan(to, Stage::Arrive(load(), Some(post)));
+            Transmit::Write(remote, Some(data)) => {
+                self.plan(to, Stage::Land(remote, load(), Landed::Notify(data), turn));
             }
-            _ => self.plan(to, Stage::Arrive(load(), None)),
+            Transmit::Write(remote, None) => {
+                return self.plan(to, Stage::Land(remote, load(), Landed::Complete(post), turn));
+            }
+            _ if self.profile.rendezvous => {
+                return self.plan(to, Stage::Arrive(load(), Some(post), turn));
+            }
+            _ => self.plan(to, Stage::Arrive(load(), None, turn)),
         }
         // The completion says only that the buffer has been read.
         self.complete(post, None, 0);
     }
 
     fn run(&mut self, pe: usize, stage: Stage) {
+        if let Stage::Arrive(.., turn) | Stage::Land(.., turn) = stage
+            && !self.is_due(pe, turn)
+        {
+            return self.plan(pe, stage);
+        }
+        self.last_active = self.now;
         let port = &mut self.ports[pe];
         match stage {
-            Stage::Depart(to, transmit, post) => self.depart(pe, to, transmit, post),
-            Stage::Arrive(bytes, send) => {
+            Stage::Depart(to, transmit, post, turn) => self.depart((pe, to), transmit, post, turn),
+            Stage::Arrive(bytes, send, _) => {
+                port.counts.unexpected += usize::from(port.receives.is_empty());
                 port.unexpected.push_back((bytes, send));
                 self.pair_up(pe);
             }
-            Stage::Land(remote, mut bytes, data) => {
+            Stage::Land(remote, mut bytes, landed, turn) => {
                 let start = port.memory.find(&self.profile, remote, bytes.len(), FI_REMOTE_WRITE);
-                let Some(start) = start else { return };
-                // The end of a write may land before its beginning.
-                let rest = if self.random.one_in(2) { bytes.len() / 2 } else { 0 };
+                let Some(start) = start else { return self.end_turn(pe, turn) };
+                // The end of a write may land before its beginning, but a word lands whole.
+                let is_split = bytes.len() > size_of::<u64>() && self.random.one_in(2);
+                let rest = if is_split { bytes.len() / 2 } else { 0 };
                 // SAFETY: the range is registered.
                 unsafe { port.memory.store(start + rest, bytes.split_off(rest)) };
-                match rest {
-                    0 => self.notify(pe, data),
-                    _ => self.plan(pe, Stage::Land(remote, bytes, data)),
+                if is_split {
+                    return self.plan(pe, Stage::Land(remote, bytes, landed, turn));
+                }
+                self.end_turn(pe, turn);
+                match landed {
+                    Landed::Notify(data) => self.notify(pe, data),
+                    Landed::Complete(post) => self.complete(post, None, 0),
                 }
             }
             Stage::Fetch(remote, post) => {
@@ -411,7 +526,11 @@ impl World {
                 unsafe { port.memory.store(post.local.range.start, bytes) };
                 self.complete(post, None, 0);
             }
-            Stage::Complete(completion) => port.queue.push_back(completion),
+            Stage::Complete(completion) => {
+                port.queue.push_back(completion);
+                let fits = !self.profile.overruns || port.queue.len() <= port.queue_size;
+                _ = self.require(pe, fits, "the completion queue overruns");
+            }
         }
     }
 
@@ -421,7 +540,6 @@ impl World {
             && next.key().0 <= self.now
         {
             let stage = next.remove();
-            self.last_active = self.now;
             self.run(pe, stage);
         }
     }

@@ -129,7 +129,7 @@ impl Handover {
     /// Lets the provider's events wake the proxy.
     pub fn listen(&self, parts: &Parts) -> io::Result<()> {
         let fd =
-            parts.locked.lock().network.as_ref().and_then(|network| network.provider.wait_fd());
+            parts.locked.lock().network.as_mut().map_or(Ok(None), |own| own.rails.wait_fd())?;
         // SAFETY: the provider keeps the descriptor open until the engine, with its doorbell, is
         // dropped.
         fd.map_or(Ok(()), |fd| self.doorbell.listen_to(unsafe { BorrowedFd::borrow_raw(fd) }))
@@ -145,10 +145,8 @@ impl Handover {
         let Some(mut locked) = parts.locked.try_lock() else {
             return Some(Sleep { must_poll: true, is_contended: true });
         };
-        let lacks_events =
-            locked.network.as_ref().is_some_and(|network| network.provider.wait_fd().is_none());
         parts.arm_provider(&mut locked).then(|| Sleep {
-            must_poll: has_triggers || lacks_events || parts.has_backlog(&locked),
+            must_poll: has_triggers || parts.lacks_events || parts.has_backlog(&locked),
             is_contended: false,
         })
     }

@@ -19,17 +19,18 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use self::handover::Handover;
-pub use self::parts::{EngineOwner, Fabric, MAX_PLATFORMS};
+pub use self::parts::{Fabric, MAX_PLATFORMS};
 use self::parts::{Locked, Parts};
 use self::sleepers::Sleepers;
 use crate::buffer::{Mapped, Source};
 use crate::descriptor::{Place, SpaceId};
-use crate::fabric::{Epoch, LaneId, Origin, Receipt};
+use crate::fabric::{Epoch, LaneId, Origin, Receipt, Traffic};
 use crate::fault::Fault;
 use crate::gpu::{Gpu, Mailboxes, Resources};
 use crate::observer::{Observer, Tap};
 use crate::outstanding::Outstanding;
-use crate::provider::Accelerator;
+use crate::owner::EngineOwner;
+use crate::provider::{Accelerator, NoGpuRma};
 use crate::receives::ReceiveQueue;
 use crate::request::{LocalSignal, Request};
 use crate::ring::{PendingEntries, RING_COUNT, Rings};
@@ -107,7 +108,7 @@ impl Engine {
     }
 
     /// Starts taking requests that have a side in GPU memory. `sample` is some of that memory, on
-    /// which the provider tries a registration.
+    /// which the providers try a registration.
     pub fn open_gpu(
         &self,
         resources: Resources,
@@ -116,10 +117,17 @@ impl Engine {
         sample: Mapped,
     ) {
         self.gpu().open(resources, mailboxes);
-        if let Some(network) = &mut self.parts.locked.lock().network {
-            self.gpu().set_has_rma(network.provider.use_gpu(accelerator, sample));
-        }
         self.needs_progress.store(true, Relaxed);
+        if let Some(network) = &mut self.parts.locked.lock().network {
+            let outcome = network.rails.use_gpu(accelerator, sample);
+            self.gpu().set_has_rma(outcome.is_ok());
+            self.parts.gpu_route.get_or_init(|| outcome);
+        }
+    }
+
+    /// Whether RMA reaches the GPU's memory. `None` without a GPU or a network.
+    pub fn gpu_route(&self) -> Option<&Result<(), NoGpuRma>> {
+        self.parts.gpu_route.get()
     }
 
     #[inline]
@@ -270,7 +278,7 @@ impl Engine {
     pub fn withdraw(&self, segment: Place) -> bool {
         let Some(origin) = &self.parts.origin else { return false };
         self.parts.locked.lock().network.as_mut().is_some_and(|network| {
-            let was_registered = network.is_registered(segment);
+            let was_registered = network.rails.is_registered(segment);
             network.forget(origin, |place| *place == segment);
             was_registered
         })
@@ -281,7 +289,7 @@ impl Engine {
     pub fn unless_registered<T>(&self, segment: Place, action: impl FnOnce() -> T) -> Option<T> {
         let locked = self.parts.origin.as_ref().map(|_| self.parts.locked.lock());
         let network = locked.as_ref().and_then(|locked| locked.network.as_ref());
-        network.is_none_or(|network| !network.is_registered(segment)).then(action)
+        network.is_none_or(|network| !network.rails.is_registered(segment)).then(action)
     }
 
     /// Whether `drive` has anything to look at.
@@ -404,6 +412,29 @@ impl Engine {
             ring: locked.servers.iter().map(|server| server.operations).sum(),
             messages: locked.network.as_ref().map_or(0, |network| network.posts),
         }
+    }
+
+    /// What each NIC has carried, with its name.
+    pub fn traffic(&self) -> Vec<(String, Traffic)> {
+        let locked = self.parts.locked.lock();
+        let rails = locked.network.iter().flat_map(|network| network.rails.traffic());
+        rails.map(|(nic, traffic)| (nic.into(), traffic)).collect()
+    }
+
+    /// How many rails lead to a far PE.
+    pub fn rails_to(&self, pe: u32) -> usize {
+        self.origin().paths.rails_to(pe)
+    }
+
+    /// Sends everything on one rail, so that a check can time its NIC, or with `None` on all again.
+    /// No put or get may be unfinished.
+    pub fn keep_to_rail(&self, rail: Option<u8>) {
+        self.origin().paths.only.store(rail.unwrap_or(u8::MAX), Relaxed);
+    }
+
+    /// Whether the proxy must poll to learn what the network has brought.
+    pub fn lacks_events(&self) -> bool {
+        self.parts.lacks_events
     }
 
     /// How many requests a lane has taken.

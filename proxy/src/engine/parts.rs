@@ -8,12 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
-use crate::fabric::{LaneId, Network, Origin};
+use crate::fabric::{LaneId, Network, Origin, Paths};
 use crate::fault::Fault;
 use crate::gpu::Gpu;
-use crate::memory::Memory;
 use crate::observer::{Observer, Tap};
-use crate::provider::Provider;
+use crate::owner::EngineOwner;
+use crate::provider::{Limits, NoGpuRma, Provider};
 use crate::receives::ReceiveQueue;
 use crate::ring::{RING_SLOTS, Rings, SHARED_RINGS};
 use crate::ring_server::RingServer;
@@ -27,24 +27,19 @@ const LONG_TURN: usize = RING_SLOTS;
 /// The same once a private ring is open. It is not used before, since short turns pack less well.
 const SHORT_TURN: usize = 32;
 
-/// The PE that an engine works for.
-pub trait EngineOwner: Send + Sync {
-    fn memory(&self) -> &dyn Memory;
-
-    /// Ends the job. It returns only if the PE is shutting down and the fault no longer matters.
-    fn fail(&self, fault: Fault);
-}
-
 /// The way to other nodes.
 pub struct Fabric {
-    pub provider: Box<dyn Provider>,
+    /// An endpoint on each of this PE's NICs, all of one provider. There is at least one.
+    pub rails: Vec<Box<dyn Provider>>,
+    /// By PE: how many of the rails lead there.
+    pub shared_rails: Vec<u8>,
     /// The job's secret, which every message carries.
     pub token: u64,
 }
 
 impl fmt::Debug for Fabric {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.debug_struct("Fabric").field("limits", &self.provider.limits()).finish_non_exhaustive()
+        out.debug_struct("Fabric").field("limits", &self.rails[0].limits()).finish_non_exhaustive()
     }
 }
 
@@ -67,7 +62,10 @@ pub struct Parts {
     pub locked: Mutex<Locked>,
     /// `None` in a job of one node.
     pub origin: Option<Origin>,
+    /// Whether only polling shows what the network has brought.
+    pub lacks_events: bool,
     pub gpu: Arc<Gpu>,
+    pub gpu_route: OnceCell<Result<(), NoGpuRma>>,
     pub triggers: Triggers,
     pub receives: Arc<ReceiveQueue>,
     owner: Arc<dyn EngineOwner>,
@@ -91,13 +89,18 @@ impl Parts {
     ) -> Result<Self, Fault> {
         let gpu = Arc::<Gpu>::default();
         let receives = Arc::<ReceiveQueue>::default();
-        let origin =
-            fabric.as_ref().map(|fabric| Origin::new(npes, fabric.provider.limits(), gpu.clone()));
-        let network = fabric.zip(origin.as_ref()).map(|(Fabric { provider, token }, origin)| {
-            Network::new(provider, origin, receives.clone(), (me, npes), token)
-        });
+        let open = |Fabric { rails, shared_rails, token }| {
+            let limits = rails.iter().map(|rail| rail.limits()).reduce(Limits::common);
+            let limits = limits.expect("a fabric has a rail");
+            let (owner, only) = (owner.clone(), u8::MAX.into());
+            let paths = Paths { me, limits, rails: shared_rails, owner, only };
+            let origin = Origin::new(paths, rails.len(), gpu.clone());
+            Network::new(rails, &origin, receives.clone(), token).map(|network| (origin, network))
+        };
+        let (origin, network) = fabric.map(open).transpose()?.unzip();
+        let lacks_events = network.as_ref().is_some_and(|network| !network.rails.has_events());
         let locked = Mutex::new(Locked {
-            network: network.transpose()?,
+            network,
             servers: Vec::new(),
             platforms: Vec::new(),
             open_rings: SHARED_RINGS,
@@ -107,7 +110,9 @@ impl Parts {
         Ok(Self {
             locked,
             origin,
+            lacks_events,
             gpu,
+            gpu_route: OnceCell::new(),
             triggers,
             receives,
             owner,
@@ -198,7 +203,7 @@ impl Parts {
     /// the next event. Returns false if an event has come already.
     pub fn arm_provider(&self, locked: &mut Locked) -> bool {
         locked.network.as_mut().is_none_or(|network| {
-            self.or_fail(network.catch_up().and_then(|()| Ok(network.provider.may_sleep()?)))
+            self.or_fail(network.catch_up().and_then(|()| Ok(network.rails.may_sleep()?)))
         })
     }
 

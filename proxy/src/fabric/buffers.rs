@@ -4,7 +4,6 @@
 //! to fill, and `network` gives them back when the provider has finished with them.
 
 use std::hint::black_box;
-use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -14,17 +13,20 @@ use super::message::{Header, record_bytes};
 use crate::buffer::{Dest, Side, Source};
 use crate::descriptor::Descriptor;
 
-/// Requests and replies draw on separate pools, so a PE that sends a flood can still reply.
+/// Requests and replies draw on separate pools, so a PE that sends a flood can still reply. So does
+/// the staging lane, since requests may hold their buffers while they wait for it.
 #[derive(Clone, Copy)]
 pub enum Pool {
     Requests,
     Replies,
+    Staging,
 }
 
-const POOL_WORDS: usize = 3;
-const POOLED: usize = POOL_WORDS * 64;
-/// The buffers that are always posted to receive.
-pub const RECEIVE_BUFFERS: Range<usize> = POOLED..POOLED + 32;
+const POOL_WORDS: usize = 4;
+/// The staging pool has only a part of the last word, since it is seldom used but always pinned.
+const STAGING_BUFFERS: usize = 16;
+/// The buffers from this one on are always posted to receive.
+pub const FIRST_RECEIVE: usize = (POOL_WORDS - 1) * 64 + STAGING_BUFFERS;
 
 /// A buffer has one owner at a time: the pool, a `Packet`, or the provider that it is posted to.
 pub struct Buffers {
@@ -38,18 +40,18 @@ pub struct Buffers {
 }
 
 impl Buffers {
-    pub fn new(message_bytes: usize) -> Self {
-        let mut memory = vec![0u64; RECEIVE_BUFFERS.end * message_bytes / 8];
+    pub fn new(message_bytes: usize, receives: usize) -> Self {
+        let mut memory = vec![0u64; (FIRST_RECEIVE + receives) * message_bytes / 8];
         // The provider fills the receive buffers in turn, so each of a job's first messages would
         // take a page fault. That lasts about as long as the message's trip.
-        for index in RECEIVE_BUFFERS {
+        for index in FIRST_RECEIVE..FIRST_RECEIVE + receives {
             memory[index * message_bytes / 8] = black_box(0);
         }
         let (start, len) = (memory.as_mut_ptr().cast(), size_of_val(&*memory));
         // SAFETY: the `Network` keeps the buffers until its provider has closed. All else that uses
         // them is a lane or a GPU job, which only a live engine advances.
         let all = unsafe { Dest::new(start, len, Side::Host) };
-        let free = [u64::MAX; POOL_WORDS].map(AtomicU64::new);
+        let free = [u64::MAX, u64::MAX, u64::MAX, (1 << STAGING_BUFFERS) - 1].map(AtomicU64::new);
         Self { _memory: memory, all, message_bytes, free }
     }
 
@@ -64,8 +66,9 @@ impl Buffers {
     /// An empty message, if the pool has a buffer left.
     pub fn take(&self, pool: Pool) -> Option<Packet> {
         let mut words = match pool {
-            Pool::Requests => 0..POOL_WORDS - 1,
-            Pool::Replies => POOL_WORDS - 1..POOL_WORDS,
+            Pool::Requests => 0..2,
+            Pool::Replies => 2..3,
+            Pool::Staging => 3..4,
         };
         let index = words.find_map(|word| {
             // Acquire pairs with the release in `give_back`.
@@ -131,6 +134,11 @@ impl Packet {
         self.records += 1;
         write(record, descriptor);
         record.try_slice(size_of::<Descriptor>(), payload)
+    }
+
+    /// The records so far.
+    pub fn body(&self) -> Source {
+        self.buffer.source().slice(0, self.len).skip(size_of::<Header>())
     }
 
     /// Writes the header, and returns the whole message.

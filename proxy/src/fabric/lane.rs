@@ -2,59 +2,35 @@
 //!
 //! A small request is packed as a record into its link's open message. A large one becomes RMA, for
 //! which the lane first asks the target for the key to the *segment*, the `SEGMENT_BYTES` of a
-//! space that are registered together. Where RMA cannot be used, a large request is packed too. The
-//! lane also matches each reply to the request that asked for it.
+//! space that are registered together. It is cut into a *stripe* for each rail. Where RMA cannot be
+//! used, a large request is packed too.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use bytemuck::pod_read_unaligned;
-
+use super::awaited::{Awaited, Content, Reply};
 use super::buffers::{Buffers, Pool};
+use super::keys::{Keys, KnownKeys};
 use super::lane_id::LaneId;
-use super::link::Transfer;
+use super::link::{Outgoing, Rma, Transfer};
 use super::links::Links;
-use super::message::{MAX_PACKED, Record, SEGMENT_BYTES};
+use super::message::{MAX_PACKED, Record};
+use super::offload;
+use super::paths::Paths;
 use crate::buffer::{Dest, Side, Source};
 use crate::descriptor::{Descriptor, Op, Place};
 use crate::gpu::Gpu;
-use crate::provider::{Limits, Region};
+use crate::provider::Order;
 use crate::request::{Action, Request};
 
-/// The most replies that a lane waits for at once.
-const MAX_AWAITED: usize = 4096;
 const WORD: usize = size_of::<u64>();
+/// The least that is worth a rail of its own. A fast NIC moves it in about one trip's time.
+const STRIPE_BYTES: usize = 64 << 10;
 
 /// Names the last work request of a submitted request, to ask later whether it has finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Receipt {
     pub(super) pe: u32,
     pub(super) index: u64,
-}
-
-/// A reply that is still to come.
-struct Awaited {
-    pe: u32,
-    /// The work request that asked for it.
-    index: u64,
-    content: Content,
-}
-
-/// What a reply brings.
-enum Content {
-    /// A get's data or an atomic's old value, which goes there.
-    Data(Dest),
-    /// The `Region` of that segment.
-    Region(Place),
-}
-
-impl Content {
-    fn len(&self) -> usize {
-        match self {
-            Self::Data(dest) => dest.len(),
-            Self::Region(_) => size_of::<Region>(),
-        }
-    }
 }
 
 /// The descriptor of a record that carries the first `len` bytes of a request.
@@ -71,14 +47,12 @@ fn describe(request: &Request, len: usize) -> Descriptor {
 }
 
 pub struct Lane {
-    limits: Limits,
+    id: LaneId,
+    paths: Arc<Paths>,
     gpu: Arc<Gpu>,
     pub links: Links,
-    /// Indexed by the number that the request carries and its reply repeats.
-    awaited: Vec<Option<Awaited>>,
-    spare_numbers: Vec<usize>,
-    /// The keys to peers' segments. One is `None` while its owner is being asked.
-    regions: HashMap<(u32, Place), Option<Region>>,
+    awaited: Awaited,
+    keys: KnownKeys,
     /// How many requests have been queued in full.
     pub operations: u64,
     /// Set when waiting for more to pack would gain nothing: no burst is likely, a message has
@@ -87,14 +61,16 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(id: LaneId, npes: u32, limits: Limits, gpu: Arc<Gpu>) -> Self {
+    pub fn new(id: LaneId, paths: Arc<Paths>, gpu: Arc<Gpu>) -> Self {
+        // Every transfer of a collective is followed by a send, which needs the target anyway.
+        let order = if id.is_lazy() { Order::None } else { paths.limits.order };
         Self {
-            links: Links::new(npes, id.is_lazy(), gpu.clone()),
-            limits,
+            id,
+            links: Links::new(paths.npes(), id.is_lazy(), order, gpu.clone()),
+            paths,
             gpu,
-            awaited: Vec::with_capacity(MAX_AWAITED),
-            spare_numbers: Vec::with_capacity(MAX_AWAITED),
-            regions: HashMap::new(),
+            awaited: Awaited::new(),
+            keys: KnownKeys::new(),
             operations: 0,
             is_urgent: false,
         }
@@ -128,14 +104,9 @@ impl Lane {
     pub fn submit(&mut self, buffers: &Buffers, pe: u32, request: &mut Request) -> Option<Receipt> {
         assert!(!request.is_empty(), "an empty request has no work request to wait for");
         while !request.is_empty() {
-            let remote = match request.len() {
-                ..=MAX_PACKED => Region::NONE,
-                _ => self.remote(buffers, pe, request)?,
-            };
-            let len = if remote == Region::NONE {
-                self.pack(buffers, pe, request)?
-            } else {
-                self.push_rma(buffers, pe, request, remote)?
+            let len = match request.len() {
+                ..=MAX_PACKED => self.pack(buffers, pe, request)?,
+                _ => self.submit_large(buffers, pe, request)?,
             };
             request.advance(len);
         }
@@ -202,39 +173,55 @@ impl Lane {
         Some(len)
     }
 
-    /// The remote address and key of a request's start, or `Region::NONE` if it must be packed. It
-    /// is `None` until the target has sent the key.
+    /// How many bytes at a request's start one RMA transfer could carry.
+    fn reach(&self, request: &Request) -> usize {
+        let (limits, local) =
+            (self.paths.limits, request.action().local().unwrap_or(Source::EMPTY));
+        let is_on_gpu = local.side() == Side::Gpu;
+        if self.id == LaneId::STAGING || is_on_gpu && !self.gpu.has_rma() {
+            return 0;
+        }
+        let len = request.len().min(request.place().room()).min(limits.max_transfer);
+        let is_ours_to_register = is_on_gpu || limits.needs_registration;
+        let takes_private =
+            if is_on_gpu { limits.takes_private_gpu } else { limits.takes_private_host };
+        if takes_private && !is_ours_to_register {
+            return len;
+        }
+        match self.paths.owner.memory().place_of(local.address().addr()) {
+            Some(own) if is_ours_to_register => len.min(own.room()),
+            None if !takes_private => 0,
+            _ => len,
+        }
+    }
+
+    /// Queues the start of a request that is larger than a message, and returns its length. `None`
+    /// if there is no room, or until the target has sent its keys.
     ///
     /// Packing is also how GPU memory is staged: the GPU fills or empties some messages while the
     /// network carries others.
     #[cold]
-    fn remote(&mut self, buffers: &Buffers, pe: u32, request: &Request) -> Option<Region> {
-        let (place, action) = (request.place(), request.action());
-        // Without remote CQ data, nothing would tell the target that a write has arrived.
-        let can_be_ordered = self.limits.cq_data_mask != 0 || matches!(action, Action::Get(_));
-        if !can_be_ordered || action.side() == Side::Gpu && !self.gpu.has_rma() {
-            return Some(Region::NONE);
+    fn submit_large(&mut self, buffers: &Buffers, pe: u32, request: &Request) -> Option<usize> {
+        let (place, reach) = (request.place(), self.reach(request));
+        // A provider may copy a short transfer with the CPU, and so call a GPU's driver.
+        if reach <= MAX_PACKED || !self.keys(buffers, pe, place.segment())?.are_usable() {
+            return self.pack(buffers, pe, request);
         }
-        let within = place.offset % SEGMENT_BYTES;
-        let region = self.region(buffers, pe, Place { offset: place.offset - within, ..place })?;
-        Some(Region { address: region.address.saturating_add(within), ..region })
-    }
-
-    /// Queues one RMA transfer for the start of the request, and returns its length.
-    #[cold]
-    fn push_rma(
-        &mut self,
-        buffers: &Buffers,
-        pe: u32,
-        request: &Request,
-        remote: Region,
-    ) -> Option<usize> {
         self.links.require_room(buffers, pe)?;
-        let room = SEGMENT_BYTES - request.place().offset % SEGMENT_BYTES;
-        let len = request.len().min(room as usize).min(self.limits.max_transfer);
+        let (link, keys) = (self.links.to(pe), self.keys[&(pe, place.segment())].as_ref()?);
+        let rails = self.paths.rails_to(pe) as u8;
+        let stripe = if link.is_idle() { 0 } else { link.transfers % rails };
+        let most = if link.stripes_left == 0 { rails } else { link.stripes_left };
+        let stripes = (reach / STRIPE_BYTES).clamp(1, most.into());
+        (link.transfers, link.stripes_left) = (stripe + 1, stripes as u8 - 1);
+        let len = reach.div_ceil(stripes);
+        let remote = keys.remote(self.paths.rail(self.id, pe, stripe.into()), place);
+        // Only one rail's writes are in order.
+        let is_alone = stripe == 0 && stripes == 1 && !self.id.is_lazy();
+        let rma = Rma { place, remote, stripe, offload: keys.offload.filter(|_| is_alone) };
         let (transfer, op) = match request.action().slice(0, len) {
-            Action::Put(source) => (Transfer::Write { source, remote }, Op::Put),
-            Action::Get(dest) => (Transfer::Read { dest, remote }, Op::Get),
+            Action::Put(source) => (Transfer::Write(source, rma), Op::Put),
+            Action::Get(dest) => (Transfer::Read(dest, rma), Op::Get),
             Action::Atomic { .. } | Action::FetchAtomic { .. } => panic!("an atomic is one word"),
         };
         self.links.push(pe, transfer, (op, len));
@@ -242,15 +229,21 @@ impl Lane {
         Some(len)
     }
 
-    /// The key to a peer's segment, or `None` until its owner has answered.
-    fn region(&mut self, buffers: &Buffers, pe: u32, segment: Place) -> Option<Region> {
-        if let Some(known) = self.regions.get(&(pe, segment)) {
-            return *known;
+    /// The keys to a peer's segment, or `None` until its owner has answered.
+    fn keys(&mut self, buffers: &Buffers, pe: u32, segment: Place) -> Option<&Keys> {
+        if !self.keys.contains_key(&(pe, segment)) {
+            let content = Content::Keys(segment, self.paths.rails_to(pe));
+            let descriptor = Descriptor::new(Op::Locate, segment, content.len());
+            self.ask(buffers, pe, descriptor, &[], content)?;
         }
-        let descriptor = Descriptor::new(Op::Locate, segment, size_of::<Region>());
-        self.ask(buffers, pe, descriptor, &[], Content::Region(segment))?;
-        self.regions.insert((pe, segment), None);
-        None
+        self.keys.entry((pe, segment)).or_default().as_ref()
+    }
+
+    /// As `Links::take_next`.
+    #[inline]
+    pub fn take_next(&mut self, turns: &mut usize) -> Option<(u32, Outgoing)> {
+        let Self { id, paths, links, keys, awaited, .. } = self;
+        links.take_next(turns, |pe, link| offload::prepare((paths, *id), (pe, link), keys, awaited))
     }
 
     /// Packs a record that the target replies to. Its payload is the arguments, and then a number
@@ -263,22 +256,16 @@ impl Lane {
         arguments: &[u64],
         content: Content,
     ) -> Option<()> {
-        if self.spare_numbers.is_empty() && self.awaited.len() == MAX_AWAITED {
+        if self.awaited.is_full() {
             return None;
         }
         let payload = self.record(buffers, pe, descriptor, size_of_val(arguments) + WORD)?;
-        let number = self.spare_numbers.pop().unwrap_or_else(|| {
-            self.awaited.push(None);
-            self.awaited.len() - 1
-        });
         for (at, word) in arguments.iter().enumerate() {
             payload.slice(at * WORD, WORD).write(&word.to_ne_bytes());
         }
-        payload.skip(size_of_val(arguments)).write(&(number as u64).to_ne_bytes());
         let link = self.links.to(pe);
         let index = link.last();
-        link.expect_reply(index);
-        self.awaited[number] = Some(Awaited { pe, index, content });
+        self.awaited.add((pe, link, index), content, payload.skip(size_of_val(arguments)));
         Some(())
     }
 
@@ -305,37 +292,35 @@ impl Lane {
         let link = self.links.to(pe);
         let is_urgent = link.open_packet().is_some() || link.is_idle() && !link.is_bursty;
         self.is_urgent |= is_urgent;
-        self.links.push(pe, Transfer::Message(buffers.take(Pool::Requests)?), first_op);
+        let pool = if self.id == LaneId::STAGING { Pool::Staging } else { Pool::Requests };
+        self.links.push(pe, Transfer::Message(buffers.take(pool)?), first_op);
         Some(())
     }
 
     /// Forgets the keys to peers' segments that are gone.
     pub fn forget(&mut self, is_gone: impl Fn(&Place) -> bool) {
-        self.regions.retain(|(_, place), _| !is_gone(place));
+        self.keys.retain(|(_, place), _| !is_gone(place));
     }
 
     /// Delivers a reply from `pe`. Returns false if nothing asked for it.
     pub fn deliver(&mut self, pe: u32, reply: &Record) -> bool {
         let number = reply.descriptor.offset as usize;
-        let Some(Some(Awaited { pe: asked, index, content })) = self.awaited.get(number) else {
+        let Some(Reply { index, content, .. }) = self.awaited.take(pe, number, reply.payload.len())
+        else {
             return false;
         };
-        if *asked != pe || content.len() != reply.payload.len() {
-            return false;
-        }
-        let index = *index;
-        match *content {
+        match content {
             Content::Data(dest) => {
                 if let Some(job) = self.gpu.write(dest, reply.payload) {
                     self.links.to(pe).hold(index, job);
                 }
             }
-            Content::Region(segment) => {
-                self.regions.insert((pe, segment), Some(pod_read_unaligned(reply.payload)));
+            Content::Keys(segment, _) => {
+                let mut keys = Keys::read(reply.payload);
+                keys.offload.take_if(|_| self.paths.limits.order == Order::None);
+                self.keys.insert((pe, segment), Some(keys));
             }
         }
-        self.awaited[number] = None;
-        self.spare_numbers.push(number);
         self.links.update(pe, |link| link.note_reply(index));
         true
     }

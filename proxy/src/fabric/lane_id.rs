@@ -15,6 +15,8 @@ impl LaneId {
     pub const COLLECTIVES: Self = Self(1);
     /// The lanes that the private rings feed, one each.
     pub const PRIVATE: Range<usize> = 2..2 + PRIVATE_RINGS;
+    /// The engine's own lane for memory that cannot be registered. Those above it are for contexts.
+    pub const STAGING: Self = Self(Self::PRIVATE.end as u16);
 
     /// Whether its messages get an acknowledgement of their own only on request.
     #[inline]

@@ -6,12 +6,12 @@
 use std::collections::VecDeque;
 
 use super::buffers::Packet;
-use super::message::WINDOW;
-use crate::buffer::{Dest, Source};
-use crate::descriptor::Op;
+use super::message::{MAX_PACKED, WINDOW};
+use crate::buffer::{Dest, Side, Source};
+use crate::descriptor::{Op, Place};
 use crate::gpu::{Gpu, JobNumber};
 use crate::outstanding::LinkState;
-use crate::provider::Region;
+use crate::provider::{Order, Region};
 use crate::request::LocalSignal;
 
 /// A message with this many records is taken for part of a burst. A put with its signal has two.
@@ -25,8 +25,30 @@ const BACKED_UP: usize = 4;
 /// What a work request posts.
 pub enum Transfer {
     Message(Packet),
-    Write { source: Source, remote: Region },
-    Read { dest: Dest, remote: Region },
+    Write(Source, Rma),
+    Read(Dest, Rma),
+    /// One record of an offloaded message.
+    Piece(Source, Region),
+}
+
+/// The far side of a read or a write.
+#[derive(Clone, Copy)]
+pub struct Rma {
+    pub place: Place,
+    pub remote: Region,
+    /// Which rail `remote` is for, counted from the link's own.
+    pub stripe: u8,
+    /// The target's side, if the write may be offloaded.
+    pub offload: Option<Side>,
+}
+
+/// What the last completion of a work request's reads or writes leaves to do.
+#[derive(Default)]
+pub struct Finished {
+    /// The buffer of an offloaded message, which is free again.
+    pub buffer: Option<usize>,
+    /// The number of a write that has arrived, which its target has yet to be told.
+    pub notice: Option<u64>,
 }
 
 struct WorkRequest {
@@ -34,7 +56,8 @@ struct WorkRequest {
     transfer: Option<Transfer>,
     /// The first operation that it carries, and the bytes of that, for reports.
     first_op: (Op, usize),
-    /// The number that the target acknowledges. A read has 0, since the target never sees it.
+    /// The number that the target acknowledges. Reads and offloaded writes have 0, since the target
+    /// never sees them.
     number: u64,
     /// The lane's epoch when the work request was pushed.
     epoch: u64,
@@ -42,6 +65,12 @@ struct WorkRequest {
     replies: u32,
     /// Whether the provider still has, or will have, the caller's buffer.
     borrows: bool,
+    /// Completions of reads and writes that are still to come.
+    completions: u8,
+    /// Whether its write tells the target nothing, so that a message must.
+    needs_notice: bool,
+    /// The buffer that its pieces lie in.
+    buffer: Option<u16>,
     /// The GPU's latest job for it, which fills its message or delivers a reply or a signal.
     job: JobNumber,
 }
@@ -55,6 +84,8 @@ pub struct Outgoing {
     pub wants_prompt_ack: bool,
     /// Whether the link had nothing more to post.
     pub is_last: bool,
+    /// Which rail a message takes, counted from the link's own.
+    pub stripe: u8,
 }
 
 /// Each work request has an *index*, which counts from 0. They are posted and retired in that
@@ -89,10 +120,22 @@ pub struct Link {
     gpu_finished: JobNumber,
     /// Signals, each with the index of the work request that must finish first.
     signals: VecDeque<(u64, LocalSignal)>,
+    order: Order,
+    /// How many work requests at the front of the queue are offloaded. Nothing but the provider
+    /// orders what follows them.
+    offloaded: usize,
+    /// The side that they go to, or `None` if one is being staged, and so is in no order.
+    offloaded_to: Option<Side>,
+    /// The writes that the latest offloaded message has yet to post.
+    pub pieces: VecDeque<(Source, Region)>,
+    /// The reads and writes since the link was idle, which take the rails in turn.
+    pub transfers: u8,
+    /// How many stripes the latest request has yet to push.
+    pub stripes_left: u8,
 }
 
 impl Link {
-    pub fn new(is_lazy: bool) -> Self {
+    pub fn new(is_lazy: bool, order: Order) -> Self {
         Self {
             queue: VecDeque::with_capacity(WINDOW as usize),
             retired: 0,
@@ -107,6 +150,12 @@ impl Link {
             last_job: JobNumber::default(),
             gpu_finished: JobNumber::default(),
             signals: VecDeque::new(),
+            order,
+            offloaded: 0,
+            offloaded_to: None,
+            pieces: VecDeque::new(),
+            transfers: 0,
+            stripes_left: 0,
         }
     }
 
@@ -145,7 +194,7 @@ impl Link {
     }
 
     pub fn has_unposted(&self) -> bool {
-        self.posted < self.end()
+        self.posted < self.end() || !self.pieces.is_empty()
     }
 
     /// Whether some work request waits for a GPU job that `observe` has not seen finish.
@@ -206,7 +255,7 @@ impl Link {
         if self.is_idle() {
             self.was_awaited = [false, self.was_awaited[0]];
         }
-        let is_numbered = !matches!(transfer, Transfer::Read { .. });
+        let is_numbered = !matches!(transfer, Transfer::Read(..));
         let borrows = !matches!(transfer, Transfer::Message(_));
         self.sent += u64::from(is_numbered);
         self.queue.push_back(WorkRequest {
@@ -216,6 +265,9 @@ impl Link {
             epoch,
             replies: 0,
             borrows,
+            completions: borrows.into(),
+            needs_notice: false,
+            buffer: None,
             job: JobNumber::default(),
         });
     }
@@ -224,22 +276,40 @@ impl Link {
         &mut self.queue[(index - self.retired) as usize]
     }
 
-    /// Takes the next work request, if it may be posted now.
-    pub fn take_next(&mut self) -> Option<Outgoing> {
+    /// Where in the queue the next work request is, if fences and the GPU let it be posted.
+    #[inline]
+    fn next(&self) -> Option<usize> {
         let oldest_epoch = self.queue.front()?.epoch;
         let ahead = (self.posted - self.retired) as usize;
+        let next = self.queue.get(ahead)?;
         // On a lazy link, unfinished work requests say nothing of how busy the target is.
         let is_lazy = self.asked.is_some();
         let is_backed_up = ahead >= BACKED_UP && !is_lazy;
-        if is_backed_up && ahead + 1 == self.queue.len() && self.open_packet().is_some() {
-            return None;
-        }
-        let next = self.queue.get_mut(ahead)?;
+        let stays_open = is_backed_up && ahead + 1 == self.queue.len() && !next.borrows;
         // RMA bypasses the target's ordering, so after a fence it waits for all that came before.
         let is_fenced = next.borrows && next.epoch > oldest_epoch && !is_lazy;
-        if is_fenced || next.job > self.gpu_finished {
-            return None;
+        (!stays_open && !is_fenced && next.job <= self.gpu_finished).then_some(ahead)
+    }
+
+    /// Takes the next work request, if it may be posted now.
+    pub fn take_next(&mut self) -> Option<Outgoing> {
+        if !self.pieces.is_empty() {
+            return self.take_piece();
         }
+        let ahead = self.next()?;
+        let mut stripe = 0;
+        match self.queue[ahead].transfer {
+            // A signal in it would pass the data of the writes before.
+            Some(Transfer::Message(_)) if self.offloaded != 0 => {
+                self.offloaded_to.filter(|_| self.order == Order::WritesAndSends)?;
+            }
+            Some(Transfer::Message(_)) if self.queue[ahead].first_op.1 >= MAX_PACKED => {
+                stripe = self.posted as u8;
+            }
+            Some(Transfer::Write(_, Rma { offload: Some(side), .. })) => _ = self.offload(side),
+            _ => {}
+        }
+        let next = &mut self.queue[ahead];
         let (index, number, transfer) = (self.posted, next.number, next.transfer.take()?);
         self.is_bursty =
             matches!(&transfer, Transfer::Message(packet) if packet.records >= BURST_RECORDS);
@@ -248,13 +318,72 @@ impl Link {
             None => self.was_awaited.contains(&true) || ahead + 1 >= BACKED_UP,
         };
         self.posted += 1;
-        Some(Outgoing { index, number, transfer, wants_prompt_ack, is_last: !self.has_unposted() })
+        let is_last = !self.has_unposted();
+        Some(Outgoing { index, number, transfer, wants_prompt_ack, is_last, stripe })
+    }
+
+    fn take_piece(&mut self) -> Option<Outgoing> {
+        let (source, remote) = self.pieces.pop_front()?;
+        let (index, transfer) = (self.posted - 1, Transfer::Piece(source, remote));
+        let is_last = !self.has_unposted();
+        Some(Outgoing { index, number: 0, transfer, wants_prompt_ack: false, is_last, stripe: 0 })
     }
 
     /// Undoes the latest `take_next`, because the provider refused the work request.
-    pub fn put_back(&mut self, outgoing: Outgoing) {
-        self.posted = outgoing.index;
-        self.at(outgoing.index).transfer = Some(outgoing.transfer);
+    pub fn put_back(&mut self, Outgoing { index, transfer, .. }: Outgoing) {
+        if let Transfer::Piece(source, remote) = transfer {
+            return self.pieces.push_front((source, remote));
+        }
+        self.posted = index;
+        self.at(index).transfer = Some(transfer);
+    }
+
+    /// Offloads the next work request, if the provider would keep it behind all before it.
+    fn offload(&mut self, side: Side) -> bool {
+        let ahead = (self.posted - self.retired) as usize;
+        let follows = ahead == self.offloaded && (ahead == 0 || self.offloaded_to == Some(side));
+        if follows {
+            (self.offloaded, self.offloaded_to) = (ahead + 1, Some(side));
+            // The later work requests move up, so that the target sees no gap in the numbers.
+            self.queue[ahead].number = 0;
+            let later = self.queue.iter_mut().skip(ahead);
+            later.for_each(|work| work.number = work.number.saturating_sub(1));
+            self.sent -= 1;
+        }
+        follows
+    }
+
+    /// The next work request's index and message, if that is short and behind nothing numbered.
+    #[inline]
+    pub fn offloadable(&mut self) -> Option<(u64, &mut Packet)> {
+        let ahead =
+            self.next().filter(|ahead| *ahead == self.offloaded && self.pieces.is_empty())?;
+        match &mut self.queue[ahead].transfer {
+            Some(Transfer::Message(packet)) if packet.records < BURST_RECORDS => {
+                Some((self.posted, packet))
+            }
+            _ => None,
+        }
+    }
+
+    /// Replaces the `offloadable` message by the `pieces`. Returns false if it must stay one.
+    pub fn offload_message(&mut self, side: Side) -> bool {
+        let is_offloaded = self.offload(side);
+        let (completions, work) = (self.pieces.len() as u8, self.at(self.posted));
+        if let Some(Transfer::Message(packet)) = work.transfer.take_if(|_| is_offloaded) {
+            (work.completions, work.buffer) = (completions, Some(packet.index() as u16));
+            (self.posted, self.is_bursty) = (self.posted + 1, false);
+        }
+        is_offloaded
+    }
+
+    /// Notes that a write was posted without remote CQ data, or `is_staged` in its place.
+    pub fn note_silent_write(&mut self, index: u64, is_staged: bool) {
+        let work = self.at(index);
+        work.needs_notice = work.number != 0;
+        if is_staged && work.number == 0 {
+            self.offloaded_to = None;
+        }
     }
 
     pub fn expect_reply(&mut self, index: u64) {
@@ -266,8 +395,15 @@ impl Link {
     }
 
     /// Notes the completion of a read or a write.
-    pub fn note_completion(&mut self, index: u64) {
-        self.at(index).borrows = false;
+    pub fn note_completion(&mut self, index: u64) -> Finished {
+        let work = self.at(index);
+        work.completions -= 1;
+        if work.completions != 0 {
+            return Finished::default();
+        }
+        work.borrows = false;
+        let notice = work.needs_notice.then_some(work.number);
+        Finished { buffer: work.buffer.map(usize::from), notice }
     }
 
     /// Notes the target's acknowledgement. Returns false if no such number has been sent.
@@ -288,7 +424,7 @@ impl Link {
             work.transfer.is_none()
                 && work.number <= acknowledged
                 && work.replies == 0
-                && !work.borrows
+                && work.completions == 0
                 && work.job <= gpu_finished
         };
         while self.queue.front().is_some_and(has_finished) {
@@ -303,6 +439,7 @@ impl Link {
             }
             self.queue.pop_front();
             self.retired += 1;
+            self.offloaded = self.offloaded.saturating_sub(1);
         }
     }
 }

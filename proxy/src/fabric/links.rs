@@ -10,6 +10,7 @@ use super::link::{Link, Outgoing, Transfer};
 use crate::descriptor::Op;
 use crate::gpu::Gpu;
 use crate::outstanding::LinkState;
+use crate::provider::Order;
 
 /// Names everything submitted to a lane before some moment.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +18,7 @@ pub struct Epoch(u64);
 
 pub struct Links {
     is_lazy: bool,
+    order: Order,
     gpu: Arc<Gpu>,
     /// Indexed by PE. A link is made on first use.
     links: Vec<Option<Box<Link>>>,
@@ -31,9 +33,10 @@ pub struct Links {
 }
 
 impl Links {
-    pub fn new(npes: u32, is_lazy: bool, gpu: Arc<Gpu>) -> Self {
+    pub fn new(npes: u32, is_lazy: bool, order: Order, gpu: Arc<Gpu>) -> Self {
         Self {
             is_lazy,
+            order,
             gpu,
             links: (0..npes).map(|_| None).collect(),
             active: Vec::with_capacity(npes as usize),
@@ -45,7 +48,7 @@ impl Links {
 
     #[inline]
     pub fn to(&mut self, pe: u32) -> &mut Link {
-        self.links[pe as usize].get_or_insert_with(|| Box::new(Link::new(self.is_lazy)))
+        self.links[pe as usize].get_or_insert_with(|| Link::new(self.is_lazy, self.order).into())
     }
 
     pub fn is_idle(&self) -> bool {
@@ -140,7 +143,8 @@ impl Links {
 
     /// Lets `change` update a link, and retires what that finishes.
     pub fn update<T>(&mut self, pe: u32, change: impl FnOnce(&mut Link) -> T) -> T {
-        let link = self.links[pe as usize].get_or_insert_with(|| Box::new(Link::new(self.is_lazy)));
+        let new = || Link::new(self.is_lazy, self.order).into();
+        let link = self.links[pe as usize].get_or_insert_with(new);
         let was_idle = link.is_idle();
         let result = change(link);
         link.retire(&self.gpu);
@@ -157,15 +161,23 @@ impl Links {
     }
 
     /// The next work request to post. The links on the `ready` list take turns, and a link's turn
-    /// lasts while it has one. `turns` counts down those that have not had theirs.
+    /// lasts while it has one. `turns` counts down those that have not had theirs. `offload` may
+    /// first turn a link's next message into writes.
     #[inline]
-    pub fn take_next(&mut self, turns: &mut usize) -> Option<(u32, Outgoing)> {
+    pub fn take_next(
+        &mut self,
+        turns: &mut usize,
+        mut offload: impl FnMut(u32, &mut Link),
+    ) -> Option<(u32, Outgoing)> {
         *turns = self.ready.len().min(*turns);
         while *turns > 0 {
             let pe = self.ready[0];
             if self.to(pe).awaits_gpu() {
                 let finished = self.gpu.finished();
                 self.update(pe, |link| link.observe(finished));
+            }
+            if self.order != Order::None {
+                offload(pe, self.to(pe));
             }
             let outgoing = self.to(pe).take_next();
             if outgoing.as_ref().is_none_or(|outgoing| outgoing.is_last) {

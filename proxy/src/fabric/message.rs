@@ -25,6 +25,9 @@ pub const WINDOW: u64 = 1 << NUMBER_BITS;
 pub const MAX_LANES: usize = 1 << LANE_BITS;
 pub const MAX_PES: u32 = 1 << (32 - LANE_BITS - NUMBER_BITS);
 
+/// The most NICs that a PE uses. With more, a link's window could not keep them all busy.
+pub const MAX_RAILS: usize = WINDOW as usize;
+
 /// A flag in `Header::lane`: the origin is likely to be waiting for this message's acknowledgement.
 pub const PROMPT_ACK: u16 = 1 << 15;
 

@@ -14,11 +14,11 @@ use super::lane::{Lane, Receipt};
 use super::lane_id::LaneId;
 use super::links::Epoch;
 use super::message::{MAX_LANES, MAX_PACKED};
+use super::paths::Paths;
 use crate::buffer::Source;
 use crate::descriptor::{Descriptor, Place};
 use crate::gpu::Gpu;
 use crate::outstanding::Outstanding;
-use crate::provider::Limits;
 use crate::request::{LocalSignal, Request};
 use crate::sync::Mutex;
 
@@ -58,8 +58,7 @@ impl OpenMessages<'_> {
 }
 
 pub struct Origin {
-    npes: u32,
-    limits: Limits,
+    pub paths: Arc<Paths>,
     lanes: Box<[OnceCell<Box<Shared>>]>,
     /// No lane from this one on has been made. Relaxed: only a count of requests rests on it.
     used: AtomicUsize,
@@ -70,12 +69,12 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn new(npes: u32, limits: Limits, gpu: Arc<Gpu>) -> Self {
+    pub fn new(paths: Paths, rails: usize, gpu: Arc<Gpu>) -> Self {
         let lanes = (0..MAX_LANES).map(|_| OnceCell::new()).collect();
-        let buffers = Arc::new(Buffers::new(limits.max_message));
+        let buffers =
+            Arc::new(Buffers::new(paths.limits.max_message, rails * paths.limits.receives));
         Self {
-            npes,
-            limits,
+            paths: Arc::new(paths),
             lanes,
             used: Default::default(),
             ready: Default::default(),
@@ -89,7 +88,7 @@ impl Origin {
     fn shared(&self, id: LaneId) -> &Shared {
         self.lanes[usize::from(id.0)].get_or_init(|| {
             self.used.fetch_max(usize::from(id.0) + 1, Relaxed);
-            let lane = Mutex::new(Lane::new(id, self.npes, self.limits, self.gpu.clone()));
+            let lane = Mutex::new(Lane::new(id, self.paths.clone(), self.gpu.clone()));
             Box::new(Shared { lane, busy: AtomicBool::new(false) })
         })
     }

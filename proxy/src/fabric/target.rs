@@ -4,15 +4,17 @@
 //! a reply buffer, is held until a later pass. Replies and acknowledgements go to the `Outbox`,
 //! from which `network` sends them.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
-use bytemuck::{bytes_of, pod_read_unaligned};
+use bytemuck::pod_read_unaligned;
 
 use super::acknowledgements::Acknowledgements;
 use super::buffers::{Buffers, Packet, Pool};
+use super::keys::Keys;
 use super::lane_id::LaneId;
-use super::message::{Fetch, Record, SEGMENT_BYTES, Sender, TransferId, WINDOW, split_record};
+use super::message::{Fetch, Record, Sender, TransferId, WINDOW, split_record};
+use super::rails::Rails;
 use crate::atomic::Atomic;
 use crate::buffer::{Dest, Side};
 use crate::descriptor::{Amo, Descriptor, Op, Place};
@@ -20,7 +22,6 @@ use crate::fault::Fault;
 use crate::gpu::{Gpu, JobNumber, PendingJob};
 use crate::memory::Memory;
 use crate::prefetch::prefetch;
-use crate::provider::{Provider, Region};
 use crate::receives::{MAX_SEND, ReceiveQueue, Received};
 use crate::request::Action;
 use crate::sync::keep_order;
@@ -32,7 +33,24 @@ pub struct ThisPe<'a> {
     pub gpu: &'a Gpu,
     pub buffers: &'a Buffers,
     pub receives: &'a ReceiveQueue,
-    pub provider: &'a mut dyn Provider,
+    pub rails: &'a mut Rails,
+    /// Whether the provider keeps peers' writes in order.
+    pub offloads: bool,
+}
+
+impl ThisPe<'_> {
+    /// Opens the segment that starts at `place` to RMA on so many rails. `None` if there is no such
+    /// segment.
+    #[cold]
+    fn keys(&mut self, place: Place, side: Side, rails: usize) -> Option<Keys> {
+        let register = |rail| self.rails.register(rail, (self.memory, self.gpu), place);
+        let mut keys =
+            Keys { offload: None, regions: (0..rails).map(register).collect::<Option<_>>()? };
+        // Nobody would flush a GPU after an offloaded write.
+        let is_ordered = self.offloads && (side == Side::Host || self.gpu.orders_network_writes());
+        keys.offload = (is_ordered && keys.are_usable()).then_some(side);
+        Some(keys)
+    }
 }
 
 /// What the target sends back once the records before it have taken effect.
@@ -65,11 +83,10 @@ struct IncomingLink {
     is_listed: bool,
 }
 
-/// What the target has yet to send, and the segments whose keys it has given out.
+/// What the target has yet to send.
 pub struct Outbox {
     pub replies: VecDeque<(Sender, Packet)>,
     pub acknowledgements: Acknowledgements,
-    regions: HashMap<Place, Region>,
 }
 
 /// Each PE's incoming links, in the order of their lanes. A link is made on first use.
@@ -103,8 +120,8 @@ pub struct Target {
 
 impl Target {
     pub fn new(npes: u32) -> Self {
-        let (replies, regions, stalled) = Default::default();
-        let outbox = Outbox { replies, acknowledgements: Acknowledgements::new(npes), regions };
+        let (replies, stalled) = Default::default();
+        let outbox = Outbox { replies, acknowledgements: Acknowledgements::new(npes) };
         Self { links: IncomingLinks((0..npes).map(|_| Vec::new()).collect()), stalled, outbox }
     }
 
@@ -285,12 +302,12 @@ impl IncomingLink {
                 let atomic = Atomic { amo: amo()?, operand, comparand };
                 Action::FetchAtomic { atomic, old: reply }
             }
-            Op::Locate if len == size_of::<Region>() => {
-                let region = outbox
-                    .region(this_pe, place, target.ok_or_else(out_of_bounds)?.side())?
-                    .ok_or_else(out_of_bounds)?;
+            Op::Locate => {
+                let rails = (1..=this_pe.rails.len()).find(|rails| Keys::bytes(*rails) == len);
+                let rails = rails.ok_or_else(|| malformed(sender))?;
+                let keys = target.and_then(|target| this_pe.keys(place, target.side(), rails));
+                keys.ok_or_else(out_of_bounds)?.write(reply);
                 self.may_write = true;
-                reply.write(bytes_of(&region));
                 return Ok(true);
             }
             _ => return Err(malformed(sender)),
@@ -351,17 +368,6 @@ impl IncomingLink {
 }
 
 impl Outbox {
-    pub fn is_registered(&self, segment: Place) -> bool {
-        self.regions.contains_key(&segment)
-    }
-
-    /// Closes the segments that are gone to RMA.
-    pub fn forget(&mut self, provider: &mut dyn Provider, is_gone: impl Fn(&Place) -> bool) {
-        self.regions
-            .extract_if(|place, _| is_gone(place))
-            .for_each(|(_, region)| provider.withdraw(region));
-    }
-
     #[inline]
     fn push(&mut self, sender: Sender, answer: Answer) {
         match answer {
@@ -370,31 +376,6 @@ impl Outbox {
                 self.acknowledgements.owe(sender, number, is_due);
             }
         }
-    }
-
-    /// Opens the segment that starts at `place` to RMA, once. `None` if there is no such segment.
-    #[cold]
-    fn region(
-        &mut self,
-        this_pe: &mut ThisPe,
-        place: Place,
-        side: Side,
-    ) -> Result<Option<Region>, Fault> {
-        if let Some(region) = self.regions.get(&place) {
-            return Ok(Some(*region));
-        }
-        if side == Side::Gpu && !this_pe.gpu.has_rma() {
-            return Ok(Some(Region::NONE));
-        }
-        let is_segment = place.offset.is_multiple_of(SEGMENT_BYTES);
-        let Some(mapping) = this_pe.memory.mapping(place).filter(|_| is_segment) else {
-            return Ok(None);
-        };
-        let segment = mapping.slice(0, mapping.len().min(SEGMENT_BYTES as usize));
-        let mut expose = || this_pe.provider.expose(segment);
-        let region = if side == Side::Gpu { this_pe.gpu.in_driver(expose) } else { expose() }?;
-        self.regions.insert(place, region);
-        Ok(Some(region))
     }
 }
 

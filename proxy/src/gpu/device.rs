@@ -42,6 +42,11 @@ pub trait Device: Send + Sync {
     /// Makes what a NIC has written to GPU memory visible to running kernels. On some GPUs only the
     /// driver can do that, so this call alone may need the driver's lock.
     fn flush_network_writes(&self) -> Result<(), String>;
+
+    /// Whether kernels are known to see a NIC's writes in order, with no flush.
+    fn orders_network_writes(&self) -> bool {
+        false
+    }
 }
 
 /// A GPU, with the host memory that it shares with one queue of jobs.

@@ -234,6 +234,10 @@ impl Gpu {
         self.has_rma.store(has_rma, Relaxed);
     }
 
+    pub(crate) fn orders_network_writes(&self) -> bool {
+        self.opened.get().is_some_and(|opened| opened.device.orders_network_writes())
+    }
+
     pub(crate) fn flush_network_writes(&self) -> Result<(), Fault> {
         let flush = |opened: &Opened| opened.device.flush_network_writes();
         self.in_driver(|| self.opened.get().map_or(Ok(()), flush)).map_err(Fault::Gpu)

@@ -6,8 +6,9 @@ use std::net::IpAddr;
 
 use symheap_libfabric_sys::Library;
 
-use super::info::{Info, Offer, Query, core_name, list};
+use super::info::{Extras, Info, Offer, Query, core_name, list};
 use super::library::{self, OpenError, keeping_signal_handlers};
+use super::quirks::Quirks;
 use crate::provider::Result;
 
 /// Providers over TCP, best first. On libfabric 1.17, `net` is what later became `tcp`.
@@ -66,6 +67,11 @@ impl Port {
     pub fn class(&self) -> Class {
         Class::of(&self.provider)
     }
+
+    /// Whether a PE may open its provider on other devices too.
+    pub fn has_rails(&self) -> bool {
+        Quirks::of(core_name(&self.provider)).has_rails
+    }
 }
 
 /// The ports that this machine's libfabric offers.
@@ -107,7 +113,7 @@ impl Catalog {
             let queries = if skipped.is_empty() {
                 vec![Query::Suitable]
             } else {
-                asked.iter().map(|name| Query::From(name)).collect()
+                asked.iter().map(|name| Query::From(name, Extras::default())).collect()
             };
             let lists = queries.into_iter().filter_map(|query| list(library, query).transpose());
             lists.collect::<Result<_>>()
@@ -166,14 +172,17 @@ impl Catalog {
         Ok(names.map(|name| (name.clone(), reason(&name))).collect())
     }
 
-    /// The offer with which to open a port. With `gpu_rma` it has `FI_HMEM`, if a hardware provider
-    /// has that. Software providers that claim it copy with calls that wait for the program's
-    /// kernels.
-    pub(super) fn offer(&self, port: &Port, gpu_rma: bool) -> Result<Info> {
-        let is_asked = gpu_rma && port.class() == Class::Hardware;
-        let query = Query::ForGpus(core_name(&port.provider));
-        let for_gpus = if is_asked { list(self.library, query)? } else { None };
-        let offer = find(for_gpus.as_slice(), port).or_else(|| find(&self.suitable, port));
+    /// The offer with which to open a port. It has as many of the `wanted` extras as it can.
+    pub(super) fn offer(&self, port: &Port, wanted: Extras) -> Result<Info> {
+        let fewer = [Extras { ordered_writes: false, ..wanted }, Extras { gpus: false, ..wanted }];
+        let mut offer = None;
+        for extras in [wanted].into_iter().chain(fewer.into_iter().filter(|less| *less != wanted)) {
+            if offer.is_none() && extras != Extras::default() {
+                let offers = list(self.library, Query::From(core_name(&port.provider), extras))?;
+                offer = find(offers.as_slice(), port);
+            }
+        }
+        let offer = offer.or_else(|| find(&self.suitable, port));
         let mut offer = offer.expect("the port is the catalog's");
         // Otherwise efa also opens shm, and then has no file descriptor to sleep on: see fi_efa(7).
         if port.provider == "efa" {

@@ -61,13 +61,13 @@ impl Domain {
 /// Registered memory. Dropping this closes the registration.
 pub struct Registration {
     object: Object<fid_mr>,
+    memory: Source,
     _domain: Rc<Domain>,
 }
 
 impl Registration {
     /// Registers host memory, or that of `gpu`, for use through `endpoint`. The memory is in use
-    /// until the result is dropped. `access` allows writes only if the memory is a view of a
-    /// `Dest`.
+    /// until the result is dropped. Only memory that is a view of a `Dest` is written through it.
     pub fn new(
         domain: &Rc<Domain>,
         endpoint: &Object<fid_ep>,
@@ -108,12 +108,17 @@ impl Registration {
             object.bind("fi_mr_bind", endpoint, 0)?;
             object.enable("fi_mr_enable")?;
         }
-        Ok(Self { object, _domain: domain.clone() })
+        Ok(Self { object, memory, _domain: domain.clone() })
     }
 
     fn fields(&self) -> &fid_mr {
         // SAFETY: the registration is open, and libfabric sets these fields only while `new` runs.
         unsafe { &*self.object.as_ptr() }
+    }
+
+    pub fn covers(&self, part: Source) -> bool {
+        let offset = part.address().addr().checked_sub(self.memory.address().addr());
+        offset.is_some_and(|offset| self.memory.try_slice(offset, part.len()).is_some())
     }
 
     /// What a post passes with a buffer in this memory.

@@ -3,6 +3,7 @@
 //! It meets whatever modes the provider demands, such as `FI_CONTEXT` and `FI_MR_LOCAL`, so that
 //! the engine need not know of them.
 
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::fmt;
 use std::os::fd::RawFd;
@@ -11,59 +12,52 @@ use std::rc::Rc;
 
 use symheap_libfabric_sys::*;
 
-use super::catalog::{Catalog, Port};
+use super::catalog::{Catalog, Class, Port};
+use super::contexts::{Context, Contexts};
 use super::domain::{Domain, Registration};
-use super::info::API_VERSION;
+use super::info::{API_VERSION, Extras, core_name};
 use super::library::{check, error, keeping_signal_handlers, outcome};
 use super::object::{Object, call};
-use super::queue::{CompletionQueue, Completions, QUEUE_SIZE};
+use super::queue::{CompletionQueue, Completions};
+use super::quirks::Quirks;
 use crate::buffer::{Dest, Mapped, Side, Source};
 use crate::fabric::{LONG_MESSAGE_BYTES, MESSAGE_BYTES};
-use crate::provider::{Accelerator, Event, Limits, Posted, Provider, Region, Result, Work};
+use crate::provider::{
+    Accelerator, Event, Limits, NoGpuRma, Order, Posted, Provider, Region, Result, Work,
+};
 
 /// Any peer, as the source of a receive.
 const FI_ADDR_UNSPEC: fi_addr_t = fi_addr_t::MAX;
-/// The most posts that are unfinished at once. The queue's other half is left for peers' writes.
-const CONTEXTS: usize = QUEUE_SIZE / 2;
+/// Makes a write complete only once its data is in the target's memory.
+const DELIVERED: u64 = (FI_COMPLETION | FI_DELIVERY_COMPLETE) as u64;
+/// The most sends, writes and reads that are unfinished at once.
+const TRANSMITS: usize = 480;
+/// The receives to keep posted: the least, and the most where their number follows the job's size.
+const RECEIVES: [usize; 2] = [32, 512];
+/// The completion queue has room for so many writes from each peer, beside those of our own posts.
+const WRITES_PER_PEER: usize = 8;
 
-/// What is kept for an unfinished post. Its completion points back to it.
-#[repr(C)]
-#[derive(Default)]
-struct Context {
-    /// The provider's own, under `FI_CONTEXT` and `FI_CONTEXT2`.
-    scratch: fi_context2,
-    tag: u64,
-    /// The libfabric call and the peer, for the message if the work fails.
-    what: (&'static str, Option<u32>),
-    /// The transfer's local buffer, where the provider needs that registered.
-    registration: Option<Registration>,
+/// What a job asks of an endpoint.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub npes: u32,
+    /// Whether RMA should reach GPU memory, if it can.
+    pub gpu_rma: bool,
+    /// Whether to offload writes, if the provider orders them. By default they are if the NIC
+    /// carries them out.
+    pub offload: Option<bool>,
+    /// Whether Linux tells libfabric's cache of registrations when memory is unmapped.
+    pub has_kernel_monitor: bool,
 }
 
-struct Contexts {
-    /// Never resized, since the provider holds pointers into it.
-    all: Vec<Context>,
-    /// The indices of those that no post has.
-    spare: Vec<usize>,
-}
-
-impl Contexts {
-    /// Frees the context that a completion points to, and returns it.
-    fn recycle(&mut self, context: *mut c_void) -> Option<&Context> {
-        let index = context.addr().checked_sub(self.all.as_ptr().addr())? / size_of::<Context>();
-        let context = self.all.get_mut(index)?;
-        context.registration = None;
-        self.spare.push(index);
-        Some(context)
-    }
-}
-
-/// One PE's libfabric endpoint.
+/// A libfabric endpoint on one NIC.
 pub struct Endpoint {
     // Fields drop in this order: registrations close before the endpoint, the endpoint before what
     // it is bound to, and all of them before the contexts are freed.
     /// The message buffers, under `FI_MR_LOCAL`.
-    buffers: Option<Registration>,
-    exposed: Vec<Registration>,
+    buffers: Option<Rc<Registration>>,
+    /// By their first address.
+    exposed: BTreeMap<usize, Rc<Registration>>,
     object: Object<fid_ep>,
     addresses: Object<fid_av>,
     queue: CompletionQueue,
@@ -72,8 +66,11 @@ pub struct Endpoint {
     /// Indexed by PE.
     peers: Vec<fi_addr_t>,
     inject_size: usize,
-    /// Whether RMA may be tried on GPU memory.
-    reaches_gpus: bool,
+    limits: Limits,
+    port: Port,
+    wants_gpus: bool,
+    /// Why RMA may not be tried on GPU memory.
+    gpu_obstacle: Option<&'static str>,
     /// The GPU on whose memory RMA has been found to work.
     gpu: Option<Accelerator>,
 }
@@ -90,16 +87,57 @@ fn forbid_cuda_calls(endpoint: &Object<fid_ep>) -> bool {
     unsafe { call!(endpoint, ops.setopt(level, option, (&raw const permitted).cast(), 1)) == 0 }
 }
 
+fn limits(domain: &Domain, options: Options, offloads: bool) -> Limits {
+    let offer = domain.info.first();
+    let (quirks, [least, most]) = (offer.quirks(), RECEIVES);
+    // TCP with no layer above it has no eager limit.
+    let is_stream = offer.endpoint.protocol == FI_PROTO_XNET;
+    Limits {
+        max_message: if is_stream { LONG_MESSAGE_BYTES } else { MESSAGE_BYTES },
+        max_transfer: offer.endpoint.max_msg_size,
+        cq_data_mask: match offer.write_data_size() {
+            ..4 => 0,
+            4..8 => u32::MAX.into(),
+            8.. => u64::MAX,
+        },
+        receives: if quirks.matches_in_nic {
+            (2 * options.npes as usize).clamp(least, most)
+        } else {
+            least
+        },
+        needs_registration: domain.has_mode(FI_MR_LOCAL),
+        // By default the cache watches only libc's functions. After a system call that goes round
+        // them, it would have the NIC use the old pages.
+        takes_private_host: match quirks.caches_registrations {
+            true => options.has_kernel_monitor,
+            false => !domain.has_mode(FI_MR_LOCAL),
+        },
+        takes_private_gpu: quirks.caches_registrations,
+        order: if offloads { offer.order() } else { Order::None },
+    }
+}
+
 impl Endpoint {
-    /// Opens one of the catalog's ports. With `gpu_rma`, RMA reaches GPU memory if it can.
-    pub fn open(catalog: &Catalog, port: &Port, npes: u32, gpu_rma: bool) -> Result<Self> {
+    /// Opens one of the catalog's ports.
+    pub fn open(catalog: &Catalog, port: &Port, options: Options) -> Result<Self> {
+        let wanted = Extras {
+            // Software providers that claim `FI_HMEM` copy with calls that wait for kernels.
+            gpus: options.gpu_rma && port.class() == Class::Hardware,
+            ordered_writes: options
+                .offload
+                .unwrap_or(Quirks::of(core_name(&port.provider)).has_rdma),
+        };
         keeping_signal_handlers(|| {
-            Self::open_on(Domain::open(catalog.library, catalog.offer(port, gpu_rma)?)?, npes)
+            let domain = Domain::open(catalog.library, catalog.offer(port, wanted)?)?;
+            Self::open_on(domain, port, options, wanted)
         })
     }
 
-    fn open_on(domain: Rc<Domain>, npes: u32) -> Result<Self> {
-        let queue = CompletionQueue::open(&domain)?;
+    fn open_on(domain: Rc<Domain>, port: &Port, options: Options, wanted: Extras) -> Result<Self> {
+        let (npes, limits) = (options.npes, limits(&domain, options, wanted.ordered_writes));
+        let posts = TRANSMITS + limits.receives;
+        let size = posts + (WRITES_PER_PEER * npes as usize).max(posts);
+        let queue = CompletionQueue::open(&domain, size)?;
         let mut attr =
             fi_av_attr { type_: FI_AV_TABLE, count: npes as usize, ..Default::default() };
         // SAFETY: the domain is open, and the attributes outlive the call.
@@ -112,22 +150,33 @@ impl Endpoint {
         })?;
         let offer = domain.info.first();
         let may_call_cuda = offer.core_name() == "efa" && domain.version >= API_VERSION;
-        let reaches_gpus = offer.reaches_gpus() && (!may_call_cuda || forbid_cuda_calls(&object));
+        let gpu_obstacle = match offer.reaches_gpus() {
+            _ if port.class() != Class::Hardware => Some("has no RDMA"),
+            _ if !wanted.gpus => Some("was told not to reach it, by SYMHEAP_GPU_STAGING"),
+            false => Some("offers no FI_HMEM; use a libfabric that was built for this GPU"),
+            true if may_call_cuda && !forbid_cuda_calls(&object) => {
+                Some("has no GPUDirect RDMA on this machine")
+            }
+            true => None,
+        };
         object.bind("fi_ep_bind", &addresses, 0)?;
         object.bind("fi_ep_bind", &queue.object, FI_TRANSMIT | FI_RECV)?;
         object.enable("fi_enable")?;
-        let all = (0..CONTEXTS).map(|_| Context::default()).collect();
+        let all = (0..posts).map(|_| Context::default()).collect();
         Ok(Self {
             buffers: None,
-            exposed: Vec::new(),
+            exposed: BTreeMap::new(),
             object,
             addresses,
             queue,
             inject_size: offer.inject_size,
             domain,
-            contexts: Contexts { all, spare: (0..CONTEXTS).collect() },
+            contexts: Contexts { all, spare: (0..posts).collect() },
             peers: vec![FI_ADDR_UNSPEC; npes as usize],
-            reaches_gpus,
+            limits,
+            port: port.clone(),
+            wants_gpus: wanted.gpus,
+            gpu_obstacle,
             gpu: None,
         })
     }
@@ -158,9 +207,18 @@ impl Endpoint {
         }
     }
 
-    fn register(&self, memory: Source, access: u32) -> Result<Registration> {
+    fn register(&self, memory: Source, access: u32) -> Result<Rc<Registration>> {
         let gpu = self.gpu.filter(|_| memory.side() == Side::Gpu);
-        Registration::new(&self.domain, &self.object, memory, gpu, access)
+        Registration::new(&self.domain, &self.object, memory, gpu, access).map(Rc::new)
+    }
+
+    /// The registration for a read's or a write's local memory: one that is kept, or else a new one.
+    fn registration(&self, local: Source, access: u32) -> Result<Rc<Registration>> {
+        let before = self.exposed.range(..=local.address().addr()).next_back();
+        let mut kept = self.buffers.iter().chain(before.map(|(_, segment)| segment));
+        kept.find(|kept| kept.covers(local))
+            .cloned()
+            .map_or_else(|| self.register(local, access), Ok)
     }
 
     /// Turns a failed completion into an error, unless a stranger can have caused it.
@@ -189,8 +247,7 @@ impl Drop for Endpoint {
 
 impl fmt::Debug for Endpoint {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let provider = self.domain.info.first().name();
-        out.debug_struct("Endpoint").field("provider", &provider).finish_non_exhaustive()
+        out.debug_struct("Endpoint").field("port", &self.port).finish_non_exhaustive()
     }
 }
 
@@ -198,53 +255,64 @@ impl fmt::Debug for Endpoint {
 // memory when the registration closes. Each completion's tag is that of its own post's context.
 unsafe impl Provider for Endpoint {
     fn limits(&self) -> Limits {
-        let offer = self.domain.info.first();
-        // TCP with no layer above it has no eager limit.
-        let is_stream = offer.endpoint.protocol == FI_PROTO_XNET;
-        Limits {
-            max_message: if is_stream { LONG_MESSAGE_BYTES } else { MESSAGE_BYTES },
-            max_transfer: offer.endpoint.max_msg_size,
-            cq_data_mask: match offer.write_data_size() {
-                ..4 => 0,
-                4..8 => u32::MAX.into(),
-                8.. => u64::MAX,
-            },
-        }
+        self.limits
+    }
+
+    fn nic(&self) -> &str {
+        &self.port.device
     }
 
     fn use_buffers(&mut self, buffers: Dest) -> Result<()> {
-        if self.domain.has_mode(FI_MR_LOCAL) {
-            self.buffers = Some(self.register(buffers.source(), FI_SEND | FI_RECV)?);
+        if self.limits.needs_registration {
+            self.buffers = Some(self.register(buffers.source(), FI_SEND | FI_RECV | FI_WRITE)?);
         }
         Ok(())
     }
 
-    fn use_gpu(&mut self, gpu: Accelerator, sample: Mapped) -> bool {
+    fn use_gpu(&mut self, gpu: Accelerator, sample: Mapped) -> std::result::Result<(), NoGpuRma> {
+        let Self { domain, object, port: Port { provider, device, .. }, .. } = self;
+        let refusal = |why: &str| NoGpuRma {
+            reason: format!("{provider} on {device} {why}"),
+            is_expected: !self.wants_gpus,
+        };
+        self.gpu_obstacle.map_or(Ok(()), |why| Err(refusal(why)))?;
         // A provider offers the capability even where the kernel module for it is missing.
-        let Self { domain, object, .. } = self;
-        let register =
-            || Registration::new(domain, object, sample.source(), Some(gpu), FI_REMOTE_WRITE);
-        self.gpu = (self.reaches_gpus && register().is_ok()).then_some(gpu);
-        self.gpu.is_some()
+        Registration::new(domain, object, sample.source(), Some(gpu), FI_REMOTE_WRITE).map_err(
+            |error| {
+                refusal(&format!(
+                    "cannot register it ({}); load nvidia-peermem, or use a GPU driver and a \
+                     libfabric that have dma-buf",
+                    error.reason
+                ))
+            },
+        )?;
+        self.gpu = Some(gpu);
+        Ok(())
     }
 
     fn expose(&mut self, memory: Mapped) -> Result<Region> {
-        let registration = self.register(memory.source(), FI_REMOTE_READ | FI_REMOTE_WRITE)?;
+        let access = FI_REMOTE_READ | FI_REMOTE_WRITE | FI_READ | FI_WRITE;
+        let (registration, start) = (self.register(memory.source(), access)?, memory.address());
         let key = registration.key();
-        self.exposed.push(registration);
+        self.exposed.insert(start.addr(), registration);
         let is_virtual = self.domain.has_mode(FI_MR_VIRT_ADDR);
-        Ok(Region { key, address: if is_virtual { memory.address() as u64 } else { 0 } })
+        Ok(Region { key, address: if is_virtual { start as u64 } else { 0 } })
     }
 
-    fn withdraw(&mut self, Region { key, .. }: Region) {
-        self.exposed.retain(|registration| registration.key() != key);
+    fn withdraw(&mut self, Region { key, address }: Region) {
+        // A provider's cache may give neighbouring segments one key, but then addresses are virtual.
+        self.exposed
+            .retain(|start, kept| kept.key() != key || ![0, *start as u64].contains(&address));
     }
 
     fn post(&mut self, work: Work, tag: u64) -> Result<Posted> {
         let (call, pe, local, access) = match work {
             Work::Receive { dest } => ("fi_recv", None, dest.source(), None),
             Work::Send { pe, source } => ("fi_send", Some(pe), source, None),
-            Work::Write { pe, source, .. } => ("fi_writedata", Some(pe), source, Some(FI_WRITE)),
+            Work::Write { pe, source, cq_data, .. } => {
+                let call = if cq_data.is_some() { "fi_writedata" } else { "fi_writemsg" };
+                (call, Some(pe), source, Some(FI_WRITE))
+            }
             Work::Read { pe, dest, .. } => ("fi_read", Some(pe), dest.source(), Some(FI_READ)),
         };
         let is_on_gpu = local.side() == Side::Gpu;
@@ -260,31 +328,44 @@ unsafe impl Provider for Endpoint {
         }
 
         let Some(&index) = self.contexts.spare.last() else { return Ok(Posted::Refused) };
-        // Providers that need this keep a cache of registrations, so repeating it is cheap.
-        let access = access.filter(|_| is_on_gpu || self.domain.has_mode(FI_MR_LOCAL));
-        let registration = access.map(|access| self.register(local, access)).transpose()?;
+        let needed = access.filter(|_| is_on_gpu || self.limits.needs_registration);
+        let registration = match needed.map(|access| self.registration(local, access)).transpose() {
+            Ok(registration) => registration,
+            Err(error) => return Ok(Posted::Unregistered(error.into())),
+        };
         let desc = registration.as_ref().or(self.buffers.as_ref());
-        let desc = desc.map_or(null_mut(), Registration::descriptor);
+        let desc = desc.map_or(null_mut(), |registration| registration.descriptor());
         let slot = &mut self.contexts.all[index];
         (slot.tag, slot.what) = (tag, (call, pe));
-        let context = self.contexts.all.as_mut_ptr().wrapping_add(index).cast();
+        let slot = self.contexts.all.as_mut_ptr().wrapping_add(index);
+        let context = slot.cast();
         // SAFETY: the buffer and the context stay valid until the completion, and only a `Dest` is
         // written.
         let status = unsafe {
             match work {
                 Work::Receive { .. } => call!(endpoint, msg.recv(start, len, desc, peer, context)),
                 Work::Send { .. } => call!(endpoint, msg.send(start, len, desc, peer, context)),
-                Work::Write { remote: Region { address, key }, cq_data, .. } => call!(
+                Work::Write { remote: Region { address, key }, cq_data: Some(data), .. } => call!(
                     endpoint,
-                    rma.writedata(start, len, desc, cq_data, peer, address, key, context)
+                    rma.writedata(start, len, desc, data, peer, address, key, context)
                 ),
+                Work::Write { remote, cq_data: None, .. } => {
+                    let message = Context::message(slot, (local, desc), (peer, remote));
+                    call!(endpoint, rma.writemsg(&message, DELIVERED))
+                }
                 Work::Read { remote: Region { address, key }, .. } => {
                     call!(endpoint, rma.read(start, len, desc, peer, address, key, context))
                 }
             }
         };
-        if !outcome(call, pe, status)? {
-            return Ok(Posted::Refused);
+        match outcome(call, pe, status) {
+            Ok(true) => {}
+            Ok(false) => return Ok(Posted::Refused),
+            // A provider that takes no descriptor has just tried to register the memory itself.
+            Err(error) if access.is_some() && matches!(error.code, libc::EFAULT | libc::ENOMEM) => {
+                return Ok(Posted::Unregistered(error.into()));
+            }
+            Err(error) => return Err(error),
         }
         self.contexts.all[index].registration = registration;
         self.contexts.spare.pop();

@@ -8,15 +8,17 @@ use std::ptr::{self, NonNull};
 use symheap_libfabric_sys::*;
 
 use super::library::check;
-use crate::fabric::MESSAGE_BYTES;
-use crate::provider::Result;
+use super::quirks::Quirks;
+use crate::fabric::{MESSAGE_BYTES, SEGMENT_BYTES};
+use crate::provider::{Order, Result};
 
 /// The interface version that symheap asks for, 1.18. Its structures are those of 1.17, which the
 /// bindings describe, but a caller that names 1.17 gets no RDMA from the earlier EFA devices.
 pub const API_VERSION: u32 = 1 << 16 | 18;
 
 /// The modes that a provider may demand.
-const MODES: u64 = FI_CONTEXT | FI_CONTEXT2;
+/// `FI_ASYNC_IOV` binds only vectors of several buffers, and symheap posts none.
+const MODES: u64 = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV;
 const MR_MODES: u32 =
     FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
 
@@ -97,6 +99,7 @@ impl Info {
                 endpoint,
                 domain,
                 inject_size: transmit.map_or(0, |transmit| transmit.inject_size),
+                msg_order: transmit.map_or(0, |transmit| transmit.msg_order),
                 provider_name: name(fabric.prov_name),
                 fabric_name: name(fabric.name),
                 domain_name: name(domain.name),
@@ -119,6 +122,7 @@ pub struct Offer<'a> {
     pub endpoint: &'a fi_ep_attr,
     pub domain: &'a fi_domain_attr,
     pub inject_size: usize,
+    msg_order: u64,
     provider_name: &'a CStr,
     fabric_name: &'a CStr,
     domain_name: &'a CStr,
@@ -134,10 +138,24 @@ impl Offer<'_> {
         self.provider_name.to_string_lossy().to_lowercase()
     }
 
-    /// The remote CQ data that a write can carry, in bytes. cxi offers some but means it for
-    /// messages: its `fi_writedata` is missing, or off by default.
+    pub fn quirks(self) -> Quirks {
+        Quirks::of(&self.core_name())
+    }
+
+    /// The remote CQ data that a write can carry, in bytes.
     pub fn write_data_size(self) -> usize {
-        if self.core_name() == "cxi" { 0 } else { self.domain.cq_data_size }
+        if self.quirks().has_writedata { self.domain.cq_data_size } else { 0 }
+    }
+
+    /// What follows a write of any size that symheap posts.
+    pub fn order(self) -> Order {
+        let largest = self.endpoint.max_msg_size.min(SEGMENT_BYTES as usize);
+        let orders_writes = self.msg_order & (FI_ORDER_RMA_WAW | u64::from(FI_ORDER_WAW)) != 0;
+        match orders_writes && self.endpoint.max_order_waw_size >= largest {
+            false => Order::None,
+            true if self.msg_order & u64::from(FI_ORDER_SAW) == 0 => Order::Writes,
+            true => Order::WritesAndSends,
+        }
     }
 
     pub fn reaches_gpus(self) -> bool {
@@ -174,7 +192,8 @@ impl Offer<'_> {
     /// What keeps symheap from using the offer. `hints` rules out only some of these.
     pub fn lacks(self) -> Vec<String> {
         let (caps, domain) = (self.info.caps, self.domain);
-        let (modes, mr_modes) = (self.info.mode & !MODES, domain.mr_mode as u32 & !MR_MODES);
+        let modes = self.info.mode & !MODES;
+        let mr_modes = domain.mr_mode as u32 & !(MR_MODES | FI_MR_SCALABLE);
         // fi_efa(7): this fabric's `max_msg_size` is for RMA, and a message must fit one packet.
         let is_short =
             self.endpoint.max_msg_size < MESSAGE_BYTES || self.fabric_name() == "efa-direct";
@@ -191,7 +210,14 @@ impl Offer<'_> {
     }
 }
 
-fn hints(library: &'static Library, with_gpus: bool) -> Info {
+/// What a query asks for beyond what symheap needs.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Extras {
+    pub gpus: bool,
+    pub ordered_writes: bool,
+}
+
+fn hints(library: &'static Library, extras: Extras) -> Info {
     let mut hints = Info::new(library, None);
     let (info, endpoint, domain) = hints.edit();
     info.caps = (FI_MSG | FI_RMA).into();
@@ -202,9 +228,14 @@ fn hints(library: &'static Library, with_gpus: bool) -> Info {
     domain.data_progress = FI_PROGRESS_MANUAL;
     domain.resource_mgmt = FI_RM_ENABLED;
     domain.mr_mode = MR_MODES as i32;
-    if with_gpus {
+    if extras.gpus {
         info.caps |= FI_HMEM;
         domain.mr_mode |= FI_MR_HMEM as i32;
+    }
+    if extras.ordered_writes {
+        // SAFETY: `hints` owns the entry, and libfabric has allocated each of its attributes.
+        let (transmit, receive) = unsafe { (&mut *info.tx_attr, &mut *info.rx_attr) };
+        (transmit.msg_order, receive.msg_order) = (FI_ORDER_RMA_WAW, FI_ORDER_RMA_WAW);
     }
     hints
 }
@@ -214,9 +245,7 @@ pub enum Query<'a> {
     /// The offers that meet symheap's hints.
     Suitable,
     /// Those of them that are from this core provider, with or without layers. No other is started.
-    From(&'a str),
-    /// As `From`, for the offers that have `FI_HMEM`.
-    ForGpus(&'a str),
+    From(&'a str, Extras),
     /// Every offer.
     All,
     /// An entry with only a name for each provider, even one that has found no device.
@@ -226,9 +255,8 @@ pub enum Query<'a> {
 /// Calls `fi_getinfo`. `None` if there is no such offer.
 pub fn list(library: &'static Library, query: Query) -> Result<Option<Info>> {
     let (hints, provider) = match query {
-        Query::Suitable => (Some(hints(library, false)), None),
-        Query::From(provider) => (Some(hints(library, false)), Some(provider)),
-        Query::ForGpus(provider) => (Some(hints(library, true)), Some(provider)),
+        Query::Suitable => (Some(hints(library, Extras::default())), None),
+        Query::From(provider, extras) => (Some(hints(library, extras)), Some(provider)),
         Query::All | Query::Names => (None, None),
     };
     let provider = provider.map(|name| CString::new(name).expect("it came from a C string"));

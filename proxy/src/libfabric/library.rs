@@ -75,7 +75,7 @@ pub fn error(call: &'static str, pe: Option<u32>, code: i32) -> ProviderError {
              (FI_LOG_LEVEL=warn says more)"
         }
     };
-    ProviderError { call, pe, reason: reason.unwrap_or_default(), remedy }
+    ProviderError { call, pe, code: code.abs(), reason: reason.unwrap_or_default(), remedy }
 }
 
 /// Whether a call went through. `-FI_EAGAIN` says that it did not, and is no error.

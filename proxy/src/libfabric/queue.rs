@@ -11,8 +11,6 @@ use super::library::outcome;
 use super::object::{Object, call};
 use crate::provider::Result;
 
-/// The completions that the queue has room for.
-pub const QUEUE_SIZE: usize = 1024;
 /// The most completions that one read takes.
 const READ_SIZE: usize = 32;
 
@@ -28,13 +26,14 @@ pub struct CompletionQueue {
     /// A second queue, which stays empty and only lends its file descriptor. See `open`.
     sockets: Option<Object<fid_cq>>,
     domain: Rc<Domain>,
-    /// `None` if the provider has none. The proxy then polls on a timer.
+    /// `None` if the provider has none that works. The proxy then polls.
     pub wait_fd: Option<RawFd>,
     entries: [fi_cq_data_entry; READ_SIZE],
 }
 
 impl CompletionQueue {
-    pub fn open(domain: &Rc<Domain>) -> Result<Self> {
+    /// Opens a queue with room for `size` completions.
+    pub fn open(domain: &Rc<Domain>, size: usize) -> Result<Self> {
         let open = |size, wait_obj| {
             let format = FI_CQ_FORMAT_DATA;
             let mut attr = fi_cq_attr { size, format, wait_obj, ..Default::default() };
@@ -50,16 +49,19 @@ impl CompletionQueue {
         let is_xnet =
             domain.version >> 16 == 1 && domain.info.first().endpoint.protocol == FI_PROTO_XNET;
         let sockets = is_xnet.then(|| open(1, FI_WAIT_FD)).transpose()?;
-        let object = match sockets {
-            Some(_) => open(QUEUE_SIZE, FI_WAIT_NONE)?,
-            None => open(QUEUE_SIZE, FI_WAIT_FD).or_else(|_| open(QUEUE_SIZE, FI_WAIT_NONE))?,
+        let can_wait = !is_xnet && domain.info.first().quirks().announces_arrivals;
+        let waitable = can_wait.then(|| open(size, FI_WAIT_FD).ok()).flatten();
+        let wait_fd = sockets.as_ref().or(waitable.as_ref()).and_then(|queue| {
+            let mut fd: RawFd = -1;
+            let (command, out) = (FI_GETWAIT as i32, (&raw mut fd).cast());
+            // SAFETY: the queue is open, and for `FI_WAIT_FD` the command writes one descriptor.
+            let status = unsafe { call!(queue.fid(), ops.control(command, out)) };
+            (status >= 0 && fd >= 0).then_some(fd)
+        });
+        let object = match waitable {
+            Some(object) => object,
+            None => open(size, FI_WAIT_NONE)?,
         };
-        let waitable = sockets.as_ref().unwrap_or(&object);
-        let mut fd: RawFd = -1;
-        let (command, out) = (FI_GETWAIT as i32, (&raw mut fd).cast());
-        // SAFETY: the queue is open, and for `FI_WAIT_FD` the command writes one file descriptor.
-        let status = unsafe { call!(waitable.fid(), ops.control(command, out)) };
-        let wait_fd = (status >= 0 && fd >= 0).then_some(fd);
         let entries = [fi_cq_data_entry::default(); READ_SIZE];
         Ok(Self { object, sockets, domain: domain.clone(), wait_fd, entries })
     }

@@ -72,6 +72,8 @@ pub struct Situation {
     pub rings_idle: Duration,
     pub is_gpu_busy: bool,
     pub has_triggers: bool,
+    /// Whether only polling shows what the network has brought.
+    pub lacks_events: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -91,7 +93,7 @@ pub fn could_have_free_core(cores: f32, kernels: Kernels) -> bool {
 impl Situation {
     pub fn action(&self) -> Action {
         let takes_turns = self.kernels == Kernels::OnHost && self.rings_idle < HOT;
-        let expects_work = self.kernels != Kernels::None || self.idle < HOT;
+        let expects_work = self.kernels != Kernels::None || self.lacks_events || self.idle < HOT;
         match self.setting {
             Progress::Poll => Action::Poll,
             Progress::Sleep => Action::Block,
@@ -114,11 +116,11 @@ impl Situation {
         self.cores - taken >= WHOLE_CORE
     }
 
-    /// Whether a host thread that waits should stay awake and poll in the proxy's place: kernels
-    /// are attached, and the PE has one core but no second one for the proxy.
+    /// Whether a host thread that waits should stay awake and poll in the proxy's place: rings
+    /// or the network need polling, and the PE has one core but no second one for the proxy.
     pub fn needs_host_to_poll(&self) -> bool {
         self.setting == Progress::Auto
-            && self.kernels != Kernels::None
+            && (self.kernels != Kernels::None || self.lacks_events)
             && (WHOLE_CORE..1.0 + WHOLE_CORE).contains(&self.cores)
     }
 
@@ -145,6 +147,8 @@ impl Situation {
                 .then(|| for_kernels(self.rings_idle).max(least.min(LONGEST_TIMER))),
             self.is_gpu_busy.then(|| for_kernels(self.idle)),
             must_poll.then(|| backing_off(self.idle)),
+            // A peer's wait does not depend on how long this PE has been idle.
+            self.lacks_events.then(|| backing_off(self.idle).min(2 * ring_timer)),
             (self.host == HostThreads::Waiting).then_some(BACKSTOP),
         ];
         timers.into_iter().flatten().min()

@@ -22,6 +22,7 @@ const QUIET: Situation = Situation {
     rings_idle: NEVER,
     is_gpu_busy: false,
     has_triggers: false,
+    lacks_events: false,
 };
 const ATTACHED: Situation = Situation { kernels: Kernels::OnDevice, ..QUIET };
 
@@ -33,6 +34,14 @@ fn with_nothing_attached_it_polls_only_after_work_and_beside_the_host() {
     assert_eq!(served.action(), Action::Poll);
     assert_eq!(Situation { cores: 1.0, ..served }.action(), Action::Block);
     assert_eq!(Situation { busy_cores: 63.9, ..served }.action(), Action::Block);
+}
+
+#[test]
+fn a_provider_with_no_descriptor_is_polled_however_long_the_pe_has_been_idle() {
+    let idle = Situation { lacks_events: true, ..QUIET };
+    assert_eq!(Situation { cores: 2.0, ..idle }.action(), Action::Poll);
+    assert_eq!(idle.action(), Action::Block);
+    assert!(idle.timer(true).unwrap() <= us(201) && idle.needs_host_to_poll());
 }
 
 #[test]

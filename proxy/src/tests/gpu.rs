@@ -152,4 +152,8 @@ impl Device for LateGpu {
         Network::flush_gpu(self.pe);
         Ok(())
     }
+
+    fn orders_network_writes(&self) -> bool {
+        !Network::needs_flush()
+    }
 }

@@ -26,7 +26,7 @@ fn forged_message(token: u64, number: u64, random: &mut Random) -> Vec<u8> {
     for _ in 0..rarely(1, &[0, 3, 3, 40]) {
         let op = random.pick(&[Op::Put, Op::Put, Op::Get, Op::Atomic, Op::FetchAtomic, Op::Locate]);
         let (len, offset, payload) = match op {
-            Op::Locate => (16, random.pick(&[0, 32 << 20]), 8),
+            Op::Locate => (24, random.pick(&[0, 32 << 20]), 8),
             Op::Atomic => (random.pick(&[4, 8]), end - 8, 8),
             Op::FetchAtomic => (random.pick(&[4, 8]), end - 8, 24),
             _ => {

@@ -10,7 +10,7 @@ use symheap_simulator::{LIBRARY, Network, Profile, Random, on_gpu};
 use super::gpu::LateGpu;
 use crate::descriptor::Place;
 use crate::gpu::Mailboxes;
-use crate::libfabric::{Catalog, Endpoint};
+use crate::libfabric::{Catalog, Endpoint, Options};
 use crate::provider::Accelerator;
 use crate::{Engine, EngineOwner, Fabric, Fault, LaneId, Mapped, Memory, Receipt, Request, Side};
 
@@ -53,6 +53,7 @@ pub struct TestPe {
     spaces: [(Side, NonNull<[u64]>); 2],
     pub gpu: Arc<LateGpu>,
     pub faults: Mutex<Vec<Fault>>,
+    pub warnings: Mutex<Vec<String>>,
 }
 
 // SAFETY: the tests use one thread.
@@ -65,7 +66,13 @@ impl TestPe {
         let sides = if first == Side::Host { SIDES } else { [Side::Gpu, Side::Host] };
         let space = |side| (side, map_space());
         let gpu = Arc::new(LateGpu::new(me as usize, is_mapped));
-        Self { me, spaces: sides.map(space), gpu, faults: Mutex::default() }
+        Self {
+            me,
+            spaces: sides.map(space),
+            gpu,
+            faults: Mutex::default(),
+            warnings: Mutex::default(),
+        }
     }
 
     /// Whether a thread or a kernel of this PE would see these bytes there.
@@ -118,6 +125,14 @@ impl Memory for TestPe {
         let space = unsafe { Mapped::new(start, SPACE_BYTES, side) };
         space.try_slice(offset, SPACE_BYTES.checked_sub(offset)?)
     }
+
+    fn place_of(&self, address: usize) -> Option<Place> {
+        (0..2).find_map(|space| {
+            let start = self.mapping(Place { space, offset: 0 })?.address().addr();
+            let offset = address.checked_sub(start).filter(|offset| *offset < SPACE_BYTES)?;
+            Some(Place { space, offset: offset as u64 })
+        })
+    }
 }
 
 impl EngineOwner for TestPe {
@@ -128,11 +143,38 @@ impl EngineOwner for TestPe {
     fn fail(&self, fault: Fault) {
         self.faults.lock().push(fault);
     }
+
+    fn warn(&self, warning: String) {
+        self.warnings.lock().push(warning);
+    }
 }
 
-fn open(npes: u32) -> Endpoint {
-    let catalog = Catalog::of(&LIBRARY).unwrap();
-    Endpoint::open(&catalog, &catalog.ports()[0], npes, true).unwrap()
+/// Opens so many endpoints for each PE, and introduces them.
+fn connect(network: &Network, rails: &[u8], has_kernel_monitor: bool) -> Vec<Fabric> {
+    let (catalog, npes) = (Catalog::of(&LIBRARY).unwrap(), rails.len() as u32);
+    let options = Options { npes, gpu_rma: true, offload: None, has_kernel_monitor };
+    let open = |(pe, count)| {
+        network.open_for(pe);
+        let open = |_| Endpoint::open(&catalog, &catalog.ports()[0], options).unwrap();
+        Vec::from_iter((0..count).map(open))
+    };
+    let all = Vec::from_iter(rails.iter().copied().enumerate().map(open));
+    let addresses =
+        |own: &Vec<Endpoint>| Vec::from_iter(own.iter().map(|it| it.address().unwrap()));
+    let addresses = Vec::from_iter(all.iter().map(addresses));
+    let introduce = |mut own: Vec<Endpoint>| {
+        // Backwards, so that a PE's number is not its `fi_addr_t`.
+        for pe in (0..npes).rev() {
+            for (endpoint, address) in own.iter_mut().zip(&addresses[pe as usize]) {
+                // SAFETY: it is that PE's address.
+                unsafe { endpoint.add_peer(pe, address) }.unwrap();
+            }
+        }
+        let shared_rails = rails.iter().map(|count| (own.len() as u8).min(*count)).collect();
+        let rails = own.into_iter().map(|endpoint| Box::new(endpoint) as _).collect();
+        Fabric { rails, shared_rails, token: TOKEN }
+    };
+    all.into_iter().map(introduce).collect()
 }
 
 pub struct Job {
@@ -147,24 +189,23 @@ pub struct Job {
 }
 
 impl Job {
-    /// The seed decides the provider, and the side of the first space.
+    /// The seed decides the provider, the side of the first space, and each PE's number of NICs.
     pub fn new(npes: u32, random: &mut Random) -> Self {
-        Self::on(Profile::random(random), random.pick(&SIDES), npes, random)
+        let most = random.pick(&[1, 1, 2, 3]);
+        let rails = Vec::from_iter((0..npes).map(|_| most.min(random.pick(&[1, 2, 3, 3]))));
+        Self::with_rails(Profile::random(random), random.pick(&SIDES), &rails, random)
     }
 
     pub fn on(profile: Profile, first: Side, npes: u32, random: &mut Random) -> Self {
-        let network = Network::new(profile, random);
+        Self::with_rails(profile, first, &vec![1; npes as usize], random)
+    }
+
+    /// `rails` has each PE's number of NICs.
+    pub fn with_rails(profile: Profile, first: Side, rails: &[u8], random: &mut Random) -> Self {
+        let (network, npes) = (Network::new(profile, random), rails.len() as u32);
         let pes: Vec<_> =
             (0..npes).map(|me| Arc::new(TestPe::new(me, first, random.one_in(2)))).collect();
-        let engine = |test_pe: &Arc<TestPe>| {
-            let mut provider = Box::new(open(npes));
-            assert_eq!(provider.address().unwrap(), Network::address(test_pe.me));
-            // Backwards, so that a PE's number is not its `fi_addr_t`.
-            for pe in (0..npes).rev() {
-                // SAFETY: it is that PE's address.
-                unsafe { provider.add_peer(pe, &Network::address(pe)) }.unwrap();
-            }
-            let fabric = Fabric { provider, token: TOKEN };
+        let engine = |(test_pe, fabric): (&Arc<TestPe>, Fabric)| {
             let engine = Engine::new(test_pe.me, npes, test_pe.clone(), Some(fabric));
             network.check();
             let engine = engine.unwrap();
@@ -178,7 +219,11 @@ impl Job {
             engine
         };
         Self {
-            engines: pes.iter().map(engine).collect(),
+            engines: pes
+                .iter()
+                .zip(connect(&network, rails, profile.has_kernel_monitor))
+                .map(engine)
+                .collect(),
             pes,
             paces: (0..npes).map(|_| [(); 2].map(|()| random.pick(&[1, 1, 2, 5]))).collect(),
             random: random.fork().into(),
@@ -192,9 +237,9 @@ impl Job {
     }
 
     /// A pass of the proxy thread, which sleeps whenever the engine allows, until it is woken.
-    fn serve(&self, pe: usize) {
+    pub fn serve(&self, pe: usize) {
         let engine = &self.engines[pe];
-        if engine.handover.doorbell.is_armed() && !self.network.is_readable(pe) {
+        if engine.handover.doorbell.is_armed() && !self.network.would_wake(pe) {
             return;
         }
         engine.handover.doorbell.set_polling(false);

@@ -8,8 +8,11 @@ mod gpu_jobs;
 mod hostile;
 mod job;
 mod model;
+mod offload;
 mod programs;
 mod providers;
+mod rails;
+mod registration;
 mod reports;
 mod rings;
 mod sends;
@@ -43,6 +46,10 @@ fn fetch_add(offset: usize, old: &mut u64) -> Request {
 
 fn add(offset: usize) -> Request {
     Request::new(at(offset), Action::Atomic { atomic: Atomic::new(Amo::Add, 1), width: 8 })
+}
+
+fn set(offset: usize, value: u64) -> Request {
+    Request::new(at(offset), Action::Atomic { atomic: Atomic::new(Amo::Swap, value), width: 8 })
 }
 
 fn ideal_job() -> Job {

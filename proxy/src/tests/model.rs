@@ -13,14 +13,16 @@ use symheap_simulator::Random;
 use super::fetch_add;
 use super::job::{Job, SIDES, lend};
 use crate::descriptor::{Amo, Place};
-use crate::{Action, Atomic, Fault, LaneId, LocalSignal, Receipt, Request, SEGMENT_BYTES, Side};
+use crate::{
+    Action, Atomic, Fault, LaneId, LocalSignal, Mapped, Receipt, Request, SEGMENT_BYTES, Side,
+};
 
 /// An area is a signal word, and then data.
-const AREA_BYTES: usize = 72_000;
+const AREA_BYTES: usize = 136_000;
 /// The first area crosses the end of a segment.
 const FIRST_AREA: usize = SEGMENT_BYTES as usize - AREA_BYTES / 2;
-/// Sizes on each side of the limits for injecting, for packing and for one RMA transfer.
-const SIZES: [usize; 10] = [1, 8, 16, 777, 4096, 16_336, 16_337, 40_001, 40_002, 70_000];
+/// Sizes on each side of the limits for injecting, for packing, for one RMA transfer and for stripes.
+const SIZES: [usize; 10] = [1, 8, 16, 777, 4096, 16_336, 16_337, 40_001, 40_002, 132_000];
 const MOVES: usize = 12;
 
 static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
@@ -107,6 +109,12 @@ impl Actor<'_> {
         self.submit(pe, request).await
     }
 
+    fn perhaps_unregistrable(&mut self, memory: Mapped) -> Mapped {
+        let start = memory.address().addr();
+        self.job.network.set_read_only(start..start + memory.len(), self.random.one_in(5));
+        memory
+    }
+
     fn range(&mut self, sizes: &[usize]) -> Range<usize> {
         let len = self.random.pick(sizes);
         let start = 8 + self.random.below(AREA_BYTES - 8 - len);
@@ -124,7 +132,9 @@ impl Actor<'_> {
         self.areas[area].bytes[range.clone()].copy_from_slice(&source);
         let side = self.random.pick(&SIDES);
         // SAFETY: `self.lent` keeps the source until a quiet.
-        let action = Action::Put(unsafe { lend(side, &mut source[..]) }.source());
+        let action = Action::Put(
+            self.perhaps_unregistrable(unsafe { lend(side, &mut source[..]) }).source(),
+        );
         let receipt = self.start(area, range, action).await;
         if blocks {
             let (engine, lane) = (&self.job.engines[self.me], self.lane);
@@ -140,7 +150,9 @@ impl Actor<'_> {
             let (range, side) = (self.range(&SIZES), self.random.pick(&SIDES));
             let mut dest = vec![0xee; range.len()];
             // SAFETY: `gets` keeps the destination until the get has finished.
-            let action = Action::Get(unsafe { lend(side, &mut dest[..]) }.dest());
+            let action = Action::Get(
+                self.perhaps_unregistrable(unsafe { lend(side, &mut dest[..]) }).dest(),
+            );
             gets.push((self.start(area, range.clone(), action).await, range, dest));
         }
         for (receipt, range, dest) in gets {
@@ -208,10 +220,20 @@ impl Actor<'_> {
     async fn signal(&mut self, near: usize) {
         let (area, value) = (near ^ self.random.below(2), self.random.word());
         self.areas[area].bytes[..8].copy_from_slice(&value.to_le_bytes());
-        let action = Action::Atomic { atomic: Atomic::new(Amo::Swap, value), width: 8 };
+        self.send_signal(area, Atomic::new(Amo::Swap, value)).await;
+    }
+
+    async fn add_to_signal(&mut self, area: usize) {
+        let word = &mut self.areas[area].bytes[..8];
+        let sum = bytemuck::pod_read_unaligned::<u64>(word).wrapping_add(1);
+        word.copy_from_slice(&sum.to_le_bytes());
+        self.send_signal(area, Atomic::new(Amo::Add, 1)).await;
+    }
+
+    async fn send_signal(&mut self, area: usize, atomic: Atomic) {
         let Area { pe, start, .. } = self.areas[area];
-        self.submit(pe, Request::new(start, action)).await;
-        until(|| self.job.pes[pe as usize].holds(start, &value.to_le_bytes())).await;
+        self.submit(pe, Request::new(start, Action::Atomic { atomic, width: 8 })).await;
+        until(|| self.job.pes[pe as usize].holds(start, &self.areas[area].bytes[..8])).await;
     }
 
     async fn fetch_counter(&mut self) {
@@ -236,7 +258,7 @@ impl Actor<'_> {
     async fn act(&mut self) {
         for _ in 0..MOVES {
             let (area, range) = (self.random.below(self.areas.len()), self.range(&SIZES));
-            match self.random.below(13) {
+            match self.random.below(15) {
                 0 => self.put(area, range, true).await,
                 1 | 2 => {
                     self.put(area, range, false).await;
@@ -264,6 +286,20 @@ impl Actor<'_> {
                 7 | 8 => self.gets(area).await,
                 9 if self.me != 0 => self.fetch_counter().await,
                 9 | 10 => self.atomic(area).await,
+                // Behind a quiet these may be offloaded, and then something else follows them.
+                13 | 14 => {
+                    self.quiet().await;
+                    for _ in 0..self.random.below(4) {
+                        let (area, range) = (area ^ self.random.below(2), self.range(&SIZES[..7]));
+                        self.put(area, range, false).await;
+                    }
+                    self.put(area, range, false).await;
+                    match self.random.one_in(2) {
+                        true => self.signal(area).await,
+                        false => self.add_to_signal(area).await,
+                    }
+                    self.check(area, 0..AREA_BYTES, "behind a signal");
+                }
                 11 => self.signalling_get(area, range).await,
                 _ => self.quiet().await,
             }

@@ -13,7 +13,16 @@ fn job(random: &mut Random) -> Job {
 }
 
 fn one_program(random: &mut Random) {
-    model::pass(&job(random), random, || {});
+    let job = job(random);
+    // The limit leaves room for the messages' buffers, and for one segment or none.
+    job.network.limit_pinning(random.pick(&[
+        usize::MAX,
+        usize::MAX,
+        usize::MAX,
+        8 << 20,
+        40 << 20,
+    ]));
+    model::pass(&job, random, || {});
 }
 
 #[test]

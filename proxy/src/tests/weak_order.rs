@@ -3,7 +3,6 @@
 //! x86 keeps stores in order by itself, and Arm does not. These tests are for Miri, which reports a
 //! race if the flag is not ordered behind the data.
 
-use std::os::fd::RawFd;
 use std::thread;
 
 use bytemuck::{bytes_of, cast, cast_slice};
@@ -13,14 +12,13 @@ use super::gpu_jobs::Space;
 use super::job::{at, lend};
 use super::put;
 use crate::descriptor::{Descriptor, Op};
-use crate::fabric::{Buffers, Sender, Target, ThisPe};
+use crate::fabric::{Buffers, Rails, Sender, Target, ThisPe};
 use crate::gpu::Gpu;
-use crate::provider::{Accelerator, Event, Limits, Posted, Provider, Region, Result, Work};
 use crate::ring::{self, Entry, Rings};
 use crate::ring_server::RingServer;
 use crate::routes::Routes;
 use crate::trigger::{Trigger, Triggers};
-use crate::{Dest, Mapped, ReceiveQueue, Side};
+use crate::{Mapped, ReceiveQueue, Side};
 
 /// Two puts, each with its offset: some data, and then the flag that announces it.
 const PUTS: [(usize, &[u64]); 2] = [(0, &[7; 3]), (24, &[1])];
@@ -86,30 +84,14 @@ fn a_ring_keeps_its_order() {
     });
 }
 
-/// Applying a put needs no provider, and Miri could not run one.
-struct Unused;
-
-// SAFETY: it takes no buffer.
-#[rustfmt::skip]
-unsafe impl Provider for Unused {
-    fn limits(&self) -> Limits { unreachable!() }
-    fn use_buffers(&mut self, _: Dest) -> Result<()> { unreachable!() }
-    fn use_gpu(&mut self, _: Accelerator, _: Mapped) -> bool { unreachable!() }
-    fn expose(&mut self, _: Mapped) -> Result<Region> { unreachable!() }
-    fn withdraw(&mut self, _: Region) { unreachable!() }
-    fn post(&mut self, _: Work, _: u64) -> Result<Posted> { unreachable!() }
-    fn poll(&mut self, _: &mut Vec<Event>) -> Result<()> { unreachable!() }
-    fn wait_fd(&self) -> Option<RawFd> { unreachable!() }
-    fn may_sleep(&mut self) -> Result<bool> { unreachable!() }
-}
-
 #[test]
 fn a_target_keeps_its_order_within_a_message_and_between_two() {
     let records = PUTS.map(|put| [&cast::<_, [u64; 2]>(descriptor(put)), put.1].concat());
     for messages in [&[records.concat()][..], &records] {
         the_flag_follows_its_data(|&Routes { me, memory, gpu, .. }| {
-            let (buffers, receives) = (&Buffers::new(8), &ReceiveQueue::default());
-            let mut this_pe = ThisPe { me, memory, gpu, buffers, receives, provider: &mut Unused };
+            let (buffers, receives) = (&Buffers::new(8, 0), &ReceiveQueue::default());
+            let rails = &mut Rails::default();
+            let mut this_pe = ThisPe { me, memory, gpu, buffers, receives, rails, offloads: false };
             let (mut target, sender) = (Target::new(2), Sender { pe: 1, lane: 0 });
             for (number, message) in (1..).zip(messages) {
                 target.receive(&mut this_pe, sender, (number, false), cast_slice(message)).unwrap();

@@ -1,14 +1,14 @@
-//! Decides which provider a job takes, and which NIC each PE takes. It only compares lists of
+//! Decides which provider a job takes, and which NICs each PE takes. It only compares lists of
 //! ports, so it is tested with made-up ones.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 use symheap_base::{Error, Layout, Result};
 use symheap_proxy::libfabric::{Class, Port, core_name};
 
+use super::share::share;
 use super::topology::Locality;
 use crate::interfaces::{Allowed, Interface};
 
@@ -38,8 +38,7 @@ pub struct Candidates<'a>(pub Vec<&'a Port>);
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     provider: String,
-    /// A hash of the devices' names.
-    devices: u64,
+    pub devices: Vec<String>,
 }
 
 impl Candidates<'_> {
@@ -48,9 +47,8 @@ impl Candidates<'_> {
     }
 
     pub fn summary(&self) -> Summary {
-        let mut hasher = DefaultHasher::new();
-        self.0.iter().for_each(|port| port.device.hash(&mut hasher));
-        Summary { provider: self.provider().into(), devices: hasher.finish() }
+        let devices = self.0.iter().map(|port| port.device.clone()).collect();
+        Summary { provider: self.provider().into(), devices }
     }
 }
 
@@ -157,6 +155,8 @@ impl Requirements<'_> {
             keep_best(&mut ports, |port| locality.cost(&port.device));
             ports.sort_by_key(|port| (port.device.len(), &port.device));
             ports.dedup_by_key(|port| &port.device);
+            // Rails pair up in this order, and machines may name their interfaces differently.
+            ports.sort_by_key(|port| &port.network);
             Candidates(ports)
         };
         let fitting = ports.iter().filter(|port| self.rejection(port).is_none());
@@ -247,12 +247,27 @@ pub fn agree(summaries: &[Vec<Summary>]) -> Result<(&str, Option<String>)> {
 }
 
 impl<'a> Candidates<'a> {
-    /// Picks PE `me`'s port. The PEs of a machine that have the same candidates divide them in
-    /// consecutive blocks, as they most often divide its GPUs.
-    pub fn share(&self, summaries: &[Vec<Summary>], layout: &Layout, me: u32) -> &'a Port {
-        let own = self.summary();
-        let sharers = layout.machine(me).filter(|pe| summaries[*pe as usize].contains(&own));
-        let sharers = Vec::from_iter(sharers);
-        self.0[sharers.partition_point(|pe| *pe < me) * self.0.len() / sharers.len()]
+    /// Picks PE `me`'s ports, of which there is at least one. `count` is `SYMHEAP_NICS`.
+    pub fn share(
+        &self,
+        summaries: &[Vec<Summary>],
+        (layout, me): (&Layout, u32),
+        count: Option<u32>,
+    ) -> Vec<&'a Port> {
+        let nearest = layout.machine(me).flat_map(|pe| &summaries[pe as usize]);
+        let nearest = nearest.filter(|summary| summary.provider == self.provider());
+        let nearest = Vec::from_iter(nearest.map(|summary| &*summary.devices));
+        self.share_of(&nearest, layout.index_on_machine(me), count)
+    }
+
+    /// As `share`, for the machine's PE number `index`, given the devices of each of its PEs.
+    pub fn share_of(
+        &self,
+        nearest: &[&[String]],
+        index: usize,
+        count: Option<u32>,
+    ) -> Vec<&'a Port> {
+        let count = if self.0[0].has_rails() { count } else { Some(1) };
+        share(nearest, index, count).into_iter().map(|at| self.0[at]).collect()
     }
 }

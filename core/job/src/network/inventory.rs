@@ -5,10 +5,10 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 use symheap_base::{Error, Result};
-use symheap_proxy::libfabric::{Catalog, Port};
+use symheap_proxy::libfabric::{Catalog, Class, Port};
 
-use super::choice::{Reach, Requirements, by_provider};
-use super::topology::Locality;
+use super::choice::{Candidates, Reach, Requirements, by_provider};
+use super::topology::{Locality, link_speed};
 use crate::interfaces::Interface;
 use crate::settings::Settings;
 
@@ -21,6 +21,8 @@ pub struct Inventory {
     pub unusable: BTreeMap<String, String>,
     /// The provider that a job on several machines would take, with the present settings.
     pub chosen: Option<String>,
+    /// Who would use which of its NICs, for a few numbers of PEs that are placed as this process is.
+    pub shares: Vec<Vec<Vec<String>>>,
 }
 
 #[derive(Serialize)]
@@ -38,6 +40,16 @@ pub struct Device {
     pub name: String,
     pub addresses: Vec<IpAddr>,
     pub numa_node: Option<usize>,
+    pub gbit_per_second: Option<f64>,
+}
+
+/// Each PE's NICs, on a machine of 1 PE, of 2, and so on until each has one.
+fn shares(list: &Candidates, count: Option<u32>) -> Vec<Vec<Vec<String>>> {
+    let devices = list.summary().devices;
+    let share = |pes: usize, pe| list.share_of(&vec![&*devices; pes], pe, count);
+    let names = |pes, pe| share(pes, pe).iter().map(|port| port.device.clone()).collect();
+    let sizes = (0..).map(|power| 1 << power).take_while(|pes| *pes <= devices.len());
+    sizes.map(|pes| (0..pes).map(|pe| names(pes, pe)).collect()).collect()
 }
 
 /// Lists the providers. It loads libfabric, but opens no endpoint.
@@ -62,18 +74,24 @@ pub fn inventory() -> Result<Inventory> {
             name: name.into(),
             addresses,
             numa_node: locality.numa_node_of(name),
+            gbit_per_second: link_speed("/sys".as_ref(), name),
         });
         let (name, automatic) = (ports[0].provider.clone(), ports[0].class().is_automatic());
         let allowed = ports.iter().any(|port| requirements.permits(port));
         Provider { name, automatic, allowed, devices: devices.collect() }
     };
+    let candidates = requirements.candidates(&ports, &locality);
+    // Over TCP a job keeps to the subnet of its control channel, which only it knows.
+    let chosen = candidates.first();
+    let is_known = |list: &&Candidates| {
+        let is_one_network = list.0.iter().all(|port| port.network == list.0[0].network);
+        is_one_network || list.0[0].class() == Class::Hardware || settings.interface.is_set()
+    };
     Ok(Inventory {
         version: catalog.version(),
         providers: by_provider(&ports).into_iter().map(describe).collect(),
         unusable: catalog.unusable().map_err(Error::network)?,
-        chosen: requirements
-            .candidates(&ports, &locality)
-            .first()
-            .map(|list| list.provider().into()),
+        chosen: chosen.map(|list| list.provider().into()),
+        shares: chosen.filter(is_known).map_or(Vec::new(), |list| shares(list, settings.nics)),
     })
 }

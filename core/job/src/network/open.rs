@@ -1,12 +1,12 @@
-//! Agrees on a provider with the other PEs, and opens this PE's endpoint.
+//! Agrees on a provider with the other PEs, and opens this PE's endpoints.
 
 use symheap_base::{Error, Result, as_library_threads, warn};
-use symheap_proxy::Fabric;
-use symheap_proxy::libfabric::{Catalog, Endpoint, Port};
+use symheap_proxy::libfabric::{Catalog, Endpoint, Options, Port};
+use symheap_proxy::{Fabric, Provider};
 
 use super::choice::{self, Reach, Requirements};
 use super::topology::{Locality, has_rdma_device};
-use super::universe;
+use super::tuning::{self, Tuning};
 use crate::control::Control;
 use crate::debug::debug;
 use crate::interfaces::Interface;
@@ -18,12 +18,60 @@ fn reach(membership: &Membership, control: &Control) -> Result<Reach> {
     if membership.layout.is_one_machine() {
         return Ok(Reach::ThisMachine);
     }
-    let addresses = control.all_gather(&membership.routable_address())?;
-    let mut neighbours = membership.layout.machine(membership.me);
-    Ok(Reach::OtherMachines(neighbours.find_map(|pe| addresses[pe as usize])))
+    let addresses = control.gather_on_machine(&membership.routable_address())?;
+    Ok(Reach::OtherMachines(addresses.into_iter().flatten().next()))
 }
 
-/// Chooses and opens this PE's port, and gives it the address of every PE on another node. Every PE
+/// Opens an endpoint on each port. The job can do with fewer, so only the first must open.
+fn open_rails(
+    catalog: &Catalog,
+    ports: &[&Port],
+    me: u32,
+    options: Options,
+) -> Result<Vec<Endpoint>> {
+    let mut endpoints = Vec::new();
+    for port @ Port { provider, device, .. } in ports {
+        debug(me, format_args!("opens {provider} on {device}"));
+        match as_library_threads(|| Endpoint::open(catalog, port, options)) {
+            Ok(endpoint) => endpoints.push(endpoint),
+            Err(error) => {
+                let error = format!("cannot open {provider} on {device}: {error}");
+                if endpoints.is_empty() {
+                    return Err(Error::Network(error + tuning::advice(provider)));
+                }
+                let kept = endpoints.len();
+                warn(
+                    me,
+                    "shmem_init",
+                    format!("warning: this PE uses only {kept} NICs, as it {error}"),
+                );
+                break;
+            }
+        }
+    }
+    Ok(endpoints)
+}
+
+/// Gives each endpoint the addresses of its peers on other nodes, and returns how many rails lead to
+/// each PE. Every PE must call it.
+fn introduce(
+    endpoints: &mut [Endpoint],
+    Membership { me, layout, .. }: &Membership,
+    control: &Control,
+) -> Result<Vec<u8>> {
+    let own = endpoints.iter().map(|endpoint| endpoint.address().map_err(Error::network));
+    let addresses = control.all_gather(&own.collect::<Result<Vec<_>>>()?)?;
+    let is_far = |(_, pe): &(_, u32)| layout.leader(*pe) != layout.leader(*me);
+    for (rails, pe) in addresses.iter().zip(0..).filter(is_far) {
+        for (endpoint, address) in endpoints.iter_mut().zip(rails) {
+            // SAFETY: every PE has opened the same provider.
+            unsafe { endpoint.add_peer(pe, address) }.map_err(Error::network)?;
+        }
+    }
+    Ok(addresses.iter().map(|rails| rails.len().min(endpoints.len()) as u8).collect())
+}
+
+/// Chooses and opens this PE's ports. The one that it returns names all their devices. Every PE
 /// must call it.
 pub fn open(
     membership: &Membership,
@@ -37,9 +85,10 @@ pub fn open(
         interfaces: &Interface::all().map_err(Error::system("list the network interfaces"))?,
         reach: reach(membership, control)?,
     };
-    let is_late = universe::announce(layout.npes());
     let has_rdma_device = has_rdma_device("/".as_ref());
-    let load = || Catalog::load_only(|name| requirements.could_use(name, has_rdma_device));
+    let could_use = |name: &str| requirements.could_use(name, has_rdma_device);
+    let tuning = Tuning::apply(layout.npes(), "/".as_ref(), could_use);
+    let load = || Catalog::load_only(could_use);
     let catalog = as_library_threads(load).map_err(Error::network)?;
     let ports = catalog.ports();
     let candidates = requirements.candidates(&ports, &Locality::of_this_thread());
@@ -57,25 +106,22 @@ pub fn open(
         control.all_gather(&Vec::from_iter(candidates.iter().map(|list| list.summary())))?;
     let (provider, warning) = choice::agree(&summaries)?;
     if *me == 0 {
-        let overrun = universe::overrun_warning(provider, layout.npes()).filter(|_| is_late);
-        for warning in warning.into_iter().chain(overrun) {
+        for warning in warning.into_iter().chain(tuning.warning(provider)) {
             warn(0, "shmem_init", warning);
         }
     }
     let chosen = candidates.iter().find(|list| list.provider() == provider);
-    let port = chosen.expect("every PE has the provider").share(&summaries, layout, *me);
-    debug(me, format_args!("opens {provider} on {}", port.device));
-
-    let open = || Endpoint::open(&catalog, port, layout.npes(), !settings.gpu_staging);
-    let mut endpoint = as_library_threads(open).map_err(|error| {
-        Error::Network(format!("cannot open {provider} on {}: {error}", port.device))
-    })?;
-    let addresses = control.all_gather(&endpoint.address().map_err(Error::network)?)?;
-    for (address, pe) in addresses.iter().zip(0..) {
-        if layout.leader(pe) != layout.leader(*me) {
-            // SAFETY: every PE has opened the same provider.
-            unsafe { endpoint.add_peer(pe, address) }.map_err(Error::network)?;
-        }
-    }
-    Ok((Fabric { provider: Box::new(endpoint), token: *token }, port.clone()))
+    let chosen = chosen.expect("every PE has the provider");
+    let ports = chosen.share(&summaries, (layout, *me), settings.nics);
+    let options = Options {
+        npes: layout.npes(),
+        gpu_rma: !settings.gpu_staging,
+        offload: settings.offload,
+        has_kernel_monitor: tuning::has_kernel_monitor(),
+    };
+    let mut endpoints = open_rails(&catalog, &ports, *me, options)?;
+    let shared_rails = introduce(&mut endpoints, membership, control)?;
+    let device = Vec::from_iter(endpoints.iter().map(Provider::nic)).join(", ");
+    let rails = endpoints.into_iter().map(|endpoint| Box::new(endpoint) as _).collect();
+    Ok((Fabric { rails, shared_rails, token: *token }, Port { device, ..ports[0].clone() }))
 }

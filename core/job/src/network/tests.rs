@@ -9,7 +9,7 @@ use symheap_proxy::libfabric::{Catalog, Port, core_name};
 use tempfile::TempDir;
 
 use super::choice::{Reach, Requirements, Summary, agree};
-use super::topology::{Locality, has_rdma_device};
+use super::topology::{Locality, has_rdma_device, link_speed};
 use crate::interfaces::{Allowed, Interface};
 
 const VERBS: &str = "verbs;ofi_rxm";
@@ -90,7 +90,7 @@ fn with_requirements<T>(
     })
 }
 
-/// The device of each PE of one machine, given its GPU and cores.
+/// The devices of each PE of one machine, given its GPU and cores.
 fn devices(settings: [&str; 2], reach: Reach, pes: &[(Option<&str>, &[usize])]) -> String {
     let (root, ports) = (sysfs(), ports());
     let lists = Vec::from_iter(pes.iter().map(|(gpu, cores)| {
@@ -102,21 +102,37 @@ fn devices(settings: [&str; 2], reach: Reach, pes: &[(Option<&str>, &[usize])]) 
     let summaries =
         Vec::from_iter(lists.iter().map(|own| own.iter().map(|list| list.summary()).collect()));
     let layout = Layout::new(&vec![(); pes.len()], None);
-    let chosen =
-        lists.iter().zip(0..).map(|(own, pe)| &*own[0].share(&summaries, &layout, pe).device);
+    let chosen = lists.iter().zip(0..).map(|(own, pe)| {
+        let ports = own[0].share(&summaries, (&layout, pe), None);
+        Vec::from_iter(ports.iter().map(|port| &*port.device)).join("+")
+    });
     Vec::from_iter(chosen).join(" ")
 }
 
 const UNBOUND: (Option<&str>, &[usize]) = (None, &[0, 1, 2]);
 
 #[test]
-fn a_pe_takes_the_fast_nic_that_is_nearest_its_gpu_or_else_its_cores() {
+fn a_pe_takes_the_fast_nics_that_are_nearest_its_gpu_or_else_its_cores() {
     let default = |pes| devices(["", ""], FAR, pes);
     let gpus = [(Some("0000:9b:00.0"), &[0][..]), (Some("0000:1b:00.0"), &[1])];
     assert_eq!(default(&gpus), "mlx5_2 mlx5_1");
     let bound = [(None, &[1][..]), (None, &[0]), (None, &[2]), (None, &[0])];
     assert_eq!(default(&bound), "mlx5_2 mlx5_0 mlx5_3 mlx5_1");
     assert_eq!(default(&[UNBOUND; 6]), "mlx5_0 mlx5_0 mlx5_1 mlx5_2 mlx5_2 mlx5_3");
+    assert_eq!(default(&bound[..2]), "mlx5_2+mlx5_3 mlx5_0+mlx5_1");
+    assert_eq!(default(&[UNBOUND, gpus[0]]), "mlx5_0+mlx5_1+mlx5_3 mlx5_2");
+}
+
+#[test]
+fn a_links_speed_is_read_for_each_kind_of_nic() {
+    let sysfs = symheap_simulator::file_tree(&[
+        ("class/infiniband/mlx5_0/ports/1/rate", "400 Gb/sec (4X NDR)"),
+        ("class/cxi/cxi0/device/net/hsn0/speed", "200000"),
+        ("class/net/eth0/speed", "2500"),
+        ("class/net/eth1/speed", "-1"),
+    ]);
+    let speeds = ["mlx5_0", "cxi0", "eth0", "eth1"].map(|nic| link_speed(sysfs.path(), nic));
+    assert_eq!(speeds, [Some(400.0), Some(200.0), Some(2.5), None]);
 }
 
 #[test]
@@ -169,7 +185,7 @@ fn the_settings_overrule_the_default() {
         (["", ""], Reach::ThisMachine, "lo"),
         (["tcp", ""], Reach::ThisMachine, "lo"),
         (["", "eth1"], Reach::ThisMachine, "eth1"),
-        (["verbs", ""], Reach::ThisMachine, "mlx5_0"),
+        (["verbs", ""], Reach::ThisMachine, "mlx5_0+mlx5_1+mlx5_2+mlx5_3"),
         (["shm", ""], Reach::ThisMachine, "shm"),
     ] {
         assert_eq!(devices(settings, reach, &[UNBOUND]), device, "{settings:?}");

@@ -54,6 +54,21 @@ pub fn has_rdma_device(root: &Path) -> bool {
     folders.into_iter().any(|folder| entries(root.join(folder)).next().is_some())
 }
 
+/// The speed of an RDMA device's fastest port, in Gbit/s.
+fn rdma_speed(sysfs: &Path, device: &str) -> Option<f64> {
+    let ports = entries(sysfs.join(format!("class/infiniband/{device}/ports")));
+    ports.filter_map(|port| number(port.path().join("rate"))).reduce(f64::max)
+}
+
+/// A NIC's speed in Gbit/s, if Linux knows it. A Slingshot NIC's is that of its IP interface.
+pub fn link_speed(sysfs: &Path, device: &str) -> Option<f64> {
+    let interfaces = entries(sysfs.join(format!("class/cxi/{device}/device/net")));
+    let interfaces = interfaces.map(|interface| interface.path());
+    let interfaces = interfaces.chain([sysfs.join("class/net").join(device)]);
+    let mut speeds = interfaces.filter_map(|folder| Some(number(folder.join("speed"))? / 1e3));
+    rdma_speed(sysfs, device).or_else(|| speeds.next()).filter(|speed| *speed > 0.0)
+}
+
 impl Locality {
     /// The locality of the GPU that the calling thread has chosen, and of the cores that it may run
     /// on.
@@ -82,13 +97,6 @@ impl Locality {
         })
     }
 
-    /// The speed of an RDMA device's fastest port in Gb/s, and 0 for any other NIC.
-    fn rate(&self, device: &str) -> u32 {
-        let ports = entries(self.sysfs.join(format!("class/infiniband/{device}/ports")));
-        let rates = ports.filter_map(|port| number(port.path().join("rate")));
-        rates.map(|rate| rate as u32).max().unwrap_or(0)
-    }
-
     fn numa_distance(&self, nic: &Path) -> Option<u32> {
         let node = numa_node(nic)?;
         let row = self.sysfs.join(format!("devices/system/node/node{node}/distance"));
@@ -107,7 +115,8 @@ impl Locality {
             nic.components().zip(gpu.components()).take_while(|(nic, gpu)| nic == gpu).count()
         });
         let distance = nic.and_then(|nic| self.numa_distance(&nic)).unwrap_or(u32::MAX);
-        (Reverse(self.rate(device)), Reverse(shared), distance)
+        let rate = rdma_speed(&self.sysfs, device).unwrap_or(0.0) as u32;
+        (Reverse(rate), Reverse(shared), distance)
     }
 
     /// A NIC's NUMA node, for `symheap info`.

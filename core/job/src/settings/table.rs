@@ -78,8 +78,12 @@ settings! {
         "Makes each K consecutive PEs a node of their own, so that traffic between them crosses libfabric.";
     provider: Option<String>, ["SYMHEAP_PROVIDER"], "the best that reaches every PE",
         "The libfabric provider (tcp, verbs, efa, cxi, ...). A job of one node uses none.";
-    interface: Allowed, ["SYMHEAP_INTERFACE"], "the NIC nearest the PE's GPU or cores",
+    interface: Allowed, ["SYMHEAP_INTERFACE"], "the NICs nearest the PE's GPU or cores",
         "The network interfaces or RDMA devices that libfabric and the control channel may use.";
+    nics: Option<u32>, ["SYMHEAP_NICS"], "those that its neighbours leave free",
+        "How many of its nearest NICs each PE uses, up to 32.";
+    offload: Option<bool>, ["SYMHEAP_OFFLOAD"], "1 on verbs and cxi, and otherwise 0",
+        "Lets puts and signals that set go from NIC to memory, with no thread at the target, if the provider orders writes.";
     costs: GivenCosts, ["SYMHEAP_COSTS"], "typical ones for TCP, or for other providers",
         "The network's costs, from which collectives choose their algorithms. PE 0's count for the job, and symheap bench measures them.";
     progress: Progress, ["SYMHEAP_PROGRESS"], "auto",

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use symheap_base::Result;
+use symheap_base::{Level, Result, log};
 use symheap_memory::{GpuMemory, MAILBOX_OFFSET, SpaceView};
 use symheap_proxy::gpu::{ForwardedRange, Mailbox, Mailboxes, Resources};
 use symheap_proxy::{SEGMENT_BYTES, Side};
@@ -37,6 +37,22 @@ pub(super) struct GpuBacking {
     backed: usize,
 }
 
+/// Says how large transfers of GPU memory cross the network. Where RDMA should have reached it and
+/// does not, each node's leader warns.
+fn report_route(transport: &Transport) {
+    let me = transport.me();
+    let (level, route) = match transport.engine().gpu_route() {
+        None => return,
+        Some(Ok(())) => (Level::Info, "GPU memory goes between nodes by RDMA".into()),
+        Some(Err(why)) => {
+            let warns = !why.is_expected && transport.layout().leader(me) == me;
+            let route = format!("GPU memory is staged through the host, since {}", why.reason);
+            if warns { (Level::Warn, format!("warning: {route}")) } else { (Level::Info, route) }
+        }
+    };
+    log(level, format_args!("symheap: PE {me}: {route}"));
+}
+
 impl GpuBacking {
     /// `wanted` is `SHMEM_SYMMETRIC_SIZE`, or 0.
     pub fn open(
@@ -64,6 +80,7 @@ impl GpuBacking {
         spaces.add_gpu(memory.clone(), transport.me(), SEGMENT);
         let sample = spaces.in_gpu_heap(0..SEGMENT);
         call.engine().open_gpu(resources, mailboxes(transport), memory.accelerator(), sample);
+        report_route(transport);
         transport.slow_path.add(Reason::Gpu);
         if !memory.has_neighbour_atomics() {
             forward_atomics(transport, spaces.kernel_areas(Side::Gpu), capacity);

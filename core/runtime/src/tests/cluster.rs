@@ -9,7 +9,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use symheap_base::{Costs, Layout, Waits};
 use symheap_job::Job;
 use symheap_memory::{Sizes, Spaces};
-use symheap_proxy::libfabric::{Catalog, Endpoint};
+use symheap_proxy::libfabric::{Catalog, Endpoint, Options};
 use symheap_proxy::{Fabric, Mapped, Side};
 use symheap_simulator::{LIBRARY, Network, Profile, Random};
 
@@ -39,12 +39,13 @@ impl Job for NoJob {
 
 fn connect(npes: u32) -> Fabric {
     let catalog = Catalog::of(&LIBRARY).unwrap();
-    let mut endpoint = Endpoint::open(&catalog, &catalog.ports()[0], npes, false).unwrap();
+    let options = Options { npes, gpu_rma: false, offload: None, has_kernel_monitor: true };
+    let mut endpoint = Endpoint::open(&catalog, &catalog.ports()[0], options).unwrap();
     for pe in 0..npes {
         // SAFETY: it is that PE's address.
         unsafe { endpoint.add_peer(pe, &Network::address(pe)) }.unwrap();
     }
-    Fabric { provider: Box::new(endpoint), token: 1 }
+    Fabric { rails: vec![Box::new(endpoint)], shared_rails: vec![1; npes as usize], token: 1 }
 }
 
 /// Costs under which the model makes each of its choices, at sizes that are quick to simulate.

@@ -46,7 +46,10 @@ fn a_put_beyond_a_heap_is_reported_and_reaches_no_neighbour() {
         let elsewhere = [3, 200, 256, u16::MAX].map(|space| Place { space, offset: 0 });
         let stray = random.pick(&[&beyond[..], &elsewhere].concat());
         let report = put(&cluster, stray, &data).expect("no report");
-        assert!(report.contains("PE 0 addressed 64 bytes"), "{report}");
+        // The target refuses a message, and the network an offloaded write.
+        let is_write = cluster.network.counts(0).writes > 0;
+        let reason = if is_write { "toward PE 1" } else { "PE 0 addressed 64 bytes" };
+        assert!(report.contains(reason), "{report}");
         // SAFETY: these are the end of one heap and the start of the next.
         assert!(unsafe { is_zero(end.address() - 64, 128) });
     });

@@ -1,0 +1,69 @@
+//! The keys to a peer's segment, and how an `Op::Locate` brings them.
+//!
+//! Its reply is a word that says whether writes may be offloaded, and then a `Region` for each rail.
+
+use std::collections::HashMap;
+
+use bytemuck::{bytes_of, pod_read_unaligned};
+
+use super::message::SEGMENT_BYTES;
+use crate::buffer::{Dest, Side};
+use crate::descriptor::Place;
+use crate::provider::Region;
+
+const WORD: usize = size_of::<u64>();
+const OFFLOADS: [Option<Side>; 3] = [None, Some(Side::Host), Some(Side::Gpu)];
+
+/// By PE and segment. An entry is `None` while its owner is being asked.
+pub type KnownKeys = HashMap<(u32, Place), Option<Keys>>;
+
+impl Place {
+    /// The start of the segment that holds it.
+    pub(super) fn segment(self) -> Self {
+        Self { offset: self.offset - self.offset % SEGMENT_BYTES, ..self }
+    }
+
+    /// The bytes from here to the end of its segment.
+    pub(super) fn room(self) -> usize {
+        (SEGMENT_BYTES - self.offset % SEGMENT_BYTES) as usize
+    }
+}
+
+pub struct Keys {
+    /// The segment's side, if it shows writes in order with no help from its PE's threads.
+    pub offload: Option<Side>,
+    /// By rail.
+    pub regions: Vec<Region>,
+}
+
+impl Keys {
+    pub fn bytes(rails: usize) -> usize {
+        WORD + rails * size_of::<Region>()
+    }
+
+    /// Whether RMA reaches the segment.
+    pub fn are_usable(&self) -> bool {
+        !self.regions.contains(&Region::NONE)
+    }
+
+    /// How a rail names a place in the segment.
+    pub fn remote(&self, rail: usize, place: Place) -> Region {
+        let Region { key, address } = self.regions[rail];
+        Region { key, address: address.wrapping_add(place.offset % SEGMENT_BYTES) }
+    }
+
+    /// `reply` has the size that `bytes` gives.
+    pub fn write(&self, reply: Dest) {
+        let offload = OFFLOADS.iter().position(|side| *side == self.offload).unwrap_or(0);
+        reply.slice(0, WORD).write(bytes_of(&(offload as u64)));
+        reply.skip(WORD).write(bytemuck::cast_slice(&self.regions));
+    }
+
+    pub fn read(reply: &[u8]) -> Self {
+        let (offload, regions) = reply.split_at(WORD);
+        Self {
+            offload: *OFFLOADS.get(pod_read_unaligned::<u64>(offload) as usize).unwrap_or(&None),
+            regions: regions.chunks_exact(size_of::<Region>()).map(pod_read_unaligned).collect(),
+        }
+    }
+}
