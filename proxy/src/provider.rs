@@ -32,16 +32,11 @@ pub struct NoGpuRma {
 
 /// Memory that its owner has registered for RMA, as its peers name it.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 pub struct Region {
     pub key: u64,
     /// The address that a peer gives for the region's first byte.
     pub address: u64,
-}
-
-impl Region {
-    /// Says that the provider cannot reach the memory, so transfers must be packed into messages.
-    pub const NONE: Self = Self { key: 0, address: u64::MAX };
 }
 
 /// A GPU, as a provider needs it named.

@@ -55,6 +55,11 @@ symheap_add_test(hosts.renamed PROGRAM network-shell PES 2 ROUTES one LAUNCHER h
 
 # A switch stops forwarding, so that neither end sees its link go down.
 set(cut "nsenter --net=/run/netns/switch ip link set")
+# The second network is dead from the start, so the job does without it.
+symheap_add_test(hosts.rails.dead PROGRAM network-shell PES 2 ${both_nics} LIBFABRIC2
+  ARGS -c "${cut} back$PMI_RANK nomaster && exec \"$0\" near" "${network}"
+  MATCH "^passed$" "^symheap: PE 0: shmem_init: warning: ib0 does not reach the next node"
+        "^symheap: PE 1: .* on ens5$")
 # The launcher sees no failure, so each side must end by itself.
 symheap_add_test(hosts.cut PROGRAM network-shell PES 3 ${on_hosts} SYMHEAP_TIMEOUT=12 LIBFABRIC2
   ARGS -c "\"$@\" || echo PE $PMI_RANK: status $?" sh "${network}" cut "${cut} front1 nomaster"

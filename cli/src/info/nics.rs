@@ -102,8 +102,10 @@ pub fn check(checker: Checker, control: &Control) -> Result<Option<Check>> {
     let nics =
         Vec::from_iter(checker.pe.transport.engine().traffic().into_iter().map(|(nic, _)| nic));
     let measured = measure_own(checker, control, &nics, way)?;
-    let together =
-        (checker.me() == 0 && nics.len() > 1).then(|| measure(checker, way, None)).transpose()?;
+    // Every machine sends, as it did for each NIC alone.
+    let layout = checker.pe.transport.layout();
+    let is_first = layout.first_on_machine(checker.me()) == checker.me();
+    let together = (is_first && nics.len() > 1).then(|| measure(checker, way, None)).transpose()?;
     checker.barrier()?;
     let host = nix::unistd::gethostname().map_err(Error::system("read the host's name"))?;
     let all = control.all_gather(&(host.to_string_lossy().into_owned(), nics, measured))?;
@@ -111,7 +113,6 @@ pub fn check(checker: Checker, control: &Control) -> Result<Option<Check>> {
         return Ok(None);
     }
 
-    let layout = checker.pe.transport.layout();
     let mut users = BTreeMap::<(u32, &str), Vec<String>>::new();
     for (pe, (_, nics, _)) in (0..).zip(&all) {
         for nic in nics {

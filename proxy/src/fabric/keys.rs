@@ -1,6 +1,7 @@
 //! The keys to a peer's segment, and how an `Op::Locate` brings them.
 //!
-//! Its reply is a word that says whether writes may be offloaded, and then a `Region` for each rail.
+//! Its reply is a word with the registered length and whether writes may be offloaded, and then a
+//! `Region` for each rail.
 
 use std::collections::HashMap;
 
@@ -32,6 +33,8 @@ impl Place {
 pub struct Keys {
     /// The segment's side, if it shows writes in order with no help from its PE's threads.
     pub offload: Option<Side>,
+    /// The bytes of the segment that RMA reaches. A space may since have grown beyond them.
+    pub len: usize,
     /// By rail.
     pub regions: Vec<Region>,
 }
@@ -41,9 +44,9 @@ impl Keys {
         WORD + rails * size_of::<Region>()
     }
 
-    /// Whether RMA reaches the segment.
-    pub fn are_usable(&self) -> bool {
-        !self.regions.contains(&Region::NONE)
+    /// How many bytes RMA reaches from a place in the segment.
+    pub fn room(&self, place: Place) -> usize {
+        self.len.saturating_sub((place.offset % SEGMENT_BYTES) as usize)
     }
 
     /// How a rail names a place in the segment.
@@ -55,14 +58,16 @@ impl Keys {
     /// `reply` has the size that `bytes` gives.
     pub fn write(&self, reply: Dest) {
         let offload = OFFLOADS.iter().position(|side| *side == self.offload).unwrap_or(0);
-        reply.slice(0, WORD).write(bytes_of(&(offload as u64)));
+        reply.slice(0, WORD).write(bytes_of(&[self.len as u32, offload as u32]));
         reply.skip(WORD).write(bytemuck::cast_slice(&self.regions));
     }
 
     pub fn read(reply: &[u8]) -> Self {
-        let (offload, regions) = reply.split_at(WORD);
+        let (word, regions) = reply.split_at(WORD);
+        let [len, offload] = pod_read_unaligned::<[u32; 2]>(word).map(|half| half as usize);
         Self {
-            offload: *OFFLOADS.get(pod_read_unaligned::<u64>(offload) as usize).unwrap_or(&None),
+            offload: *OFFLOADS.get(offload).unwrap_or(&None),
+            len,
             regions: regions.chunks_exact(size_of::<Region>()).map(pod_read_unaligned).collect(),
         }
     }

@@ -202,9 +202,12 @@ impl Lane {
     /// network carries others.
     #[cold]
     fn submit_large(&mut self, buffers: &Buffers, pe: u32, request: &Request) -> Option<usize> {
-        let (place, reach) = (request.place(), self.reach(request));
+        let (place, mut reach) = (request.place(), self.reach(request));
+        if reach > MAX_PACKED {
+            reach = reach.min(self.keys(buffers, pe, place.segment())?.room(place));
+        }
         // A provider may copy a short transfer with the CPU, and so call a GPU's driver.
-        if reach <= MAX_PACKED || !self.keys(buffers, pe, place.segment())?.are_usable() {
+        if reach <= MAX_PACKED {
             return self.pack(buffers, pe, request);
         }
         self.links.require_room(buffers, pe)?;

@@ -52,8 +52,7 @@ pub fn prepare(
 }
 
 fn only_stores(Record { op, descriptor, .. }: &Record) -> bool {
-    let stores = *op == Op::Put || *op == Op::Atomic && descriptor.amo == Amo::Swap as u8;
-    stores && descriptor.len as usize <= descriptor.place().room()
+    *op == Op::Put || *op == Op::Atomic && descriptor.amo == Amo::Swap as u8
 }
 
 /// Gives the link a write for each record, and returns the side that they all go to. Writes to the
@@ -77,7 +76,10 @@ fn plan(
     for Record { descriptor, payload, .. } in all() {
         let place = descriptor.place();
         let keys = known.get(&(pe, place.segment())).ok_or(Obstacle::Unknown(place.segment()))?;
-        let fits = |keys: &&Keys| keys.offload.is_some_and(|own| own == *side.get_or_insert(own));
+        let fits = |keys: &&Keys| {
+            descriptor.len as usize <= keys.room(place)
+                && keys.offload.is_some_and(|own| own == *side.get_or_insert(own))
+        };
         let remote = keys.as_ref().filter(fits).ok_or(Obstacle::Other)?.remote(rail, place);
         // An atomic's operand is a whole word, whose low bytes come first.
         let at = payload.as_ptr().addr() - bytes.as_ptr().addr();

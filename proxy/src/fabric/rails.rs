@@ -37,8 +37,8 @@ impl Traffic {
 
 struct Rail {
     provider: Box<dyn Provider>,
-    /// `Region::NONE` stands for a segment that could not be registered.
-    segments: HashMap<Place, Region>,
+    /// Each with its length, which is 0 if it could not be registered.
+    segments: HashMap<Place, (Region, usize)>,
     traffic: Traffic,
 }
 
@@ -130,13 +130,13 @@ impl Rails {
     }
 
     /// Registers the segment that starts at `place` with a NIC, once, for peers' transfers and for
-    /// this PE's own. `None` if there is no such segment.
+    /// this PE's own. Returns how much of it RMA reaches, or `None` if there is no such segment.
     pub fn register(
         &mut self,
         rail: usize,
         (memory, gpu): (&dyn Memory, &Gpu),
         place: Place,
-    ) -> Option<Region> {
+    ) -> Option<(Region, usize)> {
         let Rail { provider, segments, .. } = &mut self.all[rail];
         if let Some(region) = segments.get(&place) {
             return Some(*region);
@@ -144,13 +144,13 @@ impl Rails {
         let mapping = memory.mapping(place).filter(|_| place == place.segment())?;
         let segment = mapping.slice(0, mapping.len().min(SEGMENT_BYTES as usize));
         let region = match segment.side() {
-            Side::Gpu if !gpu.has_rma() => return Some(Region::NONE),
+            Side::Gpu if !gpu.has_rma() => return Some(Default::default()),
             Side::Gpu => gpu.in_driver(|| provider.expose(segment)),
             Side::Host => provider.expose(segment),
         };
-        let region = region.unwrap_or_else(|error| {
+        let region = region.map(|region| (region, segment.len())).unwrap_or_else(|error| {
             self.note_unregistered(rail, segment.side(), &error);
-            Region::NONE
+            Default::default()
         });
         self.all[rail].segments.insert(place, region);
         Some(region)
@@ -177,15 +177,14 @@ impl Rails {
     }
 
     pub fn is_registered(&self, segment: Place) -> bool {
-        let is_open = |region: &Region| *region != Region::NONE;
-        self.all.iter().any(|rail| rail.segments.get(&segment).is_some_and(is_open))
+        self.all.iter().any(|rail| rail.segments.get(&segment).is_some_and(|(_, len)| *len != 0))
     }
 
     /// Closes the segments that are gone to RMA.
     pub fn forget(&mut self, is_gone: impl Fn(&Place) -> bool) {
         for Rail { provider, segments, .. } in &mut self.all {
             let gone = segments.extract_if(|place, _| is_gone(place)).map(|(_, region)| region);
-            gone.filter(|region| *region != Region::NONE).for_each(|gone| provider.withdraw(gone));
+            gone.filter(|(_, len)| *len != 0).for_each(|(region, _)| provider.withdraw(region));
         }
     }
 }

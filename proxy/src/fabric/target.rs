@@ -44,12 +44,10 @@ impl ThisPe<'_> {
     #[cold]
     fn keys(&mut self, place: Place, side: Side, rails: usize) -> Option<Keys> {
         let register = |rail| self.rails.register(rail, (self.memory, self.gpu), place);
-        let mut keys =
-            Keys { offload: None, regions: (0..rails).map(register).collect::<Option<_>>()? };
+        let (regions, lens): (_, Vec<_>) = (0..rails).map(register).collect::<Option<_>>()?;
         // Nobody would flush a GPU after an offloaded write.
         let is_ordered = self.offloads && (side == Side::Host || self.gpu.orders_network_writes());
-        keys.offload = (is_ordered && keys.are_usable()).then_some(side);
-        Some(keys)
+        Some(Keys { offload: is_ordered.then_some(side), len: lens.into_iter().min()?, regions })
     }
 }
 

@@ -1,6 +1,6 @@
 //! A few engines on the simulated fabric, each with a space on the host and one on a GPU.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -51,6 +51,8 @@ fn map_space() -> NonNull<[u64]> {
 pub struct TestPe {
     me: u32,
     spaces: [(Side, NonNull<[u64]>); 2],
+    /// How much of each space is mapped so far.
+    pub size: Cell<usize>,
     pub gpu: Arc<LateGpu>,
     pub faults: Mutex<Vec<Fault>>,
     pub warnings: Mutex<Vec<String>>,
@@ -69,6 +71,7 @@ impl TestPe {
         Self {
             me,
             spaces: sides.map(space),
+            size: SPACE_BYTES.into(),
             gpu,
             faults: Mutex::default(),
             warnings: Mutex::default(),
@@ -123,7 +126,7 @@ impl Memory for TestPe {
         let start = if side == Side::Gpu { on_gpu(start) } else { start };
         // SAFETY: the engine keeps its owner, and so the space, alive.
         let space = unsafe { Mapped::new(start, SPACE_BYTES, side) };
-        space.try_slice(offset, SPACE_BYTES.checked_sub(offset)?)
+        space.try_slice(offset, self.size.get().checked_sub(offset)?)
     }
 
     fn place_of(&self, address: usize) -> Option<Place> {

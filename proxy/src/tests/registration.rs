@@ -47,6 +47,20 @@ fn read_only_memory_is_staged_in_silence_and_its_signal_follows_it() {
 }
 
 #[test]
+fn a_space_may_grow_within_a_segment_that_is_registered() {
+    let job = Job::on(Profile::VERBS, Side::Host, 2, &mut Random(0));
+    let source = vec![3; 2 * LEN];
+    for size in [2 * LEN, 3 * LEN] {
+        job.pes[1].size.set(size);
+        for request in [put(size - 2 * LEN, &source), set(size - 8, 1)] {
+            job.submit(FIRST, 1, request);
+            job.quiet(FIRST);
+        }
+        assert!(job.pes[1].holds(at(size - LEN), &source[..8]) && job.pes[1].word(size - 8) == 1);
+    }
+}
+
+#[test]
 fn a_limit_on_locked_memory_slows_transfers_with_one_warning() {
     for profile in [Profile::VERBS, Profile::CXI] {
         let job = Job::on(profile, Side::Host, 2, &mut Random(0));

@@ -4,11 +4,12 @@
 //! provider that fits, a PE keeps the ports that are nearest by `topology`, as its *candidates*.
 //! All PEs then take the best provider that every one has. `choice` has those rules, `share`
 //! divides a machine's NICs, `open` applies both, and `inventory` shows them to `symheap info`.
-//! `tuning` sets libfabric's variables for the job.
+//! `probe` tries a PE's further NICs, and `tuning` sets libfabric's variables for the job.
 
 mod choice;
 mod inventory;
 mod open;
+mod probe;
 mod share;
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,7 @@ use symheap_proxy::libfabric::{Catalog, Endpoint, Options, Port};
 use symheap_proxy::{Fabric, Provider};
 
 use super::choice::{self, Reach, Requirements};
+use super::probe;
 use super::topology::{Locality, has_rdma_device};
 use super::tuning::{self, Tuning};
 use crate::control::Control;
@@ -52,10 +53,10 @@ fn open_rails(
     Ok(endpoints)
 }
 
-/// Gives each endpoint the addresses of its peers on other nodes, and returns how many rails lead to
-/// each PE. Every PE must call it.
+/// Gives each endpoint the addresses of its peers on other nodes, and closes those that lead nowhere.
+/// Returns how many rails lead to each PE. Every PE must call it.
 fn introduce(
-    endpoints: &mut [Endpoint],
+    endpoints: &mut Vec<Endpoint>,
     Membership { me, layout, .. }: &Membership,
     control: &Control,
 ) -> Result<Vec<u8>> {
@@ -68,7 +69,19 @@ fn introduce(
             unsafe { endpoint.add_peer(pe, address) }.map_err(Error::network)?;
         }
     }
-    Ok(addresses.iter().map(|rails| rails.len().min(endpoints.len()) as u8).collect())
+    let rails = Vec::from_iter(addresses.iter().map(Vec::len));
+    if let Some((rail, pe)) = probe::first_failure(endpoints, &rails, (layout, *me), control)? {
+        if pe == *me {
+            let nic = endpoints[rail].nic();
+            let warning = format!(
+                "warning: {nic} does not reach the next node, so each PE uses at most {rail} of its \
+                 NICs; mend that network, or leave it out with SYMHEAP_INTERFACE"
+            );
+            warn(pe, "shmem_init", warning);
+        }
+        endpoints.truncate(rail);
+    }
+    Ok(rails.iter().map(|count| endpoints.len().min(*count) as u8).collect())
 }
 
 /// Chooses and opens this PE's ports. The one that it returns names all their devices. Every PE
