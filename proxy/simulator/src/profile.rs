@@ -64,7 +64,7 @@ impl Profile {
     pub const MSG_PREFIX: u64 = 1 << 58;
     pub const RX_CQ_DATA: u64 = 1 << 56;
 
-    /// fi_verbs(7), under fi_rxm(7).
+    /// fi_verbs(7), under fi_rxm(7). With shared receives, its `fi_writedata` is broken.
     pub const VERBS: Self = Self {
         name: c"verbs;ofi_rxm",
         fabric: c"simulated",
@@ -72,7 +72,7 @@ impl Profile {
         mr_mode: FI_MR_LOCAL | BASIC,
         key_size: 4,
         cq_data_size: 4,
-        has_writedata: true,
+        has_writedata: false,
         inject_size: 64,
         max_msg_size: 1 << 30,
         queue_size: 384,
@@ -90,6 +90,7 @@ impl Profile {
     /// fi_efa(7) before release 2.5, for a caller that agrees to register local memory.
     pub const EFA: Self = Self {
         name: c"efa",
+        has_writedata: true,
         inject_size: 0,
         max_msg_size: usize::MAX,
         wait: Wait::Nothing,
@@ -104,7 +105,6 @@ impl Profile {
         name: c"cxi",
         mr_mode: FI_MR_ENDPOINT | FI_MR_ALLOCATED,
         cq_data_size: 8,
-        has_writedata: false,
         inject_size: 192,
         queue_size: 1024,
         order: FI_ORDER_RMA_WAW,

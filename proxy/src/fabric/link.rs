@@ -377,7 +377,8 @@ impl Link {
         is_offloaded
     }
 
-    /// Notes that a write was posted without remote CQ data, or `is_staged` in its place.
+    /// Notes that a write's target learns of it only from a notice after its completion. It may be
+    /// staged, and so not be a write at all.
     pub fn note_silent_write(&mut self, index: u64, is_staged: bool) {
         let work = self.at(index);
         work.needs_notice = work.number != 0;

@@ -34,7 +34,10 @@ impl Quirks {
             "tcp" | "net" | "sockets" | "udp" => usual,
             // efa caches only for a caller that passes no descriptors, and has RDMA in no order.
             "efa" => usual,
-            "verbs" => Self { caches_registrations: true, has_rdma: true, ..usual },
+            // With shared receives, it reports a write's remote CQ data as a received message.
+            "verbs" => {
+                Self { has_writedata: false, caches_registrations: true, has_rdma: true, ..usual }
+            }
             // Its remote CQ data is for messages: `fi_writedata` is missing, or off by default.
             "cxi" => Self {
                 has_writedata: false,

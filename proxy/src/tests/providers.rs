@@ -29,7 +29,7 @@ fn a_provider_that_demands_too_much_is_not_chosen() {
 
 #[test]
 fn opx_is_accepted_and_large_puts_use_rma_without_remote_cq_data() {
-    for profile in [Profile::OPX, Profile::CXI] {
+    for profile in [Profile::OPX, Profile::CXI, Profile::VERBS] {
         let (job, source) = (Job::on(profile, Side::Host, 2, &mut Random(0)), vec![7; LEN]);
         job.network.set_conditions(Conditions::IDEAL);
         // Behind a message, a write has a number.

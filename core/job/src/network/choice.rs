@@ -28,6 +28,8 @@ pub struct Requirements<'a> {
     pub allowed: &'a Allowed,
     pub interfaces: &'a [Interface],
     pub reach: Reach,
+    /// `SLINGSHOT_DEVICES`, or nothing.
+    pub slingshot_devices: &'a str,
 }
 
 /// One provider's ports that suit a PE equally well, each on a device of its own. It is never
@@ -152,6 +154,9 @@ impl Requirements<'_> {
             {
                 ports.retain(|port| port.network == known.network);
             }
+            // Slingshot admits the job only on the NICs that the launcher names.
+            let named = self.slingshot_devices.split(',');
+            keep_best(&mut ports, |port| !named.clone().any(|name| name == port.device));
             keep_best(&mut ports, |port| locality.cost(&port.device));
             ports.sort_by_key(|port| (port.device.len(), &port.device));
             ports.dedup_by_key(|port| &port.device);

@@ -61,6 +61,7 @@ pub fn inventory() -> Result<Inventory> {
     let requirements = Requirements {
         provider: settings.provider.as_deref(),
         allowed: &settings.interface,
+        slingshot_devices: &std::env::var("SLINGSHOT_DEVICES").unwrap_or_default(),
         interfaces: &Interface::all().map_err(Error::system("list the network interfaces"))?,
         reach: Reach::OtherMachines(None),
     };

@@ -95,6 +95,7 @@ pub fn open(
     let requirements = Requirements {
         provider: settings.provider.as_deref(),
         allowed: &settings.interface,
+        slingshot_devices: &std::env::var("SLINGSHOT_DEVICES").unwrap_or_default(),
         interfaces: &Interface::all().map_err(Error::system("list the network interfaces"))?,
         reach: reach(membership, control)?,
     };

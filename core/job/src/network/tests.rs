@@ -85,6 +85,7 @@ fn with_requirements<T>(
     test(&Requirements {
         provider,
         allowed,
+        slingshot_devices: "cxi1,cxi2",
         interfaces: &[Interface::new("ib2", "10.9.0.2/24")],
         reach,
     })
@@ -190,6 +191,14 @@ fn the_settings_overrule_the_default() {
     ] {
         assert_eq!(devices(settings, reach, &[UNBOUND]), device, "{settings:?}");
     }
+}
+
+#[test]
+fn slingshots_nics_are_those_that_the_launcher_names() {
+    let ports = ["cxi0", "cxi1", "cxi2"].map(|device| port("cxi", device, ""));
+    let locality = Locality::new(sysfs().path(), None, &[]);
+    let lists = with_requirements(["", ""], FAR, |needs| needs.candidates(&ports, &locality));
+    assert_eq!(lists[0].summary().devices, ["cxi1", "cxi2"]);
 }
 
 #[test]

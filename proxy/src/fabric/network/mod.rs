@@ -62,8 +62,9 @@ pub struct Network {
     receives: Arc<ReceiveQueue>,
     /// Receive buffers that are not with the provider.
     unposted: Vec<usize>,
-    /// The numbers of writes that have arrived unannounced, each with its link.
-    notices: VecDeque<(Sender, u64)>,
+    /// The numbers of writes that their targets are yet to be told of, each with its link and the
+    /// rail to tell it on.
+    notices: VecDeque<(Sender, u64, usize)>,
     staging: Staging,
     /// Whether a peer is likely to be waiting for an acknowledgement of what this pass has
     /// received.

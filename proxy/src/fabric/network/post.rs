@@ -8,7 +8,7 @@ use crate::fabric::link::{Outgoing, Rma, Transfer};
 use crate::fabric::message::{Header, PROMPT_ACK, Sender, TransferId};
 use crate::fabric::origin::Origin;
 use crate::fault::Fault;
-use crate::provider::{Posted, Work};
+use crate::provider::{Order, Posted, Work};
 use crate::request::{Action, Request};
 
 impl Network {
@@ -105,7 +105,12 @@ impl Network {
                 false
             }
         };
-        if is_write && (is_staged || number != 0 && cq_data.is_none()) {
+        let is_silent = number != 0 && cq_data.is_none();
+        if is_silent && !is_staged && self.paths.limits.order == Order::WritesAndSends {
+            // The notice cannot pass the write, so it need not wait for it.
+            self.notices.push_back((Sender { pe, lane: lane.0 }, number, rail));
+            self.send_notices()?;
+        } else if is_write && (is_staged || is_silent) {
             origin.with(lane, |lane| lane.links.to(pe).note_silent_write(index, is_staged));
         }
         self.posts += 1;
@@ -177,12 +182,10 @@ impl Network {
         Ok(())
     }
 
-    /// Posts a message with no records, on the rail of `lane`'s link. Returns false if there is no
-    /// buffer or no room.
-    fn send_empty(&mut self, lane: u16, to: Sender, number: u64) -> Result<bool, Fault> {
+    /// Posts a message with no records. Returns false if there is no buffer or no room.
+    fn send_empty(&mut self, rail: usize, to: Sender, number: u64) -> Result<bool, Fault> {
         let Some(mut packet) = self.buffers.take(Pool::Replies) else { return Ok(false) };
-        let is_sent =
-            self.send(self.paths.rail(LaneId(lane), to.pe, 0), to, number, &mut packet)?;
+        let is_sent = self.send(rail, to, number, &mut packet)?;
         if !is_sent {
             self.buffers.give_back(packet.index());
         }
@@ -192,9 +195,9 @@ impl Network {
     /// A notice takes its write's turn at the target, as remote CQ data would have.
     pub(super) fn send_notices(&mut self) -> Result<(), Fault> {
         for _ in 0..self.notices.len() {
-            let Some((to, number)) = self.notices.pop_front() else { break };
-            if !self.send_empty(to.lane, Sender { lane: to.lane | PROMPT_ACK, ..to }, number)? {
-                self.notices.push_back((to, number));
+            let Some((to, number, rail)) = self.notices.pop_front() else { break };
+            if !self.send_empty(rail, Sender { lane: to.lane | PROMPT_ACK, ..to }, number)? {
+                self.notices.push_back((to, number, rail));
             }
         }
         Ok(())
@@ -205,7 +208,8 @@ impl Network {
             while let Some(pe) = self.target.outbox.acknowledgements.due_at(index) {
                 let (lane, _) =
                     self.target.outbox.acknowledgements.next_for(pe).unwrap_or_default();
-                if !self.send_empty(lane, Sender { pe, lane: 0 }, 0)? {
+                let rail = self.paths.rail(LaneId(lane), pe, 0);
+                if !self.send_empty(rail, Sender { pe, lane: 0 }, 0)? {
                     break;
                 }
             }

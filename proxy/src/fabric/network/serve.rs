@@ -79,7 +79,10 @@ impl Network {
             lane.links.update(id.pe(), |link| link.note_completion(id.number(link.oldest())))
         });
         buffer.into_iter().for_each(|index| self.buffers.give_back(index));
-        self.notices.extend(notice.map(|number| (Sender { pe: id.pe(), lane: id.lane() }, number)));
+        if let Some(number) = notice {
+            let rail = self.paths.rail(LaneId(id.lane()), id.pe(), 0);
+            self.notices.push_back((Sender { pe: id.pe(), lane: id.lane() }, number, rail));
+        }
     }
 
     fn target<'a>(
