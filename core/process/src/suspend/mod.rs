@@ -37,14 +37,13 @@ const PASSES_BEFORE_FAILING: u32 = 10_000;
 
 /// How far the suspension of one thread has got.
 enum Stage {
-    /// It has not been signalled. It had made this many context switches when it was first seen.
+    /// It has not been signalled. It had this `Status::activity` when it was first seen.
     Unsignalled(u64),
     /// It has been signalled, and was found blocking the signal in this many passes.
     Signalled(u32),
     InHandler,
     Traced(#[expect(dead_code, reason = "dropping it lets the thread go")] Tracer),
-    /// Nothing can stop it, but it is asleep. All is well while its context switches stay this
-    /// many.
+    /// Nothing can stop it, but it is asleep. All is well while its activity stays the same.
     Asleep(u64),
 }
 
@@ -112,7 +111,7 @@ impl Thread {
         if let Some(tracer) = is_due.then(|| Tracer::stop(status.id)).flatten() {
             self.stage = Stage::Traced(tracer);
         } else if *passes > PASSES_BEFORE_TRACING && status.is_asleep() {
-            self.stage = Stage::Asleep(status.switches);
+            self.stage = Stage::Asleep(status.activity);
         } else if *passes > PASSES_BEFORE_FAILING {
             return Err(Failure::Unstoppable(self.task));
         }
@@ -136,12 +135,12 @@ impl Suspension {
         let thread = slot.get_or_insert(Thread {
             task,
             request,
-            stage: Stage::Unsignalled(status.switches),
+            stage: Stage::Unsignalled(status.activity),
         });
-        let Stage::Unsignalled(switches) = thread.stage else {
+        let Stage::Unsignalled(activity) = thread.stage else {
             return thread.is_stopped(self.generation, status);
         };
-        if self.skips_sleepers && status.has_slept_since(switches) {
+        if self.skips_sleepers && status.has_slept_since(activity) {
             return Ok(true);
         }
         thread.stage = Stage::Signalled(0);
@@ -172,9 +171,9 @@ impl Suspension {
     fn has_sleeper_run(&mut self) -> Result<bool, Failure> {
         let mut has_run = false;
         for Thread { task, stage, .. } in self.threads.as_mut_slice().iter_mut().flatten() {
-            let (Stage::Asleep(switches) | Stage::Unsignalled(switches)) = *stage else { continue };
+            let (Stage::Asleep(activity) | Stage::Unsignalled(activity)) = *stage else { continue };
             match self.tasks.status(*task)? {
-                Some(status) if status.has_slept_since(switches) => continue,
+                Some(status) if status.has_slept_since(activity) => continue,
                 _ if matches!(stage, Stage::Asleep(_)) => return Err(Failure::Unstoppable(*task)),
                 Some(status) if !status.runs_no_code => {}
                 // The thread has ended. The new stage keeps it from counting again.

@@ -32,8 +32,9 @@ pub struct Status {
     pub runs_no_code: bool,
     pending: u64,
     blocked: u64,
-    /// How many context switches the thread has made.
-    pub switches: u64,
+    /// It grows whenever the thread runs. Context switches alone would not do: a thread counts as
+    /// asleep before it has left its core, and can wake again without ever leaving.
+    pub activity: u64,
 }
 
 impl Status {
@@ -41,9 +42,9 @@ impl Status {
         self.state == b'S'
     }
 
-    /// Whether the thread is asleep, and has not run since it had made that many context switches.
-    pub fn has_slept_since(&self, switches: u64) -> bool {
-        self.is_asleep() && self.switches == switches
+    /// Whether the thread is asleep, and has not run since it had that `activity`.
+    pub fn has_slept_since(&self, activity: u64) -> bool {
+        self.is_asleep() && self.activity == activity
     }
 
     /// Whether a signal that the thread was sent is blocked, or has been taken by a `sigwait`. For
@@ -74,6 +75,15 @@ fn field(status: &[u8], name: &str, radix: u32) -> Option<u64> {
     let line =
         status.split(|byte| *byte == b'\n').find(|line| line.starts_with(name.as_bytes()))?;
     number(words(line).next_back()?, radix)
+}
+
+/// The nanoseconds for which one of this process's threads has run, or 0 if it has ended.
+fn cpu_time(thread: i32) -> u64 {
+    // This is how `pthread_getcpuclockid` names a thread's clock.
+    let (clock, mut time) = (!thread << 3 | 6, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: the call only fills in the time.
+    unsafe { libc::syscall(libc::SYS_clock_gettime, clock, &raw mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 /// Lists this process's threads. An error in reading only cuts the list short.
@@ -132,14 +142,15 @@ impl Tasks {
         let flags = words(fields).nth(6).and_then(|flags| number(flags, 10)).unwrap_or(0);
         let status = self.read(format_args!("task/{task}/status"))?;
         let get = |name, radix| field(status, name, radix).unwrap_or(0);
+        let id = field(status, "NSpid:", 10).unwrap_or(task) as i32;
         Ok(Status {
-            id: field(status, "NSpid:", 10).unwrap_or(task) as i32,
+            id,
             state,
             is_exiting: flags & EXITING != 0,
             runs_no_code: flags & WORKER != 0 || state == b'Z',
             pending: get("SigPnd:", 16),
             blocked: get("SigBlk:", 16),
-            switches: get("voluntary_ctxt", 10) + get("nonvoluntary_ctxt", 10),
+            activity: get("voluntary_ctxt", 10) + get("nonvoluntary_ctxt", 10) + cpu_time(id),
         })
     }
 
