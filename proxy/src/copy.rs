@@ -42,7 +42,7 @@ pub(crate) unsafe fn copy(source: *const u8, dest: *mut u8, len: usize) {
 ///
 /// # Safety
 /// As for `copy`, with a `LEN` of 1, 2, 4 or 8.
-#[cfg(all(target_arch = "x86_64", not(miri)))]
+#[cfg(not(miri))]
 #[inline(always)]
 unsafe fn copy_word<const LEN: usize>(source: *const u8, dest: *mut u8) {
     macro_rules! moves {
@@ -57,8 +57,17 @@ unsafe fn copy_word<const LEN: usize>(source: *const u8, dest: *mut u8) {
             )
         };
     }
-    // SAFETY: each arm reads and writes `LEN` bytes, which are valid. x86 needs no alignment.
+    // SAFETY: each arm reads and writes `LEN` bytes, which are valid. Neither architecture needs
+    // alignment.
     unsafe {
+        #[cfg(target_arch = "aarch64")]
+        match LEN {
+            8 => moves!("ldr {word}, [{source}]", "str {word}, [{dest}]"),
+            4 => moves!("ldr {word:w}, [{source}]", "str {word:w}, [{dest}]"),
+            2 => moves!("ldrh {word:w}, [{source}]", "strh {word:w}, [{dest}]"),
+            _ => moves!("ldrb {word:w}, [{source}]", "strb {word:w}, [{dest}]"),
+        }
+        #[cfg(target_arch = "x86_64")]
         match LEN {
             8 => moves!("mov {word}, [{source}]", "mov [{dest}], {word}"),
             4 => moves!("mov {word:e}, [{source}]", "mov [{dest}], {word:e}"),
@@ -68,12 +77,12 @@ unsafe fn copy_word<const LEN: usize>(source: *const u8, dest: *mut u8) {
     }
 }
 
-/// The same without assembly. It assumes that an aligned word is one element, and so uses an atomic
-/// of that size.
+/// The same for Miri, which runs no assembly. It assumes that an aligned word is one element, and so
+/// uses an atomic of that size.
 ///
 /// # Safety
 /// As for `copy`, with a `LEN` of 1, 2, 4 or 8.
-#[cfg(not(all(target_arch = "x86_64", not(miri))))]
+#[cfg(miri)]
 #[inline(always)]
 unsafe fn copy_word<const LEN: usize>(source: *const u8, dest: *mut u8) {
     use std::sync::atomic::Ordering::Relaxed;

@@ -8,6 +8,11 @@ pub fn prefetch<T>(address: *const T) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
+    #[cfg(target_arch = "aarch64")]
+    if !cfg!(miri) {
+        // SAFETY: the instruction changes nothing, and never faults.
+        unsafe {
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+        }
+    }
 }

@@ -148,10 +148,35 @@ unsafe extern "C" fn switch(run: &mut &mut dyn FnMut(), top: usize) {
     )
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-unsafe fn switch(run: &mut &mut dyn FnMut(), _: usize) {
-    enter(run);
+/// # Safety
+/// As above.
+#[cfg(target_arch = "aarch64")]
+#[unsafe(naked)]
+unsafe extern "C" fn switch(run: &mut &mut dyn FnMut(), top: usize) {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "stp x29, x30, [sp, -16]!",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset x29, -16",
+        ".cfi_offset x30, -8",
+        "mov x29, sp",
+        ".cfi_def_cfa_register x29",
+        "mov sp, x1",
+        "bl {enter}",
+        "mov sp, x29",
+        ".cfi_def_cfa_register sp",
+        "ldp x29, x30, [sp], 16",
+        ".cfi_def_cfa_offset 0",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
+        enter = sym enter,
+    )
 }
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+compile_error!("symheap runs only on x86-64 and aarch64");
 
 /// Runs `work` on this thread, on a stack of the library's. If there is no memory for one, it runs
 /// `work` on the thread's own.

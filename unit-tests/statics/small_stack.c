@@ -119,7 +119,11 @@ static void *body(void *ending) {
 }
 
 int main(int argc, char **argv) {
+#ifdef __aarch64__
+    static char stack[128 * KIB];
+#else
     static char stack[16 * KIB];
+#endif
     char *ending = argc > 1 ? argv[1] : "";
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);

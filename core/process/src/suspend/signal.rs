@@ -21,7 +21,8 @@ pub const NUMBER: c_int = 33;
 /// The size of the kernel's signal set.
 const SET_BYTES: usize = size_of::<u64>();
 
-type Handler = extern "C" fn(c_int, &mut Queued, &mut libc::ucontext_t);
+/// A cancellation may unwind through `restart`.
+type Handler = extern "C-unwind" fn(c_int, &mut Queued, &mut libc::ucontext_t);
 
 /// The kernel's `sigaction`. The only one that is installed is the kernel's own report with
 /// `handle` as its handler, which is sound because this library is never unloaded.
@@ -213,7 +214,7 @@ fn is_another_due(context: &libc::ucontext_t) -> bool {
     (1..=64).any(|signal| signal != NUMBER && pending & bit(signal) != 0 && is_handled(signal))
 }
 
-extern "C" fn handle(number: c_int, queued: &mut Queued, context: &mut libc::ucontext_t) {
+extern "C-unwind" fn handle(number: c_int, queued: &mut Queued, context: &mut libc::ucontext_t) {
     if queued.code != libc::SI_QUEUE || queued.sender[1] != 0 {
         return GLIBCS_HANDLER.get().map_or((), |handler| handler(number, queued, context));
     }

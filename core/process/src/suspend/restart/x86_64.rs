@@ -1,39 +1,12 @@
-//! Restarts a system call that the suspending signal has made fail with EINTR. Only x86-64 has
-//! this.
-//!
-//! `SA_RESTART` leaves out sleeps, polls and calls with a time limit, and a program that has no
-//! handlers may not expect those to fail. A relative time limit starts again from its full length.
-//!
-//! A read or write that the signal has cut short returns a count instead. `finish` does the rest of
-//! it.
+//! On x86-64 the result replaces the call's number.
 
-/// A system call in which a thread sleeps, as /proc gives it.
-#[derive(Clone, Copy, Default)]
-pub struct SystemCall {
-    pub number: u64,
-    /// The six arguments, the stack pointer and the instruction pointer.
-    pub registers: [u64; 8],
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-pub fn restart(_: &mut libc::ucontext_t, _: Option<&SystemCall>) {}
+use super::{SystemCall, is_repeatable, transfers_everything};
 
 /// Changes the registers to which the handler returns, if the signal has interrupted a system call.
 /// `seen` is the call that the thread was in just before it was signalled.
-#[cfg(target_arch = "x86_64")]
 pub fn restart(context: &mut libc::ucontext_t, seen: Option<&SystemCall>) {
     use libc::*;
 
-    /// These calls have done nothing when they fail with EINTR.
-    #[rustfmt::skip]
-    const REPEATABLE: &[c_long] = &[
-        SYS_nanosleep, SYS_clock_nanosleep, SYS_pause, SYS_rt_sigsuspend, SYS_rt_sigtimedwait,
-        SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_wait, SYS_epoll_pwait,
-        SYS_epoll_pwait2, SYS_futex, SYS_msgrcv, SYS_msgsnd, SYS_semop, SYS_semtimedop,
-        SYS_io_getevents, SYS_io_uring_enter, SYS_accept, SYS_accept4, SYS_read, SYS_readv,
-        SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg,
-        SYS_sendmmsg,
-    ];
     const SEEN: [c_int; 8] = [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9, REG_RSP, REG_RIP];
 
     let registers = &mut context.uc_mcontext.gregs;
@@ -45,8 +18,8 @@ pub fn restart(context: &mut libc::ucontext_t, seen: Option<&SystemCall>) {
     if !(failed || may_be_short) || get(REG_RCX) != get(REG_RIP) {
         return;
     }
-    // The result has replaced the call's number. If the thread entered the call after it was seen,
-    // the number is usually in the instruction before: `mov eax, NUMBER`, with no prefix.
+    // If the thread entered the call after it was seen, the number is usually in the instruction
+    // before: `mov eax, NUMBER`, with no prefix.
     // SAFETY: these bytes are code that the thread has just run.
     let decode = || match unsafe { ((get(REG_RIP) - 8) as *const [u8; 8]).read() } {
         [..0x40 | 0x50.., 0xb8, low, high, 0, 0, 0x0f, 0x05] => {
@@ -64,7 +37,7 @@ pub fn restart(context: &mut libc::ucontext_t, seen: Option<&SystemCall>) {
     });
     let number = seen.map(|call| call.number as c_long).or_else(|| decode().map(c_long::from));
     match number {
-        Some(number) if failed && REPEATABLE.contains(&number) => {
+        Some(number) if failed && is_repeatable(number) => {
             registers[REG_RAX as usize] = number;
             registers[REG_RIP as usize] -= 2;
         }
@@ -80,38 +53,13 @@ pub fn restart(context: &mut libc::ucontext_t, seen: Option<&SystemCall>) {
     }
 }
 
-/// Whether this call, but for the signal, would have gone on to the end of its buffer.
-#[cfg(target_arch = "x86_64")]
-fn transfers_everything(number: libc::c_long, fd: libc::c_int, flags: libc::c_int) -> bool {
-    use libc::*;
-
-    // SAFETY: all zeros are a `stat`, and each call fills in no more than it is given.
-    let (blocks, is_pipe, is_stream) = unsafe {
-        let (mut file, mut kind, mut len) =
-            (std::mem::zeroed::<stat>(), 0, size_of::<c_int>() as u32);
-        syscall(SYS_fstat, fd, &raw mut file);
-        syscall(SYS_getsockopt, fd, SOL_SOCKET, SO_TYPE, &raw mut kind, &raw mut len);
-        let blocks = syscall(SYS_fcntl, fd, F_GETFL) & c_long::from(O_NONBLOCK) == 0;
-        (blocks, matches!(file.st_mode & S_IFMT, S_IFIFO | S_IFCHR), kind == SOCK_STREAM)
-    };
-    blocks
-        && match number {
-            libc::SYS_write => is_pipe || is_stream,
-            libc::SYS_sendto => is_stream && flags & !(MSG_NOSIGNAL | MSG_MORE) == 0,
-            libc::SYS_recvfrom => is_stream && flags & !MSG_NOSIGNAL == MSG_WAITALL,
-            _ => false,
-        }
-}
-
 /// Where the system call in `finish` returns to.
-#[cfg(target_arch = "x86_64")]
 const FINISH_RETURN: usize = 19;
 
 /// Makes system call number rax for the rest of a buffer, of which r11 bytes are done, and jumps to
 /// rcx with the total. Like a system call it changes no other register, and it leaves the red zone
 /// alone. It runs outside the handler, so the program's signals and a cancellation still reach the
 /// thread.
-#[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
 unsafe extern "C" fn finish() {
     std::arch::naked_asm!(
