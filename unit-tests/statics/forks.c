@@ -13,7 +13,8 @@
 
 #include "alone.h"
 
-enum { PAGE = 4096, FORKS = 25 };
+/* A multiple of every page size. */
+enum { PAGE = 64 << 10, FORKS = 25 };
 
 static atomic_bool stop;
 /* The copy goes in order of address, and the gap gives other threads a turn in it. */

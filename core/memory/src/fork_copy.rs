@@ -11,6 +11,7 @@ use crate::mapping::READ_WRITE;
 use crate::runs::Run;
 use crate::scratch::Scratch;
 use crate::statics::Statics;
+use crate::syscall::without_statics;
 
 /// It has no destructor, so that a thread-local variable can hold it without registering one, which
 /// would allocate. `discard` or `install` frees it.
@@ -63,10 +64,16 @@ impl ForkCopy {
             let (to, len) = (run.pages().start, run.pages().len());
             let (from, flags) =
                 (start + (to - self.origin), libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
-            // SAFETY: the copy has the bytes that these pages had at the fork.
-            let is_moved =
-                unsafe { libc::syscall(libc::SYS_mremap, from, len, len, flags, to) } != -1;
-            is_moved && (run.access() == READ_WRITE.bits() || run.protect(libc::PROT_NONE).is_ok())
+            // SAFETY: the copy has the bytes that these pages had at the fork. They get the
+            // protection that the program had given them.
+            unsafe {
+                without_statics(libc::SYS_mremap, [from, len, len, flags as usize, to]) >= 0
+                    && (run.access() == READ_WRITE.bits()
+                        || without_statics(
+                            libc::SYS_mprotect,
+                            [to, len, run.access() as usize, 0, 0],
+                        ) == 0)
+            }
         });
         // `discard` would call libc's `munmap`, whose hooks may need a lock that the parent held.
         // SAFETY: what is left of the mapping is this value's own, and is not used again.

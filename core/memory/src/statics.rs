@@ -45,7 +45,8 @@ pub struct Segments {
     loaded: Vec<Range<usize>>,
     /// The pages that stay writable once the executable is loaded, in order.
     writable: Vec<Range<usize>>,
-    /// Whether there is a RELRO segment, which keeps the global offset table out of `writable`.
+    /// Whether a RELRO segment keeps the global offset table out of `writable`. One that an older
+    /// linker has ended at a multiple of 4 KiB may share a larger page with the variables.
     has_relro: bool,
     page_size: usize,
 }
@@ -54,8 +55,9 @@ impl Segments {
     pub fn find() -> Self {
         let (executable, page) = (Executable::find(), page_size());
         let relro = executable.of_type(libc::PT_GNU_RELRO).next();
-        let mut floor = relro.map_or(0, |header| executable.range(header).end);
-        let mut segments = Self { has_relro: relro.is_some(), page_size: page, ..Self::default() };
+        let relro_end = relro.map(|header| executable.range(header).end);
+        let mut floor = relro_end.unwrap_or(0);
+        let mut segments = Self { page_size: page, ..Self::default() };
         for header in executable.of_type(libc::PT_LOAD) {
             let Range { start, end } = executable.range(header);
             segments.loaded.push(start / page * page..end.next_multiple_of(page));
@@ -64,6 +66,7 @@ impl Segments {
                 floor = end.next_multiple_of(page);
             }
         }
+        segments.has_relro = relro_end.is_some_and(|end| end <= segments.span().start);
         segments
     }
 

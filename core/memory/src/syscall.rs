@@ -12,6 +12,33 @@ use std::sync::atomic::{AtomicI32, AtomicU32};
 
 use nix::errno::Errno;
 
+/// Makes a system call in a forked child that has no static data yet. A failure returns a negative
+/// number, and may leave `errno` as it is.
+///
+/// On aarch64 even libc's `syscall` is out of reach then, if the library is part of the executable:
+/// calls go through a table for lazy binding, which is static data.
+///
+/// # Safety
+/// As for that call.
+#[inline(always)]
+pub(crate) unsafe fn without_statics(number: c_long, [a, b, c, d, e]: [usize; 5]) -> c_long {
+    let result;
+    // SAFETY: the caller answers for the call, which changes no register but x0.
+    unsafe {
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("svc 0", in("x8") number, inlateout("x0") a => result, in("x1") b, in("x2") c, in("x3") d, in("x4") e, options(nostack));
+        #[cfg(target_arch = "x86_64")]
+        (result = libc::syscall(number, a, b, c, d, e));
+    }
+    result
+}
+
+/// This process's id, `without_statics`.
+pub fn process_id() -> libc::pid_t {
+    // SAFETY: the call takes no argument, and changes nothing.
+    unsafe { without_statics(libc::SYS_getpid, [0; 5]) as libc::pid_t }
+}
+
 /// An open descriptor. Unlike `OwnedFd`, it is closed without libc's `close`.
 pub struct File(RawFd);
 

@@ -6,7 +6,6 @@
 use std::cell::Cell;
 use std::io::{Cursor, Write};
 
-use nix::unistd::getpid;
 use symheap_job::exit_now;
 use symheap_memory::fork_copy::ForkCopy;
 use symheap_memory::{Statics, syscall};
@@ -45,7 +44,7 @@ fn copy(statics: &Statics, blocked: &Blocked) -> Option<ForkCopy> {
 pub fn prepare(statics: &Statics, pe: u32, blocked: &Blocked) -> bool {
     let copy = copy(statics, blocked);
     let is_copied = copy.is_some();
-    PARENT.set(getpid().as_raw());
+    PARENT.set(syscall::process_id());
     PENDING.set(Some(ChildData { pe, copy }));
     is_copied
 }
@@ -59,7 +58,7 @@ pub fn discard() {
 
 /// As `install`, for a caller that does not know on which side of the fork it is.
 pub fn install_if_child() -> bool {
-    PARENT.get() != getpid().as_raw() && install()
+    PARENT.get() != syscall::process_id() && install()
 }
 
 /// Puts the copy in place, or ends the process if it cannot. Returns false if there is none
