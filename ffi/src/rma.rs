@@ -73,7 +73,7 @@ macro_rules! transfers {
         ) {
             direct_or(
                 (routine, context, pe),
-                |context, transport| context.try_get(transport, dest, source, pe),
+                |context, transport| context.try_get(transport, dest, source, pe, $mode),
                 move |target| target.get(dest, source, $mode),
             );
         }

@@ -13,7 +13,7 @@ use symheap_proxy::{Action, Atomic, LaneId, MAX_LANES, Side};
 use crate::buffer::{Input, Output};
 use crate::call::Call;
 use crate::ordering;
-use crate::rma::Target;
+use crate::rma::{Mode, Target};
 use crate::team::Team;
 use crate::transport::Transport;
 
@@ -85,9 +85,18 @@ impl Context {
 
     /// A get by `try_direct`.
     #[inline(always)]
-    pub fn try_get(&self, transport: &Transport, dest: Output, source: usize, pe: i32) -> bool {
+    pub fn try_get(
+        &self,
+        transport: &Transport,
+        dest: Output,
+        source: usize,
+        pe: i32,
+        mode: Mode,
+    ) -> bool {
         let Some(dest) = dest.on(Side::Host) else { return false };
-        self.try_direct(transport, source, Action::Get(dest), pe)
+        let is_done = self.try_direct(transport, source, Action::Get(dest), pe);
+        mode.end_get();
+        is_done
     }
 
     /// An atomic by `try_direct`, with the arguments of [`Target::atomic`].

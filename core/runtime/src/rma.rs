@@ -5,7 +5,8 @@
 //!
 //! `#[track_caller]` carries a Rust program's call site to the slow path, for a profile.
 
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use symheap_base::{Error, Result, Routine};
 use symheap_memory::{Spaces, Symmetric};
@@ -29,6 +30,18 @@ pub enum Mode {
     Blocking,
     /// Possibly sooner. The local memory is lent until the context's next quiet.
     NonBlocking,
+}
+
+impl Mode {
+    /// Ends a get. A blocking one is complete, so the caller's next loads must not pass it, as they
+    /// could on Arm. Programs rely on that when they poll a flag with `shmem_g`.
+    #[inline(always)]
+    pub(crate) fn end_get(self) {
+        if self == Self::Blocking {
+            // Pairs with the fence or the quiet of whoever wrote the flag.
+            fence(Acquire);
+        }
+    }
 }
 
 /// The update that follows a put's or a get's data.
@@ -135,6 +148,7 @@ impl<'a> Target<'a> {
             let source = self.call.spaces().find_source(source, dest.len())?;
             let dest = dest.check(self.call.transport, "dest")?;
             self.perform(self.reach(source)?, Action::Get(dest), mode);
+            mode.end_get();
         }
         Ok(())
     }

@@ -126,6 +126,7 @@ impl Strided {
             self.perform(target, target.reach(source)?, |offset, len| {
                 Action::Get(dest.slice(offset, len))
             });
+            Mode::Blocking.end_get();
         }
         Ok(())
     }

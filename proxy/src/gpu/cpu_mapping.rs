@@ -77,6 +77,10 @@ impl CpuMapping {
 
     /// Fills the range. Later stores, and the inbox's later orders, come after these stores.
     pub(super) fn store(self, bytes: HostBytes) {
+        // This may be the signal for data in host memory. On x86 the queue's lock has kept that ahead.
+        if cfg!(target_arch = "aarch64") {
+            device_fence();
+        }
         each_word(self.start.addr().get(), self.len, |offset, width| match width {
             8 => self.store_word::<u64>(offset, bytes),
             4 => self.store_word::<u32>(offset, bytes),

@@ -49,6 +49,11 @@
 #define SYMHEAP_SLOW_PATH SYMHEAP_PATH
 #endif
 
+// What follows a blocking transfer's own loads, on a platform where later ones could pass them.
+#ifndef SYMHEAP_END_BLOCKING
+#define SYMHEAP_END_BLOCKING() static_cast<void>(0)
+#endif
+
 #include "bits.hpp"
 
 // The inline namespace lets one program link kernels of several platforms.

@@ -17,6 +17,11 @@
 #define SYMHEAP_FAST_PATH __attribute__((flatten))
 #define SYMHEAP_SLOW_PATH __attribute__((noinline, cold))
 #define SYMHEAP_ROLLED
+#if defined(__aarch64__) && !defined(__SANITIZE_THREAD__)
+// Arm's cores run loads ahead of a branch, so a get could pass the `g` that polled for its flag.
+// This pairs with the fence of whoever wrote the flag.
+#define SYMHEAP_END_BLOCKING() __atomic_thread_fence(__ATOMIC_ACQUIRE)
+#endif
 
 #include "bits.hpp"
 
@@ -186,7 +191,8 @@ inline void pause(unsigned pauses) {
 #if defined(__x86_64__)
         __builtin_ia32_pause();
 #elif defined(__aarch64__)
-        asm volatile("yield");
+        // `yield` takes no time on Arm's server cores, so the spins would be over at once.
+        asm volatile("isb");
 #endif
         return;
     }

@@ -179,6 +179,7 @@ template <class Group>
 SYMHEAP_DEVICE void finish(const Queue &queue, const Group &group, uint64_t end,
                            Blocking blocking) {
     if (blocking == Blocking::yes && end != 0) queue.await_completed(end);
+    if (blocking == Blocking::yes) SYMHEAP_END_BLOCKING();
     group.sync();
 }
 
@@ -289,6 +290,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t get_word(const Call &call, const voi
     if (target.mapped) count_fetch(call.state, target.place);
     const uint64_t seen = target.mapped ? load_word<Order::relaxed>(target.mapped, width)
                                         : fetch_word(call.queue(), target, {Op::Get, width});
+    SYMHEAP_END_BLOCKING();
     return note_fetch(call, target, width, !target.mapped, seen);
 }
 
