@@ -46,6 +46,12 @@ add_case(typed PES 1 3)
 add_case(generic PES 3 ROUTES two)
 add_case(overloaded PES 3 ROUTES two)
 
+foreach(sign signed unsigned)
+  add_program(${sign}_char SOURCES platform_types.c FLAGS -f${sign}-char)
+endforeach()
+add_case(signed_char PES 3 ROUTES one)
+add_case(unsigned_char PES 3 ROUTES two)
+
 add_program(pie SOURCES memory.c FLAGS -fPIE LINK -pie)
 add_program(fixed SOURCES memory.c FLAGS -fno-PIE LINK -no-pie)
 set(no_memory WARNS " PE 0: shmem_(m|re)alloc: cannot allocate"

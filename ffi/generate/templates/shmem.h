@@ -69,6 +69,25 @@ extern "C" {
 #endif
 
 @PROTOTYPES@
+/*
+ * char is signed on x86-64 and unsigned on aarch64, and the library compares it so. A program that
+ * is compiled with the other sign gets these. They are in the form that lets a profiling tool
+ * define the names again, in C or with GCC.
+ */
+#define SYMHEAP_CHAR_AS_(name, type, op)                                                          \
+    extern __inline__ __attribute__((__gnu_inline__, __always_inline__)) int shmem_char_##op(     \
+        shmem_team_t team, char *dest, const char *source, size_t nreduce) {                      \
+        return shmem_##name##_##op(team, (type *)dest, (const type *)source, nreduce);            \
+    }
+#if defined(__x86_64__) && defined(__CHAR_UNSIGNED__)
+SYMHEAP_CHAR_AS_(uchar, unsigned char, max_reduce)
+SYMHEAP_CHAR_AS_(uchar, unsigned char, min_reduce)
+#elif defined(__aarch64__) && !defined(__CHAR_UNSIGNED__)
+SYMHEAP_CHAR_AS_(schar, signed char, max_reduce)
+SYMHEAP_CHAR_AS_(schar, signed char, min_reduce)
+#endif
+#undef SYMHEAP_CHAR_AS_
+
 #ifdef __cplusplus
 }
 
