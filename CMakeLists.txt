@@ -12,6 +12,7 @@ set(SYMHEAP_SYCL "" CACHE PATH "The folder that holds bin/icpx; empty skips SYCL
 set(SYMHEAP_CUDA "" CACHE PATH "The folder that holds bin/nvcc; empty skips CUDA")
 set(SYMHEAP_LIBFABRIC2 "" CACHE PATH "The folder that holds libfabric 2.x in lib/; empty skips it")
 set(SYMHEAP_PSM3 "" CACHE PATH "The folder that holds Intel's libfabric and its prov/; empty skips it")
+set(SYMHEAP_EMULATOR "" CACHE STRING "What runs the wrappers, if they are for another architecture")
 option(SYMHEAP_FULL "Add the PE counts and the long tests that CI has no time for" OFF)
 
 if(NOT EXISTS "${SYMHEAP_PREFIX}/bin/oshcc")

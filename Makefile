@@ -13,6 +13,7 @@
 # make slurm, make torchrun the launchers' tests under that one, as root; take ONLY=REGEX
 # make providers            the core suite on every libfabric provider that needs no hardware
 # make verbs                the core suite on the verbs provider, over Soft-RoCE in a QEMU guest
+# make arm                  build for aarch64, and test in a QEMU guest; takes ONLY=REGEX
 # make bench                compare with Open MPI 4 and 5; takes BENCH=OPTIONS
 # make gpu-check            build $(BUILD)/gpu-check, to run on a machine with an NVIDIA GPU
 #
@@ -30,7 +31,7 @@ TIMES ?= 20
 export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY FULL CRATE
 
 TARGETS := all install dist install-check demo check test lint cargo-test loom miri ctest simulate \
-    planted soak slurm torchrun providers verbs bench gpu-check clean
+    planted soak slurm torchrun providers verbs arm bench gpu-check clean
 .PHONY: $(TARGETS) locked
 .NOTPARALLEL:
 
@@ -107,6 +108,9 @@ providers: all
 verbs: all
 	@scripts/verbs.sh
 
+arm:
+	@scripts/arm.sh
+
 bench: all
 	@scripts/need.sh c++ libfabric libfabric-headers python3 openmpi
 	python3 perf-tests/compare.py --prefix "$$BUILD/prefix" \
@@ -118,7 +122,7 @@ gpu-check: all
 clean:
 	cargo clean
 	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library demo tests lint gpu-check gpu-check-work \
-	    tests-slurm tests-torchrun install-check crates.log symheap-*.tar.gz
+	    tests-slurm tests-torchrun arm install-check crates.log symheap-*.tar.gz
 	rmdir "$$BUILD" 2>/dev/null || true
 
 endif

@@ -74,7 +74,8 @@ function(symheap_add_program name)
     list(APPEND compile ${pic})
     list(APPEND link -shared)
   endif()
-  set(command "${CMAKE_COMMAND}" -E env ${environment} "${wrapper}" ${effort} ${arg_FLAGS})
+  set(command "${CMAKE_COMMAND}" -E env ${environment} ${SYMHEAP_EMULATOR} "${wrapper}"
+              ${effort} ${arg_FLAGS})
   file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/bin" "${CMAKE_CURRENT_BINARY_DIR}/objects/${name}")
 
   set(inputs "")

@@ -9,9 +9,22 @@ sources() { find .ci cli cmake core device examples ffi gpu-check perf-tests pro
 mapfile -t shell < <(sources '*.sh')
 mapfile -t python < <(sources '*.py')
 
+# Compiles for aarch64 without linking. The stencil is left out, since it needs a cross compiler.
+check_arm() {
+    local rust
+    if ! rust=$(scripts/toolchain.sh arm-rust); then
+        [[ ${CI:-} != true ]] && say "SKIPPING the check for aarch64, whose Rust could not be fetched"
+        return
+    fi
+    PATH=$rust/bin:$PATH CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/arm \
+        cargo clippy --workspace --exclude symheap-stencil --no-default-features --locked \
+        --target aarch64-unknown-linux-gnu -- -D warnings
+}
+
 attempt rustfmt cargo fmt --all --check
 attempt cycles scripts/cycles.py "${crate_folders[@]}"
 attempt clippy cargo clippy --workspace --all-targets --locked -- -D warnings
+[[ $(uname -m) != x86_64 ]] || attempt "clippy for aarch64" check_arm
 attempt shellcheck shellcheck --external-sources --source-path=scripts .ci/run "${shell[@]}"
 attempt "ruff check" "$linters/bin/ruff" check --no-cache --line-length 100 "${python[@]}"
 attempt "ruff format" "$linters/bin/ruff" format --no-cache --line-length 100 --diff "${python[@]}"

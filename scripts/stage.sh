@@ -1,6 +1,9 @@
 #!/usr/bin/env bash
 # Builds the library and the programs, and stages them in $BUILD/prefix. A file whose contents
 # are unchanged keeps its time stamp, so nothing downstream is rebuilt for it.
+#
+# To build for another architecture, arm.sh sets CARGO_BUILD_TARGET, CC, CXX, CROSS_COMPILE (the
+# binutils' prefix) and EMULATOR, which runs what has been built.
 source "$(dirname "$0")/common.sh"
 scripts/need.sh cargo cc c++
 
@@ -16,7 +19,7 @@ quick)
     ;;
 *) die "PROFILE=$profile is not known; use release or quick" ;;
 esac
-built=${CARGO_TARGET_DIR:-target}/$profile
+built=${CARGO_TARGET_DIR:-target}/${CARGO_BUILD_TARGET:+$CARGO_BUILD_TARGET/}$profile
 work=$build/library
 version=$(cargo pkgid --package symheap-ffi)
 version=${version##*[#@]}
@@ -50,7 +53,7 @@ done
 
 rm -rf "$work/generated"
 mkdir -p "$work/generated" "$prefix/lib"
-"$built/symheap-generate" "$work/generated"
+${EMULATOR:+"$EMULATOR"} "$built/symheap-generate" "$work/generated"
 for headers in ffi/include device/include; do
     [[ ! -d $headers ]] || cp -R "$headers" "$work/generated"
 done
@@ -106,7 +109,7 @@ configure NVSHMEMConfig.cmake lib/symheap/compat/lib/cmake/nvshmem
 configure NVSHMEMConfigVersion.cmake lib/symheap/compat/lib/cmake/nvshmem
 
 share=$work/generated/share
-"$built/symheap" manual "$share"
+${EMULATOR:+"$EMULATOR"} "$built/symheap" manual "$share"
 install -D -t "$share/doc/symheap" LICENSE-APACHE LICENSE-MIT {README,CHANGELOG,CONTRIBUTING}.md
 cp -R docs examples "$share/doc/symheap"
 # The examples' CMakeLists.txt files build them as tests, and work only in the checkout.

@@ -61,7 +61,7 @@ file(MAKE_DIRECTORY "${here}/old" "${here}/broken")
 file(CREATE_LINK "${old_loader}" "${here}/old/libze_loader.so.1" SYMBOLIC)
 file(TOUCH "${here}/broken/libze_loader.so.1")
 
-execute_process(COMMAND "${SYMHEAP_PREFIX}/bin/oshcc" -print-file-name=libze_loader.so
+execute_process(COMMAND ${SYMHEAP_EMULATOR} "${SYMHEAP_PREFIX}/bin/oshcc" -print-file-name=libze_loader.so
                 OUTPUT_VARIABLE real_loader OUTPUT_STRIP_TRAILING_WHITESPACE)
 # The new loader takes the real one's name, and so needs that by its path. This gives it the path.
 symheap_add_program(ze-loader-path SHARED PLATFORM c SOURCES old_loader.c
