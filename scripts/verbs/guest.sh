@@ -45,6 +45,7 @@ cp "$here/start.sh" "$work/files"
 cp "$here/init.sh" "$work/files/init"
 {
     export -p
+    echo "PATH+=:/usr/sbin:/sbin"
     printf 'cd %q && exec' "$PWD"
     printf ' %q' "$@"
 } >"$work/files/command"
@@ -56,7 +57,7 @@ setpriv --pdeathsig TERM timeout --foreground --kill-after 10 "$seconds" \
     qemu-system-x86_64 -accel tcg,thread=multi -cpu Nehalem -smp 2 -m 4G \
     -nodefaults -nic none -display none -no-reboot \
     -kernel "$guest/vmlinuz" -initrd "$work/initrd" \
-    -append "console=ttyS0 loglevel=5 panic=-1 mitigations=off no_timer_check tsc=reliable" \
+    -append "console=ttyS0 loglevel=1 panic=-1 mitigations=off no_timer_check tsc=reliable" \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     -serial "file:$work/kernel.log" -serial stdio -serial "file:$work/status" </dev/null &
 qemu=$!
@@ -65,7 +66,7 @@ wait "$qemu" || ending=$?
 qemu=
 
 status=$(tr -dc 0-9 <"$work/status")
-[[ $status == 0 ]] || tail -n 40 "$work/kernel.log" >&2
+[[ $status == 0 ]] || sed '/reboot: Restarting/d' "$work/kernel.log" | tail -n 40 >&2
 ((ending != 124)) || die "the guest was still running after $seconds s; GUEST_SECONDS sets that limit"
 [[ -n $status ]] || die "the guest stopped before the command had ended"
 exit "$status"

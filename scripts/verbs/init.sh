@@ -5,6 +5,8 @@ set -eu
 /busybox mkdir -p /bin /host /changes /new
 /busybox --install -s /bin
 export PATH=/bin
+# From here on, the kernel logs its warnings.
+dmesg -n 5
 
 while read -r module; do insmod "/$module"; done </modules
 

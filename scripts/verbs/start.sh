@@ -5,14 +5,13 @@ PATH=/usr/sbin:/usr/bin:/sbin:/bin
 
 # The devices are on the two ends of a veth pair. Soft-RoCE works only in the first network
 # namespace, where both addresses are local. So rules that come before the local table send what one
-# has for the other over the pair, and each end accepts a source that is local.
+# has for the other over the pair.
 ip link set lo up
 ip link add rail0 mtu 9000 type veth peer name rail1 mtu 9000
 ip rule add priority 100 table local
 ip rule delete priority 0
 for n in 0 1; do
     own=10.9.0.$((1 + n)) other=10.9.0.$((2 - n))
-    echo 1 >/proc/sys/net/ipv4/conf/rail$n/accept_local
     echo 1 >/proc/sys/net/ipv6/conf/rail$n/disable_ipv6
     ip address add $own/24 dev rail$n
     ip link set rail$n up

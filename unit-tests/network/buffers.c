@@ -4,11 +4,13 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-#include "../harness.h"
+#include "../memory/memory.h"
 
 #define LARGEST (2 * MIB)
+#define SEGMENT (32 * MIB)
 
 /* Each side of the limits of an injected message, a packed one, and the providers' eager ones. */
 static const size_t sizes[] = {8, 4 * KIB, 16 * KIB + 1, 64 * KIB + 1, 300 * KIB + 3, LARGEST};
@@ -103,6 +105,48 @@ static void buffers_that_are_discarded(void) { transfer_between(discard); }
 
 static void buffers_that_a_system_call_unmaps(void) { transfer_between(unmap_by_system_call); }
 
+/* Moves bytes through symmetric memory in each of its roles: as a put's target, as a get's source,
+ * and as the local side of both. */
+static void use_every_way(char *pages, int turn) {
+    const int seed = 2 * npes * turn;
+    fill(block, LARGEST, seed + me);
+    shmem_putmem(pages, block, LARGEST, right);
+    shmem_barrier_all();
+    CHECK_FILLED(pages, LARGEST, seed + left);
+    shmem_barrier_all();
+    shmem_getmem(pages, block, LARGEST, right);
+    CHECK_FILLED(pages, LARGEST, seed + right);
+
+    fill(pages, LARGEST, seed + npes + me);
+    shmem_barrier_all();
+    pass_on(pages, LARGEST);
+    CHECK_FILLED(block, LARGEST, seed + npes + left);
+    shmem_getmem(block, pages, LARGEST, right);
+    CHECK_FILLED(block, LARGEST, seed + npes + right);
+    shmem_barrier_all();
+}
+
+/* A free gives the segment's pages back, and keeps its addresses. */
+static void a_segment_that_is_freed_and_used_again(void) {
+    for (int turn = 0; turn < 2; turn++) {
+        char *segments = shmem_align(SEGMENT, 2 * SEGMENT);
+        CHECK(segments);
+        use_every_way(segments + SEGMENT, turn);
+        const uintptr_t used = (uintptr_t)segments + SEGMENT;
+        shmem_free(segments);
+        if (turn == 0) CHECK_EQ(resident(used, LARGEST), 0);
+    }
+}
+
+static void static_data_across_a_fork(void) {
+    static char data[LARGEST];
+    use_every_way(data, 0);
+    pid_t child = fork();
+    if (child == 0) _exit(0);
+    CHECK_EQ(waitpid(child, NULL, 0), child);
+    use_every_way(data, 1);
+}
+
 int main(void) {
     start();
     block = symmetric(LARGEST);
@@ -112,5 +156,7 @@ int main(void) {
     RUN(buffers_that_are_mapped_over);
     RUN(buffers_that_are_discarded);
     RUN(buffers_that_a_system_call_unmaps);
+    RUN(a_segment_that_is_freed_and_used_again);
+    RUN(static_data_across_a_fork);
     return finish();
 }

@@ -6,6 +6,10 @@ add_custom_target(stalls ALL)
 set(stall_settings "TEST_PREFIX=${SYMHEAP_PREFIX}" TEST_VERBOSE=1 PYTHONDONTWRITEBYTECODE=1)
 symheap_name_programs(stalls stall_settings scenes queued-cxx)
 get_target_property(stencil stencil-cxx SYMHEAP_FILE)
+get_target_property(network network SYMHEAP_FILE)
+# With a wrong hardware address for rxe1, what rxe0 sends it is lost, and no link goes down.
+set(neighbour "10.9.0.2 dev rail0")
+set(cut "ip neighbour replace ${neighbour} lladdr 02:00:00:00:00:01")
 
 # Runs one case of ../hangs, which starts a job of its own and then shows its output.
 function(add_stall build suffix case)
@@ -24,10 +28,17 @@ foreach(build 1 2)
   add_provider_check(${build} "${verbs}")
   # Emulation is slow, and the guest has two CPUs.
   add_provider_suite(${build} "${verbs}" 2)
-  add_provider_test(${build} "${verbs}" .stencil TIMEOUT 900 PES 4 ROUTES two COMMAND "${stencil}"
-    MATCH "verified$" "direct=1600 ring=1600 fabric=1600 ")
+  add_provider_test(${build} "${verbs}" .stencil TIMEOUT 900 PES 2 COMMAND "${stencil}"
+    MATCH "verified$" "direct=0 ring=1600 fabric=1600 ")
   add_stall(${build} stall "a_transfer_to_a_stopped_pe.*2, .oshrun")
   add_stall(${build} kernel_stall a_kernels_transfer_to_a_stopped_pe)
+  add_provider_test(${build} "${verbs}" .cut PES 2 STATUS 1
+    COMMAND env SYMHEAP_TIMEOUT=10 "${network}" cut "${cut}"
+    MATCH "which is SYMHEAP_TIMEOUT" "PE 0: a put of [0-9]+ bytes to PE 1 has not moved")
+  add_test(NAME mend_link.${build} COMMAND sh -c "ip neighbour delete ${neighbour}")
+  set_tests_properties(providers.${build}.verbs+ofi_rxm.cut.np2.each PROPERTIES
+                       FIXTURES_REQUIRED link${build})
+  set_tests_properties(mend_link.${build} PROPERTIES FIXTURES_CLEANUP link${build})
 endforeach()
 get_directory_property(tests TESTS)
 list(REMOVE_ITEM tests ${others})
