@@ -23,6 +23,13 @@ function(add_stall build suffix case)
     MATCH "^1 cases, of which 0 failed$")
 endfunction()
 
+# add_variant(<build> <suffix> <NAME=value> <program> <regex>...)
+function(add_variant build suffix setting program)
+  get_target_property(file ${program} SYMHEAP_FILE)
+  add_provider_test(${build} "${verbs}" .${suffix} TIMEOUT 900 PES 2
+    COMMAND env ${setting} "${file}" MATCH "^passed$" ${ARGN})
+endfunction()
+
 get_directory_property(others TESTS)
 foreach(build 1 2)
   add_provider_check(${build} "${verbs}")
@@ -40,6 +47,17 @@ foreach(build 1 2)
                        FIXTURES_REQUIRED link${build})
   set_tests_properties(mend_link.${build} PROPERTIES FIXTURES_CLEANUP link${build})
 endforeach()
+
+# By default each of two PEs takes one device.
+set(on_both "^symheap: PE 0: .* on rxe0, rxe1$")
+add_provider_test(2 "${verbs}" .rails TIMEOUT 300 PES 2
+  COMMAND env SYMHEAP_NICS=2 "${SYMHEAP_PREFIX}/bin/symheap" info --check --report /dev/null
+  MATCH ${on_both} " put +4194304 B .* on 2 NICs$" " get +4194304 B .* on 2 NICs$")
+add_variant(1 rails.rma_sizes SYMHEAP_NICS=2 rma_sizes ${on_both})
+add_variant(2 rails.ordering SYMHEAP_NICS=2 ordering ${on_both})
+add_variant(1 no_offload.ordering SYMHEAP_OFFLOAD=0 ordering)
+# With this monitor the program's own memory is registered, and libfabric caches that.
+add_variant(2 cached.buffers FI_MR_CACHE_MONITOR=userfaultfd buffers)
 get_directory_property(tests TESTS)
 list(REMOVE_ITEM tests ${others})
 set_tests_properties(${tests} PROPERTIES LABELS verbs)
