@@ -21,8 +21,9 @@ busybox=$(find "$guest" -path '*/bin/busybox')
 
 work=$(mktemp -d) qemu=
 trap '[[ -z $qemu ]] || { kill "$qemu" && wait "$qemu"; } 2>/dev/null || true; rm -rf "$work"' EXIT
-trap 'exit 130' INT
-trap 'exit 143' TERM HUP
+# After Ctrl-C, make also sends SIGTERM, which must not cut that short.
+trap 'trap "" INT TERM HUP; exit 130' INT
+trap 'trap "" INT TERM HUP; exit 143' TERM HUP
 
 # Copies kernel modules, and lists each after those that it needs.
 add_modules() {
