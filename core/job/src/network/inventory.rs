@@ -21,7 +21,7 @@ pub struct Inventory {
     pub unusable: BTreeMap<String, String>,
     /// The provider that a job on several machines would take, with the present settings.
     pub chosen: Option<String>,
-    /// Who would use which of its NICs, for a few numbers of PEs that are placed as this process is.
+    /// Who would use which of its NICs, for a few numbers of PEs that are placed as this one is.
     pub shares: Vec<Vec<Vec<String>>>,
 }
 

@@ -53,8 +53,8 @@ fn open_rails(
     Ok(endpoints)
 }
 
-/// Gives each endpoint the addresses of its peers on other nodes, and closes those that lead nowhere.
-/// Returns how many rails lead to each PE. Every PE must call it.
+/// Gives each endpoint the addresses of its peers on other nodes, and closes those that lead
+/// nowhere. Returns how many rails lead to each PE. Every PE must call it.
 fn introduce(
     endpoints: &mut Vec<Endpoint>,
     Membership { me, layout, .. }: &Membership,

@@ -38,7 +38,7 @@ fn for_cxi() -> Vec<Variable> {
         // A segment's key must die when it is withdrawn, and never match a later segment.
         ("FI_CXI_PROV_KEY_CACHE", "0"),
         ("FI_CXI_OPTIMIZED_MRS", "0"),
-        // Mapping GPU memory for the CPU can fail its registration, and only short transfers use it.
+        // Mapping GPU memory for the CPU can fail its registration, and we never need it.
         ("FI_CXI_DISABLE_HMEM_DEV_REGISTER", "1"),
         // In hardware alone, a flood of unexpected messages is dropped and sent again.
         ("FI_CXI_RX_MATCH_MODE", "hybrid"),
