@@ -30,7 +30,13 @@ pub(crate) fn reserve(file: &OwnedFd, len: usize) -> nix::Result<()> {
     if len as u64 >= getrlimit(Resource::RLIMIT_FSIZE)?.0 {
         return Err(nix::Error::EFBIG);
     }
-    fallocate(file, FallocateFlags::empty(), len as i64, 1)
+    loop {
+        // On older kernels any signal interrupts this call, even with `SA_RESTART`.
+        match fallocate(file, FallocateFlags::empty(), len as i64, 1) {
+            Err(nix::Error::EINTR) => {}
+            result => return result,
+        }
+    }
 }
 
 /// Creates a memory file of `len` bytes, all of them a hole.
