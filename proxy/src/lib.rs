@@ -27,6 +27,7 @@ mod memory;
 mod observer;
 mod outstanding;
 mod owner;
+pub mod pinning;
 mod prefetch;
 mod progress;
 pub mod provider;
@@ -46,8 +47,9 @@ pub mod trigger;
 
 pub use atomic::{Atomic, Word};
 pub use buffer::{Dest, Mapped, Side, Source};
+pub use descriptor::SEGMENT_BYTES;
 pub use engine::{Counts, Engine, Fabric, MAX_PLATFORMS};
-pub use fabric::{Epoch, LaneId, MAX_LANES, MAX_PES, MAX_RAILS, Receipt, SEGMENT_BYTES, Traffic};
+pub use fabric::{Epoch, LaneId, MAX_LANES, MAX_PES, MAX_RAILS, Receipt, Traffic};
 pub use fault::Fault;
 pub use memory::Memory;
 pub use observer::{Completed, Observer};

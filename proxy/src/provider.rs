@@ -64,6 +64,11 @@ pub struct Limits {
     /// The same, for a GPU's.
     pub takes_private_gpu: bool,
     pub order: Order,
+    /// Whether writes that are in order may go with no thread at their target.
+    pub offloads: bool,
+    /// Whether a write completes once the far NIC has it, so that only a later read or message on
+    /// the same rail shows that it is in memory.
+    pub completes_early: bool,
 }
 
 impl Limits {
@@ -71,11 +76,12 @@ impl Limits {
     #[must_use]
     pub fn common(self, other: Self) -> Self {
         let max_transfer = self.max_transfer.min(other.max_transfer);
-        Self { max_transfer, order: self.order.min(other.order), ..self }
+        let (order, offloads) = (self.order.min(other.order), self.offloads && other.offloads);
+        Self { max_transfer, order, offloads, ..self }
     }
 }
 
-/// What cannot pass an earlier write to the same PE. It is `None` unless writes are to be offloaded.
+/// What cannot pass an earlier write to the same PE.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Order {
     None,
@@ -99,7 +105,8 @@ pub enum Work {
         pe: u32,
         source: Source,
         remote: Region,
-        /// With none, the write completes only once its data is in the target's memory.
+        /// With none, the write completes only once its data is in the target's memory, unless
+        /// the provider `completes_early`.
         cq_data: Option<u64>,
     },
     Read {

@@ -44,7 +44,7 @@ symheap_add_test(hosts.rails.check PROGRAM network-shell
        "${SYMHEAP_PREFIX}/bin/symheap" info --check --report rails.txt
   PES 2 ${both_nics} SYMHEAP_PROVIDER=tcp
   MATCH " 4194304 B .* RMA write, on 2 NICs$" " 4194304 B .* RMA read, on 2 NICs$"
-        "^ +ens5 of .*, used by PE 1: .* of its link's 10$" "^ +all of PE 0's together: "
+        "^ +ens5 of .*, the machine of PE 1: .* of its link's 10$" "^ +all of PE 0's together: "
         "^    NICs, if a machine has 2 of the PEs: PE 0 on enp1s0, PE 1 on ib0$")
 
 # PEs that can share memory are one node, under any host names.
@@ -60,6 +60,10 @@ symheap_add_test(hosts.rails.dead PROGRAM network-shell PES 2 ${both_nics} LIBFA
   ARGS -c "${cut} back$PMI_RANK nomaster && exec \"$0\" near" "${network}"
   MATCH "^passed$" "^symheap: PE 0: shmem_init: warning: ib0 does not reach the next node"
         "^symheap: PE 1: .* on ens5$")
+symheap_add_failure_test(hosts.rails.dead_check PROGRAM network-shell PES 2 ${both_nics} STATUS 1 FULL
+  ARGS -c "${cut} back$PMI_RANK nomaster && exec \"$0\" info --check --report /dev/null"
+       "${SYMHEAP_PREFIX}/bin/symheap"
+  MATCH "^FAILED  NICs: " "^ +PE 1 on .* uses ens5, but cannot use ib0$")
 # The launcher sees no failure, so each side must end by itself.
 symheap_add_test(hosts.cut PROGRAM network-shell PES 3 ${on_hosts} SYMHEAP_TIMEOUT=12 LIBFABRIC2
   ARGS -c "\"$@\" || echo PE $PMI_RANK: status $?" sh "${network}" cut "${cut} front1 nomaster"

@@ -9,7 +9,7 @@ symheap_add_test(info.manual PROGRAM network-manual PES 1 ${on_hosts}
   MATCH "^passed  direct: .* direct=10 ring=0 fabric=0 " "^passed  ring: .* ring=2 fabric=0 "
         "^passed  fabric \\(tcp.ofi_rxm\\): .* fabric=5 .* outside the library"
         "^passed  this job: 2 PEs .* fabric=5 "
-        "^ +ib0 of .*, used by PE 0, 1: " "^SYMHEAP_INTERFACE$" "^  \"launcher\": \"none\""
+        "^ +PE 1 on .* uses ib0$" "^SYMHEAP_INTERFACE$" "^  \"launcher\": \"none\""
   REJECT FAILED)
 
 # TCP orders writes too, so it can stand in for a NIC that offloads them.

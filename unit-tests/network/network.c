@@ -140,6 +140,40 @@ static void a_large_put_takes_both_nics(void) {
     for (int nic = 0; nic < 2; nic++) CHECK(sent_on(nics[nic]) - before[nic] >= BYTES / 2);
 }
 
+/* The shared memory that this process has touched or pinned, in MiB. */
+static long shared_mib(void) {
+    FILE *status = fopen("/proc/self/status", "r");
+    char line[256];
+    long kib = -1;
+    CHECK(status);
+    while (kib < 0 && fgets(line, sizeof line, status)) sscanf(line, "RssShmem: %ld", &kib);
+    fclose(status);
+    CHECK(kib >= 0);
+    return kib >> 10;
+}
+
+/* Offloading a put pins its segment, which must not fill a heap that is used sparsely. */
+static void small_puts_leave_a_heap_sparse(void) {
+    enum { SEGMENTS = 12, APART = 32 * MIB };
+    char *block = shmem_malloc((size_t)SEGMENTS * APART);
+    CHECK(block);
+    for (int round = 1; round <= 2; round++) {
+        for (long segment = 0; segment < SEGMENTS; segment++) {
+            shmem_char_p(block + segment * APART, round, right);
+            shmem_quiet();
+        }
+    }
+    shmem_barrier_all();
+    CHECK_EQ(block[(SEGMENTS - 1L) * APART], 2);
+    CHECK(shared_mib() < 100);
+    /* A large transfer still gets the keys that a small one was denied. */
+    char *last = block + (SEGMENTS - 1L) * APART;
+    shmem_getmem(block, last, MIB, right);
+    CHECK_EQ(*block, 2);
+    shmem_barrier_all();
+    CHECK(shared_mib() >= 32);
+}
+
 int main(int argc, char **argv) {
     if (getenv("TEST_USER")) CHECK_EQ(setuid(atoi(getenv("TEST_USER"))), 0);
     free_before_init = free_descriptors();
@@ -149,6 +183,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "subnet")) RUN(connections_keep_to_the_subnet);
     else if (!strcmp(argv[1], "first-use")) RUN(connections_are_made_on_first_use);
     else if (!strcmp(argv[1], "stripes")) RUN(a_large_put_takes_both_nics);
+    else if (!strcmp(argv[1], "sparse")) RUN(small_puts_leave_a_heap_sparse);
     else if (!strcmp(argv[1], "cut")) RUN(puts_outlast_the_link);
     else if (!strcmp(argv[1], "near")) RUN(reach_every_pe);
     else if (!strcmp(argv[1], "stop")) RUN(puts_outlast_a_stop);

@@ -58,6 +58,19 @@ add_variant(2 rails.ordering SYMHEAP_NICS=2 ordering ${on_both})
 add_variant(1 no_offload.ordering SYMHEAP_OFFLOAD=0 ordering)
 # With this monitor the program's own memory is registered, and libfabric caches that.
 add_variant(2 cached.buffers FI_MR_CACHE_MONITOR=userfaultfd buffers)
+add_provider_test(2 "${verbs}" .sparse PES 2 TIMEOUT 300 COMMAND "${network}" sparse MATCH "^passed$")
+
+# An ordinary user's limit on locked memory. rxm pins some only later, and would hang without it.
+get_target_property(sizes rma_sizes SYMHEAP_FILE)
+set(as_user setpriv --bounding-set -ipc_lock --inh-caps -ipc_lock prlimit)
+foreach(build 1 2)
+  add_provider_test(${build} "${verbs}" .low_limit PES 2 TIMEOUT 900
+    COMMAND ${as_user} --memlock=67108864 "${sizes}"
+    MATCH "^passed$" "^symheap: PE 0: proxy: warning: rxe0 cannot register .*ulimit -l.$")
+endforeach()
+symheap_add_failure_test(providers.1.verbs.lowest_limit PROGRAM network-shell PES 2 ROUTES each
+  ENV SYMHEAP_PROVIDER=verbs ARGS -c "exec \"$@\"" sh ${as_user} --memlock=31457280 "${sizes}"
+  STATUS 1 MATCH "shmem_init: cannot open verbs.*MiB more than it may.*ulimit -l")
 get_directory_property(tests TESTS)
 list(REMOVE_ITEM tests ${others})
 set_tests_properties(${tests} PROPERTIES LABELS verbs)

@@ -115,16 +115,19 @@ pub fn check_own_job(started: impl FnOnce(), mut found: impl FnMut(Check)) {
         is_first.then(started);
         let mut found =
             |check: Option<Check>| check.into_iter().filter(|_| is_first).for_each(&mut found);
+        let control = process::control().expect("the job has started");
+        let nics = checker.far_pe().map(|_| nics::users(checker, &control)).transpose()?;
+        let (users, nics) = nics.unzip();
+        found(nics);
         let reached = reach_everyone(checker, Exercise::Host)?;
         found(Some(Check::new("this job", Outcome::Passed, reached)));
-        let Some(far) = checker.far_pe() else {
+        let Some((far, users)) = checker.far_pe().zip(users) else {
             found(Some(Check::skipped("the network", "the job has one node")));
             return Ok(());
         };
-        let control = process::control().expect("the job has started");
         found(routes::check(checker, far, Side::Host)?);
         found(passive::check(checker, far)?);
-        found(nics::check(checker, &control)?);
+        found(nics::check(checker, &control, &users)?);
         let has_gpu = probe::cuda().is_ok_and(|cuda| !cuda.gpus.is_empty());
         found(check_gpu(checker, far, control.least(has_gpu.into())? != 0)?);
         Ok(())

@@ -2,7 +2,7 @@
 //!
 //! The machines test one NIC each at a time. It sends to the next machine's NIC in the same place.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use symheap_base::{Error, Result};
 use symheap_job::{Control, network};
 use symheap_proxy::Side;
+use symheap_proxy::libfabric::{Class, Port};
 use symheap_runtime::{Input, Mode};
 
 use super::checker::Checker;
@@ -29,6 +30,43 @@ struct Measured {
     /// Both are in Gbit/s.
     rate: f64,
     speed: Option<f64>,
+}
+
+/// A PE and its NICs.
+#[derive(Serialize, Deserialize)]
+pub struct User {
+    host: String,
+    /// Each with its subnet, over TCP.
+    used: Vec<(String, String)>,
+    /// Those that it should have used, and could not.
+    lost: Vec<String>,
+}
+
+/// Finds who uses which NIC, with no transfer, so that a report of one that hangs has this too.
+/// Every PE must call it.
+pub fn users(checker: Checker, control: &Control) -> Result<(Vec<User>, Check)> {
+    let engine = checker.pe.transport.engine();
+    let (used, lost) = engine.ports().split_at(engine.traffic().len());
+    let subnet = |port: &Port| {
+        if port.class() == Class::Hardware { String::new() } else { port.network.clone() }
+    };
+    let host = nix::unistd::gethostname().map_err(Error::system("read the host's name"))?;
+    let users = control.all_gather(&User {
+        host: host.to_string_lossy().into_owned(),
+        used: used.iter().map(|port| (port.device.clone(), subnet(port))).collect(),
+        lost: lost.iter().map(|port| port.device.clone()).collect(),
+    })?;
+    let (mut outcome, mut table) = (Outcome::Passed, used[0].provider.clone());
+    for (pe, User { host, used, lost }) in users.iter().enumerate() {
+        let used = Vec::from_iter(used.iter().map(|(nic, _)| &**nic)).join(", ");
+        let _ = write!(table, "\nPE {pe} on {host} uses {used}");
+        if !lost.is_empty() {
+            outcome = Outcome::Failed;
+            let _ = write!(table, ", but cannot use {}", lost.join(", "));
+        }
+    }
+    let check = Check::new("NICs", outcome, table).with_remedy("see the warning from shmem_init");
+    Ok((users, check))
 }
 
 /// The PE in the same place on the next node that has one, and on another machine if there is any.
@@ -68,15 +106,16 @@ fn measure(checker: Checker, (to, block): (u32, usize), rail: Option<u8>) -> Res
 fn measure_own(
     checker: Checker,
     control: &Control,
-    nics: &[String],
+    users: &[User],
     way: (u32, usize),
 ) -> Result<Vec<Measured>> {
     let (layout, me) = (checker.pe.transport.layout(), checker.me());
-    // A rail that the partner lacks carries nothing to it.
-    let reachable = &nics[..checker.pe.transport.engine().rails_to(way.0)];
+    // Over TCP, traffic to another subnet would leave by another NIC.
+    let pairs = users[me as usize].used.iter().zip(&users[way.0 as usize].used);
+    let reachable = Vec::from_iter(pairs.map(|(own, far)| (own.1 == far.1).then(|| own.0.clone())));
     let mut turns: Vec<(u32, u8, String)> = Vec::new();
-    for (pe, nics) in layout.machine(me).zip(control.gather_on_machine(&reachable.to_vec())?) {
-        for (rail, nic) in (0..).zip(nics) {
+    for (pe, nics) in layout.machine(me).zip(control.gather_on_machine(&reachable)?) {
+        for (rail, nic) in (0..).zip(nics).filter_map(|(rail, nic)| Some((rail, nic?))) {
             if turns.iter().all(|(.., known)| *known != nic) {
                 turns.push((pe, rail, nic));
             }
@@ -96,36 +135,35 @@ fn measure_own(
 }
 
 /// Every PE of a job of several nodes must call it. PE 0 gets the result.
-pub fn check(checker: Checker, control: &Control) -> Result<Option<Check>> {
+pub fn check(checker: Checker, control: &Control, users: &[User]) -> Result<Option<Check>> {
     let block = checker.allocate(Side::Host, 2 * PUT_BYTES)?;
     let way = (partner(checker).expect("there is another node"), block);
-    let nics =
-        Vec::from_iter(checker.pe.transport.engine().traffic().into_iter().map(|(nic, _)| nic));
-    let measured = measure_own(checker, control, &nics, way)?;
+    let measured = measure_own(checker, control, users, way)?;
+    let nics = &users[checker.me() as usize].used;
     // Every machine sends, as it did for each NIC alone.
     let layout = checker.pe.transport.layout();
     let is_first = layout.first_on_machine(checker.me()) == checker.me();
     let together = (is_first && nics.len() > 1).then(|| measure(checker, way, None)).transpose()?;
     checker.barrier()?;
-    let host = nix::unistd::gethostname().map_err(Error::system("read the host's name"))?;
-    let all = control.all_gather(&(host.to_string_lossy().into_owned(), nics, measured))?;
+    let all = control.all_gather(&measured)?;
     if checker.me() != 0 {
         return Ok(None);
     }
 
-    let mut users = BTreeMap::<(u32, &str), Vec<String>>::new();
-    for (pe, (_, nics, _)) in (0..).zip(&all) {
-        for nic in nics {
-            users.entry((layout.first_on_machine(pe), nic)).or_default().push(pe.to_string());
-        }
-    }
-    let (mut outcome, mut table) = (Outcome::Passed, "each alone, with puts of 1 MiB".to_string());
-    for ((machine, nic), pes) in users {
-        let (host, ..) = &all[machine as usize];
-        let _ = write!(table, "\n{nic} of {host}, used by PE {}: ", pes.join(", "));
-        let mut found = layout.machine(machine).flat_map(|pe| &all[pe as usize].2);
+    let of_user = |(pe, user): (u32, &User)| {
+        Vec::from_iter(user.used.iter().map(|(nic, _)| (layout.first_on_machine(pe), nic.clone())))
+    };
+    let (mut outcome, mut table) =
+        (Outcome::Passed, "each NIC alone, with puts of 1 MiB".to_string());
+    for (machine, nic) in BTreeSet::from_iter((0..).zip(users).flat_map(of_user)) {
+        let _ = write!(
+            table,
+            "\n{nic} of {}, the machine of PE {machine}: ",
+            users[machine as usize].host
+        );
+        let mut found = layout.machine(machine).flat_map(|pe| &all[pe as usize]);
         let _ = match found.find(|found| found.nic == nic) {
-            None => write!(table, "not tried, since the next node's PE has fewer"),
+            None => write!(table, "not tried, since the next node's PE has none like it"),
             Some(Measured { rate, speed: None, .. }) => write!(table, "{rate:.2} Gbit/s"),
             Some(&Measured { rate, speed: Some(speed), .. }) => {
                 if rate < ENOUGH * speed {
@@ -144,5 +182,5 @@ pub fn check(checker: Checker, control: &Control) -> Result<Option<Check>> {
     }
     let remedy = "check the slow NIC's PCIe link (lspci -vv), that its PE is bound near it, and that \
                   no other job shares it; over TCP one core is often the limit";
-    Ok(Some(Check::new("NICs", outcome, table).with_remedy(remedy)))
+    Ok(Some(Check::new("bandwidth", outcome, table).with_remedy(remedy)))
 }

@@ -43,6 +43,9 @@ pub struct Profile {
     pub order: u64,
     /// Whether reads and writes reach a PE's memory while it does not read its queue.
     pub has_rdma: bool,
+    /// Whether a write completes before it is in memory, whatever its caller asks. Reads then follow
+    /// writes too.
+    pub completes_early: bool,
     /// Whether completions beyond the queue's size are lost.
     pub overruns: bool,
     /// What `FI_MR_CACHE_MONITOR` would say: whether a cache of registrations sees every unmapping.
@@ -79,6 +82,7 @@ impl Profile {
         wait: Wait::Descriptor,
         order: FI_ORDER_RMA_WAW | FI_ORDER_SAW as u64,
         has_rdma: true,
+        completes_early: true,
         overruns: false,
         has_kernel_monitor: true,
         connects: true,
@@ -96,6 +100,7 @@ impl Profile {
         wait: Wait::Nothing,
         order: 0,
         has_rdma: false,
+        completes_early: false,
         connects: false,
         ..Self::VERBS
     };
@@ -108,6 +113,7 @@ impl Profile {
         inject_size: 192,
         queue_size: 1024,
         order: FI_ORDER_RMA_WAW,
+        completes_early: false,
         overruns: true,
         connects: false,
         rendezvous: true,
@@ -155,6 +161,7 @@ impl Profile {
             wait: if random.one_in(4) { Wait::Nothing } else { Wait::Descriptor },
             order: random.pick(&[0, Self::CXI.order, Self::VERBS.order]),
             has_rdma: random.one_in(2),
+            completes_early: false,
             overruns: false,
             has_kernel_monitor,
             connects: random.one_in(2),

@@ -108,6 +108,7 @@ struct Turn {
 enum Landed {
     Notify(u64),
     Complete(Post),
+    Nothing,
 }
 
 enum Stage {
@@ -118,7 +119,7 @@ enum Stage {
     /// A write, or the rest of one, reaches its target's memory.
     Land(Remote, Vec<u8>, Landed, Option<Turn>),
     /// A read reaches its target's memory.
-    Fetch(Remote, Post),
+    Fetch(Remote, Post, Option<Turn>),
     /// A read's data comes back.
     Return(Vec<u8>, Post),
     /// A completion enters the queue.
@@ -373,6 +374,7 @@ impl World {
         let (needed, count) = match transmit {
             Transmit::Write(..) => (FI_ORDER_RMA_WAW, 1),
             Transmit::Inject(_) | Transmit::Send => (FI_ORDER_SAW.into(), 0),
+            Transmit::Read(_) if profile.completes_early => (FI_ORDER_RMA_WAW, 0),
             Transmit::Read(_) => (0, 0),
         };
         let turn = (order & needed != 0).then(|| {
@@ -461,12 +463,15 @@ impl World {
         let load = || unsafe { Memory::load(start, len) };
         let find = |at| self.ports[to].memory.find(&self.profile, at, len, FI_REMOTE_WRITE);
         match transmit {
-            Transmit::Read(remote) => return self.plan(to, Stage::Fetch(remote, post)),
+            Transmit::Read(remote) => return self.plan(to, Stage::Fetch(remote, post, turn)),
             Transmit::Write(remote, _) if find(remote).is_none() => {
                 return self.complete(post, None, libc::EACCES);
             }
             Transmit::Write(remote, Some(data)) => {
                 self.plan(to, Stage::Land(remote, load(), Landed::Notify(data), turn));
+            }
+            Transmit::Write(remote, None) if self.profile.completes_early => {
+                self.plan(to, Stage::Land(remote, load(), Landed::Nothing, turn));
             }
             Transmit::Write(remote, None) => {
                 return self.plan(to, Stage::Land(remote, load(), Landed::Complete(post), turn));
@@ -481,7 +486,7 @@ impl World {
     }
 
     fn run(&mut self, pe: usize, stage: Stage) {
-        if let Stage::Arrive(.., turn) | Stage::Land(.., turn) = stage
+        if let Stage::Arrive(.., turn) | Stage::Land(.., turn) | Stage::Fetch(.., turn) = stage
             && !self.is_due(pe, turn)
         {
             return self.plan(pe, stage);
@@ -510,9 +515,10 @@ impl World {
                 match landed {
                     Landed::Notify(data) => self.notify(pe, data),
                     Landed::Complete(post) => self.complete(post, None, 0),
+                    Landed::Nothing => {}
                 }
             }
-            Stage::Fetch(remote, post) => {
+            Stage::Fetch(remote, post, _) => {
                 let len = post.local.range.len();
                 let Some(start) = port.memory.find(&self.profile, remote, len, FI_REMOTE_READ)
                 else {

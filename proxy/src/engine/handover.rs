@@ -129,7 +129,7 @@ impl Handover {
     /// Lets the provider's events wake the proxy.
     pub fn listen(&self, parts: &Parts) -> io::Result<()> {
         let fd =
-            parts.locked.lock().network.as_mut().map_or(Ok(None), |own| own.rails.wait_fd())?;
+            parts.locked.lock().network.as_mut().map_or(Ok(None), |own| own.rails().wait_fd())?;
         // SAFETY: the provider keeps the descriptor open until the engine, with its doorbell, is
         // dropped.
         fd.map_or(Ok(()), |fd| self.doorbell.listen_to(unsafe { BorrowedFd::borrow_raw(fd) }))

@@ -27,6 +27,7 @@ use crate::descriptor::{Place, SpaceId};
 use crate::fabric::{Epoch, LaneId, Origin, Receipt, Traffic};
 use crate::fault::Fault;
 use crate::gpu::{Gpu, Mailboxes, Resources};
+use crate::libfabric::Port;
 use crate::observer::{Observer, Tap};
 use crate::outstanding::Outstanding;
 use crate::owner::EngineOwner;
@@ -119,7 +120,7 @@ impl Engine {
         self.gpu().open(resources, mailboxes);
         self.needs_progress.store(true, Relaxed);
         if let Some(network) = &mut self.parts.locked.lock().network {
-            let outcome = network.rails.use_gpu(accelerator, sample);
+            let outcome = network.rails().use_gpu(accelerator, sample);
             self.gpu().set_has_rma(outcome.is_ok());
             self.parts.gpu_route.get_or_init(|| outcome);
         }
@@ -278,7 +279,7 @@ impl Engine {
     pub fn withdraw(&self, segment: Place) -> bool {
         let Some(origin) = &self.parts.origin else { return false };
         self.parts.locked.lock().network.as_mut().is_some_and(|network| {
-            let was_registered = network.rails.is_registered(segment);
+            let was_registered = network.rails().is_registered(segment);
             network.forget(origin, |place| *place == segment);
             was_registered
         })
@@ -287,9 +288,9 @@ impl Engine {
     /// Runs `action` if the segment is not registered, and keeps it from being registered
     /// meanwhile.
     pub fn unless_registered<T>(&self, segment: Place, action: impl FnOnce() -> T) -> Option<T> {
-        let locked = self.parts.origin.as_ref().map(|_| self.parts.locked.lock());
-        let network = locked.as_ref().and_then(|locked| locked.network.as_ref());
-        network.is_none_or(|network| !network.rails.is_registered(segment)).then(action)
+        let mut locked = self.parts.origin.as_ref().map(|_| self.parts.locked.lock());
+        let network = locked.as_mut().and_then(|locked| locked.network.as_mut());
+        network.is_none_or(|network| !network.rails().is_registered(segment)).then(action)
     }
 
     /// Whether `drive` has anything to look at.
@@ -410,20 +411,20 @@ impl Engine {
         let locked = self.parts.locked.lock();
         Counts {
             ring: locked.servers.iter().map(|server| server.operations).sum(),
-            messages: locked.network.as_ref().map_or(0, |network| network.posts),
+            messages: locked.network.as_ref().map_or(0, |network| network.posts()),
         }
     }
 
     /// What each NIC has carried, with its name.
     pub fn traffic(&self) -> Vec<(String, Traffic)> {
-        let locked = self.parts.locked.lock();
-        let rails = locked.network.iter().flat_map(|network| network.rails.traffic());
+        let mut locked = self.parts.locked.lock();
+        let rails = locked.network.iter_mut().flat_map(|network| network.rails().traffic());
         rails.map(|(nic, traffic)| (nic.into(), traffic)).collect()
     }
 
-    /// How many rails lead to a far PE.
-    pub fn rails_to(&self, pe: u32) -> usize {
-        self.origin().paths.rails_to(pe)
+    /// As `Fabric::ports`.
+    pub fn ports(&self) -> &[Port] {
+        &self.parts.ports
     }
 
     /// Sends everything on one rail, so that a check can time its NIC, or with `None` on all again.

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use crate::fabric::{LaneId, Network, Origin, Paths};
 use crate::fault::Fault;
 use crate::gpu::Gpu;
+use crate::libfabric::Port;
 use crate::observer::{Observer, Tap};
 use crate::owner::EngineOwner;
 use crate::provider::{Limits, NoGpuRma, Provider};
@@ -33,6 +34,8 @@ pub struct Fabric {
     pub rails: Vec<Box<dyn Provider>>,
     /// By PE: how many of the rails lead there.
     pub shared_rails: Vec<u8>,
+    /// The rails' ports, and then any that the PE should have used and could not.
+    pub ports: Vec<Port>,
     /// The job's secret, which every message carries.
     pub token: u64,
 }
@@ -64,6 +67,7 @@ pub struct Parts {
     pub origin: Option<Origin>,
     /// Whether only polling shows what the network has brought.
     pub lacks_events: bool,
+    pub ports: Vec<Port>,
     pub gpu: Arc<Gpu>,
     pub gpu_route: OnceCell<Result<(), NoGpuRma>>,
     pub triggers: Triggers,
@@ -89,7 +93,8 @@ impl Parts {
     ) -> Result<Self, Fault> {
         let gpu = Arc::<Gpu>::default();
         let receives = Arc::<ReceiveQueue>::default();
-        let open = |Fabric { rails, shared_rails, token }| {
+        let ports = fabric.as_ref().map_or(Vec::new(), |fabric| fabric.ports.clone());
+        let open = |Fabric { rails, shared_rails, token, .. }| {
             let limits = rails.iter().map(|rail| rail.limits()).reduce(Limits::common);
             let limits = limits.expect("a fabric has a rail");
             let (owner, only) = (owner.clone(), u8::MAX.into());
@@ -97,8 +102,8 @@ impl Parts {
             let origin = Origin::new(paths, rails.len(), gpu.clone());
             Network::new(rails, &origin, receives.clone(), token).map(|network| (origin, network))
         };
-        let (origin, network) = fabric.map(open).transpose()?.unzip();
-        let lacks_events = network.as_ref().is_some_and(|network| !network.rails.has_events());
+        let (origin, mut network) = fabric.map(open).transpose()?.unzip();
+        let lacks_events = network.as_mut().is_some_and(|network| !network.rails().has_events());
         let locked = Mutex::new(Locked {
             network,
             servers: Vec::new(),
@@ -111,6 +116,7 @@ impl Parts {
             locked,
             origin,
             lacks_events,
+            ports,
             gpu,
             gpu_route: OnceCell::new(),
             triggers,
@@ -203,7 +209,7 @@ impl Parts {
     /// the next event. Returns false if an event has come already.
     pub fn arm_provider(&self, locked: &mut Locked) -> bool {
         locked.network.as_mut().is_none_or(|network| {
-            self.or_fail(network.catch_up().and_then(|()| Ok(network.rails.may_sleep()?)))
+            self.or_fail(network.catch_up().and_then(|()| Ok(network.rails().may_sleep()?)))
         })
     }
 

@@ -14,13 +14,15 @@ pub enum Content {
     Data(Dest),
     /// The `Keys` of that segment, for so many rails.
     Keys(Place, usize),
+    /// As `Keys`, for a segment that has since been withdrawn.
+    Stale(usize),
 }
 
 impl Content {
     pub fn len(&self) -> usize {
         match self {
             Self::Data(dest) => dest.len(),
-            Self::Keys(_, rails) => Keys::bytes(*rails),
+            Self::Keys(_, rails) | Self::Stale(rails) => Keys::bytes(*rails),
         }
     }
 }
@@ -61,6 +63,19 @@ impl Awaited {
         word.write(&(number as u64).to_ne_bytes());
         link.expect_reply(index);
         self.replies[number] = Some(Reply { pe, index, content });
+    }
+
+    /// Has the keys that are on their way dropped, if their segments are gone. A free does not wait
+    /// for every context.
+    pub fn forget(&mut self, is_gone: impl Fn(&Place) -> bool) {
+        for Reply { content, .. } in self.replies.iter_mut().flatten() {
+            match *content {
+                Content::Keys(segment, rails) if is_gone(&segment) => {
+                    *content = Content::Stale(rails)
+                }
+                _ => {}
+            }
+        }
     }
 
     /// Takes the reply of that number, if it is awaited from `pe` and has that length.

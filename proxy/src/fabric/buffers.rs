@@ -41,7 +41,7 @@ pub struct Buffers {
 
 impl Buffers {
     pub fn new(message_bytes: usize, receives: usize) -> Self {
-        let mut memory = vec![0u64; (FIRST_RECEIVE + receives) * message_bytes / 8];
+        let mut memory = vec![0u64; (FIRST_RECEIVE + receives) * message_bytes / 8 + 1];
         // The provider fills the receive buffers in turn, so each of a job's first messages would
         // take a page fault. That lasts about as long as the message's trip.
         for index in FIRST_RECEIVE..FIRST_RECEIVE + receives {
@@ -57,6 +57,11 @@ impl Buffers {
 
     pub fn all(&self) -> Dest {
         self.all
+    }
+
+    /// A byte beyond the buffers, for reads whose data nobody wants.
+    pub fn scratch(&self) -> Dest {
+        self.all.skip(self.all.len() - 1)
     }
 
     pub fn get(&self, index: usize) -> Dest {
@@ -134,6 +139,17 @@ impl Packet {
         self.records += 1;
         write(record, descriptor);
         record.try_slice(size_of::<Descriptor>(), payload)
+    }
+
+    /// As `try_push`, but the record goes before the others. No GPU job may be filling those.
+    #[cold]
+    pub fn try_push_first(&mut self, descriptor: Descriptor, payload: usize) -> Option<Dest> {
+        self.try_push(descriptor, payload)?;
+        let body = self.buffer.slice(0, self.len).skip(size_of::<Header>());
+        // SAFETY: the packet owns this host memory, and nothing has it on loan.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(body.address(), body.len()) };
+        bytes.rotate_right(record_bytes(payload));
+        body.try_slice(size_of::<Descriptor>(), payload)
     }
 
     /// The records so far.

@@ -7,28 +7,18 @@ use std::collections::HashMap;
 
 use bytemuck::{bytes_of, pod_read_unaligned};
 
-use super::message::SEGMENT_BYTES;
 use crate::buffer::{Dest, Side};
-use crate::descriptor::Place;
+use crate::descriptor::{Place, SEGMENT_BYTES};
 use crate::provider::Region;
 
 const WORD: usize = size_of::<u64>();
 const OFFLOADS: [Option<Side>; 3] = [None, Some(Side::Host), Some(Side::Gpu)];
 
+/// In the `amo` of an `Op::Locate`: it is only for small puts, so the target may decline.
+pub const OPTIONAL: u8 = 1;
+
 /// By PE and segment. An entry is `None` while its owner is being asked.
 pub type KnownKeys = HashMap<(u32, Place), Option<Keys>>;
-
-impl Place {
-    /// The start of the segment that holds it.
-    pub(super) fn segment(self) -> Self {
-        Self { offset: self.offset - self.offset % SEGMENT_BYTES, ..self }
-    }
-
-    /// The bytes from here to the end of its segment.
-    pub(super) fn room(self) -> usize {
-        (SEGMENT_BYTES - self.offset % SEGMENT_BYTES) as usize
-    }
-}
 
 pub struct Keys {
     /// The segment's side, if it shows writes in order with no help from its PE's threads.
@@ -42,6 +32,15 @@ pub struct Keys {
 impl Keys {
     pub fn bytes(rails: usize) -> usize {
         WORD + rails * size_of::<Region>()
+    }
+
+    /// The answer to an optional question, for a segment that is not worth pinning.
+    pub fn declined(rails: usize) -> Self {
+        Self { offload: Some(Side::Host), len: 0, regions: vec![Region::default(); rails] }
+    }
+
+    pub fn is_declined(&self) -> bool {
+        self.len == 0 && self.offload.is_some()
     }
 
     /// How many bytes RMA reaches from a place in the segment.

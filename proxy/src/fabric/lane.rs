@@ -19,7 +19,7 @@ use super::paths::Paths;
 use crate::buffer::{Dest, Side, Source};
 use crate::descriptor::{Descriptor, Op, Place};
 use crate::gpu::Gpu;
-use crate::provider::Order;
+use crate::provider::Limits;
 use crate::request::{Action, Request};
 
 const WORD: usize = size_of::<u64>();
@@ -63,10 +63,10 @@ pub struct Lane {
 impl Lane {
     pub fn new(id: LaneId, paths: Arc<Paths>, gpu: Arc<Gpu>) -> Self {
         // Every transfer of a collective is followed by a send, which needs the target anyway.
-        let order = if id.is_lazy() { Order::None } else { paths.limits.order };
+        let limits = Limits { offloads: paths.limits.offloads && !id.is_lazy(), ..paths.limits };
         Self {
             id,
-            links: Links::new(paths.npes(), id.is_lazy(), order, gpu.clone()),
+            links: Links::new(paths.npes(), id.is_lazy(), limits, gpu.clone()),
             paths,
             gpu,
             awaited: Awaited::new(),
@@ -234,12 +234,14 @@ impl Lane {
 
     /// The keys to a peer's segment, or `None` until its owner has answered.
     fn keys(&mut self, buffers: &Buffers, pe: u32, segment: Place) -> Option<&Keys> {
-        if !self.keys.contains_key(&(pe, segment)) {
+        let is_declined = |keys: &Option<Keys>| keys.as_ref().is_some_and(Keys::is_declined);
+        if self.keys.get(&(pe, segment)).is_none_or(is_declined) {
             let content = Content::Keys(segment, self.paths.rails_to(pe));
             let descriptor = Descriptor::new(Op::Locate, segment, content.len());
             self.ask(buffers, pe, descriptor, &[], content)?;
+            self.keys.insert((pe, segment), None);
         }
-        self.keys.entry((pe, segment)).or_default().as_ref()
+        self.keys[&(pe, segment)].as_ref()
     }
 
     /// As `Links::take_next`.
@@ -303,6 +305,7 @@ impl Lane {
     /// Forgets the keys to peers' segments that are gone.
     pub fn forget(&mut self, is_gone: impl Fn(&Place) -> bool) {
         self.keys.retain(|(_, place), _| !is_gone(place));
+        self.awaited.forget(is_gone);
     }
 
     /// Delivers a reply from `pe`. Returns false if nothing asked for it.
@@ -318,9 +321,10 @@ impl Lane {
                     self.links.to(pe).hold(index, job);
                 }
             }
+            Content::Stale(_) => {}
             Content::Keys(segment, _) => {
                 let mut keys = Keys::read(reply.payload);
-                keys.offload.take_if(|_| self.paths.limits.order == Order::None);
+                keys.offload.take_if(|_| !self.paths.limits.offloads);
                 self.keys.insert((pe, segment), Some(keys));
             }
         }

@@ -11,7 +11,7 @@ use crate::buffer::{Dest, Side, Source};
 use crate::descriptor::{Op, Place};
 use crate::gpu::{Gpu, JobNumber};
 use crate::outstanding::LinkState;
-use crate::provider::{Order, Region};
+use crate::provider::{Limits, Order, Region};
 use crate::request::LocalSignal;
 
 /// A message with this many records is taken for part of a burst. A put with its signal has two.
@@ -29,6 +29,8 @@ pub enum Transfer {
     Read(Dest, Rma),
     /// One record of an offloaded message.
     Piece(Source, Region),
+    /// A read behind offloaded writes, which shows that they are in memory.
+    Flush(Region),
 }
 
 /// The far side of a read or a write.
@@ -50,6 +52,9 @@ pub struct Finished {
     /// The number of a write that has arrived, which its target has yet to be told.
     pub notice: Option<u64>,
 }
+
+// docs/networks.md gives what each peer costs.
+const _: () = assert!(size_of::<Link>() + WINDOW as usize * size_of::<WorkRequest>() <= 5 << 10);
 
 struct WorkRequest {
     /// `None` once posted.
@@ -120,14 +125,15 @@ pub struct Link {
     gpu_finished: JobNumber,
     /// Signals, each with the index of the work request that must finish first.
     signals: VecDeque<(u64, LocalSignal)>,
-    order: Order,
+    orders_sends: bool,
+    needs_flush: bool,
     /// How many work requests at the front of the queue are offloaded. Nothing but the provider
     /// orders what follows them.
     offloaded: usize,
     /// The side that they go to, or `None` if one is being staged, and so is in no order.
     offloaded_to: Option<Side>,
-    /// The writes that the latest offloaded message has yet to post.
-    pub pieces: VecDeque<(Source, Region)>,
+    /// What the latest offloaded work request has yet to post.
+    pub pieces: VecDeque<Transfer>,
     /// The reads and writes since the link was idle, which take the rails in turn.
     pub transfers: u8,
     /// How many stripes the latest request has yet to push.
@@ -135,7 +141,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(is_lazy: bool, order: Order) -> Self {
+    pub fn new(is_lazy: bool, limits: &Limits) -> Self {
         Self {
             queue: VecDeque::with_capacity(WINDOW as usize),
             retired: 0,
@@ -150,7 +156,8 @@ impl Link {
             last_job: JobNumber::default(),
             gpu_finished: JobNumber::default(),
             signals: VecDeque::new(),
-            order,
+            orders_sends: limits.order == Order::WritesAndSends,
+            needs_flush: limits.completes_early,
             offloaded: 0,
             offloaded_to: None,
             pieces: VecDeque::new(),
@@ -301,12 +308,17 @@ impl Link {
         match self.queue[ahead].transfer {
             // A signal in it would pass the data of the writes before.
             Some(Transfer::Message(_)) if self.offloaded != 0 => {
-                self.offloaded_to.filter(|_| self.order == Order::WritesAndSends)?;
+                self.offloaded_to.filter(|_| self.orders_sends)?;
             }
             Some(Transfer::Message(_)) if self.queue[ahead].first_op.1 >= MAX_PACKED => {
                 stripe = self.posted as u8;
             }
-            Some(Transfer::Write(_, Rma { offload: Some(side), .. })) => _ = self.offload(side),
+            Some(Transfer::Write(source, rma @ Rma { offload: Some(side), .. })) => {
+                self.pieces.push_back(Transfer::Write(source, rma));
+                if self.offload(side, rma.remote) {
+                    return self.take_piece();
+                }
+            }
             _ => {}
         }
         let next = &mut self.queue[ahead];
@@ -323,34 +335,41 @@ impl Link {
     }
 
     fn take_piece(&mut self) -> Option<Outgoing> {
-        let (source, remote) = self.pieces.pop_front()?;
-        let (index, transfer) = (self.posted - 1, Transfer::Piece(source, remote));
+        let (index, transfer) = (self.posted - 1, self.pieces.pop_front()?);
         let is_last = !self.has_unposted();
         Some(Outgoing { index, number: 0, transfer, wants_prompt_ack: false, is_last, stripe: 0 })
     }
 
     /// Undoes the latest `take_next`, because the provider refused the work request.
     pub fn put_back(&mut self, Outgoing { index, transfer, .. }: Outgoing) {
-        if let Transfer::Piece(source, remote) = transfer {
-            return self.pieces.push_front((source, remote));
+        if index < self.retired + self.offloaded as u64 {
+            return self.pieces.push_front(transfer);
         }
         self.posted = index;
         self.at(index).transfer = Some(transfer);
     }
 
-    /// Offloads the next work request, if the provider would keep it behind all before it.
-    fn offload(&mut self, side: Side) -> bool {
+    /// Replaces the next work request by the `pieces`, which go to that side and end at `last`, if
+    /// the provider would keep them behind all before. Otherwise drops them, and returns false.
+    pub fn offload(&mut self, side: Side, last: Region) -> bool {
         let ahead = (self.posted - self.retired) as usize;
         let follows = ahead == self.offloaded && (ahead == 0 || self.offloaded_to == Some(side));
-        if follows {
-            (self.offloaded, self.offloaded_to) = (ahead + 1, Some(side));
-            // The later work requests move up, so that the target sees no gap in the numbers.
-            self.queue[ahead].number = 0;
-            let later = self.queue.iter_mut().skip(ahead);
-            later.for_each(|work| work.number = work.number.saturating_sub(1));
-            self.sent -= 1;
+        if !follows {
+            self.pieces.clear();
+            return false;
         }
-        follows
+        (self.offloaded, self.offloaded_to) = (ahead + 1, Some(side));
+        self.pieces.extend(self.needs_flush.then_some(Transfer::Flush(last)));
+        let work = &mut self.queue[ahead];
+        (work.number, work.completions) = (0, self.pieces.len() as u8);
+        if let Some(Transfer::Message(packet)) = work.transfer.take() {
+            work.buffer = Some(packet.index() as u16);
+        }
+        // The later work requests move up, so that the target sees no gap in the numbers.
+        let later = self.queue.iter_mut().skip(ahead);
+        later.for_each(|work| work.number = work.number.saturating_sub(1));
+        (self.sent, self.posted, self.is_bursty) = (self.sent - 1, self.posted + 1, false);
+        true
     }
 
     /// The next work request's index and message, if that is short and behind nothing numbered.
@@ -364,17 +383,6 @@ impl Link {
             }
             _ => None,
         }
-    }
-
-    /// Replaces the `offloadable` message by the `pieces`. Returns false if it must stay one.
-    pub fn offload_message(&mut self, side: Side) -> bool {
-        let is_offloaded = self.offload(side);
-        let (completions, work) = (self.pieces.len() as u8, self.at(self.posted));
-        if let Some(Transfer::Message(packet)) = work.transfer.take_if(|_| is_offloaded) {
-            (work.completions, work.buffer) = (completions, Some(packet.index() as u16));
-            (self.posted, self.is_bursty) = (self.posted + 1, false);
-        }
-        is_offloaded
     }
 
     /// Notes that a write's target learns of it only from a notice after its completion. It may be

@@ -10,7 +10,7 @@ use super::link::{Link, Outgoing, Transfer};
 use crate::descriptor::Op;
 use crate::gpu::Gpu;
 use crate::outstanding::LinkState;
-use crate::provider::Order;
+use crate::provider::Limits;
 
 /// Names everything submitted to a lane before some moment.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +18,7 @@ pub struct Epoch(u64);
 
 pub struct Links {
     is_lazy: bool,
-    order: Order,
+    limits: Limits,
     gpu: Arc<Gpu>,
     /// Indexed by PE. A link is made on first use.
     links: Vec<Option<Box<Link>>>,
@@ -33,10 +33,10 @@ pub struct Links {
 }
 
 impl Links {
-    pub fn new(npes: u32, is_lazy: bool, order: Order, gpu: Arc<Gpu>) -> Self {
+    pub fn new(npes: u32, is_lazy: bool, limits: Limits, gpu: Arc<Gpu>) -> Self {
         Self {
             is_lazy,
-            order,
+            limits,
             gpu,
             links: (0..npes).map(|_| None).collect(),
             active: Vec::with_capacity(npes as usize),
@@ -48,7 +48,7 @@ impl Links {
 
     #[inline]
     pub fn to(&mut self, pe: u32) -> &mut Link {
-        self.links[pe as usize].get_or_insert_with(|| Link::new(self.is_lazy, self.order).into())
+        self.links[pe as usize].get_or_insert_with(|| Link::new(self.is_lazy, &self.limits).into())
     }
 
     pub fn is_idle(&self) -> bool {
@@ -143,7 +143,7 @@ impl Links {
 
     /// Lets `change` update a link, and retires what that finishes.
     pub fn update<T>(&mut self, pe: u32, change: impl FnOnce(&mut Link) -> T) -> T {
-        let new = || Link::new(self.is_lazy, self.order).into();
+        let new = || Link::new(self.is_lazy, &self.limits).into();
         let link = self.links[pe as usize].get_or_insert_with(new);
         let was_idle = link.is_idle();
         let result = change(link);
@@ -176,7 +176,7 @@ impl Links {
                 let finished = self.gpu.finished();
                 self.update(pe, |link| link.observe(finished));
             }
-            if self.order != Order::None {
+            if self.limits.offloads {
                 offload(pe, self.to(pe));
             }
             let outgoing = self.to(pe).take_next();

@@ -12,10 +12,6 @@ pub const LONG_MESSAGE_BYTES: usize = (64 << 10) + 256;
 /// The most data in a record of a put or a get. Larger ones use RMA.
 pub const MAX_PACKED: usize = MESSAGE_BYTES - size_of::<Header>() - size_of::<Descriptor>();
 
-/// Spaces are registered for RMA in segments of this size, each when a peer first needs it, because
-/// RDMA providers pin what is registered.
-pub const SEGMENT_BYTES: u64 = 32 << 20;
-
 // A `TransferId` has 32 bits for a PE, a lane and the low bits of a number, which sets these
 // limits.
 const NUMBER_BITS: u32 = 5;

@@ -12,8 +12,8 @@
 //! The collectives' lane is *lazy*: its senders seldom wait for an acknowledgement, so they get one
 //! of its own only if they ask. It also carries two-sided sends, and keeps no fences.
 //!
-//! A request goes through `origin`, which locks its `lane`, onto one of its `links`. `network` posts it from
-//! there, and on the far PE hands it to `target`, which notes what it owes in `acknowledgements`.
+//! A request goes through `origin`, which locks its `lane`, onto one of its `links`. `poster` posts it from
+//! there, and on the far PE `network` hands it to `target`, which notes what it owes in `acknowledgements`.
 //! `message` has the wire format, and `buffers` the memory that messages lie in. `keys` and
 //! `awaited` have what a lane has asked its peers for, and `staging` takes what RMA turns down.
 
@@ -30,6 +30,7 @@ mod network;
 mod offload;
 mod origin;
 mod paths;
+mod poster;
 mod rails;
 mod staging;
 mod target;
@@ -38,7 +39,7 @@ pub use lane::Receipt;
 pub use lane_id::LaneId;
 pub use links::Epoch;
 pub(crate) use message::{LONG_MESSAGE_BYTES, MESSAGE_BYTES};
-pub use message::{MAX_LANES, MAX_PES, MAX_RAILS, SEGMENT_BYTES};
+pub use message::{MAX_LANES, MAX_PES, MAX_RAILS};
 pub(crate) use network::Network;
 pub(crate) use origin::Origin;
 pub(crate) use paths::Paths;

@@ -6,13 +6,14 @@
 //! does a burst, for which one message is cheaper than many writes.
 
 use super::awaited::{Awaited, Content};
-use super::keys::{Keys, KnownKeys};
+use super::keys::{Keys, KnownKeys, OPTIONAL};
 use super::lane_id::LaneId;
-use super::link::Link;
+use super::link::{Link, Transfer};
 use super::message::{Record, split_record};
 use super::paths::Paths;
 use crate::buffer::{Side, Source};
 use crate::descriptor::{Amo, Descriptor, Op, Place};
+use crate::provider::Region;
 
 /// A lane that has so many keys asks for no more on behalf of small puts.
 const MOST_KEYS: usize = 1 << 16;
@@ -34,16 +35,21 @@ pub fn prepare(
     let Some((index, packet)) = link.offloadable() else { return };
     let (records, rail) = (packet.body(), paths.rail(lane, pe, 0));
     let segment = match plan(records, (pe, rail), keys, link) {
-        Ok(side) if link.offload_message(side) => return,
+        Ok((side, last)) => {
+            link.offload(side, last);
+            return;
+        }
         Err(Obstacle::Unknown(segment)) => Some(segment),
-        _ => None,
+        Err(Obstacle::Other) => None,
     };
     link.pieces.clear();
-    // The question rides in this message, so a quiet that covers the put covers it too.
+    // The question goes first in this message. So it is answered before anyone can see the put, and
+    // then free its block.
     if let Some(segment) = segment.filter(|_| keys.len() < MOST_KEYS && !awaited.is_full()) {
         let content = Content::Keys(segment, paths.rails_to(pe));
-        let descriptor = Descriptor::new(Op::Locate, segment, content.len());
-        let room = link.offloadable().and_then(|(_, packet)| packet.try_push(descriptor, 8));
+        let descriptor =
+            Descriptor { amo: OPTIONAL, ..Descriptor::new(Op::Locate, segment, content.len()) };
+        let room = link.offloadable().and_then(|(_, packet)| packet.try_push_first(descriptor, 8));
         if let Some(word) = room {
             awaited.add((pe, link, index), content, word);
             keys.insert((pe, segment), None);
@@ -55,14 +61,14 @@ fn only_stores(Record { op, descriptor, .. }: &Record) -> bool {
     *op == Op::Put || *op == Op::Atomic && descriptor.amo == Amo::Swap as u8
 }
 
-/// Gives the link a write for each record, and returns the side that they all go to. Writes to the
-/// host and to a GPU travel different ways, so nothing orders them.
+/// Gives the link a write for each record, and returns the side that they all go to and the place of
+/// the last. Writes to the host and to a GPU travel different ways, so nothing orders them.
 fn plan(
     records: Source,
     (pe, rail): (u32, usize),
     known: &KnownKeys,
     link: &mut Link,
-) -> Result<Side, Obstacle> {
+) -> Result<(Side, Region), Obstacle> {
     // SAFETY: the link's packet owns the buffer, the GPU has filled it, and the lane is locked.
     let bytes = unsafe { std::slice::from_raw_parts(records.address(), records.len()) };
     let all = || {
@@ -72,7 +78,7 @@ fn plan(
     if !all().all(|record| only_stores(&record)) {
         return Err(Obstacle::Other);
     }
-    let mut side = None;
+    let (mut side, mut last) = (None, None);
     for Record { descriptor, payload, .. } in all() {
         let place = descriptor.place();
         let keys = known.get(&(pe, place.segment())).ok_or(Obstacle::Unknown(place.segment()))?;
@@ -83,7 +89,8 @@ fn plan(
         let remote = keys.as_ref().filter(fits).ok_or(Obstacle::Other)?.remote(rail, place);
         // An atomic's operand is a whole word, whose low bytes come first.
         let at = payload.as_ptr().addr() - bytes.as_ptr().addr();
-        link.pieces.push_back((records.slice(at, descriptor.len as usize), remote));
+        link.pieces.push_back(Transfer::Piece(records.slice(at, descriptor.len as usize), remote));
+        last = Some(remote);
     }
-    side.ok_or(Obstacle::Other)
+    side.zip(last).ok_or(Obstacle::Other)
 }

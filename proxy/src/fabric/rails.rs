@@ -8,14 +8,24 @@ use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
-use super::message::SEGMENT_BYTES;
 use crate::buffer::{Dest, Mapped, Side};
-use crate::descriptor::Place;
+use crate::descriptor::{Place, SEGMENT_BYTES};
 use crate::gpu::Gpu;
 use crate::memory::Memory;
+use crate::pinning::untouched_bytes;
 use crate::provider::{
     Accelerator, Event, NoGpuRma, Posted, Provider, ProviderError, Region, Result, Work,
 };
+
+/// The most untouched memory that is pinned only so that small puts can be offloaded. A heap may be
+/// far larger than the machine, if it is used sparsely.
+const MOST_COMMITTED: usize = 64 << 20;
+
+/// The segment that starts at `place`, if there is one.
+fn segment_at(memory: &dyn Memory, place: Place) -> Option<Mapped> {
+    let mapping = memory.mapping(place).filter(|_| place == place.segment())?;
+    Some(mapping.slice(0, mapping.len().min(SEGMENT_BYTES as usize)))
+}
 
 /// What a NIC has accepted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,6 +57,8 @@ pub struct Rails {
     all: Vec<Rail>,
     /// Gathers the providers' file descriptors, if there are several.
     epoll: Option<Epoll>,
+    /// What each segment has taken of `MOST_COMMITTED`.
+    committed: HashMap<Place, usize>,
     has_warned: bool,
     /// What the user is yet to be told.
     pub warning: Option<String>,
@@ -141,8 +153,7 @@ impl Rails {
         if let Some(region) = segments.get(&place) {
             return Some(*region);
         }
-        let mapping = memory.mapping(place).filter(|_| place == place.segment())?;
-        let segment = mapping.slice(0, mapping.len().min(SEGMENT_BYTES as usize));
+        let segment = segment_at(memory, place)?;
         let region = match segment.side() {
             Side::Gpu if !gpu.has_rma() => return Some(Default::default()),
             Side::Gpu => gpu.in_driver(|| provider.expose(segment)),
@@ -154,6 +165,18 @@ impl Rails {
         });
         self.all[rail].segments.insert(place, region);
         Some(region)
+    }
+
+    /// Whether to register a segment of the host's for the sake of small puts. `None` if there is no
+    /// such segment.
+    pub fn can_afford(&mut self, memory: &dyn Memory, place: Place) -> Option<bool> {
+        if self.is_registered(place) {
+            return Some(true);
+        }
+        let cost = untouched_bytes(segment_at(memory, place)?);
+        let fits = self.committed.values().sum::<usize>() + cost <= MOST_COMMITTED;
+        self.committed.extend((fits && cost != 0).then_some((place, cost)));
+        Some(fits)
     }
 
     #[cold]
@@ -182,6 +205,7 @@ impl Rails {
 
     /// Closes the segments that are gone to RMA.
     pub fn forget(&mut self, is_gone: impl Fn(&Place) -> bool) {
+        self.committed.retain(|place, _| !is_gone(place));
         for Rail { provider, segments, .. } in &mut self.all {
             let gone = segments.extract_if(|place, _| is_gone(place)).map(|(_, region)| region);
             gone.filter(|(_, len)| *len != 0).for_each(|(region, _)| provider.withdraw(region));

@@ -11,7 +11,7 @@ use bytemuck::pod_read_unaligned;
 
 use super::acknowledgements::Acknowledgements;
 use super::buffers::{Buffers, Packet, Pool};
-use super::keys::Keys;
+use super::keys::{Keys, OPTIONAL};
 use super::lane_id::LaneId;
 use super::message::{Fetch, Record, Sender, TransferId, WINDOW, split_record};
 use super::rails::Rails;
@@ -42,12 +42,16 @@ impl ThisPe<'_> {
     /// Opens the segment that starts at `place` to RMA on so many rails. `None` if there is no such
     /// segment.
     #[cold]
-    fn keys(&mut self, place: Place, side: Side, rails: usize) -> Option<Keys> {
+    fn keys(&mut self, place: Place, side: Side, rails: usize, is_optional: bool) -> Option<Keys> {
+        if is_optional && side == Side::Host && !self.rails.can_afford(self.memory, place)? {
+            return Some(Keys::declined(rails));
+        }
         let register = |rail| self.rails.register(rail, (self.memory, self.gpu), place);
         let (regions, lens): (_, Vec<_>) = (0..rails).map(register).collect::<Option<_>>()?;
         // Nobody would flush a GPU after an offloaded write.
         let is_ordered = self.offloads && (side == Side::Host || self.gpu.orders_network_writes());
-        Some(Keys { offload: is_ordered.then_some(side), len: lens.into_iter().min()?, regions })
+        let len = lens.into_iter().min()?;
+        Some(Keys { offload: (is_ordered && len != 0).then_some(side), len, regions })
     }
 }
 
@@ -303,7 +307,9 @@ impl IncomingLink {
             Op::Locate => {
                 let rails = (1..=this_pe.rails.len()).find(|rails| Keys::bytes(*rails) == len);
                 let rails = rails.ok_or_else(|| malformed(sender))?;
-                let keys = target.and_then(|target| this_pe.keys(place, target.side(), rails));
+                let is_optional = descriptor.amo == OPTIONAL;
+                let keys = target
+                    .and_then(|target| this_pe.keys(place, target.side(), rails, is_optional));
                 keys.ok_or_else(out_of_bounds)?.write(reply);
                 self.may_write = true;
                 return Ok(true);

@@ -68,6 +68,11 @@ impl Port {
         Class::of(&self.provider)
     }
 
+    /// The bytes that an endpoint must still be able to pin once it is open.
+    pub fn pins_later(&self) -> usize {
+        Quirks::of(core_name(&self.provider)).pins_later
+    }
+
     /// Whether a PE may open its provider on other devices too.
     pub fn has_rails(&self) -> bool {
         Quirks::of(core_name(&self.provider)).has_rails

@@ -22,13 +22,14 @@ use super::queue::{CompletionQueue, Completions};
 use super::quirks::Quirks;
 use crate::buffer::{Dest, Mapped, Side, Source};
 use crate::fabric::{LONG_MESSAGE_BYTES, MESSAGE_BYTES};
+use crate::pinning;
 use crate::provider::{
     Accelerator, Event, Limits, NoGpuRma, Order, Posted, Provider, Region, Result, Work,
 };
 
 /// Any peer, as the source of a receive.
 const FI_ADDR_UNSPEC: fi_addr_t = fi_addr_t::MAX;
-/// Makes a write complete only once its data is in the target's memory.
+/// Asks that a write complete only once its data is in the target's memory.
 const DELIVERED: u64 = (FI_COMPLETION | FI_DELIVERY_COMPLETE) as u64;
 /// The most sends, writes and reads that are unfinished at once.
 const TRANSMITS: usize = 480;
@@ -68,6 +69,7 @@ pub struct Endpoint {
     inject_size: usize,
     limits: Limits,
     port: Port,
+    spare_pins: usize,
     wants_gpus: bool,
     /// Why RMA may not be tried on GPU memory.
     gpu_obstacle: Option<&'static str>,
@@ -87,7 +89,7 @@ fn forbid_cuda_calls(endpoint: &Object<fid_ep>) -> bool {
     unsafe { call!(endpoint, ops.setopt(level, option, (&raw const permitted).cast(), 1)) == 0 }
 }
 
-fn limits(domain: &Domain, options: Options, offloads: bool) -> Limits {
+fn limits(domain: &Domain, options: Options) -> Limits {
     let offer = domain.info.first();
     let (quirks, [least, most]) = (offer.quirks(), RECEIVES);
     // TCP with no layer above it has no eager limit.
@@ -113,19 +115,20 @@ fn limits(domain: &Domain, options: Options, offloads: bool) -> Limits {
             false => !domain.has_mode(FI_MR_LOCAL),
         },
         takes_private_gpu: quirks.caches_registrations,
-        order: if offloads { offer.order() } else { Order::None },
+        order: offer.order(),
+        offloads: options.offload.unwrap_or(quirks.has_rdma) && offer.order() != Order::None,
+        completes_early: quirks.completes_early,
     }
 }
 
 impl Endpoint {
     /// Opens one of the catalog's ports.
     pub fn open(catalog: &Catalog, port: &Port, options: Options) -> Result<Self> {
+        let quirks = Quirks::of(core_name(&port.provider));
         let wanted = Extras {
             // Software providers that claim `FI_HMEM` copy with calls that wait for kernels.
             gpus: options.gpu_rma && port.class() == Class::Hardware,
-            ordered_writes: options
-                .offload
-                .unwrap_or(Quirks::of(core_name(&port.provider)).has_rdma),
+            ordered_writes: options.offload.unwrap_or(quirks.has_rdma) || quirks.completes_early,
         };
         keeping_signal_handlers(|| {
             let domain = Domain::open(catalog.library, catalog.offer(port, wanted)?)?;
@@ -134,7 +137,7 @@ impl Endpoint {
     }
 
     fn open_on(domain: Rc<Domain>, port: &Port, options: Options, wanted: Extras) -> Result<Self> {
-        let (npes, limits) = (options.npes, limits(&domain, options, wanted.ordered_writes));
+        let (npes, limits) = (options.npes, limits(&domain, options));
         let posts = TRANSMITS + limits.receives;
         let size = posts + (WRITES_PER_PEER * npes as usize).max(posts);
         let queue = CompletionQueue::open(&domain, size)?;
@@ -175,13 +178,19 @@ impl Endpoint {
             peers: vec![FI_ADDR_UNSPEC; npes as usize],
             limits,
             port: port.clone(),
+            spare_pins: 0,
             wants_gpus: wanted.gpus,
             gpu_obstacle,
             gpu: None,
         })
     }
 
-    /// This endpoint's address, which peers pass to `add_peer`.
+    /// Keeps registrations from taking the last so many bytes of `ulimit -l`.
+    pub fn leave_pins(&mut self, bytes: usize) {
+        self.spare_pins = bytes;
+    }
+
+    /// This endpoint's address, which peers pass to `add_peers`.
     pub fn address(&self) -> Result<Vec<u8>> {
         let mut address = vec![0u8; 512];
         let mut len = address.len();
@@ -193,22 +202,35 @@ impl Endpoint {
         Ok(address)
     }
 
-    /// Notes a PE's address. The connection to it is made on first use.
+    /// Notes the addresses of some PEs. The connection to each is made on first use. opx goes through
+    /// all earlier addresses at each call, so one call should have them all.
     ///
     /// # Safety
-    /// `address` came from an endpoint of the same provider.
-    pub unsafe fn add_peer(&mut self, pe: u32, address: &[u8]) -> Result<()> {
-        let (address, peer) = (address.as_ptr().cast(), &mut self.peers[pe as usize]);
-        // SAFETY: one address goes in, in the provider's format, and one handle comes out.
-        match unsafe { call!(self.addresses, ops.insert(address, 1, peer, 0, null_mut())) } {
-            1 => Ok(()),
-            0 => Err(error("fi_av_insert", Some(pe), libc::EADDRNOTAVAIL)),
-            status => Err(error("fi_av_insert", Some(pe), status)),
+    /// Each address came from an endpoint of the same provider.
+    pub unsafe fn add_peers(&mut self, peers: &[(u32, &[u8])]) -> Result<()> {
+        let addresses = Vec::from_iter(peers.iter().flat_map(|(_, address)| *address).copied());
+        let mut handles = vec![FI_ADDR_UNSPEC; peers.len()];
+        let (addresses, out) = (addresses.as_ptr().cast(), handles.as_mut_ptr());
+        // SAFETY: so many addresses go in, in the provider's format, and as many handles come out.
+        let status = unsafe {
+            call!(self.addresses, ops.insert(addresses, peers.len(), out, 0, null_mut()))
+        };
+        check("fi_av_insert", status)?;
+        for ((pe, _), handle) in peers.iter().zip(handles) {
+            if handle == FI_ADDR_UNSPEC {
+                return Err(error("fi_av_insert", Some(*pe), libc::EADDRNOTAVAIL));
+            }
+            self.peers[*pe as usize] = handle;
         }
+        Ok(())
     }
 
     fn register(&self, memory: Source, access: u32) -> Result<Rc<Registration>> {
         let gpu = self.gpu.filter(|_| memory.side() == Side::Gpu);
+        if gpu.is_none() && self.spare_pins != 0 && pinning::room() < memory.len() + self.spare_pins
+        {
+            return Err(error("fi_mr_regattr", None, libc::ENOMEM));
+        }
         Registration::new(&self.domain, &self.object, memory, gpu, access).map(Rc::new)
     }
 
@@ -264,7 +286,8 @@ unsafe impl Provider for Endpoint {
 
     fn use_buffers(&mut self, buffers: Dest) -> Result<()> {
         if self.limits.needs_registration {
-            self.buffers = Some(self.register(buffers.source(), FI_SEND | FI_RECV | FI_WRITE)?);
+            self.buffers =
+                Some(self.register(buffers.source(), FI_SEND | FI_RECV | FI_WRITE | FI_READ)?);
         }
         Ok(())
     }

@@ -9,7 +9,8 @@ use symheap_libfabric_sys::*;
 
 use super::library::check;
 use super::quirks::Quirks;
-use crate::fabric::{MESSAGE_BYTES, SEGMENT_BYTES};
+use crate::descriptor::SEGMENT_BYTES;
+use crate::fabric::MESSAGE_BYTES;
 use crate::provider::{Order, Result};
 
 /// The interface version that symheap asks for, 1.18. Its structures are those of 1.17, which the

@@ -10,6 +10,10 @@ pub struct Quirks {
     pub caches_registrations: bool,
     /// Whether the NIC carries writes out, so that offloading them gains anything.
     pub has_rdma: bool,
+    /// Whether it takes `FI_DELIVERY_COMPLETE` to mean only that the far NIC has answered.
+    pub completes_early: bool,
+    /// The bytes that it pins at its first long message. If it cannot, it refuses posts for ever.
+    pub pins_later: usize,
     /// Whether a message that finds no receive posted takes a scarce resource of the NIC.
     pub matches_in_nic: bool,
     /// Whether a process may open it on several devices.
@@ -23,6 +27,8 @@ impl Quirks {
         has_writedata: true,
         caches_registrations: false,
         has_rdma: false,
+        completes_early: false,
+        pins_later: 0,
         matches_in_nic: false,
         has_rails: false,
     };
@@ -35,9 +41,14 @@ impl Quirks {
             // efa caches only for a caller that passes no descriptors, and has RDMA in no order.
             "efa" => usual,
             // With shared receives, it reports a write's remote CQ data as a received message.
-            "verbs" => {
-                Self { has_writedata: false, caches_registrations: true, has_rdma: true, ..usual }
-            }
+            "verbs" => Self {
+                has_writedata: false,
+                caches_registrations: true,
+                has_rdma: true,
+                completes_early: true,
+                pins_later: 17 << 20,
+                ..usual
+            },
             // Its remote CQ data is for messages: `fi_writedata` is missing, or off by default.
             "cxi" => Self {
                 has_writedata: false,

@@ -166,16 +166,16 @@ fn connect(network: &Network, rails: &[u8], has_kernel_monitor: bool) -> Vec<Fab
         |own: &Vec<Endpoint>| Vec::from_iter(own.iter().map(|it| it.address().unwrap()));
     let addresses = Vec::from_iter(all.iter().map(addresses));
     let introduce = |mut own: Vec<Endpoint>| {
-        // Backwards, so that a PE's number is not its `fi_addr_t`.
-        for pe in (0..npes).rev() {
-            for (endpoint, address) in own.iter_mut().zip(&addresses[pe as usize]) {
-                // SAFETY: it is that PE's address.
-                unsafe { endpoint.add_peer(pe, address) }.unwrap();
-            }
+        for (rail, endpoint) in own.iter_mut().enumerate() {
+            // Backwards, so that a PE's number is not its `fi_addr_t`.
+            let peers =
+                (0..npes).rev().filter_map(|pe| Some((pe, &**addresses[pe as usize].get(rail)?)));
+            // SAFETY: they are those PEs' addresses.
+            unsafe { endpoint.add_peers(&Vec::from_iter(peers)) }.unwrap();
         }
         let shared_rails = rails.iter().map(|count| (own.len() as u8).min(*count)).collect();
         let rails = own.into_iter().map(|endpoint| Box::new(endpoint) as _).collect();
-        Fabric { rails, shared_rails, token: TOKEN }
+        Fabric { rails, shared_rails, ports: Vec::new(), token: TOKEN }
     };
     all.into_iter().map(introduce).collect()
 }

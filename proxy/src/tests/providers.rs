@@ -85,7 +85,7 @@ fn large_transfers_use_rma_where_it_reaches_and_are_staged_elsewhere() {
         let (profile, near, far) =
             (Profile::random(random), random.pick(&SIDES), random.pick(&SIDES));
         // Otherwise packed pieces may become writes too.
-        let profile = Profile { order: 0, ..profile };
+        let profile = Profile { order: 0, completes_early: false, ..profile };
         let (job, from) = (Job::on(profile, far, 2, random), random.below(2));
         let (sender, to) = ((from, FIRST.1), 1 - from);
         let mut source = vec![random.word() as u8 | 1; LEN];

@@ -1,6 +1,6 @@
 //! What is registered for a transfer's local side, and what happens where that fails.
 
-use symheap_simulator::{Profile, Random, for_seeds};
+use symheap_simulator::{Conditions, Profile, Random, for_seeds};
 
 use super::job::{Job, SIDES, at};
 use super::{FIRST, get, put, set};
@@ -57,6 +57,18 @@ fn a_space_may_grow_within_a_segment_that_is_registered() {
             job.quiet(FIRST);
         }
         assert!(job.pes[1].holds(at(size - LEN), &source[..8]) && job.pes[1].word(size - 8) == 1);
+    }
+}
+
+#[test]
+fn keys_that_arrive_after_their_segment_was_withdrawn_are_dropped() {
+    let job = Job::on(Profile::VERBS, Side::Host, 2, &mut Random(0));
+    job.network.set_conditions(Conditions::IDEAL);
+    for round in 1..=2 {
+        job.submit(FIRST, 1, set(0, round));
+        job.until(|| job.pes[1].word(0) == round);
+        job.engines.iter().for_each(|engine| _ = engine.withdraw(at(0)));
+        job.quiet(FIRST);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use symheap_base::{Error, Result, as_library_threads, warn};
 use symheap_proxy::libfabric::{Catalog, Endpoint, Options, Port};
-use symheap_proxy::{Fabric, Provider};
+use symheap_proxy::{Fabric, Provider, pinning};
 
 use super::choice::{self, Reach, Requirements};
 use super::probe;
@@ -14,6 +14,9 @@ use crate::interfaces::Interface;
 use crate::membership::Membership;
 use crate::settings::Settings;
 
+/// What the engine's buffers for sending pin on each rail.
+const BUFFER_PINS: usize = 4 << 20;
+
 /// How far this PE's port must reach. Every PE must call it.
 fn reach(membership: &Membership, control: &Control) -> Result<Reach> {
     if membership.layout.is_one_machine() {
@@ -21,6 +24,27 @@ fn reach(membership: &Membership, control: &Control) -> Result<Reach> {
     }
     let addresses = control.gather_on_machine(&membership.routable_address())?;
     Ok(Reach::OtherMachines(addresses.into_iter().flatten().next()))
+}
+
+/// Opens an endpoint on a port, which is the last of so many rails.
+fn open_rail(
+    catalog: &Catalog,
+    port: &Port,
+    options: Options,
+    rails: usize,
+) -> std::result::Result<Endpoint, String> {
+    let endpoint = as_library_threads(|| Endpoint::open(catalog, port, options));
+    let endpoint =
+        endpoint.map_err(|error| format!("{error}{}", tuning::advice(&port.provider)))?;
+    // Each rail registers every rail's receive buffers too.
+    let needed = rails * (port.pins_later() + BUFFER_PINS + (rails << 19));
+    match needed.checked_sub(pinning::room()).filter(|_| port.pins_later() != 0) {
+        Some(lacking @ 1..) => Err(format!(
+            "it must lock {} MiB more than it may; raise the limit on locked memory (ulimit -l)",
+            lacking.div_ceil(1 << 20)
+        )),
+        _ => Ok(endpoint),
+    }
 }
 
 /// Opens an endpoint on each port. The job can do with fewer, so only the first must open.
@@ -33,23 +57,25 @@ fn open_rails(
     let mut endpoints = Vec::new();
     for port @ Port { provider, device, .. } in ports {
         debug(me, format_args!("opens {provider} on {device}"));
-        match as_library_threads(|| Endpoint::open(catalog, port, options)) {
+        let kept = endpoints.len();
+        match open_rail(catalog, port, options, kept + 1) {
             Ok(endpoint) => endpoints.push(endpoint),
             Err(error) => {
                 let error = format!("cannot open {provider} on {device}: {error}");
-                if endpoints.is_empty() {
-                    return Err(Error::Network(error + tuning::advice(provider)));
+                if kept == 0 {
+                    return Err(Error::Network(error));
                 }
-                let kept = endpoints.len();
                 warn(
                     me,
                     "shmem_init",
-                    format!("warning: this PE uses only {kept} NICs, as it {error}"),
+                    format!("warning: {error}; this PE uses {kept} of its NICs"),
                 );
                 break;
             }
         }
     }
+    let spare_pins = endpoints.len() * ports[0].pins_later();
+    endpoints.iter_mut().for_each(|endpoint| endpoint.leave_pins(spare_pins));
     Ok(endpoints)
 }
 
@@ -62,11 +88,13 @@ fn introduce(
 ) -> Result<Vec<u8>> {
     let own = endpoints.iter().map(|endpoint| endpoint.address().map_err(Error::network));
     let addresses = control.all_gather(&own.collect::<Result<Vec<_>>>()?)?;
-    let is_far = |(_, pe): &(_, u32)| layout.leader(*pe) != layout.leader(*me);
-    for (rails, pe) in addresses.iter().zip(0..).filter(is_far) {
-        for (endpoint, address) in endpoints.iter_mut().zip(rails) {
+    let far = || (0..layout.npes()).filter(|pe| layout.leader(*pe) != layout.leader(*me));
+    for (rail, endpoint) in endpoints.iter_mut().enumerate() {
+        let peers =
+            Vec::from_iter(far().filter_map(|pe| Some((pe, &**addresses[pe as usize].get(rail)?))));
+        if !peers.is_empty() {
             // SAFETY: every PE has opened the same provider.
-            unsafe { endpoint.add_peer(pe, address) }.map_err(Error::network)?;
+            unsafe { endpoint.add_peers(&peers) }.map_err(Error::network)?;
         }
     }
     let rails = Vec::from_iter(addresses.iter().map(Vec::len));
@@ -137,5 +165,6 @@ pub fn open(
     let shared_rails = introduce(&mut endpoints, membership, control)?;
     let device = Vec::from_iter(endpoints.iter().map(Provider::nic)).join(", ");
     let rails = endpoints.into_iter().map(|endpoint| Box::new(endpoint) as _).collect();
-    Ok((Fabric { rails, shared_rails, token: *token }, Port { device, ..ports[0].clone() }))
+    let (all, ports) = (Port { device, ..ports[0].clone() }, ports.into_iter().cloned().collect());
+    Ok((Fabric { rails, shared_rails, ports, token: *token }, all))
 }

@@ -12,6 +12,7 @@ use std::{env, fs, ptr};
 use symheap_proxy::libfabric::core_name;
 
 const UNIVERSE: &str = "FI_UNIVERSE_SIZE";
+const SHARES: &str = "FI_OFI_RXM_USE_SRX";
 /// libfabric's default, since release 1.11 at the latest, though its manual says 256.
 const USUAL_PEERS: u32 = 1024;
 
@@ -21,13 +22,12 @@ type Variable = (&'static str, String);
 /// rxm has one completion queue with room for every peer's send queue and, unless they are shared,
 /// receives. If that overruns, the endpoint is lost, and if it is too large, the device refuses it.
 fn for_verbs(npes: u32) -> Vec<Variable> {
-    let mut variables = vec![
-        (UNIVERSE, npes.max(64).to_string()),
-        // Otherwise each peer gets 128 receives of 16 KiB for itself.
-        ("FI_OFI_RXM_USE_SRX", "1".into()),
-        // rxm pins buffers 1,024 at a time, and by default would share 4,096.
-        ("FI_OFI_RXM_MSG_RX_SIZE", "1000".into()),
-    ];
+    let mut variables = vec![(UNIVERSE, npes.max(64).to_string())];
+    // Unless they are shared, each peer gets all these receives of 16 KiB for itself. rxm pins them
+    // 1,024 at a time, and by default would share 4,096.
+    if env::var(SHARES).map_or(true, |value| value == "1") {
+        variables.extend([(SHARES, "1".into()), ("FI_OFI_RXM_MSG_RX_SIZE", "1000".into())]);
+    }
     // The send queues are then most of what a peer costs. This one still holds a link's window.
     variables.extend((npes > 128).then(|| ("FI_OFI_RXM_MSG_TX_SIZE", "32".into())));
     variables
@@ -209,6 +209,7 @@ mod tests {
         for read in ["universe_size=4096", "use_srx=1", "msg_rx_size=1000", "msg_tx_size=32"] {
             assert!(log.contains(read), "{read} is not in {log}");
         }
+        assert!(!log_of_job(&[("TEST_PES", "2"), VERBS, (SHARES, "0")]).contains("MSG_RX_SIZE\""));
     }
 
     #[test]

@@ -41,11 +41,16 @@ fn connect(npes: u32) -> Fabric {
     let catalog = Catalog::of(&LIBRARY).unwrap();
     let options = Options { npes, gpu_rma: false, offload: None, has_kernel_monitor: true };
     let mut endpoint = Endpoint::open(&catalog, &catalog.ports()[0], options).unwrap();
-    for pe in 0..npes {
-        // SAFETY: it is that PE's address.
-        unsafe { endpoint.add_peer(pe, &Network::address(pe)) }.unwrap();
+    let addresses = Vec::from_iter((0..npes).map(Network::address));
+    let peers = Vec::from_iter((0..npes).zip(addresses.iter().map(|address| &address[..])));
+    // SAFETY: they are those PEs' addresses.
+    unsafe { endpoint.add_peers(&peers) }.unwrap();
+    Fabric {
+        rails: vec![Box::new(endpoint)],
+        shared_rails: vec![1; npes as usize],
+        ports: Vec::new(),
+        token: 1,
     }
-    Fabric { rails: vec![Box::new(endpoint)], shared_rails: vec![1; npes as usize], token: 1 }
 }
 
 /// Costs under which the model makes each of its choices, at sizes that are quick to simulate.

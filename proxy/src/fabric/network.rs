@@ -1,28 +1,94 @@
-//! Reads the completions, checks that each message has the job's token, and hands it on: requests
-//! to `target`, and replies and acknowledgements to their lanes.
+//! The fabric route's part of a pass: has the `poster` post, and serves what has arrived.
+//!
+//! It reads the completions, checks that each message has the job's token, and hands it on:
+//! requests to `target`, and replies and acknowledgements to their lanes. Only the thread with the
+//! engine's lock comes here.
 
+use std::sync::Arc;
 use std::{mem, slice};
 
-use super::{Network, Tag};
-use crate::descriptor::Op;
-use crate::fabric::buffers::FIRST_RECEIVE;
-use crate::fabric::lane::Lane;
-use crate::fabric::lane_id::LaneId;
-use crate::fabric::link::Finished;
-use crate::fabric::message::{
-    Header, MAX_LANES, PROMPT_ACK, Sender, TransferId, split_header, split_record,
+use super::buffers::FIRST_RECEIVE;
+use super::lane::Lane;
+use super::lane_id::LaneId;
+use super::message::{
+    Header, MAX_LANES, PROMPT_ACK, Sender, TransferId, WINDOW, split_header, split_record,
 };
-use crate::fabric::origin::Origin;
-use crate::fabric::target::{Target, ThisPe, malformed};
+use super::origin::Origin;
+use super::poster::{Poster, Tag};
+use super::rails::Rails;
+use super::target::{Target, ThisPe, malformed};
+use crate::descriptor::{Op, Place};
 use crate::fault::Fault;
 use crate::memory::Memory;
-use crate::provider::{Event, Order};
+use crate::provider::{Event, Provider};
+use crate::receives::ReceiveQueue;
+
+pub struct Network {
+    poster: Poster,
+    target: Target,
+    receives: Arc<ReceiveQueue>,
+    /// Whether a peer is likely to be waiting for an acknowledgement of what this pass has
+    /// received.
+    is_awaited: bool,
+    /// Scratch space, kept so that a pass allocates nothing.
+    events: Vec<Event>,
+}
 
 impl Network {
+    /// Every later call must be given the same `origin`.
+    pub fn new(
+        providers: Vec<Box<dyn Provider>>,
+        origin: &Origin,
+        receives: Arc<ReceiveQueue>,
+        token: u64,
+    ) -> Result<Self, Fault> {
+        Ok(Self {
+            events: Vec::with_capacity(providers.len() * 2 * WINDOW as usize),
+            poster: Poster::new(providers, origin, token)?,
+            target: Target::new(origin.paths.npes()),
+            receives,
+            is_awaited: false,
+        })
+    }
+
+    #[inline]
+    pub fn rails(&mut self) -> &mut Rails {
+        &mut self.poster.rails
+    }
+
+    /// Sends, writes and reads that the providers have accepted.
+    pub fn posts(&self) -> u64 {
+        self.poster.posts
+    }
+
+    /// Whether there is work that no event will announce. Every pass retries it, because the
+    /// completions that could prompt a retry may never come.
+    #[inline]
+    pub fn has_backlog(&self) -> bool {
+        self.target.has_backlog() || self.poster.has_backlog()
+    }
+
+    pub fn forget(&mut self, origin: &Origin, is_gone: impl Fn(&Place) -> bool) {
+        origin.forget(&is_gone);
+        self.rails().forget(is_gone);
+    }
+
+    /// As `Poster::flush`.
+    #[inline]
+    pub fn flush(&mut self, origin: &Origin) -> Result<bool, Fault> {
+        self.poster.flush(&mut self.target.outbox, origin)
+    }
+
+    /// As `Poster::catch_up`.
+    #[inline]
+    pub fn catch_up(&mut self) -> Result<(), Fault> {
+        self.poster.catch_up(&mut self.target.outbox)
+    }
+
     /// Serves what has arrived. Returns whether anything happened.
     #[inline]
     pub fn poll(&mut self, origin: &Origin, memory: &dyn Memory) -> Result<bool, Fault> {
-        let before = self.posts;
+        let before = self.poster.posts;
         // Doing this a pass late lets that pass's caller return sooner. It also lets a PE that
         // answers a put with a put send one message instead of two.
         let has_backlog = self.has_backlog();
@@ -31,11 +97,11 @@ impl Network {
         }
 
         self.events.clear();
-        self.rails.poll(&mut self.events)?;
+        self.poster.rails.poll(&mut self.events)?;
         if self.events.is_empty() && !has_backlog {
             return Ok(false);
         }
-        self.serve(origin, memory).map(|moved| moved || self.posts != before)
+        self.serve(origin, memory).map(|moved| moved || self.poster.posts != before)
     }
 
     /// The rest of `poll`. It is out of line, since most passes find nothing.
@@ -52,37 +118,13 @@ impl Network {
         }
         let (target, mut this_pe) = self.target(origin, memory);
         let resumed = target.resume(&mut this_pe)?;
-        self.send_replies()?;
-        let has_staged = !self.staging.is_empty() && self.advance_staging(origin);
-        self.send_notices()?;
-        self.warn();
+        let has_staged = self.poster.answer(&mut self.target.outbox, origin)?;
         // A waiting peer cannot be left to the next pass, since this thread may now leave the
         // library.
         if mem::take(&mut self.is_awaited) {
-            self.send_acknowledgements()?;
+            self.poster.send_acknowledgements(&mut self.target.outbox)?;
         }
         Ok(resumed || has_staged || !self.events.is_empty())
-    }
-
-    /// Returns whether any staged transfer has finished.
-    #[cold]
-    fn advance_staging(&mut self, origin: &Origin) -> bool {
-        let mut staging = mem::take(&mut self.staging);
-        let finished = staging.advance(origin).map(|id| self.complete(origin, id)).count();
-        self.staging = staging;
-        finished != 0
-    }
-
-    /// Handles the completion of a read or a write.
-    fn complete(&mut self, origin: &Origin, id: TransferId) {
-        let Finished { buffer, notice } = origin.with(LaneId(id.lane()), |lane| {
-            lane.links.update(id.pe(), |link| link.note_completion(id.number(link.oldest())))
-        });
-        buffer.into_iter().for_each(|index| self.buffers.give_back(index));
-        if let Some(number) = notice {
-            let rail = self.paths.rail(LaneId(id.lane()), id.pe(), 0);
-            self.notices.push_back((Sender { pe: id.pe(), lane: id.lane() }, number, rail));
-        }
     }
 
     fn target<'a>(
@@ -91,17 +133,19 @@ impl Network {
         memory: &'a dyn Memory,
     ) -> (&'a mut Target, ThisPe<'a>) {
         let (buffers, gpu) = (&*origin.buffers, &*origin.gpu);
-        let Self { me, receives, rails, paths, target, .. } = self;
-        let offloads = paths.limits.order != Order::None;
-        (target, ThisPe { me: *me, memory, gpu, buffers, receives, rails, offloads })
+        let Self { receives, poster: Poster { rails, .. }, target, .. } = self;
+        let offloads = origin.paths.limits.offloads;
+        (target, ThisPe { me: origin.paths.me, memory, gpu, buffers, receives, rails, offloads })
     }
 
     fn handle(&mut self, origin: &Origin, memory: &dyn Memory, event: Event) -> Result<(), Fault> {
         let (tag, len) = match event {
             Event::Completed { tag, len } => (Tag::decode(tag), len),
-            Event::RemoteWrite { .. } if self.cq_data_mask == 0 => return Ok(()),
+            Event::RemoteWrite { .. } if origin.paths.limits.cq_data_mask == 0 => return Ok(()),
             Event::RemoteWrite { cq_data } => {
-                let Ok(id) = ((cq_data ^ self.token) & self.cq_data_mask).try_into() else {
+                let Ok(id) =
+                    ((cq_data ^ self.poster.token) & origin.paths.limits.cq_data_mask).try_into()
+                else {
                     return Ok(());
                 };
                 self.is_awaited = true;
@@ -111,15 +155,15 @@ impl Network {
         };
         match tag {
             Tag::Buffer(index @ FIRST_RECEIVE..) => {
-                self.unposted.push(index);
-                let buffer = self.buffers.get(index).slice(0, len);
+                self.poster.unposted.push(index);
+                let buffer = origin.buffers.get(index).slice(0, len);
                 // SAFETY: the provider has finished with the buffer, and gets it back only in a
                 // later call of `catch_up`.
                 let message = unsafe { slice::from_raw_parts(buffer.address(), len) };
                 return self.receive(origin, memory, message);
             }
-            Tag::Buffer(index) => self.buffers.give_back(index),
-            Tag::Transfer(id) => self.complete(origin, id),
+            Tag::Buffer(index) => origin.buffers.give_back(index),
+            Tag::Transfer(id) => self.poster.complete(origin, id),
         }
         Ok(())
     }
@@ -131,8 +175,9 @@ impl Network {
         memory: &dyn Memory,
         message: &[u8],
     ) -> Result<(), Fault> {
-        let ours =
-            |(header, _): &(Header, _)| header.token == self.token && header.origin < self.npes;
+        let ours = |(header, _): &(Header, _)| {
+            header.token == self.poster.token && header.origin < origin.paths.npes()
+        };
         let Some((header, mut records)) = split_header(message).filter(ours) else { return Ok(()) };
         let asks = header.lane & PROMPT_ACK != 0;
         self.is_awaited |= asks;
