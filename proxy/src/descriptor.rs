@@ -85,21 +85,7 @@ pub struct Place {
     pub offset: u64,
 }
 
-/// Spaces are registered for RMA in segments of this size, each when it is first needed, because
-/// RDMA providers pin what is registered.
-pub const SEGMENT_BYTES: u64 = 32 << 20;
-
 impl Place {
-    /// The start of the segment that holds it.
-    pub(crate) fn segment(self) -> Self {
-        Self { offset: self.offset - self.offset % SEGMENT_BYTES, ..self }
-    }
-
-    /// The bytes from here to the end of its segment.
-    pub(crate) fn room(self) -> usize {
-        (SEGMENT_BYTES - self.offset % SEGMENT_BYTES) as usize
-    }
-
     #[inline]
     #[must_use]
     pub fn plus(self, bytes: usize) -> Self {

@@ -8,8 +8,9 @@ use std::collections::HashMap;
 use bytemuck::{bytes_of, pod_read_unaligned};
 
 use crate::buffer::{Dest, Side};
-use crate::descriptor::{Place, SEGMENT_BYTES};
+use crate::descriptor::Place;
 use crate::provider::Region;
+use crate::segment::SEGMENT_BYTES;
 
 const WORD: usize = size_of::<u64>();
 const OFFLOADS: [Option<Side>; 3] = [None, Some(Side::Host), Some(Side::Gpu)];

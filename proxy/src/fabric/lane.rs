@@ -21,6 +21,7 @@ use crate::descriptor::{Descriptor, Op, Place};
 use crate::gpu::Gpu;
 use crate::provider::Limits;
 use crate::request::{Action, Request};
+use crate::segment::{rest_of_segment, segment_of};
 
 const WORD: usize = size_of::<u64>();
 /// The least that is worth a rail of its own. A fast NIC moves it in about one trip's time.
@@ -181,7 +182,7 @@ impl Lane {
         if self.id == LaneId::STAGING || is_on_gpu && !self.gpu.has_rma() {
             return 0;
         }
-        let len = request.len().min(request.place().room()).min(limits.max_transfer);
+        let len = request.len().min(rest_of_segment(request.place())).min(limits.max_transfer);
         let is_ours_to_register = is_on_gpu || limits.needs_registration;
         let takes_private =
             if is_on_gpu { limits.takes_private_gpu } else { limits.takes_private_host };
@@ -189,7 +190,7 @@ impl Lane {
             return len;
         }
         match self.paths.owner.memory().place_of(local.address().addr()) {
-            Some(own) if is_ours_to_register => len.min(own.room()),
+            Some(own) if is_ours_to_register => len.min(rest_of_segment(own)),
             None if !takes_private => 0,
             _ => len,
         }
@@ -204,14 +205,14 @@ impl Lane {
     fn submit_large(&mut self, buffers: &Buffers, pe: u32, request: &Request) -> Option<usize> {
         let (place, mut reach) = (request.place(), self.reach(request));
         if reach > MAX_PACKED {
-            reach = reach.min(self.keys(buffers, pe, place.segment())?.room(place));
+            reach = reach.min(self.keys(buffers, pe, segment_of(place))?.room(place));
         }
         // A provider may copy a short transfer with the CPU, and so call a GPU's driver.
         if reach <= MAX_PACKED {
             return self.pack(buffers, pe, request);
         }
         self.links.require_room(buffers, pe)?;
-        let (link, keys) = (self.links.to(pe), self.keys[&(pe, place.segment())].as_ref()?);
+        let (link, keys) = (self.links.to(pe), self.keys[&(pe, segment_of(place))].as_ref()?);
         let rails = self.paths.rails_to(pe) as u8;
         let stripe = if link.is_idle() { 0 } else { link.transfers % rails };
         let most = if link.stripes_left == 0 { rails } else { link.stripes_left };

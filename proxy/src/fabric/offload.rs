@@ -14,6 +14,7 @@ use super::paths::Paths;
 use crate::buffer::{Side, Source};
 use crate::descriptor::{Amo, Descriptor, Op, Place};
 use crate::provider::Region;
+use crate::segment::segment_of;
 
 /// A lane that has so many keys asks for no more on behalf of small puts.
 const MOST_KEYS: usize = 1 << 16;
@@ -81,7 +82,8 @@ fn plan(
     let (mut side, mut last) = (None, None);
     for Record { descriptor, payload, .. } in all() {
         let place = descriptor.place();
-        let keys = known.get(&(pe, place.segment())).ok_or(Obstacle::Unknown(place.segment()))?;
+        let keys =
+            known.get(&(pe, segment_of(place))).ok_or(Obstacle::Unknown(segment_of(place)))?;
         let fits = |keys: &&Keys| {
             descriptor.len as usize <= keys.room(place)
                 && keys.offload.is_some_and(|own| own == *side.get_or_insert(own))

@@ -17,6 +17,7 @@ use crate::buffer::{Side, Source};
 use crate::fault::Fault;
 use crate::provider::{Order, Posted, Provider, Work};
 use crate::request::{Action, Request};
+use crate::segment::segment_of;
 
 /// What a completion's tag stands for.
 pub enum Tag {
@@ -245,7 +246,7 @@ impl Poster {
         if (local.side() == Side::Gpu || self.paths.limits.needs_registration)
             && let Some(place) = memory.place_of(local.address().addr())
         {
-            self.rails.register(rail, (memory, &origin.gpu), place.segment());
+            self.rails.register(rail, (memory, &origin.gpu), segment_of(place));
         }
     }
 

@@ -9,13 +9,14 @@ use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
 use crate::buffer::{Dest, Mapped, Side};
-use crate::descriptor::{Place, SEGMENT_BYTES};
+use crate::descriptor::Place;
 use crate::gpu::Gpu;
 use crate::memory::Memory;
 use crate::pinning::untouched_bytes;
 use crate::provider::{
     Accelerator, Event, NoGpuRma, Posted, Provider, ProviderError, Region, Result, Work,
 };
+use crate::segment::{SEGMENT_BYTES, segment_of};
 
 /// The most untouched memory that is pinned only so that small puts can be offloaded. A heap may be
 /// far larger than the machine, if it is used sparsely.
@@ -23,7 +24,7 @@ const MOST_COMMITTED: usize = 64 << 20;
 
 /// The segment that starts at `place`, if there is one.
 fn segment_at(memory: &dyn Memory, place: Place) -> Option<Mapped> {
-    let mapping = memory.mapping(place).filter(|_| place == place.segment())?;
+    let mapping = memory.mapping(place).filter(|_| place == segment_of(place))?;
     Some(mapping.slice(0, mapping.len().min(SEGMENT_BYTES as usize)))
 }
 

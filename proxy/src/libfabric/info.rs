@@ -9,9 +9,9 @@ use symheap_libfabric_sys::*;
 
 use super::library::check;
 use super::quirks::Quirks;
-use crate::descriptor::SEGMENT_BYTES;
 use crate::fabric::MESSAGE_BYTES;
 use crate::provider::{Order, Result};
+use crate::segment::SEGMENT_BYTES;
 
 /// The interface version that symheap asks for, 1.18. Its structures are those of 1.17, which the
 /// bindings describe, but a caller that names 1.17 gets no RDMA from the earlier EFA devices.
