@@ -310,6 +310,8 @@ impl IncomingLink {
                 let is_optional = descriptor.amo == OPTIONAL;
                 let keys = target
                     .and_then(|target| this_pe.keys(place, target.side(), rails, is_optional));
+                // If there is no such memory, the put that follows makes the better report.
+                let keys = keys.or_else(|| is_optional.then(|| Keys::declined(rails)));
                 keys.ok_or_else(out_of_bounds)?.write(reply);
                 self.may_write = true;
                 return Ok(true);
