@@ -51,6 +51,12 @@ fn finalize() {
     send_last("cmd=finalize\n");
 }
 
+/// As `pmi_fd::await_stderr` explains. Hydra's proxy passes on a request for a key that it lacks.
+fn deliver_report() {
+    pmi_fd::await_stderr();
+    send_last("cmd=get kvsname=symheap key=none\n");
+}
+
 /// Keeps Hydra from seeing a crash, if the library ends the job while MPI is running.
 pub fn finalize_at_job_end() {
     if socket().is_ok() {
@@ -73,6 +79,8 @@ impl Pmi {
         if pmi.is_slurm {
             // Unlike the other launchers, srun does not end a job when one of its processes leaves.
             set_exit_hooks(ExitHooks::abort_by(|| send_last("cmd=abort exitcode=1\n")));
+        } else if *launcher == Launcher::Hydra {
+            set_exit_hooks(ExitHooks { at_abrupt_exit: deliver_report, ..ExitHooks::NONE });
         }
         pmi.store = pmi.ask("cmd=get_my_kvsname", "kvsname")?;
         Ok(pmi)

@@ -67,10 +67,20 @@ fn abort() {
     });
 }
 
-/// Makes any end of this process end the job, which srun does not do by itself.
+/// As `pmi_fd::await_stderr` explains. Hydra's proxy passes on every put.
+fn deliver_report() {
+    pmi_fd::await_stderr();
+    let started = libpmi2::loaded().filter(|pmi| pmi.is_initialized());
+    last_call(move || _ = started.map(|pmi| pmi.put(c"symheap-reported", c"1")));
+}
+
+/// Makes any end of this process end the job, which srun does not do by itself. Hydra does, and may
+/// lose the report.
 pub fn abort_at_exit(launcher: &Launcher) {
     if matches!(launcher, Launcher::Cray | Launcher::SlurmPmi2) {
         set_exit_hooks(ExitHooks::abort_by(abort));
+    } else if *launcher == Launcher::Hydra {
+        set_exit_hooks(ExitHooks { at_abrupt_exit: deliver_report, ..ExitHooks::NONE });
     }
 }
 

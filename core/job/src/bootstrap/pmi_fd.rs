@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use once_cell::sync::OnceCell;
@@ -31,6 +32,23 @@ pub fn socket() -> Result<&'static UnixStream> {
             .ok_or_else(|| failure(format_args!("PMI_FD={name} is not an open socket")))?;
         fd.try_clone_to_owned().map(UnixStream::from).map_err(Error::system("copy PMI_FD"))
     })
+}
+
+/// Waits, for at most a second, until the launcher has read this process's standard error.
+///
+/// Hydra kills the other PEs when one leaves, and if they have requests under way it may then crash,
+/// with our report unprinted. Output and requests reach `mpiexec` in one order, so the answer to a
+/// request that follows this call shows that the report is out.
+pub fn await_stderr() {
+    for _ in 0..1000 {
+        let mut unread: libc::c_int = 0;
+        // SAFETY: the request writes one `int`, or fails.
+        unsafe { libc::ioctl(libc::STDERR_FILENO, libc::FIONREAD, &raw mut unread) };
+        if unread == 0 {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }
 
 /// This PE's number, and the job's size.
