@@ -10,6 +10,7 @@ use std::os::unix::net::UnixStream;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
+use once_cell::sync::OnceCell;
 use symheap_base::Result;
 
 use super::exit_hooks::{ExitHooks, set_exit_hooks};
@@ -25,6 +26,9 @@ const INIT: &str = "cmd=init pmi_version=1 pmi_subversion=1";
 const LAST_ANSWER_TIMEOUT: u16 = 5000;
 /// How long the launcher gets to end a PE whose error another has reported, in milliseconds.
 const REPORT_TIMEOUT: u16 = 1000;
+
+/// The store's name, for `deliver_report`.
+static HYDRAS_STORE: OnceCell<String> = OnceCell::new();
 
 pub struct Pmi {
     replies: BufReader<&'static UnixStream>,
@@ -54,7 +58,9 @@ fn finalize() {
 /// As `pmi_fd::await_stderr` explains. Hydra's proxy passes on a request for a key that it lacks.
 fn deliver_report() {
     pmi_fd::await_stderr();
-    send_last("cmd=get kvsname=symheap key=none\n");
+    if let Some(store) = HYDRAS_STORE.get() {
+        send_last(&format!("cmd=get kvsname={store} key=symheap-none\n"));
+    }
 }
 
 /// Keeps Hydra from seeing a crash, if the library ends the job while MPI is running.
@@ -79,10 +85,12 @@ impl Pmi {
         if pmi.is_slurm {
             // Unlike the other launchers, srun does not end a job when one of its processes leaves.
             set_exit_hooks(ExitHooks::abort_by(|| send_last("cmd=abort exitcode=1\n")));
-        } else if *launcher == Launcher::Hydra {
-            set_exit_hooks(ExitHooks { at_abrupt_exit: deliver_report, ..ExitHooks::NONE });
         }
         pmi.store = pmi.ask("cmd=get_my_kvsname", "kvsname")?;
+        if *launcher == Launcher::Hydra {
+            HYDRAS_STORE.get_or_init(|| pmi.store.clone());
+            set_exit_hooks(ExitHooks { at_abrupt_exit: deliver_report, ..ExitHooks::NONE });
+        }
         Ok(pmi)
     }
 
