@@ -132,6 +132,8 @@ pub struct Link {
     offloaded: usize,
     /// The side that they go to, or `None` if one is being staged, and so is in no order.
     offloaded_to: Option<Side>,
+    /// The records that have been offloaded since the link was idle.
+    offloaded_records: usize,
     /// What the latest offloaded work request has yet to post.
     pub pieces: VecDeque<Transfer>,
     /// The reads and writes since the link was idle, which take the rails in turn.
@@ -160,6 +162,7 @@ impl Link {
             needs_flush: limits.completes_early,
             offloaded: 0,
             offloaded_to: None,
+            offloaded_records: 0,
             pieces: VecDeque::new(),
             transfers: 0,
             stripes_left: 0,
@@ -261,6 +264,7 @@ impl Link {
         assert!(self.queue.len() < WINDOW as usize);
         if self.is_idle() {
             self.was_awaited = [false, self.was_awaited[0]];
+            self.offloaded_records = 0;
         }
         let is_numbered = !matches!(transfer, Transfer::Read(..));
         let borrows = !matches!(transfer, Transfer::Message(_));
@@ -364,6 +368,7 @@ impl Link {
         (work.number, work.completions) = (0, self.pieces.len() as u8);
         if let Some(Transfer::Message(packet)) = work.transfer.take() {
             work.buffer = Some(packet.index() as u16);
+            self.offloaded_records += packet.records;
         }
         // The later work requests move up, so that the target sees no gap in the numbers.
         let later = self.queue.iter_mut().skip(ahead);
@@ -372,13 +377,16 @@ impl Link {
         true
     }
 
-    /// The next work request's index and message, if that is short and behind nothing numbered.
+    /// The next work request's index and message, if that is behind nothing numbered, and no part
+    /// of a burst. A burst may come a few records at a time, and each would cost a post.
     #[inline]
     pub fn offloadable(&mut self) -> Option<(u64, &mut Packet)> {
         let ahead =
             self.next().filter(|ahead| *ahead == self.offloaded && self.pieces.is_empty())?;
         match &mut self.queue[ahead].transfer {
-            Some(Transfer::Message(packet)) if packet.records < BURST_RECORDS => {
+            Some(Transfer::Message(packet))
+                if self.offloaded_records + packet.records < BURST_RECORDS =>
+            {
                 Some((self.posted, packet))
             }
             _ => None,

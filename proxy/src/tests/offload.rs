@@ -63,3 +63,18 @@ fn a_signal_that_adds_and_a_burst_go_as_one_message() {
         assert_eq!([after.sends - before.sends, after.writes], [1, 0]);
     }
 }
+
+#[test]
+fn a_stream_of_puts_is_packed_even_if_each_pass_finds_only_a_few() {
+    let job = warm(Profile::VERBS, Side::Host, &mut Random(0));
+    for round in 0..200 {
+        (0..3).for_each(|at| _ = job.submit(FIRST, 1, put((3 * round + at) * 8, &[1; 8])));
+        for _ in 0..2 {
+            job.engines[0].drive();
+            job.step();
+        }
+    }
+    job.quiet(FIRST);
+    let posts = job.engines[0].counts().messages;
+    assert!(posts <= 250, "600 puts in 200 rounds took {posts} posts");
+}
