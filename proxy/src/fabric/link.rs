@@ -132,8 +132,11 @@ pub struct Link {
     offloaded: usize,
     /// The side that they go to, or `None` if one is being staged, and so is in no order.
     offloaded_to: Option<Side>,
-    /// The records that have been offloaded since the link was idle.
+    /// The records that have been offloaded since the last message, or since the link fell idle
+    /// behind a quiet or a signal. Idleness alone ends no burst, as a NIC may keep up with one.
     offloaded_records: usize,
+    /// Whether the latest offloaded message ended with a signal.
+    pub has_signalled: bool,
     /// What the latest offloaded work request has yet to post.
     pub pieces: VecDeque<Transfer>,
     /// The reads and writes since the link was idle, which take the rails in turn.
@@ -163,6 +166,7 @@ impl Link {
             offloaded: 0,
             offloaded_to: None,
             offloaded_records: 0,
+            has_signalled: false,
             pieces: VecDeque::new(),
             transfers: 0,
             stripes_left: 0,
@@ -263,8 +267,10 @@ impl Link {
     pub fn push(&mut self, transfer: Transfer, first_op: (Op, usize), epoch: u64) {
         assert!(self.queue.len() < WINDOW as usize);
         if self.is_idle() {
+            if self.was_awaited[0] || self.has_signalled {
+                self.offloaded_records = 0;
+            }
             self.was_awaited = [false, self.was_awaited[0]];
-            self.offloaded_records = 0;
         }
         let is_numbered = !matches!(transfer, Transfer::Read(..));
         let borrows = !matches!(transfer, Transfer::Message(_));
@@ -329,6 +335,7 @@ impl Link {
         let (index, number, transfer) = (self.posted, next.number, next.transfer.take()?);
         self.is_bursty =
             matches!(&transfer, Transfer::Message(packet) if packet.records >= BURST_RECORDS);
+        self.offloaded_records = 0;
         let wants_prompt_ack = match self.asked {
             Some(asked) => number <= asked,
             None => self.was_awaited.contains(&true) || ahead + 1 >= BACKED_UP,

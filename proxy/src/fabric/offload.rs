@@ -80,7 +80,7 @@ fn plan(
         return Err(Obstacle::Other);
     }
     let (mut side, mut last) = (None, None);
-    for Record { descriptor, payload, .. } in all() {
+    for Record { op, descriptor, payload } in all() {
         let place = descriptor.place();
         let keys =
             known.get(&(pe, segment_of(place))).ok_or(Obstacle::Unknown(segment_of(place)))?;
@@ -92,7 +92,7 @@ fn plan(
         // An atomic's operand is a whole word, whose low bytes come first.
         let at = payload.as_ptr().addr() - bytes.as_ptr().addr();
         link.pieces.push_back(Transfer::Piece(records.slice(at, descriptor.len as usize), remote));
-        last = Some(remote);
+        (last, link.has_signalled) = (Some(remote), op == Op::Atomic);
     }
     side.zip(last).ok_or(Obstacle::Other)
 }

@@ -78,3 +78,19 @@ fn a_stream_of_puts_is_packed_even_if_each_pass_finds_only_a_few() {
     let posts = job.engines[0].counts().messages;
     assert!(posts <= 250, "600 puts in 200 rounds took {posts} posts");
 }
+
+/// A NIC may finish each put before the next. Only a message then lets a burst build up.
+#[test]
+fn a_run_of_puts_that_nobody_waits_for_is_not_offloaded_for_ever() {
+    for (signals, quiets, messages) in [(false, false, 5), (true, false, 0), (false, true, 0)] {
+        let job = warm(Profile::VERBS, Side::Host, &mut Random(0));
+        let before = job.network.counts(0).sends;
+        for round in 0..40 {
+            job.engines[0].submit(FIRST.1, 1, &mut put(0, &[1; 8]), signals).unwrap();
+            signals.then(|| job.submit(FIRST, 1, set(SIGNAL, round)));
+            quiets.then(|| job.quiet(FIRST));
+            job.until(|| job.engines[0].outstanding().links.is_empty());
+        }
+        assert_eq!(job.network.counts(0).sends - before, messages);
+    }
+}
