@@ -111,6 +111,8 @@ pub struct Pmi2 {
     is_ours: bool,
     is_shared: bool,
     is_slurm_socket: bool,
+    /// Whether a fence waits for every PE. Hydra's returns at once.
+    fence_waits: bool,
 }
 
 impl Pmi2 {
@@ -130,7 +132,8 @@ impl Pmi2 {
         abort_at_exit(launcher);
         let job = c_string(&functions.job_id()?);
         let is_slurm_socket = *launcher == Launcher::SlurmPmi2;
-        Ok(Self { functions, job, place, is_ours, is_shared, is_slurm_socket })
+        let fence_waits = matches!(launcher, Launcher::Cray | Launcher::SlurmPmi2);
+        Ok(Self { functions, job, place, is_ours, is_shared, is_slurm_socket, fence_waits })
     }
 }
 
@@ -143,8 +146,13 @@ impl Store for Pmi2 {
         self.functions.put(&c_string(key), &c_string(value))
     }
 
-    fn fence(&mut self, _: Fence) -> Result<()> {
-        self.functions.fence()
+    fn fence(&mut self, fence: Fence) -> Result<()> {
+        self.functions.fence()?;
+        if !self.fence_waits && !fence.carries_values {
+            // A get of a key that nobody puts fails only once every PE has fenced.
+            let _ = self.functions.get(&self.job, c"symheap-none");
+        }
+        Ok(())
     }
 
     fn get(&mut self, _: u32, key: &str) -> Result<String> {
