@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use symheap_base::{Error, Need, Result};
-use symheap_memory::{SpaceView, Spaces};
+use symheap_memory::{DestroyedStore, SpaceView, Spaces};
 use symheap_proxy::Side;
 use symheap_proxy::ring::{Entry, Rings};
 use symheap_runtime::{Change, KernelWait, Pe, Platform, Transport};
@@ -28,6 +28,7 @@ use crate::polls::Polls;
 use crate::runtime::{HostMemory, Runtime};
 use crate::state::*;
 use crate::tables::{Tables, updating};
+use crate::unpinner::Unpinner;
 use crate::{fault, waits};
 
 const _: () = assert!(
@@ -48,6 +49,7 @@ pub struct Kernels {
     /// Whether `COUNTED` has been set in the created spaces' sizes.
     is_counting: AtomicBool,
     pinned: Mutex<Pinned>,
+    unpinner: Mutex<Unpinner>,
     /// The created spaces by index.
     created: Mutex<(BTreeMap<usize, Arc<symheap_memory::Space>>, Directory)>,
     /// The live teams by handle, for reports. The lock is never held through a call to a driver.
@@ -129,6 +131,7 @@ impl Kernels {
             polls: ptr::from_ref(&records.polls).cast_mut(),
         };
         let kernels = Arc::new(Self {
+            unpinner: Unpinner::new(runtime.clone()).into(),
             runtime,
             state,
             rings,
@@ -300,12 +303,23 @@ impl Kernels {
         copies
     }
 
-    /// Unpins a created space, once it is out of the tables or the kernels have ended. Each of its
-    /// copies was pinned in one piece.
-    fn unpin_created(&self, view: SpaceView) -> Result<()> {
+    /// The starts of a created space's pins, which the caller must undo. Each of its copies was
+    /// pinned in one piece.
+    fn take_pins(&self, view: SpaceView) -> Vec<usize> {
         let mut pinned = self.pinned.lock();
-        let mut copies = self.to_pin(view).filter(|copy| pinned.forget(*copy));
-        copies.try_for_each(|copy| self.runtime.unpin(copy))
+        self.to_pin(view).filter(|copy| pinned.forget(*copy)).collect()
+    }
+
+    /// Unpins a destroyed space on the host, once it is out of the tables.
+    fn unpin_destroyed(
+        &self,
+        transport: &Transport,
+        view: SpaceView,
+        memory: &Arc<DestroyedStore>,
+    ) -> Result<()> {
+        let pins = self.take_pins(view).into_iter().map(|start| (start, memory.clone())).collect();
+        let has_waiter = || !self.waits(transport).is_empty();
+        updating(transport).in_driver(|| self.unpinner.lock().unpin(pins, has_waiter))
     }
 
     /// Adds or removes a created space. Kernels may be running, and using other spaces. They do not
@@ -340,11 +354,7 @@ impl Kernels {
             directory.list(live.iter().map(|(index, space)| (*index, bytes(space.view()))));
         self.tables.set_extent(transport, index, if is_live { extent(&bytes(view)) } else { 0 })?;
         // A kernel may read a slot's old word or its new one. Both cover every other space there.
-        self.tables.set_directory(transport, slot, words)?;
-        if is_live || !self.must_pin(view) {
-            return Ok(());
-        }
-        updating(transport).in_driver(|| self.unpin_created(view))
+        self.tables.set_directory(transport, slot, words)
     }
 }
 
@@ -370,7 +380,13 @@ impl Platform for Kernels {
             Change::SpaceCreated { space, has_neighbour_atomics } => {
                 self.set_created(transport, space, true, *has_neighbour_atomics)
             }
-            Change::SpaceDestroyed(space) => self.set_created(transport, space, false, false),
+            Change::SpaceDestroyed { space, memory } => {
+                self.set_created(transport, space, false, false)?;
+                let Some(memory) = memory.as_ref().filter(|_| self.must_pin(space.view())) else {
+                    return Ok(());
+                };
+                self.unpin_destroyed(transport, space.view(), memory)
+            }
             Change::Team(handle, Some(team)) => {
                 self.teams.lock().insert(*handle, team.clone());
                 self.tables.set_team(transport, *handle, team)
@@ -417,6 +433,8 @@ impl Drop for Kernels {
     fn drop(&mut self) {
         // These fail only on a broken device, which runs no more kernels.
         let _ = self.set_state(&State { attached: 0, ..self.state });
-        self.created.lock().0.values().for_each(|space| _ = self.unpin_created(space.view()));
+        for space in self.created.lock().0.values() {
+            self.take_pins(space.view()).into_iter().for_each(|pin| _ = self.runtime.unpin(pin));
+        }
     }
 }

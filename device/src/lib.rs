@@ -47,6 +47,7 @@ pub mod streams;
 mod system;
 mod tables;
 mod tuning;
+mod unpinner;
 mod variables;
 mod vendors;
 mod waits;

@@ -194,6 +194,26 @@ void the_heap_grows_past_a_waiter() {
     shmem_free(block);
 }
 
+// The driver unpins a space only once the kernel has ended, and its pages must last until then. The
+// first is destroyed before the kernel's wait is known, and the second after.
+void host_spaces_are_destroyed_beside_a_waiter() {
+    reset();
+    shmemx_space_t spaces[3];
+    void *blocks[3];
+    for (int i = 0; i < 3; ++i) {
+        CHECK_EQ(shmemx_space_create(SHMEM_TEAM_WORLD, MIB, SHMEMX_SPACE_HOST, &spaces[i]), 0);
+        blocks[i] = shmemx_space_malloc(spaces[i], MIB);
+    }
+    while_blocked(wait_in_the_library, [&] {
+        shmemx_space_destroy(spaces[0]), shmemx_space_destroy(spaces[1]);
+        CHECK(is_pinned(blocks[1]));
+        shmem_barrier_all();
+        shmem_signal_set(&shared->signal, 1, right);
+    });
+    shmemx_space_destroy(spaces[2]);
+    for (void *block : blocks) CHECK(!is_pinned(block));
+}
+
 // No kernel of the program's helps here, and none of the library's can start beside them.
 void a_second_context_reaches_a_poller() {
     put_with_signal(poll_plain_memory, on_the_host(), SMALL, SHMEM_SIGNAL_ADD);
@@ -239,6 +259,7 @@ int main(int argc, char **argv) {
              RUN(kernels_exchange_by_themselves);
              RUN(a_reduction_passes_a_waiter);
              RUN(allocations_and_teams_pass_a_waiter);
+             RUN(host_spaces_are_destroyed_beside_a_waiter);
          }},
         {"growth", [] { RUN(the_heap_grows_past_a_waiter); }},
         {"poller", [] { RUN(a_second_context_reaches_a_poller); }},

@@ -53,6 +53,5 @@ pub use space::{STATICS, Space, SpaceView, Symmetric};
 pub use spaces::Spaces;
 pub use statics::{Image, Segments, Statics};
 pub use store::{Pinning, Store};
-pub use stores::Stores;
+pub use stores::{DestroyedStore, Stores};
 pub use system::{KERNEL_AREA_BYTES, KERNEL_BYTES, MAILBOX_OFFSET};
-pub use window::Window;

@@ -46,6 +46,8 @@ pub struct Pinning<'a> {
 struct State {
     /// `None` once the space is destroyed.
     copies: Option<Copies>,
+    /// The addresses that the copies had, from then on.
+    reserved: Option<Window>,
     usage: Usage,
     /// The dirty bytes that the memory limits are known to allow.
     allowed: usize,
@@ -71,7 +73,8 @@ impl Store {
     /// `has_files` is whether all of the space's files are open already, on every node.
     pub(crate) fn new(id: SpaceId, members: usize, copies: Copies, has_files: bool) -> Arc<Self> {
         let in_files = if has_files { usize::MAX } else { 0 };
-        let state = State { copies: Some(copies), usage: Usage::default(), allowed: 0, in_files };
+        let (copies, usage) = (Some(copies), Usage::default());
+        let state = State { copies, reserved: None, usage, allowed: 0, in_files };
         Arc::new(Self { id, members, state: state.into() })
     }
 
@@ -253,13 +256,13 @@ impl Store {
         self.state.lock().copies().discard()
     }
 
-    /// Closes the files and unmaps the copies. Returns their addresses, which stay reserved.
-    pub(crate) fn destroy(&self) -> Option<Window> {
+    /// Closes the files and unmaps the copies. Their addresses stay reserved until this drops.
+    pub(crate) fn destroy(&self) {
         let state = &mut *self.state.lock();
         state.usage = Usage::default();
-        let mut window = state.copies.take()?.window;
-        window.unmap_all();
-        Some(window)
+        if let Some(Copies { window, .. }) = state.copies.take() {
+            state.reserved.insert(window).unmap_all();
+        }
     }
 }
 

@@ -9,7 +9,15 @@ use symheap_base::Result;
 use crate::budget::Budget;
 use crate::copies::Copies;
 use crate::store::{Pinning, Store};
-use crate::window::Window;
+
+/// The memory of a destroyed space, which is unmapped when this drops.
+pub struct DestroyedStore(Arc<Store>);
+
+impl Drop for DestroyedStore {
+    fn drop(&mut self) {
+        self.0.destroy();
+    }
+}
 
 pub struct Stores {
     heap: Arc<Store>,
@@ -35,13 +43,14 @@ impl Stores {
         self.created.lock().push(store);
     }
 
-    /// Unmaps a created space's memory, and returns its addresses, which stay reserved.
+    /// Removes a created space's store.
     ///
     /// # Safety
-    /// Nothing uses the space's memory again, which is what `Space::created` was promised.
-    pub unsafe fn destroy(&self, store: &Arc<Store>) -> Option<Window> {
+    /// Nothing uses the space's memory once the result has dropped, which is what `Space::created`
+    /// was promised.
+    pub unsafe fn destroy(&self, store: &Arc<Store>) -> DestroyedStore {
         self.created.lock().retain(|live| !Arc::ptr_eq(live, store));
-        store.destroy()
+        DestroyedStore(store.clone())
     }
 
     fn all(&self) -> Vec<Arc<Store>> {

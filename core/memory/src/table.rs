@@ -16,7 +16,7 @@ use symheap_proxy::descriptor::SpaceId;
 
 use crate::mapping::Mapping;
 use crate::space::Space;
-use crate::window::Window;
+use crate::store::Store;
 
 pub const GRANULE: usize = 128 << 20;
 /// This many granules cover 47 bits, which is more than the span that Linux maps in.
@@ -27,6 +27,8 @@ pub const FIRST_INDEX: usize = 4;
 pub const INDICES: usize = 256;
 /// How many destroyed spaces keep their addresses reserved, so that a stale pointer is recognised.
 const REMEMBERED: usize = 64;
+
+type Destroyed = (Arc<Space>, Option<Arc<Store>>);
 
 /// The indices that this PE's spaces use, or that a creation under way has claimed.
 pub struct Claims {
@@ -42,8 +44,8 @@ pub struct Table {
     by_index: [AtomicPtr<Space>; INDICES],
     /// Owns the created spaces that the two tables above point to.
     live: RwLock<Vec<Arc<Space>>>,
-    /// The latest destroyed spaces, oldest first, with their addresses if they were on the host.
-    destroyed: Mutex<VecDeque<(Arc<Space>, Option<Window>)>>,
+    /// The latest destroyed spaces, oldest first, with the stores that reserve host ones' addresses.
+    destroyed: Mutex<VecDeque<Destroyed>>,
     pub claims: Mutex<Claims>,
 }
 
@@ -149,10 +151,10 @@ impl Table {
     }
 
     /// Frees a removed space's index, and keeps its addresses from reuse for a while.
-    pub fn remember_destroyed(&self, space: Arc<Space>, window: Option<Window>) {
+    pub fn remember_destroyed(&self, space: Arc<Space>, store: Option<Arc<Store>>) {
         self.claims.lock().set(index_of(space.id), false);
         let destroyed = &mut *self.destroyed.lock();
         destroyed.drain(..(destroyed.len() + 1).saturating_sub(REMEMBERED));
-        destroyed.push_back((space, window));
+        destroyed.push_back((space, store));
     }
 }

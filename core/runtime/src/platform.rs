@@ -13,7 +13,7 @@ use std::sync::Arc;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use symheap_base::{Error, Need, Result};
-use symheap_memory::{Space, Spaces};
+use symheap_memory::{DestroyedStore, Space, Spaces};
 use symheap_proxy::MAX_PLATFORMS;
 use symheap_proxy::ring::{Entry, Rings};
 
@@ -62,7 +62,11 @@ pub enum Change {
         space: Arc<Space>,
         has_neighbour_atomics: bool,
     },
-    SpaceDestroyed(Arc<Space>),
+    /// If the space was on the host, it stays mapped for as long as a platform keeps its `memory`.
+    SpaceDestroyed {
+        space: Arc<Space>,
+        memory: Option<Arc<DestroyedStore>>,
+    },
     Team(usize, Option<Arc<Team>>),
     Context(usize, Option<ContextView>),
 }
@@ -129,7 +133,7 @@ impl Platforms {
         match &change {
             Change::Spaces => None,
             Change::SpaceCreated { space, .. } => spaces.insert(space.view().id, change.clone()),
-            Change::SpaceDestroyed(space) => spaces.remove(&space.view().id),
+            Change::SpaceDestroyed { space, .. } => spaces.remove(&space.view().id),
             Change::Team(number, Some(_)) => teams.insert(*number, change.clone()),
             Change::Team(number, None) => teams.remove(number),
             Change::Context(number, Some(_)) => contexts.insert(*number, change.clone()),

@@ -209,7 +209,8 @@ void set_bytes(CUdeviceptr start, unsigned char value, size_t size) {
 }
 
 void unpin(CUdeviceptr start, bool allocated) {
-    wait_for_all_streams();
+    // On an H100 this too waits for the running kernels, and holds up launches meanwhile.
+    test_cuda_load_lazily();
     const Lock lock(memory.mutex);
     REQUIRE(memory.pinned.count(start) && memory.pinned[start].allocated == allocated);
     // The pages must still be there.

@@ -7,7 +7,7 @@
  * that has finalized exits with anything still allocated.
  *
  * Streams share CUDA_DEVICE_MAX_CONNECTIONS hardware queues, each of TEST_CUDA_QUEUE_DEPTH. A call
- * that finds one full, or that loads a module, waits with the context's lock held.
+ * that finds one full, loads a module or unpins memory waits with the context's lock held.
  *
  * cuCtxSynchronize during a graph's capture is an invalid use, in every capture mode.
  *

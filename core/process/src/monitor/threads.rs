@@ -11,12 +11,13 @@ use super::external;
 use super::libraries::{Libraries, Owner};
 
 /// The names of the library's threads, which run none of the program.
-const OWN_THREADS: [&str; 6] = [
+const OWN_THREADS: [&str; 7] = [
     "symheap-proxy",
     "symheap-control",
     "symheap-launch",
     "symheap-rescue",
     "symheap-reduce",
+    "symheap-unpin",
     "symheap/fabric",
 ];
 

@@ -206,21 +206,25 @@ impl CreatedSpaces {
             sync_team(waiter, team, &signature).await
         })?;
         self.teams.release_area(team);
-        self.platforms.announce(call.transport, Change::SpaceDestroyed(space.clone()))?;
+        let store = match &state.backing {
+            Some(Backing::Host(store)) => Some(store.clone()),
+            _ => None,
+        };
+        // SAFETY: no member has an operation left on the space, and `memory` lasts until the engine
+        // has forgotten it.
+        let memory =
+            store.as_ref().map(|store| Arc::new(unsafe { spaces.stores().destroy(store) }));
+        let change = Change::SpaceDestroyed { space: space.clone(), memory: memory.clone() };
+        let announced = self.platforms.announce(call.transport, change);
         spaces.table().remove(space);
         call.engine().forget(id);
         self.blocks.remove_within(base..base + size);
-        let addresses = match state.backing.take() {
-            // SAFETY: no member has an operation left on the space, and the engine has forgotten
-            // it.
-            Some(Backing::Host(store)) => unsafe { spaces.stores().destroy(&store) },
-            slab => call.in_driver(|| {
-                drop(slab);
-                None
-            }),
-        };
-        spaces.table().remember_destroyed(space.clone(), addresses);
+        drop(memory);
+        if let Some(Backing::Gpu(slab)) = state.backing.take() {
+            call.in_driver(|| drop(slab));
+        }
+        spaces.table().remember_destroyed(space.clone(), store);
         self.live.lock().retain(|live| !Arc::ptr_eq(&live.space, space));
-        Ok(())
+        announced
     }
 }
