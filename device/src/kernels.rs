@@ -197,7 +197,8 @@ impl Kernels {
             Side::Host => (host_memory == HostMemory::Atomic, host_memory == HostMemory::Atomic),
         };
         let (base, size) = (view.base as u64, size_word(transport, view.size));
-        let space = Space { base, size, id: view.id, own_atomics, neighbour_atomics, padding: 0 };
+        let space =
+            Space { base, size, id: view.id, own_atomics, neighbour_atomics, padding: [0; 3] };
         self.tables.set_space(
             transport,
             index,

@@ -13,7 +13,7 @@ use symheap_proxy::ring::{CELL_COUNT, RING_COUNT, Rings};
 
 /// Headers and library must agree on this. Raise it with any change to a layout in the generated
 /// header, or to the entry points and kernels that the headers name.
-pub const ABI_VERSION: u32 = 8;
+pub const ABI_VERSION: u32 = 9;
 /// How many of the library's own spaces a kernel can address.
 pub const SPACE_COUNT: usize = 3;
 /// The lowest index of a created space. Its index is its id modulo `INDEX_COUNT`.
@@ -66,7 +66,8 @@ pub const POLL_COUNTERS: usize = 64;
 /// The threads in a block of the service kernel.
 pub const SERVICE_THREADS: u32 = 256;
 
-/// A space as kernels see it. An unused one has size zero.
+/// A space as kernels see it. An unused one has size zero. It fills the 32 bytes that a GPU's cache
+/// fetches at once.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Space {
@@ -80,7 +81,7 @@ pub struct Space {
     pub own_atomics: bool,
     /// The same for a neighbour's copy.
     pub neighbour_atomics: bool,
-    pub padding: u32,
+    pub padding: [u32; 3],
 }
 
 /// One member of a team.
@@ -286,11 +287,11 @@ pub struct KernelCounters {
 /// All that can change about spaces while kernels run.
 #[repr(C)]
 pub struct SpaceTable {
-    /// 1 for ever, once some of this PE's own symmetric memory may be out of kernels' reach.
-    pub is_partial: u64,
     /// The spaces by index: the library's, the teams' areas, the created ones, and then the entries
     /// from `OWN_ONLY` on.
     pub spaces: [Space; ENTRY_COUNT],
+    /// 1 for ever, once some of this PE's own symmetric memory may be out of kernels' reach.
+    pub is_partial: u64,
     /// The start and the end of each pinned piece of this PE's own copies, and then zeros.
     pub pinned: [[u64; 2]; PIECE_COUNT],
     /// For each index, a created space's start in the low half, truncated, and its length in the

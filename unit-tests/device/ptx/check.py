@@ -15,15 +15,15 @@ MOST_REGISTERS = 32
 ORDERINGS = [
     ("publish", ["st.release.sys.v2.b64", "st.relaxed.sys.v2.b64", "st.relaxed.sys.b8"]),
     ("position", ["ld.acquire.gpu.b64", "ld.acquire.sys.b64", "st.release.gpu.b64"]),
-    ("ticket", ["match.any.sync.b64", "atom.add.relaxed.gpu.u64", "shfl.sync.idx.b32"]),
-    ("inbox", ["atom.exch.acquire.gpu.b32", "ld.acquire.sys.b32", "ld.acquire.gpu.b32"]),
-    ("inbox", ["atom.cas.acq_rel.sys.b32"]),
+    ("ticket", ["match.any.sync.b64", "atom.relaxed.gpu.add.u64", "shfl.sync.idx.b32"]),
+    ("inbox", ["atom.acquire.gpu.exch.b32", "ld.acquire.sys.b32", "ld.acquire.gpu.b32"]),
+    ("inbox", ["atom.acq_rel.sys.cas.b32"]),
     ("inbox", ["st.relaxed.sys.b32", "st.release.sys.b32"]),
     ("watch", ["ld.acquire.sys.b32"]),
-    ("signal_add", ["atom.add.release.sys.u64"]),
-    ("fetch_add_long", ["atom.add.acq_rel.sys.u64"]),
+    ("signal_add", ["atom.release.sys.add.u64"]),
+    ("fetch_add_long", ["atom.acquire.sys.add.u64"]),
     # The look at the room is under way with the ticket.
-    ("p_long", ["atom.add.relaxed.gpu.u64 ld.acquire.gpu.b64 shfl.sync.idx.b32"]),
+    ("p_long", ["atom.relaxed.gpu.add.u64 ld.acquire.gpu.b64 shfl.sync.idx.b32"]),
     ("fence", ["ld.acquire.sys.b64", "membar.sys"]),
     ("quiet", ["ld.acquire.sys.b64", "membar.sys"]),
     # Two loads of 16 bytes are in flight before the first store.
@@ -46,7 +46,11 @@ COUNTS = [
     ("put_32", BY_RING, SYSTEM_FENCE, 0),
     ("put_32", BY_RING, BUS_WRITE, 5),
     ("add_long", BY_RING, SYSTEM_FENCE, 0),
-    # No signal goes without its release, by either route.
+    ("fetch_add_long", [r"atom\.acquire\.sys"], SYSTEM_FENCE, 0),
+    ("fetch_from_cell", BY_RING, SYSTEM_FENCE, 0),
+    ("nvshmem_signal", DIRECT_STORE, SYSTEM_FENCE, 0),
+    ("nvshmem_signal", BY_RING, SYSTEM_FENCE, 0),
+    # No signal of ours goes without its release, by either route.
     ("signal_set", [], SYSTEM_FENCE, 1),
     ("signal_add", [], SYSTEM_FENCE, 1),
     # With no ring in use, only the word that says so is read.
@@ -93,6 +97,10 @@ def accesses(body: str) -> str:
 def check_orderings(folder: Path) -> list[str]:
     compile_with("-ptx", str(HERE / "probes.cu"), "-o", str(folder / "probes.ptx"))
     ptx = (folder / "probes.ptx").read_text()
+    # An atomic on a generic address has a second path, and is always waited for.
+    if generic := re.search(r"\batom\.(?!\S*global)\S*", ptx):
+        return [f"{generic[0]} names no state space"]
+    ptx = ptx.replace(".global.", ".")
     kernels = re.findall(r"(?ms)\.entry (\w+)\((.*?)^}$(?=\s*(?:\Z|//|\.))", ptx)
     listings = {name: accesses(body) for name, body in kernels}
     faults = [

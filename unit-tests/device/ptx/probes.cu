@@ -1,5 +1,6 @@
 // Kernels of one call each, whose PTX check.py reads.
 #include <symheap/device.hpp>
+#include <symheap/nvshmem/kernels.hpp>
 
 using cooperative_groups::this_thread_block;
 using namespace symheap::detail;
@@ -29,6 +30,10 @@ __global__ void publish(const State *state, Entry entry) {
     Queue{*state, 0}.publish(0, entry, Order::release);
 }
 
+__global__ void fetch_from_cell(const State *state, Target target, unsigned *grant) {
+    *grant = try_fill_cells(Queue{*state, 0}, target, {Op::Get, 8}, 0);
+}
+
 __global__ void position(const State *state, uint64_t *end) {
     *end = Queue{*state, 0}.has_completed(*end);
 }
@@ -42,6 +47,10 @@ __global__ void watch(int *word) { word[1] = int(condition_of(word, 1, nullptr, 
 __global__ void signal_set(uint64_t *word, int pe) { symheap::signal_set(word, 1, pe); }
 
 __global__ void signal_add(uint64_t *word, int pe) { symheap::signal_add(word, 1, pe); }
+
+__global__ void nvshmem_signal(uint64_t *word, int pe) {
+    symheap::nvshmem::signal_in_kernel(word, 1, SHMEM_SIGNAL_SET, pe);
+}
 
 __global__ void fence() { symheap::fence(); }
 

@@ -30,8 +30,9 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_atomic_at(const Call &call, co
         return fetch_word(call.queue(), target, {Op::FetchAtomic, width, amo, operand, comparand});
     }
     count_fetch(call.state, target.place);
-    // Acquire and release, as the proxy would give, so that a lock made of these protects its data.
-    return apply<Order::acq_rel>(target.mapped, width, amo, operand, comparand);
+    // Acquire pairs with a signal, or with the fence before the atomic that frees a program's lock.
+    constexpr Order ORDER = IS_RELEASE_CHEAP ? Order::acq_rel : Order::acquire;
+    return apply<ORDER>(target.mapped, width, amo, operand, comparand);
 }
 
 // Returns the old value of a word of 4 or 8 bytes.
@@ -58,9 +59,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void post_atomic(const Call &call, void *dest
                                                     Amo amo, uint64_t operand, int pe) {
     const Target target = call.word(dest, width, pe);
     if (!can_modify_directly(call.state, target)) {
-        // The caller may just have stored to a word of its own PE. A direct atomic would come after
-        // that store, so this one must too.
-        const Order order = target.pe == call.state.me ? Order::release : Order::relaxed;
+        const Order order = order_for(call.state, target, Order::relaxed);
         return enqueue_atomic(call.queue(), target, width, amo, operand, order);
     }
     count_direct(call.state, target.place);
@@ -97,27 +96,29 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_add_real(const Call &call, voi
 
 // Sets (Amo::Swap) or adds to a signal, after the caller's direct stores. If the caller's entries
 // in `queue` must come first too, pass a target whose `mapped` is null. Returns whether the signal
-// took the direct route.
+// took the direct route. With a relaxed `order` it comes after no store.
+template <Order order = Order::release>
 SYMHEAP_PATH SYMHEAP_DEVICE inline bool send_signal(const Queue &queue, const Target &target,
                                                     Amo amo, uint64_t value) {
     uint64_t *word = reinterpret_cast<uint64_t *>(target.mapped);
     // Each release pairs with the acquire in the target's wait. By ring, the proxy passes it on.
     if (amo == Amo::Swap && word) {
-        store<Order::release, Scope::system>(word, value);
+        store<order, Scope::system>(word, value);
         return true;
     }
     if (can_modify_directly(queue.state, target)) {
-        fetch_add<Order::release, Scope::system>(word, value);
+        fetch_add<order, Scope::system>(word, value);
         return true;
     }
-    enqueue_atomic(queue, target, sizeof value, amo, value, Order::release);
+    enqueue_atomic(queue, target, sizeof value, amo, value, order_for(queue.state, target, order));
     return false;
 }
 
+template <Order order = Order::release>
 SYMHEAP_PATH SYMHEAP_DEVICE inline void signal(const Call &call, uint64_t *sig_addr, Amo amo,
                                                uint64_t value, int pe) {
     const Target target = call.word(sig_addr, sizeof value, pe);
-    if (send_signal(call.queue(), target, amo, value)) count_direct(call.state, target.place);
+    if (send_signal<order>(call.queue(), target, amo, value)) count_direct(call.state, target.place);
 }
 
 }  // namespace SYMHEAP_PLATFORM

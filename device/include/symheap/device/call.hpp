@@ -30,7 +30,9 @@ struct Place {
 
     // Where kernels can reach `pe`'s copy, or null.
     SYMHEAP_DEVICE char *on(const State &state, uint32_t pe) const {
-        const uint64_t distance = state.distances[opaque(index) * state.npes + pe];
+        // An atomic load, so that the compiler leaves it where it is asked for.
+        const uint64_t distance =
+            load<Order::relaxed, Scope::block>(&state.distances[opaque(index) * state.npes + pe]);
         return reinterpret_cast<char *>(distance ? address + distance - 1 : 0);
     }
 };
@@ -93,17 +95,27 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline bool is_pinned(const State &state, uint64_t a
     }
 }
 
-// Finds the space that holds all of a range. The place does not exist if there is none.
-SYMHEAP_PATH SYMHEAP_DEVICE inline Place find(const State &state, const void *address,
-                                              size_t bytes) {
-    // Of the library's spaces, only the nearest below the address can hold it.
-    Place place{0, address_of(address)};
-    uint64_t nearest = place.address - state.bases[0];
-    for (unsigned index = 1; index < SPACE_COUNT; ++index) {
-        const uint64_t offset = place.address - state.bases[index];
-        if (offset < nearest) nearest = offset, place.index = index;
+// Of the library's spaces, only the nearest below an address can hold it.
+struct Guess {
+    Place place;
+    uint64_t offset;
+
+    SYMHEAP_DEVICE Guess(const State &state, const void *address)
+        : place{0, address_of(address)}, offset(place.address - state.bases[0]) {
+        for (unsigned index = 1; index < SPACE_COUNT; ++index) {
+            const uint64_t into = place.address - state.bases[index];
+            if (into < offset) offset = into, place.index = index;
+        }
     }
-    if (holds(state, place, nearest, bytes)) return place;
+
+    SYMHEAP_DEVICE bool is_right(const State &state, size_t bytes) {
+        return __builtin_expect(holds(state, place, offset, bytes), true);
+    }
+};
+
+// Goes on from a guess that was wrong.
+SYMHEAP_PATH SYMHEAP_DEVICE inline Place find_elsewhere(const State &state, Place place,
+                                                        size_t bytes) {
     place.index += OWN_ONLY;
     if (is_partial(state) && holds(state, place, place.offset(state), bytes)) {
         if (!is_pinned(state, place.address, bytes)) place.index += UNPINNED - OWN_ONLY;
@@ -124,6 +136,13 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline Place find(const State &state, const void *ad
         if (holds(state, place, place.offset(state), bytes)) return place;
     }
     return {NO_SPACE, place.address};
+}
+
+// Finds the space that holds all of a range. The place does not exist if there is none.
+SYMHEAP_PATH SYMHEAP_DEVICE inline Place find(const State &state, const void *address,
+                                              size_t bytes) {
+    Guess guess(state, address);
+    return guess.is_right(state, bytes) ? guess.place : find_elsewhere(state, guess.place, bytes);
 }
 
 // False for a symmetric address in a space that only the proxy can reach.
@@ -213,9 +232,22 @@ struct Call {
     }
 
     SYMHEAP_DEVICE Place place(const void *address, size_t bytes) const {
-        const Place found = find(state, address, bytes);
-        require(found.exists(), Fault::Range, address_of(address), bytes);
+        return existing(find(state, address, bytes), bytes);
+    }
+
+    SYMHEAP_DEVICE Place existing(Place found, size_t bytes) const {
+        require(found.exists(), Fault::Range, found.address, bytes);
         return found;
+    }
+
+    // Every acquire empties a GPU's first cache, and each load that misses it takes 140 ns on an
+    // H100. So the distance is loaded together with the size that says whether it applies.
+    SYMHEAP_PATH SYMHEAP_DEVICE Target locate(const void *address, size_t bytes,
+                                              uint32_t pe) const {
+        Guess guess(state, address);
+        char *const mapped = guess.place.on(state, pe);
+        if (guess.is_right(state, bytes)) return {guess.place, pe, mapped};
+        return target_at(state, existing(find_elsewhere(state, guess.place, bytes), bytes), pe);
     }
 
     SYMHEAP_DEVICE void require_aligned(const void *address, unsigned width) const {
@@ -227,7 +259,7 @@ struct Call {
     SYMHEAP_PATH SYMHEAP_DEVICE Target range(const void *address, size_t bytes, int pe) const {
         const uint32_t target = translate(pe);
         if (bytes == 0) return {{NO_SPACE, address_of(address)}, target, nullptr};
-        return target_at(state, place(address, bytes), target);
+        return locate(address, bytes, target);
     }
 
     SYMHEAP_PATH SYMHEAP_DEVICE Target word(const void *address, unsigned width, int pe) const {
@@ -240,7 +272,7 @@ struct Call {
     SYMHEAP_PATH SYMHEAP_DEVICE Target own(const void *address, size_t bytes,
                                            unsigned width) const {
         if (bytes == 0) return {{NO_SPACE, address_of(address)}, state.me, nullptr};
-        const Target target = target_at(state, place(address, bytes), state.me);
+        const Target target = locate(address, bytes, state.me);
         require_aligned(address, width);
         require(target.mapped, Fault::Unreachable, address_of(address));
         return target;
@@ -275,15 +307,15 @@ SYMHEAP_DEVICE inline void count_direct(const State &state, Place place) {
 }
 
 // A place whose only use is its `flags`, freshly loaded. A transfer gets them from here, which
-// costs less than holding its own place in registers throughout.
-SYMHEAP_DEVICE inline Place flags_only(const State &state) {
-    Place areas{AREAS, 0};
-    holds(state, areas, 0, 0);
-    return areas;
+// costs less than holding them in a register throughout.
+SYMHEAP_DEVICE inline Place flags_only(const State &state, unsigned index = AREAS) {
+    Place place{index, 0};
+    holds(state, place, 0, 0);
+    return place;
 }
 
-SYMHEAP_DEVICE inline void count_direct(const State &state) {
-    count_direct(state, flags_only(state));
+SYMHEAP_DEVICE inline void count_direct(const State &state, unsigned index = AREAS) {
+    count_direct(state, flags_only(state, index));
 }
 
 }  // namespace SYMHEAP_PLATFORM

@@ -32,7 +32,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void sync_team(const Call &call, const Group 
                                                   shmem_team_t team, bool barrier) {
     const Collective collective(call, team, Routine::Sync);
     by_leader(group, [&] {
-        if (barrier) quiet_rings(call.queue());
+        if (barrier) quiet_rings(call.queue(), collective.team.size > 1);
         exchange(collective);
     });
 }

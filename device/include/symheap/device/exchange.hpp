@@ -20,8 +20,8 @@ inline namespace SYMHEAP_PLATFORM {
 
 constexpr unsigned MOST_ROUNDS = 32;
 // For a put to memory that its owner has read, as an earlier stamp said. Hardware keeps the put
-// after that acquire, but C++ and ThreadSanitizer want a release too.
-constexpr Order REUSE_ORDER = IS_RELEASE_CHEAP ? Order::release : Order::relaxed;
+// after that acquire.
+constexpr Order REUSE_ORDER = CHEAP_RELEASE;
 
 // The symmetric memory that a member keeps for a team's exchanges.
 struct Area {
@@ -80,7 +80,7 @@ struct Collective {
     }
 
     SYMHEAP_DEVICE Area &own_area() const {
-        return *reinterpret_cast<Area *>(area(team.rank).mapped);
+        return reinterpret_cast<Area *>(call.state.areas)[&team - call.state.teams];
     }
 };
 

@@ -108,9 +108,12 @@ SYMHEAP_DEVICE inline uint32_t known_end(const InboxAccess &inbox) {
 SYMHEAP_DEVICE inline bool suits_waiter(const InboxAccess &inbox, uint32_t number,
                                         unsigned threads) {
     // Others may have finished the order, and the host may be rewriting it. The claim then fails.
-    const InboxOrder &order = order_at(inbox, number);
-    const uint32_t after = load<Order::relaxed, Scope::system>(&order.after);
-    const uint32_t len = load<Order::relaxed, Scope::system>(&order.len);
+    // One load takes both fields, since two would cross the bus in turn.
+    static_assert(offsetof(InboxOrder, after) % 8 == 0 &&
+                  offsetof(InboxOrder, len) == offsetof(InboxOrder, after) + 4);
+    const uint64_t fields = load<Order::relaxed, Scope::system>(
+        reinterpret_cast<const uint64_t *>(&order_at(inbox, number).after));
+    const auto after = uint32_t(fields), len = uint32_t(fields >> 32);
     if (!has_done(inbox, after)) return false;
     if (len <= threads * WAITER_BYTES) return true;
     const unsigned deferrals = load<Order::relaxed, Scope::device>(&progress_of(inbox).deferrals);

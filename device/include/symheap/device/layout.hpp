@@ -67,7 +67,7 @@ constexpr static const size_t WAITER_BYTES = 128;
 
 // Headers and library must agree on this. Raise it with any change to a layout in the generated
 // header, or to the entry points and kernels that the headers name.
-constexpr static const uint32_t ABI_VERSION = 8;
+constexpr static const uint32_t ABI_VERSION = 9;
 
 // How many of the library's own spaces a kernel can address.
 constexpr static const size_t SPACE_COUNT = 3;
@@ -593,7 +593,8 @@ struct Context {
   uint32_t ring;
 };
 
-// A space as kernels see it. An unused one has size zero.
+// A space as kernels see it. An unused one has size zero. It fills the 32 bytes that a GPU's cache
+// fetches at once.
 struct Space {
   // Where the program sees this PE's own copy.
   uint64_t base;
@@ -605,16 +606,16 @@ struct Space {
   bool own_atomics;
   // The same for a neighbour's copy.
   bool neighbour_atomics;
-  uint32_t padding;
+  uint32_t padding[3];
 };
 
 // All that can change about spaces while kernels run.
 struct SpaceTable {
-  // 1 for ever, once some of this PE's own symmetric memory may be out of kernels' reach.
-  uint64_t is_partial;
   // The spaces by index: the library's, the teams' areas, the created ones, and then the entries
   // from `OWN_ONLY` on.
   Space spaces[ENTRY_COUNT];
+  // 1 for ever, once some of this PE's own symmetric memory may be out of kernels' reach.
+  uint64_t is_partial;
   // The start and the end of each pinned piece of this PE's own copies, and then zeros.
   uint64_t pinned[PIECE_COUNT][2];
   // For each index, a created space's start in the low half, truncated, and its length in the

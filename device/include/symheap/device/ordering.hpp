@@ -21,9 +21,10 @@ SYMHEAP_DEVICE void for_each_ring(const Queue &own, Visit visit) {
     }
 }
 
-SYMHEAP_PATH SYMHEAP_DEVICE inline void quiet_rings(const Queue &own) {
+// A caller that `will_release` before it returns needs no second fence.
+SYMHEAP_PATH SYMHEAP_DEVICE inline void quiet_rings(const Queue &own, bool will_release = false) {
     for_each_ring(own, [](const Queue &queue) { queue.await_completed(queue.end()); });
-    system_fence();
+    if (!(IS_RELEASE_A_FENCE && will_release)) system_fence();
 }
 
 SYMHEAP_PATH SYMHEAP_DEVICE inline void fence_rings(const Queue &own) {

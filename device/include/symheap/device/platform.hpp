@@ -12,6 +12,7 @@
 //   INTERLEAVE_COPIES              whether neighbouring threads should copy neighbouring bytes
 //   IN_LOCKSTEP                    whether a thread that leaves a loop may wait for its siblings
 //   IS_RELEASE_CHEAP               whether a release costs no wait for the bus
+//   IS_RELEASE_A_FENCE             whether a release waits for earlier stores, as system_fence does
 //   load, store, fetch_*, compare_swap, system_fence    atomics on 4 or 8 bytes
 //   store_pair, store_byte         stores for the proxy to read: two words, each whole, or a byte
 //   take_ticket                    adds one to a counter that many threads share, and runs other
@@ -59,6 +60,10 @@
 // The inline namespace lets one program link kernels of several platforms.
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
+
+// For an access that needs no release on a GPU, where one would cost more than all else in the
+// call. Host threads have it for nothing, and ThreadSanitizer wants it.
+constexpr Order CHEAP_RELEASE = IS_RELEASE_CHEAP ? Order::release : Order::relaxed;
 
 // The group of a call that names none: the caller alone.
 struct Alone {

@@ -6,9 +6,9 @@
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
 
-#include <cuda/atomic>
+#include <type_traits>
 
-#include "base.hpp"
+#include "atomics_cuda.hpp"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
 #error "symheap: kernels need independent thread scheduling; compile with -arch=sm_70 or later"
@@ -53,61 +53,9 @@ inline namespace on_cuda {
 constexpr bool INTERLEAVE_COPIES = true;
 constexpr bool IN_LOCKSTEP = false;
 constexpr bool IS_RELEASE_CHEAP = false;
+constexpr bool IS_RELEASE_A_FENCE = true;
 
-template <Order order>
-constexpr cuda::memory_order NATIVE_ORDER = order == Order::relaxed   ? cuda::memory_order_relaxed
-                                            : order == Order::acquire ? cuda::memory_order_acquire
-                                            : order == Order::release ? cuda::memory_order_release
-                                                                      : cuda::memory_order_acq_rel;
-
-template <Scope scope, class Word>
-using Atomic = cuda::atomic_ref<Word, scope == Scope::block    ? cuda::thread_scope_block
-                                      : scope == Scope::device ? cuda::thread_scope_device
-                                                               : cuda::thread_scope_system>;
-
-template <Order order, Scope scope, class Word>
-__device__ Word load(const Word *word) {
-    return Atomic<scope, Word>(*const_cast<Word *>(word)).load(NATIVE_ORDER<order>);
-}
-
-template <Order order, Scope scope, class Word>
-__device__ void store(Word *word, Word value) {
-    Atomic<scope, Word>(*word).store(value, NATIVE_ORDER<order>);
-}
-
-template <Order order, Scope scope, class Word>
-__device__ Word fetch_add(Word *word, Word value) {
-    return Atomic<scope, Word>(*word).fetch_add(value, NATIVE_ORDER<order>);
-}
-
-template <Order order, Scope scope, class Word>
-__device__ Word fetch_store(Word *word, Word value) {
-    return Atomic<scope, Word>(*word).exchange(value, NATIVE_ORDER<order>);
-}
-
-template <Order order, Scope scope, class Word>
-__device__ Word fetch_and(Word *word, Word value) {
-    return Atomic<scope, Word>(*word).fetch_and(value, NATIVE_ORDER<order>);
-}
-
-template <Order order, Scope scope, class Word>
-__device__ Word fetch_or(Word *word, Word value) {
-    return Atomic<scope, Word>(*word).fetch_or(value, NATIVE_ORDER<order>);
-}
-
-template <Order order, Scope scope, class Word>
-__device__ Word fetch_xor(Word *word, Word value) {
-    return Atomic<scope, Word>(*word).fetch_xor(value, NATIVE_ORDER<order>);
-}
-
-template <Order order, Scope scope, class Word>
-__device__ Word compare_swap(Word *word, Word expected, Word value) {
-    Atomic<scope, Word>(*word).compare_exchange_strong(expected, value, NATIVE_ORDER<order>,
-                                                       cuda::memory_order_relaxed);
-    return expected;
-}
-
-// One write of 16 bytes across the bus. libcu++ has no atomics on vectors.
+// One write of 16 bytes across the bus.
 template <Order order>
 __device__ void store_pair(uint64_t *words, uint64_t first, uint64_t second) {
     if constexpr (order == Order::relaxed) {
@@ -119,7 +67,6 @@ __device__ void store_pair(uint64_t *words, uint64_t first, uint64_t second) {
     }
 }
 
-// libcu++ would make this a read-modify-write of the word around it.
 __device__ inline void store_byte(uint8_t *byte, uint8_t value) {
     asm volatile("st.relaxed.sys.b8 [%0], %1;" ::"l"(byte), "r"(unsigned{value}) : "memory");
 }
@@ -203,7 +150,7 @@ struct Members {
 
     __device__ uint64_t broadcast(uint64_t value) const {
         sync();
-        if constexpr (cuda::std::is_same_v<Group, cooperative_groups::thread_block>) {
+        if constexpr (std::is_same_v<Group, cooperative_groups::thread_block>) {
             __shared__ uint64_t shared;
             if (rank() == 0) shared = value;
             sync();

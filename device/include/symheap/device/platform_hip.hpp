@@ -29,6 +29,7 @@ inline namespace on_hip {
 constexpr bool INTERLEAVE_COPIES = true;
 constexpr bool IN_LOCKSTEP = true;
 constexpr bool IS_RELEASE_CHEAP = false;
+constexpr bool IS_RELEASE_A_FENCE = false;
 
 template <Order order>
 constexpr int NATIVE_ORDER = order == Order::relaxed   ? __ATOMIC_RELAXED

@@ -32,6 +32,7 @@ inline namespace on_host {
 constexpr bool INTERLEAVE_COPIES = false;
 constexpr bool IN_LOCKSTEP = false;
 constexpr bool IS_RELEASE_CHEAP = true;
+constexpr bool IS_RELEASE_A_FENCE = false;
 
 template <Order order>
 constexpr int NATIVE_ORDER = order == Order::relaxed   ? __ATOMIC_RELAXED

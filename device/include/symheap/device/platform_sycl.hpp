@@ -27,6 +27,7 @@ inline namespace on_sycl {
 constexpr bool INTERLEAVE_COPIES = true;
 constexpr bool IN_LOCKSTEP = true;
 constexpr bool IS_RELEASE_CHEAP = false;
+constexpr bool IS_RELEASE_A_FENCE = false;
 
 template <Order order>
 constexpr sycl::memory_order NATIVE_ORDER = order == Order::relaxed   ? sycl::memory_order::relaxed

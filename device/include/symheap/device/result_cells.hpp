@@ -21,6 +21,12 @@ struct Fetch {
     uint64_t operand = 0, comparand = 0;
 };
 
+// The caller may just have stored to a word of its own PE. A direct access would come after that
+// store, so an entry must too. An entry for any other PE gets the order `otherwise`.
+SYMHEAP_DEVICE inline Order order_for(const State &state, const Target &target, Order otherwise) {
+    return target.pe == state.me ? Order::release : otherwise;
+}
+
 // Locks as many adjacent cells as are free and needed, without waiting for any, and has the proxy
 // fill them. Returns the first one's index times 256, plus how many; or 0 if none was free.
 SYMHEAP_PATH SYMHEAP_DEVICE inline unsigned try_fill_cells(const Queue &queue, const Target &target,
@@ -51,8 +57,9 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline unsigned try_fill_cells(const Queue &queue, c
                             least(fetch.bytes - skip, CELL_BYTES), Local::Cell, first + i, fetch.amo);
             entry.payload[0] = fetch.operand;
             entry.payload[1] = fetch.comparand;
-            // The proxy must not write a cell before its last holder has read it.
-            queue.publish(ticket + i, entry, Order::release);
+            // The proxy must not write a cell before its last holder has read it. Hardware keeps the
+            // entry after the lock's acquire.
+            queue.publish(ticket + i, entry, order_for(queue.state, target, CHEAP_RELEASE));
         }
     }));
     return first << 8 | held;

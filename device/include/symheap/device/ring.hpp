@@ -94,11 +94,10 @@ public:
     // One thread enqueues an entry, which starts as zeros and which `describe(entry)` fills in.
     template <class Describe>
     SYMHEAP_DEVICE uint64_t enqueue_one(Order order, Describe describe) const {
-        return enqueue(Alone{}, 1, [&](uint64_t ticket) {
-            Entry entry{};
-            describe(entry);
-            publish(ticket, entry, order);
-        });
+        // This reads the space's entry while that is still in a GPU's first cache.
+        Entry entry{};
+        describe(entry);
+        return enqueue(Alone{}, 1, [&](uint64_t ticket) { publish(ticket, entry, order); });
     }
 
     // With release, the proxy acts on the entry only after the caller's earlier loads and stores.

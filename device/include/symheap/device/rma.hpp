@@ -134,7 +134,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t start_put(const Queue &queue, const 
                                                       const Target &target, const void *source,
                                                       size_t bytes, Blocking blocking) {
     if (target.mapped) {
-        if (group.rank() == 0) count_direct(queue.state);
+        if (group.rank() == 0) count_direct(queue.state, target.place.index);
         copy(share_of(group), target.mapped, static_cast<const char *>(source), bytes);
         return 0;
     }
@@ -157,7 +157,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t start_get(const Queue &queue, const 
                                                       size_t bytes) {
     char *to = static_cast<char *>(dest);
     if (target.mapped) {
-        if (group.rank() == 0) count_direct(queue.state);
+        if (group.rank() == 0) count_direct(queue.state, target.place.index);
         copy(share_of(group), to, target.mapped, bytes);
         return 0;
     }
@@ -218,7 +218,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void put_signal_bytes(const Call &call, const
     if (group.rank() == 0) {
         // A direct signal would overtake data that goes by ring.
         const Target flag{place, target.pe, by_ring ? nullptr : place.on(call.state, target.pe)};
-        if (send_signal(call.queue(), flag, amo, signal)) count_direct(call.state);
+        if (send_signal(call.queue(), flag, amo, signal)) count_direct(call.state, place.index);
     }
     finish(call.queue(), group, end, blocking);
 }

@@ -27,9 +27,12 @@ SYMHEAP_DEVICE int reduce_scatter(shmem_team_t team, T *dest, const T *source, s
     return 0;
 }
 
+// NVSHMEM's signal orders nothing, so its programs have made a fence of their own.
 SYMHEAP_DEVICE inline void signal_in_kernel(uint64_t *sig_addr, uint64_t signal, int op, int pe) {
-    if (op == SHMEM_SIGNAL_SET) return symheap::signal_set(sig_addr, signal, pe);
-    symheap::signal_add(sig_addr, signal, pe);
+    const bool sets = op == SHMEM_SIGNAL_SET;
+    const detail::Call call(sets ? Routine::SignalSet : Routine::SignalAdd);
+    const auto amo = sets ? detail::Amo::Swap : detail::Amo::Add;
+    detail::signal<detail::CHEAP_RELEASE>(call, sig_addr, amo, signal, pe);
 }
 
 SYMHEAP_DEVICE inline void exit_from_kernel(int status) {
