@@ -110,7 +110,7 @@ pub struct Tuning {
     pub ends_with_notices: u32,
 }
 
-/// A team that this PE is in. Its index is also this PE's own area.
+/// A team that this PE is in.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Team {
@@ -122,8 +122,9 @@ pub struct Team {
     pub rank: u32,
     /// How many nodes its members are on.
     pub nodes: u32,
+    /// This PE's own area, which is also the team's index.
+    pub area: u32,
     pub tuning: Tuning,
-    pub padding: u32,
 }
 
 /// A context that the host has created.

@@ -136,12 +136,12 @@ impl Tables {
             size: team.size(),
             rank: team.rank(),
             nodes: team.nodes() as u32,
+            area: index as u32,
             tuning: tuning::choose(
                 Model::of(transport, team),
                 team.members().map(|(_, area)| area),
                 team.members().all(|(pe, _)| transport.spaces().is_same_program(pe)),
             ),
-            padding: 0,
         };
         self.write(transport, &self.teams, index, &[entry])
     }

@@ -27,7 +27,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_atomic_at(const Call &call, co
                                                             unsigned width, Amo amo,
                                                             uint64_t operand, uint64_t comparand) {
     if (!can_modify_directly(call.state, target)) {
-        return fetch_word(call.queue(), target, {Op::FetchAtomic, width, amo, operand, comparand});
+        return fetch_word(call.ring, target, {Op::FetchAtomic, width, amo, operand, comparand});
     }
     count_fetch(call.state, target.place);
     // Acquire pairs with a signal, or with the fence before the atomic that frees a program's lock.

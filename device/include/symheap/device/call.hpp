@@ -203,6 +203,13 @@ struct Call {
         if (found.ring != 0) ring = found.ring;
     }
 
+    // For a function that is not inlined. Through `state` it would have to load what a CUDA kernel
+    // has in constant memory.
+    SYMHEAP_DEVICE Call own_copy() const { return {checked_state(), *this}; }
+
+    SYMHEAP_DEVICE Call(const State &same, const Call &other)
+        : state(same), routine(other.routine), ring(other.ring), ranks(other.ranks) {}
+
     SYMHEAP_DEVICE Queue queue() const { return {state, ring}; }
 
     SYMHEAP_DEVICE void require(bool ok, Fault fault, uint64_t first = 0,

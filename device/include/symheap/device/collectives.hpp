@@ -22,7 +22,7 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void exchange_into(const Collective &coll
     if (add_own) {
         combine_few(input.how, dest, result, input.own, input.bytes);
     } else if (input.bytes != 0) {
-        copy({0, 1}, dest, result, input.bytes);
+        copy_few(dest, result, input.bytes);
     }
 }
 

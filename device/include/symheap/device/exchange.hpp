@@ -37,6 +37,14 @@ struct Area {
 };
 static_assert(sizeof(Area) == AREA_BYTES && offsetof(Area, buffers) % 16 == 0);
 
+// One thread copies an exchange's bytes to or from the program's array. They are often one word.
+SYMHEAP_DEVICE inline void copy_few(char *to, const char *from, unsigned bytes) {
+    if ((bytes == 4 || bytes == 8) && ((address_of(to) | address_of(from)) & (bytes - 1)) == 0) {
+        return write_element(to, bytes, read_element(from, bytes));
+    }
+    copy({0, 1}, to, from, bytes);
+}
+
 // One member's part in one collective.
 struct Collective {
     const Call &call;
@@ -49,6 +57,9 @@ struct Collective {
         : call(called),
           team(called.team(handle)),
           signature(uint64_t(kind) << 48 | uint64_t{detail} << 16 | bytes % HAS_ARGUMENTS) {}
+
+    SYMHEAP_DEVICE Collective(const Call &called, const Team &found, uint64_t agreed)
+        : call(called), team(found), signature(agreed) {}
 
     // The same collective, for an exchange whose bytes start with the call's arguments.
     SYMHEAP_DEVICE Collective with_arguments() const {
@@ -80,7 +91,7 @@ struct Collective {
     }
 
     SYMHEAP_DEVICE Area &own_area() const {
-        return reinterpret_cast<Area *>(call.state.areas)[&team - call.state.teams];
+        return reinterpret_cast<Area *>(call.state.areas)[team.area];
     }
 };
 
@@ -99,6 +110,10 @@ struct Contribution {
 
 SYMHEAP_DEVICE inline uint64_t word_of(const char *buffer, unsigned index) {
     return reinterpret_cast<const Element<uint64_t> *>(buffer)[index].bits;
+}
+
+SYMHEAP_DEVICE inline WordPair &pair_at(char *buffer) {
+    return *reinterpret_cast<WordPair *>(buffer);
 }
 
 // Reports that the sender made another call. `theirs` is the slot that it wrote. That and this
@@ -141,9 +156,13 @@ SYMHEAP_DEVICE uint64_t await_member(const Collective &collective, const uint64_
 
 // One thread makes an exchange with the other members. The result is valid until this member's next
 // exchange. It has the same bits on all members, because lower ranks are always the left operand.
-SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *exchange(const Collective &collective,
-                                                      const Contribution &input = {}) {
-    const Share alone{0, 1};
+SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *exchange(const Collective &original,
+                                                      const Contribution &contribution = {}) {
+    // Copies stay in registers. The originals would be chains of cache misses after each acquire.
+    const Call call = original.call.own_copy();
+    const Team team = original.team;
+    const Collective collective(call, team, original.signature);
+    const Contribution input = contribution;
     const Queue queue = collective.call.queue();
     const unsigned rank = collective.team.rank, doublings = collective.doublings();
     const unsigned pairs = collective.team.size - (1u << doublings), bytes = input.bytes;
@@ -154,11 +173,9 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *exchange(const Collective &collecti
     const uint64_t number = ++area.exchanges, stamp = number << 56 | collective.signature;
     char *total = area.buffers, *below = total + capacity;
     SYMHEAP_ROLLED
-    for (unsigned at = 0; at < bytes; at += 16) {
-        *reinterpret_cast<WordPair *>(total + at) = *reinterpret_cast<WordPair *>(below + at) = {};
-    }
+    for (unsigned at = 0; at < bytes; at += 16) pair_at(total + at) = pair_at(below + at) = {};
     note_work(queue.state, flags_only(queue.state));
-    if (input.own_bytes != 0) copy(alone, total + input.offset, input.own, input.own_bytes);
+    if (input.own_bytes != 0) copy_few(total + input.offset, input.own, input.own_bytes);
 
     // The first and the last round are between an extra rank and the rank below it, and share slot
     // 0.
@@ -178,7 +195,10 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *exchange(const Collective &collecti
             const Target far = collective.area(partner);
             const Target there = far.plus(address_of(theirs) - address_of(&area));
             if (far.mapped) {
-                copy(alone, there.mapped, total, bytes);
+                SYMHEAP_ROLLED
+                for (unsigned at = 0; at < bytes; at += 16) {
+                    pair_at(there.mapped + at) = pair_at(total + at);
+                }
             } else {
                 enqueue_copied(queue, Alone{}, there, total, bytes, REUSE_ORDER);
             }
@@ -194,7 +214,7 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *exchange(const Collective &collecti
         for (unsigned at = 0; at < argument_bytes / 8 && !is_extra; ++at) {
             differs |= word_of(theirs, at) ^ word_of(total, at);
         }
-        if (differs) report_mismatch(collective, partner, stamp, seen, theirs);
+        if (differs) report_mismatch(original, partner, stamp, seen, theirs);
         if (is_extra) return theirs;
         if (bytes == argument_bytes) continue;
         const bool lower = partner < rank;

@@ -569,7 +569,7 @@ struct Tuning {
   uint32_t ends_with_notices;
 };
 
-// A team that this PE is in. Its index is also this PE's own area.
+// A team that this PE is in.
 struct Team {
   // Its `shmem_team_t`, or 0 if there is no team here.
   uint64_t handle;
@@ -579,8 +579,9 @@ struct Team {
   uint32_t rank;
   // How many nodes its members are on.
   uint32_t nodes;
+  // This PE's own area, which is also the team's index.
+  uint32_t area;
   Tuning tuning;
-  uint32_t padding;
 };
 
 // A context that the host has created.

@@ -289,7 +289,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t get_word(const Call &call, const voi
     const Target target = call.word(source, width, pe);
     if (target.mapped) count_fetch(call.state, target.place);
     const uint64_t seen = target.mapped ? load_word<Order::relaxed>(target.mapped, width)
-                                        : fetch_word(call.queue(), target, {Op::Get, width});
+                                        : fetch_word(call.ring, target, {Op::Get, width});
     SYMHEAP_END_BLOCKING();
     return note_fetch(call, target, width, !target.mapped, seen);
 }

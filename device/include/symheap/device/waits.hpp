@@ -209,7 +209,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t fetch_signal(const Call &call,
     if (target.mapped) after_failed_poll(call.state);
     // Acquire pairs with the signal's release.
     const uint64_t seen = target.mapped ? load_word<Order::acquire>(target.mapped, WIDTH)
-                                        : fetch_word(call.queue(), target, {Op::FetchAtomic, WIDTH});
+                                        : fetch_word(call.ring, target, {Op::FetchAtomic, WIDTH});
     return note_fetch(call, target, WIDTH, !target.mapped, seen);
 }
 
