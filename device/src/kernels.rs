@@ -17,7 +17,7 @@ use symheap_base::{Error, Need, Result};
 use symheap_memory::{DestroyedStore, SpaceView, Spaces};
 use symheap_proxy::Side;
 use symheap_proxy::ring::{Entry, Rings};
-use symheap_runtime::{Change, KernelWait, Pe, Platform, Transport};
+use symheap_runtime::{Call, Change, KernelWait, Pe, Platform, Transport};
 
 use crate::directory::{Directory, extent};
 use crate::handles::{TEAM_SHARED, TEAM_WORLD};
@@ -320,7 +320,8 @@ impl Kernels {
     ) -> Result<()> {
         let pins = self.take_pins(view).into_iter().map(|start| (start, memory.clone())).collect();
         let has_waiter = || !self.waits(transport).is_empty();
-        updating(transport).in_driver(|| self.unpinner.lock().unpin(pins, has_waiter))
+        let call = Call { transport, routine: c"shmemx_space_destroy".into() };
+        call.in_driver(|| self.unpinner.lock().unpin(call, pins, has_waiter))
     }
 
     /// Adds or removes a created space. Kernels may be running, and using other spaces. They do not

@@ -2,8 +2,8 @@
 //!
 //! The driver unpins only once the running kernels have ended, and holds up launches until then.
 //! One of those kernels may be waiting for what the host does next. So while a kernel waits, pins
-//! are left for the next space's destruction, or for finalize. A wait that has only just begun is
-//! not known yet, so the driver is called on a thread that can be left behind.
+//! are left for the next space's destruction, or for finalize. A kernel may come to wait only
+//! later, so the driver is called on a thread that can be left behind.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -12,6 +12,7 @@ use std::time::Duration;
 use symheap_base::{Error, Result};
 use symheap_memory::DestroyedStore;
 use symheap_proxy::spawn_without_signals;
+use symheap_runtime::Call;
 
 use crate::runtime::Runtime;
 
@@ -36,32 +37,39 @@ impl Unpinner {
     }
 
     /// Undoes these pins and those that were left, until `has_waiter` says that a kernel waits.
-    pub fn unpin(&mut self, pins: Vec<Pin>, has_waiter: impl Fn() -> bool) -> Result<()> {
+    pub fn unpin(
+        &mut self,
+        call: Call,
+        pins: Vec<Pin>,
+        has_waiter: impl Fn() -> bool,
+    ) -> Result<()> {
         self.left.extend(pins);
         while !has_waiter() {
             match self.in_driver.take() {
-                Some(call) => match call.recv_timeout(CHECK) {
+                Some(pending) => match pending.recv_timeout(CHECK) {
                     Ok(result) => result?,
-                    Err(RecvTimeoutError::Timeout) => self.in_driver = Some(call),
+                    Err(RecvTimeoutError::Timeout) => self.in_driver = Some(pending),
                     Err(RecvTimeoutError::Disconnected) => unreachable!("a panic aborts"),
                 },
                 None if self.left.is_empty() => break,
-                None => self.start_last()?,
+                None => self.start_last(call)?,
             }
         }
         Ok(())
     }
 
-    fn start_last(&mut self) -> Result<()> {
+    fn start_last(&mut self, call: Call) -> Result<()> {
         let (start, memory) = self.left.last().expect("a pin is left").clone();
         let (runtime, (sender, result)) = (self.runtime.clone(), mpsc::channel());
-        let call = move || {
-            let unpinned = runtime.unpin(start);
-            // Whoever gets the result may count on both being freed.
-            drop((memory, runtime));
+        // The driver may hold up the program's next launch, and a report must then say why.
+        let in_driver = call.in_driver_later();
+        let body = move || {
+            let unpinned = in_driver(move || runtime.unpin(start));
+            // Whoever gets the result may count on the memory being free.
+            drop(memory);
             _ = sender.send(unpinned);
         };
-        spawn_without_signals("symheap-unpin", call).map_err(|cause| {
+        spawn_without_signals("symheap-unpin", body).map_err(|cause| {
             Error::Device(format!("cannot start a thread: {cause}; raise ulimit -u"))
         })?;
         self.left.pop();
@@ -73,7 +81,7 @@ impl Unpinner {
 impl Drop for Unpinner {
     fn drop(&mut self) {
         // These fail only on a broken device, which runs no more kernels.
-        self.in_driver.take().map(|call| call.recv());
+        self.in_driver.take().map(|pending| pending.recv());
         self.left.drain(..).for_each(|(start, _memory)| _ = self.runtime.unpin(start));
     }
 }

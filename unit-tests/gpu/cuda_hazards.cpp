@@ -248,6 +248,24 @@ void the_host_heap_cannot_be_pinned() {
     while_blocked(wait_in_the_library, [] { shmem_malloc(MIB); });
 }
 
+// The kernel waits only once the driver has been asked to unpin, which then holds up a launch.
+void a_launch_follows_a_destruction() {
+    reset();
+    shmemx_space_t space;
+    CHECK_EQ(shmemx_space_create(SHMEM_TEAM_WORLD, MIB, SHMEMX_SPACE_HOST, &space), 0);
+    const uint64_t locked = counters().locked;
+    while_blocked(
+        [=] {
+            while (counters().locked == locked) nap(100);
+            wait_in_the_library();
+        },
+        [=] {
+            shmemx_space_destroy(space);
+            std::puts("destroyed"), std::fflush(stdout);
+            on_gpu([] {});
+        });
+}
+
 }  // namespace
 
 int main(int argc, char **argv) {
@@ -266,6 +284,7 @@ int main(int argc, char **argv) {
         {"mapped", [] { RUN(the_cpu_stores_to_a_poller); }},
         {"own-memory", [] { RUN(a_poller_waits_for_the_programs_own_memory); }},
         {"no-pinning", [] { RUN(the_host_heap_cannot_be_pinned); }},
+        {"no-launch", [] { RUN(a_launch_follows_a_destruction); }},
         {"no-growth", [] { RUN(the_heap_cannot_grow); }},
     };
     hazard = argv[1];

@@ -29,3 +29,5 @@ add_hazard_test(no-growth lazy-loading "" no-growth ${reported}
                 "^symheap:   PE 0: shmem_malloc_with_hints at .*cuda_support.hpp:.* GPU's driver")
 add_hazard_test(no-pinning lazy-loading "" no-pinning ${reported}
                 "^symheap:   PE 0: a call .* at .*cuda_hazards.cpp:.* GPU's driver")
+add_hazard_test(no-launch full-chip "" no-launch ${reported} "^destroyed$"
+                "^symheap:   PE 0: shmemx_space_destroy at .*cuda_hazards.cpp:.* GPU's driver")

@@ -58,8 +58,11 @@ impl Waits {
 
     /// Adds a wait of the calling thread to the table.
     pub fn begin(&self, routine: Routine) -> WaitId {
-        let (thread, stack) = (nix::unistd::gettid().as_raw(), Stack::here());
-        let id = self.new_id();
+        self.begin_at(routine, Stack::here())
+    }
+
+    fn begin_at(&self, routine: Routine, stack: Stack) -> WaitId {
+        let (thread, id) = (nix::unistd::gettid().as_raw(), self.new_id());
         let mut entries = self.entries.lock();
         // If this thread already has a wait that answers queries, a signal handler has interrupted
         // it. That wait is left out of reports until it answers again, which a new query makes it
@@ -127,7 +130,17 @@ impl Waits {
     /// Keeps a wait in the table while `wait` runs. It is for waits that block and so cannot answer
     /// queries.
     pub fn during<T>(&self, routine: Routine, need: Need, wait: impl FnOnce() -> T) -> T {
-        let id = self.begin(routine);
+        self.during_at((routine, Stack::here()), need, wait)
+    }
+
+    /// As `during`, on behalf of a call that another thread has made with that stack.
+    pub fn during_at<T>(
+        &self,
+        (routine, stack): (Routine, Stack),
+        need: Need,
+        wait: impl FnOnce() -> T,
+    ) -> T {
+        let id = self.begin_at(routine, stack);
         self.answer(id, EVERY_QUERY, need);
         let result = wait();
         self.end(id);

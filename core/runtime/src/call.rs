@@ -6,7 +6,7 @@
 
 use std::fmt::Display;
 
-use symheap_base::{Need, Routine, report};
+use symheap_base::{Need, Routine, Stack, report};
 use symheap_memory::{Spaces, Symmetric};
 use symheap_proxy::Engine;
 
@@ -57,6 +57,12 @@ impl<'a> Call<'a> {
     /// hang can say so.
     pub fn in_driver<T>(self, calls: impl FnOnce() -> T) -> T {
         self.transport.job().waits().during(self.routine, Need::Driver, calls)
+    }
+
+    /// Returns `in_driver` for a thread of the library's, which may outlast this call.
+    pub fn in_driver_later<T, C: FnOnce() -> T>(self) -> impl FnOnce(C) -> T + use<T, C> {
+        let (job, call) = (self.transport.job().clone(), (self.routine, Stack::here()));
+        move |calls| job.waits().during_at(call, Need::Driver, calls)
     }
 
     /// Returns a function that runs a wait which blocks instead of polling. The function does not

@@ -96,6 +96,10 @@ inline const char *pin(void *start, size_t bytes) {
     return "the GPU sees pinned memory at another address than the host's; use a driver with HMM";
 }
 
+inline const char *unpin(void *start) {
+    return failure(on_own_stream([=](hipStream_t) { return hipHostUnregister(start); }));
+}
+
 inline const char *drain() {
     return failure(on_own_stream([](hipStream_t) { return hipDeviceSynchronize(); }));
 }
@@ -105,7 +109,7 @@ inline void attach_hip() {
                                 [](void *start) { return failure(hipFree(start)); },
                                 copy_any,
                                 pin,
-                                [](void *start) { return failure(hipHostUnregister(start)); },
+                                unpin,
                                 drain};
     int count = 0;
     require(hipGetDeviceCount(&count), "hipGetDeviceCount");
