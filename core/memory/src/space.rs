@@ -18,6 +18,9 @@ pub(crate) const GPU_HEAP: SpaceId = 3;
 /// The executable's constants. No descriptor names them, since each PE reads its own copy.
 pub(crate) const CONSTANTS: SpaceId = SpaceId::MAX;
 
+/// The unit in which `table` looks up addresses.
+pub const GRANULE: usize = 128 << 20;
+
 /// A space's addresses, as a GPU's back end describes them to kernels.
 #[derive(Clone, Copy, Debug)]
 pub struct SpaceView<'a> {

@@ -447,7 +447,7 @@ impl Memory for Spaces {
 mod tests {
     use super::*;
     use crate::files::new_file;
-    use crate::table::GRANULE;
+    use crate::space::GRANULE;
 
     /// The table has no entry for the granule that starts where the heap ends.
     #[test]

@@ -20,8 +20,7 @@ use crate::copies::Copies;
 use crate::files::Files;
 use crate::mapping::{self, PAGE};
 use crate::pins::PinWord;
-use crate::space::HEAP;
-use crate::table::GRANULE;
+use crate::space::{GRANULE, HEAP};
 use crate::usage::{CHUNK, Usage};
 use crate::window::Window;
 

@@ -15,10 +15,9 @@ use symheap_proxy::Side;
 use symheap_proxy::descriptor::SpaceId;
 
 use crate::mapping::Mapping;
-use crate::space::Space;
+use crate::space::{GRANULE, Space};
 use crate::store::Store;
 
-pub const GRANULE: usize = 128 << 20;
 /// This many granules cover 47 bits, which is more than the span that Linux maps in.
 const GRANULES: usize = 1 << 20;
 /// The indices below this are the library's own spaces.

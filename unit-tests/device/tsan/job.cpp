@@ -50,12 +50,12 @@ static void set_up(unsigned me) {
         const uint64_t distance = address_of(&pes[other].heap) - address_of(&pe.heap);
         pe.distances[0][other] = pe.distances[AREAS][other] = other / 2 == me / 2 ? distance + 1 : 0;
     }
-    pe.teams[0] = {1, MEMBERS[0], PES, me, 2, TUNING, 0};
-    pe.teams[1 + me] = {2 + me, MEMBERS[1], PES, PES - 1 - me, 2, {}, 0};
+    pe.teams[0] = {1, MEMBERS[0], PES, me, 2, 0, TUNING};
+    pe.teams[1 + me] = {2 + me, MEMBERS[1], PES, PES - 1 - me, 2, 1 + me, {}};
     pe.contexts[0] = {CONTEXT_COUNT, 0, 0};
     pe.contexts[1] = {CONTEXT_COUNT + 1, 1 + me, SHARED_RINGS};
     const uint64_t heap = address_of(&pe.heap);
-    pe.table.spaces[0] = pe.table.spaces[AREAS] = {heap, sizeof pe.heap, 0, true, true, 0};
+    pe.table.spaces[0] = pe.table.spaces[AREAS] = {heap, sizeof pe.heap, 0, true, true, {}};
     // The orders' numbers soon wrap round.
     pe.inbox.published = pe.inbox.applied = -100u;
     pe.inbox_words.next = pe.inbox_words.done = pe.inbox_words.published = -100u;
