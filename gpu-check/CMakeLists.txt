@@ -130,6 +130,7 @@ add_script(rebuild tests/rebuild.sh ARGS "${SYMHEAP_GPU_CHECK}" ${rebuilt} TIMEO
 add_script(compare tests/compare.sh MATCH "^passed$")
 
 # The library loads the folder's kernels, and none of its own.
+add_dependencies(gpu-check-cxx stream-libcuda cuda-backend)
 get_target_property(libcuda cuda SYMHEAP_FILE)
 cmake_path(GET libcuda PARENT_PATH libcuda_folder)
 function(add_kernels name folder)
