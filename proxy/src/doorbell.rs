@@ -62,7 +62,7 @@ pub struct Doorbell {
     calls: AtomicU32,
     /// Whether the provider has woken the proxy since the last `update_lease`. It is only a hint.
     has_arrival: AtomicBool,
-    /// Whether a call has waited for another PE since then. It is only a hint too.
+    /// Whether a call has waited for another PE since `take_wait_for_peer`. It is only a hint too.
     has_awaited_peer: AtomicBool,
     /// Whether the alarm is set for a lease.
     leased: AtomicBool,
@@ -245,6 +245,11 @@ impl Doorbell {
         self.has_awaited_peer.store(true, Relaxed);
     }
 
+    /// Whether a call has waited for another PE since this was last asked.
+    pub fn take_wait_for_peer(&self) -> bool {
+        self.has_awaited_peer.swap(false, Relaxed)
+    }
+
     /// Counts a host call that has driven the engine. Enough of them in a tight loop earn a lease.
     #[inline]
     pub fn count_call(&self) {
@@ -259,7 +264,7 @@ impl Doorbell {
         let Some(mut state) = self.state.try_lock() else { return };
         let sample = Sample {
             was_served: self.has_arrival.swap(false, Relaxed),
-            has_awaited_peer: self.has_awaited_peer.swap(false, Relaxed),
+            has_awaited_peer: self.take_wait_for_peer(),
         };
         if let Some(lease) = state.pace.lease(Instant::now(), sample) {
             self.set_alarm(&mut state, Alarm::Lease, lease);

@@ -241,12 +241,20 @@ impl<'a> Worker<'a> {
         }
     }
 
+    /// Whether a host thread is in the library, or is likely to be back within a turn. After a lone
+    /// call that awaited no PE, the program may be polling plain memory for an answer.
+    fn is_host_driving(&mut self) -> bool {
+        let doorbell = &self.engine.handover.doorbell;
+        let calls = doorbell.calls();
+        let made = calls.wrapping_sub(mem::replace(&mut self.calls, calls));
+        let has_awaited_peer = made != 0 && doorbell.take_wait_for_peer();
+        made > 1 || has_awaited_peer || doorbell.has_waiters()
+    }
+
     /// Polls briefly, and yields the core if nothing moves.
     fn poll_or_yield(&mut self, now: Instant, takes_turns: bool) {
         let turn = if self.is_alone { TURN } else { Duration::ZERO };
-        let doorbell = &self.engine.handover.doorbell;
-        let calls = doorbell.calls();
-        if mem::replace(&mut self.calls, calls) != calls || doorbell.has_waiters() {
+        if self.is_host_driving() {
             // A host thread is driving, and passes here would only keep the engine's lock from it.
             while now.elapsed() < turn {
                 hint::spin_loop();
