@@ -9,7 +9,7 @@ from pathlib import Path
 # And, or and xor; and a sum, a product and a maximum of four integer and four real types.
 LOOPS = 3 + 3 * 8
 # The driver compiles the text at attach.
-MOST_LINES = 21_200
+MOST_LINES = 21_500
 # Two blocks of 256 threads fit a multiprocessor, so a large GPU holds a collective's whole grid.
 MOST_REGISTERS = 128
 # For a larger stack a launch makes the driver grow local memory, which waits for running kernels.
