@@ -328,8 +328,9 @@ unsafe extern "C" fn register(
         if world.ports[pe].memory.pinned_bytes() + range.len() > world.pin_limit {
             return Err(libc::ENOMEM);
         }
-        world.ports[pe].counts.registrations += 1;
         let (key, is_enabled) = (choose_key(world, pe, attr)?, mr_mode & FI_MR_ENDPOINT == 0);
+        // A refused key does not count, since short ones collide whatever the seed.
+        world.ports[pe].counts.registrations += 1;
         let descriptor = world.random.word() as usize | 1;
         let known =
             Registration { range, access: attr.access as u32, key, is_bound: false, is_enabled };

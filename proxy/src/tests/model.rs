@@ -109,6 +109,8 @@ impl Actor<'_> {
         self.submit(pe, request).await
     }
 
+    /// Every buffer that RMA may use goes through this. Otherwise it could inherit the mark of a
+    /// freed one, and a seed's run would depend on the allocator.
     fn perhaps_unregistrable(&mut self, memory: Mapped) -> Mapped {
         let start = memory.address().addr();
         self.job.network.set_read_only(start..start + memory.len(), self.random.one_in(5));
@@ -170,6 +172,7 @@ impl Actor<'_> {
             (&raw mut word, [SIDES; 2].map(|sides| self.random.pick(&sides)));
         // SAFETY: the destination and the word are kept until the get has finished.
         let (buffer, word) = unsafe { (lend(side, &mut dest[..]), lend(signal_side, signal)) };
+        let buffer = self.perhaps_unregistrable(buffer);
         let Area { pe, start, .. } = self.areas[area];
         let mut request = Request::new(start.plus(range.start), Action::Get(buffer.dest()));
         let update = LocalSignal { word, atomic: Atomic::new(Amo::Add, 1) };
