@@ -10,12 +10,12 @@
 //! | `cuda`, `level_zero`, `hip`, `system` | The back ends. Each implements `runtime::Runtime` |
 //! | `gpu`, `service`, `reducer` | What a GPU that holds a heap adds: the library's own kernels |
 //! | `kernels`, `tables`, `directory` | One attached platform, and its kernels' view of the PE |
-//! | `pinned`, `variables`, `mappings` | Pinning host memory, and mapping GPU memory |
+//! | `pinned`, `unpinner`, `variables`, `mappings` | Pinning host memory, and mapping GPU memory |
 //! | `waits`, `polls`, `fault` | Reading what kernels report: long waits, polling and bad input |
 //! | `memory`, `region` | Typed and bounds-checked access to the memory that kernels use |
 //! | `vendors`, `api`, `names` | NVSHMEM's and Intel SHMEM's names, in settings and messages |
 //! | `state`, `routine` | The layouts from which the headers' `layout.hpp` is generated |
-//! | `abi`, `handles`, `inventory`, `mmap`, `outcome` | Small shared types and checks |
+//! | `abi`, `handles`, `inventory`, `mmap`, `outcome`, `threads` | Small shared types and checks |
 
 mod abi;
 mod api;
@@ -46,6 +46,7 @@ mod state;
 pub mod streams;
 mod system;
 mod tables;
+mod threads;
 mod tuning;
 mod unpinner;
 mod variables;

@@ -21,12 +21,12 @@ use symheap_proxy::gpu::{
     STAGING_BYTES,
 };
 use symheap_proxy::sync::Mutex;
-use symheap_proxy::{Dest, Side, spawn_without_signals};
+use symheap_proxy::{Dest, Side};
 
-use crate::mappings;
 use crate::memory::{DeviceArray, HostBox};
 use crate::runtime::Runtime;
 use crate::state::{InboxAccess, InboxProgress, Service};
+use crate::{mappings, threads};
 
 /// How long a small batch is left to waiting kernels, if they applied the last one.
 const HEAD_START: Duration = Duration::from_micros(50);
@@ -132,7 +132,7 @@ pub fn open<B: Runtime + ServiceBackend>(
         second_context: Mutex::default(),
     };
     let (staging, inbox) = (shared.staging.pointer().as_ptr().cast(), shared.inbox.pointer());
-    let device = Arc::new(Launcher::start(Arc::new(shared)).map_err(Error::Device)?);
+    let device = Arc::new(Launcher::start(Arc::new(shared))?);
     // SAFETY: the staging buffer and the inbox are new and zeroed, and the device owns them.
     let resources =
         unsafe { Resources::new(device, Dest::new(staging, STAGING_BYTES, Side::Host), inbox) };
@@ -140,11 +140,11 @@ pub fn open<B: Runtime + ServiceBackend>(
 }
 
 impl Launcher {
-    fn start(shared: Arc<Shared>) -> Result<Self, String> {
+    fn start(shared: Arc<Shared>) -> symheap_base::Result<Self> {
         // The driver loads or compiles a kernel at its first launch, and waits for running kernels
         // to do so. An empty batch gets that done now.
         let empty = Published { blocks: 1, ..Published::default() };
-        shared.backend.stream().launch(&shared.launch_for(empty))?;
+        shared.backend.stream().launch(&shared.launch_for(empty)).map_err(Error::Device)?;
         let mut launcher = Self { shared, threads: Vec::new() };
         launcher.spawn("symheap-launch", |shared| {
             shared.launch_batches().unwrap_or_else(|failure| _ = shared.failure.set(failure));
@@ -153,11 +153,9 @@ impl Launcher {
         Ok(launcher)
     }
 
-    fn spawn(&mut self, name: &str, body: fn(&Shared)) -> Result<(), String> {
+    fn spawn(&mut self, name: &str, body: fn(&Shared)) -> symheap_base::Result<()> {
         let shared = self.shared.clone();
-        let thread = spawn_without_signals(name, move || body(&shared))
-            .map_err(|cause| format!("cannot start a thread: {cause}; raise ulimit -u"))?;
-        self.threads.push(thread);
+        self.threads.push(threads::spawn(name, move || body(&shared))?);
         Ok(())
     }
 }

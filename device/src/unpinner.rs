@@ -9,12 +9,12 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use symheap_base::{Error, Result};
+use symheap_base::{Need, Result};
 use symheap_memory::DestroyedStore;
-use symheap_proxy::spawn_without_signals;
 use symheap_runtime::Call;
 
 use crate::runtime::Runtime;
+use crate::threads;
 
 /// How often the kernels' waits are checked while the driver has not returned.
 const CHECK: Duration = Duration::from_millis(20);
@@ -62,16 +62,14 @@ impl Unpinner {
         let (start, memory) = self.left.last().expect("a pin is left").clone();
         let (runtime, (sender, result)) = (self.runtime.clone(), mpsc::channel());
         // The driver may hold up the program's next launch, and a report must then say why.
-        let in_driver = call.in_driver_later();
+        let in_driver = call.blocking_wait(Need::Driver);
         let body = move || {
             let unpinned = in_driver(move || runtime.unpin(start));
             // Whoever gets the result may count on the memory being free.
             drop(memory);
             _ = sender.send(unpinned);
         };
-        spawn_without_signals("symheap-unpin", body).map_err(|cause| {
-            Error::Device(format!("cannot start a thread: {cause}; raise ulimit -u"))
-        })?;
+        threads::spawn("symheap-unpin", body)?;
         self.left.pop();
         self.in_driver = Some(result);
         Ok(())

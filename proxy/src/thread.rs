@@ -243,7 +243,7 @@ impl<'a> Worker<'a> {
 
     /// Whether a host thread is in the library, or is likely to be back within a turn. After a lone
     /// call that awaited no PE, the program may be polling plain memory for an answer.
-    fn is_host_driving(&mut self) -> bool {
+    fn expects_host_call(&mut self) -> bool {
         let doorbell = &self.engine.handover.doorbell;
         let calls = doorbell.calls();
         let made = calls.wrapping_sub(mem::replace(&mut self.calls, calls));
@@ -254,8 +254,8 @@ impl<'a> Worker<'a> {
     /// Polls briefly, and yields the core if nothing moves.
     fn poll_or_yield(&mut self, now: Instant, takes_turns: bool) {
         let turn = if self.is_alone { TURN } else { Duration::ZERO };
-        if self.is_host_driving() {
-            // A host thread is driving, and passes here would only keep the engine's lock from it.
+        if self.expects_host_call() {
+            // Passes here would only keep the engine's lock from that thread.
             while now.elapsed() < turn {
                 hint::spin_loop();
             }

@@ -59,21 +59,15 @@ impl<'a> Call<'a> {
         self.transport.job().waits().during(self.routine, Need::Driver, calls)
     }
 
-    /// Returns `in_driver` for a thread of the library's, which may outlast this call.
-    pub fn in_driver_later<T, C: FnOnce() -> T>(self) -> impl FnOnce(C) -> T + use<T, C> {
+    /// Returns a function that runs a wait which blocks instead of polling, on any thread. It does
+    /// not borrow the PE, since the wait's end may let another thread finalize.
+    pub fn blocking_wait<T, W: FnOnce() -> T>(self, need: Need) -> impl FnOnce(W) -> T + use<T, W> {
         let (job, call) = (self.transport.job().clone(), (self.routine, Stack::here()));
-        move |calls| job.waits().during_at(call, Need::Driver, calls)
-    }
-
-    /// Returns a function that runs a wait which blocks instead of polling. The function does not
-    /// borrow the PE, since the wait's end may let another thread finalize.
-    pub fn blocking_wait<W: FnOnce()>(self, need: Need) -> impl FnOnce(W) + use<W> {
-        let (job, routine) = (self.transport.job().clone(), self.routine);
         move |wait| {
             if need != Need::Driver {
                 job.exit_if_over();
             }
-            job.waits().during(routine, need, wait)
+            job.waits().during_at(call, need, wait)
         }
     }
 

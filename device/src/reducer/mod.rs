@@ -16,13 +16,14 @@ use std::time::{Duration, Instant};
 
 use symheap_base::{Error, Result};
 use symheap_job::settings::Settings;
-use symheap_proxy::{Dest, Side, spawn_without_signals};
+use symheap_proxy::{Dest, Side};
 use symheap_runtime::collective::{Fold, Folded, GpuReducer, Prefix};
 
 use self::layout::*;
 pub use self::layout::{FOLD_THREADS, FoldLaunch};
 use crate::memory::{DeviceArray, HostBox, SharedWithKernels};
 use crate::runtime::Runtime;
+use crate::threads;
 
 const STAGING_BYTES: usize = 2 << 20;
 /// How long the caller waits for the kernel to arrive. That is many times what a launch takes, and
@@ -96,7 +97,6 @@ pub fn open(backend: &Arc<impl FoldBackend>) -> Result<Option<Box<dyn GpuReducer
         let ended = launch_all(queue, &launches);
         reason.get_or_init(|| ended.map_or_else(|e| Stop::Failed(e.to_string()), |()| Stop::Done));
     };
-    let no_thread = |error| Error::Device(format!("cannot start a thread: {error}"));
     let runtime: Arc<dyn Runtime> = backend.clone();
     Ok(Some(Box::new(Reducer {
         control: HostBox::zeroed(&runtime)?,
@@ -106,7 +106,7 @@ pub fn open(backend: &Arc<impl FoldBackend>) -> Result<Option<Box<dyn GpuReducer
         ticket: 0,
         deadline: None,
         stop,
-        thread: Some((sender, spawn_without_signals("symheap-reduce", body).map_err(no_thread)?)),
+        thread: Some((sender, threads::spawn("symheap-reduce", body)?)),
     })))
 }
 

@@ -61,7 +61,8 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void deliver(const Collective &collective, const
         if (there.mapped) {
             copy_delivered(share_of(group), there.mapped, here.mapped, bytes);
         } else if (is_copied) {
-            enqueue_copied(queue, group, there, here.mapped, bytes, REUSE_ORDER);
+            // As in `exchange`, an earlier stamp said that the owner has read this memory.
+            enqueue_copied(queue, group, there, here.mapped, bytes, CHEAP_RELEASE);
         } else {
             move(collective, share_of(group), Route::ring, Op::Put, rank, there.place, here, bytes);
         }

@@ -19,9 +19,6 @@ namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
 constexpr unsigned MOST_ROUNDS = 32;
-// For a put to memory that its owner has read, as an earlier stamp said. Hardware keeps the put
-// after that acquire.
-constexpr Order REUSE_ORDER = CHEAP_RELEASE;
 
 // The symmetric memory that a member keeps for a team's exchanges.
 struct Area {
@@ -200,7 +197,9 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *exchange(const Collective &original
                     pair_at(there.mapped + at) = pair_at(total + at);
                 }
             } else {
-                enqueue_copied(queue, Alone{}, there, total, bytes, REUSE_ORDER);
+                // An earlier stamp said that the slot has been read, and hardware keeps this put
+                // after that acquire.
+                enqueue_copied(queue, Alone{}, there, total, bytes, CHEAP_RELEASE);
             }
             send_signal(queue, far.plus(address_of(word) - address_of(&area)), Amo::Swap, stamp);
             if (in_pair) continue;
