@@ -103,10 +103,8 @@ build_program perf-tests/patterns_bench.c "${CC:-cc}"
 configure symheap.pc lib/pkgconfig
 configure symheap-config.cmake lib/cmake/symheap
 configure symheap-config-version.cmake lib/cmake/symheap
-configure ISHMEMConfig.cmake lib/symheap/compat/lib/cmake/ishmem
-configure ISHMEMConfigVersion.cmake lib/symheap/compat/lib/cmake/ishmem
-configure NVSHMEMConfig.cmake lib/symheap/compat/lib/cmake/nvshmem
-configure NVSHMEMConfigVersion.cmake lib/symheap/compat/lib/cmake/nvshmem
+# shellcheck source=scripts/vendor_trees.sh
+source scripts/vendor_trees.sh
 
 share=$work/generated/share
 ${EMULATOR:+"$EMULATOR"} "$built/symheap" manual "$share"
