@@ -67,7 +67,7 @@ void shmemx_set_log_callback(shmemx_log_callback_t callback, void *context);
  * member. Operations name PEs as their context does.
  */
 typedef struct shmemx_space *shmemx_space_t;
-#define SHMEMX_SPACE_INVALID ((shmemx_space_t)0)
+#define SHMEMX_SPACE_INVALID SYMHEAP_HANDLE_(shmemx_space_t, 0)
 #define SHMEMX_SPACE_HOST 0
 #define SHMEMX_SPACE_DEVICE 1
 

@@ -110,21 +110,9 @@ set(counts MATCH "^PE 0: puts=2 barriers=1 quiets=0 level=2$")
 add_case(linked_tool PES 2 ${counts})
 add_case(preloaded_tool PES 1 LAUNCHER none ENV "LD_PRELOAD=${profiler}" ${counts})
 
-# Compiling is the test here, and symheap_add_program would fix the dialect.
-foreach(dialect c99 c11 c++11 c++17)
-  set(wrapper oshcc)
-  if(dialect MATCHES "\\+")
-    set(wrapper oshc++)
-  endif()
-  set(program "${CMAKE_CURRENT_BINARY_DIR}/bin/headers-${dialect}")
-  add_test(NAME standard.headers.${dialect} COMMAND sh -c "\"$@\" -o \"$0\" && \"$0\"" "${program}"
-    "${SYMHEAP_PREFIX}/bin/${wrapper}" -std=${dialect} -pedantic -Wall -Wextra -Wundef -Werror
-    "${CMAKE_CURRENT_SOURCE_DIR}/headers.c")
-  set_tests_properties(standard.headers.${dialect} PROPERTIES TIMEOUT 120)
-endforeach()
-
 add_test(NAME standard.exports
   COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/exports.py" "${SYMHEAP_PREFIX}")
 set_tests_properties(standard.exports PROPERTIES TIMEOUT 60)
 
+include(headers.cmake)
 include(refusals.cmake)

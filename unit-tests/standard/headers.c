@@ -1,4 +1,4 @@
-/* Compiled with -pedantic in each dialect of C and C++. */
+/* Compiled with strict warnings in each dialect of C and C++. */
 
 /* Programs define macros with everyday names before they include a header. */
 #define N 100
@@ -22,6 +22,19 @@ extern "C" {
 /* Handles are constants that can initialise static data. */
 static shmem_team_t world = SHMEM_TEAM_WORLD;
 static shmem_ctx_t context = SHMEM_CTX_DEFAULT;
+static shmemx_space_t space = SHMEMX_SPACE_INVALID;
+
+#ifdef __cplusplus
+#undef min
+#undef max
+#include <complex>
+
+/* The overloads for std::complex are templates, which warn only where they are used. */
+void sum(std::complex<float> *small, std::complex<double> *large) {
+    shmem_sum_reduce(world, small, small, 1);
+    shmem_complexd_sum_reduce(world, large, large, 1);
+}
+#endif
 
 int main(void) {
     static int cell;
@@ -36,5 +49,6 @@ int main(void) {
 #endif
     int found = pshmem_int_g(&cell, 0);
     shmem_finalize();
-    return found != 2;
+    return found != 2 || world == SHMEM_TEAM_INVALID || world == SHMEM_TEAM_SHARED ||
+           context == SHMEM_CTX_INVALID || space != SHMEMX_SPACE_INVALID;
 }

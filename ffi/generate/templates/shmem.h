@@ -28,10 +28,17 @@
 #define SHMEM_MALLOC_ATOMICS_REMOTE (1L << 0)
 #define SHMEM_MALLOC_SIGNAL_REMOTE (1L << 1)
 
+/* Each language's own cast, since C++ programs may forbid C's. */
+#ifdef __cplusplus
+#define SYMHEAP_HANDLE_(type, number) (type(number))
+#else
+#define SYMHEAP_HANDLE_(type, number) ((type)number)
+#endif
+
 typedef struct symheap_team *shmem_team_t;
-#define SHMEM_TEAM_INVALID ((shmem_team_t)0)
-#define SHMEM_TEAM_WORLD ((shmem_team_t)1)
-#define SHMEM_TEAM_SHARED ((shmem_team_t)2)
+#define SHMEM_TEAM_INVALID SYMHEAP_HANDLE_(shmem_team_t, 0)
+#define SHMEM_TEAM_WORLD SYMHEAP_HANDLE_(shmem_team_t, 1)
+#define SHMEM_TEAM_SHARED SYMHEAP_HANDLE_(shmem_team_t, 2)
 
 typedef struct {
     int num_contexts;
@@ -39,8 +46,8 @@ typedef struct {
 #define SHMEM_TEAM_NUM_CONTEXTS (1L << 0)
 
 typedef struct symheap_ctx *shmem_ctx_t;
-#define SHMEM_CTX_INVALID ((shmem_ctx_t)0)
-#define SHMEM_CTX_DEFAULT ((shmem_ctx_t)1)
+#define SHMEM_CTX_INVALID SYMHEAP_HANDLE_(shmem_ctx_t, 0)
+#define SHMEM_CTX_DEFAULT SYMHEAP_HANDLE_(shmem_ctx_t, 1)
 #define SHMEM_CTX_SERIALIZED (1L << 0)
 #define SHMEM_CTX_PRIVATE (1L << 1)
 #define SHMEM_CTX_NOSTORE (1L << 2)

@@ -41,24 +41,24 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void sync_team(const Call &call, const Group 
 template <class Group>
 SYMHEAP_OUTLINED SYMHEAP_DEVICE void broadcast_bytes(const Call &call, const Group &group,
                                                      shmem_team_t team, void *dest,
-                                                     const void *source, size_t bytes, int root,
+                                                     const void *source, size_t bytes, int PE_root,
                                                      Part part = {}) {
-    const Collective collective(call, team, Routine::Broadcast, bytes, unsigned(root));
+    const auto root = unsigned(PE_root);
+    const Collective collective(call, team, Routine::Broadcast, bytes, root);
     const unsigned rank = collective.team.rank, size = collective.team.size;
-    call.require(unsigned(root) < size, Fault::NoSuchPe, uint64_t(int64_t{root}), size);
+    call.require(root < size, Fault::NoSuchPe, uint64_t(int64_t{PE_root}), size);
     const Target to = call.own(dest, bytes, 1), from = call.own(source, bytes, 1);
-    const bool is_root = rank == unsigned(root);
+    const bool is_root = rank == root;
     if (bytes <= collective.capacity()) {
         Contribution input{unsigned(bytes)};
         if (is_root) input.own = from.mapped, input.own_bytes = input.bytes;
         return by_leader(group, [&] { exchange_into(collective, to.mapped, input); });
     }
     if (bytes <= collective.team.tuning.eager_broadcast) {
-        const Delivery delivery{from, unsigned(bytes), to.place, from.place, unsigned(root), 1};
+        const Delivery delivery{from, unsigned(bytes), to.place, from.place, root, 1};
         return copy_eagerly(collective, group, delivery, part);
     }
-    const Piece piece = is_root ? Piece(bytes, 1, 0)
-                                : Piece(bytes, size - 1, rank - (rank > unsigned(root)));
+    const Piece piece = is_root ? Piece(bytes, 1, 0) : Piece(bytes, size - 1, rank - (rank > root));
     const Target mine = to.plus(piece.start), original = from.plus(piece.start);
     const Share share = share_of(group);
     if (part.does(Stage::open)) {

@@ -67,7 +67,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void carry_out(const InboxAccess &inbox, unsi
     constexpr bool IS_ALONE = std::is_same_v<Group, Alone>;
     const bool fills = kind == OrderKind::Fill;
     const unsigned width = IS_ALONE && order.width == 16 ? 8 : order.width;
-    const auto advance = [&](unsigned bytes) { to += bytes, operand += fills ? 0 : bytes; };
+    const auto advance = [&](unsigned by) { to += by, operand += fills ? 0 : by; };
     const auto end = unsigned(address_of(to)) + order.len;
     // With the store that follows, this is a release too: a single word may be a signal.
     if (order.len <= sizeof(uint64_t) && group.rank() == 0) system_fence();

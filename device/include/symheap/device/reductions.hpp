@@ -22,7 +22,7 @@ SYMHEAP_DEVICE void read_from(const Queue &queue, const Group &group, const Targ
     for (size_t done = from.mapped ? bytes : 0; done < bytes;) {
         done += fetch_through_cells(
             queue, group, from.plus(done), {Op::Get, bytes - done},
-            [&](const char *cells, size_t fetched) { use(done, cells, fetched); });
+            [&](const char *filled, size_t fetched) { use(done, filled, fetched); });
     }
     group.sync();
 }
@@ -33,8 +33,8 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void combine_from(const Collective &collective, 
                                                   Arithmetic how, char *total, const char *left,
                                                   const Target &from, size_t bytes) {
     read_from(collective.call.queue(), group, from, bytes,
-              [&](size_t at, const char *values, size_t count) {
-                  combine(share_of(group), how, {total + at, left + at, values}, count);
+              [&](size_t at, const char *read, size_t len) {
+                  combine(share_of(group), how, {total + at, left + at, read}, len);
               });
 }
 
@@ -96,10 +96,10 @@ SYMHEAP_OUTLINED SYMHEAP_DEVICE void reduce_range(const Collective &collective, 
             size_t taken = 0;
             SYMHEAP_ROLLED
             for (unsigned step = 1; step < team.size; ++step) {
-                const unsigned rank = rank_after(team, step);
-                if (collective.on(rank, there).mapped) continue;
+                const unsigned peer = rank_after(team, step);
+                if (collective.on(peer, there).mapped) continue;
                 const Target room = rooms.take(collective, step, total.plus(done), taken);
-                move(collective, {0, 1}, Route::ring, Op::Get, rank, there, room, count);
+                move(collective, {0, 1}, Route::ring, Op::Get, peer, there, room, count);
             }
             await_moves(collective);
         };

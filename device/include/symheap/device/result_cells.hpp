@@ -33,7 +33,7 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline unsigned try_fill_cells(const Queue &queue, c
                                                            const Fetch &fetch, unsigned attempt) {
     const bool own = queue.is_private();
     const unsigned start = own ? SHARED_CELLS + (queue.index - SHARED_RINGS) * PRIVATE_CELLS : 0;
-    const unsigned count = own ? PRIVATE_CELLS : SHARED_CELLS;
+    const auto count = unsigned(own ? PRIVATE_CELLS : SHARED_CELLS);
     // Callers start at different cells, and an odd stride visits every cell. A private ring has
     // only a few, so a long get there starts at the first and takes them all.
     const bool from_start = own && fetch.bytes > CELL_BYTES;
@@ -77,14 +77,14 @@ SYMHEAP_DEVICE size_t fetch_through_cells(const Queue &queue, const Group &group
     when_granted(
         queue.state, group, [&] { return try_fill_cells(queue, target, fetch, attempt++); },
         [&](uint64_t grant) {
-            const unsigned first = unsigned(grant) >> 8, held = grant & 255;
+            const unsigned cell = unsigned(grant) >> 8, held = grant & 255;
             fetched = least(fetch.bytes, held * CELL_BYTES);
-            take(reinterpret_cast<const char *>(queue.state.rings->cells) + first * CELL_BYTES,
+            take(reinterpret_cast<const char *>(queue.state.rings->cells) + cell * CELL_BYTES,
                  fetched);
             group.sync();
             SYMHEAP_ROLLED
             for (unsigned i = group.rank(); i < held; i += group.size()) {
-                store<Order::release, Scope::device>(&queue.state.counters->cell_locks[first + i],
+                store<Order::release, Scope::device>(&queue.state.counters->cell_locks[cell + i],
                                                      0u);
             }
         });

@@ -100,10 +100,10 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline void enqueue_staged(const Queue &queue, const
     const auto entries = [&] { return (batch() - 1) / unsigned(BOUNCE_BYTES) + 1; };
     SYMHEAP_ROLLED
     for (; done() < bytes; sent += most()) {
-        queue.enqueue(group, entries(), [&](uint64_t first) {
-            stage(queue, share_of(group), unsigned(first % RING_SLOTS), source + done(), batch());
+        queue.enqueue(group, entries(), [&](uint64_t ticket) {
+            stage(queue, share_of(group), unsigned(ticket % RING_SLOTS), source + done(), batch());
             group.sync();
-            publish_staged(queue, opaque(group.rank()), first, target.plus(done()), batch());
+            publish_staged(queue, opaque(group.rank()), ticket, target.plus(done()), batch());
         });
     }
 }
@@ -168,8 +168,8 @@ SYMHEAP_PATH SYMHEAP_DEVICE inline uint64_t start_get(const Queue &queue, const 
     SYMHEAP_ROLLED
     for (size_t done = 0; done < bytes;) {
         done += fetch_through_cells(queue, group, target.plus(done), {Op::Get, bytes - done},
-                                    [&](const char *cells, size_t fetched) {
-                                        copy(share_of(group), to + done, cells, fetched);
+                                    [&](const char *filled, size_t fetched) {
+                                        copy(share_of(group), to + done, filled, fetched);
                                     });
     }
     return 0;

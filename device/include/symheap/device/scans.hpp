@@ -41,7 +41,7 @@ struct Scan {
     // result one rank lower.
     SYMHEAP_DEVICE void in_place() const {
         const unsigned me = collective.team.rank, size = collective.team.size;
-        const auto holder = [me](unsigned rank) { return rank == me ? 0 : rank; };
+        const auto holder = [me](unsigned member) { return member == me ? 0 : member; };
         if (me != 0) swap_with(0);
         SYMHEAP_ROLLED
         for (unsigned rank = 1; rank < size; ++rank) swap_with(holder(rank), true);
@@ -84,15 +84,15 @@ private:
             group.sync();
             if (!adds) return;
         }
-        read_from(queue, group, theirs, bytes, [&](size_t at, const char *values, size_t count) {
+        read_from(queue, group, theirs, bytes, [&](size_t at, const char *read, size_t len) {
             const Target here = dest.plus(at), there = theirs.plus(at);
             if (!there.mapped) {
                 by_leader(group, [&] {
-                    queue.await_completed(enqueue_in_place(queue, Op::Put, there, here.place, count));
+                    queue.await_completed(enqueue_in_place(queue, Op::Put, there, here.place, len));
                 });
             }
-            if (!adds) return copy(share_of(group), here.mapped, values, count);
-            combine(share_of(group), sum, {here.mapped, here.mapped, values}, count);
+            if (!adds) return copy(share_of(group), here.mapped, read, len);
+            combine(share_of(group), sum, {here.mapped, here.mapped, read}, len);
         });
     }
 };

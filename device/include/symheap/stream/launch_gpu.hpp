@@ -75,8 +75,10 @@ inline GpuStatus launch_resident(const char *routine, GpuStream stream, const vo
         return SYMHEAP_GPU(ErrorCooperativeLaunchTooLarge);
     }
     if (volume_of(grid) == 0) grid = dim3(blocks.*largest);
-    return warn_on_error(routine, SYMHEAP_GPU(LaunchCooperativeKernel)(
-                                      kernel, grid, block, arguments, shared_bytes, stream));
+    // HIP takes the size in 32 bits. One that large has left no block resident.
+    const auto shared = unsigned(shared_bytes);
+    return warn_on_error(routine, SYMHEAP_GPU(LaunchCooperativeKernel)(kernel, grid, block,
+                                                                       arguments, shared, stream));
 }
 
 }  // namespace SYMHEAP_PLATFORM
