@@ -1,4 +1,4 @@
-//! `oshcc` and `oshc++`: the user's compiler, with the flags that find symheap.
+//! `oshcc`, `oshc++` and `oshfort`: the user's compiler, with the flags that find symheap.
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
@@ -33,58 +33,78 @@ const NVCC_NO_LINK: &[&str] =
 /// Options whose value is the next word, which is therefore neither an input nor an option.
 #[rustfmt::skip]
 const TAKES_VALUE: &[&str] = &[
-    "-o", "-I", "-L", "-D", "-U", "-MF", "-MT", "-MQ", "-include", "-isystem", "-ccbin",
+    "-o", "-I", "-L", "-D", "-U", "-MF", "-MT", "-MQ", "-include", "-isystem", "-ccbin", "-J",
     "-Xlinker", "-Xcompiler", "-Xpreprocessor", "-Xassembler", "-Xclang", "-Xptxas",
 ];
 
-/// What differs between `oshcc` and `oshc++`.
+/// What differs between the wrappers.
 pub struct Language {
     wrapper: &'static str,
-    /// The environment variable that names the compiler.
-    setting: &'static str,
+    /// The environment variables that name the compiler: ours, Open MPI's, and Sandia's two. The
+    /// first that is not blank counts.
+    settings: [&'static str; 4],
     default: &'static str,
     /// The include folders, relative to the install tree.
     headers: &'static [&'static str],
 }
 
 impl Language {
-    pub const C: Self =
-        Self { wrapper: "oshcc", setting: "SYMHEAP_CC", default: "cc", headers: &["include"] };
+    pub const C: Self = Self {
+        wrapper: "oshcc",
+        settings: ["SYMHEAP_CC", "OSHMEM_CC", "SHMEM_CC", "SMA_CC"],
+        default: "cc",
+        headers: &["include"],
+    };
     pub const CXX: Self = Self {
         wrapper: "oshc++",
-        setting: "SYMHEAP_CXX",
+        settings: ["SYMHEAP_CXX", "OSHMEM_CXX", "SHMEM_CXX", "SMA_CXX"],
         default: "c++",
         headers: &["include", "include/symheap/compat"],
+    };
+    pub const FORTRAN: Self = Self {
+        wrapper: "oshfort",
+        settings: ["SYMHEAP_FC", "OSHMEM_FC", "SHMEM_FC", "SMA_FC"],
+        default: "gfortran",
+        headers: &["include"],
     };
 
     /// Describes the wrapper for its man page. clap does not parse the wrapper's arguments, since
     /// most are the compiler's.
     pub fn command(&self) -> clap::Command {
-        let Self { wrapper, setting, default, .. } = *self;
+        let Self { wrapper, settings, default, .. } = *self;
+        let settings = settings.join(", ");
         let flag = |name, help| Arg::new(name).long(name).help(help).action(ArgAction::SetTrue);
         clap::Command::new(wrapper)
             .about("Compile and link OpenSHMEM programs")
             .long_about(format!(
-                "Runs `{default}`, or the compiler in {setting}, with symheap's include folder. \
-                 When it links, it adds libsymheap.so and an rpath, so the program needs no \
-                 LD_LIBRARY_PATH."
+                "Runs `{default}` with symheap's include folder. When it links, it adds \
+                 libsymheap.so and an rpath, so the program needs no LD_LIBRARY_PATH. The first \
+                 of these that is set names another compiler: {settings}."
             ))
             .disable_help_flag(true)
             .arg(flag("showme", "Print the command instead of running it (also -show)"))
             .arg(flag("showme:compile", "Print the flags that compiling needs"))
-            .arg(flag("showme:link", "Print the flags that linking needs"))
+            .arg(flag("showme:link", "Print the flags that linking needs (also -showlibs)"))
             .arg(flag("showme:incdirs", "Print the folders of the headers"))
             .arg(flag("showme:libdirs", "Print the folder of the library"))
             .arg(flag("showme:libs", "Print the names of the libraries"))
             .arg(flag("showme:command", "Print the compiler"))
             .arg(flag("showme:version", "Print symheap's version"))
+            .arg(flag("showme:help", "Print these options"))
             .arg(Arg::new("ARGUMENT").num_args(1..).help("The compiler's options and files"))
+    }
+
+    /// The variable that names the compiler, and its value.
+    fn setting(&self) -> (&str, OsString) {
+        let set = self.settings.iter().filter_map(|name| Some((*name, std::env::var_os(name)?)));
+        let mut named = set.filter(|(_, value)| !value.as_bytes().trim_ascii().is_empty());
+        named.next().unwrap_or((self.settings[0], OsString::new()))
     }
 
     /// The compiler and its leading arguments. Never empty.
     fn compiler(&self) -> Result<Vec<OsString>, Error> {
-        let Self { wrapper, setting, default, .. } = self;
-        let value = std::env::var_os(setting).unwrap_or_default();
+        let Self { wrapper, default, .. } = self;
+        let (setting, value) = self.setting();
         let text = value.as_bytes().trim_ascii();
         let whole = OsStr::from_bytes(text);
         // The path of a compiler needs no quotes, even with spaces in it.
@@ -103,7 +123,8 @@ impl Language {
 
 /// Replaces this process by the compiler, unless it is only asked to show the command.
 pub fn run(language: &Language) -> Result<u8, Error> {
-    let Language { wrapper, setting, default, headers } = language;
+    let Language { wrapper, default, headers, .. } = language;
+    let (setting, _) = language.setting();
     let (queries, args): (Vec<_>, Vec<_>) =
         std::env::args_os().skip(1).partition(|arg| query(arg).is_some());
 
@@ -129,10 +150,11 @@ pub fn run(language: &Language) -> Result<u8, Error> {
             Some(":version") => {
                 return show(&["symheap", env!("CARGO_PKG_VERSION")].map(Into::into));
             }
+            Some(":help") => return print(language.command().render_help().to_string().as_bytes()),
             Some("") | None => {}
             Some(part) => {
                 return Err(Error::usage(format!(
-                    "{wrapper}: --showme{part} is not known; `man {wrapper}` lists its forms"
+                    "{wrapper}: --showme{part} is not known; --showme:help lists its forms"
                 )));
             }
         }
@@ -167,6 +189,7 @@ pub fn run(language: &Language) -> Result<u8, Error> {
 fn query(arg: &OsStr) -> Option<&str> {
     match arg.to_str()? {
         "-show" => Some(""),
+        "-showlibs" => Some(":link"),
         text => text.strip_prefix("--showme").or_else(|| text.strip_prefix("-showme")),
     }
 }

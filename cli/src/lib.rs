@@ -1,6 +1,7 @@
-//! The programs `symheap`, `oshrun`, `oshcc` and `oshc++`. Each `main` is one call into this crate.
+//! The programs `symheap`, `oshrun` and the compiler wrappers. Each `main` is one call into this
+//! crate.
 //!
-//! `args` defines the command lines. `launch` is `oshrun`, `compile` is the two compiler wrappers,
+//! `args` defines the command lines. `launch` is `oshrun`, `compile` is the compiler wrappers,
 //! and `bench`, `demo`, `info`, `manual` and `status` are the commands of `symheap`.
 
 mod args;
@@ -48,6 +49,11 @@ pub fn oshcc() -> ExitCode {
 /// Runs `oshc++`.
 pub fn oshcxx() -> ExitCode {
     finish(compile::run(&Language::CXX))
+}
+
+/// Runs `oshfort`.
+pub fn oshfort() -> ExitCode {
+    finish(compile::run(&Language::FORTRAN))
 }
 
 fn finish(result: Result<u8, Error>) -> ExitCode {

@@ -23,8 +23,9 @@ fn man_pages(share: &Path) -> io::Result<()> {
     let folder = share.join("man/man1");
     fs::create_dir_all(&folder)?;
     let oshrun = Oshrun::command().display_name("oshrun");
-    [Symheap::command(), oshrun, Language::C.command(), Language::CXX.command()]
+    [Symheap::command(), oshrun]
         .into_iter()
+        .chain([Language::C, Language::CXX, Language::FORTRAN].map(|language| language.command()))
         .try_for_each(|command| clap_mangen::generate_to(command, &folder))
 }
 

@@ -28,7 +28,7 @@ impl Tree {
     fn command(&self, program: &str, args: &str) -> Command {
         let mut command = command(self.path(program));
         command.args(args.split_whitespace()).current_dir(&self.0);
-        command.env_remove("SYMHEAP_CC").env_remove("SYMHEAP_CXX").env_remove("LD_LIBRARY_PATH");
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command
     }
 
@@ -108,6 +108,17 @@ fn the_setting_may_have_arguments_quotes_and_stray_spaces() {
 }
 
 #[test]
+fn other_libraries_variables_name_the_compiler_unless_ours_does() {
+    let tree = Tree::new();
+    let mut oshcc = tree.command("bin/oshcc", "--showme:command");
+    oshcc.env("SYMHEAP_CC", " ");
+    for name in ["SMA_CC", "SHMEM_CC", "OSHMEM_CC", "SYMHEAP_CC"] {
+        assert_eq!(run(oshcc.env(name, name)).quiet(0).lines(), [name]);
+    }
+    run(tree.command("bin/oshcc", "a.c").env("SHMEM_CC", "no-such-cc")).says(127, "set SHMEM_CC");
+}
+
+#[test]
 fn showme_prints_a_command_that_a_shell_can_run() {
     let tree = Tree::new();
     run(command("cp").arg(env!("CARGO_BIN_EXE_oshcxx")).arg(tree.path("bin/oshc++"))).quiet(0);
@@ -120,6 +131,8 @@ fn showme_prints_a_command_that_a_shell_can_run() {
     assert!(words("--showme").ends_with(&words("--showme:link")));
     assert!(words("--showme:link").contains(&"-lsymheap".to_owned()));
     assert_eq!(words("-show"), words("--showme"));
+    assert_eq!(words("-showlibs"), words("--showme:link"));
+    assert!(show("-showme:help").lines().iter().any(|line| line.contains("--showme:libdirs")));
     assert_eq!(words("--showme:incdirs"), [&include[2..], &compat[2..]]);
     assert_eq!(words("--showme:libdirs"), [tree.path("lib").to_str().unwrap()]);
     assert_eq!(words("-showme:libs"), ["symheap", "m"]);

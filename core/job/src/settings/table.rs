@@ -150,6 +150,7 @@ pub fn rows() -> impl Iterator<Item = &'static Row> {
         BIND_TO,
         wrapper(&["SYMHEAP_CC"], "cc", "The compiler that oshcc runs."),
         wrapper(&["SYMHEAP_CXX"], "c++", "The compiler that oshc++ runs."),
+        wrapper(&["SYMHEAP_FC"], "gfortran", "The compiler that oshfort runs."),
     ];
     TABLE.iter().chain(PROGRAMS)
 }
