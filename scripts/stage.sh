@@ -47,7 +47,7 @@ configure() {
     install -CD -m 644 "$work/$1" "$prefix/$2/$1"
 }
 
-for program in symheap oshrun oshcc oshcxx; do
+for program in symheap oshrun oshcc oshcxx oshfort; do
     install -CD "$built/$program" "$prefix/bin/${program/xx/++}"
 done
 
@@ -113,3 +113,5 @@ cp -R docs examples "$share/doc/symheap"
 # The examples' CMakeLists.txt files build them as tests, and work only in the checkout.
 find "$share" -name CMakeLists.txt -delete
 mirror "$share" "$prefix/share"
+# shellcheck source=scripts/other_names.sh
+source scripts/other_names.sh

@@ -71,6 +71,31 @@ if ldd "by cmake/static" | grep symheap; then exit 1; fi
 runs "by cmake/static" 1
 runs "by cmake/static" 2
 
+# Builds that are written for Open MPI or Sandia.
+for wrapper in shmemcc oshcxx oshCC shmemc++ shmemcxx shmemCC oshfort shmemfort; do
+    test "$("$prefix/bin/$wrapper" -showme:libdirs)" = "'$prefix/lib'"
+done
+test "$(shmemCC -show)" = "$(oshc++ -show)"
+test "$(shmemcc -show)" = "$(oshcc -show)"
+test "$(shmemfort -show)" = "$(oshfort -show)"
+check "by cmake/as-oshmem"
+check "by cmake/as-sandia"
+for module in sandia-openshmem oshmem oshmem-{c,cxx,fort}; do
+    PKG_CONFIG_PATH="$prefix/lib/pkgconfig" pkg-config --libs "$module >= 1.4" | grep -e -lsymheap
+done
+test "$(timeout -k 5 60 shmemrun -np 2 ./by-oshcc | wc -l)" = 2
+
+# A program that was built on one of them still loads it, with our folder first and after ldconfig.
+mkdir real
+PATH=$PATH:/sbin ldconfig -n "$prefix/lib"
+for soname in libsma.so.0 liboshmem.so.40; do
+    echo 'int shmem_n_pes(void) { return 0; }' | cc -x c -shared -Wl,-soname,$soname - -o real/$soname
+    echo 'int shmem_n_pes(void); int main(void) { return shmem_n_pes(); }' >theirs.c
+    cc theirs.c real/$soname -o theirs
+    LD_LIBRARY_PATH="$prefix/lib:$scratch/real" ./theirs
+done
+diff -r --no-dereference "$prefix/lib" "dest dir/opt/sym heap/lib"
+
 # Nothing of Rust's can clash with the user's own symbols. exports.py checks the shared library's.
 names() { nm --defined-only --format=just-symbols "$@" | sort; }
 diff <(names --dynamic "$prefix/lib/libsymheap.so") <(names --extern-only "$prefix/lib/libsymheap.a")
@@ -89,6 +114,9 @@ test "$(grep -c 'stencil" is missing; run symheap from an install tree' output)"
 
 for page in symheap symheap-demo symheap-run oshrun oshcc oshc++; do
     grep "^\.TH $page 1" "$prefix/share/man/man1/$page.1"
+done
+for program in "$prefix"/bin/*; do
+    test -s "$prefix/share/man/man1/${program##*/}.1"
 done
 test -s "$prefix/share/zsh/site-functions/_oshrun"
 test -s "$prefix/share/fish/vendor_completions.d/symheap.fish"
