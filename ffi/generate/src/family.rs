@@ -12,9 +12,9 @@ use crate::types;
 pub struct Family {
     prototype: String,
     body: String,
-    types: u32,
-    sizes: &'static [&'static str],
-    has_context: bool,
+    pub types: u32,
+    pub sizes: &'static [&'static str],
+    pub has_context: bool,
     pub has_generic: bool,
     old_name: Option<&'static str>,
 }
@@ -76,7 +76,7 @@ impl Family {
     }
 
     /// The return type, the name and the parameters.
-    fn parts(&self) -> (&str, &str, &str) {
+    pub fn parts(&self) -> (&str, &str, &str) {
         let (head, parameters) = self.prototype.rsplit_once('(').expect("a prototype");
         let (returns, name) = head.split_at(head.rfind([' ', '*']).expect("a return type") + 1);
         (returns, name, parameters.strip_suffix(')').expect("a prototype"))
