@@ -8,6 +8,7 @@ mod compat;
 mod emit;
 mod family;
 mod observed;
+pub mod reference;
 mod table;
 mod types;
 

@@ -5,5 +5,6 @@ use std::{env, io};
 fn main() -> io::Result<()> {
     let folder = env::args_os().nth(1);
     let folder = folder.ok_or_else(|| io::Error::other("usage: symheap-generate DIR"))?;
+    symheap_generate::reference::write_man_pages(folder.as_ref())?;
     symheap_generate::write(folder.as_ref(), |_| true)
 }
