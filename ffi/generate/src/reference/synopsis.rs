@@ -66,7 +66,7 @@ fn legend(family: &Family) -> String {
     let types = types::members(family.types).map(|types::Type { name, c, .. }| {
         if name == c { format!("`{c}`") } else { format!("`{c}` ({name})") }
     });
-    let sizes = family.sizes.iter().map(|size| size.to_string());
+    let sizes = family.sizes.iter().filter(|_| family.sizes.len() > 1).map(|size| size.to_string());
     let choices = [("TYPE (TYPENAME)", list(types, "or")), ("SIZE", list(sizes, "or"))];
     let used = choices.iter().filter(|(_, choices)| !choices.is_empty());
     Vec::from_iter(used.map(|(placeholder, choices)| format!("{placeholder} is {choices}.")))
@@ -77,10 +77,11 @@ fn legend(family: &Family) -> String {
 fn forms(family: &Family) -> impl Iterator<Item = (String, &'static str)> {
     let (name, is_typed, is_sized) =
         (family.parts().1, family.types != 0, !family.sizes.is_empty());
+    let size = if let [only] = family.sizes { only } else { "SIZE" };
     [
         (family.has_generic, family.generic_name(), "TYPE"),
         (is_typed, name.replace("TYPE", "TYPENAME").replace("SIZE", ""), "TYPE"),
-        (is_sized, name.replace("TYPE_", ""), "void"),
+        (is_sized, name.replace("TYPE_", "").replace("SIZE", size), "void"),
         (!is_typed && !is_sized, name.into(), ""),
     ]
     .into_iter()
