@@ -3,7 +3,7 @@
 # match $ONLY. With an argument it stops after that step.
 source "$(dirname "$0")/common.sh"
 scripts/need.sh autoconf c++ cmake eu-stack hipcc hydra iproute2 level-zero libfabric \
-    libfabric-headers libpmi2 mpich openmpi pip pkg-config python3 tsan ucx
+    libfabric-headers libpmi2 man mandoc mpich openmpi pip pkg-config python3 tsan ucx
 
 options=(-DSYMHEAP_PREFIX="$prefix" -DSYMHEAP_FULL="${FULL:-0}")
 for tool in sycl cuda libfabric2 ${EVERY_PROVIDER:+psm3}; do

@@ -16,7 +16,7 @@ packages_for() {
     bc | bison | flex) have "$1" || echo "$1" ;;
     cc) have "${CC:-cc}" || echo gcc libc6-dev ;;
     c++) have c++ || echo g++ ;;
-    autoconf | cmake | git | pkg-config | python3 | shellcheck) have "$1" || echo "$1" ;;
+    autoconf | cmake | git | mandoc | pkg-config | python3 | shellcheck) have "$1" || echo "$1" ;;
     eu-stack) have eu-stack || echo elfutils ;;
     hipcc) have hipcc || echo hipcc ;;
     hydra) have mpiexec.hydra || echo mpich ;;
@@ -25,6 +25,7 @@ packages_for() {
     libfabric) loadable libfabric.so.1 || echo libfabric1 ;;
     libfabric-headers) cc -E -include rdma/fabric.h - </dev/null &>/dev/null || echo libfabric-dev ;;
     libpmi2) loadable libpmi2.so.0 || echo libpmi2-0 ;;
+    man) have mandb || echo man-db ;;
     mpich) pkg-config --exists mpich || echo libmpich-dev pkg-config ;;
     openmpi) { have oshmem_info && pkg-config --exists ompi; } || echo openmpi-bin libopenmpi-dev pkg-config ;;
     pip) python3 -m pip --version &>/dev/null || echo python3-pip ;;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the library and the programs, and stages them in $BUILD/prefix. Outside share/, a file whose
-# contents are unchanged keeps its time stamp, so nothing downstream is rebuilt for it.
+# Builds the library and the programs, and stages them in $BUILD/prefix. Outside share/, a file
+# whose contents are unchanged keeps its time stamp, so nothing downstream is rebuilt for it.
 #
 # To build for another architecture, arm.sh sets CARGO_BUILD_TARGET, CC, CXX, CROSS_COMPILE (the
 # binutils' prefix) and EMULATOR, which runs what has been built.
@@ -112,7 +112,7 @@ install -D -t "$share/doc/symheap" LICENSE-APACHE LICENSE-MIT {README,CHANGELOG,
 cp -R docs examples "$share/doc/symheap"
 # The examples' CMakeLists.txt files build them as tests, and work only in the checkout.
 find "$share" -name CMakeLists.txt -delete
-# Nothing is built from these files, and the man pages' thousands of links are too many for `mirror`.
+# Nothing is built from these files, and `mirror` would skip the man pages' symbolic links.
 chmod -R u=rwX,go=rX "$share"
 rm -rf "$prefix/share"
 mv "$share" "$prefix"
