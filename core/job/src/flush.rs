@@ -8,7 +8,7 @@ use std::ptr::{self, NonNull};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use crate::loader;
+use crate::{gfortran, loader};
 
 /// How long to wait for streams that another thread may hold for ever, as a blocked read holds
 /// stdin.
@@ -40,8 +40,9 @@ fn flush_cout() {
     }
 }
 
-/// Flushes the C streams, `std::cout` and Rust's standard output. Writing `stdout` may take as long
-/// as its reader does, but waits for locks are limited, which is why another thread does the work.
+/// Flushes the C streams, `std::cout`, Rust's standard output and Fortran's units. Writing `stdout`
+/// may take as long as its reader does, but waits for locks are limited, which is why another
+/// thread does the work.
 pub fn flush_streams() {
     let (report, stages) = mpsc::channel();
     let flusher = symheap_proxy::spawn_without_signals("symheap-flush", move || {
@@ -59,6 +60,7 @@ pub fn flush_streams() {
         // SAFETY: null means every stream.
         unsafe { libc::fflush(ptr::null_mut()) };
         let _ = std::io::stdout().flush();
+        gfortran::flush_units();
     });
     if flusher.is_ok() && stages.recv_timeout(LOCK_TIMEOUT).is_ok() && stages.recv().is_ok() {
         // The channel closes when the thread ends.

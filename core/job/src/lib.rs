@@ -21,6 +21,7 @@ mod control;
 mod debug;
 mod exit;
 mod flush;
+mod gfortran;
 mod interfaces;
 mod join;
 mod loader;
