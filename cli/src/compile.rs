@@ -286,8 +286,26 @@ impl Flags {
             link.extend(rpath.into_iter().chain([folder.into()]));
         }
         link.extend(["-lsymheap", "-lm"].map(OsString::from));
+        if command.iter().any(|word| is_flang(word)) {
+            link = with_wl(link);
+        }
         Self { compile, link }
     }
+}
+
+/// flang's names vary, as in `flang-new-19` and `amdflang`.
+fn is_flang(word: &OsStr) -> bool {
+    Path::new(word).file_name().is_some_and(|name| name.to_string_lossy().contains("flang"))
+}
+
+/// Rewrites each `-Xlinker` as `-Wl`, for a compiler that knows only that.
+fn with_wl(flags: Vec<OsString>) -> Vec<OsString> {
+    let mut flags = flags.into_iter();
+    let next = || match flags.next()? {
+        flag if flag == "-Xlinker" => Some(join("-Wl,", flags.next()?)),
+        flag => Some(flag),
+    };
+    std::iter::from_fn(next).collect()
 }
 
 fn join(head: impl AsRef<OsStr>, tail: impl AsRef<OsStr>) -> OsString {

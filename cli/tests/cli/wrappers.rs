@@ -90,6 +90,12 @@ fn nvcc_gets_flags_that_it_knows_and_its_own_runtime() {
 }
 
 #[test]
+fn flang_gets_the_linker_options_in_its_own_form() {
+    let linking = Tree::new().arguments("flang-new-19", "a.f90");
+    assert!(linking.contains(" -Wl,--wrap=_Fork -Wl,-rpath -Wl,@lib -l"), "{linking}");
+}
+
+#[test]
 fn icpx_gets_an_rpath_to_its_runtime() {
     let tree = Tree::new();
     write_program(&tree.path("oneapi/lib/libsycl.so"), "");
