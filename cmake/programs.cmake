@@ -4,11 +4,11 @@ find_program(SYMHEAP_HIP hipcc DOC "hipcc; without it HIP is skipped")
 
 option(SYMHEAP_OPTIMISE_GPU "Optimise the CUDA and HIP programs, which the tests only build" OFF)
 
-# symheap_add_program(<name> PLATFORM c|cxx|sycl|cuda|hip SOURCES <file>...
+# symheap_add_program(<name> PLATFORM c|cxx|fortran|sycl|cuda|hip SOURCES <file>...
 #                     [FLAGS <flag>...] [LINK <flag>...] [LIBRARIES <name>...]
 #                     [DEPENDS <file>...] [SHARED])
 #
-# Builds bin/<name> in this folder's build folder with oshcc or oshc++, at -O2, with warnings as
+# Builds bin/<name> in this folder's build folder with symheap's wrapper, at -O2, with warnings as
 # errors, and again whenever a header that it includes changes. `cxx` is host C++17, which is also
 # the host-thread kernel platform. `cuda` compiles any source as CUDA for sm_90, and `hip` as HIP
 # for gfx90a. Those two are not optimised unless SYMHEAP_OPTIMISE_GPU or FLAGS say so.
@@ -36,6 +36,10 @@ function(symheap_add_program name)
   if(arg_PLATFORM STREQUAL "c")
     set(wrapper "${SYMHEAP_PREFIX}/bin/oshcc")
     set(compile -std=gnu11 -Wall -Wextra -Werror)
+  elseif(arg_PLATFORM STREQUAL "fortran")
+    set(wrapper "${SYMHEAP_PREFIX}/bin/oshfort")
+    # gfortran lists dependencies only with its preprocessor.
+    set(compile -cpp -Wall -Wextra -Werror)
   elseif(arg_PLATFORM STREQUAL "sycl")
     set(environment "SYMHEAP_CXX=${SYMHEAP_SYCL}/bin/icpx")
     list(APPEND compile -fsycl)

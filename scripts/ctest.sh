@@ -2,7 +2,7 @@
 # ctest.sh [fetch|build]: builds and runs the multi-PE tests: those of the folder $IN whose names
 # match $ONLY. With an argument it stops after that step.
 source "$(dirname "$0")/common.sh"
-scripts/need.sh autoconf c++ cmake eu-stack hipcc hydra iproute2 level-zero libfabric \
+scripts/need.sh autoconf c++ cmake eu-stack gfortran hipcc hydra iproute2 level-zero libfabric \
     libfabric-headers libpmi2 man mandoc mpich openmpi pip pkg-config python3 tsan ucx
 
 options=(-DSYMHEAP_PREFIX="$prefix" -DSYMHEAP_FULL="${FULL:-0}")

@@ -16,7 +16,7 @@ packages_for() {
     bc | bison | flex) have "$1" || echo "$1" ;;
     cc) have "${CC:-cc}" || echo gcc libc6-dev ;;
     c++) have c++ || echo g++ ;;
-    autoconf | cmake | git | mandoc | pkg-config | python3 | shellcheck) have "$1" || echo "$1" ;;
+    autoconf | cmake | gfortran | git | mandoc | pkg-config | python3 | shellcheck) have "$1" || echo "$1" ;;
     eu-stack) have eu-stack || echo elfutils ;;
     hipcc) have hipcc || echo hipcc ;;
     hydra) have mpiexec.hydra || echo mpich ;;

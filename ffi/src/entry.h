@@ -158,6 +158,18 @@ void symheap_reduce(Routine routine, Members members, size_t dest, Input source,
 
 void symheap_scan(Routine routine, Members members, size_t dest, size_t source, size_t len, Element element, Prefix prefix);
 
+int symheap_allocate_words(Routine routine, size_t caller, void **block, int words, bool aborts);
+
+int symheap_resize_words(Routine routine, size_t caller, void **block, int words, bool aborts);
+
+int symheap_free_words(Routine routine, size_t block, bool aborts);
+
+void symheap_set_packed_lock(Routine routine, size_t lock);
+
+bool symheap_try_packed_lock(Routine routine, size_t lock);
+
+void symheap_clear_packed_lock(Routine routine, size_t lock);
+
 void symheap_set_log_callback(LogCallback callback, void *context);
 
 void *symheap_allocate(Routine routine, size_t caller, size_t count, size_t size, size_t alignment, bool zeroed);

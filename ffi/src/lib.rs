@@ -4,6 +4,7 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `setup`, `memory`, `rma`, `waits`, `teams`, `collectives` | The specification's routines |
+//! | `fortran` | The Fortran routines that differ from C's |
 //! | `spaces`, `triggers`, `log` | The extensions in `shmemx.h` |
 //! | `device`, `cuda`, `level_zero`, `streams` | Host calls of the kernel and stream headers |
 //! | `vendor`, `nvshmem` | Host calls of the NVSHMEM and Intel SHMEM headers |
@@ -23,6 +24,7 @@ mod collectives;
 mod cuda;
 mod current;
 mod device;
+mod fortran;
 mod handles;
 mod level_zero;
 mod log;

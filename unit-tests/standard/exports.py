@@ -22,7 +22,8 @@ def declared(prefix: Path, header: str) -> set[str]:
 def main() -> int:
     prefix = Path(sys.argv[1])
     symbols = output_of("nm", "-D", "--defined-only", "-P", prefix / "lib/libsymheap.so")
-    exported = {line.split()[0] for line in symbols.splitlines()}
+    # Fortran's names, which end in an underscore, have a test of their own.
+    exported = set(re.findall(r"^(\w+)(?<!_) ", symbols, re.MULTILINE))
     standard = declared(prefix, "shmem.h")
     profiling = {f"p{name}" for name in standard}
     public = declared(prefix, "shmemx.h") | profiling

@@ -51,6 +51,10 @@ impl Blocks {
         Some((address - start, *block)).filter(|(offset, _)| *offset < block.size)
     }
 
+    pub fn holds(&self, address: usize) -> bool {
+        self.at(address).is_some()
+    }
+
     /// What a report calls an address. It is the same on every PE, so their lines can be merged.
     pub fn name(&self, spaces: &Spaces, address: usize) -> String {
         let within =

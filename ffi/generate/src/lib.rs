@@ -7,6 +7,7 @@
 mod compat;
 mod emit;
 mod family;
+pub mod fortran;
 mod observed;
 pub mod reference;
 mod table;

@@ -76,6 +76,12 @@ impl Heaps {
         Self { state, host_capacity, wanted, world, blocks, platforms }
     }
 
+    /// The addresses that the host heap may grow to.
+    pub fn host_range(&self, spaces: &Spaces) -> Range<usize> {
+        let base = spaces.heap_base(Side::Host);
+        base..base + self.host_capacity
+    }
+
     /// The most static data to pin. Pinning commits pages that the program might never touch, but a
     /// kernel's own loads and stores need it, so only data that would crowd the machine is left
     /// out.
