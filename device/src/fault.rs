@@ -58,6 +58,8 @@ pub enum Fault {
     Mismatch,
     /// No fault: the kernel ends the job. Values: the status.
     GlobalExit,
+    /// Values: NVSHMEM's handle.
+    NoSuchQueuePair,
 }
 
 /// Describes a collective for a message. Also returns its `dest` and `source`.
@@ -135,6 +137,10 @@ pub fn explain(
             [collective(ours, arguments[0]), collective(theirs, arguments[1])],
         ),
         Some(Fault::GlobalExit) => Error::GlobalExit(first as i32),
+        Some(Fault::NoSuchQueuePair) => Error::Device(format!(
+            "{} is not a queue pair; use one from nvshmemx_qp_create, or NVSHMEMX_QP_DEFAULT",
+            first as i32
+        )),
         None => Error::Device(format!("unknown fault {fault}; look for a stray write in a kernel")),
     };
     // A fault ends the job, so this leaks once.

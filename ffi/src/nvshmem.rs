@@ -38,6 +38,11 @@ extern "C" fn symheap_device_bind_if_chosen(abi: u32, routine: Routine, again: b
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn symheap_device_choose_gpu(routine: Routine, gpu: i32) {
+    cuda::choose_gpu(gpu).unwrap_or_else(|error| symheap_process::fail(routine, error));
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn symheap_device_is_bound(routine: Routine) -> bool {
     with_pe(routine, |pe| Ok(pe.transport.has_gpu()))
 }

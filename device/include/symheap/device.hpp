@@ -12,8 +12,6 @@
 // Kernels find everything from the *state* (`State`, in layout.hpp), which attach gives them.
 #pragma once
 
-#include <shmem.h>
-
 #include "device/api/atomics.hpp"
 #include "device/api/collectives.hpp"
 #include "device/api/queries.hpp"

@@ -29,6 +29,6 @@ mod space;
 mod table_memory;
 
 pub(crate) use self::current::current_pci_address;
-pub use self::driver::{Module, has_context};
+pub use self::driver::{Module, choose_gpu, has_context};
 pub(crate) use self::entry::{attach, inventory};
 pub use self::entry::{init_module, launch};

@@ -16,6 +16,8 @@ mod types;
 use std::path::Path;
 use std::{fs, io};
 
+pub use compat::nvshmem_routines;
+
 /// The constants that also have a deprecated spelling, with a leading underscore.
 const OLD_CONSTANTS: &str = "SYNC_VALUE BCAST_SYNC_SIZE REDUCE_SYNC_SIZE BARRIER_SYNC_SIZE COLLECT_SYNC_SIZE \
     REDUCE_MIN_WRKDATA_SIZE MAJOR_VERSION MINOR_VERSION MAX_NAME_LEN VENDOR_STRING \
@@ -54,8 +56,11 @@ pub fn write(folder: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<()> {
         .replace("@DEFINITIONS@", &definitions);
 
     let vendors = folder.join("include/symheap/compat");
-    fs::create_dir_all(&vendors)?;
-    compat::headers().try_for_each(|(name, text)| fs::write(vendors.join(name), text))?;
+    for (name, text) in compat::headers() {
+        let file = vendors.join(name);
+        fs::create_dir_all(file.parent().expect("a folder"))?;
+        fs::write(file, text)?;
+    }
     fs::write(folder.join("include/shmem.h"), shmem)?;
     fs::write(folder.join("include/pshmem.h"), pshmem)?;
     fs::write(folder.join("api.c"), api)

@@ -19,7 +19,14 @@ extern "C++" {
 #endif
 #if defined(__CUDACC__) || defined(SYMHEAP_NVSHMEM_SIMULATED_)
 #define SYMHEAP_KERNELS_
-#include "../nvshmem/kernels.hpp"
+#include "../nvshmem/queue_pairs.hpp"
+#include "../nvshmem/tiles.hpp"
+#endif
+#include "../nvshmem/regions.hpp"
+
+// NVSHMEM's headers declare this, and programs have come to rely on it.
+#ifdef __CUDACC__
+namespace cg = cooperative_groups;
 #endif
 
 // The routines are static, because what they do depends on how their file is compiled.
@@ -44,9 +51,17 @@ SYMHEAP_BOTH_ void nvshmemx_vendor_get_version_info(int *major, int *minor, int 
 // Null is NVSHMEM's answer wherever memory has no multicast mapping, and symheap makes none.
 SYMHEAP_BOTH_ void *nvshmemx_mc_ptr(nvshmem_team_t, const void *) { return nullptr; }
 
+// Transfers use no shared memory, so there is none to ask for or to give.
+SYMHEAP_BOTH_ int nvshmemx_ask_smem(nvshmemx_smem_amount_t) { return 0; }
+
 @HOST@
 #ifdef SYMHEAP_KERNELS_
-@DEVICE@#endif
+SYMHEAP_KERNEL_ void nvshmemx_give_smem(void *, size_t) {}
+SYMHEAP_KERNEL_ void nvshmemx_release_smem() {}
+@DEVICE@
+namespace nvshmemx {
+@TILES@}
+#endif
 
 #undef SYMHEAP_NV_
 #undef SYMHEAP_KERNEL_

@@ -87,8 +87,11 @@ add_test(NAME ishmem-package
          COMMAND "${CMAKE_CTEST_COMMAND}" --build-and-test "${CMAKE_CURRENT_SOURCE_DIR}/package"
                  "${CMAKE_CURRENT_BINARY_DIR}/package" --build-generator "${CMAKE_GENERATOR}"
                  --build-options "-DCMAKE_CXX_COMPILER=${SYMHEAP_SYCL}/bin/icpx"
-                                 "-DCMAKE_PREFIX_PATH=${SYMHEAP_PREFIX}/lib/symheap/compat"
+                                 "-DISHMEM_ROOT=${SYMHEAP_PREFIX}/ishmem"
                                  "-DCMAKE_BUILD_RPATH=${SYMHEAP_SYCL}/lib"
                  --test-command application)
 set_tests_properties(ishmem-package PROPERTIES TIMEOUT 300
                      PASS_REGULAR_EXPRESSION "\nlinked to OpenSHMEM 1\n")
+add_test(NAME ishmem-tree
+         COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/tree.sh" "${SYMHEAP_PREFIX}" "${SYMHEAP_SYCL}")
+set_tests_properties(ishmem-tree PROPERTIES TIMEOUT 120)

@@ -4,10 +4,11 @@ if(NOT SYMHEAP_CUDA)
 endif()
 
 # It needs a GPU, so `make gpu-check` runs it.
-symheap_add_program(nvshmem-api-cuda PLATFORM cuda SOURCES api.cu FLAGS -rdc=true)
+symheap_add_program(nvshmem-api-cuda PLATFORM cuda SOURCES api.cu newer_calls.cpp FLAGS -rdc=true)
 
-set(cuda_headers -isystem "${SYMHEAP_CUDA}/include")
-symheap_add_program(nvshmem-api-cxx PLATFORM cxx SOURCES host.cpp kernels.cpp runtime.cpp ../../harness.c
+set(cuda_headers -isystem "${SYMHEAP_CUDA}/include" -isystem "${SYMHEAP_CUDA}/include/cccl")
+symheap_add_program(nvshmem-api-cxx PLATFORM cxx
+                    SOURCES host.cpp kernels.cpp newer_calls.cpp runtime.cpp ../../harness.c
                     LIBRARIES cuda FLAGS -O0 ${cuda_headers} LINK -ldl)
 get_target_property(libcuda cuda SYMHEAP_FILE)
 cmake_path(GET libcuda PARENT_PATH libcuda_folder)
@@ -33,6 +34,7 @@ endfunction()
 add_misuse(size "nvshmemx_init_attr: NVSHMEM_SYMMETRIC_SIZE=.lots")
 add_misuse(flags "nvshmemx_init_attr: the flags 6 name no one way")
 add_misuse(id "nvshmemx_init_attr: .*ID")
+add_misuse(gpu "nvshmemx_init_attr: there is no GPU 99 among")
 add_misuse(no-mpi "nvshmemx_init_attr: the program's MPI cannot be found")
 add_misuse(symmetric "nvshmemx_buffer_register_symmetric: symheap does not offer this: .*nvshmem_malloc")
 add_misuse(comparison "nvshmemx_uint64_wait_until_on_stream: 6 is not a comparison")
@@ -43,6 +45,7 @@ add_misuse(scatter "nvshmem_uint64_sum_reducescatter: with nreduce 1099511627776
 # This program also attaches by symheap's name, so its kernels might use either.
 add_misuse(kernel-comparison "nvshmem_wait_until_all or symheap::wait_until_all: 6 .*NVSHMEM_CMP_EQ")
 add_misuse(kernel-signal-op "nvshmem_put_signal or symheap::put_signal: 1 .*NVSHMEM_SIGNAL_SET")
+add_misuse(kernel-pair "nvshmem_p or symheap::p: -3 is not a queue pair")
 add_misuse(kernel-team "nvshmem_barrier or symheap::barrier: team 42 has been destroyed")
 
 symheap_add_program(nvshmem-hangs PLATFORM cxx SOURCES hangs.cpp runtime.cpp LIBRARIES cuda
@@ -68,13 +71,17 @@ add_hang(timeout PES 1 ENV SYMHEAP_TIMEOUT=1 ${only_theirs} MATCH "which is SYMH
 add_hang(finalize PES 2 ${only_theirs} MATCH "^symheap: every PE is in nvshmem_finalize .* cancelled"
          "${queued}")
 
-foreach(check registers cxx20 refusals package)
-  add_test(NAME nvshmem-build-${check}
-           COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/builds.py" ${check}
-                   "${SYMHEAP_PREFIX}" "${SYMHEAP_CUDA}")
-  set_tests_properties(nvshmem-build-${check} PROPERTIES TIMEOUT 300)
-  symheap_run_early(nvshmem-build-${check})
-endforeach()
+function(add_checks script)
+  foreach(check IN LISTS ARGN)
+    add_test(NAME nvshmem-${script}-${check}
+             COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/${script}.py" ${check}
+                     "${SYMHEAP_PREFIX}" "${SYMHEAP_CUDA}")
+    set_tests_properties(nvshmem-${script}-${check} PROPERTIES TIMEOUT 300)
+    symheap_run_early(nvshmem-${script}-${check})
+  endforeach()
+endfunction()
+add_checks(builds registers cxx20 refusals warnings listing)
+add_checks(tree libraries package foreign deep_ep)
 
 # Init from a communicator of each ABI, and from a unique ID. Everything stays on loopback.
 find_package(PkgConfig REQUIRED)

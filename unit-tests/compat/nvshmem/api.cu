@@ -126,6 +126,8 @@ void from_the_host() {
 
 }  // namespace
 
+void newer_calls();
+
 int main() {
     nvshmem_init();
     me = nvshmem_my_pe(), npes = nvshmem_n_pes(), left = (me + npes - 1) % npes;
@@ -145,6 +147,10 @@ int main() {
 
     in_kernels();
     from_the_host();
+    // These look at symheap's rings, and an installed NVSHMEM may be too old for them.
+#ifdef SYMHEAP_NVSHMEM_H
+    if (case_begins("newer_calls", me)) newer_calls();
+#endif
 
     nvshmem_free(arrived), nvshmem_free(dest), nvshmem_free(source);
     nvshmem_finalize();

@@ -1,36 +1,25 @@
-"""builds.py CHECK PREFIX CUDA: checks what building with nvshmem.h gives."""
+"""Checks what compiling with nvshmem.h gives."""
 
 from __future__ import annotations
 
-import os
 import re
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
-HERE = Path(__file__).parent
-PREFIX, CUDA = (Path(argument) for argument in sys.argv[2:])
+from commands import CUDA, HERE, PREFIX, main, require, run
+
 MOST_REGISTERS = 32
-
-
-def require(condition: object, fault: str) -> None:
-    if not condition:
-        sys.exit(f"FAILED: {fault}")
-
-
-def run(*command: str | Path, fails: bool = False) -> str:
-    result = subprocess.run(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
-    )
-    print(result.stdout)
-    require((result.returncode != 0) == fails, f"status {result.returncode} from {command}")
-    return result.stdout
+SIMULATED = f'#include "{HERE / "simulated.hpp"}"\n'
 
 
 def nvcc(*arguments: str | Path) -> None:
-    os.environ["SYMHEAP_CXX"] = str(CUDA / "bin/nvcc")
-    run(PREFIX / "bin/oshc++", "-arch=sm_90", "-rdc=true", *arguments)
+    run(
+        PREFIX / "bin/oshc++", "-arch=sm_90", "-rdc=true", *arguments, SYMHEAP_CXX=CUDA / "bin/nvcc"
+    )
+
+
+def cxx(*arguments: str | Path, fails: bool = False) -> str:
+    headers = [f"-isystem{CUDA}/include", f"-isystem{CUDA}/include/cccl"]
+    return run(PREFIX / "bin/oshc++", *headers, *arguments, fails=fails)
 
 
 def registers(work: Path) -> None:
@@ -48,41 +37,49 @@ def registers(work: Path) -> None:
 def cxx20(work: Path) -> None:
     # A function with a member's name makes nvcc read `.member <` as a template.
     source = work / "clashing.cu"
-    source.write_text(f'int number(), width();\n#include "{HERE.resolve() / "names.cu"}"\n')
+    source.write_text(f'int number(), width();\n#include "{HERE / "names.cu"}"\n')
     nvcc("-std=c++20", "-c", source, "-o", work / "clashing.o")
 
 
 def refusals(work: Path) -> None:
     (work / "refused.cpp").write_text(
-        "#include <symheap/device.hpp>\n"
-        "namespace symheap::nvshmem { host_block::group warp(), block(); }\n"
-        "#define SYMHEAP_NVSHMEM_SIMULATED_\n"
-        "#include <nvshmem.h>\n"
-        "#include <device_host/nvshmem_tensor.h>\n"
-        "void kernel(double2 *pairs, int *word) {\n"
+        SIMULATED + "void kernel(double2 *pairs) {\n"
         "    nvshmemx_double2_maxloc_reduce_block(NVSHMEM_TEAM_WORLD, pairs, pairs, 1);\n"
-        "    nvshmemx_qp_int_p(word, 1, 0, NVSHMEMX_QP_DEFAULT);\n"
+        "    nvshmemx::tile_collective_wait_warpgroup<nvshmemx::NVLS_ONE_SHOT_PULL_NBI>(0, 0);\n"
         "}\n"
     )
-    options = ["-fsyntax-only", "-isystem", str(CUDA / "include")]
-    errors = run(PREFIX / "bin/oshc++", *options, work / "refused.cpp", fails=True)
-    for reason in ("tile routines are not offered", "there is no maxloc", "queue pairs cannot be"):
+    errors = cxx("-fsyntax-only", work / "refused.cpp", fails=True)
+    for reason in ("there is no maxloc", "a group is a warp or a block"):
         require(re.search(f"error: .*{reason}", errors), f"no error says '{reason}'")
 
 
-def package(work: Path) -> None:
-    # NVIDIA's Python wheels lack the name libcudart.so, which CMake looks for.
-    runtime = next((CUDA / "lib").glob("libcudart.so*"))
-    configure = ["cmake", "-S", str(HERE / "package"), "-B", str(work)]
-    configure += [f"-DCUDAToolkit_ROOT={CUDA}", f"-DCUDA_CUDART={runtime}"]
-    unasked = run(*configure, f"-DCMAKE_PREFIX_PATH={PREFIX}", fails=True)
-    require("NVSHMEMConfig.cmake" in unasked, "the prefix alone should not answer for NVSHMEM")
-    run(*configure, f"-DCMAKE_PREFIX_PATH={PREFIX}/lib/symheap/compat")
-    run("cmake", "--build", work)
-    require(run(work / "hello") == "PE 0 of 1\n", "the program's output")
+def warnings(work: Path) -> None:
+    (work / "strict.cpp").write_text(
+        SIMULATED + "#include <device_host_transport/nvshmem_common_ibgda.h>\n"
+        "nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;\n"
+        "nvshmem_team_config_t config = NVSHMEM_TEAM_CONFIG_INITIALIZER;\n"
+    )
+    strict = "all extra pedantic conversion sign-conversion shadow undef old-style-cast error"
+    cxx("-fsyntax-only", *(f"-W{each}" for each in strict.split()), work / "strict.cpp")
+
+
+def listing(work: Path) -> None:
+    """The manual's table and the headers have the same routines."""
+    (work / "all.cpp").write_text(SIMULATED)
+    cxx("-E", work / "all.cpp", "-o", work / "all.ii")
+    declared = set(re.findall(r"\bnvshmemx?_(\w+)\(", (work / "all.ii").read_text()))
+    manual = (PREFIX / "share/doc/symheap/docs/migration.md").read_text()
+    rows = manual.split("| Routines | Offered as |")[1].split("\n\n")[0]
+    patterns = set()
+    for name in re.findall(r"`nvshmemx?_(\w+)`", rows):
+        name = name.replace("TYPE", "[a-z0-9]+").replace("SIZE", "([0-9]+|mem)")
+        patterns.add(name + "(_warp|_block|_on_stream)?")
+    for pattern in patterns:
+        require(any(map(re.compile(pattern).fullmatch, declared)), f"{pattern} is not declared")
+    listed = re.compile("|".join(patterns))
+    unlisted = [name for name in declared if not listed.fullmatch(name)]
+    require(not unlisted, f"the manual lacks {unlisted}")
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (registers, cxx20, refusals, package)}
-    with tempfile.TemporaryDirectory() as folder:
-        checks[sys.argv[1]](Path(folder))
+    main(registers, cxx20, refusals, warnings, listing)

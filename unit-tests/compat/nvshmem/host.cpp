@@ -9,6 +9,7 @@ extern "C" {
 #include <dlfcn.h>
 
 #include <string>
+#include <thread>
 
 #include "../../gpu/libcuda/test_cuda.h"
 #include "support.hpp"
@@ -256,11 +257,51 @@ void a_module_gets_the_state() {
     CHECK(!cuModuleUnload(module));
 }
 
+void a_flush_frees_the_source() {
+    constexpr int count = 1 << 18;
+    Array<int> source(count), dest(count);
+    for (const bool on_stream : {false, true}) {
+        source.fill(count, [&](int i) { return i + me + on_stream; });
+        if (on_stream) {
+            nvshmemx_int_put_nbi_on_stream(dest, source, count, right, stream);
+            nvshmemx_flush_on_stream(stream);
+            CHECK(!cuStreamSynchronize(stream));
+        } else {
+            nvshmem_int_put_nbi(dest, source, count, right);
+            nvshmemx_flush();
+        }
+        nvshmemx_signal_counted_reset(reinterpret_cast<uint64_t *>(source + count - 2));
+        CHECK_EQ(source.at(count - 1), 0);
+        nvshmem_barrier_all();
+        CHECK_EQ(dest.at(count - 1), count - 1 + left + on_stream);
+    }
+}
+
+void a_region_is_its_threads() {
+    nvshmemx_region_handle_t handle;
+    const auto is_active = [] {
+        int active = -1;
+        CHECK(!nvshmemx_region_is_active(NVSHMEMX_REGION_HINT_NONE, &active));
+        return active;
+    };
+    CHECK(!is_active() && !nvshmemx_region_start(&handle, nullptr) && is_active());
+    std::thread([&] { CHECK(!is_active() && nvshmemx_region_stop(handle)); }).join();
+    CHECK(!nvshmemx_region_stop(handle) && !is_active());
+    const std::string again = nvshmemx_status_string(nvshmemx_region_stop(handle));
+    CHECK(again == "NVSHMEMX_ERROR_INVALID_VALUE");
+}
+
 void collective_launch() {
     int largest;
     CHECK(!nvshmemx_collective_launch_query_gridsize(&me, 32, nullptr, 0, &largest));
     CHECK(!nvshmemx_collective_launch(&me, dim3(0, 0, 0), 32, nullptr, 0, stream));
     CHECK(largest == 8 && launched_blocks == 8);
+    cudaLaunchAttribute own{};
+    own.id = cudaLaunchAttributePriority;
+    nvshmemx_collective_launch_attr_t attr{{5, 32, 0, stream, &own, 1}};
+    CHECK(!nvshmemx_collective_launch_attr(&attr, &me, nullptr) && launched_blocks == 5);
+    own.id = cudaLaunchAttributeCooperative;
+    CHECK(!nvshmemx_collective_launch_attr(&attr, &me, nullptr) && launched_blocks == 0);
     // The library's own largest grid leaves one of the four multiprocessors for a wait.
     void (*const kernel)() = [] {};
     CHECK_EQ(symheap::largest_grid(stream, kernel, 32), 6);
@@ -304,6 +345,7 @@ void start_badly(const std::string &what) {
     nvshmemx_init_attr_t attr = NVSHMEMX_INIT_ATTR_INITIALIZER;
     nvshmemx_uniqueid_t blank = NVSHMEMX_UNIQUEID_INITIALIZER;
     if (what == "size") setenv("NVSHMEM_SYMMETRIC_SIZE", "lots", 1);
+    if (what == "gpu") attr.args.cuda_device_id = 99, nvshmemx_init_attr(0, &attr);
     if (what == "flags") nvshmemx_init_attr(6, &attr);
     CHECK(!nvshmemx_set_attr_mpi_comm_args(&blank, &attr));
     CHECK(!nvshmemx_set_attr_uniqueid_args(0, 1, &blank, &attr));
@@ -352,9 +394,12 @@ int main(int argc, char **argv) {
     setenv("SYMHEAP_GPU_REDUCE_WAIT", "1h", 1);
     if (argc > 2) return beside_mpi(what == "by-id", argv[2]);
     start_badly(what);
+    nvshmemx_init_attr_t attr = NVSHMEMX_INIT_ATTR_INITIALIZER;
     if (what == "refusals") choose_gpu(0);
-    start_with(0, NVSHMEMX_INIT_ATTR_INITIALIZER);
-    CHECK_EQ(nvshmemx_init_status() == NVSHMEM_STATUS_IS_INITIALIZED, what == "refusals");
+    if (what == "whole-heap") attr.args.cuda_device_id = 0;
+    start_with(0, attr);
+    const bool has_chosen = what == "refusals" || what == "whole-heap";
+    CHECK_EQ(nvshmemx_init_status() == NVSHMEM_STATUS_IS_INITIALIZED, has_chosen);
     if (what.empty()) RUN(the_gpu_is_chosen_after_init);
     RUN(memory);
     CHECK(!cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
@@ -367,7 +412,10 @@ int main(int argc, char **argv) {
         RUN(a_registered_buffer_is_open_to_streams);
         RUN(a_module_gets_the_state);
         RUN(collective_launch);
+        RUN(a_flush_frees_the_source);
+        RUN(a_region_is_its_threads);
         RUN(kernels);
+        RUN(newer_calls);
     } else if (what == "whole-heap") {
         RUN(all_of_the_size_is_the_programs);
     } else {

@@ -1,46 +1,13 @@
-// NVSHMEM's device routines, run by host threads that the test libcuda takes for a kernel's. One
-// group of three threads stands for both a warp and a block.
-#include <symheap/device.hpp>
+// NVSHMEM's device routines, on host threads.
+#include "simulated.hpp"
 
-namespace symheap::nvshmem {
-thread_local const host_block::group *own_group;
-inline host_block::group warp() { return *own_group; }
-inline host_block::group block() { return *own_group; }
-}  // namespace symheap::nvshmem
-
-#define SYMHEAP_NVSHMEM_SIMULATED_
-#include <nvshmem.h>
-
-#include <functional>
 #include <string>
-#include <thread>
 
-#include "../../gpu/libcuda/test_cuda.h"
 #include "support.hpp"
-
-extern "C" const symheap::detail::State *symheap_device_attach_cuda(uint32_t abi);
 
 namespace {
 
 constexpr nvshmem_team_t WORLD = NVSHMEM_TEAM_WORLD;
-
-// The kernel gets its thread's rank.
-void launch(unsigned threads, const std::function<void(unsigned)> &kernel) {
-    symheap::detail::state_pointer = symheap_device_attach_cuda(symheap::detail::ABI_VERSION);
-    auto grid = [&] {
-        symheap::host_block block(threads);
-        std::vector<std::thread> members;
-        for (unsigned rank = 0; rank < threads; ++rank) {
-            members.emplace_back([&, rank] {
-                const auto group = block.member(rank);
-                symheap::nvshmem::own_group = &group;
-                kernel(rank);
-            });
-        }
-        for (std::thread &member : members) member.join();
-    };
-    test_cuda_run([](void *closure) { (*static_cast<decltype(grid) *>(closure))(); }, &grid);
-}
 
 void comparisons() {
     Array<int> five(1);
@@ -113,6 +80,7 @@ void misuse_in_kernel(const char *name) {
     launch(1, [&](unsigned) {
         if (what == "kernel-comparison") nvshmem_uint64_wait_until_all(word, 1, nullptr, 6, 0);
         if (what == "kernel-signal-op") nvshmem_putmem_signal(word, word, 0, word, 1, 1, 0);
+        if (what == "kernel-pair") nvshmemx_qp_uint64_p(word, 1, 0, -3);
         if (what == "kernel-team") nvshmem_barrier(42);
         if (what == "kernel-exit" && me == npes - 1) nvshmem_global_exit(7);
         if (what == "kernel-exit") nvshmem_signal_wait_until(word, NVSHMEM_CMP_NE, 0);

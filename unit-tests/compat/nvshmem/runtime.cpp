@@ -49,6 +49,17 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, const voi
     return cudaSuccess;
 }
 
+// It counts only a cooperative launch's blocks.
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *, void **) {
+    launched_blocks = 0;
+    for (unsigned index = 0; index < config->numAttrs; ++index) {
+        const cudaLaunchAttribute &each = config->attrs[index];
+        if (each.id != cudaLaunchAttributeCooperative || !each.val.cooperative) continue;
+        launched_blocks += config->gridDim.x;
+    }
+    return cudaSuccess;
+}
+
 cudaError_t cudaLaunchCooperativeKernel(const void *, dim3 grid, dim3, void **, size_t,
                                         cudaStream_t) {
     launched_blocks = grid.x * grid.y * grid.z;

@@ -73,6 +73,7 @@ void check_reduce_scatter(Call call) {
 }
 
 void kernels();
+void newer_calls();
 void misuse_in_kernel(const char *what);
 
 // What runtime.cpp, the stand-in for the CUDA runtime, has seen.

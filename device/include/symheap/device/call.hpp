@@ -2,8 +2,7 @@
 // space and a target's copy, and reporting bad input to the host.
 #pragma once
 
-#include <shmem.h>
-
+#include "openshmem.hpp"
 #include "ring.hpp"
 
 namespace symheap::detail {

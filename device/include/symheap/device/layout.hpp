@@ -338,6 +338,8 @@ enum class Fault : uint8_t {
   Mismatch,
   // No fault: the kernel ends the job. Values: the status.
   GlobalExit,
+  // Values: NVSHMEM's handle.
+  NoSuchQueuePair,
 };
 
 // Which result each member gets.

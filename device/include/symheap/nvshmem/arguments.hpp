@@ -83,12 +83,14 @@ inline shmem_team_t team(const char *routine, nvshmem_team_t number) {
 }
 
 SYMHEAP_DEVICE inline int comparison(Routine routine, int cmp) {
-    if (!is_comparison(cmp)) detail::Call(routine).require(false, detail::Fault::Comparison, cmp);
+    constexpr auto fault = detail::Fault::Comparison;
+    if (!is_comparison(cmp)) detail::Call(routine).require(false, fault, uint64_t(cmp));
     return our_comparison(cmp);
 }
 
 SYMHEAP_DEVICE inline int signal_op(Routine routine, int op) {
-    if (!is_signal_op(op)) detail::Call(routine).require(false, detail::Fault::SignalOp, op);
+    constexpr auto fault = detail::Fault::SignalOp;
+    if (!is_signal_op(op)) detail::Call(routine).require(false, fault, uint64_t(op));
     return our_signal_op(op);
 }
 

@@ -5,6 +5,7 @@
 #include "arguments.hpp"
 
 // These come after types.hpp, which checks the version of C++.
+#include <atomic>
 #include <mutex>
 #include <set>
 
@@ -16,6 +17,8 @@ extern "C" {
 // Both are collective until the GPU is bound. The first binds it only if every PE has chosen one.
 void symheap_device_bind_if_chosen(uint32_t abi, const char *routine, bool again);
 void symheap_device_bind(uint32_t abi, const char *routine);
+// As cudaSetDevice, which a program that does not link CUDA's runtime lacks.
+void symheap_device_choose_gpu(const char *routine, int gpu);
 bool symheap_device_is_bound(const char *routine);
 // Gives a CUmodule or a CUlibrary the state, or detaches it. On failure it prints why.
 bool symheap_device_init_module(const char *routine, void *handle, bool is_library, bool attaches);
@@ -42,6 +45,10 @@ inline int init(const char *routine, int requested = NVSHMEM_THREAD_SERIALIZED) 
 
 inline int init_with(const char *routine, unsigned flags, const nvshmemx_init_attr_t *attributes) {
     constexpr int level = NVSHMEM_THREAD_SERIALIZED;
+    if (attributes && attributes->version == NVSHMEM_INIT_ATTR_V2_IDENTIFIER &&
+        attributes->args.cuda_device_id != -1) {
+        symheap_device_choose_gpu(routine, attributes->args.cuda_device_id);
+    }
     if (flags == NVSHMEMX_INIT_WITH_MPI_COMM) {
         const void *communicator = not_null(routine, attributes, "attributes")->mpi_comm;
         not_null(routine, communicator, "mpi_comm");
@@ -221,6 +228,24 @@ inline int nvshmemx_buffer_unregister(void *addr) {
 }
 
 inline void nvshmemx_buffer_unregister_all() { symheap::nvshmem::Buffers::all().clear(__func__); }
+
+// A handle only chooses a ring (queue_pairs.hpp), so there is nothing to make. The program frees the
+// array.
+inline int nvshmemx_qp_create(int num_qps, nvshmemx_qp_handle_t **out_qp_array) {
+    namespace nv = symheap::nvshmem;
+    static std::atomic<unsigned> created;
+    nv::not_null(__func__, out_qp_array, "out_qp_array");
+    if (num_qps < 1) {
+        return nv::refuse(__func__, "num_qps is " + std::to_string(num_qps) + "; ask for 1 or more");
+    }
+    nv::bind(__func__);
+    *out_qp_array = static_cast<int *>(calloc(size_t(num_qps), sizeof **out_qp_array));
+    if (!*out_qp_array) return NVSHMEMX_ERROR_OUT_OF_MEMORY;
+    for (int index = 0; index < num_qps; ++index) {
+        (*out_qp_array)[index] = NVSHMEMX_QP_DEFAULT + 1 + int(created++ % (1u << 30));
+    }
+    return NVSHMEMX_SUCCESS;
+}
 
 inline int nvshmemx_cumodule_init(CUmodule module) {
     return symheap::nvshmem::init_module(__func__, module, false, true);

@@ -4,6 +4,8 @@
 #include "setup.hpp"
 
 // These need the CUDA runtime's header, which setup.hpp includes.
+#include <vector>
+
 #include "../stream/cuda.hpp"
 #include "../stream/launch_gpu.hpp"
 
@@ -51,6 +53,30 @@ inline int nvshmemx_collective_launch(const void *func, dim3 gridDims, dim3 bloc
                                             args, &symheap::detail::Resident::all)
                ? NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED
                : NVSHMEMX_SUCCESS;
+}
+
+struct nvshmemx_collective_launch_attr_t {
+    cudaLaunchConfig_t cuda_config;
+};
+
+inline int nvshmemx_collective_launch_attr(const nvshmemx_collective_launch_attr_t *attr,
+                                           const void *func, void **args) {
+    namespace detail = symheap::detail;
+    cudaLaunchConfig_t config = symheap::nvshmem::not_null(__func__, attr, "attr")->cuda_config;
+    symheap::nvshmem::bind(__func__);
+    // The launch is cooperative unless the program says whether it is.
+    std::vector<cudaLaunchAttribute> all(config.attrs, config.attrs + config.numAttrs);
+    const auto says = [](const auto &one) { return one.id == cudaLaunchAttributeCooperative; };
+    if (std::none_of(all.begin(), all.end(), says)) {
+        all.emplace_back().id = cudaLaunchAttributeCooperative;
+        all.back().val.cooperative = 1;
+    }
+    config.attrs = all.data(), config.numAttrs = unsigned(all.size());
+    const bool failed =
+        detail::fit_grid(__func__, func, config.gridDim, config.blockDim, config.dynamicSmemBytes,
+                         &detail::Resident::all) ||
+        detail::warn_on_error(__func__, cudaLaunchKernelExC(&config, func, args));
+    return failed ? NVSHMEMX_ERROR_COLLECTIVE_LAUNCH_FAILED : NVSHMEMX_SUCCESS;
 }
 
 inline int nvshmemx_collective_launch_query_gridsize(const void *func, dim3 blockDims, void **,

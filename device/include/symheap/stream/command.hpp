@@ -1,8 +1,7 @@
 // A queued call as plain data, and the library's entry points for streams.
 #pragma once
 
-#include <shmem.h>
-
+#include "../device/openshmem.hpp"
 #include "../device/parts.hpp"
 #include "messages.hpp"
 

@@ -62,11 +62,9 @@ inline GpuStatus count_resident(const void *kernel, dim3 block, size_t shared_by
     return status;
 }
 
-// The launch is cooperative, so the driver also starts all of the blocks together. A grid of no
-// blocks gets the `largest`.
-inline GpuStatus launch_resident(const char *routine, GpuStream stream, const void *kernel,
-                                 dim3 grid, dim3 block, size_t shared_bytes, void **arguments,
-                                 unsigned Resident::*largest) {
+// Checks that all of a grid's blocks can be resident. A grid of no blocks gets the `largest`.
+inline GpuStatus fit_grid(const char *routine, const void *kernel, dim3 &grid, dim3 block,
+                          size_t shared_bytes, unsigned Resident::*largest) {
     Resident blocks;
     if (const GpuStatus status = count_resident(kernel, block, shared_bytes, blocks)) {
         return warn_on_error(routine, status);
@@ -75,10 +73,18 @@ inline GpuStatus launch_resident(const char *routine, GpuStream stream, const vo
         return SYMHEAP_GPU(ErrorCooperativeLaunchTooLarge);
     }
     if (volume_of(grid) == 0) grid = dim3(blocks.*largest);
-    // HIP takes the size in 32 bits. One that large has left no block resident.
-    const auto shared = unsigned(shared_bytes);
-    return warn_on_error(routine, SYMHEAP_GPU(LaunchCooperativeKernel)(kernel, grid, block,
-                                                                       arguments, shared, stream));
+    return SYMHEAP_GPU(Success);
+}
+
+// The launch is cooperative, so the driver also starts all of the blocks together.
+inline GpuStatus launch_resident(const char *routine, GpuStream stream, const void *kernel,
+                                 dim3 grid, dim3 block, size_t shared_bytes, void **arguments,
+                                 unsigned Resident::*largest) {
+    if (const GpuStatus status = fit_grid(routine, kernel, grid, block, shared_bytes, largest)) {
+        return status;
+    }
+    return warn_on_error(routine, SYMHEAP_GPU(LaunchCooperativeKernel)(
+                                      kernel, grid, block, arguments, shared_bytes, stream));
 }
 
 }  // namespace SYMHEAP_PLATFORM

@@ -74,23 +74,42 @@ pub struct Owner {
     context: CUcontext,
 }
 
+fn enter_primary(device: Device) -> Result<CUcontext, Failure> {
+    let mut raw = ptr::null_mut();
+    // SAFETY: the pointer is to a local. The context is never released, as the state is in it.
+    unsafe {
+        call!(cuDevicePrimaryCtxRetain(&mut raw, device.0))?;
+        call!(cuCtxSetCurrent(raw))?;
+    }
+    Ok(raw)
+}
+
+/// Does what `cudaSetDevice` does.
+pub fn choose_gpu(number: i32) -> Result<()> {
+    load()?;
+    let devices = Device::all()?;
+    let chosen = usize::try_from(number).ok().and_then(|index| devices.get(index));
+    let unknown = || {
+        let count = devices.len();
+        Error::Device(format!("there is no GPU {number} among this PE's {count}; count from 0"))
+    };
+    enter_primary(*chosen.ok_or_else(unknown)?)?;
+    Ok(())
+}
+
 impl Context {
     /// The calling thread's context. If it has none, the primary context of GPU `index`, modulo
     /// their count, becomes current, as after `cudaSetDevice`.
     pub fn current_or_nth(index: usize) -> Result<Self> {
         let driver = load()?;
-        let mut raw = current()?.unwrap_or(ptr::null_mut());
-        if raw.is_null() {
-            let devices = Device::all()?;
-            let none = Failure { call: "cuDeviceGet", status: CUresult::CUDA_ERROR_NO_DEVICE };
-            let chosen = devices[index.checked_rem(devices.len()).ok_or(none)?];
-            // SAFETY: the pointer is to a local. The context is never released, as the state is in
-            // it.
-            unsafe {
-                call!(cuDevicePrimaryCtxRetain(&mut raw, chosen.0))?;
-                call!(cuCtxSetCurrent(raw))?;
+        let raw = match current()? {
+            Some(raw) => raw,
+            None => {
+                let devices = Device::all()?;
+                let none = Failure { call: "cuDeviceGet", status: CUresult::CUDA_ERROR_NO_DEVICE };
+                enter_primary(devices[index.checked_rem(devices.len()).ok_or(none)?])?
             }
-        }
+        };
         let (handle, mut device) = (Arc::new(Handle { raw, is_owned: false }), Device(0));
         let id = handle.id()?;
         // SAFETY: the pointer is to a local.

@@ -15,7 +15,7 @@ mod resources;
 mod stream;
 mod virtual_memory;
 
-pub use self::context::{Context, has_context};
+pub use self::context::{Context, choose_gpu, has_context};
 pub use self::copier::Copier;
 pub use self::device::{Device, Version, load};
 pub use self::error::Failure;

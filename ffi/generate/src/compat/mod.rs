@@ -9,6 +9,7 @@ pub mod named;
 mod nvshmem;
 
 use self::header::Header;
+pub use self::nvshmem::listing::nvshmem_routines;
 
 const VENDORS: &[fn() -> Vec<Header>] = &[ishmem::headers, nvshmem::headers];
 

@@ -1,20 +1,32 @@
 //! NVSHMEM's routines that symheap does not offer. A call of one from the host ends the job with
 //! the reason, and a call from a kernel does not compile.
 
-use super::row::{HALVES, row};
-use crate::types::RMA;
+use super::tiles;
 
 const SYMMETRIC: &str = "a program's own buffer cannot join the heap; allocate with nvshmem_malloc";
 const TEAMS: &str = "teams come only from splits; use nvshmem_team_split_strided";
-const QUEUES: &str = "queue pairs cannot be chosen; use the routines without qp_";
+const COUNTED: &str = "the fabric counts no bytes; use nvshmemx_putmem_signal_nbi_block";
+const WARPGROUP: &str = "a group is a warp or a block; use the _block form";
 
+/// Prototypes, and why each is refused.
 #[rustfmt::skip]
-const ON_HOST: &[(&str, &str)] = &[
+pub const ON_HOST: &[(&str, &str)] = &[
     ("void *nvshmemx_buffer_register_symmetric(void *, size_t, int)", SYMMETRIC),
+    ("void *nvshmemx_buffer_register_symmetric_at_preferred_address(void *, size_t, void *, int)", SYMMETRIC),
     ("int nvshmemx_buffer_unregister_symmetric(void *, size_t)", SYMMETRIC),
     ("int nvshmemx_team_get_uniqueid(nvshmemx_team_uniqueid_t *)", TEAMS),
     ("int nvshmemx_team_init(nvshmem_team_t *, nvshmem_team_config_t *, long, int, int)", TEAMS),
-    ("int nvshmemx_qp_create(int, nvshmemx_qp_handle_t **)", QUEUES),
+];
+
+/// Names, and why each is refused. The second stands for every tile routine's form.
+#[rustfmt::skip]
+pub const IN_KERNELS: &[(&str, &str)] = &[
+    ("nvshmemx_barrier_warpgroup", WARPGROUP),
+    ("nvshmemx::tile_*_warpgroup", WARPGROUP),
+    ("nvshmemx_double2_maxloc_reduce_block", "there is no maxloc; use a max, then a min of indices"),
+    ("nvshmemx_putmem_signal_counted_nbi_block", COUNTED),
+    ("nvshmemx_signal_counted_load", COUNTED),
+    ("nvshmemx_signal_counted_wait_until", COUNTED),
 ];
 
 pub fn on_host() -> impl Iterator<Item = String> {
@@ -26,27 +38,25 @@ pub fn on_host() -> impl Iterator<Item = String> {
     })
 }
 
+fn refuse(generics: &str, name: &str, reason: &str) -> String {
+    format!(
+        "template <{generics}class... T> __device__ int {name}(T...) {{ \
+         static_assert(sizeof...(T) == SIZE_MAX, \
+         \"symheap does not offer {name}: {reason}\"); return 0; }}\n"
+    )
+}
+
 pub fn in_kernels() -> impl Iterator<Item = String> {
-    let moves = ["put", "put_nbi", "get", "get_nbi", "put_signal", "put_signal_nbi"];
-    let typed = |verb| row(0, format!("void TYPE_{verb}()")).typed(RMA | HALVES).names();
-    let grouped = moves.into_iter().flat_map(typed).chain(["quiet", "fence"].map(String::from));
-    let queues = grouped
-        .flat_map(|name| ["", "_warp", "_block"].map(|group| format!("{name}{group}")))
-        .chain(["p", "g"].into_iter().flat_map(typed))
-        .chain(["signal_op".into()])
-        .map(|name| (format!("qp_{name}"), QUEUES));
-    let others = [
-        (
-            "double2_maxloc_reduce_block".into(),
-            "there is no maxloc; use a max, then a min of indices",
-        ),
-        ("barrier_warpgroup".into(), "a group is a warp or a block; use nvshmemx_barrier_block"),
-    ];
-    queues.chain(others).map(|(name, reason)| {
-        format!(
-            "template <class... T> __device__ int nvshmemx_{name}(T...) {{ \
-             static_assert(sizeof...(T) == SIZE_MAX, \
-             \"symheap does not offer nvshmemx_{name}: {reason}\"); return 0; }}\n"
-        )
-    })
+    let plain = IN_KERNELS.iter().filter(|(name, _)| !name.contains('*'));
+    plain.map(|(name, reason)| refuse("", name, reason))
+}
+
+/// These go in the namespace `nvshmemx`.
+pub fn of_tiles() -> String {
+    let mut tiles = tiles::all();
+    tiles.dedup_by(|one, other| one.name == other.name);
+    let refusal = |tile: &tiles::Tile| {
+        refuse(&format!("{}, ", tile.generics), &format!("{}_warpgroup", tile.name), WARPGROUP)
+    };
+    tiles.iter().map(refusal).collect()
 }

@@ -10,6 +10,8 @@ pub const BOTH: u8 = 2;
 pub const GROUPS: u8 = 4;
 /// The `_on_stream` form.
 pub const STREAM: u8 = 8;
+/// The form that only the host calls.
+pub const HOST: u8 = 16;
 
 /// A set of types beside those of the type table: CUDA's half and bfloat16.
 pub const HALVES: u32 = 1 << 31;
@@ -130,8 +132,19 @@ impl Row {
         standard.chain(halves).chain(sized).chain(single).collect()
     }
 
-    pub fn names(&self) -> Vec<String> {
-        self.members().into_iter().map(|member| member.name).collect()
+    fn prefix(&self) -> &'static str {
+        if self.is_extension { "nvshmemx" } else { "nvshmem" }
+    }
+
+    /// The names that the manual gives the row's routines, each with its forms.
+    pub fn families(&self) -> Vec<(String, u8)> {
+        let name = self.parts().1;
+        let typed = (self.types != 0 || self.sizes.is_empty()).then(|| name.replace("SIZE", ""));
+        let size = if self.sizes == ["mem"] { "mem" } else { "SIZE" };
+        let sized =
+            (!self.sizes.is_empty()).then(|| name.replace("TYPE_", "").replace("SIZE", size));
+        let names = typed.into_iter().chain(sized);
+        names.map(|name| (format!("{}_{name}", self.prefix()), self.forms)).collect()
     }
 
     fn argument(&self, parameter: &str, place: Place, theirs: &str, element: &str) -> String {
@@ -184,7 +197,7 @@ impl Row {
     /// Appends the functions that the host can call, and those that only kernels can.
     pub fn define(&self, on_host: &mut String, in_kernels: &mut String) {
         let (returns, _, parameters) = self.parts();
-        let x = if self.is_extension { "x" } else { "" };
+        let prefix = self.prefix();
         for member in self.members() {
             let name = &member.name;
             let call = |place, group| self.call(&member, place, group);
@@ -193,10 +206,13 @@ impl Row {
                     .replace("$T", member.theirs)
                     .replace("$NV", "SYMHEAP_NV_")
             };
-            let plain = |kind, call| function(kind, format!("nvshmem{x}_{name}"), parameters, call);
+            let plain = |kind, call| function(kind, format!("{prefix}_{name}"), parameters, call);
             if self.forms & BOTH != 0 {
                 let [kernel, host] = [Place::Kernel, Place::Host].map(|place| call(place, None));
                 *on_host += &plain("BOTH", format!("SYMHEAP_EITHER_({kernel}, {host})"));
+            }
+            if self.forms & HOST != 0 {
+                *on_host += &plain("HOST", call(Place::Host, None));
             }
             if self.forms & DEVICE != 0 {
                 *in_kernels += &plain("KERNEL", call(Place::Kernel, None));

@@ -1,7 +1,6 @@
-//! NVSHMEM's families of routines. The untyped routines that only the host calls are written by
-//! hand, in `include/symheap/nvshmem/`.
+//! NVSHMEM's families of routines.
 
-use super::row::{BOTH, DEVICE, GROUPS, HALVES, Row, STREAM, row};
+use super::row::{BOTH, DEVICE, GROUPS, HALVES, HOST, Row, STREAM, row};
 use crate::types::*;
 
 const ALL: u8 = BOTH | GROUPS | STREAM;
@@ -11,8 +10,27 @@ const BITS_AND_MEM: &[&str] = &["8", "16", "32", "64", "128", "mem"];
 const ARRAYS: &str = "$T *dest, const $T *source";
 const SIGNAL: &str = "uint64_t *sig_addr, uint64_t signal, int sig_op, int pe";
 
+/// The routines that are written by hand, in the template or in `include/symheap/nvshmem/`.
+#[rustfmt::skip]
+pub const BY_HAND: &[(u8, &str)] = &[
+    (HOST, "nvshmem_init nvshmem_init_thread nvshmem_query_thread nvshmem_finalize nvshmemx_init_attr \
+        nvshmemx_hostlib_init_attr nvshmemx_hostlib_finalize nvshmemx_init_status nvshmemx_get_uniqueid \
+        nvshmemx_set_attr_uniqueid_args nvshmemx_set_attr_mpi_comm_args nvshmemx_cumodule_init \
+        nvshmemx_cumodule_finalize nvshmemx_culibrary_init nvshmemx_culibrary_finalize nvshmem_malloc \
+        nvshmem_calloc nvshmem_align nvshmem_free nvshmemx_buffer_register nvshmemx_buffer_unregister \
+        nvshmemx_buffer_unregister_all nvshmem_team_split_strided nvshmem_team_split_2d \
+        nvshmem_team_get_config nvshmem_team_destroy nvshmemx_collective_launch \
+        nvshmemx_collective_launch_attr nvshmemx_collective_launch_query_gridsize nvshmemx_qp_create \
+        nvshmemx_status_string"),
+    (BOTH, "nvshmem_info_get_name nvshmem_info_get_version nvshmemx_vendor_get_version_info \
+        nvshmemx_mc_ptr nvshmemx_ask_smem"),
+    (DEVICE, "nvshmemx_give_smem nvshmemx_release_smem"),
+];
+
 pub fn rows() -> impl Iterator<Item = Row> {
-    [queries(), rma(), atomics(), waits(), collectives()].into_iter().flatten()
+    [queries(), rma(), queue_pairs(), regions(), atomics(), waits(), collectives()]
+        .into_iter()
+        .flatten()
 }
 
 #[rustfmt::skip]
@@ -40,8 +58,13 @@ fn rma() -> Vec<Row> {
             .host(signal("$NV::named::signal_set(__func__, ", "$NV::named::signal_add(__func__, "))
             .stream(signal("$ON.signal_set(", "$ON.signal_add(")),
         row(BOTH, "uint64_t signal_fetch(const uint64_t *sig_addr)"),
-        row(BOTH, "void fence()"),
-        row(BOTH | STREAM, "void quiet()"),
+        row(BOTH, "void signal_counted_reset(uint64_t *sig_addr)").extension()
+            .device("symheap::signal_set(sig_addr, 0, symheap::my_pe())")
+            .host("($NV::named::signal_set(__func__, sig_addr, 0, $NV::named::my_pe(__func__)), $NV::named::quiet(__func__))"),
+        row(BOTH | GROUPS, "void fence()"),
+        row(ALL, "void quiet()"),
+        // The proxy learns that a source may change only when its put completes.
+        row(ALL, "void flush()").extension().named("quiet").host("$NV::named::quiet(__func__)"),
     ];
     for nbi in ["", "_nbi"] {
         for verb in ["put", "get"] {
@@ -56,6 +79,42 @@ fn rma() -> Vec<Row> {
 }
 
 #[rustfmt::skip]
+fn queue_pairs() -> Vec<Row> {
+    let on_pair = |forms, name: &str, returns, parameters: &str, ours: &str| {
+        row(forms, format!("{returns} qp_{name}({parameters}, nvshmemx_qp_handle_t qp)")).extension().device(format!("$NV::qp_{ours}($ARGS)"))
+    };
+    let mut rows = vec![
+        on_pair(DEVICE, "TYPE_p", "void", "$T *dest, $T value, int pe", "p").typed(MOVED),
+        on_pair(DEVICE, "TYPE_g", "$T", "const $T *source, int pe", "g").typed(MOVED),
+        on_pair(DEVICE, "signal_op", "void", SIGNAL, "signal").named("signal_set"),
+    ];
+    for (nbi, blocking, signalling) in [("", "yes", "put_signal"), ("_nbi", "no", "put_signal_nbi")] {
+        for (verb, last) in [("put", "int pe"), ("get", "int pe"), ("put_signal", SIGNAL)] {
+            let (parameters, ours) = (format!("{ARRAYS}, size_t nelems, {last}"), format!("{verb}<$NV::Blocking::{blocking}>"));
+            rows.push(on_pair(DEVICE | GROUPS, &format!("TYPE_{verb}{nbi}"), "void", &parameters, &ours).typed(MOVED).named(signalling));
+        }
+    }
+    rows.extend(["quiet", "fence"].map(|name| {
+        row(DEVICE | GROUPS, format!("void qp_{name}(int pe, const nvshmemx_qp_handle_t *qps, int num_qps)")).extension().device(format!("$NV::qp_{name}($ARGS)"))
+    }));
+    rows
+}
+
+#[rustfmt::skip]
+fn regions() -> Vec<Row> {
+    let (start, stop) = ("nvshmemx_region_handle_t *handle, const nvshmemx_region_attrs_t *attrs", "nvshmemx_region_handle_t handle");
+    let rows = [
+        row(HOST, format!("int region_start({start})")).host("$NV::start_region($ARGS)"),
+        row(HOST, format!("int region_stop({stop})")).host("$NV::thread_region().stop($ARGS)"),
+        row(DEVICE, format!("int region_start_block({start})")).device("$NV::start_block_region($ARGS)"),
+        row(DEVICE, format!("int region_stop_block({stop})")).device("$NV::stop_block_region($ARGS)"),
+        row(BOTH, "int region_is_active(uint32_t hints, int *active)")
+            .host("$NV::thread_region().is_active($ARGS)").device("$NV::block_region().is_active($ARGS)"),
+    ];
+    rows.map(Row::extension).into()
+}
+
+#[rustfmt::skip]
 fn atomics() -> Vec<Row> {
     let with_value = |returns, name: &str| format!("{returns} TYPE_atomic_{name}($T *dest, $T value, int pe)");
     let mut rows = vec![
@@ -65,6 +124,9 @@ fn atomics() -> Vec<Row> {
         row(BOTH, "$T TYPE_atomic_compare_swap($T *dest, $T cond, $T value, int pe)").typed(AMO),
         row(BOTH, "void TYPE_atomic_inc($T *dest, int pe)").typed(AMO),
         row(BOTH, "$T TYPE_atomic_fetch_inc($T *dest, int pe)").typed(AMO),
+        row(DEVICE, "$T TYPE_atomic_fetch(const $T *source, int pe)").typed(HALVES).device("$NV::fetch_half($ARGS)"),
+        row(DEVICE, with_value("void", "set")).typed(HALVES).device("void($NV::swap_half($ARGS))"),
+        row(DEVICE, with_value("$T", "swap")).typed(HALVES).device("$NV::swap_half($ARGS)"),
         row(DEVICE, with_value("void", "add")).typed(FLOATING_AMO | HALVES).extension(),
         row(DEVICE, with_value("$T", "fetch_add")).typed(FLOATING_AMO | HALVES).extension(),
     ];

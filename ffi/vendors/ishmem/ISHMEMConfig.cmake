@@ -1,17 +1,18 @@
 # find_package(ISHMEM) gives ISHMEM::ISHMEM, over symheap. The C++ compiler must be a SYCL one.
-# It is found only with <prefix>/lib/symheap/compat in CMAKE_PREFIX_PATH.
 
 include(CMakeFindDependencyMacro)
-get_filename_component(_ishmem_prefix "${CMAKE_CURRENT_LIST_DIR}/../../../../../.." ABSOLUTE)
-find_dependency(symheap CONFIG PATHS "${_ishmem_prefix}" NO_DEFAULT_PATH)
+# The way here may have led through a link.
+get_filename_component(_ishmem_tree "${CMAKE_CURRENT_LIST_FILE}" REALPATH)
+get_filename_component(_ishmem_tree "${_ishmem_tree}/../../../.." ABSOLUTE)
+find_dependency(symheap CONFIG PATHS "${_ishmem_tree}/../lib/cmake/symheap" NO_DEFAULT_PATH)
 
 # For the projects that use Intel SHMEM's variables rather than its target.
-set(ISHMEM_INCLUDE "${_ishmem_prefix}/include/symheap/compat" "${_ishmem_prefix}/include")
-set(ISHMEM_LIBRARY_DIR "${_ishmem_prefix}/lib")
-set(ISHMEM_LIBRARY "${ISHMEM_LIBRARY_DIR}/libsymheap.so")
+set(ISHMEM_INCLUDE "${_ishmem_tree}/include" "${_ishmem_tree}/../include")
+set(ISHMEM_LIBRARY_DIR "${_ishmem_tree}/lib")
+set(ISHMEM_LIBRARY "${ISHMEM_LIBRARY_DIR}/libishmem.so")
 set(ISHMEM_FLAGS -fsycl)
 set(ISHMEM_LINK_FLAGS -fsycl)
-unset(_ishmem_prefix)
+unset(_ishmem_tree)
 
 if(NOT TARGET ISHMEM::ISHMEM)
   add_library(ISHMEM::ISHMEM INTERFACE IMPORTED)

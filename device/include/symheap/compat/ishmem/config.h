@@ -1,0 +1,1 @@
+// Intel SHMEM's build options, which its tests include. symheap has none.

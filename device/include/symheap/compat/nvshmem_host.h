@@ -1,4 +1,0 @@
-// NVSHMEM's host routines.
-#pragma once
-
-#include "nvshmem.h"
