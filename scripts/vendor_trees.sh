@@ -7,10 +7,11 @@ compat=$prefix/include/symheap/compat
 # forward TREE HEADER...: gives the tree a header that includes each of those in $compat. A link
 # would not do, since they include others by relative paths, which some build tools shorten.
 forward() {
-    local header
+    local header slashes
     for header in "${@:2}"; do
-        install -D -m 644 /dev/stdin "$1/include/$header" \
-            <<<"#include \"$(sed 's|[^/]*|..|g' <<<"$header")/../include/symheap/compat/$header\""
+        slashes=${header//[^\/]/}
+        install -D /dev/stdin "$1/include/$header" \
+            <<<"#include \"${slashes//\//../}../../include/symheap/compat/$header\""
     done
 }
 

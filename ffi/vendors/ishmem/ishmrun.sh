@@ -21,7 +21,8 @@ if [[ ${1:--} == -* ]]; then
 fi
 
 if $chooses && [[ ! ${ZE_AFFINITY_MASK:-} ]]; then
-    rank=${MPI_LOCALRANKID:-${OMPI_COMM_WORLD_LOCAL_RANK:-${PALS_LOCAL_RANKID:-${SLURM_LOCALID:-0}}}}
+    rank=${MPI_LOCALRANKID:-${OMPI_COMM_WORLD_LOCAL_RANK:-${PALS_LOCAL_RANKID:-}}}
+    rank=${rank:-${SLURM_LOCALID:-${PMI_RANK:-0}}}
     if ! command -v sycl-ls >/dev/null; then
         echo "ishmrun: sycl-ls is not on PATH, so GPUs cannot be counted; add it, or pass -g" >&2
         exit 1
