@@ -41,7 +41,7 @@ link_nvshmem_host() {
     {
         "${CROSS_COMPILE:-}nm" --dynamic --defined-only --portability "$prefix/lib/$shared" |
             sed 's/\([^ ]*\).*/OURS(\1)/'
-        grep -ohP '\bnvshmemx?_\w+(?=\()' "${headers[@]}" | grep -vP '_(warp|block)$' | sort -u |
+        grep -ohP '\bnvshmemx?_\w+(?=\()' "${headers[@]}" | grep -vP '_(warp|warpgroup|block)$' | sort -u |
             sed 's/.*/THEIRS(&)/'
     } >"$work/generated/symbols.h"
     install -C -m 644 "$work/generated/symbols.h" "$work"

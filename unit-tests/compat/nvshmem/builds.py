@@ -42,15 +42,10 @@ def cxx20(work: Path) -> None:
 
 
 def refusals(work: Path) -> None:
-    (work / "refused.cpp").write_text(
-        SIMULATED + "void kernel(double2 *pairs) {\n"
-        "    nvshmemx_double2_maxloc_reduce_block(NVSHMEM_TEAM_WORLD, pairs, pairs, 1);\n"
-        "    nvshmemx::tile_collective_wait_warpgroup<nvshmemx::NVLS_ONE_SHOT_PULL_NBI>(0, 0);\n"
-        "}\n"
-    )
+    call = "nvshmemx_double2_maxloc_reduce_block(NVSHMEM_TEAM_WORLD, pairs, pairs, 1)"
+    (work / "refused.cpp").write_text(f"{SIMULATED}void kernel(double2 *pairs) {{ {call}; }}\n")
     errors = cxx("-fsyntax-only", work / "refused.cpp", fails=True)
-    for reason in ("there is no maxloc", "a group is a warp or a block"):
-        require(re.search(f"error: .*{reason}", errors), f"no error says '{reason}'")
+    require(re.search("error: .*there is no maxloc", errors), "no error gives the reason")
 
 
 def warnings(work: Path) -> None:
@@ -73,7 +68,7 @@ def listing(work: Path) -> None:
     patterns = set()
     for name in re.findall(r"`nvshmemx?_(\w+)`", rows):
         name = name.replace("TYPE", "[a-z0-9]+").replace("SIZE", "([0-9]+|mem)")
-        patterns.add(name + "(_warp|_block|_on_stream)?")
+        patterns.add(name + "(_warp|_warpgroup|_block|_on_stream)?")
     for pattern in patterns:
         require(any(map(re.compile(pattern).fullmatch, declared)), f"{pattern} is not declared")
     listed = re.compile("|".join(patterns))

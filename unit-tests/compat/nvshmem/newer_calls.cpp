@@ -1,5 +1,5 @@
 // The device calls that NVSHMEM has gained since 3.4, its tiles, and DeepEP's calls. The same
-// kernels run on a GPU and on host threads. Each is one block of at most a warp.
+// kernels run on a GPU and on host threads. Each is one block, of one warp or one warpgroup.
 #ifdef __CUDACC__
 #include <nvshmem.h>
 #else
@@ -263,6 +263,16 @@ __device__ void tile_reductions(const Scene &s) {
            float(halves[1]) == float(s.npes * last / 2));
 }
 
+__device__ void warpgroups(const Scene &s) {
+    using namespace nvshmemx;
+    s.fill_source();
+    tile_put_warpgroup<Tile, Tile, Whole, PEER_PUSH_NBI>(tile_at(s.source), tile_at(s.dest), {}, {},
+                                                         s.right, 0);
+    nvshmemx_barrier_warpgroup(WORLD);
+    EXPECT(take_tile(s, ROWS, COLUMNS,
+                     [&](int row, int column) { return s.element(s.left, row * PITCH + column); }));
+}
+
 template <void body(const Scene &)>
 __device__ void play(Scene s, unsigned rank, unsigned threads) {
     s.me = nvshmem_my_pe(), s.npes = nvshmem_n_pes(), s.rank = int(rank), s.threads = int(threads);
@@ -282,10 +292,10 @@ __global__ void kernel(Scene s) {
 #endif
 
 template <void body(const Scene &)>
-void run(const Scene &s) {
+void run(const Scene &s, [[maybe_unused]] unsigned threads_on_gpu = 32) {
     int line = -1;
 #ifdef __CUDACC__
-    kernel<body><<<1, 32>>>(s);
+    kernel<body><<<1, threads_on_gpu>>>(s);
     cudaMemcpy(&line, s.failed_line, sizeof line, cudaMemcpyDeviceToHost);
 #else
     launch(3, [&](unsigned rank) { play<body>(s, rank, 3); });
@@ -316,5 +326,6 @@ void newer_calls() {
     run<atomics_on_halves>(s);
     run<tile_transfers>(s);
     run<tile_reductions>(s);
+    run<warpgroups>(s, 128);
     nvshmem_free(s.words), nvshmem_free(s.source);
 }

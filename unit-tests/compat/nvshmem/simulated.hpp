@@ -1,5 +1,5 @@
 // Includes nvshmem.h so that host threads run its device routines. The test libcuda takes those
-// threads for a kernel's. One group stands for both a warp and a block.
+// threads for a kernel's. One group stands for a warp, a warpgroup and a block.
 #pragma once
 
 #include <symheap/device.hpp>
@@ -7,6 +7,7 @@
 namespace symheap::nvshmem {
 inline thread_local const host_block::group *own_group;
 inline host_block::group warp() { return *own_group; }
+inline host_block::group warpgroup() { return *own_group; }
 inline host_block::group block() { return *own_group; }
 
 // As on a GPU, nothing clears a block's words between launches.

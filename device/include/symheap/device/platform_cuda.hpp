@@ -190,6 +190,21 @@ struct Warp {
 
 __device__ inline Warp members_of(Warp warp) { return warp; }
 
+// Four consecutive warps, for NVSHMEM's tiles and barrier, which broadcast nothing. They take the
+// same hardware barrier as in NVSHMEM, which its programs leave free.
+struct Warpgroup {
+    using Block = cooperative_groups::thread_block;
+
+    __device__ unsigned rank() const { return Block::thread_rank() % 128; }
+    __device__ unsigned size() const { return 128; }
+    __device__ unsigned block() const { return block_index(); }
+    __device__ void sync() const {
+        asm volatile("barrier.sync %0, 128;" ::"r"(1 + Block::thread_rank() / 128) : "memory");
+    }
+};
+
+__device__ inline Warpgroup members_of(Warpgroup group) { return group; }
+
 __device__ inline const State &checked_state() { return symheap_state; }
 
 __device__ inline const State &state() {

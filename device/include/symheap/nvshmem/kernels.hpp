@@ -14,6 +14,8 @@ inline namespace SYMHEAP_PLATFORM {
 #ifdef __CUDACC__
 __device__ inline detail::Warp warp() { return {}; }
 
+__device__ inline detail::Warpgroup warpgroup() { return {}; }
+
 __device__ inline auto block() { return cooperative_groups::this_thread_block(); }
 
 // Two words that the block shares. They start with any contents.

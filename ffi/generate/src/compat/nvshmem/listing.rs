@@ -1,12 +1,13 @@
 //! The manual's table of NVSHMEM's routines: what is offered, in which forms, and what is refused.
 
-use super::row::{BOTH, DEVICE, GROUPS, HOST, STREAM};
+use super::row::{BOTH, DEVICE, GROUPS, HOST, STREAM, WARPGROUP};
 use super::{refusals, table, tiles};
 
-const FORMS: [(u8, &str); 4] = [
+const FORMS: [(u8, &str); 5] = [
     (BOTH | HOST, "host"),
     (BOTH | DEVICE, "kernel"),
     (GROUPS, "`_warp`, `_block`"),
+    (WARPGROUP, "`_warpgroup`"),
     (STREAM, "`_on_stream`"),
 ];
 
@@ -28,7 +29,9 @@ pub fn nvshmem_routines() -> String {
     let listed = table::rows().flat_map(|row| row.families());
     // Several rows may make one family.
     let mut families: Vec<(String, u8)> = Vec::new();
-    for (name, forms) in by_hand.chain(listed).chain(of_tiles.map(|name| (name, DEVICE | GROUPS))) {
+    for (name, forms) in
+        by_hand.chain(listed).chain(of_tiles.map(|name| (name, DEVICE | GROUPS | WARPGROUP)))
+    {
         match families.iter_mut().find(|(other, _)| *other == name) {
             Some((_, all)) => *all |= forms,
             None => families.push((name, forms)),

@@ -43,7 +43,7 @@ pub fn headers() -> Vec<Header> {
     let whole = include_str!("../../../templates/nvshmem.h")
         .replace("@HOST@", &on_host)
         .replace("@DEVICE@", &in_kernels)
-        .replace("@TILES@", &(tiles::definitions() + &refusals::of_tiles()));
+        .replace("@TILES@", &tiles::definitions());
     let parts = PARTS.iter().flat_map(|(ours, names)| {
         names.iter().map(move |name| {
             (*name, format!("#include \"{}{ours}\"\n", "../".repeat(name.split('/').count())))

@@ -1,12 +1,9 @@
 //! NVSHMEM's routines that symheap does not offer. A call of one from the host ends the job with
 //! the reason, and a call from a kernel does not compile.
 
-use super::tiles;
-
 const SYMMETRIC: &str = "a program's own buffer cannot join the heap; allocate with nvshmem_malloc";
 const TEAMS: &str = "teams come only from splits; use nvshmem_team_split_strided";
 const COUNTED: &str = "the fabric counts no bytes; use nvshmemx_putmem_signal_nbi_block";
-const WARPGROUP: &str = "a group is a warp or a block; use the _block form";
 
 /// Prototypes, and why each is refused.
 #[rustfmt::skip]
@@ -18,11 +15,9 @@ pub const ON_HOST: &[(&str, &str)] = &[
     ("int nvshmemx_team_init(nvshmem_team_t *, nvshmem_team_config_t *, long, int, int)", TEAMS),
 ];
 
-/// Names, and why each is refused. The second stands for every tile routine's form.
+/// Names, and why each is refused.
 #[rustfmt::skip]
 pub const IN_KERNELS: &[(&str, &str)] = &[
-    ("nvshmemx_barrier_warpgroup", WARPGROUP),
-    ("nvshmemx::tile_*_warpgroup", WARPGROUP),
     ("nvshmemx_double2_maxloc_reduce_block", "there is no maxloc; use a max, then a min of indices"),
     ("nvshmemx_putmem_signal_counted_nbi_block", COUNTED),
     ("nvshmemx_signal_counted_load", COUNTED),
@@ -38,25 +33,12 @@ pub fn on_host() -> impl Iterator<Item = String> {
     })
 }
 
-fn refuse(generics: &str, name: &str, reason: &str) -> String {
-    format!(
-        "template <{generics}class... T> __device__ int {name}(T...) {{ \
-         static_assert(sizeof...(T) == SIZE_MAX, \
-         \"symheap does not offer {name}: {reason}\"); return 0; }}\n"
-    )
-}
-
 pub fn in_kernels() -> impl Iterator<Item = String> {
-    let plain = IN_KERNELS.iter().filter(|(name, _)| !name.contains('*'));
-    plain.map(|(name, reason)| refuse("", name, reason))
-}
-
-/// These go in the namespace `nvshmemx`.
-pub fn of_tiles() -> String {
-    let mut tiles = tiles::all();
-    tiles.dedup_by(|one, other| one.name == other.name);
-    let refusal = |tile: &tiles::Tile| {
-        refuse(&format!("{}, ", tile.generics), &format!("{}_warpgroup", tile.name), WARPGROUP)
-    };
-    tiles.iter().map(refusal).collect()
+    IN_KERNELS.iter().map(|(name, reason)| {
+        format!(
+            "template <class... T> __device__ int {name}(T...) {{ \
+             static_assert(sizeof...(T) == SIZE_MAX, \
+             \"symheap does not offer {name}: {reason}\"); return 0; }}\n"
+        )
+    })
 }

@@ -12,6 +12,8 @@ pub const GROUPS: u8 = 4;
 pub const STREAM: u8 = 8;
 /// The form that only the host calls.
 pub const HOST: u8 = 16;
+/// The `_warpgroup` form.
+pub const WARPGROUP: u8 = 32;
 
 /// A set of types beside those of the type table: CUDA's half and bfloat16.
 pub const HALVES: u32 = 1 << 31;
@@ -60,6 +62,10 @@ struct Member {
 impl Row {
     pub fn typed(self, types: u32) -> Self {
         Self { types, ..self }
+    }
+
+    pub fn also(self, forms: u8) -> Self {
+        Self { forms: self.forms | forms, ..self }
     }
 
     pub fn sized(self, sizes: &'static [&'static str]) -> Self {
@@ -217,7 +223,8 @@ impl Row {
             if self.forms & DEVICE != 0 {
                 *in_kernels += &plain("KERNEL", call(Place::Kernel, None));
             }
-            for group in ["warp", "block"].into_iter().filter(|_| self.forms & GROUPS != 0) {
+            let groups = [("warp", GROUPS), ("warpgroup", WARPGROUP), ("block", GROUPS)];
+            for (group, _) in groups.into_iter().filter(|(_, form)| self.forms & form != 0) {
                 let call = call(Place::Kernel, Some(group));
                 *in_kernels +=
                     &function("KERNEL", format!("nvshmemx_{name}_{group}"), parameters, call);

@@ -1,6 +1,6 @@
 //! NVSHMEM's families of routines.
 
-use super::row::{BOTH, DEVICE, GROUPS, HALVES, HOST, Row, STREAM, row};
+use super::row::{BOTH, DEVICE, GROUPS, HALVES, HOST, Row, STREAM, WARPGROUP, row};
 use crate::types::*;
 
 const ALL: u8 = BOTH | GROUPS | STREAM;
@@ -163,7 +163,7 @@ fn waits() -> Vec<Row> {
 #[rustfmt::skip]
 fn collectives() -> Vec<Row> {
     let on_team = |name: &str, rest: &str| row(ALL, format!("int {name}(nvshmem_team_t team{rest})"));
-    let mut rows = vec![on_team("barrier", "").host("($NV::named::quiet(__func__), $NV::named::team_sync(__func__, $ARGS))")];
+    let mut rows = vec![on_team("barrier", "").also(WARPGROUP).host("($NV::named::quiet(__func__), $NV::named::team_sync(__func__, $ARGS))")];
     rows.extend(["sync", "team_sync"].map(|name| on_team(name, "").named("sync").host("$NV::named::team_sync(__func__, $ARGS)")));
     // A program may choose its GPU after init, and then make no call but a barrier before it
     // launches a kernel. So these two attach the GPU.

@@ -1,11 +1,11 @@
 //! NVSHMEM's routines on tiles. They are templates in the namespace `nvshmemx`, over those of
 //! `include/symheap/nvshmem/tiles.hpp`.
 
-/// A routine for one thread. It also has a `_warp` and a `_block` form.
+/// A routine for one thread. It also has a form for each kind of group.
 pub struct Tile {
     pub name: String,
     /// The template's parameters.
-    pub generics: String,
+    generics: String,
     parameters: String,
     /// A call, up to where the group would be named.
     call: String,
@@ -51,11 +51,12 @@ pub fn all() -> Vec<Tile> {
 }
 
 pub fn definitions() -> String {
-    let groups = [("", ""), ("_warp", ", $NV::warp()"), ("_block", ", $NV::block()")];
+    let named = |group| (format!("_{group}"), format!(", $NV::{group}()"));
+    let groups = [Default::default(), named("warp"), named("warpgroup"), named("block")];
     let mut text = String::new();
     for Tile { name, generics, parameters, call } in all() {
         // The last parameter is for flags, of which NVSHMEM defines none.
-        text.extend(groups.map(|(suffix, group)| {
+        text.extend(groups.iter().map(|(suffix, group)| {
             format!(
                 "template <{generics}> SYMHEAP_KERNEL_ int {name}{suffix}({parameters}uint64_t) \
                  {{ return $NV::{call}{group}); }}\n"
