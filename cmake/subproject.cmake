@@ -22,5 +22,7 @@ include("${PROJECT_BINARY_DIR}/prefix/lib/cmake/symheap/symheap-config.cmake")
 get_directory_property(imported IMPORTED_TARGETS)
 set_property(TARGET ${imported} PROPERTY IMPORTED_GLOBAL TRUE)
 
-# The user's installed programs need the library, and a launcher.
-install(DIRECTORY "${PROJECT_BINARY_DIR}/prefix/" DESTINATION . USE_SOURCE_PERMISSIONS)
+# The user's installed programs need the library, and a launcher. They do not need the trees that
+# stand in for vendors' libraries, which could overwrite the real ones.
+install(DIRECTORY "${PROJECT_BINARY_DIR}/prefix/" DESTINATION . USE_SOURCE_PERMISSIONS
+        REGEX "/prefix/(nvshmem|ishmem|lib/symheap/compat)$" EXCLUDE)

@@ -17,6 +17,16 @@ install=(make -C "$checkout" --old-file=all HOLDS_LOCK=1 install BUILD="$build")
 "${install[@]}" PREFIX="$scratch/first place"
 "${install[@]}" PREFIX="/opt/sym heap" DESTDIR="$scratch/dest dir"
 diff -r "first place" "dest dir/opt/sym heap"
+
+# An installation replaces our own tree for a vendor's library, but not the vendor's.
+cp -a "first place" beside
+rm -r beside/nvshmem/* beside/ishmem/include
+echo theirs >beside/nvshmem/License.txt
+"${install[@]}" PREFIX="$scratch/beside" 2>output
+grep "leaving .*/beside/nvshmem alone" output
+test "$(ls beside/nvshmem)" = License.txt
+diff -r "first place/ishmem" beside/ishmem
+
 prefix="$scratch/moved here"
 mv "first place" "$prefix"
 PATH=$prefix/bin:$PATH
