@@ -37,11 +37,12 @@ struct Scene {
         return all;
     }
 
-    // How many entries a ring has had.
-    __device__ static uint64_t entries(int number) {
-        namespace detail = symheap::detail;
-        return detail::Queue{detail::state(), detail::shared_ring(unsigned(number))}.end();
+    __device__ static symheap::detail::Queue ring(int number) {
+        return {symheap::detail::state(), symheap::detail::shared_ring(unsigned(number))};
     }
+
+    // How many entries a ring has had.
+    __device__ static uint64_t entries(int number) { return ring(number).end(); }
 
     __device__ bool is_far(int pe) const { return !nvshmem_ptr(dest, pe); }
 };
@@ -56,6 +57,7 @@ __device__ void queue_pairs(const Scene &s) {
     nvshmemx_qp_int_put_nbi_warp(s.dest, s.source, COUNT, s.right, first);
     EXPECT(s.entries(first) - before[0] == s.is_far(s.right) && s.entries(second) == before[1]);
     nvshmemx_qp_quiet_block(s.right, &first, 1);
+    EXPECT(s.ring(first).has_completed(s.entries(first)));
     // The quiet has completed the put, so a signal on the other pair cannot come early.
     if (s.rank == 0) nvshmemx_qp_signal_op(s.words, 1, NVSHMEM_SIGNAL_ADD, s.right, second);
     nvshmem_signal_wait_until(s.words, NVSHMEM_CMP_EQ, 1);
@@ -98,6 +100,7 @@ __device__ void flush_frees_the_source(const Scene &s) {
     nvshmemx_qp_int_put_nbi_block(s.dest + COUNT / 2, s.source + COUNT / 2, COUNT / 2, s.right,
                                   s.pairs[0]);
     nvshmemx_flush_block();
+    EXPECT(s.ring(s.pairs[0]).has_completed(s.entries(s.pairs[0])));
     for (int i = COUNT - 1 - s.rank; i >= 0; i -= s.threads) s.source[i] = -1;
     nvshmemx_fence_warp();
     if (s.rank == 0) nvshmemx_signal_op(s.words, 1, NVSHMEM_SIGNAL_SET, s.right);
@@ -129,9 +132,7 @@ __device__ void a_connection_keeps_its_order(const Scene &s) {
         EXPECT(s.has(s.left, COUNT, round) && count[1] == 0);
         nvshmemx_fence_block();
         nvshmemi_ibgda_quiet(s.right, number);
-        const symheap::detail::Queue ring{symheap::detail::state(),
-                                          symheap::detail::shared_ring(unsigned(s.right + number))};
-        EXPECT(ring.has_completed(before + 2 * s.is_far(s.right)));
+        EXPECT(s.ring(s.right + number).has_completed(before + 2 * s.is_far(s.right)));
     }
     nvshmemi_ibgda_amo_nonfetch_add(s.words + 1, -1, s.right, number, true);
     nvshmemx_quiet_block();
