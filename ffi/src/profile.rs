@@ -46,8 +46,8 @@ extern "C" fn symheap_leave() {
     drop(Call::resume());
 }
 
-/// Level 0 turns the recording off, and any other turns it on again.
+/// A level of 0 or less turns the recording off, and any other turns it on again.
 #[unsafe(no_mangle)]
 extern "C" fn symheap_pcontrol(level: c_int) {
-    record::set_paused(level == 0);
+    record::set_paused(level <= 0);
 }

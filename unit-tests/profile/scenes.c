@@ -29,7 +29,7 @@ static void calls(void) {
     shmem_putmem_signal(block, zeros, 100, &arrived, 1, SHMEM_SIGNAL_SET, right); /* [signal] */
     shmem_long_g(&cell, me);                                    /* [g] */
     shmem_long_alltoall(SHMEM_TEAM_WORLD, gathered, block, 16); /* [alltoall] */
-    shmem_pcontrol(0);
+    shmem_pcontrol(-1);
     shmem_long_p(&cell, 0, right);
     shmem_pcontrol(1);
     for (int round = 0; round < 2; round++) {
