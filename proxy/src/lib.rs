@@ -49,7 +49,7 @@ pub mod trigger;
 pub use atomic::{Atomic, Word};
 pub use buffer::{Dest, Mapped, Side, Source};
 pub use engine::{Counts, Engine, Fabric, MAX_PLATFORMS};
-pub use fabric::{Epoch, LaneId, MAX_LANES, MAX_PES, MAX_RAILS, Receipt, Traffic};
+pub use fabric::{Counters, Epoch, LaneId, MAX_LANES, MAX_PES, MAX_RAILS, Receipt, Tally, Traffic};
 pub use fault::Fault;
 pub use memory::Memory;
 pub use observer::{Completed, Observer};

@@ -55,6 +55,12 @@ impl Action {
         }
     }
 
+    /// Whether it brings something back.
+    #[inline(always)]
+    pub fn is_read(self) -> bool {
+        matches!(self, Self::Get(_) | Self::FetchAtomic { .. })
+    }
+
     #[inline(always)]
     pub fn is_empty(self) -> bool {
         self.len() == 0

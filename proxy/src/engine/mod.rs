@@ -24,7 +24,7 @@ use self::parts::{Locked, Parts};
 use self::sleepers::Sleepers;
 use crate::buffer::{Mapped, Source};
 use crate::descriptor::{Place, SpaceId};
-use crate::fabric::{Epoch, LaneId, Origin, Receipt, Traffic};
+use crate::fabric::{Counters, Epoch, LaneId, Origin, Receipt, Traffic};
 use crate::fault::Fault;
 use crate::gpu::{Gpu, Mailboxes, Resources};
 use crate::libfabric::Port;
@@ -46,6 +46,8 @@ pub struct Counts {
     pub ring: u64,
     /// Sends, writes and reads posted.
     pub messages: u64,
+    /// Other nodes' records and writes that have taken effect here, except for collectives.
+    pub served: u64,
 }
 
 /// One PE's engine. A pass never blocks and reads no clock, so one thread can drive any number.
@@ -412,6 +414,7 @@ impl Engine {
         Counts {
             ring: locked.servers.iter().map(|server| server.operations).sum(),
             messages: locked.network.as_ref().map_or(0, |network| network.posts()),
+            served: locked.network.as_ref().map_or(0, |network| network.served()),
         }
     }
 
@@ -436,6 +439,11 @@ impl Engine {
     /// Whether the proxy must poll to learn what the network has brought.
     pub fn lacks_events(&self) -> bool {
         self.parts.lacks_events
+    }
+
+    /// The requests that a lane has taken, and finished.
+    pub fn counters(&self, lane: LaneId) -> Counters {
+        self.parts.origin.as_ref().and_then(|origin| origin.counters(lane)).unwrap_or_default()
     }
 
     /// How many requests a lane has taken.

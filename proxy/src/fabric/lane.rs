@@ -16,6 +16,7 @@ use super::links::Links;
 use super::message::{MAX_PACKED, Record};
 use super::offload;
 use super::paths::Paths;
+use super::tally::{Counters, Tally};
 use crate::buffer::{Dest, Side, Source};
 use crate::descriptor::{Descriptor, Op, Place};
 use crate::gpu::Gpu;
@@ -56,6 +57,8 @@ pub struct Lane {
     keys: KnownKeys,
     /// How many requests have been queued in full.
     pub operations: u64,
+    /// How many of those were reads.
+    reads: u64,
     /// Set when waiting for more to pack would gain nothing: no burst is likely, a message has
     /// filled, or RMA is queued. The submitter clears it, and posts at once.
     pub is_urgent: bool,
@@ -73,6 +76,7 @@ impl Lane {
             awaited: Awaited::new(),
             keys: KnownKeys::new(),
             operations: 0,
+            reads: 0,
             is_urgent: false,
         }
     }
@@ -96,6 +100,7 @@ impl Lane {
             _ => return None,
         }
         self.operations += 1;
+        link.count(false, 1);
         Some(Receipt { pe, index: link.last() })
     }
 
@@ -111,8 +116,16 @@ impl Lane {
             };
             request.advance(len);
         }
+        let (link, is_read) = (self.links.to(pe), request.action().is_read());
         self.operations += 1;
-        Some(Receipt { pe, index: self.links.to(pe).last() })
+        self.reads += u64::from(is_read);
+        link.count(is_read, 1);
+        Some(Receipt { pe, index: link.last() })
+    }
+
+    pub fn counters(&self) -> Counters {
+        let issued = Tally { writes: self.operations - self.reads, reads: self.reads };
+        Counters { issued, completed: issued - self.links.unfinished() }
     }
 
     /// Queues a part of a send, which so many bytes will follow, on a PE's channel. If there is no

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 
 use super::buffers::Packet;
 use super::message::{MAX_PACKED, WINDOW};
+use super::tally::Tally;
 use crate::buffer::{Dest, Side, Source};
 use crate::descriptor::{Op, Place};
 use crate::gpu::{Gpu, JobNumber};
@@ -78,6 +79,8 @@ struct WorkRequest {
     buffer: Option<u16>,
     /// The GPU's latest job for it, which fills its message or delivers a reply or a signal.
     job: JobNumber,
+    /// The link's `requests` when the work request was pushed.
+    requests_before: [u32; 2],
 }
 
 /// A work request on its way to the provider.
@@ -143,6 +146,8 @@ pub struct Link {
     pub transfers: u8,
     /// How many stripes the latest request has yet to push.
     pub stripes_left: u8,
+    /// How many writes and reads have been queued in full. The counts wrap.
+    requests: [u32; 2],
 }
 
 impl Link {
@@ -170,6 +175,7 @@ impl Link {
             pieces: VecDeque::new(),
             transfers: 0,
             stripes_left: 0,
+            requests: [0; 2],
         }
     }
 
@@ -286,7 +292,22 @@ impl Link {
             needs_notice: false,
             buffer: None,
             job: JobNumber::default(),
+            requests_before: self.requests,
         });
+    }
+
+    /// Counts requests that end in the latest work request.
+    #[inline(always)]
+    pub fn count(&mut self, is_read: bool, requests: u32) {
+        let count = &mut self.requests[usize::from(is_read)];
+        *count = count.wrapping_add(requests);
+    }
+
+    /// The requests that end in an unfinished work request.
+    pub fn unfinished(&self) -> Tally {
+        let before = self.queue.front().map_or(self.requests, |work| work.requests_before);
+        let since = |kind: usize| self.requests[kind].wrapping_sub(before[kind]).into();
+        Tally { writes: since(0), reads: since(1) }
     }
 
     fn at(&mut self, index: u64) -> &mut WorkRequest {

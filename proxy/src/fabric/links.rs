@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::buffers::{Buffers, Pool};
 use super::link::{Link, Outgoing, Transfer};
+use super::tally::Tally;
 use crate::descriptor::Op;
 use crate::gpu::Gpu;
 use crate::outstanding::LinkState;
@@ -57,6 +58,11 @@ impl Links {
 
     pub fn states(&self, lane: u16) -> impl Iterator<Item = LinkState> {
         self.active.iter().filter_map(move |pe| self.links[*pe as usize].as_ref()?.state(lane, *pe))
+    }
+
+    pub fn unfinished(&self) -> Tally {
+        let links = self.active.iter().filter_map(|pe| self.links[*pe as usize].as_ref());
+        links.fold(Tally::default(), |sum, link| sum + link.unfinished())
     }
 
     /// The link to a PE, unless it has never been used.

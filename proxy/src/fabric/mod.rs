@@ -33,6 +33,7 @@ mod paths;
 mod poster;
 mod rails;
 mod staging;
+mod tally;
 mod target;
 
 pub use lane::Receipt;
@@ -44,5 +45,6 @@ pub(crate) use network::Network;
 pub(crate) use origin::Origin;
 pub(crate) use paths::Paths;
 pub use rails::Traffic;
+pub use tally::{Counters, Tally};
 #[cfg(all(test, not(loom)))]
 pub(crate) use {buffers::Buffers, message::Sender, rails::Rails, target::Target, target::ThisPe};

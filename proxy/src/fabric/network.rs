@@ -61,6 +61,11 @@ impl Network {
         self.poster.posts
     }
 
+    /// As `Target::served`.
+    pub fn served(&self) -> u64 {
+        self.target.served()
+    }
+
     /// Whether there is work that no event will announce. Every pass retries it, because the
     /// completions that could prompt a retry may never come.
     #[inline]

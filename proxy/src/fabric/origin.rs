@@ -15,6 +15,7 @@ use super::lane_id::LaneId;
 use super::links::Epoch;
 use super::message::{MAX_LANES, MAX_PACKED};
 use super::paths::Paths;
+use super::tally::Counters;
 use crate::buffer::Source;
 use crate::descriptor::{Descriptor, Place};
 use crate::gpu::Gpu;
@@ -52,6 +53,7 @@ impl OpenMessages<'_> {
         }
         let added = (packet.records - before) as u64;
         let receipt = Receipt { pe, index: link.last() };
+        link.count(false, added as u32);
         self.0.operations += added;
         (added != 0).then_some(receipt)
     }
@@ -269,6 +271,10 @@ impl Origin {
     /// How many requests all lanes have taken.
     pub fn all_operations(&self) -> u64 {
         (0..self.used.load(Relaxed) as u16).map(|lane| self.operations(LaneId(lane))).sum()
+    }
+
+    pub fn counters(&self, lane: LaneId) -> Option<Counters> {
+        Some(self.lanes[usize::from(lane.0)].get()?.lane.lock().counters())
     }
 
     /// How many requests a lane has taken.

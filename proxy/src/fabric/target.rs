@@ -67,6 +67,8 @@ struct IncomingLink {
     lane: u16,
     /// Messages and writes up to this number have taken effect, or are with the GPU.
     applied: u64,
+    /// How many writes, and records other than requests for keys, those were.
+    served: u64,
     /// The latest message that has asked for its acknowledgement.
     asked: u64,
     /// Sends of which only a part has come, one at most for each channel.
@@ -125,6 +127,12 @@ impl Target {
         let (replies, stalled) = Default::default();
         let outbox = Outbox { replies, acknowledgements: Acknowledgements::new(npes) };
         Self { links: IncomingLinks((0..npes).map(|_| Vec::new()).collect()), stalled, outbox }
+    }
+
+    /// How many of other PEs' writes and records have taken effect, on the lanes of contexts.
+    pub fn served(&self) -> u64 {
+        let links = self.links.0.iter().flatten();
+        links.filter(|link| link.lane != LaneId::COLLECTIVES.0).map(|link| link.served).sum()
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -228,6 +236,7 @@ impl IncomingLink {
     ) -> Result<bool, Fault> {
         // The bytes at the end of `records` that `prefetch_atomics` has not looked at.
         let mut unfetched = records.len();
+        self.served += u64::from(records.is_empty());
         while !records.is_empty() {
             let (record, rest) = split_record(records).ok_or_else(|| malformed(sender))?;
             if record.op == Op::Atomic && records.len() <= unfetched {
@@ -238,6 +247,7 @@ impl IncomingLink {
             if !self.apply(this_pe, outbox, sender, &record)? {
                 return Ok(false);
             }
+            self.served += u64::from(record.op != Op::Locate);
             *records = rest;
         }
         // An answer says that the records are visible, to this PE's neighbours too.

@@ -2,6 +2,7 @@
 //!
 //! `job` and `gpu` set that up, and `model` runs random programs on it. The rest are tests.
 
+mod counters;
 mod faults;
 mod gpu;
 mod gpu_jobs;
