@@ -78,6 +78,12 @@ if stale "$prefix/lib/$shared" "${objects[@]}" ffi/exports.map scripts/archive.s
     rm -f "$prefix"/lib/libsymheap.so.*.*
     mv "$work/libsymheap.a" "$work/$shared" "$prefix/lib"
 fi
+if stale "$prefix/lib/libsymheap_nonshared.a" ffi/src/nonshared.c; then
+    for name in my_pe num_pes globalexit; do
+        "${CC:-cc}" -O2 -fPIC -I"$prefix/include" -DONLY_$name -c ffi/src/nonshared.c -o "$work/$name.o"
+    done
+    "${CROSS_COMPILE:-}ar" crsD "$prefix/lib/libsymheap_nonshared.a" "$work"/{my_pe,num_pes,globalexit}.o
+fi
 ln -sf "$shared" "$prefix/lib/$soname"
 ln -sf "$soname" "$prefix/lib/libsymheap.so"
 

@@ -25,7 +25,8 @@ add_passing_test(waits PES 1 3 MORE_PES 2 4 LIBFABRIC2)
 # An allocation that returns NULL says why, once for the job.
 symheap_add_test(heap PES 1 3 MORE_PES 2 4 ENV SHMEM_SYMMETRIC_SIZE=1M LIBFABRIC2
   MATCH "^passed$" "^symheap: PE 0: shmem_malloc: .* 1125899906842624 bytes.*SHMEM_SYMMETRIC_SIZE"
-  REJECT "^symheap:(?!.*cannot allocate)")
+        "^symheap: PE 0: shmem_align: alignment 4611686018427387904 is over the limit of [0-9]+"
+  REJECT "^symheap:(?!.*(cannot allocate|over the limit))")
 
 add_passing_test(footprint.alone PROGRAM footprint PES 1 LAUNCHER none)
 add_passing_test(footprint.hydra PROGRAM footprint PES 4 LAUNCHER hydra)

@@ -285,7 +285,7 @@ impl Flags {
         if let Some(folder) = find("icpx", command).and_then(|icpx| runtime(&icpx, "libsycl.so")) {
             link.extend(rpath.into_iter().chain([folder.into()]));
         }
-        link.extend(["-lsymheap", "-lm"].map(OsString::from));
+        link.extend(["-lsymheap_nonshared", "-lsymheap", "-lm"].map(OsString::from));
         if command.iter().any(|word| is_flang(word)) {
             link = with_wl(link);
         }

@@ -3,6 +3,7 @@
 #define SHMEMX_H
 
 #include "shmem.h"
+#include "symheap/sandia.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -114,6 +114,16 @@ typedef struct {
   size_t len;
 } Output;
 
+typedef struct {
+  uint64_t writes;
+  uint64_t reads;
+} Tally;
+
+typedef struct {
+  Tally issued;
+  Tally completed;
+} Counters;
+
 typedef uint8_t Id[ID_BYTES];
 
 typedef int (*AllGather)(const void*, void*, size_t, void*);
@@ -121,6 +131,8 @@ typedef int (*AllGather)(const void*, void*, size_t, void*);
 typedef struct {
   uint64_t _0[4];
 } CStats;
+
+typedef uint64_t (*ThreadId)(void);
 
 typedef struct {
   int rank;
@@ -216,6 +228,12 @@ void symheap_put_nbi(Routine routine, Handle context, size_t dest, Input source,
 
 void symheap_get_nbi(Routine routine, Handle context, Output dest, size_t source, int pe);
 
+void symheap_heap_create(Routine routine, size_t base, size_t size, int device);
+
+Counters symheap_counters(Routine routine, Handle handle);
+
+uint64_t symheap_served(Routine routine);
+
 void symheap_load(bool wraps_fork, const int32_t *stacks_lock);
 
 int symheap_wrap_fork(int (*real)(void));
@@ -253,6 +271,8 @@ void *symheap_space_allocate(Routine routine, size_t caller, Handle handle, size
 void symheap_space_free(Routine routine, Handle handle, size_t block);
 
 void symheap_space_destroy(Routine routine, Handle handle);
+
+void symheap_set_thread_ids(ThreadId function);
 
 Facts symheap_team_facts(Routine routine, Handle handle);
 

@@ -6,7 +6,11 @@
 #define SYMHEAP_HELPERS_H
 
 #include <string.h>
+#include <sys/utsname.h>
+#include <time.h>
 
+/* Here the names that a program may take are ordinary functions. */
+#define SYMHEAP_YIELDS_(returns, name, parameters, arguments) returns name parameters;
 #include <pshmem.h>
 #include <shmemx.h>
 

@@ -5,7 +5,7 @@
 //! |---|---|
 //! | `setup`, `memory`, `rma`, `waits`, `teams`, `collectives` | The specification's routines |
 //! | `fortran` | The Fortran routines that differ from C's |
-//! | `spaces`, `triggers`, `log` | The extensions in `shmemx.h` |
+//! | `spaces`, `triggers`, `log`, `sandia` | The extensions in `shmemx.h` |
 //! | `device`, `cuda`, `level_zero`, `streams` | Host calls of the kernel and stream headers |
 //! | `vendor`, `nvshmem` | Host calls of the NVSHMEM and Intel SHMEM headers |
 //! | `profile` | Recording the calls |
@@ -32,6 +32,7 @@ mod memory;
 mod nvshmem;
 mod profile;
 mod rma;
+mod sandia;
 mod setup;
 mod spaces;
 mod streams;

@@ -13,15 +13,17 @@ use crate::current::{current, with_pe};
 use crate::handles::{Handle, INVALID};
 use crate::teams;
 
-/// `SHMEMX_MALLOC_DEVICE`, and the specification's own hints, which change nothing.
+/// `SHMEMX_MALLOC_DEVICE`, and the hints that change nothing: the specification's, and Sandia's.
 const ON_DEVICE: c_long = 1 << 16;
-const STANDARD_HINTS: c_long = 0b11;
+const IDLE_HINTS: c_long = 0b111;
 
 /// Turns an allocation that has failed on every PE into null, and has PE 0 say why: the heap is
 /// exhausted, a memory limit is reached, or there is no GPU. Any other error is passed on.
 fn or_null(pe: &Pe, routine: Routine, block: Result<NonNull<u8>>) -> Result<*mut u8> {
     match block {
-        Err(error @ (Error::OutOfMemory { .. } | Error::Refused { .. })) => {
+        Err(
+            error @ (Error::OutOfMemory { .. } | Error::OverAligned { .. } | Error::Refused { .. }),
+        ) => {
             if pe.transport.me() == 0 {
                 pe.call(routine).warn(&error);
             }
@@ -65,7 +67,7 @@ extern "C" fn symheap_allocate_with_hints(
 ) -> *mut u8 {
     // Some programs pass `~HINT`, which sets every unknown bit, ours among them. So ours counts
     // only if no other unknown bit is set.
-    if hints & !STANDARD_HINTS != ON_DEVICE {
+    if hints & !IDLE_HINTS != ON_DEVICE {
         return symheap_allocate(routine, caller, 1, size, 1, false);
     }
     allocate_for_kernels(routine, caller, size as u128, 1, false)

@@ -55,6 +55,7 @@ fn init(routine: Routine, level: c_int, implicit_finalize: bool, bootstrap: Boot
     process::init(routine, options, bootstrap)
         .unwrap_or_else(|error| process::fail(routine, error));
     crate::profile::observe_if_profiled();
+    crate::sandia::create_early_heaps();
     THREAD_LEVEL.fetch_max(level, Relaxed).max(level)
 }
 

@@ -4,6 +4,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use symheap_base::{Error, Result, Routine};
 use symheap_device::handles::{TEAM_SHARED, TEAM_WORLD, no_such_handle, no_such_team};
 use symheap_runtime::{Change, Context, Pe, Team, Triplet};
@@ -16,6 +17,16 @@ const CONTEXT_DEFAULT: Handle = 1;
 static TEAMS: Handles<Arc<Team>> = Handles::new();
 /// The created contexts, each with the handle of its team.
 static CONTEXTS: Handles<(Context, Handle)> = Handles::new();
+
+/// `shmemx_gettid_t`.
+type ThreadId = Option<extern "C" fn() -> u64>;
+/// The program's function that tells its threads apart, which may be user-level ones.
+static THREAD_ID: Mutex<ThreadId> = Mutex::new(None);
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_set_thread_ids(function: ThreadId) {
+    *THREAD_ID.lock() = function;
+}
 
 pub fn forget_all() {
     CONTEXTS.remove_if(|_| true);
@@ -209,8 +220,10 @@ extern "C" fn symheap_team_destroy(routine: Routine, handle: Handle) {
 extern "C" fn symheap_context_create(routine: Routine, handle: Handle, is_private: bool) -> Handle {
     unless_invalid(routine, handle, INVALID, |pe| {
         let team = team(pe, handle)?.clone();
-        let Some(new) =
-            CONTEXTS.insert(|| (pe.contexts.create(&pe.transport, team, is_private), handle))
+        let thread_id = *THREAD_ID.lock();
+        let thread = thread_id.filter(|_| is_private).map(|function| function());
+        let Some(new) = CONTEXTS
+            .insert(|| (pe.contexts.create(&pe.transport, team, is_private, thread), handle))
         else {
             let limit = format!("{CAPACITY} contexts exist, which is the limit; destroy some");
             pe.call(routine).warn(limit);

@@ -1,6 +1,6 @@
-# Spaces, gets that signal, and triggers, on host memory.
+# Spaces, gets that signal, and triggers, on host memory; and Sandia's extensions.
 
-foreach(program spaces triggers refusals)
+foreach(program spaces triggers refusals sandia)
   symheap_add_program(extensions.${program} PLATFORM c SOURCES ${program}.c ../harness.c FLAGS -g)
 endforeach()
 
@@ -17,6 +17,22 @@ symheap_add_test(extensions.triggers ${quietly} PES 1 2 4 LIBFABRIC2)
 symheap_add_test(extensions.race ${quietly} ARGS 1000000 1 PES 2 ROUTES one)
 # A round trip here is long, so several races share one.
 symheap_add_test(extensions.race ${quietly} ARGS 1000000 32 PES 2 ROUTES each)
+
+symheap_add_test(extensions.sandia PES 1 3 MATCH "^passed$" REJECT "^symheap:")
+# Even in a static program, a report names the program's line.
+symheap_add_program(extensions.static PLATFORM c SOURCES sandia.c ../harness.c FLAGS -g
+                    LINK "${SYMHEAP_PREFIX}/lib/libsymheap.a")
+symheap_add_test(extensions.static PES 2 ROUTES one ARGS hang STATUS 1
+                 MATCH "^symheap: deadlock" "shmemx_ct_wait at .*sandia.c:[0-9]+")
+function(add_bad_heap case message)
+  symheap_add_test(extensions.heap.${case} PROGRAM extensions.sandia ARGS ${case} PES 2 ROUTES one
+                   STATUS 1 MATCH "^symheap: PE .: shmemx_heap_create: ${message}")
+endfunction()
+add_bad_heap(device "the memory of device 0 cannot become a heap.*SHMEMX_SPACE_DEVICE")
+add_bad_heap(part "the 100 bytes at 0x.* are not whole pages")
+add_bad_heap(shared "the 1048576 bytes at 0x.* are not ordinary private memory")
+add_bad_heap(symmetric "0x.* is symmetric already")
+add_bad_heap(sizes "mismatch: .*524288 bytes")
 
 function(add_refusal case message)
   symheap_add_test(extensions.${case} PROGRAM extensions.refusals ARGS ${case} PES 3 ROUTES one

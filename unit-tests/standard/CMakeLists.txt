@@ -18,7 +18,7 @@ function(add_case name)
     MATCH "^passed$" REJECT "^symheap:(?!${arg_WARNS})")
 endfunction()
 
-foreach(program allowed collectives contexts deprecated life refusals strided teams waiting)
+foreach(program allowed collectives contexts deprecated life old_names refusals strided teams waiting)
   add_program(${program} SOURCES ${program}.c)
 endforeach()
 
@@ -27,6 +27,12 @@ add_case(strided PES 1 3)
 add_case(waiting PES 1 5 MORE_PES 2)
 add_case(deprecated PES 1 5)
 add_case(deprecated.threaded ARGS threaded PES 1 5)
+add_program(old_names_cxx PLATFORM cxx SOURCES old_names.c)
+foreach(program old_names old_names_cxx)
+  add_case(${program} PES 3 ROUTES two)
+  symheap_add_test(standard.${program}.globalexit PROGRAM standard_${program} ARGS 7 PES 2 ROUTES one
+    STATUS 7 REJECT "^symheap:" "^passed$")
+endforeach()
 add_case(collectives ARGS 4096 PES 1 2 5 MORE_PES 7 LIBFABRIC2)
 # A team of more than 32 on one node synchronizes through a leader.
 add_case(collectives ARGS 256 PES 40 ROUTES one)

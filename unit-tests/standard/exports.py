@@ -15,7 +15,7 @@ def output_of(*command: str | Path) -> str:
 def declared(prefix: Path, header: str) -> set[str]:
     """The functions that a header declares to a C99 program, with those of its includes."""
     text = output_of(prefix / "bin/oshcc", "-std=c99", "-E", "-P", prefix / "include" / header)
-    names = re.findall(r"(\w+)\([^()]*\);", text)
+    names = re.findall(r"(\w+) ?\([^()]*\);", text)
     return {name for name in names if not name.startswith("__")}
 
 

@@ -19,6 +19,11 @@ extern "C" {
 #include <shmem.h>
 #include <shmemx.h>
 
+/* As shmem4py does, after <Python.h>. Other programs do not get its macros. */
+#if defined(Py_PYTHON_H) != defined(PySHMEM_HAVE_shmem_team_t)
+typedef void *shmem_team_t;
+#endif
+
 /* Handles are constants that can initialise static data. */
 static shmem_team_t world = SHMEM_TEAM_WORLD;
 static shmem_ctx_t context = SHMEM_CTX_DEFAULT;
@@ -43,10 +48,14 @@ int main(void) {
     shmem_p(context, &cell, 1, 0);
     shmem_atomic_inc(&cell, 0);
     shmem_sync(world);
+    shmemx_ibput(&cell, &cell, 1, 1, 1, 0, 0);
 #else
     shmem_ctx_int_p(context, &cell, 2, 0);
     shmem_team_sync(world);
 #endif
+    shmem_udcflush();
+    shmem_int_atomic_or(&cell, my_pe(), num_pes() - 1);
+    if (shmemx_wtime() < 0) globalexit(1);
     int found = pshmem_int_g(&cell, 0);
     shmem_finalize();
     return found != 2 || world == SHMEM_TEAM_INVALID || world == SHMEM_TEAM_SHARED ||

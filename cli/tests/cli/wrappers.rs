@@ -50,6 +50,7 @@ fn a_program_built_through_a_link_runs_without_a_library_path() {
     std::fs::write(tree.path("program.c"), program).unwrap();
     let args = ["-shared", "-fPIC", "library.c", "-o", "lib/libsymheap.so"];
     run(command("cc").args(args).current_dir(&tree.0)).quiet(0);
+    std::fs::write(tree.path("lib/libsymheap_nonshared.a"), "!<arch>\n").unwrap();
     symlink(tree.path("bin/oshcc"), tree.path("link")).unwrap();
     run(&mut tree.command("link", "program.c -o program")).quiet(0);
     run(&mut tree.command("program", "")).quiet(7);
@@ -60,7 +61,7 @@ fn link_flags_come_only_when_linking() {
     let tree = Tree::new();
     let linking = ["a.c", "a.o -o a", "-MD a.c", "-x c -", "-Xlinker -S a.o", "-lmine"];
     for args in linking.into_iter().chain(["-shared a.o", "-x c a.h", "a.h a.c"]) {
-        let link = "-L@lib -Xlinker --wrap=_Fork -Xlinker -rpath -Xlinker @lib -lsymheap -lm";
+        let link = "-L@lib -Xlinker --wrap=_Fork -Xlinker -rpath -Xlinker @lib -lsymheap_nonshared -lsymheap -lm";
         assert_eq!(tree.arguments("cc", args), format!("{args} -I@include -pthread {link}"));
     }
     let others = ["-c a.c", "-E a.c", "a.c -S", "-M a.c", "-MM a.c", "--version", "-v", "-o a"];
@@ -72,7 +73,8 @@ fn link_flags_come_only_when_linking() {
 #[test]
 fn a_static_link_wraps_fork_and_has_no_rpath() {
     let tree = Tree::new();
-    let link = "-L@lib -Xlinker --wrap=_Fork -Xlinker --undefined=_Fork -lsymheap -lm";
+    let link =
+        "-L@lib -Xlinker --wrap=_Fork -Xlinker --undefined=_Fork -lsymheap_nonshared -lsymheap -lm";
     for args in ["-static a.c", "a.o -static-pie"] {
         assert_eq!(tree.arguments("cc", args), format!("{args} -I@include -pthread {link}"));
     }
@@ -141,7 +143,7 @@ fn showme_prints_a_command_that_a_shell_can_run() {
     assert!(show("-showme:help").lines().iter().any(|line| line.contains("--showme:libdirs")));
     assert_eq!(words("--showme:incdirs"), [&include[2..], &compat[2..]]);
     assert_eq!(words("--showme:libdirs"), [tree.path("lib").to_str().unwrap()]);
-    assert_eq!(words("-showme:libs"), ["symheap", "m"]);
+    assert_eq!(words("-showme:libs"), ["symheap_nonshared", "symheap", "m"]);
     assert_eq!(words("--showme:command"), ["c++"]);
     assert_eq!(words("--showme:version"), ["symheap", env!("CARGO_PKG_VERSION")]);
     run(&mut tree.command("bin/oshc++", "--showme:links")).says(2, "--showme:links is not known");

@@ -56,7 +56,7 @@ pub struct Context<'a> {
 impl Context<'_> {
     pub(crate) fn new(owner: Arc<Pe>, team: Option<Arc<Team>>) -> Self {
         Self {
-            created: team.map(|team| owner.contexts.create(&owner.transport, team, false)),
+            created: team.map(|team| owner.contexts.create(&owner.transport, team, false, None)),
             owner,
             library: PhantomData,
         }

@@ -48,6 +48,7 @@ impl Error {
         use Cause::*;
         let kind = match cause {
             OutOfMemory { .. }
+            | OverAligned { .. }
             | TooManyTeams { .. }
             | TooManySpaces { .. }
             | SpaceFull { .. }

@@ -60,6 +60,9 @@ pub enum Error {
     #[error("alignment {0} is not a power of two; pass one that is, such as 64")]
     Alignment(usize),
 
+    #[error("alignment {alignment} is over the limit of {most}; ask for less")]
+    OverAligned { alignment: usize, most: usize },
+
     #[error(
         "{address:#x} is not a live block of the symmetric heap; pass what shmem_malloc \
          returned, and free it only once"

@@ -129,6 +129,11 @@ fn describe_code(return_address: usize) -> Option<Option<String>> {
             || file.as_ref().is_some_and(|file| {
                 file.starts_with("/rustc/") || LIBRARY_FILES.iter().any(|part| file.contains(part))
             });
+        // A static library's routines have no debug information, and may be found by any alias.
+        let is_ours = is_ours
+            || file.is_none()
+                && own_code().is_empty()
+                && name.as_ref().is_some_and(|name| name.starts_with("shmem"));
         is_within |= is_ours;
         if found.is_none() && !is_ours {
             let line = file.zip(symbol.lineno()).map(|(file, line)| format!("at {file}:{line}"));

@@ -12,11 +12,13 @@
 //! | `stores`, `store`, `usage`, `budget`, `pins` | When host memory is mapped and released |
 //! | `node_file`, `copies`, `files`, `window`, `mapping` | Memory files, and their mappings |
 //! | `statics`, `fork_copy`, `executable`, `runs`, `untouched`, `registered` | Static data |
+//! | `adopted` | A created space in the program's own pages |
 //! | `syscall`, `scratch` | System calls and memory for code that cannot use libc's |
 //! | `system`, `gpu` | The layout of the library's own space; what a GPU's back end provides |
 //!
 //! This crate is a part of symheap and has no stable interface of its own.
 
+mod adopted;
 mod allocator;
 mod budget;
 mod copies;
@@ -42,6 +44,7 @@ mod untouched;
 mod usage;
 mod window;
 
+pub use adopted::{Adopted, Offered};
 pub use allocator::Allocator;
 pub use budget::Budget;
 pub use files::{Files, largest_file, new_file};

@@ -14,6 +14,7 @@ use symheap_base::{Error, Result};
 use symheap_proxy::descriptor::{Place, SpaceId};
 use symheap_proxy::{Engine, SEGMENT_BYTES};
 
+use crate::adopted::{Adopted, Offered};
 use crate::allocator::Allocator;
 use crate::budget::Demand;
 use crate::copies::Copies;
@@ -90,6 +91,11 @@ impl Store {
         copies.grow(stride, stride)?;
         mapping::leave_out_of_dumps(copies.window.address(own), stride);
         Ok(Self::new(id, members, copies, true))
+    }
+
+    /// Makes the program's pages this PE's copy of a new created space.
+    pub fn adopt(&self, pages: Offered) -> nix::Result<Adopted> {
+        pages.adopt(self.state.lock().copies())
     }
 
     /// Where a copy starts, by its index among those of the node.

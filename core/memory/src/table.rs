@@ -2,7 +2,8 @@
 //!
 //! A created host space is mapped on whole *granules* of the address space, which nothing else
 //! shares. So one load finds it from an address, and a thread that is not using a space never looks
-//! at it. The heap and the static data are entered too, so that all cost the same to find.
+//! at it. The heap and the static data are entered too, so that all cost the same to find. A space
+//! in the program's own pages gets only the granules that are free, and is otherwise searched for.
 
 use std::collections::VecDeque;
 use std::ptr;
@@ -85,7 +86,7 @@ impl Table {
     fn load<'a>(&'a self, entry: &AtomicPtr<Space>) -> Option<&'a Space> {
         // SAFETY: an entry is cleared before its space is freed. The program may not destroy a
         // space that it is using, and the engine is made to forget one first. Acquire pairs with
-        // the releases in `set_granules` and `set_entries`.
+        // the releases in `enter` and `replace`.
         unsafe { entry.load(Acquire).as_ref() }
     }
 
@@ -118,12 +119,10 @@ impl Table {
         destroyed.iter().any(|(space, kept)| kept.is_some() && space.holds(address))
     }
 
-    /// Points the granules of a host space's first `len` bytes at `to`.
-    fn set_granules(&self, space: &Space, len: usize, to: *const Space) {
-        let granules = (space.base / GRANULE * GRANULE..space.base + len).step_by(GRANULE);
-        for address in granules.filter(|_| space.side == Side::Host && len > 0) {
-            self.granule(address).store(to.cast_mut(), Release);
-        }
+    /// The granules of a host space's first `len` bytes.
+    fn granules(&self, space: &Space, len: usize) -> impl Iterator<Item = &AtomicPtr<Space>> {
+        let end = if space.side == Side::Host && len > 0 { space.base + len } else { 0 };
+        (space.base / GRANULE * GRANULE..end).step_by(GRANULE).map(|address| self.granule(address))
     }
 
     /// Enters one of the library's own spaces, at its present size.
@@ -131,21 +130,26 @@ impl Table {
     /// # Safety
     /// The space stays where it is for as long as the table is used.
     pub(crate) unsafe fn enter(&self, space: &Space) {
-        self.set_granules(space, space.size.load(Relaxed), space);
+        for granule in self.granules(space, space.size.load(Relaxed)) {
+            granule.store(ptr::from_ref(space).cast_mut(), Release);
+        }
     }
 
-    fn set_entries(&self, space: &Space, to: *const Space) {
+    /// Points a created space's entries at `to`, except for granules that do not hold `from`.
+    fn replace(&self, space: &Space, from: *const Space, to: *const Space) {
         self.by_index[index_of(space.id)].store(to.cast_mut(), Release);
-        self.set_granules(space, space.stride, to);
+        for granule in self.granules(space, space.stride) {
+            _ = granule.compare_exchange(from.cast_mut(), to.cast_mut(), Release, Relaxed);
+        }
     }
 
     pub fn insert(&self, space: &Arc<Space>) {
         self.live.write().push(space.clone());
-        self.set_entries(space, Arc::as_ptr(space));
+        self.replace(space, ptr::null(), Arc::as_ptr(space));
     }
 
     pub fn remove(&self, space: &Arc<Space>) {
-        self.set_entries(space, ptr::null());
+        self.replace(space, Arc::as_ptr(space), ptr::null());
         self.live.write().retain(|live| !Arc::ptr_eq(live, space));
     }
 

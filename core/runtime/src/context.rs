@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use symheap_base::Result;
-use symheap_proxy::{Action, Atomic, LaneId, MAX_LANES, Side};
+use symheap_proxy::{Action, Atomic, Counters, LaneId, MAX_LANES, Side, Tally};
 
 use crate::buffer::{Input, Output};
 use crate::call::Call;
@@ -22,6 +22,8 @@ pub struct Context {
     team: Arc<Team>,
     /// Whether the team is the world, whose numbers need no translation. It saves a load.
     on_world: bool,
+    /// What the lane had completed before this context got it.
+    earlier: Tally,
 }
 
 /// A context, as kernels use it.
@@ -34,8 +36,14 @@ pub struct ContextView {
 }
 
 impl Context {
-    fn new(lane: LaneId, team: Arc<Team>) -> Self {
-        Self { lane, on_world: team.is_world, team }
+    fn new(lane: LaneId, team: Arc<Team>, earlier: Tally) -> Self {
+        Self { lane, on_world: team.is_world, team, earlier }
+    }
+
+    /// Its operations, with those of any context that shares its lane.
+    pub(crate) fn counters(&self, transport: &Transport) -> Counters {
+        let Counters { issued, completed } = transport.counters(self.lane);
+        Counters { issued: issued - self.earlier, completed: completed - self.earlier }
     }
 
     pub fn team(&self) -> &Arc<Team> {
@@ -151,16 +159,27 @@ impl Context {
     }
 }
 
+/// The contexts that use one lane.
+#[derive(Clone, Copy, Default)]
+struct Users {
+    count: u32,
+    /// The program's id for the thread to which all of them are private, if there is one.
+    thread: Option<u64>,
+}
+
 /// A PE's default context, and the lanes that it hands out to the others.
 pub struct Contexts {
     default: Context,
-    /// By lane: how many contexts use it. Each has a lane to itself until they run out.
-    users: Mutex<[u32; MAX_LANES]>,
+    /// By lane. Each context has a lane to itself until they run out.
+    users: Mutex<Box<[Users]>>,
 }
 
 impl Contexts {
     pub(crate) fn new(world: Arc<Team>) -> Self {
-        Self { default: Context::new(LaneId::DEFAULT, world), users: Mutex::new([0; MAX_LANES]) }
+        Self {
+            default: Context::new(LaneId::DEFAULT, world, Tally::default()),
+            users: Mutex::new(vec![Users::default(); MAX_LANES].into()),
+        }
     }
 
     #[inline(always)]
@@ -169,22 +188,38 @@ impl Contexts {
     }
 
     /// A context that `wants_ring` gets one of its own for its kernels, unless all are taken.
-    pub fn create(&self, transport: &Transport, team: Arc<Team>, wants_ring: bool) -> Context {
+    /// One that is private to a `thread`, and must share a lane, prefers that thread's, so that
+    /// threads do not wait for each other's locks and operations.
+    pub fn create(
+        &self,
+        transport: &Transport,
+        team: Arc<Team>,
+        wants_ring: bool,
+        thread: Option<u64>,
+    ) -> Context {
         let users = &mut *self.users.lock();
-        let with_ring = LaneId::PRIVATE.into_iter().find(|lane| wants_ring && users[*lane] == 0);
-        let least_used =
-            || (usize::from(LaneId::STAGING.0) + 1..MAX_LANES).min_by_key(|lane| users[*lane]);
+        let with_ring =
+            LaneId::PRIVATE.into_iter().find(|lane| wants_ring && users[*lane].count == 0);
+        let cost = |Users { count, thread: owner }| {
+            (count != 0 && (thread.is_none() || owner != thread), count)
+        };
+        let least_used = || {
+            (usize::from(LaneId::STAGING.0) + 1..MAX_LANES).min_by_key(|lane| cost(users[*lane]))
+        };
         let lane = with_ring.or_else(least_used).expect("there are lanes without rings");
         if with_ring.is_some() {
             transport.engine().open_rings(LaneId(lane as u16));
         }
-        users[lane] += 1;
-        Context::new(LaneId(lane as u16), team)
+        let Users { count, thread: owner } = users[lane];
+        users[lane] =
+            Users { count: count + 1, thread: thread.filter(|_| count == 0 || owner == thread) };
+        let lane = LaneId(lane as u16);
+        Context::new(lane, team, transport.counters(lane).completed)
     }
 
     /// Completes the context's operations first.
     pub fn destroy(&self, call: Call, context: Context) {
         context.quiet(call);
-        self.users.lock()[usize::from(context.lane.0)] -= 1;
+        self.users.lock()[usize::from(context.lane.0)].count -= 1;
     }
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use symheap_base::{Costs, Error, Layout, Result, Routine};
 use symheap_job::{Job, Placement};
 use symheap_memory::Spaces;
-use symheap_proxy::{Engine, Fabric};
+use symheap_proxy::{Counters, Engine, Fabric};
 
 use crate::area::{NODE_TEAM_AREAS, areas_end};
 use crate::blocks::Blocks;
 use crate::call::Call;
 use crate::collective::Reductions;
-use crate::context::Contexts;
+use crate::context::{Context, Contexts};
 use crate::heap::{CreatedSpaces, Heaps};
 use crate::history::History;
 use crate::ordering::program_lanes;
@@ -115,12 +115,25 @@ impl Pe {
         Call { transport: &self.transport, routine: routine.into() }
     }
 
+    fn start_counting(&self) -> Result<()> {
+        if self.transport.start_counting() {
+            self.platforms.announce(&self.transport, Change::Spaces)?;
+        }
+        Ok(())
+    }
+
+    /// A context's operations so far. It starts the count of direct ones, as `stats` does, and makes
+    /// progress, since its caller may be in a loop.
+    pub fn counters(&self, context: &Context) -> Result<Counters> {
+        self.start_counting()?;
+        self.transport.engine().poll();
+        Ok(context.counters(&self.transport))
+    }
+
     /// Direct operations are counted from the first call on.
     pub fn stats(&self) -> Result<Stats> {
         let Self { transport, platforms, .. } = self;
-        if transport.start_counting() {
-            platforms.announce(transport, Change::Spaces)?;
-        }
+        self.start_counting()?;
         let by_kernels: u64 =
             platforms.iter().map(|kernels| kernels.direct_operations(transport)).sum();
         let counts = transport.engine().counts();

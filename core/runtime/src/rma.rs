@@ -357,7 +357,7 @@ impl<'a> Target<'a> {
         self.record(range, action);
         let perform = || match range.mapped(self.pe) {
             Some(target) => {
-                self.call.transport.count_direct();
+                self.call.transport.count_direct(self.lane, action);
                 self.call.block_on(async |waiter| local::apply(waiter, target, action).await);
             }
             None => self.send(range, action, mode),

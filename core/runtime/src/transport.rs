@@ -10,7 +10,7 @@ use std::time::Duration;
 use symheap_base::{Costs, Layout, report};
 use symheap_job::{Job, Placement};
 use symheap_memory::Spaces;
-use symheap_proxy::{Engine, Side};
+use symheap_proxy::{Action, Counters, Engine, LaneId, MAX_LANES, Side, Tally};
 
 use crate::history::History;
 use crate::polls::{Poll, Polls};
@@ -28,8 +28,8 @@ pub struct Transport {
     job: Arc<dyn Job>,
     layout: Layout,
     placement: Placement,
-    /// The direct operations since counting began. Relaxed: it announces nothing.
-    direct: AtomicU64,
+    /// By lane: the direct writes and reads since counting began. Relaxed: they announce nothing.
+    direct: Box<[[AtomicU64; 2]]>,
     pub(crate) polls: Polls,
     costs: Costs,
     pub(crate) broadcasts: Arc<History>,
@@ -45,7 +45,7 @@ impl Transport {
         costs: Costs,
         broadcasts: Arc<History>,
     ) -> Self {
-        let (slow_path, multithreaded, direct, polls) = Default::default();
+        let (slow_path, multithreaded, polls) = Default::default();
         let (npes, engine) = (layout.npes(), Arc::new(engine));
         Self {
             me,
@@ -57,7 +57,7 @@ impl Transport {
             job,
             layout,
             placement,
-            direct,
+            direct: (0..MAX_LANES).map(|_| Default::default()).collect(),
             polls,
             costs,
             broadcasts,
@@ -148,14 +148,22 @@ impl Transport {
     }
 
     #[inline(always)]
-    pub(crate) fn count_direct(&self) {
+    pub(crate) fn count_direct(&self, lane: LaneId, action: Action) {
         if self.is_counting() {
-            self.direct.fetch_add(1, Relaxed);
+            self.direct[usize::from(lane.0)][usize::from(action.is_read())].fetch_add(1, Relaxed);
         }
     }
 
     pub(crate) fn direct_operations(&self) -> u64 {
-        self.direct.load(Relaxed)
+        self.direct.iter().flatten().map(|count| count.load(Relaxed)).sum()
+    }
+
+    /// A lane's operations by both routes.
+    pub(crate) fn counters(&self, lane: LaneId) -> Counters {
+        let [writes, reads] = &self.direct[usize::from(lane.0)];
+        let direct = Tally { writes: writes.load(Relaxed), reads: reads.load(Relaxed) };
+        let Counters { issued, completed } = self.engine.counters(lane);
+        Counters { issued: issued + direct, completed: completed + direct }
     }
 
     /// Makes progress for a test or a try that has failed, since its caller is probably in a loop.

@@ -18,6 +18,22 @@ pub fn prototype(function: &Function, prefix: &str) -> String {
     format!("{};\n", head(function, &format!("{prefix}{}", function.name)))
 }
 
+/// Declares a function so that the program can still define its name: see `SYMHEAP_YIELDS_` in
+/// `templates/shmem.h`.
+pub fn yielding_prototype(function: &Function) -> String {
+    let Function { returns, name, parameters, .. } = function;
+    let names = parameters.split(", ").filter(|each| *each != "void").map(name_of);
+    let (returns, arguments) = (returns.trim_end(), Vec::from_iter(names).join(", "));
+    format!(
+        "#ifndef {name}\nSYMHEAP_YIELDS_({returns}, {name}, ({parameters}), ({arguments}))\n#endif\n"
+    )
+}
+
+/// The name in a parameter's declaration.
+fn name_of(parameter: &str) -> &str {
+    parameter.rsplit([' ', '*']).next().unwrap_or(parameter)
+}
+
 pub fn body(function: &Function) -> String {
     function.body.replacen("const shmem_ctx_t ctx", &format!("{UNUSED} const shmem_ctx_t ctx"), 1)
 }
@@ -30,6 +46,15 @@ pub fn definition(function: &Function) -> String {
     let (real, alias) = (head(function, &format!("p{name}")), head(function, &format!("({name})")));
     format!(
         "{real}\n{{ {UNUSED} const Routine routine = \"{name}\"; {body} }}\n{alias} __attribute__((weak, alias(\"p{name}\")));\n"
+    )
+}
+
+/// Defines an extension, which has no `pshmem` name. It is weak, to yield to the program's.
+pub fn weak_definition(function: &Function) -> String {
+    let (name, body) = (&function.name, body(function));
+    let head = head(function, &format!("({name})"));
+    format!(
+        "{head} __attribute__((weak));\n{head}\n{{ {UNUSED} const Routine routine = \"{name}\"; {body} }}\n"
     )
 }
 

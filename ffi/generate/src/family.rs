@@ -17,6 +17,8 @@ pub struct Family {
     pub has_context: bool,
     pub has_generic: bool,
     old_name: Option<&'static str>,
+    /// Whether a program may define these names itself, as it may any that the specification lacks.
+    pub yields: bool,
 }
 
 pub fn family(prototype: impl Into<String>, body: impl Into<String>) -> Family {
@@ -30,6 +32,7 @@ pub struct Function {
     pub parameters: String,
     pub body: String,
     pub takes_context: bool,
+    pub yields: bool,
     /// The element type by which a generic name selects this function.
     pub underlying: Option<&'static str>,
 }
@@ -63,6 +66,15 @@ impl Family {
     /// Adds a deprecated name, which has no form with a context.
     pub fn formerly(self, name: &'static str) -> Self {
         Self { old_name: Some(name), ..self }
+    }
+
+    pub fn yielding(self) -> Self {
+        Self { yields: true, ..self }
+    }
+
+    /// The same routines, with `from` replaced in their names.
+    pub fn renamed(self, from: &str, to: &str) -> Self {
+        Self { prototype: self.prototype.replacen(from, to, 1), ..self }
     }
 
     /// The family, followed by a copy under its deprecated name if it has one.
@@ -120,6 +132,7 @@ impl Family {
                 parameters: fill(parameters),
                 body: fill(body),
                 takes_context,
+                yields: self.yields,
                 underlying,
             };
             let default = if self.has_context || self.old_name.is_some() {
@@ -135,7 +148,7 @@ impl Family {
             ));
             if self.has_context {
                 let parameters = format!("shmem_ctx_t ctx, {parameters}");
-                let name = name.replacen("shmem_", "shmem_ctx_", 1);
+                let name = name.replacen('_', "_ctx_", 1);
                 functions.push(function(
                     name,
                     parameters.trim_end_matches(", void"),

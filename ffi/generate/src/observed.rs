@@ -8,9 +8,9 @@ const ENTRY_POINTS: &str = include_str!("../../src/entry.h");
 /// Entry points that take a routine's name, but only answer a query, start the PE or fail.
 #[rustfmt::skip]
 const UNOBSERVED: &[&str] = &[
-    "context_team", "enter", "get_id", "init", "init_with_all_gather", "init_with_id",
-    "is_symmetric", "my_pe", "n_pes", "null", "overflow", "pointer", "stats", "team_facts",
-    "team_translate",
+    "context_team", "counters", "enter", "get_id", "init", "init_with_all_gather", "init_with_id",
+    "is_symmetric", "my_pe", "n_pes", "null", "overflow", "pointer", "served", "stats",
+    "team_facts", "team_translate",
 ];
 
 /// What this PE gives to a collective, in the entry point's parameters. The runtime counts the

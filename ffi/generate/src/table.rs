@@ -9,14 +9,37 @@ use crate::types::*;
 const BITS: &[&str] = &["8", "16", "32", "64", "128"];
 const BITS_AND_MEM: &[&str] = &["8", "16", "32", "64", "128", "mem"];
 const ACTIVE_SET: &str = "int PE_start, int logPE_stride, int PE_size";
+/// An entry point takes the remote side as an address, and the local side as a buffer.
+const VERBS: [(&str, &str); 2] = [
+    ("put", "ADDRESS(dest), INPUT(source, BYTES(nelems, $W))"),
+    ("get", "OUTPUT(dest, BYTES(nelems, $W)), ADDRESS(source)"),
+];
 
 pub fn families() -> impl Iterator<Item = Family> {
-    current_families().flat_map(Family::with_deprecated)
+    current_families().flat_map(Family::with_deprecated).chain(old().map(Family::yielding))
 }
 
 /// The families under their current names only, without those that `formerly` adds.
 pub fn current_families() -> impl Iterator<Item = Family> {
     [setup(), memory(), teams(), rma(), atomics(), waits(), collectives()].into_iter().flatten()
+}
+
+/// What programs for SGI's, Cray's and Open MPI's libraries call, and OpenSHMEM 1.6 lacks.
+#[rustfmt::skip]
+fn old() -> impl Iterator<Item = Family> {
+    // Caches are coherent, so an invalidation only has to keep later loads behind it.
+    let caches = ["set_cache_inv(void)", "set_cache_line_inv(void *dest)", "clear_cache_inv(void)", "clear_cache_line_inv(void *dest)",
+        "udcflush(void)", "udcflush_line(void *dest)"].map(|rest| family(format!("void shmem_{rest}"), "__atomic_thread_fence(__ATOMIC_ACQUIRE);"));
+    // Cray's routines have a parameter for a handle, but only a quiet completes them.
+    let transfers = VERBS.map(|(verb, arrays)| {
+        family(format!("void shmem_TYPE_{verb}SIZE_nb($T *dest, const $T *source, size_t nelems, int pe, void **handle)"),
+            format!("if (handle) {{ *handle = NULL; }} symheap_{verb}_nbi(routine, HANDLE(SHMEM_CTX_DEFAULT), {arrays}, pe);"))
+            .typed(OLD_INTEGER | OLD_REAL).without_generic().sized(BITS_AND_MEM)
+    });
+    let swap = family("long shmem_swap(long *dest, long value, int pe)",
+        "const shmem_ctx_t ctx = SHMEM_CTX_DEFAULT; long old; ATOMIC(dest, SWAP, BITS(value), 0, &old, BLOCKING); return old;");
+    let bitwise = atomics().into_iter().filter(|row| row.types == BITWISE_AMO).map(|row| row.typed(SIGNED_BITWISE_AMO).without_generic());
+    caches.into_iter().chain(transfers).chain([swap]).chain(bitwise)
 }
 
 #[rustfmt::skip]
@@ -93,8 +116,6 @@ fn teams() -> Vec<Family> {
 
 #[rustfmt::skip]
 fn rma() -> Vec<Family> {
-    // An entry point takes the remote side as an address, and the local side as a buffer.
-    let verbs = [("put", "ADDRESS(dest), INPUT(source, BYTES(nelems, $W))"), ("get", "OUTPUT(dest, BYTES(nelems, $W)), ADDRESS(source)")];
     let strided_verbs = [("put", "ADDRESS(dest), source"), ("get", "dest, ADDRESS(source)")];
     let mut rows = vec![
         family("void shmem_TYPE_p($T *dest, $T value, int pe)", "symheap_put(routine, HANDLE(ctx), ADDRESS(dest), INPUT(&value, $W), pe);").typed(RMA),
@@ -109,7 +130,7 @@ fn rma() -> Vec<Family> {
         family("void shmem_pe_quiet(const int *target_pes, size_t npes)", "symheap_quiet_pes(routine, HANDLE(ctx), target_pes, npes);"),
     ];
     for (nbi, mode) in [("", "BLOCKING"), ("_nbi", "NON_BLOCKING")] {
-        rows.extend(verbs.map(|(verb, arrays)| {
+        rows.extend(VERBS.map(|(verb, arrays)| {
             family(format!("void shmem_TYPE_{verb}SIZE{nbi}($T *dest, const $T *source, size_t nelems, int pe)"),
                 format!("symheap_{verb}{nbi}(routine, HANDLE(ctx), {arrays}, pe);")).typed(RMA).sized(BITS_AND_MEM)
         }));

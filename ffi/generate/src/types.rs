@@ -21,6 +21,8 @@ pub const COMPLEX: u32 = 1 << 6;
 /// The types of the deprecated waits and reductions.
 pub const OLD_INTEGER: u32 = 1 << 7;
 pub const OLD_REAL: u32 = 1 << 8;
+/// Types that have bitwise atomics only in other libraries.
+pub const SIGNED_BITWISE_AMO: u32 = 1 << 9;
 
 const INTEGER: u32 = RMA | BITWISE_REDUCE;
 
@@ -39,9 +41,9 @@ const TYPES: &[Type] = &[
     plain("char", "char", RMA),
     plain("schar", "signed char", RMA),
     plain("short", "short", INTEGER | SHORT_WAIT | OLD_INTEGER),
-    plain("int", "int", INTEGER | AMO | OLD_INTEGER),
-    plain("long", "long", INTEGER | AMO | OLD_INTEGER),
-    plain("longlong", "long long", INTEGER | AMO | OLD_INTEGER),
+    plain("int", "int", INTEGER | AMO | OLD_INTEGER | SIGNED_BITWISE_AMO),
+    plain("long", "long", INTEGER | AMO | OLD_INTEGER | SIGNED_BITWISE_AMO),
+    plain("longlong", "long long", INTEGER | AMO | OLD_INTEGER | SIGNED_BITWISE_AMO),
     plain("uchar", "unsigned char", INTEGER),
     plain("ushort", "unsigned short", INTEGER | SHORT_WAIT),
     plain("uint", "unsigned int", INTEGER | AMO | BITWISE_AMO),

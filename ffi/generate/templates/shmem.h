@@ -97,6 +97,63 @@ SYMHEAP_CHAR_AS_(schar, signed char, min_reduce)
 
 #ifdef __cplusplus
 }
+#endif
+
+/*
+ * Declares a function of the library's whose name the program may have taken for its own, since the
+ * specification lacks it. In C, any definition may follow a GNU inline declaration, even a static
+ * one. In C++, a call prefers any function of the program's to a template.
+ */
+#if defined(SYMHEAP_YIELDS_)
+#elif defined(__cplusplus)
+#define SYMHEAP_YIELDS_(returns, name, parameters, arguments)                        \
+    namespace symheap_c { __extension__ extern "C" returns name parameters; }        \
+    __extension__ extern "C++" template <class = void> inline returns name parameters { \
+        return symheap_c::name arguments;                                            \
+    }
+#elif defined(__clang__)
+/* Clang exports even the static one, which several files may have. */
+#define SYMHEAP_YIELDS_(returns, name, parameters, arguments) \
+    __extension__ extern __inline__ __attribute__((__gnu_inline__, __weak__)) returns name parameters;
+#else
+#define SYMHEAP_YIELDS_(returns, name, parameters, arguments) \
+    __extension__ extern __inline__ __attribute__((__gnu_inline__)) returns name parameters;
+#endif
+
+/* Routines of SGI's, Cray's and Open MPI's libraries. */
+@OLD@
+#ifndef __cplusplus
+#include "symheap/unprefixed.h"
+#endif
+
+/*
+ * shmem4py knows some libraries by name. For any other it defines all of OpenSHMEM 1.5 itself, which
+ * does not compile, except for what these say is here.
+ */
+#ifdef Py_PYTHON_H
+#define PySHMEM_HAVE_SHMEM_CTX_INVALID 1
+#define PySHMEM_HAVE_shmem_alltoall 1
+#define PySHMEM_HAVE_shmem_alltoallmem 1
+#define PySHMEM_HAVE_shmem_alltoalls 1
+#define PySHMEM_HAVE_shmem_alltoallsmem 1
+#define PySHMEM_HAVE_shmem_amo_nbi 1
+#define PySHMEM_HAVE_shmem_broadcast 1
+#define PySHMEM_HAVE_shmem_broadcastmem 1
+#define PySHMEM_HAVE_shmem_collect 1
+#define PySHMEM_HAVE_shmem_collectmem 1
+#define PySHMEM_HAVE_shmem_fcollect 1
+#define PySHMEM_HAVE_shmem_fcollectmem 1
+#define PySHMEM_HAVE_shmem_malloc_with_hints 1
+#define PySHMEM_HAVE_shmem_pcontrol 1
+#define PySHMEM_HAVE_shmem_put_signal 1
+#define PySHMEM_HAVE_shmem_reduce 1
+#define PySHMEM_HAVE_shmem_signal_fetch 1
+#define PySHMEM_HAVE_shmem_signal_wait_until 1
+#define PySHMEM_HAVE_shmem_team_t 1
+#define PySHMEM_HAVE_shmem_wait_test_many 1
+#endif
+
+#ifdef __cplusplus
 
 /* Overloads, in place of C11's generic selection. The program may be inside extern "C". */
 extern "C++" {

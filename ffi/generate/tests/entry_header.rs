@@ -16,6 +16,7 @@ const TYPE_SOURCES: &[&str] = &[
     "core/runtime/src/rma.rs",
     "core/runtime/src/trigger.rs",
     "proxy/src/descriptor.rs",
+    "proxy/src/fabric/tally.rs",
 ];
 /// The constants that those signatures use.
 const CONSTANTS: &[&str] = &["ID_BYTES"];

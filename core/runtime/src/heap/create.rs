@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use symheap_base::{Error, Result};
 use symheap_memory::table::{FIRST_INDEX, INDICES, index_of};
-use symheap_memory::{Files, Slab, Space, Spaces, Store};
+use symheap_memory::{Adopted, Files, Offered, Slab, Space, Spaces, Store};
 use symheap_proxy::Side;
 use symheap_proxy::descriptor::SpaceId;
 
@@ -22,7 +22,8 @@ const LOST: u64 = u64::MAX - 1;
 
 /// The memory of a created space's copies on this node.
 pub enum Backing {
-    Host(Arc<Store>),
+    /// With the program's pages, if they are this PE's copy.
+    Host(Arc<Store>, Option<Adopted>),
     Gpu(Box<dyn Slab>),
 }
 
@@ -42,23 +43,31 @@ pub struct Creation<'a> {
 
 impl Creation<'_> {
     /// `side` is where this PE would put the space, or why it cannot. The space must not outlive
-    /// its backing.
-    pub async fn run(&self, side: Result<Side>) -> Result<(Space, Backing)> {
+    /// its backing. If there are `pages`, they become this PE's copy, and all of the space.
+    pub async fn run(
+        &self,
+        side: Result<Side>,
+        pages: Option<Offered>,
+    ) -> Result<(Space, Backing)> {
         let (side, id) = (self.agree(side).await?, self.claim().await?);
-        let backing = if side == Side::Host { self.on_host(id).await } else { self.on_gpu().await };
+        let backing =
+            if side == Side::Host { self.on_host(id, pages).await } else { self.on_gpu().await };
         let backing = backing.inspect_err(|_| release_index(self.waiter.spaces(), id))?;
 
         let mut copies = vec![None; self.waiter.transport.npes() as usize];
         self.team.members().for_each(|(pe, _)| copies[pe as usize] = Some(0));
         for (index, rank) in self.team.near.iter().enumerate() {
             copies[self.team.pe(*rank) as usize] = Some(match &backing {
-                Backing::Host(store) => store.address(index),
+                Backing::Host(store, _) => store.address(index),
                 Backing::Gpu(slab) => slab.address(index),
             });
         }
+        let (me, mut size) = (self.waiter.transport.me(), self.size);
+        if let Backing::Host(_, Some(adopted)) = &backing {
+            (copies[me as usize], size) = (Some(adopted.pages().start), adopted.pages().len());
+        }
         // SAFETY: the backing has mapped those copies, and is kept until the space is destroyed.
-        let space =
-            unsafe { Space::created(id, side, self.size, &copies, self.waiter.transport.me()) };
+        let space = unsafe { Space::created(id, side, size, &copies, me) };
         if matches!(backing, Backing::Gpu(_)) {
             // No other member has the space before the creation's last synchronization.
             let whole = space.range(0, self.size).expect("a space has its own size");
@@ -109,7 +118,7 @@ impl Creation<'_> {
 
     /// The node's first member makes one file for all its members, or more if one may not be so
     /// large.
-    async fn on_host(&self, id: SpaceId) -> Result<Backing> {
+    async fn on_host(&self, id: SpaceId, pages: Option<Offered>) -> Result<Backing> {
         let (own, count) = self.place_on_node();
         let mut files = Files::new(self.size * count, self.waiter.spaces().largest_file());
         let all = Vec::from_iter(0..files.count());
@@ -118,9 +127,11 @@ impl Creation<'_> {
         files.insert(all.into_iter().zip(opened));
         let store =
             Store::of_created_space(id, self.team.size() as usize, files, self.size, (own, count));
-        self.agree(store.map_err(|cause| Error::cannot_map(self.size, count, cause)))
-            .await
-            .map(Backing::Host)
+        let backing = store.and_then(|store| {
+            let adopted = pages.map(|pages| store.adopt(pages)).transpose()?;
+            Ok(Backing::Host(store, adopted))
+        });
+        self.agree(backing.map_err(|cause| Error::cannot_map(self.size, count, cause))).await
     }
 
     async fn on_gpu(&self) -> Result<Backing> {

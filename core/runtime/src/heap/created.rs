@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use symheap_base::{Error, Result, Site};
-use symheap_memory::{Allocator, PAGE, Space, SpaceView};
+use symheap_memory::{Allocator, Offered, PAGE, Space, SpaceView};
 use symheap_proxy::Side;
 use symheap_proxy::stack::with_stack;
 
@@ -79,7 +79,14 @@ impl CreatedSpaces {
         bytes: usize,
         side: Result<Side>,
     ) -> Result<Arc<Created>> {
-        with_stack(|| self.create_on_this_stack(call, parent, bytes, side))
+        with_stack(|| self.create_on_this_stack(call, parent, bytes, side, None))
+    }
+
+    /// As `create`, for a space that is made of the program's own pages, and has no blocks.
+    pub fn adopt(&self, call: Call, parent: &Team, pages: Offered) -> Result<()> {
+        let bytes = pages.pages().len();
+        with_stack(|| self.create_on_this_stack(call, parent, bytes, Ok(Side::Host), Some(pages)))
+            .map(drop)
     }
 
     fn create_on_this_stack(
@@ -88,6 +95,7 @@ impl CreatedSpaces {
         parent: &Team,
         bytes: usize,
         side: Result<Side>,
+        pages: Option<Offered>,
     ) -> Result<Arc<Created>> {
         let asked = side.as_ref().map_or(Side::Host, |side| *side);
         let signature = Signature::of_heap(Kind::CreateSpace, bytes, 1, asked);
@@ -98,7 +106,7 @@ impl CreatedSpaces {
             if bytes <= limit { Ok(side) } else { Err(Error::SpaceTooLarge { bytes, limit }) }
         });
         let (space, backing) = call.block_on(async |waiter| {
-            Creation { waiter, team: parent, signature, size }.run(side).await
+            Creation { waiter, team: parent, signature, size }.run(side, pages).await
         })?;
         let (space, spaces) = (Arc::new(space), call.spaces());
 
@@ -106,7 +114,7 @@ impl CreatedSpaces {
         let team = self.teams.split_strided(call, parent, everyone, 0);
         let team = team.inspect_err(|_| release_index(spaces, space.view().id))?;
         let has_neighbour_atomics = match &backing {
-            Backing::Host(store) => {
+            Backing::Host(store, _) => {
                 spaces.stores().insert(store.clone());
                 true
             }
@@ -152,7 +160,7 @@ impl CreatedSpaces {
             barrier_with(call, team, &signature)?;
             return Err(Error::SpaceFull { asked: size, free: *room, capacity: created.bytes });
         };
-        if let Some(Backing::Host(store)) = backing {
+        if let Some(Backing::Host(store, _)) = backing {
             let (allocation, block) =
                 (Allocation { call, team, signature, store }, offset..offset + size);
             allocation.back(&block, zeroed, || Ok(())).inspect_err(|_| {
@@ -183,7 +191,7 @@ impl CreatedSpaces {
         cancel_on_block(call, &self.blocks, address, size);
         *room += allocator.free(offset).unwrap_or(0);
         self.blocks.remove(address);
-        if let Some(Backing::Host(store)) = backing {
+        if let Some(Backing::Host(store, _)) = backing {
             store.free(pinning(call), allocator, &(offset..offset + size));
         }
         Ok(())
@@ -207,7 +215,7 @@ impl CreatedSpaces {
         })?;
         self.teams.release_area(team);
         let store = match &state.backing {
-            Some(Backing::Host(store)) => Some(store.clone()),
+            Some(Backing::Host(store, _)) => Some(store.clone()),
             _ => None,
         };
         // SAFETY: no member has an operation left on the space, and `memory` lasts until the engine

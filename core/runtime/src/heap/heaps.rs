@@ -119,7 +119,8 @@ impl Heaps {
     }
 
     /// Allocates `size` bytes, not 0, and ends with a barrier. Every PE gets the same answer,
-    /// `Error::OutOfMemory` and `Error::Refused` included. The side's heap is open.
+    /// `Error::OutOfMemory`, `Error::OverAligned` and `Error::Refused` included. The side's heap
+    /// is open.
     pub fn allocate(
         &self,
         (call, site): (Call, Site),
@@ -138,6 +139,9 @@ impl Heaps {
             (alignment <= most).then(|| locked.heap().allocator.allocate(bytes, alignment));
         let Some(offset) = offset.flatten() else {
             locked.barrier(Kind::Allocate, bytes, alignment)?;
+            if alignment > most {
+                return Err(Error::OverAligned { alignment, most });
+            }
             return Err(locked.heap().exhausted(size, alignment));
         };
         let undo = |allocator: &mut Allocator| _ = allocator.free(offset);
