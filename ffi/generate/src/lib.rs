@@ -22,8 +22,8 @@ pub use compat::nvshmem_routines;
 
 /// The constants that also have a deprecated spelling, with a leading underscore.
 const OLD_CONSTANTS: &str = "SYNC_VALUE BCAST_SYNC_SIZE REDUCE_SYNC_SIZE BARRIER_SYNC_SIZE COLLECT_SYNC_SIZE \
-    ALLTOALL_SYNC_SIZE ALLTOALLS_SYNC_SIZE REDUCE_MIN_WRKDATA_SIZE MAJOR_VERSION MINOR_VERSION MAX_NAME_LEN VENDOR_STRING \
-    CMP_EQ CMP_NE CMP_GT CMP_GE CMP_LT CMP_LE";
+    ALLTOALL_SYNC_SIZE ALLTOALLS_SYNC_SIZE REDUCE_MIN_WRKDATA_SIZE MAJOR_VERSION MINOR_VERSION \
+    MAX_NAME_LEN VENDOR_STRING CMP_EQ CMP_NE CMP_GT CMP_GE CMP_LT CMP_LE";
 
 /// Writes `include/shmem.h`, `include/pshmem.h`, other libraries' names in `include/symheap/`,
 /// and `api.c`, which defines the functions whose names are `wanted`.

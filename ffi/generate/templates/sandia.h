@@ -5,7 +5,7 @@
 #include "../shmem.h"
 
 /* Without this, programs define shmemx_wtime themselves. */
-#ifndef HAVE_SHMEMX_WTIME
+#if !defined(HAVE_SHMEMX_WTIME) && !(defined(__cplusplus) && __cplusplus < 201103L)
 #define HAVE_SHMEMX_WTIME 1
 #endif
 
@@ -37,7 +37,7 @@ typedef struct {
 } shmemx_pcntr_t;
 
 @PROTOTYPES@
-#ifdef __cplusplus
+#if defined(__cplusplus) && __cplusplus >= 201103L
 extern "C++" {
 @OVERLOADS@}
 #elif defined(__STDC_VERSION__) && __STDC_VERSION__ >= 201112L

@@ -105,12 +105,15 @@ SYMHEAP_CHAR_AS_(schar, signed char, min_reduce)
  * one. In C++, a call prefers any function of the program's to a template.
  */
 #if defined(SYMHEAP_YIELDS_)
-#elif defined(__cplusplus)
-#define SYMHEAP_YIELDS_(returns, name, parameters, arguments)                        \
-    namespace symheap_c { __extension__ extern "C" returns name parameters; }        \
+/* The library's own build has chosen. */
+#elif defined(__cplusplus) && __cplusplus >= 201103L
+#define SYMHEAP_YIELDS_(returns, name, parameters, arguments)                           \
+    namespace symheap_c { __extension__ extern "C" returns name parameters; }           \
     __extension__ extern "C++" template <class = void> inline returns name parameters { \
-        return symheap_c::name arguments;                                            \
+        return symheap_c::name arguments;                                               \
     }
+#elif defined(__cplusplus)
+#define SYMHEAP_YIELDS_(returns, name, parameters, arguments)
 #elif defined(__clang__)
 /* Clang exports even the static one, which several files may have. */
 #define SYMHEAP_YIELDS_(returns, name, parameters, arguments) \

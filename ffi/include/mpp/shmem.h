@@ -11,7 +11,7 @@
  * function of the program's may hide a class. One in an unnamed namespace would be ambiguous, which
  * is why <shmem.h> does not have them.
  */
-#if defined(__cplusplus) && !defined(SYMHEAP_MPP_SHMEM_H)
+#if defined(__cplusplus) && __cplusplus >= 201103L && !defined(SYMHEAP_MPP_SHMEM_H)
 #define SYMHEAP_MPP_SHMEM_H
 extern "C++" {
 
