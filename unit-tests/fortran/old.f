@@ -7,11 +7,15 @@ C     in COMMON, START_PES, and no finalize.
 C     These complex numbers start between two longs.
       COMPLEX Z, TOTAL, WORK(2)
       CHARACTER*5 WORD
+      DOUBLE PRECISION SHMEMX_WTIME, BEGAN, TAKEN
       COMMON /SYNC/ PSYNC, KNOWN
       COMMON INBOX, Z, TOTAL, WORK, WORD
       EXTERNAL FIRST
 
       CALL START_PES(0)
+      BEGAN = SHMEMX_WTIME()
+      CALL SHMEM_SET_CACHE_INV
+      CALL SHMEM_SET_CACHE_LINE_INV(INBOX)
       ME = MY_PE()
       NPES = NUM_PES()
       NEXT = MOD(ME + 1, NPES)
@@ -24,9 +28,15 @@ C     These complex numbers start between two longs.
       CALL SHMEM_CHARACTER_PUT(WORD, 'HELLO', 5, NEXT)
       Z = CMPLX(1, ME)
       CALL SHMEM_BARRIER_ALL
+      CALL SHMEM_UDCFLUSH
+      CALL SHMEM_UDCFLUSH_LINE(INBOX)
       IF (INBOX .NE. 77 + ME .OR. WORD .NE. 'HELLO') STOP 4
       CALL SHMEM_COMP4_SUM_TO_ALL(TOTAL, Z, 1, 0, 0, NPES, WORK, PSYNC)
       IF (ABS(TOTAL - CMPLX(NPES, NPES * (NPES - 1) / 2)) .GT. 0) STOP 5
+      CALL SHMEM_CLEAR_CACHE_LINE_INV(INBOX)
+      CALL SHMEM_CLEAR_CACHE_INV
+      TAKEN = SHMEMX_WTIME() - BEGAN
+      IF (TAKEN .LE. 0 .OR. TAKEN .GT. 3600) STOP 6
       IF (ME .EQ. 0) PRINT '(A)', 'passed'
 C     This reports any floating-point exception that has been raised.
       STOP

@@ -1,7 +1,7 @@
 //! Every Fortran routine, with the C function that it is made from.
 
 use crate::family::{Family, Function, family};
-use crate::{emit, table};
+use crate::{emit, sandia, table};
 
 /// A C function's parts, under a Fortran name.
 pub struct Routine {
@@ -13,7 +13,16 @@ pub struct Routine {
 
 /// The routines that have C's name, after `shmem_`.
 const SAME: &str = "init finalize global_exit my_pe n_pes pe_accessible addr_accessible ptr \
-    info_get_version fence quiet barrier_all barrier alltoall32 alltoall64 alltoalls32 alltoalls64";
+    info_get_version fence quiet barrier_all barrier alltoall32 alltoall64 alltoalls32 alltoalls64 \
+    clear_cache_inv set_cache_inv clear_cache_line_inv set_cache_line_inv udcflush udcflush_line";
+
+/// The routines whose names do not start with `shmem_`, and C's.
+const UNPREFIXED: [(&str, &str); 4] = [
+    ("start_pes", "start_pes"),
+    ("my_pe", "shmem_my_pe"),
+    ("num_pes", "shmem_n_pes"),
+    ("shmemx_wtime", "shmemx_wtime"),
+];
 
 /// The sizes in names, and C's. In Fortran 4 and 8 count bytes, and the others bits.
 #[rustfmt::skip]
@@ -85,15 +94,16 @@ fn body(function: &Function) -> String {
 }
 
 pub fn all() -> Vec<Routine> {
-    let in_c = Vec::from_iter(table::families().flat_map(|family| family.functions()));
+    let families = table::families().chain(sandia::families());
+    let in_c = Vec::from_iter(families.flat_map(|family| family.functions()));
     let own = Vec::from_iter(own_rows().iter().flat_map(Family::functions));
     let prefixed =
         names().into_iter().map(|(name, c)| (format!("shmem_{name}"), format!("shmem_{c}")));
-    let old = [("start_pes", "start_pes"), ("my_pe", "shmem_my_pe"), ("num_pes", "shmem_n_pes")];
-    let shared = prefixed.chain(old.map(|(name, c)| (name.into(), c.into()))).map(|(name, c)| {
-        let function = in_c.iter().find(|function| function.name == c);
-        (name, function.unwrap_or_else(|| panic!("the table has no {c}")))
-    });
+    let shared =
+        prefixed.chain(UNPREFIXED.map(|(name, c)| (name.into(), c.into()))).map(|(name, c)| {
+            let function = in_c.iter().find(|function| function.name == c);
+            (name, function.unwrap_or_else(|| panic!("the table has no {c}")))
+        });
     let routines = shared.chain(own.iter().map(|function| (function.name.clone(), function)));
     Vec::from_iter(routines.map(|(name, function)| Routine {
         name,
