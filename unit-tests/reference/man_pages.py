@@ -17,6 +17,8 @@ SAMPLES = {
     "shmem_int_fadd": "shmem_TYPENAME_fadd for shmem_TYPENAME_atomic_fetch_add",
     "shmalloc": "shmalloc for shmem_malloc",
     "shmemx_space_free": "void shmemx_space_free(shmemx_space_t space, void *ptr);",
+    "shmemx_ctx_int_ibput": "void shmemx_[ctx_]TYPENAME_ibput(",
+    "globalexit": "void globalexit(int status);",
     "shmem_team_config_t": "int num_contexts; } shmem_team_config_t;",
     "intro_shmem": "shmem_quiet(3) Wait until operations are complete.",
     "symheap.7": "the C routines of OpenSHMEM",

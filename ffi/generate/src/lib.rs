@@ -7,13 +7,12 @@
 
 mod compat;
 mod emit;
-mod family;
+pub mod family;
 pub mod fortran;
 mod observed;
-pub mod reference;
-mod sandia;
-mod table;
-mod types;
+pub mod sandia;
+pub mod table;
+pub mod types;
 
 use std::path::Path;
 use std::{fs, io};

@@ -2,9 +2,10 @@
 //!
 //! The prose is in `text/`, whose form `source` describes. `synopsis` gives each page its
 //! prototypes and its names, from the table and the headers. `man` and `markdown` put the two
-//! together.
+//! together. Only the test that keeps the checked-in page current needs `markdown`.
 
 mod man;
+#[cfg(test)]
 mod markdown;
 mod roff;
 mod source;
@@ -13,4 +14,3 @@ mod synopsis;
 mod tests;
 
 pub use man::write_man_pages;
-pub use markdown::c_reference;

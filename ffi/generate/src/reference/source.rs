@@ -24,6 +24,8 @@ const CHAPTERS: &[&str] = &[
     include_str!("text/teams.md"),
     include_str!("text/collectives.md"),
     include_str!("text/extensions.md"),
+    include_str!("text/sandia.md"),
+    include_str!("text/old_names.md"),
 ];
 
 pub struct Chapter {

@@ -1,13 +1,17 @@
 //! What a page declares: the table's families in short form, and the headers' own declarations.
 
-use super::source::{Page, identifiers};
-use crate::family::Family;
-use crate::{table, types};
+use symheap_generate::family::Family;
+use symheap_generate::{sandia, table, types};
 
-/// The headers whose own declarations a page can have as subjects.
-pub const HEADERS: [(&str, &str); 2] = [
+use super::source::{Page, identifiers};
+
+/// Declarations that a page can have as subjects, each with the header that a program includes.
+pub const HEADERS: &[(&str, &str)] = &[
     ("shmem.h", include_str!("../../templates/shmem.h")),
     ("shmemx.h", include_str!("../../../include/shmemx.h")),
+    ("shmemx.h", include_str!("../../templates/sandia.h")),
+    // No header declares these as functions: `symheap/unprefixed.h` says why.
+    ("mpp/shmem.h", "int my_pe(void);\nint num_pes(void);\nvoid globalexit(int status);"),
 ];
 
 /// The columns that `man` leaves for code on a terminal of 80.
@@ -92,32 +96,30 @@ fn prototypes(family: &Family) -> String {
     let (returns, _, parameters) = family.parts();
     let returns = returns.replace("__attribute__((__noreturn__))", "_Noreturn");
     let (infix, parameters) = match parameters {
-        _ if !family.has_context => ("shmem_", parameters.into()),
-        "void" => ("shmem_[ctx_]", "[shmem_ctx_t ctx]".into()),
-        _ => ("shmem_[ctx_]", format!("[shmem_ctx_t ctx,] {parameters}")),
+        _ if !family.has_context => ("_", parameters.into()),
+        "void" => ("_[ctx_]", "[shmem_ctx_t ctx]".into()),
+        _ => ("_[ctx_]", format!("[shmem_ctx_t ctx,] {parameters}")),
     };
     let prototype = |(index, (name, element)): (usize, (String, &str))| {
         let is_generic = family.has_generic && index == 0;
-        let name = if is_generic { name } else { name.replacen("shmem_", infix, 1) };
+        let name = if is_generic { name } else { name.replacen('_', infix, 1) };
         wrap(&format!("{returns}{name}({parameters});").replace("$T", element))
     };
     forms(family).enumerate().map(prototype).collect()
 }
 
-fn of_family(family: Family) -> Subject {
+fn of_family(header: &'static str, family: Family) -> Subject {
     let all = Vec::from_iter(family.clone().with_deprecated());
     let renamed = all[1..].iter().flat_map(|old| forms(old).zip(forms(&family)));
-    let functions = all.iter().flat_map(Family::functions);
+    let functions = || all.iter().flat_map(Family::functions).map(|function| function.name);
+    let profiled = functions().filter(|_| header == "shmem.h").map(|name| format!("p{name}"));
     let generics = all.iter().filter(|each| each.has_generic).map(Family::generic_name);
     Subject {
         key: family.generic_name(),
-        header: "shmem.h",
+        header,
         group: Group { code: prototypes(&family), legend: legend(&family) },
         renamed: renamed.map(|((old, _), (new, _))| [old, new]).collect(),
-        names: functions
-            .flat_map(|function| [format!("p{}", function.name), function.name])
-            .chain(generics)
-            .collect(),
+        names: functions().chain(profiled).chain(generics).collect(),
     }
 }
 
@@ -151,10 +153,10 @@ fn of_header((header, text): (&'static str, &'static str)) -> Vec<Subject> {
 
 /// Everything that a page can describe.
 pub fn subjects() -> Vec<Subject> {
-    table::current_families()
-        .map(of_family)
-        .chain(HEADERS.into_iter().flat_map(of_header))
-        .collect()
+    let standard = table::current_families().chain(table::families().filter(|each| each.yields));
+    let standard = standard.map(|family| of_family("shmem.h", family));
+    let sandias = sandia::families().map(|family| of_family("shmemx.h", family));
+    standard.chain(sandias).chain(HEADERS.iter().copied().flat_map(of_header)).collect()
 }
 
 impl Synopsis {
@@ -175,9 +177,7 @@ impl Synopsis {
                 None => groups.push(Group { code: code.clone(), legend: legend.clone() }),
             }
         }
-        // <shmemx.h> includes <shmem.h>, and sorts after it.
-        let header = own.iter().map(|subject| subject.header).max().expect("a page has a subject");
-        groups[0].code.insert_str(0, &format!("#include <{header}>\n\n"));
+        groups[0].code.insert_str(0, &format!("#include <{}>\n\n", own[0].header));
 
         let renamed = own.iter().flat_map(|subject| &subject.renamed);
         let mut deprecated = list(renamed.map(|[old, new]| format!("`{old}` for `{new}`")), "and");

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use super::markdown::c_reference;
+use super::roff;
 use super::source::{BRACKETS, OVERVIEW, chapters, identifiers};
 use super::synopsis::{HEADERS, Synopsis, subjects};
-use super::{c_reference, roff};
 
 fn docs() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs")
@@ -38,6 +39,15 @@ fn the_checked_in_reference_is_current() {
         fs::read_to_string(&path).expect("the page exists") == text,
         "docs/c-reference.md is stale; rerun with SYMHEAP_REGENERATE=1"
     );
+}
+
+#[test]
+fn every_routine_has_text() {
+    let pages = chapters().into_iter().flat_map(|chapter| chapter.pages);
+    let described = Vec::from_iter(pages.flat_map(|page| page.subjects));
+    let is_routine = |key: &String| !key.ends_with("_t") && !key.starts_with("symheap_");
+    let routines = subjects().into_iter().map(|each| each.key).filter(is_routine);
+    assert_none("no heading lists", routines.filter(|key| !described.contains(&key.as_str())));
 }
 
 #[test]
