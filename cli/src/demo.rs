@@ -1,6 +1,6 @@
 //! `symheap demo`: runs a prebuilt `examples/stencil`, so the user needs no compiler or checkout.
 
-use crate::args::{Binding, Demo, Job};
+use crate::args::{Demo, Job};
 use crate::error::Error;
 use crate::launch;
 
@@ -11,9 +11,14 @@ pub fn run(demo: &Demo) -> Result<u8, Error> {
         return stencil::become_pe();
     }
     let is_unset = std::env::var(PES_PER_NODE).unwrap_or_default().trim().is_empty();
-    let two_nodes = is_unset.then(|| (PES_PER_NODE, demo.pes.div_ceil(2).to_string()));
-    let job = Job { pes: demo.pes, binding: Binding::default(), command: stencil::command()? };
-    launch::run(&job, two_nodes.as_slice())
+    let mut job = Job::default();
+    job.first.pes = Some(demo.pes);
+    job.first.host = vec!["localhost".into()];
+    job.first.command = stencil::command()?;
+    if is_unset {
+        job.first.exports.push(format!("{PES_PER_NODE}={}", demo.pes.div_ceil(2)).into());
+    }
+    launch::run(&job)
 }
 
 /// After `cargo install`, the stencil is part of this program.

@@ -25,20 +25,19 @@ use error::Error;
 /// Runs `symheap`.
 pub fn symheap() -> ExitCode {
     symheap_device::install_vendors();
-    finish(match args::parse() {
-        Symheap::Run { job, recording } => launch::run(&job, &recording.variables()),
+    finish(args::parse().and_then(|command| match command {
+        Symheap::Run(job) => launch::run(&job),
         Symheap::Bench(bench) => bench::run(&bench),
         Symheap::Demo(demo) => demo::run(&demo),
         Symheap::Manual { folder } => manual::write(&folder),
         Symheap::Status(status) => status::run(&status),
         Symheap::Info(info) => info::run(&info),
-    })
+    }))
 }
 
 /// Runs `oshrun`.
 pub fn oshrun() -> ExitCode {
-    let Oshrun { job, recording } = args::parse();
-    finish(launch::run(&job, &recording.variables()))
+    finish(args::parse().and_then(|Oshrun { job }| launch::run(&job)))
 }
 
 /// Runs `oshcc`.

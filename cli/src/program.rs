@@ -31,12 +31,16 @@ pub fn own_tree(name: &str, needed: &str) -> Result<PathBuf, Error> {
 
 /// The executables called `name`, in the order of `PATH`. A name with a slash is a path already.
 pub fn candidates(name: &OsStr) -> Vec<PathBuf> {
+    candidates_in(name, std::env::var_os("PATH").as_deref(), Path::new("."))
+}
+
+/// As [`candidates`], for a process with that `PATH` in that folder.
+pub fn candidates_in(name: &OsStr, path: Option<&OsStr>, folder: &Path) -> Vec<PathBuf> {
     if name.as_bytes().contains(&b'/') {
         return vec![name.into()];
     }
-    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    std::env::split_paths(&path)
-        .map(|folder| PathBuf::from(".").join(folder).join(name))
+    std::env::split_paths(path.unwrap_or("/usr/local/bin:/usr/bin:/bin".as_ref()))
+        .map(|entry| folder.join(entry).join(name))
         .filter(|file| file.is_file() && access(file, AccessFlags::X_OK).is_ok())
         .map(|file| file.components().collect())
         .collect()

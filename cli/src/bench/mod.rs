@@ -42,7 +42,7 @@ fn launcher(bench: &Bench) -> Result<Command, Error> {
         command.args(options);
     } else {
         command = Command::new(program::own_path()?);
-        command.args(["run", "-n", &bench.pes.to_string()]);
+        command.args(["run", "--host=localhost", "-n", &bench.pes.to_string()]);
     }
     command.stdin(Stdio::null()).stdout(Stdio::piped());
     Ok(command)

@@ -25,7 +25,8 @@ impl CheckJob<'_> {
         let failure = |error| Error::new(format!("info: cannot start symheap again: {error}"));
         let program = std::env::current_exe().map_err(failure)?;
         let mut command = Command::new(&program);
-        command.args(["run", "-n", "2"]).arg(&program).args(["info", "--exercise", self.exercise]);
+        command.args(["run", "--host=localhost", "-n", "2"]).arg(&program);
+        command.args(["info", "--exercise", self.exercise]);
         command.env("SYMHEAP_PES_PER_NODE", self.pes_per_node).stdin(Stdio::null());
         command.envs(self.provider.map(|provider| ("SYMHEAP_PROVIDER", provider)));
         if setting(report, "SYMHEAP_TIMEOUT").is_none() {

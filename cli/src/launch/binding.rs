@@ -9,12 +9,12 @@ use std::io::Write;
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
-use symheap_job::settings::{self, BindTo};
-use symheap_job::{Settings, allowed_cores, core_list};
+use symheap_job::settings::{BindTo, parse_cores};
+use symheap_job::{allowed_cores, core_list};
 
+use super::plan::{Part, Plan};
 use super::shares::{Share, divide};
 use super::topology;
-use crate::args::Job;
 use crate::error::Error;
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
@@ -23,20 +23,24 @@ const THIS_THREAD: Pid = Pid::from_raw(0);
 pub struct Bindings(Option<Vec<Share>>);
 
 /// How many threads the user has told OpenMP to run in each PE, at the outermost level.
-fn openmp_threads() -> Option<usize> {
-    std::env::var("OMP_NUM_THREADS").ok()?.split(',').next()?.trim().parse().ok()
+fn openmp_threads(part: &Part) -> Option<usize> {
+    part.variable("OMP_NUM_THREADS")?.to_str()?.split(',').next()?.trim().parse().ok()
 }
 
 /// The PEs' shares, or why they can have none.
-fn shares(pes: usize, to: BindTo) -> Result<Vec<Share>, String> {
+fn shares(plan: &Plan) -> Result<Vec<Share>, String> {
+    let (pes, request) = (plan.pes, plan.binding);
     // A sandbox may forbid binding. Setting the affinity that we have already finds that out.
     sched_getaffinity(THIS_THREAD)
         .and_then(|own| sched_setaffinity(THIS_THREAD, &own))
         .map_err(|errno| format!("the system refuses to bind a process ({})", errno.desc()))?;
-    let (allowed, proxies) = (allowed_cores(), Settings::usable().proxy_cores.0);
+    let proxies = |part: &Part| parse_cores(part.variable("SYMHEAP_PROXY_CORES")?.to_str()?);
+    let (allowed, proxies) =
+        (allowed_cores(), plan.parts.iter().find_map(proxies).unwrap_or_default());
     let free = Vec::from_iter(allowed.iter().copied().filter(|cpu| !proxies.contains(cpu)));
-    let threads = openmp_threads().filter(|threads| to == BindTo::Share && *threads > 1);
-    divide(&topology::cpus("/sys".as_ref(), &free), pes, to, threads.unwrap_or(1)).ok_or_else(
+    let threads = plan.parts.iter().filter_map(openmp_threads).max();
+    let threads = threads.filter(|threads| request.to == BindTo::Share && *threads > 1);
+    divide(&topology::cpus("/sys".as_ref(), &free), pes, request, threads.unwrap_or(1)).ok_or_else(
         || {
             let less = if free == allowed { "" } else { ", less SYMHEAP_PROXY_CORES," };
             let each =
@@ -49,19 +53,19 @@ fn shares(pes: usize, to: BindTo) -> Result<Vec<Share>, String> {
 
 impl Bindings {
     /// Also prints them, if the job asks for that.
-    pub fn of(job: &Job) -> Result<Self, Error> {
-        let to = job.binding.bind_to.map_or_else(settings::bind_to, Ok);
-        let to = to.map_err(|error| Error::usage(format!("oshrun: {error}")))?;
-        let shares = match to {
+    pub fn of(plan: &Plan) -> Result<Self, Error> {
+        let request = plan.binding;
+        let shares = match request.to {
             BindTo::None => Err("binding is turned off".into()),
-            BindTo::Share => shares(job.pes, to),
-            _ => Ok(shares(job.pes, to).map_err(|why| {
+            _ if request.is_optional() => shares(plan),
+            to => Ok(shares(plan).map_err(|why| {
+                let what = if request.width > 1 { format!("{} {to}s", request.width) } else { format!("a {to}") };
                 Error::usage(format!(
-                    "oshrun: cannot bind each PE to a {to}: {why}; use --bind-to share or none"
+                    "oshrun: cannot bind each PE to {what}: {why}; use --oversubscribe or --bind-to none"
                 ))
             })?),
         };
-        if job.binding.report_bindings {
+        if plan.job.binding.report_bindings {
             report(&shares);
         }
         Ok(Self(shares.ok()))

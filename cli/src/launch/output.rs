@@ -54,6 +54,17 @@ fn terminal() -> io::Result<(File, OwnedFd)> {
     Ok((OwnedFd::from(ours).into(), theirs.into()))
 }
 
+/// One stream of one PE.
+pub struct Source {
+    pub channel: File,
+    /// What starts each of its lines on oshrun's stream.
+    pub tag: String,
+    /// A file that gets its bytes unchanged.
+    pub file: Option<File>,
+    /// Whether it goes to oshrun's stream at all.
+    pub is_shown: bool,
+}
+
 pub struct Output {
     /// oshrun's own messages, which are one more stream into stderr.
     notes: File,
@@ -68,10 +79,15 @@ pub struct Output {
 
 impl Output {
     /// Starts to forward each PE's stdout and stderr. `pe0` is the process that may prompt.
-    pub fn start(stdout: Vec<File>, mut stderr: Vec<File>, pe0: Pid) -> io::Result<Self> {
+    pub fn start(stdout: Vec<Source>, mut stderr: Vec<Source>, pe0: Pid) -> io::Result<Self> {
         let (notes_source, notes) = pipe()?;
         fcntl(&notes, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        stderr.push(notes_source);
+        stderr.push(Source {
+            channel: notes_source,
+            tag: String::new(),
+            file: None,
+            is_shown: true,
+        });
         let (ended, running) = io::pipe()?;
         let (done, working) = io::pipe()?;
         let mut output = Self {
@@ -95,7 +111,10 @@ impl Output {
         for (name, sink, sources, prompting) in routes {
             let mut forwarder = Forwarder {
                 to_terminal: sink.is_terminal(),
-                merger: Merger::new(Blocking(sink), sources.len()),
+                merger: Merger::new(
+                    Blocking(sink),
+                    sources.iter().map(|source: &Source| source.tag.clone()).collect(),
+                ),
                 sources: sources.into_iter().map(Some).collect(),
                 buffer: vec![0; READ_SIZE],
                 prompting,
@@ -151,7 +170,7 @@ fn note(mut to: impl Write, message: &str) {
 /// One thread's work: it copies whole lines from its sources to one destination.
 struct Forwarder {
     /// `None` once a source has ended.
-    sources: Vec<Option<File>>,
+    sources: Vec<Option<Source>>,
     merger: Merger<Blocking>,
     buffer: Vec<u8>,
     to_terminal: bool,
@@ -165,7 +184,7 @@ impl Forwarder {
         let count = self.sources.len();
         let mut prompt_due = None;
         loop {
-            let sources = self.sources.iter().map(|source| source.as_ref().map(File::as_fd));
+            let sources = self.sources.iter().map(|source| Some(source.as_ref()?.channel.as_fd()));
             let ready = readable(sources.chain([Some(ended.as_fd())]), prompt_due)?;
             if ready.contains(&count) {
                 return (0..count).try_for_each(|index| self.finish(index));
@@ -180,9 +199,12 @@ impl Forwarder {
     /// Reads once from a source, and returns the number of bytes that it had.
     fn forward(&mut self, index: usize) -> io::Result<usize> {
         let Some(source) = &mut self.sources[index] else { return Ok(0) };
-        match source.read(&mut self.buffer) {
+        match source.channel.read(&mut self.buffer) {
             Ok(count @ 1..) => {
-                return self.merger.push(index, &self.buffer[..count]).map(|()| count);
+                let bytes = &self.buffer[..count];
+                source.file.as_mut().map(|file| file.write_all(bytes)).transpose()?;
+                source.is_shown.then(|| self.merger.push(index, bytes)).transpose()?;
+                return Ok(count);
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             // A pseudo-terminal reports its end with EIO, where a pipe returns 0.

@@ -25,6 +25,8 @@ pub enum Stop {
 struct Client {
     /// `None` once closed.
     socket: Option<UnixStream>,
+    /// Which of the job's programs it runs.
+    program: usize,
     unread: Vec<u8>,
     has_put: bool,
     in_barrier: bool,
@@ -42,11 +44,13 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(sockets: Vec<UnixStream>) -> Self {
+    /// `programs` has the number of each PE's program.
+    pub fn new(sockets: Vec<UnixStream>, programs: impl Iterator<Item = usize>) -> Self {
         let one_node = format!("(vector,(0,1,{}))", sockets.len());
-        let client = |socket| Client { socket: Some(socket), ..Client::default() };
+        let client =
+            |(socket, program)| Client { socket: Some(socket), program, ..Client::default() };
         Self {
-            clients: sockets.into_iter().map(client).collect(),
+            clients: sockets.into_iter().zip(programs).map(client).collect(),
             name: format!("kvs_{}_0", std::process::id()),
             store: HashMap::from([("PMI_process_mapping".to_owned(), one_node)]),
             waiting: 0,
@@ -110,7 +114,7 @@ impl Server {
             "get_maxes" => {
                 format!("maxes kvsname_max={NAME_MAX} keylen_max={KEY_MAX} vallen_max={VALUE_MAX}")
             }
-            "get_appnum" => "appnum appnum=0".to_owned(),
+            "get_appnum" => format!("appnum appnum={}", self.clients[rank].program),
             "get_my_kvsname" => format!("my_kvsname kvsname={}", self.name),
             "get_universe_size" => format!("universe_size size={}", self.clients.len()),
             "put" => match self.put(field("key"), field("value")) {
@@ -229,7 +233,7 @@ mod tests {
             let pairs = [(); 2].map(|()| UnixStream::pair().unwrap());
             let (clients, sockets): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
             clients.iter().chain(&sockets).for_each(|end| end.set_nonblocking(true).unwrap());
-            let (server, honest) = (&mut Server::new(sockets), (0, &clients[0]));
+            let (server, honest) = (&mut Server::new(sockets, 0..), (0, &clients[0]));
             assert!(converse(server, honest, b"cmd=put key=taken value=kept\n", random).is_ok());
 
             let (mut requests, mut replies) = (0, 0);

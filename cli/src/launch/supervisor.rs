@@ -15,6 +15,7 @@ use super::group::Group;
 use super::input;
 use super::outcome::{Exit, Outcome, signal_status};
 use super::output::Output;
+use super::plan::Plan;
 use super::pmi::{Server, Stop};
 use super::poll::readable;
 use super::signals::{self, Event, Signals};
@@ -28,6 +29,8 @@ const SIGNAL_GRACE: Duration = Duration::from_secs(3);
 const STRAY_GRACE: Duration = Duration::from_millis(250);
 /// The status with which the library ends a PE after printing an error.
 const LIBRARY_ERROR: u8 = 1;
+/// The status of a job that ran out of time, as under Open MPI 4.
+const TIMED_OUT: u8 = libc::ETIMEDOUT as u8;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -47,6 +50,8 @@ pub struct Supervisor {
     pmi: Server,
     output: Output,
     phase: Phase,
+    /// When the job's time is up, and how many seconds it had.
+    time_limit: Option<(Instant, u32)>,
     outcome: Outcome,
     /// The signals that we have sent to end the PEs.
     sent: SigSet,
@@ -62,6 +67,7 @@ pub struct Supervisor {
 
 impl Supervisor {
     pub fn new(
+        plan: &Plan,
         mut pes: Vec<Pe>,
         group: Group,
         signals: Signals,
@@ -71,13 +77,17 @@ impl Supervisor {
         let pe0 = pes[0].pid;
         let (pes, sockets, stdout, stderr) =
             pes.into_iter().map(|pe| ((pe.pid, None), pe.pmi, pe.stdout, pe.stderr)).collect();
+        let programs = plan.parts.iter().enumerate();
+        let programs = programs.flat_map(|(number, part)| part.ranks.clone().map(move |_| number));
+        let limit = |seconds: u32| (Instant::now() + Duration::from_secs(seconds.into()), seconds);
         Ok(Self {
             pes,
             group,
             signals,
-            pmi: Server::new(sockets),
+            pmi: Server::new(sockets, programs),
             output: Output::start(stdout, stderr, pe0)?,
             phase: Phase::Running,
+            time_limit: plan.timeout.map(limit),
             outcome: Outcome::default(),
             sent: SigSet::empty(),
             interrupt: None,
@@ -105,7 +115,8 @@ impl Supervisor {
     fn handle_events(&mut self) -> io::Result<()> {
         let deadline = match self.phase {
             Phase::Failing(deadline) | Phase::Terminating(deadline) => Some(deadline),
-            Phase::Running | Phase::Killed => None,
+            Phase::Running => self.time_limit.map(|(deadline, _)| deadline),
+            Phase::Killed => None,
         };
         let next_look = self.scan.as_ref().map(|scan| scan.next_look);
         let deadline = deadline.into_iter().chain(next_look).min();
@@ -119,11 +130,25 @@ impl Supervisor {
         self.check_barrier();
         self.continue_scan();
         match self.phase {
+            Phase::Running => self.check_time_limit(),
             Phase::Failing(deadline) if deadline <= Instant::now() => self.terminate(),
             Phase::Terminating(deadline) if deadline <= Instant::now() => self.kill(),
             _ => {}
         }
         Ok(())
+    }
+
+    fn check_time_limit(&mut self) {
+        if let Some((deadline, seconds)) = self.time_limit
+            && deadline <= Instant::now()
+            && self.running().next().is_some()
+        {
+            self.outcome.fail(TIMED_OUT);
+            self.report(&format!(
+                "the job has run for its limit of {seconds} s, and ends; raise --timeout"
+            ));
+            self.ask_to_end(SIGTERM, SIGNAL_GRACE);
+        }
     }
 
     fn continue_scan(&mut self) {

@@ -1,5 +1,5 @@
-//! Reads from sysfs which core, NUMA node and package hold each CPU. Where sysfs does not say, each
-//! CPU is a core of its own, and all are on one node and one package.
+//! Reads from sysfs which core, L3 cache, NUMA node and package hold each CPU. Where sysfs does not
+//! say, each CPU is a core of its own, and all share the rest.
 
 use std::collections::HashMap;
 use std::fs;
@@ -31,6 +31,7 @@ pub fn cpus(sysfs: &Path, numbers: &[usize]) -> Vec<Cpu> {
     // These are the older names of `core_cpus_list` and `package_cpus_list`, which Linux keeps.
     let cores = siblings("topology/thread_siblings_list");
     let packages = siblings("topology/core_siblings_list");
+    let caches = siblings("cache/index3/shared_cpu_list");
     let nodes = groups(numbers, |number| {
         let mut entries = fs::read_dir(folder(number)).ok()?.flatten();
         let node = entries.find(|entry| entry.file_name().to_string_lossy().starts_with("node"));
@@ -39,6 +40,7 @@ pub fn cpus(sysfs: &Path, numbers: &[usize]) -> Vec<Cpu> {
     let describe = |&number| Cpu {
         package: packages.get(&number).copied().unwrap_or(0),
         numa_node: nodes.get(&number).copied().unwrap_or(0),
+        l3_cache: caches.get(&number).copied().unwrap_or(0),
         core: cores.get(&number).copied().unwrap_or(number),
         number,
     };

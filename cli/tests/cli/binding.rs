@@ -52,6 +52,23 @@ fn the_option_overrides_the_setting() {
 }
 
 #[test]
+fn the_words_of_open_mpi_and_hydra_bind() {
+    let Some(both @ [one, other]) = two_cores() else { return };
+    for options in ["--map-by ppr:1:node:PE=2", "-n 1 -bind-to core:2", "-n 1 --cpus-per-rank 2"] {
+        assert_cpus(&mut probe(&both, options), &[&both]);
+    }
+    assert_cpus(&mut probe(&both, "--map-by ppr:1:core"), &[&[one], &[other]]);
+    assert_cpus(&mut probe(&both, "-np 1 --map-by slot:pe=1"), &[&[one]]);
+    assert_cpus(&mut probe(&both, "-np 2 -x OMP_NUM_THREADS=2"), &[&both, &both]);
+    assert_cpus(&mut probe(&[one], "-np 2 --bind-to core:if-supported"), &[&[one], &[one]]);
+    for options in
+        ["--bind-to core:overload-allowed", "--oversubscribe -bind-to-core", "-bind-to core"]
+    {
+        assert_cpus(&mut probe(&both, &format!("-np 3 {options}")), &[&[one], &[other], &[one]]);
+    }
+}
+
+#[test]
 fn the_proxies_cores_go_to_no_pe() {
     let Some(both @ [one, other]) = two_cores() else { return };
     assert_cpus(probe(&both, "-np 1").env("SYMHEAP_PROXY_CORES", one.to_string()), &[&[other]]);

@@ -37,13 +37,6 @@ fn a_bad_count_is_refused_with_the_limit() {
 }
 
 #[test]
-fn an_option_of_mpiruns_gets_a_remedy() {
-    for (option, remedy) in [("-x", "export"), ("--host", "srun"), ("--mca", "leave it out")] {
-        run(command(OSHRUN).args(["-np", "2", option, "a", "true"])).says(2, remedy);
-    }
-}
-
-#[test]
 fn many_pes_start_under_a_low_soft_limit_and_inherit_it() {
     let done = run(&mut shell(r#"ulimit -Sn 64; exec "$OSHRUN" -np 256 sh -c 'ulimit -Sn'"#));
     assert_eq!(done.quiet(0).lines(), ["64"; 256]);

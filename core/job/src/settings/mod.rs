@@ -13,5 +13,5 @@ mod variables;
 
 pub use listing::{Setting, describe, ignored, manual_table, present};
 pub use spelling::misspellings;
-pub use table::{Settings, bind_to};
+pub use table::{Settings, bind_to, launcher};
 pub use values::{BindTo, Output, parse_cores, parse_size};

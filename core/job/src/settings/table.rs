@@ -9,7 +9,7 @@ use symheap_proxy::Progress;
 use super::values::{
     BindTo, CoreList, GivenCosts, Hidden, OnByDefault, Output, Present, Size, Value,
 };
-use super::variables::{Lookup, environment, read};
+use super::variables::{Lookup, environment, first_set, read};
 use crate::interfaces::Allowed;
 
 const WARN_AFTER: Duration = Duration::from_secs(30);
@@ -144,10 +144,25 @@ pub fn bind_to() -> Result<BindTo> {
     read(BIND_TO.names, &environment)
 }
 
+const LAUNCHER: Row = Row {
+    names: &["SYMHEAP_LAUNCHER", "OSHRUN_LAUNCHER"],
+    accepted: "srun, Hydra's mpiexec, prterun or Open MPI's mpirun, with any options",
+    default: "the first on PATH that suits the job",
+    help: "The launcher to which oshrun hands a job for other machines.",
+    is_hidden: false,
+    check: |_| Ok(()),
+};
+
+/// The name and the value of the variable that chooses oshrun's launcher.
+pub fn launcher() -> Option<(&'static str, String)> {
+    first_set(LAUNCHER.names, &environment)
+}
+
 /// The library's settings, and then those that oshrun and the wrappers read for themselves.
 pub fn rows() -> impl Iterator<Item = &'static Row> {
     const PROGRAMS: &[Row] = &[
         BIND_TO,
+        LAUNCHER,
         wrapper(&["SYMHEAP_CC"], "cc", "The compiler that oshcc runs."),
         wrapper(&["SYMHEAP_CXX"], "c++", "The compiler that oshc++ runs."),
         wrapper(&["SYMHEAP_FC"], "gfortran", "The compiler that oshfort runs."),

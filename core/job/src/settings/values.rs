@@ -157,18 +157,20 @@ pub enum BindTo {
     None,
     HwThread,
     Core,
+    L3Cache,
     Numa,
     Package,
 }
 
 impl Value for BindTo {
-    const ACCEPTED: &str = "share, none, hwthread, core, numa or package (or socket)";
+    const ACCEPTED: &str = "share, none, hwthread, core, l3cache, numa or package (or socket)";
     fn parse(text: &str) -> Option<Self> {
         Some(match text {
             "share" => Self::Share,
             "none" => Self::None,
             "hwthread" => Self::HwThread,
             "core" => Self::Core,
+            "l3cache" => Self::L3Cache,
             "numa" => Self::Numa,
             "package" | "socket" => Self::Package,
             _ => return None,
