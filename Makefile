@@ -10,7 +10,7 @@
 # make planted              prove that the simulator catches faults that are planted in the code
 # make soak                 survival tests under load, and kills; takes ROUNDS=N, KILLS=N, SEED=N
 # make install-check        build symheap from a git URL, with FetchContent and with Cargo
-# make slurm, make torchrun the launchers' tests under that one, as root; take ONLY=REGEX
+# make slurm|prrte|torchrun the launchers' tests under that one, as root; take ONLY=REGEX
 # make providers            the core suite on every libfabric provider that needs no hardware
 # make verbs                the core suite on the verbs provider, over Soft-RoCE in a QEMU guest
 # make arm                  build for aarch64, and test in a QEMU guest; takes ONLY=REGEX
@@ -31,7 +31,7 @@ TIMES ?= 20
 export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY FULL CRATE
 
 TARGETS := all install dist install-check demo check test lint cargo-test loom miri ctest simulate \
-    planted soak slurm torchrun providers verbs arm bench gpu-check clean
+    planted soak slurm prrte torchrun providers verbs arm bench gpu-check clean
 .PHONY: $(TARGETS) locked
 .NOTPARALLEL:
 
@@ -99,7 +99,7 @@ planted:
 soak: all
 	@scripts/soak.sh
 
-slurm torchrun: all
+slurm prrte torchrun: all
 	@scripts/launcher.sh $@
 
 providers: all
@@ -122,7 +122,7 @@ gpu-check: all
 clean:
 	cargo clean
 	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library demo tests lint gpu-check gpu-check-work \
-	    tests-slurm tests-torchrun arm install-check crates.log symheap-*.tar.gz
+	    tests-slurm tests-prrte tests-torchrun arm install-check crates.log symheap-*.tar.gz
 	rmdir "$$BUILD" 2>/dev/null || true
 
 endif

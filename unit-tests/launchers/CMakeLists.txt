@@ -1,5 +1,5 @@
-# Each way to start a job. `make slurm` and `make torchrun` configure this folder for theirs.
-# `own` is the ways that need no launcher.
+# Each way to start a job. `make slurm`, `make prrte` and `make torchrun` configure this folder
+# for theirs. `own` is the ways that need no launcher.
 set(SYMHEAP_LAUNCHERS hydra openmpi pals own)
 if(SYMHEAP_ONLY_LAUNCHERS)
   set(SYMHEAP_LAUNCHERS ${SYMHEAP_ONLY_LAUNCHERS})
@@ -16,6 +16,7 @@ file(CREATE_LINK "${library}" "${cray}/libpmi2.so.0" SYMBOLIC)
 set(SYMHEAP_LAUNCHER_openmpi mpirun.openmpi -np)
 set(SYMHEAP_LAUNCHER_pals
   "${CMAKE_CURRENT_LIST_DIR}/pals.sh" "${SYMHEAP_PREFIX}/bin/oshrun" "${cray}" -np)
+set(SYMHEAP_LAUNCHER_prrte prterun --map-by :OVERSUBSCRIBE -n)
 set(SYMHEAP_LAUNCHER_srun_cray
   bash -c [[exec srun --mpi=cray_shasta -n "$1" env "LD_LIBRARY_PATH=$0" "${@:2}"]] "${cray}")
 set(SYMHEAP_LAUNCHER_srun_libpmi2 srun --mpi=pmi2 --export=ALL,LD_PRELOAD=libpmi2.so.0 -n)
@@ -29,7 +30,8 @@ set(quiet_mpi
   HYDRA_LAUNCHER=fork HYDRA_IFACE=lo UCX_TLS=sm,self HWLOC_COMPONENTS=-gl,-opencl,-pci,-linuxio
   OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
   OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_osc=sm
-  OMPI_MCA_mpi_yield_when_idle=1 SYMHEAP_INTERFACE=lo)
+  OMPI_MCA_mpi_yield_when_idle=1 PRTE_ALLOW_RUN_AS_ROOT=1 PRTE_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  SYMHEAP_INTERFACE=lo)
 
 symheap_add_program(launched PLATFORM c SOURCES job.c scenes.c ../harness.c)
 
@@ -41,9 +43,11 @@ set(deadlock "^symheap: deadlock" "PEs? 0.* shmem_long_wait_until")
 include(ways.cmake)
 include(mpi.cmake)
 include(pmi2.cmake)
+include(handoff.cmake)
 
 # The manual's commands, for the launchers that are at hand.
-set(sections_of_hydra "MPI's launchers" "With no launcher" "Beside MPI")
+set(sections_of_hydra "Through oshrun" "MPI's launchers" "With no launcher" "Beside MPI")
+set(sections_of_prrte PRRTE)
 set(sections_of_srun_pmix Slurm)
 set(sections_of_torchrun torchrun)
 set(sections "The example")
