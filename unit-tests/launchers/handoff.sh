@@ -53,7 +53,8 @@ expect() {
 printf '# two hosts\r\n%s slots=1\r\n\r\n%s:2\r\n' "$b" "$a" >hosts
 expect passed -x TEST_PES=3 -x TEST_PES_PER_NODE=2 -H "$a:2,$b" "$job" launcher traffic
 expect '0@1 1@0 2@0' --hostfile hosts where
-expect '0@0 1@1 2@0 3@1' -np 4 -H "$a:2,$b:2" --map-by node ./where
+expect '0@0<00> 1@1<00> 2@0<11> 3@1<11>' -np 4 -H "$a:2,$b:2" --map-by node \
+    ./where '$OMPI_COMM_WORLD_LOCAL_RANK$MPI_LOCALRANKID'
 expect '0@0 1@0 2@1 3@1 4@0' -n 5 -ppn 2 -hosts "$a,$b" ./where
 SHMEM_KEPT=kept expect "0@1<it's \$x><1><$work/a b><kept> 1@0<><1><$work><kept>" -genv ALL 1 \
     -H "$b" -x "OWN=it's \$x" -wdir 'a b' ../where '$OWN' '$ALL' '$(pwd -P)' '$SHMEM_KEPT' : \

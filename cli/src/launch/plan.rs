@@ -13,6 +13,9 @@ use crate::args::{Job, Program, split_at_equals};
 use crate::error::Error;
 use crate::program;
 
+/// Wrapper scripts choose a PE's GPU by Open MPI's or Hydra's name for its rank on the machine.
+pub const LOCAL_RANKS: [&str; 2] = ["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"];
+
 pub struct Plan<'a> {
     pub job: &'a Job,
     pub parts: Vec<Part>,

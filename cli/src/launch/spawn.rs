@@ -20,7 +20,7 @@ use nix::unistd::{AccessFlags, Pid, access, dup2, execve, getpid, getppid};
 
 use super::binding::Bindings;
 use super::group::Group;
-use super::plan::{Part, Plan};
+use super::plan::{LOCAL_RANKS, Part, Plan};
 use super::{output, signals};
 use crate::args::OutputFolder;
 use crate::error::Error;
@@ -31,9 +31,6 @@ const DESCRIPTORS_PER_PE: rlim_t = 3;
 /// And one for each of those streams that is saved in a file.
 const FILES_PER_PE: rlim_t = 2;
 const OWN_DESCRIPTORS: rlim_t = 32;
-
-/// Wrapper scripts choose a PE's GPU by Open MPI's or Hydra's name for its rank on the machine.
-const LOCAL_RANKS: [&str; 2] = ["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"];
 
 /// A running PE, and our ends of its channels.
 pub struct Pe {

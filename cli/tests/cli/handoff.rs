@@ -43,17 +43,17 @@ impl Site {
 fn hosts_or_an_allocation_choose_the_launcher() {
     let site = Site::with(ALL);
     site.add("nodes", "a\na\nb\nb\n");
-    site.gives("", "-H a:2,b echo", &["mpiexec.hydra -hosts a:2,b:1 -n 3 echo"]);
-    site.gives("PBS_NODEFILE=nodes", "echo", &["mpiexec.hydra -hosts a:2,b:2 -n 4 echo"]);
+    site.gives("", "-H a:2,b echo", &["mpiexec.hydra -hosts a:2,b:1 -n 3 sh"]);
+    site.gives("PBS_NODEFILE=nodes", "echo", &["mpiexec.hydra -hosts a:2,b:2 -n 4 sh"]);
     site.gives(SLURM, "echo", &["srun --mpi=pmi2 --kill-on-bad-exit", "-n 8 --nodes=2"]);
     site.gives(&format!("{SLURM} SLURM_STEP_ID=4294967290"), "-n 2 echo", &["srun"]);
     site.gives("SLURM_JOB_NODELIST=elsewhere SLURM_NNODES=1", "-n 2 echo", &["srun"]);
     site.gives(
         "SYMHEAP_LAUNCHER='prterun -v'",
         "-H a echo",
-        &["prterun", " -v ", "--host a:1 -n 1 echo"],
+        &["prterun", " -v ", "--host a:1 -n 1 sh"],
     );
-    site.gives("OSHRUN_LAUNCHER='srun --mpi=pmix'", "-n 2 echo", &["srun", "--mpi=pmix echo"]);
+    site.gives("OSHRUN_LAUNCHER='srun --mpi=pmix'", "-n 2 echo", &["srun", "--mpi=pmix sh"]);
     // srun has no word for this.
     site.gives(SLURM, "--bind-to l3cache echo", &["mpiexec.hydra -ppn 4 -bind-to l3cache -n 8"]);
 }
@@ -116,7 +116,7 @@ fn options_are_translated() {
         site.gives(
             &format!("SYMHEAP_LAUNCHER={launcher}"),
             line,
-            &[parts, &["env A=1 echo"]].concat(),
+            &[parts, &["env A=1 sh -c", "sh echo"]].concat(),
         );
     }
     site.gives("", "-np 2 -H a:8,b:8 --map-by socket:span echo", &["a:1,b:1 -bind-to socket"]);

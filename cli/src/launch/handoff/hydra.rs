@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 
 use super::line::{Line, Refusal, host_list, runs};
-use super::pe;
+use super::pe::{self, Ranks};
 use crate::args::Level;
 use crate::launch::layout::Layout;
 use crate::launch::plan::Plan;
+
+const RANKS: Ranks = Ranks { in_job: "PMI_RANK", on_machine: "MPI_LOCALRANKID" };
 
 /// The shortest start of `runs` that gives them all when it is repeated, as Hydra repeats its list.
 fn period<'a, 'b>(runs: &'a [(&'b str, usize)]) -> &'a [(&'b str, usize)] {
@@ -67,10 +69,7 @@ pub fn line(plan: &Plan) -> Result<Line, Refusal> {
         line.before.insert(0, "env".into());
     }
     for part in &plan.parts {
-        line.add_program(
-            &["-n", &part.ranks.len().to_string()],
-            pe::command(plan, part, "PMI_RANK"),
-        );
+        line.add_program(&["-n", &part.ranks.len().to_string()], pe::command(plan, part, RANKS));
     }
     Ok(line)
 }

@@ -3,12 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::line::{Line, Refusal, host_list, runs};
-use super::pe;
+use super::pe::{self, Ranks};
 use crate::args::Level;
 use crate::launch::hosts::is_here;
 use crate::launch::layout::{Layout, by_turns};
 use crate::launch::plan::{Plan, matching};
 use crate::launch::policy;
+
+const RANKS: Ranks = Ranks { in_job: "PMIX_RANK", on_machine: "OMPI_COMM_WORLD_LOCAL_RANK" };
 
 /// These launchers pass on only the variables that they are told to.
 const PASSED_ON: [&str; 9] = [
@@ -25,6 +27,8 @@ const PASSED_ON: [&str; 9] = [
 
 pub fn line(plan: &Plan, is_prrte: bool) -> Result<Line, Refusal> {
     let (mut line, job) = (Line::default(), plan.job);
+    // Otherwise prterun gives a process no rank on its machine.
+    line.add(is_prrte.then_some(["--personality", "ompi"]).into_iter().flatten());
     line.add(job.allow_run_as_root.then_some("--allow-run-as-root"));
     let alternates = place(plan, is_prrte, &mut line);
     map_and_bind(plan, is_prrte, alternates, &mut line)?;
@@ -54,7 +58,7 @@ fn place(plan: &Plan, is_prrte: bool, line: &mut Line) -> bool {
         let mut options = Vec::from_iter(exports.iter().map(String::as_str));
         let pes = pes.to_string();
         options.extend(hosts.iter().flat_map(|hosts| ["--host", hosts]).chain(["-n", &pes]));
-        line.add_program(&options, pe::command(plan, part, "PMIX_RANK"));
+        line.add_program(&options, pe::command(plan, part, RANKS));
     };
     let Layout::Hosts(ranks) = &plan.layout else {
         plan.parts.iter().for_each(|part| add(part, part.ranks.len(), None));

@@ -1,14 +1,19 @@
 //! The command that a launcher runs as a PE: the program, behind whatever sets it up.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use crate::args::OutputFolder;
-use crate::launch::plan::{Part, Plan};
+use crate::launch::plan::{LOCAL_RANKS, Part, Plan};
 
-/// `rank` is the variable in which the launcher gives a process its rank.
-pub fn command(plan: &Plan, part: &Part, rank: &str) -> Vec<OsString> {
+/// The variables in which a launcher gives a process its ranks.
+#[derive(Clone, Copy)]
+pub struct Ranks {
+    pub in_job: &'static str,
+    pub on_machine: &'static str,
+}
+
+pub fn command(plan: &Plan, part: &Part, ranks: Ranks) -> Vec<OsString> {
     let mut words = Vec::new();
     if !part.variables.is_empty() {
         words.push("env".into());
@@ -20,25 +25,23 @@ pub fn command(plan: &Plan, part: &Part, rank: &str) -> Vec<OsString> {
         words.extend(part.variables.iter().map(assignment));
     }
 
-    let (output, name) = (&plan.job.output, &part.command[0]);
-    let merge = if output.merge_stderr_to_stdout { " 2>&1" } else { "" };
-    if let Some(folder) = &output.output_filename {
-        let digits = OutputFolder::digits(plan.pes);
-        let script = format!(
-            r#"to=$1/rank.$(printf %0{digits}d "${rank}"); shift; mkdir -p "$to" && exec "$@" >"$to/stdout" 2>"$to/stderr"{merge}"#
-        );
-        words.extend([
-            "sh".into(),
-            "-c".into(),
-            script.into(),
-            "sh".into(),
-            folder.path.clone().into(),
-        ]);
-    } else if !merge.is_empty() || !words.is_empty() && name.as_bytes().contains(&b'=') {
-        // env would take a name with an equals sign for one more variable.
-        words.extend(["sh", "-c", &format!(r#"exec "$@"{merge}"#), "sh"].map(OsString::from));
+    let output = &plan.job.output;
+    let missing = LOCAL_RANKS.iter().filter(|name| **name != ranks.on_machine);
+    let assignments =
+        String::from_iter(missing.map(|name| format!(" {name}=${}", ranks.on_machine)));
+    let mut script = format!("export{assignments}; ");
+    if output.output_filename.is_some() {
+        let (digits, rank) = (OutputFolder::digits(plan.pes), ranks.in_job);
+        script += &format!(r#"to=$1/rank.$(printf %0{digits}d "${rank}"); shift; "#);
+        script += r#"mkdir -p "$to" && exec "$@" >"$to/stdout" 2>"$to/stderr""#;
+    } else {
+        script += r#"exec "$@""#;
     }
+    script.extend(output.merge_stderr_to_stdout.then_some(" 2>&1"));
+    words.extend(["sh", "-c", &script, "sh"].map(OsString::from));
+    words.extend(output.output_filename.iter().map(|folder| folder.path.clone().into()));
 
+    let name = &part.command[0];
     // Not every launcher looks in the working folder after `PATH`.
     let is_in_folder = part.on_path().is_none() && part.folder().join(name).exists();
     words.push(if is_in_folder { Path::new(".").join(name).into() } else { name.clone() });

@@ -5,14 +5,14 @@ use std::ffi::OsString;
 use symheap_job::settings::BindTo;
 
 use super::line::{Line, Refusal};
-use super::pe;
+use super::pe::{self, Ranks};
 use crate::args::Level;
 use crate::launch::allocation::{is_in_slurm_step, variable};
 use crate::launch::layout::Layout;
 use crate::launch::plan::Plan;
 use crate::launch::{policy, quoting};
 
-const RANK: &str = "SLURM_PROCID";
+const RANKS: Ranks = Ranks { in_job: "SLURM_PROCID", on_machine: "SLURM_LOCALID" };
 /// Linux's limit, in bytes.
 const LONGEST_ARGUMENT: usize = 128 << 10;
 
@@ -35,13 +35,13 @@ pub fn line(plan: &Plan) -> Result<Line, Refusal> {
             ["timeout", "--foreground", "-v", &seconds.to_string()].map(String::from).into();
     }
     line.programs = match &plan.parts[..] {
-        [only] => pe::command(plan, only, RANK),
+        [only] => pe::command(plan, only, RANKS),
         // srun's own way to start several programs needs a file.
         parts => {
             let mut script = OsString::new();
             for part in parts {
-                script.push(format!("[ ${RANK} -lt {} ] && exec ", part.ranks.end));
-                script.extend([quoting::join(&pe::command(plan, part, RANK)), "; ".into()]);
+                script.push(format!("[ ${} -lt {} ] && exec ", RANKS.in_job, part.ranks.end));
+                script.extend([quoting::join(&pe::command(plan, part, RANKS)), "; ".into()]);
             }
             vec!["sh".into(), "-c".into(), script]
         }
