@@ -33,6 +33,13 @@ namespace cg = cooperative_groups;
 #define SYMHEAP_HOST_ static inline
 #define SYMHEAP_BOTH_ static inline __host__ __device__
 #define SYMHEAP_KERNEL_ static inline __device__
+// For one thread's transfers of bytes. Their size is seldom a constant, so inlining saves little,
+// and a kernel with many such calls would take minutes to compile.
+#ifdef __CUDA_ARCH__
+#define SYMHEAP_OUTLINED_ SYMHEAP_OUTLINED SYMHEAP_BOTH_
+#else
+#define SYMHEAP_OUTLINED_ SYMHEAP_BOTH_
+#endif
 #define SYMHEAP_NV_ symheap::nvshmem
 
 SYMHEAP_BOTH_ void nvshmem_info_get_version(int *major, int *minor) {
@@ -64,6 +71,7 @@ namespace nvshmemx {
 #endif
 
 #undef SYMHEAP_NV_
+#undef SYMHEAP_OUTLINED_
 #undef SYMHEAP_KERNEL_
 #undef SYMHEAP_BOTH_
 #undef SYMHEAP_HOST_

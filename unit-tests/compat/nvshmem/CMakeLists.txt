@@ -80,7 +80,7 @@ function(add_checks script)
     symheap_run_early(nvshmem-${script}-${check})
   endforeach()
 endfunction()
-add_checks(builds registers cxx20 refusals warnings listing)
+add_checks(builds registers size cxx20 refusals warnings listing)
 add_checks(tree libraries package foreign deep_ep)
 
 # Init from a communicator of each ABI, and from a unique ID. Everything stays on loopback.

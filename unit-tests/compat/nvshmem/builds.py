@@ -8,6 +8,7 @@ from pathlib import Path
 from commands import CUDA, HERE, PREFIX, main, require, run
 
 MOST_REGISTERS = 32
+MOST_LINES = 8000
 SIMULATED = f'#include "{HERE / "simulated.hpp"}"\n'
 
 
@@ -32,6 +33,18 @@ def registers(work: Path) -> None:
     require(used["theirs"][0] <= MOST_REGISTERS and used["theirs"][1] == 0, f"too much: {used}")
     # nvshmemx_cumodule_init asks the driver for this name.
     require(b"\0symheap_state\0" in (work / "all").read_bytes(), "the state's pointer is renamed")
+
+
+def size(work: Path) -> None:
+    """A halo exchange has a put for each direction. They share their code."""
+    puts = [f"nvshmem_putmem_nbi(to[{way}], to[8], bytes, {way});" for way in range(8)]
+    source = work / "halo.cu"
+    source.write_text(
+        f"#include <nvshmem.h>\n__global__ void halo(char **to, size_t bytes) {{ {''.join(puts)} }}"
+    )
+    nvcc("-ptx", source, "-o", work / "halo.ptx")
+    lines = (work / "halo.ptx").read_text().count("\n")
+    require(lines < MOST_LINES, f"the kernel has {lines} lines of PTX")
 
 
 def cxx20(work: Path) -> None:
@@ -77,4 +90,4 @@ def listing(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(registers, cxx20, refusals, warnings, listing)
+    main(registers, size, cxx20, refusals, warnings, listing)

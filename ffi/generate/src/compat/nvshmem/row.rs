@@ -215,7 +215,9 @@ impl Row {
             let plain = |kind, call| function(kind, format!("{prefix}_{name}"), parameters, call);
             if self.forms & BOTH != 0 {
                 let [kernel, host] = [Place::Kernel, Place::Host].map(|place| call(place, None));
-                *on_host += &plain("BOTH", format!("SYMHEAP_EITHER_({kernel}, {host})"));
+                let moves_bytes = name.starts_with("putmem") || name.starts_with("getmem");
+                let kind = if moves_bytes { "OUTLINED" } else { "BOTH" };
+                *on_host += &plain(kind, format!("SYMHEAP_EITHER_({kernel}, {host})"));
             }
             if self.forms & HOST != 0 {
                 *on_host += &plain("HOST", call(Place::Host, None));
