@@ -53,9 +53,9 @@ ours=(env "LD_LIBRARY_PATH=$folder/lib$inherited")
 case ${1:-} in
 api)
     # NVSHMEM may log to the standard output, so only the results count. run.sh must see no cases.
-    "${theirs[@]}" symheap run -np 1 "$work/nvshmem_api" 2>&1 | tee "$work/theirs" |
+    "${theirs[@]}" symheap run -H localhost -np 1 "$work/nvshmem_api" 2>&1 | tee "$work/theirs" |
         sed 's/^/on NVSHMEM: /'
-    "${ours[@]}" symheap run -np 1 nvshmem_api 2>&1 | tee "$work/ours" | sed 's/^/on symheap: /'
+    "${ours[@]}" symheap run -H localhost -np 1 nvshmem_api 2>&1 | tee "$work/ours" | sed 's/^/on symheap: /'
     [[ $(grep '^result ' "$work/theirs") == "$(grep '^result ' "$work/ours")" ]] ||
         { echo "the two libraries disagree" && exit 1; }
     echo "the two libraries agree"
@@ -81,5 +81,5 @@ proxy)
     ;;
 *) echo "usage: nvshmem.sh api | mapped PES | proxy" && exit 2 ;;
 esac
-compare.sh 3 "${ours[@]}" symheap run -np "$pes" nvshmem_bench "$1" -- \
-    "${theirs[@]}" symheap run -np "$pes" "$work/nvshmem_bench" "$1"
+compare.sh 3 "${ours[@]}" symheap run -H localhost -np "$pes" nvshmem_bench "$1" -- \
+    "${theirs[@]}" symheap run -H localhost -np "$pes" "$work/nvshmem_bench" "$1"

@@ -98,7 +98,7 @@ advance() {
         local per_node=$(((pes + nodes - 1) / nodes))
         # The tests check their routes against TEST_*.
         command=("${ours[@]}" "SYMHEAP_PES_PER_NODE=$per_node" "TEST_PES=$pes"
-            "TEST_PES_PER_NODE=$per_node" symheap run -np "$pes" "${command[@]}")
+            "TEST_PES_PER_NODE=$per_node" symheap run -H localhost -np "$pes" "${command[@]}")
     fi
     [[ ${names[step]} != *.mps ]] || command=(mps.sh "${command[@]}")
 

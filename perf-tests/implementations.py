@@ -67,7 +67,8 @@ def build(compiler: Sequence[str], source: str, output: Path, *libraries: str) -
 def symheap(prefix: Path, provider: str) -> Implementation:
     tcp = {"SYMHEAP_PES_PER_NODE": "1", "SYMHEAP_PROVIDER": provider, "SYMHEAP_STATS": "1"}
     compiler, launcher = (str(prefix / "bin" / name) for name in ("oshcc", "oshrun"))
-    return Implementation("symheap", [compiler], [launcher], {"node": {}, "tcp": tcp})
+    here = [launcher, "--host", "localhost"]
+    return Implementation("symheap", [compiler], here, {"node": {}, "tcp": tcp})
 
 
 def open_mpi(prefix: Path) -> Implementation:

@@ -16,6 +16,6 @@ export TEST_PES_PER_NODE=1 SYMHEAP_PROVIDER=tcp SYMHEAP_INTERFACE=10.1.0.0/24,10
 for _ in 1 2 3; do
     for nics in 1 2; do
         SYMHEAP_NICS=$nics timeout 120 "$(dirname "$0")/../unit-tests/network/cluster.sh" \
-            "$prefix/bin/oshrun" -np 2 "$0" --as-pe "$prefix" "${2:-1gbit}" | grep ' 4194304 B'
+            "$prefix/bin/oshrun" -H localhost -np 2 "$0" --as-pe "$prefix" "${2:-1gbit}" | grep ' 4194304 B'
     done
 done

@@ -67,4 +67,4 @@ pes=${NP:-2}
 [[ $pes =~ ^[1-9][0-9]*$ ]] && per_node=$(((pes + 1) / 2)) || per_node=1
 # --foreground lets Ctrl-C reach oshrun, which ends the PEs.
 show_and_run env SYMHEAP_PES_PER_NODE="${SYMHEAP_PES_PER_NODE:-$per_node}" \
-    timeout --foreground -v -k 10 300 "$prefix/bin/oshrun" -np "$pes" "$program"
+    timeout --foreground -v -k 10 300 "$prefix/bin/oshrun" -H localhost -np "$pes" "$program"
