@@ -18,15 +18,15 @@ mod stdout;
 
 use std::process::ExitCode;
 
-use args::{Oshrun, Symheap};
+use args::{Job, Oshrun, Symheap};
 use compile::Language;
 use error::Error;
 
 /// Runs `symheap`.
 pub fn symheap() -> ExitCode {
     symheap_device::install_vendors();
-    finish(args::parse().and_then(|command| match command {
-        Symheap::Run(job) => launch::run(&job),
+    finish(args::parse().and_then(|(command, later)| match command {
+        Symheap::Run(job) => launch::run(&Job { later, ..*job }),
         Symheap::Bench(bench) => bench::run(&bench),
         Symheap::Demo(demo) => demo::run(&demo),
         Symheap::Manual { folder } => manual::write(&folder),
@@ -37,7 +37,7 @@ pub fn symheap() -> ExitCode {
 
 /// Runs `oshrun`.
 pub fn oshrun() -> ExitCode {
-    finish(args::parse().and_then(|Oshrun { job }| launch::run(&job)))
+    finish(args::parse().and_then(|(Oshrun { job }, later)| launch::run(&Job { later, ..job })))
 }
 
 /// Runs `oshcc`.

@@ -62,6 +62,10 @@ SHMEM_KEPT=kept expect "0@1<it's \$x><1><$work/a b><kept> 1@0<><1><$work><kept>"
 expect '*0*0@0<1> *1*1@1<1>' -H "$a,$b" --tag-output --timeout 200 --bind-to hwthread \
     ./where "$([[ $launcher == srun ]] && echo 1 || echo '$(nproc)')"
 
+expect '0@1 <--mca><plm><none><-am><x><--app><><a\\ '"'"'${b}#>' -H "$b" \
+    sh -c './where | tr "\n" " "; printf "<%s>" "$@"' sh --mca plm none -am x --app '' 'a\ '"'"'${b}#'
+expect '<0> <1>' -H "$a,$b" -x PATH=/none /bin/sh -c 'echo "<$OMPI_COMM_WORLD_RANK>"'
+
 expect '' -H "$a,$b" --output-filename out:nocopy ./where
 [[ $(cat out/1/rank.{0,1}/stdout) == $'0@0\n1@1' ]]
 command=$(run --dry-run -H "$b" ./where "a  'b;*")
@@ -74,6 +78,7 @@ within=(salloc --quiet --partition=two --nodes=2 --ntasks-per-node=3)
 expect '0@0 1@0 2@0 3@1 4@1 5@1' ./where
 expect '0@0 1@1' -np 2 ./where
 expect '0@0 1@0 2@1' -np 3 -N 2 ./where
+[[ $(run -np 3 true 2>&1) == '' ]]
 expect '0@0 1@0 2@1 3@1' --map-by ppr:2:node --bind-to core --report-bindings ./where
 expect '0@0 1@1 2@0 3@1' -np 4 --map-by node ./where
 expect '0@0 1@1 2@0' -np 3 -ppn 1 ./where
@@ -82,6 +87,9 @@ expect '0@1 1@1' -np 2 -H "$b" ./where
 SLURM_MPI_TYPE=pmix expect passed -x TEST_PES=6 -x TEST_PES_PER_NODE=3 "$job" launcher traffic
 sbatch --quiet --wait --nodes=2 --partition=two --output=batch --wrap="$(printf %q "$oshrun") where"
 [[ $(sort batch) == $'0@0\n1@1' ]]
+# Slurm puts more of these tasks on the first node.
+uneven=(salloc --quiet --partition=two --nodes=2 --ntasks=10)
+[[ $("${uneven[@]}" "$oshrun" ./where </dev/null | grep -c @0) == 8 ]]
 # Each task of a step runs a job of its own.
 within+=(srun --mpi=none --ntasks=2 --ntasks-per-node=1)
 expect '0@0 0@1' -np 1 ./where

@@ -10,14 +10,11 @@ use super::mapping::{Bind, Map, Unit, count_option};
 use super::passed_on::PassedOn;
 use crate::error::Error;
 
-/// The word between two programs of a job.
-pub const SEPARATOR: &str = ":";
-
 const NOTES: &str = "\
-Options take one dash or two. Programs that are joined by a colon, as in \
-`oshrun -np 1 ./first : -np 2 ./second`, are one job.
+Options take one dash or two, as in -np, -ppn, -genv, -env, -hosts, -hostfile, -wdir and -bind-to. \
+Programs that are joined by a colon, as in `oshrun -np 1 ./first : -np 2 ./second`, are one job.
 
-A job that names other machines, or is in a Slurm or PBS allocation of several, is handed to srun, \
+A job that names other machines, or is in a batch allocation of several, is handed to srun, \
 Hydra, prterun or Open MPI's mpirun. SYMHEAP_LAUNCHER chooses which.";
 
 #[derive(Args, Default)]
@@ -34,6 +31,14 @@ pub struct Job {
     /// Give the PEs the whole environment. Only under Open MPI or PRRTE do they not get it anyway
     #[arg(long, alias = "envall")]
     pub genvall: bool,
+
+    /// As --wdir, for each program that has none
+    #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
+    pub gwdir: Option<PathBuf>,
+
+    /// Which PE reads oshrun's stdin
+    #[arg(long, value_name = "PE", value_parser = ["0", "none"])]
+    pub stdin: Option<String>,
 
     /// End the job after this long, with status 110. The default is MPIEXEC_TIMEOUT, or else 0,
     /// which is no limit
@@ -55,9 +60,12 @@ pub struct Job {
     #[command(flatten)]
     pub recording: Recording,
 
-    // Its command is the rest of the line, with any other programs. `programs` parts them.
     #[command(flatten, next_help_heading = "Options of each program")]
     pub first: Program,
+
+    /// The programs that follow a colon.
+    #[arg(skip)]
+    pub later: Vec<Program>,
 
     #[command(flatten, next_help_heading = "Placement")]
     pub placement: Placement,
@@ -73,17 +81,12 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn programs(&self) -> Result<Vec<Program>, Error> {
-        let mut programs = Vec::new();
-        let mut program = self.first.clone();
-        while let Some(at) = program.command.iter().position(|word| word == SEPARATOR) {
-            // The separator stands where clap expects the name of the command.
-            let rest = program.command.split_off(at);
-            programs.push(program);
-            program = Program::try_parse_from(rest).map_err(usage_error)?;
-        }
-        programs.push(program);
-        Ok(programs)
+    pub fn programs(&self) -> Vec<Program> {
+        [&self.first].into_iter().chain(&self.later).cloned().collect()
+    }
+
+    pub fn has_input(&self) -> bool {
+        self.stdin.as_deref() != Some("none")
     }
 }
 
@@ -113,8 +116,8 @@ pub struct Program {
     pub host: Vec<String>,
 
     /// As --host, from a file with a line for each: HOST, HOST:N or HOST slots=N (also
-    /// --machinefile)
-    #[arg(long, alias = "machinefile", value_name = "FILE", conflicts_with = "host")]
+    /// --machinefile). --host then chooses among them
+    #[arg(long, alias = "machinefile", value_name = "FILE")]
     pub hostfile: Option<PathBuf>,
 
     /// The program, then its own arguments
@@ -157,6 +160,10 @@ pub struct Placement {
     /// Let bound PEs share cores, and let another launcher start more PEs than it has slots
     #[arg(long)]
     pub oversubscribe: bool,
+
+    /// Refuse more PEs than there are slots, or CPUs if nothing gives slots
+    #[arg(long, overrides_with = "oversubscribe")]
+    pub nooversubscribe: bool,
 }
 
 #[derive(Args, Default)]
@@ -191,8 +198,8 @@ pub struct Output {
     pub prepend_rank: bool,
 
     /// Copy each PE's output to FOLDER/1/rank.PE/stdout and stderr. With :nocopy it goes only
-    /// there, and :nojobid leaves out the 1
-    #[arg(long, value_name = "FOLDER", value_parser = output_folder)]
+    /// there, and :nojobid leaves out the 1 (also --output-directory)
+    #[arg(long, alias = "output-directory", value_name = "FOLDER", value_parser = output_folder)]
     #[arg(value_hint = ValueHint::DirPath)]
     pub output_filename: Option<OutputFolder>,
 

@@ -138,6 +138,7 @@ pub struct Map {
     pub spans: bool,
     pub counts_threads: bool,
     pub oversubscribe: bool,
+    pub nooversubscribe: bool,
 }
 
 impl FromStr for Map {
@@ -159,7 +160,8 @@ impl FromStr for Map {
                 ("oversubscribe", _) => map.oversubscribe = true,
                 ("span", _) => map.spans = true,
                 ("hwtcpus", _) => map.counts_threads = true,
-                ("nooversubscribe" | "corecpus", _) => {}
+                ("nooversubscribe", _) => map.nooversubscribe = true,
+                ("corecpus", _) => {}
                 _ => {
                     return Err(format!(
                         "{word:?} is unknown; give PE=N, SPAN, OVERSUBSCRIBE or HWTCPUS"

@@ -157,8 +157,11 @@ pub fn without_dry_run() -> Vec<OsString> {
     words
 }
 
-/// Parses this process's arguments. Exits after `--help` or `--version`.
-pub fn parse<P: Parser>() -> Result<P, Error> {
-    let words = spelling::rewrite(P::command(), std::env::args_os().collect())?;
-    P::try_parse_from(words).map_err(job::usage_error)
+/// Parses this process's arguments, and also returns the programs that follow a colon. Exits after
+/// `--help` or `--version`.
+pub fn parse<P: Parser>() -> Result<(P, Vec<Program>), Error> {
+    let (first, later) = spelling::rewrite(P::command(), std::env::args_os().collect())?;
+    let first = P::try_parse_from(first).map_err(job::usage_error)?;
+    let later = later.into_iter().map(Program::try_parse_from).collect::<Result<_, _>>();
+    Ok((first, later.map_err(job::usage_error)?))
 }

@@ -9,8 +9,12 @@ use std::os::unix::ffi::OsStrExt;
 
 use clap::{Arg, ArgAction, Command, CommandFactory};
 
-use super::job::{Program, SEPARATOR};
+use super::job::Program;
+use super::mapping::Bind;
 use crate::error::Error;
+
+/// The word between two programs of a job.
+const SEPARATOR: &str = ":";
 
 /// Options that stand for others. `{}` is the option's value.
 const SHORTHANDS: &[(&str, &str)] = &[
@@ -33,7 +37,17 @@ const PAIRS: &[(&str, &str, &str)] = &[
     ("display", "bind", "report-bindings"),
     ("display", "bindings", "report-bindings"),
 ];
+/// Other launchers' options that oshrun lacks, and what to do instead.
+const NOT_OFFERED: &[(&[&str], &str)] = &[
+    (&["rankfile", "rf"], "place PEs with --host and --map-by"),
+    (&["app", "configfile"], "join the programs with a colon"),
+    (&["nolocal"], "name the other machines with --host"),
+    (&["cpu-set", "cpu-list"], "run oshrun under taskset"),
+    (&["envnone", "genvnone"], "run oshrun under env -i"),
+    (&["output"], "only --output tag is, so give that or --output-filename"),
+];
 
+type Line = Vec<OsString>;
 type Words = VecDeque<OsString>;
 
 fn find<'a>(command: &'a Command, name: &str) -> Option<&'a Arg> {
@@ -108,17 +122,29 @@ fn respell<'a>(
         return (Some(option), words.collect());
     }
     if let Some(value) = value {
-        spelled.extend(["=".into(), value]);
+        spelled.extend(["=".as_ref(), &*value]);
         // This is Hydra's spelling, and Hydra goes round the cores again if they are too few.
-        if word == "-bind-to" {
+        if word == "-bind-to" && value.to_string_lossy().parse::<Bind>().is_ok() {
             spelled.push(":overload-allowed");
         }
     }
     (Some(option), vec![spelled])
 }
 
-/// `line` starts with the name of this program.
-pub fn rewrite(mut command: Command, line: Vec<OsString>) -> Result<Vec<OsString>, Error> {
+fn refuse_if_not_offered(word: &OsString) -> Result<(), Error> {
+    let (name, _) = name_and_value(word);
+    let found = NOT_OFFERED.iter().find(|(names, _)| names.contains(&name.as_str()));
+    found.map_or(Ok(()), |(_, remedy)| {
+        Err(Error::usage(format!(
+            "oshrun: {} is not offered; {remedy}, or run your launcher itself",
+            word.display()
+        )))
+    })
+}
+
+/// `line` starts with the name of this program. Returns a line with the job's options and its first
+/// program, and one for each later program.
+pub fn rewrite(mut command: Command, line: Line) -> Result<(Line, Vec<Line>), Error> {
     command.build();
     let mut rest = Words::from(line);
     let mut front = Vec::from_iter(rest.pop_front());
@@ -127,16 +153,21 @@ pub fn rewrite(mut command: Command, line: Vec<OsString>) -> Result<Vec<OsString
     let command = subcommand.unwrap_or(&command);
     let starts_job = command.get_positionals().any(Arg::is_trailing_var_arg_set);
 
-    let (of_program, mut back) = (Program::command(), Vec::new());
+    let (of_program, mut programs) = (Program::command(), Vec::new());
     let mut given = HashMap::new();
     for program in 0.. {
+        // The separator stands where clap expects the name of the command.
+        let mut own = Vec::from_iter((program > 0).then(|| SEPARATOR.into()));
         let is_option = |word: &OsString| word.as_bytes().starts_with(b"-") && word != "--";
         while rest.front().is_some_and(is_option) {
             let word = rest.pop_front().expect("it has a front");
-            let (option, words) = respell(command, word, &mut rest);
+            let (option, words) = respell(command, word.clone(), &mut rest);
+            if starts_job && option.is_none() {
+                refuse_if_not_offered(&word)?;
+            }
             let name = option.and_then(Arg::get_long);
             if starts_job && name.is_some_and(|name| find(&of_program, name).is_some()) {
-                back.extend(words);
+                own.extend(words);
                 continue;
             }
             if option.is_some_and(|option| matches!(option.get_action(), ArgAction::Set))
@@ -159,8 +190,12 @@ pub fn rewrite(mut command: Command, line: Vec<OsString>) -> Result<Vec<OsString
                  a program that word, use a script"
             )));
         }
-        let Some(end) = end else { break };
-        back.extend(rest.drain(..=end));
+        own.extend(rest.drain(..end.unwrap_or(rest.len())));
+        programs.push(own);
+        if rest.pop_front().is_none() {
+            break;
+        }
     }
-    Ok(front.into_iter().chain(back).chain(rest).collect())
+    front.extend(programs.remove(0));
+    Ok((front, programs))
 }

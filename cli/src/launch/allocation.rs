@@ -1,20 +1,41 @@
 //! The machines that a batch system has given to the script that runs oshrun.
 
-use std::fs::File;
 use std::path::Path;
 
-use symheap_job::Launcher;
-
+use super::environment::variable;
 use super::hosts::{self, Host};
 use crate::args::count;
 use crate::error::Error;
 
-/// These name a host file. The first is PBS's, and the second LSF's.
-const HOST_FILES: [&str; 3] = ["PBS_NODEFILE", "LSB_DJOB_HOSTFILE", "HYDRA_HOST_FILE"];
-/// Slurm numbers the steps that no srun starts, such as salloc's shell, from here up.
-const SPECIAL_STEPS: u32 = 0xffff_fff0;
-/// oshrun sets this for the launcher to which it hands a job.
-pub const HANDED_OFF: &str = "OSHRUN_HANDED_OFF";
+/// The variables that give an allocation's hosts, each with the reader of its value.
+const SOURCES: [(&str, Reader); 5] = [
+    ("PBS_NODEFILE", host_file),
+    ("LSB_DJOB_HOSTFILE", host_file),
+    ("LSB_MCPU_HOSTS", lsf_list),
+    ("PE_HOSTFILE", grid_engine_file),
+    (HYDRAS, host_file),
+];
+const HYDRAS: &str = "HYDRA_HOST_FILE";
+
+type Reader = fn(&str) -> Result<Vec<Host>, Error>;
+
+fn host_file(path: &str) -> Result<Vec<Host>, Error> {
+    hosts::from_file(Path::new(path))
+}
+
+/// As in `a 4 b 4`.
+fn lsf_list(list: &str) -> Result<Vec<Host>, Error> {
+    let words = Vec::from_iter(list.split_whitespace());
+    hosts::from_list(&Vec::from_iter(words.chunks(2).map(|pair| pair.join(":"))).join(","))
+}
+
+/// Each line has a host, its slots, a queue and a binding.
+fn grid_engine_file(path: &str) -> Result<Vec<Host>, Error> {
+    let text = std::fs::read_to_string(path)
+        .map_err(|error| Error::usage(format!("oshrun: cannot read {path:?}: {error}")))?;
+    let pairs = text.lines().flat_map(|line| line.split_whitespace().take(2));
+    lsf_list(&Vec::from_iter(pairs).join(" "))
+}
 
 pub enum Allocation {
     /// The launchers ask Slurm for the nodes' names themselves.
@@ -24,10 +45,6 @@ pub enum Allocation {
         is_only_here: bool,
     },
     Hosts(Vec<Host>),
-}
-
-pub fn variable(name: &str) -> Option<String> {
-    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 /// The sum of a list such as `4(x2),1`.
@@ -56,12 +73,12 @@ impl Allocation {
         if let Some(slurm) = slurm() {
             return Ok(Some(slurm));
         }
-        let file = HOST_FILES.into_iter().find_map(|name| Some((name, variable(name)?)));
-        let Some((name, path)) = file else { return Ok(None) };
-        let hosts = hosts::from_file(Path::new(&path))
-            .map_err(|error| Error::usage(format!("{} (it is {name})", error.message)))?;
-        // PBS runs the script on the first node, which it may know by a name that we do not.
-        if name == HOST_FILES[0] && hosts.iter().all(|host| host.name == hosts[0].name) {
+        let source = SOURCES.iter().find_map(|(name, read)| Some((*name, read(&variable(name)?))));
+        let Some((name, hosts)) = source else { return Ok(None) };
+        let hosts =
+            hosts.map_err(|error| Error::usage(format!("{} (it is {name})", error.message)))?;
+        // A batch system runs the script on the first node, which it may know by another name.
+        if name != HYDRAS && hosts.iter().all(|host| host.name == hosts[0].name) {
             let slots = hosts.iter().map(|host| host.slots).sum();
             return Ok(Some(Self::Hosts(vec![Host::here(slots)])));
         }
@@ -74,21 +91,6 @@ impl Allocation {
             Self::Hosts(hosts) => hosts.iter().any(|host| !hosts::is_here(&host.name)),
         }
     }
-}
-
-pub fn is_in_slurm_step() -> bool {
-    let step = variable("SLURM_STEP_ID").and_then(|step| step.parse::<u32>().ok());
-    step.is_some_and(|step| step < SPECIAL_STEPS)
-}
-
-/// Whether a launcher has started oshrun as one of its processes. The allocation is then that
-/// launcher's, and each process that used it would start the job again.
-pub fn is_launched() -> bool {
-    // The shell of `srun --pty` is a step too, but its user means the whole allocation. The tasks
-    // that it starts inherit the variable, but not the terminal.
-    let is_shell = variable("SLURM_PTY_PORT").is_some() && File::open("/dev/tty").is_ok();
-    variable(HANDED_OFF).is_some()
-        || !is_shell && (is_in_slurm_step() || Launcher::find() != Launcher::None)
 }
 
 #[cfg(test)]

@@ -3,14 +3,16 @@
 //! Such a library finds no launcher of its own, and silently runs each process as a job of one PE.
 //! So until a PE makes a PMI request, the supervisor has this module scan `/proc` for the libraries
 //! that the PEs and their children have loaded. That also works behind wrapper scripts and
-//! `dlopen`.
+//! `dlopen`. A job that is handed off cannot be watched, so there only the files are read.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use nix::unistd::Pid;
+use nix::unistd::{AccessFlags, Pid, access};
+
+use super::plan::Part;
 
 /// The warning names the earliest of these that is found. SHMEMs come first, since most load an
 /// MPI.
@@ -31,6 +33,8 @@ const LIBRARIES: [&str; 10] = [
 const OPEN_MPI: &str = "libopen-pal";
 /// How long the warning waits after Open MPI is seen, in case the program loads symheap too.
 const TIME_TO_JOIN: Duration = Duration::from_secs(5);
+/// How many of a command's programs are read. Those before the real one are wrappers.
+const MOST_PROGRAMS: usize = 4;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -42,6 +46,34 @@ fn is_library(file: &str, stem: &str) -> bool {
 /// The names of the files in a list of paths, one a line, as `maps` and `ldd` give them.
 fn file_names(list: &str) -> impl Iterator<Item = &str> {
     list.lines().filter_map(|line| line.rsplit_once('/')?.1.split(' ').next())
+}
+
+/// What `ldd` says of these files.
+fn linked(programs: &[PathBuf]) -> String {
+    let ldd = Command::new("ldd").arg("--").args(programs).stdin(Stdio::null()).output();
+    String::from_utf8_lossy(&ldd.map(|output| output.stdout).unwrap_or_default()).into()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mpi {
+    Open,
+    Mpich,
+}
+
+/// The MPI that a program of the job is linked to.
+pub fn linked_mpi(parts: &[Part]) -> Option<Mpi> {
+    let programs = parts.iter().flat_map(|part| {
+        let files = part.command.iter().map(|word| part.folder().join(part.file(word)));
+        let is_program = |file: &PathBuf| file.is_file() && access(file, AccessFlags::X_OK).is_ok();
+        files.filter(is_program).take(MOST_PROGRAMS)
+    });
+    let list = linked(&Vec::from_iter(programs));
+    file_names(&list).find_map(|file| match () {
+        () if is_library(file, OPEN_MPI) => Some(Mpi::Open),
+        // MPICH's relatives, such as Intel's, share this number.
+        () if is_library(file, "libmpich") || file == "libmpi.so.12" => Some(Mpi::Mpich),
+        () => None,
+    })
 }
 
 fn read(path: impl AsRef<Path>) -> String {
@@ -117,9 +149,7 @@ impl LibraryScan {
     /// The warning for a job that no PE has joined, if another library was found.
     pub fn report(mut self) -> Option<String> {
         // A short program may have ended before it was scanned, so its file is checked too.
-        let ldd = Command::new("ldd").arg("--").arg(&self.program).stdin(Stdio::null()).output();
-        let linked = ldd.map(|output| output.stdout).unwrap_or_default();
-        self.note(self.program.clone(), &String::from_utf8_lossy(&linked));
+        self.note(self.program.clone(), &linked(std::slice::from_ref(&self.program)));
         let (_, file, program) = self.found?;
         Some(format!(
             "warning: no PE has joined the job, and {program:?} is linked to {file}, which may have \

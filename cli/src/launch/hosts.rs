@@ -56,13 +56,10 @@ impl ThisMachine {
         if let Ok(address) = name.parse::<IpAddr>() {
             return address.is_loopback() || self.addresses.contains(&address);
         }
-        // One of the two may lack its domain.
-        let abbreviates = |short: &str, full: &str| {
-            short.eq_ignore_ascii_case(full.split('.').next().unwrap_or(full))
-        };
-        (self.names.iter()).any(|own| {
-            own.eq_ignore_ascii_case(name) || abbreviates(own, name) || abbreviates(name, own)
-        })
+        // A name may leave out our domain. One that adds a domain could be any site's machine.
+        let is_own = |own: &str| own.eq_ignore_ascii_case(name);
+        is_own("localhost.localdomain")
+            || self.names.iter().any(|own| is_own(own) || own.split('.').next().is_some_and(is_own))
     }
 }
 
@@ -72,7 +69,7 @@ pub fn is_here(name: &str) -> bool {
     THIS_MACHINE.is(name)
 }
 
-/// `HOST`, `HOST:N`, `HOST N` or `HOST slots=N max_slots=N`.
+/// `HOST`, `HOST:N`, `HOST N` or `HOST slots=N max_slots=N username=USER`.
 fn entry(text: &str) -> Result<Host, String> {
     let is_address = |word: &str| word.parse::<IpAddr>().is_ok();
     let has_colons = text.split_whitespace().next().is_some_and(is_address);
@@ -88,11 +85,17 @@ fn entry(text: &str) -> Result<Host, String> {
             "{name:.64?} is no host name; name each machine in full, in plain text"
         ));
     }
-    let (mut slots, mut most) = (None, None);
+    let (mut slots, mut most, mut login) = (None, None, name.to_owned());
     while let Some(word) = words.next() {
         let (field, number) = match word.to_lowercase().replace('-', "_").as_str() {
             "slots" | "cpu" | "count" => (&mut slots, words.next().unwrap_or_default()),
             "max_slots" => (&mut most, words.next().unwrap_or_default()),
+            "username" | "user" => {
+                login = entry(&format!("{}@{name}", words.next().unwrap_or_default()))?.name;
+                continue;
+            }
+            "port" => return Err("\"port\" is not offered; set it in ~/.ssh/config".into()),
+            "ifhn" => return Err("\"ifhn\" is not offered; set SYMHEAP_INTERFACE".into()),
             _ => (&mut slots, word),
         };
         *field = Some(count(number).filter(|_| field.is_none()).ok_or_else(|| {
@@ -100,7 +103,7 @@ fn entry(text: &str) -> Result<Host, String> {
         })?);
     }
     let slots = slots.or(most).unwrap_or(1);
-    Ok(Host { name: name.into(), slots, most: most.unwrap_or(MAX_PES).max(slots) })
+    Ok(Host { name: login, slots, most: most.unwrap_or(MAX_PES).max(slots) })
 }
 
 fn entries(list: &str) -> Result<Vec<Host>, String> {
@@ -149,6 +152,21 @@ pub fn from_file(path: &Path) -> Result<Vec<Host>, Error> {
     finish(&format!("the host file {path:?}"), hosts)
 }
 
+/// The hosts of `file` that `list` names. They keep the file's slots unless the list gives any.
+pub fn from_file_and_list(file: &Path, list: &str) -> Result<Vec<Host>, Error> {
+    let (mut all, chosen) = (from_file(file)?, from_list(list)?);
+    let is_in = |hosts: &[Host], Host { name, .. }: &Host| {
+        hosts.iter().any(|host| host.name == *name || is_here(&host.name) && is_here(name))
+    };
+    if let Some(Host { name, .. }) = chosen.iter().find(|host| !is_in(&all, host)) {
+        return Err(Error::usage(format!(
+            "oshrun: {name} is not in the host file {file:?}; add it, or leave out --hostfile"
+        )));
+    }
+    all.retain(|host| is_in(&chosen, host));
+    Ok(if list.contains(':') { chosen } else { all })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -171,6 +189,7 @@ mod tests {
             assert_eq!(shown(text), "a*2 b*1", "{text:?}");
         }
         assert_eq!(shown("::1 slots=2\n10.0.0.1:3\nme@n-1.x"), "::1*2 10.0.0.1*3 me@n-1.x*1");
+        assert_eq!(shown("a username=me slots=2"), "me@a*2");
     }
 
     #[test]
@@ -190,7 +209,7 @@ mod tests {
         {
             assert!(own.is(name), "{name}");
         }
-        for name in ["n10", "n1.other.example", "192.0.2.2", "me@n1"] {
+        for name in ["n10", "n1.other.example", "localhost.example", "192.0.2.2", "me@n1"] {
             assert!(!own.is(name), "{name}");
         }
     }

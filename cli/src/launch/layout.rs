@@ -2,18 +2,21 @@
 
 use std::collections::HashMap;
 
-use super::allocation::{self, Allocation};
+use super::allocation::Allocation;
+use super::environment::is_launched;
 use super::hosts::{self, Host};
 use crate::args::{MAX_PES, Placement, Program};
 use crate::error::Error;
 
+/// Where a job runs that is not for this machine alone.
 pub enum Layout {
-    Here,
     /// Each PE's host, by rank. One at least was named that is not this machine.
     Hosts(Vec<String>),
     /// Wherever Slurm has room, on the allocation's nodes if there is one.
     Slurm {
         nodes: Option<usize>,
+        /// Whether there is a PE for each task of the allocation, which Slurm has placed already.
+        fills_tasks: bool,
     },
 }
 
@@ -28,6 +31,8 @@ pub struct Rule {
     pub spreads: bool,
     /// Consecutive ranks are on different hosts.
     pub alternates: bool,
+    /// PEs beyond the slots are an error.
+    pub keeps_to_slots: bool,
 }
 
 impl Rule {
@@ -45,7 +50,8 @@ impl Rule {
             });
             let merged = &mut hosts[place];
             merged.slots = self.per_host.unwrap_or(merged.slots + host.slots);
-            merged.most = self.per_host.unwrap_or(merged.most + host.most);
+            let most = if self.keeps_to_slots { host.slots } else { host.most };
+            merged.most = self.per_host.unwrap_or(merged.most + most);
         }
         hosts
     }
@@ -93,10 +99,11 @@ pub fn by_turns(counts: &[usize]) -> impl Iterator<Item = usize> {
 }
 
 fn own_hosts(program: &Program) -> Result<Option<Vec<Host>>, Error> {
-    match &program.hostfile {
-        Some(file) => hosts::from_file(file).map(Some),
-        None if program.host.is_empty() => Ok(None),
-        None => hosts::from_list(&program.host.join(",")).map(Some),
+    let list = (!program.host.is_empty()).then(|| program.host.join(","));
+    match (&program.hostfile, list) {
+        (Some(file), Some(list)) => hosts::from_file_and_list(file, &list).map(Some),
+        (Some(file), None) => hosts::from_file(file).map(Some),
+        (None, list) => list.as_deref().map(hosts::from_list).transpose(),
     }
 }
 
@@ -122,9 +129,20 @@ fn counts(programs: &[Program], slots: Option<usize>) -> Result<Vec<usize>, Erro
 
 fn too_many(pes: usize, room: usize) -> Error {
     Error::usage(format!(
-        "oshrun: the machines have room for {room} of the {pes} PEs; name more machines, or raise \
-         -N, ppr or max_slots"
+        "oshrun: the machines have room for {room} of the {pes} PEs; name more machines, raise \
+         -N, ppr or max_slots, or leave out --nooversubscribe"
     ))
+}
+
+/// Takes from `hosts` the slots of the PEs that have been dealt already.
+fn take_slots(hosts: &mut [Host], ranks: &[String]) {
+    let mut taken = HashMap::new();
+    ranks.iter().for_each(|name| *taken.entry(name).or_default() += 1);
+    for host in hosts {
+        let taken = taken.get(&host.name).copied().unwrap_or(0);
+        host.slots = host.slots.saturating_sub(taken);
+        host.most = host.most.saturating_sub(taken);
+    }
 }
 
 /// Lays out a job whose first program has `first` for its hosts.
@@ -132,37 +150,41 @@ fn on_hosts(
     programs: &[Program],
     first: Vec<Host>,
     rule: Rule,
-) -> Result<(Vec<usize>, Layout), Error> {
+) -> Result<(Vec<usize>, Option<Layout>), Error> {
     let (mut all_counts, mut ranks, mut is_here) = (Vec::new(), Vec::new(), true);
     let mut first = Some(first);
     for group in programs.chunk_by(|_, next| next.host.is_empty() && next.hostfile.is_none()) {
         let named = first.take().map_or_else(|| own_hosts(&group[0]), |first| Ok(Some(first)))?;
-        let hosts = rule.apply(&named.expect("a later group starts with a program that has hosts"));
+        let mut hosts =
+            rule.apply(&named.expect("a later group starts with a program that has hosts"));
         let counts = counts(group, Some(hosts.iter().map(|host| host.slots).sum()))?;
         let pes = counts.iter().sum();
+        if !rule.goes_round {
+            take_slots(&mut hosts, &ranks);
+        }
         ranks.extend(rule.deal(&hosts, pes).map_err(|room| too_many(pes, room))?);
         all_counts.extend(counts);
         is_here &= hosts.iter().all(|host| hosts::is_here(&host.name));
     }
-    Ok((all_counts, if is_here { Layout::Here } else { Layout::Hosts(ranks) }))
+    Ok((all_counts, (!is_here).then_some(Layout::Hosts(ranks))))
 }
 
-/// Each program's number of PEs, and where they run. `prefers_slurm` is whether the user has
-/// chosen srun, which needs no allocation. Adds to `notes` what the user should know.
+/// Each program's number of PEs, and where they run unless that is here. `prefers_slurm` is whether
+/// the user has chosen srun, which needs no allocation. Adds to `notes` what the user should know.
 pub fn lay_out(
     programs: &[Program],
     placement: &Placement,
     rule: Rule,
     prefers_slurm: bool,
     notes: &mut Vec<String>,
-) -> Result<(Vec<usize>, Layout), Error> {
+) -> Result<(Vec<usize>, Option<Layout>), Error> {
     if let Some(named) =
         own_hosts(&programs[0])?.map_or_else(|| jobs_hosts(placement), |own| Ok(Some(own)))?
     {
         return on_hosts(programs, named, rule);
     }
     let mut allocation = None;
-    if !allocation::is_launched() {
+    if !is_launched() {
         allocation = Allocation::find()?;
     } else if programs[0].pes != Some(1)
         && let Ok(Some(outer)) = Allocation::find()
@@ -173,7 +195,7 @@ pub fn lay_out(
     let (nodes, tasks) = match allocation {
         Some(Allocation::Hosts(hosts)) => return on_hosts(programs, hosts, rule),
         Some(Allocation::Slurm { nodes, tasks, is_only_here: false }) => (Some(nodes), tasks),
-        None if prefers_slurm && !allocation::is_launched() => (None, None),
+        None if prefers_slurm && !is_launched() => (None, None),
         Some(Allocation::Slurm { tasks, .. }) => return here(programs, tasks, rule),
         None => return here(programs, None, rule),
     };
@@ -184,9 +206,9 @@ pub fn lay_out(
     }
     let room = rule.per_host.zip(nodes).map(|(each, nodes)| each * nodes);
     let counts = counts(programs, room.or(tasks).or(nodes))?;
-    match (counts.iter().sum(), room) {
+    match (counts.iter().sum(), room.or(tasks.filter(|_| rule.keeps_to_slots))) {
         (pes, Some(room)) if pes > room && !rule.goes_round => Err(too_many(pes, room)),
-        _ => Ok((counts, Layout::Slurm { nodes })),
+        (pes, _) => Ok((counts, Some(Layout::Slurm { nodes, fills_tasks: tasks == Some(pes) }))),
     }
 }
 
@@ -195,11 +217,12 @@ fn here(
     programs: &[Program],
     slots: Option<usize>,
     rule: Rule,
-) -> Result<(Vec<usize>, Layout), Error> {
+) -> Result<(Vec<usize>, Option<Layout>), Error> {
     // Open MPI would fill the cores and Hydra would start one PE, so neither is a safe default.
     let slots = rule.per_host.or(slots);
     counts(programs, slots)?;
-    on_hosts(programs, vec![Host::here(slots.unwrap_or(1))], rule)
+    let cpus = rule.keeps_to_slots.then(|| symheap_job::allowed_cores().len());
+    on_hosts(programs, vec![Host::here(slots.or(cpus).unwrap_or(1))], rule)
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Combines the options for placing and binding, several of which can say the same thing.
 
+use std::ffi::OsStr;
+
 use symheap_job::settings::{self, BindTo};
 
 use super::layout::Rule;
@@ -8,11 +10,16 @@ use super::topology;
 use crate::args::{Job, Level, Unit};
 use crate::error::Error;
 
-/// How a machine's PEs are bound.
-pub fn request(job: &Job) -> Result<Request, Error> {
+/// How a machine's PEs are bound. `setting` is the line's own value for `SYMHEAP_BIND_TO`.
+pub fn request(job: &Job, setting: Option<&OsStr>) -> Result<Request, Error> {
     let (binding, bind) = (&job.binding, job.binding.bind_to);
     let map = job.placement.map_by.unwrap_or_default();
-    let to = bind.map_or_else(settings::bind_to, |bind| Ok(bind.to));
+    let to = match (bind, setting.filter(|value| !value.is_empty())) {
+        (Some(bind), _) => Ok(bind.to),
+        (None, Some(value)) => (value.to_string_lossy().parse())
+            .map_err(|why| format!("SYMHEAP_BIND_TO={value:?} is unknown; {why}")),
+        (None, None) => settings::bind_to().map_err(|error| error.to_string()),
+    };
     let mut to = to.map_err(|error| Error::usage(format!("oshrun: {error}")))?;
     let width = map.width.or(binding.cpus_per_proc).or(bind.and_then(|bind| bind.width));
     // Open MPI too takes a width as a request to bind.
@@ -63,10 +70,12 @@ pub fn rule(job: &Job) -> Rule {
     let is_hydras =
         placement.hosts.is_some() || placement.hosts_from.is_some() || placement.ppn.is_some();
     let limit = placement.npernode.or(per_machine);
+    let keeps_to_slots = placement.nooversubscribe || map.nooversubscribe;
     Rule {
         per_host: limit.or(placement.ppn),
-        goes_round: is_hydras && limit.is_none() && !spreads && !alternates,
+        goes_round: is_hydras && limit.is_none() && !spreads && !alternates && !keeps_to_slots,
         spreads,
         alternates,
+        keeps_to_slots,
     }
 }

@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{ChildStdin, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
@@ -20,7 +20,7 @@ use nix::unistd::{AccessFlags, Pid, access, dup2, execve, getpid, getppid};
 
 use super::binding::Bindings;
 use super::group::Group;
-use super::plan::{LOCAL_RANKS, Part, Plan};
+use super::plan::{LOCAL_RANKS, Part, Plan, WORLD_RANK};
 use super::{output, signals};
 use crate::args::OutputFolder;
 use crate::error::Error;
@@ -31,6 +31,8 @@ const DESCRIPTORS_PER_PE: rlim_t = 3;
 /// And one for each of those streams that is saved in a file.
 const FILES_PER_PE: rlim_t = 2;
 const OWN_DESCRIPTORS: rlim_t = 32;
+/// On one machine, all of these are the same.
+const RANKS: [&str; 4] = ["PMI_RANK", WORLD_RANK, LOCAL_RANKS[0], LOCAL_RANKS[1]];
 
 /// A running PE, and our ends of its channels.
 pub struct Pe {
@@ -63,11 +65,11 @@ impl Image {
         let mut variables =
             BTreeMap::from_iter(std::env::vars_os().chain(part.variables.iter().cloned()));
         variables.retain(|name, _| {
-            !name.as_bytes().starts_with(b"PMI_") && LOCAL_RANKS.iter().all(|own| name != own)
+            !name.as_bytes().starts_with(b"PMI_") && RANKS.iter().all(|own| name != own)
         });
         let assignment = |(name, value)| c_string([name, value].join(OsStr::new("=")));
         Ok(Self {
-            path: part.on_path().unwrap_or_else(|| Path::new(".").join(&part.command[0])),
+            path: part.file(&part.command[0]),
             environment: variables.into_iter().map(assignment).collect(),
         })
     }
@@ -169,8 +171,7 @@ impl<'a> Spawner<'a> {
         let path = c_string(&image.path);
         let args: Vec<_> = part.command.iter().map(c_string).collect();
         let mut environment = image.environment.clone();
-        environment.extend(LOCAL_RANKS.map(|name| c_string(format!("{name}={rank}"))));
-        environment.push(c_string(format!("PMI_RANK={rank}")));
+        environment.extend(RANKS.map(|name| c_string(format!("{name}={rank}"))));
         environment.push(c_string(format!("PMI_SIZE={}", self.plan.pes)));
         let pmi_fd = Arc::clone(&self.pmi_fd);
         let bind = self.bindings.binder(rank);

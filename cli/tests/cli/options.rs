@@ -51,8 +51,9 @@ fn the_count_may_come_from_the_hosts() {
         "-f hosts",
         "-np 2 --host localhost --oversubscribe --allow-run-as-root",
     ] {
-        let done = oshrun_in(&folder, &format!("{options} show '$OMPI_COMM_WORLD_LOCAL_RANK'"));
-        assert_eq!(done.quiet(0).sorted_lines(), ["0 0", "1 1"], "{options}");
+        let ranks = "'$OMPI_COMM_WORLD_RANK $OMPI_COMM_WORLD_LOCAL_RANK'";
+        let done = oshrun_in(&folder, &format!("{options} show {ranks}"));
+        assert_eq!(done.quiet(0).sorted_lines(), ["0 0 0", "1 1 1"], "{options}");
     }
     oshrun("-np 2 -N 1 true").says(2, "room for 1 of the 2 PEs");
     oshrun("-H localhost:5000 true").says(2, "too many for one machine");
@@ -75,6 +76,13 @@ fn programs_that_a_colon_joins_are_one_job() {
 }
 
 #[test]
+fn the_job_may_have_one_folder_and_no_input() {
+    assert_eq!(oshrun("-gwdir /usr pwd : -wdir / pwd").quiet(0).sorted_lines(), ["/", "/usr"]);
+    assert_eq!(oshrun("--stdin 0 -np 1 cat <<<in").quiet(0).lines(), ["in"]);
+    assert!(oshrun("--stdin none -np 1 cat <<<in").quiet(0).stdout.is_empty());
+}
+
+#[test]
 fn pmi_gives_each_programs_number() {
     let mut command = job(2, "pmi get_appnum; echo $PMI_RANK $reply");
     let again = Vec::from_iter(command.get_args().skip(2).map(ToOwned::to_owned));
@@ -87,7 +95,11 @@ fn a_mistake_starts_nothing() {
     for (line, message) in [
         ("-np 1 -fast show", "'--fast'"),
         ("-np 1 -hostz a show", "'--hostz'"),
-        ("-nolocal -np 1 show", "'--nolocal'"),
+        ("-nolocal -np 1 show", "-nolocal is not offered"),
+        ("--rankfile ranks", "--rankfile is not offered"),
+        ("-np 1 show : -envnone show", "-envnone is not offered"),
+        ("-np 1 -bind-to user:0,1 show", "'user:0,1'"),
+        ("-np 4000 --nooversubscribe absent", "of the 4000 PEs"),
         ("-np 1 show : --what show", "'--what'"),
         ("-np 1 show :", "one is missing"),
         ("-np 1 show : -np 2 : show", "one is missing"),
@@ -125,7 +137,7 @@ fn output_is_tagged_merged_or_saved() {
     let done = oshrun_in(&folder, &format!("-l -output-filename a/b {BOTH}"));
     assert_eq!(done.sorted_lines(), ["[0] out", "[1] out"]);
     assert_eq!([read("a/b/1/rank.0/stdout"), read("a/b/1/rank.1/stderr")], ["out\n", "err\n"]);
-    let done = oshrun_in(&folder, "--output-filename c:NOCOPY,nojobid -np 10 show").quiet(0);
+    let done = oshrun_in(&folder, "--output-directory c:NOCOPY,nojobid -np 10 show").quiet(0);
     assert_eq!((done.stdout.len(), &*read("c/rank.09/stdout")), (0, "9\n"));
     oshrun("--output-filename show -np 1 true").says(1, "cannot write in");
 }

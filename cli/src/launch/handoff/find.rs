@@ -6,14 +6,15 @@ use std::process::{Command, Stdio};
 
 use symheap_job::settings;
 
+use crate::args::Owner;
 use crate::error::Error;
-use crate::launch::allocation::HANDED_OFF;
+use crate::launch::environment::HANDED_OFF;
 use crate::launch::layout::Layout;
 use crate::program;
 
 /// In the order of preference. `oshrun` is not among them: it is ours, or another SHMEM's.
-const IN_SLURM: [&str; 5] = ["srun", "mpiexec.hydra", "prterun", "mpiexec", "mpirun"];
-const ELSEWHERE: [&str; 5] = ["mpiexec.hydra", "prterun", "mpiexec", "mpirun", "srun"];
+const NAMES: [&str; 6] =
+    ["mpiexec.hydra", "prterun", "mpiexec", "mpirun", "mpirun.openmpi", "srun"];
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -22,6 +23,17 @@ pub enum Kind {
     /// Open MPI's launcher up to release 4.
     Orte,
     Prrte,
+}
+
+impl Kind {
+    /// Whose options it takes.
+    pub fn owner(self) -> Option<Owner> {
+        match self {
+            Self::Srun => None,
+            Self::Hydra => Some(Owner::Hydra),
+            Self::Orte | Self::Prrte => Some(Owner::OpenMpi),
+        }
+    }
 }
 
 pub struct Launcher {
@@ -77,12 +89,13 @@ pub fn is_srun_chosen() -> bool {
 }
 
 /// The launcher that the setting names, or else all on `PATH`, with the best first.
-pub fn launchers(layout: &Layout) -> Result<Box<dyn Iterator<Item = Launcher>>, Error> {
+pub fn launchers(layout: &Layout) -> Result<Vec<Launcher>, Error> {
     let Some((variable, setting)) = settings::launcher() else {
         let is_slurm =
             matches!(layout, Layout::Slurm { .. }) || std::env::var_os("SLURM_JOB_ID").is_some();
-        let names = if is_slurm { IN_SLURM } else { ELSEWHERE };
-        return Ok(Box::new(names.into_iter().filter_map(|name| find(name, &[]))));
+        let mut names = NAMES;
+        names.sort_by_key(|name| !(is_slurm && *name == "srun"));
+        return Ok(names.into_iter().filter_map(|name| find(name, &[])).collect());
     };
     let chosen = words(&setting).split_first().and_then(|(name, options)| find(name, options));
     let chosen = chosen.ok_or_else(|| {
@@ -91,5 +104,5 @@ pub fn launchers(layout: &Layout) -> Result<Box<dyn Iterator<Item = Launcher>>, 
              srun, Hydra's mpiexec, prterun or Open MPI's mpirun"
         ))
     })?;
-    Ok(Box::new(std::iter::once(chosen)))
+    Ok(vec![chosen])
 }

@@ -21,10 +21,10 @@ fn period<'a, 'b>(runs: &'a [(&'b str, usize)]) -> &'a [(&'b str, usize)] {
     &runs[..(1..runs.len()).find(repeats).unwrap_or(runs.len())]
 }
 
-pub fn line(plan: &Plan) -> Result<Line, Refusal> {
+pub fn line(plan: &Plan, layout: &Layout) -> Result<Line, Refusal> {
     let (mut line, rule, binding) = (Line::default(), plan.rule, plan.binding);
     let target = Some(binding.target()).filter(|level| *level != Level::Machine);
-    match &plan.layout {
+    match layout {
         Layout::Hosts(ranks) => {
             let runs = runs(ranks);
             let list = period(&runs);
@@ -36,12 +36,11 @@ pub fn line(plan: &Plan) -> Result<Line, Refusal> {
             }
             line.add(["-hosts", &host_list(list)]);
         }
-        Layout::Slurm { nodes } => {
-            let even = nodes.map(|nodes| plan.pes.div_ceil(nodes));
+        Layout::Slurm { nodes, fills_tasks } => {
+            let even = nodes.filter(|_| !fills_tasks).map(|nodes| plan.pes.div_ceil(nodes));
             let each = if rule.alternates { Some(1) } else { rule.per_host.or(even) };
             line.add(each.into_iter().flat_map(|each| ["-ppn".into(), each.to_string()]));
         }
-        Layout::Here => unreachable!("oshrun starts such a job itself"),
     }
 
     if let Some(target) = target {
@@ -56,6 +55,8 @@ pub fn line(plan: &Plan) -> Result<Line, Refusal> {
                 line.add(["-map-by", binding.level.name()]);
             }
         }
+    } else if plan.job.binding.report_bindings {
+        line.notes.push("no PE is bound, since Hydra binds only as --bind-to says".into());
     }
     line.add(
         (plan.job.output.tag_output || plan.job.output.prepend_rank).then_some("-prepend-rank"),

@@ -9,6 +9,8 @@ pub struct Line {
     pub before: Vec<String>,
     pub options: Vec<String>,
     pub programs: Vec<OsString>,
+    /// What the user should be told.
+    pub notes: Vec<String>,
 }
 
 impl Line {

@@ -17,14 +17,31 @@ use std::process::Command;
 
 use self::find::Kind;
 pub use self::find::is_srun_chosen;
-use super::allocation::{HANDED_OFF, variable};
+use super::environment::{HANDED_OFF, variable};
+use super::foreign::{self, Mpi};
+use super::layout::Layout;
 use super::plan::Plan;
 use crate::args::Owner;
 use crate::error::Error;
 use crate::program;
 
-/// The command that starts the job, and whose options it takes besides.
-pub fn command(plan: &Plan) -> Result<(Vec<OsString>, Option<Owner>), Error> {
+pub struct Handoff {
+    pub command: Vec<OsString>,
+    /// Whose options the launcher takes besides.
+    pub owner: Option<Owner>,
+    pub notes: Vec<String>,
+}
+
+/// The name of the job's MPI, if that cannot join a job of this launcher's.
+fn stranded(mpi: Option<Mpi>, launcher: Kind) -> Option<&'static str> {
+    match (mpi?, launcher.owner()?) {
+        (Mpi::Open, Owner::Hydra) => Some("Open MPI"),
+        (Mpi::Mpich, Owner::OpenMpi) => Some("MPICH"),
+        _ => None,
+    }
+}
+
+pub fn prepare(plan: &Plan, layout: &Layout) -> Result<Handoff, Error> {
     if variable(HANDED_OFF).is_some() {
         return Err(Error::usage(
             "oshrun: the launcher that oshrun chose has run oshrun again, for other machines; set \
@@ -32,13 +49,20 @@ pub fn command(plan: &Plan) -> Result<(Vec<OsString>, Option<Owner>), Error> {
                 .into(),
         ));
     }
+    let (mpi, mut launchers) = (foreign::linked_mpi(&plan.parts), find::launchers(layout)?);
+    launchers.sort_by_key(|launcher| {
+        let owner = launcher.kind.owner();
+        // Open MPI needs PMIx, which not every Slurm has.
+        let is_unsure = mpi == Some(Mpi::Open) && owner.is_none();
+        (stranded(mpi, launcher.kind).is_some(), plan.job.passed_on.lost(owner).len(), is_unsure)
+    });
     let mut refusals = Vec::new();
-    for launcher in find::launchers(&plan.layout)? {
-        let (line, owner) = match launcher.kind {
-            Kind::Srun => (srun::line(plan), None),
-            Kind::Hydra => (hydra::line(plan), Some(Owner::Hydra)),
-            Kind::Orte => (open_mpi::line(plan, false), Some(Owner::OpenMpi)),
-            Kind::Prrte => (open_mpi::line(plan, true), Some(Owner::OpenMpi)),
+    for launcher in launchers {
+        let line = match launcher.kind {
+            Kind::Srun => srun::line(plan, layout, mpi),
+            Kind::Hydra => hydra::line(plan, layout),
+            Kind::Orte => open_mpi::line(plan, layout, false),
+            Kind::Prrte => open_mpi::line(plan, layout, true),
         };
         let line = match line {
             Ok(line) => line,
@@ -47,12 +71,23 @@ pub fn command(plan: &Plan) -> Result<(Vec<OsString>, Option<Owner>), Error> {
                 continue;
             }
         };
+        let (owner, mut notes) = (launcher.kind.owner(), line.notes);
+        notes.extend(stranded(mpi, launcher.kind).map(|mpi| {
+            format!(
+                "warning: the program is linked to {mpi}, which under {:?} may make each process a \
+                 job of one; name that MPI's launcher in SYMHEAP_LAUNCHER",
+                launcher.path
+            )
+        }));
+        let copied = plan.job.output.output_filename.iter().filter(|folder| folder.is_copy);
+        notes
+            .extend(copied.map(|folder| format!("the PEs' output goes only to {:?}", folder.path)));
         let passed_on = owner.into_iter().flat_map(|owner| plan.job.passed_on.words_for(owner));
         let options = line.options.iter().chain(&launcher.options).chain(passed_on);
         let mut words = Vec::from_iter(line.before.iter().map(OsString::from));
         words.push(launcher.path.into());
         words.extend(options.map(OsString::from).chain(line.programs));
-        return Ok((words, owner));
+        return Ok(Handoff { command: words, owner, notes });
     }
     Err(if refusals.is_empty() {
         Error::new(

@@ -7,7 +7,7 @@ use super::pe::{self, Ranks};
 use crate::args::Level;
 use crate::launch::hosts::is_here;
 use crate::launch::layout::{Layout, by_turns};
-use crate::launch::plan::{Plan, matching};
+use crate::launch::plan::{Part, Plan, matching};
 use crate::launch::policy;
 
 const RANKS: Ranks = Ranks { in_job: "PMIX_RANK", on_machine: "OMPI_COMM_WORLD_LOCAL_RANK" };
@@ -25,13 +25,13 @@ const PASSED_ON: [&str; 9] = [
     "OMP_*",
 ];
 
-pub fn line(plan: &Plan, is_prrte: bool) -> Result<Line, Refusal> {
+pub fn line(plan: &Plan, layout: &Layout, is_prrte: bool) -> Result<Line, Refusal> {
     let (mut line, job) = (Line::default(), plan.job);
     // Otherwise prterun gives a process no rank on its machine.
     line.add(is_prrte.then_some(["--personality", "ompi"]).into_iter().flatten());
     line.add(job.allow_run_as_root.then_some("--allow-run-as-root"));
-    let alternates = place(plan, is_prrte, &mut line);
-    map_and_bind(plan, is_prrte, alternates, &mut line)?;
+    let alternates = place(plan, layout, is_prrte, &mut line);
+    map_and_bind(plan, layout, is_prrte, alternates, &mut line)?;
     if job.output.tag_output || job.output.prepend_rank {
         line.add(if is_prrte { &["--output", "tag"][..] } else { &["--tag-output"] });
     }
@@ -51,16 +51,19 @@ fn exports(plan: &Plan) -> Vec<String> {
 }
 
 /// Adds the programs and their hosts. Returns whether the launcher must rank PEs by node.
-fn place(plan: &Plan, is_prrte: bool, line: &mut Line) -> bool {
+fn place(plan: &Plan, layout: &Layout, is_prrte: bool, line: &mut Line) -> bool {
     let exports = exports(plan);
-    let mut add = |part, pes: usize, hosts: Option<String>| {
+    let mut add = |part: &Part, pes: usize, hosts: Option<String>| {
         // Open MPI 4 gives each program only its own variables.
         let mut options = Vec::from_iter(exports.iter().map(String::as_str));
         let pes = pes.to_string();
         options.extend(hosts.iter().flat_map(|hosts| ["--host", hosts]).chain(["-n", &pes]));
-        line.add_program(&options, pe::command(plan, part, RANKS));
+        let command = pe::command(plan, part, RANKS);
+        // They search the whole line for some of their options, such as --mca.
+        let has_options = part.command.iter().any(|word| word.as_encoded_bytes().starts_with(b"-"));
+        line.add_program(&options, if has_options { pe::in_one_word(&command) } else { command });
     };
-    let Layout::Hosts(ranks) = &plan.layout else {
+    let Layout::Hosts(ranks) = layout else {
         plan.parts.iter().for_each(|part| add(part, part.ranks.len(), None));
         return plan.rule.alternates;
     };
@@ -94,6 +97,7 @@ fn place(plan: &Plan, is_prrte: bool, line: &mut Line) -> bool {
 
 fn map_and_bind(
     plan: &Plan,
+    layout: &Layout,
     is_prrte: bool,
     by_node: bool,
     line: &mut Line,
@@ -101,9 +105,9 @@ fn map_and_bind(
     let (rule, binding) = (plan.rule, plan.binding);
     let name =
         |level: Level| if is_prrte && level == Level::Package { "package" } else { level.name() };
-    let mut map = match (binding.level, binding.each, &plan.layout) {
+    let mut map = match (binding.level, binding.each, layout) {
         (level, Some(each), _) => format!("ppr:{each}:{}", name(level)),
-        (level, None, Layout::Slurm { nodes }) if rule.per_host.is_some() => {
+        (level, None, Layout::Slurm { nodes, .. }) if rule.per_host.is_some() => {
             let each = rule.per_host.unwrap_or(1);
             if level != Level::Machine {
                 return Err(format!("both limit a node's PEs and map them by {}", level.name()));
@@ -123,7 +127,7 @@ fn map_and_bind(
     let qualifiers = [
         (binding.width > 1, width.as_str()),
         (threads && is_prrte, "HWTCPUS"),
-        (spans && matches!(plan.layout, Layout::Slurm { .. }), "SPAN"),
+        (spans && matches!(layout, Layout::Slurm { .. }), "SPAN"),
         (policy::oversubscribes(plan.job), "OVERSUBSCRIBE"),
     ];
     for (index, (_, word)) in qualifiers.iter().filter(|(is_on, _)| *is_on).enumerate() {

@@ -7,23 +7,25 @@ use symheap_job::settings::BindTo;
 use super::line::{Line, Refusal};
 use super::pe::{self, Ranks};
 use crate::args::Level;
-use crate::launch::allocation::{is_in_slurm_step, variable};
+use crate::launch::environment::{is_in_slurm_step, variable};
+use crate::launch::foreign::Mpi;
 use crate::launch::layout::Layout;
 use crate::launch::plan::Plan;
 use crate::launch::{policy, quoting};
 
 const RANKS: Ranks = Ranks { in_job: "SLURM_PROCID", on_machine: "SLURM_LOCALID" };
+const TASKS_PER_NODE: &str = "SLURM_NTASKS_PER_NODE";
 /// Linux's limit, in bytes.
 const LONGEST_ARGUMENT: usize = 128 << 10;
 
-pub fn line(plan: &Plan) -> Result<Line, Refusal> {
+pub fn line(plan: &Plan, layout: &Layout, mpi: Option<Mpi>) -> Result<Line, Refusal> {
     let mut line = Line::default();
-    // Every Slurm has pmi2, and symheap needs no library to speak it.
+    // Every Slurm has pmi2, and symheap needs no library to speak it. Open MPI does.
     if variable("SLURM_MPI_TYPE").is_none_or(|kind| kind == "none") {
-        line.add(["--mpi=pmi2"]);
+        line.add([if mpi == Some(Mpi::Open) { "--mpi=pmix" } else { "--mpi=pmi2" }]);
     }
     line.add(["--kill-on-bad-exit", "--export=ALL", "-n", &plan.pes.to_string()]);
-    place(plan, &mut line)?;
+    place(plan, layout, &mut line)?;
     bind(plan, &mut line)?;
     line.add(policy::oversubscribes(plan.job).then_some("--overcommit"));
     // Otherwise the job would wait for the CPUs of the step that runs oshrun.
@@ -31,8 +33,8 @@ pub fn line(plan: &Plan) -> Result<Line, Refusal> {
     line.add((plan.job.output.tag_output || plan.job.output.prepend_rank).then_some("--label"));
     // srun's own limit is in minutes.
     if let Some(seconds) = plan.timeout {
-        line.before =
-            ["timeout", "--foreground", "-v", &seconds.to_string()].map(String::from).into();
+        line.before
+            .extend(["timeout", "--foreground", "-v", &seconds.to_string()].map(String::from));
     }
     line.programs = match &plan.parts[..] {
         [only] => pe::command(plan, only, RANKS),
@@ -43,13 +45,13 @@ pub fn line(plan: &Plan) -> Result<Line, Refusal> {
                 script.push(format!("[ ${} -lt {} ] && exec ", RANKS.in_job, part.ranks.end));
                 script.extend([quoting::join(&pe::command(plan, part, RANKS)), "; ".into()]);
             }
-            vec!["sh".into(), "-c".into(), script]
+            pe::in_shell(script)
         }
     };
     Ok(line)
 }
 
-fn place(plan: &Plan, line: &mut Line) -> Result<(), Refusal> {
+fn place(plan: &Plan, layout: &Layout, line: &mut Line) -> Result<(), Refusal> {
     let (rule, binding) = (plan.rule, plan.binding);
     let on_sockets = match binding.level {
         _ if binding.to == BindTo::None => "",
@@ -58,7 +60,13 @@ fn place(plan: &Plan, line: &mut Line) -> Result<(), Refusal> {
         Level::Core | Level::Thread if binding.each.unwrap_or(1) == 1 => ":block",
         level => return Err(format!("map PEs by {} in this way", level.name())),
     };
-    let nodes = match &plan.layout {
+    let is_as_allocated =
+        rule.per_host.is_none() && matches!(layout, Layout::Slurm { fills_tasks: true, .. });
+    // srun would try to apply the allocation's number to this other layout, and warn.
+    if !is_as_allocated && variable(TASKS_PER_NODE).is_some() {
+        line.before.extend(["env", "-u", TASKS_PER_NODE].map(String::from));
+    }
+    let nodes = match layout {
         Layout::Hosts(ranks) => {
             // With a list of hosts, srun takes no order for sockets. Its default is by turns.
             if on_sockets == ":block" {
@@ -72,14 +80,14 @@ fn place(plan: &Plan, line: &mut Line) -> Result<(), Refusal> {
             line.add([&list, "--distribution=arbitrary"]);
             return Ok(());
         }
-        Layout::Slurm { nodes } => *nodes,
-        Layout::Here => unreachable!("oshrun starts such a job itself"),
+        Layout::Slurm { nodes, .. } => *nodes,
     };
     let needed = plan.pes.div_ceil(rule.per_host.unwrap_or(1));
     let used = nodes.map(|nodes| nodes.min(needed)).or(rule.per_host.map(|_| needed));
     line.add(used.map(|nodes| format!("--nodes={nodes}")));
     // srun ignores this option unless every node has the same number.
-    let even = used.filter(|nodes| plan.pes.is_multiple_of(*nodes)).map(|nodes| plan.pes / nodes);
+    let even = used.filter(|nodes| rule.per_host.is_some() && plan.pes.is_multiple_of(*nodes));
+    let even = even.map(|nodes| plan.pes / nodes);
     line.add(even.map(|each| format!("--ntasks-per-node={each}")));
     let order = match rule.per_host {
         _ if rule.alternates => format!("cyclic{on_sockets}"),
