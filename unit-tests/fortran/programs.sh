@@ -14,3 +14,9 @@ diff <(names --defined-only "$prefix/lib/libsymheap.so" | sort) \
 # A global exit keeps what another PE has written.
 "$prefix/bin/oshrun" -np 2 "$programs/fortran_endings" unflushed
 test "$(<numbered.txt) $(<new.txt)" = "kept kept"
+
+# A static program has every thread routine to which libgfortran refers weakly.
+"$prefix/bin/oshfort" -static "$(dirname "$0")/old.f" -o static
+"$prefix/bin/oshrun" -np 2 ./static
+weak=$(nm --quiet "$(gfortran -print-file-name=libgfortran.a)" | sed -n 's/^ *w \(.*pthread_.*\)/\1/p' | sort -u)
+diff <(echo "$weak") <(nm --defined-only --format=just-symbols static | grep -Fx "$weak" | sort -u)
