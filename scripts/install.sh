@@ -12,10 +12,11 @@ is_vendors() {
     [[ $1 == */@(nvshmem|ishmem) && -n $(ls -A "$1" 2>/dev/null) && ! -L ${ours[0]} ]]
 }
 
-entries=()
+entries=() dead_links=()
 for entry in "$prefix"/*; do
     if is_vendors "$destination/${entry##*/}"; then
         say "leaving $destination/${entry##*/} alone, since it is not symheap's; to get ours, use another PREFIX"
+        dead_links+=("$destination/lib/symheap/compat/lib/cmake/${entry##*/}")
     else
         entries+=("$entry")
     fi
@@ -25,4 +26,5 @@ umask 022
 # Each file is replaced, not overwritten, so that running jobs keep the copy that they have mapped.
 { mkdir -p "$destination" && cp -RP --remove-destination "${entries[@]}" "$destination"; } ||
     die "cannot install in $destination; choose a PREFIX that you can write to"
+rm -rf "${dead_links[@]}"
 say "installed in $destination"

@@ -25,6 +25,7 @@ echo theirs >beside/nvshmem/License.txt
 "${install[@]}" PREFIX="$scratch/beside" 2>output
 grep "leaving .*/beside/nvshmem alone" output
 test "$(ls beside/nvshmem)" = License.txt
+test "$(ls beside/lib/symheap/compat/lib/cmake)" = ishmem
 diff -r "first place/ishmem" beside/ishmem
 
 prefix="$scratch/moved here"
