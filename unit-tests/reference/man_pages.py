@@ -1,4 +1,4 @@
-"""man_pages.py PREFIX: every public C name has a man page, which man finds and formats cleanly."""
+"""man_pages.py PREFIX: every public name has a man page, which man finds and formats cleanly."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ SAMPLES = {
     "shmemx_space_free": "void shmemx_space_free(shmemx_space_t space, void *ptr);",
     "shmemx_ctx_int_ibput": "void shmemx_[ctx_]TYPENAME_ibput(",
     "globalexit": "void globalexit(int status);",
+    "shmem_integer_put": "SIZE is 8, 16, 32, 64, 128 or mem.",
+    "shpalloc": "shmalloc for shmem_malloc",
     "shmem_team_config_t": "int num_contexts; } shmem_team_config_t;",
     "intro_shmem": "shmem_quiet(3) Wait until operations are complete.",
     "symheap.7": "the C routines of OpenSHMEM",
@@ -26,11 +28,12 @@ SAMPLES = {
 
 
 def public_names(prefix: Path) -> set[str]:
-    """The library's C functions, and the generic macros. Fortran's names end in an underscore."""
+    """The library's functions, and the generic macros. Fortran's symbols end in an underscore."""
     command = ["nm", "-D", "--defined-only", "-j", str(prefix / "lib/libsymheap.so")]
     exported = subprocess.check_output(command, text=True).split()
     generic = re.findall(r"#define (shmem_\w+)\(", (prefix / "include/shmem.h").read_text())
-    return {name for name in exported + generic if not re.search("^symheap_|^__wrap_|_$", name)}
+    private = "^symheap_|^__wrap_|^p.*_$"
+    return {name.rstrip("_") for name in exported + generic if not re.search(private, name)}
 
 
 def man(prefix: Path, name: str) -> str:

@@ -11,6 +11,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use routines::Routine;
+pub use routines::counterparts;
 
 /// Adds the Fortran API to a folder that `crate::write` has filled.
 pub fn write(folder: &Path) -> io::Result<()> {

@@ -93,17 +93,27 @@ fn body(function: &Function) -> String {
     if body.contains("symheap_init(") { format!("HIDE_EXCEPTIONS; {body}") } else { body }
 }
 
+/// The full names of the routines that have a C function's body, and of that function.
+fn shared_bodies() -> impl Iterator<Item = (String, String)> {
+    let prefixed =
+        names().into_iter().map(|(name, c)| (format!("shmem_{name}"), format!("shmem_{c}")));
+    prefixed.chain(UNPREFIXED.map(|(name, c)| (name.into(), c.into())))
+}
+
+/// Fortran's names, each with the C function that does the same job.
+pub fn counterparts() -> impl Iterator<Item = (String, String)> {
+    let heap = [("shpalloc", "shmalloc"), ("shpclmove", "shrealloc"), ("shpdeallc", "shfree")];
+    shared_bodies().chain(heap.map(|(name, c)| (name.into(), c.into())))
+}
+
 pub fn all() -> Vec<Routine> {
     let families = table::families().chain(sandia::families());
     let in_c = Vec::from_iter(families.flat_map(|family| family.functions()));
     let own = Vec::from_iter(own_rows().iter().flat_map(Family::functions));
-    let prefixed =
-        names().into_iter().map(|(name, c)| (format!("shmem_{name}"), format!("shmem_{c}")));
-    let shared =
-        prefixed.chain(UNPREFIXED.map(|(name, c)| (name.into(), c.into()))).map(|(name, c)| {
-            let function = in_c.iter().find(|function| function.name == c);
-            (name, function.unwrap_or_else(|| panic!("the table has no {c}")))
-        });
+    let shared = shared_bodies().map(|(name, c)| {
+        let function = in_c.iter().find(|function| function.name == c);
+        (name, function.unwrap_or_else(|| panic!("the table has no {c}")))
+    });
     let routines = shared.chain(own.iter().map(|function| (function.name.clone(), function)));
     Vec::from_iter(routines.map(|(name, function)| Routine {
         name,

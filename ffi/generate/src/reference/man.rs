@@ -5,6 +5,8 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::{fs, io};
 
+use symheap_generate::fortran;
+
 use super::roff;
 use super::source::{self, BRACKETS, Chapter, OVERVIEW, Page, identifiers};
 use super::synopsis::{self, Synopsis};
@@ -88,6 +90,9 @@ pub fn write_man_pages(folder: &Path) -> io::Result<()> {
         for name in synopsis.names.iter().filter(|name| *name != each.name()) {
             symlink(&file, man3.join(format!("{name}.3")))?;
         }
+    }
+    for (name, c) in fortran::counterparts().filter(|(name, _)| !homes.contains_key(&**name)) {
+        symlink(format!("{}.3", homes[&*c]), man3.join(format!("{name}.3")))?;
     }
     fs::write(man7.join("symheap.7"), overview(&chapters))?;
     symlink("symheap.7", man7.join("intro_shmem.7"))
