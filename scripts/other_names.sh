@@ -18,8 +18,7 @@ also_named oshrun shmemrun
 # Only the linker reads these names, and it records our soname. A program that was built on the real
 # library asks the loader for a name with a version, such as libsma.so.0, which we must not have.
 for library in lib{sma,oshmem}.{so,a}; do
-    echo "/* GNU ld script */ INPUT(libsymheap_nonshared.a libsymheap.${library#*.})" >"$work/$library"
-    install -C -m 644 "$work/$library" "$prefix/lib"
+    ln -sf "libsymheap.${library#*.}" "$prefix/lib/$library"
 done
 
 # Builds ask Sandia's module for a version of the specification, which its releases follow.

@@ -37,6 +37,14 @@ const TAKES_VALUE: &[&str] = &[
     "-Xlinker", "-Xcompiler", "-Xpreprocessor", "-Xassembler", "-Xclang", "-Xptxas",
 ];
 
+/// How the options start that change the size of Fortran's default types, in GNU's, LLVM's, Intel's
+/// and NVIDIA's compilers.
+#[rustfmt::skip]
+const RESIZING: &[&str] = &[
+    "-fdefault-integer-", "-fdefault-real-", "-finteger-4-", "-freal-4-", "-freal-8-",
+    "-i2", "-i8", "-r8", "-r16", "-autodouble", "-integer-size", "-real-size", "-Mr8",
+];
+
 /// What differs between the wrappers.
 pub struct Language {
     wrapper: &'static str,
@@ -158,11 +166,23 @@ pub fn run(language: &Language) -> Result<u8, Error> {
                 )));
             }
         }
+        if let Some(option) = command.iter().chain(&args).find(|word| resizes_defaults(word)) {
+            eprintln!(
+                "symheap: {wrapper}: warning: {} resizes Fortran's default types, but not the \
+                 library's, so SHMEM_INTEGER_PUT, SHMEM_REAL_GET and the like move the wrong \
+                 number of bytes; call routines with a size in their names, such as SHMEM_PUT64 \
+                 and SHMEM_INT8_SWAP, and declare SHMEM_MY_PE, SHMEM_N_PES, SHMEM_TEST_LOCK and \
+                 output arguments INTEGER*4",
+                option.display()
+            );
+        }
         let link = links(&args) || (shown.is_some() && args.is_empty());
+        let unprefixed = links(&args) && !command.iter().chain(&args).any(|w| bars_unprefixed(w));
         // symheap's flags come last, so that the user's folders are searched first, and the library
         // follows the objects that need it.
         command.extend(args);
         command.extend(flags.compile);
+        command.extend(unprefixed.then(|| "-lsymheap_nonshared".into()));
         command.extend(flags.link.into_iter().filter(|_| link));
         if shown.is_some() {
             return show(&command);
@@ -247,6 +267,17 @@ fn links(args: &[OsString]) -> bool {
     has_input
 }
 
+/// Whether the word rules out the archive of `my_pe` and its kin. A shared library's `my_pe` may be
+/// another module's variable, and a response file may hold `-shared`.
+fn bars_unprefixed(word: &OsStr) -> bool {
+    let barring = ["-shared", "--shared", "-Bshareable", "-DSYMHEAP_UNPREFIXED=0"];
+    word.to_string_lossy().split(',').any(|part| barring.contains(&part) || part.starts_with('@'))
+}
+
+fn resizes_defaults(word: &OsStr) -> bool {
+    RESIZING.iter().any(|start| word.as_bytes().starts_with(start.as_bytes()))
+}
+
 struct Flags {
     compile: Vec<OsString>,
     link: Vec<OsString>,
@@ -285,7 +316,7 @@ impl Flags {
         if let Some(folder) = find("icpx", command).and_then(|icpx| runtime(&icpx, "libsycl.so")) {
             link.extend(rpath.into_iter().chain([folder.into()]));
         }
-        link.extend(["-lsymheap_nonshared", "-lsymheap", "-lm"].map(OsString::from));
+        link.extend(["-lsymheap", "-lm"].map(OsString::from));
         if command.iter().any(|word| is_flang(word)) {
             link = with_wl(link);
         }

@@ -1,7 +1,8 @@
 /*
  * libsymheap_nonshared.a: the old routines whose names have no prefix. If the shared library exported
  * them, a plugin's own variable `my_pe` would be bound to the function. Each is an object of its own,
- * which the linker takes only if nothing else defines the name.
+ * which the linker takes if nothing before it defines the name. So only the wrappers link this, after
+ * all of an executable's own inputs. The names are hidden, so that no shared library is bound to them.
  */
 #include <pshmem.h>
 

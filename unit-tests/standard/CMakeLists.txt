@@ -120,5 +120,7 @@ add_test(NAME standard.exports
   COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/exports.py" "${SYMHEAP_PREFIX}")
 set_tests_properties(standard.exports PROPERTIES TIMEOUT 60)
 
+add_script_test(standard.unprefixed -- "${CMAKE_CURRENT_SOURCE_DIR}/unprefixed.sh" "${SYMHEAP_PREFIX}")
+
 include(headers.cmake)
 include(refusals.cmake)

@@ -59,9 +59,13 @@ fn a_program_built_through_a_link_runs_without_a_library_path() {
 #[test]
 fn link_flags_come_only_when_linking() {
     let tree = Tree::new();
+    let link = "-L@lib -Xlinker --wrap=_Fork -Xlinker -rpath -Xlinker @lib -lsymheap -lm";
     let linking = ["a.c", "a.o -o a", "-MD a.c", "-x c -", "-Xlinker -S a.o", "-lmine"];
-    for args in linking.into_iter().chain(["-shared a.o", "-x c a.h", "a.h a.c"]) {
-        let link = "-L@lib -Xlinker --wrap=_Fork -Xlinker -rpath -Xlinker @lib -lsymheap_nonshared -lsymheap -lm";
+    for args in linking.into_iter().chain(["-x c a.h", "a.h a.c"]) {
+        let link = format!("-lsymheap_nonshared {link}");
+        assert_eq!(tree.arguments("cc", args), format!("{args} -I@include -pthread {link}"));
+    }
+    for args in ["-shared a.o", "a.o -Wl,-shared,-z,defs", "-DSYMHEAP_UNPREFIXED=0 a.c"] {
         assert_eq!(tree.arguments("cc", args), format!("{args} -I@include -pthread {link}"));
     }
     let others = ["-c a.c", "-E a.c", "a.c -S", "-M a.c", "-MM a.c", "--version", "-v", "-o a"];
@@ -74,7 +78,7 @@ fn link_flags_come_only_when_linking() {
 fn a_static_link_wraps_fork_and_has_no_rpath() {
     let tree = Tree::new();
     let link =
-        "-L@lib -Xlinker --wrap=_Fork -Xlinker --undefined=_Fork -lsymheap_nonshared -lsymheap -lm";
+        "-lsymheap_nonshared -L@lib -Xlinker --wrap=_Fork -Xlinker --undefined=_Fork -lsymheap -lm";
     for args in ["-static a.c", "a.o -static-pie"] {
         assert_eq!(tree.arguments("cc", args), format!("{args} -I@include -pthread {link}"));
     }
@@ -95,6 +99,15 @@ fn nvcc_gets_flags_that_it_knows_and_its_own_runtime() {
 fn flang_gets_the_linker_options_in_its_own_form() {
     let linking = Tree::new().arguments("flang-new-19", "a.f90");
     assert!(linking.contains(" -Wl,--wrap=_Fork -Wl,-rpath -Wl,@lib -l"), "{linking}");
+}
+
+#[test]
+fn resizing_fortrans_default_types_gets_a_warning() {
+    let tree = Tree::new();
+    for option in ["-fdefault-integer-8", "-fdefault-real-8", "-i8", "-r8"] {
+        run(tree.command("bin/oshcc", "-c a.f").arg(option).env("SYMHEAP_CC", "true"))
+            .says(0, &format!("warning: {option} resizes"));
+    }
 }
 
 #[test]
@@ -143,7 +156,7 @@ fn showme_prints_a_command_that_a_shell_can_run() {
     assert!(show("-showme:help").lines().iter().any(|line| line.contains("--showme:libdirs")));
     assert_eq!(words("--showme:incdirs"), [&include[2..], &compat[2..]]);
     assert_eq!(words("--showme:libdirs"), [tree.path("lib").to_str().unwrap()]);
-    assert_eq!(words("-showme:libs"), ["symheap_nonshared", "symheap", "m"]);
+    assert_eq!(words("-showme:libs"), ["symheap", "m"]);
     assert_eq!(words("--showme:command"), ["c++"]);
     assert_eq!(words("--showme:version"), ["symheap", env!("CARGO_PKG_VERSION")]);
     run(&mut tree.command("bin/oshc++", "--showme:links")).says(2, "--showme:links is not known");

@@ -125,9 +125,7 @@ SYMHEAP_CHAR_AS_(schar, signed char, min_reduce)
 
 /* Routines of SGI's, Cray's and Open MPI's libraries. */
 @OLD@
-#ifndef __cplusplus
 #include "symheap/unprefixed.h"
-#endif
 
 /*
  * shmem4py knows some libraries by name. For any other it defines all of OpenSHMEM 1.5 itself, which

@@ -1,6 +1,8 @@
 /* The deprecated place of <shmem.h>. */
 #include "../shmem.h"
 
+#ifndef SYMHEAP_UNPREFIXED
+
 /* GCC 14 made implicit declarations errors, even those of symheap/unprefixed.h. */
 #if !defined(__cplusplus) && !defined(__clang__) && __GNUC__ >= 14
 #pragma GCC diagnostic warning "-Wimplicit-function-declaration"
@@ -36,4 +38,6 @@ __attribute__((__noreturn__)) inline void globalexit(int status) {
 }
 #endif
 }
+#endif
+
 #endif

@@ -10,7 +10,7 @@ pub const HEADERS: &[(&str, &str)] = &[
     ("shmem.h", include_str!("../../templates/shmem.h")),
     ("shmemx.h", include_str!("../../../include/shmemx.h")),
     ("shmemx.h", include_str!("../../templates/sandia.h")),
-    // No header declares these as functions: `symheap/unprefixed.h` says why.
+    // No header declares these unasked: `symheap/unprefixed.h` says why.
     ("mpp/shmem.h", "int my_pe(void);\nint num_pes(void);\nvoid globalexit(int status);"),
 ];
 
