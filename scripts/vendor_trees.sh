@@ -4,14 +4,14 @@
 
 compat=$prefix/include/symheap/compat
 
-# forward TREE HEADER...: gives the tree a header that includes each of those in $compat. A link
-# would not do, since they include others by relative paths, which some build tools shorten.
+# forward TREE HEADER...: gives the tree a header that includes each of those in $compat, through
+# the link include/_symheap. Ninja shortens paths as text, so no `..` may lead back across a link.
 forward() {
     local header slashes
     for header in "${@:2}"; do
         slashes=${header//[^\/]/}
         install -D /dev/stdin "$1/include/$header" \
-            <<<"#include \"${slashes//\//../}../../include/symheap/compat/$header\""
+            <<<"#include \"${slashes//\//../}_symheap/symheap/compat/$header\""
     done
 }
 
@@ -63,8 +63,9 @@ stage_nvshmem() {
     done
     package "$tree" NVSHMEM "$(version_in "$tree/include/c_api/nvshmem_version.h" NVSHMEM_VENDOR)"
     install -D -t "$tree/share/deep_ep" ffi/vendors/nvshmem/ibgda_device.cuh
-    # All code for kernels is in the headers, so this archive is empty.
-    "${CROSS_COMPILE:-}ar" cr "$tree/lib/libnvshmem_device.a"
+    # All code for kernels is in the headers. nvlink warns of an archive with no object at all.
+    "${CC:-cc}" -c -x c /dev/null -o "$work/empty.o"
+    "${CROSS_COMPILE:-}ar" crD "$tree/lib/libnvshmem_device.a" "$work/empty.o"
     link_nvshmem_host "$work/libnvshmem_host.so.3"
     cp "$work/libnvshmem_host.so.3" "$tree/lib"
     mirror "$tree" "$prefix/nvshmem"
@@ -72,6 +73,7 @@ stage_nvshmem() {
     link "lib/$soname" nvshmem/lib/{libnvshmem_host.so,"$soname"}
     link lib/libsymheap.a nvshmem/lib/libnvshmem.a
     link bin/oshrun nvshmem/bin/nvshmrun
+    link include nvshmem/include/_symheap
 }
 
 stage_ishmem() {
@@ -83,6 +85,7 @@ stage_ishmem() {
     mirror "$tree" "$prefix/ishmem"
     link "lib/$soname" ishmem/lib/{libishmem.so,"$soname"}
     link lib/libsymheap.a ishmem/lib/libishmem.a
+    link include ishmem/include/_symheap
     install -CD ffi/vendors/ishmem/ishmrun.sh "$prefix/ishmem/bin/ishmrun"
 }
 

@@ -60,6 +60,10 @@ pub enum Fault {
     GlobalExit,
     /// Values: NVSHMEM's handle.
     NoSuchQueuePair,
+    /// Values: the elements in a gather's destination tile, and in all of its sources.
+    GatheredTile,
+    /// Values: the threads in the block.
+    ShortWarpgroup,
 }
 
 /// Describes a collective for a message. Also returns its `dest` and `source`.
@@ -140,6 +144,12 @@ pub fn explain(
         Some(Fault::NoSuchQueuePair) => Error::Device(format!(
             "{} is not a queue pair; use one from nvshmemx_qp_create, or NVSHMEMX_QP_DEFAULT",
             first as i32
+        )),
+        Some(Fault::GatheredTile) => Error::Device(format!(
+            "the destination tile has {first} elements; give it the {second} of the members' tiles"
+        )),
+        Some(Fault::ShortWarpgroup) => Error::Device(format!(
+            "a block of {first} threads ends in part of a warpgroup; launch a multiple of 128"
         )),
         None => Error::Device(format!("unknown fault {fault}; look for a stray write in a kernel")),
     };

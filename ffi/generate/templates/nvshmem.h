@@ -33,10 +33,10 @@ namespace cg = cooperative_groups;
 #define SYMHEAP_HOST_ static inline
 #define SYMHEAP_BOTH_ static inline __host__ __device__
 #define SYMHEAP_KERNEL_ static inline __device__
-// For one thread's transfers of bytes. Their size is seldom a constant, so inlining saves little,
-// and a kernel with many such calls would take minutes to compile.
+// For one thread's transfers of arrays. Each is thousands of lines of PTX, so a file with many such
+// calls would take minutes to compile if they were inlined.
 #ifdef __CUDA_ARCH__
-#define SYMHEAP_OUTLINED_ SYMHEAP_OUTLINED SYMHEAP_BOTH_
+#define SYMHEAP_OUTLINED_ __noinline__ SYMHEAP_BOTH_
 #else
 #define SYMHEAP_OUTLINED_ SYMHEAP_BOTH_
 #endif

@@ -24,6 +24,9 @@ symheap_add_test(nvshmem-refusals ${on_test_cuda} NVSHMEM_INFO=1 NVSHMEM_DEBUG=I
                        "PE 0: nvshmem_malloc: .*1125899906842624 bytes.* NVSHMEM_SYMMETRIC_SIZE")
 symheap_add_test(nvshmem-whole-heap ${on_test_cuda} NVSHMEM_SYMMETRIC_SIZE=64M ARGS whole-heap PES 1
                  MATCH "^passed$" REJECT "^symheap:")
+# Only a kernel's own polls can deliver what it waits for.
+symheap_add_test(nvshmem-full-chip ${on_test_cuda} TEST_CUDA=full-chip,one-context ARGS full-chip
+                 PES 2 ROUTES each TIMEOUT 60 MATCH "^passed$" REJECT "^symheap:")
 symheap_add_test(nvshmem-kernel-exit ${on_test_cuda} ARGS kernel-exit PES 2 STATUS 7
                  REJECT "^symheap: PE")
 
@@ -46,6 +49,7 @@ add_misuse(scatter "nvshmem_uint64_sum_reducescatter: with nreduce 1099511627776
 add_misuse(kernel-comparison "nvshmem_wait_until_all or symheap::wait_until_all: 6 .*NVSHMEM_CMP_EQ")
 add_misuse(kernel-signal-op "nvshmem_put_signal or symheap::put_signal: 1 .*NVSHMEM_SIGNAL_SET")
 add_misuse(kernel-pair "nvshmem_p or symheap::p: -3 is not a queue pair")
+add_misuse(kernel-gather "nvshmem_fcollect or symheap::fcollect: the destination tile has 0 .* the 1 ")
 add_misuse(kernel-team "nvshmem_barrier or symheap::barrier: team 42 has been destroyed")
 
 symheap_add_program(nvshmem-hangs PLATFORM cxx SOURCES hangs.cpp runtime.cpp LIBRARIES cuda
@@ -80,7 +84,7 @@ function(add_checks script)
     symheap_run_early(nvshmem-${script}-${check})
   endforeach()
 endfunction()
-add_checks(builds registers size cxx20 refusals warnings listing)
+add_checks(builds registers size bounds cxx20 refusals warnings listing)
 add_checks(tree libraries package foreign deep_ep)
 
 # Init from a communicator of each ABI, and from a unique ID. Everything stays on loopback.

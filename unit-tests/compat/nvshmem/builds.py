@@ -37,7 +37,7 @@ def registers(work: Path) -> None:
 
 def size(work: Path) -> None:
     """A halo exchange has a put for each direction. They share their code."""
-    puts = [f"nvshmem_putmem_nbi(to[{way}], to[8], bytes, {way});" for way in range(8)]
+    puts = [f"nvshmem_char_put_nbi(to[{way}], to[8], bytes, {way});" for way in range(8)]
     source = work / "halo.cu"
     source.write_text(
         f"#include <nvshmem.h>\n__global__ void halo(char **to, size_t bytes) {{ {''.join(puts)} }}"
@@ -45,6 +45,18 @@ def size(work: Path) -> None:
     nvcc("-ptx", source, "-o", work / "halo.ptx")
     lines = (work / "halo.ptx").read_text().count("\n")
     require(lines < MOST_LINES, f"the kernel has {lines} lines of PTX")
+
+
+def bounds(work: Path) -> None:
+    """A block of 1,024 threads has 64 registers for each, in the functions that it calls too."""
+    (work / "full.cu").write_text(
+        "#include <nvshmem.h>\n"
+        "__global__ void __launch_bounds__(1024) full(float *sums, size_t count) {\n"
+        "    nvshmemx_float_sum_reduce_block(NVSHMEM_TEAM_WORLD, sums, sums, count);\n"
+        "    symheap::sum_inscan(SHMEM_TEAM_WORLD, sums, sums, count);\n}\n"
+    )
+    nvcc("-cubin", work / "full.cu", "-o", work / "full.cubin")
+    run(CUDA / "bin/nvlink", "-arch=sm_90", work / "full.cubin", "-o", work / "linked")
 
 
 def cxx20(work: Path) -> None:
@@ -90,4 +102,4 @@ def listing(work: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(registers, size, cxx20, refusals, warnings, listing)
+    main(registers, size, bounds, cxx20, refusals, warnings, listing)

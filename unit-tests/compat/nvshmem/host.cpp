@@ -416,6 +416,8 @@ int main(int argc, char **argv) {
         RUN(a_region_is_its_threads);
         RUN(kernels);
         RUN(newer_calls);
+    } else if (what == "full-chip") {
+        RUN(newer_calls);
     } else if (what == "whole-heap") {
         RUN(all_of_the_size_is_the_programs);
     } else {

@@ -66,6 +66,14 @@ void teams_and_collectives() {
     });
 }
 
+void gather_into_too_little(uint64_t *word) {
+    using namespace nvshmemx;
+    const Tensor one(word, make_layout(make_shape(1), make_stride(1)));
+    const Tensor none(word, make_layout(make_shape(0), make_stride(1)));
+    using Tile = decltype(one);
+    tile_allgather<Tile, Tile, shape<>, NVLS_ONE_SHOT_PUSH_NBI>(WORLD, one, none, {}, {}, 0);
+}
+
 }  // namespace
 
 void kernels() {
@@ -81,6 +89,7 @@ void misuse_in_kernel(const char *name) {
         if (what == "kernel-comparison") nvshmem_uint64_wait_until_all(word, 1, nullptr, 6, 0);
         if (what == "kernel-signal-op") nvshmem_putmem_signal(word, word, 0, word, 1, 1, 0);
         if (what == "kernel-pair") nvshmemx_qp_uint64_p(word, 1, 0, -3);
+        if (what == "kernel-gather") gather_into_too_little(word);
         if (what == "kernel-team") nvshmem_barrier(42);
         if (what == "kernel-exit" && me == npes - 1) nvshmem_global_exit(7);
         if (what == "kernel-exit") nvshmem_signal_wait_until(word, NVSHMEM_CMP_NE, 0);

@@ -112,9 +112,12 @@ __device__ void flush_frees_the_source(const Scene &s) {
     EXPECT(nvshmem_signal_fetch(s.words) == 0);
 }
 
-// As DeepEP does: a warp puts, and another thread then adds to a count, with no fence.
+// As DeepEP does: a warp puts, and another thread then adds to a count, with no fence. The
+// target polls by a load of its own.
 __device__ void a_connection_keeps_its_order(const Scene &s) {
+    using namespace symheap::detail;
     int *const count = reinterpret_cast<int *>(s.words);
+    const auto *const word = reinterpret_cast<unsigned *>(count);
     const auto address = [](void *pointer) { return reinterpret_cast<uint64_t>(pointer); };
     const int number = ibgda_get_state()->num_rc_per_pe - 2;
     EXPECT((nvshmemi_get_p2p_ptr(address(s.dest), s.me, s.right) == 0) == s.is_far(s.right));
@@ -128,7 +131,7 @@ __device__ void a_connection_keeps_its_order(const Scene &s) {
             if (round % 2) nvshmemi_ibgda_amo_nonfetch_add(count, -1, s.right, number);
             else nvshmemi_ibgda_rma_p(count, -round, s.right, number);
         }
-        nvshmem_int_wait_until(count, NVSHMEM_CMP_EQ, -round);
+        while (symheap::nvshmem::polled(load<Order::acquire, Scope::system>(word)) != -unsigned(round)) {}
         EXPECT(s.has(s.left, COUNT, round) && count[1] == 0);
         nvshmemx_fence_block();
         nvshmemi_ibgda_quiet(s.right, number);

@@ -11,13 +11,16 @@ from commands import CUDA, HERE, PREFIX, main, require, run
 
 TREE = PREFIX / "nvshmem"
 HELLO = "PE 0 of 1, release 3.9.1\n"
-INCLUDES = [f"-I{TREE}/include", f"-I{CUDA}/include"]
 
 
 def libraries(work: Path) -> None:
     # As beside Open MPI, another library's shmem.h is in the path.
     (work / "shmem.h").write_text("#error not symheap's\n")
-    run("c++", f"-I{work}", *INCLUDES, "-c", HERE / "package/hello.cpp", "-o", work / "hello.o")
+    (work / "linked").symlink_to(TREE)
+    includes = [f"-I{folder}" for folder in (work, work / "linked/include", CUDA / "include")]
+    run("c++", *includes, "-MMD", "-c", HERE / "package/hello.cpp", "-o", work / "hello.o")
+    for header in re.findall(r"/\S+\.h(?:pp)?\b", (work / "hello.d").read_text()):
+        require(os.path.exists(os.path.normpath(header)), f"Ninja would never find {header}")
     for names in ("-lnvshmem", "-lnvshmem_host -lnvshmem_device", "-l:libnvshmem_host.so.3"):
         run("c++", work / "hello.o", f"-L{TREE}/lib", *names.split(), "-o", work / "hello")
         path = "" if names == "-lnvshmem" else TREE / "lib"
@@ -38,8 +41,8 @@ def package(work: Path) -> None:
     configure += [f"-DCUDAToolkit_ROOT={CUDA}", f"-DCUDA_CUDART={runtime}", "-UCMAKE_PREFIX_PATH"]
     on_path = f"{PREFIX}/bin:{os.environ['PATH']}"
     for unasked in (
-        run(*configure, f"-DCMAKE_PREFIX_PATH={PREFIX}/", fails=True),
-        run(*configure, fails=True, PATH=on_path),
+        run(*configure, f"-DCMAKE_PREFIX_PATH={PREFIX}/bin/..", fails=True),
+        run(*configure, fails=True, PATH=on_path, OLDPWD=TREE, OTHER=f"{TREE}-real"),
     ):
         require("set NVSHMEM_ROOT" in unasked, "the prefix alone should not answer for NVSHMEM")
     run(*configure, f"-DCMAKE_PREFIX_PATH={PREFIX}/lib/symheap/compat", PATH=on_path)
@@ -76,24 +79,28 @@ def foreign(work: Path) -> None:
 
 def deep_ep(work: Path) -> None:
     """A PyTorch extension with DeepEP's shape: its own header, a device link, and a library."""
-    (work / "utils.cuh").write_text("")
+    (work / "utils.cuh").write_text(
+        "__device__ inline int ld_acquire_sys_global(const volatile int *word) { return *word; }\n"
+    )
     (work / "ibgda_device.cuh").write_text(
         "#include <device_host_transport/nvshmem_common_ibgda.h>\n"
         "static_assert(NVSHMEMI_IBGDA_MIN_QP_DEPTH >= 64);\n"
     )
     (work / "dispatch.cu").write_text(
         '#include "ibgda_device.cuh"\n'
-        "__global__ void dispatch(uint64_t to, uint64_t from, int *count) {\n"
+        "__global__ void __launch_bounds__(1024, 1) dispatch(uint64_t to, uint64_t from, int *count) {\n"
         "    nvshmemi_ibgda_put_nbi_warp<true>(to, from, 7168, 1, 0, threadIdx.x % 32, 0);\n"
         "    nvshmemi_ibgda_amo_nonfetch_add(count, 1, 1, 0);\n"
+        "    while (!ld_acquire_sys_global(count)) {}\n"
+        "    nvshmemx_barrier_all_block();\n"
         "    cg::this_grid().sync();\n}\n"
     )
-    nvcc = [f"{CUDA}/bin/nvcc", "-arch=sm_90", "-rdc=true", "-Xcompiler=-fPIC", INCLUDES[0]]
+    nvcc = [f"{CUDA}/bin/nvcc", "-arch=sm_90", "-rdc=true", "-Xcompiler=-fPIC", f"-I{TREE}/include"]
     nvcc += [f"-D__CUDA_NO_{what}__" for what in ("HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS")]
     nvcc += ["-D__CUDA_NO_HALF_OPERATORS__", str(work / "dispatch.cu"), "-o", str(work / "ep.so")]
     require("replace ibgda_device.cuh" in run(*nvcc, "-E", fails=True), "the remedy is named")
     shutil.copy(TREE / "share/deep_ep/ibgda_device.cuh", work)
-    link = ["-lnvshmem_device", "-l:libnvshmem_host.so", "-Xlinker=-z,defs"]
+    link = ["-lnvshmem_device", "-l:libnvshmem_host.so", "-Xlinker=-z,defs", "-Xnvlink=-Werror"]
     run(*nvcc, "-shared", f"-L{CUDA}/lib", f"-L{TREE}/lib", *link)
 
 

@@ -340,6 +340,10 @@ enum class Fault : uint8_t {
   GlobalExit,
   // Values: NVSHMEM's handle.
   NoSuchQueuePair,
+  // Values: the elements in a gather's destination tile, and in all of its sources.
+  GatheredTile,
+  // Values: the threads in the block.
+  ShortWarpgroup,
 };
 
 // Which result each member gets.

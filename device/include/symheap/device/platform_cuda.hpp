@@ -16,12 +16,14 @@
 
 #define SYMHEAP_PLATFORM on_cuda
 #define SYMHEAP_DEVICE __device__
-#define SYMHEAP_OUTLINED __noinline__
 #ifdef __CUDACC_RDC__
+// Static, because ptxas fits a function to its callers' launch bounds only if it sees them all.
+#define SYMHEAP_OUTLINED static __noinline__
 // Inlined, because a relocatable function uses other registers than its caller's, and the linker
 // charges the kernel for both.
 #define SYMHEAP_NORETURN [[noreturn]] __attribute__((always_inline))
 #else
+#define SYMHEAP_OUTLINED __noinline__
 #define SYMHEAP_NORETURN [[noreturn]] __noinline__
 #endif
 // Inlined, because a call would cost the kernel a stack.

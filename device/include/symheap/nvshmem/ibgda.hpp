@@ -36,6 +36,14 @@ SYMHEAP_DEVICE inline void update_in_turn(const detail::Call &call, void *word, 
     detail::apply<detail::Order::acq_rel>(target.mapped, width, amo, operand, 0);
 }
 
+// Passes on the value that a kernel has polled by a load of its own. A far PE's add is a GPU job, and
+// a grid that fills the chip leaves no room for the service kernel. So the polls serve the inbox.
+template <class T>
+SYMHEAP_DEVICE T polled(T value) {
+    detail::after_failed_poll(detail::checked_state());
+    return value;
+}
+
 // Every number names a connection. DeepEP asserts that there is one for each of a GPU's experts, of
 // which it allows this many, and calls a quiet for each.
 struct Connections {

@@ -14,7 +14,12 @@ inline namespace SYMHEAP_PLATFORM {
 #ifdef __CUDACC__
 __device__ inline detail::Warp warp() { return {}; }
 
-__device__ inline detail::Warpgroup warpgroup() { return {}; }
+__device__ inline detail::Warpgroup warpgroup() {
+    using Block = cooperative_groups::thread_block;
+    const bool is_whole = (Block::thread_rank() | 127) < Block::num_threads();
+    detail::Call(Routine::Sync).require(is_whole, detail::Fault::ShortWarpgroup, Block::num_threads());
+    return {};
+}
 
 __device__ inline auto block() { return cooperative_groups::this_thread_block(); }
 

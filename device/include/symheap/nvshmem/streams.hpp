@@ -4,6 +4,7 @@
 #include "setup.hpp"
 
 // These need the CUDA runtime's header, which setup.hpp includes.
+#include <algorithm>
 #include <vector>
 
 #include "../stream/cuda.hpp"

@@ -124,7 +124,11 @@ SYMHEAP_DEVICE int spread_tile(Tiles<T> tiles, nvshmem_team_t number, const Grou
     const auto members = detail::members_of(group);
     const auto call = detail::call_by(members, gathers ? Routine::Fcollect : Routine::Broadcast);
     const detail::Team &team = call.team(detail::team_numbered(number));
-    if (const Axis &along = tiles.along; gathers && along.dest_size != 0) {
+    if (const Axis &along = tiles.along; gathers) {
+        const auto needed = uint64_t(along.size * tiles.across.size * team.size);
+        const auto room = uint64_t(along.dest_size * tiles.across.dest_size);
+        call.require(room == needed, detail::Fault::GatheredTile, room, needed);
+        if (needed == 0) return NVSHMEMX_SUCCESS;
         const int64_t before = team.rank * along.size;
         tiles.dest += before % along.dest_size * along.dest_stride +
                       before / along.dest_size * tiles.across.size * tiles.across.dest_stride;

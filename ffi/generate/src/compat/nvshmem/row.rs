@@ -215,8 +215,11 @@ impl Row {
             let plain = |kind, call| function(kind, format!("{prefix}_{name}"), parameters, call);
             if self.forms & BOTH != 0 {
                 let [kernel, host] = [Place::Kernel, Place::Host].map(|place| call(place, None));
-                let moves_bytes = name.starts_with("putmem") || name.starts_with("getmem");
-                let kind = if moves_bytes { "OUTLINED" } else { "BOTH" };
+                let kind = if parameters.contains("size_t nelems, ") && returns == "void " {
+                    "OUTLINED"
+                } else {
+                    "BOTH"
+                };
                 *on_host += &plain(kind, format!("SYMHEAP_EITHER_({kernel}, {host})"));
             }
             if self.forms & HOST != 0 {

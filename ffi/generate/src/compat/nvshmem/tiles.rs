@@ -13,8 +13,9 @@ pub struct Tile {
 
 pub fn all() -> Vec<Tile> {
     const TILES: &str = "$NV::tiles_of(src, dst, start, boundary)";
+    const PE: &str = "int pe, ";
     let tile = |name: &str, last: &str, call: String| {
-        let on_team = !last.contains("pe");
+        let on_team = last != PE;
         let (team, algorithm) = if on_team { ("nvshmem_team_t team, ", "coll_") } else { ("", "") };
         Tile {
             name: format!("tile_{name}"),
@@ -24,8 +25,8 @@ pub fn all() -> Vec<Tile> {
         }
     };
     let mut tiles = vec![
-        tile("put", "int pe, ", format!("move_tile<$NV::Routine::PutNbi>({TILES}, pe")),
-        tile("get", "int pe, ", format!("move_tile<$NV::Routine::GetNbi>({TILES}, pe")),
+        tile("put", PE, format!("move_tile<$NV::Routine::PutNbi>({TILES}, pe")),
+        tile("get", PE, format!("move_tile<$NV::Routine::GetNbi>({TILES}, pe")),
         tile("broadcast", "", format!("spread_tile<false>({TILES}, team")),
         tile("allgather", "", format!("spread_tile<true>({TILES}, team")),
     ];
