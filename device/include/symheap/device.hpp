@@ -18,3 +18,13 @@
 #include "device/api/rma.hpp"
 #include "device/api/waits.hpp"
 #include "device/fold.hpp"
+
+#if defined(__CUDACC_RDC__) && !defined(__local_maxnreg__)
+namespace symheap::detail {
+// Never launched. Its bounds keep the SYMHEAP_BOUNDED functions within a full block's registers.
+static __global__ void __launch_bounds__(1024) bounded_caller(int *word) {
+    symheap::sync_all();
+    *word = symheap::g(word, 0);
+}
+}  // namespace symheap::detail
+#endif

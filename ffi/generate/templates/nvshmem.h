@@ -21,6 +21,7 @@ extern "C++" {
 #define SYMHEAP_KERNELS_
 #include "../nvshmem/queue_pairs.hpp"
 #include "../nvshmem/tiles.hpp"
+#include "../nvshmem/transfers.hpp"
 #endif
 #include "../nvshmem/regions.hpp"
 
@@ -33,12 +34,11 @@ namespace cg = cooperative_groups;
 #define SYMHEAP_HOST_ static inline
 #define SYMHEAP_BOTH_ static inline __host__ __device__
 #define SYMHEAP_KERNEL_ static inline __device__
-// For one thread's transfers of arrays. Each is thousands of lines of PTX, so a file with many such
-// calls would take minutes to compile if they were inlined.
-#ifdef __CUDA_ARCH__
-#define SYMHEAP_OUTLINED_ __noinline__ SYMHEAP_BOTH_
+// For the routines over transfers.hpp. Its kernels are compiled for each that is instantiated.
+#ifdef __CUDACC_RDC__
+#define SYMHEAP_LAZY_ template <int = 0> SYMHEAP_BOTH_
 #else
-#define SYMHEAP_OUTLINED_ SYMHEAP_BOTH_
+#define SYMHEAP_LAZY_ SYMHEAP_BOTH_
 #endif
 #define SYMHEAP_NV_ symheap::nvshmem
 
@@ -71,7 +71,7 @@ namespace nvshmemx {
 #endif
 
 #undef SYMHEAP_NV_
-#undef SYMHEAP_OUTLINED_
+#undef SYMHEAP_LAZY_
 #undef SYMHEAP_KERNEL_
 #undef SYMHEAP_BOTH_
 #undef SYMHEAP_HOST_

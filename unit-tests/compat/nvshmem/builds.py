@@ -23,12 +23,16 @@ def cxx(*arguments: str | Path, fails: bool = False) -> str:
     return run(PREFIX / "bin/oshc++", *headers, *arguments, fails=fails)
 
 
-def registers(work: Path) -> None:
-    nvcc("-cubin", HERE / "names.cu", "-o", work / "names.cubin")
-    # Only the linker counts the functions that a relocatable kernel calls.
-    report = run(CUDA / "bin/nvlink", "-v", "-arch=sm_90", work / "names.cubin", "-o", work / "all")
+def linked(source: Path, work: Path) -> dict[str, tuple[int, int]]:
+    """Each kernel's registers and stack. Only the linker counts the functions that it calls."""
+    nvcc("-cubin", source, "-o", work / "own.cubin")
+    report = run(CUDA / "bin/nvlink", "-v", "-arch=sm_90", work / "own.cubin", "-o", work / "all")
     pattern = r"for '(\w+)':\s.*used (\d+) registers.* (\d+) stack"
-    used = {name: (int(count), int(stack)) for name, count, stack in re.findall(pattern, report)}
+    return {name: (int(count), int(stack)) for name, count, stack in re.findall(pattern, report)}
+
+
+def registers(work: Path) -> None:
+    used = linked(HERE / "names.cu", work)
     require(used["theirs"] == used["ours"], f"the names differ in registers and stack: {used}")
     require(used["theirs"][0] <= MOST_REGISTERS and used["theirs"][1] == 0, f"too much: {used}")
     # nvshmemx_cumodule_init asks the driver for this name.
@@ -49,14 +53,16 @@ def size(work: Path) -> None:
 
 def bounds(work: Path) -> None:
     """A block of 1,024 threads has 64 registers for each, in the functions that it calls too."""
+    kernel = "__global__ void {}(float *a, size_t n) {{ {}; }}\n"
     (work / "full.cu").write_text(
         "#include <nvshmem.h>\n"
-        "__global__ void __launch_bounds__(1024) full(float *sums, size_t count) {\n"
-        "    nvshmemx_float_sum_reduce_block(NVSHMEM_TEAM_WORLD, sums, sums, count);\n"
-        "    symheap::sum_inscan(SHMEM_TEAM_WORLD, sums, sums, count);\n}\n"
+        + kernel.format("plain", "nvshmem_float_get(a, a, n, 1), *a = nvshmem_float_g(a, 1)")
+        + kernel.format("sums", "nvshmemx_float_sum_reduce_block(NVSHMEM_TEAM_WORLD, a, a, n)")
+        + kernel.format("__launch_bounds__(1024, 2) tight", "nvshmemx_barrier_all_block()")
     )
-    nvcc("-cubin", work / "full.cu", "-o", work / "full.cubin")
-    run(CUDA / "bin/nvlink", "-arch=sm_90", work / "full.cubin", "-o", work / "linked")
+    used = linked(work / "full.cu", work)
+    require(len(used) == 4, f"three kernels, and one that bounds the get: {used}")
+    require(all(count <= 64 for count, _ in used.values()), f"too many registers: {used}")
 
 
 def cxx20(work: Path) -> None:

@@ -112,8 +112,8 @@ struct __attribute__((may_alias, aligned(16))) WordPair {
 // One thread computes `to[i] = left[i] op right[i]`, where `to` may be either of the others. This
 // small loop serves an exchange's few bytes, so that a kernel with only barriers need not hold the
 // many loops of combine.hpp.
-SYMHEAP_OUTLINED SYMHEAP_DEVICE inline void combine_few(Arithmetic how, char *to, const char *left,
-                                                        const char *right, unsigned bytes) {
+SYMHEAP_BOUNDED SYMHEAP_DEVICE inline void combine_few(Arithmetic how, char *to, const char *left,
+                                                       const char *right, unsigned bytes) {
     const bool aligned = (address_of(to) | address_of(left) | address_of(right)) % 16 == 0;
     unsigned at = 0;
     SYMHEAP_ROLLED

@@ -153,8 +153,8 @@ SYMHEAP_DEVICE uint64_t await_member(const Collective &collective, const uint64_
 
 // One thread makes an exchange with the other members. The result is valid until this member's next
 // exchange. It has the same bits on all members, because lower ranks are always the left operand.
-SYMHEAP_OUTLINED SYMHEAP_DEVICE inline char *exchange(const Collective &original,
-                                                      const Contribution &contribution = {}) {
+SYMHEAP_BOUNDED SYMHEAP_DEVICE inline char *exchange(const Collective &original,
+                                                     const Contribution &contribution = {}) {
     // Copies stay in registers. The originals would be chains of cache misses after each acquire.
     const Call call = original.call.own_copy();
     const Team team = original.team;

@@ -4,7 +4,8 @@
 // that a GPU platform's `attach` is in its attach_*.hpp:
 //
 //   SYMHEAP_DEVICE                 marks a function that kernels call
-//   SYMHEAP_OUTLINED               marks a function, not a member, that is never inlined
+//   SYMHEAP_OUTLINED               marks a function that is never inlined
+//   SYMHEAP_BOUNDED                optional: such a function that a barrier or a fetch calls
 //   SYMHEAP_PATH                   marks a step of a call, inlined only where that pays
 //   SYMHEAP_FAST_PATH, _SLOW_PATH  optional: such a step that is taken in tight loops, or seldom
 //   SYMHEAP_NORETURN               marks a function that never returns
@@ -43,6 +44,10 @@
 #include "attach_sycl.hpp"
 #else
 #include "platform_host.hpp"
+#endif
+
+#ifndef SYMHEAP_BOUNDED
+#define SYMHEAP_BOUNDED SYMHEAP_OUTLINED
 #endif
 
 #ifndef SYMHEAP_FAST_PATH

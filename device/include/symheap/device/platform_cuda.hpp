@@ -16,14 +16,22 @@
 
 #define SYMHEAP_PLATFORM on_cuda
 #define SYMHEAP_DEVICE __device__
+#if defined(__CUDACC_RDC__) && defined(__local_maxnreg__)
+// A relocatable function would take over 100 registers, whatever its callers' launch bounds, and
+// each of their threads would need as many.
+#define SYMHEAP_OUTLINED __noinline__ __local_maxnreg__(32)
+#else
+#define SYMHEAP_OUTLINED __noinline__
+#endif
+#if defined(__CUDACC_RDC__) && !defined(__local_maxnreg__)
+// CUDA 12 lacks that limit, but fits a static function to its callers. device.hpp has one.
+#define SYMHEAP_BOUNDED static __noinline__
+#endif
 #ifdef __CUDACC_RDC__
-// Static, because ptxas fits a function to its callers' launch bounds only if it sees them all.
-#define SYMHEAP_OUTLINED static __noinline__
 // Inlined, because a relocatable function uses other registers than its caller's, and the linker
 // charges the kernel for both.
 #define SYMHEAP_NORETURN [[noreturn]] __attribute__((always_inline))
 #else
-#define SYMHEAP_OUTLINED __noinline__
 #define SYMHEAP_NORETURN [[noreturn]] __noinline__
 #endif
 // Inlined, because a call would cost the kernel a stack.

@@ -92,8 +92,8 @@ SYMHEAP_DEVICE size_t fetch_through_cells(const Queue &queue, const Group &group
 }
 
 // One thread fetches one word.
-SYMHEAP_OUTLINED SYMHEAP_DEVICE inline uint64_t fetch_word(unsigned ring, Target target,
-                                                           Fetch fetch) {
+SYMHEAP_BOUNDED SYMHEAP_DEVICE inline uint64_t fetch_word(unsigned ring, Target target,
+                                                          Fetch fetch) {
     // A state that was passed here would have to be loaded. See `Call::own_copy`.
     const Queue queue{checked_state(), ring};
     uint64_t result = 0;

@@ -7,11 +7,6 @@
 namespace symheap::detail {
 inline namespace SYMHEAP_PLATFORM {
 
-// Its outlined members need the internal linkage that SYMHEAP_OUTLINED gives other functions there.
-#ifdef __CUDACC_RDC__
-namespace {
-#endif
-
 // One group's scan of the same range on every member, in rank order.
 //
 // The running sum needs memory that both the group and the proxy can reach, so it is kept in this
@@ -66,13 +61,13 @@ private:
                      collective.on(rank - first, source.place), bytes);
     }
 
-    __attribute__((noinline)) SYMHEAP_DEVICE void clear() const {
+    SYMHEAP_OUTLINED SYMHEAP_DEVICE void clear() const {
         clear_bytes(share_of(group), dest.mapped, bytes);
         group.sync();
     }
 
     // Copies the sum to or from a member's `there`.
-    __attribute__((noinline)) SYMHEAP_DEVICE void transfer(Op op, unsigned rank, Place there) const {
+    SYMHEAP_OUTLINED SYMHEAP_DEVICE void transfer(Op op, unsigned rank, Place there) const {
         const Route route = collective.on(rank, there).mapped ? Route::direct : Route::ring;
         move(collective, share_of(group), route, op, rank, there, dest, bytes);
         if (route == Route::ring && group.rank() == 0) await_moves(collective);
@@ -81,7 +76,7 @@ private:
 
     // Swaps the sum with a member's `dest`. If `adds`, the new sum is the old one plus those
     // values.
-    __attribute__((noinline)) SYMHEAP_DEVICE void swap_with(unsigned rank, bool adds = false) const {
+    SYMHEAP_OUTLINED SYMHEAP_DEVICE void swap_with(unsigned rank, bool adds = false) const {
         const Queue queue = collective.call.queue();
         const Target theirs = collective.on(rank, dest.place);
         if (theirs.mapped) {
@@ -101,10 +96,6 @@ private:
         });
     }
 };
-
-#ifdef __CUDACC_RDC__
-}  // namespace
-#endif
 
 template <class Group>
 SYMHEAP_OUTLINED SYMHEAP_DEVICE void scan_bytes(const Call &call, const Group &group,

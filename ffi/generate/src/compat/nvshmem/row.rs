@@ -29,6 +29,7 @@ pub struct Row {
     types: u32,
     sizes: &'static [&'static str],
     is_extension: bool,
+    is_transfer: bool,
     ours: Option<&'static str>,
     host: Option<String>,
     device: Option<String>,
@@ -77,6 +78,11 @@ impl Row {
         Self { is_extension: true, ..self }
     }
 
+    /// Has one thread of a kernel use `include/symheap/nvshmem/transfers.hpp`.
+    pub fn transfer(self) -> Self {
+        Self { is_transfer: true, ..self }
+    }
+
     /// Gives the routine's name in symheap's API for kernels, where that is not NVSHMEM's.
     pub fn named(self, ours: &'static str) -> Self {
         Self { ours: Some(ours), ..self }
@@ -103,6 +109,11 @@ impl Row {
 
     fn generic_name(&self) -> String {
         self.ours.map_or(self.parts().1.replace("TYPE_", "").replace("SIZE", ""), String::from)
+    }
+
+    /// How a kernel names the routine.
+    fn routine(&self) -> String {
+        format!("$NV::Routine::{}", camel_case(&self.generic_name()))
     }
 
     fn members(&self) -> Vec<Member> {
@@ -156,7 +167,7 @@ impl Row {
     fn argument(&self, parameter: &str, place: Place, theirs: &str, element: &str) -> String {
         let (kind, name) = split_name(parameter);
         let routine = match place {
-            Place::Kernel => format!("$NV::Routine::{}", camel_case(&self.generic_name())),
+            Place::Kernel => self.routine(),
             _ => "__func__".into(),
         };
         match (kind, name) {
@@ -177,6 +188,9 @@ impl Row {
         let (returns, _, parameters) = self.parts();
         let (given, callee, element) = match place {
             Place::Host => (&self.host, format!("$NV::named::{}", member.on_host), member.plain),
+            Place::Kernel if self.is_transfer && group.is_none() => {
+                (&None, format!("$NV::transfer<{}>", self.routine()), &*member.ours)
+            }
             Place::Kernel => {
                 (&self.device, format!("symheap::{}", self.generic_name()), &*member.ours)
             }
@@ -215,11 +229,7 @@ impl Row {
             let plain = |kind, call| function(kind, format!("{prefix}_{name}"), parameters, call);
             if self.forms & BOTH != 0 {
                 let [kernel, host] = [Place::Kernel, Place::Host].map(|place| call(place, None));
-                let kind = if parameters.contains("size_t nelems, ") && returns == "void " {
-                    "OUTLINED"
-                } else {
-                    "BOTH"
-                };
+                let kind = if self.is_transfer { "LAZY" } else { "BOTH" };
                 *on_host += &plain(kind, format!("SYMHEAP_EITHER_({kernel}, {host})"));
             }
             if self.forms & HOST != 0 {

@@ -68,9 +68,9 @@ fn rma() -> Vec<Row> {
     ];
     for nbi in ["", "_nbi"] {
         for verb in ["put", "get"] {
-            rows.push(row(ALL, format!("void TYPE_{verb}SIZE{nbi}({ARRAYS}, size_t nelems, int pe)")).typed(MOVED).sized(BITS_AND_MEM));
+            rows.push(row(ALL, format!("void TYPE_{verb}SIZE{nbi}({ARRAYS}, size_t nelems, int pe)")).typed(MOVED).sized(BITS_AND_MEM).transfer());
         }
-        rows.push(row(ALL, format!("void TYPE_putSIZE_signal{nbi}({ARRAYS}, size_t nelems, {SIGNAL})")).typed(MOVED).sized(BITS_AND_MEM));
+        rows.push(row(ALL, format!("void TYPE_putSIZE_signal{nbi}({ARRAYS}, size_t nelems, {SIGNAL})")).typed(MOVED).sized(BITS_AND_MEM).transfer());
     }
     rows.extend(["iput", "iget"].map(|verb| {
         row(ALL, format!("void TYPE_{verb}SIZE({ARRAYS}, ptrdiff_t dst, ptrdiff_t sst, size_t nelems, int pe)")).typed(MOVED).sized(BITS)
