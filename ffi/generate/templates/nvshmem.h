@@ -21,7 +21,6 @@ extern "C++" {
 #define SYMHEAP_KERNELS_
 #include "../nvshmem/queue_pairs.hpp"
 #include "../nvshmem/tiles.hpp"
-#include "../nvshmem/transfers.hpp"
 #endif
 #include "../nvshmem/regions.hpp"
 

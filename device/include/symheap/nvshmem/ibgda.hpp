@@ -69,7 +69,8 @@ static inline __device__ void nvshmemi_ibgda_put_nbi_warp(uint64_t dest, uint64_
     // As with a NIC, the source is on the heap. One that only the proxy can reach would go by ring
     // even to a neighbour, and a direct update would overtake it.
     const char *const from = call.own(reinterpret_cast<void *>(source), bytes, 1).mapped;
-    detail::put_bytes(call, warp, reinterpret_cast<void *>(dest), from, bytes, pe, nv::Blocking::no);
+    detail::put_bytes(call, warp, reinterpret_cast<void *>(dest), from, bytes, pe,
+                      detail::Blocking::no);
 }
 
 static inline __device__ void nvshmemi_ibgda_rma_p(int *dest, int value, int pe, int number) {

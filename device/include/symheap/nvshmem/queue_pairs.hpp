@@ -2,12 +2,10 @@
 // ring alone, while nvshmem_quiet and the barriers cover them all, as they do in NVSHMEM.
 #pragma once
 
-#include "kernels.hpp"
+#include "transfers.hpp"
 
 namespace symheap::nvshmem {
 inline namespace SYMHEAP_PLATFORM {
-
-using detail::Blocking;
 
 // The predefined handles name no ring. With them a call takes its block's, as a plain call does.
 SYMHEAP_DEVICE inline bool is_created(nvshmemx_qp_handle_t qp) {
@@ -20,33 +18,19 @@ SYMHEAP_DEVICE inline detail::Call on_pair(detail::Call call, nvshmemx_qp_handle
     return call;
 }
 
-template <Blocking blocking, class T, class Group = detail::Alone>
-SYMHEAP_DEVICE void qp_put(T *dest, const T *source, size_t count, int pe, nvshmemx_qp_handle_t qp,
-                           const Group &group = {}) {
-    constexpr Routine routine = blocking == Blocking::yes ? Routine::Put : Routine::PutNbi;
+template <Routine routine, class T, class Group = detail::Alone>
+SYMHEAP_DEVICE void qp_transfer(T *dest, const T *source, size_t count, uint64_t *sig_addr,
+                                uint64_t signal, int sig_op, int pe, nvshmemx_qp_handle_t qp,
+                                const Group &group = {}) {
     const auto members = detail::members_of(group);
-    const auto call = on_pair(detail::call_by(members, routine), qp);
-    detail::put_bytes(call, members, dest, source, call.bytes_of(count, sizeof(T)), pe, blocking);
+    carry_out<routine>(on_pair(detail::call_by(members, routine), qp), members,
+                       {dest, source, count, sizeof(T), pe, sig_op, sig_addr, signal});
 }
 
-template <Blocking blocking, class T, class Group = detail::Alone>
-SYMHEAP_DEVICE void qp_get(T *dest, const T *source, size_t count, int pe, nvshmemx_qp_handle_t qp,
-                           const Group &group = {}) {
-    constexpr Routine routine = blocking == Blocking::yes ? Routine::Get : Routine::GetNbi;
-    const auto members = detail::members_of(group);
-    const auto call = on_pair(detail::call_by(members, routine), qp);
-    detail::get_bytes(call, members, dest, source, call.bytes_of(count, sizeof(T)), pe, blocking);
-}
-
-template <Blocking blocking, class T, class Group = detail::Alone>
-SYMHEAP_DEVICE void qp_put_signal(T *dest, const T *source, size_t count, uint64_t *sig_addr,
-                                  uint64_t signal, int sig_op, int pe, nvshmemx_qp_handle_t qp,
-                                  const Group &group = {}) {
-    constexpr auto routine = blocking == Blocking::yes ? Routine::PutSignal : Routine::PutSignalNbi;
-    const auto members = detail::members_of(group);
-    const auto call = on_pair(detail::call_by(members, routine), qp);
-    detail::put_signal_bytes(call, members, dest, source, call.bytes_of(count, sizeof(T)), sig_addr,
-                             signal, sig_op, pe, blocking);
+template <Routine routine, class T, class Group = detail::Alone>
+SYMHEAP_DEVICE void qp_transfer(T *dest, const T *source, size_t count, int pe,
+                                nvshmemx_qp_handle_t qp, const Group &group = {}) {
+    qp_transfer<routine>(dest, source, count, nullptr, 0, 0, pe, qp, group);
 }
 
 template <class T>

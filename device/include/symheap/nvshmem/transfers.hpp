@@ -15,23 +15,26 @@ struct Transfer {
     uint64_t *sig_addr, signal;
 };
 
-// Static, because ptxas fits a function to its callers' launch bounds only if it sees them all.
-template <Routine routine>
-static __attribute__((noinline)) SYMHEAP_DEVICE void carry_out(Transfer what) {
-    using detail::Alone, detail::Blocking;
-    constexpr bool blocks = routine == Routine::Put || routine == Routine::Get ||
-                            routine == Routine::PutSignal;
-    constexpr Blocking blocking = blocks ? Blocking::yes : Blocking::no;
-    const detail::Call call(routine);
+template <Routine routine, class Group>
+SYMHEAP_PATH SYMHEAP_DEVICE inline void carry_out(const detail::Call &call, const Group &group,
+                                                  const Transfer &what) {
+    constexpr auto blocking = detail::Blocking(routine == Routine::Put || routine == Routine::Get ||
+                                               routine == Routine::PutSignal);
     const size_t bytes = call.bytes_of(what.count, what.size);
     if constexpr (routine == Routine::Put || routine == Routine::PutNbi) {
-        detail::put_bytes(call, Alone{}, what.dest, what.source, bytes, what.pe, blocking);
+        detail::put_bytes(call, group, what.dest, what.source, bytes, what.pe, blocking);
     } else if constexpr (routine == Routine::Get || routine == Routine::GetNbi) {
-        detail::get_bytes(call, Alone{}, what.dest, what.source, bytes, what.pe, blocking);
+        detail::get_bytes(call, group, what.dest, what.source, bytes, what.pe, blocking);
     } else {
-        detail::put_signal_bytes(call, Alone{}, what.dest, what.source, bytes, what.sig_addr,
+        detail::put_signal_bytes(call, group, what.dest, what.source, bytes, what.sig_addr,
                                  what.signal, what.sig_op, what.pe, blocking);
     }
+}
+
+// Static, because ptxas fits a function to its callers' launch bounds only if it sees them all.
+template <Routine routine>
+static __attribute__((noinline)) SYMHEAP_DEVICE void carry_out_alone(Transfer what) {
+    carry_out<routine>(detail::Call(routine), detail::Alone{}, what);
 }
 
 #ifdef __CUDACC_RDC__
@@ -39,7 +42,7 @@ static __attribute__((noinline)) SYMHEAP_DEVICE void carry_out(Transfer what) {
 // a block of 1,024 threads could not start.
 template <Routine routine>
 static __global__ void __launch_bounds__(1024) bounded_caller(Transfer what) {
-    carry_out<routine>(what);
+    carry_out_alone<routine>(what);
 }
 #endif
 
@@ -49,7 +52,7 @@ SYMHEAP_DEVICE void transfer(T *dest, const T *source, size_t count, uint64_t *s
 #ifdef __CUDACC_RDC__
     static_cast<void>(&bounded_caller<routine>);
 #endif
-    carry_out<routine>({dest, source, count, sizeof(T), pe, sig_op, sig_addr, signal});
+    carry_out_alone<routine>({dest, source, count, sizeof(T), pe, sig_op, sig_addr, signal});
 }
 
 template <Routine routine, class T>

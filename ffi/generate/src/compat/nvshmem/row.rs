@@ -21,7 +21,8 @@ pub const HALVES: u32 = 1 << 31;
 /// One row of the table: a prototype without its prefix, with the placeholders of a `Family`.
 ///
 /// Each form forwards to our routine of the same name, unless the row gives an expression. In
-/// that, `$ARGS` is the converted arguments, `$ON` the stream, and `$NV` the helpers' namespace.
+/// that, `$ARGS` is the converted arguments, `$ON` the stream, `$ROUTINE` a kernel's name for the
+/// routine, and `$NV` the helpers' namespace.
 #[derive(Default)]
 pub struct Row {
     forms: u8,
@@ -189,7 +190,7 @@ impl Row {
         let (given, callee, element) = match place {
             Place::Host => (&self.host, format!("$NV::named::{}", member.on_host), member.plain),
             Place::Kernel if self.is_transfer && group.is_none() => {
-                (&None, format!("$NV::transfer<{}>", self.routine()), &*member.ours)
+                (&None, "$NV::transfer<$ROUTINE>".into(), &*member.ours)
             }
             Place::Kernel => {
                 (&self.device, format!("symheap::{}", self.generic_name()), &*member.ours)
@@ -206,6 +207,7 @@ impl Row {
             .unwrap_or(format!("{callee}({routine}$ARGS)"))
             .replace("$ARGS", &Vec::from_iter(arguments).join(", "))
             .replace(", )", ")")
+            .replace("$ROUTINE", &self.routine())
             .replace("$ON", "$NV::on(__func__, stream)");
         match returns {
             "$T " if element != member.theirs => format!("$NV::as<$T>({call})"),

@@ -88,11 +88,9 @@ fn queue_pairs() -> Vec<Row> {
         on_pair(DEVICE, "TYPE_g", "$T", "const $T *source, int pe", "g").typed(MOVED),
         on_pair(DEVICE, "signal_op", "void", SIGNAL, "signal").named("signal_set"),
     ];
-    for (nbi, blocking, signalling) in [("", "yes", "put_signal"), ("_nbi", "no", "put_signal_nbi")] {
-        for (verb, last) in [("put", "int pe"), ("get", "int pe"), ("put_signal", SIGNAL)] {
-            let (parameters, ours) = (format!("{ARRAYS}, size_t nelems, {last}"), format!("{verb}<$NV::Blocking::{blocking}>"));
-            rows.push(on_pair(DEVICE | GROUPS, &format!("TYPE_{verb}{nbi}"), "void", &parameters, &ours).typed(MOVED).named(signalling));
-        }
+    for name in ["put", "put_nbi", "get", "get_nbi", "put_signal", "put_signal_nbi"] {
+        let parameters = format!("{ARRAYS}, size_t nelems, {}", if name.contains("signal") { SIGNAL } else { "int pe" });
+        rows.push(on_pair(DEVICE | GROUPS, &format!("TYPE_{name}"), "void", &parameters, "transfer<$ROUTINE>").typed(MOVED).named(name));
     }
     rows.extend(["quiet", "fence"].map(|name| {
         row(DEVICE | GROUPS, format!("void qp_{name}(int pe, const nvshmemx_qp_handle_t *qps, int num_qps)")).extension().device(format!("$NV::qp_{name}($ARGS)"))
