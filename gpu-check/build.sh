@@ -14,6 +14,8 @@ code=${arch:-compute_75}
 # Line tables let a hang report, a debugger and compute-sanitizer name source lines.
 export NVCC_APPEND_FLAGS="-gencode=arch=compute_${code#*_},code=$code -lineinfo -Xcompiler=-g1"
 NVCC_APPEND_FLAGS+=" -Xfatbin=-compress-all"
+# Another toolkit may be older than 12.8, which brought this option.
+[[ ${CUDA_HOME:-} ]] || NVCC_APPEND_FLAGS+=" --compress-mode=size"
 work=$build/gpu-check-work/$code-$(cksum <<<"$cuda" | cut -d ' ' -f 1)
 
 # The outer make's job server and variables mean nothing to the build below.
