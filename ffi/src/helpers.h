@@ -133,22 +133,25 @@ static inline uint64_t bits_of(const void *value, size_t width)
 #define NUM_CONTEXTS(config, mask) \
     ((mask) & SHMEM_TEAM_NUM_CONTEXTS ? NOT_NULL(config)->num_contexts : 0)
 
-/* Rust has no long double, so its reductions are here. */
-#define LONG_DOUBLE_REDUCE(name, expression)                                     \
-    static void long_double_##name(void *into, const void *other, size_t bytes)  \
-    {                                                                            \
-        for (size_t at = 0; at < bytes; at += sizeof(long double)) {             \
-            long double a, b;                                                    \
-            memcpy(&a, (char *)into + at, sizeof a);                             \
-            memcpy(&b, (const char *)other + at, sizeof b);                      \
-            a = expression;                                                      \
-            memcpy((char *)into + at, &a, sizeof a);                             \
-        }                                                                        \
+/* Defines the reductions of a real type that Rust lacks, as prefix_MAX and so on. */
+#define REAL_REDUCTION(T, name, expression)                       \
+    static void name(void *into, const void *other, size_t bytes) \
+    {                                                             \
+        for (size_t at = 0; at < bytes; at += sizeof(T)) {        \
+            T a, b;                                               \
+            memcpy(&a, (char *)into + at, sizeof a);              \
+            memcpy(&b, (const char *)other + at, sizeof b);       \
+            a = expression;                                       \
+            memcpy((char *)into + at, &a, sizeof a);              \
+        }                                                         \
     }
-LONG_DOUBLE_REDUCE(MAX, b > a || a != a ? b : a)
-LONG_DOUBLE_REDUCE(MIN, b < a || a != a ? b : a)
-LONG_DOUBLE_REDUCE(SUM, a + b)
-LONG_DOUBLE_REDUCE(PRODUCT, a * b)
+#define REAL_REDUCTIONS(T, prefix)                           \
+    REAL_REDUCTION(T, prefix##_MAX, b > a || a != a ? b : a) \
+    REAL_REDUCTION(T, prefix##_MIN, b < a || a != a ? b : a) \
+    REAL_REDUCTION(T, prefix##_SUM, a + b)                   \
+    REAL_REDUCTION(T, prefix##_PRODUCT, a * b)
+
+REAL_REDUCTIONS(long double, long_double)
 #define long_double_AND NULL
 #define long_double_OR NULL
 #define long_double_XOR NULL

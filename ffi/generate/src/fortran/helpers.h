@@ -34,21 +34,7 @@ typedef long double Real16;
 typedef __float128 Real16;
 #endif
 
-#define REAL16_REDUCE(name, expression)                                    \
-    static void real16_##name(void *into, const void *other, size_t bytes) \
-    {                                                                      \
-        for (size_t at = 0; at < bytes; at += sizeof(Real16)) {            \
-            Real16 a, b;                                                   \
-            memcpy(&a, (char *)into + at, sizeof a);                       \
-            memcpy(&b, (const char *)other + at, sizeof b);                \
-            a = expression;                                                \
-            memcpy((char *)into + at, &a, sizeof a);                       \
-        }                                                                  \
-    }
-REAL16_REDUCE(MAX, b > a || a != a ? b : a)
-REAL16_REDUCE(MIN, b < a || a != a ? b : a)
-REAL16_REDUCE(SUM, a + b)
-REAL16_REDUCE(PRODUCT, a * b)
+REAL_REDUCTIONS(Real16, real16)
 
 #define REAL16_ELEMENT(op) \
     ((Element){.combine = real16_##op, .width = sizeof(Real16), .reduction = REDUCTION_##op})
