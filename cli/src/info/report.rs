@@ -50,15 +50,18 @@ pub struct Report {
 
 impl Report {
     pub fn gather() -> Self {
+        let libfabric = network::inventory();
+        let mut warnings = settings::misspellings();
+        warnings.extend(libfabric.iter().filter_map(|found| found.warning.clone()));
         Self {
             version: env!("CARGO_PKG_VERSION"),
             launcher: Launcher::find().to_string(),
-            libfabric: network::inventory().into(),
+            libfabric: libfabric.into(),
             cuda: driver(probe::cuda()),
             level_zero: driver(probe::level_zero()),
             settings: settings::present(),
             ignored: settings::ignored(),
-            warnings: settings::misspellings(),
+            warnings,
             checks: None,
             file: None,
         }

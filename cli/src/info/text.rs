@@ -14,9 +14,12 @@ fn device(Device { name, addresses, numa_node, gbit_per_second }: &Device) -> St
     if facts.is_empty() { name.clone() } else { format!("{name} ({})", facts.join(", ")) }
 }
 
-fn libfabric(Inventory { version, providers, unusable, chosen, shares }: &Inventory) -> String {
+fn libfabric(inventory: &Inventory) -> String {
+    let Inventory { version, path, bundled, providers, unusable, chosen, shares, .. } = inventory;
     let chosen = chosen.as_deref().unwrap_or("no provider: none fits");
     let mut text = format!("{version}; a job on several machines would use {chosen}");
+    let whose = if *bundled { "bundled with symheap" } else { "the site's" };
+    let _ = write!(text, "\n    {whose}: {path}");
     for Provider { name, automatic, devices, .. } in providers {
         let devices = Vec::from_iter(devices.iter().map(device)).join(", ");
         let note = if *automatic { "" } else { "; only if SYMHEAP_PROVIDER names it" };

@@ -30,6 +30,9 @@ fn json_has_the_providers_and_says_what_is_wrong_with_the_settings() {
     let devices = providers.iter().flat_map(|provider| provider["devices"].as_array().unwrap());
     assert!(devices.into_iter().any(|device| device["addresses"][0] == "127.0.0.1"), "{report}");
 
+    assert_eq!(report["libfabric"]["bundled"], false);
+    assert!(report["libfabric"]["path"].as_str().unwrap().contains("/libfabric.so.1"), "{report}");
+
     let all = report["settings"].as_array().unwrap();
     let bad = Vec::from_iter(all.iter().filter(|setting| setting["error"].is_string()));
     assert_eq!(bad.len(), 2, "{report}");

@@ -8,7 +8,7 @@
 #[rustfmt::skip]
 mod bindings;
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{OsStr, c_char, c_int, c_void};
 
 pub use bindings::*;
 
@@ -44,13 +44,13 @@ pub struct Library {
 
 impl Library {
     /// Loads libfabric for good: providers start threads and hooks that would not survive
-    /// unloading.
+    /// unloading. `name` is [`SONAME`], or a path.
     ///
     /// # Safety
     /// Runs the constructors of libfabric and of everything that it links.
-    pub unsafe fn load() -> Result<Self, libloading::Error> {
+    pub unsafe fn load(name: &OsStr) -> Result<Self, libloading::Error> {
         // SAFETY: the caller accepts the constructors.
-        let library = Box::leak(Box::new(unsafe { libloading::Library::new(SONAME) }?));
+        let library = Box::leak(Box::new(unsafe { libloading::Library::new(name) }?));
         // SAFETY: each field's type is the prototype of that name in <rdma/fabric.h>.
         unsafe {
             Ok(Self {

@@ -8,6 +8,7 @@ use symheap_libfabric_sys::Library;
 
 use super::info::{Extras, Info, Offer, Query, core_name, list};
 use super::library::{self, OpenError, keeping_signal_handlers};
+use super::origin::Origin;
 use super::quirks::Quirks;
 use crate::provider::Result;
 
@@ -83,6 +84,7 @@ impl Port {
 #[derive(Debug)]
 pub struct Catalog {
     pub(super) library: &'static Library,
+    pub origin: Origin,
     suitable: Vec<Info>,
 }
 
@@ -102,13 +104,14 @@ fn find(lists: &[Info], port: &Port) -> Option<Info> {
 impl Catalog {
     /// Loads libfabric, and asks what it offers.
     pub fn load() -> std::result::Result<Self, OpenError> {
-        Ok(Self::of(library::load()?)?)
+        let (library, origin) = library::load()?;
+        Ok(Self { origin: origin.clone(), ..Self::of(library)? })
     }
 
     /// As `load`, but asks only the core providers whose names are `wanted`. A provider starts when
     /// it is first asked, which can take longer than all the rest of init.
     pub fn load_only(wanted: impl Fn(&str) -> bool) -> std::result::Result<Self, OpenError> {
-        let library = library::load()?;
+        let (library, origin) = library::load()?;
         let suitable = keeping_signal_handlers(|| {
             let names = list(library, Query::Names)?;
             let names = names.iter().flat_map(Info::offers).map(Offer::core_name);
@@ -123,13 +126,13 @@ impl Catalog {
             let lists = queries.into_iter().filter_map(|query| list(library, query).transpose());
             lists.collect::<Result<_>>()
         })?;
-        Ok(Self { library, suitable })
+        Ok(Self { library, origin: origin.clone(), suitable })
     }
 
     /// As `load`, from a library that is loaded already, or simulated.
     pub fn of(library: &'static Library) -> Result<Self> {
         let suitable = keeping_signal_handlers(|| list(library, Query::Suitable))?;
-        Ok(Self { library, suitable: Vec::from_iter(suitable) })
+        Ok(Self { library, origin: Origin::default(), suitable: Vec::from_iter(suitable) })
     }
 
     /// libfabric's release, such as `1.17`.

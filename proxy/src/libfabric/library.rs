@@ -1,12 +1,13 @@
 //! Loads libfabric once for the process, and turns its statuses into errors.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr};
 use std::{mem, ptr};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 use once_cell::sync::OnceCell;
-use symheap_libfabric_sys::{FI_EAGAIN, Library};
+use symheap_libfabric_sys::{FI_EAGAIN, Library, SONAME};
 
+use super::origin::{self, Origin};
 use crate::provider::ProviderError;
 use crate::signal_handlers;
 
@@ -22,14 +23,29 @@ pub enum OpenError {
     Provider(#[from] ProviderError),
 }
 
-static LIBRARY: OnceCell<Library> = OnceCell::new();
+static LIBRARY: OnceCell<(Library, Origin)> = OnceCell::new();
 
-pub fn load() -> Result<&'static Library, OpenError> {
-    // SAFETY: the only harm that the libraries' constructors are known to do is to replace signal
-    // handlers, which are put back.
-    LIBRARY
-        .get_or_try_init(|| keeping_signal_handlers(|| unsafe { Library::load() }))
-        .map_err(|error| OpenError::Missing(error.to_string()))
+/// Loads the site's libfabric, or else the one that came with symheap. A site's that loads is kept
+/// whatever it offers, so that TCP never hides a network that is set up wrongly.
+pub fn load() -> Result<&'static (Library, Origin), OpenError> {
+    let open = |name: &OsStr| {
+        // SAFETY: the only harm that the libraries' constructors are known to do is to replace
+        // signal handlers, which are put back.
+        let library = keeping_signal_handlers(|| unsafe { Library::load(name) });
+        library.map_err(|error| error.to_string())
+    };
+    let choose = || {
+        let (library, instead) = match open(SONAME.as_ref()) {
+            Ok(library) => (library, None),
+            Err(why) => {
+                let Some(bundled) = origin::bundled() else { return Err(why) };
+                (open(bundled.as_ref()).map_err(|too| format!("{why}; {too}"))?, Some(why))
+            }
+        };
+        let origin = Origin::of(&library, instead);
+        Ok((library, origin))
+    };
+    LIBRARY.get_or_try_init(choose).map_err(OpenError::Missing)
 }
 
 /// Runs `action`, and then restores the signal handlers.
@@ -65,7 +81,7 @@ pub fn keeping_signal_handlers<T>(action: impl FnOnce() -> T) -> T {
 pub fn error(call: &'static str, pe: Option<u32>, code: i32) -> ProviderError {
     // SAFETY: `fi_strerror` takes any number, and returns a static string.
     let describe = |library: &Library| unsafe { CStr::from_ptr((library.fi_strerror)(code.abs())) };
-    let reason = LIBRARY.get().map(|library| describe(library).to_string_lossy().into());
+    let reason = LIBRARY.get().map(|(library, _)| describe(library).to_string_lossy().into());
     let remedy = match code.abs() {
         libc::EMFILE | libc::ENFILE => "raise the limit on open files (ulimit -n)",
         libc::ENOMEM => "raise the limit on locked memory (ulimit -l), or free some memory",

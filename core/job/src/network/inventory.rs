@@ -7,6 +7,7 @@ use serde::Serialize;
 use symheap_base::{Error, Result};
 use symheap_proxy::libfabric::{Catalog, Class, Port};
 
+use super::bundled;
 use super::choice::{Candidates, Reach, Requirements, by_provider};
 use super::topology::{Locality, link_speed};
 use crate::interfaces::Interface;
@@ -15,6 +16,12 @@ use crate::settings::Settings;
 #[derive(Serialize)]
 pub struct Inventory {
     pub version: String,
+    pub path: String,
+    /// Whether it came with symheap, and not from the site.
+    pub bundled: bool,
+    /// Why that may not be what the user wants.
+    #[serde(skip)]
+    pub warning: Option<String>,
     /// The best first.
     pub providers: Vec<Provider>,
     /// Why each of libfabric's other providers is of no use here.
@@ -90,6 +97,9 @@ pub fn inventory() -> Result<Inventory> {
     };
     Ok(Inventory {
         version: catalog.version(),
+        path: catalog.origin.path.display().to_string(),
+        bundled: catalog.origin.is_bundled,
+        warning: bundled::warning(&catalog.origin, &settings),
         providers: by_provider(&ports).into_iter().map(describe).collect(),
         unusable: catalog.unusable().map_err(Error::network)?,
         chosen: chosen.map(|list| list.provider().into()),

@@ -5,7 +5,9 @@
 //! All PEs then take the best provider that every one has. `choice` has those rules, `share`
 //! divides a machine's NICs, `open` applies both, and `inventory` shows them to `symheap info`.
 //! `probe` tries a PE's further NICs, and `tuning` sets libfabric's variables for the job.
+//! `bundled` warns of a fallback to symheap's own libfabric.
 
+mod bundled;
 mod choice;
 mod inventory;
 mod open;

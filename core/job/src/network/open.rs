@@ -5,9 +5,9 @@ use symheap_proxy::libfabric::{Catalog, Endpoint, Options, Port};
 use symheap_proxy::{Fabric, Provider, pinning};
 
 use super::choice::{self, Reach, Requirements};
-use super::probe;
 use super::topology::{Locality, has_rdma_device};
 use super::tuning::{self, Tuning};
+use super::{bundled, probe};
 use crate::control::Control;
 use crate::debug::debug;
 use crate::interfaces::Interface;
@@ -134,6 +134,7 @@ pub fn open(
     let catalog = as_library_threads(load).map_err(Error::network)?;
     let ports = catalog.ports();
     let candidates = requirements.candidates(&ports, &Locality::of_this_thread());
+    debug(me, format_args!("has loaded {:?}", catalog.origin.path));
     debug(me, format_args!("libfabric {} offers {}", catalog.version(), choice::describe(&ports)));
     for list in &candidates {
         debug(me, format_args!("can use {}", choice::describe(list.0.iter().copied())));
@@ -148,7 +149,9 @@ pub fn open(
         control.all_gather(&Vec::from_iter(candidates.iter().map(|list| list.summary())))?;
     let (provider, warning) = choice::agree(&summaries)?;
     if *me == 0 {
-        for warning in warning.into_iter().chain(tuning.warning(provider)) {
+        let fallback = bundled::warning(&catalog.origin, settings);
+        let fallback = fallback.map(|text| format!("warning: {text}"));
+        for warning in [fallback, warning, tuning.warning(provider)].into_iter().flatten() {
             warn(0, "shmem_init", warning);
         }
     }

@@ -54,6 +54,11 @@ pub fn has_rdma_device(root: &Path) -> bool {
     folders.into_iter().any(|folder| entries(root.join(folder)).next().is_some())
 }
 
+/// Whether the file system at `root` shows a Slingshot NIC.
+pub fn has_cxi_device(root: &Path) -> bool {
+    ["sys/class/cxi", "dev/cxi0"].iter().any(|path| root.join(path).exists())
+}
+
 /// The speed of an RDMA device's fastest port, in Gbit/s.
 fn rdma_speed(sysfs: &Path, device: &str) -> Option<f64> {
     let ports = entries(sysfs.join(format!("class/infiniband/{device}/ports")));

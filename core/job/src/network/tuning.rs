@@ -11,6 +11,8 @@ use std::{env, fs, ptr};
 
 use symheap_proxy::libfabric::core_name;
 
+use super::topology::has_cxi_device;
+
 const UNIVERSE: &str = "FI_UNIVERSE_SIZE";
 const SHARES: &str = "FI_OFI_RXM_USE_SRX";
 /// libfabric's default, since release 1.11 at the latest, though its manual says 256.
@@ -97,7 +99,7 @@ pub struct Tuning {
 impl Tuning {
     /// Sets the variables, and must come before we load libfabric. `root` is the file system's.
     pub fn apply(npes: u32, root: &Path, could_use: impl Fn(&str) -> bool) -> Self {
-        let has_cxi = ["sys/class/cxi", "dev/cxi0"].iter().any(|path| root.join(path).exists());
+        let has_cxi = has_cxi_device(root);
         let providers = ["verbs", "cxi", "psm3"].into_iter();
         let providers = providers.filter(|name| could_use(name) && (has_cxi || *name != "cxi"));
         let mut late = Vec::new();
