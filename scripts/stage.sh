@@ -111,6 +111,8 @@ configure symheap-config.cmake lib/cmake/symheap
 configure symheap-config-version.cmake lib/cmake/symheap
 # shellcheck source=scripts/vendor_trees.sh
 source scripts/vendor_trees.sh
+# shellcheck source=scripts/bitcode.sh
+source scripts/bitcode.sh
 
 share=$work/generated/share
 ${EMULATOR:+"$EMULATOR"} "$built/symheap" manual "$share"

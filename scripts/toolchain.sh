@@ -104,6 +104,12 @@ linters)
     version=$ruff-$mypy-$(python3 -c 'import sys; print(sys.implementation.cache_tag)') proof=bin/ruff
     fetch=(from_pip "ruff==$ruff" "mypy==$mypy")
     ;;
+triton)
+    # PyTorch 2.11 has this one. Its interpreter needs NumPy.
+    triton=3.6.0 proof=triton/__init__.py
+    version=$triton-$(python3 -c 'import sys; print(sys.implementation.cache_tag)')
+    fetch=(from_pip "triton==$triton" numpy==2.3.5)
+    ;;
 miri)
     version=nightly-2026-05-20
     root=toolchains/$version-$(uname -m)-unknown-linux-gnu proof=bin/cargo-miri

@@ -33,27 +33,6 @@ __host__ __device__ To as(From from) {
     return to;
 }
 
-__host__ __device__ constexpr bool is_comparison(int cmp) {
-    return unsigned(cmp) <= unsigned(NVSHMEM_CMP_GE);
-}
-
-__host__ __device__ constexpr int our_comparison(int cmp) {
-    return cmp == NVSHMEM_CMP_LE ? SHMEM_CMP_LE : cmp == NVSHMEM_CMP_GE ? SHMEM_CMP_GE : cmp + 1;
-}
-
-__host__ __device__ constexpr bool is_signal_op(int op) {
-    return op == NVSHMEM_SIGNAL_SET || op == NVSHMEM_SIGNAL_ADD;
-}
-
-__host__ __device__ constexpr int our_signal_op(int op) { return op - NVSHMEM_SIGNAL_SET; }
-
-static_assert(our_comparison(NVSHMEM_CMP_EQ) == SHMEM_CMP_EQ &&
-              our_comparison(NVSHMEM_CMP_NE) == SHMEM_CMP_NE &&
-              our_comparison(NVSHMEM_CMP_GT) == SHMEM_CMP_GT &&
-              our_comparison(NVSHMEM_CMP_LT) == SHMEM_CMP_LT &&
-              our_signal_op(NVSHMEM_SIGNAL_SET) == SHMEM_SIGNAL_SET &&
-              our_signal_op(NVSHMEM_SIGNAL_ADD) == SHMEM_SIGNAL_ADD);
-
 // The host names a routine by a string, and a kernel by a `Routine`.
 
 [[noreturn]] inline void fail(const char *routine, const std::string &reason) {

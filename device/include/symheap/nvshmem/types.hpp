@@ -33,6 +33,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "operators.hpp"
+
 // The version of OpenSHMEM that NVSHMEM reports.
 #define NVSHMEM_MAJOR_VERSION 1
 #define NVSHMEM_MINOR_VERSION 3
@@ -46,17 +48,6 @@
     SHMEM_VENDOR_STRING " for NVSHMEM v" SYMHEAP_DOTTED_(                           \
         NVSHMEM_VENDOR_MAJOR_VERSION, NVSHMEM_VENDOR_MINOR_VERSION, NVSHMEM_VENDOR_PATCH_VERSION)
 #define NVSHMEM_MAX_NAME_LEN SHMEM_MAX_NAME_LEN
-
-enum nvshmemx_cmp_type_t : int {
-    NVSHMEM_CMP_EQ,
-    NVSHMEM_CMP_NE,
-    NVSHMEM_CMP_GT,
-    NVSHMEM_CMP_LE,
-    NVSHMEM_CMP_LT,
-    NVSHMEM_CMP_GE
-};
-
-enum nvshmemx_signal_op_t : int { NVSHMEM_SIGNAL_SET = 9, NVSHMEM_SIGNAL_ADD };
 
 enum nvshmemx_thread_support_t : int {
     NVSHMEM_THREAD_SINGLE = SHMEM_THREAD_SINGLE,
