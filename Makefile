@@ -1,6 +1,7 @@
 # make                      stage a relocatable install tree in $(BUILD)/prefix
 # make install PREFIX=DIR   copy that tree to DIR (under DESTDIR, if set)
 # make dist                 pack that tree as $(BUILD)/symheap-VERSION-linux-ARCH.tar.gz
+# make python               lay the Python package out in $(BUILD)/python, for PYTHONPATH
 # make demo                 run the stencil, on an NVIDIA GPU if there is one; takes NP=N and
 #                           PLATFORM=host|sycl|cuda|hip
 # make check CRATE=NAME     after an edit: rustfmt, cycles, and one crate's clippy and unit tests
@@ -30,7 +31,7 @@ TIMES ?= 20
 # The scripts take these from the environment, so a path needs no quoting here.
 export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY FULL CRATE
 
-TARGETS := all install dist install-check demo check test lint cargo-test loom miri ctest simulate \
+TARGETS := all install python dist install-check demo check test lint cargo-test loom miri ctest simulate \
     planted soak slurm prrte torchrun providers verbs arm bench gpu-check clean
 .PHONY: $(TARGETS) locked
 .NOTPARALLEL:
@@ -55,6 +56,9 @@ all:
 
 install: all
 	@scripts/install.sh
+
+python: all
+	@scripts/python.sh
 
 dist: all
 	@scripts/dist.sh
@@ -121,7 +125,7 @@ gpu-check: all
 
 clean:
 	cargo clean
-	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library demo tests lint gpu-check gpu-check-work \
+	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library python demo tests lint gpu-check gpu-check-work \
 	    tests-slurm tests-prrte tests-torchrun arm install-check crates.log symheap-*.tar.gz
 	rmdir "$$BUILD" 2>/dev/null || true
 

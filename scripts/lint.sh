@@ -5,9 +5,9 @@ scripts/need.sh cargo cc python3 shellcheck
 linters=$(scripts/toolchain.sh linters)
 
 # Lists the project's files with a given name. It does not ask git, which an unpacked release lacks.
-sources() { find .ci cli cmake core device examples ffi gpu-check perf-tests proxy scripts unit-tests -name "$1"; }
+sources() { find .ci cli cmake core device examples ffi gpu-check perf-tests proxy python scripts unit-tests -name "$1"; }
 mapfile -t shell < <(sources '*.sh')
-mapfile -t python < <(sources '*.py')
+mapfile -t python < <(sources '*.py' && sources '*.pyi')
 
 # Compiles for aarch64 without linking. The stencil is left out, since it needs a cross compiler.
 check_arm() {

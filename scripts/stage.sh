@@ -8,17 +8,10 @@ source "$(dirname "$0")/common.sh"
 scripts/need.sh cargo cc c++
 
 profile=${PROFILE:-release}
+choose_profile "$profile"
 # An install tree has the demo's stencil in libexec/, so --no-default-features keeps it out of `symheap`.
-cargo_build=(cargo build --locked -p symheap-archive -p symheap-generate -p symheap-cli
-    --no-default-features --features wrappers)
-case $profile in
-release) "${cargo_build[@]}" --release ;;
-quick)
-    "${cargo_build[@]}" --profile quick --config 'profile.quick.inherits="release"' \
-        --config profile.quick.codegen-units=16 --config profile.quick.incremental=true
-    ;;
-*) die "PROFILE=$profile is not known; use release or quick" ;;
-esac
+cargo build --locked -p symheap-archive -p symheap-generate -p symheap-cli \
+    --no-default-features --features wrappers "${profile_options[@]}"
 built=${CARGO_TARGET_DIR:-target}/${CARGO_BUILD_TARGET:+$CARGO_BUILD_TARGET/}$profile
 work=$build/library
 version=$(cargo pkgid --package symheap-ffi)
@@ -60,9 +53,10 @@ done
 mirror "$work/generated/include" "$prefix/include"
 install -C -m 644 "$work/generated/api.c" "$built/libsymheap_archive.a" "$work"
 
-if stale "$work/api.o" "$work/api.c" "$prefix"/include/*.h ffi/src/*.h "$0"; then
+if stale "$work/api.o" "$work/api.c" "$prefix"/include/{,symheap/}*.h ffi/src/*.h "$0"; then
     say "compiling the C API"
-    "${CC:-cc}" -O2 -fPIC -Wall -Wextra -Iffi/src -I"$prefix/include" -c "$work/api.c" -o "$work/api.o"
+    # -fexceptions: a profile's record must end when a failure unwinds to a binding.
+    "${CC:-cc}" -O2 -fPIC -fexceptions -Wall -Wextra -Iffi/src -I"$prefix/include" -c "$work/api.c" -o "$work/api.o"
 fi
 # Cargo cannot make these libraries. A cdylib, with cargo-c too, exports only functions that are
 # written in Rust. Exporting C's takes a second version script, which GNU ld refuses, or the link

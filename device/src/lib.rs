@@ -60,6 +60,6 @@ pub use self::api::Api;
 pub use self::attach::{attach_cuda, attaching, kernels_heap};
 pub use self::hip::{HipCalls, attach_hip};
 pub use self::level_zero::{LevelZeroQueue, attach_level_zero};
-pub use self::state::State;
+pub use self::state::{ABI_VERSION, State};
 pub use self::system::{attach_host_threads, attach_sycl};
 pub use self::vendors::install_vendors;

@@ -2,8 +2,9 @@
 
 use std::ffi::c_int;
 
+use half::{bf16, f16};
 use num_complex::Complex;
-use symheap_base::{Result, Routine, SmallResult};
+use symheap_base::{Error, Result, Routine, SmallResult};
 use symheap_runtime::collective::{
     self, ActiveSet, Class, Combine, Group, Operation, Prefix, Reduction,
 };
@@ -53,7 +54,7 @@ impl Members<'_> {
 struct Element {
     /// The C layer's arithmetic for a type that Rust lacks, and otherwise null.
     combine: Option<Combine>,
-    /// `i`, `u`, `f` or `c`: signed, unsigned, floating or complex.
+    /// `i`, `u`, `f`, `b` or `c`: signed, unsigned, floating, bfloat16 or complex.
     class: u8,
     width: u8,
     reduction: Reduction,
@@ -61,13 +62,13 @@ struct Element {
 
 impl Element {
     #[inline(always)]
-    fn operation(&self) -> Operation {
+    fn operation(&self) -> SmallResult<Operation> {
         let of = match (self.combine, self.class, self.width) {
             (Some(combine), ..) => {
                 // SAFETY: it is one of the C layer's functions for `long double`.
-                return unsafe {
+                return Ok(unsafe {
                     Operation::foreign(combine, self.reduction, Class::Foreign, self.width.into())
-                };
+                });
             }
             (_, b'i', 1) => Operation::of::<i8>,
             (_, b'i', 2) => Operation::of::<i16>,
@@ -77,13 +78,24 @@ impl Element {
             (_, b'u', 2) => Operation::of::<u16>,
             (_, b'u', 4) => Operation::of::<u32>,
             (_, b'u', 8) => Operation::of::<u64>,
+            (_, b'f', 2) => Operation::of::<f16>,
+            (_, b'b', 2) => Operation::of::<bf16>,
             (_, b'f', 4) => Operation::of::<f32>,
             (_, b'f', 8) => Operation::of::<f64>,
             (_, b'c', 8) => Operation::of::<Complex<f32>>,
             (_, b'c', 16) => Operation::of::<Complex<f64>>,
-            _ => unreachable!("a type that is not in the table"),
+            _ => |_| None,
         };
-        of(self.reduction).expect("a reduction that is not in the table")
+        of(self.reduction).ok_or_else(|| self.refusal())
+    }
+
+    #[cold]
+    fn refusal(&self) -> Box<Error> {
+        let operation = format!("{:?}", self.reduction).to_lowercase();
+        Box::new(Error::Argument(format!(
+            "these elements have no \"{operation}\"; use bitwise operations only on integers, and \
+             max and min only on real numbers"
+        )))
     }
 }
 
@@ -96,12 +108,12 @@ struct HalfElement {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_sync(routine: Routine, members: Members, quiet_first: bool) {
+extern "C-unwind" fn symheap_sync(routine: Routine, members: Members, quiet_first: bool) {
     members.with(routine, |pe, group| Ok(group.barrier(pe.call(routine), quiet_first)?));
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_broadcast(
+extern "C-unwind" fn symheap_broadcast(
     routine: Routine,
     members: Members,
     dest: usize,
@@ -115,21 +127,31 @@ extern "C" fn symheap_broadcast(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_collect(routine: Routine, members: Members, dest: usize, source: Input) {
+extern "C-unwind" fn symheap_collect(
+    routine: Routine,
+    members: Members,
+    dest: usize,
+    source: Input,
+) {
     members.run(routine, [dest, source.address()], async |_, waiter, group| {
         collective::collect(waiter, group, (dest, usize::MAX), source).await.map(drop)
     });
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_fcollect(routine: Routine, members: Members, dest: usize, source: Input) {
+extern "C-unwind" fn symheap_fcollect(
+    routine: Routine,
+    members: Members,
+    dest: usize,
+    source: Input,
+) {
     members.run(routine, [dest, source.address()], async |_, waiter, group| {
         collective::fcollect(waiter, group, dest, source).await
     });
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_alltoall(
+unsafe extern "C-unwind" fn symheap_alltoall(
     routine: Routine,
     members: Members,
     dest: usize,
@@ -145,7 +167,7 @@ unsafe extern "C" fn symheap_alltoall(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_reduce(
+extern "C-unwind" fn symheap_reduce(
     routine: Routine,
     members: Members,
     dest: usize,
@@ -153,13 +175,13 @@ extern "C" fn symheap_reduce(
     element: Element,
 ) {
     members.run(routine, [dest, source.address()], async |pe, waiter, group| {
-        pe.reductions.reduce(waiter, group, (dest, source), element.operation()).await
+        pe.reductions.reduce(waiter, group, (dest, source), element.operation()?).await
     });
 }
 
 /// A reduction of `half` or `bfloat16`. `symheap/nvshmem/reductions.hpp` declares it.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_device_reduce_halves(
+unsafe extern "C-unwind" fn symheap_device_reduce_halves(
     routine: Routine,
     team: Handle,
     dest: usize,
@@ -181,7 +203,7 @@ unsafe extern "C" fn symheap_device_reduce_halves(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_scan(
+extern "C-unwind" fn symheap_scan(
     routine: Routine,
     members: Members,
     dest: usize,
@@ -191,6 +213,6 @@ extern "C" fn symheap_scan(
     prefix: Prefix,
 ) {
     members.run(routine, [dest, source], async |pe, waiter, group| {
-        pe.reductions.scan(waiter, group, (dest, source, len), element.operation(), prefix).await
+        pe.reductions.scan(waiter, group, (dest, source, len), element.operation()?, prefix).await
     });
 }

@@ -13,20 +13,20 @@ use crate::current::with_pe;
 use crate::device::{ATTACH, attach};
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_attach_cuda(abi: u32) -> NonNull<State> {
+extern "C-unwind" fn symheap_device_attach_cuda(abi: u32) -> NonNull<State> {
     attach(abi, |pe| symheap_device::attach_cuda(pe, ATTACH.into()))
 }
 
 /// # Safety
 /// As for `registry::register`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_device_register_cuda(abi: u32, toolkit: c_int, locate: Locate) {
+unsafe extern "C-unwind" fn symheap_device_register_cuda(abi: u32, toolkit: c_int, locate: Locate) {
     // SAFETY: by the contract.
     unsafe { registry::register(abi, toolkit, locate) }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_unregister_cuda(locate: Locate) {
+extern "C-unwind" fn symheap_device_unregister_cuda(locate: Locate) {
     registry::unregister(locate);
 }
 
@@ -35,7 +35,7 @@ extern "C" fn symheap_device_unregister_cuda(locate: Locate) {
 /// # Safety
 /// `kernel` is a C string, the argument has that many bytes, and `stream` is a `cudaStream_t`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_device_launch_cuda(
+unsafe extern "C-unwind" fn symheap_device_launch_cuda(
     routine: Routine,
     kernel: *const c_char,
     argument: *const u8,

@@ -33,12 +33,12 @@ pub fn attach_as(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_attach_host(abi: u32) -> NonNull<State> {
+extern "C-unwind" fn symheap_device_attach_host(abi: u32) -> NonNull<State> {
     attach(abi, symheap_device::attach_host_threads)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_attach_sycl(
+extern "C-unwind" fn symheap_device_attach_sycl(
     abi: u32,
     device: u64,
     native_atomics: bool,
@@ -52,7 +52,7 @@ extern "C" fn symheap_device_attach_sycl(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_attach_hip(
+extern "C-unwind" fn symheap_device_attach_hip(
     abi: u32,
     device: i32,
     native_atomics: bool,
@@ -63,7 +63,7 @@ extern "C" fn symheap_device_attach_hip(
 
 /// Ends the job because the headers could not attach.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_refuse(reason: ThinCStr) {
+extern "C-unwind" fn symheap_device_refuse(reason: ThinCStr) {
     let reason = reason.get().to_string_lossy().into_owned();
     with_pe(ATTACH, |_| Err(Error::Device(reason)))
 }

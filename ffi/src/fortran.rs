@@ -42,7 +42,7 @@ fn status(routine: Routine, aborts: bool, call: impl FnOnce(&Pe) -> Result<c_int
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_allocate_words(
+extern "C-unwind" fn symheap_allocate_words(
     routine: Routine,
     caller: usize,
     block: &mut *mut u8,
@@ -58,7 +58,7 @@ extern "C" fn symheap_allocate_words(
 
 /// The status is 1 if the block has moved.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_resize_words(
+extern "C-unwind" fn symheap_resize_words(
     routine: Routine,
     caller: usize,
     block: &mut *mut u8,
@@ -74,7 +74,7 @@ extern "C" fn symheap_resize_words(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_free_words(routine: Routine, block: usize, aborts: bool) -> c_int {
+extern "C-unwind" fn symheap_free_words(routine: Routine, block: usize, aborts: bool) -> c_int {
     // An exit handler that frees after a global exit has nobody left to wait for.
     if process::is_exiting() {
         return 0;
@@ -84,16 +84,16 @@ extern "C" fn symheap_free_words(routine: Routine, block: usize, aborts: bool) -
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_set_packed_lock(routine: Routine, lock: usize) {
+extern "C-unwind" fn symheap_set_packed_lock(routine: Routine, lock: usize) {
     with_pe(routine, |pe| Lock::packed_at(pe.call(routine), lock)?.acquire());
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_try_packed_lock(routine: Routine, lock: usize) -> bool {
+extern "C-unwind" fn symheap_try_packed_lock(routine: Routine, lock: usize) -> bool {
     with_pe(routine, |pe| Ok(Lock::packed_at(pe.call(routine), lock)?.try_acquire()))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_clear_packed_lock(routine: Routine, lock: usize) {
+extern "C-unwind" fn symheap_clear_packed_lock(routine: Routine, lock: usize) {
     with_pe(routine, |pe| Lock::packed_at(pe.call(routine), lock)?.release());
 }

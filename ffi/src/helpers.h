@@ -13,6 +13,7 @@
 #define SYMHEAP_YIELDS_(returns, name, parameters, arguments) returns name parameters;
 #include <pshmem.h>
 #include <shmemx.h>
+#include <symheap/binding.h>
 
 #include "entry.h"
 

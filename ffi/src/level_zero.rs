@@ -11,7 +11,7 @@ use crate::device::attach_as;
 /// # Safety
 /// `queue` is valid if `abi` is the library's. Otherwise it is not read.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_device_attach_level_zero(
+unsafe extern "C-unwind" fn symheap_device_attach_level_zero(
     abi: u32,
     queue: *const LevelZeroQueue,
     routine: Routine,

@@ -8,18 +8,19 @@
 //! | `spaces`, `triggers`, `log`, `sandia` | The extensions in `shmemx.h` |
 //! | `device`, `cuda`, `level_zero`, `streams` | Host calls of the kernel and stream headers |
 //! | `vendor`, `nvshmem` | Host calls of the NVSHMEM and Intel SHMEM headers |
+//! | `binding` | What another language's binding calls |
 //! | `profile` | Recording the calls |
 //! | `current`, `handles` | Finding the PE, and the object behind a handle |
 //!
 //! The functions of `shmem.h` and `shmemx.h` are a thin layer of C, which `symheap-generate`
 //! writes, over the entry points that the generated `entry.h` declares. That layer is C because
 //! Rust cannot pass a `long double`, define a variadic function or export a weak alias. The entry
-//! points named `symheap_device_` have no such layer: the C++ headers declare and call them.
+//! points named `symheap_device_` and `symheap_binding_` have no such layer.
 //!
 //! Entry points trust their pointers as far as the specification tells callers to make them valid.
-//! `extern "C"` stops a panic from unwinding into the program. Only the waits for words in `waits`
-//! may unwind, since `pthread_cancel` needs that.
+//! They may unwind: for `pthread_cancel` in a wait for words, and for a failure in a bound call.
 
+mod binding;
 mod collectives;
 mod cuda;
 mod current;

@@ -29,7 +29,7 @@ impl Log for Callback {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_set_log_callback(callback: LogCallback, context: *mut c_void) {
+extern "C-unwind" fn symheap_set_log_callback(callback: LogCallback, context: *mut c_void) {
     let logger = |function| Arc::new(Callback { function, context: context as usize }) as _;
     symheap_base::set_logger(callback.map(logger));
 }

@@ -9,7 +9,7 @@ use symheap_process as process;
 use symheap_proxy::Side;
 use symheap_runtime::Pe;
 
-use crate::current::{current, with_pe};
+use crate::current::{current, warn_once, with_pe};
 use crate::handles::{Handle, INVALID};
 use crate::teams;
 
@@ -23,18 +23,13 @@ fn or_null(pe: &Pe, routine: Routine, block: Result<NonNull<u8>>) -> Result<*mut
     match block {
         Err(
             error @ (Error::OutOfMemory { .. } | Error::OverAligned { .. } | Error::Refused { .. }),
-        ) => {
-            if pe.transport.me() == 0 {
-                pe.call(routine).warn(&error);
-            }
-            Ok(null_mut())
-        }
+        ) => warn_once(pe, routine, pe.transport.me(), error).map(|()| null_mut()),
         other => other.map(NonNull::as_ptr),
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_allocate(
+extern "C-unwind" fn symheap_allocate(
     routine: Routine,
     caller: usize,
     count: usize,
@@ -48,7 +43,7 @@ extern "C" fn symheap_allocate(
             pe,
             routine,
             pe.heaps.allocate(
-                (pe.call(routine), Site::Code(caller)),
+                (pe.call(routine), Site::of_caller(caller)),
                 Side::Host,
                 bytes,
                 alignment,
@@ -59,7 +54,7 @@ extern "C" fn symheap_allocate(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_allocate_with_hints(
+extern "C-unwind" fn symheap_allocate_with_hints(
     routine: Routine,
     caller: usize,
     size: usize,
@@ -88,7 +83,7 @@ pub fn allocate_for_kernels(
         }
         let block = symheap_device::kernels_heap(pe, routine).and_then(|side| {
             pe.heaps.allocate(
-                (pe.call(routine), Site::Code(caller)),
+                (pe.call(routine), Site::of_caller(caller)),
                 side,
                 bytes,
                 alignment,
@@ -101,7 +96,7 @@ pub fn allocate_for_kernels(
 
 /// Resizes a block. It allocates if `block` is null, and frees if `size` is 0.
 #[unsafe(no_mangle)]
-pub extern "C" fn symheap_reallocate(
+pub extern "C-unwind" fn symheap_reallocate(
     routine: Routine,
     caller: usize,
     block: *mut u8,
@@ -119,20 +114,25 @@ pub extern "C" fn symheap_reallocate(
         }
         (block, _) => with_pe(routine, |pe| {
             // SAFETY: as above.
-            let moved =
-                unsafe { pe.heaps.reallocate((pe.call(routine), Site::Code(caller)), block, size) };
+            let moved = unsafe {
+                pe.heaps.reallocate((pe.call(routine), Site::of_caller(caller)), block, size)
+            };
             or_null(pe, routine, moved)
         }),
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_is_same_program(target: u32) -> bool {
+extern "C-unwind" fn symheap_is_same_program(target: u32) -> bool {
     current().is_none_or(|pe| pe.transport.spaces().is_same_program(target))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_is_symmetric(routine: Routine, address: *const u8, target: u32) -> bool {
+extern "C-unwind" fn symheap_is_symmetric(
+    routine: Routine,
+    address: *const u8,
+    target: u32,
+) -> bool {
     with_pe(routine, |pe| {
         Ok(pe
             .transport
@@ -144,7 +144,7 @@ extern "C" fn symheap_is_symmetric(routine: Routine, address: *const u8, target:
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_pointer(
+extern "C-unwind" fn symheap_pointer(
     routine: Routine,
     team: Handle,
     address: *const u8,

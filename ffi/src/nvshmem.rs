@@ -16,14 +16,14 @@ fn attach(pe: &Pe, abi: u32, routine: Routine) -> Result<()> {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_bind(abi: u32, routine: Routine) {
+extern "C-unwind" fn symheap_device_bind(abi: u32, routine: Routine) {
     with_pe(routine, |pe| if pe.transport.has_gpu() { Ok(()) } else { attach(pe, abi, routine) });
 }
 
 /// Binds the GPU if every PE has a current CUDA context. If it is bound already, `again` attaches
 /// once more, which gives the kernels' state to the libraries loaded since. An init asks for that.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_bind_if_chosen(abi: u32, routine: Routine, again: bool) {
+extern "C-unwind" fn symheap_device_bind_if_chosen(abi: u32, routine: Routine, again: bool) {
     if again {
         symheap_device::names::note_attach(routine);
     }
@@ -38,19 +38,19 @@ extern "C" fn symheap_device_bind_if_chosen(abi: u32, routine: Routine, again: b
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_choose_gpu(routine: Routine, gpu: i32) {
+extern "C-unwind" fn symheap_device_choose_gpu(routine: Routine, gpu: i32) {
     cuda::choose_gpu(gpu).unwrap_or_else(|error| symheap_process::fail(routine, error));
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_is_bound(routine: Routine) -> bool {
+extern "C-unwind" fn symheap_device_is_bound(routine: Routine) -> bool {
     with_pe(routine, |pe| Ok(pe.transport.has_gpu()))
 }
 
 /// # Safety
 /// As for `cuda::Module::from_raw`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_device_init_module(
+unsafe extern "C-unwind" fn symheap_device_init_module(
     routine: Routine,
     handle: *mut c_void,
     is_library: bool,

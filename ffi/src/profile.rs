@@ -12,7 +12,7 @@ static OBSERVE: OnceLock<extern "C" fn()> = OnceLock::new();
 
 /// Runs when the library loads, which may be after another library's constructor has called init.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_offer_observing(observe: extern "C" fn()) {
+extern "C-unwind" fn symheap_offer_observing(observe: extern "C" fn()) {
     OBSERVE.get_or_init(|| observe);
     observe_if_profiled();
 }
@@ -27,7 +27,7 @@ pub fn observe_if_profiled() {
 
 /// Returns whether `symheap_leave` must follow.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_enter(
+unsafe extern "C-unwind" fn symheap_enter(
     routine: Routine,
     returns_to: usize,
     frame: *const usize,
@@ -42,12 +42,12 @@ unsafe extern "C" fn symheap_enter(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_leave() {
+extern "C-unwind" fn symheap_leave() {
     drop(Call::resume());
 }
 
 /// A level of 0 or less turns the recording off, and any other turns it on again.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_pcontrol(level: c_int) {
+extern "C-unwind" fn symheap_pcontrol(level: c_int) {
     record::set_paused(level <= 0);
 }

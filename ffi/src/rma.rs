@@ -33,7 +33,7 @@ fn direct_or(
     // The closure is passed by reference, since copying what has just been stored field by field
     // stalls the processor.
     #[inline(never)]
-    extern "C" fn out_of_line<F: Fn()>(work: &F) {
+    extern "C-unwind" fn out_of_line<F: Fn()>(work: &F) {
         work();
     }
     if let Some(this) = current()
@@ -49,7 +49,7 @@ fn direct_or(
 macro_rules! transfers {
     ($put:ident, $get:ident, $mode:expr) => {
         #[unsafe(no_mangle)]
-        extern "C" fn $put(
+        extern "C-unwind" fn $put(
             routine: Routine,
             context: Handle,
             dest: usize,
@@ -64,7 +64,7 @@ macro_rules! transfers {
         }
 
         #[unsafe(no_mangle)]
-        extern "C" fn $get(
+        extern "C-unwind" fn $get(
             routine: Routine,
             context: Handle,
             dest: Output,
@@ -83,7 +83,7 @@ transfers!(symheap_put, symheap_get, Mode::Blocking);
 transfers!(symheap_put_nbi, symheap_get_nbi, Mode::NonBlocking);
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_put_signal(
+extern "C-unwind" fn symheap_put_signal(
     routine: Routine,
     context: Handle,
     dest: usize,
@@ -118,7 +118,7 @@ impl Shape {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_put_strided(
+unsafe extern "C-unwind" fn symheap_put_strided(
     routine: Routine,
     context: Handle,
     dest: usize,
@@ -135,7 +135,7 @@ unsafe extern "C" fn symheap_put_strided(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_get_strided(
+unsafe extern "C-unwind" fn symheap_get_strided(
     routine: Routine,
     context: Handle,
     dest: *mut u8,
@@ -154,7 +154,7 @@ unsafe extern "C" fn symheap_get_strided(
 
 /// `old` has the word's width, and is null for an atomic that fetches nothing.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_atomic(
+extern "C-unwind" fn symheap_atomic(
     routine: Routine,
     context: Handle,
     word: usize,
@@ -174,21 +174,21 @@ extern "C" fn symheap_atomic(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_fence(routine: Routine, handle: Handle) {
+extern "C-unwind" fn symheap_fence(routine: Routine, handle: Handle) {
     unless_invalid(routine, handle, (), |pe| {
         context(pe, handle).map(|context| context.fence(pe.call(routine)))
     });
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_quiet(routine: Routine, handle: Handle) {
+extern "C-unwind" fn symheap_quiet(routine: Routine, handle: Handle) {
     unless_invalid(routine, handle, (), |pe| {
         context(pe, handle).map(|context| context.quiet(pe.call(routine)))
     });
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_quiet_pes(
+unsafe extern "C-unwind" fn symheap_quiet_pes(
     routine: Routine,
     handle: Handle,
     pes: *const c_int,
@@ -206,7 +206,7 @@ unsafe extern "C" fn symheap_quiet_pes(
 /// A session only hints that operations may be batched, as a burst's always are. Its end sends
 /// whatever is still being packed.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_session(routine: Routine, handle: Handle) {
+extern "C-unwind" fn symheap_session(routine: Routine, handle: Handle) {
     unless_invalid(routine, handle, (), |pe| {
         context(pe, handle).map(|_| pe.transport.engine().flush())
     });

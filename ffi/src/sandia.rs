@@ -17,7 +17,12 @@ use crate::teams::context;
 static EARLY_HEAPS: Mutex<Vec<(Routine, usize, usize)>> = Mutex::new(Vec::new());
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_heap_create(routine: Routine, base: usize, size: usize, device: c_int) {
+extern "C-unwind" fn symheap_heap_create(
+    routine: Routine,
+    base: usize,
+    size: usize,
+    device: c_int,
+) {
     if device != -1 {
         let error = format!(
             "the memory of device {device} cannot become a heap; pass -1 and host memory, or get \
@@ -48,11 +53,11 @@ pub fn create_early_heaps() {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_counters(routine: Routine, handle: Handle) -> Counters {
+extern "C-unwind" fn symheap_counters(routine: Routine, handle: Handle) -> Counters {
     with_pe(routine, |pe| pe.counters(context(pe, handle)?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_served(routine: Routine) -> u64 {
+extern "C-unwind" fn symheap_served(routine: Routine) -> u64 {
     with_pe(routine, |pe| Ok(pe.transport.engine().counts().served))
 }

@@ -6,7 +6,7 @@ use std::io;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use symheap_base::{Error, Routine, warn};
+use symheap_base::{Error, Routine, binding, warn};
 use symheap_device::{Api, install_vendors};
 use symheap_job::{Bootstrap, ID_BYTES};
 use symheap_process::{self as process, Options};
@@ -22,7 +22,7 @@ static THREAD_LEVEL: AtomicI32 = AtomicI32::new(THREAD_SINGLE);
 
 /// Runs when the library loads, ahead of the program's own fork handlers.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_load(wraps_fork: bool, stacks_lock: Option<&'static AtomicI32>) {
+extern "C-unwind" fn symheap_load(wraps_fork: bool, stacks_lock: Option<&'static AtomicI32>) {
     install_vendors();
     process::watch_forks();
     if wraps_fork {
@@ -31,13 +31,17 @@ extern "C" fn symheap_load(wraps_fork: bool, stacks_lock: Option<&'static Atomic
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_wrap_fork(real: extern "C" fn() -> c_int) -> c_int {
+extern "C-unwind" fn symheap_wrap_fork(real: extern "C" fn() -> c_int) -> c_int {
     process::wrap_fork(|| real())
 }
 
 /// Returns the thread level that is provided, or -1 if `level` is not a thread level.
 #[unsafe(no_mangle)]
-pub extern "C" fn symheap_init(routine: Routine, level: c_int, implicit_finalize: bool) -> c_int {
+pub extern "C-unwind" fn symheap_init(
+    routine: Routine,
+    level: c_int,
+    implicit_finalize: bool,
+) -> c_int {
     init(routine, level, implicit_finalize, Bootstrap::Launcher)
 }
 
@@ -50,10 +54,11 @@ fn init(routine: Routine, level: c_int, implicit_finalize: bool, bootstrap: Boot
         warn(process::own_number(), routine, error);
         return -1;
     }
-    let options =
-        Options { statics: true, multithreaded: level == THREAD_MULTIPLE, implicit_finalize };
+    // Another language keeps none of its variables in the executable.
+    let statics = binding::routine().is_none();
+    let options = Options { statics, multithreaded: level == THREAD_MULTIPLE, implicit_finalize };
     process::init(routine, options, bootstrap)
-        .unwrap_or_else(|error| process::fail(routine, error));
+        .unwrap_or_else(|error| process::refuse(routine, error));
     crate::profile::observe_if_profiled();
     crate::sandia::create_early_heaps();
     THREAD_LEVEL.fetch_max(level, Relaxed).max(level)
@@ -69,14 +74,14 @@ fn not_null<T>(routine: Routine, what: &'static str, pointer: Option<T>) -> T {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn symheap_get_id(routine: Routine, id: Option<&mut Id>) {
+pub extern "C-unwind" fn symheap_get_id(routine: Routine, id: Option<&mut Id>) {
     let id = not_null(routine, "id", id);
-    *id = symheap_job::new_id().unwrap_or_else(|error| process::fail(routine, error));
+    *id = symheap_job::new_id().unwrap_or_else(|error| process::refuse(routine, error));
 }
 
 /// Returns as `symheap_init` does.
 #[unsafe(no_mangle)]
-pub extern "C" fn symheap_init_with_id(
+pub extern "C-unwind" fn symheap_init_with_id(
     routine: Routine,
     level: c_int,
     id: Option<&Id>,
@@ -89,7 +94,7 @@ pub extern "C" fn symheap_init_with_id(
 
 /// Returns as `symheap_init` does.
 #[unsafe(no_mangle)]
-pub extern "C" fn symheap_init_with_all_gather(
+pub extern "C-unwind" fn symheap_init_with_all_gather(
     routine: Routine,
     level: c_int,
     function: AllGather,
@@ -116,10 +121,11 @@ pub extern "C" fn symheap_init_with_all_gather(
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn symheap_finalize(routine: Routine) {
+pub extern "C-unwind" fn symheap_finalize(routine: Routine) {
     Api::of(routine).note_start();
     // SAFETY: the specification allows no use of the library after the last finalize.
-    if unsafe { process::finalize(routine) }.unwrap_or_else(|error| process::fail(routine, error)) {
+    if unsafe { process::finalize(routine) }.unwrap_or_else(|error| process::refuse(routine, error))
+    {
         crate::teams::forget_all();
         crate::spaces::forget_all();
         THREAD_LEVEL.store(THREAD_SINGLE, Relaxed);
@@ -127,17 +133,17 @@ pub extern "C" fn symheap_finalize(routine: Routine) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_global_exit(status: c_int) -> ! {
+extern "C-unwind" fn symheap_global_exit(status: c_int) -> ! {
     process::global_exit(status)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_is_initialized() -> bool {
+extern "C-unwind" fn symheap_is_initialized() -> bool {
     current().is_some()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_thread_level() -> c_int {
+extern "C-unwind" fn symheap_thread_level() -> c_int {
     THREAD_LEVEL.load(Relaxed)
 }
 
@@ -149,12 +155,12 @@ fn identity(routine: Routine) -> (u32, u32) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_my_pe(routine: Routine) -> c_int {
+extern "C-unwind" fn symheap_my_pe(routine: Routine) -> c_int {
     identity(routine).0 as c_int
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_n_pes(routine: Routine) -> c_int {
+extern "C-unwind" fn symheap_n_pes(routine: Routine) -> c_int {
     identity(routine).1 as c_int
 }
 
@@ -163,18 +169,18 @@ extern "C" fn symheap_n_pes(routine: Routine) -> c_int {
 struct CStats([u64; 4]);
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_stats(routine: Routine) -> CStats {
+extern "C-unwind" fn symheap_stats(routine: Routine) -> CStats {
     let Stats { direct, ring, fabric, messages, .. } = with_pe(routine, |pe| pe.stats());
     CStats([direct, ring, fabric, messages])
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_overflow(routine: Routine, count: usize, size: usize) -> ! {
+extern "C-unwind" fn symheap_overflow(routine: Routine, count: usize, size: usize) -> ! {
     process::fail(routine, Error::Overflow { count, size })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_null(routine: Routine, what: Routine) -> ! {
+extern "C-unwind" fn symheap_null(routine: Routine, what: Routine) -> ! {
     process::fail(
         routine,
         format_args!("{what} is a null pointer; pass the address of valid memory"),

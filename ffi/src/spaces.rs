@@ -9,7 +9,7 @@ use symheap_device::handles::no_such_handle;
 use symheap_proxy::Side;
 use symheap_runtime::Created;
 
-use crate::current::with_pe;
+use crate::current::{warn_once, with_pe};
 use crate::handles::{Handle, Handles, INVALID};
 use crate::teams::{team, unless_invalid};
 
@@ -29,7 +29,7 @@ fn space(handle: Handle) -> Result<&'static Arc<Created>> {
 
 /// Returns `SHMEMX_SPACE_INVALID` on failure. Every member gets a refusal, and one says why.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_space_create(
+extern "C-unwind" fn symheap_space_create(
     routine: Routine,
     parent: Handle,
     bytes: usize,
@@ -55,19 +55,14 @@ extern "C" fn symheap_space_create(
                 error @ (Error::Refused { .. }
                 | Error::TooManySpaces { .. }
                 | Error::TooManyTeams { .. }),
-            ) => {
-                if parent.rank() == 0 {
-                    pe.call(routine).warn(&error);
-                }
-                Ok(INVALID)
-            }
+            ) => warn_once(pe, routine, parent.rank(), error).map(|()| INVALID),
             Err(error) => Err(error),
         }
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_space_allocate(
+extern "C-unwind" fn symheap_space_allocate(
     routine: Routine,
     caller: usize,
     handle: Handle,
@@ -77,7 +72,13 @@ extern "C" fn symheap_space_allocate(
         let space = space(handle)?;
         match (size > 0)
             .then(|| {
-                pe.created.allocate((pe.call(routine), Site::Code(caller)), space, size, 1, false)
+                pe.created.allocate(
+                    (pe.call(routine), Site::of_caller(caller)),
+                    space,
+                    size,
+                    1,
+                    false,
+                )
             })
             .transpose()
         {
@@ -93,7 +94,7 @@ extern "C" fn symheap_space_allocate(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_space_free(routine: Routine, handle: Handle, block: usize) {
+extern "C-unwind" fn symheap_space_free(routine: Routine, handle: Handle, block: usize) {
     if block != 0 {
         // SAFETY: the caller has finished with the block.
         with_pe(routine, |pe| unsafe { pe.created.free(pe.call(routine), space(handle)?, block) });
@@ -101,7 +102,7 @@ extern "C" fn symheap_space_free(routine: Routine, handle: Handle, block: usize)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_space_destroy(routine: Routine, handle: Handle) {
+extern "C-unwind" fn symheap_space_destroy(routine: Routine, handle: Handle) {
     unless_invalid(routine, handle, (), |pe| {
         // SAFETY: the caller has finished with the space.
         unsafe { pe.created.destroy(pe.call(routine), space(handle)?) }?;

@@ -18,7 +18,7 @@ use crate::teams::team;
 /// The name of the stream routine with this number. The job ends if the library is not running, or
 /// the headers are of another version.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_name_routine(abi: u32, routine: u8) -> Routine {
+extern "C-unwind" fn symheap_device_name_routine(abi: u32, routine: u8) -> Routine {
     let name = streams::name(routine).into();
     with_pe(name, |_| check_abi(abi).map(|()| name))
 }
@@ -26,7 +26,11 @@ extern "C" fn symheap_device_name_routine(abi: u32, routine: u8) -> Routine {
 /// As `symheap_device_name_routine`, for a call that is about to be queued. `called` is a vendor's
 /// name for it, or null.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_name_queued(abi: u32, routine: u8, called: *const c_char) -> Routine {
+extern "C-unwind" fn symheap_device_name_queued(
+    abi: u32,
+    routine: u8,
+    called: *const c_char,
+) -> Routine {
     // SAFETY: the headers pass a static string, such as `__func__`.
     let called = (!called.is_null()).then(|| unsafe { CStr::from_ptr(called) }.into());
     names::note_queued(routine, called.map_or(Api::Symheap, Api::of));
@@ -57,7 +61,7 @@ impl From<Awaited> for Need {
 /// Quiets the default context, and then polls until `is_over`. It returns at once in a process that
 /// is no longer a PE, where nothing could end the wait.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_await(
+extern "C-unwind" fn symheap_device_await(
     routine: Routine,
     awaited: Awaited,
     is_over: extern "C" fn(*mut c_void) -> bool,
@@ -73,7 +77,7 @@ extern "C" fn symheap_device_await(
 
 /// Runs `wait`, which blocks, and keeps it in the table of waits meanwhile.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_block(
+extern "C-unwind" fn symheap_device_block(
     routine: Routine,
     awaited: Awaited,
     wait: extern "C" fn(*mut c_void),
@@ -91,7 +95,7 @@ extern "C" fn symheap_device_block(
 
 /// Runs `wait`, which waits for the other PEs before init, under the time limits of init.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_block_to_start(
+extern "C-unwind" fn symheap_device_block_to_start(
     routine: Routine,
     wait: extern "C" fn(*mut c_void),
     closure: *mut c_void,
@@ -102,30 +106,30 @@ extern "C" fn symheap_device_block_to_start(
 
 /// A team's size, or 0 for a bad handle, which the call's kernel then reports.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_team_size(routine: Routine, handle: Handle) -> u32 {
+extern "C-unwind" fn symheap_device_team_size(routine: Routine, handle: Handle) -> u32 {
     with_pe(routine, |pe| Ok(team(pe, handle).map_or(0, |team| team.size())))
 }
 
 /// Attaches host threads, and makes finalize wait for a matching `symheap_device_release_host`.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_hold_host(abi: u32, routine: Routine) {
+extern "C-unwind" fn symheap_device_hold_host(abi: u32, routine: Routine) {
     with_pe(routine, |pe| attaching(abi, || attach_host_threads(pe)));
     streams::hold_host();
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_release_host() {
+extern "C-unwind" fn symheap_device_release_host() {
     streams::release_host();
 }
 
 /// Says why a call is about to return its failure value.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_warn(routine: Routine, reason: ThinCStr) {
+extern "C-unwind" fn symheap_device_warn(routine: Routine, reason: ThinCStr) {
     let reason = reason.get().to_string_lossy();
     warn(process::own_number(), routine, reason);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_fail(routine: Routine, reason: ThinCStr) {
+extern "C-unwind" fn symheap_device_fail(routine: Routine, reason: ThinCStr) {
     process::fail(routine, reason.get().to_string_lossy())
 }

@@ -9,7 +9,7 @@ use symheap_base::{Error, Result, Routine};
 use symheap_device::handles::{TEAM_SHARED, TEAM_WORLD, no_such_handle, no_such_team};
 use symheap_runtime::{Change, Context, Pe, Team, Triplet};
 
-use crate::current::with_pe;
+use crate::current::{warn_once, with_pe};
 use crate::handles::{CAPACITY, Handle, Handles, INVALID};
 
 const CONTEXT_DEFAULT: Handle = 1;
@@ -24,7 +24,7 @@ type ThreadId = Option<extern "C" fn() -> u64>;
 static THREAD_ID: Mutex<ThreadId> = Mutex::new(None);
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_set_thread_ids(function: ThreadId) {
+extern "C-unwind" fn symheap_set_thread_ids(function: ThreadId) {
     *THREAD_ID.lock() = function;
 }
 
@@ -81,7 +81,7 @@ struct Facts {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_team_facts(routine: Routine, handle: Handle) -> Facts {
+extern "C-unwind" fn symheap_team_facts(routine: Routine, handle: Handle) -> Facts {
     unless_invalid(routine, handle, Facts { rank: -1, size: -1, num_contexts: -1 }, |pe| {
         let team = team(pe, handle)?;
         Ok(Facts {
@@ -93,7 +93,7 @@ extern "C" fn symheap_team_facts(routine: Routine, handle: Handle) -> Facts {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_team_translate(
+extern "C-unwind" fn symheap_team_translate(
     routine: Routine,
     from: Handle,
     rank: c_int,
@@ -142,17 +142,13 @@ fn destroy_context(pe: &Pe, routine: Routine, handle: Handle, context: Context) 
     pe.platforms.announce(&pe.transport, Change::Context(handle, None))
 }
 
-/// Runs a split and returns its status. Every member gets a refusal, so only the first prints the
-/// warning.
+/// Runs a split and returns its status.
 fn split(routine: Routine, parent: Handle, run: impl FnOnce(&Pe, &Team) -> Result<()>) -> c_int {
     unless_invalid(routine, parent, 1, |pe| {
         let parent = team(pe, parent)?;
         match run(pe, parent) {
             Err(error @ (Error::Split { .. } | Error::TooManyTeams { .. })) => {
-                if parent.rank() == 0 {
-                    pe.call(routine).warn(&error);
-                }
-                Ok(1)
+                warn_once(pe, routine, parent.rank(), error).map(|()| 1)
             }
             other => other.map(|()| 0),
         }
@@ -160,7 +156,7 @@ fn split(routine: Routine, parent: Handle, run: impl FnOnce(&Pe, &Team) -> Resul
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_split_strided(
+extern "C-unwind" fn symheap_split_strided(
     routine: Routine,
     parent: Handle,
     start: c_int,
@@ -180,7 +176,7 @@ extern "C" fn symheap_split_strided(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_split_2d(
+extern "C-unwind" fn symheap_split_2d(
     routine: Routine,
     parent: Handle,
     width: c_int,
@@ -199,7 +195,7 @@ extern "C" fn symheap_split_2d(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_team_destroy(routine: Routine, handle: Handle) {
+extern "C-unwind" fn symheap_team_destroy(routine: Routine, handle: Handle) {
     unless_invalid(routine, handle, (), |pe| {
         if pe.teams.is_node_team(team(pe, handle)?) {
             return Err(Error::PredefinedTeam);
@@ -217,7 +213,11 @@ extern "C" fn symheap_team_destroy(routine: Routine, handle: Handle) {
 /// Returns `SHMEM_CTX_INVALID` on failure. A context gets a lane of its own, and a private one its
 /// own ring too, until those run out. Later contexts share.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_context_create(routine: Routine, handle: Handle, is_private: bool) -> Handle {
+extern "C-unwind" fn symheap_context_create(
+    routine: Routine,
+    handle: Handle,
+    is_private: bool,
+) -> Handle {
     unless_invalid(routine, handle, INVALID, |pe| {
         let team = team(pe, handle)?.clone();
         let thread_id = *THREAD_ID.lock();
@@ -236,7 +236,7 @@ extern "C" fn symheap_context_create(routine: Routine, handle: Handle, is_privat
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_context_destroy(routine: Routine, handle: Handle) {
+extern "C-unwind" fn symheap_context_destroy(routine: Routine, handle: Handle) {
     unless_invalid(routine, handle, (), |pe| {
         context(pe, handle)?;
         let (context, _) = CONTEXTS.remove(handle).ok_or_else(|| {
@@ -249,7 +249,7 @@ extern "C" fn symheap_context_destroy(routine: Routine, handle: Handle) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_context_team(routine: Routine, handle: Handle) -> Handle {
+extern "C-unwind" fn symheap_context_team(routine: Routine, handle: Handle) -> Handle {
     unless_invalid(routine, handle, INVALID, |_| {
         Ok(if handle == CONTEXT_DEFAULT { TEAM_WORLD } else { created(handle)?.1 })
     })

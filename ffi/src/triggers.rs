@@ -25,7 +25,7 @@ fn start(routine: Routine, target: c_int, operation: impl FnOnce(Target) -> Resu
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_get_signal(
+extern "C-unwind" fn symheap_get_signal(
     routine: Routine,
     dest: Output,
     source: usize,
@@ -36,7 +36,7 @@ extern "C" fn symheap_get_signal(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_put_signal_when(
+extern "C-unwind" fn symheap_put_signal_when(
     routine: Routine,
     when: When,
     dest: usize,
@@ -48,7 +48,7 @@ extern "C" fn symheap_put_signal_when(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_get_signal_when(
+extern "C-unwind" fn symheap_get_signal_when(
     routine: Routine,
     when: When,
     dest: Output,
@@ -60,7 +60,7 @@ extern "C" fn symheap_get_signal_when(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_atomic_when(
+extern "C-unwind" fn symheap_atomic_when(
     routine: Routine,
     when: When,
     word: usize,
@@ -72,6 +72,6 @@ extern "C" fn symheap_atomic_when(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_cancel_when(routine: Routine, when: When) -> usize {
+extern "C-unwind" fn symheap_cancel_when(routine: Routine, when: When) -> usize {
     with_pe(routine, |pe| when.cancel(pe.call(routine))) as usize
 }

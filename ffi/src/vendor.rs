@@ -18,7 +18,7 @@ use crate::{memory, setup, teams};
 
 /// As `symheap_init`, and also makes the vendors' predefined teams.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_init(routine: Routine, level: c_int) -> c_int {
+extern "C-unwind" fn symheap_device_init(routine: Routine, level: c_int) -> c_int {
     with_vendor_teams(routine, setup::symheap_init(routine, level, false))
 }
 
@@ -30,12 +30,12 @@ fn with_vendor_teams(routine: Routine, provided: c_int) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_get_uniqueid(routine: Routine, id: Option<&mut setup::Id>) {
+extern "C-unwind" fn symheap_device_get_uniqueid(routine: Routine, id: Option<&mut setup::Id>) {
     setup::symheap_get_id(routine, id);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_init_with_uniqueid(
+extern "C-unwind" fn symheap_device_init_with_uniqueid(
     routine: Routine,
     level: c_int,
     id: Option<&setup::Id>,
@@ -46,7 +46,7 @@ extern "C" fn symheap_device_init_with_uniqueid(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_init_with_allgather(
+extern "C-unwind" fn symheap_device_init_with_allgather(
     routine: Routine,
     level: c_int,
     function: setup::AllGather,
@@ -59,21 +59,21 @@ extern "C" fn symheap_device_init_with_allgather(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_finalize(routine: Routine) {
+extern "C-unwind" fn symheap_device_finalize(routine: Routine) {
     setup::symheap_finalize(routine);
 }
 
 /// Intel SHMEM's finalize waits for the queued calls even if it is not the last. The header calls
 /// this before a nested one, so that the watchdog can cancel a queued wait that would never end.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_end_queues(routine: Routine) {
+extern "C-unwind" fn symheap_device_end_queues(routine: Routine) {
     if process::is_nested() {
         with_pe(routine, |pe| sync_nested_finalize(pe.call(routine), pe.teams.world()));
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_allocate(
+extern "C-unwind" fn symheap_device_allocate(
     routine: Routine,
     caller: usize,
     count: usize,
@@ -86,7 +86,7 @@ extern "C" fn symheap_device_allocate(
 
 /// As `symheap_reallocate`, except that a null `block` gets memory from the kernels' heap.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_reallocate(
+extern "C-unwind" fn symheap_device_reallocate(
     routine: Routine,
     caller: usize,
     block: *mut u8,
@@ -99,17 +99,17 @@ extern "C" fn symheap_device_reallocate(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_team(routine: Routine, number: c_int) -> Handle {
+extern "C-unwind" fn symheap_device_team(routine: Routine, number: c_int) -> Handle {
     with_pe(routine, |_| teams::by_number(number))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_set_host_call_handler(handler: host_call::Handler) {
+extern "C-unwind" fn symheap_device_set_host_call_handler(handler: host_call::Handler) {
     host_call::set_handler(handler);
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_device_not_offered(routine: Routine, reason: ThinCStr) -> ! {
+extern "C-unwind" fn symheap_device_not_offered(routine: Routine, reason: ThinCStr) -> ! {
     let reason = reason.get().to_string_lossy();
     process::fail(routine, format_args!("symheap does not offer this: {reason}"))
 }

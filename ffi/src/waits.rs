@@ -1,4 +1,4 @@
-//! Waits, tests and locks. `pthread_cancel` unwinds through the entry points that wait for words.
+//! Waits, tests and locks.
 
 use std::slice;
 
@@ -74,7 +74,7 @@ extern "C-unwind" fn symheap_wait_all(routine: Routine, condition: &CCondition) 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_test_all(routine: Routine, condition: &CCondition) -> bool {
+extern "C-unwind" fn symheap_test_all(routine: Routine, condition: &CCondition) -> bool {
     condition.run(routine, |call, condition| Ok(condition.test_all(call)))
 }
 
@@ -106,21 +106,21 @@ unsafe extern "C-unwind" fn symheap_find_some(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_signal_fetch(routine: Routine, signal: usize) -> u64 {
+extern "C-unwind" fn symheap_signal_fetch(routine: Routine, signal: usize) -> u64 {
     with_pe(routine, |pe| signal_fetch(pe.call(routine), signal))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_set_lock(routine: Routine, lock: usize) {
+extern "C-unwind" fn symheap_set_lock(routine: Routine, lock: usize) {
     with_pe(routine, |pe| Lock::at(pe.call(routine), lock)?.acquire());
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_try_lock(routine: Routine, lock: usize) -> bool {
+extern "C-unwind" fn symheap_try_lock(routine: Routine, lock: usize) -> bool {
     with_pe(routine, |pe| Ok(Lock::at(pe.call(routine), lock)?.try_acquire()))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn symheap_clear_lock(routine: Routine, lock: usize) {
+extern "C-unwind" fn symheap_clear_lock(routine: Routine, lock: usize) {
     with_pe(routine, |pe| Lock::at(pe.call(routine), lock)?.release());
 }

@@ -15,7 +15,7 @@ def output_of(*command: str | Path) -> str:
 def declared(prefix: Path, header: str) -> set[str]:
     """The functions that a header declares to a C99 program, with those of its includes."""
     text = output_of(prefix / "bin/oshcc", "-std=c99", "-E", "-P", prefix / "include" / header)
-    names = re.findall(r"(\w+) ?\([^()]*\);", text)
+    names = re.findall(r"(\w+) ?\((?:[^()]|\([^()]*\))*\);", text)
     return {name for name in names if not name.startswith("__")}
 
 
@@ -26,7 +26,7 @@ def main() -> int:
     exported = set(re.findall(r"^(\w+)(?<!_) ", symbols, re.MULTILINE))
     standard = declared(prefix, "shmem.h")
     profiling = {f"p{name}" for name in standard}
-    public = declared(prefix, "shmemx.h") | profiling
+    public = declared(prefix, "symheap/binding.h") | profiling
     faults = {
         "not found in shmem.h": {"shmem_init", "shmem_global_exit", "_my_pe"} - standard,
         "missing or extra in pshmem.h": declared(prefix, "pshmem.h") ^ (standard | profiling),

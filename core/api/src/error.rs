@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use std::fmt;
 use std::sync::OnceLock;
 
+pub use symheap_base::ErrorKind;
 use symheap_base::{Error as Cause, Routine, report};
 use symheap_process as process;
 use symheap_profile::record;
@@ -26,41 +27,10 @@ pub struct Error {
     cause: Box<Cause>,
 }
 
-/// What sort of [`Error`] it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// The call refused an argument, and did nothing.
-    InvalidInput,
-    /// Memory, teams, spaces or triggers ran out. Every PE in the call gets this, and the job can
-    /// go on.
-    Exhausted,
-    /// PEs disagreed in a collective. The job cannot go on, and every later collective fails too.
-    Mismatch,
-    /// The settings, the launcher, the network, the GPU or the system failed. If that is for lack
-    /// of a GPU, every PE in the call gets this, and the job can go on.
-    Environment,
-}
-
 impl Error {
     #[cold]
     fn new(name: &'static CStr, cause: Cause) -> Self {
-        use Cause::*;
-        let kind = match cause {
-            OutOfMemory { .. }
-            | OverAligned { .. }
-            | TooManyTeams { .. }
-            | TooManySpaces { .. }
-            | SpaceFull { .. }
-            | TooManyTriggers { .. }
-            | Refused { .. } => ErrorKind::Exhausted,
-            CannotMap { .. } | StaticsTooLarge { .. } => ErrorKind::Environment,
-            Mismatch { .. } | EarlierMismatch { .. } => ErrorKind::Mismatch,
-            Setting { .. } | Launch(_) | Network(_) | Device(_) | System { .. } => {
-                ErrorKind::Environment
-            }
-            _ => ErrorKind::InvalidInput,
-        };
+        let kind = cause.kind();
         if kind == ErrorKind::Mismatch {
             MISMATCH.get_or_init(|| cause.to_string());
         }

@@ -203,7 +203,42 @@ pub enum Error {
     System { action: &'static str, cause: io::Error },
 }
 
+/// What sort of error it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The call refused an argument, and did nothing.
+    InvalidInput,
+    /// Memory, teams, spaces or triggers ran out. Every PE in the call gets this, and the job can
+    /// go on.
+    Exhausted,
+    /// PEs disagreed in a collective. The job cannot go on, and every later collective fails too.
+    Mismatch,
+    /// The settings, the launcher, the network, the GPU or the system failed. If that is for lack
+    /// of a GPU, every PE in the call gets this, and the job can go on.
+    Environment,
+}
+
 impl Error {
+    pub fn kind(&self) -> ErrorKind {
+        use Error::*;
+        match self {
+            OutOfMemory { .. }
+            | OverAligned { .. }
+            | TooManyTeams { .. }
+            | TooManySpaces { .. }
+            | SpaceFull { .. }
+            | TooManyTriggers { .. }
+            | Refused { .. } => ErrorKind::Exhausted,
+            CannotMap { .. } | StaticsTooLarge { .. } => ErrorKind::Environment,
+            Mismatch { .. } | EarlierMismatch { .. } => ErrorKind::Mismatch,
+            Setting { .. } | Launch(_) | Network(_) | Device(_) | System { .. } => {
+                ErrorKind::Environment
+            }
+            _ => ErrorKind::InvalidInput,
+        }
+    }
+
     /// For `map_err` after a system call. `action` completes "cannot ...".
     pub fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
         move |cause| Self::System { action, cause: cause.into() }

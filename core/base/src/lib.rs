@@ -1,7 +1,7 @@
 //! What every crate under `core/` shares.
 //!
 //! - Errors and messages: `error` has the variants, `message` prints them, and `routine` names the
-//!   call that failed.
+//!   call that failed. `binding` gives them to another language instead.
 //! - The job's shape: `layout` says which PEs share a node, and `pattern` says that briefly.
 //! - What the hang monitor reads: `waits` is the table of long waits, `need` says what each is for,
 //!   `symbols` finds where the program made the call, and `limits` says how long a wait may last.
@@ -12,6 +12,7 @@
 //!
 //! This crate is a part of symheap and has no stable interface of its own.
 
+pub mod binding;
 pub mod cgroup;
 pub mod clock;
 mod compare;
@@ -33,7 +34,7 @@ pub mod waits;
 pub use compare::Compare;
 pub use costs::Costs;
 pub use descriptors::{MOST_UNAUTHENTICATED, Room, make_room};
-pub use error::{Error, Result, SmallResult, bytes};
+pub use error::{Error, ErrorKind, Result, SmallResult, bytes};
 pub use layout::{FAN_OUT, Layout};
 pub use limits::{Limits, TICK};
 pub use log::Level;

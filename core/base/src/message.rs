@@ -14,7 +14,7 @@ use std::time::Duration;
 use log::{Level, Log, Record};
 use parking_lot::Mutex;
 
-use crate::vendors;
+use crate::{binding, vendors};
 
 /// How long anything waits for the program's logger.
 const LOGGER_PATIENCE: Duration = Duration::from_secs(1);
@@ -51,7 +51,7 @@ pub fn abandon_logger() {
 /// The one form of every error message. If the routine belongs to a GPU vendor's API, the remedy
 /// uses that API's names.
 pub fn report(pe: u32, routine: impl Display, error: impl Display) -> String {
-    let routine = routine.to_string();
+    let routine = binding::routine().map_or_else(|| routine.to_string(), |bound| bound.to_string());
     let error = (vendors::get().translate_error)(&routine, error.to_string());
     format!("symheap: PE {pe}: {routine}: {error}")
 }

@@ -1,11 +1,15 @@
 //! Turns addresses into names for reports and warnings: a return address into the program's source
 //! line, and a data address into its variable.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::panic::Location;
 use std::path::Path;
 
+use parking_lot::Mutex;
 use symheap_proxy::stack::with_stack;
+
+use crate::binding;
 
 /// How many frames a `Stack` keeps. They reach past the library's own, even in an unoptimised
 /// build.
@@ -34,20 +38,39 @@ pub enum Site {
     /// A return address.
     Code(usize),
     Source(&'static Location<'static>),
+    /// A file and a line in another language.
+    Bound(&'static str),
 }
 
 impl Site {
+    /// The site of a call from C, unless a binding has made it.
+    pub fn of_caller(return_address: usize) -> Self {
+        // A program has few such lines, so each is kept for good.
+        static LINES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let Some(line) = binding::locate() else { return Self::Code(return_address) };
+        let mut lines = LINES.lock();
+        let line = lines.get(&*line).copied().unwrap_or_else(|| line.leak());
+        lines.insert(line);
+        Self::Bound(line)
+    }
+
     pub fn describe(self) -> Option<String> {
         match self {
             Self::Code(address) => describe_code(address).flatten(),
             Self::Source(location) => Some(format!("at {}:{}", location.file(), location.line())),
+            Self::Bound(line) => Some(format!("at {line}")),
         }
     }
 }
 
-/// A thread's return addresses, innermost first.
+/// Where a thread is.
 #[derive(Clone)]
-pub struct Stack(Vec<usize>);
+pub enum Stack {
+    /// Its return addresses, innermost first.
+    Frames(Vec<usize>),
+    /// A file and a line in another language.
+    Bound(String),
+}
 
 /// The addresses of the library's code if it is a shared object, and otherwise an empty range. It
 /// avoids `dladdr`, which takes the loader's lock, since a hung thread may hold that.
@@ -64,21 +87,27 @@ fn own_code() -> Range<usize> {
 
 impl Stack {
     pub fn here() -> Self {
+        if let Some(line) = binding::locate() {
+            return Self::Bound(line);
+        }
         let mut frames = Vec::new();
         let note = |frame: &backtrace::Frame| {
             frames.push(frame.ip() as usize);
             frames.len() < MOST_FRAMES
         };
         with_stack(|| backtrace::trace(note));
-        Self(frames)
+        Self::Frames(frames)
     }
 
     /// Where the program called the library.
     pub fn describe(&self) -> Option<String> {
+        let frames = match self {
+            Self::Frames(frames) => frames,
+            Self::Bound(line) => return Some(format!("at {line}")),
+        };
         let own = own_code();
-        let first = self.0.iter().rposition(|frame| own.contains(frame)).map_or(0, |last| last + 1);
-        let frames = &self.0[first..];
-        frames
+        let first = frames.iter().rposition(|frame| own.contains(frame)).map_or(0, |last| last + 1);
+        frames[first..]
             .iter()
             .take(if own.is_empty() { MOST_FRAMES } else { 8 })
             .find_map(|frame| describe_code(*frame))

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use crate::binding;
 use crate::need::Need;
 use crate::routine::Routine;
 use crate::symbols::Stack;
@@ -62,6 +63,7 @@ impl Waits {
     }
 
     fn begin_at(&self, routine: Routine, stack: Stack) -> WaitId {
+        let routine = binding::routine().unwrap_or(routine);
         let (thread, id) = (nix::unistd::gettid().as_raw(), self.new_id());
         let mut entries = self.entries.lock();
         // If this thread already has a wait that answers queries, a signal handler has interrupted

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
-use symheap_base::{Level, Need, Routine, TICK, log, report};
+use symheap_base::{Level, Need, Routine, TICK, binding, log, report};
 use symheap_job::{self as job, Control, Job, exit_now};
 use symheap_profile::record::{self, Origin};
 use symheap_proxy::spawn_without_signals;
@@ -96,6 +96,13 @@ extern "C" fn at_exit() {
     let (routine, status) = (Routine::from(c"exit"), STATUS.load(Relaxed));
     let (Some(pe), Some(control)) = (exiting_pe(), control()) else { return };
     let _guard = Uncancellable::new();
+    if let Some(cause) = binding::breakage() {
+        // With a failure as its status, the program has told its user already.
+        if status != 0 {
+            control.exit(status);
+        }
+        fail(routine, format_args!("the job ends after {cause}"));
+    }
     control.waits().begin_exit(status);
     let _call = record::Call::new(routine, Origin::Unknown);
     let implicit = RUNNING.try_lock().and_then(|mut running| {

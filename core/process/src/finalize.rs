@@ -9,11 +9,19 @@ use symheap_proxy::sync::Uncancellable;
 use symheap_runtime::collective::barrier_all;
 use symheap_runtime::retire;
 
-use crate::globals::{CONTROL, CURRENT, FORKED, MEMBERSHIP, RUNNING, Running, control, is_exiting};
+use crate::globals::{
+    CONTROL, CURRENT, FORKED, KEEPS_MEMORY, KEPT, MEMBERSHIP, RUNNING, Running, control, is_exiting,
+};
 
 /// Whether the next finalize is only a barrier.
 pub fn is_nested() -> bool {
     control().is_some() && RUNNING.lock().as_ref().is_some_and(|running| running.depth > 1)
+}
+
+/// Has the last finalize leave symmetric memory as it is, for a language whose objects may still
+/// point there. The next init frees it.
+pub fn keep_memory(keeps: bool) {
+    KEEPS_MEMORY.store(keeps, Relaxed);
 }
 
 /// Matches one init, and returns whether this was the last finalize.
@@ -60,6 +68,10 @@ fn stop(routine: Routine) -> Result<bool> {
         std::mem::forget(pe);
         return Ok(true);
     }
-    pe.transport.spaces().discard()?;
+    if KEEPS_MEMORY.load(Relaxed) {
+        *KEPT.lock() = Some(pe);
+    } else {
+        pe.transport.spaces().discard()?;
+    }
     Ok(true)
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use symheap_base::{Error, Level, Routine, log, report};
+use symheap_base::{Error, ErrorKind, Level, Routine, binding, log, report};
 use symheap_job::{self as job, Control, Job, Membership};
 use symheap_memory::Statics;
 use symheap_proxy::Proxy;
@@ -44,6 +44,10 @@ pub static FORKED: AtomicBool = AtomicBool::new(false);
 /// Set once the job is ending, when exit handlers that finalize must not wait for anyone. Relaxed:
 /// they run on the thread that set it.
 pub static EXITING: AtomicBool = AtomicBool::new(false);
+/// Whether the last finalize leaves symmetric memory as it is. Relaxed: its caller sets it.
+pub static KEEPS_MEMORY: AtomicBool = AtomicBool::new(false);
+/// The PE whose memory a finalize has kept, until the next init.
+pub static KEPT: Mutex<Option<Arc<Pe>>> = Mutex::new(None);
 
 /// The PE, if the library is initialized.
 ///
@@ -91,11 +95,27 @@ pub fn control() -> Option<Arc<Control>> {
     (!FORKED.load(Relaxed) && !is_exiting()).then(|| CONTROL.lock().clone())?
 }
 
-/// Reports an error, once for the job, and ends every PE.
+/// As `fail`, for an error whose kind a binding should learn.
+#[cold]
+pub fn refuse(routine: Routine, error: Error) -> ! {
+    if error.kind() == ErrorKind::Mismatch && binding::routine().is_some() {
+        binding::note_breakage(format!("an earlier {error}"));
+    }
+    fail_as(error.kind(), routine, error)
+}
+
+/// Reports an error, once for the job, and ends every PE. In a bound call it only ends that.
 #[cold]
 pub fn fail(routine: Routine, error: impl Display) -> ! {
-    let _guard = Uncancellable::new();
+    fail_as(ErrorKind::InvalidInput, routine, error)
+}
+
+fn fail_as(kind: ErrorKind, routine: Routine, error: impl Display) -> ! {
     let report = report(own_number(), routine, error);
+    if binding::routine().is_some() {
+        binding::unwind(Some(kind), report);
+    }
+    let _guard = Uncancellable::new();
     if let Some(control) = control() {
         control.fail(report);
     }

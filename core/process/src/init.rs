@@ -13,7 +13,7 @@ use symheap_proxy::sync::Uncancellable;
 use symheap_runtime::Pe;
 use symheap_runtime::collective::barrier_all;
 
-use crate::globals::{self, CONTROL, CURRENT, FORKED, MEMBERSHIP, RUNNING, Running, STATICS};
+use crate::globals::{self, CONTROL, CURRENT, FORKED, KEPT, MEMBERSHIP, RUNNING, Running, STATICS};
 use crate::monitor::{self, HangMonitor};
 use crate::separate_files::place_for_statics;
 use crate::startup::make_pe;
@@ -104,6 +104,9 @@ fn start(routine: Routine, options: Options, bootstrap: Bootstrap) -> Result<Arc
             pe.transport.allow_threads();
         }
         return Ok(pe.clone());
+    }
+    if let Some(kept) = KEPT.lock().take() {
+        kept.transport.spaces().discard()?;
     }
     let control = start_control(membership, &usable)?;
     let settings = settings?;

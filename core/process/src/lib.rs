@@ -26,9 +26,11 @@ mod statics;
 mod suspend;
 
 pub use exit::global_exit;
-pub use finalize::{finalize, is_nested};
+pub use finalize::{finalize, is_nested, keep_memory};
 pub use fork::{note_wrapped_fork, watch_forks, wrap_fork};
-pub use globals::{absence, control, current, fail, identity, is_exiting, own_number, own_place};
+pub use globals::{
+    absence, control, current, fail, identity, is_exiting, own_number, own_place, refuse,
+};
 pub use init::{Options, init, while_starting};
 pub use monitor::job_snapshot;
 pub use profile::is_profiled;

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::gettid;
 use parking_lot::Mutex;
-use symheap_base::{Need, Pace, Polled, Routine, Stack, threads};
+use symheap_base::{Need, Pace, Polled, Routine, Stack, binding, threads};
 
 use crate::slow_path::{Reason, SlowPath};
 
@@ -243,6 +243,7 @@ impl Polls {
         };
         let Poller { streak, samples, .. } = poller;
         if streak.call.is_none() && streak.ticks >= LEAST_TICKS - 1 {
+            let routine = binding::routine().unwrap_or(routine);
             streak.call = Some((routine, reading.need, Stack::here()));
         }
         match samples.last_return {

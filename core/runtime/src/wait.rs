@@ -11,7 +11,7 @@ use std::pin::pin;
 use std::task::{self, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use symheap_base::{LASTING, Need, Routine, WaitId};
+use symheap_base::{LASTING, Need, Routine, WaitId, binding};
 use symheap_memory::Spaces;
 use symheap_profile::record::{self, Pause};
 use symheap_proxy::Engine;
@@ -36,13 +36,16 @@ const SLEEP_SHARE: u32 = 32;
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 /// A wait that keeps serving other PEs never yields, so it checks its age after this many passes.
 const BUSY_PASSES: u32 = 1024;
+/// How often a wait that lasts lets a binding's language run its signal handlers.
+const SIGNAL_CHECK: Duration = Duration::from_millis(50);
 /// The query with which a profile asks what a wait needs. It names no entry in the table of waits.
 const PROFILE_QUERY: (WaitId, u64) = (WaitId::MAX, 0);
 
 /// The state of a call that may block.
 ///
 /// A future that uses one is polled to its end, so it may lend its own memory to an operation that
-/// it awaits. The two exceptions, `allow_cancellation` and `give_up_when`, lend none.
+/// it awaits. `allow_cancellation` and `give_up_when` are exceptions that lend none, and a binding's
+/// interruption halts the engine first.
 pub struct Waiter<'a> {
     pub transport: &'a Transport,
     pub(crate) routine: Routine,
@@ -217,7 +220,7 @@ impl<'a> Waiter<'a> {
 }
 
 impl Drop for Waiter<'_> {
-    /// The engine is still this thread's only if `pthread_cancel` is ending it.
+    /// The engine is still this thread's only if the call is unwinding.
     #[inline]
     fn drop(&mut self) {
         self.stop_driving(true);
@@ -243,6 +246,7 @@ struct Backoff {
     stuck_since: Option<Instant>,
     /// Its entry in the table of waits, and the latest query that it has been given.
     registration: Option<(WaitId, u64)>,
+    checked_signals_at: Option<Instant>,
 }
 
 impl Backoff {
@@ -314,6 +318,28 @@ impl Backoff {
         if std::mem::replace(latest, query) != query {
             waiter.query.set(Some((*id, query)));
         }
+        if self.checked_signals_at.is_none_or(|then| now - then >= SIGNAL_CHECK) {
+            self.checked_signals_at = Some(now);
+            if binding::is_interrupted() {
+                self.interrupt(waiter);
+            }
+        }
+    }
+
+    /// Ends a bound call in the middle of its wait.
+    fn interrupt(&mut self, waiter: &Waiter) -> ! {
+        self.deregister(waiter);
+        if !waiter.is_cancellable.get() {
+            let routine = binding::routine().unwrap_or(waiter.routine);
+            binding::note_breakage(format!("{routine} was interrupted"));
+            // The call may have lent its memory to operations that are still under way.
+            if !waiter.engine().halt() {
+                let report =
+                    format!("symheap: PE {}: {routine} was interrupted", waiter.transport.me());
+                waiter.transport.job().fail(report);
+            }
+        }
+        binding::unwind(None, "a signal has interrupted the call".into())
     }
 
     #[cold]

@@ -19,6 +19,11 @@ fn attached(pe: &Pe) -> Option<&Cuda> {
     Kernels::runtimes(pe).next().map(|(cuda, _)| cuda)
 }
 
+/// The number of the attached GPU.
+pub fn attached_gpu(pe: &Pe) -> Option<i32> {
+    attached(pe).map(|cuda| cuda.context.device.0)
+}
+
 fn state(pe: &Pe) -> &State {
     Kernels::with_heap(pe).expect("CUDA is attached").state_contents()
 }

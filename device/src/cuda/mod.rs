@@ -31,4 +31,4 @@ mod table_memory;
 pub(crate) use self::current::current_pci_address;
 pub use self::driver::{Module, choose_gpu, has_context};
 pub(crate) use self::entry::{attach, inventory};
-pub use self::entry::{init_module, launch};
+pub use self::entry::{attached_gpu, init_module, launch};

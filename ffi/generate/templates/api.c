@@ -77,6 +77,14 @@ size_t shmemx_cancel_when(const uint64_t *counter, uint64_t threshold)
     return symheap_cancel_when(__func__, WHEN);
 }
 
+void symheap_binding_reduce(shmem_team_t team, void *dest, const void *source, size_t count,
+                            char kind, size_t width, int operation)
+{
+    const Routine routine = __func__;
+    const Element element = {.class_ = kind, .width = width, .reduction = operation};
+    symheap_reduce(routine, TEAM(team), ADDRESS(dest), INPUT(source, BYTES(count, width)), element);
+}
+
 /* Turns an entry point's thread level, or -1, into the result of an init that takes a level. */
 static int provide(int level, int *provided)
 {

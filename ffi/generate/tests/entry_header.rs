@@ -33,9 +33,11 @@ const BANNER: &str = "\
  * `SYMHEAP_REGENERATE=1 cargo test -p symheap-generate --test entry_header`; do not edit.
  */";
 
-/// The headers for kernels and streams declare the `symheap_device_` functions themselves.
+/// The headers for kernels, streams and bindings declare their functions themselves.
 fn is_entry_point(name: &str) -> bool {
-    name.starts_with("symheap_") && !name.starts_with("symheap_device_")
+    name.starts_with("symheap_")
+        && !name.starts_with("symheap_device_")
+        && !name.starts_with("symheap_binding_")
 }
 
 /// The expansions of a file's macros that define entry points, since cbindgen expands macros only

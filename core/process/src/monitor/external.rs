@@ -4,6 +4,8 @@
 use std::sync::OnceLock;
 use std::{fs, mem, ptr};
 
+use symheap_base::binding;
+
 use super::libraries::{Libraries, Owner};
 
 /// A blocked process raises none of these, and nobody sends them to wake it.
@@ -23,12 +25,13 @@ const FAULTS: [i32; 9] = [
 /// of this process.
 static FORK_COUNTER: OnceLock<i32> = OnceLock::new();
 
-/// The signals for which the program has a handler of its own. Python always has one for SIGINT,
-/// which does nothing while the main thread is in the library.
+/// The signals for which the program has a handler of its own. Python's do nothing while the main
+/// thread is in the library, unless it came through the binding. It always has one for SIGINT.
 pub fn handled_signals(is_main_waiting: bool) -> Vec<i32> {
     let libraries = Libraries::read();
-    let can_act = |owner| owner == Owner::Program || owner == Owner::Python && !is_main_waiting;
     let is_handled = |signal: &i32| {
+        let runs_python = !is_main_waiting || binding::has_language() && *signal != libc::SIGINT;
+        let can_act = |owner| owner == Owner::Program || owner == Owner::Python && runs_python;
         // SAFETY: all zeros is a valid value, and the call only fills it in.
         let handler = unsafe {
             let mut action = mem::zeroed::<libc::sigaction>();

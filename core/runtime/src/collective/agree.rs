@@ -75,3 +75,20 @@ pub fn sync_nested_finalize(call: Call, world: &Team) -> Result<()> {
     let signature = Signature::new(Kind::Finalize, 1);
     call.block_on(async |waiter| gather_words(waiter, world.into(), signature, 0).await).map(drop)
 }
+
+/// Sets each bit that any PE has set. A mismatch is reported as the call that comes next: an
+/// allocation of `bytes`, or with 0 a free.
+pub fn merge_ahead_of_heap_call(
+    call: Call,
+    world: &Team,
+    bits: &mut [u8],
+    bytes: usize,
+) -> Result<()> {
+    let signature = Signature::new(if bytes == 0 { Kind::Free } else { Kind::Allocate }, bytes);
+    call.block_on(async |waiter| {
+        for part in bits.chunks_mut(PAYLOAD_BYTES) {
+            combine_bytes(waiter, world, &signature, part, &Operation::MERGE).await?;
+        }
+        Ok(())
+    })
+}

@@ -42,8 +42,8 @@ mod transfer;
 mod work;
 
 pub use active_set::ActiveSet;
-pub use agree::sync_nested_finalize;
 pub(crate) use agree::{agree, gather_words};
+pub use agree::{merge_ahead_of_heap_call, sync_nested_finalize};
 pub use broadcast::broadcast;
 pub use earlier::{check_before_global_exit, check_earlier_calls, untaken_broadcast};
 pub(crate) use exchange::{combine_bytes, sync_team};

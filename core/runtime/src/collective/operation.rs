@@ -1,5 +1,6 @@
 //! The arithmetic of reductions, written once for every type that Rust has.
 
+use half::{bf16, f16};
 use num_complex::Complex;
 use symheap_proxy::{Dest, Side, Source};
 
@@ -198,9 +199,9 @@ numbers!(if Self::MIN == 0 { Class::Unsigned } else { Class::Signed }, {
     And => |a, b| a & b, Or => |a, b| a | b, Xor => |a, b| a ^ b, Max => Ord::max, Min => Ord::min,
     Sum => Element::wrapping_add, Product => Element::wrapping_mul
 } for i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
-numbers!(Class::Float, {
+numbers!(if Self::MANTISSA_DIGITS == bf16::MANTISSA_DIGITS { Class::Bfloat } else { Class::Float }, {
     Max => Element::max, Min => Element::min, Sum => |a, b| a + b, Product => |a, b| a * b
-} for f32, f64);
+} for f16, bf16, f32, f64);
 numbers!(Class::Complex, {
     Sum => |a, b| a + b, Product => |a, b| a * b
 } for Complex<f32>, Complex<f64>);

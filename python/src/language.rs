@@ -1,0 +1,48 @@
+//! What the library asks of Python while a call waits: its source line, and its signals.
+
+use pyo3::prelude::*;
+
+use crate::sys;
+
+/// A report names the program's line, and not one of the packages that it called through.
+const PACKAGES: [&str; 3] = ["symheap", "torch", "triton"];
+
+pub fn install() {
+    sys::symheap_binding_set_language(&sys::Language { locate, is_interrupted });
+}
+
+/// It runs no Python code, in which a signal's exception could be raised and lost.
+fn callers_line(py: Python) -> PyResult<String> {
+    let sys = py.import("sys")?;
+    let mut frame = sys.call_method0("_getframe").or_else(|_| {
+        // This thread was started by C++, to work for the main one.
+        let main = py.import("threading")?.getattr("_main_thread")?.getattr("_ident")?;
+        sys.call_method0("_current_frames")?.get_item(main)
+    })?;
+    loop {
+        let module = frame.getattr("f_globals")?.call_method1("get", ("__name__",))?.to_string();
+        let outer = frame.getattr("f_back")?;
+        if outer.is_none() || !PACKAGES.contains(&module.split('.').next().unwrap_or_default()) {
+            let file = frame.getattr("f_code")?.getattr("co_filename")?;
+            return Ok(format!("{file}:{}", frame.getattr("f_lineno")?));
+        }
+        frame = outer;
+    }
+}
+
+/// # Safety
+/// `text` has `size` bytes, which are zeros.
+unsafe extern "C" fn locate(text: *mut u8, size: usize) {
+    if let Some(Ok(line)) = Python::try_attach(callers_line) {
+        // SAFETY: by the contract. The last zero stays.
+        unsafe { text.copy_from(line.as_ptr(), line.len().min(size - 1)) };
+    }
+}
+
+/// Leaves a handler's exception set, for the call to raise.
+extern "C" fn is_interrupted() -> bool {
+    // SAFETY: these only return numbers.
+    let is_main = unsafe { libc::gettid() == libc::getpid() };
+    let run_handlers = |py: Python| py.check_signals().map_err(|error| error.restore(py)).is_err();
+    is_main && Python::try_attach(run_handlers) == Some(true)
+}

@@ -1,0 +1,77 @@
+"""Makes a PE that fails or is interrupted end its job, and say why."""
+
+import contextlib
+import functools
+import io
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from types import TracebackType
+
+from . import _native
+
+# How long a PE with an uncaught exception may take to exit. Python first waits for its threads,
+# and they may be waiting for other PEs.
+SECONDS_TO_EXIT = 3.0
+
+
+def flush_streams() -> None:
+    for stream in sys.stdout, sys.stderr:
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            stream.flush()
+
+
+def global_exit(status: int) -> None:
+    """Ends every PE, and the job with this status. It runs none of Python's exit handlers."""
+    flush_streams()
+    _native.end_job(status)
+
+
+@functools.cache
+def install() -> None:
+    # When one PE ends the job, the others have no chance to flush.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    previous = sys.excepthook
+
+    def end_job(
+        kind: type[BaseException], error: BaseException, stack: TracebackType | None
+    ) -> None:
+        if not _native.is_initialized() or sys.flags.inspect or hasattr(sys, "ps1"):
+            previous(kind, error, stack)
+            return
+        heading = f"symheap: PE {_native.my_pe()}: uncaught exception, so the job ends\n"
+        if previous is sys.__excepthook__:
+            # One write keeps the traceback whole among other PEs' output.
+            sys.stderr.write(heading + "".join(traceback.format_exception(error)))
+        else:
+            sys.stderr.write(heading)
+            previous(kind, error, stack)
+        flush_streams()
+        timer = threading.Timer(SECONDS_TO_EXIT, global_exit, [1])
+        timer.daemon = True
+        timer.start()
+
+    sys.excepthook = end_job
+
+
+def is_unwinding() -> bool:
+    """Whether the caller is a `finally` or an `except` for something that may end the program."""
+    error = sys.exception()
+    return error is not None and not (isinstance(error, SystemExit) and not error.code)
+
+
+@contextlib.contextmanager
+def ended_by_ctrl_c() -> Iterator[None]:
+    """For a wait in which the library cannot run Python's handlers."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
