@@ -2,6 +2,7 @@
 # make install PREFIX=DIR   copy that tree to DIR (under DESTDIR, if set)
 # make dist                 pack that tree as $(BUILD)/symheap-VERSION-linux-ARCH.tar.gz
 # make python               lay the Python package out in $(BUILD)/python, for PYTHONPATH
+# make wheel                pack the package and the tree as $(BUILD)/wheel/symheap-*.whl
 # make demo                 run the stencil, on an NVIDIA GPU if there is one; takes NP=N and
 #                           PLATFORM=host|sycl|cuda|hip
 # make check CRATE=NAME     after an edit: rustfmt, cycles, and one crate's clippy and unit tests
@@ -10,7 +11,7 @@
 # make simulate             thousands of seeds on the simulated fabric; takes SEED=N and ONLY=NAME
 # make planted              prove that the simulator catches faults that are planted in the code
 # make soak                 survival tests under load, and kills; takes ROUNDS=N, KILLS=N, SEED=N
-# make install-check        build symheap from a git URL, with FetchContent and with Cargo
+# make install-check        build symheap from a git URL, with FetchContent, Cargo and pip
 # make slurm|prrte|torchrun the launchers' tests under that one, as root; take ONLY=REGEX
 # make providers            the core suite on every libfabric provider that needs no hardware
 # make verbs                the core suite on the verbs provider, over Soft-RoCE in a QEMU guest
@@ -31,8 +32,8 @@ TIMES ?= 20
 # The scripts take these from the environment, so a path needs no quoting here.
 export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY FULL CRATE
 
-TARGETS := all install python dist install-check demo check test lint cargo-test loom miri ctest simulate \
-    planted soak slurm prrte torchrun providers verbs arm bench gpu-check clean
+TARGETS := all install python wheel dist install-check demo check test lint cargo-test loom miri ctest \
+    simulate planted soak slurm prrte torchrun providers verbs arm bench gpu-check clean
 .PHONY: $(TARGETS) locked
 .NOTPARALLEL:
 
@@ -59,6 +60,9 @@ install: all
 
 python: all
 	@scripts/python.sh
+
+wheel: all
+	@scripts/wheel.sh
 
 dist: all
 	@scripts/dist.sh
@@ -126,7 +130,7 @@ gpu-check: all
 clean:
 	cargo clean
 	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library python demo tests lint gpu-check gpu-check-work \
-	    tests-slurm tests-prrte tests-torchrun arm install-check crates.log symheap-*.tar.gz
+	    tests-slurm tests-prrte tests-torchrun arm wheel install-check crates.log symheap-*.tar.gz
 	rmdir "$$BUILD" 2>/dev/null || true
 
 endif

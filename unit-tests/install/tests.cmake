@@ -12,10 +12,17 @@ cmake_path(GET SYMHEAP_PREFIX PARENT_PATH build)
 add_script_test(install -- "${CMAKE_CURRENT_LIST_DIR}/install.sh" "${build}")
 add_script_test(install.make -- "${CMAKE_CURRENT_LIST_DIR}/make.sh")
 
+add_script_test(install.wheel.build "--env=BUILD=${build}" -- scripts/wheel.sh)
+add_script_test(install.wheel -- "${CMAKE_CURRENT_LIST_DIR}/wheel/check.sh" "${build}/wheel")
+set_tests_properties(install.wheel.build PROPERTIES
+  FIXTURES_SETUP wheel WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+set_tests_properties(install.wheel PROPERTIES FIXTURES_REQUIRED wheel)
+symheap_run_early(install.wheel.build install.wheel)
+
 set(follow "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_LIST_DIR}/follow.py" "--prefix=${SYMHEAP_PREFIX}")
 set(docs "${PROJECT_SOURCE_DIR}/docs")
 add_script_test(install.manual -- ${follow} "${docs}/installing.md"
-                --skip=Python "--skip=From a git URL")
+                --skip=Python "--skip=With pip" "--skip=From a git URL")
 if(SYMHEAP_CUDA)
   add_script_test(install.tutorial "--env=PATH=$ENV{PATH}:${SYMHEAP_CUDA}/bin"
                   -- ${follow} "${docs}/tutorial.md")
