@@ -26,3 +26,6 @@ symheap_add_test(limits PES 1 LAUNCHER none ARGS libfabric_round_trip MATCH "^li
 add_test(NAME symheap-bench COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/test_tool.py"
                                     "${SYMHEAP_PREFIX}/bin/symheap")
 set_tests_properties(symheap-bench PROPERTIES TIMEOUT 200)
+
+symheap_add_python_test(python-calls-bench SCRIPT python_calls.py ARGS --rounds=1 --count=10 PES 2
+                        ROUTES one MATCH "^. reduce . [0-9.]+ . ")

@@ -6,7 +6,7 @@ scripts/need.sh autoconf c++ cmake eu-stack gfortran hipcc hydra iproute2 level-
     libfabric-headers libpmi2 man mandoc mpich openmpi pip pkg-config python3 tsan ucx
 
 options=(-DSYMHEAP_PREFIX="$prefix" -DSYMHEAP_FULL="${FULL:-0}")
-for tool in sycl cuda libfabric2 ${EVERY_PROVIDER:+psm3}; do
+for tool in sycl cuda libfabric2 numpy1 numpy2 linters ${EVERY_PROVIDER:+psm3}; do
     if ! folder=$(scripts/toolchain.sh "$tool"); then
         [[ ${CI:-} != true ]] || die "$tool could not be fetched, and CI=true allows no skipped toolchain"
         say "SKIPPING the tests that need $tool, which could not be fetched"
@@ -14,6 +14,14 @@ for tool in sycl cuda libfabric2 ${EVERY_PROVIDER:+psm3}; do
     options+=("-DSYMHEAP_${tool^^}=$folder")
 done
 [[ ${1:-} != fetch ]] || exit 0
+
+if python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+    scripts/python.sh
+    options+=(-DSYMHEAP_PYTHON="$build/python")
+else
+    [[ ${CI:-} != true ]] || die "the Python package needs Python 3.11, and CI=true allows no skipping"
+    say "SKIPPING the tests of the Python package, which needs Python 3.11"
+fi
 
 # The outer make's job server and variables mean nothing to the builds below.
 unset MAKEFLAGS MAKELEVEL

@@ -28,5 +28,7 @@ attempt clippy cargo clippy --workspace --all-targets --locked -- -D warnings
 attempt shellcheck shellcheck --external-sources --source-path=scripts .ci/run "${shell[@]}"
 attempt "ruff check" "$linters/bin/ruff" check --no-cache --line-length 100 "${python[@]}"
 attempt "ruff format" "$linters/bin/ruff" format --no-cache --line-length 100 --diff "${python[@]}"
-attempt mypy env PYTHONPATH="$linters" python3 -m mypy --strict --cache-dir "$build/lint" "${python[@]}"
+# The package's tests have no annotations, and `make torch` checks what imports PyTorch.
+mapfile -t typed < <(printf '%s\n' "${python[@]}" | grep -vE '^unit-tests/(python|triton)/|torch')
+attempt mypy env PYTHONPATH="$linters" python3 -m mypy --strict --cache-dir "$build/lint" "${typed[@]}"
 die_if_any_failed

@@ -16,6 +16,9 @@ from_pip() {
     PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --target "$dir" "$@"
 }
 
+# Wheels are compiled for one version of Python, so that is part of their folder's name.
+python_tag() { python3 -c 'import sys; print(sys.implementation.cache_tag)'; }
+
 # Unpacks one wheel, since `pip install --target` drops the files that a wheel has for lib/.
 from_wheel() {
     "$(dirname "$0")/need.sh" python3 pip
@@ -106,16 +109,23 @@ openmpi5)
     version=5.0 proof=bin/oshcc
     fetch=(from_conda "openmpi=$version")
     ;;
+numpy1)
+    version=1.26.4-$(python_tag) proof=numpy/__init__.py
+    fetch=(from_pip --only-binary=:all: numpy==1.26.4 ml_dtypes==0.5.3)
+    ;;
+numpy2)
+    version=2.3.5-$(python_tag) proof=numpy/__init__.py
+    fetch=(from_pip --only-binary=:all: numpy==2.3.5 ml_dtypes==0.5.3)
+    ;;
 linters)
     ruff=0.17.8 mypy=2.5.0
-    # mypy's modules are compiled for one version of Python.
-    version=$ruff-$mypy-$(python3 -c 'import sys; print(sys.implementation.cache_tag)') proof=bin/ruff
+    version=$ruff-$mypy-$(python_tag) proof=bin/ruff
     fetch=(from_pip "ruff==$ruff" "mypy==$mypy")
     ;;
 triton)
     # PyTorch 2.11 has this one. Its interpreter needs NumPy.
     triton=3.6.0 proof=triton/__init__.py
-    version=$triton-$(python3 -c 'import sys; print(sys.implementation.cache_tag)')
+    version=$triton-$(python_tag)
     fetch=(from_pip "triton==$triton" numpy==2.3.5)
     ;;
 miri)

@@ -34,6 +34,8 @@ pub fn block_at(call: Call, address: usize) -> PyResult<Arc<Block>> {
 
 /// Frees the blocks that no PE uses, ahead of an allocation of `bytes` or, with 0, for a free.
 fn collect(call: Call, bytes: usize) -> PyResult<()> {
+    // A lent buffer may be a view of a block.
+    lent::quiet(call)?;
     let mut used = vec![0u8; blocks().len() / 8 + 1];
     for (index, block) in blocks().iter().enumerate() {
         used[index / 8] |= u8::from(block.is_used()) << (index % 8);
@@ -73,8 +75,6 @@ pub fn free(call: Call, block: &Block) -> PyResult<()> {
     if block.mark_freed() {
         return Err(call.invalid("the array has been freed already; free it only once"));
     }
-    // SAFETY: it has no local buffer.
-    lent::completing(call, false, || unsafe { sys::On(None).quiet() })?;
     collect(call, 0)
 }
 

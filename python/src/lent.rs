@@ -5,27 +5,36 @@ use std::sync::Mutex;
 use pyo3::prelude::*;
 
 use crate::call::Call;
-use crate::operand::Owner;
+use crate::operand::{Operand, Owner};
 use crate::sys::On;
 
 /// A program that never quiets would otherwise keep every buffer.
-const MOST: usize = 4096;
+const MOST_BYTES: usize = 64 << 20;
+/// What a buffer counts as besides its elements.
+const OVERHEAD: usize = 4 << 10;
 
-static LENT: Mutex<Vec<Owner>> = Mutex::new(Vec::new());
+/// The buffers, and their bytes.
+static LENT: Mutex<(Vec<Owner>, usize)> = Mutex::new((Vec::new(), 0));
 
-pub fn keep(call: Call, owner: Owner) -> PyResult<()> {
-    let mut lent = LENT.lock().expect("nothing panics under it");
-    lent.push(owner);
-    if lent.len() < MOST {
-        return Ok(());
-    }
-    drop(lent);
-    // SAFETY: it has no local buffer.
-    completing(call, false, || unsafe { On(None).quiet() })
+/// Call it ahead of a non-blocking transfer, so that one large buffer still overlaps other work.
+pub fn make_room(call: Call) -> PyResult<()> {
+    let is_full = LENT.lock().expect("nothing panics under it").1 >= MOST_BYTES;
+    if is_full { quiet(call) } else { Ok(()) }
+}
+
+pub fn keep(buffer: Operand) {
+    let (owners, bytes) = &mut *LENT.lock().expect("nothing panics under it");
+    *bytes += buffer.bytes() + OVERHEAD;
+    owners.push(buffer.owner);
 }
 
 /// Runs `body`, which includes a quiet, and then lets go of what was lent before it.
 pub fn completing(call: Call, is_brief: bool, body: impl FnOnce() + Send) -> PyResult<()> {
     let lent = std::mem::take(&mut *LENT.lock().expect("nothing panics under it"));
     call.run_as(is_brief, body).inspect_err(|_| std::mem::forget(lent))
+}
+
+pub fn quiet(call: Call) -> PyResult<()> {
+    // SAFETY: it has no local buffer.
+    completing(call, false, || unsafe { On(None).quiet() })
 }

@@ -55,8 +55,8 @@ mod _native {
     use crate::memory::{adopt, allocate, free, peer};
     #[pymodule_export]
     use crate::setup::{
-        attach_gpu, counts, end_job, finalize, init, init_module, is_initialized, my_pe, n_pes,
-        unique_id,
+        attach_gpu, counts, end_job, end_job_at_exit, finalize, init, init_module, is_initialized,
+        my_pe, n_pes, unique_id,
     };
     #[pymodule_export]
     use crate::team::{

@@ -1,16 +1,21 @@
 //! Init, finalize, the GPU and the queries. `symheap/_setup.py` gives them their Python form.
 
 use std::ffi::{c_int, c_void};
-use std::slice;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use std::{slice, thread};
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::call::{Call, FINALIZES, PLACE, Place};
-use crate::sys::{self, Id, On, THREAD_MULTIPLE};
+use crate::sys::{self, Id, THREAD_MULTIPLE};
 use crate::team::WORLD;
-use crate::{gpu, heap, lent};
+use crate::{gpu, heap};
+
+/// Python waits for its threads before it exits, and they may be waiting for other PEs.
+const EXIT_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The program's all-gather, and the exception that it has raised.
 type Gathering = (Py<PyAny>, c_int, Option<PyErr>);
@@ -92,8 +97,6 @@ pub fn init(
 pub fn finalize(py: Python, is_last: bool) -> PyResult<()> {
     let call = Call::new(py, c"symheap.finalize");
     let _turn = WORLD.take_turn(call)?;
-    // SAFETY: it has no local buffer.
-    lent::completing(call, false, || unsafe { On(None).quiet() })?;
     if is_last {
         sys::symheap_binding_keep_memory(heap::free_all(call)?);
     }
@@ -164,4 +167,20 @@ pub fn counts(py: Python) -> PyResult<[u64; 4]> {
 #[pyfunction]
 pub fn end_job(py: Python, status: c_int) {
     py.detach(|| sys::shmem_global_exit(status))
+}
+
+/// Ends the job once Python has run its exit handlers, or after `EXIT_PATIENCE`.
+#[pyfunction]
+pub fn end_job_at_exit(status: c_int) {
+    static STATUS: OnceLock<c_int> = OnceLock::new();
+    extern "C" fn end() {
+        sys::shmem_global_exit(*STATUS.wait())
+    }
+    STATUS.get_or_init(|| status);
+    // SAFETY: `end` uses nothing of Python's.
+    unsafe { pyo3::ffi::Py_AtExit(Some(end)) };
+    thread::spawn(|| {
+        thread::sleep(EXIT_PATIENCE);
+        end()
+    });
 }

@@ -93,6 +93,10 @@ fn transfer(
     let is_on_host = on.0.is_none() && !(symmetric.on_gpu || local.on_gpu || word.on_gpu);
     let is_brief = is_on_host && is_near(pe) && pairing.bytes() <= BRIEF_BYTES;
     let (blocks, signal) = (blocks || is_brief, signal.as_ref().map(Signal::parts));
+    let lends = !blocks && on.0.is_none();
+    if lends {
+        lent::make_room(call)?;
+    }
     // SAFETY: the operands last through the call, and `lent` keeps the local one if it must last
     // longer. On a stream that is up to the program, as with any kernel.
     call.run_as(is_brief, || unsafe {
@@ -110,7 +114,10 @@ fn transfer(
             }
         }
     })?;
-    if blocks || on.0.is_some() { Ok(()) } else { lent::keep(call, local.owner) }
+    if lends {
+        lent::keep(local);
+    }
+    Ok(())
 }
 
 macro_rules! transfers {

@@ -12,10 +12,6 @@ from types import TracebackType
 
 from . import _native
 
-# How long a PE with an uncaught exception may take to exit. Python first waits for its threads,
-# and they may be waiting for other PEs.
-SECONDS_TO_EXIT = 3.0
-
 
 def flush_streams() -> None:
     for stream in sys.stdout, sys.stderr:
@@ -50,9 +46,7 @@ def install() -> None:
             sys.stderr.write(heading)
             previous(kind, error, stack)
         flush_streams()
-        timer = threading.Timer(SECONDS_TO_EXIT, global_exit, [1])
-        timer.daemon = True
-        timer.start()
+        _native.end_job_at_exit(130 if kind is KeyboardInterrupt else 1)
 
     sys.excepthook = end_job
 

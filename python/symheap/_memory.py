@@ -65,7 +65,7 @@ def tensor(shape: Shape, dtype: Any = "float32", *, device: object = None) -> An
 def free_tensor(tensor: Any) -> None:
     """As free. It also leaves this tensor with no elements, so that it does not keep the memory."""
     whole = _native.adopt(tensor)
-    tensor.detach_().set_()
+    tensor.data = tensor.new_empty(0)
     _native.free(whole)
 
 
