@@ -58,3 +58,8 @@ add_scene(global_exit 7 MATCH "^no newline")
 # The stubs say what the native module has.
 symheap_add_python_test(python-stubs LAUNCHER none SCRIPT stubs.py NEEDS SYMHEAP_LINTERS PES 1
                         MATCH "^Success")
+
+symheap_add_python_test(python-manual SCRIPT manual.py ARGS "${PROJECT_SOURCE_DIR}/docs/python.md" PES 3
+                        ROUTES two MATCH "^PE 2 has the total 6.0$" REJECT "^symheap:")
+symheap_add_python_test(python-readme SCRIPT manual.py ARGS "${PROJECT_SOURCE_DIR}/README.md" PES 2
+                        ROUTES one MATCH "^PE 0 heard from PE 1$" REJECT "^symheap:")

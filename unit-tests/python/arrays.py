@@ -7,10 +7,22 @@ import importlib.util
 import multiprocessing
 import random
 
-import ml_dtypes
 import numpy
 import symheap
-from harness import DEVICE, check, holding, is_near, left, me, npes, raises, right, run, zeros
+from harness import (
+    BFLOAT16,
+    DEVICE,
+    check,
+    holding,
+    is_near,
+    left,
+    me,
+    npes,
+    raises,
+    right,
+    run,
+    zeros,
+)
 
 ON_HOST = DEVICE == "cpu"
 
@@ -78,7 +90,7 @@ def test_numpy_shares_the_memory():
     symheap.barrier_all()
     check(array, [[me] * 4, [left] * 4])
     assert bytes(array) == view.tobytes()
-    halves = symheap.full(2, 1.5, ml_dtypes.bfloat16)
+    halves = symheap.full(2, 1.5, BFLOAT16)
     numpy.asarray(halves)[1] = 3
     check(halves, [1.5, 3])
 

@@ -4,11 +4,11 @@ import random
 import sys
 import threading
 
-import ml_dtypes
 import numpy
 import symheap
 from harness import (
     ADD,
+    BFLOAT16,
     DEVICE,
     EQ,
     GE,
@@ -31,11 +31,13 @@ REALS = ["float16", "bfloat16", "float32", "float64"]
 
 
 def on_host(values, dtype):
-    return numpy.array(values).astype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
+    return numpy.array(values).astype(BFLOAT16 if dtype == "bfloat16" else dtype)
 
 
 def test_every_type_is_put_and_got():
     for dtype in ["bool", "complex64", "complex128", *INTEGERS, *REALS]:
+        if dtype == "bfloat16" and not BFLOAT16:
+            continue
         array, back = zeros(5, dtype), on_host([0] * 5, dtype)
         sent = [on_host(numpy.arange(5) + pe, dtype) for pe in (me, left)]
         with route_to(right):

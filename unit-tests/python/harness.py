@@ -1,6 +1,7 @@
 """What the tests of the Python package share. A test's one argument is its device: cpu or cuda."""
 
 import contextlib
+import importlib.util
 import os
 import re
 import sys
@@ -12,6 +13,10 @@ DEVICE = "cuda" if "cuda" in sys.argv[1:] else "cpu"
 WORLD = symheap.Teams.TEAM_WORLD
 EQ, GE = symheap.ComparisonType.CMP_EQ, symheap.ComparisonType.CMP_GE
 SET, ADD = symheap.SignalOp.SIGNAL_SET, symheap.SignalOp.SIGNAL_ADD
+
+# NumPy's bfloat16. CI has it, and a GPU's machine may not.
+BFLOAT16 = importlib.util.find_spec("ml_dtypes") and importlib.import_module("ml_dtypes").bfloat16
+assert BFLOAT16 or DEVICE == "cuda"
 
 symheap.init()
 me, npes = symheap.my_pe(), symheap.n_pes()
