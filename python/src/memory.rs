@@ -51,7 +51,8 @@ pub fn allocate(
         ))
     })?;
     let bits = value.map(|value| dtype.encode(call, value)).transpose()?;
-    let (on_gpu, is_zeroed) = (gpu.is_some(), bits == Some(0) && gpu.is_none());
+    // The choice cannot rest on the value, which may be 0 on some PEs only.
+    let (on_gpu, is_zeroed) = (gpu.is_some(), routine == c"symheap.zeros" && gpu.is_none());
     let block = heap::allocate(call, bytes as usize, gpu, is_zeroed)?;
     let axes = contiguous(shape.iter().map(|len| *len as usize), dtype.width);
     let view = View { address: block.address, dtype, axes, on_gpu };

@@ -35,6 +35,7 @@ def test_new_arrays():
     for value, dtype in (True, "bool"), (-3, "int64"), (0.5, "float32"), (1 + 2j, "complex64"):
         array = symheap.full(3, value, device=f" {DEVICE.upper()}")
         assert (array.dtype, array.tolist()) == (dtype, [value] * 3)
+    assert symheap.atomic_fetch(symheap.full(1, me, int, DEVICE), right) == right
     assert symheap.full((), 7, int, DEVICE).tolist() == 7
     assert symheap.zeros((0, 2), numpy.dtype("uint8"), DEVICE).tolist() == []
     large = symheap.full(300_001, 2**64 - 1, "uint64", DEVICE)
