@@ -87,7 +87,7 @@ def main() -> int:
     if kept and llvm("llvm-dis", given=kept) == llvm("llvm-dis", given=bitcode):
         return 0
     if args.check:
-        print(f"{BITCODE.name} is stale; run make, then device/bitcode/regenerate.py")
+        print(f"{BITCODE.name} is stale; run make, then device/bitcode/generate.py")
         return 1
     BITCODE.write_bytes(bitcode)
     return 0
