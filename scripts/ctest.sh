@@ -6,7 +6,7 @@ scripts/need.sh autoconf c++ cmake eu-stack gfortran hipcc hydra iproute2 level-
     libfabric-headers libpmi2 man mandoc mpich openmpi pip pkg-config python3 tsan ucx
 
 options=(-DSYMHEAP_PREFIX="$prefix" -DSYMHEAP_FULL="${FULL:-0}")
-for tool in sycl cuda libfabric2 numpy1 numpy2 linters ${EVERY_PROVIDER:+psm3}; do
+for tool in sycl cuda libfabric2 numpy1 numpy2 linters triton ${EVERY_PROVIDER:+psm3}; do
     if ! folder=$(scripts/toolchain.sh "$tool"); then
         [[ ${CI:-} != true ]] || die "$tool could not be fetched, and CI=true allows no skipped toolchain"
         say "SKIPPING the tests that need $tool, which could not be fetched"
