@@ -56,6 +56,7 @@ function(add_folder platform folder description)
   file(WRITE "${recipes_file}" "${recipes}")
   add_custom_target(gpu-check-${platform} ALL VERBATIM
     COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/pack.sh" "${folder}" "${SYMHEAP_PREFIX}"
+            "$<IF:$<BOOL:${SYMHEAP_PYTHON}>,${SYMHEAP_PYTHON},none>"
             "${SYMHEAP_LIBFABRIC2}" "${description}" "${recipes_file}" ${arguments})
   add_dependencies(gpu-check-${platform} ${programs})
 endfunction()
@@ -83,7 +84,7 @@ endfunction()
 file(STRINGS steps.txt steps REGEX "^[a-z]")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS steps.txt)
 list(LENGTH steps all)
-list(FILTER steps EXCLUDE REGEX "nvshmem.sh |\\.mps ")
+list(FILTER steps EXCLUDE REGEX "nvshmem.sh |\\.mps |python3 ")
 list(LENGTH steps count)
 math(EXPR skipped "${all} - ${count}")
 # The steps' limits are for a GPU's machine, and a loaded test machine gets longer ones.
@@ -94,6 +95,14 @@ add_check(rehearsal "${rehearsal}" -x 10 TIMEOUT 400
                 "^route of signal_round_trip_to_host: ring.fabric$"
                 "^signal_round_trip_to_host +[0-9.]+ us")
 symheap_run_early(gpu-check-rehearsal.np1.one)
+
+# That run has no Python on its PATH. This one has, with NumPy.
+if(SYMHEAP_PYTHON AND SYMHEAP_NUMPY2)
+  add_check(python "${rehearsal}" -x 10 python-streams* triton-*.np1 TIMEOUT 300
+            ENV "TEST_PYTHON=${Python3_EXECUTABLE}" "PYTHONPATH=${SYMHEAP_NUMPY2}"
+            MATCH "^gpu-check: 1 passed, 1 skipped, 0 not passed"
+                  "python3 has no torch$|^this PyTorch cannot use the GPU")
+endif()
 
 add_check(no-gpu "${SYMHEAP_GPU_CHECK}" ENV CUDA_VISIBLE_DEVICES=-1 STATUS 3
           MATCH "^gpu-check: no NVIDIA GPU was found" REJECT "^==")

@@ -6,6 +6,7 @@ scripts/need.sh c++ cmake eu-stack python3 ucx
 cuda=${CUDA_HOME:-$(scripts/toolchain.sh cuda)}
 [[ -x $cuda/bin/nvcc ]] || die "CUDA_HOME=$cuda has no bin/nvcc; unset it to use the pinned toolkit"
 libfabric=$(scripts/toolchain.sh libfabric2)
+scripts/python.sh
 
 # The tests build for sm_90. Other GPUs get PTX, which their driver compiles, or code of their own.
 arch=${CUDA_ARCH:-}
@@ -22,6 +23,7 @@ work=$build/gpu-check-work/$code-$(cksum <<<"$cuda" | cut -d ' ' -f 1)
 unset MAKEFLAGS MAKELEVEL
 cmake -S . -B "$work" -G "Unix Makefiles" --log-level=WARNING -DSYMHEAP_PREFIX="$prefix" \
     -DSYMHEAP_CUDA="$cuda" -DSYMHEAP_OPTIMISE_GPU=ON -DSYMHEAP_LIBFABRIC2="$libfabric" \
+    -DSYMHEAP_PYTHON="$build/python" \
     -DSYMHEAP_GPU_CHECK="$build/gpu-check" -DSYMHEAP_GPU_CHECK_ALSO=" and $code"
 make -C "$work" --no-print-directory --jobs "$(nproc)" gpu-check-cuda
 bytes=$(du -sb "$build/gpu-check" | cut -f 1)

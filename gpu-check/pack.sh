@@ -1,17 +1,18 @@
 #!/usr/bin/env bash
-# pack.sh FOLDER PREFIX LIBFABRIC_FOLDER DESCRIPTION RECIPES PATH=FILE...
+# pack.sh FOLDER PREFIX PYTHON_FOLDER LIBFABRIC_FOLDER DESCRIPTION RECIPES PATH=FILE...
 #
 # Makes FOLDER hold run.sh and all that it needs. Each FILE goes to FOLDER/PATH. RECIPES is the file
-# that tells rebuild.sh each program's flags and sources.
+# that tells rebuild.sh each program's flags and sources. PYTHON_FOLDER holds the built package, or
+# is `none`.
 source "$(dirname "$0")/../scripts/common.sh"
 top=$(absolute "$(dirname "$0")/..")
-folder=$1 symheap=$2 libfabric=$3 description=$4 recipes=$5
-shift 5
+folder=$1 symheap=$2 python=$3 libfabric=$4 description=$5 recipes=$6
+shift 6
 
 rm -rf "$folder"
 install -D -t "$folder" "$top"/gpu-check/{run,rebuild}.sh
 install -m 644 -t "$folder" "$top/gpu-check/steps.txt" "$top"/LICENSE-*
-install -D -t "$folder/bin" "$top"/gpu-check/{compare,mps,nvcc,nvshmem,watch}.sh
+install -D -t "$folder/bin" "$top"/gpu-check/{compare,mps,nvcc,nvshmem,python,watch}.sh
 
 cp -R "$symheap/include" "$folder"
 install -D -m 644 "$recipes" "$folder/source/programs.txt"
@@ -49,6 +50,19 @@ for tool in "$symheap/bin/symheap" "$(command -v eu-stack)"; do
 done
 add nvshmem/libucp.so.0 "$(cc -print-file-name=libucp.so.0)" --strip-all
 for file; do add "${file%%=*}" "${file#*=}"; done
+
+# The steps that need Python can unpack an archive, which leaves room for the rest.
+if [[ $python != none ]]; then
+    unpacked=$folder/python
+    install -D -t "$unpacked/symheap/prefix/lib" "$symheap/lib/libsymheap_device.bc"
+    objcopy --strip-debug {"$python","$unpacked"}/symheap/_native.abi3.so
+    binaries+=("$python/symheap/_native.abi3.so")
+    copy_sources() { find "$@" -regex '.*\.\(py\|hpp\|cpp\)' -exec cp --parents -t "$unpacked" {} +; }
+    (cd "$top/python" && copy_sources symheap)
+    (cd "$top" && copy_sources unit-tests/{python,triton})
+    (cd "$unpacked" && python3 -m zipfile --create ../python.zip ./*)
+    rm -r "$unpacked"
+fi
 glibc=$(readelf -V "${binaries[@]}" | grep -o 'GLIBC_[0-9.]*[0-9]' | sort -uV | tail -n 1)
 
 cat >"$folder/about.txt" <<END

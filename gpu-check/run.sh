@@ -101,6 +101,8 @@ advance() {
             "TEST_PES_PER_NODE=$per_node" symheap run -H localhost -np "$pes" "${command[@]}")
     fi
     [[ ${names[step]} != *.mps ]] || command=(mps.sh "${command[@]}")
+    [[ ! ${names[step]} =~ ^(python|torch|triton)- ]] ||
+        command=(python.sh "${BASH_REMATCH[1]}" "${command[@]}")
 
     while ((SECONDS < $2)); do
         local skip=${over[step]:-0} fault

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # run.sh FOLDER ARGUMENT...: runs a copy of FOLDER's run.sh as on a bare machine, where the folder
-# has moved and PATH has only bash and coreutils. Prints the report, and exits as it did.
+# has moved and PATH has only bash, coreutils and any $TEST_PYTHON. Prints the report, and exits as
+# it did.
 set -euo pipefail
 shopt -s extglob
 work=$(mktemp -d)
@@ -8,9 +9,10 @@ trap 'rm -rf "$work"' EXIT
 folder="$work/moved folder"
 cp -R "$1" "$folder"
 mkdir "$work/path"
-for tool in bash date dirname env mktemp nproc realpath rm sleep timeout uname; do
+for tool in bash date dirname env ln mktemp nproc realpath rm sleep timeout uname; do
     ln -s "$(command -v "$tool")" "$work/path"
 done
+[[ -z ${TEST_PYTHON:-} ]] || ln -s "$TEST_PYTHON" "$work/path/python3"
 
 # The build tree is still in reach here, so ask the loader what it would take from where.
 strays=$(LD_LIBRARY_PATH=$folder/lib ldd "$folder"/lib/* "$folder"/bin/!(*.sh) | grep ' => ' |
