@@ -101,10 +101,6 @@ python3.11 | python3.13)
     version=1 proof=bin/python
     fetch=(from_conda "python=${name#python}")
     ;;
-build)
-    version=1.6.1 proof=build/__main__.py
-    fetch=(from_pip "build==$version")
-    ;;
 openmpi5)
     version=5.0 proof=bin/oshcc
     fetch=(from_conda "openmpi=$version")

@@ -23,6 +23,10 @@ Settings = Mapping[str, str] | None
 
 _COMMANDS = ["symheap", "oshrun", "oshcc", "oshc++", "oshfort"]
 
+# With no Cargo, maturin would try to fetch a Rust that the tree's build could not use.
+os.environ["MATURIN_NO_INSTALL_RUST"] = "1"
+os.environ["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
+
 
 def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
     return ["auditwheel>=6.8,<7", "patchelf>=0.17", "wheel>=0.45", bundled_libfabric.REQUIREMENT]

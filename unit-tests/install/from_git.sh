@@ -7,7 +7,7 @@ source "$(dirname "$0")/../../scripts/common.sh"
 scripts/need.sh cargo cc c++ cmake git libfabric pip pkg-config python3
 
 work=$build/install-check
-rm -rf "$work"/{repository,programs,clone,packages}
+rm -rf "$work"/{repository,programs,clone,builder,packages}
 git init --quiet --bare --initial-branch=main "$work/repository"
 snapshot=(git --git-dir="$work/repository" --work-tree=. -c user.name=test -c user.email=test@invalid)
 git ls-files -z --cached --others --exclude-standard |
@@ -27,9 +27,10 @@ oldest=$(scripts/toolchain.sh python3.11) newest=$(scripts/toolchain.sh python3.
 "${job[@]}" -- env -u BUILD PATH="$oldest/bin:$PATH" \
     python3 unit-tests/install/follow.py docs/installing.md --only='With pip'
 git clone --quiet "$REPOSITORY_URL" "$work/clone"
+"$newest/bin/python" -m venv "$work/builder"
+"$work/builder/bin/python" -m pip install --quiet build
 # This makes an sdist, and the wheel from that.
-"${job[@]}" -- env -u BUILD PYTHONPATH="$(scripts/toolchain.sh build)" \
-    "$newest/bin/python" -m build --outdir "$work/packages" "$work/clone"
+"${job[@]}" -- env -u BUILD "$work/builder/bin/python" -m build -o "$work/packages" "$work/clone"
 "${job[@]}" -- unit-tests/install/wheel/check.sh "$work/packages" "$oldest/bin/python" 'numpy<2'
 "${job[@]}" -- unit-tests/install/wheel/check.sh "$work/packages" "$newest/bin/python" 'numpy>=2'
 [[ ${1:-} != pip ]] || exit 0

@@ -25,7 +25,7 @@ prefix=$("$venv/bin/python" -c 'import symheap; print(symheap.prefix())')
 # The package is whole, and has one copy of the library.
 (cd "$here/../../../python/symheap" && find . -type f ! -name '*.pyc') |
     while read -r file; do test -f "$prefix/../$file"; done
-test "$(find "$venv" -name 'lib*.so*' -size +4M)" = "$prefix/lib/libsymheap.so.0"
+test "$(find "${prefix%/*}"* -name 'lib*.so*' -size +4M)" = "$prefix/lib/libsymheap.so.0"
 grep -q 'BSD license' "$prefix"/../../symheap-*.dist-info/licenses/LICENSE-libfabric
 
 # An environment that is not activated still gives the PEs its Python, but not through a link.
