@@ -20,6 +20,7 @@ endfunction()
 
 add_triton_test(compiled LAUNCHER none PES 1 TIMEOUT 300 MATCH "^OK$")
 add_triton_test(calls ARGS cpu PES 3 ENV TRITON_INTERPRET=1 MATCH "^passed$" REJECT "^symheap:")
+add_triton_test(ctrl_c STATUS 130 TIMEOUT 30 PES 1 ENV TRITON_INTERPRET=1)
 
 if(TARGET cuda)
   add_custom_target(triton-driver ALL DEPENDS cuda)

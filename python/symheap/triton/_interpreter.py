@@ -11,6 +11,7 @@ import triton.language as tl
 from triton.runtime import KernelInterface, interpreter
 
 from .. import prefix
+from .._failure import ended_by_ctrl_c
 
 semantic = interpreter.interpreter_semantic
 _library = ctypes.CDLL(str(prefix() / "lib/libsymheap_device.so"))
@@ -21,7 +22,8 @@ Interpreted = interpreter.InterpretedFunction
 def call(symbol: str, arguments: Sequence[Any], result: Any) -> Any:
     function = _library[symbol]
     function.restype = _TYPES.get(result)
-    value = function(*(_TYPES[each.dtype](each.handle.data.item()) for each in arguments))
+    with ended_by_ctrl_c():
+        value = function(*(_TYPES[each.dtype](each.handle.data.item()) for each in arguments))
     if result is None:
         return None
     return tl.tensor(interpreter.TensorHandle(np.array([value], result.name), result), result)
