@@ -15,13 +15,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import bundled_libfabric
-import maturin  # type: ignore[import-not-found]
+import maturin  # type: ignore[import-not-found, unused-ignore]
 import wheel_tree
 from wheel_tree import CC, run
 
 Settings = Mapping[str, str] | None
 
 _COMMANDS = ["symheap", "oshrun", "oshcc", "oshc++", "oshfort"]
+_WHEEL = [sys.executable, "-m", "wheel"]
 
 # With no Cargo, maturin would try to fetch a Rust that the tree's build could not use.
 os.environ["MATURIN_NO_INSTALL_RUST"] = "1"
@@ -57,15 +58,7 @@ def build_wheel(
     os.environ["SYMHEAP_PREFIX"] = str(staged)
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
-        run(
-            sys.executable,
-            "-m",
-            "wheel",
-            "unpack",
-            "--dest",
-            work,
-            work / maturin.build_wheel(scratch),
-        )
+        run(*_WHEEL, "unpack", "--dest", work, work / maturin.build_wheel(scratch))
         [information] = work.glob("*/*.dist-info")
         root = information.parent
         run("strip", "--strip-debug", root / "symheap/_native.abi3.so")
@@ -78,7 +71,7 @@ def build_wheel(
 def _add_commands(folder: Path) -> None:
     folder.mkdir(parents=True)
     first, *others = (folder / name for name in _COMMANDS)
-    run(CC, "-O2", "-s", "-Wall", "-Wextra", "python/backend/command.c", "-o", first)
+    run(CC, "-O2", "-s", "python/backend/command.c", "-o", first)
     for other in others:
         shutil.copy(first, other)
 
@@ -86,10 +79,10 @@ def _add_commands(folder: Path) -> None:
 def _pack(root: Path, folder: Path) -> Path:
     """Makes a wheel, with the widest platform tag that all of its binaries allow."""
     folder.mkdir()
-    run(sys.executable, "-m", "wheel", "pack", "--dest-dir", folder, root)
+    run(*_WHEEL, "pack", "--dest-dir", folder, root)
     [plain] = folder.iterdir()
     audit = subprocess.check_output([sys.executable, "-m", "auditwheel", "show", "--json", plain])
     tag = json.loads(audit)["overall_tag"]
-    run(sys.executable, "-m", "wheel", "tags", "--remove", f"--platform-tag={tag}", plain)
+    run(*_WHEEL, "tags", "--remove", f"--platform-tag={tag}", plain)
     [tagged] = folder.iterdir()
     return tagged

@@ -41,6 +41,7 @@ status=0 && ./copied 2>output || status=$?
 PATH=$venv/bin:$PATH
 
 # A command becomes the real program, and passes on its signals and its variables as they were.
+cc -O2 -Wall -Wextra -Werror -c "$here/../../../python/backend/command.c"
 test "$(oshrun -np 1 sh -c 'readlink /proc/$PPID/exe')" = "$prefix/bin/oshrun"
 status=0 && oshrun -np 2 sh -c 'exit 7' || status=$?
 test "$status" = 7
