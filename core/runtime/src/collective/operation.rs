@@ -1,5 +1,6 @@
 //! The arithmetic of reductions, written once for every type that Rust has.
 
+use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use num_complex::Complex;
 use symheap_proxy::{Dest, Side, Source};
@@ -136,7 +137,7 @@ impl Operation {
     /// Folds the elements of `other` into those of `into`. It uses plain loads and stores, so the
     /// collectives give it only memory that nobody else is using: see `Team::has_racing_arrays`.
     #[inline(always)]
-    pub(super) fn apply(&self, into: Dest, other: Source) {
+    pub(crate) fn apply(&self, into: Dest, other: Source) {
         assert!(
             into.side() == Side::Host && other.side() == Side::Host && into.len() == other.len()
         );
@@ -168,14 +169,46 @@ unsafe fn fold<T: Copy>(into: *mut u8, other: *const u8, len: usize, combine: im
     }
 }
 
+/// As `fold`, for reals of 16 bits. It converts a block at a time, which takes vector instructions.
+///
+/// # Safety
+/// As for `fold`.
+#[inline(always)]
+unsafe fn fold_halves<T>(
+    into: *mut u8,
+    other: *const u8,
+    len: usize,
+    combine: impl Fn(f32, f32) -> f32,
+) where
+    T: Copy + Default,
+    [T]: HalfFloatSliceExt,
+{
+    const BLOCK: usize = 128;
+    let (mut halves, mut wide) = ([T::default(); BLOCK], [[0.0; BLOCK]; 2]);
+    for start in (0..len).step_by(size_of_val(&halves)) {
+        let count = BLOCK.min((len - start) / size_of::<T>());
+        let (halves, bytes) = (&mut halves[..count], count * size_of::<T>());
+        for (array, wide) in [into.cast_const(), other].into_iter().zip(&mut wide) {
+            // SAFETY: the block is within both arrays, and any bits are a number.
+            unsafe { halves.as_mut_ptr().cast::<u8>().copy_from(array.add(start), bytes) };
+            halves.convert_to_f32_slice(&mut wide[..count]);
+        }
+        let [ours, theirs] = &mut wide;
+        ours[..count].iter_mut().zip(theirs).for_each(|(a, b)| *a = combine(*a, *b));
+        halves.convert_from_f32_slice(&ours[..count]);
+        // SAFETY: as above.
+        unsafe { into.add(start).copy_from(halves.as_ptr().cast(), bytes) };
+    }
+}
+
 unsafe extern "C" fn or_bytes(into: *mut u8, other: *const u8, len: usize) {
     // SAFETY: `Operation::apply` gives two arrays of that length.
     unsafe { fold::<u8>(into, other, len, |a, b| a | b) }
 }
 
 macro_rules! numbers {
-    ($class:expr, $reductions:tt for $($type:ty),+) => { $(numbers!($class, $reductions one $type);)+ };
-    ($class:expr, { $($reduction:ident => $combine:expr),+ } one $type:ty) => {
+    ($class:expr, $fold:ident $reductions:tt for $($type:ty),+) => { $(numbers!($class, $fold $reductions one $type);)+ };
+    ($class:expr, $fold:ident { $($reduction:ident => $combine:expr),+ } one $type:ty) => {
         impl Number for $type {
             const CLASS: Class = $class;
 
@@ -185,7 +218,7 @@ macro_rules! numbers {
                     type Element = $type;
                     unsafe extern "C" fn combine(into: *mut u8, other: *const u8, len: usize) {
                         // SAFETY: `Operation::apply` gives two arrays of that length.
-                        unsafe { fold::<Element>(into, other, len, $combine) }
+                        unsafe { $fold::<Element>(into, other, len, $combine) }
                     }
                     return Some(combine);
                 })+
@@ -195,13 +228,16 @@ macro_rules! numbers {
     };
 }
 
-numbers!(if Self::MIN == 0 { Class::Unsigned } else { Class::Signed }, {
+numbers!(if Self::MIN == 0 { Class::Unsigned } else { Class::Signed }, fold {
     And => |a, b| a & b, Or => |a, b| a | b, Xor => |a, b| a ^ b, Max => Ord::max, Min => Ord::min,
     Sum => Element::wrapping_add, Product => Element::wrapping_mul
 } for i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
-numbers!(if Self::MANTISSA_DIGITS == bf16::MANTISSA_DIGITS { Class::Bfloat } else { Class::Float }, {
+numbers!(if Self::MANTISSA_DIGITS == bf16::MANTISSA_DIGITS { Class::Bfloat } else { Class::Float }, fold_halves {
+    Max => f32::max, Min => f32::min, Sum => |a, b| a + b, Product => |a, b| a * b
+} for f16, bf16);
+numbers!(Class::Float, fold {
     Max => Element::max, Min => Element::min, Sum => |a, b| a + b, Product => |a, b| a * b
-} for f16, bf16, f32, f64);
-numbers!(Class::Complex, {
+} for f32, f64);
+numbers!(Class::Complex, fold {
     Sum => |a, b| a + b, Product => |a, b| a * b
 } for Complex<f32>, Complex<f64>);
