@@ -107,6 +107,18 @@ pub enum Error {
     EarlierMismatch { ours: String, pe: u32, theirs: String },
 
     #[error(
+        "mismatch: PE {sender} sends {sent} bytes to PE {receiver}, which expects {expected}; give \
+         both sides the same size and type"
+    )]
+    MessageSize { sender: u32, sent: usize, receiver: u32, expected: usize },
+
+    #[error(
+        "{what} has timed out, waiting for {awaited}; check that it makes the call, or give a \
+         longer timeout"
+    )]
+    TimedOut { what: String, awaited: String },
+
+    #[error(
         "start {start}, logPE_stride {log_stride} and size {size} are not an active set that \
          holds this PE, among {npes}; call it only on the set's members"
     )]
@@ -231,10 +243,13 @@ impl Error {
             | TooManyTriggers { .. }
             | Refused { .. } => ErrorKind::Exhausted,
             CannotMap { .. } | StaticsTooLarge { .. } => ErrorKind::Environment,
-            Mismatch { .. } | EarlierMismatch { .. } => ErrorKind::Mismatch,
-            Setting { .. } | Launch(_) | Network(_) | Device(_) | System { .. } => {
-                ErrorKind::Environment
-            }
+            Mismatch { .. } | EarlierMismatch { .. } | MessageSize { .. } => ErrorKind::Mismatch,
+            Setting { .. }
+            | Launch(_)
+            | Network(_)
+            | Device(_)
+            | System { .. }
+            | TimedOut { .. } => ErrorKind::Environment,
             _ => ErrorKind::InvalidInput,
         }
     }

@@ -76,6 +76,13 @@ pub enum Need {
         ahead: Option<u32>,
     },
     Exchange(Exchange),
+    /// Another PE's side of a send or a receive, or with `None` any PE's. A call that `is_timed`
+    /// will soon end by itself, and may also be a collective.
+    Peer {
+        what: String,
+        pe: Option<u32>,
+        is_timed: bool,
+    },
     /// The other threads of a group, when host threads make a kernel's call together.
     Group {
         size: u32,
@@ -101,5 +108,6 @@ impl Need {
     /// Whether the wait depends on something that no snapshot shows, and so may end at any time.
     pub fn is_external(&self) -> bool {
         matches!(self, Self::Kernels | Self::Queued | Self::Driver | Self::Everyone)
+            || matches!(self, Self::Peer { is_timed: true, .. })
     }
 }

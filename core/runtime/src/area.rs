@@ -21,6 +21,9 @@ pub const SHARED_AREA: u16 = 1;
 /// For the two teams that are predefined on request: see `Teams::predefine_node_teams`.
 pub const NODE_TEAM_AREAS: [u16; 2] = [2, 3];
 
+/// The channel of `messaging`, which no area has.
+pub const MESSAGING_CHANNEL: u16 = u16::MAX;
+
 /// Where an area starts in its owner's system space.
 #[inline]
 pub const fn area_offset(area: u16) -> usize {

@@ -13,6 +13,7 @@
 //! | `wait_until` and `test` | `condition` |
 //! | The loop behind every wait | `wait` |
 //! | Barriers, reductions and the like | [`collective`] |
+//! | Sends, receives and collectives on private memory, for PyTorch | [`messaging`] |
 //! | Splitting teams | `teams` |
 //! | `shmem_malloc`, the GPU heap and created spaces | `heap` |
 //! | How kernels learn of new teams, contexts and spaces | `platform` |
@@ -33,6 +34,7 @@ mod history;
 mod idle;
 mod local;
 mod lock;
+pub mod messaging;
 pub mod ordering;
 mod owner;
 mod pe;

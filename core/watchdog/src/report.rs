@@ -135,6 +135,10 @@ impl<'a> Writer<'a> {
                     absent => format!("is in {}, which lacks {}", exchange.what, name_pes(absent)),
                 }
             }
+            Need::Peer { what, pe, .. } => {
+                let pe = pe.map_or("any PE".into(), |pe| format!("PE {pe}"));
+                format!("is in {what}, and waits for {pe}")
+            }
             Need::Group { size } => format!("waits for the rest of its group of {size} threads"),
             Need::Transfers => "waits for its transfers".into(),
             Need::Kernels => "waits for its kernels and queued calls".into(),

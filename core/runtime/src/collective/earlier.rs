@@ -9,6 +9,7 @@ use symheap_base::{Error, Result};
 use symheap_proxy::Received;
 
 use super::signature::{Kind, Signature};
+use crate::area::MESSAGING_CHANNEL;
 use crate::envelope::{Envelope, Purpose};
 use crate::transport::Transport;
 
@@ -16,6 +17,9 @@ use crate::transport::Transport;
 /// exchange again, so that nothing but a probe may remain of it.
 #[cold]
 pub(super) fn mismatch(transport: &Transport, send: &Received, is_over: bool) -> Option<Error> {
+    if send.channel == MESSAGING_CHANNEL {
+        return None;
+    }
     let envelope = Envelope::of(send);
     let past = transport.broadcasts.find(send.channel.into(), envelope.number(), is_over);
     let theirs = Signature::of_envelope(&envelope);
@@ -35,7 +39,9 @@ pub fn untaken_broadcast(transport: &Transport) -> Option<(String, u32)> {
     transport.engine().receives().find(|send| {
         let envelope = Envelope::of(send);
         let signature = Signature::of_envelope(&envelope);
-        let is_untaken = signature.kind() == Kind::Broadcast && envelope.is_for(Purpose::Data);
+        let is_untaken = send.channel != MESSAGING_CHANNEL
+            && signature.kind() == Kind::Broadcast
+            && envelope.is_for(Purpose::Data);
         is_untaken.then(|| (signature.to_string(), send.pe))
     })
 }

@@ -3,5 +3,6 @@
 mod cluster;
 mod collectives;
 mod costs;
+mod messaging;
 mod mismatches;
 mod strays;
