@@ -30,7 +30,8 @@ static FORK_COUNTER: OnceLock<i32> = OnceLock::new();
 pub fn handled_signals(is_main_waiting: bool) -> Vec<i32> {
     let libraries = Libraries::read();
     let is_handled = |signal: &i32| {
-        let runs_python = !is_main_waiting || binding::has_language() && *signal != libc::SIGINT;
+        let runs_python =
+            if binding::has_language() { *signal != libc::SIGINT } else { !is_main_waiting };
         let can_act = |owner| owner == Owner::Program || owner == Owner::Python && runs_python;
         // SAFETY: all zeros is a valid value, and the call only fills it in.
         let handler = unsafe {

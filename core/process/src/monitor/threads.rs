@@ -21,6 +21,13 @@ const OWN_THREADS: [&str; 7] = [
     "symheap/fabric",
 ];
 
+/// PyTorch's threads that serve its store and watch its sockets. They run none of the program, and
+/// whoever needs them counts as free, since it waits on a socket or with a time limit.
+const TORCH_SERVERS: [&str; 5] =
+    ["pt_tcpstore", "pt_tcpstore_uv", "gloo_tcp_loop", "pt_nccl_watchdg", "pt_nccl_heartbt"];
+/// The starts of the names of threads that park until they are given work, which no signal does.
+const WORKERS: [&str; 3] = ["symheap-async", "pt_autograd_", "pt_gloo_runloop"];
+
 /// A thread's name, and the letter for its scheduling state.
 fn stat(thread: i32) -> Option<(String, char)> {
     let stat = read(thread, "stat");
@@ -115,7 +122,7 @@ impl ThreadCounts {
         for &thread in threads.difference(waiting) {
             let (name, state) = stat(thread).unwrap_or_default();
             counts.is_proxy_awake |= name == "symheap-proxy" && state != 'S';
-            if OWN_THREADS.contains(&&*name) || state == 'Z' {
+            if OWN_THREADS.contains(&&*name) || TORCH_SERVERS.contains(&&*name) || state == 'Z' {
                 continue;
             }
             let sleep = Sleep::of(thread);
@@ -128,7 +135,9 @@ impl ThreadCounts {
                 Some(_) if !frames.is_empty() && frames.iter().all(is_runtime) => {}
                 Some(_) if frames.contains(&Owner::GpuDriver) && !knows_gpu => counts.free += 1,
                 Some(sleep) if sleep.is_parked() => {
-                    counts.parked += usize::from(!frames.first().is_some_and(is_runtime));
+                    let is_worker = WORKERS.iter().any(|start| name.starts_with(start));
+                    counts.parked +=
+                        usize::from(!is_worker && !frames.first().is_some_and(is_runtime));
                     counts.wakeups += sleeps(thread);
                 }
                 Some(sleep) if sleep.is_joining(&threads) => counts.wakeups += sleeps(thread),
