@@ -13,6 +13,7 @@
 # make soak                 survival tests under load, and kills; takes ROUNDS=N, KILLS=N, SEED=N
 # make install-check        build symheap from a git URL, with FetchContent, Cargo and pip
 # make slurm|prrte|torchrun the launchers' tests under that one, as root; take ONLY=REGEX
+# make torch                the tests that need PyTorch; takes ONLY=REGEX and TORCH_PYTHON=PATH
 # make providers            the core suite on every libfabric provider that needs no hardware
 # make verbs                the core suite on the verbs provider, over Soft-RoCE in a QEMU guest
 # make arm                  build for aarch64, and test in a QEMU guest; takes ONLY=REGEX
@@ -33,7 +34,7 @@ TIMES ?= 20
 export BUILD CARGO_TARGET_DIR PROFILE PREFIX DESTDIR NP PLATFORM IN ONLY FULL CRATE
 
 TARGETS := all install python wheel dist install-check demo check test lint cargo-test loom miri ctest \
-    simulate planted soak slurm prrte torchrun providers verbs arm bench gpu-check clean
+    simulate planted soak torch slurm prrte torchrun providers verbs arm bench gpu-check clean
 .PHONY: $(TARGETS) locked
 .NOTPARALLEL:
 
@@ -107,6 +108,9 @@ planted:
 soak: all
 	@scripts/soak.sh
 
+torch: python
+	@scripts/torch.sh
+
 slurm prrte torchrun: all
 	@scripts/launcher.sh $@
 
@@ -130,7 +134,7 @@ gpu-check: all
 clean:
 	cargo clean
 	cd "$$BUILD" 2>/dev/null || exit 0; rm -rf prefix library python demo tests lint gpu-check gpu-check-work \
-	    tests-slurm tests-prrte tests-torchrun arm wheel install-check crates.log symheap-*.tar.gz
+	    tests-torch tests-slurm tests-prrte tests-torchrun arm wheel install-check crates.log symheap-*.tar.gz
 	rmdir "$$BUILD" 2>/dev/null || true
 
 endif

@@ -133,6 +133,10 @@ slurm)
     version=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release) proof=usr/sbin/slurmd-wlm
     fetch=(from_debian slurmctld slurmd slurm-client slurm-wlm-basic-plugins)
     ;;
+torch)
+    version=2.13.0 proof=bin/torchrun
+    fetch=(from_conda "pytorch=$version=cpu_generic*" python=3.11 numpy ml_dtypes)
+    ;;
 torchrun)
     version=2.8.0 proof=bin/torchrun
     fetch=(from_conda "pytorch=$version=cpu_generic*")

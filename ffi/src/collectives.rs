@@ -51,18 +51,18 @@ impl Members<'_> {
 
 /// The type of a reduction's elements.
 #[repr(C)]
-struct Element {
+pub struct Element {
     /// The C layer's arithmetic for a type that Rust lacks, and otherwise null.
-    combine: Option<Combine>,
+    pub combine: Option<Combine>,
     /// `i`, `u`, `f`, `b` or `c`: signed, unsigned, floating, bfloat16 or complex.
-    class: u8,
-    width: u8,
-    reduction: Reduction,
+    pub class: u8,
+    pub width: u8,
+    pub reduction: Reduction,
 }
 
 impl Element {
     #[inline(always)]
-    fn operation(&self) -> SmallResult<Operation> {
+    pub fn operation(&self) -> SmallResult<Operation> {
         let of = match (self.combine, self.class, self.width) {
             (Some(combine), ..) => {
                 // SAFETY: it is one of the C layer's functions for `long double`.

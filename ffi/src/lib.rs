@@ -9,6 +9,7 @@
 //! | `device`, `cuda`, `level_zero`, `streams` | Host calls of the kernel and stream headers |
 //! | `vendor`, `nvshmem` | Host calls of the NVSHMEM and Intel SHMEM headers |
 //! | `binding` | What another language's binding calls |
+//! | `messaging` | The Python package's calls for PyTorch's process group |
 //! | `profile` | Recording the calls |
 //! | `current`, `handles` | Finding the PE, and the object behind a handle |
 //!
@@ -30,6 +31,7 @@ mod handles;
 mod level_zero;
 mod log;
 mod memory;
+mod messaging;
 mod nvshmem;
 mod profile;
 mod rma;

@@ -146,7 +146,7 @@ impl Collective {
 }
 
 /// The number of the operation, and the type that the library is to take the elements for.
-fn arithmetic(call: Call, name: &str, dtype: Dtype, on: On) -> PyResult<(c_int, Dtype)> {
+pub fn arithmetic(call: Call, name: &str, dtype: Dtype, on: On) -> PyResult<(c_int, Dtype)> {
     let found = OPERATIONS.iter().position(|known| known.eq_ignore_ascii_case(name.trim()));
     let operation = found.ok_or_else(|| {
         call.invalid(format_args!(

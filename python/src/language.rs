@@ -14,17 +14,25 @@ pub fn install() {
 /// It runs no Python code, in which a signal's exception could be raised and lost.
 fn callers_line(py: Python) -> PyResult<String> {
     let sys = py.import("sys")?;
-    let mut frame = sys.call_method0("_getframe").or_else(|_| {
-        // This thread was started by C++, to work for the main one.
-        let main = py.import("threading")?.getattr("_main_thread")?.getattr("_ident")?;
-        sys.call_method0("_current_frames")?.get_item(main)
-    })?;
+    if let Ok(frame) = sys.call_method0("_getframe")
+        && let (line, true) = first_line(frame)?
+    {
+        return Ok(line);
+    }
+    // This thread was started by C++ or by one of the packages, to work for the main one.
+    let main = py.import("threading")?.getattr("_main_thread")?.getattr("_ident")?;
+    Ok(first_line(sys.call_method0("_current_frames")?.get_item(main)?)?.0)
+}
+
+/// The program's innermost line, with true. If it has none, the outermost line, with false.
+fn first_line(mut frame: Bound<PyAny>) -> PyResult<(String, bool)> {
     loop {
         let module = frame.getattr("f_globals")?.call_method1("get", ("__name__",))?.to_string();
         let outer = frame.getattr("f_back")?;
-        if outer.is_none() || !PACKAGES.contains(&module.split('.').next().unwrap_or_default()) {
+        let is_programs = !PACKAGES.contains(&module.split('.').next().unwrap_or_default());
+        if outer.is_none() || is_programs {
             let file = frame.getattr("f_code")?.getattr("co_filename")?;
-            return Ok(format!("{file}:{}", frame.getattr("f_lineno")?));
+            return Ok((format!("{file}:{}", frame.getattr("f_lineno")?), is_programs));
         }
         frame = outer;
     }

@@ -3,6 +3,7 @@
 //! | Modules | Job |
 //! |---|---|
 //! | `memory`, `transfer`, `atomics`, `waits`, `collectives`, `team`, `setup` | The functions that Python calls |
+//! | `messaging` | Those that PyTorch's process group calls |
 //! | `array`, `index`, `elements` | The class `Array` |
 //! | `heap`, `block`, `lent`, `staging` | How long memory lasts |
 //! | `arguments`, `operand`, `dlpack`, `view`, `dtype` | Any library's array as an address, a type and strides |
@@ -24,6 +25,7 @@ mod index;
 mod language;
 mod lent;
 mod memory;
+mod messaging;
 mod operand;
 mod setup;
 mod staging;
@@ -53,6 +55,11 @@ mod _native {
     };
     #[pymodule_export]
     use crate::memory::{adopt, allocate, free, peer};
+    #[pymodule_export]
+    use crate::messaging::{
+        Communicator, Form, detach_request, finish_request, next_request, open_messaging,
+        stop_requests, test_request, wait_for_request,
+    };
     #[pymodule_export]
     use crate::setup::{
         attach_gpu, counts, end_job, end_job_at_exit, finalize, init, init_module, is_initialized,

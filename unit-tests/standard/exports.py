@@ -34,7 +34,7 @@ def main() -> int:
         "exported but not declared": {
             name
             for name in exported - public
-            if not name.startswith(("symheap_device_", "__wrap_"))
+            if not name.startswith(("symheap_device_", "symheap_binding_messaging_", "__wrap_"))
         },
     }
     for fault, names in faults.items():

@@ -1,0 +1,234 @@
+//! The library's message passing, for `symheap.torch`. That passes raw addresses, and keeps their
+//! memory until each request is over. `ffi/src/messaging.rs` has the other side.
+
+use std::ffi::{CStr, CString, c_char};
+use std::slice;
+use std::sync::Once;
+
+use pyo3::prelude::*;
+
+use crate::call::Call;
+use crate::collectives::arithmetic;
+use crate::dtype::Dtype;
+use crate::sys::On;
+use crate::team::WORLD;
+
+#[repr(u8)]
+enum Kind {
+    Reduce,
+    Broadcast,
+    Exchange,
+    Send,
+    Receive,
+}
+
+/// A rank, an address and a size.
+#[repr(C)]
+#[derive(FromPyObject)]
+pub struct Part(i64, usize, usize);
+
+#[repr(C)]
+struct Start {
+    name: *const c_char,
+    detail: *const c_char,
+    bytes: i64,
+    root: i64,
+    parts: *const Part,
+    counts: [usize; 2],
+    tag: u32,
+    kind: Kind,
+    arithmetic: [u8; 3],
+}
+
+#[rustfmt::skip]
+unsafe extern "C-unwind" {
+    safe fn symheap_binding_messaging_open();
+    fn symheap_binding_messaging_new_communicator(pes: *const u32, count: usize, name: *const c_char) -> usize;
+    fn symheap_binding_messaging_drop_communicator(members: usize);
+    fn symheap_binding_messaging_start(members: usize, start: &Start) -> u64;
+    safe fn symheap_binding_messaging_detach(id: u64, seconds: f64);
+    safe fn symheap_binding_messaging_test(id: u64) -> bool;
+    safe fn symheap_binding_messaging_wait(id: u64, seconds: f64);
+    safe fn symheap_binding_messaging_finish(id: u64) -> u32;
+    safe fn symheap_binding_messaging_next() -> u64;
+    safe fn symheap_binding_messaging_stop();
+}
+
+/// All that calls of one kind have in common. Its maker keeps it, since its name is never freed.
+#[pyclass(frozen, module = "symheap._native")]
+pub struct Form {
+    name: &'static CStr,
+    detail: CString,
+    /// The elements' kind and width, and the operation. They are zeros if it combines nothing.
+    arithmetic: [u8; 3],
+}
+
+#[pymethods]
+impl Form {
+    #[new]
+    #[pyo3(signature = (name, detail, reduction=None))]
+    fn new(py: Python, name: &str, detail: &str, reduction: Option<[String; 2]>) -> PyResult<Self> {
+        let name = &*Box::leak(CString::new(name)?.into_boxed_c_str());
+        let (call, detail) = (Call::new(py, name), CString::new(detail)?);
+        let Some([dtype, operation]) = reduction else {
+            return Ok(Self { name, detail, arithmetic: [0; 3] });
+        };
+        let (operation, dtype) =
+            arithmetic(call, &operation, Dtype::named(call, &dtype)?, On(None))?;
+        Ok(Self { name, detail, arithmetic: [dtype.kind, dtype.width as u8, operation as u8] })
+    }
+
+    #[getter]
+    fn name(&self) -> &CStr {
+        self.name
+    }
+}
+
+impl Form {
+    /// A call on one part, whose size the members compare.
+    fn start(&self, kind: Kind, parts: &[Part], root: Option<u32>) -> Start {
+        Start {
+            name: self.name.as_ptr(),
+            detail: self.detail.as_ptr(),
+            bytes: parts.first().map_or(0, |part| part.2 as i64),
+            root: root.map_or(-1, i64::from),
+            parts: parts.as_ptr(),
+            counts: [parts.len(), 0],
+            tag: 0,
+            kind,
+            arithmetic: self.arithmetic,
+        }
+    }
+}
+
+/// Each of its methods starts a request, and returns its number.
+#[pyclass(frozen, module = "symheap._native")]
+pub struct Communicator(usize);
+
+impl Communicator {
+    fn start(&self, py: Python, form: &Form, start: Start) -> PyResult<u64> {
+        // SAFETY: the caller still has the form and the parts, and `symheap.torch` their memory.
+        Call::new(py, form.name)
+            .run_brief(|| unsafe { symheap_binding_messaging_start(self.0, &start) })
+    }
+}
+
+#[pymethods]
+impl Communicator {
+    #[new]
+    fn new(py: Python, pes: Vec<u32>, name: &str) -> PyResult<Self> {
+        let name = CString::new(name)?;
+        // SAFETY: the list and the string last through the call.
+        let make = || unsafe {
+            symheap_binding_messaging_new_communicator(pes.as_ptr(), pes.len(), name.as_ptr())
+        };
+        Call::new(py, c"new_group").run_brief(make).map(Self)
+    }
+
+    fn reduce(
+        &self,
+        py: Python,
+        form: &Form,
+        address: usize,
+        size: usize,
+        root: Option<u32>,
+    ) -> PyResult<u64> {
+        let part = [Part(0, address, size)];
+        self.start(py, form, form.start(Kind::Reduce, &part, root))
+    }
+
+    fn broadcast(
+        &self,
+        py: Python,
+        form: &Form,
+        address: usize,
+        size: usize,
+        root: u32,
+    ) -> PyResult<u64> {
+        let part = [Part(0, address, size)];
+        self.start(py, form, form.start(Kind::Broadcast, &part, Some(root)))
+    }
+
+    fn exchange(
+        &self,
+        py: Python,
+        form: &Form,
+        mut sends: Vec<Part>,
+        receives: Vec<Part>,
+        size: Option<i64>,
+        root: Option<u32>,
+    ) -> PyResult<u64> {
+        let (counts, bytes) = ([sends.len(), receives.len()], size.unwrap_or(-1));
+        sends.extend(receives);
+        self.start(py, form, Start { counts, bytes, ..form.start(Kind::Exchange, &sends, root) })
+    }
+
+    fn send(&self, py: Python, form: &Form, part: Part, tag: i32) -> PyResult<u64> {
+        self.start(
+            py,
+            form,
+            Start { tag: tag as u32, ..form.start(Kind::Send, slice::from_ref(&part), None) },
+        )
+    }
+
+    /// A negative rank stands for any.
+    fn receive(&self, py: Python, form: &Form, part: Part, tag: i32) -> PyResult<u64> {
+        self.start(
+            py,
+            form,
+            Start { tag: tag as u32, ..form.start(Kind::Receive, slice::from_ref(&part), None) },
+        )
+    }
+}
+
+impl Drop for Communicator {
+    fn drop(&mut self) {
+        // SAFETY: this is the handle's last use. Requests have references of their own.
+        unsafe { symheap_binding_messaging_drop_communicator(self.0) }
+    }
+}
+
+/// What reports call a request that nobody waits for.
+const IN_BACKGROUND: &CStr = c"async work";
+
+#[pyfunction]
+pub fn open_messaging(py: Python) -> PyResult<()> {
+    let call = Call::new(py, c"init_process_group");
+    let _turn = WORLD.take_turn(call)?;
+    call.run(|| symheap_binding_messaging_open())
+}
+
+#[pyfunction]
+pub fn detach_request(py: Python, id: u64, seconds: f64) -> PyResult<()> {
+    Call::new(py, IN_BACKGROUND).run_brief(|| symheap_binding_messaging_detach(id, seconds))
+}
+
+/// It lets go of the GIL, which the background thread may need for its futures.
+#[pyfunction]
+pub fn test_request(py: Python, form: &Form, id: u64) -> PyResult<bool> {
+    Call::new(py, form.name).run(|| symheap_binding_messaging_test(id))
+}
+
+#[pyfunction]
+pub fn wait_for_request(py: Python, form: &Form, id: u64, seconds: f64) -> PyResult<()> {
+    Call::new(py, form.name).run(|| symheap_binding_messaging_wait(id, seconds))
+}
+
+#[pyfunction]
+pub fn finish_request(py: Python, form: &Form, id: u64) -> PyResult<u32> {
+    Call::new(py, form.name).run_brief(|| symheap_binding_messaging_finish(id))
+}
+
+#[pyfunction]
+pub fn next_request(py: Python) -> PyResult<u64> {
+    // The hang monitor knows the thread by this name.
+    static NAMED: Once = Once::new();
+    // SAFETY: the name is a string.
+    NAMED.call_once(|| _ = unsafe { libc::prctl(libc::PR_SET_NAME, c"symheap-async".as_ptr()) });
+    Call::new(py, IN_BACKGROUND).run(|| symheap_binding_messaging_next())
+}
+
+#[pyfunction]
+pub fn stop_requests() {
+    symheap_binding_messaging_stop();
+}
