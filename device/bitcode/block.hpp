@@ -16,8 +16,8 @@ __device__ inline unsigned thread_count() {
 }
 __device__ inline unsigned own_block() { return block_index(); }
 
-// Barrier 0 is the one that Triton uses for all of a program's threads. Its forms are `.aligned`,
-// and these are not, because a leader comes to them later than its warp.
+// Barrier 0 is the one that Triton uses for all of a program's threads. These instructions are not
+// `.aligned`, as Triton's are, because a leader comes to them later than its warp.
 __device__ inline void sync_threads() { asm volatile("barrier.sync 0;" ::: "memory"); }
 
 // As `sync_threads`, and returns how many threads voted true.

@@ -16,12 +16,6 @@ DEVICE = sys.argv[1]
 N = 4096
 
 
-def read(array: symheap.Array) -> list[int]:
-    copy = np.empty(array.shape, array.dtype)
-    symheap.get(copy, array, symheap.my_pe())
-    return list(copy.tolist())
-
-
 def zeros(count: int, dtype: str = "int32") -> symheap.Array:
     return symheap.zeros(count, dtype, DEVICE)
 
@@ -35,14 +29,18 @@ def is_near(pe: int) -> bool:
     return pe // per_node == symheap.my_pe() // per_node
 
 
+def settle() -> None:
+    if DEVICE == "cuda":
+        triton.runtime.driver.active.get_device_interface().synchronize()
+    symheap.barrier_all()
+
+
 @contextmanager
 def operations(count: int) -> Iterator[None]:
     """Proves that kernels made so many, by the route to the right neighbour, and waits for them."""
     before = symheap.stats()
     yield
-    if DEVICE == "cuda":
-        triton.runtime.driver.active.get_device_interface().synchronize()
-    symheap.barrier_all()
+    settle()
     direct, ring, fabric, _ = np.subtract(symheap.stats(), before)
     if is_near(neighbour(1)):
         # A barrier uses the rings too, if any PE is far.
@@ -60,8 +58,8 @@ def each_program_signals_once() -> None:
         with operations(2 * programs):
             kernels.shift[(programs,)](inbox, outbox, seen, signals, step, N)
         sent = 100000 * neighbour(-1) + np.arange(programs * N).reshape(programs, N) + step
-        assert read(seen) == sent[:, ::-1].ravel().tolist()
-        assert read(signals) == [step] * programs
+        assert seen.tolist() == sent[:, ::-1].ravel().tolist()
+        assert signals.tolist() == [step] * programs
         symheap.barrier_all()
 
 
@@ -72,8 +70,8 @@ def every_call_acts() -> None:
     with operations(8):
         kernels.every_call[(1,)](inbox, outbox, seen, signals, team.handle, N)
     senders = np.repeat([neighbour(-1)] * 3 + [neighbour(1)] * 2, N)
-    assert read(seen) == (100000 * senders + np.arange(5 * N)).tolist()
-    assert read(signals) == [1 << 40, 7, 1 << 40, 7, is_near(neighbour(-1)), 1], read(signals)
+    assert seen.tolist() == (100000 * senders + np.arange(5 * N)).tolist()
+    assert signals.tolist() == [1 << 40, 7, 1 << 40, 7, is_near(neighbour(-1)), 1], signals.tolist()
 
 
 def pes_tune_in_step() -> None:
@@ -81,7 +79,18 @@ def pes_tune_in_step() -> None:
     launches = 2 * (1 + TUNING_RUNS) + 1
     with operations(launches):
         kernels.tuned[(1,)](signal)
-    assert read(signal) == [launches]
+    assert signal.tolist() == [launches]
+
+
+def pytorchs_functions_act() -> None:
+    from pytorch_kernel import shift_and_sum
+
+    inbox, outbox, total, signal = zeros(N), zeros(N), zeros(N), zeros(1, "uint64")
+    shift_and_sum[(1,)](inbox, outbox, total, signal, N, N)
+    settle()
+    pes = symheap.n_pes()
+    assert (inbox.tolist(), signal.tolist()) == ([neighbour(-1) + at for at in range(N)], [N])
+    assert total.tolist() == [sum(range(pes)) + pes * at for at in range(N)]
 
 
 def kernels_outlive_a_finalize() -> None:
@@ -96,6 +105,7 @@ for case in (
     each_program_signals_once,
     every_call_acts,
     pes_tune_in_step,
+    *([pytorchs_functions_act] if DEVICE == "cuda" else []),
     kernels_outlive_a_finalize,
 ):
     if is_first:
