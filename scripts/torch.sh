@@ -13,6 +13,6 @@ attempt tests ctest --test-dir "$build/tests-torch" --tests-regex "${ONLY:-.}" -
 if [[ -z ${ONLY:-}${TORCH_PYTHON:-} ]]; then
     attempt mypy env PYTHONPATH="$(scripts/toolchain.sh linters)" MYPYPATH=python python3 -m mypy --strict \
         --python-executable "$python" --cache-dir "$build/tests-torch/mypy" \
-        python/_symheap_torch python/symheap/torch unit-tests/torch perf-tests/torch_bench.py
+        python/_symheap_torch python/symheap/torch unit-tests/torch examples/torch_moe perf-tests/torch_bench.py
 fi
 die_if_any_failed

@@ -1,7 +1,7 @@
-"""Makes "symheap" a back end of torch.distributed. Importing torch calls `register`.
+"""Makes symheap a back end of torch.distributed, and of its symmetric memory.
 
-This stands outside the package, so that a program which never asks for the back end loads nothing
-else of symheap.
+Importing torch calls `register`. This stands outside the package, so that a program which never
+asks for a back end loads nothing else of symheap.
 """
 
 import os
@@ -16,6 +16,7 @@ def register() -> None:
     if not dist.is_available() or hasattr(dist.Backend, "SYMHEAP"):
         return
     dist.Backend.register_backend("symheap", create, extended_api=True, devices=["cpu", "cuda"])
+    offer_symmetric_memory()
     handlers = getattr(sys.modules.get("torch.distributed.rendezvous"), "_rendezvous_handlers", {})
     if "env" not in handlers:
         return
@@ -32,6 +33,23 @@ def register() -> None:
             yield from from_environment(url, **options)
 
     handlers["env"] = from_any_launcher
+
+
+def offer_symmetric_memory() -> None:
+    """PyTorch knows a back end only once its library is loaded, so set_backend must load it."""
+    memory: Any = getattr(sys.modules["torch._C._distributed_c10d"], "_SymmetricMemory", None)
+    if not (select := getattr(memory, "set_backend", None)):
+        return
+
+    def set_backend(name: str) -> None:
+        if name.strip().upper() == "SYMHEAP":
+            from symheap.torch import symmetric_memory
+
+            symmetric_memory.register()
+            name = "SYMHEAP"
+        select(name)
+
+    memory.set_backend = staticmethod(set_backend)
 
 
 def create(options: Any, _: object) -> Any:

@@ -56,3 +56,5 @@ add_scene(missing_future PES 2 ROUTES each MATCH "deadlock: every PE is blocked"
   "PE 0: +async work at .*scenes.py:[0-9]+ is in recv")
 add_scene(early_exit PES 2 ROUTES one MATCH "PE 1 exited with status 0"
   "PE 0: +barrier at .*scenes.py:[0-9]+ .*lacks PE 1")
+
+add_subdirectory(symmetric_memory)

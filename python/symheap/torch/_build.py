@@ -23,12 +23,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-import symheap
 import torch
+
+import symheap
 
 # The first release whose C++ interfaces the sources are written for.
 OLDEST = "2.9"
-# Seconds after which the lock's holder counts as stuck. A build takes about one minute.
+# Seconds after which the lock's holder counts as stuck. A build takes well under a minute.
 PATIENCE = 300.0
 
 _HERE = Path(__file__).parent
