@@ -10,7 +10,6 @@ fn main() {
         .cpp(true)
         .std("c++17")
         .flag("-fvisibility=hidden")
-        .warnings_into_errors(std::env::var_os("CI").is_some())
         .include(format!("{prefix}/include"))
         .file("src/typed.cpp")
         .compile("typed");

@@ -17,6 +17,9 @@ else()
   symheap_add_skipped_test(python-cuda "SYMHEAP_CUDA is not set")
 endif()
 
+# Users' builds of the module allow warnings, and this one does not.
+symheap_add_program(python-typed PLATFORM cxx SHARED SOURCES ../../python/src/typed.cpp FLAGS -O0)
+
 symheap_add_program(python-extension PLATFORM c SHARED SOURCES extension.c)
 get_target_property(extension python-extension SYMHEAP_FILE)
 set(setup SCRIPT setup_calls.py ${passes})
