@@ -14,7 +14,7 @@ set(SYMHEAP_LIBFABRIC2 "" CACHE PATH "The folder that holds libfabric 2.x in lib
 set(SYMHEAP_PSM3 "" CACHE PATH "The folder that holds Intel's libfabric and its prov/; empty skips it")
 set(SYMHEAP_PYTHON "" CACHE PATH "The folder that holds the Python package; empty skips its tests")
 set(SYMHEAP_NUMPY1 "" CACHE PATH "The folder that holds NumPy 1; empty skips it")
-set(SYMHEAP_NUMPY2 "" CACHE PATH "The folder that holds NumPy 2 and ml_dtypes; empty skips it")
+set(SYMHEAP_NUMPY2 "" CACHE PATH "The folder that holds NumPy 2, ml_dtypes and pytest; empty skips it")
 set(SYMHEAP_TRITON "" CACHE PATH "The folder that holds Triton and NumPy; empty skips it")
 set(SYMHEAP_LINTERS "" CACHE PATH "The folder that holds mypy; empty skips the check of the stubs")
 set(SYMHEAP_EMULATOR "" CACHE STRING "What runs the wrappers, if they are for another architecture")

@@ -12,5 +12,5 @@ package=$build/python/symheap
 mkdir -p "$package"
 find "$package" -maxdepth 1 -type l -delete
 ln -s "$PWD"/python/symheap/* "$prefix" "$package"
-ln -sfn "$PWD/python/_symheap_torch" "$build/python/_symheap_torch"
+ln -sf -t "$build/python" "$PWD"/python/_symheap_*
 install -C "${CARGO_TARGET_DIR:-target}/$profile/lib_native.so" "$package/_native.abi3.so"

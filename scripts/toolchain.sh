@@ -110,8 +110,8 @@ numpy1)
     fetch=(from_pip --only-binary=:all: numpy==1.26.4 ml_dtypes==0.5.3)
     ;;
 numpy2)
-    version=2.3.5-$(python_tag) proof=numpy/__init__.py
-    fetch=(from_pip --only-binary=:all: numpy==2.3.5 ml_dtypes==0.5.3)
+    version=2.3.5-$(python_tag) proof=pytest/__init__.py
+    fetch=(from_pip --only-binary=:all: numpy==2.3.5 ml_dtypes==0.5.3 pytest==8.4.2)
     ;;
 linters)
     ruff=0.17.8 mypy=2.5.0

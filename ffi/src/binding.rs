@@ -5,12 +5,14 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::slice;
 
 use symheap_base::binding::{self, Failure, Language};
-use symheap_base::{ErrorKind, Routine, report};
+use symheap_base::{Error, ErrorKind, Routine, report};
 use symheap_device::cuda;
 use symheap_process as process;
-use symheap_runtime::collective::merge_ahead_of_heap_call;
+use symheap_runtime::collective::{Kind, merge_ahead_of};
 
 use crate::current::with_pe;
+use crate::handles::Handle;
+use crate::teams::team;
 
 thread_local!(static MESSAGE: RefCell<CString> = RefCell::default());
 
@@ -54,12 +56,24 @@ extern "C" fn symheap_binding_set_language(language: &Language) {
 /// # Safety
 /// `bits` has `size` bytes.
 #[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn symheap_binding_merge(bits: *mut u8, size: usize, bytes: usize) {
+unsafe extern "C-unwind" fn symheap_binding_merge(
+    handle: Handle,
+    bits: *mut u8,
+    size: usize,
+    next: c_int,
+    bytes: usize,
+) {
+    use Kind::*;
+    // In the order of the header's constants.
+    const KINDS: [Kind; 7] = [Allocate, Free, Finalize, Broadcast, Fcollect, Alltoall, Reduce];
     let routine = Routine::from(c"symheap_binding_merge");
     // SAFETY: by the contract.
     let bits = unsafe { slice::from_raw_parts_mut(bits, size) };
     with_pe(routine, |pe| {
-        merge_ahead_of_heap_call(pe.call(routine), pe.teams.world(), bits, bytes)
+        let unknown =
+            || Error::Argument(format!("{next} is not a call; use a SYMHEAP_BINDING_ constant"));
+        let kind = *KINDS.get(next as usize).ok_or_else(unknown)?;
+        merge_ahead_of(pe.call(routine), team(pe, handle)?, bits, (kind, bytes))
     });
 }
 

@@ -4,13 +4,45 @@ use std::ffi::c_int;
 
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::PyType;
 
 use crate::array::as_operand;
-use crate::call::{Call, PLACE};
+use crate::call::Call;
+use crate::dtype::Dtype;
 use crate::gpu;
 use crate::operand::Operand;
 use crate::sys::{self, On};
 use crate::view::View;
+
+pub type Object<'a, 'py> = &'a Bound<'py, PyAny>;
+
+/// One of the package's enumerations.
+pub struct Choice(&'static str, PyOnceLock<Py<PyType>>);
+
+pub static COMPARISON: Choice = Choice("ComparisonType", PyOnceLock::new());
+pub static SIGNAL_OP: Choice = Choice("SignalOp", PyOnceLock::new());
+
+impl Choice {
+    /// A plain number is refused, since it is probably the value that belongs beside this argument.
+    #[inline]
+    pub fn value(&self, call: Call, member: Object) -> PyResult<c_int> {
+        let Self(name, class) = self;
+        if member.is_exact_instance(class.import(call.py, "symheap._constants", name)?) {
+            return member.extract();
+        }
+        Err(call.wrong_type(format_args!(
+            "{member:?} is not a {name}; check the order of the arguments"
+        )))
+    }
+}
+
+pub fn check_pe(call: Call, pe: c_int) -> PyResult<()> {
+    let npes = call.run_brief(|| sys::shmem_n_pes())?;
+    let refusal =
+        || call.invalid(format_args!("PE {pe} is out of range; use a PE from 0 to {}", npes - 1));
+    (0..npes).contains(&pe).then_some(()).ok_or_else(refusal)
+}
 
 /// `name` is the parameter's.
 #[inline]
@@ -32,12 +64,13 @@ pub fn writable(call: Call, name: &str, object: &Bound<PyAny>) -> PyResult<Opera
     Ok(operand)
 }
 
-/// A signal is one 64-bit integer, or 8 bytes.
+/// A signal is one 64-bit integer, or the start of a buffer of bytes.
 #[inline]
 pub fn signal(call: Call, object: &Bound<PyAny>) -> PyResult<Operand> {
     let signal = readable(call, "signal_var", object)?;
-    let is_word = signal.dtype.is_integer() && matches!(signal.dtype.width, 1 | 8);
-    if !is_word || signal.bytes() != 8 || !signal.is_contiguous() {
+    let is_word = signal.dtype.is_integer() && signal.dtype.width == 8 && signal.size() == 1;
+    let is_buffer = signal.dtype == Dtype::BYTE && signal.size() >= 8 && signal.is_contiguous();
+    if !is_word && !is_buffer {
         return Err(call.invalid(format_args!(
             "signal_var has the shape {} and holds {}; pass one uint64, as in signals[i:i+1]",
             signal.shape_text(),
@@ -76,13 +109,7 @@ pub fn check_queued(
     if on.0.is_none() {
         return Ok(());
     }
-    let npes = PLACE.get().map_or(c_int::MAX, |place| place.is_near.len() as c_int);
-    if let Some(pe) = pe.filter(|pe| !(0..npes).contains(pe)) {
-        let last = npes - 1;
-        return Err(
-            call.invalid(format_args!("PE {pe} is out of range; use a PE from 0 to {last}"))
-        );
-    }
+    pe.map_or(Ok(()), |pe| check_pe(call, pe))?;
     for view in symmetric.iter().copied().chain(local.filter(|view| !view.on_gpu)) {
         let is_symmetric = || sys::shmem_addr_accessible(view.address, sys::shmem_my_pe()) != 0;
         if view.size() > 0 && !call.run_brief(is_symmetric)? {

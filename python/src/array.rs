@@ -7,7 +7,8 @@ use std::sync::OnceLock;
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::pyclass::CompareOp;
+use pyo3::types::{PyDict, PyInt, PyTuple};
 
 use crate::block::{Mapping, Pin};
 use crate::call::Call;
@@ -95,12 +96,18 @@ impl Array {
         self.mapping.block.pin(Call::new(py, c"Array.data_ptr")).map(|_| self.view.address)
     }
 
+    /// nvshmem4py's name for `data_ptr()`.
+    #[getter]
+    fn handle(&self, py: Python) -> PyResult<usize> {
+        self.data_ptr(py)
+    }
+
     /// A view of a contiguous array with another shape, in which one length may be -1.
     #[pyo3(signature = (*shape))]
-    fn reshape(&self, shape: &Bound<PyTuple>) -> PyResult<Self> {
+    fn reshape(&self, py: Python, shape: &Bound<PyTuple>) -> PyResult<Self> {
         let shape =
             shape.extract().or_else(|_| shape.extract::<(Vec<isize>,)>().map(|one| one.0))?;
-        Python::attach(|py| index::reshape(Call::new(py, c"Array.reshape"), &self.view, shape))
+        index::reshape(Call::new(py, c"Array.reshape"), &self.view, shape)
             .map(|view| self.with(view))
     }
 
@@ -148,17 +155,48 @@ impl Array {
         convert.call1((this, dtype, copy))
     }
 
-    /// A view of the same bytes as another type of the same width.
+    /// A view of the same bytes as another type. If that has another width, the last axis must be
+    /// contiguous.
     fn view(&self, py: Python, dtype: &Bound<PyAny>) -> PyResult<Self> {
         let call = Call::new(py, c"Array.view");
-        let dtype = Dtype::of_object(call, dtype)?;
-        if dtype.width != self.view.dtype.width {
-            let own = self.view.dtype;
-            return Err(
-                call.invalid(format_args!("{dtype} is not as wide as {own}; pass a type that is"))
-            );
+        index::retype(call, &self.view, Dtype::of_object(call, dtype)?).map(|view| self.with(view))
+    }
+
+    fn __bool__(&self, py: Python) -> PyResult<bool> {
+        self.item(py)?.is_truthy()
+    }
+
+    fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        py.get_type::<PyInt>().call1((self.item(py)?,))
+    }
+
+    fn __float__(&self, py: Python) -> PyResult<f64> {
+        self.item(py)?.extract()
+    }
+
+    /// Two arrays compare as objects, so that they can be kept in lists and sets.
+    fn __richcmp__(&self, py: Python, other: &Bound<PyAny>, op: CompareOp) -> PyResult<Py<PyAny>> {
+        if other.is_none() || other.is_instance_of::<Self>() {
+            return Ok(py.NotImplemented());
         }
-        Ok(self.with(View { dtype, ..self.view.clone() }))
+        self.item(py)?.rich_compare(other, op).map(Bound::unbind)
+    }
+
+    fn __hash__(this: &Bound<Self>) -> usize {
+        this.as_ptr().addr() >> 4
+    }
+
+    /// The value of an array that has one element.
+    fn item<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let call = Call::new(py, c"Array.item");
+        if self.view.size() != 1 {
+            let shape = self.view.shape_text();
+            return Err(call.invalid(format_args!(
+                "an array of the shape {shape} is not one value; index it, or use a NumPy view"
+            )));
+        }
+        let element = View { axes: Default::default(), ..self.view };
+        elements::read(call, &self.mapping, &element).map(|value| value.into_bound(py))
     }
 
     unsafe fn __getbuffer__(

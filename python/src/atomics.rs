@@ -4,13 +4,12 @@ use std::ffi::{CStr, c_int};
 
 use pyo3::prelude::*;
 
-use crate::arguments;
+use crate::arguments::{self, Object};
 use crate::call::{Call, is_near};
 use crate::dtype::Dtype;
+use crate::index;
 use crate::operand::Operand;
 use crate::sys::{self, Amo};
-
-type Object<'a, 'py> = &'a Bound<'py, PyAny>;
 
 /// The element that an atomic acts on.
 struct Word<'py> {
@@ -27,9 +26,13 @@ impl<'py> Word<'py> {
         target: Object<'_, 'py>,
         pe: c_int,
         offset: isize,
+        dtype: Option<Object>,
     ) -> PyResult<Self> {
         let call = Call::new(target.py(), routine);
-        let array = arguments::writable(call, "target", target)?;
+        let mut array = arguments::writable(call, "target", target)?;
+        if let Some(dtype) = dtype {
+            array.view = index::retype(call, &array, Dtype::of_object(call, dtype)?)?;
+        }
         let Dtype { kind, width } = array.dtype;
         if !matches!((kind, width), (b'i' | b'u' | b'f', 4 | 8)) {
             return Err(call.wrong_type(format_args!(
@@ -37,7 +40,7 @@ impl<'py> Word<'py> {
                 array.dtype
             )));
         }
-        let Some(mut index) = usize::try_from(offset).ok().filter(|index| *index < array.size())
+        let Some(mut rest) = usize::try_from(offset).ok().filter(|index| *index < array.size())
         else {
             let size = array.size();
             return Err(
@@ -46,8 +49,8 @@ impl<'py> Word<'py> {
         };
         let mut address = array.address;
         for &(len, stride) in array.axes.iter().rev().take_while(|_| offset > 0) {
-            address = address.wrapping_add_signed((index % len) as isize * stride);
-            index /= len;
+            address = address.wrapping_add_signed((rest % len) as isize * stride);
+            rest /= len;
         }
         Ok(Self { call, array, address, pe })
     }
@@ -95,9 +98,9 @@ fn add_real(word: usize, width: usize, value: u64, pe: c_int) -> u64 {
 macro_rules! with_value {
     ($($name:ident: $routine:expr, $amo:ident, $fetches:expr;)*) => {$(
         /// An atomic on element `offset` of a PE's target. Those that fetch return its old value.
-        #[pyfunction(signature = (target, value, remote_pe, *, offset = 0))]
-        pub fn $name(target: Object, value: Object, remote_pe: c_int, offset: isize) -> PyResult<Py<PyAny>> {
-            let word = Word::new($routine, target, remote_pe, offset)?;
+        #[pyfunction(signature = (target, value, remote_pe, *, offset = 0, dtype = None))]
+        pub fn $name(target: Object, value: Object, remote_pe: c_int, offset: isize, dtype: Option<Object>) -> PyResult<Py<PyAny>> {
+            let word = Word::new($routine, target, remote_pe, offset, dtype)?;
             word.apply(Amo::$amo, $fetches, word.bits(value)?, 0)
         }
     )*};
@@ -119,9 +122,9 @@ with_value! {
 macro_rules! without_value {
     ($($name:ident: $routine:expr, $amo:ident, $fetches:expr;)*) => {$(
         /// An atomic on element `offset` of a PE's target. Those that fetch return its old value.
-        #[pyfunction(signature = (target, remote_pe, *, offset = 0))]
-        pub fn $name(target: Object, remote_pe: c_int, offset: isize) -> PyResult<Py<PyAny>> {
-            let word = Word::new($routine, target, remote_pe, offset)?;
+        #[pyfunction(signature = (target, remote_pe, *, offset = 0, dtype = None))]
+        pub fn $name(target: Object, remote_pe: c_int, offset: isize, dtype: Option<Object>) -> PyResult<Py<PyAny>> {
+            let word = Word::new($routine, target, remote_pe, offset, dtype)?;
             let Ok(one) = 1u8.into_pyobject(target.py());
             word.apply(Amo::$amo, $fetches, word.bits(&one)?, 0)
         }
@@ -135,14 +138,15 @@ without_value! {
 }
 
 /// Stores value in element `offset` of a PE's target if that equals cond, and returns what it was.
-#[pyfunction(signature = (target, cond, value, remote_pe, *, offset = 0))]
+#[pyfunction(signature = (target, cond, value, remote_pe, *, offset = 0, dtype = None))]
 pub fn atomic_compare_swap(
     target: Object,
     cond: Object,
     value: Object,
     remote_pe: c_int,
     offset: isize,
+    dtype: Option<Object>,
 ) -> PyResult<Py<PyAny>> {
-    let word = Word::new(c"symheap.atomic_compare_swap", target, remote_pe, offset)?;
+    let word = Word::new(c"symheap.atomic_compare_swap", target, remote_pe, offset, dtype)?;
     word.apply(Amo::CompareSwap, true, word.bits(value)?, word.bits(cond)?)
 }

@@ -1,8 +1,8 @@
 //! A symmetric block, and the references to it that decide when `heap` may free it.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use pyo3::prelude::*;
 
@@ -29,6 +29,25 @@ pub struct Mapping {
     pub block: Arc<Block>,
     pub pe: i32,
     pub start: usize,
+}
+
+/// The same blocks, in the same order, on every PE. A thread keeps the GIL for as long as it holds
+/// the lock, so a forked child never finds it taken.
+static BLOCKS: Mutex<Vec<Arc<Block>>> = Mutex::new(Vec::new());
+
+pub fn blocks() -> MutexGuard<'static, Vec<Arc<Block>>> {
+    BLOCKS.lock().expect("nothing panics under it")
+}
+
+/// The block that holds an address of this PE's, and its place in the table, which is the same on
+/// every PE.
+pub fn find(address: usize) -> Option<(usize, Arc<Block>)> {
+    let holds = |block: &Block| (block.address..block.address + block.bytes).contains(&address);
+    blocks()
+        .iter()
+        .enumerate()
+        .find(|(_, block)| holds(block))
+        .map(|(index, block)| (index, block.clone()))
 }
 
 impl Block {

@@ -1,75 +1,26 @@
-//! Barriers, and the collectives that move or combine a team's arrays.
+//! The collectives that move or combine a team's arrays.
+//!
+//! The library takes contiguous symmetric arrays, at the same place on every member. A program may
+//! pass any, and members different ones. So a small collective, which touches only its own PE's
+//! arrays, copies them if need be; and ahead of a larger one the members agree whether all do.
 
 use std::ffi::{CStr, c_int};
 
 use pyo3::prelude::*;
 
-use crate::arguments;
+use crate::arguments::{self, Object};
 use crate::call::Call;
 use crate::copy::{self, Direction};
 use crate::dtype::Dtype;
-use crate::lent;
-use crate::sys::{self, On};
-use crate::team::{Members, Team, WORLD};
+use crate::sys::{self, Next, On};
+use crate::team::Team;
 use crate::view::{Pairing, View};
-
-type Object<'a, 'py> = &'a Bound<'py, PyAny>;
+use crate::{block, staging};
 
 /// In the order of the `SYMHEAP_BINDING_` constants.
 const OPERATIONS: [&str; 7] = ["and", "or", "xor", "max", "min", "sum", "prod"];
 const FIRST_ORDERING: c_int = 3;
 const FIRST_ARITHMETIC: c_int = 5;
-
-/// A barrier if it `completes` this PE's operations first, and otherwise a sync.
-pub fn synchronize(call: Call, team: &Members, on: On, completes: bool) -> PyResult<()> {
-    let (_turn, team) = (team.take_turn(call)?, team.handle);
-    // SAFETY: the program has passed the stream.
-    unsafe {
-        match on.0 {
-            _ if !completes => call.run(|| on.team_sync(team)),
-            Some(stream) => call.run(|| sys::queued_barrier(stream, team)),
-            None => lent::completing(call, false, || {
-                on.quiet();
-                on.team_sync(team)
-            }),
-        }
-    }
-}
-
-fn synchronize_as(
-    py: Python,
-    routine: &'static CStr,
-    team: &Members,
-    stream: Option<Object>,
-    completes: bool,
-) -> PyResult<()> {
-    let call = Call::new(py, routine);
-    synchronize(call, team, arguments::stream(call, stream)?, completes)
-}
-
-/// Completes this PE's operations, and waits for the team's other members.
-#[pyfunction(signature = (team, stream = None))]
-pub fn barrier(py: Python, team: &Team, stream: Option<Object>) -> PyResult<()> {
-    synchronize_as(py, c"symheap.barrier", &team.0, stream, true)
-}
-
-/// Completes this PE's operations, and waits for every other PE.
-#[pyfunction(signature = (stream = None))]
-pub fn barrier_all(py: Python, stream: Option<Object>) -> PyResult<()> {
-    synchronize_as(py, c"symheap.barrier_all", &WORLD, stream, true)
-}
-
-/// Waits for the team's other members, and completes nothing.
-#[pyfunction(signature = (team, stream = None))]
-pub fn sync(py: Python, team: &Team, stream: Option<Object>) -> PyResult<()> {
-    synchronize_as(py, c"symheap.sync", &team.0, stream, false)
-}
-
-/// Waits for every other PE, and completes nothing.
-#[pyfunction(signature = (stream = None))]
-pub fn sync_all(py: Python, stream: Option<Object>) -> PyResult<()> {
-    synchronize_as(py, c"symheap.sync_all", &WORLD, stream, false)
-}
 
 #[derive(Clone, Copy)]
 enum Collective {
@@ -133,7 +84,16 @@ impl Collective {
         }
     }
 
-    /// Whether the library can use these arrays where they are.
+    fn next(self) -> Next {
+        match self {
+            Self::Broadcast { .. } => Next::Broadcast,
+            Self::Fcollect => Next::Fcollect,
+            Self::Alltoall => Next::Alltoall,
+            Self::Reduce { .. } | Self::ReduceScatter { .. } => Next::Reduction,
+        }
+    }
+
+    /// Whether the library can use these symmetric arrays where they are.
     fn takes(self, on: On, dest: &View, source: &View) -> bool {
         let may_coincide = matches!(
             self,
@@ -164,6 +124,37 @@ pub fn arithmetic(call: Call, name: &str, dtype: Dtype, on: On) -> PyResult<(c_i
             Err(call.wrong_type(format_args!("{dtype} has no {name:?}{place}; use another type")))
         }
     }
+}
+
+fn reduction(call: Call, name: &str, dtype: &mut Dtype, on: On) -> PyResult<c_int> {
+    let operation;
+    (operation, *dtype) = arithmetic(call, name, *dtype, on)?;
+    Ok(operation)
+}
+
+/// Whether every member can use its arrays where they are, and has them at the same place.
+fn all_agree(
+    call: Call,
+    team: sys::Handle,
+    next: Next,
+    arrays: [&View; 2],
+    is_able: bool,
+) -> PyResult<bool> {
+    let place = |view: &View| {
+        let found = block::find(view.address).filter(|_| is_able);
+        found.map(|(index, block)| [index, view.address - block.address])
+    };
+    // Each word goes with its complement, so a bit in which members differ ends up set in both.
+    let mut words = match arrays.map(place) {
+        [Some([a, b]), Some([c, d])] => [a, b, c, d].map(|word| [word, !word]),
+        _ => [[usize::MAX; 2]; 4],
+    };
+    let (size, bytes) = (size_of_val(&words), arrays[1].bytes());
+    // SAFETY: the size is that of the words.
+    call.run(|| unsafe {
+        sys::symheap_binding_merge(team, words.as_mut_ptr().cast(), size, next, bytes)
+    })?;
+    Ok(words.iter().all(|[word, complement]| word & complement == 0))
 }
 
 /// `choose` gives the collective, and may change the type that it takes the elements for.
@@ -198,32 +189,52 @@ fn run(
             "dst has {size} elements, but needs {needed}; slice it to fit"
         )));
     }
-    let place = (team.handle, members);
-    if are_symmetric && collective.takes(on, dest, source) {
+    let (place, is_able) =
+        ((team.handle, members), are_symmetric && collective.takes(on, dest, source));
+    let longer = dest.bytes().max(source.bytes());
+    let is_small = longer <= sys::SMALL_BYTES && !matches!(collective, Collective::Alltoall);
+    let is_direct = match on.0 {
+        Some(_) if !is_able => {
+            return Err(
+                call.invalid("on a stream, dst and src must be symmetric, contiguous and apart")
+            );
+        }
+        None if !is_small => {
+            all_agree(call, team.handle, collective.next(), [dest, source], is_able)?
+        }
+        _ => is_able,
+    };
+    if is_direct {
         // SAFETY: the sizes have been checked.
         return call.run(|| unsafe { collective.start(on, place, dest.address, source) });
     }
-    if on.0.is_some() {
-        return Err(
-            call.invalid("on a stream, dst and src must be symmetric, contiguous and apart")
-        );
-    }
-    let (room, piece) = (source.bytes().next_multiple_of(64), dest.bytes());
-    let skipped =
-        if matches!(collective, Collective::ReduceScatter { .. }) { rank * piece } else { 0 };
-    team.staging.lend(call, team.handle, room + piece.max(source.bytes()), |staging| {
-        let (staged, result) =
-            (source.packed_at(staging), dest.packed_at(staging + room + skipped));
+    // These two have their result where their source was.
+    let is_in_place = matches!(collective.next(), Next::Broadcast | Next::Reduction);
+    let gap = if is_in_place { 0 } else { source.bytes().next_multiple_of(64) };
+    let (skipped, gives) = match collective {
+        Collective::ReduceScatter { .. } => (rank * dest.bytes(), true),
+        Collective::Broadcast { root } => (0, root as usize == rank),
+        _ => (0, true),
+    };
+    let work = |staging| {
+        let (staged, result) = (source.packed_at(staging), dest.packed_at(staging + gap + skipped));
         let pair = |dest, source| Pairing::new(dest, source).expect("the shapes are the same");
         let (inward, outward) = (pair(&staged, source), pair(dest, &result));
         // SAFETY: the staging has room for both, and the operands last through the call.
         call.run(|| unsafe {
-            copy::start(on, Direction::Put, &inward, me, true);
-            on.quiet();
-            collective.start(on, place, staging + room, &staged);
+            if gives {
+                copy::start(on, Direction::Put, &inward, me, true);
+                on.quiet();
+            }
+            collective.start(on, place, staging + gap, &staged);
             copy::start(on, Direction::Get, &outward, me, true);
         })
-    })
+    };
+    if is_small {
+        staging::with_slot(call, work)
+    } else {
+        team.staging.lend(call, team.handle, gap + longer, work)
+    }
 }
 
 /// Combines the members' src, element by element, into each one's dst.
@@ -236,9 +247,7 @@ pub fn reduce(
     stream: Option<Object>,
 ) -> PyResult<()> {
     run(c"symheap.reduce", team, [dst_array, src_array], stream, |call, dtype, on| {
-        let operation;
-        (operation, *dtype) = arithmetic(call, op, *dtype, on)?;
-        Ok(Collective::Reduce { operation })
+        reduction(call, op, dtype, on).map(|operation| Collective::Reduce { operation })
     })
 }
 
@@ -252,9 +261,7 @@ pub fn reducescatter(
     stream: Option<Object>,
 ) -> PyResult<()> {
     run(c"symheap.reducescatter", team, [dst_array, src_array], stream, |call, dtype, on| {
-        let operation;
-        (operation, *dtype) = arithmetic(call, op, *dtype, on)?;
-        Ok(Collective::ReduceScatter { operation })
+        reduction(call, op, dtype, on).map(|operation| Collective::ReduceScatter { operation })
     })
 }
 

@@ -180,8 +180,7 @@ pub fn borrow(call: Call, object: &Bound<PyAny>) -> PyResult<Option<View>> {
         }
         view_of(call, tensor.assume_init_ref())?
     };
-    // This way does not tell of a pending conjugation, which `__dlpack__` refuses.
-    Ok(Some(view).filter(|view| view.dtype.kind != b'c'))
+    Ok(Some(view))
 }
 
 /// The view lasts as long as the capsule that comes with it.

@@ -76,6 +76,22 @@ impl Dtype {
         Some(Self { kind, width })
     }
 
+    /// From an array interface, whose `typestr` does not tell bfloat16 from any two bytes. `None` if
+    /// the elements hold Python objects.
+    pub fn of_typestr(typestr: &str, name: Option<&str>) -> Option<Self> {
+        let width = typestr.get(2..)?.split('[').next()?.parse().ok()?;
+        let kind = match typestr.as_bytes() {
+            _ if name == Some("bfloat16") => b'b',
+            [b'<' | b'|' | b'=', kind @ (b'i' | b'u' | b'f' | b'c'), ..] => *kind,
+            [_, b'b', ..] => b'?',
+            _ if typestr.contains('O') || name.is_some_and(|name| name.contains("'O'")) => {
+                return None;
+            }
+            _ => b'V',
+        };
+        Some(Self { kind, width })
+    }
+
     pub fn of_dlpack(code: u8, bytes: usize) -> Self {
         Self { kind: *DLPACK_KINDS.get(usize::from(code)).unwrap_or(&b'V'), width: bytes }
     }

@@ -115,7 +115,7 @@ pub fn write(
         Some(source) if !source.overlaps(part) => {
             return copy(call, array, part, Direction::Put, &source);
         }
-        Some(source) if source.size() != part.size() => {
+        Some(source) if Pairing::new(part, &source).is_none() => {
             return Err(copy::unlike(call, part, &source));
         }
         // It overlaps, so it is in the same block.

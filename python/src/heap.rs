@@ -4,36 +4,21 @@
 //! changes a count. Each allocation or free first merges, among all PEs, a bit for each block that
 //! says whether it is still in use, and then frees those that no PE uses.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 
-use crate::block::Block;
+use crate::block::{Block, blocks};
 use crate::call::Call;
+use crate::sys::Next;
 use crate::team::WORLD;
 use crate::{gpu, lent, sys};
 
-/// The same blocks, in the same order, on every PE. A thread keeps the GIL for as long as it holds
-/// the lock, so a forked child never finds it taken.
-static BLOCKS: Mutex<Vec<Arc<Block>>> = Mutex::new(Vec::new());
 /// The blocks that were pinned at the last finalize.
 static KEPT: Mutex<Vec<Arc<Block>>> = Mutex::new(Vec::new());
 
-fn blocks() -> MutexGuard<'static, Vec<Arc<Block>>> {
-    BLOCKS.lock().expect("nothing panics under it")
-}
-
-/// The block that holds an address of this PE's.
-pub fn block_at(call: Call, address: usize) -> PyResult<Arc<Block>> {
-    let holds =
-        |block: &&Arc<Block>| (block.address..block.address + block.bytes).contains(&address);
-    blocks().iter().find(holds).cloned().ok_or_else(|| {
-        call.invalid("the array is not symmetric; pass one from symheap.empty, zeros or full")
-    })
-}
-
-/// Frees the blocks that no PE uses, ahead of an allocation of `bytes` or, with 0, for a free.
-fn collect(call: Call, bytes: usize) -> PyResult<()> {
+/// Frees the blocks that no PE uses, ahead of the `next` call, which has a size of `bytes`.
+fn collect(call: Call, next: Next, bytes: usize) -> PyResult<()> {
     // A lent buffer may be a view of a block.
     lent::quiet(call)?;
     let mut used = vec![0u8; blocks().len() / 8 + 1];
@@ -41,7 +26,9 @@ fn collect(call: Call, bytes: usize) -> PyResult<()> {
         used[index / 8] |= u8::from(block.is_used()) << (index % 8);
     }
     // SAFETY: the length is the vector's.
-    call.run(|| unsafe { sys::symheap_binding_merge(used.as_mut_ptr(), used.len(), bytes) })?;
+    call.run(|| unsafe {
+        sys::symheap_binding_merge(WORLD.handle, used.as_mut_ptr(), used.len(), next, bytes)
+    })?;
     let mut is_used = (0..).map(|index| used[index / 8] >> (index % 8) & 1 == 1);
     let unused = Vec::from_iter(blocks().extract_if(.., |_| is_used.next() == Some(false)));
     call.run(|| {
@@ -58,7 +45,7 @@ fn collect(call: Call, bytes: usize) -> PyResult<()> {
 pub fn allocate(call: Call, bytes: usize, gpu: Option<i32>, zeroed: bool) -> PyResult<Arc<Block>> {
     // An array with no elements needs an address too.
     let (bytes, _turn) = (bytes.max(1), WORLD.take_turn(call)?);
-    collect(call, bytes)?;
+    collect(call, Next::Allocation, bytes)?;
     let gpu = gpu.map(|wanted| gpu::attach(call, wanted)).transpose()?;
     let address = call.run(|| match gpu {
         None if zeroed => sys::shmem_calloc(1, bytes),
@@ -70,18 +57,18 @@ pub fn allocate(call: Call, bytes: usize, gpu: Option<i32>, zeroed: bool) -> PyR
     Ok(block)
 }
 
-pub fn free(call: Call, block: &Block) -> PyResult<()> {
+pub fn free(call: Call, block: Option<&Block>) -> PyResult<()> {
     let _turn = WORLD.take_turn(call)?;
-    if block.mark_freed() {
+    if block.is_some_and(Block::mark_freed) {
         return Err(call.invalid("the array has been freed already; free it only once"));
     }
-    collect(call, 0)
+    collect(call, Next::Free, 0)
 }
 
 /// Frees every block that has no view, ahead of the last finalize. Returns whether any is left.
 pub fn free_all(call: Call) -> PyResult<bool> {
     blocks().iter().for_each(|block| _ = block.mark_freed());
-    collect(call, 0)?;
+    collect(call, Next::Finalize, 0)?;
     let left = std::mem::take(&mut *blocks());
     let is_any_left = !left.is_empty();
     *KEPT.lock().expect("nothing panics under it") = left;

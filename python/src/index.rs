@@ -1,10 +1,11 @@
-//! NumPy's basic indexing, and reshaping.
+//! NumPy's basic indexing, and views with another shape or type.
 
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
 
 use crate::call::Call;
+use crate::dtype::Dtype;
 use crate::view::{Axes, View, contiguous};
 
 /// The part that `key` selects, and whether it names one element by integers alone.
@@ -72,4 +73,22 @@ pub fn reshape(call: Call, whole: &View, shape: Vec<isize>) -> PyResult<View> {
         )));
     }
     Ok(View { axes: contiguous(lengths.map(|len| len as usize), whole.dtype.width), ..*whole })
+}
+
+pub fn retype(call: Call, whole: &View, dtype: Dtype) -> PyResult<View> {
+    let (mut view, old, new) = (View { dtype, ..whole.clone() }, whole.dtype.width, dtype.width);
+    let Some(((len, stride), outer)) = view.axes.split_last_mut().filter(|_| old != new) else {
+        return (old == new)
+            .then_some(view)
+            .ok_or_else(|| call.invalid("the array has no axis; reshape it"));
+    };
+    let is_aligned =
+        whole.address.is_multiple_of(new) && outer.iter().all(|axis| axis.1 % new as isize == 0);
+    if !is_aligned || *len > 1 && *stride != old as isize || !(*len * old).is_multiple_of(new) {
+        return Err(call.invalid(format_args!(
+            "the last axis is not a whole number of {dtype}, contiguous and aligned; slice it to be"
+        )));
+    }
+    (*len, *stride) = (*len * old / new, new as isize);
+    Ok(view)
 }

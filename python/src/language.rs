@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 
+use crate::call::{Error, finalizes};
 use crate::sys;
 
 /// A report names the program's line, and not one of the packages that it called through.
@@ -47,10 +48,18 @@ unsafe extern "C" fn locate(text: *mut u8, size: usize) {
     }
 }
 
-/// Leaves a handler's exception set, for the call to raise.
+/// Leaves the exception set, for the call to raise.
 extern "C" fn is_interrupted() -> bool {
+    let check = |py: Python| {
+        let before = finalizes();
+        py.check_signals()?;
+        let lost =
+            || Error::new_err("a signal handler has called symheap.finalize during this wait");
+        (finalizes() == before).then_some(()).ok_or_else(lost)
+    };
     // SAFETY: these only return numbers.
     let is_main = unsafe { libc::gettid() == libc::getpid() };
-    let run_handlers = |py: Python| py.check_signals().map_err(|error| error.restore(py)).is_err();
-    is_main && Python::try_attach(run_handlers) == Some(true)
+    is_main
+        && Python::try_attach(|py| check(py).map_err(|error| error.restore(py)).is_err())
+            == Some(true)
 }

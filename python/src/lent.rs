@@ -22,10 +22,20 @@ pub fn make_room(call: Call) -> PyResult<()> {
     if is_full { quiet(call) } else { Ok(()) }
 }
 
-pub fn keep(buffer: Operand) {
+/// `object` is the array that the buffer came from.
+pub fn keep(buffer: Operand, object: &Bound<PyAny>) -> PyResult<()> {
+    // A tensor lets go of its storage when its `data` is assigned.
+    let storage = match buffer.owner {
+        Owner::Object(_) => {
+            object.getattr_opt("untyped_storage")?.map(|get| get.call0()).transpose()?
+        }
+        _ => None,
+    };
     let (owners, bytes) = &mut *LENT.lock().expect("nothing panics under it");
     *bytes += buffer.bytes() + OVERHEAD;
     owners.push(buffer.owner);
+    owners.extend(storage.map(|storage| Owner::Object(storage.unbind())));
+    Ok(())
 }
 
 /// Runs `body`, which includes a quiet, and then lets go of what was lent before it.

@@ -2,7 +2,7 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `memory`, `transfer`, `atomics`, `waits`, `collectives`, `team`, `setup` | The functions that Python calls |
+//! | `memory`, `transfer`, `atomics`, `waits`, `barriers`, `collectives`, `team`, `setup` | The functions that Python calls |
 //! | `messaging` | Those that PyTorch's process group calls |
 //! | `array`, `index`, `elements` | The class `Array` |
 //! | `heap`, `block`, `lent`, `staging` | How long memory lasts |
@@ -12,6 +12,7 @@
 mod arguments;
 mod array;
 mod atomics;
+mod barriers;
 mod block;
 mod call;
 mod collectives;
@@ -48,13 +49,13 @@ mod _native {
         atomic_or, atomic_set, atomic_swap, atomic_xor,
     };
     #[pymodule_export]
+    use crate::barriers::{barrier, barrier_all, sync, sync_all};
+    #[pymodule_export]
     use crate::call::finalizes;
     #[pymodule_export]
-    use crate::collectives::{
-        alltoall, barrier, barrier_all, broadcast, fcollect, reduce, reducescatter, sync, sync_all,
-    };
+    use crate::collectives::{alltoall, broadcast, fcollect, reduce, reducescatter};
     #[pymodule_export]
-    use crate::memory::{adopt, allocate, free, peer};
+    use crate::memory::{adopt, empty, free, full, peer, zeros};
     #[pymodule_export]
     use crate::messaging::{
         Communicator, Form, detach_request, finish_request, next_request, open_messaging,
@@ -63,7 +64,7 @@ mod _native {
     #[pymodule_export]
     use crate::setup::{
         attach_gpu, counts, end_job, end_job_at_exit, finalize, init, init_module, is_initialized,
-        my_pe, n_pes, unique_id,
+        my_pe, n_pes, send_messages_to, unique_id,
     };
     #[pymodule_export]
     use crate::team::{

@@ -72,10 +72,12 @@ impl Operand {
         } else {
             Self::of_interface(call, object, "__cuda_array_interface__")?
         };
-        if operand.as_ref().is_some_and(|operand| operand.on_gpu) {
+        let Some(operand) = operand else { return Ok(None) };
+        if operand.on_gpu {
             gpu::require(call)?;
         }
-        Ok(operand)
+        refuse_pending_sign(call, object, &operand)?;
+        Ok(Some(operand))
     }
 
     #[inline]
@@ -108,21 +110,38 @@ impl Operand {
     #[cold]
     fn of_interface(call: Call, object: &Bound<PyAny>, name: &str) -> PyResult<Option<Self>> {
         let Some(fields) = object.getattr_opt(name)? else { return Ok(None) };
-        let dtype = object.getattr("dtype")?;
-        if dtype.getattr_opt("hasobject")?.is_some_and(|has| has.is_truthy().unwrap_or(true)) {
-            return Err(holds_objects(call));
-        }
-        let width = dtype.getattr("itemsize")?.extract()?;
-        let dtype = Dtype::named(call, &dtype.to_string()).unwrap_or(Dtype { kind: b'V', width });
+        let typestr: String = fields.get_item("typestr")?.extract()?;
+        let named = object.getattr_opt("dtype")?.map(|dtype| dtype.to_string());
+        let dtype =
+            Dtype::of_typestr(&typestr, named.as_deref()).ok_or_else(|| holds_objects(call))?;
         let (address, is_read_only) = fields.get_item("data")?.extract()?;
         let shape = fields.get_item("shape")?.extract::<Vec<usize>>()?.into_iter();
         let axes =
             match fields.call_method1("get", ("strides",))?.extract::<Option<Vec<isize>>>()? {
                 Some(strides) => shape.zip(strides).collect(),
-                None => contiguous(shape, width),
+                None => contiguous(shape, dtype.width),
             };
         let view = View { address, dtype, axes, on_gpu: name.contains("cuda") };
         Ok(Some(Self { view, is_read_only, owner: Owner::Object(object.clone().unbind()) }))
+    }
+}
+
+/// PyTorch conjugates and negates lazily, and DLPack does not tell. Only `imag` of a conjugate gives
+/// a negation, and that is strided or has one element.
+#[inline]
+fn refuse_pending_sign(call: Call, object: &Bound<PyAny>, view: &View) -> PyResult<()> {
+    let (ask, remedy) = match view.dtype.kind {
+        b'c' => (intern!(call.py, "is_conj"), "resolve_conj"),
+        b'f' if view.size() == 1 || !view.is_contiguous() => {
+            (intern!(call.py, "is_neg"), "resolve_neg")
+        }
+        _ => return Ok(()),
+    };
+    match object.getattr_opt(ask)? {
+        Some(ask) if ask.call0()?.is_truthy()? => Err(call.invalid(format_args!(
+            "the tensor's memory lacks its change of sign; pass tensor.{remedy}()"
+        ))),
+        _ => Ok(()),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Init, finalize, the GPU and the queries. `symheap/_setup.py` gives them their Python form.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::call::{Call, FINALIZES, PLACE, Place};
+use crate::staging::{SCRATCH, SCRATCH_BYTES};
 use crate::sys::{self, Id, THREAD_MULTIPLE};
 use crate::team::WORLD;
 use crate::{gpu, heap};
@@ -89,6 +90,11 @@ pub fn init(
         Place { me: sys::shmem_my_pe(), is_one_node: !is_near.contains(&false), is_near }
     })?;
     PLACE.get_or_init(|| place);
+    let scratch = || SCRATCH.lock().expect("nothing panics under it");
+    if scratch().is_none() {
+        let block = heap::allocate(call, SCRATCH_BYTES, None, false)?;
+        *scratch() = Some(block);
+    }
     Ok(())
 }
 
@@ -99,6 +105,7 @@ pub fn finalize(py: Python, is_last: bool) -> PyResult<()> {
     let _turn = WORLD.take_turn(call)?;
     if is_last {
         sys::symheap_binding_keep_memory(heap::free_all(call)?);
+        SCRATCH.lock().expect("nothing panics under it").take();
     }
     // SAFETY: every array is marked as freed, and the memory of their views is kept.
     call.run(|| unsafe { sys::shmem_finalize() })?;
@@ -183,4 +190,17 @@ pub fn end_job_at_exit(status: c_int) {
         thread::sleep(EXIT_PATIENCE);
         end()
     });
+}
+
+/// Writes the library's messages to a file descriptor, which stays open.
+#[pyfunction]
+pub fn send_messages_to(descriptor: usize) {
+    unsafe extern "C" {
+        fn dprintf(descriptor: c_int, format: *const c_char, ...) -> c_int;
+    }
+    extern "C" fn write(_level: c_int, message: *const c_char, descriptor: usize) {
+        // SAFETY: the library passes a string, which is all that the format takes.
+        unsafe { dprintf(descriptor as c_int, c"%s\n".as_ptr(), message) };
+    }
+    sys::shmemx_set_log_callback(write, descriptor);
 }

@@ -11,8 +11,8 @@ pub const TEAM_SHARED: Handle = 2;
 pub const THREAD_MULTIPLE: c_int = 3;
 pub const MALLOC_DEVICE: c_long = 1 << 16;
 pub const SIGNAL_SET: c_int = 0;
-pub const SIGNAL_ADD: c_int = 1;
 pub const SPACE_HOST: c_int = 0;
+pub const SMALL_BYTES: usize = 496;
 
 pub type Id = [u8; 124];
 pub type AllGather = unsafe extern "C" fn(*const u8, *mut u8, usize, *mut c_void) -> c_int;
@@ -35,6 +35,19 @@ pub enum Amo {
     Xor,
 }
 
+/// The call that a merge prepares.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub enum Next {
+    Allocation,
+    Free,
+    Finalize,
+    Broadcast,
+    Fcollect,
+    Alltoall,
+    Reduction,
+}
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub enum Watch {
@@ -49,7 +62,7 @@ unsafe extern "C-unwind" {
     pub safe fn symheap_binding_error() -> *const c_char;
     pub safe fn symheap_binding_set_language(language: &Language);
     pub fn symheap_binding_reduce(team: Handle, dest: usize, source: usize, count: usize, kind: u8, width: usize, operation: c_int);
-    pub fn symheap_binding_merge(bits: *mut u8, size: usize, bytes: usize);
+    pub fn symheap_binding_merge(team: Handle, bits: *mut u8, size: usize, next: Next, bytes: usize);
     pub safe fn symheap_binding_attach_cuda() -> c_int;
     pub safe fn symheap_binding_drain();
     pub safe fn symheap_binding_keep_memory(keeps: bool);
@@ -66,6 +79,7 @@ unsafe extern "C-unwind" {
     pub safe fn shmem_global_exit(status: c_int) -> !;
     pub safe fn shmem_my_pe() -> c_int;
     pub safe fn shmem_n_pes() -> c_int;
+    pub safe fn shmemx_set_log_callback(callback: extern "C" fn(c_int, *const c_char, usize), context: usize);
     pub safe fn shmemx_stats(counts: &mut [u64; 4]);
 
     pub safe fn shmem_malloc_with_hints(bytes: usize, hints: c_long) -> usize;

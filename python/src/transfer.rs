@@ -4,32 +4,39 @@ use std::ffi::{CStr, c_int};
 
 use pyo3::prelude::*;
 
-use crate::arguments;
+use crate::arguments::{self, Object};
 use crate::call::{Call, PLACE, is_near};
 use crate::copy::{Direction, start, unlike};
 use crate::dtype::Dtype;
 use crate::operand::Operand;
-use crate::sys::{self, On, SIGNAL_ADD, SIGNAL_SET};
+use crate::sys::{self, On, SIGNAL_SET};
 use crate::view::{Blocks, Pairing, View};
 use crate::{gpu, lent};
 
 /// A longer copy releases the GIL, even to a neighbour.
 const BRIEF_BYTES: usize = 64 << 10;
 
-type Object<'a, 'py> = &'a Bound<'py, PyAny>;
-
-/// Contiguous arrays are paired as bytes, and the source may be the shorter.
+/// Between flat contiguous arrays, the source may be the shorter.
 #[inline]
 fn pair(call: Call, dest: &View, source: &View) -> PyResult<Pairing> {
-    let is_alike = dest.dtype == source.dtype;
-    let pairing = if dest.is_contiguous() && source.is_contiguous() {
-        let (bytes, is_raw) = (source.bytes(), [dest.dtype, source.dtype].contains(&Dtype::BYTE));
-        ((is_alike || is_raw) && bytes <= dest.bytes())
-            .then(|| Pairing::of_bytes(dest.address, source.address, bytes))
-    } else {
-        is_alike.then(|| Pairing::new(dest, source)).flatten()
+    let pairing = match dest.is_flat() && source.is_flat() {
+        _ if dest.dtype != source.dtype => None,
+        true => (source.size() <= dest.size())
+            .then(|| Pairing::of_bytes(dest.address, source.address, source.bytes())),
+        false => Pairing::new(dest, source),
     };
     pairing.ok_or_else(|| unlike(call, dest, source))
+}
+
+/// Copies a source that may overlap its destination, both being in this PE's symmetric memory.
+#[cold]
+fn set_aside(call: Call, source: &View, me: c_int) -> PyResult<(Vec<u8>, View)> {
+    let mut bytes = vec![0u8; source.bytes()];
+    let copy = source.packed_at(bytes.as_mut_ptr() as usize);
+    let pairing = Pairing::new(&copy, source).expect("the shapes are the same");
+    // SAFETY: the copy has room, and the get blocks.
+    call.run(|| unsafe { start(On(None), Direction::Get, &pairing, me, true) })?;
+    Ok((bytes, copy))
 }
 
 /// A checked update of a signal.
@@ -41,12 +48,8 @@ struct Signal {
 
 impl Signal {
     #[inline]
-    fn new(call: Call, word: Object, value: Object, op: c_int) -> PyResult<Self> {
-        if op != SIGNAL_SET && op != SIGNAL_ADD {
-            return Err(call.invalid(format_args!(
-                "{op} is not a signal operation; use SignalOp.SIGNAL_SET or SIGNAL_ADD"
-            )));
-        }
+    fn new(call: Call, word: Object, value: Object, op: Object) -> PyResult<Self> {
+        let op = arguments::SIGNAL_OP.value(call, op)?;
         let value = Dtype::SIGNAL.encode(call, value)? as u64;
         Ok(Self { word: arguments::signal(call, word)?, value, op })
     }
@@ -74,22 +77,30 @@ unsafe fn update(on: On, (word, value, op): (usize, u64, c_int), pe: c_int) {
 fn transfer(
     (routine, direction, blocks): (&'static CStr, Direction, bool),
     [dst, src]: [Object; 2],
-    signal: Option<(Object, Object, c_int)>,
+    signal: Option<(Object, Object, Object)>,
     pe: c_int,
     stream: Option<Object>,
 ) -> PyResult<()> {
     let call = Call::new(dst.py(), routine);
     let (dest, source) =
         (arguments::writable(call, "dst", dst)?, arguments::readable(call, "src", src)?);
-    let (pairing, on) = (pair(call, &dest, &source)?, arguments::stream(call, stream)?);
+    let (mut pairing, on) = (pair(call, &dest, &source)?, arguments::stream(call, stream)?);
     let signal = signal.map(|(word, value, op)| Signal::new(call, word, value, op)).transpose()?;
-    let (symmetric, local) =
-        if direction == Direction::Put { (dest, source) } else { (source, dest) };
+    let (mut direction, mut blocks, mut _copy) = (direction, blocks, None);
+    if PLACE.get().is_some_and(|place| place.me == pe) && dest.overlaps(&source) {
+        if on.0.is_none() {
+            let (_, copy) = _copy.insert(set_aside(call, &source, pe)?);
+            (pairing, direction, blocks) = (pair(call, &dest, copy)?, Direction::Put, true);
+        } else if pairing.is_one_block() {
+            return Err(
+                call.invalid("dst and src overlap on this PE; on a stream they must be apart")
+            );
+        }
+    }
+    let (symmetric, local, lender) =
+        if direction == Direction::Put { (dest, source, src) } else { (source, dest, dst) };
     let word = signal.as_ref().map_or(&symmetric.view, |signal| &signal.word);
     arguments::check_queued(call, on, &[&symmetric, word], Some(&local), Some(pe))?;
-    if PLACE.get().is_some_and(|place| place.me == pe) && symmetric.overlaps(&local) {
-        return Err(call.invalid("dst and src overlap on this PE; assign one to the other instead"));
-    }
     let is_on_host = on.0.is_none() && !(symmetric.on_gpu || local.on_gpu || word.on_gpu);
     let is_brief = is_on_host && is_near(pe) && pairing.bytes() <= BRIEF_BYTES;
     let (blocks, signal) = (blocks || is_brief, signal.as_ref().map(Signal::parts));
@@ -114,10 +125,7 @@ fn transfer(
             }
         }
     })?;
-    if lends {
-        lent::keep(local);
-    }
-    Ok(())
+    if lends { lent::keep(local, lender) } else { Ok(()) }
 }
 
 macro_rules! transfers {
@@ -152,7 +160,7 @@ macro_rules! signalling_puts {
             src: Object,
             signal_var: Object,
             signal_val: Object,
-            signal_op: c_int,
+            signal_op: Object,
             remote_pe: c_int,
             stream: Option<Object>,
         ) -> PyResult<()> {
@@ -174,7 +182,7 @@ signalling_puts! {
 pub fn update_signal(
     signal_var: Object,
     signal_val: Object,
-    signal_op: c_int,
+    signal_op: Object,
     remote_pe: c_int,
     stream: Option<Object>,
 ) -> PyResult<()> {

@@ -69,6 +69,12 @@ impl View {
         self.axes.iter().rev().all(follows) || self.size() == 0
     }
 
+    /// Whether it is contiguous, and at most one axis is longer than 1.
+    #[inline]
+    pub fn is_flat(&self) -> bool {
+        self.shape().filter(|len| *len != 1).count() <= 1 && self.is_contiguous()
+    }
+
     /// An array of the same shape and type that is contiguous, at `address` on the host.
     pub fn packed_at(&self, address: usize) -> Self {
         let axes = contiguous(self.shape(), self.dtype.width);
@@ -109,27 +115,26 @@ impl Pairing {
         Self { blocks, outer: Vec::new() }
     }
 
-    /// `None` if the shapes differ. A contiguous array takes the other's shape, if it has as many
+    /// `None` if the shapes differ. A flat array takes the other's shape, if it has as many
     /// elements. The types are the same.
     pub fn new(dest: &View, source: &View) -> Option<Self> {
         let width = dest.dtype.width;
-        if dest.size() != source.size() {
-            return None;
-        }
         let long_axes = |view: &View, other: &View| -> Axes {
-            let axes = if view.is_contiguous() {
+            let axes = if view.is_flat() && !other.is_flat() {
                 contiguous(other.shape(), width)
             } else {
                 view.axes.clone()
             };
             axes.into_iter().filter(|axis| axis.0 != 1).collect()
         };
+        let (to, from) = (long_axes(dest, source), long_axes(source, dest));
+        if dest.size() != source.size()
+            || !to.iter().map(|axis| axis.0).eq(from.iter().map(|axis| axis.0))
+        {
+            return None;
+        }
         if dest.is_contiguous() && source.is_contiguous() {
             return Some(Self::of_bytes(dest.address, source.address, dest.bytes()));
-        }
-        let (to, from) = (long_axes(dest, source), long_axes(source, dest));
-        if !to.iter().map(|axis| axis.0).eq(from.iter().map(|axis| axis.0)) {
-            return None;
         }
         // The bytes of an element are the first axis. Each axis joins the last if it continues it.
         let mut axes = vec![(width, [1, 1])];

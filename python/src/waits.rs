@@ -4,13 +4,11 @@ use std::ffi::{CStr, c_int};
 
 use pyo3::prelude::*;
 
-use crate::arguments;
+use crate::arguments::{self, Object};
 use crate::call::Call;
 use crate::dtype::Dtype;
 use crate::operand::Operand;
 use crate::sys::{self, On, Watch};
-
-type Object<'a, 'py> = &'a Bound<'py, PyAny>;
 
 /// A comparison of each of some words with one value.
 #[derive(Clone, Copy)]
@@ -25,7 +23,13 @@ struct Condition {
 
 impl Condition {
     #[inline]
-    fn new(call: Call, words: &Operand, dtype: Dtype, cmp: c_int, value: Object) -> PyResult<Self> {
+    fn new(
+        call: Call,
+        words: &Operand,
+        dtype: Dtype,
+        cmp: Object,
+        value: Object,
+    ) -> PyResult<Self> {
         if !dtype.is_integer() || dtype.width == 1 {
             return Err(call.wrong_type(format_args!(
                 "the array holds {dtype}; waits take integers of 16, 32 or 64 bits"
@@ -34,11 +38,7 @@ impl Condition {
         if !words.is_contiguous() {
             return Err(call.invalid("the array is not contiguous; wait for each part in turn"));
         }
-        if !(1..=6).contains(&cmp) {
-            return Err(
-                call.invalid(format_args!("{cmp} is not a comparison; use a ComparisonType"))
-            );
-        }
+        let cmp = arguments::COMPARISON.value(call, cmp)?;
         let (count, bits) = (words.bytes() / dtype.width, dtype.encode(call, value)? as u64);
         Ok(Self { words: words.address, count, dtype, cmp, bits, on_gpu: words.on_gpu })
     }
@@ -66,7 +66,7 @@ impl Condition {
 #[inline]
 fn condition<'py>(
     routine: &'static CStr,
-    (ivars, cmp, value): (Object<'_, 'py>, c_int, Object),
+    (ivars, cmp, value): (Object<'_, 'py>, Object, Object),
 ) -> PyResult<(Call<'py>, Operand, Condition)> {
     let call = Call::new(ivars.py(), routine);
     let words = arguments::readable(call, "ivars", ivars)?;
@@ -78,7 +78,7 @@ fn condition<'py>(
 #[pyfunction(signature = (ivars, cmp, value, stream = None))]
 pub fn wait_until(
     ivars: Object,
-    cmp: c_int,
+    cmp: Object,
     value: Object,
     stream: Option<Object>,
 ) -> PyResult<()> {
@@ -92,7 +92,7 @@ pub fn wait_until(
 
 /// Waits until some element of ivars compares so with value, and returns its flat index.
 #[pyfunction]
-pub fn wait_until_any(ivars: Object, cmp: c_int, value: Object) -> PyResult<usize> {
+pub fn wait_until_any(ivars: Object, cmp: Object, value: Object) -> PyResult<usize> {
     let (call, _words, condition) = condition(c"symheap.wait_until_any", (ivars, cmp, value))?;
     if condition.count == 0 {
         return Err(call.invalid("ivars has no elements; pass at least one"));
@@ -102,7 +102,7 @@ pub fn wait_until_any(ivars: Object, cmp: c_int, value: Object) -> PyResult<usiz
 
 /// Whether every element of ivars compares so with value now.
 #[pyfunction]
-pub fn test(ivars: Object, cmp: c_int, value: Object) -> PyResult<bool> {
+pub fn test(ivars: Object, cmp: Object, value: Object) -> PyResult<bool> {
     let (call, _words, condition) = condition(c"symheap.test", (ivars, cmp, value))?;
     Ok(call.run_as(!condition.on_gpu, || condition.watch(Watch::TestAll))? != 0)
 }
@@ -112,16 +112,17 @@ pub fn test(ivars: Object, cmp: c_int, value: Object) -> PyResult<bool> {
 pub fn signal_wait(
     signal_var: Object,
     signal_val: Object,
-    signal_op: c_int,
+    signal_op: Object,
     stream: Option<Object>,
 ) -> PyResult<Option<u64>> {
     let call = Call::new(signal_var.py(), c"symheap.signal_wait");
     let signal = arguments::signal(call, signal_var)?;
     let condition = Condition::new(call, &signal, Dtype::SIGNAL, signal_op, signal_val)?;
+    let condition = Condition { count: 1, ..condition };
     if let Some(stream) = arguments::stream(call, stream)?.0 {
         return condition.queue(call, &signal, stream).map(|()| None);
     }
-    call.run(|| Some(sys::shmem_signal_wait_until(condition.words, signal_op, condition.bits)))
+    call.run(|| Some(sys::shmem_signal_wait_until(condition.words, condition.cmp, condition.bits)))
 }
 
 /// The value of this PE's signal.

@@ -12,9 +12,12 @@ from ._memory import (
     array_get_buffer,
     buffer,
     empty,
+    free_array,
     free_tensor,
     full,
     get_peer_array,
+    get_peer_buffer,
+    get_peer_tensor,
     tensor,
     zeros,
 )
@@ -71,6 +74,7 @@ from ._setup import (
     Stats,
     UniqueID,
     finalize,
+    find_device_bitcode_library,
     get_unique_id,
     init,
     library_finalize,
@@ -87,8 +91,6 @@ __version__ = _native.VERSION
 # nvshmem4py's names for the same things.
 NvshmemError = Error
 NvshmemInvalid = InvalidArgument
-free_array = free
-get_peer_buffer = get_peer_tensor = get_peer_array
 tensor_get_buffer = array_get_buffer
 
 __all__ = [
@@ -98,12 +100,13 @@ __all__ = [
     "atomic_compare_swap", "atomic_fetch", "atomic_fetch_add", "atomic_fetch_and",
     "atomic_fetch_inc", "atomic_fetch_or", "atomic_fetch_xor", "atomic_inc", "atomic_or",
     "atomic_set", "atomic_swap", "atomic_xor", "barrier", "barrier_all", "broadcast", "buffer",
-    "empty", "fcollect", "fence", "finalize", "free", "free_array", "free_tensor", "full",
-    "get", "get_nbi", "get_peer_array", "get_peer_buffer", "get_peer_tensor", "get_unique_id",
-    "global_exit", "init", "is_initialized", "library_finalize", "library_init",
-    "module_finalize", "module_init", "my_pe", "n_pes", "prefix", "put", "put_nbi",
-    "put_signal", "put_signal_nbi", "quiet", "reduce", "reducescatter", "signal_fetch",
-    "signal_op", "signal_wait", "stats", "sync", "sync_all", "team_destroy", "team_my_pe",
-    "team_n_pes", "team_split_2d", "team_split_strided", "team_translate_pe", "tensor",
-    "tensor_get_buffer", "test", "wait_until", "wait_until_any", "zeros",
+    "empty", "fcollect", "fence", "finalize", "find_device_bitcode_library", "free",
+    "free_array", "free_tensor", "full", "get", "get_nbi", "get_peer_array", "get_peer_buffer",
+    "get_peer_tensor", "get_unique_id", "global_exit", "init", "is_initialized",
+    "library_finalize", "library_init", "module_finalize", "module_init", "my_pe", "n_pes",
+    "prefix", "put", "put_nbi", "put_signal", "put_signal_nbi", "quiet", "reduce",
+    "reducescatter", "signal_fetch", "signal_op", "signal_wait", "stats", "sync", "sync_all",
+    "team_destroy", "team_my_pe", "team_n_pes", "team_split_2d", "team_split_strided",
+    "team_translate_pe", "tensor", "tensor_get_buffer", "test", "wait_until", "wait_until_any",
+    "zeros",
 ]  # fmt: skip

@@ -12,6 +12,8 @@ from types import TracebackType
 
 from . import _native
 
+is_ending_job = False
+
 
 def flush_streams() -> None:
     for stream in sys.stdout, sys.stderr:
@@ -35,9 +37,11 @@ def install() -> None:
     def end_job(
         kind: type[BaseException], error: BaseException, stack: TracebackType | None
     ) -> None:
+        global is_ending_job
         if not _native.is_initialized() or sys.flags.inspect or hasattr(sys, "ps1"):
             previous(kind, error, stack)
             return
+        is_ending_job = True
         heading = f"symheap: PE {_native.my_pe()}: uncaught exception, so the job ends\n"
         if previous is sys.__excepthook__:
             # One write keeps the traceback whole among other PEs' output.
@@ -49,12 +53,6 @@ def install() -> None:
         _native.end_job_at_exit(130 if kind is KeyboardInterrupt else 1)
 
     sys.excepthook = end_job
-
-
-def is_unwinding() -> bool:
-    """Whether the caller is a `finally` or an `except` for something that may end the program."""
-    error = sys.exception()
-    return error is not None and not (isinstance(error, SystemExit) and not error.code)
 
 
 @contextlib.contextmanager

@@ -14,6 +14,8 @@ PYTHON_TYPES: dict[object, str] = {int: "int64", float: "float64", complex: "com
 
 def dtype_name(dtype: Any) -> str:
     """Takes a name, a Python type, or a type of NumPy's, CuPy's or PyTorch's."""
+    if dtype is None:
+        return "float32"
     if isinstance(dtype, type):
         numpy = sys.modules.get("numpy")
         if numpy and issubclass(dtype, numpy.generic):

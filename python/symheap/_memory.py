@@ -1,7 +1,6 @@
 """Symmetric arrays, as symheap's own and as other libraries'. Allocating and freeing are collective."""
 
 import importlib
-import numbers
 import operator
 import sys
 from collections.abc import Iterable
@@ -15,33 +14,30 @@ from ._native import Array
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
 
-def _allocate(routine: str, shape: Shape, dtype: Any, device: object, value: object) -> Array:
-    lengths = shape if isinstance(shape, Iterable) else [shape]
-    gpu = gpu_of(f"symheap.{routine}", device)
-    return _native.allocate([operator.index(n) for n in lengths], dtype, gpu, value, routine)
+def _lengths(shape: Shape) -> list[int]:
+    return [operator.index(n) for n in (shape if isinstance(shape, Iterable) else [shape])]
 
 
-def empty(shape: Shape, dtype: Any = "float32", device: object = "cpu") -> Array:
-    """A new symmetric array, whose elements have any values."""
-    return _allocate("empty", shape, dtype, device, None)
+def empty(shape: Shape, dtype: Any = None, device: object = "cpu") -> Array:
+    """A new symmetric array, whose elements have any values. By default they are float32."""
+    return _native.empty(_lengths(shape), dtype, gpu_of("symheap.empty", device))
 
 
-def zeros(shape: Shape, dtype: Any = "float32", device: object = "cpu") -> Array:
+def zeros(shape: Shape, dtype: Any = None, device: object = "cpu") -> Array:
     """A new symmetric array, which holds zeros on every PE when this returns."""
-    return _allocate("zeros", shape, dtype, device, 0)
+    return _native.zeros(_lengths(shape), dtype, gpu_of("symheap.zeros", device))
 
 
-def full(shape: Shape, fill_value: complex, dtype: Any = None, device: object = "cpu") -> Array:
+def full(shape: Shape, fill_value: Any, dtype: Any = None, device: object = "cpu") -> Array:
     """A new symmetric array, which holds each PE's fill_value there when this returns.
 
-    By default the type is bool, int64, float32 or complex64, as the value is.
+    By default the type is the value's dtype, or for Python's numbers bool, int64, float32 or
+    complex64.
     """
-    if fill_value is None:
-        raise TypeError("symheap.full: fill_value is None; pass a number")
     if dtype is None:
-        kinds = {bool: "bool", numbers.Integral: "int64", numbers.Real: "float32"}
-        dtype = next((t for kind, t in kinds.items() if isinstance(fill_value, kind)), "complex64")
-    return _allocate("full", shape, dtype, device, fill_value)
+        kinds = {bool: "bool", int: "int64", complex: "complex64"}
+        dtype = getattr(fill_value, "dtype", kinds.get(type(fill_value)))
+    return _native.full(_lengths(shape), dtype, gpu_of("symheap.full", device), fill_value)
 
 
 def buffer(size: int, *, device: object = "cuda") -> Array:
@@ -64,13 +60,15 @@ def tensor(shape: Shape, dtype: Any = "float32", *, device: object = None) -> An
 
 def free_tensor(tensor: Any) -> None:
     """As free. It also leaves this tensor with no elements, so that it does not keep the memory."""
-    whole = _native.adopt(tensor)
+    whole = _native.adopt(tensor) if tensor.numel() else tensor
     tensor.data = tensor.new_empty(0)
     _native.free(whole)
 
 
 def get_peer_array(array: Any, peer_pe: int) -> Any:
     """A neighbour's copy of a symmetric array, as an array of the same library."""
+    if 0 in getattr(array, "shape", ()):
+        return array
     copy = _native.peer(array, peer_pe)
     if copy is None:
         raise InvalidArgument(
@@ -82,6 +80,18 @@ def get_peer_array(array: Any, peer_pe: int) -> Any:
         if library and isinstance(array, getattr(library, kind)):
             return library.asarray(copy) if name == "numpy" else library.from_dlpack(copy)
     return copy
+
+
+def get_peer_tensor(tensor: Any, peer_pe: int) -> Any:
+    return get_peer_array(tensor, peer_pe)
+
+
+def get_peer_buffer(buffer: Array, pe: int) -> Any:
+    return get_peer_array(buffer, pe)
+
+
+def free_array(array: Any) -> None:
+    _native.free(array)
 
 
 def array_get_buffer(array: Any) -> tuple[Array, int, str]:

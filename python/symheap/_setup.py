@@ -1,5 +1,8 @@
 """Starting and ending a PE, and what it can say of itself."""
 
+import atexit
+import sys
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +13,7 @@ from ._interop import ANY_GPU, gpu_of
 
 # The inits that no finalize has matched.
 _depth = 0
+_postponed_finalizes = 0
 
 
 def prefix() -> Path:
@@ -61,6 +65,9 @@ def init(
             "symheap.init: pass rank and nranks together with uid or all_gather, or none of them"
         )
     gpu = gpu_of("symheap.init", device)
+    if "_symheap_pytest" in sys.modules:
+        sys.modules["_symheap_pytest"].connect()
+    _make_postponed_finalizes()
     with _failure.ended_by_ctrl_c():
         _native.init(way, rank or 0, nranks or 0, ANY_GPU if gpu is None else gpu)
     _depth += 1
@@ -72,12 +79,32 @@ def init(
 def finalize() -> None:
     """Matches one init, on every PE. The last frees every array. A program need not call it.
 
-    While an exception is being handled it does nothing, since the other PEs may never join it.
+    A PE that is failing must not wait for the others. So while an exception is being handled this
+    is put off until a normal exit or the next init, and in an exit handler it does nothing.
     """
+    global _postponed_finalizes
+    error = sys.exception()
+    if isinstance(error, SystemExit) and error.code or not threading.main_thread().is_alive():
+        return
+    if error is None or isinstance(error, SystemExit):
+        _finalize()
+    else:
+        _postponed_finalizes += 1
+
+
+def _finalize() -> None:
     global _depth
-    if _depth > 0 and _native.is_initialized() and not _failure.is_unwinding():
+    if _depth > 0 and _native.is_initialized():
         _native.finalize(_depth == 1)
         _depth -= 1
+
+
+@atexit.register
+def _make_postponed_finalizes() -> None:
+    global _postponed_finalizes
+    while _postponed_finalizes and not _failure.is_ending_job:
+        _postponed_finalizes -= 1
+        _finalize()
 
 
 class Stats(NamedTuple):
@@ -114,3 +141,8 @@ def library_init(lib: Any) -> None:
 
 def library_finalize(lib: Any) -> None:
     _native.init_module(_handle(lib), True, False)
+
+
+def find_device_bitcode_library() -> str:
+    """The path of the kernels' calls as LLVM bitcode, which has NVSHMEM's names too."""
+    return str(prefix() / "lib/libsymheap_device.bc")

@@ -29,6 +29,7 @@ def team_split_strided(
     size: int,
     config: TeamConfig | None = None,
     config_mask: int = 0,
+    new_team_name: str | None = None,
 ) -> Team | None:
     """The team of `size` members of the parent, from `start` on. The others get None."""
     return _native.split_strided(parent_team, start, stride, size)
@@ -41,6 +42,7 @@ def team_split_2d(
     xaxis_mask: int = 0,
     yaxis_config: TeamConfig | None = None,
     yaxis_mask: int = 0,
+    new_team_name: str | None = None,
 ) -> tuple[Team, Team]:
     """This PE's row and its column, with the parent's members in rows of `xrange`."""
     return _native.split_2d(parent_team, xrange)

@@ -49,6 +49,10 @@ add_scene(exception_beside_a_thread 1 ${traceback})
 add_scene(deadlock 1 MATCH "^symheap: deadlock"
   "PE 0: symheap.wait_until ${at_wait} waits for .* allocated ${at_allocation} to be == 1"
   "PE 1: symheap.barrier_all ${at_barrier} is in a barrier")
+add_scene(deadlock_in_a_thread 1 MATCH "^symheap: deadlock" "PE 0: symheap.wait_until ${at_wait}")
+add_scene(finalize_in_a_handler 0 MATCH "^0 a signal handler has called symheap.finalize")
+add_scene(finalize_in_an_except 0 REJECT "^symheap:")
+add_scene(finalize_at_a_failing_exit 3 MATCH "PE 1 exited with status 3")
 add_scene(poll 1 ENV SYMHEAP_TIMEOUT=2 MATCH "symheap.test ${at_poll} polls for")
 add_scene(mismatch 1 MATCH "^symheap.Mismatch: PE 0: symheap.empty: mismatch: .*100 bytes.*200 bytes")
 add_scene(caught_mismatch 1 MATCH "^symheap: PE .: exit: the job ends after an earlier mismatch")
@@ -66,3 +70,6 @@ symheap_add_python_test(python-manual SCRIPT manual.py ARGS "${PROJECT_SOURCE_DI
                         ROUTES two MATCH "^PE 2 has the total 6.0$" REJECT "^symheap:")
 symheap_add_python_test(python-readme SCRIPT manual.py ARGS "${PROJECT_SOURCE_DIR}/README.md" PES 2
                         ROUTES one MATCH "^PE 0 heard from PE 1$" REJECT "^symheap:")
+
+symheap_add_python_test(python-pytest STATUS 1 SCRIPT under_pytest.py PES 2 ROUTES one
+  MATCH "^symheap: PE 1: .*test_fails_on_one_pe failed" "^E .*assert 1 == 0" "^symheap: deadlock")

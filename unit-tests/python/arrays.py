@@ -42,6 +42,16 @@ def test_new_arrays():
     assert large[-1] == large[131_072] == 2**64 - 1
 
 
+def test_an_array_of_one_element_acts_as_its_value():
+    one = symheap.full(1, numpy.float64(2.5), device=DEVICE)
+    assert (one.dtype, float(one), int(one), one.item()) == ("float64", 2.5, 2, 2.5)
+    assert one == 2.5 and one > 2 and not zeros(1) and one in {one}
+    with raises(ValueError, "is not one value"):
+        bool(zeros(2))
+    with raises(TypeError, "is not a value of float32"):
+        symheap.full(1, "1")
+
+
 def test_indices_mean_what_they_do_in_numpy():
     rng, model = random.Random(3), numpy.arange(60).reshape(3, 4, 5)
     array = holding(model)
@@ -92,13 +102,14 @@ def test_numpy_shares_the_memory():
     check(array, [[me] * 4, [left] * 4])
     assert bytes(array) == view.tobytes()
     halves = symheap.full(2, 1.5, BFLOAT16)
+    assert numpy.asarray(halves).dtype.name == "bfloat16"
     numpy.asarray(halves)[1] = 3
     check(halves, [1.5, 3])
 
 
 def test_the_standard_librarys_buffers_are_operands():
     array = zeros(3, "int16")
-    symheap.put(array[:1], b"\x01\x01", right)
+    symheap.put(array[:1].view("uint8"), b"\x01\x01", right)
     symheap.put(array[1:2], standard.array("h", [2]), right)
     symheap.put(array[2:], (ctypes.c_short * 1)(3), right)
     symheap.barrier_all()
@@ -109,7 +120,6 @@ class Only:
     """Another library's array, which has one protocol."""
 
     def __init__(self, array, *names):
-        self.dtype = numpy.dtype(array.dtype)
         self.__dict__.update({name: getattr(array, name) for name in names})
 
 
@@ -144,6 +154,9 @@ def test_a_neighbours_copy():
         theirs = symheap.get_peer_array(array[1:], right)
         check(theirs, [right] * 3)
         theirs[::2] = 9
+        if right != me:
+            with raises(symheap.InvalidArgument, "neighbour's copy"):
+                symheap.free(theirs)
         if ON_HOST:
             view = symheap.get_peer_array(numpy.asarray(array)[1:], right)
             assert isinstance(view, numpy.ndarray) and view.ctypes.data == theirs.data_ptr()

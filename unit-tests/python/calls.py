@@ -87,6 +87,25 @@ def test_a_contiguous_array_takes_the_others_shape():
     check(array, [[0, 0, 1, 0], [2, 0, 3, 0]])
 
 
+def test_a_pe_may_be_its_own_neighbour():
+    grid = holding(numpy.arange(8).reshape(2, 4))
+    symheap.put(grid[:, 0], grid[:, 2], me)
+    symheap.get_nbi(grid[0, 1:], grid[0, :3], me)
+    symheap.quiet()
+    check(grid, [[2, 2, 1, 2], [6, 5, 6, 7]])
+
+
+def test_a_buffer_of_bytes_holds_signals_and_words():
+    memory = symheap.buffer(16, device=DEVICE)
+    memory[:] = 0
+    symheap.barrier_all()
+    symheap.atomic_add(memory, 3, right, offset=3, dtype="int32")
+    symheap.fence()
+    symheap.signal_op(memory, 1, SET, right)
+    symheap.signal_wait(memory, 1, EQ)
+    check(memory.view("int32"), [1, 0, 0, 3])
+
+
 def test_a_non_blocking_put_keeps_its_source_until_quiet():
     array, source = zeros(1 << 17), numpy.full(1 << 17, me + 1)
     references = sys.getrefcount(source)
@@ -215,6 +234,17 @@ def test_collectives_take_any_arrays():
             check(dest, expected.ravel())
 
 
+def test_members_may_pass_different_arrays():
+    for size in 2, 300:
+        rows, out = holding(numpy.arange(npes * size).reshape(npes, size)), zeros((npes, size))
+        symheap.reduce(WORLD, out[me], rows[me], "max")
+        check(out[me], numpy.arange(size) + (npes - 1) * size)
+        symheap.broadcast(WORLD, out[0], numpy.full(size, 7) if me == 0 else out[0], 0)
+        check(out[0], [7] * size)
+        symheap.fcollect(WORLD, out, rows[me] if me else numpy.arange(size))
+        check(out, rows.tolist())
+
+
 def test_teams():
     value, total = holding([me + 1]), zeros(1)
     evens = symheap.team_split_strided(WORLD, 0, 2, (npes + 1) // 2)
@@ -261,7 +291,8 @@ def test_bad_arguments_raise_and_change_nothing():
         ),
         (invalid, "dst has the shape", symheap.get, ones[::2], array, right),
         (invalid, "read-only", symheap.get, frozen, array, right),
-        (invalid, "overlap", symheap.put, array[1:], array[:3], me),
+        (invalid, "dst has the shape", symheap.put, zeros((2, 4)), ones.reshape(2, 2), right),
+        (TypeError, "src holds uint8", symheap.put, array, ones.astype("uint8"), right),
         (TypeError, "dst holds int64 and src holds float64", symheap.put, array, ones * 1.0, right),
         (TypeError, "dst must be an array, not int", symheap.put, array[0], ones, right),
         (TypeError, "Python objects", symheap.put, array, ones.astype(object), right),
@@ -277,8 +308,8 @@ def test_bad_arguments_raise_and_change_nothing():
             SET,
             right,
         ),
-        (invalid, "7 is not a signal operation", symheap.signal_op, signal, 1, 7, right),
-        (invalid, "0 is not a comparison", symheap.wait_until, array, 0, 0),
+        (TypeError, "7 is not a SignalOp", symheap.signal_op, signal, 1, 7, right),
+        (TypeError, "2 is not a ComparisonType", symheap.signal_wait, signal, GE, 2),
         (invalid, "offset 4 is outside", lambda: symheap.atomic_inc(array, right, offset=4)),
         (TypeError, "1.5 is not a value of int64", symheap.atomic_add, array, 1.5, right),
         (TypeError, "use integers", symheap.atomic_or, array.view("float64"), 1, right),

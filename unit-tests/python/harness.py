@@ -16,7 +16,6 @@ SET, ADD = symheap.SignalOp.SIGNAL_SET, symheap.SignalOp.SIGNAL_ADD
 
 # NumPy's bfloat16. CI has it, and a GPU's machine may not.
 BFLOAT16 = importlib.util.find_spec("ml_dtypes") and importlib.import_module("ml_dtypes").bfloat16
-assert BFLOAT16 or DEVICE == "cuda"
 
 symheap.init()
 me, npes = symheap.my_pe(), symheap.n_pes()

@@ -2,10 +2,12 @@
 
 import atexit
 import contextlib
+import importlib
 import os
 import signal
 import sys
 import threading
+import time
 
 import symheap
 
@@ -45,6 +47,39 @@ def deadlock():
     if me == 0:
         symheap.wait_until(flag, EQ, 1)  # wait
     symheap.barrier_all()  # barrier
+
+
+def deadlock_in_a_thread():
+    """readline handles SIGWINCH, and Python SIGINT."""
+    importlib.import_module("readline")
+    thread = threading.Thread(target=deadlock)
+    thread.start()
+    thread.join()
+
+
+def finalize_in_a_handler():
+    signal.signal(signal.SIGALRM, lambda *_: symheap.finalize())
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    try:
+        symheap.wait_until(flag, EQ, 1)
+    except symheap.Error as error:
+        print(me, error)
+
+
+def finalize_in_an_except():
+    try:
+        1 / me
+    except ZeroDivisionError:
+        symheap.finalize()
+    else:
+        symheap.finalize()
+
+
+def finalize_at_a_failing_exit():
+    atexit.register(symheap.finalize)
+    if me == 1:
+        sys.exit(3)
+    time.sleep(100)
 
 
 def poll():

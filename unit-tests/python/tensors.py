@@ -24,8 +24,21 @@ def test_tensors_of_any_layout_move():
         symheap.quiet(stream)
         settle()
         assert torch.equal(dest, source.T - me + left)
-    with raises(BufferError, "conjugate"):
-        symheap.put(dest, source.conj(), right)
+    with raises((BufferError, ValueError), "conj"):
+        symheap.put(dest, source.T.conj(), right)
+    with raises((BufferError, ValueError), "neg"):
+        symheap.put(dest.imag, source.T.conj().imag, right)
+    symheap.free_tensor(symheap.get_peer_tensor(symheap.tensor(0, device=DEVICE), me))
+
+
+def test_a_non_blocking_get_keeps_the_storage():
+    source, dest = symheap.full(1 << 22, 3.0, device=DEVICE), torch.empty(1 << 22, device=DEVICE)
+    storage = torch.multiprocessing.reductions.StorageWeakRef(dest.untyped_storage())
+    symheap.get_nbi(dest, source, right)
+    dest.data = dest.new_empty(0)
+    assert not storage.expired()
+    symheap.quiet()
+    assert storage.expired()
 
 
 def test_a_reduction_of_plain_tensors():

@@ -61,12 +61,24 @@ enum {
 void symheap_binding_reduce(shmem_team_t team, void *dest, const void *source, size_t count,
                             char kind, size_t width, int operation);
 
+/* A reduction, a broadcast or an fcollect whose dest is no larger touches only the caller's arrays. */
+#define SYMHEAP_BINDING_SMALL 496
+
+enum {
+    SYMHEAP_BINDING_ALLOCATION,
+    SYMHEAP_BINDING_FREE,
+    SYMHEAP_BINDING_FINALIZE,
+    SYMHEAP_BINDING_BROADCAST,
+    SYMHEAP_BINDING_FCOLLECT,
+    SYMHEAP_BINDING_ALLTOALL,
+    SYMHEAP_BINDING_REDUCTION
+};
+
 /*
- * Sets each bit of `bits` that any PE has set. A language with a garbage collector learns from it
- * which blocks are still in use. Every PE calls it ahead of an allocation of `bytes`, or with 0
- * ahead of frees, and a mismatch is reported as one of those.
+ * Sets each bit of `bits` that any member has set, so that they can agree on how to make their
+ * `next` call, which has a size of `bytes`. A mismatch is reported as one in that call.
  */
-void symheap_binding_merge(void *bits, size_t size, size_t bytes);
+void symheap_binding_merge(shmem_team_t team, void *bits, size_t size, int next, size_t bytes);
 
 /* Attaches CUDA, which is collective the first time, and returns the GPU's number. */
 int symheap_binding_attach_cuda(void);

@@ -8,8 +8,9 @@ use symheap_base::binding;
 
 use super::libraries::{Libraries, Owner};
 
-/// A blocked process raises none of these, and nobody sends them to wake it.
-const FAULTS: [i32; 9] = [
+/// Nobody sends these to wake a process. A blocked one raises no fault, and a handler of SIGWINCH,
+/// such as readline's, only notes the terminal's size.
+const NEVER_WAKING: [i32; 10] = [
     libc::SIGABRT,
     libc::SIGBUS,
     libc::SIGFPE,
@@ -18,6 +19,7 @@ const FAULTS: [i32; 9] = [
     libc::SIGSEGV,
     libc::SIGSYS,
     libc::SIGTRAP,
+    libc::SIGWINCH,
     libc::SIGXFSZ,
 ];
 
@@ -26,7 +28,8 @@ const FAULTS: [i32; 9] = [
 static FORK_COUNTER: OnceLock<i32> = OnceLock::new();
 
 /// The signals for which the program has a handler of its own. Python's do nothing while the main
-/// thread is in the library, unless it came through the binding. It always has one for SIGINT.
+/// thread is in the library, unless the binding runs them. Then only that of SIGINT, which every
+/// Python has, is left out.
 pub fn handled_signals(is_main_waiting: bool) -> Vec<i32> {
     let libraries = Libraries::read();
     let is_handled = |signal: &i32| {
@@ -41,7 +44,10 @@ pub fn handled_signals(is_main_waiting: bool) -> Vec<i32> {
         };
         handler > libc::SIG_IGN && libraries.owner(handler).is_none_or(can_act)
     };
-    (1..=libc::SIGRTMAX()).filter(|signal| !FAULTS.contains(signal)).filter(is_handled).collect()
+    (1..=libc::SIGRTMAX())
+        .filter(|signal| !NEVER_WAKING.contains(signal))
+        .filter(is_handled)
+        .collect()
 }
 
 /// Starts to count the forked copies of this process. They share the heap, and so can end a wait,

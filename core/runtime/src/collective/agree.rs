@@ -76,18 +76,18 @@ pub fn sync_nested_finalize(call: Call, world: &Team) -> Result<()> {
     call.block_on(async |waiter| gather_words(waiter, world.into(), signature, 0).await).map(drop)
 }
 
-/// Sets each bit that any PE has set. A mismatch is reported as the call that comes next: an
-/// allocation of `bytes`, or with 0 a free.
-pub fn merge_ahead_of_heap_call(
+/// Sets each bit that any member has set. A mismatch is reported as the call that comes next, which
+/// has that kind and size.
+pub fn merge_ahead_of(
     call: Call,
-    world: &Team,
+    team: &Team,
     bits: &mut [u8],
-    bytes: usize,
+    (kind, size): (Kind, usize),
 ) -> Result<()> {
-    let signature = Signature::new(if bytes == 0 { Kind::Free } else { Kind::Allocate }, bytes);
+    let signature = Signature::ahead_of(kind, size);
     call.block_on(async |waiter| {
         for part in bits.chunks_mut(PAYLOAD_BYTES) {
-            combine_bytes(waiter, world, &signature, part, &Operation::MERGE).await?;
+            combine_bytes(waiter, team, &signature, part, &Operation::MERGE).await?;
         }
         Ok(())
     })

@@ -43,7 +43,7 @@ mod work;
 
 pub use active_set::ActiveSet;
 pub(crate) use agree::{agree, gather_words};
-pub use agree::{merge_ahead_of_heap_call, sync_nested_finalize};
+pub use agree::{merge_ahead_of, sync_nested_finalize};
 pub use broadcast::broadcast;
 pub use earlier::{check_before_global_exit, check_earlier_calls, untaken_broadcast};
 pub(crate) use exchange::{combine_bytes, sync_team};
@@ -55,5 +55,5 @@ pub use kernel_model::KernelModel;
 pub use model::{Algorithm, Choice, Model};
 pub use operation::{Arithmetic, Class, Combine, Operation, Prefix, Reduction};
 pub use reduce::Reductions;
-pub use signature::mismatch;
-pub(crate) use signature::{Kind, Signature};
+pub(crate) use signature::Signature;
+pub use signature::{Kind, mismatch};

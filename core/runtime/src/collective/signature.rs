@@ -75,6 +75,8 @@ const HIGH_SIZE: usize = 3;
 const ON_GPU: usize = 1 << 6;
 /// In the detail of a scan, above the operation's code.
 const EXCLUSIVE: usize = 1 << Operation::CODE_BITS;
+/// The detail of an exchange that a binding makes ahead of a call of that kind.
+const AHEAD: usize = (1 << DETAIL_BITS) - 1;
 /// The details of a split.
 const IN_ROWS: usize = 1;
 const REFUSED: usize = 2;
@@ -129,6 +131,10 @@ impl Signature {
     #[inline]
     pub(super) fn with_source(self, source: Symmetric) -> Self {
         self.with_argument(SOURCE, array(source))
+    }
+
+    pub(super) fn ahead_of(kind: Kind, size: usize) -> Self {
+        Self::new(kind, size).with(AHEAD)
     }
 
     pub fn of_heap(kind: Kind, size: usize, alignment: usize, side: Side) -> Self {
@@ -264,6 +270,8 @@ impl fmt::Display for Signature {
         let (alignment, heap) =
             (detail % ON_GPU, if detail & ON_GPU != 0 { " on the GPU" } else { "" });
         match self.kind() {
+            _ if detail == AHEAD && size == 0 => out.write_str(noun),
+            _ if detail == AHEAD => write!(out, "{noun} of {size} bytes"),
             Kind::Barrier | Kind::Finalize | Kind::Destroy | Kind::DestroySpace | Kind::Collect => {
                 out.write_str(noun)
             }
