@@ -14,7 +14,7 @@ use crate::area::MESSAGING_CHANNEL;
 use crate::transport::Transport;
 
 pub const SLOTS: usize = 16;
-const SLOT_BYTES: usize = 1 << 20;
+const SLOT_BYTES: usize = 512 << 10;
 
 /// An inbox starts with the count of the messages that its owner has taken, alone in its line.
 const CELLS_OFFSET: usize = 128;

@@ -22,8 +22,11 @@ use crate::transport::Transport;
 const MOST_WHOLE: usize = 32 << 10;
 /// What a neighbour puts in a slot, so that the slots in use stay in the cache. A far PE fills it.
 const NEAR_CHUNK: usize = 128 << 10;
-/// The most slots that one receive has at a time.
-const WINDOW: usize = 4;
+/// The most slots that one receive has at a time: from a neighbour, and from another machine. From
+/// another node of this machine it has one, since there is no wire to keep busy, and more data in
+/// the sockets would only leave the cache.
+const NEAR_WINDOW: usize = 2;
+const WIRE_WINDOW: usize = 4;
 /// A collective's tag has this added, which no tag of the program's has.
 const COLLECTIVE: u64 = 1 << 63;
 
@@ -72,7 +75,9 @@ struct Stream {
     pe: u32,
     /// The next grant, whose `len` is all that remains.
     grant: Header,
-    slots: usize,
+    /// The most bytes in a grant, and how many more grants it may have now.
+    chunk: usize,
+    window: usize,
 }
 
 struct Request {
@@ -394,7 +399,14 @@ impl Matching {
             }
             _ if header.kind == OFFER => {
                 let grant = Header { kind: GRANT, receive: key, ..header };
-                self.streams.push(Stream { pe, grant, slots: 0 });
+                let (chunk, window) = if self.mail.is_near(pe) {
+                    (NEAR_CHUNK.min(self.mail.slot_bytes), NEAR_WINDOW)
+                } else if transport.layout().share_machine(pe, transport.me()) {
+                    (self.mail.slot_bytes, 1)
+                } else {
+                    (self.mail.slot_bytes, WIRE_WINDOW)
+                };
+                self.streams.push(Stream { pe, grant, chunk, window });
                 return self.grant(transport);
             }
             // SAFETY: the message outlives the call.
@@ -409,15 +421,13 @@ impl Matching {
 
     /// Gives free slots to the oldest streams that have room in their windows.
     fn grant(&mut self, transport: &Transport) {
-        while let Some(at) = self.streams.iter().position(|stream| stream.slots < WINDOW)
+        while let Some(at) = self.streams.iter().position(|stream| stream.window != 0)
             && let Some(slot) = self.free_slots.pop()
         {
-            let Stream { pe, grant: next, slots } = &mut self.streams[at];
-            let chunk = if self.mail.is_near(*pe) { NEAR_CHUNK } else { usize::MAX };
-            let chunk = chunk.min(self.mail.slot_bytes);
-            let (pe, grant) = (*pe, Header { slot, len: next.len.min(chunk), ..*next });
+            let Stream { pe, grant: next, chunk, window } = &mut self.streams[at];
+            let (pe, grant) = (*pe, Header { slot, len: next.len.min(*chunk), ..*next });
             (next.offset, next.len) = (next.offset + grant.len, next.len - grant.len);
-            *slots += 1;
+            *window -= 1;
             if next.len == 0 {
                 self.streams.remove(at);
             }
@@ -449,7 +459,7 @@ impl Matching {
                 self.free_slots.push(slot);
                 let mut streams = self.streams.iter_mut();
                 if let Some(stream) = streams.find(|stream| stream.grant.receive == receive) {
-                    stream.slots -= 1;
+                    stream.window += 1;
                 }
                 self.count(receive, Some(len));
                 receive
