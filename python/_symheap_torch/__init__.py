@@ -24,7 +24,7 @@ def register() -> None:
 
     def from_any_launcher(url: str, **options: Any) -> Iterator[Any]:
         # Only torchrun sets RANK. A handler is not told the back end, but init_process_group has it.
-        backend = str(sys._getframe(1).f_locals.get("backend"))
+        backend = str(sys._getframe(1).f_locals.get("backend")).lower()
         if "symheap" in backend and "RANK" not in os.environ and "rank=" not in url:
             from symheap.torch._start import rendezvous
 
@@ -55,4 +55,11 @@ def offer_symmetric_memory() -> None:
 def create(options: Any, _: object) -> Any:
     from symheap.torch._start import create_group
 
+    # PyTorch would give this group every device's tensors, whatever the program has asked for.
+    backend = str(sys._getframe(1).f_locals.get("backend", "symheap"))
+    if any(not pair.strip().lower().endswith("symheap") for pair in backend.split(",")):
+        raise ValueError(
+            f'symheap cannot share a group with another back end, as in "{backend}"; give each its '
+            'own group, with new_group(backend="symheap")'
+        )
     return create_group(options)

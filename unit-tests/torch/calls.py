@@ -15,6 +15,9 @@ import torch
 import torch.distributed
 from torch import Tensor
 from torch.distributed import _functional_collectives
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import Shard, distribute_tensor
+from torch.utils.data import DataLoader
 
 # Most of its functions return a Work or None, as an argument decides.
 dist: Any = torch.distributed
@@ -324,6 +327,23 @@ def serves_the_functional_collectives() -> None:
     same(functional.all_to_all_single(mine, None, None, world) + 0, torch.stack(all)[:, me])
     dist.all_reduce(wrapped := functional.all_reduce(mine, "sum", world))
     same(wrapped + 0, n * total(n, 3))
+
+
+@case
+def serves_a_device_mesh() -> None:
+    mesh = init_device_mesh(device.type, (2, n // 2) if n % 2 == 0 else (1, n))
+    matrix = values(0, 9, 8)
+    sharded = distribute_tensor(matrix, mesh, [Shard(0), Shard(1)])
+    product: Any = sharded @ sharded.T
+    same(product.full_tensor(), matrix @ matrix.T)
+
+
+@case
+def works_beside_a_loaders_workers() -> None:
+    rows: Any = torch.arange(4.0)
+    for row in DataLoader(rows, num_workers=2):
+        dist.all_reduce(tensor := row.to(device, copy=True), async_op=True).wait()
+        same(tensor.cpu(), n * row)
 
 
 @case

@@ -42,6 +42,7 @@ def mismatched(call: Callable[[], object]) -> None:
 def entry_point() -> None:
     """The default group is Gloo's."""
     assert "symheap" not in sys.modules
+    raises(ValueError, "cannot share", lambda: dist.new_group(backend="cpu:symheap,cuda:gloo"))
     if me == 1:
         alone = {"backend": "symheap", "use_local_synchronization": True}
         raises(ValueError, "with all of them", lambda: dist.new_group([1], **alone))
@@ -61,13 +62,14 @@ def recovery() -> None:
         raises(KeyboardInterrupt, "", lambda: (timer.start(), call()))  # type: ignore[func-returns-value]
 
     if me == 0:
+        receive = dist.irecv(tensor, 1)
         # It is long enough for a deadlock to be reported, if a timeout did not count.
         late = "all_reduce of 8 bytes (SUM of float32) has timed out, waiting for PE 1"
         raises(RuntimeError, late, lambda: dist.all_reduce(torch.ones(2), group=hasty))
-        raises(RuntimeError, "timed out", lambda: dist.irecv(tensor).wait(timedelta(seconds=0.1)))
+        raises(RuntimeError, "timed out", lambda: receive.wait(timedelta(seconds=0.1)))
         raises(RuntimeError, "timed out", dist.irecv(tensor, 1, hasty).get_future().wait)
         interrupted(lambda: dist.all_reduce(torch.ones(2), group=patient))
-        interrupted((receive := dist.irecv(tensor, 1)).wait)
+        interrupted(receive.wait)
         interrupted(model(tensor).sum().backward)
     dist.barrier()
     if me == 0:

@@ -8,6 +8,10 @@ from torch import Tensor
 
 import symheap
 
+# The memory that requests may be using. It enters before its request starts, so that an exception
+# at any point, such as Ctrl-C's, can only leak it.
+lent: set["Buffers"] = set()
+
 
 def invalid(name: str, reason: str) -> Exception:
     return symheap.InvalidArgument(f"PE {symheap.my_pe()}: {name}: {reason}")
@@ -68,6 +72,7 @@ class Buffers:
 
     def finish(self) -> None:
         """Any thread may call it. A GPU's copy is made on the call's stream, and waited for."""
+        lent.discard(self)
         if self.last_step or self._copies:
             # This mode may write to every kind of tensor, and autograd records nothing in it.
             with torch.inference_mode():

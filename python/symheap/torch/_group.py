@@ -18,9 +18,11 @@ import torch.distributed as dist
 from torch import Tensor
 from torch._C._distributed_c10d import Store
 
+import symheap
+
 from .. import _native
 from . import _work
-from ._buffers import Buffers, invalid, is_plain
+from ._buffers import Buffers, invalid, is_plain, lent
 
 Op: Any = dist.ReduceOp.RedOpType
 # PyTorch passes a struct of options for each kind of call. Its bindings let a program pass none.
@@ -113,7 +115,17 @@ class ProcessGroup(dist.ProcessGroup):
 
     @property
     def _device_types(self) -> list[torch.device]:
-        return [torch.device("cpu"), torch.device("cuda")]
+        # While PyTorch makes a group, it would take these for a sign that it has a Backend.
+        is_made = self in dist.distributed_c10d._world.pg_map
+        return [torch.device("cpu"), torch.device("cuda")] if is_made else []
+
+    supports_coalescing = supports_splitting = False
+
+    def _get_backend(self, device: torch.device) -> "ProcessGroup":
+        return self
+
+    def abort(self) -> None:
+        raise invalid("abort", "a symheap group cannot be aborted; use symheap.global_exit")
 
     def set_timeout(self, timeout: timedelta) -> None:
         self._timeout = timeout.total_seconds()
@@ -125,9 +137,23 @@ class ProcessGroup(dist.ProcessGroup):
         works, self._batch = self._batch, None
         return _work.Batch(works or [])
 
-    # How a call ends.
+    # How a call runs.
 
-    def _conclude(self, call: _native.Form, request: int, buffers: Buffers, opts: Options) -> Any:
+    def _run(
+        self,
+        start: Callable[..., int],
+        call: _native.Form,
+        buffers: Buffers,
+        opts: Options,
+        *args: Any,
+    ) -> Outcome:
+        """Starts a request with one of the communicator's methods."""
+        lent.add(buffers)
+        try:
+            request = start(call, *args)
+        except (symheap.Error, OverflowError):
+            lent.discard(buffers)
+            raise
         timeout = getattr(opts, "timeout", NO_TIME)
         timeout = timeout.total_seconds() if timeout > NO_TIME else self._timeout
         if getattr(opts, "asyncOp", True) or self._batch is not None:
@@ -155,8 +181,9 @@ class ProcessGroup(dist.ProcessGroup):
         root: int | None = None,
     ) -> Outcome:
         """Every rank must give the same `size` and `root`."""
-        request = self._members.exchange(call, list(sends), list(receives), size, root)
-        return self._conclude(call, request, buffers, opts)
+        return self._run(
+            self._members.exchange, call, buffers, opts, list(sends), list(receives), size, root
+        )
 
     def _each(self, method: Callable[..., Outcome], opts: Options, *lists: Any) -> Outcome:
         """A coalesced call, which is one call for each tensor."""
@@ -221,13 +248,14 @@ class ProcessGroup(dist.ProcessGroup):
 
     def _reduce(self, name: str, tensor: Tensor, opts: Options, root: int | None) -> Outcome:
         op, buffers = reduce_op(opts), Buffers(name)
-        call = form(name, tensor.dtype, int(op.op))
+        call = form(name, tensor.dtype, code := int(op.op))
         keeps = root in (None, self._rank)
         array = buffers.output(tensor, is_read=True) if keeps else buffers.copy_of(tensor)
-        if (factor := self._scale(op, buffers, array)) is not None:
+        if code in (AVG, PREMUL_SUM) and (factor := self._scale(op, buffers, array)) is not None:
             array.data.mul_(factor)
-        request = self._members.reduce(call, array.data_ptr(), array.nbytes, root)
-        return self._conclude(call, request, buffers, opts)
+        return self._run(
+            self._members.reduce, call, buffers, opts, array.data_ptr(), array.nbytes, root
+        )
 
     def allreduce(self, tensors: Any, opts: Options = None, op: Any = None) -> Outcome:
         tensor = only("all_reduce", tensors)
@@ -305,8 +333,9 @@ class ProcessGroup(dist.ProcessGroup):
         root = getattr(opts, "rootRank", opts) if root is None else root
         array = buffers.input(tensor) if root == self._rank else buffers.output(tensor)
         call, buffers.outputs = form("broadcast", tensor.dtype), [tensor]
-        request = self._members.broadcast(call, array.data_ptr(), array.nbytes, root)
-        return self._conclude(call, request, buffers, opts)
+        return self._run(
+            self._members.broadcast, call, buffers, opts, array.data_ptr(), array.nbytes, root
+        )
 
     def _all_gather(self, outputs: Tensor | list[Tensor], input: Tensor, opts: Options) -> Outcome:
         name = "all_gather"
@@ -394,14 +423,12 @@ class ProcessGroup(dist.ProcessGroup):
     def send(self, tensors: Any, rank: int, tag: int) -> Outcome:
         call, buffers = form("send"), Buffers("send")
         array = buffers.input(only("send", tensors))
-        request = self._members.send(call, whole(rank, array), tag)
-        return self._conclude(call, request, buffers, None)
+        return self._run(self._members.send, call, buffers, None, whole(rank, array), tag)
 
     def recv(self, tensors: Any, rank: int, tag: int) -> Outcome:
         call, buffers = form("recv"), Buffers("recv")
         array = buffers.output(only("recv", tensors))
-        request = self._members.receive(call, whole(rank, array), tag)
-        return self._conclude(call, request, buffers, None)
+        return self._run(self._members.receive, call, buffers, None, whole(rank, array), tag)
 
     def recv_anysource(self, tensors: Any, tag: int) -> Outcome:
         return self.recv(tensors, ANY_RANK, tag)
@@ -411,6 +438,7 @@ class ProcessGroup(dist.ProcessGroup):
     all_gather_single_coalesced = allgather_into_tensor_coalesced
     all_to_all_single = alltoall_base
     gather_single = gather
+    get_backend = _get_backend
     recvAnysource = recv_anysource
     reduce_scatter_single = _reduce_scatter_base
     reduce_scatter_single_coalesced = reduce_scatter_tensor_coalesced

@@ -20,11 +20,9 @@ from torch.futures import Future
 import symheap
 
 from .. import _native
-from ._buffers import Buffers
+from ._buffers import Buffers, lent
 
 _pending: dict[int, "Work"] = {}
-# The memory of requests that have timed out or been interrupted, which they may still use.
-_abandoned: list[Buffers] = []
 # The background thread, and a lock that it holds for as long as it runs.
 _background: int | None = None
 _running = threading.Lock()
@@ -68,19 +66,20 @@ def _close(pid: int) -> None:
         for work in list(_pending.values()):
             if work.is_owed:
                 work.wait()
+    except symheap.Mismatch:
+        pass  # The library reports it as the process exits.
     finally:
         _native.stop_requests()
         _running.acquire()
 
 
 def abandon(call: _native.Form, request: int, buffers: Buffers) -> None:
-    """Gives up a request whose wait has failed."""
+    """Gives up a request whose wait has failed. Unless it is over, its memory stays lent."""
     with contextlib.suppress(symheap.Error):
         _native.finish_request(call, request)
     with contextlib.suppress(symheap.Error):
         if _native.test_request(call, request):
-            return
-    _abandoned.append(buffers)
+            lent.discard(buffers)
 
 
 class Work(dist.Work):
@@ -137,10 +136,15 @@ class Work(dist.Work):
             seconds = timeout.total_seconds() if timeout else self._timeout
             try:
                 _native.wait_for_request(self._call, self._request, seconds)
-            except symheap.Error:
+                if timeout and not _native.test_request(self._call, self._request):
+                    raise symheap.Error(
+                        f"PE {symheap.my_pe()}: {self._call.name}: the wait has timed out after "
+                        f"{seconds:g} s, and the call goes on; wait for it again"
+                    )
+            except symheap.Mismatch:
                 pass  # Finishing fails in the same way.
             except BaseException:
-                # After Ctrl-C the program may wait again, but its exit must not.
+                # After that or Ctrl-C the program may wait again, but its exit must not.
                 self.is_owed = False
                 self._detach()
                 raise

@@ -194,6 +194,11 @@ impl Matching {
         !self.requests.contains_key(&id)
     }
 
+    /// The requests that are over, and whose outcomes have not been taken.
+    pub fn ended(&self) -> impl Iterator<Item = RequestId> {
+        self.outcomes.keys().copied()
+    }
+
     /// How a request has ended: the PE that it last received from, or its error. It says so once.
     ///
     /// One that is not over has timed out. A receive that has met no send is then withdrawn. Any

@@ -48,12 +48,11 @@ impl Deadline {
 impl State {
     /// A detached request that is over or, if `now` is given, overdue.
     fn due(&self, now: Option<Instant>) -> Option<RequestId> {
-        let is_overdue = |deadline: &Option<Deadline>| {
-            deadline.zip(now).is_some_and(|(deadline, now)| deadline.at <= now)
-        };
-        let mut detached = self.detached.iter();
-        let found = detached.find(|(id, limit)| self.matching.is_over(**id) || is_overdue(limit));
-        found.map(|(id, _)| *id)
+        self.matching.ended().find(|id| self.detached.contains_key(id)).or_else(|| {
+            let (now, mut detached) = (now?, self.detached.iter());
+            let overdue = detached.find(|(_, deadline)| deadline.is_some_and(|it| it.at <= now));
+            overdue.map(|(id, _)| *id)
+        })
     }
 }
 
@@ -106,8 +105,12 @@ impl Messenger {
     /// Leaves a request to the background thread. `next` returns it once it is over, or once the
     /// timeout has passed.
     pub fn detach(&self, id: RequestId, timeout: Option<Duration>) {
-        self.state.lock().detached.insert(id, timeout.and_then(Deadline::after));
-        self.has_work.notify_one();
+        let mut state = self.state.lock();
+        // Another thread may have finished it.
+        if !state.matching.is_over(id) || state.matching.ended().any(|ended| ended == id) {
+            state.detached.insert(id, timeout.and_then(Deadline::after));
+            self.has_work.notify_one();
+        }
     }
 
     /// Advances every request a little, and returns whether this one is over.
