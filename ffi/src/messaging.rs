@@ -1,12 +1,12 @@
 //! Message passing, for PyTorch's process group. Only the Python package calls these, always in a
 //! bound call, and `python/src/messaging.rs` declares them.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_int};
 use std::slice;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use symheap_base::{Error, Result, Site};
+use symheap_base::{Error, Result, Site, binding};
 use symheap_job::Bootstrap;
 use symheap_process::{self as process, Options};
 use symheap_proxy::{Dest, Side};
@@ -15,7 +15,7 @@ use symheap_runtime::collective::Reduction;
 use symheap_runtime::messaging::{Communicator, Label, Messenger, Pattern, RequestId};
 
 use crate::collectives::Element;
-use crate::current::with_pe;
+use crate::current::{current, with_pe};
 
 const ROUTINE: &CStr = c"message passing";
 
@@ -176,8 +176,32 @@ extern "C-unwind" fn symheap_binding_messaging_next() -> RequestId {
     with_messenger(|messenger, call| Ok(messenger.next(call).unwrap_or(0)))
 }
 
+/// Stops the background thread as the program ends. If it then exits with 0, it first waits for the
+/// `owed` requests, which other PEs may need. Python's own exit handlers cannot tell the status.
+///
 /// It needs no bound call, so that it works when the job cannot go on.
+///
+/// # Safety
+/// `owed` has `count` numbers, and every request's memory stays valid for good.
 #[unsafe(no_mangle)]
-extern "C" fn symheap_binding_messaging_stop() {
+unsafe extern "C" fn symheap_binding_messaging_stop(owed: *const RequestId, count: usize) {
+    static OWED: OnceLock<Vec<RequestId>> = OnceLock::new();
+    unsafe extern "C" {
+        safe fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
+    }
+    extern "C" fn settle(status: c_int, _: usize) {
+        let pe = current().filter(|_| status == 0 && binding::breakage().is_none());
+        let (Some(pe), Some(messenger), Some(owed)) = (pe, MESSENGER.get(), OWED.get()) else {
+            return;
+        };
+        let call = pe.call(c"exit");
+        for &id in owed {
+            messenger.wait(call, id, Duration::MAX);
+            messenger.finish(call, id).unwrap_or_else(|error| process::fail(call.routine, error));
+        }
+    }
     MESSENGER.get().map(Messenger::stop);
+    // SAFETY: by the contract.
+    OWED.get_or_init(|| unsafe { slice::from_raw_parts(owed, count) }.to_vec());
+    on_exit(settle, 0);
 }

@@ -51,7 +51,7 @@ unsafe extern "C-unwind" {
     safe fn symheap_binding_messaging_wait(id: u64, seconds: f64);
     safe fn symheap_binding_messaging_finish(id: u64) -> u32;
     safe fn symheap_binding_messaging_next() -> u64;
-    safe fn symheap_binding_messaging_stop();
+    fn symheap_binding_messaging_stop(owed: *const u64, count: usize);
 }
 
 /// All that calls of one kind have in common. Its maker keeps it, since its name is never freed.
@@ -228,7 +228,10 @@ pub fn next_request(py: Python) -> PyResult<u64> {
     Call::new(py, IN_BACKGROUND).run(|| symheap_binding_messaging_next())
 }
 
+/// `memory` holds every request's, and outlives the interpreter.
 #[pyfunction]
-pub fn stop_requests() {
-    symheap_binding_messaging_stop();
+pub fn stop_requests(owed: Vec<u64>, memory: Py<PyAny>) {
+    std::mem::forget(memory);
+    // SAFETY: the list lasts through the call, and the memory for good.
+    unsafe { symheap_binding_messaging_stop(owed.as_ptr(), owed.len()) }
 }

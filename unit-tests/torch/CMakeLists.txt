@@ -54,6 +54,7 @@ add_scene(missing_gradient PES 2 ROUTES one ENV OMP_NUM_THREADS=2 MATCH "deadloc
   "PE 0: +all_reduce at .*scenes.py:[0-9]+ is in all_reduce .*which lacks PE 1")
 add_scene(missing_future PES 2 ROUTES each MATCH "deadlock: every PE is blocked"
   "PE 0: +async work at .*scenes.py:[0-9]+ is in recv")
+add_scene(failing_exit PES 2 ROUTES one STATUS 3)
 add_scene(early_exit PES 2 ROUTES one MATCH "PE 1 exited with status 0"
   "PE 0: +barrier at .*scenes.py:[0-9]+ .*lacks PE 1")
 

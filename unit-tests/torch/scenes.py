@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -126,6 +127,14 @@ def missing_gradient() -> None:
 
 def missing_future() -> None:
     dist.irecv(torch.ones(1), 1 - me, tag=me).get_future().wait()
+
+
+def failing_exit() -> None:
+    """A call that is under way must not keep a rank that fails from ending the job."""
+    if me == 0:
+        dist.barrier(async_op=True)
+        sys.exit(3)
+    time.sleep(100)
 
 
 def early_exit() -> None:

@@ -73,9 +73,11 @@ def losses(wrap: Wrap, group: Any) -> torch.Tensor:
 
 
 gloo = dist.new_group(backend="gloo")
-wraps = [replicate, with_unused_parameters, with_sparse_gradients, with_a_hook]
-for wrap in *wraps, shard_flat, shard_each:
-    ours, theirs = losses(wrap, dist.group.WORLD), losses(wrap, gloo)
+replicating = [replicate, with_unused_parameters, with_sparse_gradients, with_a_hook]
+for wrap in *replicating, shard_flat, shard_each:
+    # Sharding changes no loss, and some releases of Gloo get fully_shard's wrong.
+    reference = wrap if wrap in replicating else replicate
+    ours, theirs = losses(wrap, dist.group.WORLD), losses(reference, gloo)
     torch.testing.assert_close(ours, theirs, rtol=1e-3 if wrap is with_a_hook else 1e-5, atol=0)
     assert ours[-1] < 0.8 * ours[0], ours
     if me == 0:

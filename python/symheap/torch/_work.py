@@ -60,16 +60,9 @@ def _finish_in_background() -> None:
 
 def _close(pid: int) -> None:
     """Other ranks may need the calls that this one has started and never waited for."""
-    if pid != os.getpid():
-        return
-    try:
-        for work in list(_pending.values()):
-            if work.is_owed:
-                work.wait()
-    except symheap.Mismatch:
-        pass  # The library reports it as the process exits.
-    finally:
-        _native.stop_requests()
+    if pid == os.getpid():
+        owed = [request for request, work in list(_pending.items()) if work.is_owed]
+        _native.stop_requests(owed, lent)
         _running.acquire()
 
 
