@@ -58,8 +58,8 @@ if [[ $python != none ]]; then
     objcopy --strip-debug {"$python","$unpacked"}/symheap/_native.abi3.so
     binaries+=("$python/symheap/_native.abi3.so")
     copy_sources() { find "$@" -regex '.*\.\(py\|hpp\|cpp\)' -exec cp --parents -t "$unpacked" {} +; }
-    (cd "$top/python" && copy_sources symheap)
-    (cd "$top" && copy_sources unit-tests/{python,triton})
+    (cd "$top/python" && copy_sources symheap _symheap_torch)
+    (cd "$top" && copy_sources unit-tests/{python,torch,triton} examples/torch_moe)
     (cd "$unpacked" && python3 -m zipfile --create ../python.zip ./*)
     rm -r "$unpacked"
 fi
