@@ -92,8 +92,15 @@ impl Libraries {
         // The thread may exit meanwhile, which makes this fail where a load would crash.
         let memory = File::open("/proc/thread-self/mem").ok()?;
         memory.read_exact_at(bytemuck::cast_slice_mut(&mut words), stack_pointer as u64).ok()?;
+        Some(self.owners(instruction, words))
+    }
+
+    fn owners(&self, instruction: usize, mut words: Vec<usize>) -> Vec<Owner> {
+        // An int that is stored over half of an old pointer leaves an address near a multiple of
+        // 4 GiB. A GPU's libraries are large enough to hold one.
+        words.retain(|word| (*word as i32).unsigned_abs() >= 256);
         let owners = [instruction].into_iter().chain(words).filter_map(|word| self.owner(word));
-        Some(owners.filter(|owner| *owner != Owner::System).collect())
+        owners.filter(|owner| *owner != Owner::System).collect()
     }
 }
 
@@ -102,6 +109,14 @@ mod tests {
     use symheap_base::vendors::{self, Vendors};
 
     use super::*;
+
+    #[test]
+    fn half_of_an_old_pointer_is_no_frame() {
+        let middle = 0x7fd8 << 32;
+        let libraries = Libraries(vec![(middle - 4096..middle + 4096, Some(Owner::GpuDriver))]);
+        assert!(libraries.owners(0, vec![middle, middle + 1, middle - 1]).is_empty());
+        assert!(libraries.owners(0, vec![middle + 1000]) == [Owner::GpuDriver]);
+    }
 
     #[test]
     fn a_programs_library_is_not_taken_for_one_whose_name_it_starts_with() {
