@@ -31,6 +31,10 @@ symheap_add_torch_test(training training.py PES 3 ROUTES two)
 symheap_add_torch_test(entry_point scenes.py ARGS entry_point PES 2 ROUTES one LAUNCHER torchrun)
 symheap_add_torch_test(recovery scenes.py ARGS recovery PES 2 ROUTES one each)
 symheap_add_torch_test(tensors ../python/tensors.py PES 3 ROUTES two MATCH passed)
+cmake_path(GET SYMHEAP_TORCH PARENT_PATH torch_bin)
+symheap_add_torch_test(manual ../install/follow.py PES 1 LAUNCHER none
+  ARGS "${CMAKE_CURRENT_SOURCE_DIR}/../../docs/pytorch.md" --only "A first program"
+  ENV "PATH=${torch_bin}:$ENV{PATH}")
 symheap_add_torch_test(benchmark ../../perf-tests/torch_bench.py ARGS --check PES 2 ROUTES one each
   MATCH "all_to_all_1MiB")
 

@@ -37,7 +37,6 @@ set(example ../../../examples/torch_moe/main.py ARGS --tokens 8 300 --rounds 1 L
 add_case(moe ${example} "through shared memory: correct$" PES 1 2 ROUTES one)
 add_case(moe ${example} "through the network: correct$" PES 3 ROUTES two each)
 
-cmake_path(GET SYMHEAP_TORCH PARENT_PATH torch_bin)
 add_case(manual ../../install/follow.py PES 1 LAUNCHER none
   ARGS "${CMAKE_CURRENT_SOURCE_DIR}/../../../docs/symmetric-memory.md" --only "A first program"
   ENV "PATH=${torch_bin}:$ENV{PATH}")
