@@ -90,6 +90,8 @@ def main() -> None:
             f"| {name} | {'tcp' if is_tcp else 'node'} | {ranks} | {ours:.1f} | {gloo:.0f} | "
             f"{statistics.median(ratios):.3g} ({min(ratios):.3g} to {max(ratios):.3g}) |"
         )
+    # Gloo's destructor can deadlock on the GIL with a thread that is still dropping its last work.
+    dist.barrier(groups[1])
     dist.destroy_process_group()
 
 

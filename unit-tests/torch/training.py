@@ -82,4 +82,6 @@ for wrap in *replicating, shard_flat, shard_each:
     assert ours[-1] < 0.8 * ours[0], ours
     if me == 0:
         print(f"passed: {wrap.__name__}, from {ours[0]:.6f} to {ours[-1]:.6f}", flush=True)
+# Gloo's destructor can deadlock on the GIL with a thread that is still dropping its last work.
+dist.barrier(gloo)
 dist.destroy_process_group()
