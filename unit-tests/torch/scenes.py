@@ -44,9 +44,8 @@ def entry_point() -> None:
     """The default group is Gloo's."""
     assert "symheap" not in sys.modules
     raises(ValueError, "cannot share", lambda: dist.new_group(backend="cpu:symheap,cuda:gloo"))
-    if me == 1:
-        alone = {"backend": "symheap", "use_local_synchronization": True}
-        raises(ValueError, "with all of them", lambda: dist.new_group([1], **alone))
+    alone = {"backend": "symheap", "use_local_synchronization": True}
+    raises(ValueError, "with all of them", lambda: dist.new_group([me], **alone))
     dist.all_reduce(tensor := torch.ones(1), group=dist.new_group(backend="symheap"))
     assert tensor == 2
     dist.destroy_process_group()
