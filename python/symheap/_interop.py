@@ -28,7 +28,7 @@ def gpu_of(routine: str, device: object) -> int | None:
     """None for the host. It also takes a number, or a device of PyTorch's, CuPy's or cuda.core's."""
     number = getattr(device, "device_id", getattr(device, "id", device))
     name = f"cuda:{number}" if isinstance(number, int) else str(device).strip().lower()
-    if device is None or name == "cpu":
+    if device is None or name in ("cpu", "cpu:0"):
         return None
     found = re.fullmatch(r"cuda(?::([0-9]{1,4}))?", name)
     if not found:

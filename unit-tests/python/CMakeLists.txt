@@ -52,7 +52,7 @@ add_scene(deadlock 1 MATCH "^symheap: deadlock"
 add_scene(deadlock_in_a_thread 1 MATCH "^symheap: deadlock" "PE 0: symheap.wait_until ${at_wait}")
 add_scene(finalize_in_a_handler 0 MATCH "^0 a signal handler has called symheap.finalize")
 add_scene(finalize_in_an_except 0 REJECT "^symheap:")
-add_scene(finalize_at_a_failing_exit 3 MATCH "PE 1 exited with status 3")
+add_scene(finalize_at_a_failing_exit 3 MATCH "PE 1 exited with status 3$")
 add_scene(poll 1 ENV SYMHEAP_TIMEOUT=2 MATCH "symheap.test ${at_poll} polls for")
 add_scene(mismatch 1 MATCH "^symheap.Mismatch: PE 0: symheap.empty: mismatch: .*100 bytes.*200 bytes")
 add_scene(caught_mismatch 1 MATCH "^symheap: PE .: exit: the job ends after an earlier mismatch")

@@ -62,6 +62,12 @@ class Attach(unittest.TestCase):
         st.requires_symheap(triton.autotune(CONFIGS, [])(triton.jit(whoami)))[(1,)](self.out, 2)
         self.assert_launched(2 * (1 + TUNING_RUNS) + 1, 2)
 
+    def test_tritons_other_timers_and_its_disk_cache_are_not_used(self):
+        tune = triton.autotune(CONFIGS, [], warmup=5, rep=20, cache_results=True)
+        for _ in range(2):
+            st.requires_symheap(tune(triton.jit(whoami)))[(1,)](self.out, 2)
+        self.assert_launched(2 * (2 * (1 + TUNING_RUNS) + 1), 4)
+
     def test_an_autotuner_above_the_decorator_is_refused(self):
         driver.get_benchmarker = lambda: lambda launch, quantiles: launch()
         with self.assertRaisesRegex(RuntimeError, "above @triton.autotune"):

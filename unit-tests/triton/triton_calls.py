@@ -8,7 +8,9 @@ from contextlib import contextmanager
 import numpy as np
 import sample_kernels as kernels
 import symheap
+import symheap.triton as st
 import triton
+import triton.language as tl  # noqa: F401 (the interpreter looks for it)
 from symheap.triton._kernels import TUNING_RUNS
 
 DEVICE = sys.argv[1]
@@ -82,6 +84,21 @@ def pes_tune_in_step() -> None:
     assert signal.tolist() == [launches]
 
 
+@st.requires_symheap
+@triton.jit
+def signal_to(signal, pe):
+    st.signal_op(signal, 1, st.SIGNAL_SET, pe)
+
+
+def the_interpreter_raises_for_a_bad_pe() -> None:
+    try:
+        signal_to[(1,)](zeros(1, "uint64"), symheap.n_pes())
+    except triton.runtime.errors.InterpreterError as error:
+        assert "is out of range" in str(error), error
+    else:
+        raise AssertionError("nothing was raised")
+
+
 def pytorchs_functions_act() -> None:
     from pytorch_kernel import shift_and_sum
 
@@ -105,7 +122,7 @@ for case in (
     each_program_signals_once,
     every_call_acts,
     pes_tune_in_step,
-    *([pytorchs_functions_act] if DEVICE == "cuda" else []),
+    pytorchs_functions_act if DEVICE == "cuda" else the_interpreter_raises_for_a_bad_pe,
     kernels_outlive_a_finalize,
 ):
     if is_first:

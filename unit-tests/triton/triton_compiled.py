@@ -89,6 +89,20 @@ def by_nvshmem_names(a, b, n):
 
 
 @triton.jit
+def to_neighbour(a, b, n):
+    offsets = tl.arange(0, 1024)
+    tl.store(st.ptr(a, n) + offsets, tl.load(b + offsets))
+
+
+@triton.jit
+def wrong_constant(a, signals, n, SWAPS: tl.constexpr):
+    if SWAPS:
+        st.signal_wait(signals, st.CMP_EQ, 1)
+    else:
+        st.signal_op(signals, 1, st.CMP_LE, n)
+
+
+@triton.jit
 def misuse(a, signals, n, CASE: tl.constexpr):
     if CASE == 0:
         st.put(a + tl.arange(0, 8), a, 1, 0)
@@ -129,6 +143,12 @@ class Compiled(unittest.TestCase):
         # A thread that is not the first touches no memory. blocks.cpp counts the signals.
         self.assertEqual(fewest(body, TOUCH, [r"mov.*%tid\.x"]), 0)
 
+    def test_a_neighbours_copy_is_as_aligned_as_ones_own(self):
+        aligned = {(index,): [["tt.divisibility", 16]] for index in (0, 1)}
+        types = {"a": "*fp16", "b": "*fp16", "n": "i32"}
+        compiled = st.compile(ASTSource(to_neighbour, types, attrs=aligned), H100)
+        self.assertEqual(re.findall(r"st\.global\S*", compiled.asm["ptx"]), ["st.global.v4.b32"])
+
     def test_an_unattached_kernel_traps_at_once(self):
         body = entry(build(misuse, CASE=5))
         attached = r"ld\.const.*\[symheap_state\]"
@@ -168,6 +188,12 @@ class Compiled(unittest.TestCase):
         ]
         for case, message in enumerate(messages):
             self.assert_refused(message, lambda case=case: build(misuse, CASE=case))
+
+    def test_wrong_constants_are_named(self):
+        self.assert_refused("value is a comparison", lambda: build(wrong_constant, SWAPS=True))
+        self.assert_refused(
+            "op is 6; pass one of SIGNAL", lambda: build(wrong_constant, SWAPS=False)
+        )
 
     def test_kernels_that_would_go_wrong_are_refused(self):
         plain = source(misuse, CASE=5)

@@ -41,6 +41,13 @@ pub fn has_language() -> bool {
     LANGUAGE.get().is_some()
 }
 
+/// Leaves out of a message the advice that holds only for C, since a binding needs no finalize.
+pub fn reword(message: String) -> String {
+    const FOR_C: [&str; 2] =
+        [" without shmem_finalize", "; call it on every PE, or end the job with shmem_global_exit"];
+    FOR_C.iter().filter(|_| has_language()).fold(message, |text, advice| text.replace(advice, ""))
+}
+
 /// Runs `body` as a bound call of `routine`.
 #[inline]
 pub fn call(routine: Routine, body: impl FnOnce()) -> Result<(), Box<Failure>> {

@@ -71,7 +71,7 @@ pub fn log(level: Level, message: impl Display) {
 /// Delivers a message whatever `SYMHEAP_LOG` says, because the user has asked for it by another
 /// setting.
 pub fn log_always(level: Level, message: impl Display) {
-    let message = (vendors::get().translate_line)(message.to_string());
+    let message = (vendors::get().translate_line)(binding::reword(message.to_string()));
     // One write keeps the message whole among other PEs' output.
     let print = || _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
     if level == Level::Error {

@@ -81,11 +81,12 @@ struct Block {
 
 class Handle : public base::SymmetricMemory {
 public:
-    Handle(Block block, size_t offset, std::string group, std::vector<int> pes, int rank)
+    Handle(Block block, size_t offset, std::string group, std::vector<int> pes, int rank,
+           bool has_pad)
         : block_(std::move(block)),
           offset_(offset),
           group_(std::move(group)),
-          signals_(block_.signals, block_.layout, pes, rank) {
+          signals_(block_.signals, block_.layout, pes, rank, has_pad) {
         call("symm_mem.rendezvous", [&] {
             for (const int pe : pes) {
                 buffers_.push_back(shmem_ptr(block_.data, pe));
@@ -215,7 +216,12 @@ private:
 struct Mailbox {
     struct Tensor {
         uint64_t number, offset, bytes;
-        bool operator==(const Tensor &) const = default;
+        // Whether another group's signals lie in this PE's pad.
+        bool is_pad_taken;
+
+        bool matches(const Tensor &other) const {
+            return number == other.number && offset == other.offset && bytes == other.bytes;
+        }
         std::string text() const {
             return c10::str("allocation ", number, " (", bytes, " bytes, offset ", offset, ")");
         }
@@ -235,8 +241,9 @@ void make_mailboxes() {
     TORCH_CHECK(mailboxes, "symheap: symm_mem.empty: the host heap is full; free some of it");
 }
 
-// Returns once all of `pes` have called it with the same tensor.
-void meet(const std::vector<int> &pes, const Mailbox::Tensor &mine) {
+// Waits until all of `pes` have called it with the same tensor. Returns whether every pad is free.
+bool meet(const std::vector<int> &pes, const Mailbox::Tensor &mine) {
+    bool is_pad_free = true;
     call("symm_mem.rendezvous", [&] {
         const int me = shmem_my_pe();
         for (const int pe : pes) {
@@ -249,11 +256,14 @@ void meet(const std::vector<int> &pes, const Mailbox::Tensor &mine) {
         }
         for (const int pe : pes) {
             const Mailbox::Tensor &theirs = mailboxes[pe].tensors[mailboxes[pe].sent % 2];
-            TORCH_CHECK(theirs == mine, "symheap: PE ", me, ": symm_mem.rendezvous: it passed ",
+            TORCH_CHECK(theirs.matches(mine), "symheap: PE ", me, ": symm_mem.rendezvous: it passed ",
                         mine.text(), ", and PE ", pe, " passed ", theirs.text(),
-                        "; every rank must pass its tensor from the same call of symm_mem.empty");
+                        "; every rank must pass its tensor from the same call of symm_mem.empty, "
+                        "and give that the same size");
+            is_pad_free &= !theirs.is_pad_taken;
         }
     });
+    return is_pad_free;
 }
 
 class Allocator : public base::SymmetricMemoryAllocator {
@@ -281,7 +291,7 @@ public:
             shmem_quiet();
         });
         const std::lock_guard lock(mutex_);
-        allocations_.emplace(data, Allocation{std::move(block), group, {}});
+        allocations_.emplace(data, Allocation{std::move(block), group, {}, {}});
         return data;
     }
 
@@ -299,18 +309,17 @@ public:
         const size_t offset = static_cast<char *>(address) - block.data;
         const auto &group = name ? name : allocation.group;
         TORCH_CHECK(group, "symheap: symm_mem.rendezvous: no group is given; pass one");
-        {
-            const std::lock_guard lock(mutex_);
-            const auto found = allocation.handles.find({*group, offset});
-            if (found != allocation.handles.end()) return found->second;
-        }
         py::gil_scoped_acquire gil;
         using Members = std::pair<std::vector<int>, int>;
         const auto [pes, rank] = python("_members", *group).cast<Members>();
-        meet(pes, {block.number, offset, block.bytes});
-        auto handle = c10::make_intrusive<Handle>(block, offset, *group, pes, rank);
-        const std::lock_guard lock(mutex_);
-        return allocation.handles.try_emplace({*group, offset}, handle).first->second;
+        const std::tuple key(*group, pes, offset);
+        const auto found = allocation.handles.find(key);
+        if (found != allocation.handles.end()) return found->second;
+        const bool is_pad_taken = allocation.pad_group.value_or(pes) != pes;
+        const bool has_pad = meet(pes, {block.number, offset, block.bytes, is_pad_taken});
+        if (has_pad) allocation.pad_group = pes;
+        auto handle = c10::make_intrusive<Handle>(block, offset, *group, pes, rank, has_pad);
+        return allocation.handles.try_emplace(key, handle).first->second;
     }
 
     size_t get_alloc_size(void *address) override {
@@ -327,8 +336,12 @@ private:
     struct Allocation {
         Block block;
         std::optional<std::string> group;
-        // By group and offset. A memory pool may make several tensors of one allocation.
-        std::map<std::pair<std::string, size_t>, c10::intrusive_ptr<Handle>> handles;
+        // The GIL guards the rest. These are the PEs of the group whose signals lie in the pad.
+        std::optional<std::vector<int>> pad_group;
+        // By a group's name, which a later init_process_group reuses, its PEs, and an offset. A
+        // memory pool may make several tensors of one allocation.
+        std::map<std::tuple<std::string, std::vector<int>, size_t>, c10::intrusive_ptr<Handle>>
+            handles;
     };
 
     // The result lasts as long as the tensor at `address`.

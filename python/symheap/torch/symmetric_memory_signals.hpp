@@ -21,6 +21,8 @@ struct Link {
     uint64_t arrivals;
     // This rank's put_signal calls that the PE has yet to take.
     uint64_t untaken;
+    // That PE's put_signal calls that this rank has yet to take, in groups that have no pad.
+    uint64_t pending;
 };
 
 // Where a tensor's signals lie: the signal pad, and then a Link for each channel and PE.
@@ -40,12 +42,14 @@ struct Layout {
 class Signals {
 public:
     // `memory` is symmetric, and starts as zeros. `pes` gives the PE of each rank of the group.
-    Signals(char *memory, Layout layout, std::vector<int> pes, int rank)
+    // The pad's slots go by rank, so of the groups that share a tensor only one may have it.
+    Signals(char *memory, Layout layout, std::vector<int> pes, int rank, bool has_pad = true)
         : pad_(reinterpret_cast<uint32_t *>(memory)),
           links_(reinterpret_cast<Link *>(memory + layout.links_at())),
           n_pes_(layout.n_pes),
           pes_(std::move(pes)),
           rank_(rank),
+          has_pad_(has_pad),
           unfinished_(std::min(layout.channels(), layout.slots() / pes_.size())) {}
 
     const std::vector<int> &pes() const { return pes_; }
@@ -79,19 +83,24 @@ public:
         calls.wait_until(reinterpret_cast<int64_t *>(&untaken), SHMEM_CMP_LE, 0);
         add(calls, untaken, 1, rank_);
         calls.fence();
-        add(calls, slot(channel, rank_), 1, target);
+        with_signal(channel, rank_, [&](auto &word) { add(calls, word, 1, target); });
     }
 
     template <class Calls>
     void wait_signal(const Calls &calls, int source, int channel) const {
-        calls.wait_until(&slot(channel, source), SHMEM_CMP_NE, 0);
-        add(calls, slot(channel, source), -1, rank_);
+        with_signal(channel, source, [&](auto &word) {
+            calls.wait_until(&word, SHMEM_CMP_NE, 0);
+            add(calls, word, -1, rank_);
+        });
         add(calls, link(channel, rank_).untaken, -1, source);
     }
 
 private:
-    // PyTorch's own place for a signal.
-    uint32_t &slot(int channel, int source) const { return pad_[channel * pes_.size() + source]; }
+    // Gives `use` the word for a source's signals: if possible, PyTorch's own slot of the pad.
+    template <class Use>
+    void with_signal(int channel, int source, Use use) const {
+        has_pad_ ? use(pad_[channel * pes_.size() + source]) : use(link(channel, source).pending);
+    }
 
     // Links go by PE, so groups that share a tensor agree on them.
     Link &link(int channel, int rank) const { return links_[channel * n_pes_ + pes_[rank]]; }
@@ -115,6 +124,7 @@ private:
     size_t n_pes_;
     std::vector<int> pes_;
     int rank_;
+    bool has_pad_;
     // For each channel, the distance of the round in which a barrier waits, or 0.
     std::vector<int> unfinished_;
 };

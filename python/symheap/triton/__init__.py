@@ -11,7 +11,7 @@ from typing import Any
 import triton.language as tl
 
 from .. import ComparisonType, SignalOp
-from ._extern import builtin, call, integer, pointer, signal_word, span
+from ._extern import IS_INTERPRETED, builtin, call, choice, integer, pointer, signal_word, span
 from ._kernels import compile, requires_symheap
 
 __all__ = [
@@ -68,10 +68,15 @@ def n_pes(_semantic: Any = None) -> Any:
 @builtin
 def ptr(address: Any, pe: Any, _semantic: Any = None) -> Any:
     """Where the kernel can load and store `pe`'s copy of `address`, or null if it cannot."""
-    arguments = pointer(_semantic, "address", address), integer(_semantic, "pe", pe)
-    return _semantic.cast(
-        call(_semantic, "symheap_ptr", *arguments, result=tl.int64), address.dtype
-    )
+    own = pointer(_semantic, "address", address)
+    theirs = call(_semantic, "symheap_ptr", own, integer(_semantic, "pe", pe), result=tl.int64)
+    # Copies lie whole pages apart. Shown that, Triton keeps the alignment, and its wide accesses.
+    steps = _semantic.floordiv(_semantic.sub(theirs, own, False), 16)
+    elements = 16 // ((address.dtype.element_ty.primitive_bitwidth + 7) // 8)
+    moved = _semantic.add(address, _semantic.mul(steps, elements, False), False)
+    null = _semantic.cast(theirs, address.dtype)
+    null = null if IS_INTERPRETED else _semantic.multiple_of(null, [16])
+    return _semantic.where(_semantic.equal(theirs, 0), null, moved)
 
 
 @builtin
@@ -125,8 +130,10 @@ def signal_op(signal: Any, value: Any, op: Any, pe: Any, _semantic: Any = None) 
 @builtin
 def signal_wait(signal: Any, value: Any, cmp: Any, _semantic: Any = None) -> Any:
     """Waits until this PE's `signal` compares with `value` as `cmp` says, and returns it."""
+    if any(value is known for known in (CMP_EQ, CMP_NE, CMP_GT, CMP_GE, CMP_LT, CMP_LE)):
+        raise TypeError("symheap.triton: value is a comparison; pass (signal, value, cmp)")
     word, value = signal_word(_semantic, signal), integer(_semantic, "value", value, tl.uint64)
-    arguments = word, integer(_semantic, "cmp", cmp), value
+    arguments = word, choice(_semantic, "cmp", cmp, ComparisonType), value
     return call(_semantic, "symheap_signal_wait_until_block", *arguments, result=tl.uint64)
 
 
@@ -163,7 +170,7 @@ def barrier_all(_semantic: Any = None) -> None:
 
 def _update(semantic: Any, signal: Any, value: Any, op: Any) -> tuple[Any, Any, Any]:
     value = integer(semantic, "value", value, tl.uint64)
-    return signal_word(semantic, signal), value, integer(semantic, "op", op)
+    return signal_word(semantic, signal), value, choice(semantic, "op", op, SignalOp)
 
 
 def _transfer(

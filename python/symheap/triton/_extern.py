@@ -6,7 +6,10 @@ device/bitcode/calls.cpp has the entry points. `semantic` is what builds the ker
 # mypy: disable-error-code="import-not-found, import-untyped"
 
 import functools
+import hashlib
 from collections.abc import Callable
+from enum import IntEnum
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import triton
@@ -17,8 +20,10 @@ if not hasattr(triton, "knobs"):
         f"symheap.triton: Triton {triton.__version__} is too old; install 3.4 or later"
     )
 
-# The bitcode's name among a kernel's `extern_libs`.
-LIBRARY = "libsymheap_device"
+# The bitcode's name among a kernel's `extern_libs`. Triton's cache is keyed by that name and by the
+# bitcode, but not by builtins' code, so the name has a digest of ours.
+_sources = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+LIBRARY = f"symheap_{hashlib.sha256(_sources).hexdigest()[:16]}"
 IS_INTERPRETED: bool = triton.knobs.runtime.interpret
 
 if IS_INTERPRETED:
@@ -51,7 +56,18 @@ def integer(semantic: Any, name: str, value: Any, dtype: Any = tl.int32) -> Any:
     value = _scalar(semantic, name, value)
     if not value.dtype.is_int():
         raise TypeError(f"symheap.triton: {name} is a {value.dtype}; pass an integer")
+    if IS_INTERPRETED and name == "pe":
+        _interpreter.check_pe(value)
     return semantic.cast(value, dtype)
+
+
+def choice(semantic: Any, name: str, value: Any, members: type[IntEnum]) -> Any:
+    """An integer that, if it is a constant, must be one of the members."""
+    known = getattr(value, "value", value)
+    if isinstance(known, int) and known not in list(members):
+        names = ", ".join(members.__members__)
+        raise ValueError(f"symheap.triton: {name} is {known}; pass one of {names}")
+    return integer(semantic, name, value)
 
 
 def pointer(semantic: Any, name: str, value: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 import triton.language as tl
 from triton.runtime import KernelInterface, interpreter
 
-from .. import prefix
+from .. import InvalidArgument, is_initialized, my_pe, n_pes, prefix
 from .._failure import ended_by_ctrl_c
 
 semantic = interpreter.interpreter_semantic
@@ -19,7 +19,19 @@ _TYPES = {tl.int32: ctypes.c_int32, tl.int64: ctypes.c_int64, tl.uint64: ctypes.
 Interpreted = interpreter.InterpretedFunction
 
 
+def check_pe(pe: Any) -> None:
+    """Raises what, in the entry point, would end the job with no traceback."""
+    number = pe.handle.data.item()
+    if number not in range(n_pes()):
+        raise InvalidArgument(
+            f"PE {my_pe()}: symheap.triton: PE {number} is out of range; "
+            f"use a PE from 0 to {n_pes() - 1}"
+        )
+
+
 def call(symbol: str, arguments: Sequence[Any], result: Any) -> Any:
+    if not is_initialized():
+        raise InvalidArgument("symheap.triton: this process is not a PE; call symheap.init() first")
     function = _library[symbol]
     function.restype = _TYPES.get(result)
     with ended_by_ctrl_c():
@@ -42,6 +54,8 @@ def run_in_place(kernel: Any) -> None:
     run, kernel.__class__ = kernel.run, _LaunchedByRun
 
     def bare(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(bare, value))
         is_on_host = hasattr(value, "data_ptr") and str(value.device) == "cpu"
         return interpreter._implicit_cvt(value) if is_on_host else value
 

@@ -15,7 +15,7 @@ import triton
 from triton.compiler import CompiledKernel
 from triton.runtime import Autotuner, Heuristics, JITFunction, driver
 
-from .. import _native, module_init, prefix
+from .. import _native, find_device_bitcode_library, module_init
 from ._extern import IS_INTERPRETED, LIBRARY
 
 if IS_INTERPRETED:
@@ -42,8 +42,7 @@ def compile(src: Any, target: Any = None, options: Any = None, **more: Any) -> A
     """As `triton.compile`, for a kernel that calls symheap. It needs no GPU, given a `target`."""
     options = dict(options or {})
     libraries = dict(options.get("extern_libs") or {})
-    # Triton's cache is keyed by each library's contents too.
-    options["extern_libs"] = {LIBRARY: str(prefix() / f"lib/{LIBRARY}.bc"), **libraries}
+    options["extern_libs"] = {LIBRARY: find_device_bitcode_library(), **libraries}
     if (backend := (target or driver.active.get_current_target()).backend) != "cuda":
         raise ValueError(f"symheap.triton: the target is {backend}; the bitcode is only for CUDA")
     # A call takes a program to be one block, all of whose threads come to it.
@@ -81,12 +80,18 @@ def _time_alike(launch: Callable[[], None], quantiles: Sequence[float]) -> list[
     return [(time.perf_counter() - start) * 1e3 / TUNING_RUNS] * len(quantiles)
 
 
+def _has_tritons_timer(tuner: Any) -> bool:
+    """Triton makes one of its own for the options warmup, rep and use_cuda_graph."""
+    timer = tuner._do_bench
+    return timer is None or getattr(timer, "__module__", "").startswith("triton.")
+
+
 def _compile_for_launch(src: Any, **options: Any) -> Any:
     # A decorator cannot see those above it, but an autotuner among them is now our caller.
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         tuner = frame.f_locals.get("self") if frame.f_code.co_name == "_bench" else None
-        if isinstance(tuner, Autotuner) and tuner._do_bench is None:
+        if isinstance(tuner, Autotuner) and _has_tritons_timer(tuner):
             raise RuntimeError(
                 f"symheap.triton: each PE would launch {src.name} a different number of times; put "
                 "@requires_symheap above @triton.autotune"
@@ -98,8 +103,11 @@ def requires_symheap(kernel: Kernel) -> Kernel:
     """Lets a kernel call symheap. It goes above `@triton.jit` and any other of Triton's."""
     inner: Any = kernel
     while isinstance(inner, Autotuner | Heuristics):
-        if isinstance(inner, Autotuner) and inner._do_bench is None:
-            inner._do_bench = _time_alike
+        if isinstance(inner, Autotuner):
+            # A PE that found its results on disk would skip the others' launches.
+            inner.cache_results = False
+            if _has_tritons_timer(inner):
+                inner._do_bench = _time_alike
         inner = inner.fn
     if IS_INTERPRETED and isinstance(inner, _interpreter.Interpreted):
         _interpreter.run_in_place(inner)

@@ -200,6 +200,26 @@ def groups_share_a_tensor() -> None:
 
 
 @case
+def groups_take_only_their_own_signals() -> None:
+    """Rank 0 is in two groups, whose other member has the rank 1 in each."""
+    if size < 3:
+        return
+    tensor = symm_mem.empty(1, device=device)
+    groups = {other: dist.new_group([0, other]) for other in (1, 2)}
+    handles = {pe: symm_mem.rendezvous(tensor, groups[pe]) for pe in groups if me in (0, pe)}
+    everyone = symm_mem.rendezvous(tensor, world)
+    for sender, silent in (1, 2), (2, 1):
+        if me == sender:
+            handles[me].put_signal(0)
+        everyone.barrier()
+        if me == 0:
+            with raises("timed out"):
+                handles[silent].wait_signal(1, timeout_ms=20)
+            handles[sender].wait_signal(1)
+        everyone.barrier()
+
+
+@case
 def nvshmems_operators_work() -> None:
     tensor, handle = shared(4, me)
     operators, pad = torch.ops.symm_mem, handle.get_signal_pad(me)
@@ -342,6 +362,12 @@ def tensors_outlive_the_process_group() -> None:
     dist.destroy_process_group()
     handle.barrier()
     assert holds(tensor, me)
+    # The new groups have the same name, and other members. Gloo's store would keep stale keys.
+    for ranks in ([0], list(range(size))) if backend == "symheap" else ():
+        dist.init_process_group(backend)
+        group = dist.new_group(ranks)
+        assert me not in ranks or symm_mem.rendezvous(tensor, group).world_size == len(ranks)
+        dist.destroy_process_group()
     globals()["kept_until_exit"] = tensor, handle, pad_of(handle)
 
 
