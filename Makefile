@@ -108,7 +108,7 @@ planted:
 soak: all
 	@scripts/soak.sh
 
-torch: python
+torch: python wheel
 	@scripts/torch.sh
 
 slurm prrte torchrun: all

@@ -100,3 +100,9 @@ extern "C-unwind" fn symheap_binding_drain() {
 extern "C" fn symheap_binding_keep_memory(keeps: bool) {
     process::keep_memory(keeps);
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn symheap_binding_exit() -> ! {
+    crate::messaging::settle(0, 0);
+    process::exit_without_handlers()
+}

@@ -32,6 +32,8 @@ mod level_zero;
 mod log;
 mod memory;
 mod messaging;
+#[expect(dead_code, reason = "only the caller makes a `Kind`")]
+mod messaging_start;
 mod nvshmem;
 mod profile;
 mod rma;

@@ -16,10 +16,12 @@ use symheap_runtime::messaging::{Communicator, Label, Messenger, Pattern, Reques
 
 use crate::collectives::Element;
 use crate::current::{current, with_pe};
+use crate::messaging_start::{Kind, Part, Start};
 
 const ROUTINE: &CStr = c"message passing";
 
 static MESSENGER: OnceLock<Messenger> = OnceLock::new();
+static OWED: OnceLock<Vec<RequestId>> = OnceLock::new();
 
 fn with_messenger<T>(action: impl FnOnce(&Messenger, Call) -> Result<T>) -> T {
     with_pe(ROUTINE, |pe| action(MESSENGER.get().ok_or(Error::NotInitialized)?, pe.call(ROUTINE)))
@@ -60,49 +62,12 @@ unsafe extern "C-unwind" fn symheap_binding_messaging_new_communicator(
 #[unsafe(no_mangle)]
 extern "C" fn symheap_binding_messaging_drop_communicator(_: Box<Communicator>) {}
 
-#[repr(u8)]
-#[expect(dead_code, reason = "only the caller makes these")]
-enum Kind {
-    Reduce,
-    Broadcast,
-    Exchange,
-    Send,
-    Receive,
-}
-
-/// Some memory of the host, and the rank that it is for.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Part {
-    rank: i64,
-    address: *mut u8,
-    len: usize,
-}
-
-/// A negative number stands for none.
-#[repr(C)]
-struct Start {
-    name: *const c_char,
-    detail: *const c_char,
-    bytes: i64,
-    root: i64,
-    /// The sends and then the receives of an exchange. Any other kind has one part.
-    parts: *const Part,
-    counts: [usize; 2],
-    tag: u32,
-    kind: Kind,
-    /// As in an `Element`, with 0 for a call that combines nothing.
-    class: u8,
-    width: u8,
-    reduction: Reduction,
-}
-
 /// # Safety
 /// The strings and the parts are valid, and the parts' memory is until the request is over.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn symheap_binding_messaging_start(
     members: &Communicator,
-    start: &Start,
+    start: &Start<Reduction>,
 ) -> RequestId {
     let &Start { name, detail, bytes, root, parts, counts, tag, class, width, reduction, .. } =
         start;
@@ -123,8 +88,8 @@ unsafe extern "C-unwind" fn symheap_binding_messaging_start(
         let operation = || Element { combine: None, class, width, reduction }.operation();
         let (sends, receives);
         let pattern = match start.kind {
-            Kind::Reduce => Pattern::Reduce(memory(&parts[0]), operation()?),
-            Kind::Broadcast => Pattern::Broadcast(memory(&parts[0])),
+            Kind::Spread if class == 0 => Pattern::Broadcast(memory(&parts[0])),
+            Kind::Spread => Pattern::Reduce(memory(&parts[0]), operation()?),
             Kind::Exchange => {
                 let (sent, received) = parts.split_at(counts[0]);
                 sends = Vec::from_iter(sent.iter().map(|part| (part.rank, memory(part).source())));
@@ -185,23 +150,24 @@ extern "C-unwind" fn symheap_binding_messaging_next() -> RequestId {
 /// `owed` has `count` numbers, and every request's memory stays valid for good.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn symheap_binding_messaging_stop(owed: *const RequestId, count: usize) {
-    static OWED: OnceLock<Vec<RequestId>> = OnceLock::new();
     unsafe extern "C" {
         safe fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
-    }
-    extern "C" fn settle(status: c_int, _: usize) {
-        let pe = current().filter(|_| status == 0 && binding::breakage().is_none());
-        let (Some(pe), Some(messenger), Some(owed)) = (pe, MESSENGER.get(), OWED.get()) else {
-            return;
-        };
-        let call = pe.call(c"exit");
-        for &id in owed {
-            messenger.wait(call, id, Duration::MAX);
-            messenger.finish(call, id).unwrap_or_else(|error| process::fail(call.routine, error));
-        }
     }
     MESSENGER.get().map(Messenger::stop);
     // SAFETY: by the contract.
     OWED.get_or_init(|| unsafe { slice::from_raw_parts(owed, count) }.to_vec());
     on_exit(settle, 0);
+}
+
+/// The exit handler that waits for the owed requests.
+pub extern "C" fn settle(status: c_int, _: usize) {
+    let pe = current().filter(|_| status == 0 && binding::breakage().is_none());
+    let (Some(pe), Some(messenger), Some(owed)) = (pe, MESSENGER.get(), OWED.get()) else {
+        return;
+    };
+    let call = pe.call(c"exit");
+    for &id in owed {
+        messenger.wait(call, id, Duration::MAX);
+        messenger.finish(call, id).unwrap_or_else(|error| process::fail(call.routine, error));
+    }
 }

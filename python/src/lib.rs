@@ -27,6 +27,8 @@ mod language;
 mod lent;
 mod memory;
 mod messaging;
+#[path = "../../ffi/src/messaging_start.rs"]
+mod messaging_start;
 mod operand;
 mod setup;
 mod staging;
@@ -63,8 +65,8 @@ mod _native {
     };
     #[pymodule_export]
     use crate::setup::{
-        attach_gpu, counts, end_job, end_job_at_exit, finalize, init, init_module, is_initialized,
-        my_pe, n_pes, send_messages_to, unique_id,
+        attach_gpu, counts, end_job, end_job_at_exit, exit_without_handlers, finalize, init,
+        init_module, is_initialized, my_pe, n_pes, send_messages_to, unique_id,
     };
     #[pymodule_export]
     use crate::team::{

@@ -2,7 +2,6 @@
 //! memory until each request is over. `ffi/src/messaging.rs` has the other side.
 
 use std::ffi::{CStr, CString, c_char};
-use std::slice;
 use std::sync::Once;
 
 use pyo3::prelude::*;
@@ -10,34 +9,17 @@ use pyo3::prelude::*;
 use crate::call::Call;
 use crate::collectives::arithmetic;
 use crate::dtype::Dtype;
+use crate::messaging_start::{self, Kind, Part};
 use crate::sys::On;
 use crate::team::WORLD;
 
-#[repr(u8)]
-enum Kind {
-    Reduce,
-    Broadcast,
-    Exchange,
-    Send,
-    Receive,
-}
+type Start = messaging_start::Start<u8>;
 
 /// A rank, an address and a size.
-#[repr(C)]
-#[derive(FromPyObject)]
-pub struct Part(i64, usize, usize);
+type Triple = (i64, usize, usize);
 
-#[repr(C)]
-struct Start {
-    name: *const c_char,
-    detail: *const c_char,
-    bytes: i64,
-    root: i64,
-    parts: *const Part,
-    counts: [usize; 2],
-    tag: u32,
-    kind: Kind,
-    arithmetic: [u8; 3],
+fn part((rank, address, len): Triple) -> Part {
+    Part { rank, address: address as *mut u8, len }
 }
 
 #[rustfmt::skip]
@@ -87,16 +69,19 @@ impl Form {
 impl Form {
     /// A call on one part, whose size the members compare.
     fn start(&self, kind: Kind, parts: &[Part], root: Option<u32>) -> Start {
+        let [class, width, reduction] = self.arithmetic;
         Start {
             name: self.name.as_ptr(),
             detail: self.detail.as_ptr(),
-            bytes: parts.first().map_or(0, |part| part.2 as i64),
+            bytes: parts.first().map_or(0, |part| part.len as i64),
             root: root.map_or(-1, i64::from),
             parts: parts.as_ptr(),
             counts: [parts.len(), 0],
             tag: 0,
             kind,
-            arithmetic: self.arithmetic,
+            class,
+            width,
+            reduction,
         }
     }
 }
@@ -125,7 +110,8 @@ impl Communicator {
         Call::new(py, c"new_group").run_brief(make).map(Self)
     }
 
-    fn reduce(
+    /// Reduces in place, or broadcasts if the form combines nothing.
+    fn spread(
         &self,
         py: Python,
         form: &Form,
@@ -133,51 +119,35 @@ impl Communicator {
         size: usize,
         root: Option<u32>,
     ) -> PyResult<u64> {
-        let part = [Part(0, address, size)];
-        self.start(py, form, form.start(Kind::Reduce, &part, root))
-    }
-
-    fn broadcast(
-        &self,
-        py: Python,
-        form: &Form,
-        address: usize,
-        size: usize,
-        root: u32,
-    ) -> PyResult<u64> {
-        let part = [Part(0, address, size)];
-        self.start(py, form, form.start(Kind::Broadcast, &part, Some(root)))
+        let parts = [part((0, address, size))];
+        self.start(py, form, form.start(Kind::Spread, &parts, root))
     }
 
     fn exchange(
         &self,
         py: Python,
         form: &Form,
-        mut sends: Vec<Part>,
-        receives: Vec<Part>,
+        sends: Vec<Triple>,
+        receives: Vec<Triple>,
         size: Option<i64>,
         root: Option<u32>,
     ) -> PyResult<u64> {
         let (counts, bytes) = ([sends.len(), receives.len()], size.unwrap_or(-1));
-        sends.extend(receives);
-        self.start(py, form, Start { counts, bytes, ..form.start(Kind::Exchange, &sends, root) })
+        let parts = Vec::from_iter(sends.into_iter().chain(receives).map(part));
+        self.start(py, form, Start { counts, bytes, ..form.start(Kind::Exchange, &parts, root) })
     }
 
-    fn send(&self, py: Python, form: &Form, part: Part, tag: i32) -> PyResult<u64> {
-        self.start(
-            py,
-            form,
-            Start { tag: tag as u32, ..form.start(Kind::Send, slice::from_ref(&part), None) },
-        )
-    }
-
-    /// A negative rank stands for any.
-    fn receive(&self, py: Python, form: &Form, part: Part, tag: i32) -> PyResult<u64> {
-        self.start(
-            py,
-            form,
-            Start { tag: tag as u32, ..form.start(Kind::Receive, slice::from_ref(&part), None) },
-        )
+    /// Sends or receives. A receive's negative rank stands for any.
+    fn transfer(
+        &self,
+        py: Python,
+        form: &Form,
+        is_send: bool,
+        memory: Triple,
+        tag: i32,
+    ) -> PyResult<u64> {
+        let (kind, parts) = (if is_send { Kind::Send } else { Kind::Receive }, [part(memory)]);
+        self.start(py, form, Start { tag: tag as u32, ..form.start(kind, &parts, None) })
     }
 }
 
@@ -221,7 +191,7 @@ pub fn finish_request(py: Python, form: &Form, id: u64) -> PyResult<u32> {
 
 #[pyfunction]
 pub fn next_request(py: Python) -> PyResult<u64> {
-    // The hang monitor knows the thread by this name.
+    // The hang monitor knows the thread by this name, which those that it starts inherit.
     static NAMED: Once = Once::new();
     // SAFETY: the name is a string.
     NAMED.call_once(|| _ = unsafe { libc::prctl(libc::PR_SET_NAME, c"symheap-async".as_ptr()) });

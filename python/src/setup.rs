@@ -176,6 +176,11 @@ pub fn end_job(py: Python, status: c_int) {
     py.detach(|| sys::shmem_global_exit(status))
 }
 
+#[pyfunction]
+pub fn exit_without_handlers(py: Python) {
+    py.detach(|| sys::symheap_binding_exit())
+}
+
 /// Ends the job once Python has run its exit handlers, or after `EXIT_PATIENCE`.
 #[pyfunction]
 pub fn end_job_at_exit(status: c_int) {

@@ -65,6 +65,7 @@ unsafe extern "C-unwind" {
     pub fn symheap_binding_merge(team: Handle, bits: *mut u8, size: usize, next: Next, bytes: usize);
     pub safe fn symheap_binding_attach_cuda() -> c_int;
     pub safe fn symheap_binding_drain();
+    pub safe fn symheap_binding_exit() -> !;
     pub safe fn symheap_binding_keep_memory(keeps: bool);
     pub fn symheap_device_choose_gpu(routine: *const c_char, gpu: c_int);
     pub fn symheap_device_is_bound(routine: *const c_char) -> bool;

@@ -1,18 +1,22 @@
-"""Makes a PE that fails or is interrupted end its job, and say why."""
+"""How a PE ends. One that fails or is interrupted ends its job, and says why."""
 
 import contextlib
 import functools
 import io
+import os
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import TracebackType
+from typing import NoReturn
 
 from . import _native
 
 is_ending_job = False
+# What os._exit(0) does in place of the exit handlers. The last comes first.
+last_steps: list[Callable[[], None]] = []
 
 
 def flush_streams() -> None:
@@ -53,6 +57,18 @@ def install() -> None:
         _native.end_job_at_exit(130 if kind is KeyboardInterrupt else 1)
 
     sys.excepthook = end_job
+    exit_at_once = os._exit
+
+    def leave(status: int) -> NoReturn:
+        # multiprocessing's children end so, and the other PEs would take it for a crash.
+        if status == 0 and _native.is_initialized():
+            with ended_by_ctrl_c():
+                while last_steps:
+                    last_steps.pop()()
+                _native.exit_without_handlers()
+        exit_at_once(status)
+
+    os._exit = leave
 
 
 @contextlib.contextmanager

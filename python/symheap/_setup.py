@@ -107,6 +107,9 @@ def _make_postponed_finalizes() -> None:
         _finalize()
 
 
+_failure.last_steps.append(_make_postponed_finalizes)
+
+
 class Stats(NamedTuple):
     """This PE's operations by route."""
 

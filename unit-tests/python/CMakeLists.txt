@@ -60,6 +60,7 @@ add_scene(ctrl_c_in_a_wait 0 MATCH "^the job went on, and the flag is 2" REJECT 
 add_scene(ctrl_c_in_a_barrier 1 MATCH "^KeyboardInterrupt was caught"
   "^symheap.Mismatch: PE 0: .*cannot go on after symheap.barrier_all was interrupted")
 add_scene(alarm 0 MATCH "^PE 0 was woken" "^PE 1 was woken" REJECT "the job ends")
+add_scene(leaving_at_once 0 MATCH "^PE 1 still answers: 0" REJECT "^symheap:")
 add_scene(global_exit 7 MATCH "^no newline")
 
 # The stubs say what the native module has.

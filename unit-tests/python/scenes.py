@@ -136,6 +136,13 @@ def alarm():
     print(f"PE {me} was woken")
 
 
+def leaving_at_once():
+    if me == 1:
+        os._exit(0)
+    time.sleep(0.5)
+    print("PE 1 still answers:", symheap.atomic_fetch(flag, 1))
+
+
 def global_exit():
     if me == 1:
         print("no newline", end="")

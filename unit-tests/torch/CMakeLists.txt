@@ -29,6 +29,13 @@ symheap_add_torch_test(calls calls.py PES 1 3 ROUTES two)
 symheap_add_torch_test(training training.py PES 2 ROUTES one LAUNCHER torchrun)
 symheap_add_torch_test(training training.py PES 3 ROUTES two)
 symheap_add_torch_test(entry_point scenes.py ARGS entry_point PES 2 ROUTES one LAUNCHER torchrun)
+set(children PES 1 LAUNCHER none MATCH "^fork gave 0 0" "^forkserver gave 0 0" "^fork gave [1-9][0-9]* 3"
+  "^symheap: PE 1 ended .*it crashed")
+symheap_add_torch_test(children children.py ${children})
+add_custom_target(installed)
+set_target_properties(installed PROPERTIES SYMHEAP_FILE "${CMAKE_CURRENT_SOURCE_DIR}/installed.sh")
+symheap_add_test(installed PROGRAM installed ${children} "^the entry point is .*/venv/.*/site-packages/"
+  ARGS "${SYMHEAP_TORCH}" "${SYMHEAP_BUILD}/wheel" "${CMAKE_CURRENT_SOURCE_DIR}/children.py")
 symheap_add_torch_test(recovery scenes.py ARGS recovery PES 2 ROUTES one each)
 symheap_add_torch_test(tensors ../python/tensors.py PES 3 ROUTES two MATCH passed)
 cmake_path(GET SYMHEAP_TORCH PARENT_PATH torch_bin)
@@ -47,6 +54,7 @@ add_scene(other_call PES 3 ROUTES two LAUNCHER torchrun MATCH
   "PE 0 caught: PE 0: all_reduce: mismatch: this PE is in all_reduce of 8 bytes .SUM of float32., and PE 2 is in broadcast of 8 bytes .float32. with PE 1 as its root"
   "PE 2 caught: PE 2: broadcast: mismatch: this PE is in broadcast .* and PE [01] is in all_reduce")
 add_scene(other_type PES 2 ROUTES one MATCH "PE 0 caught: .*SUM of float32.*SUM of int32")
+add_scene(other_scaling PES 2 ROUTES one MATCH "PE 0 caught: .*AVG of" "PE 1 caught: .*PREMUL_SUM of")
 add_scene(other_size PES 2 ROUTES each MATCH "PE 1 caught: .*of 800000 bytes.*of 400000 bytes")
 add_scene(other_split PES 2 ROUTES one MATCH
   "PE 1 caught: .*PE 0 sends 4 bytes to PE 1, which expects 8")

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import warnings
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -98,10 +99,18 @@ def reduces_every_type_with_every_operation() -> None:
         tensor = values(me, 100, dtype=dtype)
         dist.all_reduce(tensor, Op.AVG)
         torch.testing.assert_close(tensor, (total(100) / n).to(dtype), rtol=0.01, atol=0)
+    halved = dist._make_nccl_premul_sum(0.5)
     large = torch.full([2], 60000, dtype=torch.float16, device=device)
     dist.all_reduce(large, Op.AVG)
     assert large.isfinite().all()
-    dist.all_reduce(tensor := values(me, 9), dist._make_nccl_premul_sum(0.5))
+    tiny = torch.tensor([6e-8, 1e-7, 1e-6], dtype=torch.float16, device=device)
+    dist.all_reduce(tensor := tiny.clone(), Op.AVG)
+    same(tensor, tiny)
+    dist.reduce_scatter_tensor(tensor.zero_(), tiny.repeat(n), Op.AVG)
+    same(tensor, tiny)
+    dist.reduce_scatter_tensor(tensor := blank(9), mine := blank(9 * n), halved)
+    same([tensor, mine], [blank(9) * n / 2, blank(9 * n)])
+    dist.all_reduce(tensor := values(me, 9), halved)
     same(tensor, total(9) / 2)
 
 
@@ -169,6 +178,32 @@ def works_in_place() -> None:
         tensor = values(me, n, size)
         dist.all_gather_into_tensor(tensor.view(-1), tensor[place])
         same(tensor, torch.stack([values(r, n, size)[places[r]] for r in range(n)]))
+    all = [values(rank, n, size) for rank in range(n)]
+    dist.all_gather(parts := list(values(me, n, size)), parts[0])
+    same(parts, [rows[0] for rows in all])
+    parts = list(values(me, n, size))
+    dist.gather(parts[-1], parts if me == 0 else None)
+    same(parts, [rows[-1] for rows in all] if me == 0 else list(all[me]))
+    parts = list(values(me, n, size))
+    dist.scatter(parts[-1], parts if me == 0 else None)
+    same(parts[-1], all[0][me])
+    dist.all_to_all((parts := list(values(me, n, size)))[::-1], parts)
+    same(parts[::-1], [rows[me] for rows in all])
+
+
+@case
+def keeps_the_memory_that_a_tensor_had() -> None:
+    if me == 0:
+        work = dist.all_reduce(tensor := values(me, 1 << 20), Op.AVG, async_op=True)
+        storage, tensor.data = weakref.ref(tensor.untyped_storage()), blank(1)
+        assert n == 1 or device.type != "cpu" or storage() is not None
+    dist.barrier(dist.new_group())
+    if me == 0:
+        work.wait()
+        same(tensor, blank(1))
+    else:
+        dist.all_reduce(tensor := values(me, 1 << 20), Op.AVG)
+        torch.testing.assert_close(tensor, total(1 << 20) / n)
 
 
 @case
@@ -283,6 +318,41 @@ def runs_async_work_in_the_background() -> None:
     work = dist.barrier(async_op=True)
     while not work.is_completed():
         pass
+
+
+@case
+def goes_on_while_a_callback_blocks() -> None:
+    if n == 1:
+        return
+    group, has_begun, may_end = dist.new_group(), threading.Event(), threading.Event()
+
+    def block(_: object) -> bool:
+        has_begun.set()
+        return may_end.wait(100)
+
+    # The barrier keeps rank 0's calls from ending before they have their callback.
+    if me != 0:
+        dist.barrier(group)
+    first, second = (dist.all_reduce(values(me, 50_000), async_op=True) for _ in range(2))
+    if me == 0:
+        blocked, later = first.get_future().then(block), second.get_future()
+        dist.barrier(group)
+        assert has_begun.wait(100)
+        same(later.wait(), [total(50_000)])
+        assert first.wait() and not blocked.done()
+        may_end.set()
+        assert blocked.wait()
+
+    def reduce_again(_: object) -> Any:
+        return dist.all_reduce(blank(1), async_op=True).get_future().wait()
+
+    # This thread races with the background to finish each.
+    for _ in range(500):
+        work = dist.all_reduce(blank(64), Op.AVG, async_op=True)
+        future = work.get_future().then(reduce_again)
+        assert work.wait() and work.get_future().done()
+        same(future.wait(), [n * blank(1)])
+    assert group._get_sequence_number_for_group() == 1
 
 
 @case

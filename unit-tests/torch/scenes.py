@@ -68,6 +68,12 @@ def recovery() -> None:
         raises(RuntimeError, late, lambda: dist.all_reduce(torch.ones(2), group=hasty))
         raises(RuntimeError, "timed out", lambda: receive.wait(timedelta(seconds=0.1)))
         raises(RuntimeError, "timed out", dist.irecv(tensor, 1, hasty).get_future().wait)
+        hasty.set_timeout(timedelta(seconds=0.1))
+        polled = dist.all_reduce(torch.ones(2), group=hasty, async_op=True)
+        while not polled.is_completed():
+            pass
+        raises(RuntimeError, late, polled.wait)
+        hasty.set_timeout(timedelta(seconds=100))
         interrupted(lambda: dist.all_reduce(torch.ones(2), group=patient))
         interrupted(receive.wait)
         interrupted(model(tensor).sum().backward)
@@ -78,8 +84,8 @@ def recovery() -> None:
     else:
         dist.send(5 * tensor, 0)
     # Rank 0's abandoned calls still count.
-    for group in hasty, patient:
-        if me == 1:
+    for group, abandoned in (hasty, 2), (patient, 1):
+        for _ in range(abandoned * me):
             dist.all_reduce(torch.ones(2), group=group)
         dist.all_reduce(tensor := torch.ones(1), group=group)
         assert tensor == 2
@@ -94,6 +100,17 @@ def other_call() -> None:
 def other_type() -> None:
     tensor = torch.ones(2, dtype=[torch.float32, torch.int32][me])
     mismatched(lambda: dist.all_reduce(tensor, async_op=True).wait())
+
+
+def other_scaling() -> None:
+    def reduce() -> None:
+        op = [dist.ReduceOp.AVG, dist._make_nccl_premul_sum(0.5)][me]
+        try:
+            dist.all_reduce(tensor := torch.ones(2, dtype=torch.float16), op)
+        finally:
+            assert tensor.tolist() == [1, 1]
+
+    mismatched(reduce)
 
 
 def other_size() -> None:

@@ -9,6 +9,7 @@ import symheap.torch  # noqa: F401
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
@@ -46,6 +47,20 @@ def with_a_hook(model: nn.Sequential, group: Any) -> nn.Module:
     return replicated
 
 
+def with_calls_in_callbacks(model: nn.Sequential, group: Any) -> nn.Module:
+    """Gloo gives these calls no order, so there each bucket's end before the next's begin."""
+
+    def hook(state, bucket):  # type: ignore[no-untyped-def]
+        future = powerSGD_hook.powerSGD_hook(state, bucket)
+        if group is gloo:
+            future.wait()
+        return future
+
+    replicated = DistributedDataParallel(model, process_group=group, bucket_cap_mb=0.001)
+    replicated.register_comm_hook(powerSGD_hook.PowerSGDState(group, 4, 2), hook)
+    return replicated
+
+
 def shard_flat(model: nn.Sequential, group: Any) -> nn.Module:
     return FullyShardedDataParallel(model, group, device_id=device)
 
@@ -74,11 +89,13 @@ def losses(wrap: Wrap, group: Any) -> torch.Tensor:
 
 gloo = dist.new_group(backend="gloo")
 replicating = [replicate, with_unused_parameters, with_sparse_gradients, with_a_hook]
+replicating.append(with_calls_in_callbacks)
 for wrap in *replicating, shard_flat, shard_each:
     # Sharding changes no loss, and some releases of Gloo get fully_shard's wrong.
     reference = wrap if wrap in replicating else replicate
     ours, theirs = losses(wrap, dist.group.WORLD), losses(reference, gloo)
-    torch.testing.assert_close(ours, theirs, rtol=1e-3 if wrap is with_a_hook else 1e-5, atol=0)
+    is_lossy = wrap in (with_a_hook, with_calls_in_callbacks)
+    torch.testing.assert_close(ours, theirs, rtol=1e-3 if is_lossy else 1e-5, atol=0)
     assert ours[-1] < 0.8 * ours[0], ours
     if me == 0:
         print(f"passed: {wrap.__name__}, from {ours[0]:.6f} to {ours[-1]:.6f}", flush=True)

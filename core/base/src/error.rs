@@ -108,7 +108,7 @@ pub enum Error {
 
     #[error(
         "mismatch: PE {sender} sends {sent} bytes to PE {receiver}, which expects {expected}; give \
-         both sides the same size and type"
+         both sides the same size"
     )]
     MessageSize { sender: u32, sent: usize, receiver: u32, expected: usize },
 

@@ -36,8 +36,8 @@ mod socket;
 pub mod status;
 
 pub use bootstrap::{
-    Bootstrap, ID_BYTES, Launcher, claim_report, is_mpi_running, launcher_rank, launcher_size,
-    new_id,
+    Bootstrap, ID_BYTES, Launcher, before_exit, claim_report, is_mpi_running, launcher_rank,
+    launcher_size, new_id,
 };
 pub use control::{Control, Job, Monitor, Reporter, Verdict};
 pub use exit::exit_now;

@@ -78,6 +78,13 @@ pub fn global_exit(status: i32) -> ! {
     std::process::exit(status)
 }
 
+/// Does what `exit(0)` does, but runs no exit handler of the program's or of another library's.
+pub fn exit_without_handlers() -> ! {
+    job::before_exit();
+    at_exit();
+    exit_now(0)
+}
+
 /// Keeps every thread out of libfabric and the rings, which are about to be torn down.
 fn halt(status: i32) {
     EXITING.store(true, Relaxed);

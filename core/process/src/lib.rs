@@ -25,7 +25,7 @@ mod startup;
 mod statics;
 mod suspend;
 
-pub use exit::global_exit;
+pub use exit::{exit_without_handlers, global_exit};
 pub use finalize::{finalize, is_nested, keep_memory};
 pub use fork::{note_wrapped_fork, watch_forks, wrap_fork};
 pub use globals::{

@@ -89,6 +89,10 @@ void symheap_binding_drain(void);
 /* Whether the last finalize leaves symmetric memory as it is, until the next init. */
 void symheap_binding_keep_memory(bool keeps);
 
+/* Takes the place of _exit(0), which the other PEs would take for a crash. As after exit(0), this
+ * PE serves them until they exit too. It runs no exit handlers, and does not return. */
+void symheap_binding_exit(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -17,10 +17,6 @@ def invalid(name: str, reason: str) -> Exception:
     return symheap.InvalidArgument(f"PE {symheap.my_pe()}: {name}: {reason}")
 
 
-def overlap(one: Tensor, other: Tensor) -> bool:
-    return -one.nbytes < one.data_ptr() - other.data_ptr() < other.nbytes
-
-
 def is_plain(tensor: Tensor) -> bool:
     """Whether the bytes at the tensor's address are its elements, in order."""
     return (
@@ -44,31 +40,37 @@ class Buffers:
         # What completes the first output, ahead of its copy.
         self.last_step: Callable[[], object] | None = None
 
-    def _room(self, tensor: Tensor) -> Tensor:
+    def _room(self, tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
         if tensor.layout is not torch.strided or tensor.is_quantized or tensor.is_nested:
             raise invalid(self._name, "the tensor is sparse, quantized or nested; pass a dense one")
-        self._kept.append(torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu"))
+        self._kept.append(torch.empty(tensor.shape, dtype=dtype or tensor.dtype, device="cpu"))
         return self._kept[-1]
 
-    def copy_of(self, tensor: Tensor) -> Tensor:
-        """A GPU's tensor is read after the work that its current stream has now."""
-        return self._room(tensor).copy_(tensor.detach())
+    def input(self, tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """With a `dtype` it is always a copy, of that type.
 
-    def input(self, tensor: Tensor, beside: Tensor | None = None) -> Tensor:
-        """It is copied too if it overlaps the output that is `beside` it."""
-        if not is_plain(tensor) or beside is not None and overlap(tensor, beside):
-            return self.copy_of(tensor)
+        A GPU's tensor is read after the work that its current stream has now.
+        """
+        if dtype or not is_plain(tensor):
+            return self._room(tensor, dtype).copy_(tensor.detach())
         self._kept.append(tensor)
         return tensor
 
-    def output(self, tensor: Tensor, is_read: bool = False) -> Tensor:
+    def output(
+        self, tensor: Tensor, dtype: torch.dtype | None = None, is_read: bool = False
+    ) -> Tensor:
         self.outputs.append(tensor)
-        if is_plain(tensor):
+        if not dtype and is_plain(tensor):
+            self._kept.append(tensor)
             return tensor
-        copy = self.copy_of(tensor) if is_read else self._room(tensor)
+        copy = self.input(tensor, dtype) if is_read else self._room(tensor, dtype)
         stream = None if tensor.is_cpu else torch.accelerator.current_stream(tensor.device)
-        self._copies.append((tensor, copy, stream))
+        self._copies.append((tensor.data, copy, stream))
         return copy
+
+    def hold_storage(self) -> None:
+        """For a request that outlasts its call. The program may then set a tensor's `data`."""
+        self._kept = [tensor.data for tensor in self._kept]
 
     def finish(self) -> None:
         """Any thread may call it. A GPU's copy is made on the call's stream, and waited for."""
@@ -80,5 +82,5 @@ class Buffers:
                     self.last_step()
                 for tensor, copy, stream in self._copies:
                     with stream or contextlib.nullcontext():
-                        tensor.data.copy_(copy)
+                        tensor.copy_(copy)
         self._kept, self._copies, self.last_step = [], [], None

@@ -22,7 +22,7 @@ import symheap
 
 from .. import _native
 from . import _work
-from ._buffers import Buffers, invalid, is_plain, lent
+from ._buffers import Buffers, invalid, lent
 
 Op: Any = dist.ReduceOp.RedOpType
 # PyTorch passes a struct of options for each kind of call. Its bindings let a program pass none.
@@ -46,6 +46,15 @@ NO_TIME = timedelta(0)
 SUM, AVG, PREMUL_SUM = (int(op) for op in (Op.SUM, Op.AVG, Op.PREMUL_SUM))
 
 
+def copy_type(dtype: torch.dtype | None, op: int) -> torch.dtype | None:
+    """The type of the copy that a reduction works on, if it needs one."""
+    if op == AVG and dtype is torch.float16:
+        # A sum of float16 could overflow, and a quotient before the sum underflow.
+        return torch.float32
+    # The program's tensor must not be scaled by a call that then fails.
+    return dtype if op == PREMUL_SUM else None
+
+
 @functools.cache
 def form(name: str, dtype: torch.dtype | None = None, op: int | None = None) -> _native.Form:
     """What the library needs to know of a call, besides its memory."""
@@ -55,7 +64,8 @@ def form(name: str, dtype: torch.dtype | None = None, op: int | None = None) -> 
     operation = (LOGICAL if dtype is torch.bool else OPERATIONS).get(Op(op).name)
     if operation is None:
         raise invalid(name, f"{elements} has no {Op(op).name}; use another ReduceOp")
-    return _native.Form(name, f"{Op(op).name} of {elements}", (elements, operation))
+    combined = str(copy_type(dtype, op) or dtype).removeprefix("torch.")
+    return _native.Form(name, f"{Op(op).name} of {elements}", (combined, operation))
 
 
 def only(name: str, tensors: Any) -> Any:
@@ -91,6 +101,8 @@ class ProcessGroup(dist.ProcessGroup):
         self._store, self._members, self._pes, self._rank = store, members, pes, rank
         self._name = self._description = ""
         self._batch: list[dist.Work] | None = None
+        self._calls = 0
+        self._chained: _work.Chained = {}
         self.set_timeout(timeout)
 
     # What a ProcessGroup would ask its Backend.
@@ -130,6 +142,9 @@ class ProcessGroup(dist.ProcessGroup):
     def set_timeout(self, timeout: timedelta) -> None:
         self._timeout = timeout.total_seconds()
 
+    def _get_sequence_number_for_group(self) -> int:
+        return self._calls
+
     def _start_coalescing(self, device: torch.device) -> None:
         self._batch = []
 
@@ -148,26 +163,23 @@ class ProcessGroup(dist.ProcessGroup):
         *args: Any,
     ) -> Outcome:
         """Starts a request with one of the communicator's methods."""
+        if self._chained:
+            _work.await_callbacks(self._chained)
         lent.add(buffers)
         try:
             request = start(call, *args)
         except (symheap.Error, OverflowError):
             lent.discard(buffers)
             raise
+        self._calls += 1
         timeout = getattr(opts, "timeout", NO_TIME)
         timeout = timeout.total_seconds() if timeout > NO_TIME else self._timeout
         if getattr(opts, "asyncOp", True) or self._batch is not None:
-            work = _work.Work(call, request, buffers, timeout, self._pes)
+            work = _work.Work(call, request, buffers, timeout, self._pes, self._chained)
             if self._batch is not None:
                 self._batch.append(work)
             return work
-        try:
-            _native.wait_for_request(call, request, timeout)
-            _native.finish_request(call, request)
-        except BaseException:
-            _work.abandon(call, request, buffers)
-            raise
-        buffers.finish()
+        _work.conclude(call, request, buffers, timeout)
         return None
 
     def _exchange(
@@ -232,29 +244,30 @@ class ProcessGroup(dist.ProcessGroup):
 
     # Reductions.
 
-    def _scale(self, op: Any, buffers: Buffers, result: Tensor) -> Any:
-        """Arranges what follows an operation's sum, and returns the factor that comes before."""
-        code, ranks = int(op.op), len(self._pes)
-        if code == PREMUL_SUM:
+    def _prepare(self, op: Any, buffers: Buffers, result: Tensor, inputs: list[Tensor]) -> None:
+        """Makes a sum into an AVG or a PREMUL_SUM. The latter's `inputs` are copies."""
+        if int(op.op) == PREMUL_SUM:
             factor = op.__getstate__()[1]
-            return factor.item() if isinstance(factor, Tensor) else factor
-        if code == AVG and result.dtype is torch.float16:
-            # The sum could overflow.
-            return 1 / ranks
-        if code == AVG:
+            for tensor in inputs:
+                tensor.mul_(factor.item() if isinstance(factor, Tensor) else factor)
+        elif int(op.op) == AVG:
             rounding = None if result.is_floating_point() or result.is_complex() else "trunc"
-            buffers.last_step = lambda: result.data.div_(ranks, rounding_mode=rounding)
-        return None
+            divide = result.data.div_
+            buffers.last_step = functools.partial(divide, len(self._pes), rounding_mode=rounding)
 
     def _reduce(self, name: str, tensor: Tensor, opts: Options, root: int | None) -> Outcome:
         op, buffers = reduce_op(opts), Buffers(name)
         call = form(name, tensor.dtype, code := int(op.op))
-        keeps = root in (None, self._rank)
-        array = buffers.output(tensor, is_read=True) if keeps else buffers.copy_of(tensor)
-        if code in (AVG, PREMUL_SUM) and (factor := self._scale(op, buffers, array)) is not None:
-            array.data.mul_(factor)
+        is_scaled = code in (AVG, PREMUL_SUM)
+        dtype = copy_type(tensor.dtype, code) if is_scaled else None
+        if root in (None, self._rank):
+            array = buffers.output(tensor, dtype, is_read=True)
+        else:
+            array = buffers.input(tensor, dtype or tensor.dtype)
+        if is_scaled:
+            self._prepare(op, buffers, array, [array])
         return self._run(
-            self._members.reduce, call, buffers, opts, array.data_ptr(), array.nbytes, root
+            self._members.spread, call, buffers, opts, array.data_ptr(), array.nbytes, root
         )
 
     def allreduce(self, tensors: Any, opts: Options = None, op: Any = None) -> Outcome:
@@ -291,19 +304,17 @@ class ProcessGroup(dist.ProcessGroup):
     def _reduce_scatter(self, output: Tensor, inputs: Tensor | list[Tensor], opts: Options) -> Any:
         name = "reduce_scatter"
         op, buffers = reduce_op(opts), Buffers(name)
-        call, result = form(name, output.dtype, int(op.op)), buffers.output(output)
-        factor = self._scale(op, buffers, result)
-
-        def prepare(tensor: Tensor) -> Tensor:
-            if factor is not None:
-                return buffers.copy_of(tensor).mul_(factor)
-            return buffers.input(tensor, beside=result)
-
+        call, dtype = form(name, output.dtype, int(op.op)), copy_type(output.dtype, int(op.op))
+        result = buffers.output(output, dtype)
         if isinstance(inputs, Tensor):
-            sends = self._cut(name, prepare(inputs), result)
+            self._alike(name, inputs, output)
+            arrays = [buffers.input(inputs, dtype)]
+            sends = self._cut(name, arrays[0], result)
         else:
             self._for_each_rank(name, inputs, output)
-            sends = [whole(rank, prepare(tensor)) for rank, tensor in enumerate(inputs)]
+            arrays = [buffers.input(tensor, dtype) for tensor in inputs]
+            sends = [whole(rank, array) for rank, array in enumerate(arrays)]
+        self._prepare(op, buffers, result, arrays)
         receives = [whole(rank, result) for rank in range(len(self._pes))]
         return self._exchange(call, buffers, opts, sends, receives, sum(part[2] for part in sends))
 
@@ -334,21 +345,18 @@ class ProcessGroup(dist.ProcessGroup):
         array = buffers.input(tensor) if root == self._rank else buffers.output(tensor)
         call, buffers.outputs = form("broadcast", tensor.dtype), [tensor]
         return self._run(
-            self._members.broadcast, call, buffers, opts, array.data_ptr(), array.nbytes, root
+            self._members.spread, call, buffers, opts, array.data_ptr(), array.nbytes, root
         )
 
     def _all_gather(self, outputs: Tensor | list[Tensor], input: Tensor, opts: Options) -> Outcome:
         name = "all_gather"
         buffers = Buffers(name)
         if isinstance(outputs, Tensor):
-            result = buffers.output(outputs)
-            receives = self._cut(name, result, input)
-            is_in_place = is_plain(input) and input.data_ptr() == receives[self._rank][1]
-            mine = buffers.input(input, beside=None if is_in_place else result)
+            receives = self._cut(name, buffers.output(outputs), input)
         else:
             self._for_each_rank(name, outputs, input)
             receives = [whole(rank, buffers.output(out)) for rank, out in enumerate(outputs)]
-            mine = buffers.input(input)
+        mine = buffers.input(input)
         sends = [whole(rank, mine) for rank in range(len(self._pes))]
         size = sum(part[2] for part in receives)
         return self._exchange(form(name, input.dtype), buffers, opts, sends, receives, size)
@@ -388,7 +396,7 @@ class ProcessGroup(dist.ProcessGroup):
         mine = buffers.output(only(name, outputs))
         if root == self._rank:
             self._for_each_rank(name, parts := only(name, inputs), mine)
-            sends = [whole(rank, buffers.input(part, mine)) for rank, part in enumerate(parts)]
+            sends = [whole(rank, buffers.input(part)) for rank, part in enumerate(parts)]
         call, receives = form(name, mine.dtype), [whole(root, mine)]
         return self._exchange(call, buffers, opts, sends, receives, root=root)
 
@@ -403,9 +411,8 @@ class ProcessGroup(dist.ProcessGroup):
         name = "all_to_all"
         self._alike(name, output, input)
         buffers = Buffers(name)
-        result = buffers.output(output)
-        sends = self._split(buffers.input(input, beside=result), input_rows)
-        receives = self._split(result, output_rows)
+        sends = self._split(buffers.input(input), input_rows)
+        receives = self._split(buffers.output(output), output_rows)
         return self._exchange(form(name, input.dtype), buffers, opts, sends, receives)
 
     def alltoall(self, outputs: Any, inputs: Any, opts: Options = None) -> Outcome:
@@ -413,22 +420,22 @@ class ProcessGroup(dist.ProcessGroup):
         buffers = Buffers(name)
         self._for_each_rank(name, inputs, outputs[0])
         self._for_each_rank(name, outputs, inputs[0])
-        results = [buffers.output(output) for output in outputs]
-        sends = [whole(rank, buffers.input(inputs[rank], out)) for rank, out in enumerate(results)]
-        receives = [whole(rank, result) for rank, result in enumerate(results)]
+        sends = [whole(rank, buffers.input(input)) for rank, input in enumerate(inputs)]
+        receives = [whole(rank, buffers.output(output)) for rank, output in enumerate(outputs)]
         return self._exchange(form(name, inputs[0].dtype), buffers, opts, sends, receives)
 
     # Between two ranks.
 
+    def _transfer(self, name: str, tensors: Any, rank: int, tag: int) -> Outcome:
+        buffers, is_send = Buffers(name), name == "send"
+        part = whole(rank, (buffers.input if is_send else buffers.output)(only(name, tensors)))
+        return self._run(self._members.transfer, form(name), buffers, None, is_send, part, tag)
+
     def send(self, tensors: Any, rank: int, tag: int) -> Outcome:
-        call, buffers = form("send"), Buffers("send")
-        array = buffers.input(only("send", tensors))
-        return self._run(self._members.send, call, buffers, None, whole(rank, array), tag)
+        return self._transfer("send", tensors, rank, tag)
 
     def recv(self, tensors: Any, rank: int, tag: int) -> Outcome:
-        call, buffers = form("recv"), Buffers("recv")
-        array = buffers.output(only("recv", tensors))
-        return self._run(self._members.receive, call, buffers, None, whole(rank, array), tag)
+        return self._transfer("recv", tensors, rank, tag)
 
     def recv_anysource(self, tensors: Any, tag: int) -> Outcome:
         return self.recv(tensors, ANY_RANK, tag)

@@ -13,7 +13,7 @@ from torch.distributed.constants import default_pg_timeout
 import symheap
 
 from .. import _native
-from . import _work
+from . import _background
 from ._group import ProcessGroup
 
 # How many groups there have been of each name and list of ranks. Names start again after
@@ -42,7 +42,7 @@ def create_group(options: Any) -> ProcessGroup:
     pes = tuple(options.global_ranks_in_group or range(options.group_size))
     me = pes[options.group_rank]
     size = dist.get_world_size() if options.global_ranks_in_group else len(pes)
-    if not _work.is_open():
+    if not _background.is_open():
         if len(pes) != size:
             raise symheap.InvalidArgument(
                 f"PE {me}: new_group: the first symheap group has {len(pes)} of the {size} ranks; "
@@ -55,7 +55,7 @@ def create_group(options: Any) -> ProcessGroup:
             f"PE {symheap.my_pe()}: init_process_group: this is rank {me} of {size}, but the job "
             f"has {symheap.n_pes()} PEs; give each process its PE's number as its rank"
         )
-    _work.open()
+    _background.open()
     _made[options.group_id, pes] += 1
     members = _native.Communicator(pes, f"{options.group_id}/{_made[options.group_id, pes]}")
     return ProcessGroup(options.store, members, pes, options.group_rank, options.timeout)
@@ -64,7 +64,7 @@ def create_group(options: Any) -> ProcessGroup:
 def rendezvous() -> tuple[Store, int, int]:
     """The store, the rank and the size, for a job that any of symheap's launchers has started."""
     symheap.init()
-    _work.open()
+    _background.open()
     me, pes = symheap.my_pe(), tuple(range(symheap.n_pes()))
     members = _native.Communicator(pes, "rendezvous")
     group = ProcessGroup(HashStore(), members, pes, me, default_pg_timeout)

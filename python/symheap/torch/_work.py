@@ -1,17 +1,12 @@
-"""Requests that are under way, as PyTorch's Work, and the thread that finishes them.
+"""Requests that are under way, as PyTorch's Work. A thread that waits for one advances it."""
 
-A thread that waits for a request advances it itself. The background thread advances those that
-nobody waits for, and completes their futures.
-"""
-
-import _thread
-import atexit
 import contextlib
 import math
-import os
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from datetime import timedelta
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -20,59 +15,56 @@ from torch.futures import Future
 import symheap
 
 from .. import _native
+from ._background import pending
 from ._buffers import Buffers, lent
 
-_pending: dict[int, "Work"] = {}
-# The background thread, and a lock that it holds for as long as it runs.
-_background: int | None = None
-_running = threading.Lock()
+# For a group, by thread: the latest work whose future was given a callback in a backward pass.
+Chained = dict[int, "Work"]
 
 
-def is_open() -> bool:
-    return _background is not None
+def conclude(call: _native.Form, request: int, buffers: Buffers, timeout: float | None) -> int:
+    """Takes a request's outcome, after a wait if there is a `timeout`. Returns its last source.
 
-
-def open() -> None:
-    """Every PE calls it. What it starts lasts until the process exits."""
-    global _background
-    if is_open():
-        return
-    _native.open_messaging()
-    _running.acquire()
-    # Unlike a threading.Thread, this has no frame that a report could take for the program's.
-    _background = _thread.start_new_thread(_finish_in_background, ())
-    atexit.register(_close, os.getpid())
-
-
-def _finish_in_background() -> None:
+    One that is not over by then has timed out, and its memory stays lent.
+    """
     try:
-        while request := _native.next_request():
-            if work := _pending.get(request):
-                work.finish()
-            del work
-    except symheap.Error:
-        # The job cannot go on, and each of these fails with the reason.
-        for work in list(_pending.values()):
-            work.finish()
-    finally:
-        _running.release()
+        if timeout is not None:
+            _native.wait_for_request(call, request, timeout)
+        source = _native.finish_request(call, request)
+    except BaseException:
+        buffers.hold_storage()
+        with contextlib.suppress(symheap.Error):
+            _native.finish_request(call, request)
+        with contextlib.suppress(symheap.Error):
+            if _native.test_request(call, request):
+                lent.discard(buffers)
+        raise
+    buffers.finish()
+    return source
 
 
-def _close(pid: int) -> None:
-    """Other ranks may need the calls that this one has started and never waited for."""
-    if pid == os.getpid():
-        owed = [request for request, work in list(_pending.items()) if work.is_owed]
-        _native.stop_requests(owed, lent)
-        _running.acquire()
+def await_callbacks(chained: Chained) -> None:
+    """Comes before a group's next call.
+
+    The callbacks of DistributedDataParallel's hooks may make calls of their own. Those must come
+    before the next bucket's on every rank, as they do with NCCL, whose callbacks run at once.
+    """
+    if work := chained.pop(threading.get_ident(), None):
+        work.await_callbacks()
 
 
-def abandon(call: _native.Form, request: int, buffers: Buffers) -> None:
-    """Gives up a request whose wait has failed. Unless it is over, its memory stays lent."""
-    with contextlib.suppress(symheap.Error):
-        _native.finish_request(call, request)
-    with contextlib.suppress(symheap.Error):
-        if _native.test_request(call, request):
-            lent.discard(buffers)
+def is_in_backward() -> bool:
+    return torch._C._current_graph_task_id() != -1
+
+
+class WorkFuture(Future[list[torch.Tensor]]):
+    # Its work, until the callbacks have run.
+    work: "Work | None" = None
+
+    def then(self, callback: Callable[..., Any]) -> Future[Any]:
+        if (work := self.work) and is_in_backward():
+            work.chained[threading.get_ident()] = work
+        return super().then(callback)
 
 
 class Work(dist.Work):
@@ -83,42 +75,73 @@ class Work(dist.Work):
         buffers: Buffers,
         timeout: float,
         pes: Sequence[int],
+        chained: Chained,
     ) -> None:
         super().__init__()
         # Whether the process waits for it before it exits.
         self.is_owed = call.name != "recv"
         self._call, self._request, self._buffers = call, request, buffers
-        self._timeout, self._pes = timeout, pes
-        # A future's callbacks run under it, and may come back here.
+        self._timeout, self._pes, self.chained = timeout, pes, chained
+        # No callback runs under it, but a signal's handler may.
         self._lock = threading.RLock()
         self._is_finished = False
         self._error: Exception | None = None
         self._source = -1
-        self._future: Future[list[torch.Tensor]] | None = None
-        _pending[request] = self
+        self._first_poll: float | None = None
+        self._future: WorkFuture | None = None
+        self._completer: int | None = None
+        # It is held for as long as the future has callbacks to run.
+        self._completing = threading.Lock()
+        buffers.hold_storage()
+        pending[request] = self
         _native.detach_request(request, math.inf)
 
-    def finish(self) -> None:
-        """Takes the outcome, unless another thread has. A request that is not over times out."""
+    def finish(self) -> bool:
+        """Takes the outcome, unless another thread has. A request that is not over times out.
+
+        Returns whether the caller must now call `complete_future`.
+        """
         with self._lock:
             if self._is_finished:
-                return
+                return False
             try:
-                self._source = _native.finish_request(self._call, self._request)
-                self._buffers.finish()
+                self._source = conclude(self._call, self._request, self._buffers, None)
             except Exception as error:  # noqa: BLE001 - the wait or the future raises it
                 self._error = error
-                abandon(self._call, self._request, self._buffers)
             self._is_finished = True
-            del _pending[self._request]
-            if self._future is not None:
-                self._complete(self._future)
+            del pending[self._request]
+            return self._future is not None
 
-    def _complete(self, future: Future[list[torch.Tensor]]) -> None:
-        if self._error is None:
-            future.set_result(self._buffers.outputs)
-        else:
-            future.set_exception(self._error)  # type: ignore[arg-type]
+    def has_future(self) -> bool:
+        return self._future is not None
+
+    def complete_future(self) -> None:
+        """Runs the callbacks, which may block or come back here."""
+        assert self._future is not None
+        self._completer = threading.get_ident()
+        try:
+            if self._error is None:
+                self._future.set_result(self._buffers.outputs)
+            else:
+                self._future.set_exception(self._error)  # type: ignore[arg-type]
+        finally:
+            self._future.work = None
+            self._completing.release()
+
+    def await_callbacks(self) -> None:
+        if not self._is_finished:
+            self.wait()
+        if self._completer != threading.get_ident():
+            with self._completing:
+                pass
+
+    def _settle(self) -> None:
+        """Afterwards the future is done, though another thread may still be in its callbacks."""
+        if self.finish():
+            self.complete_future()
+        elif self._future is not None and not self._future.done():
+            with contextlib.suppress(Exception):
+                self._future.wait()
 
     def _detach(self) -> None:
         """A future has no wait of its own to time out."""
@@ -141,7 +164,7 @@ class Work(dist.Work):
                 self.is_owed = False
                 self._detach()
                 raise
-        self.finish()
+        self._settle()
         if self._error is not None:
             raise self._error
         return True
@@ -150,9 +173,13 @@ class Work(dist.Work):
         self.wait()
 
     def is_completed(self) -> bool:
-        if not self._is_finished and _native.test_request(self._call, self._request):
-            self.finish()
-        return self._is_finished
+        """The group's timeout counts from the first poll. A receive may be polled for ever."""
+        if not self._is_finished and not _native.test_request(self._call, self._request):
+            self._first_poll = self._first_poll or time.monotonic()
+            if self._call.name == "recv" or time.monotonic() - self._first_poll < self._timeout:
+                return False
+        self._settle()
+        return True
 
     def is_success(self) -> bool:
         return self._is_finished and self._error is None
@@ -173,12 +200,12 @@ class Work(dist.Work):
     def get_future(self) -> Future[list[torch.Tensor]]:
         with self._lock:
             if self._future is None:
-                self._future = Future()
-                self._complete(self._future) if self._is_finished else self._detach()
-        if threading.get_ident() == _background:
-            # A callback may go on to wait for the future, which only this thread would complete.
-            self.wait()
-        elif torch._C._current_graph_task_id() != -1 and self._call.name == "all_reduce":
+                gpus = {out.device for out in self._buffers.outputs if out.is_cuda}
+                self._future = WorkFuture(devices=list(gpus))
+                self._future.work = self
+                self._completing.acquire()
+                self.complete_future() if self._is_finished else self._detach()
+        if is_in_backward() and self._call.name == "all_reduce":
             # DistributedDataParallel waits for the future at the end of the backward pass, where
             # neither Ctrl-C nor an error's text would reach it. So this wait comes first.
             torch.autograd.Variable._execution_engine.queue_callback(self.synchronize)
@@ -197,6 +224,12 @@ class Batch(dist.Work):
 
     def is_completed(self) -> bool:
         return all(work.is_completed() for work in self._works)
+
+    def is_success(self) -> bool:
+        return all(work.is_success() for work in self._works)
+
+    def exception(self) -> Any:
+        return next(filter(None, (work.exception() for work in self._works)), None)
 
     def result(self) -> list[torch.Tensor]:
         return [*self._outputs, *(output for work in self._works for output in work.result())]

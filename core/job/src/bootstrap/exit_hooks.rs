@@ -42,11 +42,8 @@ static OWNER: AtomicU32 = AtomicU32::new(0);
 
 /// Replaces the hooks.
 pub fn set_exit_hooks(hooks: ExitHooks) {
-    extern "C" fn at_exit() {
-        run(|hooks| hooks.at_exit);
-    }
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| _ = atexit(at_exit));
+    ONCE.call_once(|| _ = atexit(before_exit));
     OWNER.store(process::id(), Relaxed);
     *HOOKS.lock() = hooks;
 }
@@ -67,6 +64,10 @@ pub fn exit_at_once_with_1() {
         _exit(1)
     }
     atexit(leave);
+}
+
+pub extern "C" fn before_exit() {
+    run(|hooks| hooks.at_exit);
 }
 
 pub fn before_abrupt_exit() {

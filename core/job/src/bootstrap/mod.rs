@@ -27,7 +27,7 @@ pub mod rendezvous;
 pub mod store;
 
 pub use channel::Channel;
-pub use exit_hooks::{before_abrupt_exit, before_job_ends};
+pub use exit_hooks::{before_abrupt_exit, before_exit, before_job_ends};
 pub use launcher::{Launcher, launcher_size};
 pub use mpi::is_running as is_mpi_running;
 pub use open::{Bootstrap, claim_report, launcher_rank, open};

@@ -63,7 +63,8 @@ pub enum Pattern<'a> {
     /// Copies the array of the label's root to the others'.
     Broadcast(Dest),
     /// Each member sends and receives at most one array for each rank, itself included. With an
-    /// operation it has one of each for every rank, and what it receives is combined.
+    /// operation it has one of each for every rank, and what it receives is combined. What it
+    /// sends may overlap what it receives.
     Exchange {
         sends: &'a [(i64, Source)],
         receives: &'a [(i64, Dest)],
@@ -115,7 +116,11 @@ pub struct Schedule {
     /// What rides in the ballot.
     pub value: Dest,
     pub transfers: Vec<Transfer>,
+    _copies: Vec<Copied>,
 }
+
+/// An array that the call would overwrite, and the copy that is sent in its place.
+type Copied = (Source, Vec<u8>);
 
 impl fmt::Display for Schedule {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -127,6 +132,7 @@ impl fmt::Display for Schedule {
 struct Builder<'a> {
     members: &'a Communicator,
     transfers: Vec<Transfer>,
+    copies: Vec<Copied>,
 }
 
 fn padded(text: &[u8]) -> [u8; 32] {
@@ -149,7 +155,8 @@ impl Schedule {
             bytes: label.bytes.map_or(u64::MAX, |bytes| bytes as u64),
             root: root.map_or(u64::MAX, u64::from),
         };
-        let mut builder = Builder { members, transfers: Vec::with_capacity(16) };
+        let mut builder =
+            Builder { members, transfers: Vec::with_capacity(16), copies: Vec::new() };
         let (mut tag, mut operation, mut value) = (None, None, Dest::EMPTY);
         match pattern {
             Pattern::Reduce(array, with) if array.len() <= MOST_RIDING => {
@@ -182,7 +189,14 @@ impl Schedule {
                 tag = Some(given);
             }
         }
-        Ok(Self { signature, tag, operation, value, transfers: builder.transfers })
+        Ok(Self {
+            signature,
+            tag,
+            operation,
+            value,
+            transfers: builder.transfers,
+            _copies: builder.copies,
+        })
     }
 }
 
@@ -193,7 +207,26 @@ fn part(len: usize, owners: usize, owner: usize) -> Range<usize> {
     (owner * each).min(len)..((owner + 1) * each).min(len)
 }
 
+fn span(array: Source) -> Range<usize> {
+    array.address().addr()..array.address().addr() + array.len()
+}
+
 impl Builder<'_> {
+    /// The array as it is now, even if it overlaps one that will be `written`.
+    fn preserve(&mut self, array: Source, written: &[Range<usize>]) -> Source {
+        let Range { start, end } = span(array);
+        if !written.iter().any(|other| start.max(other.start) < end.min(other.end)) {
+            return array;
+        }
+        if self.copies.last().is_none_or(|(original, _)| span(*original) != (start..end)) {
+            let mut copy = vec![0; array.len()];
+            array.read(&mut copy);
+            self.copies.push((array, copy));
+        }
+        // SAFETY: the schedule keeps the copy, unchanged, for as long as its transfers.
+        unsafe { Source::of(&self.copies[self.copies.len() - 1].1) }
+    }
+
     /// Adds a step. Each task comes with the other member's rank.
     fn step(&mut self, tasks: impl IntoIterator<Item = (Task, usize)>) {
         self.transfers.extend(tasks.into_iter().enumerate().map(|(index, (task, rank))| {
@@ -268,11 +301,18 @@ impl Builder<'_> {
     ) -> Result<()> {
         let (rank, size) = (self.members.rank, self.members.pes.len());
         let (mut sources, mut dests) = (vec![None; size], vec![None; size]);
-        for &(to, source) in sends {
-            self.members.member(to).map(|_| sources[to as usize] = Some(source))?;
-        }
+        // A member's own part that is in place already is not written.
+        let own = sends.iter().find(|(to, _)| *to == rank as i64).map(|(_, own)| span(*own));
+        let mut written = Vec::with_capacity(receives.len());
         for &(from, dest) in receives {
             self.members.member(from).map(|_| dests[from as usize] = Some(dest))?;
+            if from != rank as i64 || own != Some(span(dest.source())) {
+                written.push(span(dest.source()));
+            }
+        }
+        for &(to, source) in sends {
+            self.members.member(to)?;
+            sources[to as usize] = Some(self.preserve(source, &written));
         }
         let own = dests[rank].zip(sources[rank]).map(|(dest, source)| Task::Copy(dest, source));
         let own = own.map(|task| (task, rank));
