@@ -27,8 +27,6 @@ mod language;
 mod lent;
 mod memory;
 mod messaging;
-#[path = "../../ffi/src/messaging_start.rs"]
-mod messaging_start;
 mod operand;
 mod setup;
 mod staging;

@@ -9,9 +9,12 @@ use pyo3::prelude::*;
 use crate::call::Call;
 use crate::collectives::arithmetic;
 use crate::dtype::Dtype;
-use crate::messaging_start::{self, Kind, Part};
 use crate::sys::On;
 use crate::team::WORLD;
+
+#[path = "../../ffi/src/messaging_start.rs"]
+mod messaging_start;
+use messaging_start::{Kind, Part};
 
 type Start = messaging_start::Start<u8>;
 
