@@ -12,12 +12,15 @@ cmake_path(GET SYMHEAP_PREFIX PARENT_PATH build)
 add_script_test(install -- "${CMAKE_CURRENT_LIST_DIR}/install.sh" "${build}")
 add_script_test(install.make -- "${CMAKE_CURRENT_LIST_DIR}/make.sh")
 
-add_script_test(install.wheel.build "--env=BUILD=${build}" -- scripts/wheel.sh)
-add_script_test(install.wheel -- "${CMAKE_CURRENT_LIST_DIR}/wheel/check.sh" "${build}/wheel")
-set_tests_properties(install.wheel.build PROPERTIES
-  FIXTURES_SETUP wheel WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-set_tests_properties(install.wheel PROPERTIES FIXTURES_REQUIRED wheel)
-symheap_run_early(install.wheel.build install.wheel)
+# maturin compiles the module once more, which CI has no time for.
+if(SYMHEAP_FULL)
+  add_script_test(install.wheel.build "--env=BUILD=${build}" -- scripts/wheel.sh)
+  add_script_test(install.wheel -- "${CMAKE_CURRENT_LIST_DIR}/wheel/check.sh" "${build}/wheel")
+  set_tests_properties(install.wheel.build PROPERTIES
+    FIXTURES_SETUP wheel WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(install.wheel PROPERTIES FIXTURES_REQUIRED wheel)
+  symheap_run_early(install.wheel.build install.wheel)
+endif()
 
 set(follow "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_LIST_DIR}/follow.py" "--prefix=${SYMHEAP_PREFIX}")
 set(docs "${PROJECT_SOURCE_DIR}/docs")
