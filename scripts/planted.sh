@@ -18,7 +18,7 @@ export CARGO_TARGET_DIR
 unset SIMULATE_SEED SIMULATE_TIMES
 tree=$build/planted/tree log=$build/planted/log
 rm -rf "$tree" && mkdir -p "$tree"
-cp -R Cargo.toml Cargo.lock cli core device ffi proxy "$tree"
+cp -R Cargo.toml Cargo.lock "${crate_folders[@]}" "$tree"
 cd "$tree"
 # Otherwise git would take the patches' paths as relative to the checkout around the copy.
 git init --quiet
