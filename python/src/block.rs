@@ -1,9 +1,10 @@
 //! A symmetric block, and the references to it that decide when `heap` may free it.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard};
 
+use parking_lot::{Mutex, MutexGuard};
 use pyo3::prelude::*;
 
 use crate::call::Call;
@@ -36,7 +37,7 @@ pub struct Mapping {
 static BLOCKS: Mutex<Vec<Arc<Block>>> = Mutex::new(Vec::new());
 
 pub fn blocks() -> MutexGuard<'static, Vec<Arc<Block>>> {
-    BLOCKS.lock().expect("nothing panics under it")
+    BLOCKS.lock()
 }
 
 /// The block that holds an address of this PE's, and its place in the table, which is the same on

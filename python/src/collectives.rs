@@ -105,8 +105,8 @@ impl Collective {
     }
 }
 
-/// The number of the operation, and the type that the library is to take the elements for.
-pub fn arithmetic(call: Call, name: &str, dtype: Dtype, on: On) -> PyResult<(c_int, Dtype)> {
+/// The number of the operation. `dtype` becomes the type that the library takes the elements for.
+pub fn arithmetic(call: Call, name: &str, dtype: &mut Dtype, on: On) -> PyResult<c_int> {
     let found = OPERATIONS.iter().position(|known| known.eq_ignore_ascii_case(name.trim()));
     let operation = found.ok_or_else(|| {
         call.invalid(format_args!(
@@ -115,21 +115,18 @@ pub fn arithmetic(call: Call, name: &str, dtype: Dtype, on: On) -> PyResult<(c_i
         ))
     })? as c_int;
     match dtype.kind {
-        b'i' | b'u' => Ok((operation, dtype)),
-        b'?' if operation < FIRST_ARITHMETIC => Ok((operation, Dtype::BYTE)),
-        b'f' | b'b' if operation >= FIRST_ORDERING => Ok((operation, dtype)),
-        b'c' if operation >= FIRST_ARITHMETIC && on.0.is_none() => Ok((operation, dtype)),
+        b'i' | b'u' => Ok(operation),
+        b'?' if operation < FIRST_ARITHMETIC => {
+            *dtype = Dtype::BYTE;
+            Ok(operation)
+        }
+        b'f' | b'b' if operation >= FIRST_ORDERING => Ok(operation),
+        b'c' if operation >= FIRST_ARITHMETIC && on.0.is_none() => Ok(operation),
         _ => {
             let place = if on.0.is_some() { " on a stream" } else { "" };
             Err(call.wrong_type(format_args!("{dtype} has no {name:?}{place}; use another type")))
         }
     }
-}
-
-fn reduction(call: Call, name: &str, dtype: &mut Dtype, on: On) -> PyResult<c_int> {
-    let operation;
-    (operation, *dtype) = arithmetic(call, name, *dtype, on)?;
-    Ok(operation)
 }
 
 /// Whether every member can use its arrays where they are, and has them at the same place.
@@ -141,7 +138,7 @@ fn all_agree(
     is_able: bool,
 ) -> PyResult<bool> {
     let place = |view: &View| {
-        let found = block::find(view.address).filter(|_| is_able);
+        let found = is_able.then(|| block::find(view.address))?;
         found.map(|(index, block)| [index, view.address - block.address])
     };
     // Each word goes with its complement, so a bit in which members differ ends up set in both.
@@ -247,7 +244,7 @@ pub fn reduce(
     stream: Option<Object>,
 ) -> PyResult<()> {
     run(c"symheap.reduce", team, [dst_array, src_array], stream, |call, dtype, on| {
-        reduction(call, op, dtype, on).map(|operation| Collective::Reduce { operation })
+        arithmetic(call, op, dtype, on).map(|operation| Collective::Reduce { operation })
     })
 }
 
@@ -261,7 +258,7 @@ pub fn reducescatter(
     stream: Option<Object>,
 ) -> PyResult<()> {
     run(c"symheap.reducescatter", team, [dst_array, src_array], stream, |call, dtype, on| {
-        reduction(call, op, dtype, on).map(|operation| Collective::ReduceScatter { operation })
+        arithmetic(call, op, dtype, on).map(|operation| Collective::ReduceScatter { operation })
     })
 }
 

@@ -4,8 +4,9 @@
 //! changes a count. Each allocation or free first merges, among all PEs, a bit for each block that
 //! says whether it is still in use, and then frees those that no PE uses.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::block::{Block, blocks};
@@ -71,13 +72,13 @@ pub fn free_all(call: Call) -> PyResult<bool> {
     collect(call, Next::Finalize, 0)?;
     let left = std::mem::take(&mut *blocks());
     let is_any_left = !left.is_empty();
-    *KEPT.lock().expect("nothing panics under it") = left;
+    *KEPT.lock() = left;
     Ok(is_any_left)
 }
 
 /// A new init reuses the memory that finalize has kept.
 pub fn require_no_old_views(call: Call) -> PyResult<()> {
-    if KEPT.lock().expect("nothing panics under it").iter().any(|block| block.is_pinned()) {
+    if KEPT.lock().iter().any(|block| block.is_pinned()) {
         return Err(
             call.error("views of arrays from before finalize still exist; delete them first")
         );

@@ -1,7 +1,6 @@
 //! Keeps the local buffers of non-blocking transfers alive until a quiet has completed them.
 
-use std::sync::Mutex;
-
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::call::Call;
@@ -18,7 +17,7 @@ static LENT: Mutex<(Vec<Owner>, usize)> = Mutex::new((Vec::new(), 0));
 
 /// Call it ahead of a non-blocking transfer, so that one large buffer still overlaps other work.
 pub fn make_room(call: Call) -> PyResult<()> {
-    let is_full = LENT.lock().expect("nothing panics under it").1 >= MOST_BYTES;
+    let is_full = LENT.lock().1 >= MOST_BYTES;
     if is_full { quiet(call) } else { Ok(()) }
 }
 
@@ -31,7 +30,7 @@ pub fn keep(buffer: Operand, object: &Bound<PyAny>) -> PyResult<()> {
         }
         _ => None,
     };
-    let (owners, bytes) = &mut *LENT.lock().expect("nothing panics under it");
+    let (owners, bytes) = &mut *LENT.lock();
     *bytes += buffer.bytes() + OVERHEAD;
     owners.push(buffer.owner);
     owners.extend(storage.map(|storage| Owner::Object(storage.unbind())));
@@ -40,7 +39,7 @@ pub fn keep(buffer: Operand, object: &Bound<PyAny>) -> PyResult<()> {
 
 /// Runs `body`, which includes a quiet, and then lets go of what was lent before it.
 pub fn completing(call: Call, is_brief: bool, body: impl FnOnce() + Send) -> PyResult<()> {
-    let lent = std::mem::take(&mut *LENT.lock().expect("nothing panics under it"));
+    let lent = std::mem::take(&mut *LENT.lock());
     call.run_as(is_brief, body).inspect_err(|_| std::mem::forget(lent))
 }
 

@@ -58,8 +58,8 @@ impl Form {
         let Some([dtype, operation]) = reduction else {
             return Ok(Self { name, detail, arithmetic: [0; 3] });
         };
-        let (operation, dtype) =
-            arithmetic(call, &operation, Dtype::named(call, &dtype)?, On(None))?;
+        let mut dtype = Dtype::named(call, &dtype)?;
+        let operation = arithmetic(call, &operation, &mut dtype, On(None))?;
         Ok(Self { name, detail, arithmetic: [dtype.kind, dtype.width as u8, operation as u8] })
     }
 

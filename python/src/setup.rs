@@ -84,16 +84,15 @@ pub fn init(
             })?
         }
     };
-    let place = call.run_brief(|| {
+    let place = || {
         let is_near = |pe| sys::shmem_team_translate_pe(sys::TEAM_WORLD, pe, sys::TEAM_SHARED) >= 0;
         let is_near = Vec::from_iter((0..sys::shmem_n_pes()).map(is_near));
         Place { me: sys::shmem_my_pe(), is_one_node: !is_near.contains(&false), is_near }
-    })?;
-    PLACE.get_or_init(|| place);
-    let scratch = || SCRATCH.lock().expect("nothing panics under it");
-    if scratch().is_none() {
+    };
+    call.run_brief(|| PLACE.get_or_init(place))?;
+    if SCRATCH.lock().is_none() {
         let block = heap::allocate(call, SCRATCH_BYTES, None, false)?;
-        *scratch() = Some(block);
+        *SCRATCH.lock() = Some(block);
     }
     Ok(())
 }
@@ -105,7 +104,7 @@ pub fn finalize(py: Python, is_last: bool) -> PyResult<()> {
     let _turn = WORLD.take_turn(call)?;
     if is_last {
         sys::symheap_binding_keep_memory(heap::free_all(call)?);
-        SCRATCH.lock().expect("nothing panics under it").take();
+        SCRATCH.lock().take();
     }
     // SAFETY: every array is marked as freed, and the memory of their views is kept.
     call.run(|| unsafe { sys::shmem_finalize() })?;

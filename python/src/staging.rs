@@ -1,9 +1,10 @@
 //! Symmetric memory in which a collective takes arrays that the library cannot use where they are.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 
+use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::block::Block;
@@ -25,8 +26,7 @@ static TAKEN: AtomicU64 = AtomicU64::new(0);
 
 /// Gives `work` the address of a slot.
 pub fn with_slot(call: Call, work: impl FnOnce(usize) -> PyResult<()>) -> PyResult<()> {
-    let scratch =
-        SCRATCH.lock().expect("nothing panics under it").as_ref().map(|block| block.address);
+    let scratch = SCRATCH.lock().as_ref().map(|block| block.address);
     let scratch =
         scratch.ok_or_else(|| call.invalid("only C has called init; call symheap.init() too"))?;
     let slot = TAKEN.load(Relaxed).trailing_ones();
@@ -69,7 +69,7 @@ pub struct Staging(Mutex<Option<Space>>);
 
 impl Staging {
     fn take(&self) -> Option<Space> {
-        let kept = self.0.lock().expect("nothing panics under it").take();
+        let kept = self.0.lock().take();
         kept.filter(|space| space.finalizes_before == finalizes())
     }
 
@@ -94,7 +94,7 @@ impl Staging {
                 Space::create(call, team, bytes.next_power_of_two().max(LEAST_SPACE))?
             }
         };
-        *self.0.lock().expect("nothing panics under it") = Some(space);
+        *self.0.lock() = Some(space);
         work(space.address)
     }
 
